@@ -1,0 +1,83 @@
+"""The rows of a text file or a sheet, before we know which of them are the table."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from miscela.tables.table import Integers, Span
+from miscela.tables.values import MISSING_NUMBER, PADDING
+
+Mask = NDArray[np.bool_]
+
+# Loose on purpose: an amount in any spelling, a date or a time. Column names seldom look so.
+_FIGURE = r"^[-+−]?[$€£¥₹]?\s?[.,]?[0-9][-+0-9.,:/'’\seET]*(?:\s\S{1,4}|[%€Z]|°.?|[mck]?[mg])?$"
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Cells as text. Each row has its line in the source, and the number of fields it had."""
+
+    cells: pl.DataFrame
+    lines: Integers
+    fields: Integers
+    source: str
+    unit: str
+    is_last: bool = True
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __getitem__(self, rows: slice | Mask) -> "Grid":
+        cells = self.cells[rows] if isinstance(rows, slice) else self.cells.filter(rows)
+        return replace(self, cells=cells, lines=self.lines[rows], fields=self.fields[rows])
+
+    @property
+    def span(self) -> Span:
+        return Span(self.source, self.unit, self.lines)
+
+    @cached_property
+    def _stripped(self) -> pl.Series:
+        return pl.concat(self.cells.get_columns()).str.strip_chars(PADDING).fill_null("")
+
+    def _mask(self, flags: pl.Series) -> Mask:
+        return flags.to_numpy().reshape(self.cells.width, len(self)).T
+
+    @cached_property
+    def filled(self) -> Mask:
+        return self._mask(self._stripped != "")
+
+    @cached_property
+    def figures(self) -> Mask:
+        return self._mask(self._stripped.str.contains(_FIGURE))
+
+    @cached_property
+    def words(self) -> Mask:
+        missing = self._stripped.str.to_lowercase().is_in(MISSING_NUMBER)
+        return self._mask(~missing) & ~self.figures
+
+    def row(self, index: int) -> list[str]:
+        return [(cell or "").strip(PADDING) for cell in self.cells.row(index)]
+
+    def quoted(self, index: int) -> str:
+        return " ".join(filter(None, self.row(index)))
+
+    def recurring(self, index: int) -> Mask:
+        """Which cells of a row appear again in their column."""
+        table = self._stripped.to_numpy().reshape(self.cells.width, len(self)).T
+        again: Mask = ((table == table[index]).sum(axis=0) > 1) & self.filled[index]
+        return again
+
+    def blank_in(self, columns: list[str]) -> Mask:
+        """Which rows have nothing in these columns. Each looks only at the rows still in doubt."""
+        rows = np.arange(len(self))
+        for column in columns:
+            if not len(rows):
+                break
+            cells = self.cells[column].gather(rows).str.strip_chars(PADDING)
+            rows = rows[(cells == "").fill_null(True).to_numpy()]
+        blank = np.zeros(len(self), dtype=bool)
+        blank[rows] = True
+        return blank

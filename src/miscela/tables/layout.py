@@ -1,0 +1,255 @@
+"""Where the table starts and ends among titles, units, totals and notes."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from miscela.errors import InputError
+from miscela.tables.grid import Grid, Mask
+from miscela.tables.options import ReadOptions
+from miscela.tables.table import Piece, distinct_names, excerpt
+
+ROW_NAMES = "row_name"
+
+_MARGIN_CELLS = 100_000
+_REMARK = re.compile(r"(?i)[#*†©(`]|.*:|(sources?|notes?|quelle|exported|generated|end of)\b")
+_SUMMARY = re.compile(
+    r"(?i)((grand |sub)?totals?|totale?|totaal|sum|summe|gesamt|mean|average|median|sd|std"
+    r"|合计|合計)\s*(\(.*\))?\W*"
+)
+_UNIT = re.compile(r"[(\[].*[)\]]|[kcmµn]?[gmlLs]|%|°.?|units?|\w{1,3}/\w{1,3}")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The table's first line, its columns by position in the grid, and which hold figures."""
+
+    first_line: int
+    columns: dict[int, str]
+    numeric: frozenset[int]
+
+
+def cut_table(grids: Iterable[Grid], options: ReadOptions, notes: list[str]) -> Iterator[Piece]:
+    """The rows of the table in successive grids of one source."""
+    layout, empty_rows = None, 0
+    for grid in grids:
+        if options.skip_rows:
+            grid = grid[grid.lines > options.skip_rows]
+        is_blank = grid.blank_in(grid.cells.columns)
+        blank_lines = grid.lines[is_blank]
+        if len(blank_lines):
+            grid = grid[~is_blank]
+        if not len(grid):
+            continue
+        if layout is None:
+            layout = _find_layout(grid, options, notes)
+            grid = grid[int(np.searchsorted(grid.lines, layout.first_line)) :]
+        if grid.is_last and (footer := _count_footer(grid, layout, options)):
+            notes.append(_skipped(grid[-footer:], "below the table"))
+            grid = grid[:-footer]
+        if len(grid):
+            within = (blank_lines > layout.first_line) & (blank_lines < grid.lines[-1])
+            empty_rows += int(within.sum())
+            yield _piece(grid, layout, options)
+    if empty_rows:
+        notes.append(f"Skipped {empty_rows:,} empty row{'s' * (empty_rows > 1)}.")
+
+
+def _margin(grid: Grid) -> int:
+    """How many rows to study at either end."""
+    return min(max(_MARGIN_CELLS // grid.cells.width, 12), 200)
+
+
+def _skipped(rows: Grid, where: str) -> str:
+    first, last = rows.lines[[0, -1]]
+    which = f"{rows.unit} {first}" if first == last else f"{rows.unit}s {first} to {last}"
+    return f"Skipped {which}, {where}: {excerpt(rows.quoted(0))}."
+
+
+def _find_layout(grid: Grid, options: ReadOptions, notes: list[str]) -> Layout:
+    top = grid[: _margin(grid)]
+    lower = slice(len(top) // 2, None)
+    figures, words = top.figures[lower].sum(axis=0), top.words[lower].sum(axis=0)
+    numeric = figures > words
+    width = int(np.median(top.fields[lower]))
+
+    start, has_header = _find_start(top, numeric, width)
+    if options.skip_rows is not None:
+        start, has_header = 0, has_header or start > 0
+    has_header = has_header if options.header is None else options.header
+    if start:
+        notes.append(_skipped(top[:start], "above the table"))
+
+    body = start + has_header
+    if has_header and options.header is None and _is_units(top, body, numeric):
+        notes.append(_skipped(top[body : body + 1], "units or a rule under the header"))
+        body += 1
+    rows = grid[body:]
+
+    def is_empty(position: int) -> bool:
+        return bool(rows.blank_in([rows.cells.columns[position]]).all())
+
+    names = [""] * width
+    if has_header:
+        names = [_tidy(name) for name in top.row(start)[: top.fields[start]]]
+        names[0] = names[0].removeprefix("# ")
+        is_short = len(names) == width - 1 and not is_empty(width - 1)
+        if is_short and rows.cells.to_series().is_unique().all():
+            names.insert(0, "")
+            notes.append("The header is one name short, so the first column is R's row names.")
+        if not names[0] and all(names[1:2]) and not is_empty(0):
+            names[0] = ROW_NAMES
+    else:
+        notes.append("There is no header, so the columns are called x0, x1 and so on.")
+    kept = [position for position, name in enumerate(names) if name or not is_empty(position)]
+    distinct = distinct_names(names[position] for position in kept)
+    notes.extend(
+        f"A second column {names[position]!r} is called {name!r}."
+        for position, name in zip(kept, distinct, strict=True)
+        if names[position] not in ("", name)
+    )
+    first_line = int(rows.lines[0] if len(rows) else grid.lines[-1] + 1)
+    numeric_positions = frozenset(np.flatnonzero(numeric).tolist())
+    return Layout(first_line, dict(zip(kept, distinct, strict=True)), numeric_positions)
+
+
+def _tidy(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).split())
+
+
+def _find_start(top: Grid, numeric: Mask, width: int) -> tuple[int, bool]:
+    """The first row of the table, and whether it is a header."""
+    filled = top.filled.sum(axis=1)
+    usual = np.median(filled[len(top) // 2 :])
+    is_full = (2 * filled > usual) & (top.fields >= width - 1)
+    if not numeric.any():
+        start = int(np.argmax(is_full & (filled >= min(usual, 2))))
+        return start, bool(2 * top.recurring(start).sum() <= filled[start])
+
+    figures, words = top.figures[:, numeric].sum(axis=1), top.words[:, numeric].sum(axis=1)
+    is_labels = (words >= np.maximum(figures, 1)) & (top.fields >= width - 1)
+    is_data = is_full & (figures > words) & (top.fields >= width)
+    follows_gap = np.diff(top.lines, prepend=top.lines[0]) > 1
+    first = int(np.argmax(is_data)) if is_data.any() else len(top)
+    # Export details such as "Rows,344" pass for data, but a gap and a full header follow them.
+    restarts = np.flatnonzero((follows_gap & is_labels & (figures == 0) & (filled >= usual))[:20])
+    if width > 1 and len(restarts) and 2 * is_data[: restarts[0]].sum() <= min(restarts[0] + 2, 8):
+        first = max(first, int(restarts[0]) + 1)
+
+    if first < len(top) and _is_numbered_header(top, first, numeric):
+        return first, True
+    candidates = np.flatnonzero((is_labels & is_full)[:first])
+    if not len(candidates):
+        candidates = np.flatnonzero((is_labels & (filled > 1))[:first])
+    if len(candidates):
+        # The header has the most different names: group names repeat, and units leave gaps.
+        # Among equals take the first after the last gap, so that a doubt ends in a bad cell.
+        blocks = np.cumsum(follows_gap)
+        return max(
+            candidates.tolist(),
+            key=lambda row: (
+                not top.quoted(row).startswith("#") or top.fields[row] == width,
+                len(set(top.row(row)[:width]) - {""}) + (not top.filled[row, 0]),
+                blocks[row],
+                -row if width > 1 or not _REMARK.match(top.quoted(row)) else -len(top),
+            ),
+        ), True
+    is_title = (figures == 0) & ((top.fields < width) | ((filled == 1) & (words == 1)))
+    start = int(np.argmin(is_title))
+    if (
+        start
+        and filled[start - 1] > 1
+        and not follows_gap[start]
+        and top.quoted(start - 1)[0] != "#"
+    ):
+        return start - 1, True  # A header with too few names, which the rows will then show up.
+    return start, False
+
+
+def _is_numbered_header(top: Grid, row: int, numeric: Mask) -> bool:
+    """Columns named 0, 1, 2 or 2019, 2020: whole numbers in even steps, found nowhere below."""
+    cells = [cell for cell, kept in zip(top.row(row), top.figures[row], strict=True) if kept]
+    if len(cells) < 2 or not all(cell.isdecimal() and len(cell) < 6 for cell in cells):
+        return False
+    steps = set(np.diff([int(cell) for cell in cells]).tolist())
+    is_unlike_data = len(cells) > 3 and any("." in cell for cell in top.row(-1))
+    is_series = is_unlike_data or (steps == {1} and (cells[0] == "0" or len(cells[0]) == 4))
+    is_named_above = row > 0 and 2 * top.words[row - 1, numeric].sum() > numeric.sum()
+    is_even = len(steps) == 1 and min(steps) > 0
+    return is_series and is_even and not is_named_above and not top.recurring(row).any()
+
+
+def _is_units(top: Grid, row: int, numeric: Mask) -> bool:
+    if row + 1 >= len(top) or top.figures[row].any():
+        return False
+    if re.fullmatch("[-=:+ ]*---[-=:+ ]*", top.quoted(row)):
+        return True
+    labels = [
+        cell for cell, kept in zip(top.row(row), top.words[row] & numeric, strict=True) if kept
+    ]
+    is_alone = len(set(labels)) > 1 and not top.filled[row, ~numeric].any()
+    return is_alone or any(_UNIT.fullmatch(label) for label in labels)
+
+
+def _count_footer(grid: Grid, layout: Layout, options: ReadOptions) -> int:
+    if options.skip_footer is not None:
+        return min(options.skip_footer, len(grid))
+    end = grid[-_margin(grid) :]
+    count = 0
+    while count < len(end) - 1 and _is_footer(end, len(end) - 1 - count, layout):
+        count += 1
+    return count
+
+
+def _is_footer(end: Grid, row: int, layout: Layout) -> bool:
+    filled = np.flatnonzero(end.filled[row])
+    position = int(filled[0])
+    label = end.row(row)[position]
+    if not end.words[row, position]:
+        return False
+    if _SUMMARY.fullmatch(label):
+        return bool(end.words[row].sum() == 1 and not end.recurring(row)[position])
+    is_remark = bool(_REMARK.match(label))
+    if len(layout.columns) == 1:
+        return is_remark and position in layout.numeric and not label.startswith("#")
+    if end.recurring(row)[position]:
+        return False
+    is_apart = end.lines[row] > end.lines[row - 1] + 1
+    is_prose = is_apart or " " in label
+    if end.fields[row] <= max(layout.columns):
+        is_data = end.figures[row, list(layout.numeric & set(filled))].any()
+        return is_remark or (is_prose and not is_data)
+    return len(filled) == 1 and (is_remark or is_apart or (is_prose and position in layout.numeric))
+
+
+def _piece(grid: Grid, layout: Layout, options: ReadOptions) -> Piece:
+    width = max(layout.columns, default=0) + 1
+    columns = grid.cells.get_columns()
+    outside = [cells.name for at, cells in enumerate(columns) if at not in layout.columns]
+    if (is_long := ~grid.blank_in(outside)).any():
+        advice = "Text that holds the separator needs quotation marks around it."
+        raise _ragged_error(grid, int(is_long.argmax()), width, advice)
+    if not options.pad_rows and (is_short := grid.fields < width).any():
+        advice = "Complete it, or pass --pad-rows if only values at the end are missing."
+        raise _ragged_error(grid, int(is_short.argmax()), width, advice)
+    absent = pl.Series(dtype=pl.String).extend_constant(None, len(grid))
+    cells = {
+        name: columns[position] if position < len(columns) else absent
+        for position, name in layout.columns.items()
+    }
+    return Piece(pl.DataFrame(cells), grid.span)
+
+
+def _ragged_error(grid: Grid, row: int, width: int, advice: str) -> InputError:
+    count = grid.fields[row]
+    fault = f"has {count} field{'s' * int(count != 1)} where the table has {width}"
+    if count == width:
+        fault = "has a value in a column that has no name and was empty until there"
+    return InputError(
+        f"{grid.span.place(row)} {fault}: {excerpt(grid.quoted(row))}. {advice} "
+        "If the table was misjudged, see --separator, --skip-rows and --skip-footer."
+    )

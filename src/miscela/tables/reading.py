@@ -1,0 +1,115 @@
+"""A table from any source, whole or in batches."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+from miscela.errors import InputError
+from miscela.files import AnyPath
+from miscela.tables.frames import to_polars
+from miscela.tables.options import ReadOptions
+from miscela.tables.sources import Source, array_piece, list_parts
+from miscela.tables.table import Piece, Table
+from miscela.tables.values import Spelling, find_spellings, read_values
+
+
+def read_table(source: Any, options: ReadOptions | None = None) -> Table:
+    """Read a path, "-" for standard input, a pandas, Polars or Arrow table, or an array."""
+    if isinstance(source, Table):
+        return source
+    options = options or ReadOptions()
+    notes: list[str] = []
+    if isinstance(source, str | os.PathLike):
+        files = Source(os.fspath(source), options)
+        pieces = list(files.pieces(notes, in_batches=False))
+        name, is_comma_separated = files.name, files.is_comma_separated
+    else:
+        name, is_comma_separated = "the data", False
+        pieces = [array_piece(to_polars(source), name)]
+    cells = _join(name, pieces)
+    spellings = find_spellings(cells, options, is_comma_separated, notes)
+    return _typed(name, cells, pieces, spellings, options, notes)
+
+
+class TableStream:
+    """CSV or Parquet, in a file or a folder, read again for each pass in bounded memory.
+
+    `head` is the first batch. It settles which columns are numbers, and how they are spelled.
+    """
+
+    def __init__(self, path: AnyPath, options: ReadOptions | None = None) -> None:
+        self._options = options or ReadOptions()
+        self._source = Source(os.fspath(path), self._options)
+        self.name = self._source.name
+        if not self._source.can_stream:
+            raise InputError(
+                f"{self.name} cannot be streamed: only CSV and Parquet files, and folders of them, "
+                "can be read again in pieces. Leave out --stream, or save it as Parquet."
+            )
+        self._stamps = self._read_stamps()
+        notes: list[str] = []
+        pieces = []
+        for piece in self._source.pieces(notes):
+            pieces.append(piece)
+            # A folder may start with a part that is too small to judge the columns by.
+            if sum(each.cells.height * each.cells.width for each in pieces) >= 100_000:
+                break
+        cells = _join(self.name, pieces)
+        spellings = find_spellings(cells, self._options, self._source.is_comma_separated, notes)
+        self.head = _typed(self.name, cells, pieces, spellings, self._options, notes)
+        numeric = [name for name, dtype in self.head.frame.schema.items() if dtype.is_numeric()]
+        self._spellings = dict.fromkeys(numeric, Spelling()) | spellings
+        #: How the source was read. A full pass adds what only the end shows, such as a footer.
+        self.notes = self.head.notes
+
+    def batches(self, columns: Sequence[str] | None = None) -> Iterator[Table]:
+        """One pass, in file order. Named columns come alone, and checked for bad cells."""
+        names = None if columns is None else list(dict.fromkeys(self.head.find(columns)))
+        notes = list(self.notes)
+        self._check_unchanged()
+        try:
+            for piece in self._source.pieces(notes, names):
+                batch = _typed(self.name, piece.cells, [piece], self._spellings, self._options, [])
+                batch.check(names or ())
+                yield batch
+        except InputError:
+            self._check_unchanged()  # A file that is being rewritten looks damaged.
+            raise
+        self._check_unchanged()
+        self.notes = tuple(dict.fromkeys(notes))
+
+    def _read_stamps(self) -> dict[str, tuple[int, int, int]]:
+        statuses = {str(part): part.stat() for part in list_parts(self.name)}
+        return {name: (s.st_ino, s.st_size, s.st_mtime_ns) for name, s in statuses.items()}
+
+    def _check_unchanged(self) -> None:
+        if changed := self._stamps.items() ^ self._read_stamps().items():
+            raise InputError(
+                f"{min(changed)[0]} changed while it was being read, so the passes would not "
+                "agree. Wait until it is complete, or work on a copy."
+            )
+
+
+def _join(name: str, pieces: list[Piece]) -> pl.DataFrame:
+    if not pieces or pieces[0].cells.is_empty():
+        raise InputError(f"There are no rows of data in {name}.")
+    try:
+        return pl.concat([piece.cells for piece in pieces], how="vertical_relaxed")
+    except pl.exceptions.PolarsError as error:
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"The files of {name} differ in a column's type: {reason}.") from error
+
+
+def _typed(
+    name: str,
+    cells: pl.DataFrame,
+    pieces: list[Piece],
+    spellings: Mapping[str, Spelling],
+    options: ReadOptions,
+    notes: list[str],
+) -> Table:
+    frame, faults = read_values(cells, spellings, options)
+    spans = tuple(piece.span for piece in pieces)
+    return Table(name, frame, cells, spans, tuple(dict.fromkeys(notes)), faults)

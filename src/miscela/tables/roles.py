@@ -1,0 +1,234 @@
+"""Which columns are measurements, and why the others are not."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from miscela.errors import InputError
+from miscela.tables.layout import ROW_NAMES
+from miscela.tables.table import Table, listing
+from miscela.tables.times import looks_like_times
+
+Values = NDArray[np.float64]
+
+MOST_CATEGORIES = 50
+MOST_CODES = 5
+
+# These patterns match a name in lower case, with single spaces between its words.
+_IDENTIFIER = re.compile(
+    r"(.* )?(id|uid|uuid|zip|zipcode|postcode|phone|isbn|ssn)|id .*|(zip|post|postal) code"
+    r"|(subject|patient|participant|respondent|customer|user|phone|serial)( ?(id|no|nr|number))?"
+)
+_IDENTIFIER_IF_UNIQUE = re.compile(
+    r"(.* )?(no|nr|num|number|idx|key|code|row|rownames?|case|record|sample|obs)"
+    rf"|index|unnamed 0|index level 0|{ROW_NAMES.replace('_', ' ')}|.*(?<!ac)(?<!lip)(?<!flu)id|"
+)
+_LABEL = re.compile(r"(.* )?(class|cluster|label|group|category|type|code|species|cultivar)|target")
+_YEAR = re.compile(r"\b(year|yr|yyyy|jahr|année|año|anno|ano|season|cohort|vintage|born|built)\b")
+_DATE = re.compile(r"(.* )?(date|datetime|timestamp|dob|datum|fecha)|date( of .*)?")
+_CALENDAR = re.compile(r"(year|quarter|month|week|weekday|day|hour|minute)( of .*)?")
+_MEASURED = re.compile(r".* ([kcmµn]?[gml]|m?s|pct|usd|eur)|(.* )?(age|mass|weight|height|length)")
+
+
+class Role(StrEnum):
+    """What a column is. The values are worded as reasons for setting it aside."""
+
+    MEASUREMENT = "a measurement"
+    EMPTY = "empty"
+    CONSTANT = "the same in every row"
+    ROW_NUMBER = "a row number"
+    IDENTIFIER = "an identifier"
+    TIME = "dates or times"
+    YEAR = "years"
+    FLAG = "a flag with two values"
+    CODE = "a few whole numbers, like codes"
+    LABEL = "numbered categories"
+    CATEGORY = "text categories"
+    TEXT = "text"
+    OTHER = "neither numbers nor text"
+
+
+@dataclass(frozen=True)
+class ColumnChoice:
+    """The columns to fit, and what became of the others.
+
+    Attributes
+    ----------
+    used : the columns to fit.
+    categorical : those of `used` that are best fitted as categories: text, and flags or codes
+        where the table has no measurements.
+    skipped : the reason for each column that is neither used nor reserved.
+    comparable : those of `skipped` with few enough values to compare with the groups found.
+    """
+
+    used: tuple[str, ...]
+    categorical: tuple[str, ...]
+    skipped: dict[str, str]
+    comparable: tuple[str, ...]
+
+
+def choose_columns(
+    table: Table, columns: Sequence[str] | None = None, reserved: Iterable[str] = ()
+) -> ColumnChoice:
+    """Take the named columns, or else the measurements, and check their cells.
+
+    `reserved` columns have another job, such as weights or known labels.
+    """
+    taken = set(table.find(reserved))
+    roles = {
+        values.name: _role(values, table.cells[values.name])
+        for values in table.frame.iter_columns()
+        if values.name not in taken
+    }
+    if columns is None:
+        used, categorical = _default_columns(table, roles)
+    else:
+        used = table.find([columns] if isinstance(columns, str) else columns)
+        _check_named(table, used, roles)
+        categorical = [name for name in used if not table.frame[name].dtype.is_numeric()]
+    table.check(used)
+
+    chosen = set(used)
+    others = {name: role for name, role in roles.items() if name not in chosen}
+    skipped = {name: str(role) if columns is None else "not named" for name, role in others.items()}
+    kinds = (Role.CATEGORY, Role.LABEL, Role.FLAG, Role.CODE, Role.YEAR)
+    comparable = [
+        name
+        for name, role in others.items()
+        if role in kinds and name not in table.faults and _has_few_values(table.frame[name])
+    ]
+    return ColumnChoice(tuple(used), tuple(categorical), skipped, tuple(comparable))
+
+
+def _default_columns(table: Table, roles: dict[str, Role]) -> tuple[list[str], list[str]]:
+    def having(*kinds: Role) -> list[str]:
+        return [name for name, role in roles.items() if role in kinds]
+
+    if measurements := having(Role.MEASUREMENT):
+        # A bell curve can collapse onto one value of a code, and so decide the groups alone.
+        # Where codes are the bulk of the table, though, they are its substance: rating scales.
+        is_survey = len(having(Role.CODE)) > max(len(measurements), 2)
+        return (having(Role.MEASUREMENT, Role.CODE) if is_survey else measurements), []
+    discrete = having(Role.FLAG, Role.CODE)
+    if len(discrete) <= len(having(Role.CATEGORY)):
+        discrete = having(Role.FLAG, Role.CODE, Role.CATEGORY)
+    if discrete:
+        return discrete, discrete
+    reasons = "; ".join(f"{name!r} is {role}" for name, role in list(roles.items())[:12])
+    raise InputError(
+        f"Found no measurements to fit in {table.name} ({reasons or 'no column is left'}). "
+        "Name the columns with --columns, or check --separator and --skip-rows."
+    )
+
+
+def _check_named(table: Table, names: list[str], roles: dict[str, Role]) -> None:
+    if not names:
+        raise InputError("--columns names no column.")
+    if len(set(names)) < len(names):
+        repeated = [name for name in dict.fromkeys(names) if names.count(name) > 1]
+        raise InputError(f"--columns names {listing(repeated)} more than once.")
+    for name in names:
+        if name not in roles:
+            raise InputError(f"Column {name!r} has another job, so it cannot also be fitted.")
+        is_temporal = table.frame[name].dtype.is_temporal()
+        if roles[name] in (Role.EMPTY, Role.OTHER) or is_temporal:
+            raise InputError(
+                f"Column {name!r} of {table.name} cannot be fitted: it is {roles[name]}. "
+                "Leave it out of --columns."
+            )
+
+
+def _has_few_values(values: pl.Series) -> bool:
+    return values.drop_nulls().n_unique() <= min(MOST_CATEGORIES, max(values.count() // 2, 2))
+
+
+def _role(values: pl.Series, cells: pl.Series) -> Role:
+    dtype = values.dtype
+    if not values.count():
+        return Role.EMPTY
+    if dtype.is_temporal():
+        return Role.TIME
+    if not (dtype.is_numeric() or dtype in (pl.String, pl.Boolean)):
+        return Role.OTHER
+    if values.min() == values.max():
+        return Role.CONSTANT
+    if dtype == pl.Boolean:
+        return Role.FLAG
+    name = " ".join(re.findall(r"[^\W_]+", re.sub("([a-z])([A-Z])", r"\1 \2", values.name))).lower()
+    if dtype != pl.String:
+        return _number_role(name, values.drop_nulls().to_numpy().astype(float, copy=False), cells)
+    if looks_like_times(values):
+        return Role.TIME
+    if _IDENTIFIER.fullmatch(name):
+        return Role.IDENTIFIER
+    return Role.CATEGORY if _has_few_values(values) else Role.TEXT
+
+
+def _number_role(name: str, values: Values, cells: pl.Series) -> Role:
+    if not np.isfinite(values).all():
+        return Role.IDENTIFIER if _IDENTIFIER.fullmatch(name) else Role.MEASUREMENT
+    if (_DATE.fullmatch(name) and " to " not in name) or _is_clock(name, values):
+        return Role.TIME
+    if (values != np.floor(values)).any():
+        is_key = name.rpartition(" ")[2] == "id" and len(np.unique(values)) == len(values)
+        return Role.IDENTIFIER if is_key else Role.MEASUREMENT
+
+    distinct = np.unique(values)
+    if role := _calendar_role(name, distinct) or _identifier_role(name, values, distinct, cells):
+        return role
+    if _LABEL.fullmatch(name) and len(distinct) <= min(MOST_CATEGORIES, len(values) / 2):
+        return Role.LABEL
+    if len(distinct) <= MOST_CODES and len(values) >= 4 * len(distinct):
+        if len(distinct) == 2:
+            return Role.FLAG
+        if distinct[-1] - distinct[0] < 10 and not _MEASURED.fullmatch(name):
+            return Role.CODE
+    return Role.MEASUREMENT
+
+
+def _is_clock(name: str, values: Values) -> bool:
+    """A time that counts seconds since 1970 or ticks evenly, and not a duration like a lap time."""
+    if not re.fullmatch(r"(.* )?(time|ts|epoch|at)|t|time m?s", name):
+        return False
+    is_epoch = any(6e8 * k < values.min() and values.max() < 4e9 * k for k in (1, 1e3, 1e6, 1e9))
+    steps = np.diff(values)
+    return is_epoch or (len(steps) > 4 and np.allclose(steps, steps[0], rtol=1e-3, atol=0))
+
+
+def _calendar_role(name: str, distinct: Values) -> Role | None:
+    low, high = distinct[[0, -1]]
+    if _YEAR.search(name) and not re.search(r"\bper\b", name) and 1500 <= low <= high <= 2200:
+        return Role.YEAR
+    if _CALENDAR.fullmatch(name) and 0 <= low <= high <= 366:
+        return Role.TIME
+    # Masses in grams lie around 2000 too, so values alone count only where there is no name.
+    if re.fullmatch("[xv][0-9]+", name) and max(1950, high - 12) <= low <= high <= 2040:
+        return Role.YEAR
+    if 1900_00_00 < low <= high < 2100_00_00:
+        month, day = distinct // 100 % 100, distinct % 100
+        if ((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)).all():
+            return Role.TIME
+    return None
+
+
+def _identifier_role(name: str, values: Values, distinct: Values, cells: pl.Series) -> Role | None:
+    is_unique = len(distinct) == len(values)
+    if _IDENTIFIER.fullmatch(name) or (is_unique and _IDENTIFIER_IF_UNIQUE.fullmatch(name)):
+        return Role.IDENTIFIER
+    if _MEASURED.fullmatch(name):
+        return None
+    if is_unique and len(values) >= 5:
+        steps = np.diff(values)
+        is_complete = distinct[-1] - distinct[0] == len(values) - 1
+        is_counting = (steps > 0).all() and (steps == 1).mean() >= 0.8  # Some rows were removed.
+        if (is_counting and (distinct[0] <= 1 or len(values) >= 20)) or (
+            is_complete and len(values) >= 20
+        ):
+            return Role.ROW_NUMBER
+    is_padded = cells.head(2000).cast(pl.String).str.contains(r"^\s*0[0-9]{2,}\s*$").any()
+    return Role.IDENTIFIER if is_padded and len(distinct) > MOST_CODES else None

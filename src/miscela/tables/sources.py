@@ -1,0 +1,162 @@
+"""Files and folders as successive pieces of one table."""
+
+import re
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from miscela.errors import InputError
+from miscela.tables.delimited import TextFile
+from miscela.tables.frames import to_polars
+from miscela.tables.layout import cut_table
+from miscela.tables.options import ReadOptions
+from miscela.tables.table import Piece, Span, distinct_names, listing
+
+BATCH_CELLS = 2_000_000
+
+_PARQUET = (".parquet", ".pq", ".parq")
+_WORKBOOK = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_TEXT = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
+_FOREIGN = (
+    *(".json", ".jsonl", ".xml", ".html", ".pdf", ".docx", ".png", ".jpg", ".numbers"),
+    *(".zip", ".bz2", ".xz", ".zst", ".npz", ".pkl", ".feather", ".arrow", ".h5", ".mat"),
+    *(".sav", ".dta", ".rds", ".rdata", ".sas7bdat", ".db", ".sqlite"),
+)
+
+
+class Source:
+    """A file, a folder of files, or "-" for standard input."""
+
+    def __init__(self, path: str, options: ReadOptions) -> None:
+        self.name = "standard input" if path == "-" else path
+        self.options = options
+        self.parts: list[Path | None] = [None] if path == "-" else [*list_parts(path)]
+        self._text_files: dict[Path | None, TextFile] = {}
+
+    @property
+    def can_stream(self) -> bool:
+        return all(
+            part and part.is_file() and not _is(part, (*_WORKBOOK, ".npy")) for part in self.parts
+        )
+
+    @property
+    def is_comma_separated(self) -> bool:
+        return any(file.dialect.separator == "," for file in self._text_files.values())
+
+    def pieces(
+        self, notes: list[str], columns: list[str] | None = None, in_batches: bool = True
+    ) -> Iterator[Piece]:
+        """The rows in order, with all their columns or only those named."""
+        expected: list[str] = []
+        if len(self.parts) > 1:
+            notes.append(f"Read {len(self.parts):,} files, in the order of their names.")
+        for part in self.parts:
+            name = str(part or self.name)
+            try:
+                for found, piece in self._read(part, name, notes, columns, in_batches):
+                    expected = expected or found
+                    _check_columns(name, found, expected)
+                    yield Piece(piece.cells[columns or expected], piece.span)
+            except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
+                reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
+                raise InputError(f"Cannot read {name}: {reason}.") from error
+
+    def _read(
+        self,
+        part: Path | None,
+        name: str,
+        notes: list[str],
+        columns: list[str] | None,
+        in_batches: bool,
+    ) -> Iterator[tuple[list[str], Piece]]:
+        """Each piece of a part, after the names of all the columns that the part has."""
+        if part and _is(part, _PARQUET):
+            yield from _read_parquet(part, columns, in_batches)
+            return
+        if part and _is(part, (".npy",)):
+            pieces = iter([array_piece(_load_array(part), name)])
+        elif part and _is(part, _WORKBOOK):
+            from miscela.tables.workbook import read_sheet
+
+            grid = read_sheet(part, name, self.options.sheet, notes)
+            pieces = cut_table([grid], self.options, notes)
+        else:
+            if part not in self._text_files:
+                self._text_files[part] = TextFile(part, name, self.options)
+            notes.append(self._text_files[part].description)
+            pieces = cut_table(self._text_files[part].grids(), self.options, notes)
+        yield from ((piece.cells.columns, piece) for piece in pieces)
+
+
+def array_piece(cells: pl.DataFrame, name: str) -> Piece:
+    """Rows in memory are counted from 0, as their owner would index them."""
+    return Piece(cells, Span(name, "row", range(cells.height)))
+
+
+def list_parts(name: str) -> list[Path]:
+    """The file itself, or a folder's Parquet or else CSV files, with part-2 before part-10."""
+    path = Path(name).expanduser()
+    if not name or not path.exists():
+        raise InputError(f"There is no file or folder {name!r}.")
+    if not path.is_dir():
+        if _is(path, _FOREIGN):
+            raise InputError(
+                f"{name}: {path.suffix} files cannot be read. "
+                "Save the table as CSV, Excel or Parquet."
+            )
+        return [path]
+    files = [
+        file
+        for file in path.rglob("*")
+        if file.is_file() and not any(step[0] in "._" for step in file.relative_to(path).parts)
+    ]
+    parts = [file for file in files if _is(file, _PARQUET)]
+    parts = parts or [file for file in files if _is(file, _TEXT)]
+    if not parts:
+        raise InputError(f"The folder {name} holds no Parquet or CSV files.")
+    return sorted(parts, key=lambda part: re.sub(r"\d+", lambda n: n[0].zfill(20), str(part)))
+
+
+def _is(path: Path, suffixes: tuple[str, ...]) -> bool:
+    return path.name.lower().endswith(suffixes)
+
+
+def _check_columns(name: str, found: list[str], expected: list[str]) -> None:
+    lacking, extra = sorted({*expected} - {*found}), sorted({*found} - {*expected})
+    differences = [
+        f"{verb} {listing(names)}" for verb, names in (("lacks", lacking), ("adds", extra)) if names
+    ]
+    if differences:
+        raise InputError(
+            f"{name} has other columns than the files before it: it {' and '.join(differences)}. "
+            "Move it out of the folder, or give it the same columns."
+        )
+
+
+def _read_parquet(
+    path: Path, columns: list[str] | None, in_batches: bool
+) -> Iterator[tuple[list[str], Piece]]:
+    scan = pl.scan_parquet(path.absolute(), glob=False)
+    given = scan.collect_schema().names()
+    found = distinct_names(given)
+    scan = scan.rename({old: new for old, new in zip(given, found, strict=True) if old != new})
+    height = scan.select(pl.len()).collect().item()
+    wanted = [*{*found}.intersection(columns or ())]
+    scan = scan.select(wanted) if wanted else scan
+    # Slices, because collect_batches reads ahead of a slow consumer and its memory grows.
+    step = max(BATCH_CELLS // max(len(wanted or found), 8), 100) if in_batches else height + 1
+    for start in range(0, height, step):
+        cells = scan.slice(start, min(step, height - start)).collect()
+        rows = range(start + 1, start + 1 + cells.height)
+        yield found, Piece(cells, Span(str(path), "row", rows))
+
+
+def _load_array(path: Path) -> pl.DataFrame:
+    try:
+        array = np.load(path, allow_pickle=False)
+    except ValueError as error:
+        raise InputError(f"{path} is not a whole .npy file of numbers. Save it again.") from error
+    return to_polars(array)

@@ -1,0 +1,150 @@
+"""A table in memory, and where each of its rows came from."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from miscela.errors import InputError
+
+Integers = NDArray[np.int64]
+
+
+class Span(NamedTuple):
+    """Successive rows of one source, with the numbers by which a user would find them."""
+
+    source: str
+    unit: str
+    numbers: Integers | range
+
+    def place(self, row: int) -> str:
+        return f"{self.source}, {self.unit} {self.numbers[row]}"
+
+
+class Piece(NamedTuple):
+    """Rows under their column names, before text is read as numbers."""
+
+    cells: pl.DataFrame
+    span: Span
+
+
+class Fault(NamedTuple):
+    """The first cell that keeps a column from being used, and what is wrong with it."""
+
+    row: int
+    complaint: str
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """One row for each input row.
+
+    Attributes
+    ----------
+    name : the source, for messages.
+    frame : the values. Numbers read from text are Float64, and whatever is missing is null.
+    cells : the same columns as they were given, for writing back out.
+    notes : sentences on how the source was read.
+    """
+
+    name: str
+    frame: pl.DataFrame
+    cells: pl.DataFrame
+    spans: tuple[Span, ...]
+    notes: tuple[str, ...] = ()
+    faults: Mapping[str, Fault] = field(default_factory=dict)
+
+    def place(self, row: int) -> str:
+        """Where a row, counted from 0, is in its source: "birds.csv, line 14"."""
+        for span in self.spans:
+            if row < len(span.numbers):
+                return span.place(row)
+            row -= len(span.numbers)
+        raise IndexError("The row is past the end of the table.")
+
+    def cell_error(self, row: int, column: str, complaint: str) -> InputError:
+        """An error that names a cell and shows what it holds."""
+        cell = excerpt(str(self.cells[row, column]))
+        return InputError(f"{self.place(row)}, column {column!r}: {cell} {complaint}")
+
+    def find(self, names: Iterable[str]) -> list[str]:
+        """The columns meant by `names`: exact matches, or else up to case and outer space."""
+        columns = self.frame.columns
+        exact = set(columns)
+        return [name if name in exact else self._loose_match(name, columns) for name in names]
+
+    def check(self, columns: Iterable[str]) -> None:
+        """Refuse a cell of these columns that is infinite, or is not the number it should be."""
+        for column in self.find(columns):
+            if fault := self.faults.get(column):
+                raise self.cell_error(fault.row, column, fault.complaint)
+            values = self.frame[column]
+            if values.dtype.is_float() and (infinite := values.is_infinite()).any():
+                complaint = "is infinite. Correct it, or empty it if the value is missing."
+                raise self.cell_error(infinite.arg_true()[0], column, complaint)
+
+    def numbers(self, columns: Sequence[str]) -> NDArray[np.float64]:
+        """The checked columns as a (rows, columns) array, with NaN for what is missing."""
+        found = self.find(columns)
+        self.check(found)
+        for column in found:
+            values = self.frame[column]
+            is_number = values.dtype.is_numeric() or values.dtype == pl.Boolean
+            if not is_number and values.count():
+                row = values.is_not_null().arg_true()[0]
+                raise self.cell_error(row, column, "is not a number, and numbers are needed here.")
+        return self.frame[found].cast(pl.Float64).to_numpy(order="c", writable=True)
+
+    def _loose_match(self, name: str, columns: list[str]) -> str:
+        folded = _folded(name)
+        matches = [column for column in columns if _folded(column) == folded]
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            raise InputError(
+                f"{name!r} could be any of {listing(matches)} in {self.name}. Give the exact name."
+            )
+        by_folded = {_folded(column): column for column in columns}
+        nearest = [by_folded[key] for key in difflib.get_close_matches(folded, by_folded)]
+        nearest = nearest or [column for key, column in by_folded.items() if folded in key]
+        hint = f"The nearest: {listing(nearest)}." if nearest else f"It has {listing(columns)}."
+        raise InputError(f"{self.name} has no column {name!r}. {hint}")
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", str(name)).strip().casefold()
+
+
+def excerpt(text: str, length: int = 60) -> str:
+    """Users' text for a message: quoted, short, and with control characters made visible."""
+    return repr(text if len(text) <= length else text[:length] + "…")
+
+
+def listing(names: Sequence[str], limit: int = 12) -> str:
+    shown = ", ".join(map(excerpt, names[:limit]))
+    return shown if len(names) <= limit else f"{shown} and {len(names) - limit} more"
+
+
+def distinct_names(names: Iterable[str | None]) -> list[str]:
+    """Call a blank name x0, x1… by its position, and number the repeats: mass, mass_2."""
+    given = [name or f"x{position}" for position, name in enumerate(names)]
+    # Polars would take these for patterns that select other columns.
+    given = [f"({name})" if re.fullmatch(r"\*|\^.*\$", name) else name for name in given]
+    taken = set(given)
+    uses: dict[str, int] = {}
+    distinct = []
+    for name in given:
+        uses[name] = uses.get(name, 0) + 1
+        if uses[name] > 1:
+            while f"{name}_{uses[name]}" in taken:
+                uses[name] += 1
+            name = f"{name}_{uses[name]}"
+            taken.add(name)
+        distinct.append(name)
+    return distinct

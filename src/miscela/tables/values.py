@@ -1,0 +1,185 @@
+"""What the text in a column stands for: numbers, in whichever spelling, or labels."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+import polars.selectors as cs
+
+from miscela.tables.options import ReadOptions
+from miscela.tables.table import Fault
+
+MISSING_TEXT = ("", ".", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null")
+# "None" and "-" can be real labels, so these are missing only among numbers, in any letter case.
+MISSING_NUMBER = (
+    *sorted({text.lower() for text in MISSING_TEXT}),
+    *("-", "--", "---", "–", "—", "..", "...", "…", "\\n", "#na", "#null!", "n.a.", "n.a", "-nan"),
+    *("none", "missing", "unknown"),
+)
+PADDING = " \t\r\n\x00\u00a0\u202f\u200b\ufeff\u3000"
+
+_SAMPLE_CELLS = 200_000
+_GROUPING = " \u00a0\u202f\u2009'’"
+_CURRENCY = "[$€£¥₹]"
+_UNIT = rf"^[-+−]?({_CURRENCY})|[0-9]\s*((?:[\p{{L}}%‰°℃]|{_CURRENCY})[^0-9\s]{{0,7}})$"
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How a column writes its numbers. `doubtful`: nothing says whether 3.750 is 3750."""
+
+    decimal: str = "."
+    unit: str = ""
+    doubtful: bool = False
+
+
+def find_spellings(
+    cells: pl.DataFrame, options: ReadOptions, comma_separated: bool, notes: list[str]
+) -> dict[str, Spelling]:
+    """The spelling of each text column that is mostly numbers, judged by its first values."""
+    text = cells.select(cs.string())
+    if not text.width:
+        return {}
+    counts = _count_forms(text, options)
+    numeric = {
+        name: count
+        for name, count in counts.items()
+        if 2 * (count["both"] + count["."] + count[","]) >= count["present"]
+    }
+    marks = {max(".,", key=c.__getitem__) for c in numeric.values() if c["."] or c[","]}
+    spellings = {name: Spelling() for name in text.columns if name not in counts}
+    for name, count in numeric.items():
+        decimal = options.decimal or _decimal_mark(count, marks, comma_separated)
+        spellings[name] = Spelling(decimal or ".", count["unit"], doubtful=decimal is None)
+        if count["unit"]:
+            notes.append(f"Read column {name!r} as numbers, without its {count['unit']!r}.")
+        if decimal == "." and count["1,234"]:
+            notes.append(f"Commas in column {name!r} group thousands.")
+    if any(spelling.decimal == "," for spelling in spellings.values()):
+        notes.append("Numbers have decimal commas.")
+    return spellings
+
+
+def read_values(
+    cells: pl.DataFrame, spellings: Mapping[str, Spelling], options: ReadOptions
+) -> tuple[pl.DataFrame, dict[str, Fault]]:
+    """The typed columns, and the first fault in each that has one."""
+    columns, faults = [], {}
+    codes = pl.Series(options.missing, dtype=pl.String).str.replace(",", ".", literal=True)
+    codes = codes.cast(pl.Float64, strict=False).drop_nulls()
+    for values in cells.iter_columns():
+        name = values.name
+        if values.dtype == pl.String and name in spellings:
+            values, fault = _read_numbers(values, spellings[name], options)
+            if fault:
+                faults[name] = fault
+        elif values.dtype in (pl.String, pl.Categorical, pl.Enum):
+            values = values.cast(pl.String).str.strip_chars(PADDING).str.normalize("NFC")
+            values = _without(values, values.is_in([*MISSING_TEXT, *options.missing]))
+        elif values.dtype in (pl.Decimal, pl.Null):
+            values = values.cast(pl.Float64)
+        if values.dtype.is_float():
+            values = _without(values, values.is_nan())
+        if len(codes) and values.dtype.is_numeric():
+            values = _without(values, values.cast(pl.Float64).is_in(codes.to_list()))
+        columns.append(values)
+    return pl.DataFrame(columns), faults
+
+
+def _count_forms(text: pl.DataFrame, options: ReadOptions) -> dict[str, dict[str, Any]]:
+    """For each column with values: its unit, and how many values each decimal mark can read."""
+    rows = min(max(_SAMPLE_CELLS // text.width, 20), 2000)
+    firsts = []
+    for column in text.iter_columns():
+        first = column.head(rows)
+        if len(column) > rows and (first.has_nulls() or _is_missing(first, options).any()):
+            first = column.filter(~_is_missing(column, options)).head(rows)
+        firsts.append(first.rename("cell"))
+    lengths = pl.DataFrame({"name": text.columns, "length": [len(first) for first in firsts]})
+    names = lengths.filter(pl.col("length") > 0).select(pl.col("name").repeat_by("length"))
+    sample = pl.DataFrame([names["name"].explode(), pl.concat(firsts, rechunk=True)])
+    sample = sample.filter(~_is_missing(sample["cell"], options))
+
+    cell, unit = pl.col("cell"), pl.col("unit")
+    found = pl.coalesce(cell.str.extract(_UNIT, 1), cell.str.extract(_UNIT, 2))
+    shared = unit.is_not_null() & (pl.len().over("name", "unit") >= 0.8 * pl.len().over("name"))
+    point, comma = (cell.str.contains(_number_pattern(mark)) for mark in ".,")
+    bare = cell.str.strip_suffix(unit).str.replace(_CURRENCY, "").str.strip_chars(PADDING)
+    counts = (
+        sample.with_columns(cell.str.strip_chars(PADDING))
+        .with_columns(unit=found)
+        .with_columns(unit=pl.when(shared).then(unit).otherwise(pl.lit("")))
+        .with_columns(cell=pl.when(unit != "").then(bare).otherwise(cell))
+        .with_columns(point=point, comma=comma)
+        .group_by("name", maintain_order=True)
+        .agg(
+            pl.len().alias("present"),
+            unit.max(),
+            (pl.col("point") & pl.col("comma")).sum().alias("both"),
+            (pl.col("point") & ~pl.col("comma")).sum().alias("."),
+            (pl.col("comma") & ~pl.col("point")).sum().alias(","),
+            (pl.col("point") & cell.str.contains(",", literal=True)).sum().alias("1,234"),
+            (pl.col("comma") & cell.str.contains(".", literal=True)).sum().alias("1.234"),
+        )
+    )
+    return {count["name"]: count for count in counts.iter_rows(named=True)}
+
+
+def _decimal_mark(count: Mapping[str, int], marks: set[str], comma_separated: bool) -> str | None:
+    """The mark that a column shows, or else that the others show. None if that leaves doubt."""
+    if count["."] or count[","]:
+        return max(".,", key=count.__getitem__)
+    if count["1.234"]:
+        return None if "," in marks or count["1,234"] else "."
+    if len(marks) == 1:
+        return next(iter(marks))
+    return None if count["1,234"] and (marks or not comma_separated) else "."
+
+
+def _number_pattern(decimal: str) -> str:
+    grouping = _GROUPING + ("," if decimal == "." else ".")
+    whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{grouping}][0-9]{{3}})+)"
+    digits = f"(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)"
+    return f"^[-+−]?(?:{digits}(?:[eE][-+−]?[0-9]+)?|[iI]nf(?:inity)?|INF)$"
+
+
+def _read_numbers(
+    cells: pl.Series, spelling: Spelling, options: ReadOptions
+) -> tuple[pl.Series, Fault | None]:
+    if spelling == Spelling():
+        # Nearly every column is plain, and a cast is ten times as fast as the patterns below.
+        values = cells.cast(pl.Float64, strict=False)
+        rest = cells.filter(values.is_null() & cells.is_not_null())
+        if rest.is_empty() or _is_missing(rest, options).all():
+            return values, None
+
+    text = _without(cells, _is_missing(cells, options)).str.strip_chars(PADDING)
+    if spelling.unit:
+        unit = re.escape(spelling.unit)
+        text = text.str.replace(rf"^([-+−]?){unit}\s*|\s*{unit}$", "${1}")
+    plain = dict.fromkeys(_GROUPING + ".,", "") | {spelling.decimal: ".", "−": "-"}
+    unreadable = ~text.str.contains(_number_pattern(spelling.decimal))
+    values = _without(text, unreadable).str.replace_many(plain).cast(pl.Float64)
+
+    if spelling.doubtful and (marked := text.str.contains("[.,]")).any():
+        advice = "Say which mark is the decimal one, with --decimal ',' or --decimal '.'."
+        return values, Fault(marked.arg_true()[0], f"may hold decimals or thousands. {advice}")
+    if count := int(unreadable.sum()):
+        others = f" (nor are {count - 1:,} more)" if count > 1 else ""
+        return values, Fault(
+            unreadable.arg_true()[0],
+            f"is not a number like the rest of the column{others}. Correct it, declare it with "
+            "--missing if it means a missing value, or leave the column out with --columns.",
+        )
+    return values, None
+
+
+def _is_missing(cells: pl.Series, options: ReadOptions) -> pl.Series:
+    spellings = [*MISSING_NUMBER, *(text.lower() for text in options.missing)]
+    return cells.str.strip_chars(PADDING).str.to_lowercase().is_in(spellings).fill_null(True)
+
+
+def _without(values: pl.Series, unwanted: pl.Series) -> pl.Series:
+    return values.set(unwanted.fill_null(False), None) if unwanted.any() else values

@@ -1,0 +1,66 @@
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from miscela.errors import InputError
+from miscela.tables import TableStream, delimited, read_table, sources
+
+
+@pytest.fixture(autouse=True)
+def small_batches(monkeypatch):
+    monkeypatch.setattr(delimited, "CHUNK_CHARACTERS", 1500)
+    monkeypatch.setattr(sources, "BATCH_CELLS", 800)
+
+
+def assert_streams_as_it_reads(path):
+    stream, whole = TableStream(path), read_table(path)
+    for _ in range(2):
+        batches = list(stream.batches())
+        assert len(batches) > 2
+        assert_frame_equal(pl.concat(batch.frame for batch in batches), whole.frame)
+        assert_frame_equal(pl.concat(batch.cells for batch in batches), whole.cells)
+    assert batches[-1].place(0) == whole.place(344 - batches[-1].frame.height)
+    masses = pl.concat(batch.frame for batch in stream.batches(["BODY_MASS_G"]))
+    assert_frame_equal(masses, whole.frame[["body_mass_g"]])
+    assert (masses.height, masses["body_mass_g"].sum()) == (344, 1_437_000)
+
+
+def test_messy_text(penguins, saved):
+    text = penguins.replace(",", ";").replace(".", ",").replace("Dream", '"Île\n;Rêve"')
+    path = saved(f"Title\n\n{text}\nSource: LTER\n".encode("cp1252").replace(b"Tor", b"T\xf6r"))
+    assert_streams_as_it_reads(path)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_folders(suffix, examples, tmp_path):
+    frame = pl.read_csv(examples / "penguins.csv", null_values=["NA"])
+    parts = {1: frame[:0], 2: frame[:250], 10: frame[250:, ::-1]}
+    for number, part in parts.items():
+        getattr(part, f"write_{suffix}")(tmp_path / f"part-{number}.{suffix}")
+    (tmp_path / "_SUCCESS").touch()
+    assert_streams_as_it_reads(tmp_path)
+    assert read_table(tmp_path).frame["species"].equals(frame["species"])
+
+    getattr(frame.rename({"sex": "s"}), f"write_{suffix}")(tmp_path / f"part-11.{suffix}")
+    with pytest.raises(InputError, match=r"part-11.*lacks 'sex' and adds 's'"):
+        list(TableStream(tmp_path).batches(["year"]))
+
+
+def test_a_late_bad_cell_is_named(penguins, saved):
+    stream = TableStream(saved(penguins + "Gentoo,Biscoe,4o.1,15,210,5000,male,2009\n"))
+    assert sum(batch.frame.height for batch in stream.batches(["year"])) == 345
+    with pytest.raises(InputError, match="line 346, column 'bill_length_mm'"):
+        list(stream.batches(["bill_length_mm"]))
+
+
+def test_a_changed_file_is_refused(penguins, saved):
+    stream = TableStream(saved(penguins))
+    saved(penguins[:-100])
+    with pytest.raises(InputError, match=r"table\.csv changed"):
+        next(stream.batches())
+
+
+def test_what_cannot_stream(saved):
+    for path in ("-", saved("", "book.xlsx")):
+        with pytest.raises(InputError, match="cannot be streamed"):
+            TableStream(path)
