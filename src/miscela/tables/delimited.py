@@ -219,9 +219,12 @@ def _sniff(lines: list[str], decimal: str | None) -> tuple[str, str]:
     """The separator, which is empty for one column or aligned text, and the quotation mark."""
     if _is_one_column(lines, decimal):
         return "", '"'
+    text = "\n".join(lines).replace("\0", "")
+    marks = [mark for mark in ',;\t|"' if mark in text]
+    if len(marks) == 1 and marks != ['"'] and all(marks[0] in line for line in lines):
+        return marks[0], '"'  # Nothing to choose, and loading CleverCSV takes a quarter second.
     import clevercsv
 
-    text = "\n".join(lines).replace("\0", "")
     try:
         dialect = clevercsv.Sniffer().sniff(text, delimiters=[",", ";", "\t", "|"])
     except clevercsv.Error:

@@ -149,7 +149,7 @@ def _has_few_values(values: pl.Series) -> bool:
 
 def _role(values: pl.Series, cells: pl.Series) -> Role:
     dtype = values.dtype
-    if not values.count():
+    if values.null_count() == len(values):
         return Role.EMPTY
     if dtype.is_temporal():
         return Role.TIME
@@ -161,7 +161,8 @@ def _role(values: pl.Series, cells: pl.Series) -> Role:
         return Role.FLAG
     name = " ".join(re.findall(r"[^\W_]+", re.sub("([a-z])([A-Z])", r"\1 \2", values.name))).lower()
     if dtype != pl.String:
-        return _number_role(name, values.drop_nulls().to_numpy().astype(float, copy=False), cells)
+        numbers = values.cast(pl.Float64).to_numpy()
+        return _number_role(name, numbers[~np.isnan(numbers)], cells)
     if looks_like_times(values):
         return Role.TIME
     if _IDENTIFIER.fullmatch(name):
@@ -230,5 +231,7 @@ def _identifier_role(name: str, values: Values, distinct: Values, cells: pl.Seri
             is_complete and len(values) >= 20
         ):
             return Role.ROW_NUMBER
-    is_padded = cells.head(2000).cast(pl.String).str.contains(r"^\s*0[0-9]{2,}\s*$").any()
-    return Role.IDENTIFIER if is_padded and len(distinct) > MOST_CODES else None
+    if cells.dtype != pl.String or len(distinct) <= MOST_CODES:
+        return None
+    is_zero_padded = cells.head(2000).str.contains(r"^\s*0[0-9]{2,}\s*$").any()
+    return Role.IDENTIFIER if is_zero_padded else None

@@ -1,6 +1,7 @@
 """A table in memory, and where each of its rows came from."""
 
 import difflib
+import math
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
@@ -85,7 +86,7 @@ class Table:
             if fault := self.faults.get(column):
                 raise self.cell_error(fault.row, column, fault.complaint)
             values = self.frame[column]
-            if values.dtype.is_float() and (infinite := values.is_infinite()).any():
+            if not is_finite(values) and (infinite := values.is_infinite()).any():
                 complaint = "is infinite. Correct it, or empty it if the value is missing."
                 raise self.cell_error(infinite.arg_true()[0], column, complaint)
 
@@ -115,6 +116,11 @@ class Table:
         nearest = nearest or [column for key, column in by_folded.items() if folded in key]
         hint = f"The nearest: {listing(nearest)}." if nearest else f"It has {listing(columns)}."
         raise InputError(f"{self.name} has no column {name!r}. {hint}")
+
+
+def is_finite(values: pl.Series) -> bool:
+    """True only without NaN or infinity. A sum is the cheapest test on a table of any shape."""
+    return not values.dtype.is_float() or math.isfinite(values.sum())
 
 
 def _folded(name: str) -> str:

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import polars as pl
 import polars.selectors as cs
 
 from miscela.tables.options import ReadOptions
-from miscela.tables.table import Fault
+from miscela.tables.table import Fault, is_finite
 
 MISSING_TEXT = ("", ".", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null")
 # "None" and "-" can be real labels, so these are missing only among numbers, in any letter case.
@@ -80,7 +81,7 @@ def read_values(
             values = _without(values, values.is_in([*MISSING_TEXT, *options.missing]))
         elif values.dtype in (pl.Decimal, pl.Null):
             values = values.cast(pl.Float64)
-        if values.dtype.is_float():
+        if not is_finite(values):
             values = _without(values, values.is_nan())
         if len(codes) and values.dtype.is_numeric():
             values = _without(values, values.cast(pl.Float64).is_in(codes.to_list()))
@@ -91,25 +92,23 @@ def read_values(
 def _count_forms(text: pl.DataFrame, options: ReadOptions) -> dict[str, dict[str, Any]]:
     """For each column with values: its unit, and how many values each decimal mark can read."""
     rows = min(max(_SAMPLE_CELLS // text.width, 20), 2000)
-    firsts = []
-    for column in text.iter_columns():
-        first = column.head(rows)
-        if len(column) > rows and (first.has_nulls() or _is_missing(first, options).any()):
-            first = column.filter(~_is_missing(column, options)).head(rows)
-        firsts.append(first.rename("cell"))
-    lengths = pl.DataFrame({"name": text.columns, "length": [len(first) for first in firsts]})
-    names = lengths.filter(pl.col("length") > 0).select(pl.col("name").repeat_by("length"))
-    sample = pl.DataFrame([names["name"].explode(), pl.concat(firsts, rechunk=True)])
-    sample = sample.filter(~_is_missing(sample["cell"], options))
+    sample = _stack_values(text.head(rows).get_columns(), options)
+    if text.height > rows:
+        # A column that starts with gaps is judged by the first values that it does have.
+        found = sample["name"].value_counts().filter(pl.col("count") >= 5)["name"]
+        if sparse := [text[name] for name in sorted({*text.columns} - {*found})]:
+            firsts = [column.filter(~_is_missing(column, options)).head(rows) for column in sparse]
+            dense = sample.filter(pl.col("name").is_in(found.to_list()))
+            sample = pl.concat([dense, _stack_values(firsts, options)])
 
     cell, unit = pl.col("cell"), pl.col("unit")
-    found = pl.coalesce(cell.str.extract(_UNIT, 1), cell.str.extract(_UNIT, 2))
+    affix = pl.coalesce(cell.str.extract(_UNIT, 1), cell.str.extract(_UNIT, 2))
     shared = unit.is_not_null() & (pl.len().over("name", "unit") >= 0.8 * pl.len().over("name"))
     point, comma = (cell.str.contains(_number_pattern(mark)) for mark in ".,")
     bare = cell.str.strip_suffix(unit).str.replace(_CURRENCY, "").str.strip_chars(PADDING)
     counts = (
         sample.with_columns(cell.str.strip_chars(PADDING))
-        .with_columns(unit=found)
+        .with_columns(unit=affix)
         .with_columns(unit=pl.when(shared).then(unit).otherwise(pl.lit("")))
         .with_columns(cell=pl.when(unit != "").then(bare).otherwise(cell))
         .with_columns(point=point, comma=comma)
@@ -125,6 +124,14 @@ def _count_forms(text: pl.DataFrame, options: ReadOptions) -> dict[str, dict[str
         )
     )
     return {count["name"]: count for count in counts.iter_rows(named=True)}
+
+
+def _stack_values(columns: list[pl.Series], options: ReadOptions) -> pl.DataFrame:
+    """The cells that are not missing, each beside its column's name."""
+    owners = np.repeat(np.arange(len(columns)), [len(column) for column in columns])
+    names = pl.Series([column.name for column in columns]).gather(owners)
+    cells = pl.concat(columns, rechunk=True)
+    return pl.DataFrame({"name": names, "cell": cells}).filter(~_is_missing(cells, options))
 
 
 def _decimal_mark(count: Mapping[str, int], marks: set[str], comma_separated: bool) -> str | None:
@@ -151,8 +158,8 @@ def _read_numbers(
     if spelling == Spelling():
         # Nearly every column is plain, and a cast is ten times as fast as the patterns below.
         values = cells.cast(pl.Float64, strict=False)
-        rest = cells.filter(values.is_null() & cells.is_not_null())
-        if rest.is_empty() or _is_missing(rest, options).all():
+        is_whole = values.null_count() == cells.null_count()
+        if is_whole or _is_missing(cells.filter(values.is_null()), options).all():
             return values, None
 
     text = _without(cells, _is_missing(cells, options)).str.strip_chars(PADDING)
