@@ -16,7 +16,7 @@ from miscela.tables.table import Piece, distinct_names, excerpt
 ROW_NAMES = "row_name"
 
 _MARGIN_CELLS = 100_000
-_REMARK = re.compile(r"(?i)[#*†©(`]|.*:|(sources?|notes?|quelle|exported|generated|end of)\b")
+_REMARK = re.compile(r"(?i)[#*†©(`]|.*:|sep=|(sources?|notes?|quelle|exported|generated|end of)\b")
 _SUMMARY = re.compile(
     r"(?i)((grand |sub)?totals?|totale?|totaal|sum|summe|gesamt|mean|average|median|sd|std"
     r"|合计|合計)\s*(\(.*\))?\W*"
@@ -186,8 +186,8 @@ def _is_numbered_header(top: Grid, row: int, numeric: Mask) -> bool:
 def _is_units(top: Grid, row: int, numeric: Mask) -> bool:
     if row + 1 >= len(top) or top.figures[row].any():
         return False
-    if re.fullmatch("[-=:+ ]*---[-=:+ ]*", top.quoted(row)):
-        return True
+    if re.fullmatch("[-=:+ ]+", top.quoted(row)):
+        return True  # A rule, or the units of columns that have none.
     labels = [
         cell for cell, kept in zip(top.row(row), top.words[row] & numeric, strict=True) if kept
     ]
