@@ -7,3 +7,11 @@ class InputError(ValueError):
 
 class FitWarning(UserWarning):
     """The fit finished, but something about it deserves a look."""
+
+
+class CollapseError(InputError):
+    """An update has no finite answer, as when a covariance matrix becomes singular."""
+
+    def __init__(self, message: str, component: int | None = None) -> None:
+        super().__init__(message)
+        self.component = component

@@ -1,0 +1,1 @@
+"""Where the rows are, and where a pass over them runs."""

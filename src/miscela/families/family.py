@@ -1,0 +1,95 @@
+"""What a mixture needs from one kind of component, for all k components together."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Generic, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from miscela.arrays import Array, Floats, Integers
+from miscela.kernels import memberships
+from miscela.kernels.mixing import Assignment, Block, Mixing, Totals
+from miscela.trees import map_leaves
+
+Components = TypeVar("Components")
+
+
+class Flaw(NamedTuple):
+    """A component that describes an accident of the sample rather than a group."""
+
+    component: int
+    status: str
+    """For the selection table: "collapsed" or "spurious"."""
+    reason: str
+    """Completes the sentence "Component 2 ..."."""
+    windfall: float
+    """The log-likelihood that the component owes to being too narrow."""
+
+
+class Family(ABC, Generic[Components]):
+    """An immutable recipe. Its components are a named tuple of arrays with k rows each."""
+
+    @abstractmethod
+    def log_densities(self, components: Components, block: Block) -> Array:
+        """(n, k) log densities of the cells that each row has."""
+
+    @abstractmethod
+    def statistics(self, components: Components, block: Block, shares: Array) -> Any:
+        """Additive statistics, given (n, k) memberships times the rows' weights."""
+
+    @abstractmethod
+    def update(self, components: Components, stats: Any, mass: Floats) -> Components:
+        """The M-step. Raises `CollapseError` if the statistics allow no valid answer."""
+
+    @abstractmethod
+    def start(self, block: Block, shares: Floats) -> Components:
+        """Components for the given weighted memberships, with nothing else to go on."""
+
+    @abstractmethod
+    def count_parameters(self, n_components: int) -> int: ...
+
+    @abstractmethod
+    def movement(self, before: Components, after: Components) -> Floats:
+        """(k, p) changes in each component's parameters, in units of its own spread."""
+
+    @abstractmethod
+    def draw(self, components: Components, groups: Integers, rng: np.random.Generator) -> Floats:
+        """(n, d) new rows, one from each of the given components."""
+
+    @abstractmethod
+    def expectations(self, components: Components) -> Floats:
+        """(k, d) typical values: means, or the likeliest code of a categorical column."""
+
+    def expect(self, components: Components, mixing: Mixing, block: Block) -> tuple[Totals, Any]:
+        """The E-step for a block. A family with a fused kernel overrides this and `assign`."""
+        totals, shares = memberships.share(self.log_densities(components, block), mixing, block)
+        return totals, self.statistics(components, block, shares)
+
+    def assign(
+        self, components: Components, mixing: Mixing, block: Block, with_memberships: bool
+    ) -> Assignment:
+        log_densities = self.log_densities(components, block)
+        return memberships.assign(log_densities, mixing, block, with_memberships)
+
+    def embed(self, block: Block) -> Floats:
+        """Coordinates in which similar rows lie close together, for starts. May hold NaN."""
+        return np.asarray(block.rows, np.float64)
+
+    def select(self, components: Components, order: Integers) -> Components:
+        """Some of the components, in this order."""
+        return map_leaves(lambda values: values[order], components)
+
+    def penalty(self, components: Components) -> float:
+        """The log prior density, which EM raises along with the log-likelihood."""
+        return 0.0
+
+    @property
+    def monotone(self) -> bool:
+        """False if `update` does not maximise the objective, as with a ridge."""
+        return True
+
+    def unguarded(self) -> Self:
+        """This family without its guard against collapse; itself if it has none."""
+        return self
+
+    def flaws(self, components: Components, mass: Floats) -> list[Flaw]:
+        return []

@@ -1,0 +1,53 @@
+"""What every kernel takes and gives."""
+
+import math
+from typing import NamedTuple
+
+from miscela.arrays import Array, Floats
+
+
+class Block(NamedTuple):
+    """Some consecutive rows, with what is known about each."""
+
+    rows: Array
+    """(n, d), C-ordered, float32 or float64. NaN is a missing value."""
+    weights: Array | None = None
+    """(n,) float64 frequencies."""
+    labels: Array | None = None
+    """(n,) int64: the known component of a row, or -1."""
+    has_gaps: bool = False
+    """False promises that `rows` holds no NaN."""
+
+
+class Mixing(NamedTuple):
+    """How components share the rows."""
+
+    log_weights: Floats
+    """(k,), and -inf for a component of weight zero."""
+    log_noise: float = -math.inf
+    """Log of the noise component's weight times its density."""
+    hard: bool = False
+    """Give each row wholly to its likeliest component."""
+
+
+class Totals(NamedTuple):
+    """What any mixture adds up in a pass."""
+
+    log_likelihood: float
+    """Weighted. A labelled or hard-assigned row counts its own component only."""
+    mass: Floats
+    """(k,) weighted memberships."""
+    noise_mass: float
+
+
+class Assignment(NamedTuple):
+    """What a mixture says of each row."""
+
+    groups: Array
+    """(n,) int64: the likeliest component, or -1 for noise."""
+    log_density: Array
+    """(n,) float64."""
+    certainty: Array
+    """(n,) float64: the membership of the likeliest component."""
+    memberships: Array | None
+    """(n, k), with a last column for noise if there is any. Only on request."""
