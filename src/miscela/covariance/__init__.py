@@ -1,0 +1,18 @@
+"""The 14 covariance structures: from scatter matrices to constrained covariance matrices."""
+
+from miscela.covariance.estimation import centre, estimate, update
+from miscela.covariance.forms import Covariances, compact, expand, factorize
+from miscela.covariance.structures import STRUCTURES, Structure, structure_named
+
+__all__ = [
+    "STRUCTURES",
+    "Covariances",
+    "Structure",
+    "centre",
+    "compact",
+    "estimate",
+    "expand",
+    "factorize",
+    "structure_named",
+    "update",
+]

@@ -1,0 +1,85 @@
+"""The M-step for means and covariance matrices."""
+
+import numpy as np
+
+from miscela.arrays import Floats
+from miscela.covariance.cholesky import WIDE
+from miscela.covariance.forms import NO_AXES, Covariances, collapse
+from miscela.covariance.scatter import gather
+from miscela.covariance.stages import recover_axes, search_axes, solve_wide
+from miscela.covariance.steps import oriented_step, plain_step
+from miscela.covariance.structures import Structure
+
+_UNKNOWN = np.empty(0)
+_RESUMED_SWEEPS = 3  # the next E-step moves the target anyway
+_MOST_SWEEPS = 2000
+
+
+def update(
+    structure: Structure,
+    means: Floats,
+    first: Floats,
+    second: Floats,
+    scaled_mass: Floats,
+    mass: Floats,
+    floor: Floats,
+    ridge: float,
+    previous: Covariances | None,
+) -> tuple[Floats, Covariances]:
+    """New means and covariances, from sums about `means`.
+
+    `first` (k, d) is Σ u (x - μ), `second` is Σ u (x - μ)(x - μ)ᵀ in the structure's form, and
+    `scaled_mass` is Σ u, where u is a row's share, times its scale in a Student mixture. The
+    scatter about the new means gains mass · diag(floor + ridge), and then goes to `estimate`.
+    """
+    sums = (means, first, second, scaled_mass, mass, floor, float(ridge))
+    log_dets = _UNKNOWN if previous is None else previous.log_dets
+    n_components, n_columns = means.shape
+    wide = n_columns >= WIDE and second.ndim == 3
+    sweeps = _MOST_SWEEPS if previous is None else _RESUMED_SWEEPS
+    axes = NO_AXES
+    if structure.keeps_axes:
+        if previous is None:
+            axes = search_axes(structure, *gather(*sums)[1:])
+        elif len(previous.axes) == n_columns:
+            axes = previous.axes
+        else:
+            axes = recover_axes(previous, n_components)
+    if wide:
+        means, scatter, mass = gather(*sums)
+        # A sweep over wide matrices costs as much as a pass over the rows.
+        sweeps = _RESUMED_SWEEPS if structure.keeps_axes else sweeps
+        return means, solve_wide(structure, scatter, mass, log_dets, axes, sweeps)
+    if structure.plain:
+        means, matrices, whiteners, log_dets, collapsed = plain_step(
+            sums, second, structure.sharing, log_dets, sweeps
+        )
+    else:
+        means, matrices, whiteners, log_dets, axes, collapsed = oriented_step(
+            sums, structure.sharing, log_dets, axes, sweeps
+        )
+    if collapsed >= 0:
+        raise collapse(collapsed if len(matrices) == n_components else None)
+    return means, Covariances(matrices, whiteners, log_dets, axes)
+
+
+def estimate(
+    structure: Structure, scatter: Floats, mass: Floats, previous: Covariances | None
+) -> Covariances:
+    """Maximise -½ Σ_k (mass_k log|Σ_k| + tr(Σ_k⁻¹ scatter_k)) within the structure.
+
+    VEI, VEE, VEV, EVE and VVE have no closed form. They take a few steps from `previous`, which
+    they never do worse than if it has the structure, or run to convergence without it. Whatever
+    `previous` is, the result has the structure. Raises `CollapseError` if it is singular.
+    """
+    zeros = np.zeros((len(mass), scatter.shape[-1]))
+    scatter, mass = np.ascontiguousarray(scatter, float), np.ascontiguousarray(mass, float)
+    return update(structure, zeros, zeros, scatter, mass, mass, zeros[0], 0.0, previous)[1]
+
+
+def centre(
+    means: Floats, first: Floats, second: Floats, scaled_mass: Floats
+) -> tuple[Floats, Floats]:
+    """The first half of `update`: new means, and the unguarded scatter about them."""
+    floor = np.zeros(means.shape[1])
+    return gather(means, first, second, scaled_mass, scaled_mass, floor, 0.0)[:2]

@@ -1,0 +1,95 @@
+"""The M-step in stages called from Python: for wide matrices, and to find a first set of axes."""
+
+import numpy as np
+
+from miscela.arrays import Floats
+from miscela.covariance import rotations
+from miscela.covariance.cholesky import WIDE
+from miscela.covariance.forms import NO_AXES, Covariances, collapse, expand, factorize
+from miscela.covariance.orientation import fit_shared_axes
+from miscela.covariance.sizes import (
+    divide_by_mass,
+    equalize_volumes,
+    fit_proportional,
+    fit_variances,
+)
+from miscela.covariance.structures import EQUAL, VARYING, Structure
+
+_GRADED = 1e-10  # LAPACK's eigenvalues are exact only to rounding errors in the largest
+_TRIAL_SWEEPS = 12
+_MOST_STARTS = 10
+
+
+def solve_wide(
+    structure: Structure, scatter: Floats, mass: Floats, log_dets: Floats, axes: Floats, sweeps: int
+) -> Covariances:
+    """What `steps` does after gathering, with LAPACK and BLAS. Overwrites `scatter`."""
+    volume, shape, orientation = structure.sharing
+    collapsed = -1
+    if structure.plain:
+        divide_by_mass(scatter, mass)
+    elif orientation == VARYING:
+        variances, own_axes = _decompose(scatter)
+        collapsed = fit_variances(volume, shape, variances, mass, log_dets, sweeps)
+        scatter = _assemble(variances, own_axes)
+    elif shape == VARYING:
+        axes = rotations.orthonormalize(axes)
+        seen = _project(scatter, axes)
+        variances, collapsed = fit_shared_axes(volume, shape, seen, mass, axes, sweeps)
+        scatter = _assemble(variances, axes)
+    else:
+        collapsed = fit_proportional(scatter, mass, log_dets, sweeps)
+    if collapsed >= 0:
+        raise collapse(collapsed)
+    covariances = factorize(scatter, len(mass))
+    if structure.plain and (volume, shape) == (EQUAL, VARYING):
+        equalize_volumes(*covariances[:3], mass)
+    return covariances._replace(axes=axes if structure.keeps_axes else NO_AXES)
+
+
+def recover_axes(previous: Covariances, n_components: int) -> Floats:
+    """The axes that these matrices share, if they do, and otherwise a compromise."""
+    # Uneven weights, so that no symmetry between components makes the blend's eigenvalues tie.
+    weights = np.sqrt(np.arange(2, n_components + 2))
+    blend = np.tensordot(weights, expand(previous.matrices, n_components), 1)
+    axes: Floats = _decompose(np.nan_to_num(blend)[None])[1][0]
+    return axes
+
+
+def search_axes(structure: Structure, scatter: Floats, mass: Floats) -> Floats:
+    """The best, after a few sweeps, of the pooled scatter's axes and the largest components'."""
+    volume, shape, _ = structure.sharing
+    largest = np.argsort(-mass, kind="stable")[: _MOST_STARTS - 1]
+    starts = _decompose(np.concatenate([scatter.sum(0, keepdims=True), scatter[largest]]))[1]
+    sweeps = _TRIAL_SWEEPS if scatter.shape[-1] < WIDE else 0
+    losses = np.full(len(starts), np.inf)
+    for index, axes in enumerate(starts):
+        seen = _project(scatter, axes)
+        variances, collapsed = fit_shared_axes(volume, shape, seen, mass, axes, sweeps)
+        if collapsed < 0:
+            # With fitted variances the trace term of the objective is the constant n d.
+            losses[index] = mass @ np.log(variances).sum(1)
+    best: Floats = starts[losses.argmin()]
+    return best
+
+
+def _decompose(matrices: Floats) -> tuple[Floats, Floats]:
+    if matrices.shape[-1] < WIDE or not np.isfinite(matrices).all():
+        return rotations.decompose(matrices)
+    rising, vectors = np.linalg.eigh(matrices)
+    values, axes = rising[:, ::-1].copy(), vectors.mT[:, ::-1].copy()
+    diagonals = np.diagonal(matrices, axis1=1, axis2=2)
+    graded = diagonals.min(1) < _GRADED * diagonals.max(1)
+    values[graded], axes[graded] = rotations.decompose(matrices[graded])
+    return values, axes
+
+
+def _project(matrices: Floats, axes: Floats) -> Floats:
+    if len(axes) < WIDE:
+        return rotations.project(matrices, axes)
+    return axes @ matrices @ axes.T
+
+
+def _assemble(variances: Floats, axes: Floats) -> Floats:
+    matrices = (axes.mT * variances[:, None, :]) @ axes
+    return (matrices + matrices.mT) / 2

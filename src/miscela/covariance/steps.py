@@ -1,0 +1,70 @@
+"""The whole M-step in one compiled call, for matrices too small to repay LAPACK.
+
+There are two entries, so that the common structures do not wait for the rest to compile. Each
+returns new means, the fields of `Covariances`, and a component that has collapsed or -1.
+"""
+
+from typing import TypeAlias
+
+from miscela.arrays import Floats
+from miscela.covariance.cholesky import factor
+from miscela.covariance.orientation import fit_shared_axes
+from miscela.covariance.rotations import assemble, decompose, orthonormalize, project
+from miscela.covariance.scatter import gather
+from miscela.covariance.sizes import (
+    divide_by_mass,
+    equalize_volumes,
+    fit_proportional,
+    fit_variances,
+)
+from miscela.covariance.structures import EQUAL, VARYING
+from miscela.kernels.jit import jit
+
+Sums: TypeAlias = tuple[Floats, Floats, Floats, Floats, Floats, Floats, float]
+"""The arguments of `gather`."""
+
+
+@jit
+def plain_step(
+    sums: Sums, second: Floats, sharing: tuple[int, int, int], log_dets: Floats, sweeps: int
+) -> tuple[Floats, Floats, Floats, Floats, int]:
+    """The six axis-aligned structures, EEE, EVV and VVV.
+
+    `second` repeats one of the sums, as Numba drops a branch only on a direct argument's `ndim`.
+    """
+    volume, shape, _ = sharing
+    means, matrices, mass = gather(*sums)
+    collapsed = -1
+    if second.ndim == 2:
+        collapsed = fit_variances(volume, shape, matrices, mass, log_dets, sweeps)
+    else:
+        divide_by_mass(matrices, mass)
+    whiteners, log_dets, singular = factor(matrices, len(mass))
+    if second.ndim == 3:  # noqa: SIM102 (alone, the test is decided when compiling)
+        if volume == EQUAL and shape == VARYING:
+            equalize_volumes(matrices, whiteners, log_dets, mass)
+    return means, matrices, whiteners, log_dets, collapsed if collapsed >= 0 else singular
+
+
+@jit
+def oriented_step(
+    sums: Sums, sharing: tuple[int, int, int], log_dets: Floats, axes: Floats, sweeps: int
+) -> tuple[Floats, Floats, Floats, Floats, Floats, int]:
+    """VEE, EVE, VVE, EEV and VEV."""
+    volume, shape, orientation = sharing
+    means, matrices, mass = gather(*sums)
+    if orientation == VARYING:
+        variances, own_axes = decompose(matrices)
+        collapsed = fit_variances(volume, shape, variances, mass, log_dets, sweeps)
+        for component in range(len(mass)):
+            assemble(variances[component], own_axes[component], matrices[component])
+    elif shape == VARYING:
+        axes = orthonormalize(axes)
+        seen = project(matrices, axes)
+        variances, collapsed = fit_shared_axes(volume, shape, seen, mass, axes, sweeps)
+        for component in range(len(mass)):
+            assemble(variances[component], axes, matrices[component])
+    else:
+        collapsed = fit_proportional(matrices, mass, log_dets, sweeps)
+    whiteners, log_dets, singular = factor(matrices, len(mass))
+    return means, matrices, whiteners, log_dets, axes, collapsed if collapsed >= 0 else singular
