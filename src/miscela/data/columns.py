@@ -1,6 +1,25 @@
 """What a model knows about its columns."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal, TypeAlias
+
+from miscela.errors import InputError
+
+# The columns that hold categories, by name or position; "auto" for text and booleans.
+Categorical: TypeAlias = Collection[str | int] | Literal["auto"]
+
+
+class WidthError(InputError):
+    """Columns that can match only by position differ in number."""
+
+    def __init__(self, found: int, expected: int, subject: str = "the model") -> None:
+        super().__init__(found, expected, subject)
+        self.found, self.expected = found, expected
+
+    def __str__(self) -> str:
+        return "X has {0} features, but {2} is expecting {1} features as input.".format(*self.args)
 
 
 @dataclass(frozen=True)
@@ -13,9 +32,10 @@ class Columns:
     named: bool = True
     """False if the data had no names, so that columns can match only by position."""
 
-    @classmethod
-    def numbered(cls, count: int) -> "Columns":
-        return cls(tuple(f"x{index}" for index in range(count)), (None,) * count, named=False)
+    @staticmethod
+    @lru_cache(maxsize=8)
+    def numbered(count: int) -> "Columns":
+        return Columns(tuple(f"x{index}" for index in range(count)), (None,) * count, named=False)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -23,3 +43,17 @@ class Columns:
     def describe(self, index: int) -> str:
         """How a message refers to a column."""
         return f"column {self.names[index]!r}" if self.named else f"column {index}"
+
+    def locate(self, names: Sequence[str] | None, width: int) -> Sequence[int]:
+        """Where these columns are in a table: by name, or by position if a side has no names."""
+        if names is None or not self.named:
+            if width != len(self):
+                raise WidthError(width, len(self))
+            return range(width)
+        positions = {name: position for position, name in enumerate(names)}
+        if lacking := [name for name in self.names if name not in positions]:
+            raise InputError(
+                f"The data lacks the model's column{'s' * (len(lacking) > 1)} "
+                f"{', '.join(map(repr, lacking))}. Add what is lacking, as NaN if it is unknown."
+            )
+        return [positions[name] for name in self.names]

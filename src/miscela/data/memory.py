@@ -1,60 +1,161 @@
-"""Rows in a NumPy array or a memory map."""
+"""Rows in a NumPy array, a memory map, a sparse matrix or a data frame."""
 
+import threading
 from collections.abc import Callable
 from functools import cached_property, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from miscela.arrays import Array, Floats, Integers
+from miscela.arrays import Array, Integers
+from miscela.data import blocks
 from miscela.data.columns import Columns
 from miscela.data.rows import Census, Rows
 from miscela.data.source import block_bounds
-from miscela.data.threads import count_threads, in_order
-from miscela.errors import InputError
+from miscela.data.threads import add_up, count_threads, for_each
 from miscela.kernels.mixing import Block
-from miscela.trees import Tree, add, map_leaves
+from miscela.trees import Tree, map_leaves
+
+_KEPT_BYTES = 48 * 2**20  # of converted blocks; those beyond are converted again in each pass
+_SPARSE_DEPTH = 16  # stored values for each column, so that a block outweighs its dense sums
+
+
+class _Part(NamedTuple):
+    """What the first pass found out about a block."""
+
+    bound: slice
+    census: Census
+    kept: Block | None
 
 
 class MemoryRows(Rows):
+    """Rows that are converted and checked a block at a time, and never copied whole.
+
+    `rows` has a `shape` and gives numbers for a slice or an array of positions. `first_row`
+    is what messages call its first row, or None if that is not known.
+    """
+
     def __init__(
         self,
         rows: Array,
-        weights: Floats | None = None,
-        labels: Integers | None = None,
+        weights: Any = None,
+        labels: Any = None,
         columns: Columns | None = None,
         n_jobs: int | None = None,
+        first_row: int | None = 0,
     ) -> None:
-        self.columns = columns or Columns.numbered(rows.shape[1])
+        self.n_rows, width = rows.shape
+        self.columns = Columns.numbered(width) if columns is None else columns
         self.threads = count_threads(n_jobs)
-        rows = np.ascontiguousarray(rows, np.float32 if rows.dtype == np.float32 else np.float64)
-        if np.isinf(rows).any():
-            row, column = np.argwhere(np.isinf(rows))[0]
-            raise InputError(f"There is an infinity in {self.columns.describe(column)}, row {row}.")
-        self._all = Block(rows, weights, labels, bool(np.isnan(rows).any()))
-        self._used = self._all if weights is None else _select(self._all, weights > 0)
-        self._blocks = [_select(self._used, at) for at in block_bounds(*self._used.rows.shape)]
+        if weights is not None:
+            weights = blocks.one_for_each_row(weights, self.n_rows, "weights")
+        if labels is not None:
+            labels = blocks.one_for_each_row(labels, self.n_rows, "labels")
+        self._rows, self._weights, self._labels = rows, weights, labels
+        self._first_row = first_row
+        self._only: Block | None = None
 
     @cached_property
     def census(self) -> Census:
-        rows, weights = self._used[:2]
-        total = len(rows) if weights is None else weights.sum()
-        return Census(len(self._all.rows), len(rows), float(total), np.isnan(rows).sum(0))
+        return reduce(Census.merge, (part.census for part in self._parts))
 
     def sum(self, function: Callable[[Block], Tree]) -> Tree:
-        if len(self._blocks) == 1:
-            return function(self._blocks[0])
-        return reduce(add, in_order(function, self._blocks, self.threads))
+        if self._only is not None:
+            return function(self._only)
+        self._check_used()
+        parts = [part for part in self._parts if part.census.n_used]
+        if len(parts) == 1:
+            self._only = parts[0].kept
+        return add_up(lambda part: function(part.kept or self._used(part)), parts, self.threads)
 
     def map(self, function: Callable[[Block], Tree]) -> Tree:
-        bounds = block_bounds(*self._all.rows.shape) or [slice(0)]
-        blocks = [_select(self._all, at) for at in bounds]
-        parts = in_order(function, blocks, min(self.threads, len(blocks)))
-        return map_leaves(lambda *pieces: np.concatenate(pieces), *parts)
+        bounds = self._cut()
+        if len(bounds) == 1:
+            return function(self._checked(bounds[0]))
+        lock = threading.Lock()
+        whole: list[Tree] = []
+
+        def allocate(piece: Array) -> Array:
+            return np.empty((self.n_rows, *piece.shape[1:]), piece.dtype)
+
+        def fill(index: int) -> None:
+            bound = bounds[index]
+            pieces = function(self._checked(bound))
+            with lock:
+                if not whole:
+                    whole.append(map_leaves(allocate, pieces))
+            map_leaves(lambda array, piece: np.copyto(array[bound], piece), whole[0], pieces)
+
+        for_each(fill, len(bounds), self.threads)
+        return whole[0]
 
     def take(self, indices: Integers) -> Block:
-        return _select(self._used, indices)
+        if self.census.n_used < self.n_rows:
+            sizes = [part.census.n_used for part in self._parts]
+            indices = np.concatenate(
+                [
+                    np.flatnonzero(self._weights[part.bound])[within] + part.bound.start
+                    for part, within in zip(self._parts, split(indices, sizes), strict=True)
+                ]
+            )
+        return blocks.check_cells(self._convert(indices, None), self.columns, None)
+
+    @cached_property
+    def _parts(self) -> list[_Part]:
+        bounds = self._cut()
+        row_bytes = 8 * (self._row_size + (self._weights is not None) + (self._labels is not None))
+        parts: dict[int, _Part] = {}
+
+        def survey(index: int) -> None:
+            bound = bounds[index]
+            used = blocks.without_weightless(self._checked(bound))
+            is_kept = bound.stop * row_bytes <= _KEPT_BYTES or self._is_view(used)
+            census = blocks.count(used, bound.stop - bound.start)
+            parts[index] = _Part(bound, census, used if is_kept else None)
+
+        if len(bounds) == 1:
+            survey(0)
+        else:
+            for_each(survey, len(bounds), self.threads)
+        return [parts[index] for index in range(len(bounds))]
+
+    @property
+    def _row_size(self) -> int:
+        if blocks.is_sparse(self._rows):
+            return int(2 * self._rows.nnz // max(self.n_rows, 1) + 1)
+        return int(self._rows.shape[1])
+
+    def _cut(self) -> list[slice]:
+        fewest_rows = 1
+        if blocks.is_sparse(self._rows):
+            fewest_rows += 2 * _SPARSE_DEPTH * self._rows.shape[1] // self._row_size
+        return block_bounds(self.n_rows, self._row_size, fewest_rows) or [slice(0, 0)]
+
+    def _is_view(self, block: Block) -> bool:
+        return all(
+            whole is None or (isinstance(whole, np.ndarray) and np.may_share_memory(whole, part))
+            for whole, part in zip((self._rows, self._weights, self._labels), block, strict=False)
+        )
+
+    def _convert(self, index: slice | Integers, first_row: int | None) -> Block:
+        weights, labels = self._weights, self._labels
+        return Block(
+            blocks.as_floats(self._rows[index]),
+            None if weights is None else blocks.check_weights(weights[index], first_row),
+            None if labels is None else blocks.check_labels(labels[index], first_row),
+        )
+
+    def _checked(self, bound: slice) -> Block:
+        first_row = None if self._first_row is None else self._first_row + bound.start
+        return blocks.check_cells(self._convert(bound, first_row), self.columns, first_row)
+
+    def _used(self, part: _Part) -> Block:
+        block = blocks.without_weightless(self._convert(part.bound, None))
+        return block._replace(has_gaps=bool(part.census.n_missing.any()))
 
 
-def _select(block: Block, index: Array) -> Block:
-    rows, weights, labels = (None if part is None else part[index] for part in block[:3])
-    return Block(rows, weights, labels, block.has_gaps)
+def split(indices: Integers, sizes: list[int]) -> list[Integers]:
+    """Rising positions in a whole, as positions within each of its consecutive parts."""
+    ends = np.cumsum(sizes)
+    pieces = np.split(indices, np.searchsorted(indices, ends[:-1]))
+    return [piece - start for piece, start in zip(pieces, ends - sizes, strict=True)]

@@ -2,26 +2,22 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import cached_property, partial
 
 import numpy as np
 
-from miscela.arrays import Integers
+from miscela.arrays import Floats, Integers
+from miscela.data.blocks import Census
 from miscela.data.columns import Columns
 from miscela.data.source import Source
+from miscela.data.summaries import Examples, Ranges
 from miscela.errors import InputError
 from miscela.kernels.mixing import Block
 from miscela.trees import Tree
 
+__all__ = ["Census", "Rows"]
 
-class Census(NamedTuple):
-    """Counts from a first pass. All but the first leave out rows of weight zero."""
-
-    n_rows: int
-    n_used: int
-    total_weight: float
-    n_missing: Integers
-    """(d,) missing cells in each column."""
+_LABELLED_SHARE = 4  # at most one in this many rows of a sample is there for its label
 
 
 class Rows(Source[Block]):
@@ -48,23 +44,45 @@ class Rows(Source[Block]):
         """The rows at these rising positions among the used rows, as NumPy arrays."""
 
     def sample(self, size: int, rng: np.random.Generator) -> Block:
-        """At most `size` rows from all over the data: the same ones from every kind of source."""
-        n_used = self.census.n_used
-        if n_used <= size:
-            return self.take(np.arange(n_used))
-        return self.take(np.sort(rng.choice(n_used, size, replace=False, shuffle=False)))
+        """At most `size` rows from all over the data: the same ones from every kind of source.
+
+        Rows of rare labels are among them, and fill at most a quarter of the sample.
+        """
+        census = self.census
+        if census.n_used <= size:
+            return self.take(np.arange(census.n_used))
+        chosen = rng.choice(census.n_used, size, replace=False, shuffle=False)
+        if census.n_labelled:
+            limit = max(size // (_LABELLED_SHARE * (census.highest_label + 1)), 1)
+            rare = self._sum_on_host(partial(Examples.of, limit)).rare(size)[:size]
+            others = rng.permutation(np.setdiff1d(chosen, rare))
+            chosen = np.concatenate([rare, others])[:size]
+        return self.take(np.sort(chosen))
+
+    @cached_property
+    def ranges(self) -> tuple[Floats, Floats]:
+        """(d,) least and (d,) greatest values of the used rows. Costs a pass on first use."""
+        ranges = self._sum_on_host(Ranges.of)
+        return ranges.low, ranges.high
+
+    def _sum_on_host(self, function: Callable[[Block], Tree]) -> Tree:
+        """As `sum`, for a function that needs NumPy arrays."""
+        return self.sum(function)
 
     def check_fittable(self) -> None:
         """Refuse data that nothing can be learned from."""
+        self._check_used()
         census = self.census
-        if census.n_rows == 0:
-            raise InputError("The data is empty: it has 0 rows.")
-        if census.n_used == 0:
-            raise InputError("Every sample weight is zero, so there is nothing to fit.")
         for index in np.flatnonzero(census.n_missing == census.n_used).tolist():
             raise InputError(
                 f"Every value in {self.columns.describe(index)} is missing (NaN). Leave it out."
             )
+
+    def _check_used(self) -> None:
+        if self.census.n_rows == 0:
+            raise InputError("The data is empty: it has 0 rows.")
+        if self.census.n_used == 0:
+            raise InputError("Every sample weight is zero, so no row counts. Make some positive.")
 
     @property
     def total_weight(self) -> float:

@@ -1,20 +1,24 @@
 """Work shared among threads, with results in an order that does not depend on them."""
 
 import os
+import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
+from contextvars import ContextVar, copy_context
+from functools import cache, lru_cache
 from numbers import Integral
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from miscela.errors import InputError
+from miscela.trees import Tree, add
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_THREAD_NAME = "miscela"
+# Only one level runs in parallel: a worker that waited for workers could wait for ever.
+_is_shared = ContextVar("is_shared", default=False)
 
 
 def count_threads(n_jobs: int | None) -> int:
@@ -27,19 +31,75 @@ def count_threads(n_jobs: int | None) -> int:
     return max(1, (cores or 1) + 1 + (n_jobs or -1))
 
 
+def for_each(function: Callable[[int], None], count: int, threads: int) -> None:
+    """Call `function` on 0, ..., count - 1. Of several errors, the earliest call's is raised.
+
+    The caller works too, and each thread draws its next index when it is free, so a pass costs
+    one hand-over for each thread and not one for each block.
+    """
+    waiting = deque(range(count))
+    errors: dict[int, Exception] = {}
+
+    def work() -> None:
+        while True:
+            try:
+                index = waiting.popleft()
+            except IndexError:
+                return
+            try:
+                function(index)
+            except Exception as error:
+                errors[index] = error
+                waiting.clear()
+
+    n_helpers = 0 if _is_shared.get() else min(threads, count) - 1
+    with _serial_blas:
+        helpers = [_submit(threads, work) for _ in range(n_helpers)]
+        try:
+            copy_context().run(_as_shared, work)
+        finally:
+            waiting.clear()
+            for helper in helpers:
+                if not helper.cancel():
+                    helper.result()
+    if errors:
+        raise errors[min(errors)]
+
+
+def add_up(function: Callable[[Item], Tree], items: Sequence[Item], threads: int) -> Tree:
+    """The sum of `function(item)` from left to right, each term dropped once it is added."""
+    if len(items) == 1:
+        return function(items[0])
+    lock = threading.Lock()
+    terms: dict[int, Tree] = {}
+    total: Any = None
+    n_added = 0
+
+    def contribute(index: int) -> None:
+        nonlocal total, n_added
+        terms[index] = function(items[index])
+        with lock:
+            while n_added in terms:
+                term = terms.pop(n_added)
+                total = add(total, term) if n_added else term
+                n_added += 1
+
+    for_each(contribute, len(items), threads)
+    result: Tree = total
+    return result
+
+
 def in_order(
     function: Callable[[Item], Result], items: Iterable[Item], threads: int
 ) -> Iterator[Result]:
     """Yield `function(item)` for each item, holding only a few results at a time."""
-    # Only one level runs in parallel: a worker that waited for workers could wait for ever.
-    if threads == 1 or threading.current_thread().name.startswith(_THREAD_NAME):
+    if threads == 1 or _is_shared.get():
         yield from map(function, items)
         return
-    pool = _pool(threads)
     running: deque[Future[Result]] = deque()
     try:
         for item in items:
-            running.append(pool.submit(function, item))
+            running.append(_submit(threads, function, item))
             if len(running) > 2 * threads:
                 yield running.popleft().result()
         while running:
@@ -49,11 +109,62 @@ def in_order(
             future.cancel()
 
 
+def _submit(threads: int, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
+    # The caller's context holds its `np.errstate`.
+    return _pool(threads).submit(copy_context().run, _as_shared, function, *arguments)
+
+
+def _as_shared(function: Callable[..., Result], *arguments: Any) -> Result:
+    _is_shared.set(True)
+    return function(*arguments)
+
+
 @cache
 def _pool(threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads, thread_name_prefix=_THREAD_NAME)
+    return ThreadPoolExecutor(threads, thread_name_prefix="miscela")
 
+
+class _SerialBlas:
+    """Holds BLAS to one thread from the first entry to the last exit, in whichever threads.
+
+    Its threads would compete with ours, and their number would show in the rounding.
+    """
+
+    def __init__(self) -> None:
+        self.forget()
+
+    def forget(self) -> None:
+        self._lock = threading.Lock()
+        self._n_inside = 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._n_inside:
+                found = [(blas, blas.get_num_threads()) for blas in _find_blas(len(sys.modules))]
+                self._limited = [(blas, threads) for blas, threads in found if threads != 1]
+                for blas, _ in self._limited:
+                    blas.set_num_threads(1)
+            self._n_inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._n_inside -= 1
+            if not self._n_inside:
+                for blas, threads in self._limited:
+                    blas.set_num_threads(threads)
+
+
+@lru_cache(maxsize=1)
+def _find_blas(n_modules: int) -> list[Any]:
+    """The search takes milliseconds, so it is repeated only after an import."""
+    from threadpoolctl import ThreadpoolController
+
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+_serial_blas = _SerialBlas()
 
 if hasattr(os, "register_at_fork"):
-    # A forked child inherits the pools but not their threads.
+    # A forked child inherits the pools and locks, but not the threads behind them.
     os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=_serial_blas.forget)

@@ -1,0 +1,181 @@
+"""Checking and counting one block of rows, the same way for every source."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from miscela.arrays import Array, Floats, Integers
+from miscela.data.columns import Columns
+from miscela.errors import InputError
+from miscela.kernels.mixing import Block
+
+
+class Census(NamedTuple):
+    """Counts from a first pass. All but the first leave out rows of weight zero."""
+
+    n_rows: int
+    n_used: int
+    total_weight: float
+    n_missing: Integers
+    """(d,) missing cells in each column."""
+    n_labelled: int = 0
+    highest_label: int = -1
+
+    def merge(self, other: "Census") -> "Census":
+        return Census(
+            self.n_rows + other.n_rows,
+            self.n_used + other.n_used,
+            self.total_weight + other.total_weight,
+            self.n_missing + other.n_missing,
+            self.n_labelled + other.n_labelled,
+            max(self.highest_label, other.highest_label),
+        )
+
+
+def is_sparse(rows: Array) -> bool:
+    return hasattr(rows, "tocsr")
+
+
+def as_floats(rows: Array) -> Array:
+    """C-ordered float64, or float32 if it was; with no copy if it is that already."""
+    dtype = np.float32 if rows.dtype.char == "f" else np.float64
+    if is_sparse(rows):
+        rows = rows.astype(dtype, copy=not rows.has_canonical_format)
+        rows.sum_duplicates()
+        return rows
+    if type(rows) is not np.ndarray and isinstance(rows, np.ma.MaskedArray):
+        rows = np.ma.filled(rows.astype(dtype), np.nan)
+    rows = np.ascontiguousarray(rows, dtype)
+    return rows if rows.flags.aligned else rows.copy()
+
+
+def one_for_each_row(values: Any, n_rows: int, what: str) -> Array:
+    """Weights or labels as a vector of numbers. One number stands for the same in every row."""
+    vector = np.asarray(values)
+    if vector.dtype.kind == "O":
+        try:
+            vector = vector.astype(np.float64)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"The {what} must be numbers: {error}.") from error
+    if vector.dtype.kind not in "biuf":
+        raise InputError(f"The {what} must be numbers, not {vector.dtype.name}.")
+    if vector.ndim == 0:
+        return np.broadcast_to(vector, n_rows)
+    check_length(vector.shape, n_rows, what)
+    return vector
+
+
+def check_length(shape: tuple[int, ...], n_rows: int, what: str) -> None:
+    if shape != (n_rows,):
+        raise InputError(
+            f"The {what} have shape {shape}, but the data has {n_rows} rows. "
+            "Give one number for each row."
+        )
+
+
+def check_weights(values: Array, first_row: int | None) -> Floats:
+    weights = np.ascontiguousarray(values, np.float64)
+    if len(weights) and not (weights.min() >= 0 and weights.max() < np.inf):
+        row = int(np.argmin((weights >= 0) & (weights < np.inf)))
+        kind = "Negative values" if weights[row] < 0 else "NaN and infinity"
+        raise InputError(
+            f"{kind} cannot be weights, but {_row(first_row, row)} has {weights[row]}. A weight "
+            "is a frequency: finite and not negative, with 0 for a row that should not count."
+        )
+    return weights
+
+
+def check_labels(values: Array, first_row: int | None) -> Integers:
+    is_valid = (values >= -1) & (values == np.floor(values)) & (values < 2.0**62)
+    if not is_valid.all():
+        row = int(np.argmin(is_valid))
+        raise InputError(
+            f"Labels must be whole numbers from 0, or -1 where the component is unknown, "
+            f"but {_row(first_row, row)} has {values[row]}."
+        )
+    return np.ascontiguousarray(values, np.int64)
+
+
+def check_cells(block: Block, columns: Columns, first_row: int | None) -> Block:
+    """Refuse infinity and note any gaps. In a row of weight zero, infinity becomes a gap."""
+    rows = block.rows
+    is_finite = np.isfinite(rows.data if is_sparse(rows) else rows)
+    if np.count_nonzero(is_finite) == is_finite.size:
+        return block
+    if is_sparse(rows):
+        return _check_stored_cells(block, ~is_finite, columns, first_row)
+    is_infinite = np.isinf(rows)
+    if is_infinite.any():
+        counts = (
+            is_infinite if block.weights is None else is_infinite & (block.weights > 0)[:, None]
+        )
+        if counts.any():
+            row, column = divmod(int(counts.argmax()), rows.shape[1])
+            raise _infinity(columns, column, _row(first_row, row))
+        rows = np.where(is_infinite, np.nan, rows)
+    return Block(rows, block.weights, block.labels, True)
+
+
+def _check_stored_cells(
+    block: Block, is_bad: Array, columns: Columns, first_row: int | None
+) -> Block:
+    cells = block.rows.tocoo()
+    counts = is_bad if block.weights is None else is_bad & (block.weights[cells.row] > 0)
+    if not counts.any():
+        rows = block.rows.copy()
+        rows.data[is_bad] = 0
+        return block._replace(rows=rows)
+    at = counts.argmax()
+    column, row = int(cells.col[at]), _row(first_row, int(cells.row[at]))
+    if np.isinf(cells.data[at]):
+        raise _infinity(columns, column, row)
+    raise InputError(
+        f"There is a NaN in {columns.describe(column)}, {row}, and sparse data cannot have "
+        "missing values. Fill them, or give a dense array."
+    )
+
+
+def _infinity(columns: Columns, column: int, row: str) -> InputError:
+    return InputError(
+        f"There is an infinity in {columns.describe(column)}, {row}. "
+        "Correct it, or make it NaN if the value is missing."
+    )
+
+
+def _row(first_row: int | None, row: int) -> str:
+    return "a row" if first_row is None else f"row {first_row + row}"
+
+
+def select(block: Block, index: Integers) -> Block:
+    rows = block.rows[index] if is_sparse(block.rows) else block.rows.take(index, axis=0)
+    weights, labels = (None if part is None else part[index] for part in block[1:3])
+    return Block(rows, weights, labels, block.has_gaps and bool(np.isnan(rows).any()))
+
+
+def without_weightless(block: Block) -> Block:
+    if block.weights is None or block.weights.all():
+        return block
+    return select(block, np.flatnonzero(block.weights))
+
+
+def count(used: Block, n_rows: int) -> Census:
+    """The census of a block that had `n_rows` before those of weight zero were left out."""
+    n_used, width = used.rows.shape
+    weight = n_used if used.weights is None else used.weights.sum()
+    gaps = np.flatnonzero(np.isnan(used.rows)) % width if used.has_gaps else np.empty(0, np.intp)
+    census = Census(n_rows, n_used, float(weight), np.bincount(gaps, minlength=width))
+    if used.labels is None:
+        return census
+    n_labelled = int(np.count_nonzero(used.labels >= 0))
+    return census._replace(n_labelled=n_labelled, highest_label=int(used.labels.max(initial=-1)))
+
+
+def join(blocks: list[Block]) -> Block:
+    """Dense blocks, one below the other."""
+    rows, weights, labels, has_gaps = zip(*blocks, strict=True)
+    return Block(
+        np.concatenate(rows),
+        None if weights[0] is None else np.concatenate(weights),
+        None if labels[0] is None else np.concatenate(labels),
+        any(has_gaps),
+    )

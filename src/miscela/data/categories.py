@@ -1,0 +1,74 @@
+"""Categories by name, so that 1, 1.0 and "1" are the same one in any kind of table."""
+
+import math
+import warnings
+from collections.abc import Iterable, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from miscela.arrays import Array
+from miscela.errors import FitWarning
+
+_TRUTHS = {"false": 0.0, "true": 1.0}
+
+
+def is_missing(value: Any) -> bool:
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
+def name_of(value: Any) -> str | None:
+    """The category that a cell stands for, or None if it is missing."""
+    if is_missing(value):
+        return None
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, Real) and not isinstance(value, bool) and float(value).is_integer():
+        return str(math.floor(value))
+    return str(value)
+
+
+def sort_categories(names: Iterable[str | None]) -> tuple[str, ...]:
+    """Numbers by their value, and then text."""
+
+    def order(name: str) -> tuple[bool, float, str]:
+        number = _number(name)
+        return number is None, number or 0.0, name
+
+    return tuple(sorted({name for name in names if name is not None}, key=order))
+
+
+def find_codes(names: Sequence[str | None], categories: Sequence[str]) -> Array:
+    """The code of each name, and NaN for one that is missing or not among the categories."""
+    exact = {name: code for code, name in enumerate(categories)}
+    # A CSV file spells as "TRUE" or "1.0" what a data frame held as True or 1.
+    by_value = {_value(name): code for name, code in exact.items()}
+    codes = [
+        math.nan if name is None else exact.get(name, by_value.get(_value(name), math.nan))
+        for name in names
+    ]
+    return np.array(codes, np.float64)
+
+
+def warn_of_unseen(names: Sequence[str], column: str) -> None:
+    shown = ", ".join(repr(name[:60]) for name in names[:5])
+    more = f" and {len(names) - 5} more" if len(names) > 5 else ""
+    warnings.warn(
+        f"The model has not seen {shown}{more} in {column}, and treats such cells as missing.",
+        FitWarning,
+        stacklevel=2,
+    )
+
+
+def _number(name: str) -> float | None:
+    try:
+        number = float(name)
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
+
+
+def _value(name: str) -> float | str:
+    number = _TRUTHS.get(name.lower(), _number(name))
+    return name if number is None or abs(number) >= 2**53 else number

@@ -1,0 +1,67 @@
+"""Facts about all the rows that a `sum` over blocks can gather, since they have a `+`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from miscela.arrays import Array, Floats, Integers
+from miscela.data.blocks import is_sparse
+from miscela.kernels.mixing import Block
+
+
+@dataclass(frozen=True)
+class Ranges:
+    """Each column's least and greatest value, or NaN if it has none."""
+
+    low: Floats
+    high: Floats
+
+    @staticmethod
+    def of(block: Block) -> "Ranges":
+        rows = block.rows
+        if is_sparse(rows):
+            low, high = rows.min(axis=0).toarray(), rows.max(axis=0).toarray()
+        else:
+            low, high = np.fmin.reduce(rows), np.fmax.reduce(rows)
+        return Ranges(low.astype(np.float64).ravel(), high.astype(np.float64).ravel())
+
+    def __add__(self, other: "Ranges") -> "Ranges":
+        return Ranges(np.fmin(self.low, other.low), np.fmax(self.high, other.high))
+
+
+@dataclass(frozen=True)
+class Examples:
+    """How often each label occurs, and where its first `limit` rows are."""
+
+    limit: int
+    n_rows: int
+    counts: dict[int, int]
+    positions: dict[int, Integers]
+
+    @staticmethod
+    def of(limit: int, block: Block) -> "Examples":
+        labels: Array = block.labels
+        known = np.flatnonzero(labels >= 0)
+        known = known[np.argsort(labels[known], kind="stable")]
+        values, starts = np.unique(labels[known], return_index=True)
+        runs = dict(zip(values.tolist(), np.split(known, starts)[1:], strict=True))
+        counts = {label: len(run) for label, run in runs.items()}
+        positions: dict[int, Integers] = {label: run[:limit].copy() for label, run in runs.items()}
+        return Examples(limit, len(labels), counts, positions)
+
+    def __add__(self, later: "Examples") -> "Examples":
+        counts, positions = dict(self.counts), dict(self.positions)
+        for label, found in later.positions.items():
+            counts[label] = counts.get(label, 0) + later.counts[label]
+            earlier = positions.get(label, found[:0])
+            positions[label] = np.append(earlier, found + self.n_rows)[: self.limit]
+        return Examples(self.limit, self.n_rows + later.n_rows, counts, positions)
+
+    def rare(self, sample_size: int) -> Integers:
+        """Rows of the labels that a uniform sample would hold fewer than `limit` of."""
+        found = [
+            self.positions[label]
+            for label, count in self.counts.items()
+            if count * sample_size < self.limit * self.n_rows
+        ]
+        return np.sort(np.concatenate([np.empty(0, np.intp), *found]))

@@ -1,0 +1,91 @@
+"""What all the estimators share: scikit-learn's conventions for input and for seeds."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from miscela.data.columns import Categorical, Columns, WidthError
+from miscela.data.inputs import as_rows
+from miscela.data.memory import MemoryRows
+from miscela.data.rows import Rows
+from miscela.errors import InputError
+
+
+class Estimator(BaseEstimator):  # type: ignore[misc]
+    """An estimator that takes its rows from any source, with NaN for a missing value."""
+
+    n_jobs: int | None = None
+    _columns: Columns | None = None
+
+    def _rows(
+        self,
+        X: Any,
+        sample_weight: Any = None,
+        labels: Any = None,
+        *,
+        reset: bool,
+        sparse: bool = False,
+        categorical: Categorical = (),
+    ) -> Rows:
+        """Wrap `X`, and remember its columns if `reset` or else hold it to those remembered."""
+        if not reset:
+            check_is_fitted(self)
+        if self._has_names_to_check(X, reset):
+            validate_data(self, X, reset=reset, skip_check_array=True, ensure_2d=False)
+        try:
+            rows = as_rows(
+                X,
+                sample_weight,
+                labels,
+                columns=None if reset else self._columns,
+                categorical=categorical,
+                n_jobs=self.n_jobs,
+                sparse=sparse,
+            )
+        except WidthError as error:
+            raise WidthError(error.found, error.expected, type(self).__name__) from None
+        if isinstance(rows, MemoryRows) and rows.n_rows == 0:
+            raise InputError(
+                f"The data is empty: 0 sample(s) (shape=(0, {len(rows.columns)})) while a "
+                "minimum of 1 is required."
+            )
+        if reset:
+            self._remember(rows.columns)
+        return rows
+
+    def _has_names_to_check(self, X: Any, reset: bool) -> bool:
+        """scikit-learn's rules on names bind the containers that it knows. Others match by name."""
+        if isinstance(X, np.ndarray):
+            return not reset and hasattr(self, "feature_names_in_") and not X.dtype.names
+        return type(X).__module__.partition(".")[0] in ("pandas", "polars", "pyarrow")
+
+    def _remember(self, columns: Columns) -> None:
+        self._columns = columns
+        self.n_features_in_ = len(columns)
+        if columns.named:
+            self.feature_names_in_ = np.array(columns.names, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+def rng_from(random_state: Any) -> np.random.Generator:
+    """A generator for a seed. A `RandomState` advances, as NumPy's global one does for None."""
+    if isinstance(random_state, np.random.Generator):
+        return random_state
+    if isinstance(random_state, Integral) and int(random_state) >= 0:
+        return np.random.default_rng(int(random_state))
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return np.random.default_rng(check_random_state(random_state).randint(2**31 - 1, size=4))
+    raise InputError(
+        "random_state must be None, a whole number from 0, a RandomState or a Generator, "
+        f"not {random_state!r}."
+    )
