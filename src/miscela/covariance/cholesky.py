@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from miscela.arrays import Floats
-from miscela.kernels.jit import jit
+from miscela.kernels.jit import helper, jit
 
-WIDE = 64
+WIDE = 96
 """From this many columns on, LAPACK is worth its import and its calls."""
 
 # A pivot over its diagonal entry is the share of a column's variance that earlier columns leave
@@ -16,7 +16,7 @@ _SMALLEST_PIVOT = 1e-13
 _TINY = float(np.finfo(np.float64).tiny)
 
 
-@jit
+@helper
 def whiten(matrix: Floats, whitener: Floats) -> float:
     """Write the inverse Cholesky factor and return its log determinant, or NaN if singular.
 

@@ -6,12 +6,18 @@ from miscela.arrays import Floats
 from miscela.covariance.cholesky import WIDE
 from miscela.covariance.forms import NO_AXES, Covariances, collapse
 from miscela.covariance.scatter import gather
-from miscela.covariance.stages import recover_axes, search_axes, solve_wide
+from miscela.covariance.stages import (
+    WIDE_AXES,
+    affordable_sweeps,
+    recover_axes,
+    search_axes,
+    solve_wide,
+)
 from miscela.covariance.steps import oriented_step, plain_step
 from miscela.covariance.structures import Structure
 
 _UNKNOWN = np.empty(0)
-_RESUMED_SWEEPS = 3  # the next E-step moves the target anyway
+_RESUMED_SWEEPS = 2  # the next E-step moves the target anyway
 _MOST_SWEEPS = 2000
 
 
@@ -35,28 +41,27 @@ def update(
     sums = (means, first, second, scaled_mass, mass, floor, float(ridge))
     log_dets = _UNKNOWN if previous is None else previous.log_dets
     n_components, n_columns = means.shape
-    wide = n_columns >= WIDE and second.ndim == 3
     sweeps = _MOST_SWEEPS if previous is None else _RESUMED_SWEEPS
     axes = NO_AXES
     if structure.keeps_axes:
+        sweeps = min(sweeps, affordable_sweeps(n_components, n_columns))
         if previous is None:
             axes = search_axes(structure, *gather(*sums)[1:])
         elif len(previous.axes) == n_columns:
             axes = previous.axes
         else:
             axes = recover_axes(previous, n_components)
-    if wide:
+    if second.ndim == 3 and n_columns >= (WIDE if structure.plain else WIDE_AXES):
         means, scatter, mass = gather(*sums)
-        # A sweep over wide matrices costs as much as a pass over the rows.
-        sweeps = _RESUMED_SWEEPS if structure.keeps_axes else sweeps
         return means, solve_wide(structure, scatter, mass, log_dets, axes, sweeps)
+    volume, shape, orientation = structure.sharing
     if structure.plain:
         means, matrices, whiteners, log_dets, collapsed = plain_step(
-            sums, second, structure.sharing, log_dets, sweeps
+            *sums, volume, shape, log_dets, sweeps
         )
     else:
         means, matrices, whiteners, log_dets, axes, collapsed = oriented_step(
-            sums, structure.sharing, log_dets, axes, sweeps
+            *sums, volume, shape, orientation, log_dets, axes, sweeps
         )
     if collapsed >= 0:
         raise collapse(collapsed if len(matrices) == n_components else None)

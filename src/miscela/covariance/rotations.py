@@ -8,13 +8,13 @@ import math
 import numpy as np
 
 from miscela.arrays import Floats
-from miscela.kernels.jit import jit
+from miscela.kernels.jit import helper, jit
 
 _UNCORRELATED = 1e-13
 _MOST_SWEEPS = 40  # convergence is quadratic, and takes about seven
 
 
-@jit
+@helper
 def sweep(seen: Floats, precisions: Floats, axes: Floats) -> float:
     """Lower Σ_k tr(P_k D W_k Dᵀ) by turning each pair of axes once, in place.
 
@@ -47,11 +47,15 @@ def sweep(seen: Floats, precisions: Floats, axes: Floats) -> float:
                 pp, pq, qq = seen[c, p, p], seen[c, p, q], seen[c, q, q]
                 for j in range(d):
                     x, y = seen[c, p, j], seen[c, q, j]
-                    seen[c, p, j] = seen[c, j, p] = cos * x + sin * y
+                    seen[c, p, j] = cos * x + sin * y
                     seen[c, q, j] = seen[c, j, q] = cos * y - sin * x
                 seen[c, p, p] = cos * cos * pp + 2 * cos * sin * pq + sin * sin * qq
                 seen[c, q, q] = sin * sin * pp - 2 * cos * sin * pq + cos * cos * qq
                 seen[c, p, q] = seen[c, q, p] = cos * sin * (qq - pp) + (cos * cos - sin * sin) * pq
+        # Column p is only read as row p in the meantime, so it is written once.
+        for c in range(k):
+            for j in range(d):
+                seen[c, j, p] = seen[c, p, j]
     return largest
 
 
@@ -127,7 +131,7 @@ def project(matrices: Floats, axes: Floats) -> Floats:
     return seen
 
 
-@jit
+@helper
 def assemble(variances: Floats, axes: Floats, matrix: Floats) -> None:
     """Write Dᵀ diag(variances) D into `matrix`."""
     d = len(variances)

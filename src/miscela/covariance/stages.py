@@ -4,7 +4,6 @@ import numpy as np
 
 from miscela.arrays import Floats
 from miscela.covariance import rotations
-from miscela.covariance.cholesky import WIDE
 from miscela.covariance.forms import NO_AXES, Covariances, collapse, expand, factorize
 from miscela.covariance.orientation import fit_shared_axes
 from miscela.covariance.sizes import (
@@ -15,9 +14,13 @@ from miscela.covariance.sizes import (
 )
 from miscela.covariance.structures import EQUAL, VARYING, Structure
 
-_GRADED = 1e-10  # LAPACK's eigenvalues are exact only to rounding errors in the largest
+WIDE_AXES = 20
+"""From this many columns on, LAPACK and BLAS find and apply axes faster than plain loops."""
+
+_GRADED = 1e-8  # LAPACK's eigenvalues are exact only to rounding errors in the largest
 _TRIAL_SWEEPS = 12
 _MOST_STARTS = 10
+_MOST_WORK = 2**27  # k d³ for each sweep; about a quarter of a second in all
 
 
 def solve_wide(
@@ -47,6 +50,11 @@ def solve_wide(
     return covariances._replace(axes=axes if structure.keeps_axes else NO_AXES)
 
 
+def affordable_sweeps(n_components: int, n_columns: int) -> int:
+    """How often shared axes may be swept in one step. On wide data, EM has to finish the job."""
+    return max(1, _MOST_WORK // (n_components * n_columns**3))
+
+
 def recover_axes(previous: Covariances, n_components: int) -> Floats:
     """The axes that these matrices share, if they do, and otherwise a compromise."""
     # Uneven weights, so that no symmetry between components makes the blend's eigenvalues tie.
@@ -61,7 +69,7 @@ def search_axes(structure: Structure, scatter: Floats, mass: Floats) -> Floats:
     volume, shape, _ = structure.sharing
     largest = np.argsort(-mass, kind="stable")[: _MOST_STARTS - 1]
     starts = _decompose(np.concatenate([scatter.sum(0, keepdims=True), scatter[largest]]))[1]
-    sweeps = _TRIAL_SWEEPS if scatter.shape[-1] < WIDE else 0
+    sweeps = min(_TRIAL_SWEEPS, affordable_sweeps(*scatter.shape[:2]) // len(starts))
     losses = np.full(len(starts), np.inf)
     for index, axes in enumerate(starts):
         seen = _project(scatter, axes)
@@ -74,18 +82,19 @@ def search_axes(structure: Structure, scatter: Floats, mass: Floats) -> Floats:
 
 
 def _decompose(matrices: Floats) -> tuple[Floats, Floats]:
-    if matrices.shape[-1] < WIDE or not np.isfinite(matrices).all():
+    if matrices.shape[-1] < WIDE_AXES or not np.isfinite(matrices).all():
         return rotations.decompose(matrices)
     rising, vectors = np.linalg.eigh(matrices)
     values, axes = rising[:, ::-1].copy(), vectors.mT[:, ::-1].copy()
     diagonals = np.diagonal(matrices, axis1=1, axis2=2)
     graded = diagonals.min(1) < _GRADED * diagonals.max(1)
-    values[graded], axes[graded] = rotations.decompose(matrices[graded])
+    if graded.any():
+        values[graded], axes[graded] = rotations.decompose(matrices[graded])
     return values, axes
 
 
 def _project(matrices: Floats, axes: Floats) -> Floats:
-    if len(axes) < WIDE:
+    if len(axes) < WIDE_AXES:
         return rotations.project(matrices, axes)
     return axes @ matrices @ axes.T
 

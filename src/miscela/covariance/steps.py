@@ -4,8 +4,6 @@ There are two entries, so that the common structures do not wait for the rest to
 returns new means, the fields of `Covariances`, and a component that has collapsed or -1.
 """
 
-from typing import TypeAlias
-
 from miscela.arrays import Floats
 from miscela.covariance.cholesky import factor
 from miscela.covariance.orientation import fit_shared_axes
@@ -20,20 +18,23 @@ from miscela.covariance.sizes import (
 from miscela.covariance.structures import EQUAL, VARYING
 from miscela.kernels.jit import jit
 
-Sums: TypeAlias = tuple[Floats, Floats, Floats, Floats, Floats, Floats, float]
-"""The arguments of `gather`."""
-
 
 @jit
 def plain_step(
-    sums: Sums, second: Floats, sharing: tuple[int, int, int], log_dets: Floats, sweeps: int
+    means: Floats,
+    first: Floats,
+    second: Floats,
+    scaled_mass: Floats,
+    mass: Floats,
+    floor: Floats,
+    ridge: float,
+    volume: int,
+    shape: int,
+    log_dets: Floats,
+    sweeps: int,
 ) -> tuple[Floats, Floats, Floats, Floats, int]:
-    """The six axis-aligned structures, EEE, EVV and VVV.
-
-    `second` repeats one of the sums, as Numba drops a branch only on a direct argument's `ndim`.
-    """
-    volume, shape, _ = sharing
-    means, matrices, mass = gather(*sums)
+    """The six axis-aligned structures, EEE, EVV and VVV."""
+    means, matrices, mass = gather(means, first, second, scaled_mass, mass, floor, ridge)
     collapsed = -1
     if second.ndim == 2:
         collapsed = fit_variances(volume, shape, matrices, mass, log_dets, sweeps)
@@ -48,11 +49,22 @@ def plain_step(
 
 @jit
 def oriented_step(
-    sums: Sums, sharing: tuple[int, int, int], log_dets: Floats, axes: Floats, sweeps: int
+    means: Floats,
+    first: Floats,
+    second: Floats,
+    scaled_mass: Floats,
+    mass: Floats,
+    floor: Floats,
+    ridge: float,
+    volume: int,
+    shape: int,
+    orientation: int,
+    log_dets: Floats,
+    axes: Floats,
+    sweeps: int,
 ) -> tuple[Floats, Floats, Floats, Floats, Floats, int]:
     """VEE, EVE, VVE, EEV and VEV."""
-    volume, shape, orientation = sharing
-    means, matrices, mass = gather(*sums)
+    means, matrices, mass = gather(means, first, second, scaled_mass, mass, floor, ridge)
     if orientation == VARYING:
         variances, own_axes = decompose(matrices)
         collapsed = fit_variances(volume, shape, variances, mass, log_dets, sweeps)
