@@ -1,7 +1,7 @@
 """What a mixture needs from one kind of component, for all k components together."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -17,12 +17,14 @@ class Flaw(NamedTuple):
     """A component that describes an accident of the sample rather than a group."""
 
     component: int
-    status: str
-    """For the selection table: "collapsed" or "spurious"."""
+    status: Literal["collapsed", "spurious", "degenerate"]
+    """The last is no fault of the fit: the data as a whole is as narrow as the component."""
     reason: str
     """Completes the sentence "Component 2 ..."."""
-    windfall: float
+    windfall: float = 0.0
     """The log-likelihood that the component owes to being too narrow."""
+    columns: tuple[int, ...] = ()
+    """Those in which it is narrow, if that can be told."""
 
 
 class Family(ABC, Generic[Components]):

@@ -1,0 +1,37 @@
+"""How finely each column was recorded, which is as narrow as a component can honestly be."""
+
+import numpy as np
+
+from miscela.arrays import Floats
+
+_RUN = 16  # this many close but distinct values are a tight group, not chance
+_RUN_SLACK = 4.0  # by chance alone, the tightest run is about this much finer than the median
+_CONSTANT_STEP = 1e-3
+_ROUND_OFF = 8 * float(np.finfo(np.float64).eps)
+
+
+def column_steps(rows: Floats) -> Floats:
+    """(d,) the typical gap h between neighbouring distinct values of each column."""
+    return np.array([_step(values[~np.isnan(values)]) for values in np.sort(rows.T, axis=1)])
+
+
+def rounding_variance(rows: Floats) -> Floats:
+    """(d,) h²/12: the variance of a value that is spread evenly over its rounding cell."""
+    return column_steps(rows) ** 2 / 12
+
+
+def _step(ordered: Floats) -> float:
+    gaps = np.diff(ordered)
+    # 0.1 + 0.2 and 0.3 are one value.
+    gaps = gaps[gaps > _ROUND_OFF * np.abs(ordered[1:])]
+    if len(gaps) == 0:
+        return _CONSTANT_STEP * (float(np.abs(ordered).max(initial=0.0)) or 1.0)
+    step = _lower_median(gaps)
+    if len(gaps) >= 2 * _RUN:
+        runs = gaps[: len(gaps) // _RUN * _RUN].reshape(-1, _RUN)
+        step = min(step, _RUN_SLACK * _lower_median(runs).min())
+    return float(step)
+
+
+def _lower_median(values: Floats) -> Floats:
+    return np.sort(values)[..., (values.shape[-1] - 1) // 2]
