@@ -1,1 +1,30 @@
-"""Find the groups in data."""
+"""Find the groups in data: k-means, mixture models, discriminant analysis and general EM."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from miscela import em as em
+    from miscela.errors import FitWarning as FitWarning
+    from miscela.errors import InputError as InputError
+
+# Each name is imported on first use: scikit-learn alone takes longer to load than a small fit.
+_HOMES = {
+    "FitWarning": "errors",
+    "InputError": "errors",
+}
+_MODULES = ("em",)
+
+__all__ = [*_HOMES, *_MODULES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"miscela.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"miscela.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'miscela' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)
