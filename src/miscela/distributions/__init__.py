@@ -1,0 +1,1 @@
+"""Fitted models: immutable distributions that know their columns, and their JSON form."""
