@@ -1,0 +1,102 @@
+"""Latent classes: columns of categories that are independent within each component."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from miscela.arrays import Array, Floats, Integers
+from miscela.errors import CollapseError
+from miscela.families.family import Family
+from miscela.kernels import categorical as kernel
+from miscela.kernels.mixing import Block
+
+_START_BLUR = 0.05  # the share of a starting component that is the data as a whole
+_OVERSHOOT = 1e-6  # of the total mass: a count that is negative by less is on the boundary
+_MOST_INDICATORS = 32  # for one column, so that a column of names cannot fill the memory
+
+
+class Categoricals(NamedTuple):
+    probabilities: Floats
+    """(k, Σ n_categories): the columns' categories end to end."""
+
+
+@dataclass(frozen=True)
+class CategoricalFamily(Family[Categoricals]):
+    """f(x) = Π_j p_kj(x_j), over the cells that a row has (Lazarsfeld and Henry, 1968).
+
+    EM multiplies a probability at each step, so one that has sunk near zero looks converged
+    even where it ought to rise again. The guard against that is a Dirichlet prior.
+    """
+
+    n_categories: tuple[int, ...]
+    pseudo_count: float = 0.0
+    """The guard: added to the count of every category in every component."""
+
+    def log_densities(self, components: Categoricals, block: Block) -> Array:
+        return kernel.log_densities(components.probabilities, self._offsets, block.rows)
+
+    def statistics(self, components: Categoricals, block: Block, shares: Array) -> Floats:
+        return kernel.count(self._offsets, block.rows, shares)
+
+    def update(self, components: Categoricals, stats: Floats, mass: Floats) -> Categoricals:
+        before = components.probabilities
+        probabilities, lowest = kernel.normalize(stats, self._offsets, self.pseudo_count, before)
+        if lowest < 0 and lowest < -_OVERSHOOT * mass.sum():
+            raise CollapseError("A category has a negative count.")
+        return Categoricals(probabilities)
+
+    def start(self, block: Block, shares: Floats) -> Categoricals:
+        counts = kernel.count(self._offsets, block.rows, shares)
+        sizes = np.array(self.n_categories)
+        uniform = np.repeat(1 / sizes, sizes)[None]
+        overall = kernel.normalize(counts.sum(1, keepdims=True), self._offsets, 0.0, uniform)[0]
+        overall += _START_BLUR * (uniform - overall)
+        own = kernel.normalize(counts, self._offsets, 0.0, overall.repeat(shares.shape[1], 0))[0]
+        return Categoricals(own + _START_BLUR * (overall - own))
+
+    def count_parameters(self, n_components: int) -> int:
+        return n_components * (sum(self.n_categories) - len(self.n_categories))
+
+    def movement(self, before: Categoricals, after: Categoricals) -> Floats:
+        """2 Δ√p, which stays finite on the boundary."""
+        change: Floats = np.sqrt(abs(after.probabilities)) - np.sqrt(abs(before.probabilities))
+        return 2 * change
+
+    def draw(self, components: Categoricals, groups: Integers, rng: np.random.Generator) -> Floats:
+        rows = np.empty((len(groups), len(self.n_categories)))
+        tables = self.tables(components)
+        for group in np.unique(groups):
+            members = np.flatnonzero(groups == group)
+            for column, table in enumerate(tables):
+                rows[members, column] = rng.choice(table.shape[1], len(members), p=table[group])
+        return rows
+
+    def expectations(self, components: Categoricals) -> Floats:
+        return np.column_stack([table.argmax(1) for table in self.tables(components)]).astype(float)
+
+    def tables(self, components: Categoricals) -> list[Floats]:
+        """For each column, (k, its categories) probabilities."""
+        return np.split(components.probabilities, self._offsets[1:-1], axis=1)
+
+    def embed(self, block: Block) -> Floats:
+        """An indicator for each category, and only one for a column of two."""
+        parts = []
+        for codes, size in zip(block.rows.T[:, :, None], self.n_categories, strict=True):
+            shown = np.arange(1 if size == 2 else min(size, _MOST_INDICATORS))
+            parts.append(np.where(np.isnan(codes), np.nan, codes % _MOST_INDICATORS == shown))
+        return np.hstack(parts)
+
+    def penalty(self, components: Categoricals) -> float:
+        if not self.pseudo_count:
+            return 0.0
+        floored = np.maximum(components.probabilities, kernel.LEAST_PROBABILITY)
+        return self.pseudo_count * float(np.log(floored).sum())
+
+    def unguarded(self) -> Self:
+        return replace(self, pseudo_count=0.0) if self.pseudo_count else self
+
+    @cached_property
+    def _offsets(self) -> Integers:
+        return np.cumsum((0, *self.n_categories))

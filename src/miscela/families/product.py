@@ -1,0 +1,116 @@
+"""Mixed columns: sets of them, each with its own family, independent within each component."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from miscela.arrays import Array, Floats, Integers
+from miscela.families.family import Family, Flaw
+from miscela.kernels import memberships
+from miscela.kernels.mixing import Block, Mixing, Totals
+
+Each: TypeAlias = tuple[Any, ...]
+"""Components or statistics: one item for each part."""
+
+
+class Part(NamedTuple):
+    family: Family[Any]
+    columns: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class ProductFamily(Family[Each]):
+    """f(x) = Π_p f_p(x[columns of p]). Every column belongs to one part."""
+
+    parts: tuple[Part, ...]
+
+    def expect(self, components: Each, mixing: Mixing, block: Block) -> tuple[Totals, Each]:
+        pieces = self._split(block)
+        totals, shares = memberships.share(self._log_densities(components, pieces), mixing, block)
+        return totals, self._statistics(components, pieces, shares)
+
+    def log_densities(self, components: Each, block: Block) -> Array:
+        return self._log_densities(components, self._split(block))
+
+    def statistics(self, components: Each, block: Block, shares: Array) -> Each:
+        return self._statistics(components, self._split(block), shares)
+
+    def update(self, components: Each, stats: Each, mass: Floats) -> Each:
+        paired = self._pair(components, stats)
+        return tuple(family.update(own, sums, mass) for family, own, sums in paired)
+
+    def start(self, block: Block, shares: Floats) -> Each:
+        paired = self._pair(self._split(block))
+        return tuple(family.start(piece, shares) for family, piece in paired)
+
+    def count_parameters(self, n_components: int) -> int:
+        return sum(family.count_parameters(n_components) for family, _ in self.parts)
+
+    def movement(self, before: Each, after: Each) -> Floats:
+        paired = self._pair(before, after)
+        return np.concatenate([family.movement(old, new) for family, old, new in paired], axis=1)
+
+    def draw(self, components: Each, groups: Integers, rng: np.random.Generator) -> Floats:
+        return self._join([family.draw(own, groups, rng) for family, own in self._pair(components)])
+
+    def expectations(self, components: Each) -> Floats:
+        return self._join([family.expectations(own) for family, own in self._pair(components)])
+
+    def embed(self, block: Block) -> Floats:
+        paired = self._pair(self._split(block))
+        return np.hstack([_without_units(family.embed(piece)) for family, piece in paired])
+
+    def select(self, components: Each, order: Integers) -> Each:
+        return tuple(family.select(own, order) for family, own in self._pair(components))
+
+    def penalty(self, components: Each) -> float:
+        return float(sum(family.penalty(own) for family, own in self._pair(components)))
+
+    @property
+    def monotone(self) -> bool:
+        return all(family.monotone for family, _ in self.parts)
+
+    def unguarded(self) -> Self:
+        parts = tuple(Part(family.unguarded(), columns) for family, columns in self.parts)
+        unchanged = all(new[0] is old[0] for new, old in zip(parts, self.parts, strict=True))
+        return self if unchanged else replace(self, parts=parts)
+
+    def flaws(self, components: Each, mass: Floats) -> list[Flaw]:
+        return [
+            flaw._replace(columns=tuple(columns[index] for index in flaw.columns))
+            for (family, columns), own in zip(self.parts, components, strict=True)
+            for flaw in family.flaws(own, mass)
+        ]
+
+    def _log_densities(self, components: Each, pieces: Each) -> Array:
+        paired = self._pair(components, pieces)
+        return sum(family.log_densities(own, piece) for family, own, piece in paired)
+
+    def _statistics(self, components: Each, pieces: Each, shares: Array) -> Each:
+        paired = self._pair(components, pieces)
+        return tuple(family.statistics(own, piece, shares) for family, own, piece in paired)
+
+    def _pair(self, *items: Each) -> "zip[tuple[Any, ...]]":
+        """Each part's family, with its own of these items."""
+        return zip([family for family, _ in self.parts], *items, strict=True)
+
+    def _split(self, block: Block) -> tuple[Block, ...]:
+        pieces = (block.rows.take(columns, axis=1) for _, columns in self.parts)
+        return tuple(
+            block._replace(rows=rows, has_gaps=block.has_gaps and bool(np.isnan(rows).any()))
+            for rows in pieces
+        )
+
+    def _join(self, pieces: list[Floats]) -> Floats:
+        order = np.argsort([column for _, columns in self.parts for column in columns])
+        return np.hstack(pieces).take(order, axis=1)
+
+
+def _without_units(coordinates: Floats) -> Floats:
+    """Standardised, except indicators, which would then make much of rare categories."""
+    seen = np.ma.masked_invalid(coordinates)
+    is_indicator = ((seen == 0) | (seen == 1)).filled(True).all(0)
+    spreads = seen.std(0).filled(0)
+    scaled: Floats = coordinates / np.where(is_indicator | (spreads == 0), 1, spreads)
+    return scaled

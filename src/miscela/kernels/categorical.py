@@ -1,0 +1,71 @@
+"""Passes over columns of category codes.
+
+The categories of all columns are laid end to end: those of column j take the places from
+`offsets[j]` to `offsets[j + 1]`. A cell that holds no valid code, such as NaN, is missing.
+"""
+
+import math
+
+import numpy as np
+
+from miscela.arrays import Array, Floats, Integers
+from miscela.kernels.jit import jit
+
+LEAST_PROBABILITY = 1e-12
+"""Stands in for zero, so that every row has a density and EM can leave the boundary."""
+
+
+@jit
+def log_densities(probabilities: Floats, offsets: Integers, rows: Array) -> Floats:
+    """(n, k) sums of the log probabilities (k, places) of each row's categories."""
+    k, places = probabilities.shape
+    table, result = np.empty((places, k)), np.zeros((len(rows), k))
+    for place in range(places):
+        for component in range(k):
+            probability = max(probabilities[component, place], LEAST_PROBABILITY)
+            table[place, component] = math.log(probability)
+    for row in range(len(rows)):
+        for column in range(rows.shape[1]):
+            if 0 <= rows[row, column] < offsets[column + 1] - offsets[column]:
+                place = offsets[column] + int(rows[row, column])
+                for component in range(k):
+                    result[row, component] += table[place, component]
+    return result
+
+
+@jit
+def count(offsets: Integers, rows: Array, shares: Floats) -> Floats:
+    """(places, k) sums of the shares (n, k) of the rows that have each category."""
+    k = shares.shape[1]
+    counts = np.zeros((offsets[-1], k))
+    for row in range(len(rows)):
+        for column in range(rows.shape[1]):
+            if 0 <= rows[row, column] < offsets[column + 1] - offsets[column]:
+                place = offsets[column] + int(rows[row, column])
+                for component in range(k):
+                    counts[place, component] += shares[row, component]
+    return counts
+
+
+@jit
+def normalize(
+    counts: Floats, offsets: Integers, pseudo_count: float, fallback: Floats
+) -> tuple[Floats, float]:
+    """(k, places) frequencies within each column, or `fallback` where nothing was counted.
+
+    Negative counts are taken as zero. Also returns the lowest count.
+    """
+    places, k = counts.shape
+    probabilities = np.empty((k, places))
+    lowest = 0.0
+    for component in range(k):
+        for column in range(len(offsets) - 1):
+            total = 0.0
+            for place in range(offsets[column], offsets[column + 1]):
+                lowest = min(lowest, counts[place, component])
+                probabilities[component, place] = max(counts[place, component], 0.0) + pseudo_count
+                total += probabilities[component, place]
+            for place in range(offsets[column], offsets[column + 1]):
+                frequency = probabilities[component, place] / total
+                probabilities[component, place] = frequency if total else fallback[component, place]
+    return probabilities, lowest

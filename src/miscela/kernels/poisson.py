@@ -1,0 +1,52 @@
+"""Passes over columns of counts. NaN is a missing cell."""
+
+import math
+
+import numpy as np
+
+from miscela.arrays import Array, Floats
+from miscela.kernels.jit import jit
+
+LEAST_RATE = 1e-12
+"""Stands in for zero, so that every row has a density and EM can leave the boundary."""
+
+_LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(256)])
+
+
+@jit
+def log_densities(rates: Floats, rows: Array) -> tuple[Floats, int]:
+    """(n, k) Σ_j x_j log λ_kj - λ_kj - log x_j!, and where a cell is no count, flat, or -1."""
+    k, d = rates.shape
+    floored, logs, result = np.empty((d, k)), np.empty((d, k)), np.zeros((len(rows), k))
+    for column in range(d):
+        for component in range(k):
+            floored[column, component] = max(rates[component, column], LEAST_RATE)
+            logs[column, component] = math.log(floored[column, component])
+    for row in range(len(rows)):
+        for column in range(d):
+            count = float(rows[row, column])
+            if math.isnan(count):
+                continue
+            if count < 0 or count != np.floor(count):
+                return result, row * d + column
+            is_small = count < len(_LOG_FACTORIALS)
+            constant = _LOG_FACTORIALS[int(count)] if is_small else math.lgamma(count + 1.0)
+            for component in range(k):
+                term = count * logs[column, component] - floored[column, component]
+                result[row, component] += term - constant
+    return result, -1
+
+
+@jit
+def totals(rows: Array, shares: Floats) -> tuple[Floats, Floats]:
+    """(d, k) sums of the shares (n, k) times the counts, and of the shares of observed cells."""
+    d, k = rows.shape[1], shares.shape[1]
+    events, exposure = np.zeros((d, k)), np.zeros((d, k))
+    for row in range(len(rows)):
+        for column in range(d):
+            count = rows[row, column]
+            if not math.isnan(count):
+                for component in range(k):
+                    events[column, component] += shares[row, component] * count
+                    exposure[column, component] += shares[row, component]
+    return events, exposure
