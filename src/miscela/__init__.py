@@ -7,11 +7,13 @@ if TYPE_CHECKING:
     from miscela import em as em
     from miscela.errors import FitWarning as FitWarning
     from miscela.errors import InputError as InputError
+    from miscela.estimators.kmeans import KMeans as KMeans
 
 # Each name is imported on first use: scikit-learn alone takes longer to load than a small fit.
 _HOMES = {
     "FitWarning": "errors",
     "InputError": "errors",
+    "KMeans": "estimators.kmeans",
 }
 _MODULES = ("em",)
 

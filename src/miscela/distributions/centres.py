@@ -1,0 +1,128 @@
+"""The result of k-means: centres that know their columns."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from miscela.arrays import Array, Floats
+from miscela.data.columns import Columns
+from miscela.data.inputs import as_rows
+from miscela.data.rows import Rows
+from miscela.errors import InputError
+from miscela.kernels import nearest
+from miscela.kernels.mixing import Block
+from miscela.kernels.nearest import Tally
+
+
+class Centres:
+    """Cluster centres, each of which claims the rows nearest to it.
+
+    The model is immutable and holds no training rows. A table is matched to its columns by name.
+    Distances are Euclidean, over the cells that are not missing. A tie goes to the first cluster,
+    and so does a row with nothing observed.
+
+    Parameters
+    ----------
+    weights : array-like of shape (k,)
+        Each cluster's share of the rows.
+    means : array-like of shape (k, d)
+        The centres. They are kept in float32 if they come so.
+    spreads : array-like of shape (k, d)
+        The root mean square distance from each centre, in each column.
+    schema : Columns, optional
+        The columns. By default they have no names.
+    """
+
+    def __init__(
+        self,
+        weights: ArrayLike,
+        means: ArrayLike,
+        spreads: ArrayLike,
+        schema: Columns | None = None,
+    ) -> None:
+        single = np.asarray(means).dtype == np.float32
+        arrays = (
+            np.array(weights, np.float64),
+            np.array(means, np.float32 if single else np.float64, order="C"),
+            np.array(spreads, np.float64),
+        )
+        shapes = [array.shape for array in arrays]
+        if len(shapes[1]) != 2 or 0 in shapes[1] or shapes != [shapes[1][:1], *[shapes[1]] * 2]:
+            raise InputError(
+                f"Weights, means and spreads need shapes (k,), (k, d) and (k, d), not {shapes}."
+            )
+        if not all(np.isfinite(array).all() for array in arrays):
+            raise InputError("Weights, means and spreads must be finite.")
+        self._schema = Columns.numbered(shapes[1][1]) if schema is None else schema
+        if len(self._schema) != shapes[1][1]:
+            raise InputError(f"There are {len(self._schema)} names for {shapes[1][1]} columns.")
+        for array in arrays:
+            array.flags.writeable = False
+        self._weights, self._means, self._spreads = arrays
+
+    @property
+    def weights(self) -> Floats:
+        """Each cluster's share of the training weight, of shape (k,)."""
+        return self._weights
+
+    @property
+    def means(self) -> Array:
+        """The centres, of shape (k, d)."""
+        return self._means
+
+    @property
+    def spreads(self) -> Floats:
+        """Each cluster's standard deviation in each column, of shape (k, d)."""
+        return self._spreads
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the columns."""
+        return list(self._schema.names)
+
+    @property
+    def schema(self) -> Columns:
+        """The columns, as tables are matched to them."""
+        return self._schema
+
+    def predict(self, X: Any) -> Array:
+        """The index of each row's nearest centre, of shape (n,)."""
+        return self._rows(X).map(partial(nearest.nearest, self._means))
+
+    def distances(self, X: Any) -> Array:
+        """The distance from each row to each centre, of shape (n, k)."""
+        return self._rows(X).map(partial(nearest.distances, self._means))
+
+    def distance(self, X: Any) -> Array:
+        """The distance from each row to its nearest centre, of shape (n,)."""
+        return self._rows(X).map(partial(_distance, self._means))
+
+    def inertia(self, X: Any, sample_weight: ArrayLike | None = None) -> float:
+        """The weighted sum of squared distances from the rows to their nearest centres."""
+        data = self._rows(X, sample_weight)
+        return data.sum(partial(_inertia, self._means)) if data.census.n_used else 0.0
+
+    def _rows(self, X: Any, weights: ArrayLike | None = None) -> Rows:
+        return as_rows(X, weights, columns=self._schema, sparse=True, one_column=True)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Centres, (self._weights, self._means, self._spreads, self._schema)
+
+    def __repr__(self) -> str:
+        return f"<Centres: {len(self._means)} clusters in {len(self._schema)} columns>"
+
+
+def centres_from(means: Array, tally: Tally, schema: Columns) -> Centres:
+    """The model that has these centres, with shares and spreads from a tally about them."""
+    variances = tally.squares / np.where(tally.observed > 0, tally.observed, np.inf)
+    return Centres(tally.mass / tally.mass.sum(), means, np.sqrt(np.maximum(variances, 0)), schema)
+
+
+def _distance(means: Array, block: Block) -> Array:
+    return nearest.sweep(means, block).squared ** 0.5
+
+
+def _inertia(means: Array, block: Block) -> float:
+    return float(nearest.sweep(means, block).tally.squares.sum())

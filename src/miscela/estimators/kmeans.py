@@ -1,0 +1,216 @@
+"""K-means as a scikit-learn estimator."""
+
+import warnings
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, Literal, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+
+from miscela.arrays import Array
+from miscela.data.rows import Rows
+from miscela.distributions.centres import Centres, centres_from
+from miscela.em.loop import Step
+from miscela.errors import FitWarning, InputError
+from miscela.estimators.base import Estimator, rng_from
+from miscela.fitting.kmeans import KMeansSettings, fit_kmeans, online
+
+_MOST_VALUES = 2**27  # that a callable `init` is shown
+
+
+class _KMeansWarning(FitWarning, ConvergenceWarning):  # type: ignore[misc]
+    """Caught by a filter for either library."""
+
+
+class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):  # type: ignore[misc]
+    """K-means clustering, with a search for the best optimum.
+
+    NaN is a missing value: a row's distances are taken over its observed cells. Clusters come
+    largest first, unless `init` gives their order.
+
+    Parameters
+    ----------
+    n_clusters : int or sequence of int, default=8
+        The number of clusters, or several numbers to choose among by the gap statistic.
+    init : {"k-means++", "random"}, array of shape (n_clusters, n_features) or callable
+        How to draw a start. Centres that are given, or that come from
+        ``init(X, n_clusters, random_state)``, are run as they are, with no search.
+    n_init : int or "auto", default="auto"
+        The number of starts. "auto" is 10 for a callable, and for "random" without the search;
+        otherwise 1.
+    max_iter : int, default=300
+        The most iterations over all the data for each start.
+    tol : float or "auto", default="auto"
+        "auto" stops when no centre moves by 0.03% of its cluster's radius. A number stops when the
+        squared moves sum to less than `tol` times the mean column variance, as in scikit-learn.
+        With 0, only `max_iter` or centres that no longer move end the fit.
+    verbose : int, default=0
+        Whether to print the inertia after each iteration.
+    random_state : int, RandomState, Generator or None, default=None
+        Makes the fit repeat exactly.
+    copy_x : bool, default=True
+        Has no effect: `X` is neither changed nor copied whole.
+    algorithm : {"lloyd", "elkan"}, default="lloyd"
+        Has no effect: both give the same centres, and one kernel serves for both.
+    search : bool, default=True
+        Improve each start by moving centres between groups (breathing k-means), on a sample if
+        the data is large.
+    n_jobs : int, optional
+        Threads; all available cores by default. Results do not depend on it.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters_, n_features)
+        In float32 if `X` was.
+    labels_ : array of shape (n_samples,)
+        The nearest centre of each training row.
+    inertia_ : float
+        The weighted sum of squared distances from the training rows to their centres.
+    n_iter_ : int
+        Iterations over all the data.
+    converged_ : bool
+        False if `max_iter` ended the fit.
+    n_clusters_ : int
+        The number of clusters that was given or chosen.
+    selection_ : list of dict
+        For each number tried: ``n_clusters``, ``inertia`` and ``status``; and if there were
+        several, ``gap`` and ``gap_error``. The smallest number whose gap is within two errors of
+        the largest is chosen.
+    model_ : Centres
+        The fitted model, which can be saved and which matches columns by name.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if `X` had column names.
+
+    Examples
+    --------
+    >>> KMeans(2).fit([[0.0], [1.0], [2.0], [10.0], [12.0]]).cluster_centers_.ravel()
+    array([ 1., 11.])
+    """
+
+    def __init__(
+        self,
+        n_clusters: int | Sequence[int] = 8,
+        *,
+        init: Any = "k-means++",
+        n_init: int | Literal["auto"] = "auto",
+        max_iter: int = 300,
+        tol: float | Literal["auto"] = "auto",
+        verbose: int = 0,
+        random_state: Any = None,
+        copy_x: bool = True,
+        algorithm: Literal["lloyd", "elkan"] = "lloyd",
+        search: bool = True,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+        self.copy_x = copy_x
+        self.algorithm = algorithm
+        self.search = search
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the clusters. Weights are frequencies, and `y` is ignored."""
+        data = self._rows(X, sample_weight, reset=True, sparse=True)
+        rng = rng_from(self.random_state)
+        settings = self._settings(data, rng)
+        if settings.has_centres and self.n_init not in ("auto", 1):
+            warnings.warn(
+                "Explicit initial center position passed: performing only one init in KMeans "
+                f"instead of n_init={self.n_init}.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+        fit = fit_kmeans(data, settings, rng, callback=_print_step if self.verbose else None)
+        if self.verbose:
+            print(f"Stopped at iteration {fit.n_iter}: {fit.stop}.")
+        for message in fit.warnings:
+            warnings.warn(message, _KMeansWarning, stacklevel=2)
+        self._keep(online.Online(fit.model.means, fit.tally), data)
+        self.inertia_, self.n_iter_, self.converged_ = fit.inertia, fit.n_iter, fit.converged
+        self.selection_ = fit.selection
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from one more batch, by mini-batch k-means.
+
+        The first batch is fitted in full, unless `init` gives a start. From then on each centre
+        is the mean of all the rows it has won. `labels_` and `inertia_` are for the last batch.
+        """
+        is_first = not hasattr(self, "model_")
+        data = self._rows(X, sample_weight, reset=is_first, sparse=True)
+        if is_first:
+            rng = rng_from(self.random_state)
+            state = online.begin(data, self._settings(data, rng), rng)
+        else:
+            state = online.absorb(online.Online(self.cluster_centers_, self._tally), data)
+        self._keep(state, data)
+        self.inertia_, self.n_iter_ = self.model_.inertia(data), 1 if is_first else self.n_iter_ + 1
+        self.converged_ = False
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        """Fit, and return `labels_`."""
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        """Fit, and return each row's distance to each centre."""
+        return self.fit(X, sample_weight=sample_weight).transform(X)
+
+    def predict(self, X: Any) -> Array:
+        """The index of each row's nearest centre, of shape (n_samples,)."""
+        data = self._rows(X, reset=False, sparse=True)
+        return self._current_model().predict(data)
+
+    def transform(self, X: Any) -> Array:
+        """The distance from each row to each centre, of shape (n_samples, n_clusters_)."""
+        data = self._rows(X, reset=False, sparse=True)
+        return self._current_model().distances(data)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the inertia of `X`, so that higher is better."""
+        data = self._rows(X, sample_weight, reset=False, sparse=True)
+        return -self._current_model().inertia(data)
+
+    def _settings(self, data: Rows, rng: np.random.Generator) -> KMeansSettings:
+        if self.algorithm not in ("lloyd", "elkan"):
+            raise InputError(f"algorithm must be 'lloyd' or 'elkan', not {self.algorithm!r}.")
+        init = self.init
+        if callable(init):
+            data.check_fittable()
+            rows = data.sample(_MOST_VALUES // len(data.columns), rng).rows
+            init = partial(init, rows, random_state=np.random.RandomState(rng.integers(2**32)))
+        return KMeansSettings(
+            self.n_clusters, init, self.n_init, self.max_iter, self.tol, self.search
+        )
+
+    def _keep(self, state: online.Online, data: Rows) -> None:
+        self.model_, self._tally = centres_from(*state, data.columns), state.tally
+        self.cluster_centers_ = self.model_.means.copy()
+        self.n_clusters_ = self._n_features_out = len(state.centres)
+        self.labels_ = self.model_.predict(data)
+
+    def _current_model(self) -> Centres:
+        """Users of scikit-learn reorder or replace `cluster_centers_`, and predictions follow."""
+        centres = self.cluster_centers_
+        if np.array_equal(centres, self.model_.means):
+            return self.model_
+        return Centres(np.zeros(len(centres)), centres, np.zeros_like(centres), self._columns)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _print_step(step: Step) -> None:
+    print(f"Iteration {step.iteration}, inertia {-step.objective}.")

@@ -1,0 +1,1 @@
+"""Starts, search and selection: from rows and settings to a fitted model."""

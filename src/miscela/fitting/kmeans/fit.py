@@ -1,0 +1,224 @@
+"""A whole k-means fit: starts from a sample, exact passes over the data, and the choice of k."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from miscela import em
+from miscela.arrays import Array, Floats
+from miscela.data.rows import Rows
+from miscela.distributions.centres import Centres, centres_from
+from miscela.em.loop import Step, Stop
+from miscela.errors import InputError
+from miscela.fitting.kmeans.sample import Sample, draw_sample
+from miscela.fitting.kmeans.search import breathe, seed_centres
+from miscela.fitting.kmeans.selection import measure_gaps, suggest
+from miscela.fitting.kmeans.settings import KMeansSettings
+from miscela.kernels.mixing import Block
+from miscela.kernels.nearest import Tally, is_sparse, sweep
+from miscela.models.kmeans import KMeansEM, KMeansParams
+
+Progress = Callable[[str, int, int | None], None]
+
+_NEGLIGIBLE_STEP = 3e-4  # of a cluster's radius
+_PATIENT_WORK = 2**22  # rows × columns × clusters below which more breaths cost next to nothing
+_MOST_PATIENCE = 40
+_SEARCH_WORK = 2e10  # rows × columns × clusters × passes that any search may take...
+_SEARCH_PASSES = 60  # ...or as much as this many passes over the data
+
+
+@dataclass(frozen=True)
+class KMeansFit:
+    model: Centres
+    inertia: float
+    stop: Stop
+    trace: Floats
+    """The inertia at the start and after each iteration over all the data."""
+    tally: Tally
+    """Summed about the model's centres."""
+    warnings: list[str]
+    selection: list[dict[str, Any]] = field(default_factory=list)
+    """For each k: `n_clusters`, `inertia`, `status`, and if several, `gap` and `gap_error`."""
+
+    @property
+    def n_iter(self) -> int:
+        return len(self.trace) - 1
+
+    @property
+    def converged(self) -> bool:
+        return self.stop is Stop.CONVERGED
+
+
+def fit_kmeans(
+    data: Rows,
+    settings: KMeansSettings,
+    rng: np.random.Generator,
+    progress: Progress | None = None,
+    callback: Callable[[Step], None] | None = None,
+) -> KMeansFit:
+    """Fit each number of clusters, and return the fit for the one that `selection` suggests.
+
+    Clusters come largest first, and in the order of their centres where sizes tie, unless the
+    start was given.
+    """
+    counts = settings.candidates
+    data.check_fittable()
+    if counts[-1] > data.census.n_rows:
+        raise InputError(
+            f"There are more clusters than rows: n_samples={data.census.n_rows} should be >= "
+            f"n_clusters={counts[-1]}. Ask for fewer clusters."
+        )
+    if len(counts) > 1 and not settings.draws_start:
+        raise InputError("A given start fixes the number of clusters, so give only one number.")
+    fitter = _Fitter(data, settings, rng, progress or (lambda *_: None), callback)
+    runs = []
+    for k in counts:
+        runs.append(max((fitter.run(k) for _ in range(settings.n_runs)), key=_objective))
+        if len(counts) > 1:
+            fitter.progress("choosing k", len(runs), len(counts))
+    fits = [_finish(run.result, data, settings) for run in runs]
+    selection: list[dict[str, Any]] = [
+        {"n_clusters": k, "inertia": fit.inertia, "status": str(fit.stop)}
+        for k, fit in zip(counts, fits, strict=True)
+    ]
+    if len(counts) == 1:
+        return replace(fits[0], selection=selection)
+    gaps, errors = measure_gaps(fitter.sample, [run.start for run in runs], data.total_weight, rng)
+    for entry, gap, error in zip(selection, gaps.tolist(), errors.tolist(), strict=True):
+        entry.update(gap=gap, gap_error=error)
+    chosen = suggest(gaps, errors)
+    warnings = fits[chosen].warnings
+    if chosen == len(counts) - 1:
+        warnings = [*warnings, f"The most clusters tried, {counts[-1]}, did best. Try more."]
+    return replace(fits[chosen], selection=selection, warnings=warnings)
+
+
+class _Run(NamedTuple):
+    start: Array
+    """In the sample's coordinates."""
+    result: em.Result
+
+
+def _objective(run: _Run) -> float:
+    return run.result.log_likelihood
+
+
+@dataclass
+class _Fitter:
+    """One run at a time, with what the runs share worked out on first use."""
+
+    data: Rows
+    settings: KMeansSettings
+    rng: np.random.Generator
+    progress: Progress
+    callback: Callable[[Step], None] | None
+
+    @cached_property
+    def sample(self) -> Sample:
+        return draw_sample(self.data, self.settings.candidates[-1], self.rng)
+
+    @cached_property
+    def param_tol(self) -> float:
+        if self.settings.tol == "auto":
+            return _NEGLIGIBLE_STEP**2
+        if self.settings.tol == 0:
+            return 0.0
+        tally = self.data.sum(partial(_tally, first_row(self.data)))
+        variances = tally.squares / tally.observed - (tally.sums / tally.observed) ** 2
+        return self.settings.tol * max(float(variances.mean()), 0.0)
+
+    def run(self, k: int) -> _Run:
+        settings = self.settings
+        if settings.draws_start:
+            start = self._search(k)
+            centres = self.sample.lift(start)
+        else:
+            start = centres = check_centres(settings.init, k, first_row(self.data))
+        is_auto = settings.tol == "auto"
+        result = em.fit(
+            KMeansEM(overshoot=is_auto and settings.searches, relative=is_auto),
+            self.data,
+            KMeansParams.at(centres),
+            accelerate=False,
+            param_tol=self.param_tol,
+            max_iter=settings.max_iter,
+            callback=self._on_step,
+        )
+        return _Run(start, result)
+
+    def _search(self, k: int) -> Array:
+        block, rows = self.sample.block, self.sample.filled
+        assert block.weights is not None
+        if self.settings.init == "random":
+            order = np.argsort(self.rng.standard_exponential(len(rows)) / block.weights)
+            centres = rows[np.resize(order, k)]
+        else:
+            centres = seed_centres(rows, block.weights, k, self.rng)
+        if not self.settings.search:
+            return centres
+        work = rows.size * k
+        patience = min(_PATIENT_WORK // work, _MOST_PATIENCE)
+        passes = max(_SEARCH_WORK / work, _SEARCH_PASSES * self.data.census.n_used / len(rows))
+        return breathe(
+            block,
+            centres,
+            self.rng,
+            patience,
+            passes,
+            lambda n: self.progress("searching", n, None),
+        )
+
+    def _on_step(self, step: Step) -> None:
+        self.progress("iterating", step.iteration, None)
+        if self.callback:
+            self.callback(step)
+
+
+def first_row(data: Rows) -> Array:
+    """(1, d) in the precision of the data, with zeros in any gaps."""
+    rows = data.take(np.arange(1)).rows
+    return np.nan_to_num(rows.toarray() if is_sparse(rows) else rows)
+
+
+def check_centres(init: Array, k: int, like: Array) -> Array:
+    """A given start as k rows of the same width and precision as the rows `like`."""
+    given = init(k) if callable(init) else init
+    centres = np.array(given.toarray() if is_sparse(given) else given, like.dtype, order="C")
+    problem = f"The shape of the initial centers {centres.shape} does not match the number of"
+    if centres.ndim != 2 or len(centres) != k:
+        raise InputError(f"{problem} clusters {k}. Give one row for each cluster.")
+    if centres.shape[1] != like.shape[1]:
+        raise InputError(f"{problem} features of the data {like.shape[1]}.")
+    if not np.isfinite(centres).all():
+        raise InputError("The initial centers contain NaN or infinity. Give finite numbers.")
+    return centres
+
+
+def _tally(centres: Array, block: Block) -> Tally:
+    return sweep(centres, block).tally
+
+
+def _finish(result: em.Result, data: Rows, settings: KMeansSettings) -> KMeansFit:
+    centres, tally = result.params.centres, result.stats.tally
+    if not np.isfinite(result.log_likelihood):
+        raise InputError("The squared distances overflow. Rescale the largest columns.")
+    if settings.draws_start:
+        order = np.lexsort((*centres.T[:8][::-1], -tally.mass))
+        centres, tally = centres[order], Tally(*(part[order] for part in tally))
+    warnings = []
+    if (n_found := np.count_nonzero(tally.mass)) < len(centres):
+        warnings.append(
+            f"Number of distinct clusters ({n_found}) found smaller than n_clusters "
+            f"({len(centres)}). Possibly due to duplicate points in X. Ask for fewer clusters."
+        )
+    if result.stop is Stop.ITERATION_LIMIT and settings.tol != 0:
+        warnings.append(
+            f"K-means did not converge in {settings.max_iter} iterations. Raise max_iter."
+        )
+    elif result.stop not in (Stop.CONVERGED, Stop.ITERATION_LIMIT):
+        warnings.append(f"K-means stopped before it converged: {result.stop}.")
+    model = centres_from(centres, tally, data.columns)
+    return KMeansFit(model, abs(result.log_likelihood), result.stop, -result.trace, tally, warnings)

@@ -1,0 +1,107 @@
+"""Good centres for rows in memory: seeding, and breathing k-means (Fritzke, 2020).
+
+Lloyd's algorithm cannot carry a centre from one group to another. A breath does: it adds centres
+where the error is largest, lets them settle, and takes away as many where they matter least.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from miscela import em
+from miscela.arrays import Array, Floats, Integers
+from miscela.data.source import Items
+from miscela.kernels import nearest_dense
+from miscela.kernels.mixing import Block
+from miscela.kernels.nearest import nearest, sweep
+from miscela.kernels.nearest_seeds import spread_rows
+from miscela.models.kmeans import KMeansEM, KMeansParams
+
+_DEPTH = 5  # centres in a breath, at first
+_WORTHWHILE = 1e-4  # a breath that lowers the inertia by a smaller share has failed
+_SETTLED = 1e-4  # squared step over a cluster's scatter
+_MOST_STEPS = 30
+_MODEL = KMeansEM(overshoot=True)
+
+
+def seed_centres(rows: Array, weights: Floats | None, k: int, rng: np.random.Generator) -> Array:
+    """(k, d) centres among (n, d) rows without NaN, by greedy k-means++."""
+    draws = rng.random((k, 2 + int(math.log(k))))
+    return rows[spread_rows(rows, np.ones(len(rows)) if weights is None else weights, draws)]
+
+
+def partition(
+    rows: Floats, weights: Floats | None, k: int, rng: np.random.Generator, *, search: bool
+) -> Integers:
+    """(n,) k-means labels for rows without NaN. Too few distinct rows leave labels unused."""
+    block = Block(np.ascontiguousarray(rows), weights)
+    centres = seed_centres(block.rows, weights, k, rng)
+    centres = breathe(block, centres, rng) if search else settle(block, centres).params.centres
+    labels: Integers = nearest(centres, block).astype(np.int64)
+    return labels
+
+
+def settle(block: Block, centres: Array, param_tol: float = _SETTLED) -> em.Result:
+    """Run Lloyd's algorithm for as long as it takes to compare one optimum with another."""
+    return em.fit(
+        _MODEL,
+        Items([block], len(block.rows), 1),
+        KMeansParams.at(centres),
+        accelerate=False,
+        param_tol=param_tol,
+        max_iter=_MOST_STEPS,
+    )
+
+
+def breathe(
+    block: Block,
+    centres: Array,
+    rng: np.random.Generator,
+    patience: int = 0,
+    most_passes: float = math.inf,
+    on_breath: Callable[[int], Any] | None = None,
+) -> Array:
+    """Improve the centres until a breath of each depth, and `patience` more, have failed."""
+    best = current = settle(block, centres)
+    depth, n_passes, n_breaths = min(_DEPTH, len(centres), len(block.rows) - len(centres)), 0, 0
+    deepest = depth
+    while depth > 0 and len(centres) > 1 and best.log_likelihood < 0 and n_passes < most_passes:
+        grown = settle(block, _breathe_in(block, current.params.centres, depth, rng))
+        current = settle(block, _breathe_out(block, grown.params.centres, depth))
+        n_passes, n_breaths = n_passes + grown.n_passes + current.n_passes, n_breaths + 1
+        if current.log_likelihood < best.log_likelihood * (1 - _WORTHWHILE):
+            depth -= 1
+            if depth == 0 and patience > 0:
+                depth, patience = deepest, patience - deepest
+        if current.log_likelihood > best.log_likelihood:
+            best = current
+        if on_breath:
+            on_breath(n_breaths)
+    return best.params.centres
+
+
+def _breathe_in(block: Block, centres: Array, depth: int, rng: np.random.Generator) -> Array:
+    """Add a centre to each of the clusters of largest error, on a row drawn by its own error."""
+    labels, squared, tally = sweep(centres, block)
+    errors = squared if block.weights is None else squared * block.weights
+    worst = np.argsort(-tally.squares.sum(1), kind="stable")[:depth]
+    # The least of exponential waiting times is a draw in proportion to their rates.
+    speeds = errors / rng.standard_exponential(len(errors))
+    rows = block.rows[np.where(labels == worst[:, None], speeds, -1).argmax(1)]
+    return np.concatenate((centres, np.where(np.isnan(rows), centres[worst], rows)))
+
+
+def _breathe_out(block: Block, centres: Array, depth: int) -> Array:
+    """Remove the centres whose rows would lose least, sparing the nearest neighbour of each."""
+    labels, margins = nearest_dense.nearest(centres, block)
+    losses = margins if block.weights is None else margins * block.weights
+    utility = np.bincount(labels, losses, len(centres))
+    kept = np.ones(len(centres), bool)
+    for _ in range(depth):
+        index = np.flatnonzero(kept)[utility[kept].argmin()]
+        kept[index] = False
+        offsets = np.subtract(centres[kept], centres[index], dtype=np.float64)
+        utility[np.flatnonzero(kept)[np.vecdot(offsets, offsets).argmin()]] = np.inf
+    return centres[kept]

@@ -1,0 +1,61 @@
+"""A suggested number of clusters, by the gap statistic (Tibshirani, Walther and Hastie, 2001).
+
+More centres always lower the inertia W_k. The gap is how much further it falls than it does on
+reference rows that have no groups: gap(k) = E log(W*_k / W*_1) − log(W_k / W_1). The reference is
+uniform, with the data's variance along each principal axis.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from miscela.arrays import Array, Floats
+from miscela.fitting.kmeans.sample import Sample
+from miscela.fitting.kmeans.search import breathe, seed_centres, settle
+from miscela.kernels.mixing import Block
+
+_REFERENCES = 8
+_FEWEST_ROWS = 1000
+_ROWS_PER_CLUSTER = 30
+_ERRORS_ALLOWED = 2
+_NEGLIGIBLE = 1e-12  # of W_1: keeps the logarithm of a perfect fit finite
+
+
+def measure_gaps(
+    sample: Sample, fits: Sequence[Array], total_weight: float, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """The gap and its standard error for each of the sample's sets of centres, the most last."""
+    rows, weights = sample.filled, sample.block.weights
+    assert weights is not None
+    size = max(_FEWEST_ROWS, _ROWS_PER_CLUSTER * len(fits[-1]))
+    # Fewer rows are fitted more closely, so the data and the reference need as many each.
+    size = min(size, max(len(rows), round(total_weight)))
+    if len(rows) > size:
+        at = np.sort(rng.choice(len(rows), size, replace=False, p=weights / weights.sum()))
+        rows, weights = rows[at], np.ones(size)
+    offsets = rows - np.average(rows, 0, weights)
+    scales = np.linalg.svd(offsets * np.sqrt(weights)[:, None], compute_uv=False)
+    if not scales.any():
+        return np.zeros(len(fits)), np.zeros(len(fits))
+    found = _falls(Block(rows, weights), fits)
+    expected = []
+    for _ in range(_REFERENCES):
+        block = Block(rng.random((size, len(scales))) * scales)
+        seeds = [seed_centres(block.rows, None, len(centres), rng) for centres in fits]
+        expected.append(_falls(block, [breathe(block, centres, rng) for centres in seeds]))
+    errors = np.std(expected, 0, ddof=1) * math.sqrt(1 + 1 / _REFERENCES)
+    return np.mean(expected, 0) - found, errors
+
+
+def suggest(gaps: Floats, errors: Floats) -> int:
+    """The position of the first gap that is within two standard errors of the largest."""
+    best = gaps.argmax()
+    return int(np.argmax(gaps >= gaps[best] - _ERRORS_ALLOWED * errors[best]))
+
+
+def _falls(block: Block, fits: Sequence[Array]) -> Floats:
+    """log(W_k / W_1) after Lloyd's algorithm from each set of centres."""
+    whole, *parts = (-settle(block, start).log_likelihood for start in (block.rows[:1], *fits))
+    falls: Floats = np.log(np.maximum(np.array(parts) / whole, _NEGLIGIBLE))
+    return falls

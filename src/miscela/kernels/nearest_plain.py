@@ -1,0 +1,107 @@
+"""Nearest centres in the array API: the path for GPUs, and the oracle for the compiled kernels.
+
+Rows stay on their device and are handled in tiles of bounded size. Only sums come back.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from miscela.arrays import Array, Floats
+from miscela.kernels.mixing import Block
+
+_TILE_VALUES = 2**23
+
+
+def nearest(centres: Array, block: Block) -> Array:
+    xp, placed = _place(centres, block.rows)
+    tiles = _tiles(block, sum(centres.shape))
+    return xp.concat([_label(xp, placed, tile) for tile in tiles])
+
+
+def sweep(centres: Array, block: Block) -> tuple[Array, Array, Floats, Floats, Floats, Floats]:
+    xp, placed = _place(centres, block.rows)
+    clusters = xp.arange(len(centres), dtype=xp.int32, device=placed.device)
+    labels, squared, totals = [], [], [0.0] * 4
+    for tile in _tiles(block, sum(centres.shape)):
+        label = _label(xp, placed, tile)
+        seen = ~xp.isnan(tile.rows)
+        own = xp.take(placed, xp.astype(label, xp.int64), axis=0)
+        offsets = xp.where(seen, tile.rows - own, 0.0)
+        shares = xp.astype(clusters[:, None] == label, xp.float64)
+        if tile.weights is not None:
+            shares = shares * tile.weights
+        parts = (xp.any(seen, axis=1), seen, offsets, offsets**2)
+        totals = [
+            total + shares @ xp.astype(part, xp.float64)
+            for total, part in zip(totals, parts, strict=True)
+        ]
+        labels.append(label)
+        squared.append(xp.sum(parts[-1], axis=1))
+    mass, observed, sums, squares = map(to_host, totals)
+    return xp.concat(labels), xp.concat(squared), mass, observed, sums, squares
+
+
+def distances(centres: Array, block: Block) -> Array:
+    xp, placed = _place(centres, block.rows)
+    return xp.astype(xp.sqrt(_squared(xp, placed, block.rows)), block.rows.dtype)
+
+
+def namespace(array: Array) -> Any:
+    if isinstance(array, np.ndarray):
+        return np
+    from array_api_compat import array_namespace
+
+    return array_namespace(array)
+
+
+def to_host(array: Array) -> Array:
+    return np.from_dlpack(array, device="cpu")
+
+
+def _label(xp: Any, centres: Array, tile: Block) -> Array:
+    """Rank by |c|² − 2 x·c, a matrix product, and measure directly where rounding could decide."""
+    origin = centres[0, :]
+    moved, seen = centres - origin, ~xp.isnan(tile.rows)
+    rows = xp.where(seen, tile.rows - origin, 0.0)
+    norms = xp.astype(seen, xp.float64) @ (moved**2).T if tile.has_gaps else xp.vecdot(moved, moved)
+    scores = norms - 2 * (rows @ moved.T)
+    best = xp.min(scores, axis=1)
+    doubt = rounding_error(centres.shape[1], np.float64) * (5 * xp.vecdot(rows, rows) + best)
+    unsure = xp.count_nonzero(scores <= (best + doubt)[:, None], axis=1) != 1
+    if xp.any(unsure):
+        labels = xp.argmin(scores, axis=1)
+        labels[unsure] = xp.argmin(_squared(xp, centres, tile.rows[unsure]), axis=1)
+        return xp.astype(labels, xp.int32)
+    return xp.astype(xp.argmin(scores, axis=1), xp.int32)
+
+
+def rounding_error(n_columns: Any, dtype: Any) -> Any:
+    """γ such that two scores s = |c|² − 2 x·c further apart than γ (5 |x|² + s) rank rightly.
+
+    A score errs by at most (d + 3) u (|x| + |c|)² with unit roundoff u, and a centre as near as
+    the best has |c| ≤ |x| + √(|x|² + s), so that (|x| + |c|)² ≤ 2 (5 |x|² + s).
+    """
+    return 2 * (n_columns + 3) * float(np.finfo(dtype).eps)
+
+
+def _squared(xp: Any, centres: Array, rows: Array) -> Array:
+    parts = []
+    for tile in _tiles(Block(rows), centres.shape[0] * centres.shape[1]):
+        offsets = tile.rows[:, None, :] - centres
+        parts.append(xp.sum(xp.where(xp.isnan(offsets), 0.0, offsets) ** 2, axis=2))
+    return xp.concat(parts)
+
+
+def _place(centres: Array, rows: Array) -> tuple[Any, Array]:
+    xp = namespace(rows)
+    return xp, xp.asarray(centres.astype(np.float64), device=rows.device)
+
+
+def _tiles(block: Block, values_per_row: int) -> Iterator[Block]:
+    n_rows, step = block.rows.shape[0], max(1, _TILE_VALUES // values_per_row)
+    for start in range(0, max(n_rows, 1), step):
+        at = slice(start, min(start + step, n_rows))
+        weights = None if block.weights is None else block.weights[at]
+        yield Block(block.rows[at, :], weights, None, block.has_gaps)
