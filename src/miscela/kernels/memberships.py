@@ -1,44 +1,50 @@
-"""Memberships from a matrix of log densities, for families that have no fused kernel."""
+"""Memberships from a matrix of log densities, in the array API, where there is no fused kernel."""
 
 import math
 
-import numpy as np
-
 from miscela.arrays import Array
+from miscela.kernels.devices import namespace, to_device, to_host
 from miscela.kernels.mixing import Assignment, Block, Mixing, Totals
 
 
 def share(log_densities: Array, mixing: Mixing, block: Block) -> tuple[Totals, Array]:
     """A block's totals, and its (n, k) memberships times the rows' weights."""
-    k = len(mixing.log_weights)
+    xp, k = namespace(log_densities), len(mixing.log_weights)
     log_density, shares = _normalise(log_densities, mixing, block)
     if block.weights is not None:
         log_density, shares = log_density * block.weights, shares * block.weights[:, None]
-    mass = shares.sum(0)
-    totals = Totals(float(log_density.sum()), mass[:k], float(mass[k:].sum()))
-    return totals, np.ascontiguousarray(shares[:, :k])
+    mass = to_host(xp.sum(shares, axis=0))
+    totals = Totals(float(xp.sum(log_density)), mass[:k], float(mass[k:].sum()))
+    return totals, shares if len(mass) == k else xp.asarray(shares[:, :k], copy=True)
 
 
 def assign(
     log_densities: Array, mixing: Mixing, block: Block, with_memberships: bool
 ) -> Assignment:
+    xp = namespace(log_densities)
     log_density, shares = _normalise(log_densities, mixing, block)
-    groups = shares.argmax(1)
-    groups[groups == len(mixing.log_weights)] = -1
-    return Assignment(groups, log_density, shares.max(1), shares if with_memberships else None)
+    groups = xp.argmax(shares, axis=1)
+    groups = xp.where(groups == len(mixing.log_weights), -1, groups)
+    certainty = xp.max(shares, axis=1)
+    return Assignment(groups, log_density, certainty, shares if with_memberships else None)
 
 
 def _normalise(log_densities: Array, mixing: Mixing, block: Block) -> tuple[Array, Array]:
-    joint = log_densities + mixing.log_weights
+    xp = namespace(log_densities)
+    joint = log_densities + to_device(mixing.log_weights, log_densities)
     if mixing.log_noise > -math.inf:
-        joint = np.column_stack([joint, np.full(len(joint), mixing.log_noise)])
-    components = np.arange(joint.shape[1])
+        noise = xp.full_like(joint[:, :1], mixing.log_noise)
+        if block.has_gaps:
+            gaps = xp.astype(xp.isnan(block.rows), xp.float64)
+            noise = noise + gaps @ to_device(mixing.ranges_for_gaps()[:, None], gaps)
+        joint = xp.concat([joint, noise], axis=1)
+    components = xp.arange(joint.shape[1], device=joint.device)
     if block.labels is not None:
         labels = block.labels[:, None]
-        joint = np.where((labels < 0) | (labels == components), joint, -math.inf)
+        joint = xp.where((labels < 0) | (labels == components), joint, -math.inf)
     if mixing.hard:
-        joint = np.where(joint.argmax(1)[:, None] == components, joint, -math.inf)
-    peak = joint.max(1, keepdims=True)
-    shares = np.exp(joint - peak)
-    total = shares.sum(1, keepdims=True)
-    return (peak + np.log(total))[:, 0], shares / total
+        joint = xp.where(xp.argmax(joint, axis=1)[:, None] == components, joint, -math.inf)
+    peak = xp.max(joint, axis=1, keepdims=True)
+    shares = xp.exp(joint - peak)
+    total = xp.sum(shares, axis=1, keepdims=True)
+    return (peak + xp.log(total))[:, 0], shares / total

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from miscela.arrays import Array, Floats
+from miscela.errors import InputError
 
 
 class Block(NamedTuple):
@@ -28,6 +29,16 @@ class Mixing(NamedTuple):
     """Log of the noise component's weight times its density."""
     hard: bool = False
     """Give each row wholly to its likeliest component."""
+    log_ranges: Floats | None = None
+    """(d,) log sides of the box over which the noise is uniform; needed only if rows have gaps.
+
+    Each missing cell adds its column's entry to `log_noise`, which gives the marginal density.
+    """
+
+    def ranges_for_gaps(self) -> Floats:
+        if self.log_ranges is None:
+            raise InputError("A noise component needs each column's range if values are missing.")
+        return self.log_ranges
 
 
 class Totals(NamedTuple):

@@ -1,0 +1,162 @@
+"""The compiled Gaussian pass, for rows in a NumPy array.
+
+Model selection calls `expect` some hundred thousand times on tiny tables, so the path for
+complete rows does next to nothing in Python.
+"""
+
+import math
+
+import numpy as np
+
+from miscela.arrays import Array, Floats
+from miscela.kernels import gaussian_job as tasks
+from miscela.kernels.gaussian_gaps import GappyPanel, Gaps
+from miscela.kernels.gaussian_job import Job
+from miscela.kernels.gaussian_panel import Panel
+from miscela.kernels.gaussian_sweep import sweep
+from miscela.kernels.jit import jit
+from miscela.kernels.mixing import Assignment, Block, Mixing, Totals
+from miscela.kernels.shapes import Moments, Shapes, student_excess, student_log_scale
+from miscela.kernels.staging import staged
+
+
+def _read_only(array: Array) -> Array:
+    """Numba would compile the pass twice if given both writable and read-only arrays."""
+    view = array.view()
+    view.setflags(False)
+    return view
+
+
+_NO_LINE, _NO_TABLE, _NO_STACK = np.empty(0), np.empty((0, 0)), np.empty((0, 0, 0))
+_NO_GROUPS = np.empty(0, np.int64)
+_NO_WEIGHTS, _NO_LABELS = _read_only(_NO_LINE), _read_only(_NO_GROUPS)
+
+
+def expect(shapes: Shapes, mixing: Mixing, block: Block) -> tuple[Totals, Moments]:
+    job = _run(tasks.EXPECT, shapes, mixing, block)
+    log_likelihood, noise_mass, _ = job.totals.tolist()
+    return Totals(log_likelihood, job.sums[tasks.MASS], noise_mass), _moments_of(job, shapes)
+
+
+def assign(shapes: Shapes, mixing: Mixing, block: Block, with_memberships: bool) -> Assignment:
+    shape = len(block.rows), len(shapes.means) + (mixing.log_noise > -math.inf)
+    table = np.empty(shape) if with_memberships else _NO_TABLE
+    job = _run(tasks.ASSIGN, shapes, mixing, block, table)
+    memberships = table if with_memberships else None
+    return Assignment(job.groups, job.verdicts[0], job.verdicts[1], memberships)
+
+
+def log_densities(shapes: Shapes, block: Block) -> Array:
+    table = np.empty((len(block.rows), len(shapes.means)))
+    return _run_unmixed(tasks.LOG_DENSITIES, shapes, block, table).table
+
+
+def distances(shapes: Shapes, block: Block) -> Array:
+    table = np.empty((len(block.rows), len(shapes.means)))
+    return _run_unmixed(tasks.DISTANCES, shapes, block, table).table
+
+
+def moments(shapes: Shapes, block: Block, shares: Floats) -> Moments:
+    return _moments_of(_run_unmixed(tasks.MOMENTS, shapes, block, shares), shapes)
+
+
+def impute(shapes: Shapes, block: Block, memberships: Floats) -> Floats:
+    imputed: Floats = np.nan_to_num(block.rows.astype(np.float64), copy=False)
+    if block.has_gaps:
+        _run_unmixed(tasks.IMPUTE, shapes, block, memberships, imputed)
+    return imputed
+
+
+def _moments_of(job: Job, shapes: Shapes) -> Moments:
+    second = job.second if shapes.whiteners.ndim == 3 else job.second[:, 0]
+    return Moments(job.sums[tasks.SCALED_MASS], job.first, second, job.sums[tasks.LOG_SCALE])
+
+
+def _run_unmixed(
+    task: int, shapes: Shapes, block: Block, table: Floats, imputed: Floats = _NO_TABLE
+) -> Job:
+    if table.shape != (len(block.rows), len(shapes.means)):
+        raise ValueError(f"Expected a share for each row and component, not {table.shape}.")
+    plain = Block(block.rows.astype(np.float64, copy=False), has_gaps=block.has_gaps)
+    mixing = Mixing(np.zeros(len(shapes.means)))
+    return _run(task, shapes, mixing, plain, np.require(table, np.float64, ["C", "W"]), imputed)
+
+
+def _run(
+    task: int,
+    shapes: Shapes,
+    mixing: Mixing,
+    block: Block,
+    table: Floats = _NO_TABLE,
+    imputed: Floats = _NO_TABLE,
+) -> Job:
+    means, whiteners, log_scales, dofs = shapes
+    rows, weights, labels, has_gaps = block
+    (n_rows, n_columns), n_components = rows.shape, len(means)
+    if n_columns != means.shape[1] or n_components != len(mixing.log_weights):
+        raise ValueError("The rows, the components and their weights disagree in shape.")
+    if whiteners.ndim == 2:
+        whiteners = whiteners[:, None]
+    if dofs is not None and not has_gaps:
+        log_scales = log_scales + student_excess(dofs, n_columns)
+    is_summing, is_assigning = task in (tasks.EXPECT, tasks.MOMENTS), task == tasks.ASSIGN
+    job = Job(
+        task,
+        _read_only(rows.astype(np.float64, copy=False) if has_gaps else rows),
+        _NO_WEIGHTS if weights is None or is_assigning else _read_only(weights),
+        _NO_LABELS if labels is None else _read_only(labels),
+        means,
+        whiteners,
+        log_scales,
+        _NO_LINE if dofs is None else dofs,
+        mixing.log_weights,
+        mixing.log_noise,
+        mixing.hard,
+        table,
+        np.zeros(3),
+        np.zeros((3, n_components)) if is_summing else _NO_TABLE,
+        np.zeros(means.shape) if is_summing else _NO_TABLE,
+        np.zeros(whiteners.shape) if is_summing else _NO_STACK,
+        np.empty(n_rows, np.int64) if is_assigning else _NO_GROUPS,
+        np.empty((2, n_rows)) if is_assigning else _NO_TABLE,
+    )
+    if has_gaps:
+        _run_with_gaps(job, mixing, imputed)
+        return job
+    _sweep_complete_rows(job)
+    if job.totals[tasks.NEEDS_FLOAT64]:
+        return _run(task, shapes, mixing, block._replace(rows=rows.astype(np.float64)), table)
+    if dofs is not None and is_summing:
+        job.sums[tasks.LOG_SCALE] += job.sums[tasks.MASS] * student_log_scale(dofs, n_columns)
+    return job
+
+
+def _run_with_gaps(job: Job, mixing: Mixing, imputed: Floats) -> None:
+    (n_components, n_columns), whiteners = job.means.shape, job.whiteners
+    dofs, n_cells = job.dofs[:, None], np.arange(n_columns + 1.0)
+    masses = np.zeros((n_components, n_columns + 1))
+    gaps = Gaps(
+        whiteners**2 if whiteners.shape[1] == 1 else whiteners.mT @ whiteners,
+        student_excess(dofs, n_cells) if len(dofs) else np.zeros_like(masses),
+        mixing.ranges_for_gaps() if mixing.log_noise > -math.inf else np.zeros(n_columns),
+        masses,
+        imputed,
+    )
+    _sweep_gappy_rows(job, gaps)
+    if len(dofs) and len(job.sums):
+        job.sums[tasks.LOG_SCALE] += np.vecdot(masses, student_log_scale(dofs, n_cells))
+
+
+@staged
+def _sweep(job: Job, gaps: Gaps | None) -> None:
+    sweep(Panel(job) if gaps is None else GappyPanel(job, gaps))
+
+
+@jit
+def _sweep_complete_rows(job: Job) -> None:
+    _sweep(job, None)
+
+
+@jit
+def _sweep_gappy_rows(job: Job, gaps: Gaps) -> None:
+    _sweep(job, gaps)
