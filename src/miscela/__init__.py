@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from miscela import em as em
+    from miscela.data.streams import stream as stream
     from miscela.errors import FitWarning as FitWarning
     from miscela.errors import InputError as InputError
     from miscela.estimators.kmeans import KMeans as KMeans
@@ -14,6 +15,7 @@ _HOMES = {
     "FitWarning": "errors",
     "InputError": "errors",
     "KMeans": "estimators.kmeans",
+    "stream": "data.streams",
 }
 _MODULES = ("em",)
 

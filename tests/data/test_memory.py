@@ -6,14 +6,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from miscela.data import memory, source
+from miscela.data import memory
 from miscela.data.inputs import as_rows
 from miscela.errors import InputError
 
 
 @pytest.fixture(autouse=True)
-def small_blocks(monkeypatch):
-    monkeypatch.setattr(source, "_FEWEST_VALUES", 512)
+def few_kept_blocks(monkeypatch, small_pieces):
     monkeypatch.setattr(memory, "_KEPT_BYTES", 100_000)
 
 

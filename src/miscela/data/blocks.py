@@ -6,6 +6,7 @@ import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
 from miscela.data.columns import Columns
+from miscela.data.source import DEVICE_LIBRARIES, library_of
 from miscela.errors import InputError
 from miscela.kernels.mixing import Block
 
@@ -49,9 +50,23 @@ def as_floats(rows: Array) -> Array:
     return rows if rows.flags.aligned else rows.copy()
 
 
+def to_host(values: Any) -> Array:
+    """As a NumPy array, from whichever device."""
+    if library_of(values) not in DEVICE_LIBRARIES:
+        return np.asarray(values)
+    return np.from_dlpack(values.detach() if hasattr(values, "detach") else values, device="cpu")
+
+
+def per_row(weights: Any, labels: Any, n_rows: int) -> tuple[Array | None, Array | None]:
+    return (
+        None if weights is None else one_for_each_row(weights, n_rows, "weights"),
+        None if labels is None else one_for_each_row(labels, n_rows, "labels"),
+    )
+
+
 def one_for_each_row(values: Any, n_rows: int, what: str) -> Array:
     """Weights or labels as a vector of numbers. One number stands for the same in every row."""
-    vector = np.asarray(values)
+    vector = to_host(values)
     if vector.dtype.kind == "O":
         try:
             vector = vector.astype(np.float64)

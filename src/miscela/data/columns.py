@@ -40,6 +40,10 @@ class Columns:
     def __len__(self) -> int:
         return len(self.names)
 
+    @property
+    def has_categories(self) -> bool:
+        return self.categories.count(None) < len(self)
+
     def describe(self, index: int) -> str:
         """How a message refers to a column."""
         return f"column {self.names[index]!r}" if self.named else f"column {index}"

@@ -20,6 +20,20 @@ class Column:
     def __init__(self, values: Any) -> None:
         self.values = values
 
+    @staticmethod
+    def of(series: Any) -> "Column":
+        """From a series of any library. One that NumPy backs is read without pandas' overhead."""
+        series = nw.from_native(series, series_only=True)
+        dtype = getattr(series.to_native(), "dtype", None)
+        is_plain = isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+        return Column(series.to_native().to_numpy() if is_plain else series)
+
+    @property
+    def is_untyped(self) -> bool:
+        return bool(
+            self.values.dtype == (nw.Object if isinstance(self.values, nw.Series) else object)
+        )
+
     @property
     def holds_words(self) -> bool:
         """Whether the cells are text, booleans or declared categories."""
@@ -37,6 +51,12 @@ class Column:
         distinct, positions = self._factorize()
         names = [categories.name_of(value) for value in distinct]
         return names, positions.astype(np.min_scalar_type(len(names)))
+
+    def names_in_use(self, weights: Array | None) -> list[str | None]:
+        names, positions = self.factors
+        if weights is None:
+            return names
+        return [names[at] for at in np.unique(positions[weights != 0]).tolist()]
 
     def _factorize(self) -> tuple[list[Any], Integers]:
         values = self.values
@@ -129,14 +149,19 @@ class Frame(NamedTuple):
             raise InputError(f"Two columns have the same name. Rename one. {error}") from None
         native = native.collect() if isinstance(native, nw.LazyFrame) else native
         series = [native] if isinstance(native, nw.Series) else list(native.iter_columns())
-        return Frame(_names([each.name for each in series]), [*map(Column, series)], len(native))
+        return Frame(_names([each.name for each in series]), [*map(Column.of, series)], len(native))
+
+    @property
+    def is_untyped(self) -> bool:
+        """Whether only the cells can tell what some column holds."""
+        return any(column.is_untyped for column in self.columns)
 
     def describe(self, categorical: Categorical, weights: Array | None = None) -> Columns:
         """Names and categories. A category counts only if a row of some weight has it."""
         numbered = Columns.numbered(len(self.columns))
         chosen = self._choose(categorical, self.names or numbered.names)
         found = [
-            categories.sort_categories(_names_in_use(column, weights)) if at in chosen else None
+            categories.sort_categories(column.names_in_use(weights)) if at in chosen else None
             for at, column in enumerate(self.columns)
         ]
         return Columns(self.names or numbered.names, tuple(found), self.names is not None)
@@ -149,7 +174,7 @@ class Frame(NamedTuple):
             if known is None:
                 parts.append(column.numbers(columns.describe(index)))
                 continue
-            in_use = categories.sort_categories(_names_in_use(column, weights))
+            in_use = categories.sort_categories(column.names_in_use(weights))
             is_unseen = np.isnan(categories.find_codes(in_use, known))
             if is_unseen.any():
                 unseen = [in_use[each] for each in np.flatnonzero(is_unseen)]
@@ -185,13 +210,6 @@ def is_series(table: Any) -> bool:
 
 def _names(labels: list[Any]) -> tuple[str, ...] | None:
     return tuple(map(str, labels)) if any(isinstance(x, str) and x for x in labels) else None
-
-
-def _names_in_use(column: Column, weights: Array | None) -> list[str | None]:
-    names, positions = column.factors
-    if weights is None:
-        return names
-    return [names[at] for at in np.unique(positions[weights != 0]).tolist()]
 
 
 def _from_mapping(table: Mapping[Any, Any]) -> Frame:
@@ -235,7 +253,7 @@ class Matrix:
 
     def __getitem__(self, index: slice | Integers) -> Array:
         height = len(range(self.shape[0])[index]) if isinstance(index, slice) else len(index)
-        matrix = np.empty((height, len(self._parts)), self._dtype, order="F")
+        matrix = np.empty((height, len(self._parts)), self._dtype)
         for at, part in enumerate(self._parts if height else ()):
             values = part[index]
             if isinstance(values, nw.Series):

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from miscela.arrays import Array
-from miscela.data.blocks import is_sparse, one_for_each_row
+from miscela.data.blocks import is_sparse, per_row
 from miscela.data.columns import Categorical, Columns
 from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
-from miscela.data.source import check_repeatable
+from miscela.data.source import DEVICE_LIBRARIES, check_repeatable, is_stream, library_of
 from miscela.errors import InputError
 
 
@@ -35,30 +35,56 @@ def as_rows(
     `sparse` admits SciPy's sparse matrices, whose blocks are CSR. `one_column` admits a number,
     a vector or a series, as one column. The values themselves are checked by the first pass.
     """
-    if not isinstance(X, np.ndarray):
-        if isinstance(X, Rows):
-            if weights is not None or labels is not None:
-                raise InputError("These rows already carry their weights and labels.")
-            return X
-        if is_sparse(X):
-            return MemoryRows(_as_csr(X, columns, sparse), weights, labels, columns, n_jobs)
-        X = _as_table(X, one_column)
-    if isinstance(X, np.ndarray) and not X.dtype.names:
-        X = as_matrix(X, one_column)
-        if X.dtype.kind in "biuf" and not needs_coding(X.dtype.kind == "b", columns, categorical):
-            if columns is not None:
-                columns.locate(None, X.shape[1])
-            return MemoryRows(X, weights, labels, columns, n_jobs)
+    if isinstance(X, np.ndarray):
+        X = X if X.dtype.names else as_matrix(X, one_column)
+        return in_memory(X, weights, labels, columns, categorical, n_jobs)
+    if isinstance(X, Rows):
+        if weights is not None or labels is not None:
+            raise InputError("These rows already carry their weights and labels.")
+        return X
+    if is_sparse(X):
+        return MemoryRows(_as_csr(X, columns, sparse), weights, labels, columns, n_jobs)
+    if is_stream(X):
+        from miscela.data.streams import StreamRows
+
+        return StreamRows(X, weights, labels, columns, categorical, n_jobs)
+    if library_of(X) == "dask":
+        from miscela.data.cluster import from_collection
+
+        return from_collection(X, weights, labels, columns, categorical, n_jobs, one_column)
+    if library_of(X) in DEVICE_LIBRARIES:
+        from miscela.data.device import on_device
+
+        if _needs_coding(False, columns, categorical):
+            raise InputError("Categories cannot be fitted on a device. Give a NumPy array.")
+        return on_device(as_matrix(X, one_column), weights, labels, columns, n_jobs)
+    return in_memory(_as_table(X, one_column), weights, labels, columns, categorical, n_jobs)
+
+
+def in_memory(
+    table: Any,
+    weights: Any,
+    labels: Any,
+    columns: Columns | None,
+    categorical: Categorical,
+    n_jobs: int | None,
+    first_row: int | None = 0,
+) -> MemoryRows:
+    """Rows of a NumPy matrix, or of anything that `Frame.of` takes."""
+    kind = table.dtype.kind if isinstance(table, np.ndarray) else "O"
+    if kind in "biuf" and not _needs_coding(kind == "b", columns, categorical):
+        if columns is not None:
+            columns.locate(None, table.shape[1])
+        return MemoryRows(table, weights, labels, columns, n_jobs, first_row)
 
     from miscela.data.frames import Frame
 
-    frame = Frame.of(X)
+    frame = Frame.of(table)
     check_shape((frame.height, len(frame.columns)))
-    if weights is not None:
-        weights = one_for_each_row(weights, frame.height, "weights")
+    weights, labels = per_row(weights, labels, frame.height)
     if columns is None:
         columns = frame.describe(categorical, weights)
-    return MemoryRows(frame.encode(columns, weights), weights, labels, columns, n_jobs)
+    return MemoryRows(frame.encode(columns, weights), weights, labels, columns, n_jobs, first_row)
 
 
 def as_matrix(X: Array, one_column: bool) -> Array:
@@ -87,10 +113,10 @@ def check_shape(shape: tuple[int, ...]) -> None:
         )
 
 
-def needs_coding(is_boolean: bool, columns: Columns | None, categorical: Categorical) -> bool:
+def _needs_coding(is_boolean: bool, columns: Columns | None, categorical: Categorical) -> bool:
     """Whether a matrix of numbers has a column of categories."""
     if columns is not None:
-        return columns.categories.count(None) < len(columns)
+        return columns.has_categories
     return (
         is_boolean
         if isinstance(categorical, str) and categorical == "auto"
@@ -110,7 +136,10 @@ def _as_table(X: Any, one_column: bool) -> Any:
     from miscela.data import frames
 
     is_table = frames.is_frame(X) or (one_column and frames.is_series(X))
-    return X if is_table else frames.as_array(X)
+    if is_table:
+        return X
+    array = frames.as_array(X)
+    return array if array.dtype.names else as_matrix(array, one_column)
 
 
 def _as_csr(X: Any, columns: Columns | None, is_allowed: bool) -> Array:

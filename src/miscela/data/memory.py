@@ -47,17 +47,19 @@ class MemoryRows(Rows):
         self.n_rows, width = rows.shape
         self.columns = Columns.numbered(width) if columns is None else columns
         self.threads = count_threads(n_jobs)
-        if weights is not None:
-            weights = blocks.one_for_each_row(weights, self.n_rows, "weights")
-        if labels is not None:
-            labels = blocks.one_for_each_row(labels, self.n_rows, "labels")
-        self._rows, self._weights, self._labels = rows, weights, labels
+        self._rows = rows
+        self._weights, self._labels = blocks.per_row(weights, labels, self.n_rows)
         self._first_row = first_row
         self._only: Block | None = None
 
     @cached_property
     def census(self) -> Census:
         return reduce(Census.merge, (part.census for part in self._parts))
+
+    @property
+    def n_used(self) -> int:
+        """As in the census, which is not taken unless there are weights."""
+        return int(self.n_rows) if self._weights is None else self.census.n_used
 
     def sum(self, function: Callable[[Block], Tree]) -> Tree:
         if self._only is not None:
@@ -90,7 +92,7 @@ class MemoryRows(Rows):
         return whole[0]
 
     def take(self, indices: Integers) -> Block:
-        if self.census.n_used < self.n_rows:
+        if self._weights is not None and self.n_used < self.n_rows:
             sizes = [part.census.n_used for part in self._parts]
             indices = np.concatenate(
                 [
@@ -99,6 +101,20 @@ class MemoryRows(Rows):
                 ]
             )
         return blocks.check_cells(self._convert(indices, None), self.columns, None)
+
+    def converted(self) -> "MemoryRows":
+        """The same rows converted once and for all, to be held by a worker of a cluster."""
+        rows, weights, labels, _ = self._convert(slice(None), self._first_row)
+        return MemoryRows(rows, weights, labels, self.columns, self.threads, self._first_row)
+
+    def __sizeof__(self) -> int:
+        """Dask goes by this when it decides what to move between workers and what to spill."""
+        return sum(getattr(x, "nbytes", 0) for x in (self._rows, self._weights, self._labels))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without the kept blocks, which would be copies."""
+        arguments = self._rows, self._weights, self._labels, self.columns, self.threads
+        return type(self), (*arguments, self._first_row)
 
     @cached_property
     def _parts(self) -> list[_Part]:

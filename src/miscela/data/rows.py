@@ -29,6 +29,8 @@ class Rows(Source[Block]):
 
     columns: Columns
     threads: int
+    classes: tuple[str, ...] | None = None
+    """What the labels 0, 1, ... stand for, where they were read from a file's column."""
 
     @property
     @abstractmethod

@@ -1,7 +1,11 @@
 """What the EM loop needs from data: a sum over blocks, in a fixed order."""
 
+import math
+import operator
+import os
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -11,6 +15,8 @@ from miscela.errors import InputError
 from miscela.trees import Tree
 
 Piece = TypeVar("Piece")
+
+DEVICE_LIBRARIES = ("array_api_strict", "cupy", "torch")
 
 _FEWEST_VALUES = 2**16  # below this, handing a block to a thread costs as much as its work
 _MOST_VALUES = 2**20
@@ -70,13 +76,60 @@ def check_repeatable(data: Any) -> None:
         )
 
 
+def library_of(data: Any) -> str:
+    """Which package an array comes from, found without importing any."""
+    packages = [kind.__module__.partition(".")[0] for kind in type(data).__mro__]
+    return next((name for name in packages if name in ("dask", *DEVICE_LIBRARIES)), packages[0])
+
+
+def is_stream(data: Any) -> bool:
+    """Without importing the readers of files, which take a while to load."""
+    streams = sys.modules.get("miscela.data.streams")
+    return streams is not None and isinstance(data, streams.Stream)
+
+
 def as_source(data: Any, n_jobs: int | None = None) -> Source[Any]:
-    """Blocks for a user's model: some rows of an array, or one item of a list."""
+    """Blocks for a user's model, each of the same kind as `data`.
+
+    A block is one item of a list or a Dask bag; some rows of an array, a data frame or a stream;
+    or, from a tuple of equally long arrays, a tuple of the same rows of each.
+    """
     if isinstance(data, Source):
         return data
     if isinstance(data, list):
         return Items(data, len(data), n_jobs)
+    if is_stream(data):
+        from miscela.data.streams import StreamArrays
+
+        return StreamArrays(data, n_jobs)
+    if isinstance(data, str | os.PathLike):
+        raise InputError("The data is a path. Read the file, or pass miscela.stream(path).")
     check_repeatable(data)
-    rows = np.atleast_1d(data)
-    bounds = block_bounds(len(rows), rows[:1].size)
-    return Items([rows[bound] for bound in bounds], len(rows), n_jobs)
+    is_tuple = isinstance(data, tuple) and any(hasattr(each, "shape") for each in data)
+    if any(library_of(each) == "dask" for each in (data if is_tuple else [data])):
+        from miscela.data.partitions import DaskSource
+
+        return DaskSource(data, n_jobs)
+    members = [_sliceable(each) for each in (data if is_tuple else [data])]
+    lengths = [member.shape[0] for member in members]
+    if len({*lengths}) > 1:
+        raise InputError(
+            f"The arrays of a tuple are cut into blocks together, but their lengths are {lengths}. "
+            "Make them equally long, or give a list of blocks."
+        )
+    bounds = block_bounds(lengths[0], sum(math.prod(each.shape[1:]) for each in members))
+    pieces = [[_slice(member, bound) for member in members] for bound in bounds]
+    make = getattr(data, "_make", tuple) if is_tuple else operator.itemgetter(0)
+    return Items([*map(make, pieces)], lengths[0], n_jobs)
+
+
+def _sliceable(data: Any) -> Any:
+    if isinstance(data, Mapping | Set):
+        raise InputError(f"The data is a {type(data).__name__}. Give a tuple of arrays, or a list.")
+    return data if len(getattr(data, "shape", ())) else np.atleast_1d(data)
+
+
+def _slice(rows: Any, bound: slice) -> Any:
+    if library_of(rows) in DEVICE_LIBRARIES:
+        return rows[bound, ...]
+    return getattr(rows, "iloc", rows)[bound]

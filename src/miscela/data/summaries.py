@@ -1,5 +1,6 @@
 """Facts about all the rows that a `sum` over blocks can gather, since they have a `+`."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,7 +23,9 @@ class Ranges:
         if is_sparse(rows):
             low, high = rows.min(axis=0).toarray(), rows.max(axis=0).toarray()
         else:
-            low, high = np.fmin.reduce(rows), np.fmax.reduce(rows)
+            # NumPy is slow down narrow columns, so several rows are laid side by side.
+            wide = rows.reshape(-1, math.gcd(len(rows), 256), rows.shape[1])
+            low, high = (pick.reduce(pick.reduce(wide)) for pick in (np.fmin, np.fmax))
         return Ranges(low.astype(np.float64).ravel(), high.astype(np.float64).ravel())
 
     def __add__(self, other: "Ranges") -> "Ranges":

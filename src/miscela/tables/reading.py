@@ -1,5 +1,6 @@
 """A table from any source, whole or in batches."""
 
+import copy
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -10,7 +11,7 @@ from miscela.errors import InputError
 from miscela.files import AnyPath
 from miscela.tables.frames import to_polars
 from miscela.tables.options import ReadOptions
-from miscela.tables.sources import Source, array_piece, list_parts
+from miscela.tables.sources import Share, Source, array_piece, list_parts, stamp_of
 from miscela.tables.table import Piece, Table
 from miscela.tables.values import Spelling, find_spellings, read_values
 
@@ -80,16 +81,45 @@ class TableStream:
         self._check_unchanged()
         self.notes = tuple(dict.fromkeys(notes))
 
+    def shares(self) -> list[Share]:
+        """The table in pieces that other processes can read, each on its own."""
+        self._check_unchanged()
+        return list(self._source.shares(self.head.frame.columns))
+
+    def read_share(self, share: Share, columns: Sequence[str]) -> Table:
+        if stamp_of(share.part) != share.stamp:
+            raise _changed(str(share.part))
+        names = list(dict.fromkeys(columns))
+        pieces = list(self._source.pieces([], names, in_batches=False, share=share))
+        cells = (
+            _join(self.name, pieces)
+            if any(p.cells.height for p in pieces)
+            else self.head.cells[names].clear()
+        )
+        return _typed(self.name, cells, pieces, self._spellings, self._options, [])
+
+    def without_rows(self) -> "TableStream":
+        """A copy that is small enough to send to another process, to read shares there."""
+        light = copy.copy(self)
+        light.head = Table(self.name, self.head.frame.clear(), self.head.cells.clear(), ())
+        light._source, light._stamps = copy.copy(self._source), {}
+        light._source.forget_parts()
+        return light
+
     def _read_stamps(self) -> dict[str, tuple[int, int, int]]:
         statuses = {str(part): part.stat() for part in list_parts(self.name)}
         return {name: (s.st_ino, s.st_size, s.st_mtime_ns) for name, s in statuses.items()}
 
     def _check_unchanged(self) -> None:
         if changed := self._stamps.items() ^ self._read_stamps().items():
-            raise InputError(
-                f"{min(changed)[0]} changed while it was being read, so the passes would not "
-                "agree. Wait until it is complete, or work on a copy."
-            )
+            raise _changed(min(changed)[0])
+
+
+def _changed(name: str) -> InputError:
+    return InputError(
+        f"{name} changed while it was being read, so the passes would not agree. "
+        "Wait until it is complete, or work on a copy."
+    )
 
 
 def _join(name: str, pieces: list[Piece]) -> pl.DataFrame:

@@ -3,6 +3,8 @@
 import re
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +18,7 @@ from miscela.tables.options import ReadOptions
 from miscela.tables.table import Piece, Span, distinct_names, listing
 
 BATCH_CELLS = 2_000_000
+SHARE_CELLS = 8_000_000
 
 _PARQUET = (".parquet", ".pq", ".parq")
 _WORKBOOK = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -25,6 +28,18 @@ _FOREIGN = (
     *(".zip", ".bz2", ".xz", ".zst", ".npz", ".pkl", ".feather", ".arrow", ".h5", ".mat"),
     *(".sav", ".dta", ".rds", ".rdata", ".sas7bdat", ".db", ".sqlite"),
 )
+
+
+@dataclass(frozen=True)
+class Share:
+    """Rows that can be read on their own: some of a Parquet file, or all of a text file."""
+
+    part: Path
+    rows: range | None
+    columns: list[str]
+    """Those that every part must have."""
+    stamp: tuple[int, int]
+    """The file's size and time of change, which are the same from every machine."""
 
 
 class Source:
@@ -47,22 +62,37 @@ class Source:
         return any(file.dialect.separator == "," for file in self._text_files.values())
 
     def pieces(
-        self, notes: list[str], columns: list[str] | None = None, in_batches: bool = True
+        self,
+        notes: list[str],
+        columns: list[str] | None = None,
+        in_batches: bool = True,
+        share: Share | None = None,
     ) -> Iterator[Piece]:
-        """The rows in order, with all their columns or only those named."""
-        expected: list[str] = []
+        """The rows in order, or one share of them, with all their columns or only those named."""
+        expected = share.columns if share else []
         if len(self.parts) > 1:
             notes.append(f"Read {len(self.parts):,} files, in the order of their names.")
-        for part in self.parts:
+        for part in [share.part] if share else self.parts:
             name = str(part or self.name)
-            try:
-                for found, piece in self._read(part, name, notes, columns, in_batches):
+            with _reading(name):
+                rows = share.rows if share else None
+                for found, piece in self._read(part, name, notes, columns, in_batches, rows):
                     expected = expected or found
                     _check_columns(name, found, expected)
                     yield Piece(piece.cells[columns or expected], piece.span)
-            except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
-                reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
-                raise InputError(f"Cannot read {name}: {reason}.") from error
+
+    def forget_parts(self) -> None:
+        self.parts, self._text_files = [], {}
+
+    def shares(self, columns: list[str]) -> Iterator[Share]:
+        step = max(SHARE_CELLS // max(len(columns), 8), 100)
+        for part in filter(None, self.parts):
+            cuts: list[range | None] = [None]
+            if _is(part, _PARQUET):
+                with _reading(str(part)):
+                    rows = range(_count_parquet_rows(part))
+                cuts = [rows[start : start + step] for start in rows[::step]]
+            yield from (Share(part.absolute(), cut, columns, stamp_of(part)) for cut in cuts)
 
     def _read(
         self,
@@ -71,10 +101,11 @@ class Source:
         notes: list[str],
         columns: list[str] | None,
         in_batches: bool,
+        rows: range | None,
     ) -> Iterator[tuple[list[str], Piece]]:
         """Each piece of a part, after the names of all the columns that the part has."""
         if part and _is(part, _PARQUET):
-            yield from _read_parquet(part, columns, in_batches)
+            yield from _read_parquet(part, columns, in_batches, rows)
             return
         if part and _is(part, (".npy",)):
             pieces = iter([array_piece(_load_array(part), name)])
@@ -89,6 +120,21 @@ class Source:
             notes.append(self._text_files[part].description)
             pieces = cut_table(self._text_files[part].grids(), self.options, notes)
         yield from ((piece.cells.columns, piece) for piece in pieces)
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
+        reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
+        raise InputError(f"Cannot read {name}: {reason}.") from error
+
+
+def stamp_of(part: Path) -> tuple[int, int]:
+    with _reading(str(part)):
+        status = part.stat()
+    return status.st_size, status.st_mtime_ns
 
 
 def array_piece(cells: pl.DataFrame, name: str) -> Piece:
@@ -137,21 +183,25 @@ def _check_columns(name: str, found: list[str], expected: list[str]) -> None:
 
 
 def _read_parquet(
-    path: Path, columns: list[str] | None, in_batches: bool
+    path: Path, columns: list[str] | None, in_batches: bool, within: range | None
 ) -> Iterator[tuple[list[str], Piece]]:
     scan = pl.scan_parquet(path.absolute(), glob=False)
     given = scan.collect_schema().names()
     found = distinct_names(given)
     scan = scan.rename({old: new for old, new in zip(given, found, strict=True) if old != new})
-    height = scan.select(pl.len()).collect().item()
+    within = within or range(_count_parquet_rows(path))
     wanted = [*{*found}.intersection(columns or ())]
     scan = scan.select(wanted) if wanted else scan
     # Slices, because collect_batches reads ahead of a slow consumer and its memory grows.
-    step = max(BATCH_CELLS // max(len(wanted or found), 8), 100) if in_batches else height + 1
-    for start in range(0, height, step):
-        cells = scan.slice(start, min(step, height - start)).collect()
+    step = max(BATCH_CELLS // max(len(wanted or found), 8), 100) if in_batches else len(within) + 1
+    for start in within[::step]:
+        cells = scan.slice(start, min(step, within.stop - start)).collect()
         rows = range(start + 1, start + 1 + cells.height)
         yield found, Piece(cells, Span(str(path), "row", rows))
+
+
+def _count_parquet_rows(path: Path) -> int:
+    return int(pl.scan_parquet(path.absolute(), glob=False).select(pl.len()).collect().item())
 
 
 def _load_array(path: Path) -> pl.DataFrame:

@@ -1,0 +1,142 @@
+"""Dask collections as lists of partitions, and sums over them. Dask does all the scheduling."""
+
+import sys
+import uuid
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial, reduce
+from typing import Any
+
+import dask.base
+import numpy as np
+from dask.delayed import delayed
+
+from miscela.arrays import Array
+from miscela.data.blocks import check_length
+from miscela.data.source import Source, as_source, library_of
+from miscela.data.threads import count_threads
+from miscela.errors import InputError
+from miscela.trees import Tree, add
+
+_FAN_IN = 8
+
+Sizes = Sequence[int] | None
+
+
+def later(function: Callable[..., Any]) -> Any:
+    """A maker of tasks that neither hashes nor looks into what `function` carries."""
+    return delayed(function, name=f"miscela-{uuid.uuid4().hex}", pure=False, traverse=False)
+
+
+def compute(tasks: Sequence[Any], n_jobs: int | None) -> list[Any]:
+    settings = {} if n_jobs is None else {"num_workers": count_threads(n_jobs)}
+    return list(dask.base.compute(*tasks, optimize_graph=False, traverse=False, **settings))
+
+
+def keep_on_workers(parts: list[Any]) -> list[Any]:
+    """With a cluster, load the parts once. Without one, each pass loads a few at a time."""
+    if "distributed" not in sys.modules:
+        return parts
+    scheduler = getattr(dask.base.get_scheduler(), "__self__", None)
+    is_cluster = isinstance(scheduler, sys.modules["distributed"].Client)
+    return list(dask.base.persist(*parts, optimize_graph=False)) if is_cluster else parts
+
+
+def sum_in_tree(function: Callable[[Any], Tree], parts: Sequence[Any], n_jobs: int | None) -> Tree:
+    """Add up `function(part)` on the workers, in a tree that depends only on the parts' order."""
+    terms = [*map(later(function), parts)]
+    combine = later(_add_all)
+    while len(terms) > 1:
+        terms = [combine(*terms[at : at + _FAN_IN]) for at in range(0, len(terms), _FAN_IN)]
+    total: Tree = compute(terms, n_jobs)[0]
+    return total
+
+
+def _add_all(*terms: Tree) -> Tree:
+    return reduce(add, terms)
+
+
+def is_frame(data: Any) -> bool:
+    return hasattr(data, "map_partitions")
+
+
+def partitions_of(data: Any) -> list[Any]:
+    """The delayed partitions of a bag or a frame, or those of an array cut only between rows."""
+    if is_frame(data):
+        return list(data.to_delayed())
+    if max(data.numblocks[1:], default=1) > 1:
+        data = data.rechunk(dict.fromkeys(range(1, data.ndim), -1))
+    return list(data.to_delayed().ravel())
+
+
+def known_sizes(data: Any) -> Sizes:
+    return None if is_frame(data) or np.isnan(data.shape[0]) else tuple(data.chunks[0])
+
+
+def measure(data: Any, n_jobs: int | None) -> Sequence[int]:
+    """The partitions' lengths, which cost a pass if Dask does not know them."""
+    return known_sizes(data) or compute([*map(later(len), partitions_of(data))], n_jobs)
+
+
+def cut_like(values: Any, sizes: Sequence[int], what: str) -> list[Any]:
+    """Any array or series, in partitions of the given lengths."""
+    import dask.array as da
+
+    if library_of(values) != "dask":
+        values = da.from_array(np.asarray(values), chunks=-1, name=False)
+    elif is_frame(values):
+        values = values.to_dask_array(lengths=True)
+    elif known_sizes(values) is None:
+        values = values.copy().compute_chunk_sizes()
+    check_length(values.shape[:1], sum(sizes), what)
+    # Slices, because `rechunk` does not keep empty chunks in their places.
+    ends = np.cumsum(sizes).tolist()
+    slices = [values[end - size : end] for size, end in zip(sizes, ends, strict=True)]
+    return [each.rechunk(-1).to_delayed(optimize_graph=False).item() for each in slices]
+
+
+class DaskSource(Source[Any]):
+    """For a user's own model: an array, a frame, a bag, or a tuple of equally long arrays."""
+
+    def __init__(self, data: Any, n_jobs: int | None) -> None:
+        self._n_jobs = n_jobs
+        if isinstance(data, tuple):
+            first = next(each for each in data if library_of(each) == "dask")
+            sizes = measure(first, n_jobs)
+            members = [
+                partitions_of(each) if each is first else cut_like(each, sizes, "other arrays")
+                for each in data
+            ]
+            join = later(partial(_join, getattr(data, "_make", tuple)))
+            parts = [join(*same) for same in zip(*members, strict=True)]
+        elif is_frame(data) and not hasattr(data, "ndim"):
+            parts = [*map(later(list), partitions_of(data))]
+        else:
+            parts = partitions_of(data)
+        self._parts = keep_on_workers(parts)
+
+    @cached_property
+    def _sizes(self) -> list[int]:
+        sizes = compute([*map(later(_count), self._parts)], self._n_jobs)
+        if not any(sizes):
+            raise InputError("The data is empty.")
+        return sizes
+
+    def sum(self, function: Callable[[Any], Tree]) -> Tree:
+        parts = [part for part, size in zip(self._parts, self._sizes, strict=True) if size]
+        return sum_in_tree(partial(_sum_part, function), parts, self._n_jobs)
+
+    @property
+    def total_weight(self) -> float:
+        return sum(self._sizes)
+
+
+def _join(make: Callable[[Any], Any], *members: Array) -> Any:
+    return make(members)
+
+
+def _count(part: Any) -> int:
+    return len(part[0] if isinstance(part, tuple) else part)
+
+
+def _sum_part(function: Callable[[Any], Tree], part: Any) -> Tree:
+    return as_source(part, 1).sum(function)

@@ -1,0 +1,73 @@
+"""One batch of a file or one partition of a cluster's table, on its way to becoming rows."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from miscela.data import categories
+from miscela.data.blocks import one_for_each_row
+from miscela.data.columns import Categorical, Columns
+from miscela.data.frames import Column, Frame
+from miscela.data.inputs import in_memory
+from miscela.data.memory import MemoryRows
+
+Names = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """What the codes stand for. Those of the pieces add up to that of the whole."""
+
+    columns: Columns
+    classes: Names | None = None
+    """The names of the labels 0, 1, ..., where a column holds them."""
+
+    def __add__(self, other: "Vocabulary") -> "Vocabulary":
+        merged = tuple(map(_union, self.columns.categories, other.columns.categories))
+        columns = replace(self.columns, categories=merged)
+        return Vocabulary(columns, _union(self.classes, other.classes))
+
+    @property
+    def is_open(self) -> bool:
+        """Whether other pieces could add to it."""
+        return self.classes is not None or self.columns.has_categories
+
+
+class Piece(NamedTuple):
+    """Some consecutive rows as they were read."""
+
+    table: Any
+    weights: Any = None
+    labels: Any = None
+    first_row: int | None = None
+    classes: Any = None
+    """In place of `labels`: a vector of names, with a gap or -1 where the class is unknown."""
+
+    def survey(self, columns: Columns | None, categorical: Categorical) -> Vocabulary:
+        """The categories and classes that occur here. A fitted model's `columns` stand."""
+        weights = self.weights
+        if weights is not None:
+            weights = one_for_each_row(weights, len(self.table), "weights")
+        if columns is None:
+            columns = Frame.of(self.table).describe(categorical, weights)
+        if self.classes is None:
+            return Vocabulary(columns)
+        names = Column.of(self.classes).names_in_use(weights)
+        return Vocabulary(columns, categories.sort_categories({*names} - {"-1"}))
+
+    def rows(self, vocabulary: Vocabulary, n_jobs: int | None) -> MemoryRows:
+        labels = self.labels
+        if vocabulary.classes is not None:
+            names, positions = Column.of(self.classes).factors
+            codes = categories.find_codes(names, vocabulary.classes)
+            labels = np.nan_to_num(codes, nan=-1).astype(np.int64)[positions]
+        return in_memory(
+            self.table, self.weights, labels, vocabulary.columns, (), n_jobs, self.first_row
+        )
+
+
+def _union(first: Names | None, second: Names | None) -> Names | None:
+    if first is None and second is None:
+        return None
+    return categories.sort_categories([*(first or ()), *(second or ())])
