@@ -93,3 +93,7 @@ class Rows(Source[Block]):
     @property
     def mean_weight(self) -> float:
         return self.census.total_weight / self.census.n_used
+
+    @cached_property
+    def is_single(self) -> bool:
+        return bool(self.take(np.arange(1)).rows.dtype == np.float32)

@@ -12,7 +12,7 @@ import numpy as np
 
 from miscela.data.threads import add_up, count_threads
 from miscela.errors import InputError
-from miscela.trees import Tree
+from miscela.trees import Tree, leaves
 
 Piece = TypeVar("Piece")
 
@@ -41,6 +41,11 @@ class Source(ABC, Generic[Piece]):
     def mean_weight(self) -> float:
         return 1.0
 
+    @property
+    def is_single(self) -> bool:
+        """Whether blocks are in single precision, so that sums over them are coarse."""
+        return False
+
 
 def block_bounds(n_rows: int, row_size: int, fewest_rows: int = 1) -> list[slice]:
     """Cut rows into blocks by their shape alone, so that sums repeat on any machine."""
@@ -66,6 +71,10 @@ class Items(Source[Any]):
     @property
     def total_weight(self) -> float:
         return self._n_observations
+
+    @property
+    def is_single(self) -> bool:
+        return any(getattr(leaf, "dtype", None) == np.float32 for leaf in leaves(self._items[0]))
 
 
 def check_repeatable(data: Any) -> None:
