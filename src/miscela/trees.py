@@ -1,7 +1,7 @@
 """Nested tuples of numbers and arrays: the form of all parameters and statistics."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
 
 Tree = TypeVar("Tree")
@@ -18,3 +18,26 @@ def map_leaves(function: Callable[..., Any], tree: Tree, *others: Any) -> Tree:
 def add(first: Tree, second: Tree) -> Tree:
     """Add two trees leaf by leaf. A leaf is anything with `+`."""
     return map_leaves(operator.add, first, second)
+
+
+def leaves(tree: Any) -> list[Any]:
+    """Everything that is not a tuple, None included, from left to right."""
+    if not isinstance(tree, tuple):
+        return [tree]
+    found = []
+    for branch in tree:
+        if isinstance(branch, tuple):
+            found += leaves(branch)
+        else:
+            found.append(branch)
+    return found
+
+
+def with_leaves(tree: Tree, new_leaves: Iterable[Any]) -> Tree:
+    """A tree of the same shape that holds `new_leaves`: the inverse of `leaves`."""
+    supply = iter(new_leaves)
+    if not isinstance(tree, tuple):
+        return cast("Tree", next(supply))
+    branches = [with_leaves(b, supply) if isinstance(b, tuple) else next(supply) for b in tree]
+    rebuilt: Any = tuple.__new__(type(tree), branches)
+    return rebuilt  # type: ignore[no-any-return]

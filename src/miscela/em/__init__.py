@@ -1,5 +1,7 @@
 """EM for any latent-variable model, from two methods."""
 
-from miscela.em.loop import Result, fit
+from miscela.em.loop import fit
+from miscela.em.model import Model
+from miscela.em.result import Result, Step, Stop
 
-__all__ = ["Result", "fit"]
+__all__ = ["Model", "Result", "Step", "Stop", "fit"]

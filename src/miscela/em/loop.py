@@ -1,87 +1,195 @@
 """The one EM loop."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from enum import StrEnum
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
-from miscela.arrays import Floats
 from miscela.data.source import as_source
+from miscela.em.acceleration import Accelerator, choose_pace
+from miscela.em.checkpoint import Checkpoint
+from miscela.em.model import Model, Point, Problem
+from miscela.em.result import Result, Step, Stop
+from miscela.em.settings import check_max_iter, choose_rule
+from miscela.em.stopping import Rule
+from miscela.errors import InputError
+from miscela.files import AnyPath
 
-
-class Stop(StrEnum):
-    CONVERGED = "converged"
-    ITERATION_LIMIT = "iteration limit"
-    OBJECTIVE_FELL = "objective fell"
-    NOT_FINITE = "objective not finite"
-
-
-@dataclass(frozen=True)
-class Step:
-    """The state after a pass, as a callback sees it."""
-
-    iteration: int
-    params: Any
-    objective: float
-
-
-@dataclass(frozen=True)
-class Result:
-    params: Any
-    log_likelihood: float
-    """At `params`, without the penalty."""
-    stats: Any
-    """Summed at `params`."""
-    trace: Floats
-    """The objective (log-likelihood plus penalty) at the start and after each iteration."""
-    stop: Stop
-    n_passes: int
-
-    @property
-    def converged(self) -> bool:
-        return self.stop is Stop.CONVERGED
-
-    @property
-    def n_iter(self) -> int:
-        return len(self.trace) - 1
+_BUILT_IN_GAP = 0.01
+_OWN_GAP = 1e-8
 
 
 def fit(
-    model: Any,
+    model: Model,
     data: Any,
     start: Any,
     *,
     accelerate: bool = True,
     tol: float | Literal["auto"] = "auto",
     param_tol: float | None = None,
-    gap: float = 0.01,
+    gap: float | None = None,
     max_iter: int = 10_000,
     n_jobs: int | None = None,
-    callback: Callable[[Step], None] | None = None,
+    callback: Callable[[Step], bool | None] | None = None,
+    checkpoint: AnyPath | None = None,
 ) -> Result:
+    """Maximise a model's likelihood by EM.
+
+    Parameters
+    ----------
+    model : Model
+        Anything with the methods `expect` and `maximize`.
+    data : array or list
+        `expect` is given some rows of an array at a time, or one item of a list.
+    start
+        The first parameters: a number, an array, or nested tuples of them.
+    accelerate : bool
+        Extrapolate when convergence is slow. False gives textbook EM.
+    tol : "auto" or float
+        "auto" stops when the objective is estimated to be within `gap` of its optimum. A number
+        is scikit-learn's rule: stop one step after a gain of less than `tol` for each row or
+        item. 0 runs exactly `max_iter` textbook iterations.
+    param_tol : float, optional
+        Stop instead when no parameter moves by more than this, relative to its scale.
+    gap : float, optional
+        What `tol="auto"` may leave of the total objective; 1e-8 by default.
+    max_iter : int
+        The most iterations to run. Reaching it is not convergence.
+    n_jobs : int, optional
+        Threads; all available cores by default. The result does not depend on it.
+    callback : callable, optional
+        Called with a `Step` after each iteration. Returning True ends the fit.
+    checkpoint : path, optional
+        A file to save progress in, at most once a second. If it exists, the fit resumes from it.
+
+    Returns
+    -------
+    Result
+    """
     source = as_source(data, n_jobs)
-    penalty = getattr(model, "penalty", lambda _: 0.0)
-    params, stop = start, Stop.ITERATION_LIMIT
-    log_likelihood, stats = source.sum(partial(model.expect, params))
-    trace = [log_likelihood + penalty(params)]
-    while len(trace) <= max_iter:
-        before, params = params, model.maximize(params, stats)
-        log_likelihood, stats = source.sum(partial(model.expect, params))
-        trace.append(log_likelihood + penalty(params))
-        if callback:
-            callback(Step(len(trace) - 1, params, trace[-1]))
-        gain = trace[-1] - trace[-2]
-        previous = trace[-2] - trace[-3] if len(trace) > 2 else np.inf
-        if param_tol is not None:
-            done = np.abs(model.movement(before, params)).max() <= param_tol
-        elif tol == "auto":
-            done = gain <= 0 or (len(trace) > 3 and gain * previous < gap * (previous - gain) / 4)
+    problem = Problem(model, source)
+    if gap is None:
+        gap = _BUILT_IN_GAP if source is data else _OWN_GAP
+    check_max_iter(max_iter)
+    rule = choose_rule(problem, start, tol, param_tol, gap)
+    saver = None if checkpoint is None else Checkpoint(checkpoint, start)
+    run = _Run(problem, start, max_iter, callback, saver)
+    stop: Stop | None
+    try:
+        if not math.isfinite(run.point.objective):
+            stop = Stop.NOT_FINITE
+        elif rule is None:
+            stop = run.exhaust()
         else:
-            done = abs(previous) < tol * source.total_weight
-        if done:
-            stop = Stop.CONVERGED
-            break
-    return Result(params, log_likelihood, stats, np.array(trace), stop, len(trace))
+            stop = run.converge(rule, accelerate)
+            if stop is None:
+                run.rewind()
+                rule = choose_rule(problem, start, tol, param_tol, gap)
+                assert rule is not None
+                stop = run.converge(rule, accelerate=False)
+                assert stop is not None
+    finally:
+        if saver:
+            saver.save(run.point, run.trace)
+    params, stats, log_likelihood, _ = run.point
+    return Result(params, log_likelihood, stats, np.array(run.trace), stop, problem.n_passes)
+
+
+class _Run:
+    """The state of one fit."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        start: Any,
+        max_iter: int,
+        callback: Callable[[Step], bool | None] | None,
+        saver: Checkpoint | None,
+    ) -> None:
+        self._problem, self._max_iter = problem, max_iter
+        self._callback, self._saver = callback, saver
+        if saver:
+            self.point, self.trace = saver.begin(problem)
+        else:
+            self.point = problem.evaluate(start)
+            self.trace = [self.point.objective]
+        self._before_leaps: tuple[Point, int] | None = None
+
+    def exhaust(self) -> Stop:
+        """Run every iteration, even past a fall."""
+        problem, rule, stop = self._problem, Rule(self._problem), Stop.ITERATION_LIMIT
+        while len(self.trace) <= self._max_iter:
+            before = self.point
+            after = problem.evaluate(problem.maximize(before.params, before.stats))
+            stop = self._fault(before, after) or stop
+            rule.stepped(before, after)
+            if self._accept(after, rule) and stop is Stop.ITERATION_LIMIT:
+                return Stop.ABANDONED
+            if stop is Stop.NOT_FINITE:
+                break
+        return stop
+
+    def converge(self, rule: Rule, accelerate: bool) -> Stop | None:
+        """Iterate until the rule is met. None means that leaps have led somewhere invalid."""
+        problem, trace = self._problem, self.trace
+        pace = choose_pace(problem)
+        warm = len(trace) + pace.warm_up if accelerate else math.inf
+        accelerator = None
+        while len(trace) <= self._max_iter:
+            before, stop = self.point, None
+            if len(trace) >= warm and not accelerator and rule.rate > pace.slow_rate:
+                accelerator = Accelerator(problem, rule, pace)
+            try:
+                updated = problem.maximize(before.params, before.stats)
+                if rule.is_fixed_point(before.params, updated):
+                    after, stop, rule.remaining = before, Stop.CONVERGED, 0.0
+                elif (
+                    accelerator
+                    and not rule.is_ending
+                    and (leap := accelerator.leap(before, updated))
+                ):
+                    after = leap
+                    self._before_leaps = self._before_leaps or (before, len(trace))
+                else:
+                    after = problem.evaluate(updated)
+                    stop = self._fault(before, after)
+                    if stop and self._before_leaps:
+                        return None
+                    if not stop and rule.stepped(before, after):
+                        stop = Stop.CONVERGED
+            except (ArithmeticError, ValueError) as error:
+                if self._before_leaps and not isinstance(error, InputError):
+                    return None
+                raise
+            if self._accept(after, rule) or stop:
+                return stop or Stop.ABANDONED
+        return Stop.ITERATION_LIMIT
+
+    def rewind(self) -> None:
+        """Go back to the last point that plain EM reached by itself."""
+        assert self._before_leaps is not None
+        self.point, length = self._before_leaps
+        del self.trace[length:]
+        self._before_leaps = None
+
+    def _fault(self, before: Point, after: Point) -> Stop | None:
+        if before.objective <= after.objective < math.inf:
+            return None
+        if not math.isfinite(after.objective):
+            return Stop.NOT_FINITE
+        fall = before.objective - after.objective
+        if self._problem.monotone and fall > self._problem.greatest_error(before.objective):
+            return Stop.OBJECTIVE_FELL
+        return None
+
+    def _accept(self, point: Point, rule: Rule) -> bool:
+        """Move to a point, and say whether the callback wants the fit to end."""
+        self.point = point
+        self.trace.append(point.objective)
+        if self._saver:
+            self._saver.offer(point, self.trace)
+        if self._callback:
+            step = Step(len(self.trace) - 1, point.params, point.objective, rule.remaining)
+            return bool(self._callback(step))
+        return False

@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from miscela.arrays import Array
 from miscela.data.rows import Rows
 from miscela.distributions.centres import Centres, centres_from
-from miscela.em.loop import Step
+from miscela.em import Step
 from miscela.errors import FitWarning, InputError
 from miscela.estimators.base import Estimator, rng_from
 from miscela.fitting.kmeans import KMeansSettings, fit_kmeans, online

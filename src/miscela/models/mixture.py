@@ -61,6 +61,11 @@ class MixtureEM:
         weights = np.sqrt(after.weights) - roots
         return np.concatenate((components.ravel(), 2 * weights, (2 * noise,)))
 
+    def relative_change(self, before: MixtureParams, after: MixtureParams) -> float:
+        """The largest change in a weight, or in a component's parameter in units of its spread."""
+        components = self.family.movement(before.components, after.components)
+        return float(max(abs(components).max(), abs(after.weights - before.weights).max()))
+
     @property
     def monotone(self) -> bool:
         return self.family.monotone

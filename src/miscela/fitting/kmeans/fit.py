@@ -11,7 +11,7 @@ from miscela import em
 from miscela.arrays import Array, Floats
 from miscela.data.rows import Rows
 from miscela.distributions.centres import Centres, centres_from
-from miscela.em.loop import Step, Stop
+from miscela.em import Step, Stop
 from miscela.errors import InputError
 from miscela.fitting.kmeans.sample import Sample, draw_sample
 from miscela.fitting.kmeans.search import breathe, seed_centres

@@ -1,0 +1,134 @@
+"""Leaps along EM's path, kept only when they raise the objective.
+
+A leap extrapolates parameters and statistics together and then takes the model's own M-step, so
+it keeps whatever constraints that step imposes and costs one pass.
+"""
+
+import math
+import warnings
+from collections import deque
+from contextlib import nullcontext, suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from miscela.em.metrics import FisherMetric, LearnedMetric
+from miscela.em.model import Point, Problem
+from miscela.em.packing import Packing
+from miscela.em.secants import Forecast, Secants
+from miscela.em.stopping import Rule
+
+
+class Pace(NamedTuple):
+    warm_up: int
+    """Plain steps before the first leap can be prepared."""
+    slow_rate: float
+    """The ratio of successive gains above which leaps pay."""
+    rest: int
+    """Plain steps between leaps."""
+    horizon: float
+    """The plain steps that the first leap stands for."""
+    growth: float
+    """Of the horizon, after each success."""
+
+
+EAGER = Pace(warm_up=2, slow_rate=0.1, rest=0, horizon=4, growth=1.5)
+# On a small table, planning a leap takes longer than several compiled passes.
+THRIFTY = Pace(warm_up=10, slow_rate=0.75, rest=3, horizon=12, growth=3)
+
+_SMALL_TABLE = 1000
+_LEAST_HORIZON = 2.0
+_GREATEST_HORIZON = 1e9
+_SHRINKAGES = (1.0, 0.5, 0.25, 0.125)
+_LONGEST_PAUSE = 64
+_CURVATURES_KEPT = 3
+
+
+def choose_pace(problem: Problem) -> Pace:
+    is_small = problem.movement and problem.total_weight < _SMALL_TABLE * problem.unit
+    return THRIFTY if is_small else EAGER
+
+
+class Accelerator:
+    """Offers a leap in place of a plain step, and learns from the outcome."""
+
+    def __init__(self, problem: Problem, rule: Rule, pace: Pace) -> None:
+        self._problem, self._rule, self._pace = problem, rule, pace
+        self._horizon = pace.horizon
+        self._secants: Secants | None = None
+        self._curvatures: deque[float] = deque(maxlen=_CURVATURES_KEPT)
+        self._wait = 0
+        self._pause = 1
+        self._last_gain = math.inf
+
+    def leap(self, point: Point, updated: Any) -> Point | None:
+        """A point above `point`, or None if the plain step to `updated` should be taken."""
+        if self._wait:
+            self._wait -= 1
+            return None
+        # Anything can happen outside the valid region, and none of it is the user's concern.
+        quiet = (
+            nullcontext() if self._problem.movement else warnings.catch_warnings(action="ignore")
+        )
+        with quiet, np.errstate(all="ignore"):
+            try:
+                if self._secants is None:
+                    self._begin(point, updated)
+                    return None
+                return self._advance(self._secants, point, updated)
+            except Exception:
+                self._secants = None
+                self._back_off()
+                return None
+
+    def _begin(self, point: Point, updated: Any) -> None:
+        movement = self._problem.movement
+        self._metric = FisherMetric(movement) if movement else LearnedMetric(point.params)
+        self._packing = Packing(point[:2])
+        step = self._metric.step(point.params, updated)
+        self._secants = Secants(step, self._packing.pack(point[:2]))
+        self._anchor = point.params
+        self._wait = self._pace.rest
+
+    def _advance(self, secants: Secants, point: Point, updated: Any) -> Point | None:
+        problem, metric = self._problem, self._metric
+        step = metric.step(point.params, updated)
+        gain = problem.total_weight * float(step @ step) if problem.movement else self._last_gain
+        if math.isnan(self._rule.gain) and self._rule.is_small(gain):
+            return None
+        secants.add(metric.move(self._anchor, point.params), step, self._packing.pack(point[:2]))
+        self._anchor = point.params
+        forecast = secants.forecast(self._horizon, metric.scales)
+        self._curvatures.append(forecast.curvature)
+        landing = self._land(secants, forecast, point)
+        slack = problem.resolution(point.objective) if problem.is_single else 0.0
+        if landing is None or not point.objective - slack <= landing.objective < math.inf:
+            self._horizon = max(min(self._horizon, forecast.reach) / 4, _LEAST_HORIZON)
+            self._back_off()
+            return None
+        self._horizon = min(self._horizon * self._pace.growth, _GREATEST_HORIZON)
+        self._wait, self._pause = self._pace.rest, 1
+        self._last_gain = landing.objective - point.objective
+        slowest_rate = (1 - min(*self._curvatures, 1.0)) ** 2
+        self._rule.leapt(min(gain, abs(self._last_gain)), slowest_rate)
+        return landing
+
+    def _land(self, secants: Secants, forecast: Forecast, point: Point) -> Point | None:
+        """Evaluate the longest part of the leap that gives valid parameters."""
+        longest = min(1.0, self._metric.radius / forecast.length)
+        for share in _SHRINKAGES:
+            state = secants.state + longest * share * forecast.shift
+            try:
+                params = self._problem.maximize(*self._packing.unpack(state, point[:2]))
+            except Exception:
+                continue
+            if self._metric.admits(params):
+                with suppress(Exception):
+                    return self._problem.evaluate(params)
+                break
+        return None
+
+    def _back_off(self) -> None:
+        """Try less often while leaps keep failing."""
+        self._wait = self._pace.rest + self._pause - 1
+        self._pause = min(2 * self._pause, _LONGEST_PAUSE)

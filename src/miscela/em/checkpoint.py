@@ -1,0 +1,90 @@
+"""Saving a fit as it goes, and taking it up again."""
+
+import time
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from miscela.em.model import Point, Problem
+from miscela.errors import InputError
+from miscela.files import AnyPath, replacing
+from miscela.trees import leaves, with_leaves
+
+_INTERVAL = 1.0  # seconds
+_WAY_OUT = "Delete it to start afresh, or name another file."
+
+
+class Checkpoint:
+    """An .npz file with the parameters' leaves, the trace, and the form of the start."""
+
+    def __init__(self, path: AnyPath, start: Any) -> None:
+        self._path = Path(path)
+        self._start = start
+        self._form = _describe(start)
+        self._due = 0.0
+
+    def begin(self, problem: Problem) -> tuple[Point, list[float]]:
+        """The saved point and trace, or those of the start if nothing has been saved."""
+        if not self._path.exists():
+            point = problem.evaluate(self._start)
+            self.save(point, [point.objective])
+            return point, [point.objective]
+        params, trace = self._load()
+        point = problem.evaluate(params)
+        if not abs(point.objective - trace[-1]) <= problem.greatest_error(trace[-1]):
+            raise InputError(
+                f"The checkpoint {self._path} is from other data or another model: its parameters "
+                f"scored {trace[-1]:.10g} then and score {point.objective:.10g} now. {_WAY_OUT}"
+            )
+        return point, [*trace[:-1], point.objective]
+
+    def offer(self, point: Point, trace: list[float]) -> None:
+        if time.monotonic() >= self._due:
+            self.save(point, trace)
+
+    def save(self, point: Point, trace: list[float]) -> None:
+        if not np.isfinite(point.objective):
+            return
+        arrays: dict[str, Any] = {
+            f"leaf_{place}": _as_numbers(leaf)
+            for place, leaf in enumerate(leaves(point.params))
+            if leaf is not None
+        }
+        with replacing(self._path) as draft, draft.open("wb") as file:
+            np.savez(file, form=self._form, trace=trace, **arrays)
+        self._due = time.monotonic() + _INTERVAL
+
+    def _load(self) -> tuple[Any, list[float]]:
+        try:
+            with self._path.open("rb") as file:
+                saved = dict(np.lib.npyio.NpzFile(file))
+            form, trace = str(saved["form"]), saved["trace"].tolist()
+        except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
+            raise InputError(f"{self._path} cannot be read as a checkpoint. {_WAY_OUT}") from error
+        if form != self._form:
+            raise InputError(
+                f"The checkpoint {self._path} is from a model of another shape: its parameters "
+                f"are {form}, and these are {self._form}. {_WAY_OUT}"
+            )
+        found = [saved.get(f"leaf_{place}") for place in range(len(leaves(self._start)))]
+        restored = [leaf if leaf is None or leaf.ndim else leaf.item() for leaf in found]
+        return with_leaves(self._start, restored), trace
+
+
+def _describe(tree: Any) -> str:
+    """As in "([3], [3, 2], [])"."""
+    if isinstance(tree, tuple):
+        return f"({', '.join(map(_describe, tree))})"
+    return "None" if tree is None else str(list(_as_numbers(tree).shape))
+
+
+def _as_numbers(leaf: Any) -> Any:
+    array = np.asarray(leaf)
+    if array.dtype.kind == "O":
+        raise InputError(
+            "A checkpoint can hold numbers, arrays and tuples of them, but the parameters "
+            f"include a {type(leaf).__name__}."
+        )
+    return array

@@ -1,0 +1,91 @@
+"""What the loop needs from a model, and a model joined to its data."""
+
+from functools import partial
+from typing import Any, NamedTuple, Protocol
+
+from miscela.data.source import Source
+from miscela.errors import InputError
+
+# As shares of the objective's size, in double and single precision.
+_RESOLUTION = {False: 2e-15, True: 5e-7}
+_GREATEST_ERROR = {False: 1e-8, True: 2e-5}
+
+
+class Model(Protocol):
+    """A latent-variable model. Parameters and statistics are numbers, arrays or tuples of them.
+
+    Both methods must leave their arguments and the model unchanged. These are optional:
+
+    `penalty(params)`
+        A log prior, which `maximize` raises along with the log-likelihood.
+    `monotone = False`
+        Says that `maximize` is not exact, so that the objective may dip.
+    `movement(before, after)`
+        The step as a flat array, whose squared length is Δᵀ I Δ for the Fisher information I of
+        one complete observation. It steers acceleration, which then relies on `maximize` to
+        raise an error when given impossible statistics.
+    `relative_change(before, after)`
+        The number that `param_tol` is compared with.
+    """
+
+    def expect(self, params: Any, block: Any, /) -> tuple[float, Any]:
+        """The block's log-likelihood and expected statistics. Both must add across blocks."""
+
+    def maximize(self, params: Any, stats: Any, /) -> Any:
+        """New parameters, from the statistics that were summed at `params`."""
+
+
+class Point(NamedTuple):
+    """Parameters, with what a pass found there."""
+
+    params: Any
+    stats: Any
+    log_likelihood: float
+    objective: float
+
+
+class Problem:
+    """A model and its data, with a count of the passes made."""
+
+    def __init__(self, model: Model, source: Source[Any]) -> None:
+        try:
+            self._expect, self.maximize = model.expect, model.maximize
+        except AttributeError as error:
+            raise InputError(
+                "A model needs the methods expect(params, block) and maximize(params, stats): "
+                f"{error}."
+            ) from None
+        self.model = model
+        self.source = source
+        self.movement = getattr(model, "movement", None)
+        self.monotone: bool = getattr(model, "monotone", True)
+        self._penalty = getattr(model, "penalty", None)
+        self.is_single = source.is_single
+        self.total_weight = source.total_weight
+        self.unit = min(1.0, source.mean_weight)
+        """What one observation weighs. Weights above 1 are counts; those below set a scale."""
+        self.n_passes = 0
+
+    def evaluate(self, params: Any) -> Point:
+        """The E-step."""
+        self.n_passes += 1
+        total = self.source.sum(partial(self._expect, params))
+        try:
+            log_likelihood, stats = total
+            objective = log_likelihood = float(log_likelihood)
+        except (TypeError, ValueError):
+            raise InputError(
+                "expect must return a pair: the block's total log-likelihood as one number, and "
+                "its statistics. miscela.em.check_model can say more."
+            ) from None
+        if self._penalty:
+            objective += float(self._penalty(params))
+        return tuple.__new__(Point, (params, stats, log_likelihood, objective))
+
+    def resolution(self, objective: float) -> float:
+        """An objective's usual rounding error. Its terms may cancel, so their count is added."""
+        return _RESOLUTION[self.is_single] * (abs(objective) + self.total_weight)
+
+    def greatest_error(self, objective: float) -> float:
+        """More than rounding can explain, even in an ill-conditioned model."""
+        return _GREATEST_ERROR[self.is_single] * (abs(objective) + self.total_weight)
