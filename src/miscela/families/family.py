@@ -6,7 +6,7 @@ from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar
 import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
-from miscela.kernels import memberships
+from miscela.kernels import memberships, sharing
 from miscela.kernels.mixing import Assignment, Block, Mixing, Totals
 from miscela.trees import map_leaves
 
@@ -63,7 +63,7 @@ class Family(ABC, Generic[Components]):
 
     def expect(self, components: Components, mixing: Mixing, block: Block) -> tuple[Totals, Any]:
         """The E-step for a block. A family with a fused kernel overrides this and `assign`."""
-        totals, shares = memberships.share(self.log_densities(components, block), mixing, block)
+        totals, shares = sharing.share(self.log_densities(components, block), mixing, block)
         return totals, self.statistics(components, block, shares)
 
     def assign(

@@ -7,7 +7,7 @@ import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
 from miscela.families.family import Family, Flaw
-from miscela.kernels import memberships
+from miscela.kernels import sharing
 from miscela.kernels.mixing import Block, Mixing, Totals
 
 Each: TypeAlias = tuple[Any, ...]
@@ -27,7 +27,7 @@ class ProductFamily(Family[Each]):
 
     def expect(self, components: Each, mixing: Mixing, block: Block) -> tuple[Totals, Each]:
         pieces = self._split(block)
-        totals, shares = memberships.share(self._log_densities(components, pieces), mixing, block)
+        totals, shares = sharing.share(self._log_densities(components, pieces), mixing, block)
         return totals, self._statistics(components, pieces, shares)
 
     def log_densities(self, components: Each, block: Block) -> Array:

@@ -1,0 +1,91 @@
+"""A Bayesian mixture, as a model for the EM loop whose objective is the evidence lower bound.
+
+The bound is Σ_n log Σ_k exp(E log π_k + E log f_k(x_n)), which takes the place of the
+log-likelihood, less the divergence of the posterior from the prior, which is the penalty.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import digamma, gammaln
+
+from miscela.arrays import Floats
+from miscela.kernels.mixing import Mixing
+from miscela.models.mixture import MixtureEM, MixtureParams
+
+
+class Dirichlet(NamedTuple):
+    """π ~ Dirichlet(concentration, ..., concentration)."""
+
+    concentration: float
+
+    def posterior(self, counts: Floats) -> Floats:
+        return self.concentration + counts
+
+    def weights(self, counts: Floats) -> Floats:
+        posterior = self.posterior(counts)
+        return posterior / float(posterior.sum())
+
+    def log_weights(self, counts: Floats) -> Floats:
+        return _expected_logs(self.posterior(counts))
+
+    def divergence(self, counts: Floats) -> float:
+        return _divergence(self.posterior(counts), self.posterior(0 * counts))
+
+
+class StickBreaking(NamedTuple):
+    """A Dirichlet process: π_k = v_k Π_{j<k} (1 - v_j), with v_k ~ Beta(1, concentration).
+
+    Rows go to the first k components only, and the later ones keep their prior.
+    """
+
+    concentration: float
+
+    def posterior(self, counts: Floats) -> Floats:
+        """(2, k) the parameters of each v_k's beta distribution."""
+        later = np.append(np.cumsum(counts[:0:-1])[::-1], 0)
+        return np.array((1 + counts, self.concentration + later))
+
+    def weights(self, counts: Floats) -> Floats:
+        """Expected weights, given that a row is in one of the k components."""
+        posterior = self.posterior(counts)
+        weights: Floats = np.exp(_break_sticks(*np.log(posterior / posterior.sum(0))))
+        weights /= weights.sum()
+        return weights
+
+    def log_weights(self, counts: Floats) -> Floats:
+        return _break_sticks(*_expected_logs(self.posterior(counts)))
+
+    def divergence(self, counts: Floats) -> float:
+        return _divergence(self.posterior(counts), self.posterior(0 * counts))
+
+
+@dataclass(frozen=True)
+class VariationalEM(MixtureEM):
+    """A mixture of a `VariationalFamily`, whose counts also fix the posterior of the weights."""
+
+    weight_prior: Dirichlet | StickBreaking = field(kw_only=True)
+
+    def mixing(self, params: MixtureParams) -> Mixing:
+        return Mixing(self.weight_prior.log_weights(params.components.counts))
+
+    def penalty(self, params: MixtureParams) -> float:
+        return super().penalty(params) - self.weight_prior.divergence(params.components.counts)
+
+
+def _break_sticks(log_taken: Floats, log_left: Floats) -> Floats:
+    return log_taken + np.append(0, np.cumsum(log_left[:-1]))
+
+
+def _expected_logs(concentrations: Floats) -> Floats:
+    """E log π, for Dirichlet distributions laid along the first axis."""
+    logs: Floats = digamma(concentrations) - digamma(concentrations.sum(0))
+    return logs
+
+
+def _divergence(posterior: Floats, prior: Floats) -> float:
+    """Kullback and Leibler's, summed over Dirichlet distributions laid along the first axis."""
+    totals = gammaln(posterior.sum(0)) - gammaln(prior.sum(0))
+    each = gammaln(prior) - gammaln(posterior) + (posterior - prior) * _expected_logs(posterior)
+    return float(totals.sum() + each.sum())
