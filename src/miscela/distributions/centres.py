@@ -121,8 +121,8 @@ def centres_from(means: Array, tally: Tally, schema: Columns) -> Centres:
 
 
 def _distance(means: Array, block: Block) -> Array:
-    return nearest.sweep(means, block).squared ** 0.5
+    return nearest.errors(means, block) ** 0.5
 
 
 def _inertia(means: Array, block: Block) -> float:
-    return float(nearest.sweep(means, block).tally.squares.sum())
+    return float(nearest.tally(means, block).squares.sum())

@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
+from miscela.data.blocks import is_sparse
+from miscela.kernels import nearest
 from miscela.kernels.mixing import Block
-from miscela.kernels.nearest import Sweep, Tally, is_sparse, sweep
-from miscela.kernels.nearest_plain import namespace, to_host
-from miscela.kernels.nearest_seeds import largest
+from miscela.kernels.nearest import Tally
+from miscela.kernels.nearest.plain import namespace, to_host
+from miscela.kernels.nearest.seeds import largest
 
 _TINY = float(np.finfo(np.float64).tiny)
 _ROUNDING = 1e-24  # of a cluster's mean squared radius: a squared step below it is no step
@@ -43,11 +45,11 @@ class Farthest:
     rows: Floats
 
     @classmethod
-    def of(cls, block: Block, found: Sweep, count: int) -> "Farthest":
-        squared = to_host(found.squared)
+    def of(cls, centres: Array, block: Block, labels: Array, count: int) -> "Farthest":
+        squared = to_host(nearest.errors(centres, block, labels))
         at = largest(squared, count)
         weights = np.ones(len(at)) if block.weights is None else _pick(block.weights, at)
-        return cls(count, squared[at], _pick(found.labels, at), weights, _pick(block.rows, at))
+        return cls(count, squared[at], _pick(labels, at), weights, _pick(block.rows, at))
 
     def __add__(self, other: "Farthest") -> "Farthest":
         count = min(self.count, other.count)
@@ -83,11 +85,12 @@ class KMeansEM:
     """Whether `movement` is on each cluster's own scale, or scikit-learn's Σ_k |Δc_k|²."""
 
     def expect(self, params: KMeansParams, block: Block) -> tuple[float, KMeansStats]:
-        found = sweep(params.centres, block)
+        labels = nearest.nearest(params.centres, block)
+        tally = nearest.tally(params.centres, block, labels)
         # A cluster is empty only if it is empty in every block.
-        n_empty = len(params.centres) - int(np.count_nonzero(found.tally.mass))
-        farthest = Farthest.of(block, found, n_empty) if n_empty else _NO_ROWS
-        return -float(found.tally.squares.sum()), KMeansStats(found.tally, farthest)
+        n_empty = len(params.centres) - int(np.count_nonzero(tally.mass))
+        farthest = Farthest.of(params.centres, block, labels, n_empty) if n_empty else _NO_ROWS
+        return -float(tally.squares.sum()), KMeansStats(tally, farthest)
 
     def maximize(self, params: KMeansParams, stats: KMeansStats) -> KMeansParams:
         centres, tally = params.centres, stats.tally

@@ -9,6 +9,7 @@ import numpy as np
 
 from miscela import em
 from miscela.arrays import Array, Floats
+from miscela.data.blocks import is_sparse
 from miscela.data.rows import Rows
 from miscela.distributions.centres import Centres, centres_from
 from miscela.em import Step, Stop
@@ -17,8 +18,8 @@ from miscela.fitting.kmeans.sample import Sample, draw_sample
 from miscela.fitting.kmeans.search import breathe, seed_centres
 from miscela.fitting.kmeans.selection import measure_gaps, suggest
 from miscela.fitting.kmeans.settings import KMeansSettings
-from miscela.kernels.mixing import Block
-from miscela.kernels.nearest import Tally, is_sparse, sweep
+from miscela.kernels import nearest
+from miscela.kernels.nearest import Tally
 from miscela.models.kmeans import KMeansEM, KMeansParams
 
 Progress = Callable[[str, int, int | None], None]
@@ -126,7 +127,7 @@ class _Fitter:
             return _NEGLIGIBLE_STEP**2
         if self.settings.tol == 0:
             return 0.0
-        tally = self.data.sum(partial(_tally, first_row(self.data)))
+        tally = self.data.sum(partial(nearest.tally, first_row(self.data)))
         variances = tally.squares / tally.observed - (tally.sums / tally.observed) ** 2
         return self.settings.tol * max(float(variances.mean()), 0.0)
 
@@ -195,10 +196,6 @@ def check_centres(init: Array, k: int, like: Array) -> Array:
     if not np.isfinite(centres).all():
         raise InputError("The initial centers contain NaN or infinity. Give finite numbers.")
     return centres
-
-
-def _tally(centres: Array, block: Block) -> Tally:
-    return sweep(centres, block).tally
 
 
 def _finish(result: em.Result, data: Rows, settings: KMeansSettings) -> KMeansFit:

@@ -6,10 +6,11 @@ from functools import cached_property, partial
 import numpy as np
 
 from miscela.arrays import Array, Floats
+from miscela.data.blocks import is_sparse
 from miscela.data.rows import Rows
 from miscela.fitting.kmeans.search import seed_centres
 from miscela.kernels.mixing import Block
-from miscela.kernels.nearest import is_sparse, nearest, sweep
+from miscela.kernels.nearest import errors, nearest, tally
 from miscela.models.kmeans import Farthest
 
 _FEWEST_ROWS = 2**13
@@ -62,7 +63,7 @@ def _with_remote_rows(block: Block, data: Rows, k: int, rng: np.random.Generator
     assert block.weights is not None
     pilot = seed_centres(_filled(block), block.weights, k, rng)
     remote = data.sum(partial(_farthest, pilot))
-    near = sweep(pilot, block).squared < remote.squared.min(initial=np.inf) * (1 - 1e-9)
+    near = errors(pilot, block) < remote.squared.min(initial=np.inf) * (1 - 1e-9)
     scale = data.census.n_used / len(block.rows)
     rows = np.concatenate((block.rows[near], remote.rows), dtype=block.rows.dtype)
     weights = np.concatenate((block.weights[near] * scale, remote.weights))
@@ -70,7 +71,7 @@ def _with_remote_rows(block: Block, data: Rows, k: int, rng: np.random.Generator
 
 
 def _farthest(centres: Array, block: Block) -> Farthest:
-    return Farthest.of(block, sweep(centres, block), _FAR_ROWS)
+    return Farthest.of(centres, block, nearest(centres, block), _FAR_ROWS)
 
 
 def _distinct(block: Block) -> Block:
@@ -84,8 +85,8 @@ def _distinct(block: Block) -> Block:
 def _filled(block: Block) -> Array:
     if not block.has_gaps:
         return block.rows
-    tally = sweep(np.zeros_like(block.rows[:1]), block).tally
-    means: Floats = tally.sums / np.where(tally.observed > 0, tally.observed, 1)
+    _, observed, sums, _ = tally(np.zeros_like(block.rows[:1]), block)
+    means: Floats = sums / np.where(observed > 0, observed, 1)
     return np.where(np.isnan(block.rows), means.astype(block.rows.dtype), block.rows)
 
 

@@ -13,10 +13,9 @@ import numpy as np
 from miscela import em
 from miscela.arrays import Array, Floats, Integers
 from miscela.data.source import Items
-from miscela.kernels import nearest_dense
 from miscela.kernels.mixing import Block
-from miscela.kernels.nearest import nearest, sweep
-from miscela.kernels.nearest_seeds import spread_rows
+from miscela.kernels.nearest import dense, errors, nearest
+from miscela.kernels.nearest.seeds import spread_rows
 from miscela.models.kmeans import KMeansEM, KMeansParams
 
 _DEPTH = 5  # centres in a breath, at first
@@ -84,19 +83,19 @@ def breathe(
 
 def _breathe_in(block: Block, centres: Array, depth: int, rng: np.random.Generator) -> Array:
     """Add a centre to each of the clusters of largest error, on a row drawn by its own error."""
-    labels, squared, tally = sweep(centres, block)
-    errors = squared if block.weights is None else squared * block.weights
-    worst = np.argsort(-tally.squares.sum(1), kind="stable")[:depth]
+    labels = nearest(centres, block)
+    losses = errors(centres, block, labels) * (1 if block.weights is None else block.weights)
+    worst = np.argsort(-np.bincount(labels, losses, len(centres)), kind="stable")[:depth]
     # The least of exponential waiting times is a draw in proportion to their rates.
-    speeds = errors / rng.standard_exponential(len(errors))
+    speeds = losses / rng.standard_exponential(len(losses))
     rows = block.rows[np.where(labels == worst[:, None], speeds, -1).argmax(1)]
     return np.concatenate((centres, np.where(np.isnan(rows), centres[worst], rows)))
 
 
 def _breathe_out(block: Block, centres: Array, depth: int) -> Array:
     """Remove the centres whose rows would lose least, sparing the nearest neighbour of each."""
-    labels, margins = nearest_dense.nearest(centres, block)
-    losses = margins if block.weights is None else margins * block.weights
+    labels, leads = dense.leads(centres, block)
+    losses = leads if block.weights is None else leads * block.weights
     utility = np.bincount(labels, losses, len(centres))
     kept = np.ones(len(centres), bool)
     for _ in range(depth):

@@ -20,16 +20,13 @@ def nearest(centres: Array, block: Block) -> Array:
     return xp.concat([_label(xp, placed, tile) for tile in tiles])
 
 
-def sweep(centres: Array, block: Block) -> tuple[Array, Array, Floats, Floats, Floats, Floats]:
+def tally(centres: Array, block: Block, labels: Array) -> tuple[Floats, Floats, Floats, Floats]:
     xp, placed = _place(centres, block.rows)
     clusters = xp.arange(len(centres), dtype=xp.int32, device=placed.device)
-    labels, squared, totals = [], [], [0.0] * 4
-    for tile in _tiles(block, sum(centres.shape)):
-        label = _label(xp, placed, tile)
-        seen = ~xp.isnan(tile.rows)
-        own = xp.take(placed, xp.astype(label, xp.int64), axis=0)
-        offsets = xp.where(seen, tile.rows - own, 0.0)
-        shares = xp.astype(clusters[:, None] == label, xp.float64)
+    totals = [0.0] * 4
+    for tile in _tiles(block._replace(labels=labels), sum(centres.shape)):
+        seen, offsets = ~xp.isnan(tile.rows), _offsets(xp, placed, tile)
+        shares = xp.astype(clusters[:, None] == tile.labels, xp.float64)
         if tile.weights is not None:
             shares = shares * tile.weights
         parts = (xp.any(seen, axis=1), seen, offsets, offsets**2)
@@ -37,10 +34,14 @@ def sweep(centres: Array, block: Block) -> tuple[Array, Array, Floats, Floats, F
             total + shares @ xp.astype(part, xp.float64)
             for total, part in zip(totals, parts, strict=True)
         ]
-        labels.append(label)
-        squared.append(xp.sum(parts[-1], axis=1))
     mass, observed, sums, squares = map(to_host, totals)
-    return xp.concat(labels), xp.concat(squared), mass, observed, sums, squares
+    return mass, observed, sums, squares
+
+
+def errors(centres: Array, block: Block, labels: Array) -> Array:
+    xp, placed = _place(centres, block.rows)
+    tiles = _tiles(block._replace(labels=labels), centres.shape[1])
+    return xp.concat([xp.sum(_offsets(xp, placed, tile) ** 2, axis=1) for tile in tiles])
 
 
 def distances(centres: Array, block: Block) -> Array:
@@ -86,6 +87,11 @@ def rounding_error(n_columns: Any, dtype: Any) -> Any:
     return 2 * (n_columns + 3) * float(np.finfo(dtype).eps)
 
 
+def _offsets(xp: Any, centres: Array, tile: Block) -> Array:
+    own = xp.take(centres, xp.astype(tile.labels, xp.int64), axis=0)
+    return xp.where(xp.isnan(tile.rows), 0.0, tile.rows - own)
+
+
 def _squared(xp: Any, centres: Array, rows: Array) -> Array:
     parts = []
     for tile in _tiles(Block(rows), centres.shape[0] * centres.shape[1]):
@@ -103,5 +109,5 @@ def _tiles(block: Block, values_per_row: int) -> Iterator[Block]:
     n_rows, step = block.rows.shape[0], max(1, _TILE_VALUES // values_per_row)
     for start in range(0, max(n_rows, 1), step):
         at = slice(start, min(start + step, n_rows))
-        weights = None if block.weights is None else block.weights[at]
-        yield Block(block.rows[at, :], weights, None, block.has_gaps)
+        weights, labels = (None if part is None else part[at] for part in block[1:3])
+        yield Block(block.rows[at, :], weights, labels, block.has_gaps)

@@ -1,0 +1,107 @@
+"""Nearest centres for rows in a NumPy array: the ways into the SIMD kernels.
+
+A row is ranked in the cheapest arithmetic that provably gives the right answer: 16-bit integers
+(`screen`), then the rows' own precision (`rank`), then direct float64 distances (`direct`). So
+labels do not depend on the processor, on an offset, or on how rows are cut into blocks.
+"""
+
+import numpy as np
+
+from miscela.arrays import Array, Floats
+from miscela.kernels.jit import jit
+from miscela.kernels.mixing import Block
+from miscela.kernels.nearest.direct import emit_distances, emit_errors, emit_tally
+from miscela.kernels.nearest.layout import LONGEST_STRIP
+from miscela.kernels.nearest.rank import emit_rank
+from miscela.kernels.nearest.screen import UNSURE, emit_screen, is_worth_screening
+
+_NOTHING = np.empty(0)
+
+
+def nearest(centres: Array, block: Block) -> Array:
+    rows, centres = _operands(centres, block)
+    if block.has_gaps or not is_worth_screening(*rows.shape, len(centres)):
+        return _ranked(rows, centres, block.has_gaps, _NOTHING)
+    padded = np.empty(len(rows) + LONGEST_STRIP, np.int32)
+    _screen(rows, centres, padded)
+    labels = padded[: len(rows)]
+    unsure = np.flatnonzero(labels == UNSURE)
+    if 2 * len(unsure) > len(rows):
+        return _ranked(rows, centres, False, _NOTHING)
+    labels[unsure] = _ranked(_frozen(rows.take(unsure, 0)), centres, False, _NOTHING)
+    return labels
+
+
+def leads(centres: Array, block: Block) -> tuple[Array, Floats]:
+    """(n,) labels, and about how much greater each row's squared distance to its runner-up is."""
+    padded = np.empty(len(block.rows) + LONGEST_STRIP)
+    labels = _ranked(*_operands(centres, block), block.has_gaps, padded)
+    return labels, padded[: len(labels)]
+
+
+def tally(centres: Array, block: Block, labels: Array) -> tuple[Floats, Floats, Floats, Floats]:
+    rows, centres = _operands(centres, block)
+    weights = _frozen(_NOTHING if block.weights is None else block.weights)
+    mass, moments = np.zeros(len(centres)), np.empty((2 + block.has_gaps, *centres.shape))
+    _tally(rows, centres, labels, weights, mass, moments)
+    return mass, moments[2] if block.has_gaps else mass[:, None], moments[0], moments[1]
+
+
+def errors(centres: Array, block: Block, labels: Array) -> Floats:
+    out = np.empty(len(labels))
+    _errors(*_operands(centres, block), labels, out)
+    return out
+
+
+def distances(centres: Array, block: Block) -> Array:
+    rows, centres = _operands(centres, block)
+    out = np.empty((len(rows), len(centres)), rows.dtype)
+    _distances(rows, centres, out)
+    return out
+
+
+def _ranked(rows: Array, centres: Array, has_gaps: bool, leads: Floats) -> Array:
+    labels = np.empty(len(rows) + LONGEST_STRIP, np.int32)
+    if len(rows):
+        _rank(rows, centres, has_gaps, labels, leads)
+    return labels[: len(rows)]
+
+
+def _operands(centres: Array, block: Block) -> tuple[Array, Array]:
+    dtype = np.promote_types(block.rows.dtype, centres.dtype)
+    rows, centres = np.ascontiguousarray(block.rows, dtype), np.ascontiguousarray(centres, dtype)
+    return _frozen(rows), _frozen(centres)
+
+
+def _frozen(array: Array) -> Array:
+    """A read-only view, since Numba would compile again for each mix of writable arrays."""
+    view = array.view()
+    view.setflags(False)
+    return view
+
+
+@jit
+def _screen(rows: Array, centres: Array, labels: Array) -> None:
+    emit_screen(rows, centres, labels)
+
+
+@jit
+def _rank(rows: Array, centres: Array, has_gaps: bool, labels: Array, leads: Floats) -> None:
+    emit_rank(rows, centres, has_gaps, labels, leads)
+
+
+@jit
+def _tally(
+    rows: Array, centres: Array, labels: Array, weights: Floats, mass: Floats, moments: Floats
+) -> None:
+    emit_tally(rows, centres, labels, weights, mass, moments)
+
+
+@jit
+def _errors(rows: Array, centres: Array, labels: Array, out: Floats) -> None:
+    emit_errors(rows, centres, labels, out)
+
+
+@jit
+def _distances(rows: Array, centres: Array, out: Array) -> None:
+    emit_distances(rows, centres, out)

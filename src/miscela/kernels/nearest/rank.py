@@ -1,0 +1,108 @@
+"""Ranking a strip of rows against every centre by |c|² − 2 x·c, in the rows' own precision.
+
+The origin is a centre among the rows. The ranking is believed only where the runner-up trails by
+more than rounding can explain, and any other row is measured directly.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from miscela.kernels.nearest.direct import closest, pad
+from miscela.kernels.nearest.layout import (
+    OVERHANG,
+    TILE,
+    Leaders,
+    Strips,
+    Sum,
+    chunks,
+    transpose,
+    whole_tiles,
+)
+from miscela.kernels.nearest.plain import rounding_error
+from miscela.kernels.staging import View, loop, repeat, scratch, staged, when
+from miscela.kernels.strips import lane_bits, strip_lanes
+from miscela.kernels.values import FLOAT32, Value, Variable, count_ones, fma, minimum, where
+
+
+class _Scores(NamedTuple):
+    """The centres as linear functions. With gaps, a row is its values and then which are seen."""
+
+    origin: View
+    slopes: View
+    """(k in whole tiles, d or 2 d)."""
+    intercepts: View
+
+
+@staged
+def emit_rank(rows: View, centres: View, has_gaps: Value, labels: View, leads: View) -> None:
+    """Write whole strips of `labels`, and of `leads` unless it is empty."""
+    (n, d), lanes, wants_leads = rows.shape, strip_lanes(rows.kind), leads.shape[0] > 0
+    strips, padded = Strips(rows, lanes), pad(centres)
+    columns = scratch(rows.kind, 2 * d + OVERHANG, lanes)
+    middle = where(n > 2 * lanes, n // 2, 0)
+    scores = _prepare(centres, closest(strips.at(middle), 0, padded).label, has_gaps)
+    for start, count, strip in strips:
+        transpose(strip, d, columns)
+        leaders, is_sure = _rank(columns, scores, has_gaps)
+        labels[start] = leaders.label
+        with when(wants_leads):
+            leads[start] = leaders.lead
+        unsure = Variable(lane_bits(~is_sure))
+        with repeat(lambda: _lowest_bit(unsure) < count):  # noqa: B023
+            row = _lowest_bit(unsure)
+            unsure.set(unsure & (unsure - 1))
+            exact = closest(strip, row * d, padded)
+            labels[start + row] = exact.label
+            with when(wants_leads):
+                leads[start + row] = exact.lead
+
+
+def _prepare(centres: View, origin: Value, has_gaps: Value) -> _Scores:
+    k, d = centres.shape
+    slopes = scratch(centres.kind, whole_tiles(k), where(has_gaps, 2 * d, d))
+    intercepts = scratch(centres.kind, whole_tiles(k))
+    for cluster in loop(whole_tiles(k)):
+        norm = Sum(centres.kind)
+        for j, lanes in chunks(d):
+            moved = centres[minimum(cluster, k - 1)].load(j, lanes) - centres[origin].load(j, lanes)
+            slopes[cluster, j] = -2 * moved
+            norm.add_square(moved)
+            with when(has_gaps):
+                slopes[cluster, d + j] = moved * moved
+        intercepts[cluster] = where(cluster < k, where(has_gaps, 0, norm.value), math.inf)
+    return _Scores(centres[origin], slopes, intercepts)
+
+
+def _rank(columns: View, scores: _Scores, has_gaps: Value) -> tuple[Leaders, Value]:
+    """The best two centres for each row of a strip, and whether their order is beyond doubt."""
+    kind, lanes, d = columns.kind, strip_lanes(columns.kind), scores.origin.shape[0]
+    norms = Variable(0, kind, lanes)
+    for j in loop(d):
+        moved = Variable(columns[j].load(0, lanes) - scores.origin[j])
+        with when(has_gaps):
+            columns[d + j, 0] = moved.equals(moved)
+            moved.set(where(moved.equals(moved), moved, 0))
+        columns[j, 0] = moved
+        norms.add_product(moved, moved)
+
+    leaders, (k, width) = Leaders(math.inf, kind, lanes), scores.slopes.shape
+    for first in loop(0, k, TILE):
+        sums = [Variable(scores.intercepts[first + i], kind, lanes) for i in range(TILE)]
+        for j in loop(width):
+            column = columns[j].load(0, lanes)
+            for i, score in enumerate(sums):
+                score.add_product(column, scores.slopes[first + i, j])
+        for i, score in enumerate(sums):
+            leaders.offer(first + i, score)
+
+    limits = np.finfo(np.float32 if kind == FLOAT32 else np.float64)
+    underflow = float(limits.tiny / limits.eps)
+    doubt = rounding_error(width.to(kind), limits.dtype) * (fma(norms, 5, leaders.best) + underflow)
+    return leaders, leaders.lead > doubt
+
+
+def _lowest_bit(bits: Value) -> Value:
+    """Its position, or 64 if there is none."""
+    return count_ones((bits - 1) & ~bits)

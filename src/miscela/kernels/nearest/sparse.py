@@ -1,0 +1,113 @@
+"""Nearest centres for CSR rows, at a cost of k for each stored value. They hold no NaN.
+
+|x − c|² = Σ_j c_j² + Σ_stored ((x_j − c_j)² − c_j²). A column that every row stores is left out of
+both sums of c_j², so that an offset in it, as in a timestamp, does not cancel.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from miscela.arrays import Array, Floats
+from miscela.kernels.jit import helper, jit
+from miscela.kernels.mixing import Block
+
+
+class _Operands(NamedTuple):
+    values: Array
+    columns: Array
+    starts: Array
+    centres: Floats
+    """(d, k)."""
+    has_zeros: Floats
+    """(d,) 1 for a column that some row does not store, and otherwise 0."""
+    norms: Floats
+    """(k,) Σ c_j² over those columns."""
+
+    @classmethod
+    def of(cls, centres: Array, rows: Array) -> "_Operands":
+        by_column = np.ascontiguousarray(centres.T, np.float64)
+        has_zeros = 1.0 * (np.bincount(rows.indices, minlength=rows.shape[1]) < rows.shape[0])
+        norms = has_zeros @ np.square(by_column)
+        return cls(rows.data, rows.indices, rows.indptr, by_column, has_zeros, norms)
+
+
+def nearest(centres: Array, block: Block) -> Array:
+    labels = np.empty(block.rows.shape[0], np.int32)
+    _label(_Operands.of(centres, block.rows), np.empty(len(centres)), labels)
+    return labels
+
+
+def tally(centres: Array, block: Block, labels: Array) -> tuple[Floats, Floats, Floats, Floats]:
+    rows, weights = block.rows, np.ones(len(labels)) if block.weights is None else block.weights
+    mass = np.bincount(labels, weights, len(centres)).astype(np.float64)
+    moments = np.zeros((3, *centres.shape))
+    _add_stored(rows.data, rows.indices, rows.indptr, centres.copy(), labels, weights, moments)
+    stored, sums, squares = moments
+    zeros = (mass[:, None] - stored) * centres
+    return mass, mass[:, None], sums - zeros, squares + zeros * centres
+
+
+def errors(centres: Array, block: Block, labels: Array) -> Array:
+    values, columns, starts, by_column, has_zeros, norms = _Operands.of(centres, block.rows)
+    rows = np.repeat(np.arange(len(labels)), np.diff(starts))
+    own = by_column[columns, labels[rows]]
+    terms = (values - own) ** 2 - has_zeros[columns] * own**2
+    squared = norms[labels] + np.bincount(rows, terms, len(labels))
+    # What is left of a row that sits on its centre is rounding error.
+    return np.where(squared > 1e-13 * norms[labels], squared, 0)
+
+
+def distances(centres: Array, block: Block) -> Array:
+    squared = np.empty((block.rows.shape[0], len(centres)))
+    _measure_all(_Operands.of(centres, block.rows), squared)
+    return np.sqrt(np.maximum(squared, 0)).astype(np.result_type(block.rows.dtype, centres))
+
+
+@helper
+def _measure(operands: _Operands, row: int, out: Floats) -> None:
+    values, columns, starts, by_column, has_zeros, norms = operands
+    for cluster in range(len(out)):
+        out[cluster] = norms[cluster]
+    for cell in range(starts[row], starts[row + 1]):
+        value, centres, counted = values[cell], by_column[columns[cell]], has_zeros[columns[cell]]
+        for cluster in range(len(out)):
+            offset = value - centres[cluster]
+            out[cluster] += offset * offset - counted * centres[cluster] * centres[cluster]
+
+
+@jit
+def _measure_all(operands: _Operands, out: Floats) -> None:
+    for row in range(len(out)):
+        _measure(operands, row, out[row])
+
+
+@jit
+def _label(operands: _Operands, squared: Floats, labels: Array) -> None:
+    for row in range(len(labels)):
+        _measure(operands, row, squared)
+        label = 0
+        for cluster in range(len(squared)):
+            if squared[cluster] < squared[label]:
+                label = cluster
+        labels[row] = label
+
+
+@jit
+def _add_stored(
+    values: Array,
+    columns: Array,
+    starts: Array,
+    centres: Array,
+    labels: Array,
+    weights: Floats,
+    moments: Floats,
+) -> None:
+    for row in range(len(labels)):
+        label, weight = labels[row], weights[row]
+        for cell in range(starts[row], starts[row + 1]):
+            j = columns[cell]
+            offset = np.float64(values[cell]) - centres[label, j]
+            moments[0, label, j] += weight
+            moments[1, label, j] += weight * offset
+            moments[2, label, j] += weight * offset * offset
