@@ -1,8 +1,9 @@
 """What a model knows about its columns."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from numbers import Integral
 from typing import Literal, TypeAlias
 
 from miscela.errors import InputError
@@ -43,6 +44,19 @@ class Columns:
     @property
     def has_categories(self) -> bool:
         return self.categories.count(None) < len(self)
+
+    def position(self, key: object) -> int:
+        """Where a column is, given its name or its position."""
+        if isinstance(key, Integral) and -len(self) <= int(key) < len(self):
+            return int(key) % len(self)
+        if isinstance(key, str) and key in self.names:
+            return self.names.index(key)
+        raise InputError(f"There is no column {key!r}. The columns are {list(self.names[:12])}.")
+
+    def select(self, positions: Iterable[int]) -> "Columns":
+        pairs = [(self.names[at], self.categories[at]) for at in positions]
+        names, categories = zip(*pairs, strict=True)
+        return Columns(names, categories, self.named)
 
     def describe(self, index: int) -> str:
         """How a message refers to a column."""

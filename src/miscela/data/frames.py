@@ -149,7 +149,9 @@ class Frame(NamedTuple):
             raise InputError(f"Two columns have the same name. Rename one. {error}") from None
         native = native.collect() if isinstance(native, nw.LazyFrame) else native
         series = [native] if isinstance(native, nw.Series) else list(native.iter_columns())
-        return Frame(_names([each.name for each in series]), [*map(Column.of, series)], len(native))
+        return Frame(
+            column_names([each.name for each in series]), [*map(Column.of, series)], len(native)
+        )
 
     @property
     def is_untyped(self) -> bool:
@@ -208,7 +210,7 @@ def is_series(table: Any) -> bool:
     return nw.dependencies.is_into_series(table)
 
 
-def _names(labels: list[Any]) -> tuple[str, ...] | None:
+def column_names(labels: list[Any]) -> tuple[str, ...] | None:
     return tuple(map(str, labels)) if any(isinstance(x, str) and x for x in labels) else None
 
 
@@ -217,7 +219,7 @@ def _from_mapping(table: Mapping[Any, Any]) -> Frame:
     shapes = {vector.shape for vector in vectors} or {(0,)}
     if len(shapes) > 1 or len(min(shapes)) > 1:
         raise InputError(f"The columns must be vectors of one length, not {sorted(shapes)}.")
-    return Frame(_names(list(table)), [*map(Column, vectors)], min(shapes)[0])
+    return Frame(column_names(list(table)), [*map(Column, vectors)], min(shapes)[0])
 
 
 def as_array(values: Any) -> Array:

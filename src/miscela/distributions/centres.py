@@ -1,7 +1,7 @@
 """The result of k-means: centres that know their columns."""
 
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,13 +10,16 @@ from miscela.arrays import Array, Floats
 from miscela.data.columns import Columns
 from miscela.data.inputs import as_rows
 from miscela.data.rows import Rows
+from miscela.distributions.display import Overview, counted
+from miscela.distributions.document import Fields
+from miscela.distributions.model import Model
 from miscela.errors import InputError
 from miscela.kernels import nearest
 from miscela.kernels.mixing import Block
 from miscela.kernels.nearest import Tally
 
 
-class Centres:
+class Centres(Model):
     """Cluster centres, each of which claims the rows nearest to it.
 
     The model is immutable and holds no training rows. A table is matched to its columns by name.
@@ -34,6 +37,8 @@ class Centres:
     schema : Columns, optional
         The columns. By default they have no names.
     """
+
+    _kind = "kmeans"
 
     def __init__(
         self,
@@ -77,16 +82,6 @@ class Centres:
         """Each cluster's standard deviation in each column, of shape (k, d)."""
         return self._spreads
 
-    @property
-    def columns(self) -> list[str]:
-        """The names of the columns."""
-        return list(self._schema.names)
-
-    @property
-    def schema(self) -> Columns:
-        """The columns, as tables are matched to them."""
-        return self._schema
-
     def predict(self, X: Any) -> Array:
         """The index of each row's nearest centre, of shape (n,)."""
         return self._rows(X).map(partial(nearest.nearest, self._means))
@@ -110,8 +105,30 @@ class Centres:
     def __reduce__(self) -> tuple[Any, ...]:
         return Centres, (self._weights, self._means, self._spreads, self._schema)
 
-    def __repr__(self) -> str:
-        return f"<Centres: {len(self._means)} clusters in {len(self._schema)} columns>"
+    def _encode(self) -> dict[str, Any]:
+        return {
+            "weights": self._weights.tolist(),
+            "precision": self._means.dtype.name,
+            "means": self._means.tolist(),
+            "spreads": self._spreads.tolist(),
+        }
+
+    @classmethod
+    def _decode(cls, fields: Fields, columns: Columns) -> Self:
+        if any(columns.categories):
+            raise fields.complaint("columns", "must have no categories")
+        weights = fields.shares("weights", None)
+        shape = len(weights), len(columns)
+        precision = fields.choice("precision", ("float32", "float64"))
+        with np.errstate(over="ignore"):
+            means = fields.numbers("means", *shape).astype(precision)
+        return cls(weights, means, fields.positive("spreads", *shape, or_zero=True), columns)
+
+    def _overview(self) -> Overview:
+        k, d = self._means.shape
+        title = f"Centres of {counted(k, 'cluster')} in {counted(d, 'column')} (k-means)"
+        headings = ("cluster", "weight")
+        return Overview.of(title, headings, range(k), self._weights, self._means, self._schema)
 
 
 def centres_from(means: Array, tally: Tally, schema: Columns) -> Centres:

@@ -1,55 +1,248 @@
 """A fitted mixture, as a probability distribution."""
 
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import Any
+from numbers import Integral
+from typing import Any, Self
 
-from miscela import covariance
-from miscela.arrays import Array, Floats
+import numpy as np
+from numpy.typing import ArrayLike
+
+from miscela.arrays import Array, Floats, Integers
 from miscela.data.columns import Columns
-from miscela.data.inputs import as_rows
+from miscela.distributions import containers, laws, line
+from miscela.distributions.density import Density, Noise
+from miscela.distributions.display import Overview, counted
+from miscela.distributions.document import Fields
+from miscela.distributions.laws.law import Law
+from miscela.distributions.model import Model, frozen
+from miscela.errors import InputError
 from miscela.kernels.mixing import Assignment
 from miscela.models.mixture import MixtureEM, MixtureParams
 
 
-class MixtureModel:
-    """A finite mixture that knows its columns and holds no training rows."""
+class MixtureModel(Model):
+    """A mixture of k groups over d columns: what a fit gives, and `miscela.load` reads.
+
+    `X` may be anything that a fit takes, or a vector for a model of one column. NaN is a missing
+    value. Noise has a density but no shape, so it takes part in predictions and `cutoffs`, while
+    `sample`, `impute`, `marginal`, `condition`, `cdf` and `quantile` describe the groups alone.
+    """
+
+    _kind = "mixture"
 
     def __init__(self, em: MixtureEM, params: MixtureParams, columns: Columns) -> None:
-        self._em = replace(em.unguarded(), hard=False)
-        self._params = params
-        self.schema = columns
+        parts = laws.split(em.family, params.components, range(len(columns)))
+        noise = Noise(float(params.noise_weight), em.noise_density) if em.noisy else None
+        self._density, self._schema = Density(params.weights, parts, noise), columns
+
+    @classmethod
+    def _of(cls, density: Density, columns: Columns) -> Self:
+        model = cls.__new__(cls)
+        model._density, model._schema = density, columns
+        return model
 
     @property
     def n_components(self) -> int:
-        return len(self._params.weights)
+        """The number of groups, not counting noise."""
+        return len(self._density.weights)
 
     @property
-    def columns(self) -> list[str]:
-        return list(self.schema.names)
+    def weights(self) -> Array:
+        """(k,) shares of the rows, which sum to 1 together with `noise_weight`."""
+        return frozen(self._density.weights)
 
     @property
-    def weights(self) -> Floats:
-        return self._params.weights.copy()
+    def means(self) -> Array:
+        """(k, d) means. A categorical column has the position of its likeliest category."""
+        return frozen(self._density.family.expectations(self._density.components))
 
     @property
-    def means(self) -> Floats:
-        return self._em.family.expectations(self._params.components).copy()
+    def covariances(self) -> Array:
+        """(k, d, d) covariances: scale matrices for Student's t, and NaN among categories."""
+        matrices = np.zeros((self.n_components, len(self._schema), len(self._schema)))
+        for positions, law in self._density.parts:
+            matrices[:, positions[:, None], positions] = law.covariances
+        return frozen(matrices)
 
     @property
-    def covariances(self) -> Floats:
-        return covariance.expand(self._params.components.covariances.matrices, self.n_components)
+    def families(self) -> dict[str, str]:
+        """Each column's family: "gaussian", "student", "categorical" or "poisson"."""
+        names = {at: law.name for positions, law in self._density.parts for at in positions}
+        return {column: names[at] for at, column in enumerate(self._schema.names)}
+
+    @property
+    def covariance_type(self) -> str | None:
+        """mclust's name for the structure, such as "VVV"; None if no column is continuous."""
+        return self._trait("covariance_type")  # type: ignore[no-any-return]
+
+    @property
+    def dofs(self) -> Array | None:
+        """(k,) degrees of freedom of Student's t; None for other families."""
+        return None if (dofs := self._trait("dofs")) is None else frozen(dofs)
+
+    @property
+    def probabilities(self) -> dict[str, dict[str, Array]]:
+        """For each categorical column, and each of its categories, the (k,) probabilities."""
+        names, categories = self._schema.names, self._schema.categories
+        return {
+            names[at]: dict(zip(categories[at] or (), frozen(table.T), strict=True))
+            for at, table in self._column_traits("probabilities")
+        }
+
+    @property
+    def rates(self) -> dict[str, Array]:
+        """For each Poisson column, the (k,) rates."""
+        return {self._schema.names[at]: frozen(rates) for at, rates in self._column_traits("rates")}
+
+    @property
+    def noise_weight(self) -> float:
+        """The share of rows that are noise: 0 without a noise component."""
+        return self._density.noise.weight if self._density.noise else 0.0
+
+    @property
+    def noise_density(self) -> float | None:
+        """The constant density of the noise component, or None without one."""
+        return self._density.noise.density if self._density.noise else None
 
     def predict(self, X: Any) -> Array:
-        return self.evaluate(X).groups
+        """(n,) each row's likeliest group, or -1 for noise."""
+        return self._rows(X).map(self._density.groups)
 
     def predict_proba(self, X: Any) -> Array:
-        return self.evaluate(X, with_memberships=True).memberships
+        """(n, k) memberships, with one more column, the last, if there is noise."""
+        return self._rows(X).map(self._density.memberships)
 
     def log_density(self, X: Any) -> Array:
-        return self.evaluate(X).log_density
+        """(n,) log densities of the cells that each row has."""
+        return self._rows(X).map(self._density.log_density)
+
+    def log_joint(self, X: Any) -> Array:
+        """(n, k) log(weight × density) of each group."""
+        return self._rows(X).map(self._density.log_joint)
 
     def evaluate(self, X: Any, with_memberships: bool = False) -> Assignment:
-        """Groups, log densities, certainties and optionally memberships, from one pass."""
-        rows = as_rows(X, columns=self.schema, one_column=len(self.schema) == 1)
-        return rows.map(partial(self._em.assign, self._params, with_memberships))
+        """`groups`, `log_density`, `certainty` and optionally `memberships`, from one pass."""
+        return self._rows(X).map(partial(self._density.assign, with_memberships))
+
+    def typicality(self, X: Any) -> Array:
+        """(n,) the probability that a row of the likeliest group lies at least this far out.
+
+        A row far from all groups can have a membership near 1, but its typicality is near 0.
+        Distance is Mahalanobis's over the observed cells; a count or a category is as far out as
+        it is improbable. Of rows from a group, at most a share α fall below α.
+        """
+        return self._rows(X).map(self._density.typicality)
+
+    def impute(self, X: Any) -> Any:
+        """A copy of `X` with the conditional mean, or the likeliest category, in each gap."""
+        return containers.fill_gaps(X, self._schema, self._density.impute)
+
+    def sample(
+        self, n: int, seed: Any = None, *, table: bool = False, with_groups: bool = False
+    ) -> Any:
+        """Draw `n` independent rows.
+
+        Parameters
+        ----------
+        seed : None, an integer or a NumPy generator.
+        table : return a Polars data frame. Otherwise the rows are an array of shape (n, d),
+            which holds objects if there are categories of text.
+        with_groups : also return the (n,) group of each row.
+        """
+        if not isinstance(n, Integral) or n < 0:
+            raise InputError(f"n must be a whole number from 0, not {n!r}.")
+        try:
+            rng = np.random.default_rng(seed)
+        except (TypeError, ValueError):
+            raise InputError(f"seed must be None, from 0, or a generator, not {seed!r}.") from None
+        rows, groups = self._density.draw(n, rng)
+        sample = containers.present(rows, self._schema, self._density.parts, table)
+        return (sample, groups) if with_groups else sample
+
+    def marginal(self, columns: str | int | Iterable[str | int]) -> Self:
+        """The model of these columns alone, given by name or position, in this order."""
+        kept = self._find([columns] if isinstance(columns, str | int | np.integer) else columns)
+        if not len(kept):
+            raise InputError("A marginal needs at least one column.")
+        return self._of(self._density.marginal(kept), self._schema.select(kept))
+
+    def condition(self, values: Mapping[Any, Any]) -> Self:
+        """The model of the other columns, given `{column: value}`. Groups keep their numbers."""
+        if not isinstance(values, Mapping):
+            raise InputError("Give the known values as a dict: {column: value}.")
+        if not len(given := self._find(values)):
+            return self
+        if not len(kept := np.setdiff1d(np.arange(len(self._schema)), given)):
+            raise InputError("Every column is given, so none is left. Use predict_proba instead.")
+        cells = containers.known_cells(list(values.values()), self._schema.select(given))
+        return self._of(self._density.condition(kept, given, cells), self._schema.select(kept))
+
+    def cdf(self, x: ArrayLike) -> Array:
+        """P(X ≤ x) for a model of one column, in the shape of `x`."""
+        law, points = self._only_law("cdf"), numbers(x, "x")
+        return line.cdf(law, self._density.group_weights, points.ravel()).reshape(points.shape)[()]
+
+    def quantile(self, p: ArrayLike) -> Array:
+        """The least x with cdf(x) ≥ p for a model of one column, in the shape of `p`."""
+        law, levels = self._only_law("quantile"), numbers(p, "p")
+        for level in levels[(levels < 0) | (levels > 1)]:
+            raise InputError(f"p must lie between 0 and 1, not {level}.")
+        points = line.quantile(law, self._density.group_weights, levels.ravel())
+        return points.reshape(levels.shape)[()]
+
+    def cutoffs(self) -> Floats:
+        """All the points, rising, at which `predict` changes, for a model of one column.
+
+        The wider of two groups wins both tails, so there may be a cut-off far from any data.
+        For counts, a cut-off lies halfway between two whole numbers.
+        """
+        return line.cutoffs(self._only_law("cutoffs"), self._density.mixing)
+
+    def _only_law(self, wanted: str) -> Law:
+        if len(self._schema) > 1:
+            raise InputError(
+                f"{wanted} needs a model of one column, and this has {len(self._schema)}. "
+                f"Choose one first, as in model.marginal([{self._schema.names[0]!r}])."
+            )
+        return self._density.parts[0].law
+
+    def _find(self, keys: Iterable[Any]) -> Integers:
+        positions = [self._schema.position(key) for key in keys]
+        if len(set(positions)) < len(positions):
+            raise InputError("The same column is named twice.")
+        return np.array(positions, np.intp)
+
+    def _trait(self, name: str) -> Any:
+        return next(
+            (law.traits[name] for _, law in self._density.parts if name in law.traits), None
+        )
+
+    def _column_traits(self, name: str) -> list[tuple[int, Floats]]:
+        parts = self._density.parts
+        return [
+            pair for at, law in parts for pair in zip(at, law.traits.get(name, ()), strict=False)
+        ]
+
+    def _encode(self) -> dict[str, Any]:
+        return self._density.encode(self._schema)
+
+    @classmethod
+    def _decode(cls, fields: Fields, columns: Columns) -> Self:
+        return cls._of(Density.decode(fields, columns), columns)
+
+    def _overview(self) -> Overview:
+        k, noise = self.n_components, self._density.noise
+        notes = [law.name for _, law in self._density.parts]
+        notes += filter(None, [self.covariance_type, noise and f"{noise.weight:.1%} noise"])
+        size = f"{counted(k, 'group')} in {counted(len(self._schema), 'column')}"
+        title = f"Mixture of {size} ({', '.join(notes)})"
+        headings = ("group", "weight")
+        return Overview.of(title, headings, range(k), self.weights, self.means, self._schema)
+
+
+def numbers(values: Any, name: str) -> Floats:
+    try:
+        return np.asarray(values, np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be a number or an array of numbers.") from None

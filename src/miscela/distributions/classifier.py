@@ -1,0 +1,150 @@
+"""A generative classifier: a mixture whose groups belong to classes."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from miscela.arrays import Array, Floats, Integers
+from miscela.data.columns import Columns
+from miscela.distributions.display import Overview, counted
+from miscela.distributions.document import Fields
+from miscela.distributions.mixture import MixtureModel
+from miscela.distributions.model import Model, frozen
+from miscela.errors import InputError
+from miscela.kernels.mixing import Block
+
+_LABEL_TYPES: dict[str, type] = {"text": str, "integer": int, "number": float, "boolean": bool}
+
+
+class Classifier(Model):
+    """Bayes's rule over c classes, each of which has one or more groups of a mixture."""
+
+    _kind = "classifier"
+
+    def __init__(self, mixture: MixtureModel, classes: Array, group_classes: Integers) -> None:
+        self._mixture, self._schema = mixture, mixture.schema
+        self._classes, self._group_classes = np.array(classes), np.array(group_classes)
+        self._starts = np.searchsorted(group_classes, np.arange(len(classes)))
+
+    @property
+    def classes(self) -> Array:
+        """(c,) the labels."""
+        return frozen(self._classes)
+
+    @property
+    def priors(self) -> Array:
+        """(c,) the probability of each class before a row is seen."""
+        return frozen(np.add.reduceat(self._mixture.weights, self._starts))
+
+    @property
+    def mixture(self) -> MixtureModel:
+        """The distribution of rows of all classes, for `sample`, `impute` and the rest."""
+        return self._mixture
+
+    @property
+    def group_classes(self) -> Array:
+        """(k,) for each group of `mixture`, the position of its class in `classes`; rising."""
+        return frozen(self._group_classes)
+
+    @property
+    def means(self) -> Array:
+        """(c, d) the mean of each class."""
+        return frozen(self._pool(self._mixture.means))
+
+    @property
+    def covariances(self) -> Array:
+        """(c, d, d) the covariance of each class, with the spread between its groups."""
+        offsets = self._mixture.means - self.means[self._group_classes]
+        return frozen(
+            self._pool(self._mixture.covariances + offsets[:, :, None] * offsets[:, None])
+        )
+
+    def predict(self, X: Any) -> Array:
+        """(n,) the label of each row's likeliest class."""
+        return self._rows(X).map(self._predict)
+
+    def predict_proba(self, X: Any) -> Array:
+        """(n, c) posterior probabilities."""
+        return self._rows(X).map(self._posteriors)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """(n, c) log posterior probabilities, which stay finite where those underflow."""
+        return self._rows(X).map(self._log_posteriors)
+
+    def log_joint(self, X: Any) -> Array:
+        """(n, c) log(prior × density) of each class."""
+        return self._rows(X).map(self._log_joint)
+
+    def log_density(self, X: Any) -> Array:
+        """(n,) log densities, whatever the class."""
+        return self._mixture.log_density(X)
+
+    def typicality(self, X: Any) -> Array:
+        """(n,) as `MixtureModel.typicality`: near 0 for a row that is like no class."""
+        return self._mixture.typicality(X)
+
+    def _predict(self, block: Block) -> Array:
+        if len(self._classes) == len(self._group_classes):
+            return self._classes[self._mixture._density.groups(block)]
+        return self._classes[self._posteriors(block).argmax(1)]
+
+    def _posteriors(self, block: Block) -> Array:
+        return self._by_class(np.add, self._mixture._density.memberships(block))
+
+    def _log_joint(self, block: Block) -> Array:
+        return self._by_class(np.logaddexp, self._mixture._density.log_joint(block))
+
+    def _log_posteriors(self, block: Block) -> Array:
+        joint = self._log_joint(block)
+        joint -= joint.max(1, keepdims=True)
+        return joint - np.log(np.exp(joint).sum(1, keepdims=True))
+
+    def _by_class(self, combine: np.ufunc, values: Array) -> Array:
+        if len(self._classes) == len(self._group_classes):
+            return values
+        return combine.reduceat(values, self._starts, axis=1)
+
+    def _pool(self, values: Floats) -> Floats:
+        """Average over each class's groups; equally, if its prior is zero."""
+        weights = self._mixture.weights + (self.priors == 0)[self._group_classes]
+        weights /= np.add.reduceat(weights, self._starts)[self._group_classes]
+        return np.add.reduceat((values.T * weights).T, self._starts)
+
+    def _encode(self) -> dict[str, Any]:
+        labels = [
+            label.item() if isinstance(label, np.generic) else label for label in self._classes
+        ]
+        for name, kind in _LABEL_TYPES.items():
+            if all(type(label) is kind for label in labels):
+                own = {"class_type": name, "classes": labels}
+                return (
+                    own | {"group_classes": self._group_classes.tolist()} | self._mixture._encode()
+                )
+        raise InputError(
+            "Only labels that are all text, all numbers or all booleans can be saved, not "
+            f"{labels[0]!r}. Convert them, and fit again."
+        )
+
+    @classmethod
+    def _decode(cls, fields: Fields, columns: Columns) -> Self:
+        mixture = MixtureModel._decode(fields, columns)
+        if mixture.noise_density is not None:
+            raise fields.complaint("noise", "must be null in a classifier")
+        kind = _LABEL_TYPES[fields.choice("class_type", _LABEL_TYPES)]
+        # Some JSON tools write 1.0 as 1.
+        labels = fields.distinct("classes", *([int, float] if kind is float else [kind]))
+        owners = fields.numbers("group_classes", mixture.n_components)
+        if (np.diff(owners) < 0).any() or set(owners) != set(range(len(labels))):
+            raise fields.complaint("group_classes", "must rise from 0 through all the classes")
+        classes = np.array(labels)
+        if kind is float and classes.dtype.kind in "iuf":
+            classes = classes.astype(np.float64)
+        elif classes.tolist() != labels or (kind is int and classes.dtype.kind == "f"):
+            classes = np.array(labels, object)  # NumPy would round or trim these
+        return cls(mixture, classes, owners.astype(np.intp))
+
+    def _overview(self) -> Overview:
+        size = f"{counted(len(self._classes), 'class', 'es')} in {counted(len(self._schema), 'column')}"
+        groups = f"{counted(len(self._group_classes), 'group')}, {self._mixture.covariance_type}"
+        title, labels = f"Classifier of {size} ({groups})", self._classes.tolist()
+        return Overview.of(title, ("class", "prior"), labels, self.priors, self.means, self._schema)
