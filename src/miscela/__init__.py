@@ -8,12 +8,16 @@ if TYPE_CHECKING:
     from miscela.data.streams import stream as stream
     from miscela.errors import FitWarning as FitWarning
     from miscela.errors import InputError as InputError
+    from miscela.estimators.gaussian import GaussianMixture as GaussianMixture
     from miscela.estimators.kmeans import KMeans as KMeans
+    from miscela.estimators.student import StudentMixture as StudentMixture
 
 # Each name is imported on first use: scikit-learn alone takes longer to load than a small fit.
 _HOMES = {
     "FitWarning": "errors",
     "InputError": "errors",
+    "GaussianMixture": "estimators.gaussian",
+    "StudentMixture": "estimators.student",
     "KMeans": "estimators.kmeans",
     "stream": "data.streams",
 }

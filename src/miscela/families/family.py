@@ -80,6 +80,10 @@ class Family(ABC, Generic[Components]):
         """Some of the components, in this order."""
         return map_leaves(lambda values: values[order], components)
 
+    def recentre(self, stats: Any, old: Components, new: Components) -> Any:
+        """Statistics gathered under `old`, in the form that `update` expects with `new`."""
+        return stats
+
     def penalty(self, components: Components) -> float:
         """The log prior density, which EM raises along with the log-likelihood."""
         return 0.0

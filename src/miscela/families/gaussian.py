@@ -121,6 +121,17 @@ class GaussianFamily(Family[Gaussians]):
         covariances = Covariances(matrices[each], whiteners[each], log_dets[order], axes)
         return Gaussians(means[order], covariances, None if dofs is None else dofs[order])
 
+    def recentre(self, stats: Moments, old: Gaussians, new: Gaussians) -> Moments:
+        step = new.means - old.means
+        first = stats.first - stats.scaled_mass[:, None] * step
+        if self.structure.form == "diagonal":
+            change = (stats.first + first) * step
+        else:
+            change = stats.first[:, :, None] * step[:, None] + step[:, :, None] * first[:, None]
+        if self.structure.form == "tied":
+            change = change.sum(0, keepdims=True)
+        return stats._replace(first=first, second=stats.second - change)
+
     def penalty(self, components: Gaussians) -> float:
         if self.prior is None:
             return 0.0

@@ -64,6 +64,9 @@ class ProductFamily(Family[Each]):
     def select(self, components: Each, order: Integers) -> Each:
         return tuple(family.select(own, order) for family, own in self._pair(components))
 
+    def recentre(self, stats: Each, old: Each, new: Each) -> Each:
+        return tuple(family.recentre(*own) for family, *own in self._pair(stats, old, new))
+
     def penalty(self, components: Each) -> float:
         return float(sum(family.penalty(own) for family, own in self._pair(components)))
 

@@ -29,6 +29,16 @@ def assign(
     return Assignment(groups, log_density, certainty, shares if with_memberships else None)
 
 
+def summarise(assignment: Assignment, weights: Array | None) -> tuple[float, float]:
+    """The weighted sums of log densities and of -log(certainty)."""
+    xp = namespace(assignment.log_density)
+    terms = assignment.log_density, xp.log(assignment.certainty)
+    log_likelihood, log_certainty = (
+        float(xp.sum(term if weights is None else term * weights)) for term in terms
+    )
+    return log_likelihood, -log_certainty
+
+
 def _normalise(log_densities: Array, mixing: Mixing, block: Block) -> tuple[Array, Array]:
     xp = namespace(log_densities)
     joint = log_densities + to_device(mixing.log_weights, log_densities)

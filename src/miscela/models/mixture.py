@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from miscela.families.family import Family
 from miscela.kernels.mixing import Assignment, Block, Mixing
 
 _TINY = float(np.finfo(np.float64).tiny)
+_STARTING_NOISE = 0.05
 
 
 class MixtureParams(NamedTuple):
@@ -27,7 +29,7 @@ class MixtureStats(NamedTuple):
     components: Any
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class MixtureEM:
     """p(x) = Σ_k π_k f(x | θ_k) + π_0 · noise_density."""
 
@@ -35,6 +37,8 @@ class MixtureEM:
     noise_density: float = 0.0
     hard: bool = False
     fixed_weights: bool = False
+    noise_box: tuple[Floats, Floats] | None = None
+    """Each column's least and greatest value, which shape the noise where cells are missing."""
 
     def expect(self, params: MixtureParams, block: Block) -> tuple[float, MixtureStats]:
         totals, stats = self.family.expect(params.components, self.mixing(params), block)
@@ -71,9 +75,19 @@ class MixtureEM:
         return self.family.monotone
 
     def mixing(self, params: MixtureParams) -> Mixing:
-        noise = params.noise_weight * self.noise_density
         log_weights = np.log(params.weights + _TINY)
-        return Mixing(log_weights, math.log(noise + _TINY) if self.noisy else -math.inf, self.hard)
+        if not self.noisy:
+            return Mixing(log_weights, -math.inf, self.hard)
+        log_noise = math.log(params.noise_weight + _TINY) + math.log(self.noise_density)
+        return Mixing(log_weights, log_noise, self.hard, self._log_sides)
+
+    @cached_property
+    def _log_sides(self) -> Floats | None:
+        """The box's sides, stretched alike so that its volume is one over the noise density."""
+        if self.noise_box is None:
+            return None
+        sides = np.log(self.noise_box[1] - self.noise_box[0])
+        return sides - (sides.sum() + math.log(self.noise_density)) / len(sides)  # type: ignore[no-any-return]
 
     @property
     def noisy(self) -> bool:
@@ -85,18 +99,21 @@ class MixtureEM:
         return self.family.assign(params.components, mixing, block, with_memberships)
 
     def start(self, block: Block, memberships: Floats) -> MixtureParams:
-        """Parameters from (n, k) memberships, which have a last column for noise if need be."""
+        """Parameters from (n, k) memberships."""
         shares = memberships if block.weights is None else memberships * block.weights[:, None]
-        weights = shares.sum(0)
-        weights /= weights.sum()
-        if self.noisy:
-            components = self.family.start(block, np.ascontiguousarray(shares[:, :-1]))
-            return MixtureParams(weights[:-1], components, float(weights[-1]))
-        return MixtureParams(weights, self.family.start(block, shares))
+        return self.weighted(shares.sum(0), self.family.start(block, shares))
+
+    def weighted(self, mass: Floats, components: Any) -> MixtureParams:
+        """Starting parameters, with weights in proportion to `mass`, or equal if they are fixed."""
+        mass = np.ones(len(mass)) if self.fixed_weights else mass
+        noise_weight = _STARTING_NOISE * self.noisy
+        return MixtureParams(mass * ((1 - noise_weight) / mass.sum()), components, noise_weight)
 
     def select(self, params: MixtureParams, order: Integers) -> MixtureParams:
         components = self.family.select(params.components, order)
-        return MixtureParams(params.weights[order], components, params.noise_weight)
+        weights = params.weights[order] + _TINY
+        weights *= (1 - params.noise_weight) / weights.sum()
+        return MixtureParams(weights, components, params.noise_weight)
 
     def count_parameters(self, n_components: int) -> int:
         """Noise counts twice, for its weight and its volume, as in mclust."""

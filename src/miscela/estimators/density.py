@@ -1,0 +1,169 @@
+"""What every mixture estimator does: fit, learn by batches, predict, score and sample."""
+
+import math
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import DensityMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from miscela.arrays import Array
+from miscela.data.rows import Rows
+from miscela.distributions.mixture import MixtureModel
+from miscela.errors import FitWarning, InputError
+from miscela.estimators.base import Estimator, rng_from
+from miscela.fitting.criteria import assess
+from miscela.fitting.mixture import MixtureFit, fit_mixture
+from miscela.fitting.online import Online
+from miscela.fitting.settings import Settings
+
+
+class MixturePredictor(DensityMixin, Estimator):  # type: ignore[misc]
+    """The methods that need only `model_`."""
+
+    model_: MixtureModel
+    random_state: Any
+
+    def predict(self, X: Any) -> Array:
+        """The likeliest component of each row, or -1 for noise, of shape (n_samples,)."""
+        data = self._rows(X, reset=False)
+        return self._current_model().predict(data)
+
+    def predict_proba(self, X: Any) -> Array:
+        """Memberships of shape (n_samples, n_components), with one more column for any noise."""
+        data = self._rows(X, reset=False)
+        return self._current_model().predict_proba(data)
+
+    def score_samples(self, X: Any) -> Array:
+        """The log density of each row's observed cells, of shape (n_samples,)."""
+        data = self._rows(X, reset=False)
+        return self._current_model().log_density(data)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The mean log density of the rows."""
+        log_likelihood, _, weight = self._assess(X, sample_weight)
+        return log_likelihood / weight
+
+    def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
+        """New rows and their components, sorted by component as in scikit-learn."""
+        check_is_fitted(self)
+        if n_samples < 1:
+            raise InputError(f"n_samples must be at least 1, not {n_samples}.")
+        rows, groups = self._current_model().draw(n_samples, rng_from(self.random_state))
+        order = np.argsort(groups, kind="stable")
+        return rows[order], groups[order]
+
+    def _assess(self, X: Any, sample_weight: Any) -> tuple[float, float, float]:
+        data, model = self._rows(X, sample_weight, reset=False), self._current_model()
+        return *assess(model._em, model._params, data), data.total_weight
+
+    def _current_model(self) -> MixtureModel:
+        return self.model_
+
+
+class MixtureEstimator(MixturePredictor):
+    """A mixture fitted by maximum likelihood. Subclasses say how, and show their parameters."""
+
+    verbose: int = 0
+    verbose_interval: int = 10
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, labels: Any = None) -> Self:
+        """Fit the mixture.
+
+        Parameters
+        ----------
+        X : array, table or stream of shape (n_samples, n_features)
+            NaN is a missing value.
+        y : ignored
+        sample_weight : array of shape (n_samples,), optional
+            Frequencies: a weight of 2 is the same as a row that comes twice.
+        labels : array of shape (n_samples,), optional
+            The known component of each row, or -1 where it is unknown.
+        """
+        self._fit(self._training_rows(X, sample_weight, labels))
+        return self
+
+    def fit_predict(
+        self, X: Any, y: Any = None, sample_weight: Any = None, labels: Any = None
+    ) -> Array:
+        """Fit, and return the likeliest component of each row."""
+        return self.fit(X, sample_weight=sample_weight, labels=labels).predict(X)
+
+    def partial_fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, labels: Any = None
+    ) -> Self:
+        """Learn from one more batch, by stepwise EM. Batches should come in random order.
+
+        The first batch is fitted in full. `log_likelihood_` is that of the last batch.
+        """
+        if not hasattr(self, "_online"):
+            self._fit(self._training_rows(X, sample_weight, labels), by_batches=True)
+            return self
+        batch = self._rows(X, sample_weight, labels, reset=False)
+        if batch.census.highest_label >= self.n_components_:
+            raise InputError(f"Labels must be below the {self.n_components_} components.")
+        online = self._online = self._online.absorb(batch, self._fit_afresh)
+        self._show(online.fit, MixtureModel(online.model, online.params, batch.columns), batch)
+        if batch.census.n_used:
+            self.log_likelihood_ = assess(online.model, online.params, batch)[0]
+        self.converged_ = False
+        return self
+
+    def bic(self, X: Any, sample_weight: Any = None) -> float:
+        """The Bayesian information criterion on `X`. Lower is better."""
+        log_likelihood, _, weight = self._assess(X, sample_weight)
+        return self.n_parameters_ * math.log(weight) - 2 * log_likelihood
+
+    def icl(self, X: Any, sample_weight: Any = None) -> float:
+        """BIC plus a charge for rows whose component is uncertain. Lower is better."""
+        log_likelihood, doubt, weight = self._assess(X, sample_weight)
+        return self.n_parameters_ * math.log(weight) - 2 * (log_likelihood - doubt)
+
+    def aic(self, X: Any, sample_weight: Any = None) -> float:
+        """Akaike's information criterion on `X`. Lower is better."""
+        return 2 * self.n_parameters_ - 2 * self._assess(X, sample_weight)[0]
+
+    def _settings(self, data: Rows) -> Settings:
+        raise NotImplementedError
+
+    def _training_rows(self, X: Any, sample_weight: Any, labels: Any) -> Rows:
+        return self._rows(X, sample_weight, labels, reset=True)
+
+    def _fit(self, data: Rows, by_batches: bool = False) -> None:
+        settings = self._settings(data)
+        fit = fit_mixture(data, settings, rng_from(self.random_state), self._report)
+        for message in fit.warnings:
+            warnings.warn(message, FitWarning, stacklevel=3)
+        result = fit.run.result
+        if not result.converged and settings.max_iter > 0:
+            message = f"The fit did not converge: {result.stop.advice}"
+            warnings.warn(message, _NotConverged, stacklevel=3)
+        if self.verbose:
+            print(f"Stopped after {result.n_iter} iterations: {result.stop}.")
+        self._show(fit, fit.model, data)
+        self._online = Online.begin(fit, data, warm_up=by_batches and settings.start is None)
+
+    def _fit_afresh(self, data: Rows) -> MixtureFit:
+        return fit_mixture(data, self._settings(data), rng_from(self.random_state))
+
+    def _show(self, fit: MixtureFit, model: MixtureModel, data: Rows) -> None:
+        """Set the public attributes."""
+        chosen, result = fit.chosen, fit.run.result
+        self.model_, self.weights_ = model, model.weights.copy()
+        self.n_components_: int = chosen.n_components
+        self.n_parameters_: int = chosen.n_parameters
+        self.log_likelihood_ = chosen.log_likelihood
+        self.selection_ = [candidate.as_row() for candidate in fit.candidates]
+        self.converged_, self.n_iter_ = result.converged, result.n_iter
+        self.lower_bounds_ = (result.trace[1:] / chosen.total_weight).tolist()
+        self.lower_bound_ = float(result.trace[-1] / chosen.total_weight)
+
+    def _report(self, stage: str, done: int, total: int | None) -> None:
+        if self.verbose and (total or done % self.verbose_interval == 0):
+            print(f"{stage}: {done}" + (f" of {total}" if total else ""))
+
+
+class _NotConverged(FitWarning, ConvergenceWarning):  # type: ignore[misc]
+    """Caught by a filter for either library."""

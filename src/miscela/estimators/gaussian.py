@@ -1,0 +1,203 @@
+"""The Gaussian mixture as a scikit-learn estimator."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import fields, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from miscela.data.rows import Rows
+from miscela.distributions.mixture import MixtureModel
+from miscela.estimators.density import MixtureEstimator
+from miscela.files import AnyPath
+from miscela.fitting.given import checked_start, to_named_shape
+from miscela.fitting.mixture import MixtureFit
+from miscela.fitting.settings import GivenStart, Settings
+
+
+class GaussianMixture(MixtureEstimator):
+    """A mixture of Gaussians, fitted by EM to the best optimum that a search can find.
+
+    Components are sorted by their means (first column first), unless a start or labels give
+    their order.
+
+    Parameters
+    ----------
+    n_components : int, several ints or "auto", default=1
+        "auto" tries 1 to 9, and more (up to 50) while the largest wins.
+    covariance_type : str, list of str or "auto", default="full"
+        "full", "tied", "diag", "spherical", or one of the 14 structures "EII" to "VVV" ("E" and
+        "V" for one column). "auto" tries all 14.
+    criterion : {"bic", "icl", "aic", "heldout"}, default="bic"
+        How to choose among several candidates. "heldout" is five-fold cross-validation.
+    tol : float or "auto", default="auto"
+        "auto" stops within about 0.01 of the optimum's total log-likelihood. A number stops when
+        an iteration gains less than that for each row. 0 runs exactly `max_iter` iterations.
+    param_tol : float, optional
+        Stop instead when no parameter moves by more than this, relative to its scale.
+    reg_covar : float or "auto", default="auto"
+        "auto" gives the maximum-likelihood fit unless a component collapses; then it keeps
+        variances above each column's rounding, and warns. A number is added to every variance.
+    max_iter : int, default=10000
+    accelerate : bool, default=True
+        False is textbook EM, with one pass over the data for each iteration.
+    search : bool, default=True
+        Try varied starts, and move components between groups. False runs `n_init` plain starts.
+    n_init : int, default=1
+        The number of plain starts, or the fewest starts in the search.
+    init_params : {"kmeans", "k-means++", "random", "random_from_data"}, default="kmeans"
+        The kind of plain start.
+    weights_init, means_init, precisions_init : arrays, optional
+        A start of your own, which is run once and keeps its order. Precisions are shaped like
+        `covariances_`. What is left out comes from the rows nearest to each mean.
+    assignment : {"soft", "hard"}, default="soft"
+        "hard" gives each row wholly to one component (classification EM).
+    prior : None, "default" or dict, default=None
+        The conjugate prior of Fraley and Raftery. A dict replaces any of its "shrinkage",
+        "mean", "dof" and "scale".
+    noise : bool or float, default=False
+        Add a uniform component for outliers, over the data's range or with this density.
+    fixed : collection of "weights", "means" and "covariances", optional
+        Held at their starting values. Weights start equal unless `weights_init` is given.
+    random_state : int, RandomState, Generator or None, default=None
+    warm_start : bool, default=False
+        Start the next `fit` from this one's result.
+    checkpoint : path, optional
+        Save progress here during a long fit, and resume from it if it exists.
+    verbose : int, default=0
+    verbose_interval : int, default=10
+    n_jobs : int, optional
+        Threads; all available cores by default. Results do not depend on it.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_components_,)
+        With noise, they sum to one less `noise_weight_`.
+    means_ : ndarray of shape (n_components_, n_features)
+    covariances_, precisions_, precisions_cholesky_ : ndarray
+        Shaped as in scikit-learn under its four names, and (n_components_, n_features,
+        n_features) under the others.
+    noise_weight_ : float
+    model_ : MixtureModel
+        The fitted distribution, which can be saved, conditioned and sampled.
+    log_likelihood_ : float
+        The total at the returned parameters, with all constants and no penalty.
+    n_parameters_, n_components_ : int
+    covariance_type_ : str
+    selection_ : list of dict
+        For each candidate: ``n_components``, ``covariance_type``, ``log_likelihood``,
+        ``n_parameters``, ``bic``, ``icl``, ``aic`` and ``status``, which is "converged" or says why
+        the candidate could not be chosen.
+    converged_ : bool
+    n_iter_ : int
+        Iterations over all the data, after the search.
+    lower_bound_ : float
+        The objective for each row at the returned parameters.
+    lower_bounds_ : list of float
+        The same after each iteration.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if `X` had column names.
+
+    Examples
+    --------
+    >>> rows = [[1.0], [2.0], [3.0], [21.0], [22.0], [26.0]]
+    >>> GaussianMixture(2).fit(rows).means_.ravel()
+    array([ 2., 23.])
+    """
+
+    def __init__(
+        self,
+        n_components: int | Iterable[int] | Literal["auto"] = 1,
+        *,
+        covariance_type: str | Sequence[str] = "full",
+        criterion: Literal["bic", "icl", "aic", "heldout"] = "bic",
+        tol: float | Literal["auto"] = "auto",
+        param_tol: float | None = None,
+        reg_covar: float | Literal["auto"] = "auto",
+        max_iter: int = 10_000,
+        accelerate: bool = True,
+        search: bool = True,
+        n_init: int = 1,
+        init_params: str = "kmeans",
+        weights_init: Any = None,
+        means_init: Any = None,
+        precisions_init: Any = None,
+        assignment: Literal["soft", "hard"] = "soft",
+        prior: str | Mapping[str, Any] | None = None,
+        noise: bool | float = False,
+        fixed: str | Collection[str] | None = None,
+        random_state: Any = None,
+        warm_start: bool = False,
+        checkpoint: AnyPath | None = None,
+        verbose: int = 0,
+        verbose_interval: int = 10,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.covariance_type = covariance_type
+        self.criterion = criterion
+        self.tol = tol
+        self.param_tol = param_tol
+        self.reg_covar = reg_covar
+        self.max_iter = max_iter
+        self.accelerate = accelerate
+        self.search = search
+        self.n_init = n_init
+        self.init_params = init_params
+        self.weights_init = weights_init
+        self.means_init = means_init
+        self.precisions_init = precisions_init
+        self.assignment = assignment
+        self.prior = prior
+        self.noise = noise
+        self.fixed = fixed
+        self.random_state = random_state
+        self.warm_start = warm_start
+        self.checkpoint = checkpoint
+        self.verbose = verbose
+        self.verbose_interval = verbose_interval
+        self.n_jobs = n_jobs
+
+    def _training_rows(self, X: Any, sample_weight: Any, labels: Any) -> Rows:
+        return self._rows(X, sample_weight, labels, reset=not self._is_resuming)
+
+    @property
+    def _is_resuming(self) -> bool:
+        return self.warm_start and hasattr(self, "model_")
+
+    def _settings(self, data: Rows) -> Settings:
+        names = [field.name for field in fields(Settings) if hasattr(self, field.name)]
+        settings = Settings(**{name: getattr(self, name) for name in names})
+        if self._is_resuming:
+            model = self._current_model()
+            start = GivenStart(model.weights, model.means, self._matrices(model), model._params)
+            chosen = {"n_components": self.n_components_, "covariance_type": self.covariance_type_}
+            return replace(settings, start=start, **chosen)
+        given = self.weights_init, self.means_init, self.precisions_init
+        sizes = settings.counts[-1], len(data.columns)
+        return replace(settings, start=checked_start(*given, self.covariance_type, *sizes))
+
+    def _show(self, fit: MixtureFit, model: MixtureModel, data: Rows) -> None:
+        super()._show(fit, model, data)
+        name = self.covariance_type_ = fit.chosen.covariance_type
+        means, (matrices, whiteners, _, _), _ = model._params.components
+        factors = whiteners if whiteners.ndim == 2 else whiteners.mT
+        precisions = whiteners**2 if whiteners.ndim == 2 else factors @ whiteners
+        dtype = data.take(np.arange(0)).rows.dtype if data.is_local else np.float64
+        self.weights_, self.means_ = self.weights_.astype(dtype), means.astype(dtype)
+        self.covariances_, self.precisions_, self.precisions_cholesky_ = (
+            to_named_shape(compact, name, len(means)).astype(dtype)
+            for compact in (matrices, precisions, factors)
+        )
+        self.noise_weight_ = model._params.noise_weight
+        self._shown = self._editable()
+
+    def _editable(self) -> list[bytes]:
+        return [np.asarray(x).tobytes() for x in (self.weights_, self.means_, self.covariances_)]
+
+    def _current_model(self) -> MixtureModel:
+        """Users of scikit-learn reorder or replace the parameters, and predictions follow."""
+        if getattr(self, "_shown", None) == self._editable():
+            return self.model_
+        raise NotImplementedError

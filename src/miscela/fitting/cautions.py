@@ -1,0 +1,73 @@
+"""What a user should be told about a finished fit."""
+
+from collections.abc import Iterator, Sequence
+
+from miscela.data.columns import Columns
+from miscela.families.family import Flaw
+from miscela.fitting.criteria import Candidate
+from miscela.fitting.runs import Run
+from miscela.fitting.selection import MOST_AUTO_COMPONENTS
+from miscela.fitting.settings import Settings
+
+_MOST_NAMED = 5
+_OUTCLASSED = 50.0  # in BIC: far more than a chance pattern among a few rows tends to earn
+
+
+def fit_cautions(run: Run, columns: Columns) -> Iterator[str]:
+    guarded = run.model.unguarded() is not run.model
+    degenerate = {i for flaw in run.flaws if flaw.status == "degenerate" for i in flaw.columns}
+    if guarded and degenerate:
+        yield (
+            f"The data has next to no spread in {_name(columns, sorted(degenerate))}: a column is "
+            "constant, or follows from the others, or there are too few rows for so many columns. "
+            "Variances are kept above the rounding of the values, so this is not the plain "
+            "maximum-likelihood fit."
+        )
+    faults = run.faults
+    for flaw in faults[:_MOST_NAMED]:
+        yield _describe(flaw, columns, guarded)
+    if others := [str(flaw.component) for flaw in faults[_MOST_NAMED:]]:
+        yield f"The same goes for component {', '.join(others)}."
+    if guarded and not degenerate and not run.collapsed:
+        yield (
+            f"Component {int(run.counts.argmin())} or another collapses under plain maximum "
+            "likelihood, so variances are kept above the rounding of the values."
+        )
+
+
+def selection_cautions(
+    chosen: Candidate, candidates: Sequence[Candidate], settings: Settings
+) -> Iterator[str]:
+    by = settings.criterion
+    small = [c for c in candidates if c.run and c.run.faults and c.n_components > 1]
+    rival = min(small, key=lambda c: c.cost(by) + 2 * _windfall(c), default=None)
+    if rival and rival.cost(by) + 2 * _windfall(rival) < chosen.cost(by) - _OUTCLASSED:
+        yield (
+            f"A fit with {rival.n_components} components ({rival.covariance_type}) scores far "
+            f"better but was ruled out as {rival.status}. Look for outliers or heaps of one value, "
+            "which may be distorting the chosen fit."
+        )
+    if settings.open_ended and chosen.n_components >= MOST_AUTO_COMPONENTS:
+        yield (
+            f"The choice stopped at its limit of {MOST_AUTO_COMPONENTS} components. They may be "
+            "tracing the shape of the data rather than marking groups."
+        )
+
+
+def _windfall(candidate: Candidate) -> float:
+    return candidate.run.objective - candidate.run.merit if candidate.run else 0.0
+
+
+def _describe(flaw: Flaw, columns: Columns, guarded: bool) -> str:
+    where = f" (in {_name(columns, flaw.columns)})" if flaw.columns else ""
+    kept = " Its variance is kept above the rounding of the values."
+    return (
+        f"Component {flaw.component} {flaw.reason}{where}."
+        f"{kept if guarded and flaw.status == 'collapsed' else ''}"
+        " Look at its rows, or try fewer components."
+    )
+
+
+def _name(columns: Columns, indices: Sequence[int]) -> str:
+    named = ", ".join(columns.describe(index) for index in indices[:_MOST_NAMED])
+    return named + (f" and {len(indices) - _MOST_NAMED} more" if indices[_MOST_NAMED:] else "")

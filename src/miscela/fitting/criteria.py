@@ -1,0 +1,73 @@
+"""A finished candidate, and the criteria by which candidates are compared."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from miscela.covariance import Structure
+from miscela.data.rows import Rows
+from miscela.fitting.runs import Run
+from miscela.kernels.memberships import summarise
+from miscela.kernels.mixing import Block
+from miscela.models.mixture import MixtureEM, MixtureParams
+
+CONVERGED = "converged"
+
+
+@dataclass(frozen=True)
+class Candidate:
+    n_components: int
+    structure: Structure
+    covariance_type: str
+    """The structure as the user named it."""
+    n_parameters: int
+    total_weight: float
+    status: str
+    """`CONVERGED`, or why not."""
+    run: Run | None = None
+    log_likelihood: float = math.nan
+    doubt: float = math.nan
+    """-Σ log(largest membership), which ICL charges for overlap."""
+    heldout: float | None = None
+    """The cross-validated log-likelihood of a row."""
+
+    @property
+    def bic(self) -> float:
+        return self.n_parameters * math.log(self.total_weight) - 2 * self.log_likelihood
+
+    @property
+    def icl(self) -> float:
+        return self.bic + 2 * self.doubt
+
+    @property
+    def aic(self) -> float:
+        return 2 * self.n_parameters - 2 * self.log_likelihood
+
+    def cost(self, criterion: str) -> float:
+        """The criterion on the scale of BIC, where lower is better."""
+        if criterion == "heldout":
+            return math.inf if self.heldout is None else -2 * self.heldout * self.total_weight
+        cost: float = getattr(self, criterion)
+        return math.inf if math.isnan(cost) else cost
+
+    def as_row(self) -> dict[str, Any]:
+        names = "n_components covariance_type log_likelihood n_parameters bic icl aic status"
+        row = {name: getattr(self, name) for name in names.split()}
+        return row if self.heldout is None else row | {"heldout": self.heldout}
+
+
+def status_of(run: Run) -> str:
+    if faults := run.faults:
+        return f"{faults[0].status}: a component {faults[0].reason}"
+    return CONVERGED if run.result.converged else f"not converged: {run.result.stop}"
+
+
+def assess(model: MixtureEM, params: MixtureParams, data: Rows) -> tuple[float, float]:
+    """The log-likelihood with no guard, penalty or hard assignment, and ICL's doubt."""
+    log_likelihood, doubt = data.sum(partial(_assess_block, model.unguarded(), params))
+    return log_likelihood, doubt
+
+
+def _assess_block(model: MixtureEM, params: MixtureParams, block: Block) -> tuple[float, float]:
+    return summarise(model.assign(params, False, block), block.weights)

@@ -1,0 +1,108 @@
+"""The best optimum of every candidate model, each helped by the solutions of its neighbours."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import islice, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from miscela.covariance import Structure
+from miscela.data.threads import in_order
+from miscela.fitting.progress import Progress
+from miscela.fitting.recipe import Recipe
+from miscela.fitting.runs import Run
+from miscela.fitting.search import GLANCE, ROUGH, Search, Start
+
+_FRESH_STARTS = 3
+_SPLITS = 2
+_BORROWED = 2
+_THREADED_WORK = 40_000  # in a smaller pass, threads would mostly wait for Python
+
+
+class Cell(NamedTuple):
+    n_components: int
+    structure: Structure
+
+
+@dataclass(eq=False)
+class Grid:
+    recipe: Recipe
+    search: Search
+    rng: np.random.Generator
+    threads: int
+    progress: Progress
+    best: dict[Cell, Run] = field(default_factory=dict)
+    explored: dict[Cell, list[Run]] = field(default_factory=dict)
+
+    def fill(self, counts: Sequence[int], structures: Sequence[Structure]) -> None:
+        """Go up the counts splitting components, and come down removing them."""
+        rows = [[Cell(k, structure) for structure in structures] for k in counts]
+        rows = [[cell for cell in row if self.recipe.can_fit(*cell)] for row in rows]
+        for done, (k, row) in enumerate(zip(counts, rows, strict=True)):
+            self.progress("Searching", done, len(counts))
+            fresh = list(islice(self.search.fresh(k, self.rng), _FRESH_STARTS))
+            self._improve(row, lambda cell, fresh=fresh: self._from_below(cell, fresh))  # type: ignore[misc]
+            self._exchange(row)
+        for _, row in pairwise(reversed(rows)):
+            self._improve(row, self._from_above)
+            self._exchange(row)
+
+    def explore(self, cells: Sequence[Cell]) -> None:
+        """Give these candidates the full search."""
+        seeds = dict(zip(cells, self.rng.spawn(len(cells)), strict=True))
+
+        def explore_one(cell: Cell) -> list[Run]:
+            model, known = self.recipe.model(*cell), self.best[cell]
+            runs = self.search.explore(model, cell.n_components, seeds[cell], [known])
+            self.explored[cell] = runs
+            return runs
+
+        self._improve(cells, explore_one)
+
+    def threads_for(self, n_rows: int, cells: Sequence[Cell]) -> int:
+        k = max((cell.n_components for cell in cells), default=0)
+        work = n_rows * k * (len(self.recipe.data.columns) + 2)
+        return self.threads if work > _THREADED_WORK else 1
+
+    def _improve(self, cells: Sequence[Cell], attempt: Callable[[Cell], Iterable[Run]]) -> None:
+        def best_for(cell: Cell) -> Run | None:
+            known = [self.best[cell]] if cell in self.best else []
+            return max([*known, *attempt(cell)], key=self.search.worth, default=None)
+
+        # All results are in before any is stored, so that none depends on the order of threads.
+        found = list(in_order(best_for, cells, self.threads_for(len(self.search.sample), cells)))
+        self.best.update({cell: run for cell, run in zip(cells, found, strict=True) if run})
+
+    def _from_below(self, cell: Cell, fresh: list[Start]) -> Iterable[Run]:
+        model = self.recipe.model(*cell)
+        starts = fresh
+        if smaller := self.best.get(Cell(cell.n_components - 1, cell.structure)):
+            starts = [*starts, *islice(self.search.splits(smaller.model, smaller.params), _SPLITS)]
+        return self.search.runs(model, starts, ROUGH)
+
+    def _from_above(self, cell: Cell) -> Iterable[Run]:
+        larger = self.best.get(Cell(cell.n_components + 1, cell.structure))
+        if larger is None or cell.n_components == 1:
+            return []
+        reduced = islice(self.search.removals(larger.model, larger.params), 1)
+        starts: list[Start] = [lambda _, params=params: params for params in reduced]  # type: ignore[misc]
+        return self.search.runs(self.recipe.model(*cell), starts, ROUGH)
+
+    def _exchange(self, row: Sequence[Cell]) -> None:
+        """Let each structure try the groups that the others found."""
+        if not row or row[0].n_components == 1:
+            return
+        block, k = self.search.sample.block, row[0].n_components
+        offers = {}
+        for cell in row:
+            if run := self.best.get(cell):
+                memberships = run.model.assign(run.params, True, block).memberships[:, :k]
+                offers[cell] = self.search.from_memberships(np.ascontiguousarray(memberships))
+
+        def borrow(cell: Cell) -> list[Run]:
+            others = [start for owner, start in offers.items() if owner != cell]
+            glances = self.search.rank(self.search.runs(self.recipe.model(*cell), others, GLANCE))
+            return [self.search.resume(run, ROUGH) for run in glances[:_BORROWED]]
+
+        self._improve(row, borrow)

@@ -1,0 +1,184 @@
+"""Fitting a mixture, from rows and settings to a model and what to say about it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from miscela.arrays import Floats
+from miscela.covariance import Structure
+from miscela.data.rows import Rows
+from miscela.distributions.mixture import MixtureModel
+from miscela.errors import CollapseError, InputError
+from miscela.fitting.cautions import fit_cautions, selection_cautions
+from miscela.fitting.criteria import Candidate, assess, status_of
+from miscela.fitting.given import complete_start
+from miscela.fitting.grid import Cell, Grid
+from miscela.fitting.progress import Progress, silent
+from miscela.fitting.recipe import Recipe, structures_to_try
+from miscela.fitting.runs import Run, finish
+from miscela.fitting.sample import Sample, worst_rows
+from miscela.fitting.search import Search
+from miscela.fitting.selection import Selection, choose
+from miscela.fitting.settings import Settings
+from miscela.fitting.support import check_support
+from miscela.kernels.mixing import Block
+from miscela.models.mixture import MixtureEM, MixtureParams
+from miscela.trees import map_leaves
+
+_FEWEST_SEARCH_ROWS = 2_000
+_SCREEN_ROWS = 20_000
+_RARE_ROWS = 128
+_SAME_OPTIMUM = 2.0  # rough runs stop this short of theirs
+
+
+class Agreement(NamedTuple):
+    """How many of the search's runs ended at the best optimum."""
+
+    reached: int
+    tried: int
+
+
+@dataclass(frozen=True)
+class MixtureFit:
+    model: MixtureModel
+    chosen: Candidate
+    """Its log-likelihood, criteria and structure."""
+    run: Run
+    """Its parameters, effective counts, trace and reason for stopping."""
+    guarded: MixtureEM
+    """The model to give `finish` for a refit."""
+    candidates: list[Candidate]
+    agreement: Agreement | None
+    warnings: list[str]
+    """All but a failure to converge, which `run.result` tells."""
+
+
+def fit_mixture(
+    data: Rows, settings: Settings, rng: np.random.Generator, progress: Progress = silent
+) -> MixtureFit:
+    """Fit one mixture, or choose among several.
+
+    Unless a start or labels fix their order, components are sorted by their means: by the first
+    column, and then by the next.
+    """
+    structures = structures_to_try(settings, len(data.columns))
+    check_support(settings, data, structures)
+    size = _search_size(settings.counts[-1], len(data.columns), list(structures))
+    recipe = Recipe(settings, data, Sample.draw(data, size, rng))
+    cell = Cell(recipe.counts[-1], next(iter(structures)))
+    model = recipe.model(*cell)
+    search = Search(recipe.sample, model.family.embed, settings)
+    if not settings.open_ended and len(recipe.counts) * len(structures) == 1:
+        chosen, runs = _fit_one(recipe, search, cell, rng, progress)
+        candidates = [chosen]
+    else:
+        screen = recipe.sample
+        if not screen.is_whole:
+            screen = Sample.draw(data, max(_SCREEN_ROWS, size), rng)
+            searched, screen = _with_rare_rows(search, model, cell, data, rng, screen)
+            search = replace(search, sample=searched)
+        grid = Grid(recipe, search, rng, data.threads, progress)
+        candidates = Selection(grid, screen).run()
+        chosen = choose(candidates, settings.criterion)
+        runs = grid.explored.get(Cell(chosen.n_components, chosen.structure), [])
+    if chosen.run is None:
+        raise InputError(f"No candidate could be fitted. The simplest: {candidates[0].status}.")
+    keeps_order = settings.start is not None or data.census.n_labelled > 0
+    run = chosen.run if keeps_order else _in_stable_order(chosen.run)
+    warnings = [*fit_cautions(run, data.columns), *selection_cautions(chosen, candidates, settings)]
+    fitted = MixtureModel(run.model, run.params, data.columns)
+    guarded = recipe.model(chosen.n_components, chosen.structure)
+    return MixtureFit(fitted, chosen, run, guarded, candidates, _agreement(runs), warnings)
+
+
+def _fit_one(
+    recipe: Recipe, search: Search, cell: Cell, rng: np.random.Generator, progress: Progress
+) -> tuple[Candidate, list[Run]]:
+    settings, data, k = recipe.settings, recipe.data, cell.n_components
+    model = recipe.model(*cell)
+    runs: list[Run] = []
+
+    def finished(start: MixtureParams, collapsed: bool = False) -> Run:
+        def report(step: Any) -> None:
+            progress("Fitting", step.iteration, None)
+
+        return finish(model, start, data, settings, collapsed, report)
+
+    if settings.start is not None:
+        run = finished(complete_start(settings.start, model, k, search, rng))
+    elif settings.search and not settings.held - {"weights"}:
+        progress("Searching", 0, None)
+        if k > 1 and not search.sample.is_whole:
+            search = replace(search, sample=_with_rare_rows(search, model, cell, data, rng)[0])
+        runs = search.explore(model, k, rng)
+        run = _first_to_finish(runs, lambda rough: finished(rough.params, _lost(rough, search)))
+    else:
+        groups = (search.starts.plain(settings.init_params, k, rng) for _ in range(settings.n_init))
+        run = search.rank(finished(search.from_groups(each, k)(model)) for each in groups)[0]
+    log_likelihood, doubt = assess(model, run.params, data)
+    outcome = {"run": run, "log_likelihood": log_likelihood, "doubt": doubt}
+    return replace(recipe.candidate(*cell), status=status_of(run), **outcome), runs
+
+
+def _lost(rough: Run, search: Search) -> bool:
+    """Whether plain maximum likelihood is known to collapse. More rows may yet save it."""
+    return rough.collapsed and search.sample.is_whole
+
+
+def _first_to_finish(runs: Sequence[Run], finished: Any) -> Run:
+    error = CollapseError("Every start collapsed. Try fewer components.")
+    for rough in runs:
+        try:
+            run: Run = finished(rough)
+        except CollapseError as collapse:
+            error = collapse
+        else:
+            return run
+    raise error
+
+
+def _search_size(n_components: int, n_columns: int, structures: Sequence[Structure]) -> int:
+    own_matrices = any(structure.form == "full" for structure in structures)
+    for_each = max(100, 16 * (n_columns + 1) * own_matrices)
+    return max(_FEWEST_SEARCH_ROWS, 16 * n_columns, n_components * for_each)
+
+
+def _with_rare_rows(
+    search: Search,
+    model: MixtureEM,
+    cell: Cell,
+    data: Rows,
+    rng: np.random.Generator,
+    *others: Sample,
+) -> list[Sample]:
+    """The search's sample and any others, each with the rows that a pilot fit explains worst."""
+    groups = search.starts.pilot(cell.n_components, rng)
+    misfit = partial(_misfit, model, search.from_groups(groups, cell.n_components)(model))
+    worst = worst_rows(data, misfit, _RARE_ROWS)
+    return [sample.including(worst, misfit) for sample in (search.sample, *others)]
+
+
+def _misfit(model: MixtureEM, params: MixtureParams, block: Block) -> Floats:
+    misfit: Floats = -model.assign(params, False, block._replace(labels=None)).log_density
+    return misfit
+
+
+def _in_stable_order(run: Run) -> Run:
+    model, stats = run.model, run.result.stats
+    order = np.lexsort(model.family.expectations(run.params.components).T[::-1])
+    params = model.select(run.params, order)
+    # A statistic has a row for each component, unless all share it.
+    stats = map_leaves(
+        lambda sums: sums[order] if np.shape(sums)[:1] == order.shape else sums, stats
+    )
+    return replace(run, result=replace(run.result, params=params, stats=stats))
+
+
+def _agreement(runs: Sequence[Run]) -> Agreement | None:
+    if len(runs) < 2:
+        return None
+    reached = sum(abs(run.objective - runs[0].objective) < _SAME_OPTIMUM for run in runs)
+    return Agreement(reached, len(runs))

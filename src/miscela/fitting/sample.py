@@ -1,0 +1,105 @@
+"""The rows on which starts are made and optima are searched for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from miscela.arrays import Floats
+from miscela.data.blocks import join, select
+from miscela.data.columns import Columns
+from miscela.data.memory import MemoryRows
+from miscela.data.rows import Rows
+from miscela.kernels.mixing import Block
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Distinct float64 rows in sorted order, weighted so that a typical row counts about once."""
+
+    block: Block
+    columns: Columns
+    scale: float
+    """The weight in the data that a unit of weight here stands for."""
+    is_whole: bool
+
+    @classmethod
+    def draw(cls, data: Rows, size: int, rng: np.random.Generator) -> "Sample":
+        return cls.of(data.sample(size, rng), data)
+
+    @classmethod
+    def of(cls, block: Block, data: Rows) -> "Sample":
+        is_whole = len(block.rows) == data.census.n_used
+        weights = weights_of(block) / min(data.mean_weight, 1.0)
+        block = _distinct(block._replace(rows=block.rows.astype(np.float64), weights=weights))
+        return cls(block, data.columns, data.total_weight / weights.sum(), is_whole)
+
+    @cached_property
+    def rows(self) -> Rows:
+        rows, weights, labels, _ = self.block
+        return MemoryRows(rows, weights, labels, self.columns, n_jobs=1)
+
+    @cached_property
+    def weights(self) -> Floats:
+        return weights_of(self.block)
+
+    def __len__(self) -> int:
+        return len(self.block.rows)
+
+    def including(self, worst: "Worst", misfit: Callable[[Block], Floats]) -> "Sample":
+        """Add the data's worst-fitting rows, which an even sample is likely to miss.
+
+        They replace their like in the sample and weigh only what they stand for, so nothing
+        is biased, yet a far outlier or a rare group can be seen and given a component.
+        """
+        if self.is_whole:
+            return self
+        usual = np.flatnonzero(misfit(self.block) < worst.misfits.min())
+        if len(usual) < len(self) / 2:
+            return self
+        rare = worst.block._replace(weights=weights_of(worst.block) / self.scale)
+        block = join([select(self.block._replace(weights=self.weights), usual), rare])
+        return Sample(_distinct(block), self.columns, self.scale, is_whole=False)
+
+
+def worst_rows(data: Rows, misfit: Callable[[Block], Floats], count: int) -> "Worst":
+    return data._sum_on_host(partial(Worst.of, misfit, count))
+
+
+def weights_of(block: Block) -> Floats:
+    return np.ones(len(block.rows)) if block.weights is None else block.weights
+
+
+def _distinct(block: Block) -> Block:
+    """Merge equal rows, so that neither row order nor weights in place of repeats matter."""
+    keys = np.nan_to_num(block.rows, nan=np.inf)
+    keys = keys if block.labels is None else np.column_stack((keys, block.labels))
+    order = np.lexsort(keys.T[::-1])
+    keys = keys[order]
+    firsts = np.flatnonzero(np.append(True, (keys[1:] != keys[:-1]).any(1)))
+    weights = np.add.reduceat(weights_of(block)[order], firsts)
+    merged = select(block, order[firsts])
+    return merged._replace(weights=None if (weights == 1).all() else weights)
+
+
+@dataclass(frozen=True)
+class Worst:
+    """The rows of greatest misfit. Adding two keeps the worse of both."""
+
+    count: int
+    block: Block
+    misfits: Floats
+
+    @staticmethod
+    def of(misfit: Callable[[Block], Floats], count: int, block: Block) -> "Worst":
+        return Worst(count, block, misfit(block))._trimmed()
+
+    def __add__(self, other: "Worst") -> "Worst":
+        misfits = np.concatenate((self.misfits, other.misfits))
+        return Worst(self.count, join([self.block, other.block]), misfits)._trimmed()
+
+    def _trimmed(self) -> "Worst":
+        dropped = max(len(self.misfits) - self.count, 0)
+        kept = np.argpartition(self.misfits, dropped)[dropped:]
+        return Worst(self.count, select(self.block, kept), self.misfits[kept])

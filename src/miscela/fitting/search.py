@@ -1,0 +1,163 @@
+"""Looking for the best optimum of one model: varied starts, then split-and-remove moves."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import islice
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from miscela import em
+from miscela.arrays import Floats, Integers
+from miscela.data.blocks import select
+from miscela.errors import CollapseError
+from miscela.fitting.moves import rank_removals, rank_splits
+from miscela.fitting.runs import Run
+from miscela.fitting.sample import Sample
+from miscela.fitting.settings import Settings
+from miscela.fitting.starts import Starts, honour_labels, memberships_of
+from miscela.models.mixture import MixtureEM, MixtureParams
+
+Start: TypeAlias = Callable[[MixtureEM], MixtureParams]
+"""Makes starting parameters for a model, or raises `CollapseError`."""
+
+_BETTER = 0.1  # the log-likelihood by which one optimum counts as above another
+_MOST_MEMBERSHIPS = 2**20
+
+
+class Effort(NamedTuple):
+    """How near to its optimum a run gets, and how many iterations it may take."""
+
+    gap: float
+    max_iter: int
+
+
+GLANCE, ROUGH, CAREFUL = Effort(1.0, 0), Effort(1.0, 12), Effort(0.1, 100)
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """Runs on the sample. A start that collapses is dropped."""
+
+    sample: Sample
+    embed: Callable[..., Floats]
+    settings: Settings
+
+    @cached_property
+    def starts(self) -> Starts:
+        return Starts(self.embed(self.sample.block), self.sample.weights)
+
+    def explore(
+        self, model: MixtureEM, k: int, rng: np.random.Generator, known: Iterable[Run] = ()
+    ) -> list[Run]:
+        """Runs from many starts, the best first."""
+        n_starts, patience = self._budget(model, k)
+        fresh = islice(self.fresh(k, rng), max(n_starts, self.settings.n_init))
+        runs = self.rank([*known, *self.runs(model, fresh, ROUGH)])
+        leaders = 1 + n_starts // 4
+        runs = self.rank([*(self.resume(run, CAREFUL) for run in runs[:leaders]), *runs[leaders:]])
+        if runs and 1 < k < len(self.sample):
+            runs = self.rank([*self._improvements(runs[0], patience), *runs])
+        return runs
+
+    def fresh(self, k: int, rng: np.random.Generator) -> Iterator[Start]:
+        """Starts without end, unless only one makes sense."""
+        labels = self.sample.block.labels
+        if k == 1 or (labels is not None and labels.min() >= 0):
+            yield self.from_groups(np.zeros(len(self.sample), int), k)
+            return
+        if labels is not None and labels.max() == k - 1:
+            memberships = np.where(labels[:, None] < 0, 1 / k, memberships_of(labels % k, k))
+            yield self.from_memberships(memberships)
+        for groups in self.starts.varied(k, rng):
+            yield self.from_groups(groups, k)
+
+    def from_memberships(self, memberships: Floats) -> Start:
+        return lambda model: model.start(self.sample.block, memberships)
+
+    def from_groups(self, groups: Integers, k: int) -> Start:
+        if (labels := self.sample.block.labels) is not None:
+            groups = honour_labels(groups, labels, self.sample.weights, k)
+        if len(groups) * k <= _MOST_MEMBERSHIPS:
+            return self.from_memberships(memberships_of(groups, k))
+        return partial(self._start_without_matrix, groups, k)
+
+    def splits(self, model: MixtureEM, params: MixtureParams) -> Iterator[Start]:
+        """Starts with one component more, the most promising first."""
+        k = len(params.weights)
+        groups = model.assign(params, False, self.sample.block).groups
+        view = self.starts.scaled_within(groups % (k + 1))
+        for split in rank_splits(view, self.sample.weights, groups, k):
+            twins = model.select(params, np.append(np.arange(k), split.component))
+            yield partial(self._step_with_labels, twins, split.labels(len(groups), k))
+
+    def removals(self, model: MixtureEM, params: MixtureParams) -> Iterator[MixtureParams]:
+        """Parameters with one component fewer, the least needed going first."""
+        labels, every = self.sample.block.labels, np.arange(len(params.weights))
+        assignment = model.assign(params, False, self.sample.block)
+        for component in rank_removals(assignment, self.sample.weights, params.weights):
+            if labels is None or component > labels.max():
+                yield model.select(params, every[every != component])
+
+    def runs(self, model: MixtureEM, starts: Iterable[Start], effort: Effort) -> Iterator[Run]:
+        max_iter = min(effort.max_iter, self.settings.max_iter)
+        for start in starts:
+            try:
+                params = start(model)
+                result = em.fit(model, self.sample.rows, params, gap=effort.gap, max_iter=max_iter)
+            except CollapseError:
+                continue
+            if np.isfinite(result.log_likelihood):
+                yield Run(model, result)
+
+    def resume(self, run: Run, effort: Effort) -> Run:
+        return next(self.runs(run.model, [lambda _: run.params], effort), run)
+
+    def rank(self, runs: Iterable[Run]) -> list[Run]:
+        return sorted(runs, key=self.worth, reverse=True)
+
+    def worth(self, run: Run) -> float:
+        # With reg_covar=0 the user has asked for the likelihood and nothing else.
+        return run.objective if self.settings.reg_covar == 0 else run.merit
+
+    def _step_with_labels(
+        self, params: MixtureParams, labels: Integers, model: MixtureEM
+    ) -> MixtureParams:
+        """One EM step, in which rows with a label keep to it."""
+        block = self.sample.block
+        if block.labels is not None:
+            labels = np.where(block.labels >= 0, block.labels, labels)
+        return model.maximize(params, model.expect(params, block._replace(labels=labels))[1])
+
+    def _start_without_matrix(self, groups: Integers, k: int, model: MixtureEM) -> MixtureParams:
+        """Place the components on a few rows of each group, then let all the rows shape them."""
+        spaced = np.arange(0, len(groups), -(-len(groups) * k // _MOST_MEMBERSHIPS))
+        few = np.union1d(spaced, np.unique(groups, return_index=True)[1])
+        placed = model.start(select(self.sample.block, few), memberships_of(groups[few], k))
+        shaped = self._step_with_labels(placed, groups.astype(np.int64), model)
+        return model.weighted(shaped.weights, shaped.components)
+
+    def _improvements(self, best: Run, patience: int) -> Iterator[Run]:
+        """Move a component from where it is least needed to where one is, while that helps."""
+        while True:
+            trials = self.runs(best.model, islice(self._swaps(best), patience), ROUGH)
+            bar = self.worth(best) + _BETTER
+            better = next((trial for trial in trials if self.worth(trial) > bar), None)
+            if better is None:
+                return
+            best = self.rank([self.resume(better, CAREFUL), better])[0]
+            yield best
+
+    def _swaps(self, run: Run) -> Iterator[Start]:
+        """Each removal with each split, in order of the sum of their ranks."""
+        opened: list[Iterator[Start]] = []
+        for reduced in self.removals(run.model, run.params):
+            opened.append(self.splits(run.model, reduced))
+            for splits in opened:
+                yield from islice(splits, 1)
+
+    def _budget(self, model: MixtureEM, k: int) -> tuple[int, int]:
+        """Starts, and failed moves in a row: many where a pass is cheap, a few where it is not."""
+        affordable = 6e6 / (len(self.sample) * (model.count_parameters(k) + 20 * k))
+        return int(np.clip(affordable, 2, 12)), int(np.clip(affordable, 2, 10))

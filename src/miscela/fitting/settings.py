@@ -1,0 +1,118 @@
+"""Everything that a user can choose about a mixture fit, checked once."""
+
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+from miscela.arrays import Floats
+from miscela.errors import InputError
+from miscela.files import AnyPath
+
+CRITERIA = ("bic", "icl", "aic", "heldout")
+INITS = ("kmeans", "k-means++", "random", "random_from_data")
+FIXABLE = ("weights", "means", "covariances")
+AUTO_COUNTS = tuple(range(1, 10))
+
+
+class GivenStart(NamedTuple):
+    """Starting values from the user. Any may be absent."""
+
+    weights: Floats | None = None
+    means: Floats | None = None
+    covariances: Floats | None = None
+    """(k, d, d)."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The arguments of `GaussianMixture` and its relatives, under the same names."""
+
+    n_components: int | Iterable[int] | str = 1
+    covariance_type: str | Sequence[str] = "full"
+    criterion: str = "bic"
+    reg_covar: float | str = "auto"
+    tol: Any = "auto"
+    param_tol: float | None = None
+    max_iter: int = 10_000
+    accelerate: bool = True
+    search: bool = True
+    n_init: int = 1
+    init_params: str = "kmeans"
+    assignment: str = "soft"
+    prior: str | Mapping[str, Any] | None = None
+    noise: bool | float = False
+    fixed: str | Collection[str] | None = None
+    dof: float | str | None = None
+    """None for Gaussian components; "estimate" or a number for Student's t."""
+    start: GivenStart | None = None
+    checkpoint: AnyPath | None = None
+
+    def __post_init__(self) -> None:
+        _choice("criterion", self.criterion, CRITERIA)
+        _choice("init_params", self.init_params, INITS)
+        _choice("assignment", self.assignment, ("soft", "hard"))
+        for name in self.held:
+            _choice("Each entry of fixed", name, FIXABLE)
+        _number("reg_covar", self.reg_covar, "auto")
+        _number("tol", self.tol, "auto")
+        _number("param_tol", self.param_tol, None)
+        _number("noise", self.noise, False)
+        if self.dof is not None:
+            _number("dof", self.dof, "estimate", positive=True)
+        _whole("max_iter", self.max_iter, 0)
+        _whole("n_init", self.n_init, 1)
+        if not self.counts or not self.structure_names:
+            raise InputError("n_components and covariance_type each need at least one value.")
+
+    @cached_property
+    def counts(self) -> tuple[int, ...]:
+        """The numbers of components to try first, rising."""
+        if self.open_ended:
+            return AUTO_COUNTS
+        several = isinstance(self.n_components, Iterable) and not isinstance(self.n_components, str)
+        counts: list[Any] = list(self.n_components) if several else [self.n_components]  # type: ignore[arg-type]
+        for count in counts:
+            _whole("n_components", count, 1, ", several of them, or 'auto'")
+        return tuple(sorted({int(count) for count in counts}))
+
+    @property
+    def open_ended(self) -> bool:
+        """Whether to go past the last count for as long as the largest wins."""
+        return isinstance(self.n_components, str) and self.n_components == "auto"
+
+    @cached_property
+    def structure_names(self) -> tuple[str, ...]:
+        names = self.covariance_type
+        return (
+            tuple(names) if isinstance(names, Iterable) and not isinstance(names, str) else (names,)
+        )
+
+    @cached_property
+    def held(self) -> frozenset[str]:
+        return frozenset([self.fixed] if isinstance(self.fixed, str) else self.fixed or ())
+
+    @property
+    def guards(self) -> bool:
+        """Whether a fit that collapses falls back on the guard."""
+        return isinstance(self.reg_covar, str)
+
+
+def _choice(name: str, value: Any, options: Sequence[str]) -> None:
+    if not isinstance(value, str) or value not in options:
+        raise InputError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
+
+
+def _number(name: str, value: Any, keyword: Any, positive: bool = False) -> None:
+    if type(value) is type(keyword) and value == keyword:
+        return
+    if not (isinstance(value, Real) and 0 <= float(value) < math.inf) or (positive and value == 0):
+        bound = "above 0" if positive else "from 0"
+        raise InputError(f"{name} must be {keyword!r} or a number {bound}, not {value!r}.")
+
+
+def _whole(name: str, value: Any, least: int, otherwise: str = "") -> None:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number from {least}{otherwise}, not {value!r}.")

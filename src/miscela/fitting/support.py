@@ -1,0 +1,70 @@
+"""What cannot be fitted: one table of combinations, and the limits on size."""
+
+from collections.abc import Callable, Collection
+from typing import TypeAlias
+
+from miscela.covariance import Structure
+from miscela.data.rows import Rows
+from miscela.errors import InputError
+from miscela.fitting.settings import Settings
+
+MOST_COMPONENTS = 2_000
+MOST_COVARIANCE_ENTRIES = 50_000_000
+
+_Test: TypeAlias = Callable[[Settings, Rows], bool]
+
+FEATURES: dict[str, _Test] = {
+    "a given start": lambda settings, _: settings.start is not None,
+    "several values of n_components": lambda settings, _: len(settings.counts) > 1,
+    "fixed means or covariances": lambda settings, _: bool(settings.held - {"weights"}),
+    "several values of covariance_type": lambda settings, _: (
+        len(settings.structure_names) > 1 or "auto" in settings.structure_names
+    ),
+}
+
+UNSUPPORTED: dict[tuple[str, str], str] = {
+    ("a given start", "several values of n_components"): "A start has one number of components.",
+    ("a given start", "several values of covariance_type"): "Fit each structure on its own.",
+    ("fixed means or covariances", "several values of n_components"): (
+        "Fixed values belong to one number of components."
+    ),
+    ("fixed means or covariances", "several values of covariance_type"): (
+        "Fit each structure on its own."
+    ),
+}
+
+
+def check_support(settings: Settings, data: Rows, structures: Collection[Structure]) -> None:
+    """Refuse what cannot work, the sizes before any pass over the data."""
+    _check_sizes(settings.counts[-1], len(data.columns), structures)
+    data.check_fittable()
+    for (first, second), advice in UNSUPPORTED.items():
+        if FEATURES[first](settings, data) and FEATURES[second](settings, data):
+            raise InputError(f"{first.capitalize()} cannot be combined with {second}. {advice}")
+    census = data.census
+    if settings.counts[0] > census.n_used:
+        raise InputError(
+            f"{settings.counts[0]} components need at least as many rows, but the data has "
+            f"n_samples={census.n_used}. Ask for fewer."
+        )
+    if census.highest_label >= settings.counts[-1] and not settings.open_ended:
+        raise InputError(
+            f"Label {census.highest_label} is out of range for {settings.counts[-1]} components. "
+            f"Use labels from 0 to {settings.counts[-1] - 1}, and -1 where it is unknown."
+        )
+
+
+def _check_sizes(n_components: int, n_columns: int, structures: Collection[Structure]) -> None:
+    if n_components > MOST_COMPONENTS:
+        raise InputError(
+            f"{n_components:,} components are past the limit of {MOST_COMPONENTS:,} for a "
+            "mixture. Ask for fewer, or use k-means."
+        )
+    matrices = {"full": n_components, "tied": 1, "diagonal": 0}
+    entries = max(matrices[structure.form] for structure in structures) * n_columns**2
+    if entries > MOST_COVARIANCE_ENTRIES:
+        raise InputError(
+            f"Full covariance matrices for {n_columns:,} columns and {n_components:,} components "
+            f"hold {entries:,} numbers, past the limit of {MOST_COVARIANCE_ENTRIES:,}. Use the "
+            "'diag' or 'spherical' covariance, or fewer columns."
+        )
