@@ -1,0 +1,1 @@
+"""Findings in words and pictures. Only `drawing` imports matplotlib."""

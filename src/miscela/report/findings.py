@@ -1,0 +1,203 @@
+"""What an analysis found: everything that a reader is told, and nothing about how.
+
+Users' text is held as it came; whatever shows it makes it safe. A group is numbered from 0, and
+noise is -1. Shares, means, spreads, categories and rates are read from the model.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    from miscela.arrays import Floats, Integers
+    from miscela.distributions.centres import Centres
+    from miscela.distributions.mixture import MixtureModel
+
+Candidate = Mapping[str, Any]
+"""One entry of an estimator's `selection_`, for a mixture or for k-means."""
+
+
+class Source(NamedTuple):
+    """The table, and what was made of its columns."""
+
+    name: str
+    n_rows: int
+    """All input rows, with any that were held out or had nothing observed."""
+    notes: Sequence[str] = ()
+    """Sentences on how it was read."""
+    skipped: Mapping[str, str] = {}
+    """For each column set aside, a reason such as "years"."""
+    n_missing: Mapping[str, int] = {}
+    """For each fitted column that has gaps, how many."""
+    n_empty: int = 0
+    """Rows with no value in any fitted column."""
+    weights: str | None = None
+    labels: str | None = None
+    """The columns that held weights and known groups."""
+
+
+class Choice(NamedTuple):
+    """The model that won, and its rivals. `chosen` is the only candidate if k was given."""
+
+    chosen: Candidate
+    candidates: Sequence[Candidate]
+    criterion: str = "bic"
+    """As the option of that name, or "gap" for k-means."""
+    runner_up: Candidate | None = None
+    """The best sound candidate with another number of groups."""
+    by_icl: Candidate | None = None
+    """ICL's choice, if it has another number of groups."""
+
+
+class Convergence(NamedTuple):
+    converged: bool
+    trace: "Floats"
+    """The objective, or for k-means the inertia, at the start and after each iteration."""
+    starts_agreeing: int = 0
+    starts_tried: int = 0
+    """How many starts reached the best optimum, and of how many; 0 if there was no search."""
+
+
+class Row(NamedTuple):
+    """An input row that is worth a look."""
+
+    place: str
+    """Where a user finds it: "line 14"."""
+    values: Sequence[float | str | None]
+    """Its cells in the model's columns, with None for a gap."""
+    group: int
+    membership: float = 1.0
+    """The probability of that group."""
+    second: int | None = None
+    """The next likeliest group."""
+    typicality: float | None = None
+
+
+class Flagged(NamedTuple):
+    """The rows whose membership, or typicality, is below a threshold."""
+
+    n_rows: int
+    threshold: float
+    rows: Sequence[Row] = ()
+    """The most extreme few, worst first."""
+
+
+class Typo(NamedTuple):
+    """A cell so far from the rest of its column that it may be a slip."""
+
+    place: str
+    column: str
+    value: float
+    low: float
+    high: float
+    """The range of the column's other values."""
+
+
+class Overlap(NamedTuple):
+    """Two groups that are hard to tell apart."""
+
+    first: int
+    second: int
+    confusion: float
+    """The share of their rows that the model expects to put in the wrong one of the two."""
+
+
+class Comparison(NamedTuple):
+    """The groups against a column that was not fitted."""
+
+    column: str
+    levels: Sequence[str]
+    counts: "Floats"
+    """(k, levels) rows of each group, with one more row, the last, if there is noise."""
+    agreement: float
+    """The adjusted Rand index: 1 for the same partition, and about 0 by chance."""
+
+
+class ColumnCheck(NamedTuple):
+    """A numeric column of the held-out rows, beside rows simulated from the model."""
+
+    column: str
+    real_mean: float
+    simulated_mean: float
+    real_spread: float
+    simulated_spread: float
+    differs: bool
+    """Whether the two distributions differ by more than chance explains."""
+
+
+class Holdout(NamedTuple):
+    """How the model does on rows that it was not fitted to."""
+
+    n_rows: int
+    which: str
+    """Completes "held out N rows, …": "the last in the file", "chosen at random"."""
+    fitted_score: float
+    held_score: float
+    """The mean log density of a row, or for k-means its mean squared distance."""
+    error: float
+    """The standard error of the difference between the two."""
+    columns: Sequence[ColumnCheck] = ()
+    rows: "Floats | None" = None
+    """A bounded sample of the held-out rows, coded as `Sample.rows`."""
+
+
+class Estimate(NamedTuple):
+    group: int
+    quantity: Literal["share", "mean", "spread", "probability"]
+    column: str | None
+    """None for a share."""
+    value: float
+    error: float
+    low: float
+    high: float
+    category: str | None = None
+    """The category that a probability belongs to."""
+
+
+class Intervals(NamedTuple):
+    """Bootstrap standard errors and percentile intervals."""
+
+    estimates: Sequence[Estimate]
+    n_refits: int
+    """Those that converged, and were used."""
+    n_failed: int = 0
+    level: float = 0.95
+
+
+class Sample(NamedTuple):
+    """Fitted rows for pictures: all of them, or a few thousand drawn evenly."""
+
+    rows: "Floats"
+    """(n, d) in the model's columns, with categories as their codes and NaN for a gap."""
+    weights: "Floats | None" = None
+    groups: "Integers | None" = None
+    """Given where known labels make them differ from the model's predictions."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Findings:
+    model: "MixtureModel | Centres"
+    source: Source
+    total_weight: float
+    """The fitted rows, or the sum of their weights. Times a share, it is an effective count."""
+    choice: Choice
+    convergence: Convergence
+    sample: Sample
+    command: str
+    """The shell command, or the Python call, that repeats the analysis."""
+    group_names: Sequence[str] = ()
+    """What the first groups are called, where their labels were known."""
+    warnings: Sequence[str] = ()
+    """Sentences from the fit. Typos and overlaps are worded from their own records."""
+    uncertain: Flagged | None = None
+    unusual: Flagged | None = None
+    typos: Sequence[Typo] = ()
+    overlaps: Sequence[Overlap] = ()
+    """Only the pairs that overlap too much to be pinned down, worst first."""
+    comparisons: Sequence[Comparison] = ()
+    holdout: Holdout | None = None
+    intervals: Intervals | None = None
+
+    @property
+    def is_kmeans(self) -> bool:
+        return "n_clusters" in self.choice.chosen
