@@ -128,7 +128,7 @@ class Centres(Model):
         k, d = self._means.shape
         title = f"Centres of {counted(k, 'cluster')} in {counted(d, 'column')} (k-means)"
         headings = ("cluster", "weight")
-        return Overview.of(title, headings, range(k), self._weights, self._means, self._schema)
+        return Overview.of(title, headings, range(k), self.weights, self.means, self._schema)
 
 
 def centres_from(means: Array, tally: Tally, schema: Columns) -> Centres:

@@ -20,7 +20,7 @@ _NOTHING = np.empty(0)
 
 def nearest(centres: Array, block: Block) -> Array:
     rows, centres = _operands(centres, block)
-    if block.has_gaps or not is_worth_screening(*rows.shape, len(centres)):
+    if block.has_gaps or not is_worth_screening(len(rows), *centres.shape):
         return _ranked(rows, centres, block.has_gaps, _NOTHING)
     padded = np.empty(len(rows) + LONGEST_STRIP, np.int32)
     _screen(rows, centres, padded)

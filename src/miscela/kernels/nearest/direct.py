@@ -1,6 +1,7 @@
 """Whatever is worked out from x − c itself, in float64, a few columns of one row at a time."""
 
 import math
+from collections.abc import Iterable
 
 from miscela.kernels.nearest.layout import LONGEST_STRIP, OVERHANG, Leaders, Strips, chunks
 from miscela.kernels.staging import View, loop, scratch, staged, when
@@ -37,7 +38,8 @@ def emit_tally(
                 for row in loop(count):
                     label, weight = labels[start + row], weights[(start + row) * stride]
                     own, any_seen = totals[label], Variable(0 if gaps else 1)
-                    for j in [0] if is_single else loop(0, padded.shape[1], chunk):
+                    firsts: Iterable[Index] = [0] if is_single else loop(0, padded.shape[1], chunk)
+                    for j in firsts:
                         offset = _offset(strip, row * d, padded[label], j, chunk)
                         if gaps:
                             seen = offset.equals(offset)

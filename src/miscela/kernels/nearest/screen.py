@@ -3,7 +3,7 @@
 Rows and centres are moved to the centres' mean, scaled into a ball of radius 2¹⁵ and rounded:
 x̂ = x + e and ĉ = c + f. Scores |c|²/2 − x̂·ĉ are then summed exactly in 32 bits, and the
 difference of two of them errs by at most 2 |e| max|c| + 2 |x̂| max|f| + 1. A row whose runner-up
-trails by less, or which lies outside the ball, is left for finer arithmetic: usually one in a hundred.
+trails by less, or which lies outside the ball, is left for finer arithmetic: about one in 100.
 """
 
 from typing import NamedTuple
@@ -59,7 +59,7 @@ _INT16 = ir.IntType(16)
 _PROBES = 16  # rows that help to choose the scale
 
 
-def is_worth_screening(n_rows: int, n_columns: int, k: int) -> bool:
+def is_worth_screening(n_rows: int, k: int, n_columns: int) -> bool:
     """Rounding the rows and the centres must cost less than it saves."""
     is_large = n_rows >= 512 and k >= 24 and 8 <= n_columns <= _WIDEST
     return _IS_AVAILABLE and is_large and k * n_columns >= 384
