@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from miscela.errors import InputError as InputError
     from miscela.estimators.gaussian import GaussianMixture as GaussianMixture
     from miscela.estimators.kmeans import KMeans as KMeans
+    from miscela.estimators.mixture import Mixture as Mixture
     from miscela.estimators.student import StudentMixture as StudentMixture
 
 # Each name is imported on first use: scikit-learn alone takes longer to load than a small fit.
@@ -18,6 +19,7 @@ _HOMES = {
     "InputError": "errors",
     "GaussianMixture": "estimators.gaussian",
     "StudentMixture": "estimators.student",
+    "Mixture": "estimators.mixture",
     "KMeans": "estimators.kmeans",
     "stream": "data.streams",
 }

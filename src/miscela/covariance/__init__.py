@@ -1,7 +1,7 @@
 """The 14 covariance structures: from scatter matrices to constrained covariance matrices."""
 
 from miscela.covariance.estimation import centre, estimate, update
-from miscela.covariance.forms import Covariances, compact, expand, factorize
+from miscela.covariance.forms import Covariances, compact, expand, factorize, is_positive_definite
 from miscela.covariance.structures import STRUCTURES, Structure, structure_named
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "estimate",
     "expand",
     "factorize",
+    "is_positive_definite",
     "structure_named",
     "update",
 ]

@@ -34,6 +34,17 @@ def factorize(matrices: Floats, n_components: int) -> Covariances:
     return Covariances(matrices, whiteners, log_dets)
 
 
+def is_positive_definite(matrices: Floats) -> bool:
+    """Whether all of (k, d, d) matrices are symmetric and positive definite, in any units."""
+    try:
+        factorize(matrices, len(matrices))
+    except CollapseError:
+        return False
+    spreads = np.sqrt(np.einsum("kii->ki", matrices))
+    asymmetry = np.abs(matrices - matrices.mT) / (spreads[:, :, None] * spreads[:, None, :])
+    return bool(asymmetry.max() < 1e-5)
+
+
 def collapse(component: int | None) -> CollapseError:
     owner = "shared by the components" if component is None else f"of component {component}"
     return CollapseError(

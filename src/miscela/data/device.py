@@ -84,7 +84,7 @@ class DeviceRows(Rows):
         rows = self._floats(self._xp.take(self._rows, self._place(indices), axis=0))
         return blocks.check_cells(self._beside(blocks.to_host(rows), indices), self.columns, None)
 
-    def _sum_on_host(self, function: Callable[[Block], Tree]) -> Tree:
+    def sum_on_host(self, function: Callable[[Block], Tree]) -> Tree:
         def on_host(block: Block) -> Tree:
             return function(Block(*map_leaves(blocks.to_host, block[:3]), block.has_gaps))
 

@@ -56,7 +56,7 @@ class Rows(Source[Block]):
         chosen = rng.choice(census.n_used, size, replace=False, shuffle=False)
         if census.n_labelled:
             limit = max(size // (_LABELLED_SHARE * (census.highest_label + 1)), 1)
-            rare = self._sum_on_host(partial(Examples.of, limit)).rare(size)[:size]
+            rare = self.sum_on_host(partial(Examples.of, limit)).rare(size)[:size]
             others = rng.permutation(np.setdiff1d(chosen, rare))
             chosen = np.concatenate([rare, others])[:size]
         return self.take(np.sort(chosen))
@@ -64,10 +64,10 @@ class Rows(Source[Block]):
     @cached_property
     def ranges(self) -> tuple[Floats, Floats]:
         """(d,) least and (d,) greatest values of the used rows. Costs a pass on first use."""
-        ranges = self._sum_on_host(Ranges.of)
+        ranges = self.sum_on_host(Ranges.of)
         return ranges.low, ranges.high
 
-    def _sum_on_host(self, function: Callable[[Block], Tree]) -> Tree:
+    def sum_on_host(self, function: Callable[[Block], Tree]) -> Tree:
         """As `sum`, for a function that needs NumPy arrays."""
         return self.sum(function)
 

@@ -2,6 +2,8 @@
 
 import math
 import warnings
+from dataclasses import fields
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +16,7 @@ from miscela.data.rows import Rows
 from miscela.distributions.mixture import MixtureModel
 from miscela.errors import FitWarning, InputError
 from miscela.estimators.base import Estimator, rng_from
-from miscela.fitting.criteria import assess
+from miscela.fitting.criteria import assess, total_up
 from miscela.fitting.mixture import MixtureFit, fit_mixture
 from miscela.fitting.online import Online
 from miscela.fitting.settings import Settings
@@ -51,13 +53,15 @@ class MixturePredictor(DensityMixin, Estimator):  # type: ignore[misc]
         check_is_fitted(self)
         if n_samples < 1:
             raise InputError(f"n_samples must be at least 1, not {n_samples}.")
-        rows, groups = self._current_model().draw(n_samples, rng_from(self.random_state))
+        rows, groups = self._current_model().sample(
+            n_samples, rng_from(self.random_state), with_groups=True
+        )
         order = np.argsort(groups, kind="stable")
         return rows[order], groups[order]
 
     def _assess(self, X: Any, sample_weight: Any) -> tuple[float, float, float]:
         data, model = self._rows(X, sample_weight, reset=False), self._current_model()
-        return *assess(model._em, model._params, data), data.total_weight
+        return *total_up(partial(model._density.assign, False), data), data.total_weight
 
     def _current_model(self) -> MixtureModel:
         return self.model_
@@ -68,6 +72,7 @@ class MixtureEstimator(MixturePredictor):
 
     verbose: int = 0
     verbose_interval: int = 10
+    _online: Online
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, labels: Any = None) -> Self:
         """Fit the mixture.
@@ -105,7 +110,7 @@ class MixtureEstimator(MixturePredictor):
         if batch.census.highest_label >= self.n_components_:
             raise InputError(f"Labels must be below the {self.n_components_} components.")
         online = self._online = self._online.absorb(batch, self._fit_afresh)
-        self._show(online.fit, MixtureModel(online.model, online.params, batch.columns), batch)
+        self._show(MixtureModel(online.model, online.params, batch.columns), batch)
         if batch.census.n_used:
             self.log_likelihood_ = assess(online.model, online.params, batch)[0]
         self.converged_ = False
@@ -126,7 +131,8 @@ class MixtureEstimator(MixturePredictor):
         return 2 * self.n_parameters_ - 2 * self._assess(X, sample_weight)[0]
 
     def _settings(self, data: Rows) -> Settings:
-        raise NotImplementedError
+        names = [field.name for field in fields(Settings) if hasattr(self, field.name)]
+        return Settings(**{name: getattr(self, name) for name in names})
 
     def _training_rows(self, X: Any, sample_weight: Any, labels: Any) -> Rows:
         return self._rows(X, sample_weight, labels, reset=True)
@@ -142,17 +148,19 @@ class MixtureEstimator(MixturePredictor):
             warnings.warn(message, _NotConverged, stacklevel=3)
         if self.verbose:
             print(f"Stopped after {result.n_iter} iterations: {result.stop}.")
-        self._show(fit, fit.model, data)
         self._online = Online.begin(fit, data, warm_up=by_batches and settings.start is None)
+        self._show(fit.model, data)
 
     def _fit_afresh(self, data: Rows) -> MixtureFit:
         return fit_mixture(data, self._settings(data), rng_from(self.random_state))
 
-    def _show(self, fit: MixtureFit, model: MixtureModel, data: Rows) -> None:
+    def _show(self, model: MixtureModel, data: Rows) -> None:
         """Set the public attributes."""
+        fit = self._online.fit
         chosen, result = fit.chosen, fit.run.result
         self.model_, self.weights_ = model, model.weights.copy()
         self.n_components_: int = chosen.n_components
+        self.covariance_type_: Any = chosen.covariance_type
         self.n_parameters_: int = chosen.n_parameters
         self.log_likelihood_ = chosen.log_likelihood
         self.selection_ = [candidate.as_row() for candidate in fit.candidates]

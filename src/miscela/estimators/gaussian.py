@@ -1,17 +1,15 @@
 """The Gaussian mixture as a scikit-learn estimator."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any, Literal
-
-import numpy as np
 
 from miscela.data.rows import Rows
 from miscela.distributions.mixture import MixtureModel
 from miscela.estimators.density import MixtureEstimator
+from miscela.estimators.parameters import model_as_edited, show_gaussians
 from miscela.files import AnyPath
-from miscela.fitting.given import checked_start, to_named_shape
-from miscela.fitting.mixture import MixtureFit
+from miscela.fitting.given import checked_start
 from miscela.fitting.settings import GivenStart, Settings
 
 
@@ -167,37 +165,22 @@ class GaussianMixture(MixtureEstimator):
         return self.warm_start and hasattr(self, "model_")
 
     def _settings(self, data: Rows) -> Settings:
-        names = [field.name for field in fields(Settings) if hasattr(self, field.name)]
-        settings = Settings(**{name: getattr(self, name) for name in names})
+        settings = super()._settings(data)
         if self._is_resuming:
             model = self._current_model()
-            start = GivenStart(model.weights, model.means, self._matrices(model), model._params)
-            chosen = {"n_components": self.n_components_, "covariance_type": self.covariance_type_}
-            return replace(settings, start=start, **chosen)
+            start = GivenStart(
+                model.weights, model.means, model.covariances, model.dofs, model.noise_weight
+            )
+            k, name = model.n_components, self.covariance_type_
+            return replace(settings, start=start, n_components=k, covariance_type=name)
         given = self.weights_init, self.means_init, self.precisions_init
         sizes = settings.counts[-1], len(data.columns)
         return replace(settings, start=checked_start(*given, self.covariance_type, *sizes))
 
-    def _show(self, fit: MixtureFit, model: MixtureModel, data: Rows) -> None:
-        super()._show(fit, model, data)
-        name = self.covariance_type_ = fit.chosen.covariance_type
-        means, (matrices, whiteners, _, _), _ = model._params.components
-        factors = whiteners if whiteners.ndim == 2 else whiteners.mT
-        precisions = whiteners**2 if whiteners.ndim == 2 else factors @ whiteners
-        dtype = data.take(np.arange(0)).rows.dtype if data.is_local else np.float64
-        self.weights_, self.means_ = self.weights_.astype(dtype), means.astype(dtype)
-        self.covariances_, self.precisions_, self.precisions_cholesky_ = (
-            to_named_shape(compact, name, len(means)).astype(dtype)
-            for compact in (matrices, precisions, factors)
-        )
-        self.noise_weight_ = model._params.noise_weight
-        self._shown = self._editable()
-
-    def _editable(self) -> list[bytes]:
-        return [np.asarray(x).tobytes() for x in (self.weights_, self.means_, self.covariances_)]
+    def _show(self, model: MixtureModel, data: Rows) -> None:
+        super()._show(model, data)
+        self.noise_weight_ = model.noise_weight
+        show_gaussians(self, self._online.params.components, self.covariance_type_, data)
 
     def _current_model(self) -> MixtureModel:
-        """Users of scikit-learn reorder or replace the parameters, and predictions follow."""
-        if getattr(self, "_shown", None) == self._editable():
-            return self.model_
-        raise NotImplementedError
+        return model_as_edited(self)

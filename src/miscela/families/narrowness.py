@@ -21,7 +21,7 @@ def count_flat_directions(whiteners: Floats, floor: Floats, guarded: bool) -> In
         return np.zeros(len(whiteners), int)
     if whiteners.ndim == 3:
         scaled = whiteners * np.sqrt(floor)
-        ratios = np.linalg.eigvalsh(scaled.mT @ scaled)
+        ratios = np.linalg.eigvalsh(scaled.mT @ scaled).astype(np.float64, copy=False)
     return np.count_nonzero(ratios > limit, axis=1)  # type: ignore[no-any-return]
 
 

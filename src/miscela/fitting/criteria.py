@@ -1,7 +1,8 @@
 """A finished candidate, and the criteria by which candidates are compared."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -9,7 +10,7 @@ from miscela.covariance import Structure
 from miscela.data.rows import Rows
 from miscela.fitting.runs import Run
 from miscela.kernels.memberships import summarise
-from miscela.kernels.mixing import Block
+from miscela.kernels.mixing import Assignment, Block
 from miscela.models.mixture import MixtureEM, MixtureParams
 
 CONVERGED = "converged"
@@ -19,8 +20,8 @@ CONVERGED = "converged"
 class Candidate:
     n_components: int
     structure: Structure
-    covariance_type: str
-    """The structure as the user named it."""
+    covariance_type: str | None
+    """The structure as the user named it; None if no column is continuous."""
     n_parameters: int
     total_weight: float
     status: str
@@ -31,6 +32,10 @@ class Candidate:
     """-Σ log(largest membership), which ICL charges for overlap."""
     heldout: float | None = None
     """The cross-validated log-likelihood of a row."""
+
+    def fitted(self, run: Run, log_likelihood: float, doubt: float) -> "Candidate":
+        status = _status_of(run)
+        return replace(self, status=status, run=run, log_likelihood=log_likelihood, doubt=doubt)
 
     @property
     def bic(self) -> float:
@@ -57,7 +62,7 @@ class Candidate:
         return row if self.heldout is None else row | {"heldout": self.heldout}
 
 
-def status_of(run: Run) -> str:
+def _status_of(run: Run) -> str:
     if faults := run.faults:
         return f"{faults[0].status}: a component {faults[0].reason}"
     return CONVERGED if run.result.converged else f"not converged: {run.result.stop}"
@@ -65,9 +70,13 @@ def status_of(run: Run) -> str:
 
 def assess(model: MixtureEM, params: MixtureParams, data: Rows) -> tuple[float, float]:
     """The log-likelihood with no guard, penalty or hard assignment, and ICL's doubt."""
-    log_likelihood, doubt = data.sum(partial(_assess_block, model.unguarded(), params))
-    return log_likelihood, doubt
+    return total_up(partial(model.unguarded().assign, params, False), data)
 
 
-def _assess_block(model: MixtureEM, params: MixtureParams, block: Block) -> tuple[float, float]:
-    return summarise(model.assign(params, False, block), block.weights)
+def total_up(assign: Callable[[Block], Assignment], data: Rows) -> tuple[float, float]:
+    """The log-likelihood and ICL's doubt, from what `assign` says of each row."""
+    return data.sum(partial(_total_block, assign))
+
+
+def _total_block(assign: Callable[[Block], Assignment], block: Block) -> tuple[float, float]:
+    return summarise(assign(block), block.weights)

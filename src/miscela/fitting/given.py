@@ -8,7 +8,6 @@ from miscela import covariance
 from miscela.arrays import Floats
 from miscela.errors import InputError
 from miscela.families.gaussian import GaussianFamily
-from miscela.fitting.recipe import is_positive_definite
 from miscela.fitting.search import Search
 from miscela.fitting.settings import GivenStart
 from miscela.fitting.starts import nearest
@@ -31,16 +30,31 @@ def checked_start(
         means = _shaped("means_init", means, (k, d))
     if precisions is None:
         return GivenStart(weights, means)
-    shapes = {"tied": (d, d), "diag": (k, d), "spherical": (k,)}
-    name = str(covariance_type).lower()
-    precisions = _shaped("precisions_init", precisions, shapes.get(name, (k, d, d)))
-    if name in ("diag", "spherical"):
-        precisions = np.broadcast_to(precisions.reshape(k, -1), (k, d))
-    precisions = covariance.expand(precisions[None] if name == "tied" else precisions, k)
-    if not is_positive_definite(precisions):
+    precisions = from_named_shape("precisions_init", precisions, covariance_type, k, d)
+    if not covariance.is_positive_definite(precisions):
         raise InputError("precisions_init must be symmetric and positive definite.")
     whiteners = covariance.factorize(precisions, k).whiteners
     return GivenStart(weights, means, whiteners.mT @ whiteners)
+
+
+def from_named_shape(label: str, values: Any, covariance_type: Any, k: int, d: int) -> Floats:
+    """(k, d, d) matrices from the shape that scikit-learn gives to this covariance type."""
+    name = str(covariance_type).lower()
+    shapes = {"tied": (d, d), "diag": (k, d), "spherical": (k,)}
+    matrices = _shaped(label, values, shapes.get(name, (k, d, d)))
+    if name in ("diag", "spherical"):
+        matrices = np.broadcast_to(matrices.reshape(k, -1), (k, d))
+    return covariance.expand(matrices[None] if name == "tied" else matrices, k)
+
+
+def to_named_shape(compact: Floats, covariance_type: Any, k: int) -> Floats:
+    """Scikit-learn's shape under its four names, and (k, d, d) under the others."""
+    name = str(covariance_type).lower()
+    if name == "diag":
+        return compact.copy()
+    if name == "spherical":
+        return compact[:, 0].copy()
+    return covariance.expand(compact[:1], 1)[0] if name == "tied" else covariance.expand(compact, k)
 
 
 def complete_start(
@@ -49,7 +63,7 @@ def complete_start(
     """What is not given comes from the rows nearest each given mean, or from a plain start."""
     family = model.family
     assert isinstance(family, GaussianFamily)
-    weights, means, matrices = given
+    weights, means, matrices, dofs, noise_weight = given
     if weights is None or means is None or matrices is None:
         guess = _guess(means, model, k, search, rng)
         weights = guess.weights if weights is None else weights
@@ -64,7 +78,10 @@ def complete_start(
             covariance.estimate(family.structure, scatter, mass, None).matrices, k
         )
     components = family.from_arrays(means, matrices, np.ones(k))
-    noise_weight = model.weighted(weights, components).noise_weight
+    if dofs is not None and components.dofs is not None:
+        components = components._replace(dofs=np.array(dofs, np.float64))
+    if not (noise_weight and model.noisy):
+        noise_weight = model.weighted(weights, components).noise_weight
     return MixtureParams(weights * ((1 - noise_weight) / weights.sum()), components, noise_weight)
 
 

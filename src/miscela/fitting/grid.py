@@ -97,8 +97,8 @@ class Grid:
         offers = {}
         for cell in row:
             if run := self.best.get(cell):
-                memberships = run.model.assign(run.params, True, block).memberships[:, :k]
-                offers[cell] = self.search.from_memberships(np.ascontiguousarray(memberships))
+                memberships = np.asarray(run.model.assign(run.params, True, block).memberships)
+                offers[cell] = self.search.from_memberships(memberships[:, :k].copy())
 
         def borrow(cell: Cell) -> list[Run]:
             others = [start for owner, start in offers.items() if owner != cell]

@@ -1,6 +1,6 @@
 """Fitting a mixture, from rows and settings to a model and what to say about it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from miscela.data.rows import Rows
 from miscela.distributions.mixture import MixtureModel
 from miscela.errors import CollapseError, InputError
 from miscela.fitting.cautions import fit_cautions, selection_cautions
-from miscela.fitting.criteria import Candidate, assess, status_of
+from miscela.fitting.criteria import Candidate, assess
 from miscela.fitting.given import complete_start
 from miscela.fitting.grid import Cell, Grid
 from miscela.fitting.progress import Progress, silent
@@ -64,7 +64,7 @@ def fit_mixture(
     Unless a start or labels fix their order, components are sorted by their means: by the first
     column, and then by the next.
     """
-    structures = structures_to_try(settings, len(data.columns))
+    structures = structures_to_try(settings, data.columns)
     check_support(settings, data, structures)
     size = _search_size(settings.counts[-1], len(data.columns), list(structures))
     recipe = Recipe(settings, data, Sample.draw(data, size, rng))
@@ -119,8 +119,7 @@ def _fit_one(
         groups = (search.starts.plain(settings.init_params, k, rng) for _ in range(settings.n_init))
         run = search.rank(finished(search.from_groups(each, k)(model)) for each in groups)[0]
     log_likelihood, doubt = assess(model, run.params, data)
-    outcome = {"run": run, "log_likelihood": log_likelihood, "doubt": doubt}
-    return replace(recipe.candidate(*cell), status=status_of(run), **outcome), runs
+    return recipe.candidate(*cell).fitted(run, log_likelihood, doubt), runs
 
 
 def _lost(rough: Run, search: Search) -> bool:
@@ -128,15 +127,13 @@ def _lost(rough: Run, search: Search) -> bool:
     return rough.collapsed and search.sample.is_whole
 
 
-def _first_to_finish(runs: Sequence[Run], finished: Any) -> Run:
+def _first_to_finish(runs: Sequence[Run], finished: Callable[[Run], Run]) -> Run:
     error = CollapseError("Every start collapsed. Try fewer components.")
     for rough in runs:
         try:
-            run: Run = finished(rough)
+            return finished(rough)
         except CollapseError as collapse:
             error = collapse
-        else:
-            return run
     raise error
 
 
@@ -174,7 +171,7 @@ def _in_stable_order(run: Run) -> Run:
     stats = map_leaves(
         lambda sums: sums[order] if np.shape(sums)[:1] == order.shape else sums, stats
     )
-    return replace(run, result=replace(run.result, params=params, stats=stats))
+    return replace(run, result=run.result._replace(params=params, stats=stats))
 
 
 def _agreement(runs: Sequence[Run]) -> Agreement | None:

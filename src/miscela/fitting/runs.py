@@ -93,6 +93,7 @@ def finish(
             param_tol=settings.param_tol,
             max_iter=settings.max_iter,
             callback=callback,
+            checkpoint=settings.checkpoint,
         )
         return Run(model, result, min(data.mean_weight, 1.0))
 

@@ -64,7 +64,7 @@ class Sample:
 
 
 def worst_rows(data: Rows, misfit: Callable[[Block], Floats], count: int) -> "Worst":
-    return data._sum_on_host(partial(Worst.of, misfit, count))
+    return data.sum_on_host(partial(Worst.of, misfit, count))
 
 
 def weights_of(block: Block) -> Floats:

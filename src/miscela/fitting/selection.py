@@ -9,7 +9,7 @@ from miscela.covariance import Structure
 from miscela.data.rows import Rows
 from miscela.data.threads import in_order
 from miscela.errors import CollapseError
-from miscela.fitting.criteria import CONVERGED, Candidate, assess, status_of
+from miscela.fitting.criteria import CONVERGED, Candidate, assess
 from miscela.fitting.grid import Cell, Grid
 from miscela.fitting.heldout import cross_validate
 from miscela.fitting.runs import Run, finish
@@ -100,9 +100,7 @@ class Selection:
         except CollapseError:
             return failed
         log_likelihood, doubt = (scale * total for total in assess(model, run.params, data))
-        return replace(
-            blank, status=status_of(run), run=run, log_likelihood=log_likelihood, doubt=doubt
-        )
+        return blank.fitted(run, log_likelihood, doubt)
 
     def _demote_those_that_fit_the_rounding(self) -> None:
         """On a coarse grid, narrow components gain likelihood by sitting on the grid's points.

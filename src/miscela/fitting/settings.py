@@ -24,6 +24,8 @@ class GivenStart(NamedTuple):
     means: Floats | None = None
     covariances: Floats | None = None
     """(k, d, d)."""
+    dofs: Floats | None = None
+    noise_weight: float | None = None
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class Settings:
     fixed: str | Collection[str] | None = None
     dof: float | str | None = None
     """None for Gaussian components; "estimate" or a number for Student's t."""
+    families: str | Mapping[Any, str] = "auto"
+    """Where it does not name a column: categorical if the rows say so, and else Gaussian."""
     start: GivenStart | None = None
     checkpoint: AnyPath | None = None
 

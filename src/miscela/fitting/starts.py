@@ -10,8 +10,8 @@ import numpy as np
 from miscela.arrays import Floats, Integers
 from miscela.families.resolution import column_steps
 from miscela.fitting.kmeans import partition, seed_centres
+from miscela.kernels import nearest as kernel
 from miscela.kernels.mixing import Block
-from miscela.kernels.nearest import sweep
 
 _TAIL = 0.01  # share of each column that is pulled in, so that outliers do not set its scale
 
@@ -68,9 +68,8 @@ class Starts:
     def raw(self) -> Floats:
         """Centred on the median, which also stands in for what is missing."""
         gaps = np.isnan(self.embedding)
-        if not gaps.any():
-            return self.embedding - np.median(self.embedding, axis=0)  # type: ignore[no-any-return]
-        medians = np.ma.median(np.ma.masked_array(self.embedding, gaps), axis=0).filled(0)
+        middles = np.maximum((~gaps).sum(0) - 1, 0) // 2  # NaN sorts last
+        medians = np.take_along_axis(np.sort(self.embedding, axis=0), middles[None], axis=0)
         return np.where(gaps, 0.0, self.embedding - medians)
 
     @cached_property
@@ -112,13 +111,14 @@ class Starts:
 
 
 def nearest(rows: Floats, centres: Floats) -> Integers:
-    groups: Integers = sweep(np.ascontiguousarray(centres), Block(rows)).labels
+    block = Block(np.ascontiguousarray(rows))
+    groups: Integers = kernel.nearest(np.ascontiguousarray(centres), block).astype(np.int64)
     return groups
 
 
 def memberships_of(groups: Integers, k: int) -> Floats:
     """(n, k) indicators. A group without rows shares those of the largest, rather than be empty."""
-    memberships = (groups[:, None] == np.arange(k)).astype(np.float64)
+    memberships: Floats = (groups[:, None] == np.arange(k)).astype(np.float64)
     sizes = np.bincount(groups, minlength=k)
     if sizes.min() == 0:
         largest = sizes.argmax()

@@ -6,6 +6,7 @@ from typing import TypeAlias
 from miscela.covariance import Structure
 from miscela.data.rows import Rows
 from miscela.errors import InputError
+from miscela.fitting.mixed import families_of
 from miscela.fitting.settings import Settings
 
 MOST_COMPONENTS = 2_000
@@ -17,6 +18,10 @@ FEATURES: dict[str, _Test] = {
     "a given start": lambda settings, _: settings.start is not None,
     "several values of n_components": lambda settings, _: len(settings.counts) > 1,
     "fixed means or covariances": lambda settings, _: bool(settings.held - {"weights"}),
+    "categorical or count columns": lambda settings, data: (
+        set(families_of(settings.families, data.columns)) != {"gaussian"}
+    ),
+    "a noise component": lambda settings, _: bool(settings.noise),
     "several values of covariance_type": lambda settings, _: (
         len(settings.structure_names) > 1 or "auto" in settings.structure_names
     ),
@@ -31,12 +36,18 @@ UNSUPPORTED: dict[tuple[str, str], str] = {
     ("fixed means or covariances", "several values of covariance_type"): (
         "Fit each structure on its own."
     ),
+    ("a given start", "categorical or count columns"): "Give some labels instead.",
+    ("fixed means or covariances", "categorical or count columns"): "Only weights can be fixed.",
+    ("a noise component", "categorical or count columns"): (
+        "Noise is uniform over a box, which only continuous columns have."
+    ),
 }
 
 
 def check_support(settings: Settings, data: Rows, structures: Collection[Structure]) -> None:
     """Refuse what cannot work, the sizes before any pass over the data."""
-    _check_sizes(settings.counts[-1], len(data.columns), structures)
+    n_continuous = families_of(settings.families, data.columns).count("gaussian")
+    _check_sizes(settings.counts[-1], n_continuous, structures)
     data.check_fittable()
     for (first, second), advice in UNSUPPORTED.items():
         if FEATURES[first](settings, data) and FEATURES[second](settings, data):

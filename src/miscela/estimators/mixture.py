@@ -1,0 +1,106 @@
+"""The mixture for categorical, count and mixed columns as a scikit-learn estimator."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, Literal
+
+from miscela.data.rows import Rows
+from miscela.distributions.mixture import MixtureModel
+from miscela.estimators.density import MixtureEstimator
+from miscela.files import AnyPath
+from miscela.fitting.mixed import rows_for_families
+
+
+class Mixture(MixtureEstimator):
+    """A mixture for columns of any kind, straight from a data frame with strings.
+
+    Within a component the Gaussian columns are jointly Gaussian, and every other column is
+    independent of the rest. With categories alone, this is latent class analysis. A category
+    that the fit has not seen counts as a missing value, with a warning.
+
+    The arguments and attributes not listed here are those of `GaussianMixture`. Those about
+    covariances apply to the Gaussian columns.
+
+    Parameters
+    ----------
+    families : "auto", str or dict, default="auto"
+        "gaussian", "categorical" or "poisson" for all columns, or ``{column: family}`` by name or
+        position. "auto", which also covers the columns that a dict leaves out, takes text,
+        booleans and numbers with just two values as categorical, and other numbers as Gaussian.
+
+    Attributes
+    ----------
+    families_ : dict
+        The family of each column.
+    means_ : ndarray of shape (n_components_, n_features)
+        For a categorical column, the position of the likeliest category.
+    probabilities_ : dict
+        ``probabilities_[column][category]`` has the probability in each component.
+    rates_ : dict
+        For each Poisson column, the rate in each component.
+    covariance_type_ : str or None
+        None if no column is Gaussian.
+    """
+
+    def __init__(
+        self,
+        n_components: int | Iterable[int] | Literal["auto"] = 1,
+        *,
+        families: str | Mapping[Any, str] = "auto",
+        covariance_type: str | Sequence[str] = "full",
+        criterion: Literal["bic", "icl", "aic", "heldout"] = "bic",
+        tol: float | Literal["auto"] = "auto",
+        param_tol: float | None = None,
+        reg_covar: float | Literal["auto"] = "auto",
+        max_iter: int = 10_000,
+        accelerate: bool = True,
+        search: bool = True,
+        n_init: int = 1,
+        init_params: str = "kmeans",
+        assignment: Literal["soft", "hard"] = "soft",
+        prior: str | Mapping[str, Any] | None = None,
+        noise: bool | float = False,
+        fixed: str | Collection[str] | None = None,
+        random_state: Any = None,
+        checkpoint: AnyPath | None = None,
+        verbose: int = 0,
+        verbose_interval: int = 10,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.families = families
+        self.covariance_type = covariance_type
+        self.criterion = criterion
+        self.tol = tol
+        self.param_tol = param_tol
+        self.reg_covar = reg_covar
+        self.max_iter = max_iter
+        self.accelerate = accelerate
+        self.search = search
+        self.n_init = n_init
+        self.init_params = init_params
+        self.assignment = assignment
+        self.prior = prior
+        self.noise = noise
+        self.fixed = fixed
+        self.random_state = random_state
+        self.checkpoint = checkpoint
+        self.verbose = verbose
+        self.verbose_interval = verbose_interval
+        self.n_jobs = n_jobs
+
+    def _training_rows(self, X: Any, sample_weight: Any, labels: Any) -> Rows:
+        return rows_for_families(
+            self.families,
+            lambda coded: self._rows(X, sample_weight, labels, reset=True, categorical=coded),
+        )
+
+    def _show(self, model: MixtureModel, data: Rows) -> None:
+        super()._show(model, data)
+        self.families_, self.means_ = model.families, model.means.copy()
+        self.covariances_, self.noise_weight_ = model.covariances.copy(), model.noise_weight
+        self.probabilities_, self.rates_ = model.probabilities, model.rates
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        return tags

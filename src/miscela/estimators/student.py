@@ -1,0 +1,89 @@
+"""The mixture of multivariate t distributions as a scikit-learn estimator."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from miscela.data.rows import Rows
+from miscela.distributions.mixture import MixtureModel
+from miscela.estimators.gaussian import GaussianMixture
+from miscela.files import AnyPath
+
+
+class StudentMixture(GaussianMixture):
+    """A mixture of multivariate t distributions, whose heavy tails absorb outliers.
+
+    It has the arguments and attributes of `GaussianMixture`, and those below. `covariances_` are
+    scale matrices: a component's covariance is ν / (ν − 2) times its scale, if ν > 2.
+
+    Parameters
+    ----------
+    dof : float or "estimate", default="estimate"
+        The degrees of freedom ν. Each component gets its own estimate, between 0.5 and 200.
+
+    Attributes
+    ----------
+    dof_ : ndarray of shape (n_components_,)
+    """
+
+    def __init__(
+        self,
+        n_components: int | Iterable[int] | Literal["auto"] = 1,
+        *,
+        dof: float | Literal["estimate"] = "estimate",
+        covariance_type: str | Sequence[str] = "full",
+        criterion: Literal["bic", "icl", "aic", "heldout"] = "bic",
+        tol: float | Literal["auto"] = "auto",
+        param_tol: float | None = None,
+        reg_covar: float | Literal["auto"] = "auto",
+        max_iter: int = 10_000,
+        accelerate: bool = True,
+        search: bool = True,
+        n_init: int = 1,
+        init_params: str = "kmeans",
+        weights_init: Any = None,
+        means_init: Any = None,
+        precisions_init: Any = None,
+        assignment: Literal["soft", "hard"] = "soft",
+        prior: str | Mapping[str, Any] | None = None,
+        noise: bool | float = False,
+        fixed: str | Collection[str] | None = None,
+        random_state: Any = None,
+        warm_start: bool = False,
+        checkpoint: AnyPath | None = None,
+        verbose: int = 0,
+        verbose_interval: int = 10,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(
+            n_components=n_components,
+            covariance_type=covariance_type,
+            criterion=criterion,
+            tol=tol,
+            param_tol=param_tol,
+            reg_covar=reg_covar,
+            max_iter=max_iter,
+            accelerate=accelerate,
+            search=search,
+            n_init=n_init,
+            init_params=init_params,
+            weights_init=weights_init,
+            means_init=means_init,
+            precisions_init=precisions_init,
+            assignment=assignment,
+            prior=prior,
+            noise=noise,
+            fixed=fixed,
+            random_state=random_state,
+            warm_start=warm_start,
+            checkpoint=checkpoint,
+            verbose=verbose,
+            verbose_interval=verbose_interval,
+            n_jobs=n_jobs,
+        )
+        self.dof = dof
+
+    def _show(self, model: MixtureModel, data: Rows) -> None:
+        super()._show(model, data)
+        self.dof_ = np.array(model.dofs)

@@ -1,0 +1,156 @@
+"""The Gaussian or Student family of a fit, with all that it takes from the data."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from miscela.arrays import Floats
+from miscela.covariance import Structure, expand, is_positive_definite, structure_named
+from miscela.data.rows import Rows
+from miscela.errors import InputError
+from miscela.families.gaussian import GaussianFamily
+from miscela.families.narrowness import count_flat_directions
+from miscela.families.prior import ConjugatePrior
+from miscela.families.resolution import rounding_variance
+from miscela.fitting.runs import finish
+from miscela.fitting.sample import Sample
+from miscela.fitting.settings import Settings
+from miscela.kernels.mixing import Block
+from miscela.models.mixture import MixtureEM, MixtureParams, MixtureStats
+
+_PRIOR_KEYS = ("shrinkage", "mean", "dof", "scale")
+_DEFAULT_SHRINKAGE = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Continuous:
+    """The continuous columns of some data."""
+
+    settings: Settings
+    data: Rows
+    sample: Sample
+    positions: tuple[int, ...]
+
+    def family(self, structure: Structure) -> GaussianFamily:
+        """Guarded, and as yet without a prior."""
+        settings, n_columns = self.settings, len(self.positions)
+        options: dict[str, Any] = {
+            "ridge": 0.0 if settings.guards else float(settings.reg_covar),
+            "fixed_means": "means" in settings.held,
+            "fixed_covariances": "covariances" in settings.held,
+            "n_flat_directions": self._count_flat_directions(structure),
+        }
+        if settings.dof is None:
+            return GaussianFamily(structure, n_columns, self._floor, True, **options)
+        from miscela.families.student import StudentFamily  # imports SciPy
+
+        dof = None if isinstance(settings.dof, str) else float(settings.dof)
+        return StudentFamily(structure, n_columns, self._floor, True, **options, dof=dof)
+
+    def with_prior(self, family: GaussianFamily, n_components: int) -> GaussianFamily:
+        """Fraley and Raftery's (2007) defaults stand in for whatever the user left out."""
+        if self.settings.prior is None:
+            return family
+        given, d = self._given_prior, len(self.positions)
+        mean = given["mean"] if "mean" in given else self._overall[0]
+        if "scale" in given:
+            scale = given["scale"]
+        else:
+            count = self.data.total_weight / min(self.data.mean_weight, 1.0)
+            scale = self._overall[1] * count / max(count - 1, 1) / n_components ** (2 / d)
+            if family.structure.form == "diagonal":
+                scale = np.trace(scale) / d * np.eye(d)
+        shrinkage, dof = given.get("shrinkage", _DEFAULT_SHRINKAGE), given.get("dof", d + 2)
+        prior = ConjugatePrior(float(shrinkage), mean, float(dof), scale)
+        return replace(family, prior=prior, guarded=False)
+
+    @cached_property
+    def noise_box(self) -> tuple[Floats, Floats] | None:
+        if not self.settings.noise:
+            return None
+        low, high = self.data.ranges
+        return low, np.maximum(high, low + np.sqrt(12 * self._floor))
+
+    @cached_property
+    def noise_density(self) -> float:
+        """One over the volume of the smaller of two boxes: along the columns or the main axes."""
+        if self.noise_box is None or not isinstance(self.settings.noise, bool):
+            return float(self.settings.noise)
+        low, high = self.noise_box
+        steps = np.sqrt(12 * self._floor)
+        log_volume = np.log(high - low).sum()
+        if self.sample.is_whole and not self._block.has_gaps:
+            axes = np.linalg.eigh(self._overall[1]).eigenvectors
+            sides = np.maximum(np.ptp(self._block.rows @ axes, axis=0), np.sqrt(steps**2 @ axes**2))
+            log_volume = min(log_volume, np.log(sides).sum())
+        return math.exp(-log_volume)
+
+    @cached_property
+    def _block(self) -> Block:
+        return _own_columns(self.sample.block, self.positions)
+
+    @cached_property
+    def _floor(self) -> Floats:
+        return rounding_variance(self._block.rows)
+
+    def _count_flat_directions(self, structure: Structure) -> int:
+        census, n_columns = self.data.census, len(self.positions)
+        if census.n_labelled == census.n_used:
+            return n_columns  # no component can gain by narrowing in on its favourite rows
+        family = GaussianFamily(structure, n_columns, self._floor, guarded=True)
+        whole = family.start(self._block, self.sample.weights[:, None])
+        return int(count_flat_directions(whole.covariances.whiteners, self._floor, True)[0])
+
+    @cached_property
+    def _overall(self) -> tuple[Floats, Floats]:
+        """The mean and covariance of all the data."""
+        n_columns = len(self.positions)
+        family = GaussianFamily(structure_named("full", n_columns), n_columns, self._floor, True)
+        model = _OneGroup(family, positions=self.positions)
+        start = model.start(self._block, np.ones((len(self.sample), 1)))
+        means, covariances, _ = finish(model, start, self.data, Settings()).params.components
+        return means[0], expand(covariances.matrices, 1)[0]
+
+    @cached_property
+    def _given_prior(self) -> dict[str, Floats]:
+        prior, d = self.settings.prior, len(self.positions)
+        if isinstance(prior, str) and prior == "default":
+            return {}
+        if not isinstance(prior, Mapping) or not set(prior) <= set(_PRIOR_KEYS):
+            raise InputError(
+                f"prior must be None, 'default' or a dict with any of {_PRIOR_KEYS}, not {prior!r}."
+            )
+        given = {key: np.asarray(value, np.float64) for key, value in prior.items()}
+        if "scale" in given and given["scale"].shape in ((), (d,)):
+            given["scale"] = given["scale"] * np.eye(d)
+        if "mean" in given and given["mean"].ndim == 0:
+            given["mean"] = np.full(d, given["mean"])
+        for key, value in given.items():
+            shape = {"mean": (d,), "scale": (d, d)}.get(key, ())
+            if value.shape != shape or not np.isfinite(value).all() or (not shape and value < 0):
+                wanted = f"finite, of shape {shape}" if shape else "a number from 0"
+                raise InputError(f"The prior's {key} must be {wanted}.")
+        if "scale" in given and not is_positive_definite(given["scale"][None]):
+            raise InputError("The prior's scale must be symmetric and positive definite.")
+        return given
+
+
+@dataclass(frozen=True, eq=False)
+class _OneGroup(MixtureEM):
+    """Sees the continuous columns of every row, whatever its label."""
+
+    positions: tuple[int, ...] = ()
+
+    def expect(self, params: MixtureParams, block: Block) -> tuple[float, MixtureStats]:
+        return super().expect(params, _own_columns(block, self.positions))
+
+
+def _own_columns(block: Block, positions: tuple[int, ...]) -> Block:
+    rows = block.rows
+    if len(positions) < rows.shape[1]:
+        rows = rows.take(positions, axis=1)
+    return block._replace(rows=rows, labels=None)
