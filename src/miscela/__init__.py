@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from miscela import em as em
     from miscela.data.streams import stream as stream
+    from miscela.distributions.known import gaussian_mixture as gaussian_mixture
+    from miscela.distributions.loading import load as load
     from miscela.errors import FitWarning as FitWarning
     from miscela.errors import InputError as InputError
     from miscela.estimators.gaussian import GaussianMixture as GaussianMixture
@@ -21,6 +23,8 @@ _HOMES = {
     "StudentMixture": "estimators.student",
     "Mixture": "estimators.mixture",
     "KMeans": "estimators.kmeans",
+    "gaussian_mixture": "distributions.known",
+    "load": "distributions.loading",
     "stream": "data.streams",
 }
 _MODULES = ("em",)

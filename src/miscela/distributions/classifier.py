@@ -144,7 +144,8 @@ class Classifier(Model):
         return cls(mixture, classes, owners.astype(np.intp))
 
     def _overview(self) -> Overview:
-        size = f"{counted(len(self._classes), 'class', 'es')} in {counted(len(self._schema), 'column')}"
+        classes = counted(len(self._classes), "class", "es")
+        size = f"{classes} in {counted(len(self._schema), 'column')}"
         groups = f"{counted(len(self._group_classes), 'group')}, {self._mixture.covariance_type}"
         title, labels = f"Classifier of {size} ({groups})", self._classes.tolist()
         return Overview.of(title, ("class", "prior"), labels, self.priors, self.means, self._schema)

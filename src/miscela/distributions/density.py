@@ -15,10 +15,19 @@ from miscela.distributions.typicality import typicality
 from miscela.errors import InputError
 from miscela.kernels.mixing import Assignment, Block, Mixing
 
+_TINY = float(np.finfo(np.float64).tiny)
+
 
 class Noise(NamedTuple):
+    """A component whose density is everywhere that of a uniform distribution over a box."""
+
     weight: float
-    density: float
+    widths: Floats
+    """(d,) the box's sides, which give the density over any of the columns."""
+
+    @property
+    def log_density(self) -> float:
+        return -float(np.log(self.widths).sum())
 
 
 class Density:
@@ -28,8 +37,14 @@ class Density:
         self.weights, self.parts, self.noise = np.array(weights, np.float64), tuple(parts), noise
         self.family, self.components = laws.join(parts)
         with np.errstate(divide="ignore"):
-            log_noise = float(np.log(noise).sum()) if noise else -math.inf
-            self.mixing = Mixing(np.log(self.weights), log_noise)
+            self.mixing = Mixing(np.log(self.weights))
+        if noise:
+            # Noise of weight zero still has its column of memberships.
+            log_noise = math.log(max(noise.weight, _TINY)) + noise.log_density
+            self.mixing = self.mixing._replace(log_noise=log_noise, log_ranges=np.log(noise.widths))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Density, (self.weights, self.parts, self.noise)
 
     @classmethod
     def decode(cls, fields: Fields, columns: Columns) -> "Density":
@@ -37,7 +52,7 @@ class Density:
         if not fields.is_null("noise"):
             record = fields.record("noise")
             weight = float(record.positive("weight", or_zero=True))
-            noise = Noise(weight, float(record.positive("density")))
+            noise = Noise(weight, record.positive("widths", len(columns)))
         weights = fields.shares("weights", None, others=noise.weight if noise else 0.0)
         if not weights.any():
             raise fields.complaint("weights", "must not all be zero")
@@ -59,9 +74,10 @@ class Density:
         return cls(weights, parts, noise)
 
     def encode(self, columns: Columns) -> dict[str, Any]:
+        noise = self.noise
         return {
             "weights": self.weights.tolist(),
-            "noise": self.noise and self.noise._asdict(),
+            "noise": noise and {"weight": noise.weight, "widths": noise.widths.tolist()},
             "parts": [
                 {"family": law.name, "columns": columns.select(positions).names, **law.encode()}
                 for positions, law in self.parts
@@ -71,7 +87,7 @@ class Density:
     @property
     def group_weights(self) -> Floats:
         """The weights among the rows that are not noise."""
-        return self.weights / self.weights.sum() if self.noise else self.weights
+        return self.weights / self.weights.sum()
 
     def assign(self, with_memberships: bool, block: Block) -> Assignment:
         return self.family.assign(self.components, self.mixing, block, with_memberships)
@@ -101,7 +117,7 @@ class Density:
         return rows
 
     def draw(self, n_rows: int, rng: np.random.Generator) -> tuple[Floats, Integers]:
-        groups = rng.choice(len(self.weights), n_rows, p=self.weights / self.weights.sum())
+        groups = rng.choice(len(self.weights), n_rows, p=self.group_weights)
         return self.family.draw(self.components, groups, rng), groups
 
     def marginal(self, kept: Integers) -> "Density":
@@ -112,15 +128,14 @@ class Density:
             for positions, own in [_overlap(part, kept)]
             if len(own)
         ]
-        if len(kept) == sum(len(part.positions) for part in self.parts):
-            return Density(self.weights, parts, self.noise)
-        return Density(self.group_weights, parts)
+        noise = self.noise and Noise(self.noise.weight, self.noise.widths[kept])
+        return Density(self.weights, parts, noise)
 
     def condition(self, kept: Integers, given: Integers, values: Floats) -> "Density":
-        known = self.marginal(given).assign(True, Block(values[None]))
-        if not np.isfinite(known.log_density[0]):
+        shares = self.marginal(given).memberships(Block(values[None]))[0]
+        weights = shares[: len(self.weights)]
+        if not weights.any():
             raise InputError("These values are too far from every group to condition on.")
-        assert known.memberships is not None
         parts = []
         for part in self.parts:
             (positions, own), (among_given, own_given) = _overlap(part, kept), _overlap(part, given)
@@ -129,7 +144,8 @@ class Density:
                 parts.append(Part(positions, law))
             elif len(own):
                 parts.append(Part(positions, part.law.marginal(own)))
-        return Density(known.memberships[0], parts)
+        noise = self.noise and Noise(float(shares[-1]), self.noise.widths[kept])
+        return Density(weights, parts, noise)
 
     def _among_groups(self, block: Block, with_memberships: bool) -> Assignment:
         mixing = Mixing(self.mixing.log_weights)

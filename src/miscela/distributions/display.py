@@ -4,7 +4,7 @@ import html
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from miscela.arrays import Floats
+from miscela.arrays import Array, Floats
 from miscela.data.columns import Columns
 
 _MOST_GROUPS, _MOST_COLUMNS, _LONGEST_TEXT = 12, 6, 24
@@ -21,7 +21,7 @@ class Overview(NamedTuple):
         headings: tuple[str, str],
         labels: Sequence[object],
         weights: Floats,
-        means: Floats,
+        means: Array,
         columns: Columns,
     ) -> "Overview":
         """Each group's label, weight, and mean or likeliest category in the first few columns."""

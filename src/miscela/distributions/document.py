@@ -103,6 +103,12 @@ class Fields:
             raise self.complaint(key, "is empty")
         return [self._child(item, f"{key}[{index}]") for index, item in enumerate(items)]
 
+    def entries(self, key: str, count: int) -> "Fields":
+        """A list of this length, whose members are called "[0]", "[1]" and so on."""
+        if len(items := self.typed(key, list)) != count:
+            raise self.complaint(key, f"must have {count} entries")
+        return Fields({f"[{index}]": item for index, item in enumerate(items)}, self._place + key)
+
     def check_all_taken(self) -> None:
         for key in self._left:
             raise self.complaint(repr(key[:60]), f"is not a key of format {FORMAT_VERSION}")

@@ -1,5 +1,6 @@
 """A fitted mixture, as a probability distribution."""
 
+import math
 from collections.abc import Iterable, Mapping
 from functools import partial
 from numbers import Integral
@@ -25,15 +26,20 @@ class MixtureModel(Model):
     """A mixture of k groups over d columns: what a fit gives, and `miscela.load` reads.
 
     `X` may be anything that a fit takes, or a vector for a model of one column. NaN is a missing
-    value. Noise has a density but no shape, so it takes part in predictions and `cutoffs`, while
-    `sample`, `impute`, `marginal`, `condition`, `cdf` and `quantile` describe the groups alone.
+    value. Noise has a density but no place, so `sample`, `impute`, `typicality`, `cdf` and
+    `quantile` describe the groups alone.
     """
 
     _kind = "mixture"
 
     def __init__(self, em: MixtureEM, params: MixtureParams, columns: Columns) -> None:
         parts = laws.split(em.family, params.components, range(len(columns)))
-        noise = Noise(float(params.noise_weight), em.noise_density) if em.noisy else None
+        noise = None
+        if em.noisy:
+            log_widths = em.mixing(params).log_ranges
+            if log_widths is None:
+                log_widths = np.full(len(columns), -math.log(em.noise_density) / len(columns))
+            noise = Noise(float(params.noise_weight), np.exp(log_widths))
         self._density, self._schema = Density(params.weights, parts, noise), columns
 
     @classmethod
@@ -103,7 +109,7 @@ class MixtureModel(Model):
     @property
     def noise_density(self) -> float | None:
         """The constant density of the noise component, or None without one."""
-        return self._density.noise.density if self._density.noise else None
+        return math.exp(self._density.noise.log_density) if self._density.noise else None
 
     def predict(self, X: Any) -> Array:
         """(n,) each row's likeliest group, or -1 for noise."""

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import digamma, zeta
 
 from miscela.arrays import Floats, Integers
 from miscela.families.gaussian import GaussianFamily, Gaussians
@@ -53,6 +52,8 @@ class StudentFamily(GaussianFamily):
 
     def _dofs(self, n_components: int, stats: Moments, mass: Floats) -> Floats:
         """Solve log(ν/2) - ψ(ν/2) = -1 - mean(E[log u] - E[u]) by Newton's method on 2/ν."""
+        from scipy.special import digamma, zeta
+
         if self.dof is not None:
             return np.full(n_components, self.dof, float)
         target = np.clip(-1 - stats.log_scale / np.maximum(mass, 1e-300), 1e-4, 1e2)

@@ -75,7 +75,8 @@ class VariationalEM(MixtureEM):
 
 
 def _break_sticks(log_taken: Floats, log_left: Floats) -> Floats:
-    return log_taken + np.append(0, np.cumsum(log_left[:-1]))
+    log_weights: Floats = log_taken + np.append(0, np.cumsum(log_left[:-1]))
+    return log_weights
 
 
 def _expected_logs(concentrations: Floats) -> Floats:

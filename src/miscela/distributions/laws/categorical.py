@@ -27,24 +27,21 @@ class CategoricalLaw(Law):
         self.family = CategoricalFamily(tuple(table.shape[1] for table in tables))
         self.components = Categoricals(np.ascontiguousarray(np.hstack(tables)))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._tables,)
+
     @classmethod
     def of(cls, family: CategoricalFamily, components: Categoricals) -> Self:
         return cls(family.tables(components))
 
     @classmethod
     def decode(cls, fields: Fields, n_components: int, columns: Columns) -> Self:
-        records = fields.records("tables")
-        if len(records) != len(columns):
-            raise fields.complaint("tables", "must have one entry for each column")
-        return cls(
-            [
-                record.shares("probabilities", n_components, len(categories or ()))
-                for record, categories in zip(records, columns.categories, strict=True)
-            ]
-        )
+        tables = fields.entries("probabilities", len(columns))
+        sizes = (len(categories or ()) for categories in columns.categories)
+        return cls([tables.shares(f"[{at}]", n_components, size) for at, size in enumerate(sizes)])
 
     def encode(self) -> dict[str, Any]:
-        return {"tables": [{"probabilities": table.tolist()} for table in self._tables]}
+        return {"probabilities": [table.tolist() for table in self._tables]}
 
     @property
     def covariances(self) -> Floats:
@@ -78,6 +75,6 @@ class CategoricalLaw(Law):
         return self.family.tables(self.components)
 
 
-def _surprises(table: Floats) -> Floats:
+def _surprises(table: Floats) -> Array:
     with np.errstate(divide="ignore"):
         return np.log(table.max(1, keepdims=True)) - np.log(table)

@@ -44,6 +44,10 @@ class GaussianLaw(Law):
         dofs = None if dofs is None else np.array(dofs, np.float64)
         self.components = Gaussians(np.array(means, np.float64, order="C"), factors, dofs)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        means, covariances, dofs = self.components
+        return type(self), (self.family.structure, means, covariances.matrices, dofs)
+
     @classmethod
     def of(cls, family: GaussianFamily, components: Gaussians) -> Self:
         means, covariances, dofs = components

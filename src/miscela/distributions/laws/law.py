@@ -35,6 +35,10 @@ class Law(ABC):
     family: Family[Any]
     components: Any
 
+    @abstractmethod
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Through the constructor: joblib and Dask return arrays that kernels cannot take."""
+
     @classmethod
     @abstractmethod
     def of(cls, family: Any, components: Any) -> Self:

@@ -31,6 +31,9 @@ class PoissonLaw(Law):
         self.family = PoissonFamily(descriptions)
         self.components = Poissons(np.array(rates, np.float64, order="C"))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.components.rates, self.family.descriptions)
+
     @classmethod
     def of(cls, family: PoissonFamily, components: Poissons) -> Self:
         return cls(components.rates, family.descriptions)
@@ -58,7 +61,7 @@ class PoissonLaw(Law):
     def impute(self, block: Block, memberships: Array) -> Array:
         return np.where(np.isnan(block.rows), memberships @ self.components.rates, block.rows)
 
-    def surprises(self, block: Block, groups: Integers) -> Floats:
+    def surprises(self, block: Block, groups: Integers) -> Array:
         return _surprises(block.rows.astype(np.float64), self.components.rates[groups])
 
     def spectra(self, group: int) -> list[Spectrum]:
@@ -88,7 +91,7 @@ class PoissonLaw(Law):
         return points[points > 0]
 
 
-def _surprises(counts: Floats, rates: Floats) -> Floats:
+def _surprises(counts: Floats, rates: Floats) -> Array:
     from scipy.special import gammaln, xlogy
 
     modes = np.floor(rates)
