@@ -5,12 +5,12 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pytest
-from miscela.data.scheduler import read_on_workers
 from numpy.testing import assert_allclose, assert_array_equal
 
 import miscela
 from miscela.data.blocks import to_host
 from miscela.data.inputs import as_rows
+from miscela.data.scheduler import read_on_workers
 from miscela.data.streams import Stream
 from miscela.errors import InputError
 from miscela.tables import TableStream

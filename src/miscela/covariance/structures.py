@@ -45,6 +45,11 @@ class Structure:
         """Whether `Covariances.axes` is used."""
         return self.sharing[1:] == (VARYING, EQUAL)
 
+    @cached_property
+    def has_own_shapes(self) -> bool:
+        """Whether the components differ in more than position and size."""
+        return VARYING in self.sharing[1:]
+
     def count_parameters(self, n_components: int, n_columns: int) -> int:
         """Free parameters of the covariance matrices alone."""
         copies = {IDENTITY: 0, EQUAL: 1, VARYING: n_components}

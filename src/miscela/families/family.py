@@ -97,5 +97,9 @@ class Family(ABC, Generic[Components]):
         """This family without its guard against collapse; itself if it has none."""
         return self
 
+    def narrowness(self, components: Components) -> float:
+        """The most that the rounding of the values exceeds a component's variance, as a ratio."""
+        return 0.0
+
     def flaws(self, components: Components, mass: Floats) -> list[Flaw]:
         return []

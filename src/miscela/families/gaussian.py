@@ -10,7 +10,7 @@ from miscela import covariance
 from miscela.arrays import Array, Floats, Integers
 from miscela.covariance import Covariances, Structure
 from miscela.families.family import Family, Flaw
-from miscela.families.narrowness import narrow_components
+from miscela.families.narrowness import floor_ratios, narrow_components
 from miscela.families.prior import ConjugatePrior
 from miscela.kernels import gaussian as kernel
 from miscela.kernels.gaussian import Moments, Shapes
@@ -144,12 +144,18 @@ class GaussianFamily(Family[Gaussians]):
     def unguarded(self) -> Self:
         return replace(self, guarded=False) if self.guarded else self
 
+    def narrowness(self, components: Gaussians) -> float:
+        if self.floor is None or self.fixed_covariances:
+            return 0.0
+        return float(floor_ratios(components.covariances.whiteners, self.floor).max())
+
     def flaws(self, components: Gaussians, mass: Floats) -> list[Flaw]:
         if self.floor is None or self.fixed_covariances:
             return []
         means, covariances, _ = components
+        own_shapes = self.structure.has_own_shapes and self.prior is None
         return narrow_components(
-            means, covariances, mass, self.floor, self.guarded, self.n_flat_directions
+            means, covariances, mass, self.floor, self.guarded, self.n_flat_directions, own_shapes
         )
 
     def _estimate(

@@ -6,7 +6,7 @@ from miscela.arrays import Floats, Integers
 from miscela.covariance import Covariances, expand
 from miscela.families.family import Flaw
 
-_SINGULAR = 1e4  # the floor as a multiple of the variance
+SINGULAR = 1e4  # the floor as a multiple of the variance
 _FLAT = 0.01  # a tenth of the largest component's spread
 _APART = 5.0  # standard deviations from every other component
 _TIE_WINDFALL = 0.5  # for each row: enough to prefer a sound fit that is nearly as good
@@ -16,7 +16,7 @@ def count_flat_directions(whiteners: Floats, floor: Floats, guarded: bool) -> In
     """For each matrix, the directions in which its rows vary less than rounding alone would."""
     # A guarded variance has the floor added to it.
     limit = 0.5 if guarded else 1.0
-    ratios = _floor_ratios(whiteners, floor)
+    ratios = floor_ratios(whiteners, floor)
     if ratios.sum(1).max() <= limit:
         return np.zeros(len(whiteners), int)
     if whiteners.ndim == 3:
@@ -32,6 +32,7 @@ def narrow_components(
     floor: Floats,
     guarded: bool,
     n_flat_directions: int,
+    own_shapes: bool,
 ) -> list[Flaw]:
     """Components that collapsed on tied or too few rows, or are small and flat by chance."""
     k, d = means.shape
@@ -41,7 +42,7 @@ def narrow_components(
     if not any(flat) and not any(small):
         return []
     flat *= k // len(flat)
-    ratios = np.broadcast_to(_floor_ratios(covariances.whiteners, floor), (k, d))
+    ratios = np.broadcast_to(floor_ratios(covariances.whiteners, floor), (k, d))
     spreads = _relative_variances(covariances, counts)
     narrowness = np.maximum(-np.log(spreads), 0).sum(1) / 2
     windfalls = (counts * np.where(small, narrowness, _TIE_WINDFALL)).tolist()
@@ -50,18 +51,22 @@ def narrow_components(
         if flat[index]:
             own = ratios[index]
             columns = tuple(np.flatnonzero(own >= min(own.max(), 1) / 10).tolist())
-            if (k > 1 and flat[index] > n_flat_directions) or own.max() > _SINGULAR:
+            if (k > 1 and flat[index] > n_flat_directions) or own.max() > SINGULAR:
                 reason = "is a spike: its rows repeat one value, or are too few to have a spread"
                 flaws.append(Flaw(index, "collapsed", reason, windfalls[index], columns))
                 continue
             flaws.append(Flaw(index, "degenerate", "has next to no spread", 0.0, columns))
-        if small[index] and least < _FLAT and not _stands_apart(index, means, covariances):
-            reason = f"is only about {counts[index]:.0f} rows that happen to lie close together"
+        # Up to 2(d + 1) rows can be cut off by a plane wherever they lie (Cover, 1965).
+        shapeless = own_shapes and counts[index] < 2 * (d + 1)
+        suspect = small[index] and (least < _FLAT or shapeless)
+        if suspect and not _stands_apart(index, means, covariances):
+            why = "that happen to lie close together" if least < _FLAT else "for a shape of its own"
+            reason = f"has only about {counts[index]:.0f} rows {why}"
             flaws.append(Flaw(index, "spurious", reason, windfalls[index]))
     return flaws
 
 
-def _floor_ratios(whiteners: Floats, floor: Floats) -> Floats:
+def floor_ratios(whiteners: Floats, floor: Floats) -> Floats:
     """The floor as a multiple of each column's variance given the other columns."""
     squares = whiteners * whiteners
     ratios: Floats = (squares if squares.ndim == 2 else squares.sum(1)) * floor

@@ -79,6 +79,9 @@ class ProductFamily(Family[Each]):
         unchanged = all(new[0] is old[0] for new, old in zip(parts, self.parts, strict=True))
         return self if unchanged else replace(self, parts=parts)
 
+    def narrowness(self, components: Each) -> float:
+        return max(family.narrowness(own) for family, own in self._pair(components))
+
     def flaws(self, components: Each, mass: Floats) -> list[Flaw]:
         return [
             flaw._replace(columns=tuple(columns[index] for index in flaw.columns))

@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from miscela.arrays import Integers
 from miscela.covariance import Structure
 from miscela.data.threads import in_order
 from miscela.fitting.progress import Progress
 from miscela.fitting.recipe import Recipe
 from miscela.fitting.runs import Run
-from miscela.fitting.search import GLANCE, ROUGH, Search, Start
+from miscela.fitting.search import ROUGH, Search, Start, at
 
 _FRESH_STARTS = 3
 _SPLITS = 2
@@ -34,6 +36,7 @@ class Grid:
     progress: Progress
     best: dict[Cell, Run] = field(default_factory=dict)
     explored: dict[Cell, list[Run]] = field(default_factory=dict)
+    _offered: set[bytes] = field(default_factory=set, init=False)
 
     def fill(self, counts: Sequence[int], structures: Sequence[Structure]) -> None:
         """Go up the counts splitting components, and come down removing them."""
@@ -42,7 +45,7 @@ class Grid:
         for done, (k, row) in enumerate(zip(counts, rows, strict=True)):
             self.progress("Searching", done, len(counts))
             fresh = list(islice(self.search.fresh(k, self.rng), _FRESH_STARTS))
-            self._improve(row, lambda cell, fresh=fresh: self._from_below(cell, fresh))  # type: ignore[misc]
+            self._improve(row, partial(self._from_below, fresh))
             self._exchange(row)
         for _, row in pairwise(reversed(rows)):
             self._improve(row, self._from_above)
@@ -68,13 +71,13 @@ class Grid:
     def _improve(self, cells: Sequence[Cell], attempt: Callable[[Cell], Iterable[Run]]) -> None:
         def best_for(cell: Cell) -> Run | None:
             known = [self.best[cell]] if cell in self.best else []
-            return max([*known, *attempt(cell)], key=self.search.worth, default=None)
+            return self.search.best([*known, *attempt(cell)])
 
         # All results are in before any is stored, so that none depends on the order of threads.
         found = list(in_order(best_for, cells, self.threads_for(len(self.search.sample), cells)))
         self.best.update({cell: run for cell, run in zip(cells, found, strict=True) if run})
 
-    def _from_below(self, cell: Cell, fresh: list[Start]) -> Iterable[Run]:
+    def _from_below(self, fresh: list[Start], cell: Cell) -> Iterable[Run]:
         model = self.recipe.model(*cell)
         starts = fresh
         if smaller := self.best.get(Cell(cell.n_components - 1, cell.structure)):
@@ -86,23 +89,30 @@ class Grid:
         if larger is None or cell.n_components == 1:
             return []
         reduced = islice(self.search.removals(larger.model, larger.params), 1)
-        starts: list[Start] = [lambda _, params=params: params for params in reduced]  # type: ignore[misc]
-        return self.search.runs(self.recipe.model(*cell), starts, ROUGH)
+        return self.search.runs(self.recipe.model(*cell), map(at, reduced), ROUGH)
 
     def _exchange(self, row: Sequence[Cell]) -> None:
-        """Let each structure try the groups that the others found."""
-        if not row or row[0].n_components == 1:
+        """Let each structure try the groupings that the others found, each grouping once."""
+        if len(row) < 2 or row[0].n_components == 1:
             return
         block, k = self.search.sample.block, row[0].n_components
         offers = {}
         for cell in row:
-            if run := self.best.get(cell):
-                memberships = np.asarray(run.model.assign(run.params, True, block).memberships)
-                offers[cell] = self.search.from_memberships(memberships[:, :k].copy())
+            if (run := self.best.get(cell)) and not run.collapsed:
+                groups, _, _, memberships = run.model.assign(run.params, True, block)
+                if (grouping := _unnumbered(groups)) not in self._offered:
+                    self._offered.add(grouping)
+                    offers[cell] = self.search.from_memberships(np.array(memberships)[:, :k].copy())
 
-        def borrow(cell: Cell) -> list[Run]:
-            others = [start for owner, start in offers.items() if owner != cell]
-            glances = self.search.rank(self.search.runs(self.recipe.model(*cell), others, GLANCE))
-            return [self.search.resume(run, ROUGH) for run in glances[:_BORROWED]]
+        def borrow(cell: Cell) -> Iterable[Run]:
+            model = self.recipe.model(*cell)
+            others = (start for owner, start in offers.items() if owner != cell)
+            return self.search.runs(model, self.search.shortlist(model, others, _BORROWED), ROUGH)
 
         self._improve(row, borrow)
+
+
+def _unnumbered(groups: Integers) -> bytes:
+    """The same for any numbering of the same groups."""
+    _, firsts, codes = np.unique(groups, return_index=True, return_inverse=True)
+    return firsts[codes].tobytes()

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -102,10 +102,7 @@ def _fit_one(
     runs: list[Run] = []
 
     def finished(start: MixtureParams, collapsed: bool = False) -> Run:
-        def report(step: Any) -> None:
-            progress("Fitting", step.iteration, None)
-
-        return finish(model, start, data, settings, collapsed, report)
+        return finish(model, start, data, settings, collapsed, progress)
 
     if settings.start is not None:
         run = finished(complete_start(settings.start, model, k, search, rng))

@@ -1,18 +1,23 @@
 """One run of EM on a mixture, and how good its outcome is."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import math
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from pathlib import Path
 
 from miscela import em
 from miscela.arrays import Floats
 from miscela.data.rows import Rows
+from miscela.em.result import Step
 from miscela.errors import CollapseError
 from miscela.families.family import Flaw
+from miscela.families.narrowness import SINGULAR
+from miscela.fitting.progress import Progress, silent
 from miscela.fitting.settings import Settings
 from miscela.models.mixture import MixtureEM, MixtureParams
 
+_HOPELESS = 1e40  # narrower than any rounding of a double
 _HANDFUL = 5.5
 _HANDFUL_SHARE = 0.03  # in a small table, a handful of rows can be a real group
 
@@ -76,36 +81,53 @@ def finish(
     data: Rows,
     settings: Settings,
     collapsed: bool = False,
-    callback: Callable[[Any], None] | None = None,
+    progress: Progress = silent,
 ) -> Run:
     """Fit by exact maximum likelihood, or under the guard if that collapses and is allowed.
 
     `collapsed` says that it is known to. Without the guard, a collapse raises `CollapseError`.
     """
-
-    def run(model: MixtureEM) -> Run:
-        result = em.fit(
-            model,
-            data,
-            start,
-            accelerate=settings.accelerate,
-            tol=settings.tol,
-            param_tol=settings.param_tol,
-            max_iter=settings.max_iter,
-            callback=callback,
-            checkpoint=settings.checkpoint,
-        )
-        return Run(model, result, min(data.mean_weight, 1.0))
-
     exact = model.unguarded()
     if exact is model or not settings.guards:
-        return run(exact)
+        return _run(exact, start, data, settings, progress, _HOPELESS)
     if not collapsed:
-        try:
-            outcome = run(exact)
-        except CollapseError:
-            pass
-        else:
+        with suppress(CollapseError):
+            outcome = _run(exact, start, data, settings, progress, SINGULAR)
             if not outcome.collapsed and outcome.result.stop in ("converged", "iteration limit"):
                 return outcome
-    return run(model)
+    if settings.checkpoint is not None:
+        # What was saved is on its way to the collapse, and belongs to another objective.
+        saved = Path(settings.checkpoint)
+        settings = replace(settings, checkpoint=saved.with_stem(f"{saved.stem}-guarded"))
+    return _run(model, start, data, settings, progress, math.inf)
+
+
+def _run(
+    model: MixtureEM,
+    start: MixtureParams,
+    data: Rows,
+    settings: Settings,
+    progress: Progress,
+    narrowest: float,
+) -> Run:
+    def watch(step: Step) -> None:
+        progress("Fitting", step.iteration, None)
+        # A variance can shrink for hundreds of iterations before it is singular in floating point.
+        if step.iteration % 4 == 0 and model.family.narrowness(step.params.components) > narrowest:
+            raise CollapseError(
+                "A component is collapsing onto tied or too few rows. Use reg_covar='auto', fewer "
+                "components or a simpler covariance_type."
+            )
+
+    result = em.fit(
+        model,
+        data,
+        start,
+        accelerate=settings.accelerate,
+        tol=settings.tol,
+        param_tol=settings.param_tol,
+        max_iter=settings.max_iter,
+        callback=watch,
+        checkpoint=settings.checkpoint,
+    )
+    return Run(model, result, min(data.mean_weight, 1.0))

@@ -1,6 +1,7 @@
 """Looking for the best optimum of one model: varied starts, then split-and-remove moves."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice
@@ -23,6 +24,7 @@ Start: TypeAlias = Callable[[MixtureEM], MixtureParams]
 """Makes starting parameters for a model, or raises `CollapseError`."""
 
 _BETTER = 0.1  # the log-likelihood by which one optimum counts as above another
+_LAST_RESORT = 1e12
 _MOST_MEMBERSHIPS = 2**20
 
 
@@ -33,7 +35,11 @@ class Effort(NamedTuple):
     max_iter: int
 
 
-GLANCE, ROUGH, CAREFUL = Effort(1.0, 0), Effort(1.0, 12), Effort(0.1, 100)
+ROUGH, CAREFUL = Effort(1.0, 12), Effort(0.1, 100)
+
+
+def at(params: MixtureParams) -> Start:
+    return lambda _: params
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,15 +117,36 @@ class Search:
             if np.isfinite(result.log_likelihood):
                 yield Run(model, result)
 
+    def shortlist(self, model: MixtureEM, starts: Iterable[Start], count: int) -> list[Start]:
+        """The starts that score best before any iteration."""
+        scored = []
+        for start in starts:
+            with suppress(CollapseError):
+                params = start(model)
+                scored.append((model.expect(params, self.sample.block)[0], params))
+        scored.sort(key=lambda pair: pair[0], reverse=True)
+        return [at(params) for _, params in scored[:count]]
+
     def resume(self, run: Run, effort: Effort) -> Run:
-        return next(self.runs(run.model, [lambda _: run.params], effort), run)
+        return next(self.runs(run.model, [at(run.params)], effort), run)
 
     def rank(self, runs: Iterable[Run]) -> list[Run]:
         return sorted(runs, key=self.worth, reverse=True)
 
+    def best(self, runs: Iterable[Run]) -> Run | None:
+        """The first of `rank`. No run is worth more than its objective, so few need a look."""
+        leader = None
+        for run in sorted(runs, key=lambda run: -run.objective):
+            if leader and run.objective <= self.worth(leader):
+                break
+            leader = run if leader is None else max(leader, run, key=self.worth)
+        return leader
+
     def worth(self, run: Run) -> float:
-        # With reg_covar=0 the user has asked for the likelihood and nothing else.
-        return run.objective if self.settings.reg_covar == 0 else run.merit
+        # reg_covar=0 asks for the likelihood alone, and makes a collapse the end of a run.
+        if self.settings.reg_covar == 0:
+            return run.objective - _LAST_RESORT * run.collapsed
+        return run.merit
 
     def _step_with_labels(
         self, params: MixtureParams, labels: Integers, model: MixtureEM
