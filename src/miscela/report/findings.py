@@ -201,3 +201,13 @@ class Findings:
     @property
     def is_kmeans(self) -> bool:
         return "n_clusters" in self.choice.chosen
+
+    @property
+    def n_fitted(self) -> int:
+        return self.source.n_rows - (self.holdout.n_rows if self.holdout else 0)
+
+    @property
+    def chose_count(self) -> bool:
+        """Whether the number of groups was chosen, and not given."""
+        key = "n_clusters" if self.is_kmeans else "n_components"
+        return len({candidate[key] for candidate in self.choice.candidates}) > 1

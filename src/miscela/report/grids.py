@@ -1,0 +1,201 @@
+"""The findings as tables of text, for the terminal and the page alike."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from miscela.distributions.centres import Centres
+from miscela.report.candidates import CRITERIA, best_for_each_count, cost_of, count_of
+from miscela.report.findings import Comparison, Estimate, Findings, Flagged, Holdout, Intervals
+from miscela.report.traits import Trait, most_telling, noise_share, traits_of
+from miscela.report.words import (
+    NOISE,
+    exact,
+    group_label,
+    group_title,
+    percent,
+    rounding_for,
+    short,
+)
+
+_MOST_TRAITS, _MOST_GROUPS, _MOST_LEVELS, _MOST_VALUES, _MOST_ESTIMATES = 30, 50, 12, 6, 200
+_FEW_GROUPS = 5
+_LEGENDS = {
+    "gaussian": "Measurements show the mean (standard deviation).",
+    "student": "Measurements show the centre (scale).",
+    "poisson": "Counts show the rate.",
+    "categorical": "Categories show their share of the group.",
+}
+
+
+class Grid(NamedTuple):
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    note: str = ""
+    words: Sequence[int] = (0,)
+    """The columns that hold words, and so are aligned to the left."""
+    marked: int | None = None
+    """A row to stress."""
+
+
+def groups(findings: Findings) -> Grid:
+    model = findings.model
+    every_trait, k = traits_of(model), len(model.weights)
+    traits = most_telling(every_trait, model.weights, _MOST_TRAITS)
+    shown = np.sort(np.argsort(-model.weights, kind="stable")[:_MOST_GROUPS]).tolist()
+    shown += [NOISE] * (noise_share(model) > 0)
+    shares = [*model.weights, noise_share(model)]
+    count, decimals = ("Rows", 0) if findings.is_kmeans else ("Effective count", 1)
+    lines = [
+        ("Share", [percent(share, 1) for share in shares]),
+        (count, [f"{share * findings.total_weight:,.{decimals}f}" for share in shares]),
+        *((trait.label(), [*_described(trait), ""]) for trait in traits),
+    ]
+    if not isinstance(model, Centres) and model.dofs is not None:
+        lines.append(("Degrees of freedom", [*(f"{dof:.3g}" for dof in model.dofs), ""]))
+    notes = [_LEGENDS[family] for family in dict.fromkeys(trait.family for trait in traits)]
+    if len(traits) < len(every_trait):
+        notes.append(f"These {len(traits)} of {len(every_trait):,} differ most between groups.")
+    if k > _MOST_GROUPS:
+        notes.append(f"These are the {_MOST_GROUPS} largest of {k:,} groups.")
+    table = [["", *(group_title(group, findings.group_names) for group in shown)]]
+    table += [[label, *(cells[group] for group in shown)] for label, cells in lines]
+    if k > max(_FEW_GROUPS, len(lines)):
+        table = [list(column) for column in zip(*table, strict=True)]
+    return Grid(table[0], table[1:], " ".join(notes))
+
+
+def _described(trait: Trait) -> list[str]:
+    if trait.family in ("categorical", "poisson"):
+        return trait.shown()
+    spreads = map(rounding_for(trait.spreads), trait.spreads)
+    return [f"{mean} ({spread})" for mean, spread in zip(trait.shown(), spreads, strict=True)]
+
+
+def candidates(findings: Findings) -> Grid:
+    """The best candidate with each number of groups."""
+    chosen, rivals, criterion, *_ = findings.choice
+    best = [
+        chosen if count_of(each) == count_of(chosen) else each
+        for each in best_for_each_count(rivals, criterion)
+    ]
+    marked = best.index(chosen)
+    if findings.is_kmeans:
+        rows = [
+            [str(count_of(c)), f"{c['inertia']:,.6g}", f"{c['gap']:z.2f} ({c['gap_error']:.2f})"]
+            for c in best
+        ]
+        note = "The fewest groups whose gap is within two standard errors of the largest win."
+        return Grid(["Groups", "Squared distances", "Gap (error)"], rows, note, (), marked)
+    rows, decimals = [], 3 if criterion == "heldout" else 1
+    for each in best:
+        margin = cost_of(each, criterion) - cost_of(chosen, criterion)
+        scores = [f"{each[criterion]:,.{decimals}f}", f"{margin:z,.{decimals}f}"]
+        status = "" if each["status"] == "converged" else each["status"].partition(":")[0]
+        rows.append(
+            [
+                str(count_of(each)),
+                each["covariance_type"] or "",
+                *(scores if np.isfinite(margin) else ["", ""]),
+                "chosen" if each is chosen else status,
+            ]
+        )
+    header = ["Groups", "Shape", CRITERIA[criterion], "Behind by", ""]
+    return Grid(header, rows, "The best candidate with each number of groups.", (1, 4), marked)
+
+
+def uncertain_rows(findings: Findings, flagged: Flagged) -> Grid:
+    names = findings.group_names
+    verdicts = [
+        [
+            group_label(row.group, names),
+            percent(row.membership),
+            "" if row.second is None else group_label(row.second, names),
+        ]
+        for row in flagged.rows
+    ]
+    return _rows(findings, flagged, ["Group", "Probability", "Or group"], verdicts, "uncertain")
+
+
+def unusual_rows(findings: Findings, flagged: Flagged) -> Grid:
+    verdicts = [
+        [group_label(row.group, findings.group_names), _rarity(row.typicality or 0.0)]
+        for row in flagged.rows
+    ]
+    return _rows(findings, flagged, ["Group", "As far out"], verdicts, "unusual")
+
+
+def _rarity(chance: float) -> str:
+    return "<1 in a million" if chance < 1e-6 else f"1 in {float(f'{1 / chance:.2g}'):,.0f}"
+
+
+def _rows(
+    findings: Findings, flagged: Flagged, header: list[str], verdicts: list[list[str]], how: str
+) -> Grid:
+    columns = findings.model.columns
+    rows = [
+        [row.place, *verdict, *map(exact, row.values[:_MOST_VALUES])]
+        for row, verdict in zip(flagged.rows, verdicts, strict=True)
+    ]
+    notes = []
+    if len(rows) < flagged.n_rows:
+        notes.append(f"The {len(rows)} most {how} of {flagged.n_rows:,} rows.")
+    if len(columns) > _MOST_VALUES:
+        notes.append(f"The first {_MOST_VALUES} of {len(columns):,} columns are shown.")
+    return Grid(["Where", *header, *map(short, columns[:_MOST_VALUES])], rows, " ".join(notes))
+
+
+def comparison(findings: Findings, compared: Comparison) -> Grid:
+    """A row for each of the commonest levels, and a column for each group."""
+    counts, k = compared.counts.T, len(findings.model.weights)
+    order = np.argsort(-counts.sum(1), kind="stable")
+    lines = [(short(compared.levels[at]), counts[at]) for at in np.sort(order[:_MOST_LEVELS])]
+    if len(rest := order[_MOST_LEVELS:]):
+        lines.append((f"{len(rest)} more", counts[rest].sum(0)))
+    shown = [*range(min(k, _MOST_GROUPS)), *[NOISE] * (counts.shape[1] > k)]
+    header = [short(compared.column), *(group_title(g, findings.group_names) for g in shown)]
+    rows = [[level, *(f"{cells[group]:,.0f}" for group in shown)] for level, cells in lines]
+    return Grid(header, rows, f"The first {_MOST_GROUPS} of {k:,} groups." * (k > _MOST_GROUPS))
+
+
+def holdout(check: Holdout) -> Grid:
+    rows = []
+    for column in sorted(check.columns, key=lambda column: not column.differs)[:_MOST_TRAITS]:
+        show = rounding_for([column.real_spread, column.simulated_spread])
+        real = f"{show(column.real_mean)} ({show(column.real_spread)})"
+        simulated = f"{show(column.simulated_mean)} ({show(column.simulated_spread)})"
+        rows.append([short(column.column), real, simulated, "differ" * column.differs])
+    note = _LEGENDS["gaussian"] + _cut_short(len(rows), len(check.columns))
+    return Grid(["", "Held out", "Simulated", ""], rows, note, (0, 3))
+
+
+def intervals(findings: Findings, bootstrap: Intervals) -> Grid:
+    estimates = sorted(bootstrap.estimates, key=lambda each: (each.group == NOISE, each.group))
+    rows = [
+        [group_label(each.group, findings.group_names), _quantity(each), *_figures(each)]
+        for each in estimates[:_MOST_ESTIMATES]
+    ]
+    header = ["Group", "", "Estimate", "Std. error", f"{percent(bootstrap.level)} interval"]
+    return Grid(header, rows, _cut_short(len(rows), len(estimates)).strip(), (0, 1))
+
+
+def _quantity(estimate: Estimate) -> str:
+    if estimate.column is None:
+        return estimate.quantity
+    if estimate.category is not None:
+        return f"{short(estimate.column)}: {short(estimate.category)}"
+    return f"{estimate.quantity} of {short(estimate.column)}"
+
+
+def _figures(estimate: Estimate) -> list[str]:
+    figures = [estimate.value, estimate.error, estimate.low, estimate.high]
+    if estimate.quantity in ("share", "probability"):
+        value, error, low, high = (f"{figure:.1%}" for figure in figures)
+    else:
+        value, error, low, high = map(rounding_for([estimate.error]), figures)
+    return [value, error, f"{low} to {high}"]
+
+
+def _cut_short(n_shown: int, n_all: int) -> str:
+    return f" {n_shown} of {n_all:,} are shown." if n_shown < n_all else ""

@@ -1,0 +1,244 @@
+"""The findings in words, for the terminal and the page alike."""
+
+from collections.abc import Iterator
+
+from miscela.covariance import structure_named
+from miscela.distributions.centres import Centres
+from miscela.report.candidates import CRITERIA, cost_of, count_of
+from miscela.report.findings import Candidate, Comparison, Findings, Holdout, Intervals, Typo
+from miscela.report.traits import cutoffs_within, families_of, noise_share, traits_of
+from miscela.report.words import counted, exact, group_label, listed, percent, rounding_for, short
+
+_MOST_TYPOS, _MOST_OVERLAPS, _MOST_SHARES = 5, 3, 5
+_FAMILIES = {
+    "gaussian": "Gaussian",
+    "student": "Student's t",
+    "categorical": "categorical",
+    "poisson": "Poisson",
+}
+# For a difference in BIC, after Kass and Raftery (1995).
+_EVIDENCE = {
+    2: "too close to call",
+    6: "a modest margin",
+    10: "a strong margin",
+    float("inf"): "a very strong margin",
+}
+_AGREEMENT = {0.8: "closely match", 0.4: "largely follow", 0.05: "partly follow"}
+_ERRORS_ALLOWED = 2
+
+
+def answer(findings: Findings) -> str:
+    """The result in one sentence."""
+    model, rows = findings.model, counted(findings.n_fitted, "row")
+    k = len(model.weights)
+    if k == 1 and findings.chose_count:
+        return f"The {rows} show no evidence of groups: a single group describes them best."
+    if k == 1:
+        return f"One group was fitted to the {rows}, as asked, which gives no evidence of groups."
+    verb = "fall into" if findings.chose_count else "were split into"
+    groups = counted(k, "overlapping group" if findings.overlaps else "group")
+    shares = [percent(share) for share in model.weights]
+    if k > _MOST_SHARES:
+        low, high = percent(model.weights.min()), percent(model.weights.max())
+        sizes = f"holding {low if low == high else f'from {low} to {high}'} each"
+    elif len(model.schema) == 1 and not model.schema.has_categories:
+        sizes = _along_one_column(findings, shares)
+    else:
+        sizes = f"holding {listed(shares)}"
+    noise = f"; {percent(share)} are noise" if (share := noise_share(model)) else ""
+    return f"The {rows} {verb} {groups}, {sizes}{noise}."
+
+
+def _along_one_column(findings: Findings, shares: list[str]) -> str:
+    (trait,) = traits_of(findings.model)
+    places = [f"{mean} ({share})" for mean, share in zip(trait.shown(), shares, strict=True)]
+    sizes = f"with {trait.label()} around {listed(places)}"
+    if not (cutoffs := cutoffs_within(findings.model, findings.sample.rows[:, 0])):
+        return sizes
+    show = exact if trait.family == "poisson" else rounding_for(trait.spreads)
+    noun = "a cut-off" if len(cutoffs) == 1 else "cut-offs"
+    return f"{sizes}, and {noun} at {listed(map(show, cutoffs))}"
+
+
+def warnings(findings: Findings) -> list[str]:
+    """All that could make the answer wrong."""
+    return [*_typos(findings), *findings.warnings, *_overlaps(findings)]
+
+
+def _typos(findings: Findings) -> Iterator[str]:
+    yield from map(_typo, findings.typos[:_MOST_TYPOS])
+    if others := findings.typos[_MOST_TYPOS:]:
+        yield f"More possible typos: {listed(f'{t.place} ({exact(t.value)})' for t in others)}."
+
+
+def _typo(typo: Typo) -> str:
+    return (
+        f"Possible typo at {typo.place}: {short(typo.column)} is {exact(typo.value)}, while the "
+        f"other values lie between {exact(typo.low)} and {exact(typo.high)}. Check it, since one "
+        "such value can change the groups."
+    )
+
+
+def _overlaps(findings: Findings) -> Iterator[str]:
+    if not (overlaps := findings.overlaps):
+        return
+    pairs = [
+        " and ".join(group_label(group, findings.group_names) for group in overlap[:2])
+        for overlap in overlaps[:_MOST_OVERLAPS]
+    ]
+    more = len(overlaps) - len(pairs)
+    others = [f"groups {pair}" for pair in pairs[1:]] + [counted(more, "more pair")] * (more > 0)
+    yield (
+        f"Groups {pairs[0]} overlap so much that about {percent(overlaps[0].confusion)} of their "
+        "rows would be put in the wrong one. Their shares and means are not pinned down, and "
+        "another sample could give quite different ones."
+        + (f" The same goes for {'; '.join(others)}." if others else "")
+    )
+
+
+def model(findings: Findings) -> str:
+    fitted, chosen = findings.model, findings.choice.chosen
+    if isinstance(fitted, Centres):
+        return (
+            "K-means, which gives each row to the nearest centre. The sum of squared distances "
+            f"is {chosen['inertia']:,.6g}."
+        )
+    families = listed(_FAMILIES[family] for family in dict.fromkeys(families_of(fitted)))
+    shape = ""
+    if name := fitted.covariance_type:
+        shape = f" ({name}: {structure_named(name, len(name)).description})"
+    noise = ", with uniform noise" if fitted.noise_density else ""
+    return (
+        f"A {families} mixture{shape}{noise}. Log-likelihood {chosen['log_likelihood']:,.1f} "
+        f"with {counted(chosen['n_parameters'], 'parameter')}; BIC {chosen['bic']:,.1f}."
+    )
+
+
+def choice(findings: Findings) -> Iterator[str]:
+    """Why this number of groups, and what came close."""
+    chosen, candidates, criterion, runner_up, by_icl = findings.choice
+    name, counts = CRITERIA[criterion], sorted({count_of(each) for each in candidates})
+    if not findings.chose_count:
+        yield "The number of groups was given, so it was not tested."
+        if len(candidates) > 1:
+            yield f"Their shape was chosen by {name} among {len(candidates)} candidates."
+        return
+    is_range = len(counts) > 2 and counts[-1] - counts[0] == len(counts) - 1
+    tried = f"{counts[0]} to {counts[-1]}" if is_range else listed(map(str, counts))
+    yield f"Chosen by {name} among {len(candidates)} candidates with {tried} groups."
+    if runner_up and criterion == "gap":
+        yield f"The runner-up has {_sized(runner_up)}."
+    elif runner_up:
+        margin = cost_of(runner_up, criterion) - cost_of(chosen, criterion)
+        yield f"The runner-up has {_sized(runner_up)} and is {_behind(margin, criterion)}."
+    if by_icl:
+        yield f"ICL, which favours groups that are well apart, would choose {_sized(by_icl)}."
+
+
+def _sized(candidate: Candidate) -> str:
+    shape = candidate.get("covariance_type")
+    return counted(count_of(candidate), "group") + (f" ({shape})" if shape else "")
+
+
+def _behind(margin: float, criterion: str) -> str:
+    if criterion == "heldout":
+        return f"behind by {margin:.2g} a row"
+    verdict = next((words for limit, words in _EVIDENCE.items() if margin < limit), "no contest")
+    return f"behind by {margin:,.1f}: {verdict}"
+
+
+def convergence(findings: Findings) -> Iterator[str]:
+    converged, trace, agreeing, tried = findings.convergence
+    iterations = counted(len(trace) - 1, "iteration")
+    yield f"The fit {'converged' if converged else 'did not converge'} in {iterations}."
+    if tried > 1 and agreeing == tried:
+        yield f"All {tried} starts reached the same answer."
+    elif tried > 1:
+        doubt = ", so a better one may exist" if agreeing == 1 else ""
+        yield f"{agreeing} of {tried} starts reached this answer{doubt}."
+
+
+def uncertain(findings: Findings) -> Iterator[str]:
+    if findings.uncertain and len(findings.model.weights) > 1:
+        n_rows, threshold, _ = findings.uncertain
+        yield (
+            f"{_rows_are(n_rows, findings)} uncertain, with less than {percent(threshold)} "
+            "probability of belonging to any one group."
+        )
+
+
+def unusual(findings: Findings) -> Iterator[str]:
+    if findings.unusual:
+        n_rows, threshold, _ = findings.unusual
+        expected = threshold * findings.source.n_rows
+        chance = f"about {expected:,.0f}" if expected >= 1 else "less than one"
+        yield (
+            f"{_rows_are(n_rows, findings)} unusual, lying farther out than "
+            f"{100 * (1 - threshold):.10g}% of the nearest group."
+            + (f" Chance alone would give {chance}." if n_rows else "")
+        )
+
+
+def _rows_are(n_rows: int, findings: Findings) -> str:
+    if n_rows < 2:
+        return "1 row is" if n_rows else "No row is"
+    return f"{n_rows:,} rows ({percent(n_rows / findings.source.n_rows)}) are"
+
+
+def comparison(compared: Comparison) -> str:
+    verbs = (words for least, words in _AGREEMENT.items() if compared.agreement >= least)
+    return (
+        f"The groups {next(verbs, 'have little to do with')} {short(compared.column)} "
+        f"(adjusted Rand index {compared.agreement:z.2f})."
+    )
+
+
+def holdout(check: Holdout, is_kmeans: bool) -> Iterator[str]:
+    show = rounding_for([check.error])
+    loss = (check.held_score - check.fitted_score) * (1 if is_kmeans else -1)
+    verdict = "about as well"
+    if abs(loss) > _ERRORS_ALLOWED * check.error:
+        verdict = "worse" if loss > 0 else "better"
+    yield (
+        f"The model was also scored on {counted(check.n_rows, 'row')} held out from the fit, "
+        f"{check.which}. It describes them {verdict}: their mean "
+        f"{'squared distance' if is_kmeans else 'log density'} is {show(check.held_score)}, "
+        f"against {show(check.fitted_score)} for the fitted rows (standard error of the "
+        f"difference {show(check.error)})."
+    )
+    if differing := [short(column.column) for column in check.columns if column.differs]:
+        yield f"Rows simulated from the model differ from them in {listed(differing)}."
+    elif check.columns:
+        yield "Rows simulated from the model look like them in every column compared."
+
+
+def intervals(bootstrap: Intervals) -> str:
+    failed = f", leaving out {bootstrap.n_failed:,} that failed" if bootstrap.n_failed else ""
+    return (
+        f"Standard errors and {percent(bootstrap.level)} intervals come from "
+        f"{counted(bootstrap.n_refits, 'bootstrap refit')}{failed}. They take the number and "
+        "shape of the groups as given."
+    )
+
+
+def columns(findings: Findings) -> Iterator[str]:
+    """What was fitted, what was not, and why."""
+    source = findings.source
+    yield f"Fitted {listed(map(short, findings.model.columns), 12)}."
+    by_reason: dict[str, list[str]] = {}
+    for column, reason in source.skipped.items():
+        by_reason.setdefault(reason, []).append(short(column))
+    if by_reason:
+        reasons = (f"{listed(names)} ({reason})" for reason, names in by_reason.items())
+        yield f"Set aside {'; '.join(reasons)}."
+    if source.weights is not None:
+        total = f"{findings.total_weight:,.10g}"
+        yield f"Rows are weighted by {short(source.weights)}, which totals {total}."
+    if source.labels is not None:
+        yield f"Known groups were taken from {short(source.labels)}."
+    if source.n_empty:
+        yield f"{counted(source.n_empty, 'row')} had no value to fit."
+    gaps = {name: n - source.n_empty for name, n in source.n_missing.items() if n > source.n_empty}
+    if gaps:
+        where = listed(f"{count:,} in {short(name)}" for name, count in gaps.items())
+        yield f"Rows with gaps were fitted on the values that they have (gaps: {where})."

@@ -1,0 +1,91 @@
+"""Numbers, lists and users' text, as a reader should see them."""
+
+import math
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+
+NOISE = -1
+
+_UNSEEN = {"Cc", "Cs", "Cn", "Zl", "Zp"}
+_DIRECTION_CHANGES = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
+_MOST_DECIMALS, _MOST_DIGITS = 6, 12
+
+
+def visible(text: str) -> str:
+    """Spell out the characters that would act on a terminal or a page instead of showing."""
+    return text if text.isprintable() else "".join(map(_spelt, text))
+
+
+def _spelt(character: str) -> str:
+    acts = (
+        unicodedata.category(character) in _UNSEEN
+        or unicodedata.bidirectional(character) in _DIRECTION_CHANGES
+    )
+    return ascii(character)[1:-1] if acts else character
+
+
+def short(text: str, length: int = 40) -> str:
+    """Visible, and cut in the middle, since long names tend to differ at their ends."""
+    text = visible(text)
+    if len(text) <= length:
+        return text
+    tail = (length - 3) // 3
+    return f"{text[: length - 3 - tail]}...{text[-tail:]}"
+
+
+def listed(items: Iterable[str], most: int = 8) -> str:
+    """As in "a, b and c", or "a, b and 5 more"."""
+    shown = list(items)
+    if len(shown) > most:
+        shown[most - 1 :] = [f"{len(shown) - most + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def percent(share: float, decimals: int = 0) -> str:
+    """Never rounds some to none, or most to all."""
+    least = 10.0**-decimals
+    if 0 < 100 * share < least / 2:
+        return f"<{least:g}%"
+    if 0 < 100 * (1 - share) < least / 2:
+        return f">{100 - least:g}%"
+    return f"{share:.{decimals}%}"
+
+
+def exact(value: float | str | None) -> str:
+    """A cell as the user would have typed it."""
+    if isinstance(value, str):
+        return short(value)
+    return "missing" if value is None or math.isnan(value) else f"{value:.10g}"
+
+
+def rounding_for(spreads: Iterable[float]) -> Callable[[float], str]:
+    """A format that keeps two digits of the least spread, in whatever units."""
+    least = min((spread for spread in spreads if 0 < spread < math.inf), default=None)
+    if least is None:
+        return "{:.6g}".format
+    decimals = 1 - math.floor(math.log10(least))
+
+    def rounded(value: float) -> str:
+        if not value or not math.isfinite(value):
+            return f"{value:g}"
+        digits = math.floor(math.log10(abs(value))) + 1 + decimals
+        if abs(decimals) <= _MOST_DECIMALS and digits <= _MOST_DIGITS:
+            return f"{value:z.{max(decimals, 0)}f}"
+        return f"{value:.{min(max(digits, 1), _MOST_DIGITS) - 1}e}"
+
+    return rounded
+
+
+def group_label(group: int, names: Sequence[str] = ()) -> str:
+    """A group's number, as in the `group` column, with its name if it has one."""
+    if group == NOISE:
+        return "noise"
+    return f"{group} ({short(names[group], 24)})" if group < len(names) else str(group)
+
+
+def group_title(group: int, names: Sequence[str] = ()) -> str:
+    return "Noise" if group == NOISE else f"Group {group_label(group, names)}"
