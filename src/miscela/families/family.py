@@ -93,6 +93,11 @@ class Family(ABC, Generic[Components]):
         """False if `update` does not maximise the objective, as with a ridge."""
         return True
 
+    @property
+    def compares_columns(self) -> bool:
+        """Whether the fit depends on the columns' units, so that starts should keep them."""
+        return False
+
     def unguarded(self) -> Self:
         """This family without its guard against collapse; itself if it has none."""
         return self

@@ -141,6 +141,10 @@ class GaussianFamily(Family[Gaussians]):
     def monotone(self) -> bool:
         return self.ridge == 0
 
+    @property
+    def compares_columns(self) -> bool:
+        return self.structure.name in ("EII", "VII")
+
     def unguarded(self) -> Self:
         return replace(self, guarded=False) if self.guarded else self
 

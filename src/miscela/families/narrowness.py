@@ -8,7 +8,7 @@ from miscela.families.family import Flaw
 
 SINGULAR = 1e4  # the floor as a multiple of the variance
 _FLAT = 0.01  # a tenth of the largest component's spread
-_APART = 5.0  # standard deviations from every other component
+_APART = 4.0  # standard deviations beyond the typical row of every other component
 _TIE_WINDFALL = 0.5  # for each row: enough to prefer a sound fit that is nearly as good
 
 
@@ -89,4 +89,4 @@ def _relative_variances(covariances: Covariances, counts: Floats) -> Floats:
 def _stands_apart(index: int, means: Floats, covariances: Covariances) -> bool:
     whiteners = expand(covariances.whiteners, len(means))
     distances = np.linalg.norm(np.einsum("kij,kj->ki", whiteners, means[index] - means), axis=1)
-    return bool(np.delete(distances, index).min() > _APART)
+    return bool(np.delete(distances, index).min() > _APART + means.shape[1] ** 0.5)

@@ -75,7 +75,8 @@ def assess(model: MixtureEM, params: MixtureParams, data: Rows) -> tuple[float, 
 
 def total_up(assign: Callable[[Block], Assignment], data: Rows) -> tuple[float, float]:
     """The log-likelihood and ICL's doubt, from what `assign` says of each row."""
-    return data.sum(partial(_total_block, assign))
+    log_likelihood, doubt = data.sum(partial(_total_block, assign))
+    return float(log_likelihood), float(doubt)
 
 
 def _total_block(assign: Callable[[Block], Assignment], block: Block) -> tuple[float, float]:

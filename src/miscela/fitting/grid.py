@@ -34,8 +34,9 @@ class Grid:
     rng: np.random.Generator
     threads: int
     progress: Progress
-    best: dict[Cell, Run] = field(default_factory=dict)
-    explored: dict[Cell, list[Run]] = field(default_factory=dict)
+    best: dict[Cell, Run] = field(default_factory=dict, init=False)
+    tried: dict[Cell, list[Run]] = field(default_factory=dict, init=False)
+    explored: dict[Cell, list[Run]] = field(default_factory=dict, init=False)
     _offered: set[bytes] = field(default_factory=set, init=False)
 
     def fill(self, counts: Sequence[int], structures: Sequence[Structure]) -> None:
@@ -46,6 +47,8 @@ class Grid:
             self.progress("Searching", done, len(counts))
             fresh = list(islice(self.search.fresh(k, self.rng), _FRESH_STARTS))
             self._improve(row, partial(self._from_below, fresh))
+            if round_ := [cell for cell in row if self.recipe.model(*cell).family.compares_columns]:
+                self._improve(round_, partial(self._from, self.search.unscaled(k, self.rng)))
             self._exchange(row)
         for _, row in pairwise(reversed(rows)):
             self._improve(row, self._from_above)
@@ -70,26 +73,29 @@ class Grid:
 
     def _improve(self, cells: Sequence[Cell], attempt: Callable[[Cell], Iterable[Run]]) -> None:
         def best_for(cell: Cell) -> Run | None:
-            known = [self.best[cell]] if cell in self.best else []
-            return self.search.best([*known, *attempt(cell)])
+            runs = list(attempt(cell))
+            self.tried.setdefault(cell, []).extend(runs)
+            return self.search.best([self.best[cell], *runs] if cell in self.best else runs)
 
         # All results are in before any is stored, so that none depends on the order of threads.
         found = list(in_order(best_for, cells, self.threads_for(len(self.search.sample), cells)))
         self.best.update({cell: run for cell, run in zip(cells, found, strict=True) if run})
 
     def _from_below(self, fresh: list[Start], cell: Cell) -> Iterable[Run]:
-        model = self.recipe.model(*cell)
         starts = fresh
         if smaller := self.best.get(Cell(cell.n_components - 1, cell.structure)):
             starts = [*starts, *islice(self.search.splits(smaller.model, smaller.params), _SPLITS)]
-        return self.search.runs(model, starts, ROUGH)
+        return self._from(starts, cell)
+
+    def _from(self, starts: Iterable[Start], cell: Cell) -> Iterable[Run]:
+        return self.search.runs(self.recipe.model(*cell), starts, ROUGH)
 
     def _from_above(self, cell: Cell) -> Iterable[Run]:
         larger = self.best.get(Cell(cell.n_components + 1, cell.structure))
         if larger is None or cell.n_components == 1:
             return []
         reduced = islice(self.search.removals(larger.model, larger.params), 1)
-        return self.search.runs(self.recipe.model(*cell), map(at, reduced), ROUGH)
+        return self._from(map(at, reduced), cell)
 
     def _exchange(self, row: Sequence[Cell]) -> None:
         """Let each structure try the groupings that the others found, each grouping once."""

@@ -25,7 +25,7 @@ def cross_validate(
     totals = {Cell(k, structure): 0.0 for k in counts for structure in structures}
     for held in _deal(sample, grid.rng):
         training = _with_weights(sample, sample.weights - held)
-        fold = replace(grid, search=replace(grid.search, sample=training), best={}, explored={})
+        fold = replace(grid, search=replace(grid.search, sample=training))
         fold.fill(counts, structures)
         totals = {cell: total for cell, total in totals.items() if cell in fold.best}
         for cell in totals:

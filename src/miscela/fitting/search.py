@@ -13,6 +13,7 @@ from miscela import em
 from miscela.arrays import Floats, Integers
 from miscela.data.blocks import select
 from miscela.errors import CollapseError
+from miscela.fitting.kmeans import partition
 from miscela.fitting.moves import rank_removals, rank_splits
 from miscela.fitting.runs import Run
 from miscela.fitting.sample import Sample
@@ -59,7 +60,8 @@ class Search:
     ) -> list[Run]:
         """Runs from many starts, the best first."""
         n_starts, patience = self._budget(model, k)
-        fresh = islice(self.fresh(k, rng), max(n_starts, self.settings.n_init))
+        fresh = list(islice(self.fresh(k, rng), max(n_starts, self.settings.n_init)))
+        fresh += self.unscaled(k, rng) if model.family.compares_columns else []
         runs = self.rank([*known, *self.runs(model, fresh, ROUGH)])
         leaders = 1 + n_starts // 4
         runs = self.rank([*(self.resume(run, CAREFUL) for run in runs[:leaders]), *runs[leaders:]])
@@ -79,6 +81,13 @@ class Search:
         for groups in self.starts.varied(k, rng):
             yield self.from_groups(groups, k)
 
+    def unscaled(self, k: int, rng: np.random.Generator) -> list[Start]:
+        """A start in the columns' own units, where there is more than one way to begin."""
+        if not 1 < k < len(self.sample):
+            return []
+        groups = partition(self.starts.raw, self.sample.weights, k, rng, search=True)
+        return [self.from_groups(groups, k)]
+
     def from_memberships(self, memberships: Floats) -> Start:
         return lambda model: model.start(self.sample.block, memberships)
 
@@ -93,7 +102,8 @@ class Search:
         """Starts with one component more, the most promising first."""
         k = len(params.weights)
         groups = model.assign(params, False, self.sample.block).groups
-        view = self.starts.scaled_within(groups % (k + 1))
+        keeps_units = model.family.compares_columns
+        view = self.starts.raw if keeps_units else self.starts.scaled_within(groups % (k + 1))
         for split in rank_splits(view, self.sample.weights, groups, k):
             twins = model.select(params, np.append(np.arange(k), split.component))
             yield partial(self._step_with_labels, twins, split.labels(len(groups), k))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from miscela import em
 from miscela.covariance import Structure
@@ -18,6 +19,7 @@ from miscela.fitting.sample import Sample
 MOST_AUTO_COMPONENTS = 50
 _DECISIVE = 10.0  # a difference in BIC that is very strong evidence (Kass and Raftery, 1995)
 _CONTENDERS = 4
+_SECOND_CHANCES = 4
 
 
 @dataclass(eq=False)
@@ -84,7 +86,17 @@ class Selection:
         ]
 
     def _screen(self, cell: Cell) -> Candidate:
-        return self._finish(cell, self.grid.best.get(cell), self.screen.rows, self.screen.scale)
+        """Finish the best run, or one of the next best if it unexpectedly collapses."""
+        best = self.grid.best.get(cell)
+        first = self._finish(cell, best, self.screen.rows, self.screen.scale)
+        if best is None or best.collapsed or not first.status.startswith("collapsed"):
+            return first
+        others = (run for run in self.grid.search.rank(self.grid.tried[cell]) if not run.collapsed)
+        for run in islice((run for run in others if run is not best), _SECOND_CHANCES):
+            candidate = self._finish(cell, run, self.screen.rows, self.screen.scale)
+            if not candidate.status.startswith("collapsed"):
+                return candidate
+        return first
 
     def _finish(self, cell: Cell, rough: Run | None, data: Rows, scale: float) -> Candidate:
         recipe = self.grid.recipe
@@ -99,7 +111,7 @@ class Selection:
             run = finish(model, rough.params, data, settings, rough.collapsed)
         except CollapseError:
             return failed
-        log_likelihood, doubt = (scale * total for total in assess(model, run.params, data))
+        log_likelihood, doubt = (float(scale * total) for total in assess(model, run.params, data))
         return blank.fitted(run, log_likelihood, doubt)
 
     def _demote_those_that_fit_the_rounding(self) -> None:
