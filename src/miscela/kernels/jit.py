@@ -1,20 +1,15 @@
-"""The one way in which miscela compiles a function, and a cache that cannot go stale.
+"""The one way in which miscela compiles a function."""
 
-Numba watches only the file in which a function is defined, so it would serve old code after a
-change to a helper in another file. It also names cache files after the function, so we add to the
-name a fingerprint of everything that the code could depend on.
-"""
-
-import hashlib
-import re
+import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cache
-from pathlib import Path
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import codegen, config, event
+from numba.core.compiler_lock import global_compiler_lock
+
+from miscela.kernels.cache import Cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -25,17 +20,14 @@ CPU_FEATURES: str = (
 CHECK_BOUNDS = bool(config.BOUNDSCHECK)
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_IMPORT = re.compile(rb"^(?:from|import) miscela\.([\w.]+)", re.MULTILINE)
-_PACKAGE = Path(__file__).parents[1]
 
 
 def jit(function: Function) -> Function:
     """Compile on first use, without the GIL and with IEEE arithmetic, and keep the result."""
-    function.__qualname__ += "_" + _fingerprint(Path(function.__code__.co_filename))
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # No folder is writable.
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError, OSError):  # Without a cache, each process compiles for itself.
+        dispatcher._cache = Cache(function)
+    return cast(Function, dispatcher)
 
 
 def helper(function: Function) -> Function:
@@ -65,16 +57,10 @@ class _FirstStart(event.Listener):  # type: ignore[misc]
         """Numba requires this method."""
 
 
-@cache
-def _fingerprint(file: Path) -> str:
-    """A hash of the compiler's settings, the file, and all that it imports from miscela."""
-    digest = hashlib.sha256(f"{CPU_FEATURES} {CHECK_BOUNDS} {config.OPT!r}".encode())
-    files = [file]
-    for path in files:
-        source = path.read_bytes()
-        digest.update(source)
-        for name in _IMPORT.findall(source):
-            stem = _PACKAGE.joinpath(*name.decode().split("."))
-            imported = sorted(stem.glob("*.py")) if stem.is_dir() else [stem.with_suffix(".py")]
-            files.extend(new for new in imported if new not in files)
-    return digest.hexdigest()[:12]
+if hasattr(os, "register_at_fork"):
+    # A child that was forked while another thread compiled would wait for that thread for ever.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )

@@ -1,0 +1,105 @@
+"""Compiled code on disk, kept so that it cannot go stale.
+
+Numba chooses the folder and serialises the code, but its own bookkeeping falls short in four ways:
+
+- It watches only the file that defines a function, and serves old code after a helper changes.
+- Processes that save different signatures at once can both claim one numbered file, and leave an
+  index that points at the wrong code.
+- A full disk or a damaged file raises an error, where compiling again would do.
+- It loads the whole compiler, and SciPy's linear algebra, before it reads anything. That takes
+  longer than a small fit.
+
+So here each signature has a file of its own, named after all that its code depends on.
+"""
+
+import hashlib
+import pickle
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import numba
+import numpy as np
+from numba.core import caching, config, serialize
+from numba.core.runtime import rtsys
+
+from miscela.errors import InputError
+from miscela.files import replacing
+
+_IMPORT = re.compile(rb"^ *(?:from|import) miscela([\w.]*)(?: import (\([^)]*|.*))?", re.MULTILINE)
+_PACKAGE = Path(__file__).parents[1]
+_COMPILER = numba.__version__, llvmlite.__version__, np.__version__
+_SETTINGS = bool(config.BOUNDSCHECK), config.OPT
+
+
+class Cache(caching.FunctionCache):  # type: ignore[misc]
+    """Raises `RuntimeError` if no folder can be written, and `OSError` if there is no source."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        source = Path(function.__code__.co_filename)
+        self._stem = f"{source.stem}.{function.__name__}"
+        self._fingerprint = fingerprint(source)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            saved = self._path(signature, context.codegen()).read_bytes()
+        except OSError:
+            return None
+        checksum, _, payload = saved.partition(b"\n")
+        if checksum.decode("latin-1") != _hash(payload):
+            return None
+        rtsys.initialize(context)
+        return self._impl.rebuild(context, pickle.loads(payload))
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        if not self._impl.check_cachable(compiled):
+            return
+        path = self._path(signature, compiled.codegen)
+        payload = serialize.dumps(self._impl.reduce(compiled))
+        with suppress(OSError, InputError):
+            for other in path.parent.glob(f"{self._stem}-*.nbc"):
+                if self._fingerprint not in other.name:
+                    other.unlink(missing_ok=True)
+            with replacing(path) as draft:
+                draft.write_bytes(_hash(payload).encode() + b"\n" + payload)
+
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        # The base names the version of Python, and the tuple names the processor.
+        target = self._impl.filename_base, codegen.magic_tuple(), _COMPILER, _SETTINGS
+        variant = _hash(repr((signature, target)).encode())
+        return Path(self.cache_path, f"{self._stem}-{self._fingerprint}-{variant}.nbc")
+
+
+@cache
+def fingerprint(file: Path) -> str:
+    """A hash of a file and of all that it imports from miscela, at any remove."""
+    files, hashes = [file], []
+    for path in files:
+        own, imported = _read(path)
+        hashes.append(own)
+        files.extend(new for new in imported if new not in files)
+    return _hash("".join(hashes).encode())
+
+
+@cache
+def _read(file: Path) -> tuple[str, list[Path]]:
+    source = file.read_bytes()
+    return _hash(source), [path for path in _candidates(source) if path.is_file()]
+
+
+def _candidates(source: bytes) -> Iterator[Path]:
+    """Every file that an import might mean, since `from a import b` may name a module b."""
+    for module, names in _IMPORT.findall(source):
+        stem = _PACKAGE.joinpath(*module.decode().split("."))
+        members = re.findall(r"\w+", names.decode()) if stem.is_dir() else []
+        for path in stem, *(stem / member for member in members):
+            yield path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
