@@ -33,7 +33,7 @@ from miscela.files import replacing
 _IMPORT = re.compile(rb"^ *(?:from|import) miscela([\w.]*)(?: import (\([^)]*|.*))?", re.MULTILINE)
 _PACKAGE = Path(__file__).parents[1]
 _COMPILER = numba.__version__, llvmlite.__version__, np.__version__
-_SETTINGS = bool(config.BOUNDSCHECK), config.OPT
+_CHECKS_BOUNDS = bool(config.BOUNDSCHECK)
 
 
 class Cache(caching.FunctionCache):  # type: ignore[misc]
@@ -70,7 +70,7 @@ class Cache(caching.FunctionCache):  # type: ignore[misc]
 
     def _path(self, signature: Any, codegen: Any) -> Path:
         # The base names the version of Python, and the tuple names the processor.
-        target = self._impl.filename_base, codegen.magic_tuple(), _COMPILER, _SETTINGS
+        target = self._impl.filename_base, codegen.magic_tuple(), _COMPILER, _CHECKS_BOUNDS
         variant = _hash(repr((signature, target)).encode())
         return Path(self.cache_path, f"{self._stem}-{self._fingerprint}-{variant}.nbc")
 

@@ -10,6 +10,7 @@ from numba.core import codegen, config, event
 from numba.core.compiler_lock import global_compiler_lock
 
 from miscela.kernels.cache import Cache
+from miscela.kernels.compiler import Compiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -19,7 +20,12 @@ CPU_FEATURES: str = (
 )
 CHECK_BOUNDS = bool(config.BOUNDSCHECK)
 
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {
+    "nogil": True,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "pipeline_class": Compiler,
+}
 
 
 def jit(function: Function) -> Function:
