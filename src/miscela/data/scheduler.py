@@ -1,6 +1,8 @@
 """A file fitted on a running Dask cluster, whose workers read it themselves."""
 
+import asyncio
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -33,6 +35,8 @@ def connect(address: str) -> Iterator[None]:
         raise InputError(f"--scheduler is empty. {advice}")
     client: Any
     try:
+        with ThreadPoolExecutor(1) as thread:  # a notebook's own thread already runs a loop
+            thread.submit(asyncio.run, _greet(address)).result()
         client = distributed.Client(address, timeout=_PATIENCE_SECONDS)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach a Dask scheduler at {address!r}. {advice}") from error
@@ -44,6 +48,17 @@ def connect(address: str) -> Iterator[None]:
                 f"The Dask scheduler at {address!r} has no workers. Start some with `dask worker`."
             ) from error
         yield
+
+
+async def _greet(address: str) -> None:
+    """Dask would wait for ever on a port that is open but silent, such as its dashboard's."""
+    from distributed.comm.core import connect as open_channel
+    from distributed.security import Security
+
+    security = Security().get_connection_args("client")
+    async with asyncio.timeout(_PATIENCE_SECONDS):
+        channel = await open_channel(address, _PATIENCE_SECONDS, **security)
+        await channel.close()
 
 
 def read_on_workers(
