@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from miscela import em as em
+    from miscela import plots as plots
     from miscela.data.streams import stream as stream
     from miscela.distributions.known import gaussian_mixture as gaussian_mixture
     from miscela.distributions.loading import load as load
@@ -27,7 +28,7 @@ _HOMES = {
     "load": "distributions.loading",
     "stream": "data.streams",
 }
-_MODULES = ("em",)
+_MODULES = ("em", "plots")
 
 __all__ = [*_HOMES, *_MODULES]
 

@@ -1,1 +1,1 @@
-"""Findings in words and pictures. Only `drawing` imports matplotlib."""
+"""Findings in words and pictures. The words never load matplotlib."""

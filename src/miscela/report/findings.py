@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 Candidate = Mapping[str, Any]
 """One entry of an estimator's `selection_`, for a mixture or for k-means."""
 
+UNCERTAIN_BELOW = 0.8
+"""A row is uncertain if no group has this probability."""
+
 
 class Source(NamedTuple):
     """The table, and what was made of its columns."""
@@ -201,6 +204,11 @@ class Findings:
     @property
     def is_kmeans(self) -> bool:
         return "n_clusters" in self.choice.chosen
+
+    @property
+    def objective(self) -> str:
+        """What the trace measures."""
+        return "Squared distances" if self.is_kmeans else "Objective"
 
     @property
     def n_fitted(self) -> int:

@@ -221,9 +221,10 @@ def intervals(bootstrap: Intervals) -> str:
     )
 
 
-def columns(findings: Findings) -> Iterator[str]:
-    """What was fitted, what was not, and why."""
+def reading(findings: Findings) -> Iterator[str]:
+    """How the table was read, what was fitted, and why the rest was not."""
     source = findings.source
+    yield from source.notes
     yield f"Fitted {listed(map(short, findings.model.columns), 12)}."
     by_reason: dict[str, list[str]] = {}
     for column, reason in source.skipped.items():

@@ -33,7 +33,7 @@ def _blocks(findings: Findings, width: int, with_warnings: bool) -> Iterator[str
     if with_warnings:
         yield topics(*(("Warning", [warning]) for warning in sentences.warnings(findings)))
     yield topics(
-        ("Data", [*findings.source.notes, *sentences.columns(findings)]),
+        ("Data", sentences.reading(findings)),
         ("Model", [sentences.model(findings), *sentences.convergence(findings)]),
         ("Choice", sentences.choice(findings)),
         ("Compared", map(sentences.comparison, findings.comparisons[:_MOST_COMPARISONS])),

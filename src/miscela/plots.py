@@ -1,0 +1,217 @@
+"""Pictures of a fit, drawn with matplotlib.
+
+Each function takes `fit`: the result of `miscela.fit`, a fitted estimator, or a model. Those that
+show rows also take `X`, which an analysis does without, and `sample_weight`. Each draws on `ax`,
+or else on a new figure, and returns the axes. Columns are given by name or position.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from miscela.distributions.centres import Centres
+from miscela.errors import InputError
+from miscela.report import subjects
+from miscela.report.drawing import curves, planes
+from miscela.report.drawing import histogram as _histogram
+from miscela.report.drawing import profiles as _profiles
+from miscela.report.drawing import scatter as _scatter
+from miscela.report.drawing.scene import Scene
+from miscela.report.drawing.simulation import simulation
+from miscela.report.subjects import Column
+from miscela.report.traits import most_telling
+
+__all__ = [
+    "histogram",
+    "pairs",
+    "profiles",
+    "regions",
+    "scatter",
+    "selection",
+    "simulated",
+    "trace",
+]
+
+_USUAL_PAIRS, _MOST_PAIRS = 4, 10
+
+
+def histogram(
+    fit: Any,
+    X: Any = None,
+    column: Column | None = None,
+    *,
+    sample_weight: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """One column's rows as bars, under each group's curve.
+
+    The bars are aligned to the grid to which the values were rounded. A model of one column also
+    shows its cut-offs. For k-means, and for categories, the bars are split by group.
+
+    Parameters
+    ----------
+    column : str or int, optional
+        By default, the one in which the groups differ most.
+    """
+    scene = subjects.scene_of(fit, X, sample_weight)
+    position = _telling_column(scene) if column is None else scene.model.schema.position(column)
+    _histogram.histogram(ax := ax or _new_axes(), scene, position)
+    return ax
+
+
+def scatter(
+    fit: Any,
+    X: Any = None,
+    columns: Sequence[Column] | None = None,
+    *,
+    sample_weight: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Rows coloured by group, with an ellipse around 90% of each, and uncertain rows ringed.
+
+    Parameters
+    ----------
+    columns : pair of str or int, optional
+        By default, the two that best part the groups. With more than six numeric columns, the
+        default is the projection that does so.
+    """
+    scene = subjects.scene_of(fit, X, sample_weight)
+    pair = _pair(scene, columns)
+    plane = planes.clearest(scene) if columns is None else planes.of_columns(scene, *pair)
+    _scatter.scatter(ax := ax or _new_axes(), scene, plane)
+    return ax
+
+
+def regions(
+    fit: Any,
+    X: Any = None,
+    columns: Sequence[Column] | None = None,
+    *,
+    sample_weight: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """As `scatter`, over the region that each centre or group claims.
+
+    If the model has more columns, the regions are those of a row with only these two known,
+    so some points lie in another group's region.
+    """
+    scene = subjects.scene_of(fit, X, sample_weight)
+    pair = _pair(scene, columns)
+    _scatter.regions(ax := ax or _new_axes(), scene, *pair)
+    return ax
+
+
+def pairs(
+    fit: Any,
+    X: Any = None,
+    columns: Sequence[Column] | None = None,
+    *,
+    sample_weight: Any = None,
+    ax: Any = None,
+) -> Any:
+    """A `scatter` of each pair of m columns, and a `histogram` of each column.
+
+    Parameters
+    ----------
+    columns : sequence of str or int, optional
+        From 2 to 10. By default, the four in which the groups differ most.
+    ax : array of Axes of shape (m, m), optional
+    """
+    scene = subjects.scene_of(fit, X, sample_weight)
+    if columns is None:
+        columns = planes.telling_columns(scene, _USUAL_PAIRS)
+    positions = subjects.positions_of(scene.model, columns)
+    subjects.check_numeric(scene.model, positions, _MOST_PAIRS)
+    size = len(positions)
+    axes = _grid_of_axes(ax, (size, size), (1.7 * size + 1.5, 1.6 * size + 1))
+    _scatter.pairs(axes, scene, positions)
+    return axes
+
+
+def profiles(fit: Any, *, ax: Axes | None = None) -> Axes:
+    """Each group's means, rates and shares of categories, shaded by distance from the average.
+
+    Of many columns, it shows the 20 in which the groups differ most.
+    """
+    model, names = subjects.model_of(fit)
+    ax = ax or _new_axes(figsize=(6.4, _profiles.height_of(model)))
+    _profiles.profiles(ax, model, names)
+    return ax
+
+
+def selection(fit: Any, *, ax: Axes | None = None) -> Axes:
+    """BIC, or whichever criterion chose, against the number of groups.
+
+    For k-means it is the sum of squared distances. `fit` is an analysis or an estimator.
+    """
+    choice = subjects.choice_of(fit)
+    curves.selection(ax := ax or _new_axes(), choice)
+    return ax
+
+
+def trace(fit: Any, *, ax: Axes | None = None) -> Axes:
+    """The objective at each iteration of the last run.
+
+    `fit` is an analysis, a mixture estimator, or the result of `miscela.em.fit`.
+    """
+    objectives, label, first = subjects.trace_of(fit)
+    curves.trace(ax := ax or _new_axes(), objectives, label, first)
+    return ax
+
+
+def simulated(
+    fit: Any,
+    X: Any = None,
+    columns: Column | Sequence[Column] | None = None,
+    *,
+    sample_weight: Any = None,
+    seed: int = 0,
+    ax: Any = None,
+) -> Any:
+    """The real rows beside as many drawn from the mixture, on the same scales.
+
+    Parameters
+    ----------
+    columns : str or int, or a pair of them, optional
+        One gives histograms, and two give points. By default, those that best part the groups.
+    ax : pair of Axes, optional
+    """
+    scene = subjects.scene_of(fit, X, sample_weight)
+    if isinstance(scene.model, Centres):
+        raise InputError("K-means has no distribution to draw rows from. Fit a mixture instead.")
+    if columns is None:
+        columns = planes.clearest_columns(scene) or _telling_column(scene)
+    positions = subjects.positions_of(scene.model, columns)
+    if len(positions) != 1:
+        subjects.check_numeric(scene.model, positions, 2)
+    axes = _grid_of_axes(ax, (2,), (8, 3.8))
+    simulation(axes, scene, positions, seed)
+    return axes
+
+
+def _telling_column(scene: Scene) -> int:
+    return most_telling(scene.traits, scene.model.weights, 1)[0].position
+
+
+def _pair(scene: Scene, columns: Sequence[Column] | None) -> list[int]:
+    chosen = planes.clearest_columns(scene) if columns is None else columns
+    positions = subjects.positions_of(scene.model, chosen)
+    subjects.check_numeric(scene.model, positions, 2)
+    return positions
+
+
+def _grid_of_axes(given: Any, shape: tuple[int, ...], inches: tuple[float, float]) -> Any:
+    if given is None:
+        return _new_axes(*(1, *shape)[-2:], figsize=inches)
+    if np.shape(given) != shape:
+        raise InputError(f"ax must be an array of axes of shape {shape}, not {np.shape(given)}.")
+    return np.asarray(given)
+
+
+def _new_axes(*shape: int, **settings: Any) -> Any:
+    # Importing pyplot chooses a backend, which those who bring their own axes may not want.
+    from matplotlib import pyplot
+
+    return pyplot.subplots(*shape, layout="constrained", **settings)[1]

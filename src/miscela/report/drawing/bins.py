@@ -1,0 +1,66 @@
+"""Histogram bins that each hold equally many of the values that rounding allows.
+
+Any other bins show a comb of false peaks, which a reader takes for groups.
+"""
+
+import math
+
+import numpy as np
+
+from miscela.arrays import Floats
+
+_FEWEST_BINS, _MOST_BINS = 8, 80
+_ON_GRID = 0.8
+_ROUND_OFF = 1e-6  # of the range, which covers values that were stored in single precision
+
+
+def aligned_edges(values: Floats, width: float) -> Floats:
+    """Edges about `width` apart that cover the values, and fall between their grid's points."""
+    low, high = float(values.min()), float(values.max())
+    if low == high:
+        return np.array([low - 0.5, high + 0.5])
+    width = min(max(width, (high - low) / _MOST_BINS), (high - low) / _FEWEST_BINS)
+    grid = _grid(values)
+    if grid is None:
+        return np.linspace(low, high, round((high - low) / width) + 1)
+    step, origin = grid
+    # People favour round values, so each bin gets a round number of steps, about a round value.
+    steps = _round_number(width / step)
+    width, origin = steps * step, origin - (steps // 2 + 0.5) * step
+    first, last = math.floor((low - origin) / width), math.floor((high - origin) / width)
+    return origin + width * np.arange(first, last + 2)
+
+
+def extended(edges: Floats, low: float, high: float) -> Floats:
+    """With more bins of the same width, to cover `low` and `high` if they are not too far."""
+    width = edges[1] - edges[0]
+    below, above = np.ceil(np.clip([edges[0] - low, high - edges[-1]] / width, 0, _MOST_BINS))
+    longer: Floats = edges[0] + width * np.arange(-below, len(edges) + above)
+    return longer
+
+
+def suggested_width(spreads: Floats, shares: Floats, n_rows: float) -> float:
+    """Scott's (1979) rule, with the spread within groups, so that they stay apart."""
+    return float(3 * np.average(spreads, weights=shares) / max(n_rows, 1) ** (1 / 3))
+
+
+def _grid(values: Floats) -> tuple[float, float] | None:
+    """The step on which nearly all values lie, and the grid's point nearest to zero."""
+    gaps = np.diff(np.unique(values))
+    gaps = np.sort(gaps[gaps > _ROUND_OFF * gaps.sum()])
+    if not len(gaps):
+        return None
+    for guess in (gaps[(len(gaps) - 1) // 2], gaps[0]):
+        # Values converted from other units and rounded again are only near their grid.
+        step = float(gaps.sum() / np.round(gaps / guess).sum())
+        phase = np.exp(2j * np.pi * (values - values.min()) / step).mean()
+        if abs(phase) > _ON_GRID:
+            return step, math.remainder(values.min() + step * np.angle(phase) / (2 * np.pi), step)
+    return None
+
+
+def _round_number(wanted: float) -> int:
+    """The nearest of 1, 2, 5, 10, 20, …"""
+    scale = 10 ** max(math.floor(math.log10(wanted)), 0)
+    rounds: list[int] = [scale, 2 * scale, 5 * scale, 10 * scale]
+    return min(rounds, key=lambda number: abs(math.log(number / wanted)))

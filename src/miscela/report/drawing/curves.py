@@ -1,0 +1,76 @@
+"""How the fit went: scores against the number of groups, and the objective against time."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from miscela.arrays import Floats
+from miscela.report.candidates import CRITERIA, cost_of, count_of, is_sound
+from miscela.report.drawing import style
+from miscela.report.drawing.style import FAINT, INK, Entry, colour_of, marker_of
+from miscela.report.findings import Candidate, Choice
+
+_MOST_NAMED = 4
+_MOST_MARKED = 40
+
+
+def selection(ax: Axes, choice: Choice) -> None:
+    """A line for each covariance structure, the leading few named; or k-means's distortion."""
+    chosen, candidates, criterion, *_ = choice
+    criterion = "inertia" if "inertia" in chosen else criterion
+    lines: dict[str | None, list[Candidate]] = {}
+    for candidate in sorted(candidates, key=count_of):
+        lines.setdefault(candidate.get("covariance_type"), []).append(candidate)
+
+    def cost(candidate: Candidate) -> float:
+        is_shown = is_sound(candidate) or candidate == chosen
+        return cost_of(candidate, criterion) if is_shown else math.inf
+
+    entries: list[Entry] = []
+    ranked = sorted(lines.items(), key=lambda line: min(map(cost, line[1])))
+    for rank, (name, line) in enumerate(ranked):
+        counts = list(map(count_of, line))
+        scores = [each[criterion] if cost(each) < math.inf else math.nan for each in line]
+        if rank >= _MOST_NAMED:
+            (curve,) = ax.plot(counts, scores, color=FAINT, lw=0.9, marker=".", ms=3, zorder=1)
+            entries += [(curve, "Others")] * (rank == _MOST_NAMED)
+            continue
+        (curve,) = ax.plot(counts, scores, color=colour_of(rank), marker=marker_of(rank), ms=4)
+        entries += [(curve, name)] if name else []
+    (ring,) = ax.plot(count_of(chosen), chosen[criterion], "o", color=INK, mfc="none", ms=12)
+    if criterion == "inertia":
+        label = "Sum of squared distances"
+    else:
+        label = (
+            f"{CRITERIA[criterion]} ({'higher' if criterion == 'heldout' else 'lower'} is better)"
+        )
+        _zoom_on_leaders(ax, [line for _, line in ranked[:_MOST_NAMED]], criterion)
+    style.label_axes(ax, "Number of groups", label)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    style.legend_above(ax, [*entries, (ring, "Chosen")])
+
+
+def _zoom_on_leaders(ax: Axes, lines: Sequence[Sequence[Candidate]], criterion: str) -> None:
+    """Hopeless structures score so badly that they would flatten the contest."""
+    sound = (each for line in lines for each in line if is_sound(each))
+    scores = [each[criterion] for each in sound if cost_of(each, criterion) < math.inf]
+    if len(set(scores)) < 2:
+        return
+    low, high = min(scores), max(scores)
+    ax.set_ylim(low - 0.08 * (high - low), high + 0.04 * (high - low))
+    for curve in ax.get_lines():
+        heights = np.asarray(curve.get_ydata(), np.float64)
+        if curve.get_color() == FAINT:
+            curve.set_ydata(np.where(heights > high, np.nan, heights))
+
+
+def trace(ax: Axes, objectives: Floats, label: str, first: int = 0) -> None:
+    iterations = first + np.arange(len(objectives))
+    marker = "o" if len(objectives) <= _MOST_MARKED else ""
+    ax.plot(iterations, objectives, color=colour_of(0), marker=marker, ms=4)
+    style.label_axes(ax, "Iteration", label)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.ticklabel_format(axis="y", useOffset=False)

@@ -1,0 +1,133 @@
+"""One column: its rows as bars, and the model over them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from miscela.arrays import Floats
+from miscela.distributions.centres import Centres
+from miscela.distributions.mixture import MixtureModel
+from miscela.report.drawing import style
+from miscela.report.drawing.bins import aligned_edges, suggested_width
+from miscela.report.drawing.scene import Scene, coded
+from miscela.report.drawing.style import FAINT, HALO, INK, LITERAL, MUTED, Entry, colour_of
+from miscela.report.traits import Trait, cutoffs_within
+from miscela.report.words import exact, rounding_for, short
+
+_CURVE_POINTS = 300
+_MOST_CATEGORIES, _MOST_CUTOFFS = 12, 6
+
+
+def histogram(ax: Axes, scene: Scene, position: int, with_legend: bool = True) -> None:
+    if scene.families[position] == "categorical":
+        _category_bars(ax, scene, position, with_legend)
+        return
+    trait = next(trait for trait in scene.traits if trait.position == position)
+    values, edges = scene.rows[:, position], edges_for(scene, trait)
+    style.label_axes(ax, trait.label(), "Rows")
+    ax.yaxis.set_major_locator(MaxNLocator("auto", integer=True))
+    if trait.family == "poisson":
+        ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
+    entries = style.group_entries(scene)
+    if isinstance(scene.model, Centres):
+        for group, below, above in _stacked(scene, values, edges):
+            ax.stairs(above, edges, baseline=below, fill=True, color=colour_of(group), alpha=0.8)
+    else:
+        counts = bars(ax, scene, position, edges)
+        entries += _curves(ax, scene, scene.model, trait, edges)
+        # A group that has collapsed on a value would otherwise flatten the bars.
+        ax.set_ylim(0, min(ax.get_ylim()[1], 1.5 * counts.max() or 1))
+    ax.set_xlim(edges[0], edges[-1])
+    entries += _cutoffs(ax, scene, trait, edges)
+    entries += style.off_scale(int(np.sum((values < edges[0]) | (values > edges[-1]))))
+    top = ax.get_ylim()[1]
+    style.legend_above(ax, entries * with_legend)
+    _keep_below(ax, top)
+
+
+def edges_for(scene: Scene, trait: Trait) -> Floats:
+    values = scene.rows[:, trait.position]
+    low, high = scene.extent(values, trait.values)
+    n_rows = scene.total_weight if scene.sample.weights is not None else len(values)
+    width = suggested_width(trait.spreads, scene.model.weights, n_rows)
+    if trait.family == "poisson":
+        width = 0.0
+    return aligned_edges(np.append(values[(values > low) & (values < high)], [low, high]), width)
+
+
+def bars(ax: Axes, scene: Scene, position: int, edges: Floats, colour: str = FAINT) -> Floats:
+    counts = _count(scene.rows[:, position], scene.weights, edges)
+    ax.bar(edges[:-1], counts, np.diff(edges), align="edge", color=colour, ec="white", lw=0.5)
+    return counts
+
+
+def _count(values: Floats, weights: Floats, edges: Floats) -> Floats:
+    is_seen = ~np.isnan(values)
+    return np.histogram(values[is_seen], edges, weights=weights[is_seen])[0]
+
+
+def _stacked(scene: Scene, values: Floats, edges: Floats) -> Iterator[tuple[int, Floats, Floats]]:
+    below = np.zeros(len(edges) - 1)
+    for group in np.unique(scene.groups).tolist():
+        above = below + _count(values, scene.weights * (scene.groups == group), edges)
+        yield group, below, above
+        below = above
+
+
+def _curves(
+    ax: Axes, scene: Scene, model: MixtureModel, trait: Trait, edges: Floats
+) -> list[Entry]:
+    """How many rows the model expects in a bar at each point, from each group and from all."""
+    points = np.union1d(np.linspace(edges[0], edges[-1], _CURVE_POINTS), trait.values)
+    if is_count := trait.family == "poisson":
+        points = np.unique(np.maximum(points.round(), 0))
+    points = points[(points >= edges[0]) & (points <= edges[-1])]
+    line = model.marginal([trait.position])
+    densities = np.exp(line.log_joint(coded(line, points[:, None])))
+    densities *= (1 - model.noise_weight) / (1 - line.noise_weight)
+    n_seen = scene.weights[~np.isnan(scene.rows[:, trait.position])].sum()
+    scale = n_seen * max(edges[1] - edges[0], is_count)
+    for group, curve in enumerate(scale * densities.T):
+        ax.plot(points, curve, color=colour_of(group), lw=1.8, marker="." * is_count)
+    if model.n_components == 1:
+        return []
+    whole = densities.sum(1) + line.noise_weight * (line.noise_density or 0)
+    (curve,) = ax.plot(points, scale * whole, color=INK, lw=0.9)
+    return [(curve, "All groups")]
+
+
+def _cutoffs(ax: Axes, scene: Scene, trait: Trait, edges: Floats) -> list[Entry]:
+    cutoffs = cutoffs_within(scene.model, np.clip(scene.rows[:, 0], edges[0], edges[-1]))
+    show = exact if trait.family == "poisson" else rounding_for(trait.spreads)
+    top = ax.get_ylim()[1] * (1.1 if cutoffs else 1)
+    ax.set_ylim(0, top)
+    for cutoff in cutoffs:
+        ax.plot([cutoff] * 2, [0, 0.93 * top], color=INK, lw=1, ls="--", gid="cutoff")
+        if len(cutoffs) <= _MOST_CUTOFFS:
+            ax.text(cutoff, 0.935 * top, show(cutoff), ha="center", size=9, path_effects=HALO)
+    return [(Line2D([], [], color=INK, lw=1, ls="--"), "Cut-off")] * bool(cutoffs)
+
+
+def _keep_below(ax: Axes, top: float) -> None:
+    """Cut off the curves that would run through the legend."""
+    for curve in ax.get_lines():
+        heights = np.asarray(curve.get_ydata())
+        curve.set_ydata(np.where(heights > top, np.nan, heights))
+
+
+def _category_bars(ax: Axes, scene: Scene, position: int, with_legend: bool) -> None:
+    categories, codes = scene.model.schema.categories[position] or (), scene.rows[:, position]
+    edges = np.arange(-0.5, len(categories), dtype=np.float64)
+    totals = _count(codes, scene.weights, edges)
+    shown = np.sort(np.argsort(-totals, kind="stable")[:_MOST_CATEGORIES])
+    places = -np.arange(len(shown))
+    for group, below, above in _stacked(scene, codes, edges):
+        ax.barh(places, (above - below)[shown], left=below[shown], color=colour_of(group))
+    ax.set_yticks(places, [short(categories[at], 20) for at in shown], **LITERAL)
+    style.label_axes(ax, "Rows", short(scene.model.columns[position]))
+    hidden = len(categories) - len(shown)
+    others = [(style.symbol("none", MUTED), f"{hidden} rarer not shown")] * (hidden > 0)
+    style.legend_above(ax, [*style.group_entries(scene), *others] * with_legend)

@@ -1,0 +1,104 @@
+"""Which two directions to draw, out of any number of columns."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from miscela.arrays import Floats
+from miscela.distributions.centres import Centres
+from miscela.report.drawing.scene import Scene, coded, marginal
+from miscela.report.traits import Grouping, most_telling
+
+_MOST_FOR_A_PAIR = 6  # with more columns than this, any two of them tend to hide the groups
+_MOST_PROJECTED, _MOST_GROUPS = 100, 30
+_RIDGE = 1e-9
+
+
+class Plane(NamedTuple):
+    labels: tuple[str, str]
+    points: Floats
+    """(n, 2), with NaN for a row that has no place."""
+    centres: Floats
+    """(k, 2)."""
+    covariances: Floats
+    """(k, 2, 2)."""
+    positions: tuple[int, int] | None = None
+    """Its columns, unless it is a projection."""
+
+
+def of_columns(scene: Scene, first: int, second: int) -> Plane:
+    model = marginal(scene.model, (first, second))
+    labels = {trait.position: trait.label() for trait in scene.numeric}
+    return Plane(
+        (labels[first], labels[second]),
+        scene.rows[:, [first, second]],
+        np.asarray(model.means, np.float64),
+        _covariances(model),
+        (first, second),
+    )
+
+
+def clearest(scene: Scene) -> Plane:
+    """Two columns where there are few, and otherwise a projection."""
+    if len(scene.numeric) > _MOST_FOR_A_PAIR and len(scene.model.weights) > 1:
+        return _projection(scene)
+    return of_columns(scene, *clearest_columns(scene))
+
+
+def clearest_columns(scene: Scene) -> Sequence[int]:
+    """The two numeric columns that best part the groups, or as many as there are."""
+    positions = telling_columns(scene, _MOST_FOR_A_PAIR)
+    confusion = partial(_confusion, scene.model)
+    return min(combinations(positions, 2), key=confusion, default=positions)
+
+
+def telling_columns(scene: Scene, most: int) -> list[int]:
+    return [trait.position for trait in most_telling(scene.numeric, scene.model.weights, most)]
+
+
+def _covariances(model: Grouping) -> Floats:
+    if isinstance(model, Centres):
+        return model.spreads[:, :, None] ** 2 * np.eye(len(model.schema))
+    return np.asarray(model.covariances)
+
+
+def _confusion(whole: Grouping, pair: Sequence[int]) -> float:
+    """Σ √(π_a π_b) exp(-D²/8) over pairs of groups: roughly Bhattacharyya's bound on errors."""
+    model = marginal(whole, pair)
+    largest = np.argsort(-model.weights)[:_MOST_GROUPS]
+    first, second = (largest[each] for each in np.triu_indices(len(largest), 1))
+    covariances, scale = _covariances(model), _scale(model)
+    pooled = (covariances[first] + covariances[second]) / (2 * np.outer(scale, scale))
+    offsets = (model.means[first] - model.means[second]) / scale
+    solved = np.linalg.solve(pooled + _RIDGE * np.eye(2), offsets[:, :, None])[:, :, 0]
+    shares = np.sqrt(model.weights[first] * model.weights[second])
+    return float(shares @ np.exp(-np.sum(offsets * solved, axis=1) / 8))
+
+
+def _scale(model: Grouping) -> Floats:
+    scale = np.sqrt(np.einsum("kii->i", _covariances(model))) + np.ptp(model.means, axis=0)
+    return np.where(scale > 0, scale, 1.0)
+
+
+def _projection(scene: Scene) -> Plane:
+    """Fisher's discriminant directions, or for k-means the principal axes of the centres."""
+    positions = telling_columns(scene, _MOST_PROJECTED)
+    model, rows = marginal(scene.model, positions), scene.rows[:, positions]
+    shares, covariances = model.weights / model.weights.sum(), _covariances(model)
+    whitening = np.eye(len(positions))
+    if isinstance(model, Centres):
+        rows = np.where(np.isnan(rows), model.means[scene.groups], rows)
+    else:
+        rows = coded(model, rows).map(model._density.impute)
+        whitening = np.linalg.inv(np.linalg.cholesky(np.tensordot(shares, covariances, 1))).T
+    origin = shares @ model.means
+    offsets = model.means - origin
+    axes = np.linalg.svd(np.sqrt(shares)[:, None] * offsets @ whitening)[2][:2]
+    directions = whitening @ axes.T
+    points = (rows - origin) @ directions
+    points[np.isnan(scene.rows[:, positions]).all(1)] = np.nan
+    labels = f"Blend of {len(positions)} columns that best parts the groups", "Second blend"
+    return Plane(labels, points, offsets @ directions, directions.T @ covariances @ directions)

@@ -1,0 +1,47 @@
+"""Groups against columns as a shaded table, which suits categories, counts and many columns."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import CenteredNorm
+
+from miscela.report.drawing.style import INK, LITERAL
+from miscela.report.traits import Grouping, most_telling, traits_of
+from miscela.report.words import group_label, percent
+
+_MOST_TRAITS, _MOST_GROUPS, _MOST_WITH_FIGURES = 20, 24, 7
+_FULL_SHADE = 2.0  # standard deviations
+
+
+def height_of(model: Grouping) -> float:
+    """In inches, for a figure that holds only this."""
+    return 1.2 + 0.22 * min(max(len(traits_of(model)), 3), _MOST_TRAITS)
+
+
+def profiles(ax: Axes, model: Grouping, names: Sequence[str] = ()) -> None:
+    shares = model.weights
+    traits = most_telling(traits_of(model), shares, _MOST_TRAITS)
+    groups = np.sort(np.argsort(-shares, kind="stable")[:_MOST_GROUPS])
+    contrasts = np.array([trait.contrasts(shares)[groups] for trait in traits])
+    edges = [np.arange(size + 1) - 0.5 for size in contrasts.shape[::-1]]
+    shades = CenteredNorm(halfrange=_FULL_SHADE)
+    mesh = ax.pcolormesh(*edges, contrasts, cmap="RdBu_r", norm=shades, edgecolor="white")
+    labels = [group_label(group, names) for group in groups]
+    if len(groups) <= _MOST_WITH_FIGURES:
+        labels = [f"{label}\n{percent(shares[g])}" for label, g in zip(labels, groups, strict=True)]
+        figures = [trait.shown() for trait in traits]
+        for (row, column), contrast in np.ndenumerate(contrasts):
+            ink = "white" if abs(contrast) > 0.6 * _FULL_SHADE else INK
+            figure = figures[row][groups[column]]
+            ax.text(column, row, figure, ha="center", va="center", size=9, color=ink)
+    else:
+        ax.tick_params(axis="x", labelsize=7)
+    bar = ax.figure.colorbar(mesh, ax=ax, ticks=[-_FULL_SHADE, 0, _FULL_SHADE], aspect=30)
+    bar.ax.set_yticklabels(["low", "average", "high"], size=9, rotation=90, va="center")
+    ax.set_xticks(range(len(groups)), labels, **LITERAL)
+    ax.set_yticks(range(len(traits)), [trait.label(26) for trait in traits], size=9, **LITERAL)
+    ax.set_xlabel("Group" if len(groups) == len(shares) else f"The {len(groups)} largest groups")
+    ax.set_ylim(len(traits) - 0.5, -0.5)
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)

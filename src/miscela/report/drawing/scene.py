@@ -1,0 +1,104 @@
+"""A model with some of its rows: what every picture of data is drawn from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from miscela.arrays import Array, Floats, Integers
+from miscela.data.memory import MemoryRows
+from miscela.distributions.centres import Centres
+from miscela.report.findings import UNCERTAIN_BELOW, Findings, Sample
+from miscela.report.traits import Grouping, Trait, families_of, traits_of
+
+_TAIL = 0.01
+_FEWEST_IN_A_GROUP = 3
+
+
+@dataclass(frozen=True)
+class Scene:
+    model: Grouping
+    sample: Sample
+    total_weight: float
+    """Of all the rows, of which the sample may be a part."""
+    names: Sequence[str] = ()
+    threshold: float = UNCERTAIN_BELOW
+
+    @staticmethod
+    def of(findings: Findings) -> "Scene":
+        threshold = findings.uncertain.threshold if findings.uncertain else UNCERTAIN_BELOW
+        return Scene(
+            findings.model, findings.sample, findings.total_weight, findings.group_names, threshold
+        )
+
+    @property
+    def rows(self) -> Floats:
+        return self.sample.rows
+
+    @cached_property
+    def weights(self) -> Floats:
+        """(n,) how many rows of the whole each one stands for."""
+        weights = np.ones(len(self.rows)) if self.sample.weights is None else self.sample.weights
+        return weights * (self.total_weight / float(weights.sum()))
+
+    @property
+    def groups(self) -> Integers:
+        return self._verdicts[0] if self.sample.groups is None else self.sample.groups
+
+    @property
+    def is_uncertain(self) -> Array:
+        return self._verdicts[1] < self.threshold
+
+    @cached_property
+    def _verdicts(self) -> tuple[Integers, Floats]:
+        rows = coded(self.model, self.rows)
+        if isinstance(self.model, Centres):
+            return self.model.predict(rows), np.ones(len(self.rows))
+        assignment = self.model.evaluate(rows)
+        return assignment.groups, assignment.certainty
+
+    @cached_property
+    def traits(self) -> list[Trait]:
+        return traits_of(self.model)
+
+    @cached_property
+    def families(self) -> list[str]:
+        return families_of(self.model)
+
+    @property
+    def numeric(self) -> list[Trait]:
+        return [trait for trait in self.traits if trait.category is None]
+
+    def simulated(self, seed: int) -> "Scene":
+        """As many rows, drawn from the model, and with the same gaps."""
+        assert not isinstance(self.model, Centres)
+        rows, groups = self.model._density.draw(len(self.rows), np.random.default_rng(seed))
+        rows[np.isnan(self.rows)] = np.nan
+        return replace(self, sample=Sample(rows, groups=groups))
+
+    def extent(self, values: Floats, centres: Floats) -> tuple[float, float]:
+        """The range of the values, less any so far out that they would squash the picture."""
+        values = values[~np.isnan(values)]
+        if not len(values):
+            return float(centres.min()), float(centres.max())
+        is_real = self.model.weights * self.total_weight >= _FEWEST_IN_A_GROUP
+        bulk = np.append(
+            np.quantile(values, [_TAIL, 1 - _TAIL], method="nearest"), centres[is_real]
+        )
+        reach = np.ptp(bulk) or np.inf
+        near = values[(values >= bulk.min() - reach) & (values <= bulk.max() + reach)]
+        return float(near.min()), float(near.max())
+
+
+def coded(model: Grouping, rows: Floats) -> MemoryRows:
+    """Rows that a model takes as they are, with its categories as codes."""
+    return MemoryRows(rows, columns=model.schema)
+
+
+def marginal(model: Grouping, positions: Sequence[int]) -> Grouping:
+    if not isinstance(model, Centres):
+        return model.marginal(positions)
+    kept = list(positions)
+    schema = model.schema.select(kept)
+    return Centres(model.weights, model.means[:, kept], model.spreads[:, kept], schema)

@@ -1,0 +1,93 @@
+"""Colours, legends and labels that all the pictures share."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.patheffects import withStroke
+
+from miscela.report.drawing.scene import Scene
+from miscela.report.words import NOISE, counted, group_title, percent
+
+INK, MUTED, FAINT = "#1f2933", "#7b8794", "#d5dae0"
+LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+"""For any text that holds a user's, so that $x$ is not read as mathematics."""
+HALO = [withStroke(linewidth=2.5, foreground="white")]
+MOST_IN_LEGEND, LEGEND_SIZE = 10, 9
+
+# Okabe and Ito's colours for colour-blind readers come first; shapes survive a printer.
+_COLOURS = (
+    *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00"),
+    *("#56b4e9", "#6a3d9a", "#8c564b", "#999933", "#882255"),
+)
+_MARKERS = "os^DvP<>p"
+_LETTER_WIDTH, _HANDLE_WIDTH, _LINE_HEIGHT = 0.58, 2.6, 1.55  # in sizes of the font
+
+Entry = tuple[Artist, str]
+
+
+def colour_of(group: int) -> str:
+    return MUTED if group == NOISE else _COLOURS[group % len(_COLOURS)]
+
+
+def marker_of(group: int) -> str:
+    return "X" if group == NOISE else _MARKERS[group % len(_MARKERS)]
+
+
+def symbol(marker: str, colour: str, **style: Any) -> Line2D:
+    return Line2D([], [], marker=marker, color=colour, linestyle="none", **style)
+
+
+def group_entries(scene: Scene, with_shapes: bool = False) -> list[Entry]:
+    """None if there is one group, or too many to list."""
+    shares = scene.model.weights
+    if not 1 < len(shares) <= MOST_IN_LEGEND:
+        return []
+    return [
+        (
+            symbol(marker_of(group) if with_shapes else "s", colour_of(group)),
+            f"{group_title(group, scene.names)}: {percent(share)}",
+        )
+        for group, share in enumerate(shares)
+    ]
+
+
+def label_axes(ax: Axes, x: str, y: str) -> None:
+    ax.set_xlabel(x, **LITERAL)
+    ax.set_ylabel(y, **LITERAL)
+    ax.spines[["top", "right"]].set_visible(False)
+
+
+def legend_above(ax: Axes, entries: Sequence[Entry]) -> None:
+    """A legend within the axes, in room that is made for it above what is drawn."""
+    if not entries:
+        return
+
+    width, height = (pixels * 72 / ax.figure.dpi for pixels in ax.bbox.size)
+    widest = max(len(label) for _, label in entries) * _LETTER_WIDTH + _HANDLE_WIDTH
+    n_lines = math.ceil(len(entries) / max(width // (widest * LEGEND_SIZE), 1))
+    legend = ax.legend(
+        *zip(*entries, strict=True),
+        loc="upper left",
+        ncols=math.ceil(len(entries) / n_lines),
+        fontsize=LEGEND_SIZE,
+        frameon=False,
+        borderaxespad=0,
+        handlelength=1.2,
+        handletextpad=0.4,
+        columnspacing=1.0,
+    )
+    legend.set_in_layout(False)
+    for text in legend.get_texts():
+        text.set(**LITERAL)
+    room = min((n_lines * _LINE_HEIGHT + 0.5) * LEGEND_SIZE / height, 0.6)
+    low, high = ax.get_ylim()
+    ax.set_ylim(low, low + (high - low) / (1 - room))
+
+
+def off_scale(n_rows: int) -> list[Entry]:
+    """Owns up to rows that a picture leaves out."""
+    return [(symbol("none", INK), f"{counted(n_rows, 'row')} off the scale")] * (n_rows > 0)

@@ -1,0 +1,146 @@
+"""The figures of the page: which suit these findings, their captions, and their SVG."""
+
+import base64
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import NamedTuple
+
+from matplotlib import style
+from matplotlib.figure import Figure
+
+from miscela.report.drawing import curves, planes, scatter
+from miscela.report.drawing.histogram import histogram
+from miscela.report.drawing.profiles import height_of, profiles
+from miscela.report.drawing.scene import Scene
+from miscela.report.drawing.simulation import simulation
+from miscela.report.findings import Findings, Sample
+from miscela.report.words import percent, short
+
+# Narrow enough that the lettering can still be read on a phone.
+_WIDTH, _HEIGHT = 5.0, 3.6
+_MOST_PAIRED = 4
+_SETTINGS = {
+    "figure.constrained_layout.use": True,
+    # As text, the browser can find a font for any script.
+    "svg.fonttype": "none",
+    "svg.hashsalt": "miscela",
+    "savefig.dpi": 220,
+}
+
+
+class Picture(NamedTuple):
+    address: str
+    """A data URI. As an image, an SVG can neither run a script nor clash with another."""
+    caption: str
+
+
+@contextmanager
+def plain_style() -> Iterator[None]:
+    """Keeps the user's matplotlib settings out of the page, and ours out of theirs."""
+    with style.context(["default", _SETTINGS]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield
+
+
+class Figures:
+    """Each method draws one, or gives None if these findings have no use for it."""
+
+    def __init__(self, findings: Findings) -> None:
+        self._findings, self._scene = findings, Scene.of(findings)
+        self._is_mostly_numeric = 2 * len(self._scene.numeric) >= len(findings.model.schema)
+
+    def main(self) -> Picture | None:
+        scene = self._scene
+        if not self._is_mostly_numeric:
+            return self._profiles()
+        figure = Figure((_WIDTH, _HEIGHT + 0.3 * (len(scene.numeric) > 1)))
+        ax = figure.subplots()
+        if len(scene.numeric) == 1:
+            histogram(ax, scene, scene.numeric[0].position)
+            caption = "The bars count the rows."
+            if not self._findings.is_kmeans:
+                caption += " The curves are what the model expects."
+        elif self._findings.is_kmeans and len(scene.model.schema) == 2:
+            scatter.regions(ax, scene, 0, 1)
+            caption = "Each point is a row, and each shaded region belongs to one centre."
+        else:
+            plane = planes.clearest(scene)
+            scatter.scatter(ax, scene, plane)
+            caption = self._scatter_caption(plane)
+        return _picture(figure, caption + self._sampling())
+
+    def detail(self) -> Picture | None:
+        """The columns that the main figure leaves out."""
+        scene, n_columns = self._scene, len(self._scene.model.schema)
+        n_numeric = len(scene.numeric)
+        if not self._is_mostly_numeric or n_columns == n_numeric <= 2:
+            return None
+        if n_columns > min(n_numeric, _MOST_PAIRED):
+            return self._profiles() if len(scene.model.weights) > 1 else None
+        figure = Figure((1.3 * _WIDTH, 1.2 * _WIDTH))
+        scatter.pairs(figure.subplots(n_columns, n_columns), scene, range(n_columns))
+        return _picture(figure, "Every pair of columns, and each column by itself.")
+
+    def selection(self) -> Picture | None:
+        if not self._findings.chose_count:
+            return None
+        figure = Figure((_WIDTH, _HEIGHT - 0.3))
+        if self._findings.is_kmeans:
+            caption = "More groups always lower this sum. Look for where it stops falling steeply."
+        else:
+            caption = "Each line is one shape of group. Fits that collapsed are left out."
+        curves.selection(figure.subplots(), self._findings.choice)
+        return _picture(figure, caption)
+
+    def trace(self) -> Picture | None:
+        if len(objectives := self._findings.convergence.trace) < 3:
+            return None
+        figure = Figure((_WIDTH, 2.0))
+        curves.trace(figure.subplots(), objectives, self._findings.objective)
+        return _picture(figure, "The last run, from the best start. It should level off.")
+
+    def simulation(self) -> Picture | None:
+        scene, holdout, title = self._scene, self._findings.holdout, "Real"
+        if self._findings.is_kmeans or not scene.numeric:
+            return None
+        if holdout and holdout.rows is not None and len(holdout.rows):
+            scene = replace(scene, sample=Sample(holdout.rows), total_weight=holdout.n_rows)
+            title = "Held out"
+        figure = Figure((_WIDTH, 2.7))
+        simulation(figure.subplots(1, 2), scene, planes.clearest_columns(scene), 0, title)
+        caption = "rows beside as many drawn from the model. If it fits, the two look alike."
+        return _picture(figure, f"{title.replace(' ', '-')} {caption}")
+
+    def _profiles(self) -> Picture:
+        scene = self._scene
+        figure = Figure((_WIDTH, height_of(scene.model)))
+        profiles(figure.subplots(), scene.model, scene.names)
+        return _picture(figure, "What sets each group apart: red is above average, blue below.")
+
+    def _scatter_caption(self, plane: planes.Plane) -> str:
+        scene, n_columns = self._scene, len(self._scene.model.schema)
+        caption = "Each point is a row"
+        if plane.positions is None:
+            caption += ", seen from the direction in which the groups are furthest apart"
+        elif n_columns > 2:
+            names = " and ".join(short(scene.model.columns[at]) for at in plane.positions)
+            caption += f", placed by {names} and grouped by all {n_columns:,} columns"
+        if scene.is_uncertain.any():
+            caption += f". A ringed row is less than {percent(scene.threshold)} sure of its group"
+        return f"{caption}."
+
+    def _sampling(self) -> str:
+        n_drawn, findings = len(self._scene.rows), self._findings
+        is_part = n_drawn < findings.n_fitted - findings.source.n_empty
+        return f" Drawn from a sample of {n_drawn:,} rows." if is_part else ""
+
+
+def _picture(figure: Figure, caption: str) -> Picture:
+    svg = io.BytesIO()
+    figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
+    return Picture(
+        f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}", caption
+    )

@@ -1,0 +1,99 @@
+"""From whatever a user asks to have plotted to what the pictures are drawn from."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from miscela.arrays import Floats
+from miscela.data.inputs import as_rows
+from miscela.distributions.centres import Centres
+from miscela.distributions.classifier import Classifier
+from miscela.distributions.mixture import MixtureModel
+from miscela.em import Result
+from miscela.errors import InputError
+from miscela.report.candidates import count_of
+from miscela.report.drawing.scene import Scene
+from miscela.report.findings import Choice, Findings, Sample
+from miscela.report.traits import Grouping
+
+_MOST_ROWS, _MOST_CELLS = 100_000, 5_000_000
+
+Column = str | int
+
+
+def model_of(fit: Any) -> tuple[Grouping, Sequence[str]]:
+    """The model of an analysis or an estimator, or a model itself, and its groups' names."""
+    if findings := _findings(fit):
+        return findings.model, findings.group_names
+    model = getattr(fit, "model_", fit)
+    if isinstance(model, Classifier):
+        return model.mixture, [str(name) for name in model.classes[model.group_classes]]
+    if not isinstance(model, MixtureModel | Centres):
+        raise _unfit(fit, "an analysis, a fitted estimator or a model")
+    return model, ()
+
+
+def scene_of(fit: Any, X: Any, weights: Any = None) -> Scene:
+    model, names = model_of(fit)
+    if X is None:
+        if findings := _findings(fit):
+            return Scene.of(findings)
+        raise InputError("A model holds no rows, so give the rows to plot as X.")
+    data = as_rows(X, weights, columns=model.schema, one_column=len(model.schema) == 1)
+    if not data.census.n_used:
+        raise InputError("X has no rows to plot.")
+    size = min(_MOST_ROWS, _MOST_CELLS // len(model.schema))
+    block = data.sample(size, np.random.default_rng(0))
+    sample = Sample(np.asarray(block.rows, np.float64), block.weights)
+    return Scene(model, sample, data.total_weight, names)
+
+
+def choice_of(fit: Any) -> Choice:
+    if findings := _findings(fit):
+        return findings.choice
+    if not hasattr(fit, "selection_"):
+        raise _unfit(fit, "an analysis or a fitted estimator")
+    wanted = len(fit.model_.weights), getattr(fit, "covariance_type_", None)
+    chosen = next(c for c in fit.selection_ if (count_of(c), c.get("covariance_type")) == wanted)
+    return Choice(chosen, fit.selection_, getattr(fit, "criterion", "gap"))
+
+
+def trace_of(fit: Any) -> tuple[Floats, str, int]:
+    """The objectives, what they measure, and the iteration of the first."""
+    if findings := _findings(fit):
+        return findings.convergence.trace, findings.objective, 0
+    if isinstance(fit, Result):
+        return fit.trace, "Objective", 0
+    if not hasattr(fit, "lower_bounds_"):
+        raise _unfit(fit, "an analysis, a fitted mixture estimator or the result of em.fit")
+    return np.asarray(fit.lower_bounds_), "Objective for a row", 1
+
+
+def positions_of(model: Grouping, columns: Column | Iterable[Column]) -> list[int]:
+    keys = [columns] if isinstance(columns, str | int | np.integer) else columns
+    return [model.schema.position(key) for key in keys]
+
+
+def check_numeric(model: Grouping, positions: Sequence[int], most: int) -> None:
+    """For a picture that needs from two to `most` different columns of numbers."""
+    for at in positions:
+        if model.schema.categories[at] is not None:
+            raise InputError(
+                f"The categories of {model.schema.describe(at)} have no place on an axis. "
+                "Use histogram or profiles."
+            )
+    if not 2 <= len(set(positions)) == len(positions) <= most:
+        raise InputError(
+            f"This plot needs {'2' if most == 2 else f'from 2 to {most}'} different numeric "
+            f"columns, not {len(set(positions))}. For one, use histogram; for many, profiles."
+        )
+
+
+def _findings(fit: Any) -> Findings | None:
+    findings = getattr(fit, "findings", None)
+    return findings if isinstance(findings, Findings) else None
+
+
+def _unfit(fit: Any, wanted: str) -> InputError:
+    return InputError(f"This plot needs {wanted}, and this {type(fit).__name__} is not one.")
