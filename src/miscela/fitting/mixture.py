@@ -18,7 +18,7 @@ from miscela.fitting.given import complete_start
 from miscela.fitting.grid import Cell, Grid
 from miscela.fitting.progress import Progress, silent
 from miscela.fitting.recipe import Recipe, structures_to_try
-from miscela.fitting.runs import Run, finish
+from miscela.fitting.runs import Run, finish, polish
 from miscela.fitting.sample import Sample, worst_rows
 from miscela.fitting.search import Search
 from miscela.fitting.selection import Selection, choose
@@ -82,7 +82,9 @@ def fit_mixture(
             search = replace(search, sample=searched)
         grid = Grid(recipe, search, rng, data.threads, progress)
         candidates = Selection(grid, screen).run()
-        chosen = choose(candidates, settings.criterion)
+        leader = choose(candidates, settings.criterion)
+        chosen = _polished(leader, leader.run, recipe) if leader.run else leader
+        candidates = [chosen if each is leader else each for each in candidates]
         runs = grid.explored.get(Cell(chosen.n_components, chosen.structure), [])
     if chosen.run is None:
         raise InputError(f"No candidate could be fitted. The simplest: {candidates[0].status}.")
@@ -115,8 +117,14 @@ def _fit_one(
     else:
         groups = (search.starts.plain(settings.init_params, k, rng) for _ in range(settings.n_init))
         run = search.rank(finished(search.from_groups(each, k)(model)) for each in groups)[0]
-    log_likelihood, doubt = assess(model, run.params, data)
-    return recipe.candidate(*cell).fitted(run, log_likelihood, doubt), runs
+    return _polished(recipe.candidate(*cell), run, recipe), runs
+
+
+def _polished(candidate: Candidate, run: Run, recipe: Recipe) -> Candidate:
+    polished = polish(run, recipe.data, recipe.settings)
+    if polished is candidate.run:
+        return candidate
+    return candidate.fitted(polished, *assess(run.model, polished.params, recipe.data))
 
 
 def _lost(rough: Run, search: Search) -> bool:

@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from miscela import em
 from miscela.arrays import Floats
 from miscela.data.rows import Rows
-from miscela.em.result import Step
+from miscela.em.result import Step, Stop
 from miscela.errors import CollapseError
 from miscela.families.family import Flaw
 from miscela.families.narrowness import SINGULAR
@@ -18,6 +20,9 @@ from miscela.fitting.settings import Settings
 from miscela.models.mixture import MixtureEM, MixtureParams
 
 _HOPELESS = 1e40  # narrower than any rounding of a double
+_SOUND_STOPS = (Stop.CONVERGED, Stop.ITERATION_LIMIT)
+_POLISH_WORK = 2e7
+_LEAST_POLISH, _MOST_POLISH = 20, 500
 _HANDFUL = 5.5
 _HANDFUL_SHARE = 0.03  # in a small table, a handful of rows can be a real group
 
@@ -93,13 +98,34 @@ def finish(
     if not collapsed:
         with suppress(CollapseError):
             outcome = _run(exact, start, data, settings, progress, SINGULAR)
-            if not outcome.collapsed and outcome.result.stop in ("converged", "iteration limit"):
+            if not outcome.collapsed and outcome.result.stop in _SOUND_STOPS:
                 return outcome
     if settings.checkpoint is not None:
         # What was saved is on its way to the collapse, and belongs to another objective.
         saved = Path(settings.checkpoint)
         settings = replace(settings, checkpoint=saved.with_stem(f"{saved.stem}-guarded"))
     return _run(model, start, data, settings, progress, math.inf)
+
+
+def polish(run: Run, data: Rows, settings: Settings) -> Run:
+    """Where passes cost next to nothing, go on from "near enough" to the optimum itself."""
+    model, result = run.model, run.result
+    n_rows = data.total_weight / run.row_weight
+    affordable = int(_POLISH_WORK / (n_rows * model.row_cost(len(run.counts))))
+    max_iter = min(affordable, _MOST_POLISH, settings.max_iter - result.n_iter)
+    is_automatic = settings.tol == "auto" and settings.param_tol is None
+    if not (is_automatic and result.converged and max_iter >= _LEAST_POLISH):
+        return run
+    with suppress(CollapseError):
+        more = em.fit(
+            model, data, run.params, accelerate=settings.accelerate, gap=1e-8, max_iter=max_iter
+        )
+        trace, n_passes = np.append(result.trace, more.trace[1:]), result.n_passes + more.n_passes
+        joined = more._replace(trace=trace, n_passes=n_passes, stop=result.stop)
+        polished = replace(run, result=joined)
+        if more.stop in _SOUND_STOPS and len(polished.faults) <= len(run.faults):
+            return polished
+    return run
 
 
 def _run(

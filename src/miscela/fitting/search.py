@@ -196,5 +196,5 @@ class Search:
 
     def _budget(self, model: MixtureEM, k: int) -> tuple[int, int]:
         """Starts, and failed moves in a row: many where a pass is cheap, a few where it is not."""
-        affordable = 6e6 / (len(self.sample) * (model.count_parameters(k) + 20 * k))
+        affordable = 6e6 / (len(self.sample) * model.row_cost(k))
         return int(np.clip(affordable, 2, 12)), int(np.clip(affordable, 2, 10))

@@ -120,6 +120,10 @@ class MixtureEM:
         weights = 0 if self.fixed_weights else n_components - 1 + self.noisy
         return self.family.count_parameters(n_components) + weights + self.noisy
 
+    def row_cost(self, n_components: int) -> int:
+        """About the multiplications that a pass spends on one row."""
+        return self.count_parameters(n_components) + 20 * n_components
+
     def unguarded(self) -> "MixtureEM":
         family = self.family.unguarded()
         return self if family is self.family else replace(self, family=family)
