@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from miscela import em as em
     from miscela import plots as plots
+    from miscela.analysis.api import fit as fit
+    from miscela.analysis.result import Analysis as Analysis
     from miscela.data.streams import stream as stream
     from miscela.distributions.known import gaussian_mixture as gaussian_mixture
     from miscela.distributions.loading import load as load
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
 
 # Each name is imported on first use: scikit-learn alone takes longer to load than a small fit.
 _HOMES = {
+    "fit": "analysis.api",
+    "Analysis": "analysis.result",
     "FitWarning": "errors",
     "InputError": "errors",
     "GaussianMixture": "estimators.gaussian",

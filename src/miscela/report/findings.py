@@ -94,6 +94,8 @@ class Typo(NamedTuple):
     low: float
     high: float
     """The range of the column's other values."""
+    left_out: bool = False
+    """Whether its row was kept from the fit. It is given a group all the same."""
 
 
 class Overlap(NamedTuple):

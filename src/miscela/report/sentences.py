@@ -74,8 +74,11 @@ def _typos(findings: Findings) -> Iterator[str]:
 def _typo(typo: Typo) -> str:
     return (
         f"Possible typo at {typo.place}: {short(typo.column)} is {exact(typo.value)}, while the "
-        f"other values lie between {exact(typo.low)} and {exact(typo.high)}. Check it, since one "
-        "such value can change the groups."
+        f"other values lie between {exact(typo.low)} and {exact(typo.high)}. "
+    ) + (
+        "The groups were fitted without this row; --keep-typos puts it back."
+        if typo.left_out
+        else "Check it, since one such value can change the groups."
     )
 
 

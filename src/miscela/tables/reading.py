@@ -115,6 +115,20 @@ class TableStream:
             raise _changed(min(changed)[0])
 
 
+class HeldTable(TableStream):
+    """A table in memory, for code that takes a stream. Its `head` is all of it."""
+
+    def __init__(self, table: Table) -> None:
+        self.name, self.head, self.notes = table.name, table, table.notes
+
+    def batches(self, columns: Sequence[str] | None = None) -> Iterator[Table]:
+        yield self.head
+
+
+def can_stream(path: AnyPath) -> bool:
+    return Source(os.fspath(path), ReadOptions()).can_stream
+
+
 def _changed(name: str) -> InputError:
     return InputError(
         f"{name} changed while it was being read, so the passes would not agree. "

@@ -1,7 +1,7 @@
 """Which columns are measurements, and why the others are not."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -18,6 +18,7 @@ Values = NDArray[np.float64]
 
 MOST_CATEGORIES = 50
 MOST_CODES = 5
+_MOST_RATINGS = 11
 
 # These patterns match a name in lower case, with single spaces between its words.
 _IDENTIFIER = re.compile(
@@ -73,11 +74,16 @@ class ColumnChoice:
 
 
 def choose_columns(
-    table: Table, columns: Sequence[str] | None = None, reserved: Iterable[str] = ()
+    table: Table,
+    columns: Sequence[str] | None = None,
+    reserved: Iterable[str] = (),
+    family: str = "auto",
+    required: Collection[str] = (),
 ) -> ColumnChoice:
     """Take the named columns, or else the measurements, and check their cells.
 
-    `reserved` columns have another job, such as weights or known labels.
+    `reserved` columns have another job, such as weights or known labels. Where none are
+    named, the `family` says what kind to look for, and `required` ones are taken besides.
     """
     taken = set(table.find(reserved))
     roles = {
@@ -86,11 +92,13 @@ def choose_columns(
         if values.name not in taken
     }
     if columns is None:
-        used, categorical = _default_columns(table, roles)
+        used, categorical = _default_columns(table, roles, family, required)
     else:
         used = table.find([columns] if isinstance(columns, str) else columns)
         _check_named(table, used, roles)
         categorical = [name for name in used if not table.frame[name].dtype.is_numeric()]
+        for name in sorted({*required} - {*used}):
+            raise InputError(f"--family names {name!r}, which is not among --columns.")
     table.check(used)
 
     chosen = set(used)
@@ -105,25 +113,53 @@ def choose_columns(
     return ColumnChoice(tuple(used), tuple(categorical), skipped, tuple(comparable))
 
 
-def _default_columns(table: Table, roles: dict[str, Role]) -> tuple[list[str], list[str]]:
+def _default_columns(
+    table: Table, roles: dict[str, Role], family: str, required: Collection[str]
+) -> tuple[list[str], list[str]]:
+    suitable, categorical = _suitable(table, roles, family)
+    if required:
+        _check_named(table, list(required), roles)
+    wanted = {*suitable, *required}
+    if wanted:
+        return [name for name in roles if name in wanted], categorical
+    kind = {"categorical": "categories", "poisson": "counts"}.get(family, "measurements")
+    reasons = "; ".join(f"{name!r} is {role}" for name, role in list(roles.items())[:12])
+    raise InputError(
+        f"Found no {kind} to fit in {table.name} ({reasons or 'no column is left'}). "
+        "Name the columns with --columns, or check --separator and --skip-rows."
+    )
+
+
+def _suitable(table: Table, roles: dict[str, Role], family: str) -> tuple[list[str], list[str]]:
+    """The columns that a family would take, and those of them that are categories."""
+
     def having(*kinds: Role) -> list[str]:
         return [name for name, role in roles.items() if role in kinds]
 
+    if family == "categorical":
+        few = [name for name in having(Role.MEASUREMENT) if _is_scale(table.frame[name])]
+        discrete = having(Role.FLAG, Role.CODE, Role.CATEGORY) + few
+        return discrete, discrete
+    if family == "poisson":
+        numbers = having(Role.MEASUREMENT, Role.CODE)
+        return [name for name in numbers if _holds_counts(table.frame[name])], []
     if measurements := having(Role.MEASUREMENT):
         # A bell curve can collapse onto one value of a code, and so decide the groups alone.
         # Where codes are the bulk of the table, though, they are its substance: rating scales.
         is_survey = len(having(Role.CODE)) > max(len(measurements), 2)
         return (having(Role.MEASUREMENT, Role.CODE) if is_survey else measurements), []
     discrete = having(Role.FLAG, Role.CODE)
-    if len(discrete) <= len(having(Role.CATEGORY)):
+    if family == "auto" and len(discrete) <= len(having(Role.CATEGORY)):
         discrete = having(Role.FLAG, Role.CODE, Role.CATEGORY)
-    if discrete:
-        return discrete, discrete
-    reasons = "; ".join(f"{name!r} is {role}" for name, role in list(roles.items())[:12])
-    raise InputError(
-        f"Found no measurements to fit in {table.name} ({reasons or 'no column is left'}). "
-        "Name the columns with --columns, or check --separator and --skip-rows."
-    )
+    return discrete, discrete
+
+
+def _holds_counts(values: pl.Series) -> bool:
+    return bool(((values >= 0) & (values == values.floor())).all())
+
+
+def _is_scale(values: pl.Series) -> bool:
+    return _holds_counts(values.abs()) and values.drop_nulls().n_unique() <= _MOST_RATINGS
 
 
 def _check_named(table: Table, names: list[str], roles: dict[str, Role]) -> None:

@@ -4,8 +4,8 @@ import difflib
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -68,6 +68,38 @@ class Table:
                 return span.place(row)
             row -= len(span.numbers)
         raise IndexError("The row is past the end of the table.")
+
+    def slices(self, size: int) -> Iterator["Table"]:
+        """Successive parts of at most `size` rows, which still know where their rows are."""
+        if self.frame.height <= size:
+            yield self
+            return
+        firsts = np.cumsum([0, *(len(span.numbers) for span in self.spans)]).tolist()
+        for start in range(0, self.frame.height, size):
+            spans = tuple(
+                span._replace(numbers=span.numbers[max(start - first, 0) :])
+                for span, first, stop in zip(self.spans, firsts, firsts[1:], strict=False)
+                if start < stop and first < start + size
+            )
+            # A fault that lies in another part still marks its column.
+            faults = {name: f._replace(row=f.row - start) for name, f in self.faults.items()}
+            frame, cells = self.frame.slice(start, size), self.cells.slice(start, size)
+            yield replace(self, frame=frame, cells=cells, spans=spans, faults=faults)
+
+    def typed(self) -> pl.DataFrame:
+        """The cells as a program wants them: text as values, wherever that loses nothing."""
+        return pl.DataFrame([self._typed(name) for name in self.cells.columns])
+
+    def _typed(self, name: str) -> pl.Series:
+        cells, values = self.cells[name], self.frame[name]
+        if cells.dtype != pl.String or name in self.faults:
+            return cells
+        if not values.dtype.is_float():
+            return values
+        if cells.str.contains(r"^\s*(0[0-9]+|[0-9]{16,})\s*$").any():
+            return cells  # 007, or a key that a float would round
+        whole = cells.cast(pl.Int64, strict=False)
+        return whole if whole.eq_missing(values).all() else values
 
     def cell_error(self, row: int, column: str, complaint: str) -> InputError:
         """An error that names a cell and shows what it holds."""

@@ -1,0 +1,1 @@
+"""From a table as it was saved to findings: what `miscela.fit` and the command line share."""

@@ -1,0 +1,67 @@
+"""The one call."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from miscela.analysis.options import Options
+from miscela.analysis.result import Analysis
+from miscela.analysis.running import analyse
+
+
+def fit(data: Any, k: int | str | Iterable[int] = "auto", **options: Any) -> Analysis:
+    """Find the groups in a table, as a careful statistician would.
+
+    The measurements are picked out, the number and shape of the groups are chosen, and whatever
+    could make the answer wrong is listed in the result's `warnings`.
+
+    Parameters
+    ----------
+    data : path, data frame or array
+        A CSV, text, Excel, Parquet or .npy file, a folder of files, or a table in memory.
+    k : int, several ints, a range such as "2-6", or "auto"
+        The number of groups, or those to choose among.
+    columns : sequence of str, optional
+        The columns to fit. By default, the measurements.
+    covariance : str or sequence of str, default "auto"
+        "full", "tied", "diag", "spherical" or mclust's names. "auto" tries all 14.
+    family : str or dict, default "auto"
+        "gaussian", "student", "categorical" or "poisson", or `{column: family}`.
+    criterion : {"bic", "icl", "aic", "heldout"}, default "bic"
+    method : {"mixture", "kmeans"}, default "mixture"
+    noise : bool, default False
+        Add a uniform component for outliers, whose rows get group -1.
+    weights, labels : str, optional
+        Columns that hold frequencies, and known groups with gaps where they are unknown.
+    keep_typos : bool, default False
+        Fit the rows whose values look like typos. They are named and assigned either way.
+    unusual : float, optional
+        Add `typicality` to `assign()`, and `unusual` where it is below this.
+    holdout : float, optional
+        The share of the rows to keep from the fit and test it on.
+    holdout_by : str, optional
+        "order" for the last in the file (the default), "random", or a time column for the latest.
+    intervals : bool, default False
+        Give bootstrap standard errors and 95% intervals.
+    seed : int, default 0
+    stream : bool, default False
+        Read the file again for each pass, instead of holding it in memory.
+    scheduler : str, optional
+        The address of a Dask scheduler, whose workers read the file and do the passes.
+    checkpoint : path, optional
+        A file in which to save progress, and from which to resume.
+    out, save, report : path, optional
+        Where to write the assigned rows, the model and the HTML report.
+    separator, quote, decimal, encoding, header, skip_rows, skip_footer, sheet, missing, \
+pad_rows, day_first : optional
+        Overrides for the guesses made in reading a file.
+
+    Returns
+    -------
+    Analysis
+
+    Raises
+    ------
+    InputError
+        If the data or an option cannot be used. Nothing has then been written.
+    """
+    return analyse(data, Options.of({"k": k, **options}))

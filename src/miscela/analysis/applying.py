@@ -1,0 +1,136 @@
+"""A saved model put to work: on the rows of another file, or to make new ones."""
+
+import math
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from miscela.analysis.dataset import Dataset, Fenced, open_table
+from miscela.analysis.holdout import Scores
+from miscela.analysis.options import Options, check_seed
+from miscela.analysis.planning import check_cells, column_names
+from miscela.analysis.verdicts import AnyModel, Assigner, renaming
+from miscela.distributions.centres import Centres
+from miscela.distributions.classifier import Classifier
+from miscela.distributions.loading import load
+from miscela.distributions.mixture import MixtureModel
+from miscela.errors import InputError
+from miscela.files import AnyPath
+from miscela.fitting.progress import Progress
+from miscela.tables import (
+    Table,
+    TableStream,
+    can_stream,
+    check_table_output,
+    choose_columns,
+    write_table,
+)
+from miscela.tables.table import listing
+
+_BATCH_VALUES = 2**21
+_LEAST_BYTES = 4  # that a written value takes
+
+
+def predict(saved: AnyPath, path: AnyPath, options: Options, progress: Progress) -> None:
+    """Write the file's rows beside what the saved model says of them."""
+    assert options.out is not None
+    check_table_output(options.out, [saved, path])
+    model = load(saved)
+    # What is printed cannot be taken back, so all the rows are checked first.
+    stream = options.stream or (os.fspath(options.out) != "-" and can_stream(path))
+    dataset = _match(model, open_table(path, options.reading, stream), options)
+    Assigner(model, dataset, unusual=options.unusual).write(options.out, progress)
+
+
+def _match(model: AnyModel, file: TableStream, options: Options) -> Dataset:
+    """The file's columns that stand for the model's: those given, or else those of their names."""
+    head = file.head
+    weights = None if options.weights is None else head.find([options.weights])[0]
+    names = head.find(column_names(head, options.columns) or _namesakes(model, head, weights))
+    if len(set(names)) != len(model.columns) or len(names) != len(model.columns):
+        raise InputError(
+            f"The model takes {listing(model.columns)}, which does not match {listing(names)} in "
+            f"{file.name}. Name one column for each, in that order, with --columns."
+        )
+    mixture = model.mixture if isinstance(model, Classifier) else model
+    families = mixture.families.values() if isinstance(mixture, MixtureModel) else None
+    check_cells(head, dict(zip(names, families or ["gaussian"] * len(names), strict=True)))
+    return Dataset(Fenced(file, tuple(names), weights))
+
+
+def _namesakes(model: AnyModel, table: Table, weights: str | None) -> list[str]:
+    if model.schema.named or set(model.columns) <= set(table.frame.columns):
+        return model.columns
+    others = [name for name in table.frame.columns if name != weights]
+    if len(others) == len(model.columns):
+        return others
+    return list(choose_columns(table, reserved=filter(None, [weights])).used)
+
+
+def score(saved: AnyPath, path: AnyPath, options: Options, progress: Progress) -> dict[str, Any]:
+    """How well the saved model describes the rows, in all and for each that has a value."""
+    model = load(saved)
+    file = open_table(path, options.reading, options.stream or can_stream(path))
+    dataset = _match(model, file, options)
+    scores, n_rows = Scores(), 0
+    for verdict in Assigner(model, dataset).verdicts():
+        batch = verdict.batch
+        scores.add(verdict.scores, batch.weights * ~np.isnan(batch.values).all(1))
+        n_rows += len(batch.values)
+        progress("Scoring rows", n_rows, None)
+    if not scores.weight:
+        raise InputError(f"No row of {dataset.file.name} has a value in the model's columns.")
+    total, mean = ("log_likelihood", "mean_log_density")
+    if isinstance(model, Centres):
+        total, mean = ("inertia", "mean_squared_distance")
+    return {
+        "n_rows": n_rows,
+        "columns": list(dataset.stream.names),
+        total: scores.total,
+        mean: scores.mean,
+        "standard_error": scores.error if scores.size > 1 else math.nan,
+    }
+
+
+def sample(
+    saved: AnyPath, n_rows: int, path: AnyPath, seed: int, with_groups: bool, progress: Progress
+) -> None:
+    """New rows, drawn and written a batch at a time."""
+    check_table_output(path, [saved], n_rows)
+    model = load(saved)
+    if isinstance(model, Centres):
+        raise InputError(
+            "A k-means model has centres but no distribution to draw from. Save a mixture with "
+            "`miscela fit FILE --save MODEL`."
+        )
+    check_seed(seed)
+    if n_rows < 1:
+        raise InputError(f"-n must be a whole number from 1, not {n_rows}.")
+    if os.fspath(path) != "-":
+        most = shutil.disk_usage(Path(path).parent).free // (_LEAST_BYTES * len(model.columns))
+        if n_rows > most:
+            raise InputError(f"The disk has room for at most {most:,} rows. Lower -n.")
+    write_table(_draws(model, n_rows, np.random.default_rng(seed), with_groups, progress), path)
+
+
+def _draws(
+    model: MixtureModel | Classifier,
+    n_rows: int,
+    rng: np.random.Generator,
+    with_groups: bool,
+    progress: Progress,
+) -> Iterator[pl.DataFrame]:
+    mixture = model.mixture if isinstance(model, Classifier) else model
+    step = max(_BATCH_VALUES // len(model.columns), 1)
+    for start in range(0, n_rows, step):
+        progress("Drawing rows", start, n_rows)
+        rows, groups = mixture.sample(min(step, n_rows - start), rng, table=True, with_groups=True)
+        if with_groups:
+            groups = model.group_classes[groups] if isinstance(model, Classifier) else groups
+            rows = rows.rename(renaming(rows.columns, ["group"])).with_columns(group=groups)
+        yield rows

@@ -1,0 +1,123 @@
+"""A table whose columns have their jobs, as rows to fit and as batches to describe."""
+
+import os
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from miscela.analysis.typos import Fence
+from miscela.arrays import Floats, Integers
+from miscela.data.columns import Columns
+from miscela.data.memory import MemoryRows
+from miscela.data.pieces import Piece, Vocabulary
+from miscela.data.rows import Rows
+from miscela.data.streams import Stream, StreamRows
+from miscela.errors import InputError
+from miscela.tables import HeldTable, ReadOptions, Table, TableStream, read_table
+
+Mask = NDArray[np.bool_]
+
+_BATCH_VALUES = 2**21
+
+
+def open_table(source: Any, reading: ReadOptions, stream: bool) -> TableStream:
+    if not stream:
+        return HeldTable(read_table(source, reading))
+    if not isinstance(source, str | os.PathLike):
+        raise InputError("Only a file or a folder can be streamed. Give its path.")
+    return TableStream(source, reading)
+
+
+@dataclass(frozen=True)
+class Fenced(Stream):
+    """Gives no weight to a row with a value outside a fence, on whichever machine it is read."""
+
+    fences: tuple[Fence, ...] = ()
+
+    def piece(self, table: Table) -> Piece:
+        piece = super().piece(table)
+        if not self.fences:
+            return piece
+        inside = ~np.any([strays(table, fence) for fence in self.fences], axis=0)
+        return piece._replace(weights=inside if piece.weights is None else inside * piece.weights)
+
+
+def strays(table: Table, fence: Fence) -> Mask:
+    values = table.numbers([fence.column])[:, 0]
+    return (values < fence.low) | (values > fence.high)
+
+
+class Batch(NamedTuple):
+    """Consecutive input rows, few enough to hold a membership for each group."""
+
+    table: Table
+    values: Floats
+    """(n, d) the model's columns, with categories as their codes."""
+    weights: Floats
+    labels: Integers | None
+    held: Mask
+
+    def rows(self, columns: Columns) -> Rows:
+        return MemoryRows(self.values, columns=columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    stream: Fenced
+    categorical: Collection[str] = ()
+    on_cluster: bool = False
+    held: Mask | None = None
+    """The rows that are kept from the fit, to test it."""
+
+    @property
+    def file(self) -> TableStream:
+        return self.stream.file
+
+    def within(self, fences: tuple[Fence, ...]) -> "Dataset":
+        return replace(self, stream=replace(self.stream, fences=fences))
+
+    def rows(self) -> Rows:
+        """What is fitted. Rows that are held out or fenced off are there with no weight."""
+        stream = self.stream
+        if self.on_cluster:
+            from miscela.data.scheduler import read_on_workers
+
+            return read_on_workers(stream, categorical=self.categorical)
+        weights = None if self.held is None else self._weights() * ~self.held
+        if not isinstance(self.file, HeldTable):
+            stream = stream if weights is None else replace(stream, weights=None, fences=())
+            return StreamRows(stream, weights, categorical=self.categorical)
+        piece = stream.piece(self.file.head)._replace(first_row=0)
+        piece = piece if weights is None else piece._replace(weights=weights)
+        vocabulary = piece.survey(None, self.categorical)
+        rows = piece.rows(vocabulary, None).converted()
+        rows.classes = vocabulary.classes
+        return rows
+
+    def batches(
+        self, vocabulary: Vocabulary, n_groups: int, whole: bool = False
+    ) -> Iterator[Batch]:
+        """Every input row, in order. `whole` tables have the columns that are not fitted too."""
+        size, start = max(_BATCH_VALUES // (n_groups + len(vocabulary.columns)), 100), 0
+        for read in self.file.batches(None if whole else self.stream.wanted):
+            for table in read.slices(size):
+                piece, count = self.stream.piece(table), table.frame.height
+                rows = piece.rows(vocabulary, None)
+                yield Batch(
+                    table,
+                    rows.map(attrgetter("rows")),
+                    np.ones(count) if piece.weights is None else piece.weights.astype(float),
+                    None if piece.classes is None else rows.map(attrgetter("labels")),
+                    np.zeros(count, bool) if self.held is None else self.held[start:][:count],
+                )
+                start += count
+
+    def _weights(self) -> Any:
+        if self.stream.weights is None and not self.stream.fences:
+            return True
+        tables = self.file.batches(self.stream.wanted)
+        return np.concatenate([self.stream.piece(table).weights for table in tables])

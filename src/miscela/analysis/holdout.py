@@ -1,0 +1,117 @@
+"""A model against rows that it was not fitted to."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from miscela.analysis.options import Options
+from miscela.analysis.verdicts import AnyModel, Verdict
+from miscela.arrays import Floats
+from miscela.distributions.mixture import MixtureModel
+from miscela.errors import InputError
+from miscela.report.findings import ColumnCheck, Holdout
+
+_MOST_KEPT = 5_000
+_N_SIMULATED = 20_000
+_FALSE_ALARMS = 0.01  # the chance that any column of a true model is said to differ
+
+
+class Scores:
+    """The weighted mean of rows' scores and its standard error, gathered batch by batch."""
+
+    def __init__(self) -> None:
+        self.weight = self.total = self._squares = 0.0
+        self._count = 0
+
+    def add(self, scores: Floats, weights: Floats) -> None:
+        scores, weights = scores[weights > 0], weights[weights > 0]
+        with np.errstate(over="ignore"):
+            self.weight += float(weights.sum())
+            self.total += float(weights @ scores)
+            self._squares += float(weights @ scores**2)
+        self._count += len(scores)
+
+    @property
+    def mean(self) -> float:
+        return self.total / self.weight if self.weight else math.nan
+
+    @property
+    def size(self) -> float:
+        """Weights are frequencies, unless they were scaled down."""
+        return max(self.weight, self._count)
+
+    @property
+    def error(self) -> float:
+        variance = self._squares / self.weight - self.mean * self.mean
+        return math.sqrt(max(variance, 0) / max(self.size - 1, 1))
+
+
+class HoldoutCheck:
+    def __init__(self, n_held: int) -> None:
+        self._n_held, self._n_seen = n_held, 0
+        self._fitted, self._held = Scores(), Scores()
+        self._rows: list[Floats] = []
+        self._weights: list[Floats] = []
+
+    def add(self, verdict: Verdict) -> None:
+        batch = verdict.batch
+        weights = batch.weights * ~np.isnan(batch.values).all(1)
+        self._fitted.add(verdict.scores, weights * ~batch.held)
+        self._held.add(verdict.scores, weights * batch.held)
+        held, step = np.flatnonzero(batch.held), -(-self._n_held // _MOST_KEPT)
+        kept = held[-self._n_seen % step :: step]
+        kept = kept[weights[kept] > 0]
+        self._n_seen += len(held)
+        self._rows.append(batch.values[kept])
+        self._weights.append(weights[kept])
+
+    def result(self, model: AnyModel, options: Options, rng: np.random.Generator) -> Holdout:
+        fitted, held = self._fitted, self._held
+        if not held.weight:
+            raise InputError("The held-out rows have no values to score. Raise --holdout.")
+        rows, weights = np.concatenate(self._rows), np.concatenate(self._weights)
+        which = "chosen at random" if options.holdout_by == "random" else "the last in the file"
+        if options.time_column:
+            which = f"the latest by {options.time_column}"
+        checks = []
+        if isinstance(model, MixtureModel):
+            checks = list(_check_columns(model, rows, weights, fitted.size, rng))
+        error = math.hypot(fitted.error, held.error)
+        return Holdout(self._n_held, which, fitted.mean, held.mean, error, checks, rows)
+
+
+def _check_columns(
+    model: MixtureModel, rows: Floats, weights: Floats, n_fitted: float, rng: np.random.Generator
+) -> Iterator[ColumnCheck]:
+    """Kolmogorov and Smirnov's test, allowing for the error of the fit as well."""
+    numeric = [at for at, names in enumerate(model.schema.categories) if names is None]
+    for at in numeric:
+        is_seen = ~np.isnan(rows[:, at])
+        if not is_seen.any():
+            continue
+        real, shares = rows[is_seen, at], weights[is_seen] / weights[is_seen].sum()
+        simulated = np.sort(model.marginal(at).sample(_N_SIMULATED, rng)[:, 0])
+        size = max(weights[is_seen].sum(), len(real))
+        variance = 1 / size + 1 / _N_SIMULATED + 1 / n_fitted
+        limit = math.sqrt(variance * math.log(2 * len(numeric) / _FALSE_ALARMS) / 2)
+        mean = float(shares @ real)
+        yield ColumnCheck(
+            model.columns[at],
+            mean,
+            float(simulated.mean()),
+            math.sqrt(shares @ (real - mean) ** 2),
+            float(simulated.std()),
+            _greatest_gap(real, shares, simulated) > limit,
+        )
+
+
+def _greatest_gap(real: Floats, shares: Floats, simulated: Floats) -> float:
+    """Between the two distribution functions, each taken halfway up its steps.
+
+    Rounded values rise in steps where the model is smooth, and that is no misfit.
+    """
+    values, positions = np.unique(real, return_inverse=True)
+    steps = np.bincount(positions, shares)
+    below = np.searchsorted(simulated, values) + np.searchsorted(simulated, values, "right")
+    return float(np.abs(np.cumsum(steps) - steps / 2 - below / (2 * len(simulated))).max())

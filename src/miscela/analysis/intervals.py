@@ -1,0 +1,50 @@
+"""Standard errors and intervals for the figures in the table of groups."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+
+from miscela.distributions.mixture import MixtureModel
+from miscela.fitting.bootstrap import Bootstrap
+from miscela.report.findings import Estimate, Intervals
+
+_LEVEL = 0.95
+_FEWEST_REFITS = 50
+
+_Quantity = Literal["share", "mean", "spread", "probability"]
+_Figure = tuple[int, _Quantity, str | None, str | None, float]
+
+
+def intervals(model: MixtureModel, resampled: Bootstrap) -> Intervals | None:
+    """Percentile intervals, or None if too few refits converged to give any."""
+    if len(resampled.refits) < _FEWEST_REFITS:
+        return None
+    fitted, centre, *refits = (
+        np.array([figure[-1] for figure in _figures(each)])
+        for each in (model, resampled.centre, *resampled.refits)
+    )
+    draws = np.array(refits) + (fitted - centre)
+    errors = draws.std(0, ddof=1).tolist()
+    lows, highs = np.quantile(draws, [(1 - _LEVEL) / 2, (1 + _LEVEL) / 2], axis=0).tolist()
+    estimates = [
+        Estimate(group, quantity, column, value, error, low, high, category)
+        for (group, quantity, column, category, value), error, low, high in zip(
+            _figures(model), errors, lows, highs, strict=True
+        )
+    ]
+    return Intervals(estimates, len(refits), resampled.n_failed, _LEVEL)
+
+
+def _figures(model: MixtureModel) -> Iterator[_Figure]:
+    means, probabilities, rates = model.means.tolist(), model.probabilities, model.rates
+    spreads = np.sqrt(np.einsum("kii->ki", model.covariances)).tolist()
+    for group, share in enumerate(model.weights.tolist()):
+        yield group, "share", None, None, share
+        for at, column in enumerate(model.columns):
+            for category, chances in probabilities.get(column, {}).items():
+                yield group, "probability", column, category, float(chances[group])
+            if column not in probabilities:
+                yield group, "mean", column, None, means[group][at]
+            if column not in probabilities and column not in rates:
+                yield group, "spread", column, None, spreads[group][at]

@@ -1,0 +1,133 @@
+"""A mixture or k-means fitted as the options ask, and its outcome in the report's terms."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from miscela.analysis.options import Options
+from miscela.data.rows import Rows
+from miscela.distributions.centres import Centres
+from miscela.distributions.mixture import MixtureModel
+from miscela.errors import InputError
+from miscela.fitting.criteria import CONVERGED, Candidate
+from miscela.fitting.kmeans import KMeansSettings, fit_kmeans
+from miscela.fitting.mixture import fit_mixture
+from miscela.fitting.progress import Progress
+from miscela.fitting.selection import choose
+from miscela.fitting.settings import AUTO_COUNTS, Settings
+from miscela.report.findings import Choice, Convergence, Intervals
+
+_DOMINANT = 0.9  # of the squared distances
+
+
+class Outcome(NamedTuple):
+    model: MixtureModel | Centres
+    choice: Choice
+    convergence: Convergence
+    warnings: list[str]
+    intervals: Intervals | None = None
+
+
+@dataclass(frozen=True)
+class Method:
+    options: Options
+    rng: np.random.Generator
+    progress: Progress
+
+    def fit(self, data: Rows, families: Mapping[str, str]) -> Outcome:
+        counts, census = self.options.counts(), data.census
+        if counts and counts[0] > census.n_used:
+            raise InputError(
+                f"{counts[0]:,} groups need at least as many rows, and there are only "
+                f"{census.n_used:,} to fit. Lower -k."
+            )
+        n_known = len(data.classes or ())
+        if counts and counts[-1] < n_known:
+            raise InputError(
+                f"Column {self.options.labels!r} names {n_known} groups, which is more than -k "
+                "allows. Raise -k, or leave it out."
+            )
+        if self.options.is_kmeans:
+            return self._kmeans(data, [k for k in counts or AUTO_COUNTS if k <= census.n_used])
+        is_all_known = census.n_labelled == census.n_used
+        return self._mixture(data, families, counts or (n_known if is_all_known else "auto"))
+
+    def _mixture(self, data: Rows, families: Mapping[str, str], counts: Any) -> Outcome:
+        options, kinds = self.options, set(families.values())
+        if {"student", "gaussian"} <= kinds:
+            raise InputError("--family cannot mix gaussian and student columns. Choose one.")
+        settings = Settings(
+            counts,
+            options.covariances(),
+            options.criterion,
+            noise=options.noise,
+            dof="estimate" if "student" in kinds else None,
+            families={name: kind.replace("student", "gaussian") for name, kind in families.items()},
+            checkpoint=options.checkpoint,
+        )
+        fit = fit_mixture(data, settings, self.rng, self.progress)
+        result = fit.run.result
+        outcome = Outcome(
+            fit.model,
+            _choice(fit.chosen, fit.candidates, options.criterion),
+            Convergence(result.converged, result.trace, *(fit.agreement or ())),
+            [*filter(None, [result.stop.advice]), *fit.warnings],
+        )
+        if not options.intervals:
+            return outcome
+        from miscela.analysis.intervals import intervals
+        from miscela.fitting.bootstrap import bootstrap
+
+        found = intervals(fit.model, bootstrap(fit, data, settings, self.rng, self.progress))
+        if found is None:
+            outcome.warnings.append(
+                "No intervals can be given, since most bootstrap refits collapsed or did not "
+                "converge. Try fewer groups, or a simpler --covariance."
+            )
+        return outcome._replace(intervals=found)
+
+    def _kmeans(self, data: Rows, counts: list[int]) -> Outcome:
+        settings = KMeansSettings(counts, checkpoint=self.options.checkpoint)
+        fit = fit_kmeans(data, settings, self.rng, self.progress)
+        chosen = fit.selection[counts.index(len(fit.model.weights))]
+        others = (each for each in fit.selection if each is not chosen)
+        runner_up = max(others, key=lambda each: each["gap"], default=None)
+        return Outcome(
+            fit.model,
+            Choice(chosen, fit.selection, "gap", runner_up),
+            Convergence(fit.converged, fit.trace),
+            [*fit.warnings, *_dominance(fit.model)],
+        )
+
+
+def _choice(chosen: Candidate, candidates: list[Candidate], criterion: str) -> Choice:
+    def other_count(candidate: Candidate) -> dict[str, Any] | None:
+        is_sound = candidate.status.startswith((CONVERGED, "screened out"))
+        is_other = candidate.n_components != chosen.n_components
+        return candidate.as_row() if is_sound and is_other else None
+
+    others = [each for each in candidates if each.n_components != chosen.n_components]
+    return Choice(
+        chosen.as_row(),
+        [each.as_row() for each in candidates],
+        criterion,
+        other_count(choose(others or candidates, criterion)),
+        other_count(choose(candidates, "icl")),
+    )
+
+
+def _dominance(model: Centres) -> Iterator[str]:
+    """K-means takes the columns in their own units, so the largest can drown the others."""
+    offsets = model.means - model.weights @ model.means
+    variances = model.weights @ (model.spreads**2 + offsets**2)
+    within = model.weights @ model.spreads**2
+    widest = int(variances.argmax())
+    # Groups that lie apart along one column are no fault of its units.
+    if len(within) > 1 and min(x[widest] / (x.sum() or 1) for x in (variances, within)) > _DOMINANT:
+        yield (
+            f"Column {model.columns[widest]!r} varies so much more than the others that it decides "
+            "the groups nearly alone. Put the columns on one scale, or fit a mixture, for which "
+            "units do not matter."
+        )

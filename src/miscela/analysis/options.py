@@ -1,0 +1,186 @@
+"""The options of an analysis, which are the same in Python and on the command line."""
+
+import difflib
+import os
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from numbers import Integral, Real
+from typing import Any
+
+from miscela.errors import InputError
+from miscela.files import AnyPath
+from miscela.tables import ReadOptions
+
+FAMILIES = ("gaussian", "student", "categorical", "poisson")
+CRITERIA = ("bic", "icl", "aic", "heldout")
+
+_MOST_COUNTS = 200
+_ONLY_MIXTURES = ("covariance", "family", "criterion", "noise", "labels", "intervals", "unusual")
+_OPPOSITES = {"header": "--no-header", "day_first": "--month-first"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The keywords of `miscela.fit`, where they are described."""
+
+    method: str = "mixture"
+    k: int | str | Iterable[int] = "auto"
+    columns: str | Sequence[str] | None = None
+    covariance: str | Sequence[str] = "auto"
+    family: str | Mapping[str, str] = "auto"
+    criterion: str = "bic"
+    noise: bool = False
+    weights: str | None = None
+    labels: str | None = None
+    keep_typos: bool = False
+    unusual: float | None = None
+    holdout: float | None = None
+    holdout_by: str | None = None
+    day_first: bool | None = None
+    intervals: bool = False
+    seed: int = 0
+    stream: bool = False
+    scheduler: str | None = None
+    checkpoint: AnyPath | None = None
+    out: AnyPath | None = None
+    save: AnyPath | None = None
+    report: AnyPath | None = None
+    reading: ReadOptions = field(default_factory=ReadOptions)
+
+    @staticmethod
+    def of(keywords: Mapping[str, Any]) -> "Options":
+        """From flat keywords. None stands for an option's default."""
+        known = list(dict(Options().items()))
+        for name in keywords.keys() - known:
+            nearest = difflib.get_close_matches(name, known, 1, 0.7)
+            hint = f"Did you mean {nearest[0]!r}?" if nearest else f"It takes {', '.join(known)}."
+            raise TypeError(f"miscela.fit has no option {name!r}. {hint}")
+        given = {name: value for name, value in keywords.items() if value is not None}
+        reading = {f.name: given.pop(f.name) for f in fields(ReadOptions) if f.name in given}
+        return Options(**given, reading=ReadOptions(**reading))
+
+    def __post_init__(self) -> None:
+        for name in ("k", "columns", "covariance"):
+            value = getattr(self, name)
+            if isinstance(value, Iterable) and not isinstance(value, str | range):
+                object.__setattr__(self, name, list(value))
+        _check_choice("method", self.method, ("mixture", "kmeans"))
+        _check_choice("--criterion", self.criterion, CRITERIA)
+        check_share("--holdout", self.holdout)
+        check_share("--unusual", self.unusual)
+        check_seed(self.seed)
+        for name in ("weights", "labels", "holdout_by"):
+            if not isinstance(getattr(self, name), str | None):
+                raise InputError(f"{name} must be the name of a column of the table.")
+        if self.is_kmeans:
+            for name in _ONLY_MIXTURES:
+                if getattr(self, name) != getattr(Options, name):
+                    raise InputError(f"{name} applies to mixtures, not to k-means.")
+        if self.holdout_by is not None and self.holdout is None:
+            raise InputError("--holdout-by needs --holdout, such as --holdout 0.1.")
+        if self.holdout is not None and self.scheduler is not None:
+            raise InputError("--holdout cannot be combined with --scheduler. Use --stream.")
+        if self.time_column is not None and self.stream:
+            raise InputError(
+                "--holdout-by a column needs the whole table in memory. Leave out --stream, or "
+                "sort the file by time and leave out --holdout-by."
+            )
+        self.counts()
+        self.families()
+
+    @property
+    def is_kmeans(self) -> bool:
+        return self.method == "kmeans"
+
+    @property
+    def time_column(self) -> str | None:
+        return None if self.holdout_by in ("order", "random") else self.holdout_by
+
+    def counts(self) -> list[int] | None:
+        """The numbers of groups to choose among, or None to leave them open."""
+        k = self.k
+        if isinstance(k, str) and k.strip().lower() == "auto":
+            return None
+        spans: list[Any] = [k] if not isinstance(k, list) else k
+        if isinstance(k, str):
+            found = [re.fullmatch(r" *(\d{1,18}) *(?:- *(\d{1,18}) *)?", x) for x in k.split(",")]
+            spans = [span and range(int(span[1]), int(span[2] or span[1]) + 1) for span in found]
+        spans = [range(int(x), int(x) + 1) if isinstance(x, Integral) else x for x in spans]
+        if not spans or not all(isinstance(x, range) and x and min(x[0], x[-1]) > 0 for x in spans):
+            raise InputError(
+                f"-k must be a whole number from 1, a range such as 2-6, or auto, not {k!r}."
+            )
+        if sum(map(len, spans)) > _MOST_COUNTS:
+            raise InputError(
+                f"-k can name at most {_MOST_COUNTS} numbers to choose among. Narrow the range, "
+                "or list a few, as in -k 50,100,200."
+            )
+        return sorted({count for span in spans for count in span})
+
+    def covariances(self) -> list[str]:
+        names = self.covariance
+        return [name.strip() for name in (names.split(",") if isinstance(names, str) else names)]
+
+    def families(self) -> tuple[str, dict[str, str]]:
+        """The family of columns in general, and those that are given one of their own."""
+        family = self.family
+        if isinstance(family, Mapping):
+            own = dict(family)
+        else:
+            pairs = (each.rpartition("=") for each in str(family).split(","))
+            own = {column.strip(): name.strip().lower() for column, _, name in pairs}
+        general = own.pop("", "auto")
+        _check_choice("--family", general, ("auto", *FAMILIES))
+        for name in own.values():
+            _check_choice("--family", name, FAMILIES)
+        return general, own
+
+    def items(self) -> Iterator[tuple[str, Any]]:
+        """As flat keywords."""
+        for record in (self, self.reading):
+            names = (each.name for each in fields(record) if each.name != "reading")
+            yield from ((name, getattr(record, name)) for name in names)
+
+    def command(self, source: Any) -> str:
+        """What repeats the analysis: a shell command for a file, and otherwise a Python call."""
+        defaults = dict(Options().items())
+        given = {
+            name: os.fspath(value) if isinstance(value, os.PathLike) else value
+            for name, value in self.items()
+            if value != defaults[name]
+        }
+        if not isinstance(source, str | os.PathLike):
+            return f"miscela.fit(data{''.join(f', {n}={v!r}' for n, v in given.items())})"
+        given.pop("method", None)
+        words = [word for name, value in given.items() for word in _words(name, value)]
+        verb = "kmeans" if self.is_kmeans else "fit"
+        return shlex.join(["miscela", verb, os.fspath(source), *words])
+
+
+def check_share(option: str, share: Any) -> None:
+    if share is not None and not (isinstance(share, Real) and 0 < float(share) < 1):
+        raise InputError(f"{option} must be a number between 0 and 1, such as 0.1, not {share!r}.")
+
+
+def check_seed(seed: Any) -> None:
+    if not isinstance(seed, Integral) or int(seed) < 0:
+        raise InputError(f"--seed must be a whole number from 0, not {seed!r}.")
+
+
+def _check_choice(option: str, value: Any, choices: Sequence[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{option} must be one of {', '.join(choices)}, not {value!r}.")
+
+
+def _words(name: str, value: Any) -> list[str]:
+    flag = "-k" if name == "k" else "--" + name.replace("_", "-")
+    if isinstance(value, bool):
+        return [flag if value else _OPPOSITES[name]]
+    if name == "missing":
+        return [f"{flag}={text}" for text in value]
+    if isinstance(value, Mapping):
+        value = [f"{column}={family}" for column, family in value.items()]
+    is_many = isinstance(value, list | range)
+    return [flag, ",".join(map(str, value)) if is_many else str(value)]

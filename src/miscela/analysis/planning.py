@@ -1,0 +1,114 @@
+"""Giving each column of a table its job, before anything is fitted."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from miscela.analysis.dataset import Dataset, Fenced, Mask
+from miscela.analysis.options import Options
+from miscela.errors import InputError
+from miscela.tables import ColumnChoice, HeldTable, Table, TableStream, choose_columns, time_order
+
+_MOST_CLASSES = 1_000
+
+
+class Plan(NamedTuple):
+    dataset: Dataset
+    choice: ColumnChoice
+    families: dict[str, str]
+    """For each fitted column."""
+
+
+def plan(file: TableStream, options: Options, rng: np.random.Generator) -> Plan:
+    head = file.head
+    weights, labels, time = (
+        None if name is None else head.find([name])[0]
+        for name in (options.weights, options.labels, options.time_column)
+    )
+    general, own = options.families()
+    general = "gaussian" if options.is_kmeans else general
+    own = dict(zip(head.find(own), own.values(), strict=True))
+    reserved = filter(None, (weights, labels, time))
+    choice = choose_columns(head, column_names(head, options.columns), reserved, general, own)
+    families = {
+        name: own.get(name) or _family(general, name in choice.categorical) for name in choice.used
+    }
+    categorical = [name for name, family in families.items() if family == "categorical"]
+    check_cells(head, families)
+    if labels is not None:
+        _check_classes(head, labels)
+    held = None if options.holdout is None else _hold_out(file, choice.used, time, options, rng)
+    stream = Fenced(file, choice.used, weights, labels)
+    return Plan(Dataset(stream, categorical, options.scheduler is not None, held), choice, families)
+
+
+def check_cells(table: Table, families: dict[str, str]) -> None:
+    """Name the first cell that its column's family cannot take."""
+    for name, family in families.items():
+        is_numeric = table.frame[name].dtype.is_numeric()
+        if family == "categorical" or (is_numeric and family != "poisson"):
+            continue
+        values = table.numbers([name])[:, 0]
+        if family == "poisson":
+            for row in np.flatnonzero((values < 0) | (values > np.floor(values)))[:1].tolist():
+                complaint = "is not a count. The poisson family needs whole numbers from 0."
+                raise table.cell_error(row, name, complaint)
+
+
+def _family(general: str, is_categorical: bool) -> str:
+    if general in ("auto", "student"):
+        return "categorical" if is_categorical else general.replace("auto", "gaussian")
+    return general
+
+
+def column_names(table: Table, columns: str | Sequence[str | int] | None) -> list[str] | None:
+    """From a list of names or positions, or from names with commas between and within them."""
+    known = table.frame.columns
+    if columns is None:
+        return None
+    if not isinstance(columns, str):
+        positions = dict(enumerate(known))
+        return [positions.get(name, str(name)) for name in columns]  # type: ignore[arg-type]
+    names, parts = [], columns.split(",")
+    while parts:
+        lengths = range(min(len(parts), 8), 1, -1)
+        length = next((n for n in lengths if ",".join(parts[:n]).strip() in known), 1)
+        names.append(",".join(parts[:length]))
+        del parts[:length]
+    return [name for name in names if name.strip()]
+
+
+def _check_classes(table: Table, column: str) -> None:
+    values = table.frame[column]
+    is_measured = values.dtype.is_float() and (values != values.floor()).any()
+    if is_measured or values.n_unique() > _MOST_CLASSES:
+        raise InputError(
+            f"Column {column!r} has {values.n_unique():,} different values, so it does not look "
+            "like known groups. --labels takes a column of names or whole numbers, left empty "
+            "where the group is unknown."
+        )
+
+
+def _hold_out(
+    file: TableStream,
+    used: Sequence[str],
+    time: str | None,
+    options: Options,
+    rng: np.random.Generator,
+) -> Mask:
+    assert options.holdout is not None
+    n_rows = sum(table.frame.height for table in file.batches(used[:1]))
+    n_held = round(options.holdout * n_rows)
+    if not 0 < n_held < n_rows:
+        raise InputError(
+            f"--holdout {options.holdout:g} of {n_rows:,} rows leaves none to "
+            f"{'fit' if n_held else 'test on'}. Choose a share nearer to a half."
+        )
+    held = np.arange(n_rows) >= n_rows - n_held
+    if options.holdout_by == "random":
+        rng.shuffle(held)
+    elif time is not None:
+        assert isinstance(file, HeldTable)
+        held[time_order(file.head, time, options.day_first)] = held.copy()
+    return held

@@ -1,0 +1,74 @@
+"""What `miscela.fit` returns."""
+
+from typing import Any
+
+import polars as pl
+
+from miscela.analysis.record import record
+from miscela.analysis.verdicts import Assigner, renaming
+from miscela.data.source import library_of
+from miscela.files import AnyPath
+from miscela.report import text
+from miscela.report.findings import Findings
+from miscela.tables import Table, check_output, check_table_output
+
+
+class Analysis:
+    """The groups that `miscela.fit` found. Print it, or show it in a notebook, for a summary."""
+
+    def __init__(self, findings: Findings, assigner: Assigner, source: Any) -> None:
+        self._findings, self._assigner, self._source = findings, assigner, source
+
+    @property
+    def model(self) -> Any:
+        """The fitted distribution, or for k-means the centres."""
+        return self._findings.model
+
+    @property
+    def warnings(self) -> list[str]:
+        """All that could make the answer wrong, as sentences."""
+        return text.warnings(self._findings)
+
+    def assign(self) -> Any:
+        """Every input row, in order, with its own columns and what the model says of it.
+
+        Those are `group`, the memberships `p_0` … `p_{k-1}`, `uncertainty` and `log_density`;
+        for k-means, `group` and `distance`.
+
+        Returns
+        -------
+        A pandas frame with the input's index, or an Arrow table, if that is what was fitted.
+        Otherwise a Polars frame.
+        """
+        source, assigner = self._source, self._assigner
+        if library_of(source) == "pandas":
+            own = source.to_frame() if source.ndim == 1 else source
+            added = pl.concat(map(assigner.added, assigner.verdicts()))
+            own = own.rename(columns=renaming(list(own.columns), added.columns))
+            return own.assign(**{column.name: column.to_numpy() for column in added})
+        frame = pl.concat(assigner.frames(Table.typed), how="vertical_relaxed")
+        return frame.to_arrow() if library_of(source) == "pyarrow" else frame
+
+    def write(self, path: AnyPath) -> None:
+        """Write the rows of `assign` as .csv, .tsv, .parquet or .xlsx, in bounded memory."""
+        check_table_output(path, [self._source], self._findings.source.n_rows)
+        self._assigner.write(path)
+
+    def report(self, path: AnyPath) -> None:
+        """Write one self-contained HTML page, with pictures, for a colleague to read."""
+        from miscela.report.page import write_page
+
+        check_output(path, [self._source])
+        write_page(self._findings, path)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The findings as plain data, as `--json` prints them."""
+        return record(self._findings)
+
+    def __repr__(self) -> str:
+        return text.summary(self._findings)
+
+    def _repr_html_(self) -> str:
+        from miscela.report.page import notebook
+
+        return notebook(self._findings)

@@ -1,0 +1,80 @@
+"""An analysis from first to last: read, plan, fit, survey and write."""
+
+import os
+from contextlib import AbstractContextManager, nullcontext
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from miscela.analysis.dataset import Dataset, open_table
+from miscela.analysis.methods import Method
+from miscela.analysis.options import Options
+from miscela.analysis.planning import Plan, plan
+from miscela.analysis.result import Analysis
+from miscela.analysis.survey import Survey
+from miscela.analysis.typos import Fence, find_fences
+from miscela.analysis.verdicts import Assigner
+from miscela.data.rows import Rows
+from miscela.errors import InputError
+from miscela.fitting.progress import Progress, silent
+from miscela.tables import HeldTable, check_output, check_table_output
+
+
+def analyse(source: Any, options: Options, progress: Progress = silent) -> Analysis:
+    _check_outputs(source, options)
+    splitting, fitting, checking = np.random.default_rng(options.seed).spawn(3)
+    with _cluster(options.scheduler):
+        progress("Reading", 0, None)
+        file = open_table(source, options.reading, options.stream or options.scheduler is not None)
+        if options.out is not None and isinstance(file, HeldTable):
+            check_table_output(options.out, n_rows=file.head.frame.height)
+        planned = plan(file, options, splitting)
+        dataset, data, fences = _without_typos(planned, options)
+        progress("Fitting", 0, None)
+        outcome = Method(options, fitting, progress).fit(data, planned.families)
+        assigner = Assigner(outcome.model, dataset, data.classes, options.unusual)
+        survey = Survey(assigner, planned.choice, fences, options)
+        survey.run(progress)
+        findings = survey.findings(outcome, data, options.command(source), checking)
+    analysis = Analysis(findings, assigner, source)
+    if options.out is not None:
+        assigner.write(options.out, progress)
+    if options.report is not None:
+        progress("Drawing the report", 0, None)
+        analysis.report(options.report)
+    if options.save is not None:
+        outcome.model.save(options.save)
+    return analysis
+
+
+def _check_outputs(source: Any, options: Options) -> None:
+    given = {name: getattr(options, name) for name in ("out", "save", "report", "checkpoint")}
+    paths = {name: path for name, path in given.items() if path is not None}
+    for name, path in paths.items():
+        if name != "out" and os.fspath(path) == "-":
+            raise InputError(f"--{name} needs the name of a file. Only --out can be '-'.")
+        (check_table_output if name == "out" else check_output)(path, [source])
+    for first, second in combinations(paths, 2):
+        if os.path.realpath(paths[first]) == os.path.realpath(paths[second]):
+            raise InputError(f"--{first} and --{second} both name {paths[first]}. Change one.")
+
+
+def _cluster(address: str | None) -> AbstractContextManager[None]:
+    if address is None:
+        return nullcontext()
+    from miscela.data.scheduler import connect
+
+    return connect(address)
+
+
+def _without_typos(planned: Plan, options: Options) -> tuple[Dataset, Rows, tuple[Fence, ...]]:
+    """Noise and heavy tails are there to take far values, so those fits keep them."""
+    dataset, data = planned.dataset, planned.dataset.rows()
+    data.check_fittable()
+    fences = find_fences(data)
+    if not fences or options.keep_typos or options.noise or "student" in planned.families.values():
+        return dataset, data, fences
+    del data  # or the rows would be held twice
+    dataset = dataset.within(fences)
+    return dataset, dataset.rows(), fences

@@ -1,0 +1,103 @@
+"""One pass over the input rows, and the findings that it completes."""
+
+from typing import Protocol
+
+import numpy as np
+
+from miscela.analysis import tallies
+from miscela.analysis.holdout import HoldoutCheck
+from miscela.analysis.methods import Outcome
+from miscela.analysis.options import Options
+from miscela.analysis.typos import Fence
+from miscela.analysis.verdicts import Assigner, Verdict
+from miscela.data.memory import MemoryRows
+from miscela.data.rows import Rows
+from miscela.distributions.mixture import MixtureModel
+from miscela.fitting.progress import Progress
+from miscela.report.findings import Findings, Sample, Source
+from miscela.tables import ColumnChoice
+
+_SURE = 0.8  # a membership below this is uncertain
+_UNUSUAL = 0.001
+_MOST_COMPARED = 50
+_PICTURED_ROWS = 5_000
+
+
+class _Tally(Protocol):
+    def add(self, verdict: Verdict) -> None: ...
+
+
+class Survey:
+    def __init__(
+        self, assigner: Assigner, choice: ColumnChoice, fences: tuple[Fence, ...], options: Options
+    ) -> None:
+        self._assigner, self._choice, self._options = assigner, choice, options
+        model, dataset = assigner.model, assigner.dataset
+        k, is_mixture = len(model.means), isinstance(model, MixtureModel)
+        self._gaps = tallies.Gaps(choice.used)
+        self._typos = tallies.Typos(fences, left_out=bool(dataset.stream.fences))
+        self._sizes = tallies.Sizes(k)
+        compared = choice.comparable[:_MOST_COMPARED] if k > 1 else ()
+        self._crosstabs = [tallies.Crosstab(name, k + options.noise) for name in compared]
+        self._uncertain = tallies.Lowest("certainty", _SURE) if is_mixture else None
+        threshold = options.unusual or _UNUSUAL
+        self._unusual = tallies.Lowest("typicality", threshold) if is_mixture else None
+        self._overlaps = (
+            tallies.Overlaps(model.weights) if isinstance(model, MixtureModel) else None
+        )
+        self._holdout = None if dataset.held is None else HoldoutCheck(int(dataset.held.sum()))
+
+    def run(self, progress: Progress) -> None:
+        optional = (self._uncertain, self._unusual, self._overlaps, self._holdout)
+        every: list[_Tally] = [self._gaps, self._typos, self._sizes, *self._crosstabs]
+        every += filter(None, optional)
+        for verdict in self._assigner.verdicts(whole=bool(self._crosstabs)):
+            for tally in every:
+                tally.add(verdict)
+            progress("Checking rows", self._gaps.n_rows, None)
+
+    def findings(
+        self, outcome: Outcome, data: Rows, command: str, rng: np.random.Generator
+    ) -> Findings:
+        model, compared = outcome.model, filter(None, (each.result() for each in self._crosstabs))
+        return Findings(
+            model=model,
+            source=self._source(),
+            total_weight=data.total_weight,
+            choice=outcome.choice,
+            convergence=outcome.convergence,
+            sample=_sample(outcome, data, rng),
+            command=command,
+            group_names=data.classes or (),
+            warnings=[*outcome.warnings, *self._sizes.warnings()],
+            uncertain=self._uncertain.result() if self._uncertain else None,
+            unusual=self._unusual.result() if self._unusual else None,
+            typos=self._typos.found,
+            overlaps=self._overlaps.result() if self._overlaps else (),
+            comparisons=sorted(compared, key=lambda comparison: -comparison.agreement),
+            holdout=self._holdout.result(model, self._options, rng) if self._holdout else None,
+            intervals=outcome.intervals,
+        )
+
+    def _source(self) -> Source:
+        stream, gaps = self._assigner.dataset.stream, self._gaps
+        return Source(
+            stream.file.name,
+            gaps.n_rows,
+            stream.file.notes,
+            self._choice.skipped,
+            dict(gaps.n_missing),
+            gaps.n_empty,
+            stream.weights,
+            stream.classes,
+        )
+
+
+def _sample(outcome: Outcome, data: Rows, rng: np.random.Generator) -> Sample:
+    rows, weights, labels, _ = data.sample(_PICTURED_ROWS, rng)
+    weights = None if weights is None or (weights == 1).all() else weights
+    if labels is None:
+        return Sample(rows, weights)
+    predicted = outcome.model.predict(MemoryRows(rows, columns=data.columns))
+    predicted[labels >= 0] = labels[labels >= 0]
+    return Sample(rows, weights, predicted)

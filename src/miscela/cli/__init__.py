@@ -1,0 +1,39 @@
+"""The command line. A command imports the engine only when it runs, so that help is instant."""
+
+import typer
+
+from miscela.cli.fit import fit
+from miscela.cli.kmeans import kmeans
+from miscela.cli.predict import predict
+from miscela.cli.sample import sample
+from miscela.cli.score import score
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (fit, kmeans, predict, score, sample):
+    app.command(no_args_is_help=True)(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"miscela {version('miscela')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _miscela(
+    version: bool = typer.Option(
+        False, "--version", callback=_show_version, is_eager=True, help="Show the version."
+    ),
+) -> None:
+    """Find the groups in data. Start with: miscela fit FILE"""
+
+
+def main() -> None:
+    app(prog_name="miscela")

@@ -1,0 +1,43 @@
+"""`miscela fit`."""
+
+import shutil
+import sys
+from typing import Any
+
+from miscela.cli import options as shared
+from miscela.cli.session import print_json, session, warn
+from miscela.errors import InputError
+
+
+@shared.taking(
+    shared.GROUPS,
+    shared.MIXTURE,
+    shared.WEIGHTS,
+    shared.ANALYSIS,
+    shared.UNUSUAL,
+    shared.STREAM,
+    shared.READING,
+)
+def fit(file: shared.File, as_json: shared.Json = False, **options: Any) -> None:
+    """Find the groups in a table, with a mixture model."""
+    run_analysis(file, as_json, options)
+
+
+def run_analysis(file: str, as_json: bool, keywords: dict[str, Any]) -> None:
+    rows_are_printed = keywords["out"] == "-"
+    with session() as progress:
+        if as_json and rows_are_printed:
+            raise InputError("--json and --out - would both print. Give --out a file.")
+        from miscela.analysis.options import Options
+        from miscela.analysis.running import analyse
+        from miscela.report.text import summary
+
+        analysis = analyse(file, Options.of(keywords), progress)
+    if as_json:
+        print_json(analysis.to_dict())
+    else:
+        width = min(shutil.get_terminal_size((100, 0)).columns, 120)
+        text = summary(analysis._findings, width, with_warnings=False)
+        print(text, file=sys.stderr if rows_are_printed else sys.stdout, flush=True)
+    for warning in analysis.warnings:
+        warn(warning)

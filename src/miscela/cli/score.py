@@ -1,0 +1,38 @@
+"""`miscela score`."""
+
+from typing import Any
+
+from miscela.cli import options as shared
+from miscela.cli.session import print_json, session
+
+_LABELS = {
+    "n_rows": "Rows",
+    "log_likelihood": "Log-likelihood",
+    "inertia": "Sum of squared distances",
+    "mean_log_density": "Mean log density",
+    "mean_squared_distance": "Mean squared distance",
+    "standard_error": "Its standard error",
+}
+
+
+@shared.taking(shared.WEIGHTS, shared.STREAM, shared.READING)
+def score(
+    model: shared.Model,
+    file: shared.File,
+    as_json: shared.Json = False,
+    columns: shared.Columns = None,
+    **options: Any,
+) -> None:
+    """Say how well a saved model describes the rows of a table."""
+    with session() as progress:
+        from miscela.analysis import applying
+        from miscela.analysis.options import Options
+        from miscela.analysis.record import plain
+
+        figures = applying.score(model, file, Options.of(options | {"columns": columns}), progress)
+    if as_json:
+        print_json(plain(figures))
+        return
+    for name, label in _LABELS.items():
+        if name in figures:
+            print(f"{label:<26}{figures[name]:,.{12 if name == 'n_rows' else 7}g}")

@@ -1,0 +1,89 @@
+"""How much a fitted mixture would vary from one sample to the next.
+
+Each refit gives the rows new multinomial weights, starts from the fit itself, and runs until it
+converges. Large data is stood in for by a sample that is weighted up to its full size, so the cost
+does not grow with the rows (Kleiner, Talwalkar, Sarkar and Jordan, 2014).
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from miscela.arrays import Floats, Integers
+from miscela.data.memory import MemoryRows
+from miscela.data.rows import Rows
+from miscela.distributions.mixture import MixtureModel
+from miscela.errors import CollapseError
+from miscela.fitting.mixture import MixtureFit
+from miscela.fitting.progress import Progress, silent
+from miscela.fitting.runs import Run, finish
+from miscela.fitting.sample import Sample
+from miscela.fitting.settings import Settings
+
+_FEWEST_ROWS = 20_000
+_ROWS_FOR_EACH_PARAMETER = 20
+_FEWEST_REFITS, _MOST_REFITS = 200, 1_000  # a standard error is then good to 5%, or to 2%
+_WORK = 5e7  # refits × rows × parameters
+
+
+class Bootstrap(NamedTuple):
+    centre: MixtureModel
+    """What the refits scatter about: the fit itself, or for large data the fit to a sample."""
+    refits: list[MixtureModel]
+    """Their groups are in the order of the fit's."""
+    n_failed: int
+
+
+def bootstrap(
+    fit: MixtureFit,
+    data: Rows,
+    settings: Settings,
+    rng: np.random.Generator,
+    progress: Progress = silent,
+) -> Bootstrap:
+    n_parameters, settings = fit.chosen.n_parameters, replace(settings, checkpoint=None)
+    sample = Sample.draw(data, max(_FEWEST_ROWS, _ROWS_FOR_EACH_PARAMETER * n_parameters), rng)
+    # A fit that needed the guard keeps it, and the others do without, so that all are alike.
+    model, block = fit.run.model, sample.block
+    is_guarded = model.unguarded() is not model
+
+    def refit(weights: Floats, start: Run) -> Run:
+        rows = MemoryRows(block.rows, weights, block.labels, data.columns)
+        return finish(model, start.params, rows, settings, is_guarded)
+
+    def memberships(run: Run) -> Floats:
+        shares = np.asarray(model.assign(run.params, True, block).memberships)
+        return shares[:, : len(run.params.weights)]
+
+    size = round(data.total_weight / min(data.mean_weight, 1.0))
+    chances = sample.weights / sample.weights.sum()
+    centre = fit.run if sample.is_whole else refit(size * chances, fit.run)
+    reference = memberships(fit.run) * chances[:, None]
+
+    def matched(run: Run) -> MixtureModel:
+        params = model.select(run.params, match_groups(reference, memberships(run)))
+        return MixtureModel(model, params, data.columns)
+
+    n_refits = int(np.clip(_WORK / (len(sample) * n_parameters), _FEWEST_REFITS, _MOST_REFITS))
+    refits = []
+    for done in range(n_refits):
+        progress("Resampling", done, n_refits)
+        try:
+            run = refit(rng.multinomial(size, chances).astype(np.float64), centre)
+        except CollapseError:
+            continue
+        if run.result.converged:
+            refits.append(matched(run))
+    return Bootstrap(matched(centre), refits, n_refits - len(refits))
+
+
+def match_groups(reference: Floats, memberships: Floats) -> Integers:
+    """For each reference group, its counterpart: the pairing under which most rows agree."""
+    shared = reference.T @ memberships
+    order: Integers = shared.argmax(1)
+    if len(set(order.tolist())) < len(order):
+        from scipy.optimize import linear_sum_assignment  # slow to load, and seldom needed
+
+        order = linear_sum_assignment(shared, maximize=True)[1]
+    return order
