@@ -8,9 +8,9 @@ import numpy as np
 from miscela.arrays import Array, Floats, Integers
 from miscela.data.blocks import is_sparse
 from miscela.kernels import nearest
+from miscela.kernels.devices import namespace, to_host
 from miscela.kernels.mixing import Block
 from miscela.kernels.nearest import Tally
-from miscela.kernels.nearest.plain import namespace, to_host
 from miscela.kernels.nearest.seeds import largest
 
 _TINY = float(np.finfo(np.float64).tiny)

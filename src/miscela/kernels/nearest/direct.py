@@ -1,12 +1,22 @@
 """Whatever is worked out from x − c itself, in float64, a few columns of one row at a time."""
 
 import math
-from collections.abc import Iterable
 
-from miscela.kernels.nearest.layout import LONGEST_STRIP, OVERHANG, Leaders, Strips, chunks
+from miscela.kernels.nearest.layout import LONGEST_STRIP, OVERHANG, Leaders, Strips, chunks, join
 from miscela.kernels.staging import View, loop, scratch, staged, when
 from miscela.kernels.strips import lane_bits, total
-from miscela.kernels.values import FLOAT64, INT64, Index, Value, Variable, convert, fma, sqrt, where
+from miscela.kernels.values import (
+    FLOAT64,
+    INT64,
+    Index,
+    Value,
+    Variable,
+    convert,
+    fma,
+    shuffle,
+    sqrt,
+    where,
+)
 
 _CHUNK = 4
 
@@ -16,44 +26,85 @@ def emit_tally(
     rows: View, centres: View, labels: View, weights: View, mass: View, moments: View
 ) -> None:
     """Add to `mass`, and fill `moments` with sums, squares and, if it has room, observed weight."""
-    (k, d), has_gaps, is_weighted = centres.shape, moments.shape[0] > 2, weights.shape[0] > 0
-    is_narrow = d <= _CHUNK
+    (k, d), n_orders = centres.shape, moments.shape[0]
+    has_gaps, is_weighted = n_orders > 2, weights.shape[0] > 0
+    is_narrow = ~has_gaps & (d <= _CHUNK)
     strips, padded = Strips(rows, LONGEST_STRIP), pad(centres, where(is_narrow, _CHUNK, OVERHANG))
-    totals, one = scratch(FLOAT64, k, moments.shape[0], padded.shape[1]), scratch(FLOAT64, 1)
-    one[0] = 1
-    for cluster in loop(k):
-        for order in loop(moments.shape[0]):
-            for j in loop(0, padded.shape[1], _CHUNK):
-                totals[cluster, order, j] = convert(0, FLOAT64, _CHUNK)
+    totals = _Totals(padded, n_orders, mass)
     # Without weights, every row reads the same 1.
+    one = scratch(FLOAT64, 1)
+    one[0] = 1
     weights, stride = weights.instead(~is_weighted, one), is_weighted.to(INT64)
     weights.shape[0] = where(is_weighted, weights.shape[0], 1)
     for start, count, strip in strips:
-        for applies, chunk, is_single, gaps in (
-            (has_gaps, _CHUNK, False, True),
-            (~has_gaps & is_narrow, _CHUNK, True, False),
-            (~has_gaps & ~is_narrow, OVERHANG, False, False),
+        for applies, add in (
+            (is_narrow & (d < _CHUNK), totals.add_narrowest),
+            (is_narrow & d.equals(_CHUNK), totals.add_narrow),
+            (~is_narrow & ~has_gaps, totals.add_wide),
+            (has_gaps, totals.add_with_gaps),
         ):
             with when(applies):
                 for row in loop(count):
-                    label, weight = labels[start + row], weights[(start + row) * stride]
-                    own, any_seen = totals[label], Variable(0 if gaps else 1)
-                    firsts: Iterable[Index] = [0] if is_single else loop(0, padded.shape[1], chunk)
-                    for j in firsts:
-                        offset = _offset(strip, row * d, padded[label], j, chunk)
-                        if gaps:
-                            seen = offset.equals(offset)
-                            own.add((2, j), where(seen, weight, 0))
-                            any_seen.set(any_seen | lane_bits(seen))
-                            offset = where(seen, offset, 0)
-                        weighted = offset * weight
-                        own.add((0, j), weighted)
-                        own[1, j] = fma(weighted, offset, own.load((1, j), chunk))
-                    mass.add(label, where(any_seen > 0, weight, 0))
+                    add(strip, row * d, labels[start + row], weights[(start + row) * stride])
     for cluster in loop(k):
-        for order in loop(moments.shape[0]):
+        with when(is_narrow & (d < _CHUNK)):
+            mass.add(cluster, totals.moments[cluster, 0, _CHUNK - 1])
+        for order in loop(n_orders):
             for j, lanes in chunks(d):
-                moments[order, cluster, j] = totals.load((cluster, order, j), lanes)
+                moments[order, cluster, j] = totals.moments.load((cluster, order, j), lanes)
+
+
+class _Totals:
+    """Running sums, and ways to add the row whose cells start at `strip[first]`.
+
+    Time goes by the number of stores, so each way makes as few as its rows allow.
+    """
+
+    def __init__(self, padded: View, n_orders: Value, mass: View) -> None:
+        (k, width), self._centres, self._mass = padded.shape, padded, mass
+        self.moments = scratch(FLOAT64, k, n_orders, width)
+        cells = View(self.moments.pointer, FLOAT64, [k * n_orders * width])
+        for cell in loop(0, cells.shape[0], _CHUNK):
+            cells[cell] = convert(0, FLOAT64, _CHUNK)
+        # The same arrays with widths that are known while compiling.
+        self._narrow_centres = View(padded.pointer, FLOAT64, [k, _CHUNK])
+        self._narrow_moments = View(cells.pointer, FLOAT64, [k, 2 * _CHUNK])
+
+    def add_narrowest(self, strip: View, first: Value, label: Value, weight: Value) -> None:
+        """A 1 in the spare lane makes its sum the mass."""
+        offset = _offset(strip, first, self._narrow_centres[label], 0, _CHUNK)
+        lanes = [*range(_CHUNK - 1), _CHUNK]
+        self._add_joined(label, shuffle(offset, lanes, convert(1, FLOAT64, _CHUNK)), weight)
+
+    def add_narrow(self, strip: View, first: Value, label: Value, weight: Value) -> None:
+        offset = _offset(strip, first, self._narrow_centres[label], 0, _CHUNK)
+        self._add_joined(label, offset, weight)
+        self._mass.add(label, weight)
+
+    def add_wide(self, strip: View, first: Value, label: Value, weight: Value) -> None:
+        for j in loop(0, self._centres.shape[1], OVERHANG):
+            offset = _offset(strip, first, self._centres[label], j, OVERHANG)
+            self._add_apart(label, j, offset, weight)
+        self._mass.add(label, weight)
+
+    def add_with_gaps(self, strip: View, first: Value, label: Value, weight: Value) -> None:
+        any_seen = Variable(0)
+        for j in loop(0, self._centres.shape[1], OVERHANG):
+            offset = _offset(strip, first, self._centres[label], j, OVERHANG)
+            seen = offset.equals(offset)
+            any_seen.set(any_seen | lane_bits(seen))
+            self.moments.add((label, 2, j), where(seen, weight, 0))
+            self._add_apart(label, j, where(seen, offset, 0), weight)
+        self._mass.add(label, where(any_seen > 0, weight, 0))
+
+    def _add_joined(self, label: Value, offset: Value, weight: Value) -> None:
+        weighted = offset * weight
+        self._narrow_moments.add((label, 0), join([weighted, weighted * offset]))
+
+    def _add_apart(self, label: Value, j: Value, offset: Value, weight: Value) -> None:
+        weighted, own = offset * weight, self.moments[label]
+        own.add((0, j), weighted)
+        own[1, j] = fma(weighted, offset, own.load((1, j), offset.lanes))
 
 
 @staged

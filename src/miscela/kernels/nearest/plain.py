@@ -3,28 +3,25 @@
 Rows stay on their device and are handled in tiles of bounded size. Only sums come back.
 """
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from miscela.arrays import Array, Floats
+from miscela.kernels.devices import namespace, tiles, to_device, to_host
 from miscela.kernels.mixing import Block
-
-_TILE_VALUES = 2**23
 
 
 def nearest(centres: Array, block: Block) -> Array:
     xp, placed = _place(centres, block.rows)
-    tiles = _tiles(block, sum(centres.shape))
-    return xp.concat([_label(xp, placed, tile) for tile in tiles])
+    return xp.concat([_label(xp, placed, tile) for _, tile in tiles(block, sum(centres.shape))])
 
 
 def tally(centres: Array, block: Block, labels: Array) -> tuple[Floats, Floats, Floats, Floats]:
     xp, placed = _place(centres, block.rows)
     clusters = xp.arange(len(centres), dtype=xp.int32, device=placed.device)
     totals = [0.0] * 4
-    for tile in _tiles(block._replace(labels=labels), sum(centres.shape)):
+    for _, tile in tiles(block._replace(labels=labels), sum(centres.shape)):
         seen, offsets = ~xp.isnan(tile.rows), _offsets(xp, placed, tile)
         shares = xp.astype(clusters[:, None] == tile.labels, xp.float64)
         if tile.weights is not None:
@@ -40,25 +37,13 @@ def tally(centres: Array, block: Block, labels: Array) -> tuple[Floats, Floats, 
 
 def errors(centres: Array, block: Block, labels: Array) -> Array:
     xp, placed = _place(centres, block.rows)
-    tiles = _tiles(block._replace(labels=labels), centres.shape[1])
-    return xp.concat([xp.sum(_offsets(xp, placed, tile) ** 2, axis=1) for tile in tiles])
+    parts = tiles(block._replace(labels=labels), centres.shape[1])
+    return xp.concat([xp.sum(_offsets(xp, placed, tile) ** 2, axis=1) for _, tile in parts])
 
 
 def distances(centres: Array, block: Block) -> Array:
     xp, placed = _place(centres, block.rows)
     return xp.astype(xp.sqrt(_squared(xp, placed, block.rows)), block.rows.dtype)
-
-
-def namespace(array: Array) -> Any:
-    if isinstance(array, np.ndarray):
-        return np
-    from array_api_compat import array_namespace
-
-    return array_namespace(array)
-
-
-def to_host(array: Array) -> Array:
-    return np.from_dlpack(array, device="cpu")
 
 
 def _label(xp: Any, centres: Array, tile: Block) -> Array:
@@ -94,20 +79,11 @@ def _offsets(xp: Any, centres: Array, tile: Block) -> Array:
 
 def _squared(xp: Any, centres: Array, rows: Array) -> Array:
     parts = []
-    for tile in _tiles(Block(rows), centres.shape[0] * centres.shape[1]):
+    for _, tile in tiles(Block(rows), centres.shape[0] * centres.shape[1]):
         offsets = tile.rows[:, None, :] - centres
         parts.append(xp.sum(xp.where(xp.isnan(offsets), 0.0, offsets) ** 2, axis=2))
     return xp.concat(parts)
 
 
 def _place(centres: Array, rows: Array) -> tuple[Any, Array]:
-    xp = namespace(rows)
-    return xp, xp.asarray(centres.astype(np.float64), device=rows.device)
-
-
-def _tiles(block: Block, values_per_row: int) -> Iterator[Block]:
-    n_rows, step = block.rows.shape[0], max(1, _TILE_VALUES // values_per_row)
-    for start in range(0, max(n_rows, 1), step):
-        at = slice(start, min(start + step, n_rows))
-        weights, labels = (None if part is None else part[at] for part in block[1:3])
-        yield Block(block.rows[at, :], weights, labels, block.has_gaps)
+    return namespace(rows), to_device(centres, rows)
