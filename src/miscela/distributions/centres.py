@@ -133,8 +133,7 @@ class Centres(Model):
 
 def centres_from(means: Array, tally: Tally, schema: Columns) -> Centres:
     """The model that has these centres, with shares and spreads from a tally about them."""
-    variances = tally.squares / np.where(tally.observed > 0, tally.observed, np.inf)
-    return Centres(tally.mass / tally.mass.sum(), means, np.sqrt(np.maximum(variances, 0)), schema)
+    return Centres(tally.mass / tally.mass.sum(), means, tally.spreads, schema)
 
 
 def _distance(means: Array, block: Block) -> Array:

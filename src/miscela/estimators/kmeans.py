@@ -15,6 +15,7 @@ from miscela.distributions.centres import Centres, centres_from
 from miscela.em import Step
 from miscela.errors import FitWarning, InputError
 from miscela.estimators.base import Estimator, rng_from
+from miscela.files import AnyPath
 from miscela.fitting.kmeans import KMeansSettings, fit_kmeans, online
 
 _MOST_VALUES = 2**27  # that a callable `init` is shown
@@ -57,6 +58,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     search : bool, default=True
         Improve each start by moving centres between groups (breathing k-means), on a sample if
         the data is large.
+    checkpoint : path, optional
+        Save progress here during a long fit, and resume from it if it exists. Several starts or
+        numbers of clusters get a file each, beside it.
     n_jobs : int, optional
         Threads; all available cores by default. Results do not depend on it.
 
@@ -103,6 +107,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         copy_x: bool = True,
         algorithm: Literal["lloyd", "elkan"] = "lloyd",
         search: bool = True,
+        checkpoint: AnyPath | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.n_clusters = n_clusters
@@ -115,6 +120,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         self.copy_x = copy_x
         self.algorithm = algorithm
         self.search = search
+        self.checkpoint = checkpoint
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -189,7 +195,13 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             rows = data.sample(_MOST_VALUES // len(data.columns), rng).rows
             init = partial(init, rows, random_state=np.random.RandomState(rng.integers(2**32)))
         return KMeansSettings(
-            self.n_clusters, init, self.n_init, self.max_iter, self.tol, self.search
+            self.n_clusters,
+            init,
+            self.n_init,
+            self.max_iter,
+            self.tol,
+            self.search,
+            self.checkpoint,
         )
 
     def _keep(self, state: online.Online, data: Rows) -> None:

@@ -98,7 +98,10 @@ class KMeansEM:
             centres, tally = _refill(centres, tally, stats.farthest)
         moves = steps = tally.sums / (tally.observed + _TINY)
         if self.overshoot:
-            moves = steps * np.where(np.vecdot(steps, params.steps) > 0, _OVERSHOOT, 1.0)[:, None]
+            # Rounding could leave a centre further from the mean than it began, were the step tiny.
+            is_safe = (2 - _OVERSHOOT) * np.abs(steps) > np.abs(np.spacing(centres))
+            is_steady = np.vecdot(steps, params.steps) > 0
+            moves = np.where(is_safe & is_steady[:, None], _OVERSHOOT * steps, steps)
         scatter = tally.squares.sum(1) / (tally.mass + _TINY)
         return KMeansParams((centres + moves).astype(centres.dtype, copy=False), scatter, steps)
 

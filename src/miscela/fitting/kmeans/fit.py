@@ -15,18 +15,17 @@ from miscela.distributions.centres import Centres, centres_from
 from miscela.em import Step, Stop
 from miscela.errors import InputError
 from miscela.fitting.kmeans.sample import Sample, draw_sample
-from miscela.fitting.kmeans.search import breathe, seed_centres
+from miscela.fitting.kmeans.search import breathe, random_centres, seed_centres, shake
 from miscela.fitting.kmeans.selection import measure_gaps, suggest
 from miscela.fitting.kmeans.settings import KMeansSettings
+from miscela.fitting.progress import Progress, silent
 from miscela.kernels import nearest
 from miscela.kernels.nearest import Tally
 from miscela.models.kmeans import KMeansEM, KMeansParams
 
-Progress = Callable[[str, int, int | None], None]
-
 _NEGLIGIBLE_STEP = 3e-4  # of a cluster's radius
-_PATIENT_WORK = 2**22  # rows × columns × clusters below which more breaths cost next to nothing
-_MOST_PATIENCE = 40
+_SHAKES_PER_CLUSTER = 20
+_SHAKING_WORK = 2**23  # rows × columns × clusters × shakes: only small data can afford many
 _SEARCH_WORK = 2e10  # rows × columns × clusters × passes that any search may take...
 _SEARCH_PASSES = 60  # ...or as much as this many passes over the data
 
@@ -57,7 +56,7 @@ def fit_kmeans(
     data: Rows,
     settings: KMeansSettings,
     rng: np.random.Generator,
-    progress: Progress | None = None,
+    progress: Progress = silent,
     callback: Callable[[Step], None] | None = None,
 ) -> KMeansFit:
     """Fit each number of clusters, and return the fit for the one that `selection` suggests.
@@ -74,12 +73,12 @@ def fit_kmeans(
         )
     if len(counts) > 1 and not settings.draws_start:
         raise InputError("A given start fixes the number of clusters, so give only one number.")
-    fitter = _Fitter(data, settings, rng, progress or (lambda *_: None), callback)
+    fitter = _Fitter(data, settings, rng, progress, callback)
     runs = []
     for k in counts:
-        runs.append(max((fitter.run(k) for _ in range(settings.n_runs)), key=_objective))
+        runs.append(max((fitter.run(k, turn) for turn in range(settings.n_runs)), key=_objective))
         if len(counts) > 1:
-            fitter.progress("choosing k", len(runs), len(counts))
+            progress("choosing k", len(runs), len(counts))
     fits = [_finish(run.result, data, settings) for run in runs]
     selection: list[dict[str, Any]] = [
         {"n_clusters": k, "inertia": fit.inertia, "status": str(fit.stop)}
@@ -131,7 +130,7 @@ class _Fitter:
         variances = tally.squares / tally.observed - (tally.sums / tally.observed) ** 2
         return self.settings.tol * max(float(variances.mean()), 0.0)
 
-    def run(self, k: int) -> _Run:
+    def run(self, k: int, turn: int) -> _Run:
         settings = self.settings
         if settings.draws_start:
             start = self._search(k)
@@ -147,30 +146,24 @@ class _Fitter:
             param_tol=self.param_tol,
             max_iter=settings.max_iter,
             callback=self._on_step,
+            checkpoint=settings.checkpoint_for(k, turn),
         )
         return _Run(start, result)
 
     def _search(self, k: int) -> Array:
         block, rows = self.sample.block, self.sample.filled
         assert block.weights is not None
-        if self.settings.init == "random":
-            order = np.argsort(self.rng.standard_exponential(len(rows)) / block.weights)
-            centres = rows[np.resize(order, k)]
-        else:
-            centres = seed_centres(rows, block.weights, k, self.rng)
+        draw = random_centres if self.settings.init == "random" else seed_centres
+        centres = draw(rows, block.weights, k, self.rng)
         if not self.settings.search:
             return centres
         work = rows.size * k
-        patience = min(_PATIENT_WORK // work, _MOST_PATIENCE)
         passes = max(_SEARCH_WORK / work, _SEARCH_PASSES * self.data.census.n_used / len(rows))
-        return breathe(
-            block,
-            centres,
-            self.rng,
-            patience,
-            passes,
-            lambda n: self.progress("searching", n, None),
+        centres = breathe(
+            block, centres, self.rng, passes, lambda n: self.progress("searching", n, None)
         )
+        n_shakes = min(_SHAKES_PER_CLUSTER * (k - 1), _SHAKING_WORK // work)
+        return shake(block, centres, self.rng, n_shakes)
 
     def _on_step(self, step: Step) -> None:
         self.progress("iterating", step.iteration, None)

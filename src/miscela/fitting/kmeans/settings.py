@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -69,6 +70,14 @@ class KMeansSettings:
         if self.n_init == "auto":
             return 1 if self.searches or self.init == "k-means++" else 10
         return self.n_init
+
+    def checkpoint_for(self, k: int, turn: int) -> Path | None:
+        """Where one run saves its progress. Several runs need a file each."""
+        if self.checkpoint is None:
+            return None
+        path = Path(self.checkpoint)
+        is_alone = self.n_runs == len(self.candidates) == 1
+        return path if is_alone else path.with_stem(f"{path.stem}-{k}-{turn}")
 
 
 def _is_count(value: Any) -> bool:

@@ -25,6 +25,12 @@ class Tally(NamedTuple):
     squares: Floats
     """(k, d) Σ w (x − c)²."""
 
+    @property
+    def spreads(self) -> Floats:
+        """(k, d) root mean square of x − c, and 0 where nothing was observed."""
+        variances = self.squares / np.where(self.observed > 0, self.observed, np.inf)
+        return np.sqrt(np.maximum(variances, 0))
+
 
 def nearest(centres: Array, block: Block) -> Array:
     """(n,) int32 index of each row's nearest centre."""
