@@ -91,7 +91,7 @@ def check_numeric(model: Grouping, positions: Sequence[int], most: int) -> None:
 
 
 def _findings(fit: Any) -> Findings | None:
-    findings = getattr(fit, "findings", None)
+    findings = getattr(fit, "_findings", None)
     return findings if isinstance(findings, Findings) else None
 
 

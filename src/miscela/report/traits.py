@@ -34,7 +34,7 @@ class Trait(NamedTuple):
 
     def shown(self) -> list[str]:
         if self.category is not None:
-            return [percent(value) for value in self.values]
+            return [percent(round(value, 4)) for value in self.values]
         return list(map(rounding_for(self.spreads), self.values))
 
     def contrasts(self, weights: Floats) -> Floats:

@@ -13,7 +13,7 @@ from miscela.distributions.mixture import MixtureModel
 from miscela.report.drawing import style
 from miscela.report.drawing.bins import aligned_edges, suggested_width
 from miscela.report.drawing.scene import Scene, coded
-from miscela.report.drawing.style import FAINT, HALO, INK, LITERAL, MUTED, Entry, colour_of
+from miscela.report.drawing.style import FAINT, INK, LITERAL, MUTED, Entry, colour_of
 from miscela.report.traits import Trait, cutoffs_within
 from miscela.report.words import exact, rounding_for, short
 
@@ -107,7 +107,7 @@ def _cutoffs(ax: Axes, scene: Scene, trait: Trait, edges: Floats) -> list[Entry]
     for cutoff in cutoffs:
         ax.plot([cutoff] * 2, [0, 0.93 * top], color=INK, lw=1, ls="--", gid="cutoff")
         if len(cutoffs) <= _MOST_CUTOFFS:
-            ax.text(cutoff, 0.935 * top, show(cutoff), ha="center", size=9, path_effects=HALO)
+            ax.text(cutoff, 0.935 * top, show(cutoff), ha="center", size=9)
     return [(Line2D([], [], color=INK, lw=1, ls="--"), "Cut-off")] * bool(cutoffs)
 
 

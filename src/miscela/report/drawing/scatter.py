@@ -17,7 +17,7 @@ from miscela.report.drawing import planes, style
 from miscela.report.drawing.histogram import histogram
 from miscela.report.drawing.planes import Plane
 from miscela.report.drawing.scene import Scene, coded, marginal
-from miscela.report.drawing.style import HALO, INK, LITERAL, Entry, colour_of, marker_of
+from miscela.report.drawing.style import INK, LITERAL, Entry, colour_of, marker_of
 from miscela.report.words import NOISE, percent
 
 COVERAGE = 0.9
@@ -97,8 +97,8 @@ def _draw(ax: Axes, scene: Scene, plane: Plane, is_small: bool = False) -> list[
         entries += _ellipses(ax, scene, scene.model, plane, is_small)
     if 1 < len(plane.centres) <= _MOST_NUMBERS and not is_small:
         for group, (x, y) in enumerate(plane.centres):
-            look: dict[str, Any] = {"weight": "bold", "color": INK, "path_effects": HALO}
-            ax.annotate(str(group), (x, y), ha="center", va="center", **look)
+            disc = {"boxstyle": "circle,pad=0.15", "fc": "white", "ec": colour_of(group)}
+            ax.annotate(str(group), (x, y), ha="center", va="center_baseline", size=8, bbox=disc)
     return entries + style.off_scale(n_beyond)
 
 

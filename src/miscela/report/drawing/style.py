@@ -7,7 +7,6 @@ from typing import Any
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.patheffects import withStroke
 
 from miscela.report.drawing.scene import Scene
 from miscela.report.words import NOISE, counted, group_title, percent
@@ -15,7 +14,6 @@ from miscela.report.words import NOISE, counted, group_title, percent
 INK, MUTED, FAINT = "#1f2933", "#7b8794", "#d5dae0"
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 """For any text that holds a user's, so that $x$ is not read as mathematics."""
-HALO = [withStroke(linewidth=2.5, foreground="white")]
 MOST_IN_LEGEND, LEGEND_SIZE = 10, 9
 
 # Okabe and Ito's colours for colour-blind readers come first; shapes survive a printer.
