@@ -36,7 +36,9 @@ def answer(findings: Findings) -> str:
     if k == 1:
         return f"One group was fitted to the {rows}, as asked, which gives no evidence of groups."
     verb = "fall into" if findings.chose_count else "were split into"
-    groups = counted(k, "overlapping group" if findings.overlaps else "group")
+    n_overlapping = len({group for overlap in findings.overlaps for group in overlap[:2]})
+    groups = counted(k, "overlapping group" if n_overlapping == k else "group")
+    groups += f" ({n_overlapping} of them overlapping)" * (0 < n_overlapping < k)
     shares = [percent(share) for share in model.weights]
     if k > _MOST_SHARES:
         low, high = percent(model.weights.min()), percent(model.weights.max())
@@ -99,20 +101,20 @@ def _overlaps(findings: Findings) -> Iterator[str]:
     )
 
 
-def model(findings: Findings) -> str:
+def model(findings: Findings) -> Iterator[str]:
     fitted, chosen = findings.model, findings.choice.chosen
     if isinstance(fitted, Centres):
-        return (
-            "K-means, which gives each row to the nearest centre. The sum of squared distances "
-            f"is {chosen['inertia']:,.6g}."
-        )
+        yield "K-means, which gives each row to the nearest centre."
+        yield f"The sum of squared distances is {chosen['inertia']:,.6g}."
+        return
     families = listed(_FAMILIES[family] for family in dict.fromkeys(families_of(fitted)))
     shape = ""
     if name := fitted.covariance_type:
         shape = f" ({name}: {structure_named(name, len(name)).description})"
     noise = ", with uniform noise" if fitted.noise_density else ""
-    return (
-        f"A {families} mixture{shape}{noise}. Log-likelihood {chosen['log_likelihood']:,.1f} "
+    yield f"A {families} mixture{shape}{noise}."
+    yield (
+        f"Log-likelihood {chosen['log_likelihood']:,.1f} "
         f"with {counted(chosen['n_parameters'], 'parameter')}; BIC {chosen['bic']:,.1f}."
     )
 
@@ -174,11 +176,11 @@ def unusual(findings: Findings) -> Iterator[str]:
     if findings.unusual:
         n_rows, threshold, _ = findings.unusual
         expected = threshold * findings.source.n_rows
-        chance = f"about {expected:,.0f}" if expected >= 1 else "less than one"
+        chance = f"{expected:,.0f}" if expected >= 1 else f"{expected:.1g}"
         yield (
             f"{_rows_are(n_rows, findings)} unusual, lying farther out than "
             f"{100 * (1 - threshold):.10g}% of the nearest group."
-            + (f" Chance alone would give {chance}." if n_rows else "")
+            + (f" Chance alone would give about {chance}." if n_rows else "")
         )
 
 

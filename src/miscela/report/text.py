@@ -10,7 +10,7 @@ from miscela.report.words import visible
 
 _GUTTER = "  "
 _HEADING_WIDTH = 10
-_MOST_ROWS, _MOST_COMPARISONS = 5, 5
+_MOST_ROWS, _MOST_COMPARISONS = 5, 3
 
 
 def summary(findings: Findings, width: int = 100, with_warnings: bool = True) -> str:
@@ -25,8 +25,11 @@ def warnings(findings: Findings) -> list[str]:
 
 def _blocks(findings: Findings, width: int, with_warnings: bool) -> Iterator[str]:
     def topics(*paragraphs: tuple[str, Iterable[str]]) -> str:
-        texts = ((heading, " ".join(said)) for heading, said in paragraphs)
-        return "\n".join(_paragraph(text, width, heading) for heading, text in texts if text)
+        return "\n".join(
+            _paragraph(sentence, width, " " if at else heading)
+            for heading, said in paragraphs
+            for at, sentence in enumerate(said)
+        )
 
     yield _paragraph(sentences.answer(findings), width)
     yield _table(grids.groups(findings), width)
@@ -34,7 +37,7 @@ def _blocks(findings: Findings, width: int, with_warnings: bool) -> Iterator[str
         yield topics(*(("Warning", [warning]) for warning in sentences.warnings(findings)))
     yield topics(
         ("Data", sentences.reading(findings)),
-        ("Model", [sentences.model(findings), *sentences.convergence(findings)]),
+        ("Model", [*sentences.model(findings), " ".join(sentences.convergence(findings))]),
         ("Choice", sentences.choice(findings)),
         ("Compared", map(sentences.comparison, findings.comparisons[:_MOST_COMPARISONS])),
         ("Rows", [*sentences.uncertain(findings), *sentences.unusual(findings)]),
