@@ -9,7 +9,7 @@ import numpy as np
 
 from miscela import em
 from miscela.arrays import Array, Floats
-from miscela.data.blocks import is_sparse
+from miscela.data.blocks import is_sparse, to_host
 from miscela.data.rows import Rows
 from miscela.distributions.centres import Centres, centres_from
 from miscela.em import Step, Stop
@@ -180,7 +180,12 @@ def first_row(data: Rows) -> Array:
 def check_centres(init: Array, k: int, like: Array) -> Array:
     """A given start as k rows of the same width and precision as the rows `like`."""
     given = init(k) if callable(init) else init
-    centres = np.array(given.toarray() if is_sparse(given) else given, like.dtype, order="C")
+    try:
+        centres = np.array(
+            given.toarray() if is_sparse(given) else to_host(given), like.dtype, order="C"
+        )
+    except (TypeError, ValueError) as error:
+        raise InputError(f"init must be an array of numbers: {error}.") from None
     problem = f"The shape of the initial centers {centres.shape} does not match the number of"
     if centres.ndim != 2 or len(centres) != k:
         raise InputError(f"{problem} clusters {k}. Give one row for each cluster.")

@@ -71,7 +71,7 @@ def breathe(
     """Improve the centres until a breath of each depth has failed."""
     best = current = settle(block, centres)
     depth, n_passes, n_breaths = min(_DEPTH, len(centres), len(block.rows) - len(centres)), 0, 0
-    while depth > 0 and len(centres) > 1 and best.log_likelihood < 0 and n_passes < most_passes:
+    while depth > 0 and len(centres) > 1 and _can_improve(best) and n_passes < most_passes:
         grown = settle(block, _breathe_in(block, current.params.centres, depth, rng))
         current = settle(block, _breathe_out(block, grown.params.centres, depth))
         n_passes, n_breaths = n_passes + grown.n_passes + current.n_passes, n_breaths + 1
@@ -87,11 +87,16 @@ def breathe(
 def shake(block: Block, centres: Array, rng: np.random.Generator, n_trials: int) -> Array:
     """Change the centres at random and let them settle, keeping each change that helps."""
     best = settle(block, centres)
-    for trial in range(n_trials if best.log_likelihood < 0 else 0):
+    for trial in range(n_trials if _can_improve(best) else 0):
         result = settle(block, _swap(block, best, rng) if trial % 2 else _jitter(best, rng))
         if result.log_likelihood > best.log_likelihood * (1 - _ROUNDING):
             best = result
     return best.params.centres
+
+
+def _can_improve(fit: em.Result) -> bool:
+    """Neither perfect nor overflowed."""
+    return -math.inf < fit.log_likelihood < 0
 
 
 def _jitter(fit: em.Result, rng: np.random.Generator) -> Array:

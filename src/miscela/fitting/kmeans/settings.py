@@ -31,7 +31,11 @@ class KMeansSettings:
     def __post_init__(self) -> None:
         n_init, tol = self.n_init, self.tol
         for name, is_valid, wanted in (
-            ("init", not self.draws_start or self.init in _DRAWS, f"centres or one of {_DRAWS}"),
+            (
+                "init",
+                self.init in _DRAWS if self.draws_start else self.init is not None,
+                f"centres or one of {_DRAWS}",
+            ),
             ("n_init", _is_count(n_init) or n_init == "auto", "'auto' or a whole number from 1"),
             ("max_iter", _is_count(self.max_iter), "a whole number from 1"),
             ("tol", _is_tolerance(tol) or tol == "auto", "'auto' or a finite number from 0"),
