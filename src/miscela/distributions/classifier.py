@@ -1,16 +1,23 @@
 """A generative classifier: a mixture whose groups belong to classes."""
 
+import operator
+from collections.abc import Callable
+from functools import partial, reduce
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
+from miscela.data.blocks import to_host
 from miscela.data.columns import Columns
+from miscela.data.source import library_of
 from miscela.distributions.display import Overview, counted
 from miscela.distributions.document import Fields
 from miscela.distributions.mixture import MixtureModel
 from miscela.distributions.model import Model, frozen
 from miscela.errors import InputError
+from miscela.kernels.devices import namespace
 from miscela.kernels.mixing import Block
 
 _LABEL_TYPES: dict[str, type] = {"text": str, "integer": int, "number": float, "boolean": bool}
@@ -32,8 +39,8 @@ class Classifier(Model):
         return frozen(self._classes)
 
     @property
-    def priors(self) -> Array:
-        """(c,) the probability of each class before a row is seen."""
+    def weights(self) -> Array:
+        """(c,) the priors: the probability of each class before a row is seen."""
         return frozen(np.add.reduceat(self._mixture.weights, self._starts))
 
     @property
@@ -61,52 +68,61 @@ class Classifier(Model):
 
     def predict(self, X: Any) -> Array:
         """(n,) the label of each row's likeliest class."""
-        return self._rows(X).map(self._predict)
+        positions = self._ask(self._likeliest, X)
+        if library_of(positions) == "dask":
+            return positions.map_blocks(self._classes.take, dtype=self._classes.dtype)
+        return self._classes[to_host(positions)]
 
     def predict_proba(self, X: Any) -> Array:
         """(n, c) posterior probabilities."""
-        return self._rows(X).map(self._posteriors)
+        return self._ask(self._posteriors, X)
 
     def predict_log_proba(self, X: Any) -> Array:
         """(n, c) log posterior probabilities, which stay finite where those underflow."""
-        return self._rows(X).map(self._log_posteriors)
+        return self._ask(self._log_posteriors, X)
 
     def log_joint(self, X: Any) -> Array:
         """(n, c) log(prior × density) of each class."""
-        return self._rows(X).map(self._log_joint)
+        return self._ask(self._log_joint, X)
 
     def log_density(self, X: Any) -> Array:
         """(n,) log densities, whatever the class."""
-        return self._mixture.log_density(X)
+        return self._ask(self._mixture._density.log_density, X)
 
     def typicality(self, X: Any) -> Array:
         """(n,) as `MixtureModel.typicality`: near 0 for a row that is like no class."""
-        return self._mixture.typicality(X)
+        return self._ask(self._mixture._density.typicality, X)
 
-    def _predict(self, block: Block) -> Array:
+    def _ask(self, question: Callable[[Block], Array], X: Any) -> Array:
+        return self._rows(X).map(partial(_unlabelled, question))
+
+    def _likeliest(self, block: Block) -> Array:
         if len(self._classes) == len(self._group_classes):
-            return self._classes[self._mixture._density.groups(block)]
-        return self._classes[self._posteriors(block).argmax(1)]
+            return self._mixture._density.groups(block)
+        return namespace(block.rows).argmax(self._posteriors(block), axis=1)
 
     def _posteriors(self, block: Block) -> Array:
-        return self._by_class(np.add, self._mixture._density.memberships(block))
+        return self._by_class(operator.add, self._mixture._density.memberships(block))
 
     def _log_joint(self, block: Block) -> Array:
-        return self._by_class(np.logaddexp, self._mixture._density.log_joint(block))
+        joint = self._mixture._density.log_joint(block)
+        return self._by_class(namespace(joint).logaddexp, joint)
 
     def _log_posteriors(self, block: Block) -> Array:
-        joint = self._log_joint(block)
-        joint -= joint.max(1, keepdims=True)
-        return joint - np.log(np.exp(joint).sum(1, keepdims=True))
+        xp, joint = namespace(block.rows), self._log_joint(block)
+        joint = joint - xp.max(joint, axis=1, keepdims=True)
+        return joint - xp.log(xp.sum(xp.exp(joint), axis=1, keepdims=True))
 
-    def _by_class(self, combine: np.ufunc, values: Array) -> Array:
+    def _by_class(self, combine: Callable[[Array, Array], Array], values: Array) -> Array:
         if len(self._classes) == len(self._group_classes):
             return values
-        return combine.reduceat(values, self._starts, axis=1)
+        spans = pairwise([*self._starts.tolist(), len(self._group_classes)])
+        columns = [reduce(combine, (values[:, at] for at in range(*span))) for span in spans]
+        return namespace(values).stack(columns, axis=1)
 
     def _pool(self, values: Floats) -> Floats:
         """Average over each class's groups; equally, if its prior is zero."""
-        weights = self._mixture.weights + (self.priors == 0)[self._group_classes]
+        weights = self._mixture.weights + (self.weights == 0)[self._group_classes]
         weights /= np.add.reduceat(weights, self._starts)[self._group_classes]
         return np.add.reduceat((values.T * weights).T, self._starts)
 
@@ -148,4 +164,14 @@ class Classifier(Model):
         size = f"{classes} in {counted(len(self._schema), 'column')}"
         groups = f"{counted(len(self._group_classes), 'group')}, {self._mixture.covariance_type}"
         title, labels = f"Classifier of {size} ({groups})", self._classes.tolist()
-        return Overview.of(title, ("class", "prior"), labels, self.priors, self.means, self._schema)
+        return Overview.of(
+            title, ("class", "prior"), labels, self.weights, self.means, self._schema
+        )
+
+
+def _unlabelled(question: Callable[[Block], Array], block: Block) -> Array:
+    """Rows may carry their true classes, of which a prediction must know nothing."""
+    xp = namespace(block.rows)
+    # In single precision, a probability and its logarithm would disagree near 1.
+    rows = xp.astype(block.rows, xp.float64, copy=False)
+    return question(Block(rows, has_gaps=block.has_gaps))

@@ -13,6 +13,7 @@ from miscela.distributions.document import Fields
 from miscela.distributions.laws.law import Part
 from miscela.distributions.typicality import typicality
 from miscela.errors import InputError
+from miscela.kernels.devices import to_device
 from miscela.kernels.mixing import Assignment, Block, Mixing
 
 _TINY = float(np.finfo(np.float64).tiny)
@@ -87,7 +88,7 @@ class Density:
     @property
     def group_weights(self) -> Floats:
         """The weights among the rows that are not noise."""
-        return self.weights / self.weights.sum()
+        return self.weights / float(self.weights.sum())
 
     def assign(self, with_memberships: bool, block: Block) -> Assignment:
         return self.family.assign(self.components, self.mixing, block, with_memberships)
@@ -102,7 +103,8 @@ class Density:
         return self.assign(True, block).memberships
 
     def log_joint(self, block: Block) -> Array:
-        return self.family.log_densities(self.components, block) + self.mixing.log_weights
+        log_densities = self.family.log_densities(self.components, block)
+        return log_densities + to_device(self.mixing.log_weights, log_densities)
 
     def typicality(self, block: Block) -> Floats:
         return typicality(self.parts, block, self._among_groups(block, False).groups)

@@ -18,7 +18,7 @@ def fit_cautions(run: Run, columns: Columns) -> Iterator[str]:
     degenerate = {i for flaw in run.flaws if flaw.status == "degenerate" for i in flaw.columns}
     if guarded and degenerate:
         yield (
-            f"The data has next to no spread in {_name(columns, sorted(degenerate))}: a column is "
+            f"The data has next to no spread in {name_columns(columns, sorted(degenerate))}: a column is "
             "constant, or follows from the others, or there are too few rows for so many columns. "
             "Variances are kept above the rounding of the values, so this is not the plain "
             "maximum-likelihood fit."
@@ -59,7 +59,7 @@ def _windfall(candidate: Candidate) -> float:
 
 
 def _describe(flaw: Flaw, columns: Columns, guarded: bool) -> str:
-    where = f" (in {_name(columns, flaw.columns)})" if flaw.columns else ""
+    where = f" (in {name_columns(columns, flaw.columns)})" if flaw.columns else ""
     kept = " Its variance is kept above the rounding of the values."
     return (
         f"Component {flaw.component} {flaw.reason}{where}."
@@ -68,6 +68,6 @@ def _describe(flaw: Flaw, columns: Columns, guarded: bool) -> str:
     )
 
 
-def _name(columns: Columns, indices: Sequence[int]) -> str:
+def name_columns(columns: Columns, indices: Sequence[int]) -> str:
     named = ", ".join(columns.describe(index) for index in indices[:_MOST_NAMED])
     return named + (f" and {len(indices) - _MOST_NAMED} more" if indices[_MOST_NAMED:] else "")

@@ -71,6 +71,12 @@ def _check_sizes(n_components: int, n_columns: int, structures: Collection[Struc
             f"{n_components:,} components are past the limit of {MOST_COMPONENTS:,} for a "
             "mixture. Ask for fewer, or use k-means."
         )
+    check_matrix_sizes(n_components, n_columns, structures)
+
+
+def check_matrix_sizes(
+    n_components: int, n_columns: int, structures: Collection[Structure]
+) -> None:
     matrices = {"full": n_components, "tied": 1, "diagonal": 0}
     entries = max(matrices[structure.form] for structure in structures) * n_columns**2
     if entries > MOST_COVARIANCE_ENTRIES:

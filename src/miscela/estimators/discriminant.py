@@ -1,0 +1,173 @@
+"""Gaussian discriminant analysis as a scikit-learn classifier."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from miscela.arrays import Array
+from miscela.data.blocks import one_for_each_row, to_host
+from miscela.data.categories import is_missing
+from miscela.distributions.classifier import Classifier
+from miscela.errors import FitWarning, InputError
+from miscela.estimators.base import Estimator, rng_from
+from miscela.fitting.discriminant import fit_classifier
+from miscela.fitting.given import to_named_shape
+from miscela.fitting.settings import Settings
+
+
+class DiscriminantAnalysis(ClassifierMixin, Estimator):  # type: ignore[misc]
+    """A classifier that models each class as a Gaussian, or as a mixture of them.
+
+    NaN is a missing value, in fitting and in prediction. Estimates are those of maximum
+    likelihood, so a covariance is divided by n, not n - 1.
+
+    Parameters
+    ----------
+    covariance_type : str, list of str or "auto", default="full"
+        "full" is quadratic discriminant analysis, "tied" is linear, and "diag" is naive Bayes.
+        Also "spherical", or one of the 14 structures "EII" to "VVV". BIC chooses within a list,
+        or among all 14 for "auto".
+    n_components : int, several ints or "auto", default=1
+        Gaussians for each class. With any value but 1, each class is fitted on its own as by
+        `GaussianMixture`, so `covariance_type` applies within a class, not across them.
+    reg_covar : float or "auto", default="auto"
+        "auto" gives the maximum-likelihood fit unless a matrix is singular; then it keeps
+        variances above each column's rounding, and warns. A number is added to every variance.
+    priors : array of shape (n_classes,), optional
+        In the order of `classes_`, and scaled to sum to 1. By default, the classes' shares.
+    random_state : int, RandomState, Generator or None, default=None
+        For the search within each class, and for the rows from which rounding is judged.
+    n_jobs : int, optional
+        Threads; all available cores by default. Results do not depend on it.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        Sorted. A class whose rows all have weight zero is left out.
+    priors_ : ndarray of shape (n_classes,)
+    means_ : ndarray of shape (n_classes, n_features)
+    covariances_ : ndarray
+        Shaped as in `GaussianMixture`. Where classes are mixtures, it is (n_classes, n_features,
+        n_features) and describes each class as a whole; `model_.mixture` has the components.
+    model_ : Classifier
+        The fitted classifier, which can be saved.
+    n_components_ : ndarray of shape (n_classes,)
+    covariance_type_ : str, or list of str where classes are mixtures
+    log_likelihood_ : float
+        The sum over rows of log(prior × density) for each row's own class.
+    n_parameters_ : int
+    selection_ : list of dict
+        As in `GaussianMixture`, with the key ``class`` too where classes are mixtures.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if `X` had column names.
+
+    Examples
+    --------
+    >>> heights, sexes = [[160], [165], [170], [172], [178], [184]], list("FFFMMM")
+    >>> DiscriminantAnalysis("tied").fit(heights, sexes).predict([[168], [175]]).tolist()
+    ['F', 'M']
+    """
+
+    model_: Classifier
+
+    def __init__(
+        self,
+        covariance_type: str | Sequence[str] = "full",
+        *,
+        n_components: int | Iterable[int] | Literal["auto"] = 1,
+        reg_covar: float | Literal["auto"] = "auto",
+        priors: Any = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.covariance_type = covariance_type
+        self.n_components = n_components
+        self.reg_covar = reg_covar
+        self.priors = priors
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the classifier.
+
+        Parameters
+        ----------
+        X : array, table or stream of shape (n_samples, n_features)
+        y : array of shape (n_samples,)
+            Each row's class: text, whole numbers or booleans.
+        sample_weight : array of shape (n_samples,), optional
+            Frequencies: a weight of 2 is the same as a row that comes twice.
+        """
+        settings = Settings(self.n_components, self.covariance_type, reg_covar=self.reg_covar)
+        classes, labels = _encode(y, sample_weight)
+        data = self._rows(X, sample_weight, labels, reset=True)
+        fit = fit_classifier(data, classes, settings, rng_from(self.random_state), self.priors)
+        for message in fit.warnings:
+            warnings.warn(message, FitWarning, stacklevel=2)
+        model = self.model_ = fit.model
+        self.classes_, self.priors_, self.means_ = classes, model.weights.copy(), model.means.copy()
+        self.n_components_ = np.bincount(model.group_classes)
+        names = [candidate.covariance_type for candidate in fit.chosen]
+        self.covariance_type_ = names[0] if settings.counts == (1,) else names
+        self.log_likelihood_, self.n_parameters_ = fit.log_likelihood, fit.n_parameters
+        self.selection_ = fit.selection
+        return self
+
+    @property
+    def covariances_(self) -> Array:
+        """Made on request, since it can be far larger than the model."""
+        check_is_fitted(self)
+        if isinstance(self.covariance_type_, list):
+            return self.model_.covariances
+        matrices = self.model_.mixture._density.components.covariances.matrices
+        return to_named_shape(matrices, self.covariance_type_, len(self.classes_))
+
+    def predict(self, X: Any) -> Array:
+        """The likeliest class of each row, of shape (n_samples,)."""
+        data = self._rows(X, reset=False)
+        return self.model_.predict(data)
+
+    def predict_proba(self, X: Any) -> Array:
+        """Posterior probabilities, of shape (n_samples, n_classes)."""
+        data = self._rows(X, reset=False)
+        return self.model_.predict_proba(data)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """Their logarithms, which stay finite where the probabilities underflow."""
+        data = self._rows(X, reset=False)
+        return self.model_.predict_log_proba(data)
+
+    def decision_function(self, X: Any) -> Array:
+        """log(prior × density) of each class; for two classes, the log odds of the second."""
+        data = self._rows(X, reset=False)
+        joint = self.model_.log_joint(data)
+        return joint[:, 1] - joint[:, 0] if len(self.classes_) == 2 else joint
+
+
+def _encode(y: Any, sample_weight: Any) -> tuple[Array, Array]:
+    """The sorted classes of the rows that count, and each row's position among them."""
+    if y is None:
+        raise InputError("DiscriminantAnalysis requires y to be passed, but the target y is None.")
+    y = column_or_1d(to_host(y), warn=True)
+    if y.dtype.kind == "O":
+        is_unknown = np.array([*map(is_missing, y.tolist())], bool)
+    else:
+        is_unknown = ~np.isfinite(y) if y.dtype.kind == "f" else np.zeros(len(y), bool)
+    counts = np.ones(len(y), bool)
+    if sample_weight is not None:
+        counts = one_for_each_row(sample_weight, len(y), "weights") != 0
+    for row in np.flatnonzero(is_unknown & counts)[:1]:
+        raise InputError(
+            f"y is missing, NaN or infinity in row {row}. Leave such rows out, or give the known "
+            "classes to GaussianMixture.fit as labels."
+        )
+    known, labels = y[counts], np.full(len(y), -1)
+    check_classification_targets(known)
+    classes, labels[counts] = np.unique(known, return_inverse=True)
+    return classes, labels

@@ -1,0 +1,120 @@
+"""One Gaussian for each known class, under any covariance structure."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from miscela.arrays import Floats
+from miscela.covariance import Structure, structure_named
+from miscela.data.rows import Rows
+from miscela.errors import CollapseError, InputError
+from miscela.families.gaussian import GaussianFamily, Gaussians
+from miscela.families.narrowness import count_flat_directions
+from miscela.fitting.cautions import name_columns
+from miscela.fitting.continuous import Continuous
+from miscela.fitting.criteria import CONVERGED, Candidate
+from miscela.fitting.runs import Run, finish
+from miscela.fitting.sample import Sample
+from miscela.fitting.settings import Settings
+from miscela.models.labelled import LabelledEM
+from miscela.models.mixture import MixtureParams, MixtureStats
+
+_TOLERANCE_WITH_GAPS = 1e-11
+_MOST_NAMED = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Classes:
+    """Rows whose labels are all known, as positions among `names`."""
+
+    data: Rows
+    names: Sequence[Any]
+    settings: Settings
+    sample: Sample
+
+    @property
+    def mass(self) -> Floats:
+        """(c,) the weight of each class's rows."""
+        return self._first_pass[0]
+
+    def fit(self, structure: Structure, name: Any, priors: Floats, n_priors: int) -> Candidate:
+        """Maximum likelihood, or the guarded fit if some class has a singular matrix."""
+        family, has_gaps = self._continuous.family(structure), self.data.census.n_missing.any()
+        model = LabelledEM(family, fixed_weights=True, has_gaps=bool(has_gaps))
+        n_parameters = model.count_parameters(len(priors)) + n_priors
+        candidate = Candidate(1, structure, name, n_parameters, self.data.total_weight, CONVERGED)
+        overall = self._overall(family)
+        start = MixtureParams(priors, overall._replace(means=self._first_pass[1]))
+        settings = replace(self.settings, tol=_TOLERANCE_WITH_GAPS if has_gaps else "auto")
+        try:
+            run = finish(model, start, self.data, settings)
+        except CollapseError as error:
+            return replace(candidate, status=self._describe_collapse(error.component))
+        status, log_likelihood = CONVERGED, run.result.log_likelihood
+        if not run.result.converged:
+            status = f"not converged: {run.result.stop}"
+        if _is_guarded(run):
+            log_likelihood = self.data.sum(partial(model.unguarded().expect, run.params))[0]
+            # Flatness that all the data shares is no reason to prefer another structure.
+            if _flatness(family, run.params.components) > _flatness(family, overall):
+                status = "collapsed: a class has a singular covariance matrix"
+        return replace(candidate, status=status, run=run, log_likelihood=log_likelihood, doubt=0.0)
+
+    def cautions(self, run: Run) -> Iterator[str]:
+        if not run.result.converged:
+            yield run.result.stop.advice
+        if not _is_guarded(run):
+            return
+        flaws = run.model.family.flaws(run.params.components, run.counts)
+        flaws = [flaw for flaw in flaws if flaw.status != "spurious"]
+        columns = name_columns(self.data.columns, sorted({i for f in flaws for i in f.columns}))
+        yield (
+            f"The covariance matrix of {self._name([flaw.component for flaw in flaws])} is "
+            f"singular{f' (in {columns})' if columns else ''}: there are too few rows, or a column "
+            "is constant or follows from the others. Variances are kept above the rounding of the "
+            "values. A simpler covariance_type, or a number for reg_covar, may predict better."
+        )
+
+    def _describe_collapse(self, label: int | None) -> str:
+        return (
+            f"collapsed: the covariance matrix of {self._name([] if label is None else [label])} "
+            "is singular. Use reg_covar='auto', or a simpler covariance_type."
+        )
+
+    def _name(self, labels: list[int]) -> str:
+        if not labels or len(labels) == len(self.names) > 1:
+            return "the classes"
+        more = f" and {len(labels) - _MOST_NAMED} more" if labels[_MOST_NAMED:] else ""
+        return ", ".join(f"class {self.names[label]!r}" for label in labels[:_MOST_NAMED]) + more
+
+    def _overall(self, family: GaussianFamily) -> Gaussians:
+        """The Gaussian of the whole sample, once for each class. It has any structure."""
+        whole = family.start(self.sample.block, self.sample.weights[:, None])
+        return family.select(whole, np.zeros(len(self.names), np.intp))
+
+    @cached_property
+    def _continuous(self) -> Continuous:
+        positions = tuple(range(len(self.data.columns)))
+        return Continuous(self.settings, self.data, self.sample, positions)
+
+    @cached_property
+    def _first_pass(self) -> tuple[Floats, Floats]:
+        """Each class's mass and mean. Squares summed about any other point would lose digits."""
+        family = self._continuous.family(structure_named("diag", len(self.data.columns)))
+        params = MixtureParams(np.ones(len(self.names)), self._overall(family))
+        stats: MixtureStats = self.data.sum(partial(LabelledEM(family).expect, params))[1]
+        for label in np.flatnonzero(stats.mass == 0).tolist():
+            raise InputError(f"There are no rows of {self._name([label])}. Leave it out.")
+        return stats.mass, params.components.means + stats.components.first / stats.mass[:, None]
+
+
+def _is_guarded(run: Run) -> bool:
+    return run.model.unguarded() is not run.model
+
+
+def _flatness(family: GaussianFamily, gaussians: Gaussians) -> int:
+    assert family.floor is not None
+    return int(count_flat_directions(gaussians.covariances.whiteners, family.floor, True).max())

@@ -1,0 +1,149 @@
+"""Gaussian discriminant analysis: a Gaussian, or a mixture, for each known class."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from miscela import covariance
+from miscela.arrays import Array, Floats
+from miscela.data.blocks import select
+from miscela.data.memory import MemoryRows
+from miscela.data.rows import Rows
+from miscela.distributions.classifier import Classifier
+from miscela.distributions.mixture import MixtureModel, numbers
+from miscela.errors import InputError
+from miscela.families.gaussian import GaussianFamily, Gaussians
+from miscela.fitting.classes import Classes
+from miscela.fitting.criteria import Candidate
+from miscela.fitting.mixture import MixtureFit, fit_mixture
+from miscela.fitting.recipe import structures_to_try
+from miscela.fitting.sample import Sample
+from miscela.fitting.selection import choose
+from miscela.fitting.settings import Settings
+from miscela.fitting.support import check_matrix_sizes
+from miscela.models.mixture import MixtureEM, MixtureParams
+
+_SAMPLE_ROWS = 2_000
+
+
+@dataclass(frozen=True)
+class ClassifierFit:
+    model: Classifier
+    log_likelihood: float
+    """Σ log(prior × density) of each row's own class."""
+    n_parameters: int
+    chosen: list[Candidate]
+    """One for all the classes together, or one for each if they have mixtures."""
+    selection: list[dict[str, Any]]
+    warnings: list[str]
+
+
+def fit_classifier(
+    data: Rows,
+    labels: Sequence[Any] | Array,
+    settings: Settings,
+    rng: np.random.Generator,
+    priors: Any = None,
+) -> ClassifierFit:
+    """Fit a classifier to rows that each carry the position of their class among `labels`.
+
+    With one component for each class, a structure says what the classes share. With more, it says
+    what the components within a class share, and each class makes its own choice.
+    """
+    labels, structures = np.asarray(labels), structures_to_try(settings, data.columns)
+    check_matrix_sizes(len(labels) * settings.counts[-1], len(data.columns), structures)
+    _check_rows(data, len(labels))
+    classes = Classes(data, labels.tolist(), settings, Sample.draw(data, _SAMPLE_ROWS, rng))
+    if priors is None:
+        shares, n_priors = classes.mass / classes.mass.sum(), len(labels) - 1
+    else:
+        shares, n_priors = _checked_priors(priors, len(labels)), 0
+
+    if settings.counts == (1,):
+        candidates = [classes.fit(*named, shares, n_priors) for named in structures.items()]
+        best = choose(candidates, settings.criterion)
+        if best.run is None:
+            raise InputError(f"No classifier could be fitted. It {best.status}")
+        mixture = MixtureModel(best.run.model, best.run.params, data.columns)
+        return ClassifierFit(
+            Classifier(mixture, labels, np.arange(len(labels))),
+            best.log_likelihood,
+            best.n_parameters,
+            [best],
+            [candidate.as_row() for candidate in candidates],
+            [*classes.cautions(best.run)],
+        )
+
+    fits = _fit_each_class(classes, rng)
+    named = list(zip(classes.names, fits, strict=True))
+    with np.errstate(divide="ignore"):
+        of_priors = float(classes.mass @ np.log(shares))
+    return ClassifierFit(
+        _joined([fit.model for fit in fits], shares, labels),
+        sum(fit.chosen.log_likelihood for fit in fits) + of_priors,
+        sum(fit.chosen.n_parameters for fit in fits) + n_priors,
+        [fit.chosen for fit in fits],
+        [{"class": name, **each.as_row()} for name, fit in named for each in fit.candidates],
+        [f"In class {name!r}: {text}" for name, fit in named for text in _cautions(fit)],
+    )
+
+
+def _check_rows(data: Rows, n_classes: int) -> None:
+    if data.columns.has_categories:
+        raise InputError("Discriminant analysis takes measurements. Leave categories out.")
+    data.check_fittable()
+    census = data.census
+    if census.n_labelled < census.n_used:
+        raise InputError(
+            f"The class of {census.n_used - census.n_labelled} of the rows is unknown. Leave them "
+            "out, or give a mixture the labels that are known."
+        )
+    if census.highest_label >= n_classes:
+        raise InputError(f"Label {census.highest_label} is out of range for {n_classes} classes.")
+
+
+def _checked_priors(priors: Any, n_classes: int) -> Floats:
+    shares = numbers(priors, "priors")
+    if shares.shape != (n_classes,) or (shares < 0).any() or not 0 < shares.sum() < np.inf:
+        raise InputError(
+            f"priors must be {n_classes} numbers, one for each class in sorted order, with none "
+            f"negative and some positive, not {priors!r}."
+        )
+    return shares / float(shares.sum())
+
+
+def _fit_each_class(classes: Classes, rng: np.random.Generator) -> list[MixtureFit]:
+    data, fits = classes.data, []
+    whole = data.take(np.arange(data.census.n_used))
+    for label, name in enumerate(classes.names):
+        rows, weights, *_ = select(whole, np.flatnonzero(whole.labels == label))
+        own = MemoryRows(rows, weights, None, data.columns, data.threads)
+        try:
+            fits.append(fit_mixture(own, classes.settings, rng))
+        except InputError as error:
+            raise InputError(f"In class {name!r}: {error}") from None
+    return fits
+
+
+def _cautions(fit: MixtureFit) -> list[str]:
+    result = fit.run.result
+    return fit.warnings + [result.stop.advice] * (not result.converged)
+
+
+def _joined(mixtures: list[MixtureModel], priors: Floats, labels: Array) -> Classifier:
+    """One mixture of all the classes' groups, in a structure that holds any of theirs."""
+    gaussians: list[Gaussians] = [mixture._density.components for mixture in mixtures]
+    matrices = [each.covariances.matrices for each in gaussians]
+    is_diagonal = all(each.ndim == 2 for each in matrices)
+    if not is_diagonal:
+        matrices = [mixture.covariances for mixture in mixtures]
+    means = np.concatenate([each.means for each in gaussians])
+    k, d = means.shape
+    family = GaussianFamily(covariance.structure_named("diag" if is_diagonal else "full", d), d)
+    components = Gaussians(means, covariance.factorize(np.concatenate(matrices), k))
+    owners = np.repeat(np.arange(len(labels)), [mixture.n_components for mixture in mixtures])
+    weights = priors[owners] * np.concatenate([mixture.weights for mixture in mixtures])
+    params = MixtureParams(weights, components)
+    return Classifier(MixtureModel(MixtureEM(family), params, mixtures[0].schema), labels, owners)

@@ -1,0 +1,270 @@
+import json
+import pickle
+import subprocess
+import sys
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+from scipy.special import log_softmax, softmax
+from sklearn.datasets import load_iris, load_wine
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+from sklearn.model_selection import GridSearchCV
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import miscela
+from miscela import DiscriminantAnalysis, FitWarning, GaussianMixture, InputError
+from miscela.covariance import STRUCTURES
+
+pytestmark = pytest.mark.filterwarnings("error::miscela.FitWarning")
+
+X, Y = load_wine(return_X_y=True)
+IRIS, SPECIES = load_iris(return_X_y=True)
+
+
+def textbook_log_joint(rows, priors=None):
+    """Quadratic discriminant analysis of the wines, over the cells that each row has."""
+    joint = np.zeros((len(rows), 3)) + np.log(priors or np.bincount(Y) / len(Y))
+    for label in range(3):
+        mean, matrix = X[label == Y].mean(0), np.cov(X[label == Y].T, bias=True)
+        for row, own in zip(rows, joint, strict=True):
+            seen = ~np.isnan(row)
+            law = stats.multivariate_normal(mean[seen], matrix[np.ix_(seen, seen)])
+            own[label] += law.logpdf(row[seen])
+    return joint
+
+
+@pytest.mark.parametrize("priors", [None, [0.7, 0.2, 0.1]])
+def test_quadratic_analysis_is_the_textbook_formula(priors):
+    fitted, joint = DiscriminantAnalysis(priors=priors).fit(X, Y), textbook_log_joint(X, priors)
+    assert_allclose(fitted.decision_function(X), joint, rtol=1e-8)
+    assert_allclose(fitted.predict_proba(X), softmax(joint, axis=1), atol=1e-8)
+    assert_allclose(fitted.predict_log_proba(X), log_softmax(joint, axis=1), rtol=1e-7, atol=1e-8)
+    assert fitted.log_likelihood_ == pytest.approx(joint[np.arange(len(Y)), Y].sum(), abs=1e-6)
+    assert fitted.n_parameters_ == 3 * (13 + 91) + 2 * (priors is None)
+    assert fitted.covariances_.shape == (3, 13, 13)
+
+
+@pytest.mark.parametrize(
+    ("name", "peer"),
+    [("tied", LinearDiscriminantAnalysis(solver="lsqr")), ("diag", GaussianNB(var_smoothing=0))],
+)
+@pytest.mark.parametrize("columns", [slice(None), slice(1)])
+def test_linear_analysis_and_naive_bayes_are_scikit_learns(name, peer, columns):
+    rows = X[:, columns]
+    fitted = DiscriminantAnalysis(name).fit(rows, Y)
+    assert_allclose(fitted.predict_proba(rows), peer.fit(rows, Y).predict_proba(rows), atol=1e-7)
+    assert_allclose(fitted.covariances_, peer.covariance_ if name == "tied" else peer.var_)
+
+
+def test_quadratic_analysis_is_scikit_learns():
+    expected = QuadraticDiscriminantAnalysis().fit(IRIS, SPECIES).predict_proba(IRIS)
+    assert_allclose(DiscriminantAnalysis().fit(IRIS, SPECIES).predict_proba(IRIS), expected)
+
+
+@pytest.mark.parametrize("name", STRUCTURES)
+@pytest.mark.parametrize("gaps", [0.0, 0.1])
+def test_every_structure_is_the_limit_of_em_with_all_labels_known(name, gaps):
+    rows = np.where(np.random.default_rng(0).random(IRIS.shape) < gaps, np.nan, IRIS)
+    fitted = DiscriminantAnalysis(name).fit(rows, SPECIES)
+    iterated = GaussianMixture(3, covariance_type=name, tol=1e-12).fit(rows, labels=SPECIES)
+    assert fitted.log_likelihood_ == pytest.approx(iterated.log_likelihood_, abs=1e-6)
+    assert fitted.n_parameters_ == iterated.n_parameters_
+    assert_allclose(fitted.covariances_, iterated.covariances_, atol=1e-4)
+
+
+def test_bic_chooses_the_structure_that_made_the_data():
+    rng = np.random.default_rng(0)
+    labels = np.arange(900) % 3
+    rows = rng.normal(size=(900, 3)) * [1, 3, 9] * (1 + labels[:, None]) + 5 * labels[:, None]
+    fitted = DiscriminantAnalysis("auto").fit(rows, labels)
+    assert fitted.covariance_type_ == "VEI"
+    assert [row["status"] for row in fitted.selection_] == ["converged"] * 14
+
+
+def test_a_row_with_gaps_is_classified_by_the_cells_that_it_has():
+    rows = np.where(np.random.default_rng(0).random((30, 13)) < 0.5, np.nan, X[::6])
+    expected = softmax(textbook_log_joint(rows), axis=1)
+    assert_allclose(DiscriminantAnalysis().fit(X, Y).predict_proba(rows), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("settings", [{}, {"covariance_type": "VEV"}, {"n_components": 2}])
+def test_weights_are_repeated_rows(settings):
+    weights = np.random.default_rng(0).integers(4, size=150) * (SPECIES > 0)
+    model = DiscriminantAnalysis(random_state=0, **settings)
+    weighted = sklearn.clone(model).fit(IRIS[:, :2], SPECIES, weights)
+    repeated = model.fit(IRIS[:, :2].repeat(weights, 0), SPECIES.repeat(weights))
+    assert_array_equal(weighted.classes_, [1, 2])
+    assert weighted.log_likelihood_ == pytest.approx(repeated.log_likelihood_, abs=0.02)
+    assert_allclose(weighted.means_, repeated.means_, atol=1e-6)
+
+
+def test_a_mixture_for_each_class_separates_what_one_gaussian_cannot():
+    rng = np.random.default_rng(0)
+    cells = rng.integers(5, size=600)
+    rows, labels = rng.normal(8 * cells, 1)[:, None], np.array(["even", "odd"])[cells % 2]
+    fitted = DiscriminantAnalysis(n_components=range(1, 5), random_state=0).fit(rows, labels)
+    assert fitted.n_components_.tolist() == [3, 2]
+    assert (
+        fitted.score(rows, labels)
+        == 1
+        > 0.8
+        > DiscriminantAnalysis().fit(rows, labels).score(rows, labels)
+    )
+    own = fitted.model_.log_joint(rows)[np.arange(600), cells % 2]
+    assert fitted.log_likelihood_ == pytest.approx(own.sum())
+    assert_allclose(np.exp(fitted.predict_log_proba(rows)), fitted.predict_proba(rows), atol=1e-12)
+    assert_allclose(fitted.covariances_.ravel(), [rows[labels == x].var() for x in ("even", "odd")])
+    assert [row["class"] for row in fitted.selection_] == ["even"] * 4 + ["odd"] * 4
+
+
+def test_thousands_of_classes():
+    rng = np.random.default_rng(0)
+    labels, centres = np.arange(6000) % 3000, rng.normal(0, 100, (3000, 6))
+    rows = centres[labels] + rng.normal(size=(6000, 6))
+    fitted = DiscriminantAnalysis("tied").fit(rows, labels)
+    assert_allclose(fitted.means_, (rows[:3000] + rows[3000:]) / 2)
+    assert_array_equal(fitted.predict(centres), np.arange(3000))
+
+
+def test_tight_classes_far_apart_keep_their_digits():
+    rng = np.random.default_rng(0)
+    labels = np.arange(400) % 2
+    rows = rng.normal(size=(400, 2)) * 1e-3 + 1e7 * labels[:, None]
+    expected = [np.cov(rows[labels == label].T, bias=True) for label in (0, 1)]
+    assert_allclose(DiscriminantAnalysis().fit(rows, labels).covariances_, expected, atol=1e-12)
+
+
+def test_a_singular_class_is_named_and_reg_covar_settles_it():
+    rows, labels = IRIS[:102], np.array(["a", "b", "rare"])[SPECIES[:102]]
+    with pytest.warns(FitWarning, match="matrix of class 'rare' is singular"):
+        assert DiscriminantAnalysis().fit(rows, labels).score(rows, labels) == 1
+    with pytest.raises(InputError, match="matrix of class 'rare' is singular"):
+        DiscriminantAnalysis(reg_covar=0).fit(rows, labels)
+    ridged = DiscriminantAnalysis(reg_covar=0.5).fit(rows, labels)
+    assert_allclose(ridged.covariances_[2], np.cov(rows[100:].T, bias=True) + 0.5 * np.eye(4))
+    assert DiscriminantAnalysis(["VVV", "EEE"]).fit(rows, labels).covariance_type_ == "EEE"
+
+
+def test_a_constant_column_does_not_decide_the_structure():
+    with pytest.warns(FitWarning, match=r"singular \(in column 4\)"):
+        fitted = DiscriminantAnalysis(["EII", "EEE"]).fit(np.c_[IRIS, np.ones(150)], SPECIES)
+    assert fitted.covariance_type_ == "EEE"
+
+
+def test_a_prior_of_zero_rules_a_class_out():
+    fitted = DiscriminantAnalysis(priors=[1, 1, 0]).fit(IRIS, SPECIES)
+    assert_array_equal(fitted.priors_, [0.5, 0.5, 0])
+    assert fitted.predict(IRIS).max() == 1
+    assert_allclose(fitted.means_[2], IRIS[100:].mean(0))
+
+
+@pytest.mark.parametrize(
+    ("settings", "y", "message"),
+    [
+        ({"priors": [0.5, 0.5]}, SPECIES, "priors must be 3 numbers"),
+        ({"priors": [2, -1, 0]}, SPECIES, "none negative"),
+        ({"n_components": 60}, SPECIES, "In class 0: 60 components"),
+        ({"covariance_type": "linear"}, SPECIES, "Unknown covariance_type"),
+        ({}, ["a", None] * 75, "y is missing, NaN or infinity in row 1"),
+        ({}, SPECIES[:100], "the data has 150 rows"),
+        ({}, IRIS[:, 0], "continuous"),
+    ],
+)
+def test_bad_input_is_refused(settings, y, message):
+    with pytest.raises(ValueError, match=message):
+        DiscriminantAnalysis(**settings).fit(IRIS, y)
+
+
+def test_a_stream_and_a_table_give_the_same_classifier(examples):
+    table = pd.read_csv(examples / "penguins.csv")
+    columns = ["bill_length_mm", "bill_depth_mm", "body_mass_g"]
+    stream = miscela.stream(examples / "penguins.csv", columns=columns)
+    streamed = DiscriminantAnalysis().fit(stream, table["species"])
+    in_memory = DiscriminantAnalysis().fit(table[columns], table["species"])
+    assert_allclose(streamed.means_, in_memory.means_)
+    assert_array_equal(streamed.predict(stream), in_memory.predict(table[columns]))
+    assert_array_equal(in_memory.model_.predict(table), in_memory.predict(table[columns]))
+
+
+@pytest.mark.parametrize("library", ["dask.array", "array_api_strict"])
+@pytest.mark.parametrize("n_components", [1, 2])
+def test_other_kinds_of_array_give_the_same_classifier(library, n_components):
+    rows = pytest.importorskip(library).asarray(IRIS[:, :2])
+    labels = np.array(["a", "b", "c"])[SPECIES]
+    model = DiscriminantAnalysis("tied", n_components=n_components, random_state=0)
+    expected = sklearn.clone(model).fit(IRIS[:, :2], labels)
+    model.fit(rows, labels)
+    assert_array_equal(np.asarray(model.predict(rows)), expected.predict(IRIS[:, :2]))
+    found = np.asarray(model.predict_log_proba(rows))
+    assert_allclose(found, expected.predict_log_proba(IRIS[:, :2]), atol=1e-6)
+
+
+def test_a_search_over_a_pipeline_routes_weights_and_pickles():
+    frame = pd.DataFrame(IRIS, columns=list("abcd"))
+    weights = np.where(SPECIES == 0, 2.0, 1.0)
+    with sklearn.config_context(enable_metadata_routing=True):
+        scaler = StandardScaler().set_output(transform="pandas")
+        last = DiscriminantAnalysis().set_fit_request(sample_weight=True)
+        steps = (
+            scaler.set_fit_request(sample_weight=False),
+            last.set_score_request(sample_weight=True),
+        )
+        grid = {"discriminantanalysis__covariance_type": ["spherical", "tied"]}
+        search = GridSearchCV(make_pipeline(*steps), grid, cv=3)
+        search = pickle.loads(pickle.dumps(search.fit(frame, SPECIES, sample_weight=weights)))
+    best = search.best_estimator_[-1]
+    assert (best.covariance_type_, best.feature_names_in_.tolist()) == ("tied", list("abcd"))
+    assert_allclose(best.priors_, [0.5, 0.25, 0.25])
+    assert np.mean(search.predict(frame) == SPECIES) == 0.98
+
+
+def test_fitting_needs_no_scikit_learn():
+    code = "import sys, miscela.fitting.discriminant; sys.exit('sklearn' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@parametrize_with_checks([DiscriminantAnalysis()])
+def test_scikit_learns_conventions(estimator, check):
+    with warnings.catch_warnings(action="ignore", category=FitWarning):
+        check(estimator)
+
+
+@pytest.fixture(params=["iris", "diabetes", "banknote"])
+def reference(request, shared):
+    """Training rows and classes, test rows, and what mclust found."""
+    folder = shared / "reference"
+    entry = json.loads((folder / "discriminant.json").read_text())["classification"][request.param]
+    table = pd.read_csv(folder / entry["file"])
+    train, test = table.iloc[entry["train_rows"]], table.iloc[entry["test_rows"]]
+    columns = entry["columns"]
+    return train[columns], train[entry["label_column"]], test[columns], entry["supervised"]
+
+
+@pytest.mark.parametrize("name", ["EEE", "VVV"])
+def test_mclusts_gaussian_classifiers_are_matched(reference, name):
+    rows, labels, new_rows, fits = reference
+    fitted, expected = DiscriminantAnalysis(name).fit(rows, labels), fits[f"EDDA_{name}"]
+    assert fitted.log_likelihood_ == pytest.approx(expected["loglik_labelled"], abs=1e-6)
+    assert fitted.model_.log_density(rows).sum() == pytest.approx(expected["loglik"], abs=1e-6)
+    assert fitted.n_parameters_ == expected["n_params"]
+    assert_allclose(fitted.predict_proba(new_rows), expected["test_posteriors"], atol=1e-7)
+
+
+def test_mclusts_mixtures_for_each_class_are_matched_or_beaten(reference):
+    rows, labels, _, fits = reference
+    model = DiscriminantAnalysis("auto", n_components=[1, 2], random_state=0).fit(rows, labels)
+    for label, found in zip(model.classes_, fits["MclustDA"]["class_models"], strict=True):
+        own = rows[labels == label]
+        theirs = miscela.gaussian_mixture(found["weights"], found["means"], found["covariances"])
+        cell = (label, found["k"], found["model"].replace("X", "V"))
+        keys = "class", "n_components", "covariance_type"
+        (ours,) = (row for row in model.selection_ if tuple(map(row.get, keys)) == cell)
+        assert ours["log_likelihood"] > theirs.log_density(own).sum() - 1e-3
