@@ -4,6 +4,8 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
 
+import numpy as np
+
 Tree = TypeVar("Tree")
 
 
@@ -31,6 +33,13 @@ def leaves(tree: Any) -> list[Any]:
         else:
             found.append(branch)
     return found
+
+
+def describe(tree: Any) -> str:
+    """The shapes of the leaves, as in "([3], [3, 2], [])"."""
+    if isinstance(tree, tuple):
+        return f"({', '.join(map(describe, tree))})"
+    return "None" if tree is None else str(list(np.shape(tree)))
 
 
 def with_leaves(tree: Tree, new_leaves: Iterable[Any]) -> Tree:

@@ -1,7 +1,6 @@
 """What the EM loop needs from data: a sum over blocks, in a fixed order."""
 
 import math
-import operator
 import os
 import sys
 from abc import ABC, abstractmethod
@@ -12,7 +11,7 @@ import numpy as np
 
 from miscela.data.threads import add_up, count_threads
 from miscela.errors import InputError
-from miscela.trees import Tree, leaves
+from miscela.trees import Tree, leaves, map_leaves
 
 Piece = TypeVar("Piece")
 
@@ -127,9 +126,13 @@ def as_source(data: Any, n_jobs: int | None = None) -> Source[Any]:
             "Make them equally long, or give a list of blocks."
         )
     bounds = block_bounds(lengths[0], sum(math.prod(each.shape[1:]) for each in members))
-    pieces = [[_slice(member, bound) for member in members] for bound in bounds]
-    make = getattr(data, "_make", tuple) if is_tuple else operator.itemgetter(0)
-    return Items([*map(make, pieces)], lengths[0], n_jobs)
+    whole = getattr(data, "_make", tuple)(members) if is_tuple else members[0]
+    return Items([take_rows(whole, bound) for bound in bounds], lengths[0], n_jobs)
+
+
+def take_rows(block: Any, bound: slice) -> Any:
+    """Some rows of an array or a data frame, or of each in a tuple."""
+    return map_leaves(lambda rows: _slice(rows, bound), block)
 
 
 def _sliceable(data: Any) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 from miscela.em.model import Point, Problem
 from miscela.errors import InputError
 from miscela.files import AnyPath, replacing
-from miscela.trees import leaves, with_leaves
+from miscela.trees import describe, leaves, with_leaves
 
 _INTERVAL = 1.0  # seconds
 _WAY_OUT = "Delete it to start afresh, or name another file."
@@ -22,7 +22,7 @@ class Checkpoint:
     def __init__(self, path: AnyPath, start: Any) -> None:
         self._path = Path(path)
         self._start = start
-        self._form = _describe(start)
+        self._form = describe(start)
         self._due = 0.0
 
     def begin(self, problem: Problem) -> tuple[Point, list[float]]:
@@ -71,13 +71,6 @@ class Checkpoint:
         found = [saved.get(f"leaf_{place}") for place in range(len(leaves(self._start)))]
         restored = [leaf if leaf is None or leaf.ndim else leaf.item() for leaf in found]
         return with_leaves(self._start, restored), trace
-
-
-def _describe(tree: Any) -> str:
-    """As in "([3], [3, 2], [])"."""
-    if isinstance(tree, tuple):
-        return f"({', '.join(map(_describe, tree))})"
-    return "None" if tree is None else str(list(_as_numbers(tree).shape))
 
 
 def _as_numbers(leaf: Any) -> Any:

@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from miscela.data.source import as_source
 from miscela.em.acceleration import Accelerator, choose_pace
 from miscela.em.checkpoint import Checkpoint
 from miscela.em.model import Model, Point, Problem
@@ -67,10 +66,9 @@ def fit(
     -------
     Result
     """
-    source = as_source(data, n_jobs)
-    problem = Problem(model, source)
+    problem = Problem(model, data, n_jobs)
     if gap is None:
-        gap = _BUILT_IN_GAP if source is data else _OWN_GAP
+        gap = _BUILT_IN_GAP if problem.is_built_in else _OWN_GAP
     check_max_iter(max_iter)
     rule = choose_rule(problem, start, tol, param_tol, gap)
     saver = None if checkpoint is None else Checkpoint(checkpoint, start)

@@ -1,10 +1,12 @@
 """What the loop needs from a model, and a model joined to its data."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
-from miscela.data.source import Source
+from miscela.data.source import as_source
 from miscela.errors import InputError
+from miscela.trees import leaves
 
 # As shares of the objective's size, in double and single precision.
 _RESOLUTION = {False: 2e-15, True: 5e-7}
@@ -47,16 +49,18 @@ class Point(NamedTuple):
 class Problem:
     """A model and its data, with a count of the passes made."""
 
-    def __init__(self, model: Model, source: Source[Any]) -> None:
+    def __init__(self, model: Model, data: Any, n_jobs: int | None) -> None:
         try:
-            self._expect, self.maximize = model.expect, model.maximize
+            expect, self.maximize = model.expect, model.maximize
         except AttributeError as error:
             raise InputError(
                 "A model needs the methods expect(params, block) and maximize(params, stats): "
                 f"{error}."
             ) from None
+        self.source = source = as_source(data, n_jobs)
+        self.is_built_in = source is data
+        self.expect = expect if self.is_built_in else partial(_checked, expect)
         self.model = model
-        self.source = source
         self.movement = getattr(model, "movement", None)
         self.monotone: bool = getattr(model, "monotone", True)
         self._penalty = getattr(model, "penalty", None)
@@ -69,15 +73,8 @@ class Problem:
     def evaluate(self, params: Any) -> Point:
         """The E-step."""
         self.n_passes += 1
-        total = self.source.sum(partial(self._expect, params))
-        try:
-            log_likelihood, stats = total
-            objective = log_likelihood = float(log_likelihood)
-        except (TypeError, ValueError):
-            raise InputError(
-                "expect must return a pair: the block's total log-likelihood as one number, and "
-                "its statistics. miscela.em.check_model can say more."
-            ) from None
+        log_likelihood, stats = self.source.sum(partial(self.expect, params))
+        objective = log_likelihood = float(log_likelihood)
         if self._penalty:
             objective += float(self._penalty(params))
         return tuple.__new__(Point, (params, stats, log_likelihood, objective))
@@ -89,3 +86,23 @@ class Problem:
     def greatest_error(self, objective: float) -> float:
         """More than rounding can explain, even in an ill-conditioned model."""
         return _GREATEST_ERROR[self.is_single] * (abs(objective) + self.total_weight)
+
+
+def _checked(expect: Callable[[Any, Any], Any], params: Any, block: Any) -> tuple[float, Any]:
+    outcome = expect(params, block)
+    try:
+        log_likelihood, stats = outcome
+        log_likelihood = float(log_likelihood)
+    except (TypeError, ValueError):
+        raise InputError(
+            "expect must return a pair: the block's total log-likelihood as one number, and "
+            "its statistics."
+        ) from None
+    for leaf in leaves(stats):
+        # Lists would be joined instead of added, and only once the data outgrew one block.
+        if isinstance(leaf, list | dict):
+            raise InputError(
+                f"The statistics include a {type(leaf).__name__}, which cannot be added across "
+                "blocks. Use numbers, arrays and tuples; a NamedTuple gives them names."
+            )
+    return log_likelihood, stats
