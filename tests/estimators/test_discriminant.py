@@ -66,7 +66,8 @@ def test_linear_analysis_and_naive_bayes_are_scikit_learns(name, peer, columns):
 
 def test_quadratic_analysis_is_scikit_learns():
     expected = QuadraticDiscriminantAnalysis().fit(IRIS, SPECIES).predict_proba(IRIS)
-    assert_allclose(DiscriminantAnalysis().fit(IRIS, SPECIES).predict_proba(IRIS), expected)
+    found = DiscriminantAnalysis().fit(IRIS, SPECIES).predict_proba(IRIS)
+    assert_allclose(found, expected, atol=1e-200)  # the kernel flushes smaller shares to zero
 
 
 @pytest.mark.parametrize("name", STRUCTURES)
