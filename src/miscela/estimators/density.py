@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from miscela.arrays import Array
 from miscela.data.rows import Rows
 from miscela.distributions.mixture import MixtureModel
+from miscela.em import Result
 from miscela.errors import FitWarning, InputError
 from miscela.estimators.base import Estimator, rng_from
 from miscela.fitting.criteria import assess, total_up
@@ -23,10 +24,12 @@ from miscela.fitting.settings import Settings
 
 
 class MixturePredictor(DensityMixin, Estimator):  # type: ignore[misc]
-    """The methods that need only `model_`."""
+    """The methods that need only `model_`, and what is said during a fit."""
 
     model_: MixtureModel
     random_state: Any
+    verbose: int = 0
+    verbose_interval: int = 10
 
     def predict(self, X: Any) -> Array:
         """The likeliest component of each row, or -1 for noise, of shape (n_samples,)."""
@@ -66,12 +69,23 @@ class MixturePredictor(DensityMixin, Estimator):  # type: ignore[misc]
     def _current_model(self) -> MixtureModel:
         return self.model_
 
+    def _report(self, stage: str, done: int, total: int | None) -> None:
+        if self.verbose and (total or done % self.verbose_interval == 0):
+            print(f"{stage}: {done}" + (f" of {total}" if total else ""))
+
+    def _announce(self, cautions: list[str], result: Result, settings: Settings) -> None:
+        for message in cautions:
+            warnings.warn(message, FitWarning, stacklevel=4)
+        if not result.converged and settings.max_iter > 0:
+            message = f"The fit did not converge: {result.stop.advice}"
+            warnings.warn(message, _NotConverged, stacklevel=4)
+        if self.verbose:
+            print(f"Stopped after {result.n_iter} iterations: {result.stop}.")
+
 
 class MixtureEstimator(MixturePredictor):
     """A mixture fitted by maximum likelihood. Subclasses say how, and show their parameters."""
 
-    verbose: int = 0
-    verbose_interval: int = 10
     _online: Online
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, labels: Any = None) -> Self:
@@ -140,14 +154,7 @@ class MixtureEstimator(MixturePredictor):
     def _fit(self, data: Rows, by_batches: bool = False) -> None:
         settings = self._settings(data)
         fit = fit_mixture(data, settings, rng_from(self.random_state), self._report)
-        for message in fit.warnings:
-            warnings.warn(message, FitWarning, stacklevel=3)
-        result = fit.run.result
-        if not result.converged and settings.max_iter > 0:
-            message = f"The fit did not converge: {result.stop.advice}"
-            warnings.warn(message, _NotConverged, stacklevel=3)
-        if self.verbose:
-            print(f"Stopped after {result.n_iter} iterations: {result.stop}.")
+        self._announce(fit.warnings, fit.run.result, settings)
         self._online = Online.begin(fit, data, warm_up=by_batches and settings.start is None)
         self._show(fit.model, data)
 
@@ -167,10 +174,6 @@ class MixtureEstimator(MixturePredictor):
         self.converged_, self.n_iter_ = result.converged, result.n_iter
         self.lower_bounds_ = (result.trace[1:] / chosen.total_weight).tolist()
         self.lower_bound_ = float(result.trace[-1] / chosen.total_weight)
-
-    def _report(self, stage: str, done: int, total: int | None) -> None:
-        if self.verbose and (total or done % self.verbose_interval == 0):
-            print(f"{stage}: {done}" + (f" of {total}" if total else ""))
 
 
 class _NotConverged(FitWarning, ConvergenceWarning):  # type: ignore[misc]

@@ -185,6 +185,8 @@ class GaussianFamily(Family[Gaussians]):
         return Gaussians(*covariance.update(self.structure, *sums, *guards, covariances), dofs)
 
     def _independent(self, variances: Floats, mass: Floats) -> Covariances:
+        if self.structure.form == "diagonal":  # wide data has no room for a square matrix
+            return covariance.factorize(variances, len(mass))
         matrices = covariance.compact(self.structure, covariance.expand(variances, len(mass)), mass)
         return covariance.factorize(matrices, len(mass))._replace(axes=np.eye(self.n_columns))
 

@@ -17,8 +17,9 @@ def fit_cautions(run: Run, columns: Columns) -> Iterator[str]:
     guarded = run.model.unguarded() is not run.model
     degenerate = {i for flaw in run.flaws if flaw.status == "degenerate" for i in flaw.columns}
     if guarded and degenerate:
+        named = name_columns(columns, sorted(degenerate))
         yield (
-            f"The data has next to no spread in {name_columns(columns, sorted(degenerate))}: a column is "
+            f"The data has next to no spread in {named}: a column is "
             "constant, or follows from the others, or there are too few rows for so many columns. "
             "Variances are kept above the rounding of the values, so this is not the plain "
             "maximum-likelihood fit."

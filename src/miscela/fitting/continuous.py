@@ -12,7 +12,7 @@ from miscela.arrays import Floats
 from miscela.covariance import Structure, expand, is_positive_definite, structure_named
 from miscela.data.rows import Rows
 from miscela.errors import InputError
-from miscela.families.gaussian import GaussianFamily
+from miscela.families.gaussian import GaussianFamily, Gaussians
 from miscela.families.narrowness import count_flat_directions
 from miscela.families.prior import ConjugatePrior
 from miscela.families.resolution import rounding_variance
@@ -68,6 +68,14 @@ class Continuous:
         prior = ConjugatePrior(float(shrinkage), mean, float(dof), scale)
         return replace(family, prior=prior, guarded=False)
 
+    def one_group(self, structure: Structure) -> Gaussians:
+        """The Gaussian of all the data, guarded if it has to be."""
+        family = GaussianFamily(structure, len(self.positions), self._floor, True)
+        model = _OneGroup(family, positions=self.positions)
+        start = model.start(self._block, np.ones((len(self.sample), 1)))
+        gaussians: Gaussians = finish(model, start, self.data, Settings()).params.components
+        return gaussians
+
     @cached_property
     def noise_box(self) -> tuple[Floats, Floats] | None:
         if not self.settings.noise:
@@ -108,11 +116,7 @@ class Continuous:
     @cached_property
     def _overall(self) -> tuple[Floats, Floats]:
         """The mean and covariance of all the data."""
-        n_columns = len(self.positions)
-        family = GaussianFamily(structure_named("full", n_columns), n_columns, self._floor, True)
-        model = _OneGroup(family, positions=self.positions)
-        start = model.start(self._block, np.ones((len(self.sample), 1)))
-        means, covariances, _ = finish(model, start, self.data, Settings()).params.components
+        means, covariances, _ = self.one_group(structure_named("full", len(self.positions)))
         return means[0], expand(covariances.matrices, 1)[0]
 
     @cached_property

@@ -66,7 +66,7 @@ def fit_mixture(
     """
     structures = structures_to_try(settings, data.columns)
     check_support(settings, data, structures)
-    size = _search_size(settings.counts[-1], len(data.columns), list(structures))
+    size = search_size(settings.counts[-1], len(data.columns), list(structures))
     recipe = Recipe(settings, data, Sample.draw(data, size, rng))
     cell = Cell(recipe.counts[-1], next(iter(structures)))
     model = recipe.model(*cell)
@@ -78,7 +78,7 @@ def fit_mixture(
         screen = recipe.sample
         if not screen.is_whole:
             screen = Sample.draw(data, max(_SCREEN_ROWS, size), rng)
-            searched, screen = _with_rare_rows(search, model, cell, data, rng, screen)
+            searched, screen = with_rare_rows(search, model, cell, data, rng, screen)
             search = replace(search, sample=searched)
         grid = Grid(recipe, search, rng, data.threads, progress)
         candidates = Selection(grid, screen).run()
@@ -111,7 +111,7 @@ def _fit_one(
     elif settings.search and not settings.held - {"weights"}:
         progress("Searching", 0, None)
         if k > 1 and not search.sample.is_whole:
-            search = replace(search, sample=_with_rare_rows(search, model, cell, data, rng)[0])
+            search = replace(search, sample=with_rare_rows(search, model, cell, data, rng)[0])
         runs = search.explore(model, k, rng)
         run = _first_to_finish(runs, lambda rough: finished(rough.params, _lost(rough, search)))
     else:
@@ -142,13 +142,13 @@ def _first_to_finish(runs: Sequence[Run], finished: Callable[[Run], Run]) -> Run
     raise error
 
 
-def _search_size(n_components: int, n_columns: int, structures: Sequence[Structure]) -> int:
+def search_size(n_components: int, n_columns: int, structures: Sequence[Structure]) -> int:
     own_matrices = any(structure.form == "full" for structure in structures)
     for_each = max(100, 16 * (n_columns + 1) * own_matrices)
     return max(_FEWEST_SEARCH_ROWS, 16 * n_columns, n_components * for_each)
 
 
-def _with_rare_rows(
+def with_rare_rows(
     search: Search,
     model: MixtureEM,
     cell: Cell,
