@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 
@@ -64,3 +66,11 @@ def test_tiles_visit_each_column_once(n_columns):
     strip = rows[: positives[-1]]
     assert sums.tolist() == strip.sum(0).tolist()
     assert positives[:-1].tolist() == (strip > 0).sum(0).tolist()
+
+
+if "MISCELA_TEST_BITS" in os.environ:
+
+    def test_this_run_has_its_register_width_and_checks_bounds():
+        assert int(os.environ["MISCELA_TEST_BITS"]) == strips.REGISTER_BITS
+        with pytest.raises(IndexError):
+            exp_and_log(np.ones((2, 65)), np.ones((2, 65)))

@@ -5,6 +5,7 @@ complete rows does next to nothing in Python.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from miscela.kernels.jit import jit
 from miscela.kernels.mixing import Assignment, Block, Mixing, Totals
 from miscela.kernels.shapes import Moments, Shapes, student_excess, student_log_scale
 from miscela.kernels.staging import staged
+
+Fields = tuple[Any, ...]
 
 
 def _read_only(array: Array) -> Array:
@@ -93,7 +96,7 @@ def _run(
     means, whiteners, log_scales, dofs = shapes
     rows, weights, labels, has_gaps = block
     (n_rows, n_columns), n_components = rows.shape, len(means)
-    if n_columns != means.shape[1] or n_components != len(mixing.log_weights):
+    if not 0 < n_columns == means.shape[1] or not 0 < n_components == len(mixing.log_weights):
         raise ValueError("The rows, the components and their weights disagree in shape.")
     if whiteners.ndim == 2:
         whiteners = whiteners[:, None]
@@ -123,7 +126,7 @@ def _run(
     if has_gaps:
         _run_with_gaps(job, mixing, imputed)
         return job
-    _sweep_complete_rows(job)
+    _sweep_complete_rows(tuple(job))
     if job.totals[tasks.NEEDS_FLOAT64]:
         return _run(task, shapes, mixing, block._replace(rows=rows.astype(np.float64)), table)
     if dofs is not None and is_summing:
@@ -136,27 +139,28 @@ def _run_with_gaps(job: Job, mixing: Mixing, imputed: Floats) -> None:
     dofs, n_cells = job.dofs[:, None], np.arange(n_columns + 1.0)
     masses = np.zeros((n_components, n_columns + 1))
     gaps = Gaps(
-        whiteners**2 if whiteners.shape[1] == 1 else whiteners.mT @ whiteners,
+        _NO_STACK if whiteners.shape[1] == 1 else whiteners.mT @ whiteners,
         student_excess(dofs, n_cells) if len(dofs) else np.zeros_like(masses),
         mixing.ranges_for_gaps() if mixing.log_noise > -math.inf else np.zeros(n_columns),
         masses,
         imputed,
     )
-    _sweep_gappy_rows(job, gaps)
+    _sweep_gappy_rows(tuple(job), tuple(gaps))
     if len(dofs) and len(job.sums):
         job.sums[tasks.LOG_SCALE] += np.vecdot(masses, student_log_scale(dofs, n_cells))
 
 
+# Numba recognises a plain tuple in half the time of a named one.
 @staged
-def _sweep(job: Job, gaps: Gaps | None) -> None:
-    sweep(Panel(job) if gaps is None else GappyPanel(job, gaps))
+def _sweep(job: Fields, gaps: Fields | None) -> None:
+    sweep(Panel(Job(*job)) if gaps is None else GappyPanel(Job(*job), Gaps(*gaps)))
 
 
 @jit
-def _sweep_complete_rows(job: Job) -> None:
+def _sweep_complete_rows(job: Fields) -> None:
     _sweep(job, None)
 
 
 @jit
-def _sweep_gappy_rows(job: Job, gaps: Gaps) -> None:
+def _sweep_gappy_rows(job: Fields, gaps: Fields) -> None:
     _sweep(job, gaps)

@@ -33,7 +33,7 @@ class Gaps(NamedTuple):
     """What a `Job` needs besides when rows have gaps. The rows must be float64."""
 
     precisions: Any
-    """In the shape of the job's whiteners."""
+    """In the shape of the job's whiteners; empty if those are diagonal."""
     excesses: Any
     """(k, d + 1): Student's part of the log normaliser, by the number of cells observed."""
     log_ranges: Any
@@ -172,8 +172,8 @@ class GappyPanel(Panel):
 
     def _condition(self, k: Value, run: _Run) -> None:
         """Put conditional means in the run's gaps, where a diagonal component leaves zeros."""
-        precision, lanes = self.gaps.precisions[self.components.slot(k)], self._register
         with when(~self.components.is_diagonal & (run.n_missing > 0)):
+            precision, lanes = self.gaps.precisions[self.components.slot(k)], self._register
             self._factorise(precision, run)
             for at, is_inside in self._registers(run):
                 for a in loop(run.n_missing):
@@ -220,10 +220,11 @@ class GappyPanel(Panel):
     def _marginal_log_factor(self, k: Value, run: _Run) -> Value:
         components, n_observed = self.components, self.n_columns - run.n_missing
         change = Variable(run.n_missing * LOG_ROOT_TWO_PI + self.gaps.excesses[k, n_observed])
-        diagonal = self.gaps.precisions[components.slot(k), 0]
-        pivots = self._pivots.instead(components.is_diagonal, diagonal)
+        is_diagonal = components.is_diagonal
+        factors = self._pivots.instead(is_diagonal, self.job.whiteners[components.slot(k), 0])
         for a in loop(run.n_missing):
-            change.add_product(log(pivots[where(components.is_diagonal, run.missing[a], a)]), -0.5)
+            factor = factors[where(is_diagonal, run.missing[a], a)]
+            change.add_product(log(factor), where(is_diagonal, -1.0, -0.5))
         to_nothing = -components.log_base - self.job.log_scales[k]
         log_factor: Value = components.log_factors[k] + where(n_observed > 0, change, to_nothing)
         return log_factor
@@ -235,7 +236,8 @@ class GappyPanel(Panel):
             with diagonal:
                 for a in loop(run.n_missing):
                     j = run.missing[a]
-                    second.add((0, j), mass / self.gaps.precisions[slot, 0, j])
+                    whitener = self.job.whiteners[slot, 0, j]
+                    second.add((0, j), mass / whitener / whitener)
             with triangular:
                 for left in loop(0, run.n_missing, lanes):
                     for a in loop(run.n_missing):

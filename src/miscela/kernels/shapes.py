@@ -43,10 +43,11 @@ class Moments(NamedTuple):
 
 def student_excess(dofs: Floats, n_cells: Floats | int) -> Floats:
     """What a t's log normaliser has beyond a Gaussian's: log Γ((ν+p)/2) / (Γ(ν/2) (ν/2)^(p/2))."""
-    from scipy.special import gammaln
+    from scipy.special import betaln, gammaln
 
-    half = dofs / 2
-    excess: Floats = gammaln(half + n_cells / 2) - gammaln(half) - n_cells / 2 * np.log(half)
+    # A difference of log Γ would cancel for large ν. The beta function needs p > 0.
+    half, step = dofs / 2, n_cells / 2 + 1e-30
+    excess: Floats = gammaln(step) - betaln(half, step) - step * np.log(half)
     return excess
 
 

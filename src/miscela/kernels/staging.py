@@ -19,6 +19,7 @@ specialise it. What must be decided at run time is written with `loop`, `when` a
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
+from functools import reduce
 from typing import Any, TypeAlias, cast
 
 from llvmlite import ir
@@ -46,6 +47,7 @@ CACHE_LINE = 64
 
 _CONTEXT: ContextVar[Any] = ContextVar("context")
 _ON_RETURN: ContextVar[ExitStack] = ContextVar("on_return")
+_OUT_OF_BOUNDS: ContextVar[Any] = ContextVar("out_of_bounds")
 
 
 def staged(function: Callable[..., None]) -> Callable[..., None]:
@@ -56,8 +58,17 @@ def staged(function: Callable[..., None]) -> Callable[..., None]:
     """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        failure = builder.append_basic_block("out_of_bounds")
+        with builder.goto_block(failure):
+            context.call_conv.return_user_exc(builder, IndexError, ("index is out of bounds",))
         with ExitStack() as stack:
-            for variable, value in (_CONTEXT, context), (BUILDER, builder), (_ON_RETURN, stack):
+            state = {
+                _CONTEXT: context,
+                BUILDER: builder,
+                _ON_RETURN: stack,
+                _OUT_OF_BOUNDS: failure,
+            }
+            for variable, value in state.items():
                 stack.callback(variable.reset, variable.set(value))
             function(*_stand_in(signature.args[0], arguments[0]))
         return context.get_dummy_value()
@@ -130,13 +141,15 @@ class View:
         return builder.bitcast(address, type_of(self.kind, lanes).as_pointer())
 
     def _check(self, indices: list[Value], lanes: int) -> None:
-        ends = [*indices[:-1], indices[-1] + max(lanes - 1, 0)]
-        outside = convert(False, ir.IntType(1))
-        for first, last, size in zip(indices, ends, self.shape, strict=False):
-            outside = outside | (first < 0) | (last >= size)
-        with when(outside):
-            raise_error = _CONTEXT.get().call_conv.return_user_exc
-            raise_error(BUILDER.get(), IndexError, ("index is out of bounds",))
+        builder = BUILDER.get()
+        limits = list(zip(indices, self.shape, strict=False))
+        if lanes > 1:
+            limits.append((indices[-1] + (lanes - 1), self.shape[-1]))
+        # Read as unsigned, a negative index is too large.
+        tests = (builder.icmp_unsigned("<", index.llvm, size.llvm) for index, size in limits)
+        inside = builder.append_basic_block()
+        builder.cbranch(reduce(builder.and_, tests), inside, _OUT_OF_BOUNDS.get())
+        builder.position_at_end(inside)
 
 
 def scratch(kind: Kind, *shape: Index) -> View:
