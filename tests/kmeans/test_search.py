@@ -11,7 +11,9 @@ from scipy.sparse import random_array
 from sklearn.metrics import adjusted_rand_score
 
 from miscela import FitWarning, KMeans
+from miscela.data.inputs import as_rows
 from miscela.fitting.kmeans import partition
+from miscela.fitting.kmeans.sample import draw_sample
 
 
 def grid(seed):
@@ -64,6 +66,12 @@ def test_a_few_far_rows_in_large_data_get_their_centre(gaps):
     labels = KMeans(3, random_state=0).fit_predict(with_gaps(X, gaps))
     assert adjusted_rand_score(truth, labels) > 0.999
     assert np.flatnonzero(labels == 2).tolist() == [79_997, 79_998, 79_999]
+
+
+def test_a_sample_gives_repeated_values_their_weight():
+    X = np.array([0.0, 1, 3, 9]).repeat([40_000, 30_000, 20_000, 10_000])[:, None]
+    rows, weights, _, _ = draw_sample(as_rows(X), 2, np.random.default_rng(0)).block
+    assert_allclose(weights[rows[:, 0].argsort()], [40_000, 30_000, 20_000, 10_000], 0.1)
 
 
 def test_wide_sparse_rows_are_grouped_by_topic():

@@ -27,7 +27,7 @@ _NEGLIGIBLE_STEP = 3e-4  # of a cluster's radius
 _SHAKES_PER_CLUSTER = 20
 _SHAKING_WORK = 2**23  # rows × columns × clusters × shakes: only small data can afford many
 _SEARCH_WORK = 2e10  # rows × columns × clusters × passes that any search may take...
-_SEARCH_PASSES = 60  # ...or as much as this many passes over the data
+_SEARCH_PASSES = 200  # ...or as much as this many passes over the data
 
 
 @dataclass(frozen=True)

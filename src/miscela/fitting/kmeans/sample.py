@@ -5,7 +5,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from miscela.arrays import Array, Floats
+from miscela.arrays import Array, Floats, Integers
 from miscela.data.blocks import is_sparse
 from miscela.data.rows import Rows
 from miscela.fitting.kmeans.search import seed_centres
@@ -13,9 +13,10 @@ from miscela.kernels.mixing import Block
 from miscela.kernels.nearest import errors, nearest, tally
 from miscela.models.kmeans import Farthest
 
-_FEWEST_ROWS = 2**13
+_USUAL_ROWS = 2**13
 _ROWS_PER_CLUSTER = 256
-_MOST_VALUES = 2**23
+_FEWEST_ROWS_PER_CLUSTER = 32
+_MOST_BYTES = 40 * 2**20  # and at times there are two copies
 _FAR_ROWS = 256
 _WIDEST_DENSE = 256  # sparse rows with more columns are searched in a projection
 
@@ -45,29 +46,39 @@ class Sample:
 
 def draw_sample(data: Rows, k: int, rng: np.random.Generator) -> Sample:
     """All of small data; of large data, rows drawn evenly, with the most remote rows besides."""
-    n_columns = len(data.columns)
-    affordable = max(_MOST_VALUES // min(n_columns, 4 * _WIDEST_DENSE), 16 * k)
-    block = data.sample(max(_FEWEST_ROWS, min(_ROWS_PER_CLUSTER * k, affordable)), rng)
-    rows = block.rows
-    weights = np.ones(rows.shape[0]) if block.weights is None else block.weights
-    if is_sparse(rows) and n_columns > _WIDEST_DENSE:
-        return Sample(Block(_project(rows, min(2 * k + 10, _WIDEST_DENSE), rng), weights), rows)
-    block = Block(rows.toarray() if is_sparse(rows) else rows, weights, None, block.has_gaps)
-    if len(weights) < data.census.n_used:
+    first, n_columns = data.take(np.arange(1)).rows, len(data.columns)
+    if is_sparse(first) and n_columns > _WIDEST_DENSE:
+        width = min(2 * k + 10, _WIDEST_DENSE)
+        rows, weights, _, _ = _even_sample(data, k, 16 * width, rng)
+        return Sample(Block(_project(rows, width, rng), weights), rows)
+    block = _even_sample(data, k, n_columns * first.dtype.itemsize, rng)
+    if is_sparse(first):
+        block = block._replace(rows=block.rows.toarray())
+    if len(block.rows) < data.census.n_used:
         block = _with_remote_rows(block, data, k, rng)
     return Sample(_distinct(block))
+
+
+def _even_sample(data: Rows, k: int, row_bytes: int, rng: np.random.Generator) -> Block:
+    size = min(max(_USUAL_ROWS, _ROWS_PER_CLUSTER * k), _MOST_BYTES // row_bytes)
+    block = data.sample(max(size, _FEWEST_ROWS_PER_CLUSTER * k), rng)
+    weights = np.ones(block.rows.shape[0]) if block.weights is None else block.weights
+    return Block(block.rows, weights, None, block.has_gaps)
 
 
 def _with_remote_rows(block: Block, data: Rows, k: int, rng: np.random.Generator) -> Block:
     """A handful of far rows can deserve a centre, and an even sample is likely to miss them."""
     assert block.weights is not None
-    pilot = seed_centres(_filled(block), block.weights, k, rng)
+    few = slice(None, None, max(len(block.rows) // (_FEWEST_ROWS_PER_CLUSTER * k), 1))
+    pilot = seed_centres(_filled(block)[few], block.weights[few], k, rng)
     remote = data.sum(partial(_farthest, pilot))
-    near = errors(pilot, block) < remote.squared.min(initial=np.inf) * (1 - 1e-9)
+    # A remote row that is also in the even sample counts once. Ties with the nearest remote
+    # row stay, since there may be any number of them.
+    is_near = errors(pilot, block) <= remote.squared.min(initial=np.inf) * (1 + 1e-9)
     scale = data.census.n_used / len(block.rows)
-    rows = np.concatenate((block.rows[near], remote.rows), dtype=block.rows.dtype)
-    weights = np.concatenate((block.weights[near] * scale, remote.weights))
-    return Block(rows, weights, None, bool(np.isnan(rows).any()))
+    rows = np.concatenate((block.rows, remote.rows), dtype=block.rows.dtype)
+    weights = np.concatenate((block.weights * is_near * scale, remote.weights))
+    return Block(rows, weights, None, block.has_gaps or bool(np.isnan(remote.rows).any()))
 
 
 def _farthest(centres: Array, block: Block) -> Farthest:
@@ -76,10 +87,18 @@ def _farthest(centres: Array, block: Block) -> Farthest:
 
 def _distinct(block: Block) -> Block:
     """Merge equal rows and sort them, so that neither order nor weights for repeats matter."""
+    assert block.weights is not None
     rows = np.ascontiguousarray(block.rows)
     keys = rows.view(np.dtype((np.void, rows.shape[1] * rows.itemsize)))[:, 0]
-    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    return Block(rows[first], np.bincount(inverse, block.weights), None, block.has_gaps)
+    order = keys.argsort(kind="stable")
+    order = order[block.weights[order] > 0]
+    starts = _run_starts(keys[order])  # `np.unique` would make three copies of the rows.
+    weights = np.add.reduceat(block.weights[order], starts)
+    return Block(rows[order[starts]], weights, None, block.has_gaps)
+
+
+def _run_starts(ordered: Array) -> Integers:
+    return np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
 
 
 def _filled(block: Block) -> Array:

@@ -11,7 +11,7 @@ from miscela.arrays import Array, Floats
 from miscela.kernels.jit import jit
 from miscela.kernels.mixing import Block
 from miscela.kernels.nearest.direct import emit_distances, emit_errors, emit_tally
-from miscela.kernels.nearest.layout import LONGEST_STRIP
+from miscela.kernels.nearest.layout import LONGEST_STRIP, frozen
 from miscela.kernels.nearest.rank import emit_rank
 from miscela.kernels.nearest.screen import UNSURE, emit_screen, is_worth_screening
 
@@ -28,7 +28,7 @@ def nearest(centres: Array, block: Block) -> Array:
     unsure = np.flatnonzero(labels == UNSURE)
     if 2 * len(unsure) > len(rows):
         return _ranked(rows, centres, False, _NOTHING)
-    labels[unsure] = _ranked(_frozen(rows.take(unsure, 0)), centres, False, _NOTHING)
+    labels[unsure] = _ranked(frozen(rows.take(unsure, 0)), centres, False, _NOTHING)
     return labels
 
 
@@ -41,7 +41,7 @@ def leads(centres: Array, block: Block) -> tuple[Array, Floats]:
 
 def tally(centres: Array, block: Block, labels: Array) -> tuple[Floats, Floats, Floats, Floats]:
     rows, centres = _operands(centres, block)
-    weights = _frozen(_NOTHING if block.weights is None else block.weights)
+    weights = frozen(_NOTHING if block.weights is None else block.weights)
     mass, moments = np.zeros(len(centres)), np.empty((2 + block.has_gaps, *centres.shape))
     _tally(rows, centres, labels, weights, mass, moments)
     return mass, moments[2] if block.has_gaps else mass[:, None], moments[0], moments[1]
@@ -70,14 +70,7 @@ def _ranked(rows: Array, centres: Array, has_gaps: bool, leads: Floats) -> Array
 def _operands(centres: Array, block: Block) -> tuple[Array, Array]:
     dtype = np.promote_types(block.rows.dtype, centres.dtype)
     rows, centres = np.ascontiguousarray(block.rows, dtype), np.ascontiguousarray(centres, dtype)
-    return _frozen(rows), _frozen(centres)
-
-
-def _frozen(array: Array) -> Array:
-    """A read-only view, since Numba would compile again for each mix of writable arrays."""
-    view = array.view()
-    view.setflags(False)
-    return view
+    return frozen(rows), frozen(centres)
 
 
 @jit
