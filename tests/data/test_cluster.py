@@ -1,6 +1,7 @@
 """A real cluster: a scheduler and two worker processes on this machine."""
 
 import os
+import signal
 import socket
 import sys
 
@@ -40,6 +41,14 @@ def client(cluster):
         yield client
 
 
+def end_the_busiest_worker(client):
+    """With no chance to hand over its rows. Its nanny then starts another."""
+    held = client.run(lambda dask_worker: dask_worker.state.nbytes)
+    busiest = max(held, key=held.get)
+    os.kill(client.run(os.getpid, workers=[busiest])[busiest], signal.SIGTERM)
+    return busiest
+
+
 def test_rows_are_loaded_once_and_stay_on_the_workers(client, tmp_path):
     def load(chunk, block_id):
         with (tmp_path / "loads").open("a") as log:
@@ -74,7 +83,7 @@ def test_a_worker_names_a_bad_value(client):
         as_rows(da.from_array(X, (30, 3))).check_fittable()
 
 
-def test_losing_a_worker_changes_nothing(cluster, client):
+def test_a_model_of_ones_own_travels_to_the_workers(client):
     class Location:
         """The centre of a Cauchy distribution."""
 
@@ -85,24 +94,30 @@ def test_losing_a_worker_changes_nothing(cluster, client):
         def maximize(self, centre, stats):
             return stats[0] / stats[1]
 
-    def end_a_worker(step):
-        if step.iteration == 2:
-            held = client.run(lambda dask_worker: dask_worker.state.nbytes)
-            busiest = max(held, key=held.get)
-            ended.append(busiest)
-            client.restart_workers([busiest])
+    x = da.random.default_rng(0).standard_cauchy(40_000, chunks=10_000) + 3
+    found, expected = (
+        miscela.em.fit(Location(), each, 0.0, tol=0, max_iter=3) for each in (x, x.compute())
+    )
+    assert_allclose(found.trace, expected.trace, rtol=1e-12)
 
-    x = da.random.default_rng(0).standard_cauchy(40_000, chunks=4000) + 3
-    settings = {"accelerate": False, "tol": 0, "max_iter": 5}
-    ended = []
-    calm = miscela.em.fit(Location(), x, 0.0, **settings)
-    troubled = miscela.em.fit(Location(), x, 0.0, callback=end_a_worker, **settings)
+
+@pytest.mark.filterwarnings("ignore:The fit did not converge")
+def test_a_mixture_outlives_a_worker_and_agrees_with_memory(client, survey):
+    class Troubled(miscela.GaussianMixture):
+        def _report(self, stage, done, total):
+            if done == 2:
+                ended.append(end_the_busiest_worker(client))
+
+    rows, weights, ended = survey[list("abc")].to_numpy(), survey["w"].to_numpy(), []
+    X = da.from_array(rows, ((0, 1, 1099, 0, 1150, 750), 3))
+    settings = {"means_init": 2 * np.eye(3), "tol": 0, "max_iter": 4, "random_state": 0}
+    found = Troubled(3, **settings).fit(X, sample_weight=weights)
+    expected = miscela.GaussianMixture(3, **settings).fit(rows, sample_weight=weights)
     assert len(ended) == 1
     assert ended[0] not in client.nthreads()
-    assert_array_equal(troubled.trace, calm.trace)
-    assert troubled.params == calm.params
-    in_memory = miscela.em.fit(Location(), x.compute(), 0.0, **settings)
-    assert_allclose(calm.params, in_memory.params, rtol=1e-12)
+    assert_allclose(found.lower_bounds_, expected.lower_bounds_, rtol=1e-12)
+    assert_allclose(found.covariances_, expected.covariances_, rtol=0, atol=1e-9)
+    assert_array_equal(found.predict(X).compute(), expected.predict(rows))
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ from miscela.arrays import Array, Floats, Integers
 from miscela.data.columns import Columns
 from miscela.data.source import DEVICE_LIBRARIES, library_of
 from miscela.errors import InputError
+from miscela.kernels import devices
 from miscela.kernels.mixing import Block
 
 
@@ -54,7 +55,17 @@ def to_host(values: Any) -> Array:
     """As a NumPy array, from whichever device."""
     if library_of(values) not in DEVICE_LIBRARIES:
         return np.asarray(values)
-    return np.from_dlpack(values.detach() if hasattr(values, "detach") else values, device="cpu")
+    return devices.to_host(values.detach() if hasattr(values, "detach") else values)
+
+
+def fetch(values: Array, index: Integers) -> Array:
+    """Some rows in main memory. The others do not leave their device."""
+    if isinstance(values, np.ndarray):
+        return values.take(index, axis=0)
+    if is_sparse(values):
+        return values[index]
+    xp = devices.namespace(values)
+    return devices.to_host(xp.take(values, xp.asarray(index, device=values.device), axis=0))
 
 
 def per_row(weights: Any, labels: Any, n_rows: int) -> tuple[Array | None, Array | None]:
@@ -162,8 +173,8 @@ def _row(first_row: int | None, row: int) -> str:
 
 
 def select(block: Block, index: Integers) -> Block:
-    rows = block.rows[index] if is_sparse(block.rows) else block.rows.take(index, axis=0)
-    weights, labels = (None if part is None else part[index] for part in block[1:3])
+    rows = fetch(block.rows, index)
+    weights, labels = (None if part is None else fetch(part, index) for part in block[1:3])
     return Block(rows, weights, labels, block.has_gaps and bool(np.isnan(rows).any()))
 
 

@@ -66,6 +66,10 @@ class DaskRows(Rows):
     def census(self) -> Census:
         return reduce(Census.merge, self._censuses)
 
+    @property
+    def is_single(self) -> bool:
+        return bool(self._example.rows.dtype == np.float32)
+
     def sum(self, function: Callable[[Block], Tree]) -> Tree:
         self._check_used()
         parts = [

@@ -81,14 +81,8 @@ class DeviceRows(Rows):
     def take(self, indices: Integers) -> Block:
         if self._weights is not None:
             indices = np.flatnonzero(self._weights)[indices]
-        rows = self._floats(self._xp.take(self._rows, self._place(indices), axis=0))
-        return blocks.check_cells(self._beside(blocks.to_host(rows), indices), self.columns, None)
-
-    def sum_on_host(self, function: Callable[[Block], Tree]) -> Tree:
-        def on_host(block: Block) -> Tree:
-            return function(Block(*map_leaves(blocks.to_host, block[:3]), block.has_gaps))
-
-        return self.sum(on_host)
+        rows = blocks.as_floats(blocks.fetch(self._rows, indices))
+        return blocks.check_cells(self._beside(rows, indices), self.columns, None)
 
     @cached_property
     def _parts(self) -> list[_Part]:

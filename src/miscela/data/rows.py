@@ -56,7 +56,7 @@ class Rows(Source[Block]):
         chosen = rng.choice(census.n_used, size, replace=False, shuffle=False)
         if census.n_labelled:
             limit = max(size // (_LABELLED_SHARE * (census.highest_label + 1)), 1)
-            rare = self.sum_on_host(partial(Examples.of, limit)).rare(size)[:size]
+            rare = self.sum(partial(Examples.of, limit)).rare(size)[:size]
             others = rng.permutation(np.setdiff1d(chosen, rare))
             chosen = np.concatenate([rare, others])[:size]
         return self.take(np.sort(chosen))
@@ -64,12 +64,8 @@ class Rows(Source[Block]):
     @cached_property
     def ranges(self) -> tuple[Floats, Floats]:
         """(d,) least and (d,) greatest values of the used rows. Costs a pass on first use."""
-        ranges = self.sum_on_host(Ranges.of)
+        ranges = self.sum(Ranges.of)
         return ranges.low, ranges.high
-
-    def sum_on_host(self, function: Callable[[Block], Tree]) -> Tree:
-        """As `sum`, for a function that needs NumPy arrays."""
-        return self.sum(function)
 
     def check_fittable(self) -> None:
         """Refuse data that nothing can be learned from."""

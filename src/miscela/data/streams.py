@@ -150,6 +150,10 @@ class StreamRows(Rows):
     def census(self) -> Census:
         return reduce(Census.merge, (rows.census for _, rows in self.batches()))
 
+    @property
+    def is_single(self) -> bool:
+        return False
+
     def sum(self, function: Callable[[Block], Tree]) -> Tree:
         self._check_used()
         return reduce(add, (rows.sum(function) for _, rows in self.batches() if rows.census.n_used))
@@ -168,6 +172,8 @@ class StreamRows(Rows):
             first, last = np.searchsorted(indices, [start, stop])
             taken.append(rows.take(indices[first:last] - start))
             start = stop
+            if last == len(indices):
+                break
         return blocks.join(taken)
 
     def batches(self, all_columns: bool = False) -> Iterator[tuple[Table, MemoryRows]]:

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from miscela.arrays import Array, Floats, Integers
-from miscela.data.blocks import is_sparse
+from miscela.arrays import Floats, Integers
+from miscela.data.blocks import is_sparse, to_host
+from miscela.kernels.devices import namespace
 from miscela.kernels.mixing import Block
 
 
 @dataclass(frozen=True)
 class Ranges:
-    """Each column's least and greatest value, or NaN if it has none."""
+    """Each column's least and greatest value."""
 
     low: Floats
     high: Floats
@@ -22,6 +23,10 @@ class Ranges:
         rows = block.rows
         if is_sparse(rows):
             low, high = rows.min(axis=0).toarray(), rows.max(axis=0).toarray()
+        elif not isinstance(rows, np.ndarray):
+            xp = namespace(rows)
+            low = to_host(xp.min(xp.where(xp.isnan(rows), math.inf, rows), axis=0))
+            high = to_host(xp.max(xp.where(xp.isnan(rows), -math.inf, rows), axis=0))
         else:
             # NumPy is slow down narrow columns, so several rows are laid side by side.
             wide = rows.reshape(-1, math.gcd(len(rows), 256), rows.shape[1])
@@ -43,7 +48,7 @@ class Examples:
 
     @staticmethod
     def of(limit: int, block: Block) -> "Examples":
-        labels: Array = block.labels
+        labels = to_host(block.labels)
         known = np.flatnonzero(labels >= 0)
         known = known[np.argsort(labels[known], kind="stable")]
         values, starts = np.unique(labels[known], return_index=True)

@@ -106,6 +106,11 @@ def _fit_one(
     def finished(start: MixtureParams, collapsed: bool = False) -> Run:
         return finish(model, start, data, settings, collapsed, progress)
 
+    def plain(turn: int) -> Run:
+        start = search.from_groups(search.starts.plain(settings.init_params, k, rng), k)(model)
+        own = settings.for_run(str(turn)) if turn else settings
+        return finish(model, start, data, own, progress=progress)
+
     if settings.start is not None:
         run = finished(complete_start(settings.start, model, k, search, rng))
     elif settings.search and not settings.held - {"weights"}:
@@ -115,8 +120,7 @@ def _fit_one(
         runs = search.explore(model, k, rng)
         run = _first_to_finish(runs, lambda rough: finished(rough.params, _lost(rough, search)))
     else:
-        groups = (search.starts.plain(settings.init_params, k, rng) for _ in range(settings.n_init))
-        run = search.rank(finished(search.from_groups(each, k)(model)) for each in groups)[0]
+        run = search.rank(map(plain, range(settings.n_init)))[0]
     return _polished(recipe.candidate(*cell), run, recipe), runs
 
 

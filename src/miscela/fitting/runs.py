@@ -4,7 +4,6 @@ import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
@@ -100,11 +99,8 @@ def finish(
             outcome = _run(exact, start, data, settings, progress, SINGULAR)
             if not outcome.collapsed and outcome.result.stop in _SOUND_STOPS:
                 return outcome
-    if settings.checkpoint is not None:
-        # What was saved is on its way to the collapse, and belongs to another objective.
-        saved = Path(settings.checkpoint)
-        settings = replace(settings, checkpoint=saved.with_stem(f"{saved.stem}-guarded"))
-    return _run(model, start, data, settings, progress, math.inf)
+    # What was saved is on its way to the collapse, and belongs to another objective.
+    return _run(model, start, data, settings.for_run("guarded"), progress, math.inf)
 
 
 def polish(run: Run, data: Rows, settings: Settings) -> Run:

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from miscela.arrays import Floats
-from miscela.data.blocks import join, select
+from miscela.data.blocks import join, select, to_host
 from miscela.data.columns import Columns
 from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
@@ -64,7 +64,7 @@ class Sample:
 
 
 def worst_rows(data: Rows, misfit: Callable[[Block], Floats], count: int) -> "Worst":
-    return data.sum_on_host(partial(Worst.of, misfit, count))
+    return data.sum(partial(Worst.of, misfit, count))
 
 
 def weights_of(block: Block) -> Floats:
@@ -93,7 +93,7 @@ class Worst:
 
     @staticmethod
     def of(misfit: Callable[[Block], Floats], count: int, block: Block) -> "Worst":
-        return Worst(count, block, misfit(block))._trimmed()
+        return Worst(count, block, to_host(misfit(block)))._trimmed()
 
     def __add__(self, other: "Worst") -> "Worst":
         misfits = np.concatenate((self.misfits, other.misfits))

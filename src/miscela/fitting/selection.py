@@ -107,6 +107,8 @@ class Selection:
         if rough is None:
             return failed
         model, settings = recipe.model(*cell), replace(recipe.settings, checkpoint=None)
+        if data is recipe.data:
+            settings = recipe.settings.for_run(f"{cell.n_components}-{cell.structure.name}")
         try:
             run = finish(model, rough.params, data, settings, rough.collapsed)
         except CollapseError:

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from miscela.arrays import Floats
@@ -97,6 +98,13 @@ class Settings:
     @cached_property
     def held(self) -> frozenset[str]:
         return frozenset([self.fixed] if isinstance(self.fixed, str) else self.fixed or ())
+
+    def for_run(self, name: str) -> "Settings":
+        """For one of several runs, which need a checkpoint each."""
+        if self.checkpoint is None:
+            return self
+        path = Path(self.checkpoint)
+        return replace(self, checkpoint=path.with_stem(f"{path.stem}-{name}"))
 
     @property
     def guards(self) -> bool:
