@@ -1,5 +1,6 @@
 """A mixture or k-means fitted as the options ask, and its outcome in the report's terms."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -20,6 +21,16 @@ from miscela.fitting.settings import AUTO_COUNTS, Settings
 from miscela.report.findings import Choice, Convergence, Intervals
 
 _DOMINANT = 0.9  # of the squared distances
+_PLAIN_WORDS = {
+    "Component": "Group",
+    "component": "group",
+    "components": "groups",
+    "covariance_type": "--covariance",
+    "Use reg_covar='auto', fewer": "Use fewer",
+    "Raise max_iter, or fit": "Fit",
+    "reached max_iter": "reached its limit of iterations",
+}
+_JARGON = re.compile("|".join([r"(?<!\w)'[^']*'", *(rf"(?<!\S){w}\b" for w in _PLAIN_WORDS)]))
 
 
 class Outcome(NamedTuple):
@@ -49,10 +60,16 @@ class Method:
                 f"Column {self.options.labels!r} names {n_known} groups, which is more than -k "
                 "allows. Raise -k, or leave it out."
             )
-        if self.options.is_kmeans:
-            return self._kmeans(data, [k for k in counts or AUTO_COUNTS if k <= census.n_used])
-        is_all_known = census.n_labelled == census.n_used
-        return self._mixture(data, families, counts or (n_known if is_all_known else "auto"))
+        try:
+            if self.options.is_kmeans:
+                counts = [k for k in counts or AUTO_COUNTS if k <= census.n_used]
+                outcome = self._kmeans(data, counts)
+            else:
+                unless_given = n_known if census.n_labelled == census.n_used else "auto"
+                outcome = self._mixture(data, families, counts or unless_given)
+        except InputError as error:
+            raise InputError(_reworded(str(error))) from error
+        return outcome._replace(warnings=list(map(_reworded, outcome.warnings)))
 
     def _mixture(self, data: Rows, families: Mapping[str, str], counts: Any) -> Outcome:
         options, kinds = self.options, set(families.values())
@@ -100,6 +117,11 @@ class Method:
             Convergence(fit.converged, fit.trace),
             [*fit.warnings, *_dominance(fit.model)],
         )
+
+
+def _reworded(sentence: str) -> str:
+    """The engine speaks as the estimators do. Quoted names and paths are the user's, and stay."""
+    return _JARGON.sub(lambda found: _PLAIN_WORDS.get(found[0], found[0]), sentence)
 
 
 def _choice(chosen: Candidate, candidates: list[Candidate], criterion: str) -> Choice:

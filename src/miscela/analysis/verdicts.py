@@ -11,6 +11,7 @@ import polars as pl
 from miscela.analysis.dataset import Batch, Dataset
 from miscela.arrays import Floats, Integers
 from miscela.data.pieces import Vocabulary
+from miscela.data.rows import Rows
 from miscela.distributions.centres import Centres
 from miscela.distributions.classifier import Classifier
 from miscela.distributions.mixture import MixtureModel
@@ -23,45 +24,41 @@ AnyModel: TypeAlias = MixtureModel | Centres | Classifier
 
 
 class Verdict:
-    """A model's view of one batch. Nothing is worked out until it is asked for."""
+    """A model's view of one batch.
+
+    Attributes
+    ----------
+    groups : (n,) the likeliest group, or -1 for noise. A known label is certain.
+    scores : (n,) log densities, or for k-means squared distances.
+    certainty : (n,) the membership of that group.
+    memberships : (n, k), with one more column for any noise. K-means has no columns.
+    """
 
     def __init__(self, model: AnyModel, batch: Batch) -> None:
         self.model, self.batch, self._rows = model, batch, batch.rows(model.schema)
-
-    @cached_property
-    def groups(self) -> Integers:
-        """(n,) the likeliest group, or -1 for noise."""
-        if isinstance(self.model, Centres):
-            return np.asarray(self.model.predict(self._rows), np.int64)
-        groups = self.memberships.argmax(1)
-        return np.where(groups == count_groups(self.model), -1, groups)
-
-    @cached_property
-    def memberships(self) -> Floats:
-        """(n, k), with one more column for any noise. A known label is certain."""
-        assert not isinstance(self.model, Centres)
-        memberships: Floats = self.model.predict_proba(self._rows)
-        if (labels := self.batch.labels) is not None:
-            known = labels >= 0
-            memberships[known] = labels[known, None] == np.arange(memberships.shape[1])
-        return memberships
-
-    @cached_property
-    def certainty(self) -> Floats:
-        certainty: Floats = self.memberships.max(1)
-        return certainty
-
-    @cached_property
-    def scores(self) -> Floats:
-        """(n,) log densities, or for k-means squared distances."""
-        if isinstance(self.model, Centres):
-            return np.asarray(self.model.distance(self._rows), np.float64) ** 2
-        return np.asarray(self.model.log_density(self._rows))
+        self.groups, self.scores, self.certainty, self.memberships = _evaluate(model, self._rows)
+        if batch.labels is not None:
+            known = batch.labels >= 0
+            self.groups[known], self.certainty[known] = batch.labels[known], 1
+            every = np.arange(self.memberships.shape[1])
+            self.memberships[known] = batch.labels[known, None] == every
 
     @cached_property
     def typicality(self) -> Floats:
         assert not isinstance(self.model, Centres)
         return np.asarray(self.model.typicality(self._rows))
+
+
+def _evaluate(model: AnyModel, rows: Rows) -> tuple[Integers, Floats, Floats, Floats]:
+    if isinstance(model, Centres):
+        groups, distances = model.predict(rows), model.distance(rows).astype(np.float64)
+        n_rows = len(groups)
+        return groups.astype(np.int64), distances**2, np.ones(n_rows), np.empty((n_rows, 0))
+    if isinstance(model, Classifier):
+        shares = model.predict_proba(rows)
+        return shares.argmax(1), model.log_density(rows), shares.max(1), shares
+    groups, log_density, certainty, memberships = model.evaluate(rows, with_memberships=True)
+    return groups, log_density, certainty, np.asarray(memberships)
 
 
 def count_groups(model: AnyModel) -> int:

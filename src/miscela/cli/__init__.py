@@ -1,5 +1,7 @@
 """The command line. A command imports the engine only when it runs, so that help is instant."""
 
+import gc
+
 import typer
 
 from miscela.cli.fit import fit
@@ -36,4 +38,10 @@ def _miscela(
 
 
 def main() -> None:
-    app(prog_name="miscela")
+    # Loading the libraries makes many objects that all stay, and looking through them for garbage,
+    # on the way and again at the exit, would take a sixth of a small fit's time.
+    gc.set_threshold(200_000)
+    try:
+        app(prog_name="miscela")
+    finally:
+        gc.freeze()

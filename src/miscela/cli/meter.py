@@ -32,7 +32,7 @@ class Meter:
         self._thread.join()
 
     def announce_compiling(self) -> None:
-        print("First use: compiling for this processor. Later runs start at once.", file=sys.stderr)
+        print("miscela is compiling for this processor, which it does only once.", file=sys.stderr)
 
     def _describe(self) -> str:
         stage, done, total = self._state

@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 from miscela.errors import InputError
 
 Integers = NDArray[np.int64]
+
+_GREATEST = 1e150
 
 
 class Span(NamedTuple):
@@ -103,7 +105,8 @@ class Table:
 
     def cell_error(self, row: int, column: str, complaint: str) -> InputError:
         """An error that names a cell and shows what it holds."""
-        cell = excerpt(str(self.cells[row, column]))
+        content = self.cells[row, column]
+        cell = "an empty cell" if content in (None, "") else excerpt(str(content))
         return InputError(f"{self.place(row)}, column {column!r}: {cell} {complaint}")
 
     def find(self, names: Iterable[str]) -> list[str]:
@@ -113,14 +116,16 @@ class Table:
         return [name if name in exact else self._loose_match(name, columns) for name in names]
 
     def check(self, columns: Iterable[str]) -> None:
-        """Refuse a cell of these columns that is infinite, or is not the number it should be."""
+        """Refuse a cell of these columns that is too large, or is not the number it should be."""
         for column in self.find(columns):
             if fault := self.faults.get(column):
                 raise self.cell_error(fault.row, column, fault.complaint)
             values = self.frame[column]
-            if not is_finite(values) and (infinite := values.is_infinite()).any():
+            if values.dtype.is_float() and (huge := _beyond(values, _GREATEST)) is not None:
                 complaint = "is infinite. Correct it, or empty it if the value is missing."
-                raise self.cell_error(infinite.arg_true()[0], column, complaint)
+                if math.isfinite(values[huge]):
+                    complaint = f"is too large to square. Rescale the column to within {_GREATEST}."
+                raise self.cell_error(huge, column, complaint)
 
     def numbers(self, columns: Sequence[str]) -> NDArray[np.float64]:
         """The checked columns as a (rows, columns) array, with NaN for what is missing."""
@@ -153,6 +158,13 @@ class Table:
 def is_finite(values: pl.Series) -> bool:
     """True only without NaN or infinity. A sum is the cheapest test on a table of any shape."""
     return not values.dtype.is_float() or math.isfinite(values.sum())
+
+
+def _beyond(values: pl.Series, limit: float) -> int | None:
+    """The first row whose value is farther than this from zero."""
+    if all(abs(cast(float, end or 0.0)) <= limit for end in (values.min(), values.max())):
+        return None
+    return int((values.cast(pl.Float64).abs() > limit).arg_true()[0])
 
 
 def _folded(name: str) -> str:
