@@ -120,12 +120,21 @@ def test_the_search_sees_all_of_sorted_data(source, tmp_path):
     assert_allclose(KMeans(4, random_state=0).fit(X).cluster_centers_[:, 0], means, atol=1e-9)
 
 
+def test_a_group_too_small_for_the_first_sample_is_found():
+    rng = np.random.default_rng(0)
+    weights, factors = rng.dirichlet(np.full(16, 2.0)), rng.normal(size=(16, 8, 8)) / 8**0.5
+    covariances = factors @ factors.mT + 0.2 * np.eye(8)
+    truth = miscela.gaussian_mixture(weights, 2 * rng.normal(size=(16, 8)), covariances)
+    X = truth.sample(30_000, seed=0)
+    assert GaussianMixture(16, random_state=0).fit(X).log_likelihood_ > truth.log_density(X).sum()
+
+
 def test_a_stream_is_read_no_more_often_than_it_must_be(survey, tmp_path, monkeypatch):
     X, passes, read = parquet_folder(survey[COLUMNS], tmp_path), [], TableStream.batches
     monkeypatch.setattr(TableStream, "batches", lambda *given: passes.append(1) or read(*given))
     GaussianMixture(3, random_state=0, **STEPS).fit(X)
-    # To count, to sample, to find rare rows, for the start, for each step, and to assess.
-    assert len(passes) == 4 + STEPS["max_iter"] + 1
+    # To count, for two samples, for rare rows, for the start, for each step, and to assess.
+    assert len(passes) == 5 + STEPS["max_iter"] + 1
 
 
 def test_dask_predictions_wait_until_they_are_asked_for(survey):

@@ -30,6 +30,7 @@ from miscela.trees import map_leaves
 
 _FEWEST_SEARCH_ROWS = 2_000
 _SCREEN_ROWS = 20_000
+_WIDENING = 8
 _RARE_ROWS = 128
 _SAME_OPTIMUM = 2.0  # rough runs stop this short of theirs
 
@@ -115,10 +116,18 @@ def _fit_one(
         run = finished(complete_start(settings.start, model, k, search, rng))
     elif settings.search and not settings.held - {"weights"}:
         progress("Searching", 0, None)
+        wider = None
         if k > 1 and not search.sample.is_whole:
-            search = replace(search, sample=with_rare_rows(search, model, cell, data, rng)[0])
-        runs = search.explore(model, k, rng)
-        run = _first_to_finish(runs, lambda rough: finished(rough.params, _lost(rough, search)))
+            size = _WIDENING * search_size(k, len(data.columns), [cell.structure])
+            wider = Sample.draw(data, size, rng)
+            sample, wider = with_rare_rows(search, model, cell, data, rng, wider)
+            search = replace(search, sample=sample)
+        roughs = runs = search.explore(model, k, rng)
+        if wider and runs:
+            # A small group has too few rows in the first sample to earn a component there.
+            search = replace(search, sample=wider)
+            roughs = [*search.refine(runs[0]), *runs]
+        run = _first_to_finish(roughs, lambda rough: finished(rough.params, _lost(rough, search)))
     else:
         run = search.rank(map(plain, range(settings.n_init)))[0]
     return _polished(recipe.candidate(*cell), run, recipe), runs

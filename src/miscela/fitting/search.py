@@ -37,6 +37,7 @@ class Effort(NamedTuple):
 
 
 ROUGH, CAREFUL = Effort(1.0, 12), Effort(0.1, 100)
+_BRISK, _PATIENCE = Effort(1.0, 30), 4
 
 
 def at(params: MixtureParams) -> Start:
@@ -68,6 +69,11 @@ class Search:
         if runs and 1 < k < len(self.sample):
             runs = self.rank([*self._improvements(runs[0], patience), *runs])
         return runs
+
+    def refine(self, run: Run) -> list[Run]:
+        """Go on from the best run of another sample. The best comes first."""
+        resumed = list(self.runs(run.model, [at(run.params)], _BRISK))
+        return self.rank([*resumed, *self._improvements(resumed[0], _PATIENCE)]) if resumed else []
 
     def fresh(self, k: int, rng: np.random.Generator) -> Iterator[Start]:
         """Starts without end, unless only one makes sense."""
