@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from miscela.distributions.loading import load as load
     from miscela.errors import FitWarning as FitWarning
     from miscela.errors import InputError as InputError
+    from miscela.estimators.bayesian import BayesianGaussianMixture as BayesianGaussianMixture
     from miscela.estimators.discriminant import DiscriminantAnalysis as DiscriminantAnalysis
     from miscela.estimators.gaussian import GaussianMixture as GaussianMixture
     from miscela.estimators.kmeans import KMeans as KMeans
@@ -28,6 +29,7 @@ _HOMES = {
     "GaussianMixture": "estimators.gaussian",
     "StudentMixture": "estimators.student",
     "Mixture": "estimators.mixture",
+    "BayesianGaussianMixture": "estimators.bayesian",
     "DiscriminantAnalysis": "estimators.discriminant",
     "KMeans": "estimators.kmeans",
     "gaussian_mixture": "distributions.known",

@@ -57,7 +57,7 @@ class VariationalFamily(Family[Posteriors]):
         return self._plain.assign(components.gaussians, mixing, block, with_memberships)
 
     def log_densities(self, components: Posteriors, block: Block) -> Array:
-        return self._plain.log_densities(components.gaussians, block) + self._discounts(components)
+        return self._plain.log_densities(components.gaussians, block) + self.discounts(components)
 
     def statistics(self, components: Posteriors, block: Block, shares: Array) -> Moments:
         return self._plain.statistics(components.gaussians, block, shares)
@@ -126,6 +126,10 @@ class VariationalFamily(Family[Posteriors]):
     def monotone(self) -> bool:
         return self.gaussian.monotone
 
+    @property
+    def compares_columns(self) -> bool:
+        return self.gaussian.compares_columns
+
     def unguarded(self) -> Self:
         return replace(self, gaussian=self._plain) if self.gaussian.guarded else self
 
@@ -134,7 +138,7 @@ class VariationalFamily(Family[Posteriors]):
         flaws = self.gaussian.flaws(components.gaussians, mass)
         return [flaw for flaw in flaws if flaw.status != "spurious"]
 
-    def _discounts(self, components: Posteriors) -> Floats:
+    def discounts(self, components: Posteriors) -> Floats:
         """(k,) ½ (E log|Λ| - log|E Λ| - d / β) for a precision Λ, and the guard's charge."""
         gaussians, dofs = components.gaussians, self.dofs(components)
         d, precisions = len(self.prior.mean), self.prior.mean_precision + components.counts
@@ -145,7 +149,7 @@ class VariationalFamily(Family[Posteriors]):
 
     def _discounted(self, components: Posteriors, mixing: Mixing) -> Mixing:
         # Through the weights, so that a row with no cells at all is discounted too.
-        return mixing._replace(log_weights=mixing.log_weights + self._discounts(components))
+        return mixing._replace(log_weights=mixing.log_weights + self.discounts(components))
 
     def _halves(self, dofs: Floats) -> Floats:
         """(k, d) the arguments of the multivariate gamma function's factors."""

@@ -21,13 +21,13 @@ def checked_start(
     if weights is None and means is None and precisions is None:
         return None
     if weights is not None:
-        weights = _shaped("weights_init", weights, (k,))
+        weights = shaped("weights_init", weights, (k,))
         if weights.min() < 0 or weights.max() > 1:
             raise InputError("weights_init must lie in the range [0, 1].")
         if abs(weights.sum() - 1) > 1e-6:
             raise InputError(f"weights_init must be normalized, but sums to {weights.sum():.6g}.")
     if means is not None:
-        means = _shaped("means_init", means, (k, d))
+        means = shaped("means_init", means, (k, d))
     if precisions is None:
         return GivenStart(weights, means)
     precisions = from_named_shape("precisions_init", precisions, covariance_type, k, d)
@@ -41,7 +41,7 @@ def from_named_shape(label: str, values: Any, covariance_type: Any, k: int, d: i
     """(k, d, d) matrices from the shape that scikit-learn gives to this covariance type."""
     name = str(covariance_type).lower()
     shapes = {"tied": (d, d), "diag": (k, d), "spherical": (k,)}
-    matrices = _shaped(label, values, shapes.get(name, (k, d, d)))
+    matrices = shaped(label, values, shapes.get(name, (k, d, d)))
     if name in ("diag", "spherical"):
         matrices = np.broadcast_to(matrices.reshape(k, -1), (k, d))
     return covariance.expand(matrices[None] if name == "tied" else matrices, k)
@@ -101,7 +101,7 @@ def _guess(
     return guess._replace(components=model.family.select(guess.components, lenders))
 
 
-def _shaped(name: str, values: Any, shape: tuple[int, ...]) -> Floats:
+def shaped(name: str, values: Any, shape: tuple[int, ...]) -> Floats:
     array = np.array(values, np.float64)
     if array.shape != shape:
         raise InputError(f"{name} should have the shape of {shape}, but got {array.shape}.")

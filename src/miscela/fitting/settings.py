@@ -56,17 +56,17 @@ class Settings:
     checkpoint: AnyPath | None = None
 
     def __post_init__(self) -> None:
-        _choice("criterion", self.criterion, CRITERIA)
-        _choice("init_params", self.init_params, INITS)
-        _choice("assignment", self.assignment, ("soft", "hard"))
+        check_choice("criterion", self.criterion, CRITERIA)
+        check_choice("init_params", self.init_params, INITS)
+        check_choice("assignment", self.assignment, ("soft", "hard"))
         for name in self.held:
-            _choice("Each entry of fixed", name, FIXABLE)
-        _number("reg_covar", self.reg_covar, "auto")
-        _number("tol", self.tol, "auto")
-        _number("param_tol", self.param_tol, None)
-        _number("noise", self.noise, False)
+            check_choice("Each entry of fixed", name, FIXABLE)
+        check_number("reg_covar", self.reg_covar, "auto")
+        check_number("tol", self.tol, "auto")
+        check_number("param_tol", self.param_tol, None)
+        check_number("noise", self.noise, False)
         if self.dof is not None:
-            _number("dof", self.dof, "estimate", positive=True)
+            check_number("dof", self.dof, "estimate", positive=True)
         _whole("max_iter", self.max_iter, 0)
         _whole("n_init", self.n_init, 1)
         if not self.counts or not self.structure_names:
@@ -112,12 +112,12 @@ class Settings:
         return isinstance(self.reg_covar, str)
 
 
-def _choice(name: str, value: Any, options: Sequence[str]) -> None:
+def check_choice(name: str, value: Any, options: Sequence[str]) -> None:
     if not isinstance(value, str) or value not in options:
         raise InputError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
 
 
-def _number(name: str, value: Any, keyword: Any, positive: bool = False) -> None:
+def check_number(name: str, value: Any, keyword: Any, positive: bool = False) -> None:
     if type(value) is type(keyword) and value == keyword:
         return
     if not (isinstance(value, Real) and 0 <= float(value) < math.inf) or (positive and value == 0):

@@ -8,11 +8,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import digamma, gammaln
+from scipy.special import digamma, gammaln, softmax
 
 from miscela.arrays import Floats
+from miscela.families.variational import Posteriors, VariationalFamily
 from miscela.kernels.mixing import Mixing
-from miscela.models.mixture import MixtureEM, MixtureParams
+from miscela.models.mixture import MixtureEM, MixtureParams, MixtureStats
+
+_OVERSHOOT = 0.01  # rows
 
 
 class Dirichlet(NamedTuple):
@@ -61,17 +64,41 @@ class StickBreaking(NamedTuple):
         return _divergence(self.posterior(counts), self.posterior(0 * counts))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class VariationalEM(MixtureEM):
     """A mixture of a `VariationalFamily`, whose counts also fix the posterior of the weights."""
 
+    family: VariationalFamily
     weight_prior: Dirichlet | StickBreaking = field(kw_only=True)
+
+    def maximize(self, params: MixtureParams, stats: MixtureStats) -> MixtureParams:
+        # An extrapolation overshoots a component that is emptying, which its prior can absorb.
+        mass = np.where((stats.mass < 0) & (stats.mass > -_OVERSHOOT), 0.0, stats.mass)
+        return super().maximize(params, stats._replace(mass=mass))
 
     def mixing(self, params: MixtureParams) -> Mixing:
         return Mixing(self.weight_prior.log_weights(params.components.counts))
 
     def penalty(self, params: MixtureParams) -> float:
         return super().penalty(params) - self.weight_prior.divergence(params.components.counts)
+
+    def arranged(self, params: MixtureParams, n_components: int) -> MixtureParams:
+        """The components with the largest first, and then as many empty ones as are lacking."""
+        order = np.argsort(-params.components.counts, kind="stable")
+        places = np.arange(n_components)
+        gaussians, counts = self.family.select(params.components, order.take(places, mode="clip"))
+        counts = counts * (places < len(order))
+        return MixtureParams(counts / counts.sum(), Posteriors(gaussians, counts))
+
+    def predictive(self, params: MixtureParams) -> tuple[MixtureEM, MixtureParams]:
+        """The Gaussian mixture whose memberships are the variational ones.
+
+        Each weight is discounted for the doubt about its component, and they sum to one.
+        """
+        family = self.family.unguarded()
+        log_weights = self.mixing(params).log_weights + family.discounts(params.components)
+        gaussians = params.components.gaussians
+        return MixtureEM(family.gaussian), MixtureParams(softmax(log_weights), gaussians)
 
 
 def _break_sticks(log_taken: Floats, log_left: Floats) -> Floats:
