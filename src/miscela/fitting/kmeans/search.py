@@ -7,6 +7,7 @@ A shake is a random change, which finds the small gains that breaths pass over.
 
 import math
 from collections.abc import Callable
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from miscela.kernels.nearest.seeds import spread_rows
 from miscela.models.kmeans import KMeansEM, KMeansParams
 
 _DEPTH = 5  # centres in a breath, at first
+_NUDGE = 0.05  # of the way from a centre to a row
 _WORTHWHILE = 1e-4  # a breath that lowers the inertia by a smaller share has failed
 _ROUNDING = 1e-12  # of the inertia
 _SETTLED = 1e-4  # squared step over a cluster's scatter
@@ -68,15 +70,22 @@ def breathe(
     most_passes: float = math.inf,
     on_breath: Callable[[int], Any] | None = None,
 ) -> Array:
-    """Improve the centres until a breath of each depth has failed."""
+    """Improve the centres until two breaths of each depth have failed.
+
+    Breaths take turns to split clusters and to put centres on rows that have none nearby.
+    """
     best = current = settle(block, centres)
-    depth, n_passes, n_breaths = min(_DEPTH, len(centres), len(block.rows) - len(centres)), 0, 0
-    while depth > 0 and len(centres) > 1 and _can_improve(best) and n_passes < most_passes:
-        grown = settle(block, _breathe_in(block, current.params.centres, depth, rng))
+    deepest = min(_DEPTH, len(centres) // 2, len(block.rows) - len(centres))
+    n_failures = n_passes = 0
+    for n_breaths, breathe_in in enumerate(cycle((_split, _colonise)), 1):
+        depth = deepest - n_failures // 2
+        if depth <= 0 or n_passes >= most_passes or not _can_improve(best):
+            break
+        added = breathe_in(block, current.params.centres, depth, rng)
+        grown = settle(block, np.concatenate((current.params.centres, added)))
         current = settle(block, _breathe_out(block, grown.params.centres, depth))
-        n_passes, n_breaths = n_passes + grown.n_passes + current.n_passes, n_breaths + 1
-        if current.log_likelihood < best.log_likelihood * (1 - _WORTHWHILE):
-            depth -= 1
+        n_passes += grown.n_passes + current.n_passes
+        n_failures += current.log_likelihood < best.log_likelihood * (1 - _WORTHWHILE)
         if current.log_likelihood > best.log_likelihood:
             best = current
         if on_breath:
@@ -107,19 +116,32 @@ def _jitter(fit: em.Result, rng: np.random.Generator) -> Array:
 
 def _swap(block: Block, fit: em.Result, rng: np.random.Generator) -> Array:
     """Move one centre to a row drawn by its error (Lattanzi and Sohler, 2019)."""
-    centres, cluster = fit.params.centres.copy(), rng.integers(len(fit.params.centres))
-    row = block.rows[_race(_weighted(errors(centres, block), block), rng).argmax()]
-    centres[cluster] = np.where(np.isnan(row), centres[cluster], row)
+    centres = fit.params.centres.copy()
+    centres[rng.integers(len(centres))] = _colonise(block, centres, 1, rng)[0]
     return centres
 
 
-def _breathe_in(block: Block, centres: Array, depth: int, rng: np.random.Generator) -> Array:
-    """Add a centre to each of the clusters of largest error, on a row drawn by its own error."""
-    labels = nearest(centres, block)
-    losses = _weighted(errors(centres, block, labels), block)
-    worst = np.argsort(-np.bincount(labels, losses, len(centres)), kind="stable")[:depth]
+def _split(block: Block, centres: Array, count: int, rng: np.random.Generator) -> Array:
+    """New centres right beside those of largest error, each towards a row drawn by its error.
+
+    In many dimensions a centre on the row itself would win that row and no other.
+    """
+    labels, losses = _losses(block, centres)
+    worst = np.argsort(-np.bincount(labels, losses, len(centres)), kind="stable")[:count]
     rows = block.rows[np.where(labels == worst[:, None], _race(losses, rng), -1).argmax(1)]
-    return np.concatenate((centres, np.where(np.isnan(rows), centres[worst], rows)))
+    return centres[worst] + _NUDGE * np.nan_to_num(rows - centres[worst])
+
+
+def _colonise(block: Block, centres: Array, count: int, rng: np.random.Generator) -> Array:
+    """New centres on rows drawn by their errors, which finds small groups."""
+    labels, losses = _losses(block, centres)
+    at = np.argpartition(-_race(losses, rng), count - 1)[:count]
+    return np.where(np.isnan(block.rows[at]), centres[labels[at]], block.rows[at])
+
+
+def _losses(block: Block, centres: Array) -> tuple[Integers, Floats]:
+    labels = nearest(centres, block)
+    return labels, _weighted(errors(centres, block, labels), block)
 
 
 def _breathe_out(block: Block, centres: Array, depth: int) -> Array:
