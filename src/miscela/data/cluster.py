@@ -66,10 +66,6 @@ class DaskRows(Rows):
     def census(self) -> Census:
         return reduce(Census.merge, self._censuses)
 
-    @property
-    def is_single(self) -> bool:
-        return bool(self._example.rows.dtype == np.float32)
-
     def sum(self, function: Callable[[Block], Tree]) -> Tree:
         self._check_used()
         parts = [
@@ -103,13 +99,15 @@ class DaskRows(Rows):
         return map_leaves(assemble, empty)
 
     def take(self, indices: Integers) -> Block:
+        if not len(indices):
+            return self._example
         wanted = split(indices, [census.n_used for census in self._censuses])
         tasks = [
             later(partial(MemoryRows.take, indices=within))(part)
             for part, within in zip(self._parts, wanted, strict=True)
             if len(within)
         ]
-        return blocks.join(compute(tasks, self._n_jobs) or [self._example])
+        return blocks.join(compute(tasks, self._n_jobs))
 
 
 def from_collection(

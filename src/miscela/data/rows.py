@@ -92,4 +92,4 @@ class Rows(Source[Block]):
 
     @cached_property
     def is_single(self) -> bool:
-        return bool(self.take(np.arange(1)).rows.dtype == np.float32)
+        return bool(self.take(np.arange(0)).rows.dtype == np.float32)

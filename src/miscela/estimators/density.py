@@ -18,7 +18,7 @@ from miscela.em import Result
 from miscela.errors import FitWarning, InputError
 from miscela.estimators.base import Estimator, rng_from
 from miscela.fitting.criteria import assess, total_up
-from miscela.fitting.mixture import MixtureFit, fit_mixture
+from miscela.fitting.mixture import fit_mixture
 from miscela.fitting.online import Online
 from miscela.fitting.settings import Settings
 
@@ -115,7 +115,9 @@ class MixtureEstimator(MixturePredictor):
     ) -> Self:
         """Learn from one more batch, by stepwise EM. Batches should come in random order.
 
-        The first batch is fitted in full. `log_likelihood_` is that of the last batch.
+        The first batch is fitted in full. Until there are about 2,000 rows for each component,
+        they are kept and searched again whenever they double, which may renumber the components.
+        `log_likelihood_` is that of the last batch.
         """
         if not hasattr(self, "_online"):
             self._fit(self._training_rows(X, sample_weight, labels), by_batches=True)
@@ -123,7 +125,7 @@ class MixtureEstimator(MixturePredictor):
         batch = self._rows(X, sample_weight, labels, reset=False)
         if batch.census.highest_label >= self.n_components_:
             raise InputError(f"Labels must be below the {self.n_components_} components.")
-        online = self._online = self._online.absorb(batch, self._fit_afresh)
+        online = self._online = self._online.absorb(batch, partial(rng_from, self.random_state))
         self._show(MixtureModel(online.model, online.params, batch.columns), batch)
         if batch.census.n_used:
             self.log_likelihood_ = assess(online.model, online.params, batch)[0]
@@ -155,11 +157,8 @@ class MixtureEstimator(MixturePredictor):
         settings = self._settings(data)
         fit = fit_mixture(data, settings, rng_from(self.random_state), self._report)
         self._announce(fit.warnings, fit.run.result, settings)
-        self._online = Online.begin(fit, data, warm_up=by_batches and settings.start is None)
+        self._online = Online.begin(fit, data, settings, warm_up=by_batches)
         self._show(fit.model, data)
-
-    def _fit_afresh(self, data: Rows) -> MixtureFit:
-        return fit_mixture(data, self._settings(data), rng_from(self.random_state))
 
     def _show(self, model: MixtureModel, data: Rows) -> None:
         """Set the public attributes."""

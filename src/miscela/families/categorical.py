@@ -56,6 +56,9 @@ class CategoricalFamily(Family[Categoricals]):
         own = kernel.normalize(counts, self._offsets, 0.0, overall.repeat(shares.shape[1], 0))[0]
         return Categoricals(own + _START_BLUR * (overall - own))
 
+    def reorder(self, stats: Floats, order: Integers) -> Floats:
+        return stats.take(order, axis=1)
+
     def count_parameters(self, n_components: int) -> int:
         return n_components * (sum(self.n_categories) - len(self.n_categories))
 

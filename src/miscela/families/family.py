@@ -80,6 +80,10 @@ class Family(ABC, Generic[Components]):
         """Some of the components, in this order."""
         return map_leaves(lambda values: values[order], components)
 
+    def reorder(self, stats: Any, order: Integers) -> Any:
+        """Statistics for all the components in this order. Those that all share have one row."""
+        return map_leaves(lambda sums: sums[order] if len(sums) > 1 else sums, stats)
+
     def recentre(self, stats: Any, old: Components, new: Components) -> Any:
         """Statistics gathered under `old`, in the form that `update` expects with `new`."""
         return stats

@@ -61,6 +61,9 @@ class PoissonFamily(Family[Poissons]):
         # EM could not raise a rate from zero.
         return Poissons(np.maximum(own, _START_BLUR * np.minimum(overall, 1)))
 
+    def reorder(self, stats: Tallies, order: Integers) -> Tallies:
+        return Tallies(*(sums.take(order, axis=1) for sums in stats))
+
     def count_parameters(self, n_components: int) -> int:
         return n_components * len(self.descriptions)
 

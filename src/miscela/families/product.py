@@ -64,6 +64,9 @@ class ProductFamily(Family[Each]):
     def select(self, components: Each, order: Integers) -> Each:
         return tuple(family.select(own, order) for family, own in self._pair(components))
 
+    def reorder(self, stats: Each, order: Integers) -> Each:
+        return tuple(family.reorder(own, order) for family, own in self._pair(stats))
+
     def recentre(self, stats: Each, old: Each, new: Each) -> Each:
         return tuple(family.recentre(*own) for family, *own in self._pair(stats, old, new))
 

@@ -26,7 +26,6 @@ from miscela.fitting.settings import Settings
 from miscela.fitting.support import check_support
 from miscela.kernels.mixing import Block
 from miscela.models.mixture import MixtureEM, MixtureParams
-from miscela.trees import map_leaves
 
 _FEWEST_SEARCH_ROWS = 2_000
 _SCREEN_ROWS = 20_000
@@ -185,10 +184,8 @@ def _in_stable_order(run: Run) -> Run:
     model, stats = run.model, run.result.stats
     order = np.lexsort(model.family.expectations(run.params.components).T[::-1])
     params = model.select(run.params, order)
-    # A statistic has a row for each component, unless all share it.
-    stats = map_leaves(
-        lambda sums: sums[order] if np.shape(sums)[:1] == order.shape else sums, stats
-    )
+    sums = model.family.reorder(stats.components, order)
+    stats = stats._replace(mass=stats.mass[order], components=sums)
     return replace(run, result=run.result._replace(params=params, stats=stats))
 
 
