@@ -171,6 +171,7 @@ class MixtureEstimator(MixturePredictor):
         self.log_likelihood_ = chosen.log_likelihood
         self.selection_ = [candidate.as_row() for candidate in fit.candidates]
         self.converged_, self.n_iter_ = result.converged, result.n_iter
+        self.n_passes_ = result.n_passes
         self.lower_bounds_ = (result.trace[1:] / chosen.total_weight).tolist()
         self.lower_bound_ = float(result.trace[-1] / chosen.total_weight)
 

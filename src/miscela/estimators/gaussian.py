@@ -89,6 +89,8 @@ class GaussianMixture(MixtureEstimator):
     converged_ : bool
     n_iter_ : int
         Iterations over all the data, after the search.
+    n_passes_ : int
+        The passes over the data that those took, with any spent on rejected extrapolations.
     lower_bound_ : float
         The objective for each row at the returned parameters.
     lower_bounds_ : list of float
