@@ -144,6 +144,16 @@ def test_a_constant_column_is_named_and_does_no_harm():
     assert adjusted_rand_score(Y, groups) > 0.95
 
 
+@pytest.mark.parametrize("covariance_type", COVARIANCE_PRIORS)
+def test_a_prior_that_swamps_tight_groups_is_reported_and_the_advice_works(covariance_type):
+    rows = make_blobs(200, centers=[[0, 0], [1000, 0]], random_state=0)[0]
+    model = BayesianGaussianMixture(2, covariance_type=covariance_type, random_state=0)
+    with pytest.warns(FitWarning, match="10 times as wide as its rows are in column 0"):
+        model.fit(rows)
+    model.set_params(covariance_prior=COVARIANCE_PRIORS[covariance_type], mean_precision_prior=1e-6)
+    assert_allclose(model.fit(rows).model_.covariances[:, 0, 0], 1, rtol=0.3)
+
+
 @pytest.mark.parametrize("search", [False, True])
 def test_the_bound_never_falls(search):
     rows = load_iris().data

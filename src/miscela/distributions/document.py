@@ -76,7 +76,7 @@ class Fields:
             lengths = " by ".join(str(length or "one or more") for length in shape)
             wanted = f"an array of {lengths} numbers" if shape else "a number"
             raise self.complaint(key, f"must be {wanted}")
-        if not {*map(type, cells.flat)} <= {int, float} or not np.all(abs(cells) <= _LARGEST):
+        if not all(type(cell) in (int, float) and abs(cell) <= _LARGEST for cell in cells.flat):
             raise self.complaint(key, "must hold finite numbers only")
         return cells.astype(np.float64)
 

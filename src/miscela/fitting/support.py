@@ -55,8 +55,8 @@ def check_support(settings: Settings, data: Rows, structures: Collection[Structu
     census = data.census
     if settings.counts[0] > census.n_used:
         raise InputError(
-            f"{settings.counts[0]} components need at least as many rows, but the data has "
-            f"n_samples={census.n_used}. Ask for fewer."
+            f"Expected n_samples >= n_components: {settings.counts[0]} components need at least as "
+            f"many rows, but the data has n_samples={census.n_used}. Ask for fewer."
         )
     if census.highest_label >= settings.counts[-1] and not settings.open_ended:
         raise InputError(

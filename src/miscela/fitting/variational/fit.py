@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from miscela.covariance import structure_named
+from miscela import covariance
 from miscela.data.columns import Columns
 from miscela.data.rows import Rows
 from miscela.distributions.mixture import MixtureModel
@@ -30,6 +30,8 @@ from miscela.models.variational import VariationalEM
 
 _MOST_SORTS = 3
 _TIED_COUNTS = 1e-6
+_SWAMPED = 10
+_FEWEST_ROWS = 10  # a smaller component is rightly mostly prior
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ def fit_variational(
     if len(settings.counts) > 1:
         raise InputError("n_components must be one number: the most components that may be used.")
     k, d = settings.counts[0], len(data.columns)
-    structure = structure_named(priors.covariance_type, d)
+    structure = covariance.structure_named(priors.covariance_type, d)
     check_support(settings, data, [structure])
     sample = Sample.draw(data, search_size(k, d, [structure]), rng)
     model = priors.model(k, Continuous(settings, data, sample, tuple(range(d))))
@@ -82,7 +84,7 @@ def fit_variational(
     known = k, structure, priors.covariance_type, model.count_parameters(k), data.total_weight
     candidate = Candidate(*known, status, run, log_likelihood, doubt)
     mixture = MixtureModel(plain, params, data.columns)
-    return VariationalFit(mixture, model, run, candidate, [*_cautions(run, data.columns)])
+    return VariationalFit(mixture, model, run, candidate, [*_cautions(run, priors, data.columns)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +132,7 @@ class _Finisher:
         return polish(run, self.data, self.settings)
 
 
-def _cautions(run: Run, columns: Columns) -> Iterator[str]:
+def _cautions(run: Run, priors: Priors, columns: Columns) -> Iterator[str]:
     if run.model.unguarded() is not run.model:
         named = name_columns(columns, sorted({at for flaw in run.flaws for at in flaw.columns}))
         yield (
@@ -138,3 +140,21 @@ def _cautions(run: Run, columns: Columns) -> Iterator[str]:
             "repeat one value, or a column follows from the others. Variances are kept above the "
             "rounding of the values."
         )
+    elif priors.covariance_prior is None and (swamped := _swamped_columns(run)):
+        yield (
+            f"The priors make a component over {_SWAMPED} times as wide as its rows are in "
+            f"{name_columns(columns, swamped)}. They are taken from all the data, which misleads "
+            "where groups are tight and far apart, or there is a far outlier. Give a smaller "
+            "covariance_prior and mean_precision_prior, or use GaussianMixture."
+        )
+
+
+def _swamped_columns(run: Run) -> list[int]:
+    (means, covariances, _), (mass, _, sums) = run.params.components.gaussians, run.result.stats
+    scatter = covariance.centre(means, sums.first, sums.second, sums.scaled_mass)[1]
+    own, fitted = (x if x.ndim == 2 else np.einsum("kii->ki", x) for x in (scatter, covariances[0]))
+    if run.model.family.compares_columns:
+        own = own.mean(1, keepdims=True)
+    mass = mass.sum(keepdims=True) if len(own) < len(mass) else mass
+    is_swamped = (fitted * mass[:, None] > _SWAMPED**2 * own)[mass >= _FEWEST_ROWS]
+    return np.flatnonzero(is_swamped.any(0)).tolist()
