@@ -12,11 +12,10 @@ from miscela.data.rows import Rows
 from miscela.distributions.centres import Centres
 from miscela.distributions.mixture import MixtureModel
 from miscela.errors import InputError
-from miscela.fitting.criteria import CONVERGED, Candidate
+from miscela.fitting.criteria import CONVERGED, Candidate, choose
 from miscela.fitting.kmeans import KMeansSettings, fit_kmeans
 from miscela.fitting.mixture import fit_mixture
 from miscela.fitting.progress import Progress
-from miscela.fitting.selection import choose
 from miscela.fitting.settings import AUTO_COUNTS, Settings
 from miscela.report.findings import Choice, Convergence, Intervals
 

@@ -7,6 +7,7 @@ from miscela.covariance import Covariances, expand
 from miscela.families.family import Flaw
 
 SINGULAR = 1e4  # the floor as a multiple of the variance
+HANDFUL = 5.5
 _FLAT = 0.01  # a tenth of the largest component's spread
 _APART = 4.0  # standard deviations beyond the typical row of every other component
 _TIE_WINDFALL = 0.5  # for each row: enough to prefer a sound fit that is nearly as good
@@ -57,10 +58,13 @@ def narrow_components(
                 continue
             flaws.append(Flaw(index, "degenerate", "has next to no spread", 0.0, columns))
         # Up to 2(d + 1) rows can be cut off by a plane wherever they lie (Cover, 1965).
-        shapeless = own_shapes and counts[index] < 2 * (d + 1)
+        fewest = 2 * (d + 1) if own_shapes else min(HANDFUL, counts.mean() / 4)
+        shapeless = counts[index] < fewest
         suspect = small[index] and (least < _FLAT or shapeless)
         if suspect and not _stands_apart(index, means, covariances):
-            why = "that happen to lie close together" if least < _FLAT else "for a shape of its own"
+            why = (
+                "that happen to lie close together" if least < _FLAT else "and does not stand apart"
+            )
             reason = f"has only about {counts[index]:.0f} rows {why}"
             flaws.append(Flaw(index, "spurious", reason, windfalls[index]))
     return flaws

@@ -83,7 +83,7 @@ class ProductFamily(Family[Each]):
         return self if unchanged else replace(self, parts=parts)
 
     def narrowness(self, components: Each) -> float:
-        return max(family.narrowness(own) for family, own in self._pair(components))
+        return float(max(family.narrowness(own) for family, own in self._pair(components)))
 
     def flaws(self, components: Each, mass: Floats) -> list[Flaw]:
         return [

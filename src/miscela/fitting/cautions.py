@@ -10,7 +10,6 @@ from miscela.fitting.selection import MOST_AUTO_COMPONENTS
 from miscela.fitting.settings import Settings
 
 _MOST_NAMED = 5
-_OUTCLASSED = 50.0  # in BIC: far more than a chance pattern among a few rows tends to earn
 
 
 def fit_cautions(run: Run, columns: Columns) -> Iterator[str]:
@@ -37,12 +36,9 @@ def fit_cautions(run: Run, columns: Columns) -> Iterator[str]:
 
 
 def selection_cautions(
-    chosen: Candidate, candidates: Sequence[Candidate], settings: Settings
+    chosen: Candidate, rival: Candidate | None, settings: Settings
 ) -> Iterator[str]:
-    by = settings.criterion
-    small = [c for c in candidates if c.run and c.run.faults and c.n_components > 1]
-    rival = min(small, key=lambda c: c.cost(by) + 2 * _windfall(c), default=None)
-    if rival and rival.cost(by) + 2 * _windfall(rival) < chosen.cost(by) - _OUTCLASSED:
+    if rival:
         yield (
             f"A fit with {rival.n_components} components ({rival.covariance_type}) scores far "
             f"better but was ruled out as {rival.status}. Look for outliers or heaps of one value, "
@@ -53,10 +49,6 @@ def selection_cautions(
             f"The choice stopped at its limit of {MOST_AUTO_COMPONENTS} components. They may be "
             "tracing the shape of the data rather than marking groups."
         )
-
-
-def _windfall(candidate: Candidate) -> float:
-    return candidate.run.objective - candidate.run.merit if candidate.run else 0.0
 
 
 def _describe(flaw: Flaw, columns: Columns, guarded: bool) -> str:

@@ -1,7 +1,7 @@
 """A finished candidate, and the criteria by which candidates are compared."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -32,9 +32,11 @@ class Candidate:
     """-Σ log(largest membership), which ICL charges for overlap."""
     heldout: float | None = None
     """The cross-validated log-likelihood of a row."""
+    is_excused: bool = False
+    """Whether it may be chosen although far outliers have components to themselves."""
 
     def fitted(self, run: Run, log_likelihood: float, doubt: float) -> "Candidate":
-        status = _status_of(run)
+        status = CONVERGED if self.is_excused and run.result.converged else _status_of(run)
         return replace(self, status=status, run=run, log_likelihood=log_likelihood, doubt=doubt)
 
     @property
@@ -60,6 +62,18 @@ class Candidate:
         names = "n_components covariance_type log_likelihood n_parameters bic icl aic status"
         row = {name: getattr(self, name) for name in names.split()}
         return row if self.heldout is None else row | {"heldout": self.heldout}
+
+
+def rank(candidate: Candidate, criterion: str) -> tuple[int, float]:
+    """Sound fits first, then flawed ones, which are chosen only if there is no other."""
+    standings = (CONVERGED, "not converged", "screened out", "spurious", "collapsed")
+    kind = candidate.status.partition(":")[0]
+    standing = standings.index(kind) if candidate.run and kind in standings else len(standings)
+    return standing, candidate.cost(criterion)
+
+
+def choose(candidates: Iterable[Candidate], criterion: str) -> Candidate:
+    return min(candidates, key=lambda candidate: rank(candidate, criterion))
 
 
 def _status_of(run: Run) -> str:

@@ -16,11 +16,10 @@ from miscela.distributions.mixture import MixtureModel, numbers
 from miscela.errors import InputError
 from miscela.families.gaussian import GaussianFamily, Gaussians
 from miscela.fitting.classes import Classes
-from miscela.fitting.criteria import Candidate
+from miscela.fitting.criteria import Candidate, choose
 from miscela.fitting.mixture import MixtureFit, fit_mixture
 from miscela.fitting.recipe import structures_to_try
 from miscela.fitting.sample import Sample
-from miscela.fitting.selection import choose
 from miscela.fitting.settings import Settings
 from miscela.fitting.support import check_matrix_sizes
 from miscela.models.mixture import MixtureEM, MixtureParams

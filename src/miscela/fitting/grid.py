@@ -37,7 +37,7 @@ class Grid:
     best: dict[Cell, Run] = field(default_factory=dict, init=False)
     tried: dict[Cell, list[Run]] = field(default_factory=dict, init=False)
     explored: dict[Cell, list[Run]] = field(default_factory=dict, init=False)
-    _offered: set[bytes] = field(default_factory=set, init=False)
+    _offered: set[tuple[int, bytes]] = field(default_factory=set, init=False)
 
     def fill(self, counts: Sequence[int], structures: Sequence[Structure]) -> None:
         """Go up the counts splitting components, and come down removing them."""
@@ -106,7 +106,7 @@ class Grid:
         for cell in row:
             if (run := self.best.get(cell)) and not run.collapsed:
                 groups, _, _, memberships = run.model.assign(run.params, True, block)
-                if (grouping := _unnumbered(groups)) not in self._offered:
+                if (grouping := (len(row), _unnumbered(groups))) not in self._offered:
                     self._offered.add(grouping)
                     offers[cell] = self.search.from_memberships(np.array(memberships)[:, :k].copy())
 

@@ -11,9 +11,10 @@ from miscela.arrays import Floats
 from miscela.covariance import Structure
 from miscela.data.rows import Rows
 from miscela.distributions.mixture import MixtureModel
+from miscela.em import Stop
 from miscela.errors import CollapseError, InputError
 from miscela.fitting.cautions import fit_cautions, selection_cautions
-from miscela.fitting.criteria import Candidate, assess
+from miscela.fitting.criteria import Candidate, assess, choose
 from miscela.fitting.given import complete_start
 from miscela.fitting.grid import Cell, Grid
 from miscela.fitting.progress import Progress, silent
@@ -21,7 +22,7 @@ from miscela.fitting.recipe import Recipe, structures_to_try
 from miscela.fitting.runs import Run, finish, polish
 from miscela.fitting.sample import Sample, worst_rows
 from miscela.fitting.search import Search
-from miscela.fitting.selection import Selection, choose
+from miscela.fitting.selection import Selection
 from miscela.fitting.settings import Settings
 from miscela.fitting.support import check_support
 from miscela.kernels.mixing import Block
@@ -73,7 +74,7 @@ def fit_mixture(
     search = Search(recipe.sample, model.family.embed, settings)
     if not settings.open_ended and len(recipe.counts) * len(structures) == 1:
         chosen, runs = _fit_one(recipe, search, cell, rng, progress)
-        candidates = [chosen]
+        candidates, rival = [chosen], None
     else:
         screen = recipe.sample
         if not screen.is_whole:
@@ -81,7 +82,8 @@ def fit_mixture(
             searched, screen = with_rare_rows(search, model, cell, data, rng, screen)
             search = replace(search, sample=searched)
         grid = Grid(recipe, search, rng, data.threads, progress)
-        candidates = Selection(grid, screen).run()
+        selection = Selection(grid, screen)
+        candidates, rival = selection.run(), selection.rival
         leader = choose(candidates, settings.criterion)
         chosen = _polished(leader, leader.run, recipe) if leader.run else leader
         candidates = [chosen if each is leader else each for each in candidates]
@@ -90,7 +92,7 @@ def fit_mixture(
         raise InputError(f"No candidate could be fitted. The simplest: {candidates[0].status}.")
     keeps_order = settings.start is not None or data.census.n_labelled > 0
     run = chosen.run if keeps_order else _in_stable_order(chosen.run)
-    warnings = [*fit_cautions(run, data.columns), *selection_cautions(chosen, candidates, settings)]
+    warnings = [*fit_cautions(run, data.columns), *selection_cautions(chosen, rival, settings)]
     fitted = MixtureModel(run.model, run.params, data.columns)
     guarded = recipe.model(chosen.n_components, chosen.structure)
     return MixtureFit(fitted, chosen, run, guarded, candidates, _agreement(runs), warnings)
@@ -133,6 +135,9 @@ def _fit_one(
 
 
 def _polished(candidate: Candidate, run: Run, recipe: Recipe) -> Candidate:
+    if run.result.stop is Stop.ITERATION_LIMIT and run.result.n_iter < recipe.settings.max_iter:
+        # It was cut short for having collapsed, and has been chosen all the same.
+        run = finish(run.model, run.params, recipe.data, recipe.settings, collapsed=True)
     polished = polish(run, recipe.data, recipe.settings)
     if polished is candidate.run:
         return candidate

@@ -62,11 +62,16 @@ class Recipe:
         return Candidate(n_components, structure, name, n_parameters, weight, "not fitted")
 
     def can_fit(self, n_components: int, structure: Structure) -> bool:
-        """False if some component would certainly have too few rows for its own matrix."""
-        own_matrix = structure.name in ("EVV", "VVV") and self.settings.prior is None
-        n_columns = len(self._continuous.positions)
-        rows_for_each = n_columns + 1 if own_matrix and n_components > 1 else 1
-        return n_components * rows_for_each <= self.data.census.n_used
+        """False if there are too few rows to span the matrices, unless nothing else is left."""
+        n_rows, n_columns = self.data.census.n_used, len(self._continuous.positions)
+        is_last_resort = n_components == self.counts[0] and all(
+            each.form != "diagonal" for each in self.structures
+        )
+        if structure.form == "diagonal" or self.settings.prior is not None or is_last_resort:
+            return n_components <= n_rows
+        return (
+            n_components + n_columns * (n_components if structure.has_own_shapes else 1) <= n_rows
+        )
 
     @cached_property
     def counts(self) -> list[int]:

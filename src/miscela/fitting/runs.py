@@ -13,7 +13,7 @@ from miscela.data.rows import Rows
 from miscela.em.result import Step, Stop
 from miscela.errors import CollapseError
 from miscela.families.family import Flaw
-from miscela.families.narrowness import SINGULAR
+from miscela.families.narrowness import HANDFUL, SINGULAR
 from miscela.fitting.progress import Progress, silent
 from miscela.fitting.settings import Settings
 from miscela.models.mixture import MixtureEM, MixtureParams
@@ -22,7 +22,6 @@ _HOPELESS = 1e40  # narrower than any rounding of a double
 _SOUND_STOPS = (Stop.CONVERGED, Stop.ITERATION_LIMIT)
 _POLISH_WORK = 2e7
 _LEAST_POLISH, _MOST_POLISH = 20, 500
-_HANDFUL = 5.5
 _HANDFUL_SHARE = 0.03  # in a small table, a handful of rows can be a real group
 
 
@@ -51,14 +50,20 @@ class Run:
     @cached_property
     def flaws(self) -> list[Flaw]:
         flaws = self.model.family.flaws(self.params.components, self.counts)
-        counts = self.counts.tolist()
-        handful = min(_HANDFUL, max(_HANDFUL_SHARE * sum(counts), 1.5)) if len(counts) > 1 else 0
         flawed = {flaw.component for flaw in flaws if flaw.status != "degenerate"}
         return flaws + [
             Flaw(index, "spurious", f"holds only {_rows(count)}, too few to be a group")
-            for index, count in enumerate(counts)
-            if count < handful and index not in flawed
+            for index, count in self.strays.items()
+            if index not in flawed
         ]
+
+    @cached_property
+    def strays(self) -> dict[int, float]:
+        """The components that hold a mere handful of rows, with their counts."""
+        counts = self.counts.tolist()
+        total, k = sum(counts), len(counts)
+        handful = min(HANDFUL, max(_HANDFUL_SHARE * total, 2.5), max(total / (2 * k), 1.5))
+        return {index: count for index, count in enumerate(counts) if k > 1 and count < handful}
 
     @property
     def faults(self) -> list[Flaw]:

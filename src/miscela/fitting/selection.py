@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import islice
 
 from miscela import em
@@ -10,14 +11,15 @@ from miscela.covariance import Structure
 from miscela.data.rows import Rows
 from miscela.data.threads import in_order
 from miscela.errors import CollapseError
-from miscela.fitting.criteria import CONVERGED, Candidate, assess
+from miscela.fitting.criteria import CONVERGED, Candidate, assess, choose, rank
+from miscela.fitting.eligibility import FITS_ROUNDING, Review, excused
 from miscela.fitting.grid import Cell, Grid
 from miscela.fitting.heldout import cross_validate
 from miscela.fitting.runs import Run, finish
 from miscela.fitting.sample import Sample
 
 MOST_AUTO_COMPONENTS = 50
-_DECISIVE = 10.0  # a difference in BIC that is very strong evidence (Kass and Raftery, 1995)
+_HOPELESS_ITERATIONS = 20
 _CONTENDERS = 4
 _SECOND_CHANCES = 4
 
@@ -29,6 +31,8 @@ class Selection:
     grid: Grid
     screen: Sample
     table: dict[Cell, Candidate] = field(default_factory=dict)
+    rival: Candidate | None = None
+    """A candidate that was ruled out although it scores far better than the choice."""
 
     def run(self) -> list[Candidate]:
         """Every candidate. The best of those that converged is the choice."""
@@ -44,7 +48,13 @@ class Selection:
             structures = [candidate.structure for candidate in leaders[:_CONTENDERS]]
             last = min(top + max(top // 3, 3), MOST_AUTO_COMPONENTS, len(self.screen))
             counts = range(top + 1, last + 1)
-        self._demote_those_that_fit_the_rounding()
+        winner = choose(self._all, self._by).n_components
+        if any(Cell(winner, each) not in self.table for each in recipe.structures):
+            self._add([winner], list(recipe.structures))
+        if self._by != "heldout" and recipe.settings.guards:
+            review = Review(self.table, self._by, cache(self._guarded_cost))
+            review.demote_those_that_fit_the_rounding()
+            self.rival = review.weigh_the_ruled_out()
         if not self.screen.is_whole:
             self._finish_contenders()
         return self._all
@@ -109,6 +119,8 @@ class Selection:
         model, settings = recipe.model(*cell), replace(recipe.settings, checkpoint=None)
         if data is recipe.data:
             settings = recipe.settings.for_run(f"{cell.n_components}-{cell.structure.name}")
+        if rough.collapsed and data is not recipe.data:
+            settings = replace(settings, max_iter=min(settings.max_iter, _HOPELESS_ITERATIONS))
         try:
             run = finish(model, rough.params, data, settings, rough.collapsed)
         except CollapseError:
@@ -116,32 +128,14 @@ class Selection:
         log_likelihood, doubt = (float(scale * total) for total in assess(model, run.params, data))
         return blank.fitted(run, log_likelihood, doubt)
 
-    def _demote_those_that_fit_the_rounding(self) -> None:
-        """On a coarse grid, narrow components gain likelihood by sitting on the grid's points.
-
-        The guarded objective gives nothing for that, so a leader must hold up under it too.
-        """
-        if self._by == "heldout" or not self.grid.recipe.settings.guards:
-            return
-        sound = sorted((c for c in self._all if c.status == CONVERGED), key=self._rank)
-        guarded_costs: dict[Cell, float] = {}
-        for candidate in sound:
-            if candidate.cost(self._by) > min(guarded_costs.values(), default=math.inf):
-                break
-            cell = Cell(candidate.n_components, candidate.structure)
-            guarded_costs[cell] = self._guarded(cell).cost(self._by)
-        for cell, cost in guarded_costs.items():
-            if cost <= min(guarded_costs.values()) + _DECISIVE:
-                break
-            status = "spurious: its components fit the rounding of the values"
-            self.table[cell] = replace(self.table[cell], status=status)
-
-    def _guarded(self, cell: Cell) -> Candidate:
+    def _guarded_cost(self, cell: Cell) -> float:
         candidate = self.table[cell]
         assert candidate.run is not None
         model, start = self.grid.recipe.model(*cell), candidate.run.params
-        result = em.fit(model, self.screen.rows, start, gap=0.5, max_iter=100)
-        return replace(candidate, log_likelihood=self.screen.scale * result.log_likelihood)
+        run = Run(model, em.fit(model, self.screen.rows, start, gap=0.5, max_iter=100))
+        windfall = run.objective - run.merit
+        log_likelihood = self.screen.scale * (run.result.log_likelihood - windfall)
+        return replace(candidate, log_likelihood=log_likelihood).cost(self._by)
 
     def _finish_contenders(self) -> None:
         """Only a few candidates are worth passes over all the data."""
@@ -150,7 +144,7 @@ class Selection:
         hopeful = {
             cell: candidate
             for cell, candidate in self.table.items()
-            if candidate.run and not candidate.run.collapsed and "rounding" not in candidate.status
+            if candidate.run and not candidate.status.startswith(("collapsed", FITS_ROUNDING))
         }
 
         def scaled_up(cell: Cell) -> float:
@@ -170,19 +164,8 @@ class Selection:
         for cell in queue:
             self.grid.progress("Finishing on all rows", n_sound, _CONTENDERS)
             finished = self._finish(cell, screened[cell].run, data, 1.0)
+            finished = excused(finished) if screened[cell].is_excused else finished
             self.table[cell] = replace(finished, heldout=screened[cell].heldout)
-            n_sound += not (finished.run is None or finished.run.faults)
+            n_sound += finished.status.startswith((CONVERGED, "not converged"))
             if n_sound == _CONTENDERS:
                 break
-
-
-def rank(candidate: Candidate, criterion: str) -> tuple[int, float]:
-    """Sound fits first, then flawed ones, which are chosen only if there is no other."""
-    standings = (CONVERGED, "not converged", "screened out", "spurious", "collapsed")
-    kind = candidate.status.partition(":")[0]
-    standing = standings.index(kind) if candidate.run and kind in standings else len(standings)
-    return standing, candidate.cost(criterion)
-
-
-def choose(candidates: Sequence[Candidate], criterion: str) -> Candidate:
-    return min(candidates, key=lambda candidate: rank(candidate, criterion))
