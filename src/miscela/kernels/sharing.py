@@ -1,4 +1,4 @@
-"""Memberships from a matrix of log densities, compiled for the case that fits spend their time in."""
+"""Memberships from a matrix of log densities, compiled for the commonest case."""
 
 import math
 

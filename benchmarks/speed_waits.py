@@ -1,0 +1,131 @@
+"""What a user waits for: default fits, predictions and the command line."""
+
+import os
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import page
+from speed_cases import DISTINCT, Case, apart, fastest
+
+_DEFAULT_FITS = {  # with the greatest share of scikit-learn's time that we aim for
+    Case("full", "float64", 200_000, 8, 16, DISTINCT): 0.2,
+    Case("full", "float64", 200_000, 8, 16): 0.2,
+    Case("k-means", "float32", 500_000, 16, 64, DISTINCT): 1,
+    Case("k-means", "float32", 500_000, 16, 64): 1,
+}
+_SEEDS = range(3)
+_PREDICTED = Case("full", "float64", 500_000, 8, 16)
+_COMMAND = Path(sysconfig.get_path("scripts"), "miscela")
+_FIT = [_COMMAND, "fit", page.ROOT / "examples" / "penguins.csv"]
+_NUMERICAL = {"matplotlib", "numba", "numpy", "pandas", "polars", "scipy", "sklearn"}
+
+
+def defaults(options):
+    rows = []
+    for case, aim in _DEFAULT_FITS.items():
+        case = case.scaled(options.scale)
+        (ours, our_score), (theirs, their_score) = (
+            apart(_fit_by_default, case, is_ours, threads=options.threads)
+            for is_ours in (True, False)
+        )
+        share, gain = ours / theirs, our_score - their_score
+        rows.append(
+            [
+                f"{case}, {'distinct' if case.separation == DISTINCT else 'overlapping'}",
+                page.duration(ours),
+                page.duration(theirs),
+                page.judged(f"{share:.2f} (aim {aim})", share <= aim),
+                page.judged(f"{gain:+,.1f}", gain >= 0),
+            ]
+        )
+    return page.table(["Work", "miscela", "scikit-learn", "Share of its time", "Gain"], rows)
+
+
+def _classes(is_ours, threads):
+    from sklearn import cluster, mixture
+
+    import miscela
+
+    if is_ours:
+        return [partial(each, n_jobs=threads) for each in (miscela.GaussianMixture, miscela.KMeans)]
+    return mixture.GaussianMixture, cluster.KMeans
+
+
+def _fit_by_default(case, is_ours, threads):
+    """The mean time over seeds, and the mean total log-likelihood or minus the inertia."""
+    rows, _ = case.draw()
+    library = _classes(is_ours, threads)[case.model == "k-means"]
+    library(case.k, random_state=0).fit(rows[: len(rows) // 10] if is_ours else rows[:2000])
+    seconds = score = 0
+    for seed in _SEEDS:
+        elapsed, fitted = fastest(partial(library(case.k, random_state=seed).fit, rows), 1e-9)
+        seconds += elapsed
+        if case.model == "k-means":
+            errors = rows - fitted.cluster_centers_.astype(float)[fitted.labels_]
+            score -= (errors**2).sum()
+        else:
+            score += fitted.score_samples(rows).sum()
+    return seconds / len(_SEEDS), score / len(_SEEDS)
+
+
+def predictions(options):
+    case = _PREDICTED.scaled(options.scale)
+    ours, theirs = (
+        apart(_predict, case, is_ours, threads=options.threads) for is_ours in (True, False)
+    )
+    rows = []
+    for (method, n_rows), (seconds, answer) in ours.items():
+        peer, expected = theirs[method, n_rows]
+        if abs(answer - expected).max() > 1e-8:
+            raise RuntimeError(f"The two libraries disagree in {method}.")
+        ratio, aim = peer / seconds, 10 if n_rows > 1 else 1
+        verdict = page.judged(f"{page.figure(ratio)}× (aim {aim}×)", ratio >= aim)
+        rows.append([f"`{method}`", f"{n_rows:,}", *map(page.duration, (seconds, peer)), verdict])
+    return page.table(["Method", "Rows", "miscela", "scikit-learn", "Speed-up"], rows)
+
+
+def _predict(case, is_ours, threads):
+    rows, start = case.draw()
+    fitted = case.estimator(_classes(is_ours, threads)[0], start).fit(rows[:10_000])
+    return {
+        (method, len(part)): fastest(partial(getattr(fitted, method), part), 0.5)
+        for part in (rows, rows[:1])
+        for method in ("predict", "score_samples")
+    }
+
+
+def command_line(options):
+    with tempfile.TemporaryDirectory() as folder:
+        # Installers compile to bytecode, so the first calls here do that, untimed.
+        environment = os.environ | {"PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": ""}
+
+        def run(command, **settings):
+            piped = {"capture_output": True, "text": True, "check": True}
+            return subprocess.run(command, env=environment | settings, **piped).stderr
+
+        small, importing = [*_FIT, "-k", "3", "--covariance", "full"], "import sklearn.mixture"
+        run(small)
+        rows = []
+        for name, command in ("-k 3 --covariance full", small), ("with no options", _FIT):
+            environment["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(dir=folder)
+            cold, notes = fastest(partial(run, command), 1e-9)
+            warm = fastest(partial(run, command), 4)[0]
+            is_met = cold < 30 and "ompiling" in notes
+            rows.append([name, page.judged(f"{page.duration(cold)} (aim 30 s)", is_met), warm])
+        peer = fastest(partial(run, [sys.executable, "-c", importing]), 8)[0]
+        helping = fastest(partial(run, [_COMMAND, "--help"]))[0]
+        imports = run([_COMMAND, "--help"], PYTHONPROFILEIMPORTTIME="1").split()
+    ratio, loaded = rows[0][2] / peer, sorted(_NUMERICAL.intersection(imports))
+    verdict = page.judged(f"{ratio:.2f}× (aim 1.5×)", ratio <= 1.5)
+    rows = [[name, cold, page.duration(warm)] for name, cold, warm in rows]
+    return (
+        page.table(["`miscela fit examples/penguins.csv`", "First run ever", "Later runs"], rows)
+        + f"\n\nA later run of the first takes {verdict}"
+        f' as long as `python -c "{importing}"`, which takes {page.duration(peer)}.'
+        f" `miscela --help` takes {page.duration(helping)} and loads"
+        f" {page.judged(', '.join(loaded) or 'no numerical library', not loaded)}."
+    )
