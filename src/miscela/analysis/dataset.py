@@ -93,8 +93,9 @@ class Dataset:
             return StreamRows(stream, weights, categorical=self.categorical)
         piece = stream.piece(self.file.head)._replace(first_row=0)
         piece = piece if weights is None else piece._replace(weights=weights)
-        vocabulary = piece.survey(None, self.categorical)
-        rows = piece.rows(vocabulary, None).converted()
+        numbers = None if self.categorical else Columns(stream.names, (None,) * len(stream.names))
+        vocabulary = piece.survey(numbers, self.categorical)
+        rows = _coded(piece, vocabulary)
         rows.classes = vocabulary.classes
         return rows
 
@@ -106,7 +107,7 @@ class Dataset:
         for read in self.file.batches(None if whole else self.stream.wanted):
             for table in read.slices(size):
                 piece, count = self.stream.piece(table), table.frame.height
-                rows = piece.rows(vocabulary, None)
+                rows = _coded(piece, vocabulary)
                 yield Batch(
                     table,
                     rows.map(attrgetter("rows")),
@@ -121,3 +122,11 @@ class Dataset:
             return True
         tables = self.file.batches(self.stream.wanted)
         return np.concatenate([self.stream.piece(table).weights for table in tables])
+
+
+def _coded(piece: Piece, vocabulary: Vocabulary) -> MemoryRows:
+    """As one matrix, where a frame would be converted column by column in every pass."""
+    if vocabulary.columns.has_categories or not all(x.is_numeric() for x in piece.table.dtypes):
+        return piece.rows(vocabulary, None).converted()
+    matrix = piece.table.to_numpy(order="c", writable=True).astype(np.float64, copy=False)
+    return piece._replace(table=matrix).rows(vocabulary, None)

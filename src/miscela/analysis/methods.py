@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from miscela.analysis.options import Options
+from miscela.covariance import STRUCTURES, structure_named
 from miscela.data.rows import Rows
 from miscela.distributions.centres import Centres
 from miscela.distributions.mixture import MixtureModel
@@ -17,6 +19,7 @@ from miscela.fitting.kmeans import KMeansSettings, fit_kmeans
 from miscela.fitting.mixture import fit_mixture
 from miscela.fitting.progress import Progress
 from miscela.fitting.settings import AUTO_COUNTS, Settings
+from miscela.fitting.support import check_matrix_sizes
 from miscela.report.findings import Choice, Convergence, Intervals
 
 _DOMINANT = 0.9  # of the squared distances
@@ -25,6 +28,7 @@ _PLAIN_WORDS = {
     "component": "group",
     "components": "groups",
     "covariance_type": "--covariance",
+    "Use the 'diag' or 'spherical' covariance": "Use --covariance diag or spherical",
     "Use reg_covar='auto', fewer": "Use fewer",
     "Raise max_iter, or fit": "Fit",
     "reached max_iter": "reached its limit of iterations",
@@ -46,6 +50,16 @@ class Method:
     rng: np.random.Generator
     progress: Progress
 
+    def check_size(self, families: Mapping[str, str]) -> None:
+        """Refuse matrices that cannot work, before any pass over the rows."""
+        n_columns = _count_continuous(families)
+        if self.options.is_kmeans or not n_columns:
+            return
+        names = [each.replace("auto", "full") for each in self.options.covariances()]
+        with _in_plain_words():
+            structures = [structure_named(name, n_columns) for name in names]
+            check_matrix_sizes((self.options.counts() or AUTO_COUNTS)[-1], n_columns, structures)
+
     def fit(self, data: Rows, families: Mapping[str, str]) -> Outcome:
         counts, census = self.options.counts(), data.census
         if counts and counts[0] > census.n_used:
@@ -59,28 +73,33 @@ class Method:
                 f"Column {self.options.labels!r} names {n_known} groups, which is more than -k "
                 "allows. Raise -k, or leave it out."
             )
-        try:
+        with _in_plain_words():
             if self.options.is_kmeans:
                 counts = [k for k in counts or AUTO_COUNTS if k <= census.n_used]
                 outcome = self._kmeans(data, counts)
             else:
                 unless_given = n_known if census.n_labelled == census.n_used else "auto"
                 outcome = self._mixture(data, families, counts or unless_given)
-        except InputError as error:
-            raise InputError(_reworded(str(error))) from error
         return outcome._replace(warnings=list(map(_reworded, outcome.warnings)))
 
     def _mixture(self, data: Rows, families: Mapping[str, str], counts: Any) -> Outcome:
         options, kinds = self.options, set(families.values())
         if {"student", "gaussian"} <= kinds:
             raise InputError("--family cannot mix gaussian and student columns. Choose one.")
+        names, notes = options.covariances(), []
+        if names == ["auto"] and 1 < data.census.n_used <= _count_continuous(families):
+            names = [name for name, each in STRUCTURES.items() if each.form == "diagonal"]
+            notes = [
+                "There are no more rows than columns, too few to tell how columns vary together, "
+                "so only axis-aligned groups were tried."
+            ]
         settings = Settings(
             counts,
-            options.covariances(),
+            names,
             options.criterion,
             noise=options.noise,
             dof="estimate" if "student" in kinds else None,
-            families={name: kind.replace("student", "gaussian") for name, kind in families.items()},
+            families={name: kind for name, kind in families.items() if kind == "poisson"},
             checkpoint=options.checkpoint,
         )
         fit = fit_mixture(data, settings, self.rng, self.progress)
@@ -89,7 +108,7 @@ class Method:
             fit.model,
             _choice(fit.chosen, fit.candidates, options.criterion),
             Convergence(result.converged, result.trace, *(fit.agreement or ())),
-            [*filter(None, [result.stop.advice]), *fit.warnings],
+            [*filter(None, [result.stop.advice]), *notes, *fit.warnings],
         )
         if not options.intervals:
             return outcome
@@ -116,6 +135,18 @@ class Method:
             Convergence(fit.converged, fit.trace),
             [*fit.warnings, *_dominance(fit.model)],
         )
+
+
+def _count_continuous(families: Mapping[str, str]) -> int:
+    return sum(family in ("gaussian", "student") for family in families.values())
+
+
+@contextmanager
+def _in_plain_words() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(_reworded(str(error))) from error
 
 
 def _reworded(sentence: str) -> str:

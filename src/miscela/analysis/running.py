@@ -30,9 +30,11 @@ def analyse(source: Any, options: Options, progress: Progress = silent) -> Analy
         if options.out is not None and isinstance(file, HeldTable):
             check_table_output(options.out, n_rows=file.head.frame.height)
         planned = plan(file, options, splitting)
+        method = Method(options, fitting, progress)
+        method.check_size(planned.families)
         dataset, data, fences = _without_typos(planned, options)
         progress("Fitting", 0, None)
-        outcome = Method(options, fitting, progress).fit(data, planned.families)
+        outcome = method.fit(data, planned.families)
         assigner = Assigner(outcome.model, dataset, data.classes, options.unusual)
         survey = Survey(assigner, planned.choice, fences, options)
         survey.run(progress)

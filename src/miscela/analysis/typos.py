@@ -17,10 +17,11 @@ from miscela.kernels.mixing import Block
 
 _MOST_TYPOS = 5  # on each side; more could be a group
 _ROWS_FOR_EACH = 30
+_MOST_IN_ALL = 0.05
 _FEWEST_ROWS = 15
 _TAIL = 20  # values that show how quickly the column thins out
 _KEPT = _MOST_TYPOS + _TAIL + 1
-_TAIL_GAPS = 8.0  # an exponential tail leaves such a gap once in e⁸ times
+_SURPRISE = 0.6  # a heavy tail then raises a false alarm once in n^0.6 times
 
 
 class Fence(NamedTuple):
@@ -57,34 +58,47 @@ def find_fences(data: Rows) -> tuple[Fence, ...]:
     row_weight = min(data.mean_weight, 1.0)
     lows, negated = data.sum(partial(_Extremes.of, row_weight)).least
     counts = data.total_weight / row_weight * (1 - data.census.n_missing / data.census.n_used)
-    fences = []
+    # Every further column is another chance of a false alarm.
+    caution = max(math.log10(len(data.columns)), 1)
+    fences, n_strays = [], 0
     for at, name in enumerate(data.columns.names):
         low, high = (side[~np.isnan(side)] for side in (lows[at], -negated[at]))
         if data.columns.categories[at] is not None or len(low) < _FEWEST_ROWS:
             continue
-        most = int(np.clip(counts[at] // _ROWS_FOR_EACH, 1, _MOST_TYPOS))
-        tail = int(np.clip(counts[at] // 5, 5, min(_TAIL, len(low) - most - 1)))
-        with np.errstate(over="ignore", invalid="ignore"):
-            below = _count_strays(-low, -high[most], most, tail)
-            above = _count_strays(high, low[most], most, tail)
+        below = _count_strays(-low, -high, counts[at], caution)
+        above = _count_strays(high, low, counts[at], caution)
         if below or above:
             fences.append(Fence(name, float(low[below]), float(high[above])))
-    return tuple(fences)
+            n_strays += below + above
+    # More than a few are no slips, but the nature of the data.
+    return tuple(fences) if n_strays <= max(_MOST_IN_ALL * counts.max(), 3) else ()
 
 
-def _count_strays(falling: Floats, floor: float, most: int, tail: int) -> int:
-    """How many of the greatest values lie beyond a gap wider than the bulk, from `floor` up."""
-    ceiling = falling[most]
+def _count_strays(falling: Floats, rising: Floats, n_rows: float, caution: float) -> int:
+    """How many of a column's greatest values lie beyond a gap that is wider than all the rest."""
+    most = int(min(max(n_rows // _ROWS_FOR_EACH, 1), _MOST_TYPOS))
+    last = min(most + int(min(max(n_rows // 8, 3), _TAIL)), len(falling) - 1)
+    floor, ceiling = rising[most], falling[most]
+    distances = falling[: last + 1] - (rising[last] + falling[last]) / 2
     for count in range(most, 0, -1):
         stray, edge = falling[count - 1], falling[count]
-        thinning = falling[count : count + tail].mean() - falling[count + tail]
         if (
-            stray - edge > ceiling - floor > 0
-            and stray - edge > _TAIL_GAPS * thinning
+            stray - edge > caution * (ceiling - floor) > 0
+            and _breaks_with_tail(distances[count - 1 :], n_rows)
             and _is_far_in_ratio(stray, edge, floor, ceiling)
         ):
             return count
     return 0
+
+
+def _breaks_with_tail(distances: Floats, n_rows: float) -> bool:
+    """Whether the first is too far out even for a power law through the others (Hill, 1975)."""
+    if distances[-1] <= 0:
+        return False
+    stray, *others, base = np.log(distances).tolist()
+    # A power law makes a step of t times its index once in eᵗ times.
+    index = sum(others) / len(others) - base
+    return bool(stray - others[0] > _SURPRISE * math.log(n_rows) * index)
 
 
 def _is_far_in_ratio(stray: float, edge: float, floor: float, ceiling: float) -> bool:

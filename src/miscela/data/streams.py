@@ -79,9 +79,8 @@ class Stream:
         """A batch's columns by their jobs. Numbers are float64, as when a file is read whole."""
         table.check(self.wanted)
         frame = table.frame[list(self.names)]
-        frame = frame.cast(
-            {name: pl.Float64 for name, kind in frame.schema.items() if kind.is_float()}
-        )
+        narrow = [n for n, kind in frame.schema.items() if kind.is_float() and kind != pl.Float64]
+        frame = frame.cast(dict.fromkeys(narrow, pl.Float64)) if narrow else frame
         weights = None if self.weights is None else table.numbers([self.weights])[:, 0]
         if weights is not None and not (weights >= 0).all():
             complaint = (
