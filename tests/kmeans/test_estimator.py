@@ -14,8 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 
-from miscela import KMeans
-from miscela.distributions.loading import load
+from miscela import KMeans, load
 
 X, TRUTH = blobs((100, 60, 40))
 FRAME = pd.DataFrame(X, columns=list("abc"), index=np.arange(200) + 7)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -12,7 +13,11 @@ from miscela.data.columns import Categorical, Columns, WidthError
 from miscela.data.inputs import as_rows
 from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
-from miscela.errors import InputError
+from miscela.errors import FitWarning, InputError
+
+
+class NotConverged(FitWarning, ConvergenceWarning):  # type: ignore[misc]
+    """Caught by a filter for either library."""
 
 
 class Estimator(BaseEstimator):  # type: ignore[misc]

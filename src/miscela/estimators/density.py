@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import DensityMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from miscela.arrays import Array
@@ -16,7 +15,7 @@ from miscela.data.rows import Rows
 from miscela.distributions.mixture import MixtureModel
 from miscela.em import Result
 from miscela.errors import FitWarning, InputError
-from miscela.estimators.base import Estimator, rng_from
+from miscela.estimators.base import Estimator, NotConverged, rng_from
 from miscela.fitting.criteria import assess, total_up
 from miscela.fitting.mixture import fit_mixture
 from miscela.fitting.online import Online
@@ -78,7 +77,7 @@ class MixturePredictor(DensityMixin, Estimator):  # type: ignore[misc]
             warnings.warn(message, FitWarning, stacklevel=4)
         if not result.converged and settings.max_iter > 0:
             message = f"The fit did not converge: {result.stop.advice}"
-            warnings.warn(message, _NotConverged, stacklevel=4)
+            warnings.warn(message, NotConverged, stacklevel=4)
         if self.verbose:
             print(f"Stopped after {result.n_iter} iterations: {result.stop}.")
 
@@ -174,7 +173,3 @@ class MixtureEstimator(MixturePredictor):
         self.n_passes_ = result.n_passes
         self.lower_bounds_ = (result.trace[1:] / chosen.total_weight).tolist()
         self.lower_bound_ = float(result.trace[-1] / chosen.total_weight)
-
-
-class _NotConverged(FitWarning, ConvergenceWarning):  # type: ignore[misc]
-    """Caught by a filter for either library."""

@@ -7,22 +7,17 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
-from sklearn.exceptions import ConvergenceWarning
 
 from miscela.arrays import Array
 from miscela.data.rows import Rows
 from miscela.distributions.centres import Centres, centres_from
 from miscela.em import Step
-from miscela.errors import FitWarning, InputError
-from miscela.estimators.base import Estimator, rng_from
+from miscela.errors import InputError
+from miscela.estimators.base import Estimator, NotConverged, rng_from
 from miscela.files import AnyPath
 from miscela.fitting.kmeans import KMeansSettings, fit_kmeans, online
 
 _MOST_VALUES = 2**27  # that a callable `init` is shown
-
-
-class _KMeansWarning(FitWarning, ConvergenceWarning):  # type: ignore[misc]
-    """Caught by a filter for either library."""
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):  # type: ignore[misc]
@@ -139,7 +134,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         if self.verbose:
             print(f"Stopped at iteration {fit.n_iter}: {fit.stop}.")
         for message in fit.warnings:
-            warnings.warn(message, _KMeansWarning, stacklevel=2)
+            warnings.warn(message, NotConverged, stacklevel=2)
         self._keep(online.Online(fit.model.means, fit.tally), data)
         self.inertia_, self.n_iter_, self.converged_ = fit.inertia, fit.n_iter, fit.converged
         self.selection_ = fit.selection

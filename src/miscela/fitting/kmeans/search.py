@@ -23,6 +23,8 @@ from miscela.models.kmeans import KMeansEM, KMeansParams
 _DEPTH = 5  # centres in a breath, at first
 _NUDGE = 0.05  # of the way from a centre to a row
 _WORTHWHILE = 1e-4  # a breath that lowers the inertia by a smaller share has failed
+_MOST_SWAPPED = 3
+_SLACK = 0.02  # of the inertia: the way to a better optimum can lead through a worse one
 _ROUNDING = 1e-12  # of the inertia
 _SETTLED = 1e-4  # squared step over a cluster's scatter
 _MOST_STEPS = 30
@@ -94,10 +96,12 @@ def breathe(
 
 
 def shake(block: Block, centres: Array, rng: np.random.Generator, n_trials: int) -> Array:
-    """Change the centres at random and let them settle, keeping each change that helps."""
-    best = settle(block, centres)
+    """Change the centres at random and let them settle, going on from any good outcome."""
+    best = current = settle(block, centres)
     for trial in range(n_trials if _can_improve(best) else 0):
-        result = settle(block, _swap(block, best, rng) if trial % 2 else _jitter(best, rng))
+        result = settle(block, _swap(block, current, rng) if trial % 2 else _jitter(current, rng))
+        if result.log_likelihood > best.log_likelihood * (1 + _SLACK):
+            current = result
         if result.log_likelihood > best.log_likelihood * (1 - _ROUNDING):
             best = result
     return best.params.centres
@@ -115,9 +119,10 @@ def _jitter(fit: em.Result, rng: np.random.Generator) -> Array:
 
 
 def _swap(block: Block, fit: em.Result, rng: np.random.Generator) -> Array:
-    """Move one centre to a row drawn by its error (Lattanzi and Sohler, 2019)."""
+    """Move a few centres to rows drawn by their errors (Lattanzi and Sohler, 2019)."""
     centres = fit.params.centres.copy()
-    centres[rng.integers(len(centres))] = _colonise(block, centres, 1, rng)[0]
+    count = int(rng.integers(min(_MOST_SWAPPED, len(centres), len(block.rows)))) + 1
+    centres[rng.choice(len(centres), count, replace=False)] = _colonise(block, centres, count, rng)
     return centres
 
 
