@@ -40,6 +40,10 @@ class Candidate:
         return replace(self, status=status, run=run, log_likelihood=log_likelihood, doubt=doubt)
 
     @property
+    def is_sound(self) -> bool:
+        return self.status == CONVERGED
+
+    @property
     def bic(self) -> float:
         return self.n_parameters * math.log(self.total_weight) - 2 * self.log_likelihood
 

@@ -23,7 +23,7 @@ class Review:
 
     def demote_those_that_fit_the_rounding(self) -> None:
         """On a coarse grid, narrow components gain likelihood by sitting on the grid's points."""
-        sound = [cell for cell, candidate in self.table.items() if candidate.status == CONVERGED]
+        sound = [cell for cell, candidate in self.table.items() if candidate.is_sound]
         contenders, least = [], math.inf
         for cell in sorted(sound, key=self._cost):
             if self._cost(cell) > least:
@@ -42,7 +42,7 @@ class Review:
         finds more groups, and whose only fault is to give such rows a component, is let through.
         """
         leader = choose(self.table.values(), self.criterion)
-        if leader.status != CONVERGED:
+        if not leader.is_sound:
             return None
         bar = self.guarded_cost(Cell(leader.n_components, leader.structure)) - _OUTCLASSED
         flawed = [cell for cell, each in self.table.items() if each.run and each.run.faults]

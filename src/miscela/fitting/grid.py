@@ -1,6 +1,6 @@
 """The best optimum of every candidate model, each helped by the solutions of its neighbours."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice, pairwise
@@ -65,6 +65,12 @@ class Grid:
             return runs
 
         self._improve(cells, explore_one)
+
+    def ranked(self, cell: Cell) -> Iterator[Run]:
+        """A candidate's runs from the best down. The others are ranked only if they are wanted."""
+        if best := self.best.get(cell):
+            yield best
+            yield from self.search.rank(run for run in self.tried[cell] if run is not best)
 
     def threads_for(self, n_rows: int, cells: Sequence[Cell]) -> int:
         k = max((cell.n_components for cell in cells), default=0)

@@ -11,7 +11,6 @@ from miscela.arrays import Floats
 from miscela.covariance import Structure
 from miscela.data.rows import Rows
 from miscela.distributions.mixture import MixtureModel
-from miscela.em import Stop
 from miscela.errors import CollapseError, InputError
 from miscela.fitting.cautions import fit_cautions, selection_cautions
 from miscela.fitting.criteria import Candidate, assess, choose
@@ -25,6 +24,7 @@ from miscela.fitting.search import Search
 from miscela.fitting.selection import Selection
 from miscela.fitting.settings import Settings
 from miscela.fitting.support import check_support
+from miscela.fitting.trials import was_cut_short
 from miscela.kernels.mixing import Block
 from miscela.models.mixture import MixtureEM, MixtureParams
 
@@ -135,9 +135,10 @@ def _fit_one(
 
 
 def _polished(candidate: Candidate, run: Run, recipe: Recipe) -> Candidate:
-    if run.result.stop is Stop.ITERATION_LIMIT and run.result.n_iter < recipe.settings.max_iter:
-        # It was cut short for having collapsed, and has been chosen all the same.
-        run = finish(run.model, run.params, recipe.data, recipe.settings, collapsed=True)
+    if was_cut_short(run, recipe.settings.max_iter):
+        # It is flawed, and has been chosen for want of a better.
+        model = recipe.model(candidate.n_components, candidate.structure)
+        run = finish(model, run.params, recipe.data, recipe.settings, run.collapsed)
     polished = polish(run, recipe.data, recipe.settings)
     if polished is candidate.run:
         return candidate
