@@ -8,7 +8,7 @@ import math
 import warnings
 from collections import deque
 from contextlib import nullcontext, suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,24 +19,10 @@ from miscela.em.secants import Forecast, Secants
 from miscela.em.stopping import Rule
 
 
-class Pace(NamedTuple):
-    warm_up: int
-    """Plain steps before the first leap can be prepared."""
-    slow_rate: float
-    """The ratio of successive gains above which leaps pay."""
-    rest: int
-    """Plain steps between leaps."""
-    horizon: float
-    """The plain steps that the first leap stands for."""
-    growth: float
-    """Of the horizon, after each success."""
-
-
-EAGER = Pace(warm_up=2, slow_rate=0.1, rest=0, horizon=4, growth=1.5)
-# On a small table, planning a leap takes longer than several compiled passes.
-THRIFTY = Pace(warm_up=10, slow_rate=0.75, rest=3, horizon=12, growth=3)
-
 _SMALL_TABLE = 1000
+_BRIEF_RUN = 20  # iterations
+_FIRST_HORIZON = 4.0  # the plain steps that a leap stands for
+_GROWTH = 1.5  # of the horizon, after each success
 _LEAST_HORIZON = 2.0
 _GREATEST_HORIZON = 1e9
 _SHRINKAGES = (1.0, 0.5, 0.25, 0.125)
@@ -44,17 +30,20 @@ _LONGEST_PAUSE = 64
 _CURVATURES_KEPT = 3
 
 
-def choose_pace(problem: Problem) -> Pace:
-    is_small = problem.movement and problem.total_weight < _SMALL_TABLE * problem.unit
-    return THRIFTY if is_small else EAGER
+def when_leaps_pay(problem: Problem, max_iter: int) -> tuple[int, float]:
+    """After how many plain steps, and above what ratio of successive gains."""
+    if not problem.movement or problem.total_weight >= _SMALL_TABLE * problem.unit:
+        return 2, 0.1
+    # On a small table, planning a leap takes as long as several compiled passes.
+    return (3 if max_iter > _BRIEF_RUN else max_iter), 0.6
 
 
 class Accelerator:
     """Offers a leap in place of a plain step, and learns from the outcome."""
 
-    def __init__(self, problem: Problem, rule: Rule, pace: Pace) -> None:
-        self._problem, self._rule, self._pace = problem, rule, pace
-        self._horizon = pace.horizon
+    def __init__(self, problem: Problem, rule: Rule) -> None:
+        self._problem, self._rule = problem, rule
+        self._horizon = _FIRST_HORIZON
         self._secants: Secants | None = None
         self._curvatures: deque[float] = deque(maxlen=_CURVATURES_KEPT)
         self._wait = 0
@@ -88,7 +77,6 @@ class Accelerator:
         step = self._metric.step(point.params, updated)
         self._secants = Secants(step, self._packing.pack(point[:2]))
         self._anchor = point.params
-        self._wait = self._pace.rest
 
     def _advance(self, secants: Secants, point: Point, updated: Any) -> Point | None:
         problem, metric = self._problem, self._metric
@@ -106,8 +94,8 @@ class Accelerator:
             self._horizon = max(min(self._horizon, forecast.reach) / 4, _LEAST_HORIZON)
             self._back_off()
             return None
-        self._horizon = min(self._horizon * self._pace.growth, _GREATEST_HORIZON)
-        self._wait, self._pause = self._pace.rest, 1
+        self._horizon = min(self._horizon * _GROWTH, _GREATEST_HORIZON)
+        self._pause = 1
         self._last_gain = landing.objective - point.objective
         slowest_rate = (1 - min(*self._curvatures, 1.0)) ** 2
         self._rule.leapt(min(gain, abs(self._last_gain)), slowest_rate)
@@ -130,5 +118,5 @@ class Accelerator:
 
     def _back_off(self) -> None:
         """Try less often while leaps keep failing."""
-        self._wait = self._pace.rest + self._pause - 1
+        self._wait = self._pause - 1
         self._pause = min(2 * self._pause, _LONGEST_PAUSE)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from miscela.em.acceleration import Accelerator, choose_pace
+from miscela.em.acceleration import Accelerator, when_leaps_pay
 from miscela.em.checkpoint import Checkpoint
 from miscela.em.model import Model, Point, Problem
 from miscela.em.result import Result, Step, Stop
@@ -131,13 +131,13 @@ class _Run:
     def converge(self, rule: Rule, accelerate: bool) -> Stop | None:
         """Iterate until the rule is met. None means that leaps have led somewhere invalid."""
         problem, trace = self._problem, self.trace
-        pace = choose_pace(problem)
-        warm = len(trace) + pace.warm_up if accelerate else math.inf
+        warm_up, slow_rate = when_leaps_pay(problem, self._max_iter)
+        warm = len(trace) + warm_up if accelerate else math.inf
         accelerator = None
         while len(trace) <= self._max_iter:
             before, stop = self.point, None
-            if len(trace) >= warm and not accelerator and rule.rate > pace.slow_rate:
-                accelerator = Accelerator(problem, rule, pace)
+            if len(trace) >= warm and not accelerator and rule.rate > slow_rate:
+                accelerator = Accelerator(problem, rule)
             try:
                 updated = problem.maximize(before.params, before.stats)
                 if rule.is_fixed_point(before.params, updated):
