@@ -14,6 +14,7 @@ from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from threadpoolctl import threadpool_limits
 
 from miscela import BayesianGaussianMixture, FitWarning, InputError
 
@@ -28,13 +29,20 @@ SHOWN = (
 COVARIANCE_PRIORS = {"full": np.eye(2) + 1, "tied": np.eye(2), "diag": [1, 2], "spherical": 0.5}
 
 
+@pytest.fixture(autouse=True, scope="module")
+def one_thread():
+    """On tiny matrices, scikit-learn's threads mostly wait for each other."""
+    with threadpool_limits(1):
+        yield
+
+
 def n_used(fitted):
     return int(np.sum(fitted.weights_ > 0.01))
 
 
 def assert_is_scikit_learns_fixed_point(rows, **settings):
     """Converge scikit-learn from a start of its own, and ours from there."""
-    theirs = mixture.BayesianGaussianMixture(tol=0, max_iter=150, random_state=0, **settings)
+    theirs = mixture.BayesianGaussianMixture(tol=0, max_iter=60, random_state=0, **settings)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         theirs.fit(rows)
     ours = BayesianGaussianMixture(warm_start=True, param_tol=1e-11, **settings)

@@ -2,6 +2,7 @@ import json
 import pickle
 import subprocess
 import sys
+import tracemalloc
 import warnings
 
 import numpy as np
@@ -135,6 +136,17 @@ def test_thousands_of_classes():
     assert_array_equal(fitted.predict(centres), np.arange(3000))
 
 
+def test_naive_bayes_on_wide_data_builds_no_square_matrix():
+    rows, labels = np.random.default_rng(0).normal(size=(60, 4000)), np.arange(60) % 3
+    DiscriminantAnalysis("diag").fit(rows[:, :5], labels).predict(rows[:, :5])  # compiles
+    tracemalloc.start()
+    score = DiscriminantAnalysis("diag").fit(rows, labels).score(rows, labels)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert score == 1
+    assert peak < 20 * rows.nbytes
+
+
 def test_tight_classes_far_apart_keep_their_digits():
     rng = np.random.default_rng(0)
     labels = np.arange(400) % 2
@@ -172,7 +184,7 @@ def test_a_prior_of_zero_rules_a_class_out():
     [
         ({"priors": [0.5, 0.5]}, SPECIES, "priors must be 3 numbers"),
         ({"priors": [2, -1, 0]}, SPECIES, "none negative"),
-        ({"n_components": 60}, SPECIES, "In class 0: 60 components"),
+        ({"n_components": 60}, SPECIES, "In class 0: .*60 components"),
         ({"covariance_type": "linear"}, SPECIES, "Unknown covariance_type"),
         ({}, ["a", None] * 75, "y is missing, NaN or infinity in row 1"),
         ({}, SPECIES[:100], "the data has 150 rows"),

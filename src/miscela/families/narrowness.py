@@ -3,7 +3,7 @@
 import numpy as np
 
 from miscela.arrays import Floats, Integers
-from miscela.covariance import Covariances, expand
+from miscela.covariance import Covariances
 from miscela.families.family import Flaw
 
 SINGULAR = 1e4  # the floor as a multiple of the variance
@@ -91,6 +91,7 @@ def _relative_variances(covariances: Covariances, counts: Floats) -> Floats:
 
 
 def _stands_apart(index: int, means: Floats, covariances: Covariances) -> bool:
-    whiteners = expand(covariances.whiteners, len(means))
-    distances = np.linalg.norm(np.einsum("kij,kj->ki", whiteners, means[index] - means), axis=1)
+    whiteners, offsets = covariances.whiteners, means[index] - means
+    whitened = whiteners * offsets if whiteners.ndim == 2 else whiteners @ offsets[:, :, None]
+    distances = np.linalg.norm(whitened.reshape(means.shape), axis=1)
     return bool(np.delete(distances, index).min() > _APART + means.shape[1] ** 0.5)

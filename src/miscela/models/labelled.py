@@ -27,7 +27,8 @@ class LabelledEM(MixtureEM):
         log_weights, (means, covariances, _) = self.mixing(params).log_weights, params.components
         log_likelihood, mass = 0.0, np.zeros(len(means))
         first, second = np.zeros(means.shape), np.zeros(covariances.matrices.shape)
-        order = np.argsort(block.labels, kind="stable")
+        # NumPy sorts short integers in linear time.
+        order = np.argsort(block.labels.astype(np.min_scalar_type(len(means))), kind="stable")
         for members in np.split(order, np.flatnonzero(np.diff(block.labels[order])) + 1):
             label = block.labels[members[:1]]
             rows = block.rows.take(members, axis=0).astype(np.float64, copy=False)
