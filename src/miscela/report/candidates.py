@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from miscela.covariance import structure_named
 from miscela.report.findings import Candidate
 
 CRITERIA = {
@@ -17,6 +18,11 @@ _HIGHER_IS_BETTER = ("heldout", "gap")
 
 def count_of(candidate: Candidate) -> int:
     return int(candidate["n_clusters" if "n_clusters" in candidate else "n_components"])
+
+
+def shape_of(name: str) -> str:
+    """A covariance structure's name, and what it means."""
+    return f"{name}: {structure_named(name, len(name)).description}"
 
 
 def cost_of(candidate: Candidate, criterion: str) -> float:

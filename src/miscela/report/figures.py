@@ -17,6 +17,7 @@ from miscela.report.drawing.profiles import height_of, profiles
 from miscela.report.drawing.scene import Scene
 from miscela.report.drawing.simulation import simulation
 from miscela.report.findings import Findings, Sample
+from miscela.report.traits import noise_share
 from miscela.report.words import percent, short
 
 # Narrow enough that the lettering can still be read on a phone.
@@ -91,12 +92,13 @@ class Figures:
         if self._findings.is_kmeans:
             caption = "More groups always lower this sum. Look for where it stops falling steeply."
         else:
-            caption = "Each line is one shape of group. Fits that collapsed are left out."
+            caption = "Each line is one shape of group. Fits that were ruled out leave gaps."
         curves.selection(figure.subplots(), self._findings.choice)
         return _picture(figure, caption)
 
     def trace(self) -> Picture | None:
-        if len(objectives := self._findings.convergence.trace) < 3:
+        converged, objectives, *_ = self._findings.convergence
+        if len(objectives) < 3 or (converged and curves.is_level(objectives)):
             return None
         figure = Figure((_WIDTH, 2.0))
         curves.trace(figure.subplots(), objectives, self._findings.objective)
@@ -112,6 +114,7 @@ class Figures:
         figure = Figure((_WIDTH, 2.7))
         simulation(figure.subplots(1, 2), scene, planes.clearest_columns(scene), 0, title)
         caption = "rows beside as many drawn from the model. If it fits, the two look alike."
+        caption += " Noise is not drawn from the model." * (noise_share(scene.model) > 0)
         return _picture(figure, f"{title.replace(' ', '-')} {caption}")
 
     def _profiles(self) -> Picture:

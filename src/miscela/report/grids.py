@@ -6,7 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from miscela.distributions.centres import Centres
-from miscela.report.candidates import CRITERIA, best_for_each_count, cost_of, count_of
+from miscela.report.candidates import (
+    CRITERIA,
+    best_for_each_count,
+    cost_of,
+    count_of,
+    is_sound,
+    shape_of,
+)
 from miscela.report.findings import Comparison, Estimate, Findings, Flagged, Holdout, Intervals
 from miscela.report.traits import Trait, most_telling, noise_share, traits_of
 from miscela.report.words import (
@@ -17,15 +24,21 @@ from miscela.report.words import (
     percent,
     rounding_for,
     short,
+    total,
 )
 
-_MOST_TRAITS, _MOST_GROUPS, _MOST_LEVELS, _MOST_VALUES, _MOST_ESTIMATES = 30, 50, 12, 6, 200
+_MOST_TRAITS, _MOST_GROUPS, _MOST_LEVELS, _MOST_VALUES, _MOST_ESTIMATES = 30, 50, 12, 8, 200
 _FEW_GROUPS = 5
 _LEGENDS = {
     "gaussian": "Measurements show the mean (standard deviation).",
     "student": "Measurements show the centre (scale).",
     "poisson": "Counts show the rate.",
     "categorical": "Categories show their share of the group.",
+}
+_STATUSES = {
+    "collapsed": "A collapsed fit has a group that shrank onto a few values.",
+    "spurious": "A spurious fit has a group too small or narrow to believe.",
+    "screened out": "A fit that was screened out was scored on a sample of the rows.",
 }
 
 
@@ -83,7 +96,7 @@ def candidates(findings: Findings) -> Grid:
     marked = best.index(chosen)
     if findings.is_kmeans:
         rows = [
-            [str(count_of(c)), f"{c['inertia']:,.6g}", f"{c['gap']:z.2f} ({c['gap_error']:.2f})"]
+            [str(count_of(c)), total(c["inertia"]), f"{c['gap']:z.2f} ({c['gap_error']:.2f})"]
             for c in best
         ]
         note = "The fewest groups whose gap is within two standard errors of the largest win."
@@ -93,16 +106,22 @@ def candidates(findings: Findings) -> Grid:
         margin = cost_of(each, criterion) - cost_of(chosen, criterion)
         scores = [f"{each[criterion]:,.{decimals}f}", f"{margin:z,.{decimals}f}"]
         status = "" if each["status"] == "converged" else each["status"].partition(":")[0]
+        # A fit that was ruled out can have the best score of all, which would only mislead.
+        is_scored = (is_sound(each) or each is chosen) and np.isfinite(margin)
         rows.append(
             [
                 str(count_of(each)),
                 each["covariance_type"] or "",
-                *(scores if np.isfinite(margin) else ["", ""]),
+                *(scores if is_scored else ["", ""]),
                 "chosen" if each is chosen else status,
             ]
         )
     header = ["Groups", "Shape", CRITERIA[criterion], "Behind by", ""]
-    return Grid(header, rows, "The best candidate with each number of groups.", (1, 4), marked)
+    statuses = {row[-1] for row in rows}
+    notes = [note for status, note in _STATUSES.items() if status in statuses]
+    notes += [f"{shape_of(name)}." for name in dict.fromkeys(row[1] for row in rows) if name]
+    note = " ".join(["The best candidate with each number of groups.", *notes])
+    return Grid(header, rows, note, (1, 4), marked)
 
 
 def uncertain_rows(findings: Findings, flagged: Flagged) -> Grid:
@@ -123,7 +142,7 @@ def unusual_rows(findings: Findings, flagged: Flagged) -> Grid:
         [group_label(row.group, findings.group_names), _rarity(row.typicality or 0.0)]
         for row in flagged.rows
     ]
-    return _rows(findings, flagged, ["Group", "As far out"], verdicts, "unusual")
+    return _rows(findings, flagged, ["Group", "How rare"], verdicts, "unusual")
 
 
 def _rarity(chance: float) -> str:
@@ -133,17 +152,31 @@ def _rarity(chance: float) -> str:
 def _rows(
     findings: Findings, flagged: Flagged, header: list[str], verdicts: list[list[str]], how: str
 ) -> Grid:
-    columns = findings.model.columns
+    columns, shown = findings.model.columns, _strangest_columns(findings, flagged)
     rows = [
-        [row.place, *verdict, *map(exact, row.values[:_MOST_VALUES])]
+        [row.place, *verdict, *(exact(row.values[at]) for at in shown)]
         for row, verdict in zip(flagged.rows, verdicts, strict=True)
     ]
     notes = []
     if len(rows) < flagged.n_rows:
         notes.append(f"The {len(rows)} most {how} of {flagged.n_rows:,} rows.")
     if len(columns) > _MOST_VALUES:
-        notes.append(f"The first {_MOST_VALUES} of {len(columns):,} columns are shown.")
-    return Grid(["Where", *header, *map(short, columns[:_MOST_VALUES])], rows, " ".join(notes))
+        notes.append(f"They stray most in these {_MOST_VALUES} of {len(columns):,} columns.")
+    return Grid(["Where", *header, *(short(columns[at]) for at in shown)], rows, " ".join(notes))
+
+
+def _strangest_columns(findings: Findings, flagged: Flagged) -> list[int]:
+    """Those in which one of the rows is farthest from its group, if not all can be shown."""
+    distances = np.zeros(len(findings.model.schema))
+    for trait in traits_of(findings.model) if len(distances) > _MOST_VALUES else ():
+        for row in flagged.rows:
+            value = row.values[trait.position]
+            if trait.category is not None and value is not None:
+                value = float(value == trait.category)
+            if isinstance(value, int | float) and row.group != NOISE:
+                distance = abs(value - trait.values[row.group]) / (trait.spreads[row.group] or 1)
+                distances[trait.position] = max(distances[trait.position], distance)
+    return sorted(np.argsort(-distances, kind="stable")[:_MOST_VALUES].tolist())
 
 
 def comparison(findings: Findings, compared: Comparison) -> Grid:
@@ -184,7 +217,7 @@ def _quantity(estimate: Estimate) -> str:
     if estimate.column is None:
         return estimate.quantity
     if estimate.category is not None:
-        return f"{short(estimate.column)}: {short(estimate.category)}"
+        return f"{short(estimate.column)} = {short(estimate.category)}"
     return f"{estimate.quantity} of {short(estimate.column)}"
 
 

@@ -37,7 +37,7 @@ def _render(template: str, findings: Findings) -> str:
 
 @cache
 def _environment() -> Environment:
-    return Environment(
+    environment = Environment(
         loader=PackageLoader("miscela.report"),
         autoescape=True,
         undefined=StrictUndefined,
@@ -45,6 +45,13 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters["breakable"] = _breakable
+    return environment
+
+
+def _breakable(text: str) -> Markup:
+    """Lets a name_like_this wrap, so that its table fits the page."""
+    return Markup("_<wbr>").join(visible(text).split("_"))
 
 
 def _visible_text(value: Any) -> Any:

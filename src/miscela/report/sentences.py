@@ -2,12 +2,20 @@
 
 from collections.abc import Iterator
 
-from miscela.covariance import structure_named
 from miscela.distributions.centres import Centres
-from miscela.report.candidates import CRITERIA, cost_of, count_of
+from miscela.report.candidates import CRITERIA, cost_of, count_of, shape_of
 from miscela.report.findings import Candidate, Comparison, Findings, Holdout, Intervals, Typo
 from miscela.report.traits import cutoffs_within, families_of, noise_share, traits_of
-from miscela.report.words import counted, exact, group_label, listed, percent, rounding_for, short
+from miscela.report.words import (
+    counted,
+    exact,
+    group_label,
+    listed,
+    percent,
+    rounding_for,
+    short,
+    total,
+)
 
 _MOST_TYPOS, _MOST_OVERLAPS, _MOST_SHARES = 5, 3, 5
 _FAMILIES = {
@@ -23,13 +31,21 @@ _EVIDENCE = {
     10: "a strong margin",
     float("inf"): "a very strong margin",
 }
+_CRITERIA = {
+    "bic": "BIC rewards a close fit and charges for each parameter.",
+    "aic": "AIC rewards a close fit and charges a little for each parameter.",
+    "icl": "ICL rewards a close fit, and charges for each parameter and for overlap.",
+    "heldout": "Each candidate is scored on rows that it was not fitted to.",
+    "gap": "The gap is how much tighter the groups are than they would be in data with none.",
+}
 _AGREEMENT = {0.8: "closely match", 0.4: "largely follow", 0.05: "partly follow"}
 _ERRORS_ALLOWED = 2
 
 
 def answer(findings: Findings) -> str:
     """The result in one sentence."""
-    model, rows = findings.model, counted(findings.n_fitted, "row")
+    kind = "fitted " * bool(findings.holdout) + "weighted " * (findings.source.weights is not None)
+    model, rows = findings.model, counted(findings.n_fitted, f"{kind}row")
     k = len(model.weights)
     if k == 1 and findings.chose_count:
         return f"The {rows} show no evidence of groups: a single group describes them best."
@@ -105,14 +121,13 @@ def model(findings: Findings) -> Iterator[str]:
     fitted, chosen = findings.model, findings.choice.chosen
     if isinstance(fitted, Centres):
         yield "K-means, which gives each row to the nearest centre."
-        yield f"The sum of squared distances is {chosen['inertia']:,.6g}."
+        yield f"The sum of squared distances is {total(chosen['inertia'])}."
         return
     families = listed(_FAMILIES[family] for family in dict.fromkeys(families_of(fitted)))
-    shape = ""
-    if name := fitted.covariance_type:
-        shape = f" ({name}: {structure_named(name, len(name)).description})"
+    shape = f" ({shape_of(fitted.covariance_type)})" if fitted.covariance_type else ""
+    shape *= fitted.n_components * len(fitted.schema) > 1
     noise = ", with uniform noise" if fitted.noise_density else ""
-    yield f"A {families} mixture{shape}{noise}."
+    yield f"A {families} {'mixture' if fitted.n_components > 1 else 'distribution'}{shape}{noise}."
     yield (
         f"Log-likelihood {chosen['log_likelihood']:,.1f} "
         f"with {counted(chosen['n_parameters'], 'parameter')}; BIC {chosen['bic']:,.1f}."
@@ -140,6 +155,11 @@ def choice(findings: Findings) -> Iterator[str]:
         yield f"ICL, which favours groups that are well apart, would choose {_sized(by_icl)}."
 
 
+def criterion(findings: Findings) -> str:
+    """What the criterion means, for a reader who has not met it."""
+    return _CRITERIA[findings.choice.criterion]
+
+
 def _sized(candidate: Candidate) -> str:
     shape = candidate.get("covariance_type")
     return counted(count_of(candidate), "group") + (f" ({shape})" if shape else "")
@@ -156,38 +176,44 @@ def convergence(findings: Findings) -> Iterator[str]:
     converged, trace, agreeing, tried = findings.convergence
     iterations = counted(len(trace) - 1, "iteration")
     yield f"The fit {'converged' if converged else 'did not converge'} in {iterations}."
-    if tried > 1 and agreeing == tried:
-        yield f"All {tried} starts reached the same answer."
-    elif tried > 1:
+    if tried < 2 or len(findings.model.weights) == 1:
+        return
+    if agreeing == tried:
+        yield f"{'Both' if tried == 2 else f'All {tried}'} starts reached the same answer."
+    else:
         doubt = ", so a better one may exist" if agreeing == 1 else ""
         yield f"{agreeing} of {tried} starts reached this answer{doubt}."
 
 
 def uncertain(findings: Findings) -> Iterator[str]:
-    if findings.uncertain and len(findings.model.weights) > 1:
-        n_rows, threshold, _ = findings.uncertain
-        yield (
-            f"{_rows_are(n_rows, findings)} uncertain, with less than {percent(threshold)} "
-            "probability of belonging to any one group."
-        )
+    if not findings.uncertain or len(findings.model.weights) == 1:
+        return
+    n_rows, threshold, _ = findings.uncertain
+    likely = f"{percent(threshold)} likely to belong to"
+    if n_rows:
+        yield f"{_rows_are(n_rows, findings)} uncertain: less than {likely} any one group."
+    else:
+        yield f"No row is uncertain: each is at least {likely} its group."
 
 
 def unusual(findings: Findings) -> Iterator[str]:
-    if findings.unusual:
-        n_rows, threshold, _ = findings.unusual
-        expected = threshold * findings.source.n_rows
-        chance = f"{expected:,.0f}" if expected >= 1 else f"{expected:.1g}"
-        yield (
-            f"{_rows_are(n_rows, findings)} unusual, lying farther out than "
-            f"{100 * (1 - threshold):.10g}% of the nearest group."
-            + (f" Chance alone would give about {chance}." if n_rows else "")
-        )
+    if not findings.unusual:
+        return
+    n_rows, threshold, _ = findings.unusual
+    if not n_rows:
+        yield "No row is unusual for its group."
+        return
+    expected = threshold * findings.source.n_rows
+    by_chance = f"{expected:,.0f}" if expected > 1 else f"{expected:.1g}"
+    yield (
+        f"{_rows_are(n_rows, findings)} unusual: farther out than {100 * (1 - threshold):.10g}% of "
+        f"the nearest group. Chance alone would give about {by_chance}."
+    )
 
 
 def _rows_are(n_rows: int, findings: Findings) -> str:
-    if n_rows < 2:
-        return "1 row is" if n_rows else "No row is"
-    return f"{n_rows:,} rows ({percent(n_rows / findings.source.n_rows)}) are"
+    share = percent(n_rows / findings.source.n_rows)
+    return "1 row is" if n_rows == 1 else f"{n_rows:,} rows ({share}) are"
 
 
 def comparison(compared: Comparison) -> str:
@@ -226,11 +252,15 @@ def intervals(bootstrap: Intervals) -> str:
     )
 
 
+def columns(findings: Findings) -> str:
+    return listed(map(short, findings.model.columns))
+
+
 def reading(findings: Findings) -> Iterator[str]:
     """How the table was read, what was fitted, and why the rest was not."""
     source = findings.source
     yield from source.notes
-    yield f"Fitted {listed(map(short, findings.model.columns), 12)}."
+    yield f"Fitted {columns(findings)}."
     by_reason: dict[str, list[str]] = {}
     for column, reason in source.skipped.items():
         by_reason.setdefault(reason, []).append(short(column))
@@ -238,8 +268,8 @@ def reading(findings: Findings) -> Iterator[str]:
         reasons = (f"{listed(names)} ({reason})" for reason, names in by_reason.items())
         yield f"Set aside {'; '.join(reasons)}."
     if source.weights is not None:
-        total = f"{findings.total_weight:,.10g}"
-        yield f"Rows are weighted by {short(source.weights)}, which totals {total}."
+        weight = total(findings.total_weight)
+        yield f"Rows are weighted by {short(source.weights)}, which totals {weight}."
     if source.labels is not None:
         yield f"Known groups were taken from {short(source.labels)}."
     if source.n_empty:

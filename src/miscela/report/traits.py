@@ -30,7 +30,7 @@ class Trait(NamedTuple):
         if self.category is None:
             return short(self.column, length)
         category = short(self.category, length // 2)
-        return f"{short(self.column, length - len(category) - 2)}: {category}"
+        return f"{short(self.column, length - len(category) - 3)} = {category}"
 
     def shown(self) -> list[str]:
         if self.category is not None:

@@ -56,10 +56,17 @@ def percent(share: float, decimals: int = 0) -> str:
 
 
 def exact(value: float | str | None) -> str:
-    """A cell as the user would have typed it."""
+    """A cell as it was typed, or shortened if it has more digits than anyone types."""
     if isinstance(value, str):
         return short(value)
-    return "missing" if value is None or math.isnan(value) else f"{value:.10g}"
+    if value is None or math.isnan(value):
+        return "missing"
+    typed = f"{value:.{_MOST_DIGITS}g}"
+    return typed if float(typed) == value else f"{value:.6g}"
+
+
+def total(value: float) -> str:
+    return f"{value:,.0f}" if 1e5 <= value < 10**_MOST_DIGITS else f"{value:,.6g}"
 
 
 def rounding_for(spreads: Iterable[float]) -> Callable[[float], str]:

@@ -25,7 +25,7 @@ def aligned_edges(values: Floats, width: float) -> Floats:
         return np.linspace(low, high, round((high - low) / width) + 1)
     step, origin = grid
     # People favour round values, so each bin gets a round number of steps, about a round value.
-    steps = _round_number(width / step)
+    steps = max(_round_number(width / step), _heaping(np.round((values - origin) / step)))
     width, origin = steps * step, origin - (steps // 2 + 0.5) * step
     first, last = math.floor((low - origin) / width), math.floor((high - origin) / width)
     return origin + width * np.arange(first, last + 2)
@@ -50,13 +50,21 @@ def _grid(values: Floats) -> tuple[float, float] | None:
     gaps = np.sort(gaps[gaps > _ROUND_OFF * gaps.sum()])
     if not len(gaps):
         return None
-    for guess in (gaps[(len(gaps) - 1) // 2], gaps[0]):
+    for guess in (gaps[(len(gaps) - 1) // 2], gaps[0], 10 ** np.floor(np.log10(1.01 * gaps[0]))):
         # Values converted from other units and rounded again are only near their grid.
         step = float(gaps.sum() / np.round(gaps / guess).sum())
         phase = np.exp(2j * np.pi * (values - values.min()) / step).mean()
         if abs(phase) > _ON_GRID:
             return step, math.remainder(values.min() + step * np.angle(phase) / (2 * np.pi), step)
     return None
+
+
+def _heaping(steps: Floats) -> int:
+    """10 or 5 if far more values than chance allows are multiples of it, and otherwise 1."""
+    for period in (10, 5):
+        if np.ptp(steps) >= _FEWEST_BINS * period and np.mean(steps % period == 0) > 2.5 / period:
+            return period
+    return 1
 
 
 def _round_number(wanted: float) -> int:

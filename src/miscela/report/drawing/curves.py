@@ -15,7 +15,7 @@ from miscela.report.findings import Candidate, Choice
 
 _MOST_NAMED = 4
 _MOST_MARKED = 40
-_LEAST_SPAN = 1e-4
+_LEVEL = 1e-4
 
 
 def selection(ax: Axes, choice: Choice) -> None:
@@ -74,7 +74,11 @@ def trace(ax: Axes, objectives: Floats, label: str, first: int = 0) -> None:
     ax.plot(iterations, objectives, color=colour_of(0), marker=marker, ms=4)
     style.label_axes(ax, "Iteration", label)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    # A run from a good start gains next to nothing, which should not be blown up into a climb.
-    if len(objectives) and np.ptp(objectives) < (least := _LEAST_SPAN * abs(objectives[-1])):
-        ax.set_ylim(objectives[-1] - least, objectives[-1] + least)
+    if is_level(objectives):
+        ax.set_ylim(*(objectives[-1] + side * _LEVEL * abs(objectives[-1]) for side in (-1, 1)))
     ax.ticklabel_format(axis="y", useOffset=False)
+
+
+def is_level(objectives: Floats) -> bool:
+    """A run from a good start gains next to nothing, which should not be blown up into a climb."""
+    return bool(len(objectives) and np.ptp(objectives) < _LEVEL * abs(objectives[-1]))

@@ -28,9 +28,9 @@ def histogram(ax: Axes, scene: Scene, position: int, with_legend: bool = True) -
     trait = next(trait for trait in scene.traits if trait.position == position)
     values, edges = scene.rows[:, position], edges_for(scene, trait)
     style.label_axes(ax, trait.label(), "Rows")
-    ax.yaxis.set_major_locator(MaxNLocator("auto", integer=True))
+    ax.yaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     if trait.family == "poisson":
-        ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
+        ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     entries = style.group_entries(scene)
     if isinstance(scene.model, Centres):
         for group, below, above in _stacked(scene, values, edges):

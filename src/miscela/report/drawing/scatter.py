@@ -8,7 +8,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
-from matplotlib.patches import Ellipse
 
 from miscela.arrays import Array, Floats
 from miscela.distributions.centres import Centres
@@ -17,13 +16,13 @@ from miscela.report.drawing import planes, style
 from miscela.report.drawing.histogram import histogram
 from miscela.report.drawing.planes import Plane
 from miscela.report.drawing.scene import Scene, coded, marginal
-from miscela.report.drawing.style import INK, LITERAL, Entry, colour_of, marker_of
+from miscela.report.drawing.style import INK, Entry, colour_of, marker_of
 from miscela.report.words import NOISE, percent
 
 COVERAGE = 0.9
 _MOST_POINTS, _MOST_RINGS, _MOST_VECTOR_POINTS, _MOST_NUMBERS = 5000, 100, 500, 60
 _MARGIN = 0.06
-_PIXELS = 500
+_PIXELS, _OUTLINE_POINTS = 500, 101
 
 
 def scatter(ax: Axes, scene: Scene, plane: Plane) -> None:
@@ -78,10 +77,7 @@ def pairs(axes: Any, scene: Scene, positions: Sequence[int]) -> None:
         for axis, is_outer in ((ax.xaxis, row == len(positions) - 1), (ax.yaxis, column == 0)):
             axis.label.set(size=9, visible=is_outer, text=_wrapped(axis.label.get_text()))
     if entries:
-        legend = axes[0, -1].legend(*zip(*entries, strict=True), loc="upper right", frameon=False)
-        legend.set_in_layout(False)
-        for text in legend.get_texts():
-            text.set(**LITERAL)
+        style.legend(axes[0, -1], entries, loc="upper right")
 
 
 def _wrapped(label: str, width: int = 20) -> str:
@@ -97,8 +93,8 @@ def _draw(ax: Axes, scene: Scene, plane: Plane, is_small: bool = False) -> list[
         entries += _ellipses(ax, scene, scene.model, plane, is_small)
     if 1 < len(plane.centres) <= _MOST_NUMBERS and not is_small:
         for group, (x, y) in enumerate(plane.centres):
-            disc = {"boxstyle": "circle,pad=0.15", "fc": "white", "ec": colour_of(group)}
-            ax.annotate(str(group), (x, y), ha="center", va="center_baseline", size=8, bbox=disc)
+            tag = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": colour_of(group)}
+            ax.annotate(str(group), (x, y), ha="center", va="center", size=8, bbox=tag)
     return entries + style.off_scale(n_beyond)
 
 
@@ -148,12 +144,12 @@ def _ellipses(
     squares = np.full(model.n_components, -2 * math.log1p(-COVERAGE))
     if model.dofs is not None:
         squares = model.dofs * np.expm1(squares / model.dofs)
-    for group, (centre, covariance) in enumerate(
-        zip(plane.centres, plane.covariances, strict=True)
-    ):
-        variances, axes = np.linalg.eigh(covariance)
-        width, height = 2 * np.sqrt(squares[group] * np.maximum(variances, 0))
-        angle = math.degrees(math.atan2(axes[1, 0], axes[0, 0]))
-        look: dict[str, Any] = {"color": colour_of(group), "lw": 0.9 if is_small else 1.4}
-        ax.add_patch(Ellipse(centre, width, height, angle=angle, fill=False, **look))
+    # As a Lissajous figure, which stays exact when the columns' units differ by any factor.
+    angles = np.linspace(0, 2 * np.pi, _OUTLINE_POINTS)
+    for group, ((x, y), covariance) in enumerate(zip(plane.centres, plane.covariances, strict=True)):
+        spreads = np.sqrt(covariance.diagonal())
+        lag = np.arccos(np.clip(covariance[0, 1] / spreads.prod(), -1, 1))
+        width, height = np.sqrt(squares[group]) * spreads
+        outline = x + width * np.cos(angles), y + height * np.cos(angles - lag)
+        ax.plot(*outline, color=colour_of(group), lw=0.9 if is_small else 1.4, gid="ellipse")
     return [(Line2D([], [], color=style.MUTED, lw=1.4), f"{percent(COVERAGE)} of a group")]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
@@ -22,7 +23,7 @@ _COLOURS = (
     *("#56b4e9", "#6a3d9a", "#8c564b", "#999933", "#882255"),
 )
 _MARKERS = "os^DvP<>p"
-_LETTER_WIDTH, _HANDLE_WIDTH, _LINE_HEIGHT = 0.58, 2.6, 1.55  # in sizes of the font
+_LETTER_WIDTH, _HANDLE_WIDTH, _LINE_HEIGHT = 0.55, 2.3, 1.5  # in sizes of the font
 
 Entry = tuple[Artist, str]
 
@@ -59,31 +60,44 @@ def label_axes(ax: Axes, x: str, y: str) -> None:
     ax.spines[["top", "right"]].set_visible(False)
 
 
+def legend(ax: Axes, entries: Sequence[Entry], **placing: Any) -> None:
+    box = ax.legend(*zip(*entries, strict=True), frameon=False, **placing)
+    box.set_in_layout(False)
+    for text in box.get_texts():
+        text.set(**LITERAL)
+
+
 def legend_above(ax: Axes, entries: Sequence[Entry]) -> None:
     """A legend within the axes, in room that is made for it above what is drawn."""
     if not entries:
         return
 
     width, height = (pixels * 72 / ax.figure.dpi for pixels in ax.bbox.size)
-    widest = max(len(label) for _, label in entries) * _LETTER_WIDTH + _HANDLE_WIDTH
-    n_lines = math.ceil(len(entries) / max(width // (widest * LEGEND_SIZE), 1))
-    legend = ax.legend(
-        *zip(*entries, strict=True),
+    n_columns = _columns_that_fit([len(label) for _, label in entries], width / LEGEND_SIZE)
+    n_lines = math.ceil(len(entries) / n_columns)
+    legend(
+        ax,
+        entries,
         loc="upper left",
-        ncols=math.ceil(len(entries) / n_lines),
+        ncols=n_columns,
         fontsize=LEGEND_SIZE,
-        frameon=False,
         borderaxespad=0,
         handlelength=1.2,
         handletextpad=0.4,
         columnspacing=1.0,
     )
-    legend.set_in_layout(False)
-    for text in legend.get_texts():
-        text.set(**LITERAL)
     room = min((n_lines * _LINE_HEIGHT + 0.5) * LEGEND_SIZE / height, 0.6)
     low, high = ax.get_ylim()
     ax.set_ylim(low, low + (high - low) / (1 - room))
+
+
+def _columns_that_fit(lengths: Sequence[int], width: float) -> int:
+    """The fewest columns that give the fewest lines."""
+    for n_lines in range(1, len(lengths)):
+        columns = np.array_split(lengths, math.ceil(len(lengths) / n_lines))
+        if sum(column.max() * _LETTER_WIDTH + _HANDLE_WIDTH for column in columns) <= width:
+            return len(columns)
+    return 1
 
 
 def off_scale(n_rows: int) -> list[Entry]:
