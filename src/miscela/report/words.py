@@ -77,9 +77,9 @@ def rounding_for(spreads: Iterable[float]) -> Callable[[float], str]:
     decimals = 1 - math.floor(math.log10(least))
 
     def rounded(value: float) -> str:
-        if not value or not math.isfinite(value):
+        if not math.isfinite(value):
             return f"{value:g}"
-        digits = math.floor(math.log10(abs(value))) + 1 + decimals
+        digits = math.floor(math.log10(abs(value) or least)) + 1 + decimals
         if abs(decimals) <= _MOST_DECIMALS and digits <= _MOST_DIGITS:
             return f"{value:z.{max(decimals, 0)}f}"
         return f"{value:.{min(max(digits, 1), _MOST_DIGITS) - 1}e}"

@@ -146,7 +146,9 @@ def _ellipses(
         squares = model.dofs * np.expm1(squares / model.dofs)
     # As a Lissajous figure, which stays exact when the columns' units differ by any factor.
     angles = np.linspace(0, 2 * np.pi, _OUTLINE_POINTS)
-    for group, ((x, y), covariance) in enumerate(zip(plane.centres, plane.covariances, strict=True)):
+    for group, ((x, y), covariance) in enumerate(
+        zip(plane.centres, plane.covariances, strict=True)
+    ):
         spreads = np.sqrt(covariance.diagonal())
         lag = np.arccos(np.clip(covariance[0, 1] / spreads.prod(), -1, 1))
         width, height = np.sqrt(squares[group]) * spreads
