@@ -33,9 +33,12 @@ def test_heights_heaped_on_whole_inches_get_bins_around_whole_inches(examples, w
     np.testing.assert_allclose(edges % 1, 0.45)
 
 
-@pytest.mark.parametrize("values", [[3.0], [0.0, 1.0], np.random.default_rng(0).normal(size=500)])
+@pytest.mark.parametrize(
+    "values", [[3.0], [1e20], [0.0, 1.0], np.random.default_rng(0).normal(size=500)]
+)
 @pytest.mark.parametrize("width", [0.0, 1e9])
 def test_any_values_are_covered_by_a_readable_number_of_bins(values, width):
     edges = aligned_edges(np.array(values), width)
     assert edges[0] <= min(values) <= max(values) <= edges[-1]
+    assert (np.diff(edges) > 0).all()
     assert 2 <= len(edges) <= 130

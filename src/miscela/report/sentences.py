@@ -47,10 +47,11 @@ def answer(findings: Findings) -> str:
     kind = "fitted " * bool(findings.holdout) + "weighted " * (findings.source.weights is not None)
     model, rows = findings.model, counted(findings.n_fitted, f"{kind}row")
     k = len(model.weights)
+    noise = f"; {percent(share)} are noise" if (share := noise_share(model)) else ""
     if k == 1 and findings.chose_count:
-        return f"The {rows} show no evidence of groups: a single group describes them best."
+        return f"The {rows} show no evidence of groups: a single group describes them best{noise}."
     if k == 1:
-        return f"One group was fitted to the {rows}, as asked, which gives no evidence of groups."
+        return f"A fit of one group to {rows}, as asked, gives no evidence of groups{noise}."
     verb = "fall into" if findings.chose_count else "were split into"
     n_overlapping = len({group for overlap in findings.overlaps for group in overlap[:2]})
     groups = counted(k, "overlapping group" if n_overlapping == k else "group")
@@ -63,7 +64,6 @@ def answer(findings: Findings) -> str:
         sizes = _along_one_column(findings, shares)
     else:
         sizes = f"holding {listed(shares)}"
-    noise = f"; {percent(share)} are noise" if (share := noise_share(model)) else ""
     return f"The {rows} {verb} {groups}, {sizes}{noise}."
 
 

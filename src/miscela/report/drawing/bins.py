@@ -18,7 +18,8 @@ def aligned_edges(values: Floats, width: float) -> Floats:
     """Edges about `width` apart that cover the values, and fall between their grid's points."""
     low, high = float(values.min()), float(values.max())
     if low == high:
-        return np.array([low - 0.5, high + 0.5])
+        reach = max(0.5, abs(low) / 100)
+        return np.array([low - reach, high + reach])
     width = min(max(width, (high - low) / _MOST_BINS), (high - low) / _FEWEST_BINS)
     grid = _grid(values)
     if grid is None:

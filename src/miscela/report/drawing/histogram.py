@@ -70,9 +70,9 @@ def _count(values: Floats, weights: Floats, edges: Floats) -> Floats:
 
 
 def _stacked(scene: Scene, values: Floats, edges: Floats) -> Iterator[tuple[int, Floats, Floats]]:
-    below = np.zeros(len(edges) - 1)
-    for group in np.unique(scene.groups).tolist():
-        above = below + _count(values, scene.weights * (scene.groups == group), edges)
+    below, groups = np.zeros(len(edges) - 1), style.looks_of(scene.groups)
+    for group in np.unique(groups).tolist():
+        above = below + _count(values, scene.weights * (groups == group), edges)
         yield group, below, above
         below = above
 

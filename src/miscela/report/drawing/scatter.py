@@ -118,7 +118,7 @@ def _look(shown: Array, scale: float) -> dict[str, Any]:
 
 
 def _points(ax: Axes, scene: Scene, points: Floats, shown: Array, is_small: bool) -> list[Entry]:
-    look, groups = _look(shown, 0.35 if is_small else 1), scene.groups[shown]
+    look, groups = _look(shown, 0.35 if is_small else 1), style.looks_of(scene.groups[shown])
     for group in np.unique(groups).tolist():
         x, y = points[shown[groups == group]].T
         colour, marker = colour_of(group), marker_of(group)

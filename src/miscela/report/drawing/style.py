@@ -9,6 +9,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from miscela.arrays import Integers
 from miscela.report.drawing.scene import Scene
 from miscela.report.words import NOISE, counted, group_title, percent
 
@@ -22,7 +23,7 @@ _COLOURS = (
     *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00"),
     *("#56b4e9", "#6a3d9a", "#8c564b", "#999933", "#882255"),
 )
-_MARKERS = "os^DvP<>p"
+_MARKERS = "os^DvP<>ph"
 _LETTER_WIDTH, _HANDLE_WIDTH, _LINE_HEIGHT = 0.55, 2.3, 1.5  # in sizes of the font
 
 Entry = tuple[Artist, str]
@@ -34,6 +35,11 @@ def colour_of(group: int) -> str:
 
 def marker_of(group: int) -> str:
     return "X" if group == NOISE else _MARKERS[group % len(_MARKERS)]
+
+
+def looks_of(groups: Integers) -> Integers:
+    """The first group that looks like each one. Those that look alike are drawn in one go."""
+    return np.where(groups == NOISE, NOISE, groups % len(_COLOURS))
 
 
 def symbol(marker: str, colour: str, **style: Any) -> Line2D:
