@@ -47,8 +47,9 @@ def test_a_sample_of_many_rows_is_scaled_up_to_all_of_them():
     assert sum(bar.get_height() for bar in ax.patches) == pytest.approx(150_000)
 
 
-def test_a_wild_value_is_owned_up_to_and_does_not_squash_the_picture():
-    X = np.vstack([TWO.sample(300, seed=0), [1e6, 0]])
+def test_rows_that_are_left_out_are_owned_up_to():
+    X = np.vstack([TWO.sample(300, seed=0), [1e6, 0], [0, np.nan]])
+    assert "1 row hidden by gaps" in legend_of(plots.scatter(TWO, X))
     for ax in (plots.histogram(TWO, X, "a"), plots.scatter(TWO, X)):
         assert ax.get_xlim()[1] < 20
         assert "1 row off the scale" in legend_of(ax)
@@ -130,6 +131,15 @@ def test_simulated_rows_come_from_the_model_and_share_the_real_rows_scales():
     assert (real.get_xlim(), real.get_ylim()) == (simulated.get_xlim(), simulated.get_ylim())
     points = simulated.collections[0].get_offsets()
     np.testing.assert_allclose(points.mean(0), TWO.weights @ TWO.means, atol=0.15)
+
+
+def test_a_table_of_frequencies_is_simulated_row_by_row():
+    model = miscela.gaussian_mixture([1], [0], 9.0)
+    values = np.arange(-9.0, 10)
+    frequencies = 20_000 * stats.norm.pdf(values, 0, 3)
+    axes = plots.simulated(model, values, sample_weight=frequencies)
+    real, simulated = ([bar.get_height() for bar in ax.patches] for ax in axes)
+    np.testing.assert_allclose(simulated, real, atol=4 * np.sqrt(frequencies.max()))
 
 
 def test_categories_are_drawn_as_shares_and_counts(examples):

@@ -198,7 +198,7 @@ def holdout(check: Holdout) -> Grid:
         show = rounding_for([column.real_spread, column.simulated_spread])
         real = f"{show(column.real_mean)} ({show(column.real_spread)})"
         simulated = f"{show(column.simulated_mean)} ({show(column.simulated_spread)})"
-        rows.append([short(column.column), real, simulated, "differ" * column.differs])
+        rows.append([short(column.column), real, simulated, "differ" if column.differs else ""])
     note = _LEGENDS["gaussian"] + _cut_short(len(rows), len(check.columns))
     return Grid(["", "Held out", "Simulated", ""], rows, note, (0, 3))
 

@@ -51,6 +51,8 @@ def selection(ax: Axes, choice: Choice) -> None:
         _zoom_on_leaders(ax, [line for _, line in ranked[:_MOST_NAMED]], criterion)
     style.label_axes(ax, "Number of groups", label)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.set_xlim(min(map(count_of, candidates)) - 0.4, max(map(count_of, candidates)) + 0.4)
+    ax.ticklabel_format(axis="y", useOffset=False)
     style.legend_above(ax, [*entries, (ring, "Chosen")])
 
 
@@ -58,10 +60,11 @@ def _zoom_on_leaders(ax: Axes, lines: Sequence[Sequence[Candidate]], criterion: 
     """Hopeless structures score so badly that they would flatten the contest."""
     sound = (each for line in lines for each in line if is_sound(each))
     scores = [each[criterion] for each in sound if cost_of(each, criterion) < math.inf]
-    if len(set(scores)) < 2:
+    if not scores:
         return
     low, high = min(scores), max(scores)
-    ax.set_ylim(low - 0.08 * (high - low), high + 0.04 * (high - low))
+    span = max(high - low, _LEVEL * abs(high)) or 1.0
+    ax.set_ylim(low - 0.08 * span, low + 1.04 * span)
     for curve in ax.get_lines():
         heights = np.asarray(curve.get_ydata(), np.float64)
         if curve.get_color() == FAINT:

@@ -13,12 +13,12 @@ from miscela.distributions.mixture import MixtureModel
 from miscela.report.drawing import style
 from miscela.report.drawing.bins import aligned_edges, suggested_width
 from miscela.report.drawing.scene import Scene, coded
-from miscela.report.drawing.style import FAINT, INK, LITERAL, MUTED, Entry, colour_of
+from miscela.report.drawing.style import FAINT, INK, LITERAL, Entry, colour_of
 from miscela.report.traits import Trait, cutoffs_within
 from miscela.report.words import exact, rounding_for, short
 
 _CURVE_POINTS = 300
-_MOST_CATEGORIES, _MOST_CUTOFFS = 12, 6
+_MOST_CATEGORIES, _MOST_CUTOFFS, _MOST_SINGLE_COUNTS = 12, 6, 50
 
 
 def histogram(ax: Axes, scene: Scene, position: int, with_legend: bool = True) -> None:
@@ -42,7 +42,7 @@ def histogram(ax: Axes, scene: Scene, position: int, with_legend: bool = True) -
         ax.set_ylim(0, min(ax.get_ylim()[1], 1.5 * counts.max() or 1))
     ax.set_xlim(edges[0], edges[-1])
     entries += _cutoffs(ax, scene, trait, edges)
-    entries += style.off_scale(int(np.sum((values < edges[0]) | (values > edges[-1]))))
+    entries += style.left_out(int(np.sum((values < edges[0]) | (values > edges[-1]))))
     top = ax.get_ylim()[1]
     style.legend_above(ax, entries * with_legend)
     _keep_below(ax, top)
@@ -53,7 +53,7 @@ def edges_for(scene: Scene, trait: Trait) -> Floats:
     low, high = scene.extent(values, trait.values)
     n_rows = scene.total_weight if scene.sample.weights is not None else len(values)
     width = suggested_width(trait.spreads, scene.model.weights, n_rows)
-    if trait.family == "poisson":
+    if trait.family == "poisson" and high - low <= _MOST_SINGLE_COUNTS:
         width = 0.0
     return aligned_edges(np.append(values[(values > low) & (values < high)], [low, high]), width)
 
@@ -90,8 +90,9 @@ def _curves(
     densities *= (1 - model.noise_weight) / (1 - line.noise_weight)
     n_seen = scene.weights[~np.isnan(scene.rows[:, trait.position])].sum()
     scale = n_seen * max(edges[1] - edges[0], is_count)
+    is_dotted = is_count and len(points) <= _MOST_SINGLE_COUNTS
     for group, curve in enumerate(scale * densities.T):
-        ax.plot(points, curve, color=colour_of(group), lw=1.8, marker="." * is_count)
+        ax.plot(points, curve, color=colour_of(group), lw=1.8, marker="." * is_dotted)
     if model.n_components == 1:
         return []
     whole = densities.sum(1) + line.noise_weight * (line.noise_density or 0)
@@ -128,6 +129,5 @@ def _category_bars(ax: Axes, scene: Scene, position: int, with_legend: bool) -> 
         ax.barh(places, (above - below)[shown], left=below[shown], color=colour_of(group))
     ax.set_yticks(places, [short(categories[at], 20) for at in shown], **LITERAL)
     style.label_axes(ax, "Rows", short(scene.model.columns[position]))
-    hidden = len(categories) - len(shown)
-    others = [(style.symbol("none", MUTED), f"{hidden} rarer not shown")] * (hidden > 0)
+    others = style.left_out(len(categories) - len(shown), "not shown", "rarer value")
     style.legend_above(ax, [*style.group_entries(scene), *others] * with_legend)

@@ -74,14 +74,11 @@ def pairs(axes: Any, scene: Scene, positions: Sequence[int]) -> None:
             axes[column, column].set_xlim(ax.get_xlim())
         ax.tick_params(labelsize=8, labelbottom=row == len(positions) - 1, labelleft=column == 0)
         ax.locator_params(nbins=4, axis="x")
-        for axis, is_outer in ((ax.xaxis, row == len(positions) - 1), (ax.yaxis, column == 0)):
-            axis.label.set(size=9, visible=is_outer, text=_wrapped(axis.label.get_text()))
+        style.narrow_labels(ax)
+        ax.xaxis.label.set_visible(row == len(positions) - 1)
+        ax.yaxis.label.set_visible(column == 0)
     if entries:
         style.legend(axes[0, -1], entries, loc="upper right")
-
-
-def _wrapped(label: str, width: int = 20) -> str:
-    return "\n".join(label[start : start + width] for start in range(0, len(label), width))
 
 
 def _draw(ax: Axes, scene: Scene, plane: Plane, is_small: bool = False) -> list[Entry]:
@@ -95,7 +92,8 @@ def _draw(ax: Axes, scene: Scene, plane: Plane, is_small: bool = False) -> list[
         for group, (x, y) in enumerate(plane.centres):
             tag = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": colour_of(group)}
             ax.annotate(str(group), (x, y), ha="center", va="center", size=8, bbox=tag)
-    return entries + style.off_scale(n_beyond)
+    has_gap = np.isnan(plane.points).any(1) & ~np.isnan(scene.rows).all(1)
+    return entries + style.left_out(n_beyond) + style.left_out(has_gap.sum(), "hidden by gaps")
 
 
 def _frame(ax: Axes, scene: Scene, plane: Plane) -> tuple[Array, int]:

@@ -14,6 +14,7 @@ from miscela.report.traits import Grouping, Trait, families_of, traits_of
 
 _TAIL = 0.01
 _FEWEST_IN_A_GROUP = 3
+_MOST_SIMULATED = 1_000_000  # cells
 
 
 @dataclass(frozen=True)
@@ -71,10 +72,14 @@ class Scene:
         return [trait for trait in self.traits if trait.category is None]
 
     def simulated(self, seed: int) -> "Scene":
-        """As many rows, drawn from the model, and with the same gaps."""
+        """As many rows as these stand for, drawn from the model, and with the same gaps."""
         assert not isinstance(self.model, Centres)
-        rows, groups = self.model._density.draw(len(self.rows), np.random.default_rng(seed))
-        rows[np.isnan(self.rows)] = np.nan
+        rng, gaps = np.random.default_rng(seed), np.isnan(self.rows)
+        if self.sample.weights is not None:
+            size = min(max(round(self.total_weight), len(gaps)), _MOST_SIMULATED // gaps.shape[1])
+            gaps = rng.choice(gaps, size, p=self.weights / self.weights.sum())
+        rows, groups = self.model._density.draw(len(gaps), rng)
+        rows[gaps] = np.nan
         return replace(self, sample=Sample(rows, groups=groups))
 
     def extent(self, values: Floats, centres: Floats) -> tuple[float, float]:

@@ -37,6 +37,7 @@ def simulation(
     for ax, name in zip(axes, (title, "Simulated"), strict=True):
         ax.set(xlim=(x.min(), x.max()), ylim=(y.min(), y.max()))
         ax.set_title(name, size=10)
+        style.narrow_labels(ax)
     axes[1].set_ylabel("")
     axes[1].tick_params(labelleft=real.families[positions[0]] == "categorical")
 

@@ -1,6 +1,7 @@
 """Colours, legends and labels that all the pictures share."""
 
 import math
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,6 +25,7 @@ _COLOURS = (
     *("#56b4e9", "#6a3d9a", "#8c564b", "#999933", "#882255"),
 )
 _MARKERS = "os^DvP<>ph"
+_NARROW_LABEL = 21
 _LETTER_WIDTH, _HANDLE_WIDTH, _LINE_HEIGHT = 0.55, 2.3, 1.5  # in sizes of the font
 
 Entry = tuple[Artist, str]
@@ -66,6 +68,12 @@ def label_axes(ax: Axes, x: str, y: str) -> None:
     ax.spines[["top", "right"]].set_visible(False)
 
 
+def narrow_labels(ax: Axes) -> None:
+    """For one of several small panels."""
+    for label in (ax.xaxis.label, ax.yaxis.label):
+        label.set(size=9, text=textwrap.fill(label.get_text(), _NARROW_LABEL))
+
+
 def legend(ax: Axes, entries: Sequence[Entry], **placing: Any) -> None:
     box = ax.legend(*zip(*entries, strict=True), frameon=False, **placing)
     box.set_in_layout(False)
@@ -106,6 +114,6 @@ def _columns_that_fit(lengths: Sequence[int], width: float) -> int:
     return 1
 
 
-def off_scale(n_rows: int) -> list[Entry]:
-    """Owns up to rows that a picture leaves out."""
-    return [(symbol("none", INK), f"{counted(n_rows, 'row')} off the scale")] * (n_rows > 0)
+def left_out(count: int, why: str = "off the scale", noun: str = "row") -> list[Entry]:
+    """Owns up to what a picture does not show."""
+    return [(symbol("none", INK), f"{counted(count, noun)} {why}")] if count else []
