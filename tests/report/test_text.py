@@ -12,6 +12,7 @@ import miscela
 from miscela.report import grids, sentences
 from miscela.report.findings import Holdout
 from miscela.report.text import summary
+from miscela.report.traits import Trait
 
 
 def prose(analysis):
@@ -68,6 +69,11 @@ def test_of_many_columns_the_table_keeps_those_that_part_the_groups(heights):
     grid = grids.groups(replace(heights._findings, model=model))
     assert ["x2500", "0.0 (1.0)", "4.0 (1.0)"] in grid.rows
     assert "30 of 3,000" in grid.note
+
+
+def test_a_rate_near_zero_does_not_bring_a_dozen_digits():
+    rates = np.array([6e-15, 3.2597])
+    assert Trait(0, "visits", "poisson", rates, np.sqrt(rates)).shown() == ["0.00", "3.26"]
 
 
 def test_a_candidate_that_was_ruled_out_shows_no_score(heights):

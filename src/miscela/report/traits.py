@@ -13,6 +13,7 @@ from miscela.report.words import percent, rounding_for, short
 Grouping: TypeAlias = MixtureModel | Centres
 
 _COLUMNS_AT_ONCE = 32
+_LEAST_RATE_SPREAD = 0.1  # of the largest
 
 
 class Trait(NamedTuple):
@@ -35,7 +36,9 @@ class Trait(NamedTuple):
     def shown(self) -> list[str]:
         if self.category is not None:
             return [percent(round(value, 4)) for value in self.values]
-        return list(map(rounding_for(self.spreads), self.values))
+        # A rate of next to nothing has next to no spread, but deserves no more digits for it.
+        least = _LEAST_RATE_SPREAD * self.spreads.max() if self.family == "poisson" else 0
+        return list(map(rounding_for(np.maximum(self.spreads, least)), self.values))
 
     def contrasts(self, weights: Floats) -> Floats:
         """(k,) each group's distance from the overall mean, in overall standard deviations."""
