@@ -121,6 +121,10 @@ class GappyPanel(Panel):
             for at in self.strips():
                 yield k, at
 
+    def outputs(self) -> Iterator[tuple[Value, int]]:
+        for at in loop(self.count):
+            yield at, 0
+
     def seen_by(self, k: Value) -> tuple[View, View]:
         return self._filled, self._zeros
 

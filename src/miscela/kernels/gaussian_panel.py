@@ -9,7 +9,7 @@ from miscela.kernels.values import Index, Value, Variable, bits_of, maximum, min
 
 # A longer line repays the summing of a tile's lanes; a shorter one stays nearer the processor.
 _LINE_BYTES = 2048
-_COLUMNS_BYTES = 2**18
+_COLUMNS_BYTES = 2**19
 _SHARES_BYTES = 2**22
 
 
@@ -67,6 +67,15 @@ class Panel:
         for at in self.strips():
             for k in loop(self.components.count):
                 yield k, at
+
+    def outputs(self) -> Iterator[tuple[Value, int]]:
+        """Cover the rows with (place, lanes), such that the lanes hold consecutive rows."""
+        lanes = register_lanes(self.kind)
+        whole = self.count // lanes * lanes
+        for at in loop(0, whole, lanes):
+            yield at, lanes
+        for at in loop(whole, self.count):
+            yield at, 0
 
     def seen_by(self, k: Value) -> tuple[View, View]:
         """The columns as component k sees them, and its origin."""

@@ -23,6 +23,7 @@ from miscela.kernels.staging import View, either, loop, scratch, when
 from miscela.kernels.strips import exp, lane_bits, log, register_lanes, total
 from miscela.kernels.values import (
     FLOAT64,
+    INT32,
     INT64,
     Index,
     Kind,
@@ -203,11 +204,13 @@ class Shares:
         panel, job, components = self.panel, self.job, self.components
         is_assigning = job.task.equals(ASSIGN)
         with when(is_assigning):
-            for at in loop(panel.count):
-                row, group = panel.row(at), self._groups[at].to(INT64)
-                job.groups[row] = where(group < components.count, group, -1)
-                job.verdicts[0, row] = self._log_densities[at] + components.log_base
-                job.verdicts[1, row] = self.factors[at]  # The likeliest has a share of one.
+            for at, lanes in panel.outputs():
+                row, groups = panel.row(at), self._groups.load(at, lanes)
+                job.groups[row] = where(groups < components.count, groups, -1).to(INT32)
+                log_densities = self._log_densities.load(at, lanes).to(FLOAT64)
+                job.verdicts[0, row] = log_densities + components.log_base
+                # The likeliest component has a share of one.
+                job.verdicts[1, row] = self.factors.load(at, lanes)
         with when(job.table.shape[0] > 0):
             base = where(job.task.equals(LOG_DENSITIES), components.log_base, 0)
             for at in loop(panel.count):
