@@ -12,7 +12,7 @@ _ROUND_OFF = 8 * float(np.finfo(np.float64).eps)
 
 def column_steps(rows: Floats) -> Floats:
     """(d,) the typical gap h between neighbouring distinct values of each column."""
-    return np.array([_step(values[~np.isnan(values)]) for values in np.sort(rows.T, axis=1)])
+    return np.array([_step(values[~np.isnan(values)]) for values in map(np.sort, rows.T)])
 
 
 def rounding_variance(rows: Floats) -> Floats:

@@ -73,14 +73,21 @@ def weights_of(block: Block) -> Floats:
 
 def _distinct(block: Block) -> Block:
     """Merge equal rows, so that neither row order nor weights in place of repeats matter."""
+    order = np.argsort(block.rows[:, 0])
+    leading = block.rows[order, 0]
+    if (leading[1:] > leading[:-1]).all():  # Sorting by every column would cost a pass or two.
+        return _simplified(select(block, order))
     keys = np.nan_to_num(block.rows, nan=np.inf)
     keys = keys if block.labels is None else np.column_stack((keys, block.labels))
     order = np.lexsort(keys.T[::-1])
     keys = keys[order]
     firsts = np.flatnonzero(np.append(True, (keys[1:] != keys[:-1]).any(1)))
     weights = np.add.reduceat(weights_of(block)[order], firsts)
-    merged = select(block, order[firsts])
-    return merged._replace(weights=None if (weights == 1).all() else weights)
+    return _simplified(select(block, order[firsts])._replace(weights=weights))
+
+
+def _simplified(block: Block) -> Block:
+    return block._replace(weights=None) if (weights_of(block) == 1).all() else block
 
 
 @dataclass(frozen=True)
