@@ -21,7 +21,7 @@ _MOST_IN_ALL = 0.05
 _FEWEST_ROWS = 15
 _TAIL = 20  # values that show how quickly the column thins out
 _KEPT = _MOST_TYPOS + _TAIL + 1
-_SURPRISE = 0.6  # a heavy tail then raises a false alarm once in n^0.6 times
+_SURPRISE = 0.4  # a heavy tail then passes for a slip once in n^0.4 times
 
 
 class Fence(NamedTuple):
