@@ -8,6 +8,7 @@ import numpy as np
 from miscela.distributions.mixture import MixtureModel
 from miscela.fitting.bootstrap import Bootstrap
 from miscela.report.findings import Estimate, Intervals
+from miscela.report.traits import spreads_of
 
 _LEVEL = 0.95
 _FEWEST_REFITS = 50
@@ -38,7 +39,7 @@ def intervals(model: MixtureModel, resampled: Bootstrap) -> Intervals | None:
 
 def _figures(model: MixtureModel) -> Iterator[_Figure]:
     means, probabilities, rates = model.means.tolist(), model.probabilities, model.rates
-    spreads = np.sqrt(np.einsum("kii->ki", model.covariances)).tolist()
+    spreads = spreads_of(model).tolist()
     for group, share in enumerate(model.weights.tolist()):
         yield group, "share", None, None, share
         for at, column in enumerate(model.columns):

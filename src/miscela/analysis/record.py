@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from miscela.distributions.centres import Centres
 from miscela.distributions.mixture import MixtureModel
 from miscela.report import text
 from miscela.report.findings import Findings
+from miscela.report.traits import spreads_of
 
 _FIGURES = ("covariance_type", "log_likelihood", "n_parameters", "bic")
 _FURTHER_FIGURES = ("icl", "aic", "inertia")
@@ -27,7 +27,8 @@ def record(findings: Findings) -> dict[str, Any]:
         "means": model.means,
         "warnings": text.warnings(findings),
         **{name: choice.chosen[name] for name in _FURTHER_FIGURES if name in choice.chosen},
-        **({"spreads": model.spreads} if isinstance(model, Centres) else _mixture(model)),
+        "spreads": spreads_of(model),
+        **(_mixture(model) if isinstance(model, MixtureModel) else {}),
         "group_names": findings.group_names,
         "total_weight": findings.total_weight,
         "skipped": source.skipped,
@@ -47,7 +48,6 @@ def record(findings: Findings) -> dict[str, Any]:
 def _mixture(model: MixtureModel) -> dict[str, Any]:
     has_line = len(model.columns) == 1 and not model.probabilities
     return {
-        "spreads": np.sqrt(np.einsum("kii->ki", model.covariances)),
         "families": model.families,
         "probabilities": model.probabilities,
         "dofs": model.dofs,

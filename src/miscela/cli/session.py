@@ -3,10 +3,12 @@
 import json
 import os
 import signal
+import socket
 import sys
 import threading
+import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
@@ -16,7 +18,8 @@ from miscela.cli.meter import Meter
 from miscela.errors import InputError
 from miscela.report.words import visible
 
-_BAD_INPUT = 2
+_BAD_INPUT, _SIGNALLED = 2, 128
+_SHOW_CURSOR = "\x1b[?25h\n"  # the progress bar hides it
 _GRACE_SECONDS = 2.0
 
 
@@ -52,26 +55,38 @@ def _fail(message: str) -> NoReturn:
 
 @contextmanager
 def _interruptible() -> Iterator[None]:
-    """On Ctrl-C or a request to end, unwind so that drafts are removed, but never hang on."""
+    """On Ctrl-C or a request to end, unwind, so that the drafts of files are removed."""
     received = []
 
     def stop(number: int, _: object) -> NoReturn:
         received.append(number)
-        # The compiler can swallow the exception, and other threads may be deep in it.
-        deadline = threading.Timer(_GRACE_SECONDS, os._exit, [128 + number])
-        deadline.daemon = True
-        deadline.start()
         raise KeyboardInterrupt
 
     numbers = [n for n in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(n) != signal.SIG_IGN]
     previous = {number: signal.signal(number, stop) for number in numbers}
+    listener, bell = socket.socketpair()
+    bell.setblocking(False)
+    previous_bell = signal.set_wakeup_fd(bell.fileno())
+    threading.Thread(target=_end_regardless, args=(listener, numbers), daemon=True).start()
     try:
         yield
     except BaseException:
         if not received:
             raise
         print("Stopped.", file=sys.stderr)
-        raise typer.Exit(128 + received[0]) from None
+        raise typer.Exit(_SIGNALLED + received[0]) from None
     finally:
+        signal.set_wakeup_fd(previous_bell)
+        bell.close()
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+def _end_regardless(listener: socket.socket, numbers: Collection[int]) -> None:
+    """A long call into compiled code holds up Python's handler, and the compiler can swallow it."""
+    with listener:
+        while rung := listener.recv(1):
+            if rung[0] in numbers:
+                time.sleep(_GRACE_SECONDS)
+                sys.stderr.write(_SHOW_CURSOR * sys.stderr.isatty() + "Stopped.\n")
+                os._exit(_SIGNALLED + rung[0])

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from miscela.arrays import Floats, Integers
+from miscela.fitting.starts import principal_axes
 from miscela.kernels.mixing import Assignment
 
 _MOST_AXES = 12
@@ -55,7 +56,7 @@ def _best_cut(rows: Floats, weights: Floats) -> tuple[float, NDArray[np.bool_]]:
     """Cut across the principal axis along which the rows look least Gaussian."""
     mass = weights.sum()
     centred = rows - weights @ rows / mass
-    variances, axes = np.linalg.eigh((centred.T * weights) @ centred / mass)
+    variances, axes = principal_axes(centred, weights)
     spreads = np.sqrt(np.maximum(variances[-_MOST_AXES:], 1e-12 * variances[-1] + 1e-300))
     scores = centred @ (axes[:, -_MOST_AXES:] / spreads)
     squares = scores * scores

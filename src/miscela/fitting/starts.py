@@ -95,8 +95,7 @@ class Starts:
 
     @cached_property
     def _principal_components(self) -> tuple[Floats, Floats]:
-        scatter = (self.scaled.T * self.weights) @ self.scaled / self.weights.sum()
-        variances, axes = np.linalg.eigh(scatter)
+        variances, axes = principal_axes(self.scaled, self.weights)
         return self.scaled @ axes, np.sqrt(np.maximum(variances, 1e-6))
 
     @cached_property
@@ -108,6 +107,15 @@ class Starts:
 
     def _random_rows(self, view: Floats, k: int, rng: np.random.Generator) -> Floats:
         return view[rng.choice(len(view), k, replace=False, p=self.weights / self.weights.sum())]
+
+
+def principal_axes(centred: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Rising variances, and their axes as columns: no more of them than there are rows."""
+    if len(centred) >= centred.shape[1]:
+        return np.linalg.eigh((centred.T * weights) @ centred / weights.sum())
+    roots = np.sqrt(weights / weights.sum())
+    _, spreads, axes = np.linalg.svd(centred * roots[:, None], full_matrices=False)
+    return spreads[::-1] ** 2, axes[::-1].T
 
 
 def nearest(rows: Floats, centres: Floats) -> Integers:

@@ -62,7 +62,7 @@ def noise_share(model: Grouping) -> float:
 
 
 def traits_of(model: Grouping) -> list[Trait]:
-    means, spreads = np.asarray(model.means, np.float64), _spreads(model)
+    means, spreads = np.asarray(model.means, np.float64), spreads_of(model)
     tables = {} if isinstance(model, Centres) else model.probabilities
     traits = []
     for at, (column, family) in enumerate(zip(model.columns, families_of(model), strict=True)):
@@ -98,7 +98,7 @@ def cutoffs_within(model: Grouping, values: Floats) -> list[float]:
     return [float(cutoff) for cutoff in cutoffs if values.min() < cutoff < values.max()]
 
 
-def _spreads(model: Grouping) -> Floats:
+def spreads_of(model: Grouping) -> Floats:
     if isinstance(model, Centres):
         return model.spreads
     # The whole (k, d, d) array need not fit in memory where the covariances are diagonal.
