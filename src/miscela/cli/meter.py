@@ -47,7 +47,8 @@ class Meter:
         if self._finished.wait(_BAR_AFTER):
             return
         with _new_bar() as bar:
-            task = bar.tasks[bar.add_task("", total=None)]
+            bar.add_task(self._describe(), total=None)
+            (task,) = bar.tasks  # set directly, since `update` cannot make a total unknown again
             while not self._finished.wait(_REDRAW):
                 _, task.completed, task.total = self._state
                 bar.update(task.id, description=self._describe(), refresh=True)

@@ -1,0 +1,5 @@
+"""`python -m miscela`."""
+
+from miscela.cli import main
+
+main()
