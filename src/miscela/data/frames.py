@@ -1,6 +1,7 @@
 """Tables whose columns differ in type, as matrices of numbers and category codes."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -84,6 +85,10 @@ class Column:
         """The values, if they are numbers or can be read as numbers."""
         values = self.values
         if isinstance(values, nw.Series):
+            if values.implementation.is_polars() and values.dtype.is_float():
+                # A view is sliced many times faster than a series, but gaps and chunks allow none.
+                with suppress(RuntimeError):
+                    return values.to_native().to_numpy(allow_copy=False)
             if values.dtype.is_numeric() or values.dtype == nw.Boolean:
                 return values
             if values.null_count() == len(values):

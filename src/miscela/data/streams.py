@@ -78,7 +78,7 @@ class Stream:
     def piece(self, table: Table) -> Piece:
         """A batch's columns by their jobs. Numbers are float64, as when a file is read whole."""
         table.check(self.wanted)
-        frame = table.frame[list(self.names)]
+        frame = table.frame[list(self.names)].rechunk()
         narrow = [n for n, kind in frame.schema.items() if kind.is_float() and kind != pl.Float64]
         frame = frame.cast(dict.fromkeys(narrow, pl.Float64)) if narrow else frame
         weights = None if self.weights is None else table.numbers([self.weights])[:, 0]

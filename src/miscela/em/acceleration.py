@@ -18,7 +18,6 @@ from miscela.em.packing import Packing
 from miscela.em.secants import Forecast, Secants
 from miscela.em.stopping import Rule
 
-
 _SMALL_TABLE = 1000
 _BRIEF_RUN = 20  # iterations
 _FIRST_HORIZON = 4.0  # the plain steps that a leap stands for
