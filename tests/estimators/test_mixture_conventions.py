@@ -116,5 +116,5 @@ def test_a_bad_setting_is_named(settings):
 
 
 def test_an_impossible_size_is_refused_with_the_limit():
-    with pytest.raises(InputError, match="limit of 50,000,000.*'diag'"):
+    with pytest.raises(InputError, match=r"limit of 50,000,000.*'diag'"):
         GaussianMixture(2).fit(np.zeros((5, 20_000)))
