@@ -118,3 +118,9 @@ def test_a_bad_setting_is_named(settings):
 def test_an_impossible_size_is_refused_with_the_limit():
     with pytest.raises(InputError, match=r"limit of 50,000,000.*'diag'"):
         GaussianMixture(2).fit(np.zeros((5, 20_000)))
+
+
+@pytest.mark.filterwarnings("ignore::miscela.FitWarning")
+def test_warm_starts_of_one_iteration_reach_convergence():
+    fit = GaussianMixture(3, tol=1e-3, max_iter=1, warm_start=True, search=False, random_state=0)
+    assert any(fit.fit(IRIS).converged_ for _ in range(50))

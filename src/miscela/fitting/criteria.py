@@ -14,6 +14,7 @@ from miscela.kernels.mixing import Assignment, Block
 from miscela.models.mixture import MixtureEM, MixtureParams
 
 CONVERGED = "converged"
+_TIE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,10 @@ def rank(candidate: Candidate, criterion: str) -> tuple[int, float]:
 
 
 def choose(candidates: Iterable[Candidate], criterion: str) -> Candidate:
-    return min(candidates, key=lambda candidate: rank(candidate, criterion))
+    """The best. One group is the same model under several names, of which the first is taken."""
+    ranked = [(rank(candidate, criterion), candidate) for candidate in candidates]
+    standing, cost = min(place for place, _ in ranked)
+    return next(candidate for place, candidate in ranked if place <= (standing, cost + _TIE))
 
 
 def _status_of(run: Run) -> str:

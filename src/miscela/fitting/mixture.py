@@ -18,7 +18,7 @@ from miscela.fitting.given import complete_start
 from miscela.fitting.grid import Cell, Grid
 from miscela.fitting.progress import Progress, silent
 from miscela.fitting.recipe import Recipe, structures_to_try
-from miscela.fitting.runs import Run, finish, polish
+from miscela.fitting.runs import Run, finish, judged_as_resumed, polish
 from miscela.fitting.sample import Sample, worst_rows
 from miscela.fitting.search import Search
 from miscela.fitting.selection import Selection
@@ -115,6 +115,7 @@ def _fit_one(
 
     if settings.start is not None:
         run = finished(complete_start(settings.start, model, k, search, rng))
+        run = judged_as_resumed(run, data, settings) if settings.start.is_warm else run
     elif settings.search and not settings.held - {"weights"}:
         progress("Searching", 0, None)
         wider = None

@@ -129,6 +129,15 @@ def polish(run: Run, data: Rows, settings: Settings) -> Run:
     return run
 
 
+def judged_as_resumed(run: Run, data: Rows, settings: Settings) -> Run:
+    """A numeric `tol` asks for a step after a small gain, which calls of one step never take."""
+    tol, result = settings.tol, run.result
+    if tol == "auto" or not result.n_iter or result.stop is not Stop.ITERATION_LIMIT:
+        return run
+    is_small = abs(result.trace[-1] - result.trace[-2]) < tol * data.total_weight
+    return replace(run, result=result._replace(stop=Stop.CONVERGED)) if is_small else run
+
+
 def _run(
     model: MixtureEM,
     start: MixtureParams,

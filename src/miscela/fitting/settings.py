@@ -28,6 +28,11 @@ class GivenStart(NamedTuple):
     dofs: Floats | None = None
     noise_weight: float | None = None
 
+    @property
+    def is_warm(self) -> bool:
+        """Whether this is where an earlier fit ended: no argument gives a noise weight."""
+        return self.noise_weight is not None
+
 
 @dataclass(frozen=True)
 class Settings:

@@ -9,7 +9,6 @@ from miscela import covariance
 from miscela.data.columns import Columns
 from miscela.data.rows import Rows
 from miscela.distributions.mixture import MixtureModel
-from miscela.em import Stop
 from miscela.errors import InputError
 from miscela.families.variational import Posteriors
 from miscela.fitting.cautions import name_columns
@@ -18,7 +17,7 @@ from miscela.fitting.criteria import CONVERGED, Candidate, assess
 from miscela.fitting.grid import Cell
 from miscela.fitting.mixture import search_size, with_rare_rows
 from miscela.fitting.progress import Progress, silent
-from miscela.fitting.runs import Run, finish, polish
+from miscela.fitting.runs import Run, finish, judged_as_resumed, polish
 from miscela.fitting.sample import Sample
 from miscela.fitting.search import Search
 from miscela.fitting.settings import GivenStart, Settings
@@ -118,12 +117,7 @@ class _Finisher:
         assert matrices is not None
         gaussians = self.model.family.gaussian.from_arrays(means, matrices, np.ones(len(means)))
         run = self._run(MixtureParams(counts / counts.sum(), Posteriors(gaussians, counts)))
-        tol, result = self.settings.tol, run.result
-        # The rule takes one step more after a small gain, which calls of one step never would.
-        if tol != "auto" and result.n_iter and result.stop is Stop.ITERATION_LIMIT:
-            is_small = abs(result.trace[-1] - result.trace[-2]) < tol * self.data.total_weight
-            return replace(run, result=result._replace(stop=Stop.CONVERGED)) if is_small else run
-        return run
+        return judged_as_resumed(run, self.data, self.settings)
 
     def _run(self, start: MixtureParams) -> Run:
         # Without the guard, a constant column would reward whichever component has most rows.
