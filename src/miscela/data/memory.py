@@ -70,6 +70,18 @@ class MemoryRows(Rows):
             self._only = parts[0].kept
         return add_up(lambda part: function(part.kept or self._used(part)), parts, self.threads)
 
+    def sum_once(self, function: Callable[[Block], Tree]) -> Tree | None:
+        """For rows that are soon dropped: each block is used while it is in the cache.
+
+        None if no row counts.
+        """
+
+        def term(bound: slice) -> Tree | None:
+            used = blocks.without_weightless(self._checked(bound))
+            return function(used) if used.rows.shape[0] else None
+
+        return add_up(term, self._cut(), self.threads)
+
     def map(self, function: Callable[[Block], Tree]) -> Tree:
         bounds = self._cut()
         if len(bounds) == 1:

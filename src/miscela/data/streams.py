@@ -155,7 +155,8 @@ class StreamRows(Rows):
 
     def sum(self, function: Callable[[Block], Tree]) -> Tree:
         self._check_used()
-        return reduce(add, (rows.sum(function) for _, rows in self.batches() if rows.census.n_used))
+        terms = (rows.sum_once(function) for _, rows in self.batches())
+        return reduce(add, (term for term in terms if term is not None))
 
     def map(self, function: Callable[[Block], Tree]) -> Tree:
         outputs = (rows.map(function) for _, rows in self.batches())
@@ -183,8 +184,9 @@ class StreamRows(Rows):
     def _pieces(self, all_columns: bool = False) -> Iterator[tuple[Table, Piece]]:
         start = 0
         source = self._source
-        for table in _read_ahead(source.file.batches(None if all_columns else source.wanted)):
-            piece, at = source.piece(table), slice(start, start + table.frame.height)
+        tables = source.file.batches(None if all_columns else source.wanted)
+        for table, piece in _read_ahead((table, source.piece(table)) for table in tables):
+            at = slice(start, start + table.frame.height)
             weights = piece.weights if self._weights is None else self._weights[at]
             labels = None if self._labels is None else self._labels[at]
             yield table, piece._replace(weights=weights, labels=labels, first_row=start)

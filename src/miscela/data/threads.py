@@ -67,7 +67,7 @@ def for_each(function: Callable[[int], None], count: int, threads: int) -> None:
 
 
 def add_up(function: Callable[[Item], Tree], items: Sequence[Item], threads: int) -> Tree:
-    """The sum of `function(item)` from left to right, each term dropped once it is added."""
+    """The sum of `function(item)` from left to right, each dropped once added. None is nothing."""
     if len(items) == 1:
         return function(items[0])
     lock = threading.Lock()
@@ -81,7 +81,8 @@ def add_up(function: Callable[[Item], Tree], items: Sequence[Item], threads: int
         with lock:
             while n_added in terms:
                 term = terms.pop(n_added)
-                total = add(total, term) if n_added else term
+                if term is not None:
+                    total = term if total is None else add(total, term)
                 n_added += 1
 
     for_each(contribute, len(items), threads)
