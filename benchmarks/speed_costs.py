@@ -26,7 +26,7 @@ def scaling(options):
     rows = []
     for name, (first, its_threads, second, other_threads) in changes.items():
         before, after = (
-            apart(peers.miscela, case, threads=count)[0] / case.n_iterations
+            apart(peers.miscela, case, threads=count)[0]
             for case, count in ((first, its_threads), (second, other_threads))
         )
         if first == second:

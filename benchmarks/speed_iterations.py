@@ -85,7 +85,7 @@ def kmeans(options):
 def _race(case, names, threads):
     def run(function, part=case, **settings):
         seconds, means = apart(function, part, threads=threads, **settings)
-        return seconds / case.n_iterations * case.n_rows / part.n_rows, means
+        return seconds * case.n_rows / part.n_rows, means
 
     def check(name, theirs, ours):
         difference = math.sqrt(np.mean((theirs - ours) ** 2))

@@ -1,4 +1,4 @@
-"""The same fixed iterations in each library. Each gives its best time and the means it reached."""
+"""The same iterations in each library. Each gives its time for one, and the means it reached."""
 
 import shutil
 import subprocess
@@ -45,9 +45,8 @@ def time_estimator(case, library, **settings):
     estimator = case.estimator(library, start, **settings)
     estimator.fit(rows[: case.scaled(0).n_rows])  # Loads or compiles whatever it needs.
     seconds, _ = fastest(lambda: estimator.fit(rows))
-    if estimator.n_iter_ != case.n_iterations:
-        raise RuntimeError(f"{library} stopped after {estimator.n_iter_} iterations on {case}.")
-    return seconds, estimator.cluster_centers_ if case.model == "k-means" else estimator.means_
+    means = estimator.cluster_centers_ if case.model == "k-means" else estimator.means_
+    return seconds / estimator.n_iter_, means
 
 
 def onedal(case, threads):
@@ -58,10 +57,12 @@ def onedal(case, threads):
     settings = {"maxIterations": case.n_iterations, "accuracyThreshold": 0}
     settings["fptype"] = "float" if case.dtype == "float32" else "double"
     if case.model == "k-means":
-        return fastest(lambda: daal4py.kmeans(case.k, **settings).compute(rows, start).centroids)
+        seconds, fit = fastest(lambda: daal4py.kmeans(case.k, **settings).compute(rows, start))
+        return seconds / fit.nIterations.item(), fit.centroids
     weights, matrices = np.full((1, case.k), 1 / case.k), [np.eye(case.n_columns)] * case.k
     given = rows, weights, start, matrices
-    return fastest(lambda: daal4py.em_gmm(case.k, **settings).compute(*given).means)
+    seconds, fit = fastest(lambda: daal4py.em_gmm(case.k, **settings).compute(*given))
+    return seconds / fit.nIterations.item(), fit.means
 
 
 def faiss(case, threads):
@@ -71,7 +72,8 @@ def faiss(case, threads):
     # Left to itself it would fit a sample.
     settings = {"niter": case.n_iterations, "max_points_per_centroid": case.n_rows}
     means = faiss.Kmeans(case.n_columns, case.k, **settings)
-    return fastest(lambda: means.train(rows, init_centroids=start))[0], means.centroids
+    seconds, _ = fastest(lambda: means.train(rows, init_centroids=start))
+    return seconds / len(means.obj), means.centroids
 
 
 def mclust(case, threads):
@@ -84,7 +86,7 @@ def mclust(case, threads):
         np.concatenate(case.draw(), dtype=float).tofile(numbers)
         subprocess.run(["Rscript", script, numbers, name, *map(str, sizes)], check=True)
         result = np.fromfile(numbers)
-    return result[0], result[1:].reshape(case.k, -1)
+    return result[0] / case.n_iterations, result[1:].reshape(case.k, -1)
 
 
 PEERS = {"scikit-learn": scikit_learn, "oneDAL": onedal, "faiss": faiss, "mclust": mclust}

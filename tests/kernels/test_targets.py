@@ -24,7 +24,16 @@ TARGETS = {
 @pytest.fixture(scope="module")
 def runs():
     """All started at once, since most of their time is compilation on one core."""
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", HERE.parent]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "--tb=short",
+        "-p",
+        "no:cacheprovider",
+        HERE.parent,
+    ]
     command += ["--ignore", HERE.with_name("test_jit.py"), "--ignore", HERE]
     with ExitStack() as stack:
         started = {}

@@ -139,7 +139,7 @@ def _run_with_gaps(job: Job, mixing: Mixing, imputed: Floats) -> None:
     dofs, n_cells = job.dofs[:, None], np.arange(n_columns + 1.0)
     masses = np.zeros((n_components, n_columns + 1))
     gaps = Gaps(
-        _NO_STACK if whiteners.shape[1] == 1 else whiteners.mT @ whiteners,
+        whiteners if whiteners.shape[1] == 1 else whiteners.mT @ whiteners,
         student_excess(dofs, n_cells) if len(dofs) else np.zeros_like(masses),
         mixing.ranges_for_gaps() if mixing.log_noise > -math.inf else np.zeros(n_columns),
         masses,

@@ -3,15 +3,20 @@
 With precision P = WᵀW and c = x − μ, the missing cells m have conditional mean −P_mm⁻¹ P_mo c_o
 and conditional covariance P_mm⁻¹. A row filled with that mean has the δ² of its observed cells,
 whose covariance has determinant |Σ| |P_mm|. So each component fills the panel in its own way, and
-the loops for complete rows do the rest. Rows are grouped so that a run of them with one pattern
-shares a factorisation; a run of one row costs no more than it would in scalar code.
+the loops for complete rows do the rest.
+
+A run of rows with one pattern shares a factorisation. Most runs of a wide table are a single row,
+so here the lanes of a vector hold a team of components, not several rows.
 """
 
+import operator
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any, NamedTuple
 
 from miscela.kernels.gaussian_job import LOG_ROOT_TWO_PI, Job
 from miscela.kernels.gaussian_panel import Panel
+from miscela.kernels.gaussian_patterns import Run, Runs, group_patterns
 from miscela.kernels.staging import View, either, loop, scratch, when
 from miscela.kernels.strips import lane_numbers, log, register_lanes, total
 from miscela.kernels.values import (
@@ -23,17 +28,18 @@ from miscela.kernels.values import (
     convert,
     maximum,
     minimum,
+    vector,
     where,
 )
 
-_GOLDEN_RATIO_BITS = 0x9E3779B97F4A7C15 - 2**64
+_TEAM = register_lanes(FLOAT64)
 
 
 class Gaps(NamedTuple):
     """What a `Job` needs besides when rows have gaps. The rows must be float64."""
 
     precisions: Any
-    """In the shape of the job's whiteners; empty if those are diagonal."""
+    """In the shape of the job's whiteners. If those are diagonal, they themselves: no squares."""
     excesses: Any
     """(k, d + 1): Student's part of the log normaliser, by the number of cells observed."""
     log_ranges: Any
@@ -44,89 +50,53 @@ class Gaps(NamedTuple):
     """(n, d), with zeros in the gaps, for IMPUTE to add to."""
 
 
-class _Run(NamedTuple):
-    first: Value
-    stop: Value
-    missing: View
-    n_missing: Value
-
-
 class GappyPanel(Panel):
     has_gaps = True
 
     def __init__(self, job: Job, gaps: Gaps) -> None:
         super().__init__(job)
-        self.gaps, self._register = gaps, register_lanes(FLOAT64)
-        self._order = _group_patterns(job.rows)
-        self._n_runs, self._run_starts = Variable(0), scratch(INT64, self.capacity + 1)
-        self._missing = scratch(INT64, self.capacity, self.n_columns)
-        self._n_missing = scratch(INT64, self.capacity)
-        self._filled = self.lines(self.n_columns)
+        self.gaps, self._order = gaps, group_patterns(job.rows)
+        self._runs = Runs(self.capacity, self.n_columns)
         self._log_factors, self._log_noise, self._n_observed = (self.lines() for _ in range(3))
-        side = job.whiteners.shape[1]
-        self._lower = scratch(FLOAT64, side, side)
-        self._pivots, self._inverse_pivots = (scratch(FLOAT64, self.n_columns) for _ in range(2))
-        self._unknowns = scratch(FLOAT64, side, self._register)
-        self._zeros = scratch(FLOAT64, self.n_columns)
-        for j in loop(self.n_columns):
-            self._zeros[j] = 0
+        self._means = _by_teams(job.means)
+        self._precisions = _by_teams(gaps.precisions)
+        width, side = self._means.shape[0] * _TEAM, job.whiteners.shape[1]
+        self._fills = scratch(FLOAT64, self.capacity * self.n_columns, width)
+        self._log_dets, self._masses = (scratch(FLOAT64, self.capacity, width) for _ in range(2))
+        self._factors = _Factors(side)
 
     def row(self, at: Index) -> Value:
         row: Value = self._order[super().row(at)]
         return row
 
-    def load(self, start: Value) -> None:
-        """Also find the runs, of which the last takes in the padding."""
-        super().load(start)
-        self._n_runs.set(0)
-        for at in loop(self.count):
-            is_new, before = Variable(at.equals(0)), maximum(at - 1, 0)
-            for j in loop(self.n_columns):
-                is_same = _is_gap(self.columns[j, at]).equals(_is_gap(self.columns[j, before]))
-                is_new.set(is_new | ~is_same)
-            with when(is_new):
-                self._start_run(at)
-        self._run_starts[self._n_runs] = (self.count + self.lanes - 1) // self.lanes * self.lanes
-        for run in self._runs():
-            log_noise = Variable(super().log_noise(run.first))
-            for a in loop(run.n_missing):
-                log_noise += self.gaps.log_ranges[run.missing[a]]
-            self._spread(run, log_noise, self._log_noise)
-            self._spread(run, self.n_columns - run.n_missing, self._n_observed)
-
-    def _start_run(self, at: Value) -> None:
-        n_missing = Variable(0)
-        for j in loop(self.n_columns):
-            self._missing[self._n_runs, n_missing] = j
-            n_missing += _is_gap(self.columns[j, at])
-        self._n_missing[self._n_runs], self._run_starts[self._n_runs] = n_missing, at
-        self._n_runs += 1
-
-    def _runs(self) -> Iterator[_Run]:
-        for run in loop(self._n_runs):
-            bounds = self._run_starts[run], self._run_starts[run + 1]
-            yield _Run(*bounds, self._missing[run], self._n_missing[run])
-
-    def _spread(self, run: _Run, value: Value, line: View) -> None:
-        """Write a value for each row of the run. What spills over, later runs overwrite."""
-        for at in loop(run.first, run.stop, self._register):
-            line[at] = convert(value, FLOAT64, self._register)
-
-    def pairs(self) -> Iterator[tuple[Value, Value]]:
-        for k in loop(self.components.count):
-            self._centre(k)
-            for run in self._runs():
-                self._condition(k, run)
-                self._spread(run, self._marginal_log_factor(k, run), self._log_factors)
-            for at in self.strips():
-                yield k, at
-
     def outputs(self) -> Iterator[tuple[Value, int]]:
         for at in loop(self.count):
             yield at, 0
 
-    def seen_by(self, k: Value) -> tuple[View, View]:
-        return self._filled, self._zeros
+    def load(self, start: Value) -> None:
+        """Also work out what each component would put in each gap."""
+        super().load(start)
+        padded = (self.count + self.lanes - 1) // self.lanes * self.lanes
+        self._runs.find(self.columns, self.count, padded)
+        first_cell = Variable(0)
+        for run in self._runs:
+            log_noise = Variable(super().log_noise(run.first))
+            for a in loop(run.n_missing):
+                log_noise += self.gaps.log_ranges[run.columns[a]]
+            self._spread(run, log_noise, self._log_noise)
+            self._spread(run, self.n_columns - run.n_missing, self._n_observed)
+            for team in loop(self._means.shape[0]):
+                self._condition(team, run, first_cell)
+                self._masses[run.number, team * _TEAM] = convert(0, FLOAT64, _TEAM)
+            first_cell += (run.stop - run.first) * run.n_missing
+
+    def pairs(self) -> Iterator[tuple[Value, Value]]:
+        for k in loop(self.components.count):
+            self._fill(k)
+            for run in self._runs:
+                self._spread(run, self._marginal_log_factor(k, run), self._log_factors)
+            for at in self.strips():
+                yield k, at
 
     def log_factor(self, k: Value, at: Value) -> Value:
         return self.read(self._log_factors, at)
@@ -138,148 +108,158 @@ class GappyPanel(Panel):
         return self.read(self._n_observed, at)
 
     def complete(self, k: Value, shares: View) -> None:
-        """Fill the gaps again, which takes no memory, and add the conditional covariances."""
-        self._centre(k)
-        for run in self._runs():
-            masses = Variable(0, FLOAT64, self._register)
-            for at, is_inside in self._registers(run):
-                masses += where(is_inside, shares.load(at, self._register), 0)
-            mass = total(masses)
+        self._fill(k)
+        for run in self._runs:
+            masses = Variable(0, FLOAT64, _TEAM)
+            for at in loop(run.first, run.stop, _TEAM):
+                is_inside = lane_numbers(INT64, _TEAM) < run.stop - at
+                masses += where(is_inside, shares.load(at, _TEAM), 0)
+            mass = self._masses[run.number, k] = total(masses)
             self.gaps.masses.add((k, self.n_columns - run.n_missing), mass)
-            with when(mass > 0):
-                self._condition(k, run)
-                self._add_covariance(k, run, mass)
+
+    def add_conditional_covariances(self) -> None:
+        for run in self._runs:
+            with when(run.n_missing > 0):
+                for team in loop(self._means.shape[0]):
+                    self._add_covariances(team, run)
 
     def impute(self, shares: View) -> None:
-        for k in loop(self.components.count):
-            self._centre(k)
-            for run in self._runs():
-                self._condition(k, run)
-                for at in loop(run.first, minimum(run.stop, self.count)):
-                    for a in loop(run.n_missing):
-                        j = run.missing[a]
-                        cell = self.job.means[k, j] + self._filled[j, at]
-                        self.gaps.imputed.add((self.row(at), j), shares[k, at] * cell)
+        for cell, j, at in self._runs.cells():
+            with when(at < self.count):
+                for k in loop(self.components.count):
+                    self.gaps.imputed.add((self.row(at), j), shares[k, at] * self._fills[cell, k])
 
-    def _registers(self, run: _Run) -> Iterator[tuple[Value, Value]]:
-        """The registers that the run touches, and which of their lanes belong to it."""
-        for at in loop(run.first & -self._register, run.stop, self._register):
-            places = lane_numbers(INT64, self._register) + at
-            yield at, (places >= run.first) & (places < run.stop)
+    def _spread(self, run: Run, value: Value, line: View) -> None:
+        """Write a value for each row of the run. What spills over, later runs overwrite."""
+        for at in loop(run.first, run.stop, _TEAM):
+            line[at] = convert(value, FLOAT64, _TEAM)
 
-    def _centre(self, k: Value) -> None:
-        for j in loop(self.n_columns):
-            mean = self.job.means[k, j]
-            for at in self.strips():
-                cells = self.read(self.columns[j], at)
-                self._filled[j, at] = where(_is_gap(cells), 0, cells - mean)
+    def _fill(self, k: Value) -> None:
+        for cell, j, at in self._runs.cells():
+            self.columns[j, at] = self._fills[cell, k]
 
-    def _condition(self, k: Value, run: _Run) -> None:
-        """Put conditional means in the run's gaps, where a diagonal component leaves zeros."""
-        with when(~self.components.is_diagonal & (run.n_missing > 0)):
-            precision, lanes = self.gaps.precisions[self.components.slot(k)], self._register
-            self._factorise(precision, run)
-            for at, is_inside in self._registers(run):
+    def _precisions_of(self, team: Value) -> View:
+        precisions: View = self._precisions[minimum(team, self._precisions.shape[0] - 1)]
+        return precisions
+
+    def _condition(self, team: Value, run: Run, first_cell: Value) -> None:
+        """Note log |P_mm| / 2 for the run, and the conditional mean of each missing cell."""
+        means, precisions, factors = self._means[team], self._precisions_of(team), self._factors
+        is_diagonal, log_det = self.components.is_diagonal, Variable(0, FLOAT64, _TEAM)
+        with when(run.n_missing > 0):
+            with when(~is_diagonal):
+                factors.factorise(precisions, run)
+            pivots = precisions[0].instead(~is_diagonal, factors.pivots)
+            for a in loop(run.n_missing):
+                pivot = _lanes(pivots, where(is_diagonal, run.columns[a], a))
+                log_det.add_product(log(pivot), where(is_diagonal, 1.0, 0.5))
+            for at in loop(run.first, run.stop):
+                with when(~is_diagonal):
+                    self._pull(means, precisions, run, at)
+                    factors.solve(run.n_missing)
+                cell = first_cell + (at - run.first) * run.n_missing
                 for a in loop(run.n_missing):
-                    pull, row = Variable(0, FLOAT64, lanes), precision[run.missing[a]]
-                    for j in loop(self.n_columns):
-                        pull.add_product(row[j], self._filled.load((j, at), lanes))
-                    self._unknowns[a, 0] = -pull
-                self._solve(run.n_missing)
-                for a in loop(run.n_missing):
-                    line, means = self._filled[run.missing[a]], self._unknowns.load((a, 0), lanes)
-                    line[at] = where(is_inside, means, line.load(at, lanes))
+                    mean = Variable(_lanes(means, run.columns[a]))
+                    with when(~is_diagonal):
+                        mean += _lanes(factors.unknowns, a)
+                    self._fills[cell + a, team * _TEAM] = mean
+        self._log_dets[run.number, team * _TEAM] = log_det
 
-    def _factorise(self, precision: View, run: _Run) -> None:
-        """P_mm = L D Lᵀ, with a unit diagonal in L. D Lᵀ is kept above the diagonal."""
-        lower = self._lower
+    def _pull(self, means: View, precisions: View, run: Run, at: Value) -> None:
+        """Set the unknowns to −P_mo c_o."""
         for a in loop(run.n_missing):
-            row = precision[run.missing[a]]
-            for b in loop(a + 1):
-                rest = Variable(row[run.missing[b]])
-                for c in loop(b):
-                    rest.add_product(-lower[c, a], lower[b, c])
-                with either(b < a) as (below, diagonal):
-                    with below:
-                        lower[b, a], lower[a, b] = rest, rest * self._inverse_pivots[b]
-                    with diagonal:  # Rounding must not leave a pivot at or below zero.
-                        pivot = maximum(rest, row[run.missing[a]] * 2.0**-52)
-                        self._pivots[a], self._inverse_pivots[a] = pivot, 1 / pivot
+            pull, row = Variable(0, FLOAT64, _TEAM), precisions[run.columns[a]]
+            for b in loop(run.n_missing, self.n_columns):
+                j = run.columns[b]
+                pull.add_product(_lanes(row, j), _lanes(means, j) - self.columns[j, at])
+            self._factors.unknowns[a, 0] = pull
 
-    def _solve(self, size: Value) -> None:
-        """Multiply each lane of the unknowns by P_mm⁻¹."""
-        unknowns, lanes = self._unknowns, self._register
-        for a in loop(1, size):
-            rest = Variable(unknowns.load((a, 0), lanes))
-            for b in loop(a):
-                rest.add_product(-self._lower[a, b], unknowns.load((b, 0), lanes))
-            unknowns[a, 0] = rest
-        for back in loop(size):
-            a = size - 1 - back
-            rest = Variable(unknowns.load((a, 0), lanes) * self._inverse_pivots[a])
-            for b in loop(a + 1, size):
-                rest.add_product(-self._lower[b, a], unknowns.load((b, 0), lanes))
-            unknowns[a, 0] = rest
-
-    def _marginal_log_factor(self, k: Value, run: _Run) -> Value:
+    def _marginal_log_factor(self, k: Value, run: Run) -> Value:
         components, n_observed = self.components, self.n_columns - run.n_missing
-        change = Variable(run.n_missing * LOG_ROOT_TWO_PI + self.gaps.excesses[k, n_observed])
-        is_diagonal = components.is_diagonal
-        factors = self._pivots.instead(is_diagonal, self.job.whiteners[components.slot(k), 0])
-        for a in loop(run.n_missing):
-            factor = factors[where(is_diagonal, run.missing[a], a)]
-            change.add_product(log(factor), where(is_diagonal, -1.0, -0.5))
+        change = run.n_missing * LOG_ROOT_TWO_PI - self._log_dets[run.number, k]
+        change = change + self.gaps.excesses[k, n_observed]
         to_nothing = -components.log_base - self.job.log_scales[k]
         log_factor: Value = components.log_factors[k] + where(n_observed > 0, change, to_nothing)
         return log_factor
 
-    def _add_covariance(self, k: Value, run: _Run, mass: Value) -> None:
-        slot, lanes = self.components.slot(k), self._register
-        second = self.job.second[slot]
+    def _add_covariances(self, team: Value, run: Run) -> None:
+        precisions, factors = self._precisions_of(team), self._factors
+        masses = self._masses.load((run.number, team * _TEAM), _TEAM)
         with either(self.components.is_diagonal) as (diagonal, triangular):
             with diagonal:
                 for a in loop(run.n_missing):
-                    j = run.missing[a]
-                    whitener = self.job.whiteners[slot, 0, j]
-                    second.add((0, j), mass / whitener / whitener)
+                    whitener = _lanes(precisions[0], run.columns[a])
+                    factors.unknowns[0, 0] = masses / whitener / whitener
+                    self._add_second(team, 0, run.columns[a], factors.unknowns[0])
             with triangular:
-                for left in loop(0, run.n_missing, lanes):
+                factors.factorise(precisions, run)
+                for b in loop(run.n_missing):
                     for a in loop(run.n_missing):
-                        is_own = lane_numbers(INT64, lanes).equals(a - left)
-                        self._unknowns[a, 0] = where(is_own, mass, 0)
-                    self._solve(run.n_missing)
-                    for a in loop(left, run.n_missing):
-                        for b in loop(left, minimum(a + 1, left + lanes)):
-                            cell = run.missing[a], run.missing[b]
-                            second.add(cell, self._unknowns[a, b - left])
+                        factors.unknowns[a, 0] = where(a.equals(b), masses, 0)
+                    factors.solve(run.n_missing, b)
+                    for a in loop(b, run.n_missing):
+                        self._add_second(team, run.columns[a], run.columns[b], factors.unknowns[a])
+
+    def _add_second(self, team: Value, i: Index, j: Value, amounts: View) -> None:
+        first = team * _TEAM
+        for k in loop(first, minimum(first + _TEAM, self.components.count)):
+            self.job.second.add((self.components.slot(k), i, j), amounts[k - first])
 
 
-def _is_gap(cells: Value) -> Value:
-    return ~cells.equals(cells)
+class _Factors:
+    """P_mm = L D Lᵀ for each of a team, with a unit diagonal in L and D Lᵀ kept above it."""
+
+    def __init__(self, side: Value) -> None:
+        self._lower = scratch(FLOAT64, side, side, _TEAM)
+        self.pivots, self._inverses, self.unknowns = (
+            scratch(FLOAT64, side, _TEAM) for _ in range(3)
+        )
+
+    def factorise(self, precisions: View, run: Run) -> None:
+        lower = self._lower
+        for a in loop(run.n_missing):
+            row = precisions[run.columns[a]]
+            for b in loop(a + 1):
+                entry = _lanes(row, run.columns[b])
+                rest = Variable(entry)
+                for c in loop(b):
+                    rest.add_product(-_lanes(lower[c], a), _lanes(lower[b], c))
+                with either(b < a) as (below, diagonal):
+                    with below:
+                        lower[b, a, 0], lower[a, b, 0] = rest, rest * _lanes(self._inverses, b)
+                    with diagonal:  # Rounding must not leave a pivot at or below zero.
+                        pivot = maximum(rest, entry * 2.0**-52)
+                        self.pivots[a, 0], self._inverses[a, 0] = pivot, 1 / pivot
+
+    def solve(self, size: Value, first: Index = 0) -> None:
+        """Multiply the unknowns by P_mm⁻¹. Those before `first` are zero, and are not wanted."""
+        lower, unknowns = self._lower, self.unknowns
+        for a in loop(first + 1, size):
+            rest = Variable(_lanes(unknowns, a))
+            for b in loop(first, a):
+                rest.add_product(-_lanes(lower[a], b), _lanes(unknowns, b))
+            unknowns[a, 0] = rest
+        for back in loop(size - first):
+            a = size - 1 - back
+            rest = Variable(_lanes(unknowns, a) * _lanes(self._inverses, a))
+            for b in loop(a + 1, size):
+                rest.add_product(-_lanes(lower[b], a), _lanes(unknowns, b))
+            unknowns[a, 0] = rest
 
 
-def _group_patterns(rows: View) -> View:
-    """Row numbers, in a counting sort by a hash of where their gaps are.
+def _lanes(array: View, index: Index) -> Value:
+    return array.load((index, 0), _TEAM)
 
-    Patterns that collide only make shorter runs.
-    """
-    n_rows, n_buckets = rows.shape[0], 2 * rows.shape[0] + 1
-    buckets, order = scratch(INT64, n_rows), scratch(INT64, n_rows)
-    places = scratch(INT64, n_buckets)
-    for bucket in loop(n_buckets):
-        places[bucket] = 0
-    for row in loop(n_rows):
-        code = Variable(0)
-        for j in loop(rows.shape[1]):
-            code.set((code + _is_gap(rows[row, j])) * _GOLDEN_RATIO_BITS)
-        buckets[row] = ((code >> 32) & (2**31 - 1)) * n_buckets >> 31
-        places[buckets[row]] += 1
-    taken = Variable(0)
-    for bucket in loop(n_buckets):
-        size = places[bucket]
-        places[bucket] = taken
-        taken += size
-    for row in loop(n_rows):
-        order[places[buckets[row]]] = row
-        places[buckets[row]] += 1
-    return order
+
+def _by_teams(array: View) -> View:
+    """(teams, ..., lanes) from (k, ...). The last component fills any lanes that are left."""
+    count, *rest = array.shape
+    teams = scratch(FLOAT64, (count + _TEAM - 1) // _TEAM, *rest, _TEAM)
+    size = reduce(operator.mul, rest)
+    for team in loop(teams.shape[0]):
+        members = [array[minimum(team * _TEAM + lane, count - 1)] for lane in range(_TEAM)]
+        flat = [View(member.pointer, FLOAT64, [size]) for member in members]
+        out = View(teams[team].pointer, FLOAT64, [size, _TEAM])
+        for j in loop(size):
+            out[j, 0] = vector(member[j] for member in flat)
+    return teams

@@ -24,7 +24,9 @@ class Panel:
         self.lanes = strip_lanes(self.kind)
         self.n_rows, self.n_columns = job.rows.shape
         item = bits_of(self.kind) // 8
-        line = minimum(_COLUMNS_BYTES // self.n_columns, _SHARES_BYTES // self.components.count)
+        # For each row, a component keeps a share, and a value for any cell that is missing.
+        n_kept = self.components.count * (self.n_columns if self.has_gaps else 1)
+        line = minimum(_COLUMNS_BYTES // self.n_columns, _SHARES_BYTES // n_kept)
         wanted = minimum(minimum(line, _LINE_BYTES) // item, self.n_rows + self.lanes - 1)
         self.capacity = maximum(wanted // self.lanes, 1) * self.lanes
         # Lines a power of two apart would compete for the same few places in the cache.
@@ -63,7 +65,7 @@ class Panel:
             self.components.refuse_float32((heaviest < 1e-8) | (heaviest > 1e12))
 
     def pairs(self) -> Iterator[tuple[Value, Value]]:
-        """Every component with every strip, ready for `seen_by`."""
+        """Every component with every strip, while the columns are as that component sees them."""
         for at in self.strips():
             for k in loop(self.components.count):
                 yield k, at
@@ -76,10 +78,6 @@ class Panel:
             yield at, lanes
         for at in loop(whole, self.count):
             yield at, 0
-
-    def seen_by(self, k: Value) -> tuple[View, View]:
-        """The columns as component k sees them, and its origin."""
-        return self.columns, self.components.origins[k]
 
     def log_factor(self, k: Value, at: Value) -> Value:
         """The weighted log density at δ² = 0, less the base."""
@@ -96,7 +94,10 @@ class Panel:
         return n_columns
 
     def complete(self, k: Value, shares: View) -> None:
-        """Get ready for `seen_by` and for component k's moments, given its weighted shares."""
+        """Get the columns ready for component k's moments, given its weighted shares."""
+
+    def add_conditional_covariances(self) -> None:
+        """Add what gaps give to the second moments, after `complete` for every component."""
 
     def impute(self, shares: View) -> None:
         """Fill the gaps of the rows, given their (k, rows) memberships."""

@@ -20,7 +20,7 @@ from miscela.kernels.gaussian_job import (
 )
 from miscela.kernels.gaussian_panel import Panel
 from miscela.kernels.staging import View, either, loop, scratch, when
-from miscela.kernels.strips import exp, lane_bits, log, register_lanes, total
+from miscela.kernels.strips import exp, lane_bits, log, register_lanes, set_bits, total
 from miscela.kernels.values import (
     FLOAT64,
     INT32,
@@ -112,7 +112,7 @@ class Shares:
 
     def _whiten(self, k: Value, at: Value) -> Iterator[tuple[Index, Value]]:
         components = self.components
-        columns, origin = self.panel.seen_by(k)
+        columns, origin = self.panel.columns, components.origins[k]
         whitener = components.whiteners[components.slot(k)]
         shift = components.shifts[k] if components.is_rounded else None
         with either(components.is_shared) as (shared, own):
@@ -239,7 +239,7 @@ class MomentSums:
                 self._pooled[at] = convert(0, panel.kind, panel.lanes)
         for k in loop(components.count):
             self._weigh(k)
-            columns, origin = panel.seen_by(k)
+            columns, origin = panel.columns, components.origins[k]
             count = Variable(panel.count)
             is_thinned = self._thin(k, columns, count)
             columns = columns.instead(is_thinned, self._kept)
@@ -256,6 +256,7 @@ class MomentSums:
         with when(components.is_shared):
             common = panel.columns, panel.count, self._pooled, components.origins[0]
             tiles.add_triangle(*common, self._unused, job.second[0], self._centred, self._weighted)
+        panel.add_conditional_covariances()
 
     def _weigh(self, k: Value) -> None:
         """Set `_own` to component k's s u, and add up the sums that need no columns."""
@@ -311,12 +312,9 @@ class MomentSums:
     def _copy_above(self, floor: Value, columns: View) -> None:
         panel, lanes, count = self.panel, register_lanes(self.panel.kind), Variable(0)
         for at in panel.strips():
-            bits = Variable(lane_bits(panel.read(self._own, at) > floor))
-            for _ in loop(count_ones(bits)):
-                place = at + count_ones(~bits & (bits - 1))
-                self._places[count], self._kept_own[count] = place, self._own[place]
+            for lane in set_bits(lane_bits(panel.read(self._own, at) > floor)):
+                self._places[count], self._kept_own[count] = at + lane, self._own[at + lane]
                 count += 1
-                bits.set(bits & (bits - 1))
         self._places[count] = convert(0, INT64, lanes)
         self._kept_own[count] = convert(0, panel.kind, lanes)
         for at in loop(0, count, lanes):

@@ -20,8 +20,10 @@ from miscela.kernels.values import (
     Index,
     Kind,
     Value,
+    Variable,
     bits_of,
     convert,
+    count_ones,
     fma,
     shuffle,
     vector,
@@ -73,6 +75,14 @@ def lane_bits(condition: Value) -> Value:
     """A whole number whose bit i says whether the condition holds in lane i."""
     bits = condition.reinterpret(ir.IntType(condition.lanes), 0)
     return bits.to(INT64) & ((1 << condition.lanes) - 1)
+
+
+def set_bits(bits: Value) -> Iterator[Value]:
+    """The places of the ones in a whole number, from the lowest up."""
+    left = Variable(bits)
+    for _ in loop(count_ones(bits)):
+        yield count_ones(~left & (left - 1))
+        left.set(left & (left - 1))
 
 
 def totals(vectors: Sequence[Value]) -> Value:

@@ -12,6 +12,7 @@ from numba.core import cgutils
 Kind: TypeAlias = Any
 """The type of a number, or of each lane of a vector."""
 FLOAT64, FLOAT32, INT64, INT32 = ir.DoubleType(), ir.FloatType(), ir.IntType(64), ir.IntType(32)
+BOOLEAN = ir.IntType(1)
 
 BUILDER: ContextVar[Any] = ContextVar("builder")
 
