@@ -203,3 +203,8 @@ def test_more_columns_than_rows_get_axis_aligned_groups():
     analysis = miscela.fit(rows, k=2)
     assert analysis.model.covariance_type.endswith("I")
     assert analysis.assign()["group"].to_list() == [0, 1] * 10
+
+
+def test_groups_along_a_long_tail_draw_a_warning():
+    analysis = miscela.fit({"income": np.random.default_rng(0).lognormal(size=400)}, k="1-3")
+    assert any("'income' have a long tail" in warning for warning in analysis.warnings)

@@ -60,3 +60,13 @@ def test_bad_input_gets_one_message_and_changes_nothing(run, folder, command, co
     assert complaint in message
     assert not result.stdout
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_a_bad_cell_late_in_a_stream_is_named_and_leaves_no_output(run, folder, monkeypatch):
+    monkeypatch.setattr("miscela.tables.delimited.CHUNK_CHARACTERS", 200_000)
+    monkeypatch.setattr("miscela.analysis.dataset._BATCH_VALUES", 2**14)
+    (folder / "long.csv").write_text("a\n" + "1.5\n" * 290_000 + "1.5x\n2.5\n")
+    miscela.gaussian_mixture([1.0], [[0.0]], [[[1.0]]], ["a"]).save("model.json")
+    before = set(folder.iterdir())
+    assert "line 290002" in run("predict model.json long.csv --out out.csv", status=2).stderr
+    assert set(folder.iterdir()) == before

@@ -238,3 +238,19 @@ print(read_table(pd.DataFrame({
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     expected = "[('u', 1, '1', True, datetime.datetime(2024, 1, 2, 0, 0)), (None, None, None, None,"
     assert result.stdout.startswith(expected), result.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a,b\n,\n1,2\n\n,\n3,4\n,\n", [None, 1, None, 3]),
+        ('a\n""\n1\n\n""\n3\n', [None, 1, None, 3]),
+        ("a,name\n1,Ann\n,\n3,Bo\n", [1, 3]),
+    ],
+)
+def test_a_table_of_numbers_keeps_its_rows_of_missing_values(saved, text, expected):
+    assert read_table(saved(text)).frame["a"].to_list() == expected
+
+
+def test_full_width_digits(saved):
+    assert read_table(saved("a,b\n３９．１,1\n－２,2\n4,3\n")).frame["a"].to_list() == [39.1, -2, 4]

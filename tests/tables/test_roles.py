@@ -51,6 +51,7 @@ def test_measurements_are_kept(name, values):
         ],
         ("time", 1_700_000_000 + SPARSE, "dates", False),
         ("site", np.full(N, 3.5), "same", False),
+        ("place", np.arange(N) % 10 + 1, "a row number", False),
         ("gap", np.full(N, np.nan), "empty", False),
         ("smoker", rng.integers(0, 2, N), "flag", True),
         ("variety", rng.integers(1, 4, N), "codes", True),

@@ -105,6 +105,7 @@ class Dataset:
         """Every input row, in order. `whole` tables have the columns that are not fitted too."""
         size, start = max(_BATCH_VALUES // (n_groups + len(vocabulary.columns)), 100), 0
         for read in self.file.batches(None if whole else self.stream.wanted):
+            read.check(self.stream.wanted)
             for table in read.slices(size):
                 piece, count = self.stream.piece(table), table.frame.height
                 rows = _coded(piece, vocabulary)

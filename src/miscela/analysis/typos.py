@@ -6,7 +6,7 @@ column's extremes, which add across blocks, so a stream or a cluster gives the s
 
 import math
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ _MOST_TYPOS = 5  # on each side; more could be a group
 _ROWS_FOR_EACH = 30
 _MOST_IN_ALL = 0.05
 _FEWEST_ROWS = 15
+_TYPICAL_ROWS = 2_000
 _TAIL = 20  # values that show how quickly the column thins out
 _KEPT = _MOST_TYPOS + _TAIL + 1
 _SURPRISE = 0.4  # a heavy tail then passes for a slip once in n^0.4 times
@@ -60,6 +61,7 @@ def find_fences(data: Rows) -> tuple[Fence, ...]:
     counts = data.total_weight / row_weight * (1 - data.census.n_missing / data.census.n_used)
     # Every further column is another chance of a false alarm.
     caution = max(math.log10(len(data.columns)), 1)
+    sample = cache(lambda: data.sample(_TYPICAL_ROWS, np.random.default_rng(0)).rows)
     fences, n_strays = [], 0
     for at, name in enumerate(data.columns.names):
         low, high = (side[~np.isnan(side)] for side in (lows[at], -negated[at]))
@@ -67,6 +69,8 @@ def find_fences(data: Rows) -> tuple[Fence, ...]:
             continue
         below = _count_strays(-low, -high, counts[at], caution)
         above = _count_strays(high, low, counts[at], caution)
+        if above and low[below] >= 0 and not _is_far_in_ratio(high, above, sample()[:, at]):
+            above = 0
         if below or above:
             fences.append(Fence(name, float(low[below]), float(high[above])))
             n_strays += below + above
@@ -82,10 +86,8 @@ def _count_strays(falling: Floats, rising: Floats, n_rows: float, caution: float
     distances = falling[: last + 1] - (rising[last] + falling[last]) / 2
     for count in range(most, 0, -1):
         stray, edge = falling[count - 1], falling[count]
-        if (
-            stray - edge > caution * (ceiling - floor) > 0
-            and _breaks_with_tail(distances[count - 1 :], n_rows)
-            and _is_far_in_ratio(stray, edge, floor, ceiling)
+        if stray - edge > caution * (ceiling - floor) > 0 and _breaks_with_tail(
+            distances[count - 1 :], n_rows
         ):
             return count
     return 0
@@ -101,9 +103,7 @@ def _breaks_with_tail(distances: Floats, n_rows: float) -> bool:
     return bool(stray - others[0] > _SURPRISE * math.log(n_rows) * index)
 
 
-def _is_far_in_ratio(stray: float, edge: float, floor: float, ceiling: float) -> bool:
+def _is_far_in_ratio(falling: Floats, count: int, sample: Floats) -> bool:
     """Incomes and populations have giants, which are ordinary on a log scale."""
-    if floor < 0:
-        return True
-    shift = 0.0 if floor > 0 else ceiling / 20
-    return (stray + shift) / (edge + shift) > math.sqrt((ceiling + shift) / (floor + shift))
+    stray, edge, positive = falling[count - 1], falling[count], sample[sample > 0]
+    return bool(len(positive) and stray / edge > edge / np.median(positive))

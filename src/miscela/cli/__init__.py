@@ -1,6 +1,8 @@
 """The command line. A command imports the engine only when it runs, so that help is instant."""
 
 import gc
+import io
+import sys
 
 import typer
 
@@ -41,6 +43,8 @@ def main() -> None:
     # Loading the libraries makes many objects that all stay, and looking through them for garbage,
     # on the way and again at the exit, would take a sixth of a small fit's time.
     gc.set_threshold(200_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a name that the terminal lacks
     try:
         app(prog_name="miscela")
     finally:

@@ -40,23 +40,37 @@ def cut_table(grids: Iterable[Grid], options: ReadOptions, notes: list[str]) -> 
         if options.skip_rows:
             grid = grid[grid.lines > options.skip_rows]
         is_blank = grid.blank_in(grid.cells.columns)
-        blank_lines = grid.lines[is_blank]
-        if len(blank_lines):
-            grid = grid[~is_blank]
-        if not len(grid):
+        rows = grid[~is_blank] if is_blank.any() else grid
+        if not len(rows):
             continue
         if layout is None:
-            layout = _find_layout(grid, options, notes)
-            grid = grid[int(np.searchsorted(grid.lines, layout.first_line)) :]
-        if grid.is_last and (footer := _count_footer(grid, layout, options)):
-            notes.append(_skipped(grid[-footer:], "below the table"))
-            grid = grid[:-footer]
-        if len(grid):
-            within = (blank_lines > layout.first_line) & (blank_lines < grid.lines[-1])
-            empty_rows += int(within.sum())
-            yield _piece(grid, layout, options)
+            layout = _find_layout(rows, options, notes)
+            rows = rows[int(np.searchsorted(rows.lines, layout.first_line)) :]
+        if grid.is_last and (footer := _count_footer(rows, layout, options)):
+            notes.append(_skipped(rows[-footer:], "below the table"))
+            rows = rows[:-footer]
+        if len(rows):
+            is_within = grid.lines >= layout.first_line
+            is_within &= (grid.lines <= rows.lines[-1]) | (not grid.is_last)
+            is_spacer = is_blank & ~_is_all_missing(grid, layout)
+            if (is_within & is_blank & ~is_spacer).any():
+                rows = grid[is_within & ~is_spacer]
+            empty_rows += int((is_within & is_spacer).sum())
+            yield _piece(rows, layout, options)
     if empty_rows:
         notes.append(f"Skipped {empty_rows:,} empty row{'s' * (empty_rows > 1)}.")
+
+
+def _is_all_missing(grid: Grid, layout: Layout) -> Mask:
+    """Which rows, if blank, are rows of missing values rather than space.
+
+    With no text to tell a row by, its position is all that ties it to the user's own data.
+    """
+    if grid.unit != "line" or not layout.numeric.issuperset(layout.columns):
+        return np.zeros(len(grid), bool)
+    if len(layout.columns) == 1:
+        return grid.cells.to_series().eq_missing("").to_numpy()  # spelt out as ""
+    return grid.fields > max(layout.columns)
 
 
 def _margin(grid: Grid) -> int:
@@ -112,7 +126,7 @@ def _find_layout(grid: Grid, options: ReadOptions, notes: list[str]) -> Layout:
         for position, name in zip(kept, distinct, strict=True)
         if names[position] not in ("", name)
     )
-    first_line = int(rows.lines[0] if len(rows) else grid.lines[-1] + 1)
+    first_line = int(grid.lines[body - 1] + 1 if has_header else grid.lines[start])
     numeric_positions = frozenset(np.flatnonzero(numeric).tolist())
     return Layout(first_line, dict(zip(kept, distinct, strict=True)), numeric_positions)
 

@@ -253,12 +253,22 @@ def _calendar_role(name: str, distinct: Values) -> Role | None:
     return None
 
 
+def _restarts_counting(values: Values) -> bool:
+    """As in 1, 2, … 50, 1, 2, …: the rows are numbered within batches."""
+    is_next = np.diff(values) == 1
+    return bool(
+        len(values) >= 20 and is_next.mean() >= 0.8 and (values[1:][~is_next] <= 1).mean() >= 0.8
+    )
+
+
 def _identifier_role(name: str, values: Values, distinct: Values, cells: pl.Series) -> Role | None:
     is_unique = len(distinct) == len(values)
     if _IDENTIFIER.fullmatch(name) or (is_unique and _IDENTIFIER_IF_UNIQUE.fullmatch(name)):
         return Role.IDENTIFIER
     if _MEASURED.fullmatch(name):
         return None
+    if not is_unique and _restarts_counting(values):
+        return Role.ROW_NUMBER
     if is_unique and len(values) >= 5:
         steps = np.diff(values)
         is_complete = distinct[-1] - distinct[0] == len(values) - 1

@@ -72,7 +72,10 @@ class Table:
         raise IndexError("The row is past the end of the table.")
 
     def slices(self, size: int) -> Iterator["Table"]:
-        """Successive parts of at most `size` rows, which still know where their rows are."""
+        """Successive parts of at most `size` rows, which still know where their rows are.
+
+        `check` the whole first: a part knows which columns have faults, but not always where.
+        """
         if self.frame.height <= size:
             yield self
             return
@@ -83,10 +86,8 @@ class Table:
                 for span, first, stop in zip(self.spans, firsts, firsts[1:], strict=False)
                 if start < stop and first < start + size
             )
-            # A fault that lies in another part still marks its column.
-            faults = {name: f._replace(row=f.row - start) for name, f in self.faults.items()}
             frame, cells = self.frame.slice(start, size), self.cells.slice(start, size)
-            yield replace(self, frame=frame, cells=cells, spans=spans, faults=faults)
+            yield replace(self, frame=frame, cells=cells, spans=spans)
 
     def typed(self) -> pl.DataFrame:
         """The cells as a program wants them: text as values, wherever that loses nothing."""

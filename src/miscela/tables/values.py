@@ -23,6 +23,8 @@ PADDING = " \t\r\n\x00\u00a0\u202f\u200b\ufeff\u3000"
 
 _SAMPLE_CELLS = 200_000
 _GROUPING = " \u00a0\u202f\u2009'’"
+# As East Asian keyboards type them. NFKC would also turn 2² into 22.
+_FULL_WIDTH = {chr(ord(plain) + 0xFEE0): plain for plain in "0123456789.,+-"}
 _CURRENCY = "[$€£¥₹]"
 _UNIT = rf"^[-+−]?({_CURRENCY})|[0-9]\s*((?:[\p{{L}}%‰°℃]|{_CURRENCY})[^0-9\s]{{0,7}})$"
 
@@ -107,8 +109,7 @@ def _count_forms(text: pl.DataFrame, options: ReadOptions) -> dict[str, dict[str
     point, comma = (cell.str.contains(_number_pattern(mark)) for mark in ".,")
     bare = cell.str.strip_suffix(unit).str.replace(_CURRENCY, "").str.strip_chars(PADDING)
     counts = (
-        sample.with_columns(cell.str.strip_chars(PADDING))
-        .with_columns(unit=affix)
+        sample.with_columns(unit=affix)
         .with_columns(unit=pl.when(shared).then(unit).otherwise(pl.lit("")))
         .with_columns(cell=pl.when(unit != "").then(bare).otherwise(cell))
         .with_columns(point=point, comma=comma)
@@ -130,7 +131,7 @@ def _stack_values(columns: list[pl.Series], options: ReadOptions) -> pl.DataFram
     """The cells that are not missing, each beside its column's name."""
     owners = np.repeat(np.arange(len(columns)), [len(column) for column in columns])
     names = pl.Series([column.name for column in columns]).gather(owners)
-    cells = pl.concat(columns, rechunk=True)
+    cells = _tidied(pl.concat(columns, rechunk=True))
     return pl.DataFrame({"name": names, "cell": cells}).filter(~_is_missing(cells, options))
 
 
@@ -162,7 +163,7 @@ def _read_numbers(
         if is_whole or _is_missing(cells.filter(values.is_null()), options).all():
             return values, None
 
-    text = _without(cells, _is_missing(cells, options)).str.strip_chars(PADDING)
+    text = _tidied(_without(cells, _is_missing(cells, options)))
     if spelling.unit:
         unit = re.escape(spelling.unit)
         text = text.str.replace(rf"^([-+−]?){unit}\s*|\s*{unit}$", "${1}")
@@ -181,6 +182,10 @@ def _read_numbers(
             "--missing if it means a missing value, or leave the column out with --columns.",
         )
     return values, None
+
+
+def _tidied(cells: pl.Series) -> pl.Series:
+    return cells.str.strip_chars(PADDING).str.replace_many(_FULL_WIDTH)
 
 
 def _is_missing(cells: pl.Series, options: ReadOptions) -> pl.Series:
