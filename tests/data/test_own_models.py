@@ -42,6 +42,7 @@ class Censored:
 LIFETIMES = np.random.default_rng(0).exponential(2, 3000)
 PAIR = Pair(np.minimum(LIFETIMES, 3), 1.0 * (LIFETIMES < 3))
 MATRIX = np.column_stack(PAIR)
+FRAME = dd.from_dict(PAIR._asdict(), 3)
 CHUNKS = (0, 1, 1999, 0, 1000)
 
 
@@ -70,7 +71,8 @@ DATA = {
     "stream": (lambda folder: miscela.stream(saved(folder)), np.transpose),
     "dask array": (lambda _: da.from_array(MATRIX, (CHUNKS, 1)), np.transpose),
     "dask tuple": (lambda _: (PAIR.time, da.from_array(PAIR.seen, (CHUNKS,))), tuple),
-    "dask frame": (lambda _: dd.from_dict(PAIR._asdict(), 3), by_name),
+    "dask frame": (lambda _: FRAME, by_name),
+    "dask series": (lambda _: (FRAME["time"], FRAME["seen"]), tuple),
     "dask bag": (lambda _: db.from_sequence(np.array_split(MATRIX, 7), 3), np.transpose),
 }
 

@@ -124,6 +124,24 @@ def test_a_model_finds_its_columns_by_name(kind, survey, tmp_path):
         as_rows(X).check_fittable()
 
 
+def test_weights_stay_with_their_rows_in_a_dask_frame(survey, tmp_path):
+    """Dask fuses the partitions of few columns, and may order those of a shuffle in any way."""
+    table = survey.with_columns(w=np.arange(1.0, 3001), a=np.arange(1.0, 3001))
+    for at, part in enumerate(table.iter_slices(500)):
+        part.write_parquet(tmp_path / f"{at}.parquet")
+    read = dd.read_parquet(tmp_path)
+    shuffled = read.map_partitions(lambda part: part.sample(frac=1))
+    for frame, weights in [
+        (read, read["w"]),
+        (read, dd.read_parquet(tmp_path, columns=["w"])["w"].repartition(npartitions=4)),
+        (shuffled, shuffled["w"]),
+    ]:
+        rows = as_rows(frame[list("abc")], weights, np.zeros(3000))
+        assert rows.sum(lambda block: (block.rows[:, 0] == block.weights).sum()) == 3000
+    with pytest.raises(InputError, match="partitioned unlike"):
+        as_rows(read[["a"]], read["w"][read["w"] > 1]).check_fittable()
+
+
 @pytest.mark.parametrize("wrap", [uneven, xp.asarray])
 def test_bad_values_are_placed(wrap):
     X, weights = np.ones((3000, 3)), np.ones(3000)

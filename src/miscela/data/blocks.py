@@ -53,9 +53,7 @@ def as_floats(rows: Array) -> Array:
 
 def to_host(values: Any) -> Array:
     """As a NumPy array, from whichever device."""
-    if library_of(values) not in DEVICE_LIBRARIES:
-        return np.asarray(values)
-    return devices.to_host(values.detach() if hasattr(values, "detach") else values)
+    return devices.to_host(values) if library_of(values) in DEVICE_LIBRARIES else np.asarray(values)
 
 
 def fetch(values: Array, index: Integers) -> Array:

@@ -137,20 +137,32 @@ def from_collection(
             raise InputError("The chunks of a Dask array must be dense NumPy arrays.")
         table = np.empty((0, X.shape[1]), X.dtype)
 
-    tables, sizes = partitions.partitions_of(X), partitions.known_sizes(X)
-    extras: list[Sequence[Any]] = []
-    for values, what in ((weights, "weights"), (labels, "labels")):
-        if np.ndim(values) == 0:
-            extras.append([values] * len(tables))
-            continue
-        sizes = sizes or partitions.measure(X, n_jobs)
-        if library_of(values) != "dask":
-            values = blocks.one_for_each_row(values, sum(sizes), what)
-        extras.append(partitions.cut_like(values, sizes, what))
-    starts = [0, *accumulate(sizes[:-1])] if sizes else [None] * len(tables)
-    pieces = [*map(later(Piece), tables, *extras, starts)]
+    pieces, sizes = _pieces(X, {"weights": weights, "labels": labels}, n_jobs)
     example = Piece(table, None if weights is None else 1, None if labels is None else -1)
     return DaskRows(pieces, example, sizes, columns, categorical, n_jobs)
+
+
+def _pieces(X: Any, extras: dict[str, Any], n_jobs: int | None) -> tuple[list[Any], Sizes]:
+    """The delayed pieces, and their lengths if those are known or had to be counted."""
+    series = {what: each for what, each in extras.items() if partitions.are_parallel([X, each])}
+    if series:
+        together = partitions.side_by_side([X, *series.values()])
+        parts = {
+            what: [each[at] for each in together] for at, what in enumerate(["table", *series])
+        }
+    else:
+        parts = {"table": partitions.partitions_of(X)}
+    tables, sizes = parts["table"], partitions.known_sizes(X)
+    for what, values in extras.items():
+        if np.ndim(values) == 0:
+            parts[what] = [values] * len(tables)
+        elif what not in parts:
+            sizes = sizes or compute([*map(later(len), tables)], n_jobs)
+            if library_of(values) != "dask":
+                values = blocks.one_for_each_row(values, sum(sizes), what)
+            parts[what] = partitions.cut_like(values, sizes, what)
+    starts = [0, *accumulate(sizes[:-1])] if sizes else [None] * len(tables)
+    return [*map(later(Piece), tables, parts["weights"], parts["labels"], starts)], sizes
 
 
 def _load(vocabulary: Vocabulary, piece: Piece) -> MemoryRows:

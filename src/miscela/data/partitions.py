@@ -68,6 +68,36 @@ def partitions_of(data: Any) -> list[Any]:
     return list(data.to_delayed().ravel())
 
 
+def are_parallel(members: Sequence[Any]) -> bool:
+    """Whether all are Dask frames or series, in equally many partitions."""
+    return all(map(is_frame, members)) and len({each.npartitions for each in members}) == 1
+
+
+def side_by_side(members: Sequence[Any]) -> list[Any]:
+    """For each partition of parallel frames, a delayed tuple of their parts.
+
+    They are computed as one, because a shuffle that is run twice may order its rows in two ways.
+    """
+    first, *others = members
+    packed = first.map_partitions(
+        _pack, *others, meta=("parts", object), align_dataframes=False, enforce_metadata=False
+    )
+    return [*map(later(_unpack), partitions_of(packed))]
+
+
+def _pack(*parts: Any) -> Any:
+    if len({*map(len, parts)}) > 1:
+        raise InputError(
+            "A Dask series is partitioned unlike the rows that it goes with. Take both from one "
+            "data frame, or give it as an array."
+        )
+    return sys.modules["pandas"].Series([parts], name="parts", dtype=object)
+
+
+def _unpack(packed: Any) -> Any:
+    return packed.item()
+
+
 def known_sizes(data: Any) -> Sizes:
     return None if is_frame(data) or np.isnan(data.shape[0]) else tuple(data.chunks[0])
 
@@ -84,7 +114,8 @@ def cut_like(values: Any, sizes: Sequence[int], what: str) -> list[Any]:
     if library_of(values) != "dask":
         values = da.from_array(np.asarray(values), chunks=-1, name=False)
     elif is_frame(values):
-        values = values.to_dask_array(lengths=True)
+        # Optimising may fuse partitions, and the lengths must be those of the outcome.
+        values = values.optimize().to_dask_array(lengths=True)
     elif known_sizes(values) is None:
         values = values.copy().compute_chunk_sizes()
     check_length(values.shape[:1], sum(sizes), what)
@@ -99,7 +130,9 @@ class DaskSource(Source[Any]):
 
     def __init__(self, data: Any, n_jobs: int | None) -> None:
         self._n_jobs = n_jobs
-        if isinstance(data, tuple):
+        if isinstance(data, tuple) and are_parallel(data):
+            parts = [*map(later(getattr(data, "_make", tuple)), side_by_side(data))]
+        elif isinstance(data, tuple):
             first = next(each for each in data if library_of(each) == "dask")
             sizes = measure(first, n_jobs)
             members = [

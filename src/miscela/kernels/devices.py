@@ -22,11 +22,16 @@ def namespace(array: Array) -> Any:
 def to_device(values: Array, like: Array) -> Array:
     """A NumPy array, as float64 on the device of another array."""
     xp = namespace(like)
-    return xp.asarray(values, dtype=xp.float64, device=like.device)
+    return xp.asarray(values, dtype=xp.float64, device=like.device, copy=True)
 
 
 def to_host(array: Array) -> Array:
-    return array if isinstance(array, np.ndarray) else np.from_dlpack(array, device="cpu").copy()
+    if isinstance(array, np.ndarray):
+        return array
+    # PyTorch and CuPy by their own means: only their latest releases export to another device.
+    if hasattr(array, "cpu"):
+        return array.detach().cpu().numpy()
+    return array.get() if hasattr(array, "get") else np.from_dlpack(array, device="cpu").copy()
 
 
 def tiles(block: Block, values_per_row: int) -> Iterator[tuple[slice, Block]]:
