@@ -147,6 +147,12 @@ def test_a_name_may_hold_a_comma(pair):
     assert miscela.fit(data, 1, columns="b,mass, g").model.columns == ["b", "mass, g"]
 
 
+def test_a_number_is_a_name_before_it_is_a_position():
+    rows = np.random.default_rng(0).normal(size=(30, 3))
+    assert miscela.fit(rows, 1, columns=[1]).model.columns == ["x1"]
+    assert miscela.fit(pd.DataFrame(rows, columns=[1, 2, 3]), 1, columns=[1]).model.columns == ["1"]
+
+
 def test_kmeans_gives_the_nearest_centre_and_warns_of_units(penguins):
     analysis = miscela.fit(penguins, k=3, method="kmeans")
     rows = analysis.assign().drop_nulls(MEASUREMENTS)

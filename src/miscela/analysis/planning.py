@@ -68,8 +68,9 @@ def column_names(table: Table, columns: str | Sequence[str | int] | None) -> lis
     if columns is None:
         return None
     if not isinstance(columns, str):
-        positions = dict(enumerate(known))
-        return [positions.get(name, str(name)) for name in columns]  # type: ignore[arg-type]
+        # A frame may have numbers for names, and those go before positions.
+        meanings = {str(at): name for at, name in enumerate(known)} | {name: name for name in known}
+        return [x if isinstance(x, str) else meanings.get(str(x), str(x)) for x in columns]
     names, parts = [], columns.split(",")
     while parts:
         lengths = range(min(len(parts), 8), 1, -1)
