@@ -37,9 +37,13 @@ class Fenced(Stream):
     """Gives no weight to a row with a value outside a fence, on whichever machine it is read."""
 
     fences: tuple[Fence, ...] = ()
+    numbered: bool = False
+    """Whether the column of classes holds the groups' own numbers, rather than names."""
 
     def piece(self, table: Table) -> Piece:
         piece = super().piece(table)
+        if self.numbered:
+            piece = piece._replace(labels=piece.classes.fill_null(-1).to_numpy(), classes=None)
         if not self.fences:
             return piece
         inside = ~np.any([strays(table, fence) for fence in self.fences], axis=0)
@@ -113,7 +117,7 @@ class Dataset:
                     table,
                     rows.map(attrgetter("rows")),
                     np.ones(count) if piece.weights is None else piece.weights.astype(float),
-                    None if piece.classes is None else rows.map(attrgetter("labels")),
+                    None if self.stream.classes is None else rows.map(attrgetter("labels")),
                     np.zeros(count, bool) if self.held is None else self.held[start:][:count],
                 )
                 start += count

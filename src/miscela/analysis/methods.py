@@ -22,7 +22,6 @@ from miscela.fitting.settings import AUTO_COUNTS, Settings
 from miscela.fitting.support import check_matrix_sizes
 from miscela.report.findings import Choice, Convergence, Intervals
 
-_DOMINANT = 0.9  # of the squared distances
 _PLAIN_WORDS = {
     "Component": "Group",
     "component": "group",
@@ -133,7 +132,7 @@ class Method:
             fit.model,
             Choice(chosen, fit.selection, "gap", runner_up),
             Convergence(fit.converged, fit.trace),
-            [*fit.warnings, *_dominance(fit.model)],
+            fit.warnings,
         )
 
 
@@ -168,18 +167,3 @@ def _choice(chosen: Candidate, candidates: list[Candidate], criterion: str) -> C
         other_count(choose(others or candidates, criterion)),
         other_count(choose(candidates, "icl")),
     )
-
-
-def _dominance(model: Centres) -> Iterator[str]:
-    """K-means takes the columns in their own units, so the largest can drown the others."""
-    offsets = model.means - model.weights @ model.means
-    variances = model.weights @ (model.spreads**2 + offsets**2)
-    within = model.weights @ model.spreads**2
-    widest = int(variances.argmax())
-    # Groups that lie apart along one column are no fault of its units.
-    if len(within) > 1 and min(x[widest] / (x.sum() or 1) for x in (variances, within)) > _DOMINANT:
-        yield (
-            f"Column {model.columns[widest]!r} varies so much more than the others that it decides "
-            "the groups nearly alone. Put the columns on one scale, or fit a mixture, for which "
-            "units do not matter."
-        )

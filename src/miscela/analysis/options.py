@@ -9,6 +9,8 @@ from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 from miscela.errors import InputError
 from miscela.files import AnyPath
 from miscela.tables import ReadOptions
@@ -57,7 +59,11 @@ class Options:
             nearest = difflib.get_close_matches(name, known, 1, 0.7)
             hint = f"Did you mean {nearest[0]!r}?" if nearest else f"It takes {', '.join(known)}."
             raise TypeError(f"miscela.fit has no option {name!r}. {hint}")
-        given = {name: value for name, value in keywords.items() if value is not None}
+        given = {
+            name: value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+            for name, value in keywords.items()
+            if value is not None
+        }
         reading = {f.name: given.pop(f.name) for f in fields(ReadOptions) if f.name in given}
         return Options(**given, reading=ReadOptions(**reading))
 

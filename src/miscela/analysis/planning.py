@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from miscela.analysis.dataset import Dataset, Fenced, Mask
 from miscela.analysis.options import Options
@@ -39,7 +40,8 @@ def plan(file: TableStream, options: Options, rng: np.random.Generator) -> Plan:
     if labels is not None:
         _check_classes(head, labels)
     held = None if options.holdout is None else _hold_out(file, choice.used, time, options, rng)
-    stream = Fenced(file, choice.used, weights, labels)
+    numbered = labels is not None and _are_group_numbers(head.frame[labels], options.counts())
+    stream = Fenced(file, choice.used, weights, labels, numbered=numbered)
     return Plan(Dataset(stream, categorical, options.scheduler is not None, held), choice, families)
 
 
@@ -89,6 +91,12 @@ def _check_classes(table: Table, column: str) -> None:
             "like known groups. --labels takes a column of names or whole numbers, left empty "
             "where the group is unknown."
         )
+
+
+def _are_group_numbers(labels: pl.Series, counts: list[int] | None) -> bool:
+    if counts is None or not labels.dtype.is_numeric():
+        return False
+    return bool(labels.is_between(-1, counts[0] - 1).all())
 
 
 def _hold_out(

@@ -1,30 +1,28 @@
 """One pass over the input rows, and the findings that it completes."""
 
-from collections.abc import Iterator
 from typing import Protocol
 
 import numpy as np
 
 from miscela.analysis import tallies
+from miscela.analysis.cautions import cautions
 from miscela.analysis.holdout import HoldoutCheck
 from miscela.analysis.methods import Outcome
 from miscela.analysis.options import Options
 from miscela.analysis.typos import Fence
 from miscela.analysis.verdicts import Assigner, Verdict
-from miscela.arrays import Floats
 from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
 from miscela.distributions.mixture import MixtureModel
 from miscela.fitting.progress import Progress
+from miscela.kernels.mixing import Block
 from miscela.report.findings import Findings, Sample, Source
 from miscela.tables import ColumnChoice
-from miscela.tables.table import listing
 
 _SURE = 0.8  # a membership below this is uncertain
 _UNUSUAL = 0.001
 _MOST_COMPARED = 50
 _PICTURED_ROWS = 5_000
-_SKEWED, _EVEN = 2.0, 1.0
 
 
 class _Tally(Protocol):
@@ -63,18 +61,19 @@ class Survey:
     def findings(
         self, outcome: Outcome, data: Rows, command: str, rng: np.random.Generator
     ) -> Findings:
-        model, compared = outcome.model, filter(None, (each.result() for each in self._crosstabs))
-        sample = _sample(outcome, data, rng)
+        model, row_weight = outcome.model, min(data.mean_weight, 1.0)
+        compared = filter(None, (each.result(row_weight) for each in self._crosstabs))
+        sample = data.sample(_PICTURED_ROWS, rng)
         return Findings(
             model=model,
             source=self._source(),
             total_weight=data.total_weight,
             choice=outcome.choice,
             convergence=outcome.convergence,
-            sample=sample,
+            sample=_pictured(outcome, sample),
             command=command,
             group_names=data.classes or (),
-            warnings=[*outcome.warnings, *self._sizes.warnings(), *_skew(outcome, sample)],
+            warnings=[*outcome.warnings, *self._sizes.warnings(), *cautions(model, sample)],
             uncertain=self._uncertain.result() if self._uncertain else None,
             unusual=self._unusual.result() if self._unusual else None,
             typos=self._typos.found,
@@ -98,43 +97,11 @@ class Survey:
         )
 
 
-def _sample(outcome: Outcome, data: Rows, rng: np.random.Generator) -> Sample:
-    rows, weights, labels, _ = data.sample(_PICTURED_ROWS, rng)
+def _pictured(outcome: Outcome, sample: Block) -> Sample:
+    rows, weights, labels, _ = sample
     weights = None if weights is None or (weights == 1).all() else weights
     if labels is None:
         return Sample(rows, weights)
-    predicted = outcome.model.predict(MemoryRows(rows, columns=data.columns))
+    predicted = outcome.model.predict(MemoryRows(rows, columns=outcome.model.schema))
     predicted[labels >= 0] = labels[labels >= 0]
     return Sample(rows, weights, predicted)
-
-
-def _skew(outcome: Outcome, sample: Sample) -> Iterator[str]:
-    """Several bell curves will line up along a long tail, whether or not there are groups."""
-    model = outcome.model
-    if not isinstance(model, MixtureModel) or model.n_components == 1:
-        return
-    weights = np.ones(len(sample.rows)) if sample.weights is None else sample.weights
-    skewed = [
-        name
-        for (name, family), values in zip(model.families.items(), sample.rows.T, strict=True)
-        if family in ("gaussian", "student") and _suits_logarithms(values, weights)
-    ]
-    if skewed:
-        yield (
-            f"The values of {listing(skewed, 5)} have a long tail on one side, so the groups may "
-            "only be tracing that tail. Their logarithms are more even: try fitting those."
-        )
-
-
-def _suits_logarithms(values: Floats, weights: Floats) -> bool:
-    is_seen = ~np.isnan(values)
-    values, weights = values[is_seen], weights[is_seen]
-    if not len(values) or not 0 < 2 * values.min() < values.max():
-        return False
-
-    def skewness(values: Floats) -> float:
-        offsets = values - np.average(values, weights=weights)
-        second, third = (np.average(offsets**power, weights=weights) for power in (2, 3))
-        return float(third / second**1.5)
-
-    return skewness(values / values.max()) > _SKEWED and abs(skewness(np.log(values))) < _EVEN

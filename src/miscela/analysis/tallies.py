@@ -139,12 +139,13 @@ class Crosstab:
             counts = np.bincount(verdict.groups[rows] % k, verdict.batch.weights[rows], k)
             self._counts[str(name_of(level))] += counts
 
-    def result(self) -> Comparison | None:
+    def result(self, row_weight: float) -> Comparison | None:
+        """`row_weight` counts as one row: less than one if weights were scaled down."""
         if not 1 < len(self._counts) <= MOST_CATEGORIES:
             return None
         levels = sort_categories(self._counts)
         counts = np.column_stack([self._counts[level] for level in levels])
-        return Comparison(self._column, levels, counts, adjusted_rand(counts))
+        return Comparison(self._column, levels, counts, adjusted_rand(counts / row_weight))
 
 
 def adjusted_rand(counts: Floats) -> float:
@@ -153,13 +154,10 @@ def adjusted_rand(counts: Floats) -> float:
     def pairs(sizes: Floats) -> float:
         return float((sizes * (sizes - 1)).sum() / 2)
 
-    if not counts.any():
-        return 0.0
-    counts = counts / min(counts[counts > 0].min(), 1)
     first, second = pairs(counts.sum(1)), pairs(counts.sum(0))
     chance = first * second / max(pairs(counts.sum(keepdims=True)), 1)
     room = (first + second) / 2 - chance
-    return (pairs(counts) - chance) / room if room > 0 else 1.0
+    return (pairs(counts) - chance) / room if room > 0 else 0.0
 
 
 def place(table: Table, row: int) -> str:

@@ -188,7 +188,7 @@ class StreamRows(Rows):
         for table, piece in _read_ahead((table, source.piece(table)) for table in tables):
             at = slice(start, start + table.frame.height)
             weights = piece.weights if self._weights is None else self._weights[at]
-            labels = None if self._labels is None else self._labels[at]
+            labels = piece.labels if self._labels is None else self._labels[at]
             yield table, piece._replace(weights=weights, labels=labels, first_row=start)
             start = at.stop
 
