@@ -40,6 +40,8 @@ class Cache(caching.FunctionCache):  # type: ignore[misc]
     """Raises `RuntimeError` if no folder can be written, and `OSError` if there is no source."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
+        if function.__closure__:
+            raise TypeError("A closure cannot be cached: its name does not say what it holds.")
         super().__init__(function)
         source = Path(function.__code__.co_filename)
         self._stem = f"{source.stem}.{function.__name__}"
