@@ -73,21 +73,20 @@ def weights_of(block: Block) -> Floats:
 
 def _distinct(block: Block) -> Block:
     """Merge equal rows, so that neither row order nor weights in place of repeats matter."""
-    order = np.argsort(block.rows[:, 0])
-    leading = block.rows[order, 0]
-    if (leading[1:] > leading[:-1]).all():  # Sorting by every column would cost a pass or two.
-        return _simplified(select(block, order))
-    keys = np.nan_to_num(block.rows, nan=np.inf)
-    keys = keys if block.labels is None else np.column_stack((keys, block.labels))
-    order = np.lexsort(keys.T[::-1])
-    keys = keys[order]
-    firsts = np.flatnonzero(np.append(True, (keys[1:] != keys[:-1]).any(1)))
-    weights = np.add.reduceat(weights_of(block)[order], firsts)
-    return _simplified(select(block, order[firsts])._replace(weights=weights))
-
-
-def _simplified(block: Block) -> Block:
-    return block._replace(weights=None) if (weights_of(block) == 1).all() else block
+    leading = np.nan_to_num(block.rows[:, 0], nan=np.inf)
+    order = np.argsort(leading, kind="stable")
+    # Only ties need the other columns, and sorting by them all costs as much as a pass or two.
+    repeats = leading[order[1:]] == leading[order[:-1]]
+    tied = np.flatnonzero(np.append(repeats, False) | np.append(False, repeats))
+    keys = np.nan_to_num(block.rows[order[tied]], nan=np.inf)
+    keys = keys if block.labels is None else np.column_stack((keys, block.labels[order[tied]]))
+    within = np.lexsort(keys.T[::-1])
+    order[tied], keys = order[tied[within]], keys[within]
+    is_first = np.ones(len(order), bool)
+    is_first[tied[1:]] = (keys[1:] != keys[:-1]).any(1)
+    weights = np.add.reduceat(weights_of(block)[order], np.flatnonzero(is_first))
+    merged = select(block, order[is_first])
+    return merged._replace(weights=None if (weights == 1).all() else weights)
 
 
 @dataclass(frozen=True)

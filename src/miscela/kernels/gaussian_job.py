@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from miscela.kernels.shapes import FARTHEST
-from miscela.kernels.staging import View, loop, scratch, when
+from miscela.kernels.staging import CACHE_LINE, View, loop, scratch, when
 from miscela.kernels.values import FLOAT32, FLOAT64, Value, Variable, maximum, minimum, where
 
 # One compiled pass does all of these, since users wait for each one that is compiled.
@@ -94,11 +94,13 @@ class Components:
         with when(self.is_shared | self.is_rounded):
             for k in loop(self.count):
                 self._recentre(k)
-        second = self.job.second
+        second, band = self.job.second, CACHE_LINE // 8
         for slot in loop(second.shape[0]):
-            for i in loop(second.shape[1]):
-                for j in loop(i):
-                    second[slot, j, i] = second[slot, i, j]
+            for top in loop(0, second.shape[1], band):  # so that a cache line is written at once
+                bottom = minimum(top + band, second.shape[1])
+                for j in loop(bottom):
+                    for i in loop(maximum(j + 1, top), bottom):
+                        second[slot, j, i] = second[slot, i, j]
 
     def _recentre(self, k: Value) -> None:
         """With e = μ − origin, f = Σ s (x − μ) and m = Σ s, take f eᵀ + e fᵀ + m e eᵀ away."""

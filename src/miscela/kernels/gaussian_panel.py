@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from miscela.kernels.gaussian_job import Components, Job
 from miscela.kernels.staging import CACHE_LINE, View, loop, scratch, when
 from miscela.kernels.strips import lane_numbers, register_lanes, strip_lanes, transpose
-from miscela.kernels.values import Index, Value, Variable, bits_of, maximum, minimum
+from miscela.kernels.values import Index, Value, Variable, bits_of, maximum, minimum, where
 
 # A longer line repays the summing of a tile's lanes; a shorter one stays nearer the processor.
 _LINE_BYTES = 2048
 _COLUMNS_BYTES = 2**19
 _SHARES_BYTES = 2**22
+_WHITENER_NUMBERS = 2**14 - 1
 
 
 class Panel:
@@ -66,9 +67,13 @@ class Panel:
 
     def pairs(self) -> Iterator[tuple[Value, Value]]:
         """Every component with every strip, while the columns are as that component sees them."""
-        for at in self.strips():
-            for k in loop(self.components.count):
-                yield k, at
+        count, (slots, side, _) = self.components.count, self.job.whiteners.shape
+        # As many components at a time as have whiteners that stay in cache from strip to strip.
+        step = where(slots > 1, _WHITENER_NUMBERS // (side * self.n_columns) + 1, count)
+        for first in loop(0, count, step):
+            for at in self.strips():
+                for k in loop(first, minimum(first + step, count)):
+                    yield k, at
 
     def outputs(self) -> Iterator[tuple[Value, int]]:
         """Cover the rows with (place, lanes), such that the lanes hold consecutive rows."""
