@@ -108,7 +108,8 @@ def command_line(options):
             return subprocess.run(command, env=environment | settings, **piped).stderr
 
         small, importing = [*_FIT, "-k", "3", "--covariance", "full"], "import sklearn.mixture"
-        run(small)
+        for command in small, _FIT, [sys.executable, "-c", importing]:
+            run(command)
         rows = []
         for name, command in ("-k 3 --covariance full", small), ("with no options", _FIT):
             environment["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(dir=folder)
@@ -116,7 +117,7 @@ def command_line(options):
             warm = fastest(partial(run, command), 4)[0]
             is_met = cold < 30 and "ompiling" in notes
             rows.append([name, page.judged(f"{page.duration(cold)} (aim 30 s)", is_met), warm])
-        peer = fastest(partial(run, [sys.executable, "-c", importing]), 8)[0]
+        peer = fastest(partial(run, [sys.executable, "-c", importing]), 6)[0]
         helping = fastest(partial(run, [_COMMAND, "--help"]))[0]
         imports = run([_COMMAND, "--help"], PYTHONPROFILEIMPORTTIME="1").split()
     ratio, loaded = rows[0][2] / peer, sorted(_NUMERICAL.intersection(imports))
