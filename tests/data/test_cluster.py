@@ -111,8 +111,9 @@ def test_a_mixture_outlives_a_worker_and_agrees_with_memory(client, survey):
     rows, weights, ended = survey[list("abc")].to_numpy(), survey["w"].to_numpy(), []
     X = da.from_array(rows, ((0, 1, 1099, 0, 1150, 750), 3))
     settings = {"means_init": 2 * np.eye(3), "tol": 0, "max_iter": 4, "random_state": 0}
-    found = Troubled(3, **settings).fit(X, sample_weight=weights)
+    # First, so that the kernels are compiled once and not by each worker.
     expected = miscela.GaussianMixture(3, **settings).fit(rows, sample_weight=weights)
+    found = Troubled(3, **settings).fit(X, sample_weight=weights)
     assert len(ended) == 1
     assert ended[0] not in client.nthreads()
     assert_allclose(found.lower_bounds_, expected.lower_bounds_, rtol=1e-12)

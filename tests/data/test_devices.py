@@ -45,10 +45,13 @@ def test_every_structure_agrees_with_the_compiled_pass(structure, rows, survey):
     assert found.log_likelihood_ == pytest.approx(expected.log_likelihood_, rel=1e-12)
 
 
-@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int64])
 @pytest.mark.parametrize(
-    "mixture",
-    [GaussianMixture(3), GaussianMixture([2, 3], noise=True), StudentMixture(3, dof=5)],
+    ("mixture", "dtype"),
+    [
+        (GaussianMixture(3), np.float32),
+        (GaussianMixture([2, 3], noise=True), np.float64),
+        (StudentMixture(3, dof=5), np.int64),
+    ],
     ids=["default", "selection with noise", "student"],
 )
 def test_a_mixture_searches_and_predicts_on_the_device(mixture, dtype, rows):

@@ -86,7 +86,7 @@ def test_from_one_start_k_means_agrees_with_memory(source, survey, tmp_path):
 @pytest.mark.parametrize(
     "make",
     [
-        lambda **seed: GaussianMixture([2, 3], covariance_type=["EII", "VVE"], **seed),
+        lambda **seed: GaussianMixture([2, 3], covariance_type=["EII", "VVE"], **STEPS, **seed),
         lambda **seed: GaussianMixture(3, prior="default", noise=True, **STEPS, **seed),
         lambda **seed: StudentMixture(3, **STEPS, **seed),
     ],

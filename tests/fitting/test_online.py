@@ -45,7 +45,8 @@ def test_one_pass_over_a_million_rows():
     ],
     ids=["tied", "prior", "noise", "given start", "student"],
 )
-def test_small_batches_with_gaps_weights_and_labels(estimator):
+def test_small_batches_with_gaps_weights_and_labels(estimator, monkeypatch):
+    monkeypatch.setattr(online, "_WARM_UP_ROWS", 200)  # so that most rows come in steps
     rng = np.random.default_rng(0)
     X, groups = TRUTH.sample(12_000, seed=1, with_groups=True)
     X[rng.random(X.shape) < 0.05] = np.nan
