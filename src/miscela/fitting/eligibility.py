@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 
 from miscela.fitting.criteria import CONVERGED, Candidate, choose
 from miscela.fitting.grid import Cell
+from miscela.fitting.runs import Run
 
 FITS_ROUNDING = "spurious: its components fit the rounding of the values"
 _DECISIVE = 10.0  # a difference in BIC that is very strong evidence (Kass and Raftery, 1995)
 _OUTCLASSED = 50.0  # far more than a chance pattern among a few rows tends to earn
 _RIVALS = 4
+_NEGLIGIBLE_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -68,9 +70,15 @@ def excused(candidate: Candidate) -> Candidate:
 
 
 def _count_groups(candidate: Candidate) -> int:
-    return candidate.n_components - len(candidate.run.strays if candidate.run else ())
+    return candidate.n_components - len(_strays(candidate.run) if candidate.run else ())
 
 
 def _has_only_strays(candidate: Candidate) -> bool:
     run = candidate.run
-    return run is not None and all(flaw.component in run.strays for flaw in run.faults)
+    return run is not None and {flaw.component for flaw in run.faults} <= _strays(run)
+
+
+def _strays(run: Run) -> set[int]:
+    """The flawed components that hold a handful of rows, or a negligible share of them."""
+    negligible = run.counts < _NEGLIGIBLE_SHARE * run.counts.sum()
+    return {*run.strays, *(flaw.component for flaw in run.faults if negligible[flaw.component])}

@@ -1,5 +1,6 @@
 """The best optimum of every candidate model, each helped by the solutions of its neighbours."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,10 +17,21 @@ from miscela.fitting.recipe import Recipe
 from miscela.fitting.runs import Run
 from miscela.fitting.search import ROUGH, Search, Start, at
 
-_FRESH_STARTS = 3
-_SPLITS = 2
-_BORROWED = 2
+_COSTLY_PASS = 400_000  # multiplications
 _THREADED_WORK = 40_000  # in a smaller pass, threads would mostly wait for Python
+
+
+class Breadth(NamedTuple):
+    """How many starts of each kind a candidate gets."""
+
+    fresh: int
+    splits: int
+    offered: int
+    borrowed: int
+
+
+# Small tables have many optima and cheap passes. On larger ones the leaders are searched later.
+_WIDE, _NARROW = Breadth(3, 2, 14, 2), Breadth(1, 1, 4, 1)
 
 
 class Cell(NamedTuple):
@@ -45,7 +57,7 @@ class Grid:
         rows = [[cell for cell in row if self.recipe.can_fit(*cell)] for row in rows]
         for done, (k, row) in enumerate(zip(counts, rows, strict=True)):
             self.progress("Searching", done, len(counts))
-            fresh = list(islice(self.search.fresh(k, self.rng), _FRESH_STARTS))
+            fresh = list(islice(self.search.fresh(k, self.rng), self._breadth(k).fresh))
             self._improve(row, partial(self._from_below, fresh))
             if round_ := [cell for cell in row if self.recipe.model(*cell).family.compares_columns]:
                 self._improve(round_, partial(self._from, self.search.unscaled(k, self.rng)))
@@ -66,6 +78,17 @@ class Grid:
 
         self._improve(cells, explore_one)
 
+    def promising(self, cells: Iterable[Cell]) -> list[Cell]:
+        """The cells that have a rough fit, by its BIC, with the flawed ones last."""
+        charge = math.log(self.search.sample.weights.sum())
+
+        def standing(cell: Cell) -> tuple[bool, float]:
+            run = self.best[cell]
+            cost = charge * run.model.count_parameters(cell.n_components) - 2 * run.merit
+            return bool(run.faults), cost
+
+        return sorted((cell for cell in cells if cell in self.best), key=standing)
+
     def ranked(self, cell: Cell) -> Iterator[Run]:
         """A candidate's runs from the best down. The others are ranked only if they are wanted."""
         if best := self.best.get(cell):
@@ -76,6 +99,10 @@ class Grid:
         k = max((cell.n_components for cell in cells), default=0)
         work = n_rows * k * (len(self.recipe.data.columns) + 2)
         return self.threads if work > _THREADED_WORK else 1
+
+    def _breadth(self, k: int) -> Breadth:
+        model = self.recipe.model(k, list(self.recipe.structures)[-1])
+        return _NARROW if len(self.search.sample) * model.row_cost(k) > _COSTLY_PASS else _WIDE
 
     def _improve(self, cells: Sequence[Cell], attempt: Callable[[Cell], Iterable[Run]]) -> None:
         def best_for(cell: Cell) -> Run | None:
@@ -90,7 +117,8 @@ class Grid:
     def _from_below(self, fresh: list[Start], cell: Cell) -> Iterable[Run]:
         starts = fresh
         if smaller := self.best.get(Cell(cell.n_components - 1, cell.structure)):
-            starts = [*starts, *islice(self.search.splits(smaller.model, smaller.params), _SPLITS)]
+            splits = self.search.splits(smaller.model, smaller.params)
+            starts = [*starts, *islice(splits, self._breadth(cell.n_components).splits)]
         return self._from(starts, cell)
 
     def _from(self, starts: Iterable[Start], cell: Cell) -> Iterable[Run]:
@@ -108,9 +136,9 @@ class Grid:
         if len(row) < 2 or row[0].n_components == 1:
             return
         block, k = self.search.sample.block, row[0].n_components
-        offers = {}
-        for cell in row:
-            if (run := self.best.get(cell)) and not run.collapsed:
+        breadth, offers = self._breadth(k), {}
+        for cell in self.promising(row)[: breadth.offered]:
+            if not (run := self.best[cell]).collapsed:
                 groups, _, _, memberships = run.model.assign(run.params, True, block)
                 if (grouping := (len(row), _unnumbered(groups))) not in self._offered:
                     self._offered.add(grouping)
@@ -119,7 +147,7 @@ class Grid:
         def borrow(cell: Cell) -> Iterable[Run]:
             model = self.recipe.model(*cell)
             others = (start for owner, start in offers.items() if owner != cell)
-            return self.search.runs(model, self.search.shortlist(model, others, _BORROWED), ROUGH)
+            return self._from(self.search.shortlist(model, others, breadth.borrowed), cell)
 
         self._improve(row, borrow)
 

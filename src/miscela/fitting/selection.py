@@ -1,6 +1,5 @@
 """Choosing the number of components and the covariance structure."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -71,7 +70,7 @@ class Selection:
         grid, cells = self.grid, [Cell(k, each) for k in counts for each in structures]
         grid.fill(counts, structures)
         if grid.recipe.settings.search:
-            grid.explore(self._promising([cell for cell in cells if cell in grid.best]))
+            grid.explore(grid.promising(cells)[:CONTENDERS])
         trials = Trials(grid.recipe, self.screen.rows, self.screen.scale)
         threads = grid.threads_for(len(self.screen), cells)
         screened = in_order(
@@ -94,17 +93,6 @@ class Selection:
             search = replace(self.grid.search, sample=self.screen)
             runs = search.refine(replace(run, model=self.grid.recipe.model(*cell)))
             self.table[cell] = min(self.table[cell], trials.first_round(cell, runs), key=self._rank)
-
-    def _promising(self, cells: list[Cell]) -> list[Cell]:
-        """The cells that could win, by the BIC of their rough fits."""
-        charge = math.log(self.grid.search.sample.weights.sum())
-
-        def standing(cell: Cell) -> tuple[bool, float]:
-            run = self.grid.best[cell]
-            cost = charge * run.model.count_parameters(cell.n_components) - 2 * run.merit
-            return bool(run.faults), cost
-
-        return sorted(cells, key=standing)[:CONTENDERS]
 
     def _guarded_cost(self, cell: Cell) -> float:
         candidate = self.table[cell]
