@@ -18,7 +18,7 @@ def code_of(page):
 
 
 @pytest.mark.filterwarnings("ignore::miscela.FitWarning")
-@pytest.mark.parametrize("page", filter(code_of, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(code_of, PAGES)], ids=lambda page: page.name)
 def test_a_pages_examples_run_in_order(page, examples, tmp_path, monkeypatch):
     shutil.copytree(examples, tmp_path / "examples")
     monkeypatch.chdir(tmp_path)

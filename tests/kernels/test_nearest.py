@@ -83,6 +83,7 @@ def test_screening_decides_nearly_every_row(monkeypatch):
 @settings(max_examples=60)
 @given(st.integers(1, 200), st.integers(1, 21), st.integers(1, 13), options, seeds)
 @example(1, 1, 1, set(), 0)
+@example(200, 1, 9, set(), 0)
 @example(333, 50, 300, {"weights"}, 0)
 def test_sparse_kernels_agree_with_the_plain_ones(n, d, k, options, seed):
     centres, block = make_case(n, d, k, options & {"single", "weights", "tiny"}, seed)

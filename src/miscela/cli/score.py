@@ -3,7 +3,7 @@
 from typing import Any
 
 from miscela.cli import options as shared
-from miscela.cli.session import print_json, session
+from miscela.cli.surroundings import guarded, print_json
 
 _LABELS = {
     "n_rows": "Rows",
@@ -24,7 +24,7 @@ def score(
     **options: Any,
 ) -> None:
     """Say how well a saved model describes the rows of a table."""
-    with session() as progress:
+    with guarded() as progress:
         from miscela.analysis import applying
         from miscela.analysis.options import Options
         from miscela.analysis.record import plain

@@ -1,7 +1,8 @@
 """Nearest centres for CSR rows, at a cost of k for each stored value. They hold no NaN.
 
-|x − c|² = Σ_j c_j² + Σ_stored ((x_j − c_j)² − c_j²). A column that every row stores is left out of
-both sums of c_j², so that an offset in it, as in a timestamp, does not cancel.
+|x − c|² = (Σ_j c_j² − Σ_stored c_j²) + Σ_stored (x_j − c_j)². The difference is taken first, so that
+a short distance is not lost in it. A column that every row stores is left out of both its sums, so
+that an offset in that column, as in a timestamp, does not cancel.
 """
 
 from typing import NamedTuple
@@ -11,6 +12,8 @@ import numpy as np
 from miscela.arrays import Array, Floats
 from miscela.kernels.jit import helper, jit
 from miscela.kernels.mixing import Block
+
+_ROUNDING = 1e-13  # of a centre's squared norm
 
 
 class _Operands(NamedTuple):
@@ -52,16 +55,15 @@ def errors(centres: Array, block: Block, labels: Array) -> Array:
     values, columns, starts, by_column, has_zeros, norms = _Operands.of(centres, block.rows)
     rows = np.repeat(np.arange(len(labels)), np.diff(starts))
     own = by_column[columns, labels[rows]]
-    terms = (values - own) ** 2 - has_zeros[columns] * own**2
-    squared = norms[labels] + np.bincount(rows, terms, len(labels))
-    # What is left of a row that sits on its centre is rounding error.
-    return np.where(squared > 1e-13 * norms[labels], squared, 0)
+    unstored = norms[labels] - np.bincount(rows, has_zeros[columns] * own**2, len(labels))
+    squared = np.bincount(rows, (values - own) ** 2, len(labels))
+    return squared + np.where(unstored > _ROUNDING * norms[labels], unstored, 0)
 
 
 def distances(centres: Array, block: Block) -> Array:
     squared = np.empty((block.rows.shape[0], len(centres)))
     _measure_all(_Operands.of(centres, block.rows), squared)
-    return np.sqrt(np.maximum(squared, 0)).astype(np.result_type(block.rows.dtype, centres))
+    return np.sqrt(squared).astype(np.result_type(block.rows.dtype, centres))
 
 
 @helper
@@ -70,10 +72,16 @@ def _measure(operands: _Operands, row: int, out: Floats) -> None:
     for cluster in range(len(out)):
         out[cluster] = norms[cluster]
     for cell in range(starts[row], starts[row + 1]):
-        value, centres, counted = values[cell], by_column[columns[cell]], has_zeros[columns[cell]]
+        centres, counted = by_column[columns[cell]], has_zeros[columns[cell]]
+        for cluster in range(len(out)):
+            out[cluster] -= counted * centres[cluster] * centres[cluster]
+    for cluster in range(len(out)):
+        out[cluster] = out[cluster] if out[cluster] > _ROUNDING * norms[cluster] else 0.0
+    for cell in range(starts[row], starts[row + 1]):
+        value, centres = values[cell], by_column[columns[cell]]
         for cluster in range(len(out)):
             offset = value - centres[cluster]
-            out[cluster] += offset * offset - counted * centres[cluster] * centres[cluster]
+            out[cluster] += offset * offset
 
 
 @jit
