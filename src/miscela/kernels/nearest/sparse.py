@@ -1,8 +1,8 @@
 """Nearest centres for CSR rows, at a cost of k for each stored value. They hold no NaN.
 
-|x − c|² = (Σ_j c_j² − Σ_stored c_j²) + Σ_stored (x_j − c_j)². The difference is taken first, so that
-a short distance is not lost in it. A column that every row stores is left out of both its sums, so
-that an offset in that column, as in a timestamp, does not cancel.
+|x − c|² = (Σ_j c_j² − Σ_stored c_j²) + Σ_stored (x_j − c_j)². The difference is taken first, so
+that a short distance is not lost in it. A column that every row stores is left out of both its
+sums, so that an offset in that column, as in a timestamp, does not cancel.
 """
 
 from typing import NamedTuple
