@@ -12,10 +12,12 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
+import page
 
 import miscela
 
 SAME_OPTIMUM = 0.02  # in total log-likelihood
+LEAST_SAVING = 4
 
 
 class Case(NamedTuple):
@@ -80,31 +82,32 @@ def main():
     options = parser.parse_args()
     warnings.simplefilter("ignore", miscela.FitWarning)
 
-    print("| data, k | passes | textbook | to match | saving | time saved | same optimum |")
-    print("|---|---|---|---|---|---|---|")
-    everything = []
+    results = {}
     for case in CASES:
         n_rows = max(round(case.n_rows * options.scale), 100)
         fit(case, simulate(case, 100, 0), 0, True)  # loads the kernels
-        runs = np.array([compare(case, n_rows, seed) for seed in range(options.seeds)])
-        everything.append(runs)
-        size = f"{n_rows:,} x {case.n_columns}, {case.n_components} {case.covariance_type}"
-        print(summary(size, runs), flush=True)
-    runs = np.concatenate(everything)
-    print(summary("all", runs))
-    lead = runs[:, -1]
-    print(
-        f"\nMedians over the fits with the same optimum. Of the others, the accelerated fit "
-        f"was higher in {(lead > SAME_OPTIMUM).sum()} and lower in {(lead < -SAME_OPTIMUM).sum()}."
+        name = f"{case.covariance_type}, {n_rows:,} × {case.n_columns}, k = {case.n_components}"
+        results[name] = np.array([compare(case, n_rows, seed) for seed in range(options.seeds)])
+    results["All"] = np.concatenate(list(results.values()))
+    header = ["Work", "Passes", "Textbook", "To match", "Saving", "Time saved", "Same optimum"]
+    lead = results["All"][:, -1]
+    text = (
+        f"{page.table(header, [summary(*each) for each in results.items()])}\n\n"
+        f"Where the optima differ, the accelerated fit is higher in {(lead > SAME_OPTIMUM).sum()} "
+        f"and lower in {(lead < -SAME_OPTIMUM).sum()}."
     )
+    print(text)
+    if options.scale == 1:
+        page.write("acceleration", text)
 
 
 def summary(name, runs):
     same = runs[np.abs(runs[:, -1]) <= SAME_OPTIMUM]
     quick, plain, to_match, quick_time, plain_time, _ = same.T
-    counts = " | ".join(f"{np.median(each):,.0f}" for each in (quick, plain, to_match))
-    ratios = f"{np.median(to_match / quick):.1f}x | {np.median(plain_time / quick_time):.1f}x"
-    return f"| {name} | {counts} | {ratios} | {len(same)} of {len(runs)} |"
+    counts = [f"{np.median(each):,.0f}" for each in (quick, plain, to_match)]
+    saving, time_saved = np.median(to_match / quick), np.median(plain_time / quick_time)
+    verdict = page.judged(f"{saving:.1f}×", saving >= LEAST_SAVING)
+    return [name, *counts, verdict, f"{time_saved:.1f}×", f"{len(same)} of {len(runs)}"]
 
 
 if __name__ == "__main__":

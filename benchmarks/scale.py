@@ -21,6 +21,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import page
 
 import miscela
 
@@ -90,14 +91,16 @@ def growth(scale):
     for n_rows in (round(2e6 * scale), round(20e6 * scale)):
         peak, summary = streamed_fit(n_rows)
         peaks.append(peak)
-        yield f"{n_rows:,} rows of Parquet", summary, ""
-    yield "Growth of peak memory", f"{peaks[1] / peaks[0] - 1:.0%}", "under 25%"
+        yield f"{n_rows:,} rows of Parquet", summary
+    rise = peaks[1] / peaks[0] - 1
+    yield "Growth of peak memory", page.judged(f"{rise:.0%} (aim 25%)", rise < 0.25)
 
 
 def huge(scale):
     streamed_fit(100_000)
     n_rows = round(100e6 * scale)
-    yield f"{n_rows:,} rows of Parquet", streamed_fit(n_rows)[1], "under 1,000 MB"
+    peak, summary = streamed_fit(n_rows)
+    yield f"{n_rows:,} rows of Parquet (aim 1,000 MB)", page.judged(summary, peak < 1000)
 
 
 class TimedMixture(miscela.GaussianMixture):
@@ -125,10 +128,10 @@ def memory_map(scale):
         held, mapped = np.min([[time_pass(each) for each in sources] for _ in range(3)], axis=0)
         write_parquet(Path(folder), len(X))
         streamed = time_pass(miscela.stream(folder))
-    yield f"A pass over {len(X):,} rows in memory", f"{held:.3f} s", ""
-    speed = f"{mapped:.3f} s, {held / mapped:.0%} of the speed"
-    yield "Memory map, in the page cache", speed, "80% or more"
-    yield "Parquet, in the page cache", f"{streamed:.3f} s, {held / streamed:.0%} of the speed", ""
+    yield f"A pass over {len(X):,} rows in memory", f"{held:.3f} s"
+    speed = f"{mapped:.3f} s, {held / mapped:.0%} of the speed (aim 80%)"
+    yield "Memory map, in the page cache", page.judged(speed, held >= 0.8 * mapped)
+    yield "Parquet, in the page cache", f"{streamed:.3f} s, {held / streamed:.0%} of the speed"
 
 
 def on_workers(sizes_and_seeds):
@@ -164,20 +167,20 @@ def cluster(scale):
     with LocalCluster(n_workers=2, threads_per_worker=1, **settings) as local, Client(local):
         workers = time_pass(on_workers(parts(n_rows)))
         overhead = time_pass(on_workers([(100, seed) for seed in range(n_tiny)]), 3) / n_tiny
-    yield f"A pass over {n_rows:,} rows, two threads", f"{threads:.3f} s", ""
-    cost = f"{workers:.3f} s, {workers / threads:.2f}x the time"
-    yield "Dask, two one-thread workers", cost, "1.5x or less"
+    yield f"A pass over {n_rows:,} rows, two threads", f"{threads:.3f} s"
+    cost = f"{workers:.3f} s, {workers / threads:.2f}× the time (aim 1.5×)"
+    yield "Dask, two one-thread workers", page.judged(cost, workers <= 1.5 * threads)
     per_row, (out, back) = 2 * workers / n_rows, traffic()
-    yield "A worker's time for a row", f"{per_row * 1e9:.0f} ns", ""
-    yield "Dask's time for a partition", f"{overhead * 1e3:.1f} ms", ""
-    yield "Traffic for a partition", f"{out / 1e3:.0f} kB out, {back / 1e3:.0f} kB back", ""
+    yield "A worker's time for a row", f"{per_row * 1e9:.0f} ns"
+    yield "Dask's time for a partition", f"{overhead * 1e3:.1f} ms"
+    yield "Traffic for a partition", f"{out / 1e3:.0f} kB out, {back / 1e3:.0f} kB back"
     n_parts = CLUSTER_ROWS // CLUSTER_PART_ROWS
     work, scheduling = per_row * CLUSTER_ROWS / CLUSTER_WORKERS, overhead * n_parts
     estimate = (
         f"{work:.0f} s of work, up to {scheduling:.0f} s of scheduling {n_parts:,} partitions, "
         f"{(out + back) * n_parts / 1e6:.0f} MB of traffic"
     )
-    yield "ESTIMATE: a pass over 10 billion rows, 100 one-thread workers", estimate, ""
+    yield "Estimate, not run: a pass over 10 billion rows, 100 one-thread workers", estimate
 
 
 # Those that measure memory come first, while this process is still small.
@@ -193,10 +196,11 @@ def main():
     if unknown := chosen - set(SECTIONS):
         parser.error(f"there is no section {min(unknown)!r}")
     warnings.filterwarnings("ignore", "The fit did not converge")
-    print("| Figure | Measured | Goal |\n|---|---|---|")
     for name in filter(chosen.__contains__, SECTIONS):
-        for row in SECTIONS[name](options.scale):
-            print(f"| {' | '.join(row)} |", flush=True)
+        text = page.table(["Figure", "Measured"], list(SECTIONS[name](options.scale)))
+        print(text, end="\n\n", flush=True)
+        if options.scale == 1:
+            page.write(f"scale {name}", text)
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ def histogram(
         By default, the one in which the groups differ most.
     """
     scene = subjects.scene_of(fit, X, sample_weight)
-    position = _telling_column(scene) if column is None else scene.model.schema.position(column)
+    position = _telling_column(scene) if column is None else scene.model._schema.position(column)
     _histogram.histogram(ax := ax or _new_axes(), scene, position)
     return ax
 

@@ -40,7 +40,7 @@ def reloaded(model, path):
 
 
 def assert_same_answers(model, twin, rows, *methods):
-    assert (type(twin), twin.schema, repr(twin)) == (type(model), model.schema, repr(model))
+    assert (type(twin), twin._schema, repr(twin)) == (type(model), model._schema, repr(model))
     for method in ("predict", *methods):
         assert_array_equal(getattr(twin, method)(rows), getattr(model, method)(rows))
 

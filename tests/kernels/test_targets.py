@@ -28,6 +28,7 @@ def runs():
         sys.executable,
         "-m",
         "pytest",
+        "--numprocesses=0",
         "-q",
         "--tb=short",
         "-p",

@@ -20,6 +20,9 @@ def fit(data: Any, k: int | str | Iterable[int] = "auto", **options: Any) -> Ana
         A CSV, text, Excel, Parquet or .npy file, a folder of files, or a table in memory.
     k : int, several ints, a range such as "2-6", or "auto"
         The number of groups, or those to choose among.
+
+    Other Parameters
+    ----------------
     columns : sequence of str or int, optional
         The columns to fit, by name or position. By default, the measurements.
     covariance : str or sequence of str, default "auto"

@@ -64,7 +64,7 @@ def _match(model: AnyModel, file: TableStream, options: Options) -> Dataset:
 
 
 def _namesakes(model: AnyModel, table: Table, weights: str | None) -> list[str]:
-    if model.schema.named or set(model.columns) <= set(table.frame.columns):
+    if model._schema.named or set(model.columns) <= set(table.frame.columns):
         return model.columns
     others = [name for name in table.frame.columns if name != weights]
     if len(others) == len(model.columns):

@@ -33,7 +33,7 @@ def _missing_codes(model: MixtureModel | Centres, sample: Block) -> Iterator[str
     """Such as -999: too common to pass for a typo, and sure to be taken for a group."""
     columns: dict[str, list[str]] = {}
     for name, categories, values in zip(
-        model.columns, model.schema.categories, sample.rows.T, strict=True
+        model.columns, model._schema.categories, sample.rows.T, strict=True
     ):
         if categories is not None or len(distinct := np.unique(values[~np.isnan(values)])) < 4:
             continue

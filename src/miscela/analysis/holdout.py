@@ -85,7 +85,7 @@ def _check_columns(
     model: MixtureModel, rows: Floats, weights: Floats, n_fitted: float, rng: np.random.Generator
 ) -> Iterator[ColumnCheck]:
     """Kolmogorov and Smirnov's test, allowing for the error of the fit as well."""
-    numeric = [at for at, names in enumerate(model.schema.categories) if names is None]
+    numeric = [at for at, names in enumerate(model._schema.categories) if names is None]
     for at in numeric:
         is_seen = ~np.isnan(rows[:, at])
         if not is_seen.any():

@@ -16,10 +16,9 @@ from miscela.data.rows import Rows
 from miscela.distributions.mixture import MixtureModel
 from miscela.fitting.progress import Progress
 from miscela.kernels.mixing import Block
-from miscela.report.findings import Findings, Sample, Source
+from miscela.report.findings import UNCERTAIN_BELOW, Findings, Sample, Source
 from miscela.tables import ColumnChoice
 
-_SURE = 0.8  # a membership below this is uncertain
 _UNUSUAL = 0.001
 _MOST_COMPARED = 50
 _PICTURED_ROWS = 5_000
@@ -41,7 +40,7 @@ class Survey:
         self._sizes = tallies.Sizes(k)
         compared = choice.comparable[:_MOST_COMPARED] if k > 1 else ()
         self._crosstabs = [tallies.Crosstab(name, k + options.noise) for name in compared]
-        self._uncertain = tallies.Lowest("certainty", _SURE) if is_mixture else None
+        self._uncertain = tallies.Lowest("certainty", UNCERTAIN_BELOW) if is_mixture else None
         threshold = options.unusual or _UNUSUAL
         self._unusual = tallies.Lowest("typicality", threshold) if is_mixture else None
         self._overlaps = (
@@ -102,6 +101,6 @@ def _pictured(outcome: Outcome, sample: Block) -> Sample:
     weights = None if weights is None or (weights == 1).all() else weights
     if labels is None:
         return Sample(rows, weights)
-    predicted = outcome.model.predict(MemoryRows(rows, columns=outcome.model.schema))
+    predicted = outcome.model.predict(MemoryRows(rows, columns=outcome.model._schema))
     predicted[labels >= 0] = labels[labels >= 0]
     return Sample(rows, weights, predicted)

@@ -166,7 +166,7 @@ def place(table: Table, row: int) -> str:
 
 
 def _describe(verdict: Verdict, row: int) -> Row:
-    k, categories = len(verdict.model.means), verdict.model.schema.categories
+    k, categories = len(verdict.model.means), verdict.model._schema.categories
     values = [
         None if np.isnan(value) else value if names is None else names[int(value)]
         for value, names in zip(verdict.batch.values[row].tolist(), categories, strict=True)

@@ -35,7 +35,7 @@ class Verdict:
     """
 
     def __init__(self, model: AnyModel, batch: Batch) -> None:
-        self.model, self.batch, self._rows = model, batch, batch.rows(model.schema)
+        self.model, self.batch, self._rows = model, batch, batch.rows(model._schema)
         self.groups, self.scores, self.certainty, self.memberships = _evaluate(model, self._rows)
         if batch.labels is not None:
             known = batch.labels >= 0
@@ -81,7 +81,7 @@ class Assigner:
             raise InputError("--unusual needs a mixture. For k-means, look at the distance column.")
 
     def verdicts(self, whole: bool = False) -> Iterator[Verdict]:
-        columns = replace(self.model.schema, names=self.dataset.stream.names, named=True)
+        columns = replace(self.model._schema, names=self.dataset.stream.names, named=True)
         vocabulary = Vocabulary(columns, self.classes)
         for batch in self.dataset.batches(vocabulary, count_groups(self.model), whole):
             yield Verdict(self.model, batch)

@@ -29,7 +29,7 @@ class Classifier(Model):
     _kind = "classifier"
 
     def __init__(self, mixture: MixtureModel, classes: Array, group_classes: Integers) -> None:
-        self._mixture, self._schema = mixture, mixture.schema
+        self._mixture, self._schema = mixture, mixture._schema
         self._classes, self._group_classes = np.array(classes), np.array(group_classes)
         self._starts = np.searchsorted(group_classes, np.arange(len(classes)))
 

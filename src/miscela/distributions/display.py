@@ -57,7 +57,7 @@ class Overview(NamedTuple):
 
 
 def counted(number: int, noun: str, plural: str = "s") -> str:
-    return f"{number} {noun}{plural * (number != 1)}"
+    return f"{number:,} {noun}{plural * (number != 1)}"
 
 
 def _shown(text: str) -> str:

@@ -15,7 +15,10 @@ from miscela.files import AnyPath
 
 
 class Model(ABC):
-    """An immutable model that holds no training rows and matches a table's columns by name."""
+    """An immutable model that holds no training rows and matches a table's columns by name.
+
+    Members with a leading underscore are for the whole package, but not for its users.
+    """
 
     _kind: ClassVar[str]
     _schema: Columns
@@ -24,11 +27,6 @@ class Model(ABC):
     def columns(self) -> list[str]:
         """The names of the columns: x0, x1, ... if the data had none."""
         return list(self._schema.names)
-
-    @property
-    def schema(self) -> Columns:
-        """The columns with their categories, as tables are matched to them."""
-        return self._schema
 
     def save(self, path: AnyPath) -> None:
         """Write the model as JSON for `miscela.load`. The file appears whole or not at all."""

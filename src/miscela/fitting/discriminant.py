@@ -145,4 +145,4 @@ def _joined(mixtures: list[MixtureModel], priors: Floats, labels: Array) -> Clas
     owners = np.repeat(np.arange(len(labels)), [mixture.n_components for mixture in mixtures])
     weights = priors[owners] * np.concatenate([mixture.weights for mixture in mixtures])
     params = MixtureParams(weights, components)
-    return Classifier(MixtureModel(MixtureEM(family), params, mixtures[0].schema), labels, owners)
+    return Classifier(MixtureModel(MixtureEM(family), params, mixtures[0]._schema), labels, owners)

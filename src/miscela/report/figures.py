@@ -51,7 +51,7 @@ class Figures:
 
     def __init__(self, findings: Findings) -> None:
         self._findings, self._scene = findings, Scene.of(findings)
-        self._is_mostly_numeric = 2 * len(self._scene.numeric) >= len(findings.model.schema)
+        self._is_mostly_numeric = 2 * len(self._scene.numeric) >= len(findings.model._schema)
 
     def main(self) -> Picture | None:
         scene = self._scene
@@ -64,7 +64,7 @@ class Figures:
             caption = "The bars count the rows."
             if not self._findings.is_kmeans:
                 caption += " The curves are what the model expects."
-        elif self._findings.is_kmeans and len(scene.model.schema) == 2:
+        elif self._findings.is_kmeans and len(scene.model._schema) == 2:
             scatter.regions(ax, scene, 0, 1)
             caption = "Each point is a row, and each shaded region belongs to one centre."
         else:
@@ -75,7 +75,7 @@ class Figures:
 
     def detail(self) -> Picture | None:
         """The columns that the main figure leaves out."""
-        scene, n_columns = self._scene, len(self._scene.model.schema)
+        scene, n_columns = self._scene, len(self._scene.model._schema)
         n_numeric = len(scene.numeric)
         if not self._is_mostly_numeric or n_columns == n_numeric <= 2:
             return None
@@ -124,7 +124,7 @@ class Figures:
         return _picture(figure, "What sets each group apart: red is above average, blue below.")
 
     def _scatter_caption(self, plane: planes.Plane) -> str:
-        scene, n_columns = self._scene, len(self._scene.model.schema)
+        scene, n_columns = self._scene, len(self._scene.model._schema)
         caption = "Each point is a row"
         if plane.positions is None:
             caption += ", seen from the direction in which the groups are furthest apart"

@@ -167,7 +167,7 @@ def _rows(
 
 def _strangest_columns(findings: Findings, flagged: Flagged) -> list[int]:
     """Those in which one of the rows is farthest from its group, if not all can be shown."""
-    distances = np.zeros(len(findings.model.schema))
+    distances = np.zeros(len(findings.model._schema))
     for trait in traits_of(findings.model) if len(distances) > _MOST_VALUES else ():
         for row in flagged.rows:
             value = row.values[trait.position]

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from miscela.distributions.centres import Centres
+from miscela.distributions.display import counted
 from miscela.report.candidates import CRITERIA, cost_of, count_of, shape_of
 from miscela.report.findings import Candidate, Comparison, Findings, Holdout, Intervals, Typo
 from miscela.report.traits import cutoffs_within, families_of, noise_share, traits_of
 from miscela.report.words import (
-    counted,
     exact,
     group_label,
     listed,
@@ -60,7 +60,7 @@ def answer(findings: Findings) -> str:
     if k > _MOST_SHARES:
         low, high = percent(model.weights.min()), percent(model.weights.max())
         sizes = f"holding {low if low == high else f'from {low} to {high}'} each"
-    elif len(model.schema) == 1 and not model.schema.has_categories:
+    elif len(model._schema) == 1 and not model._schema.has_categories:
         sizes = _along_one_column(findings, shares)
     else:
         sizes = f"holding {listed(shares)}"
@@ -125,7 +125,7 @@ def model(findings: Findings) -> Iterator[str]:
         return
     families = listed(_FAMILIES[family] for family in dict.fromkeys(families_of(fitted)))
     shape = f" ({shape_of(fitted.covariance_type)})" if fitted.covariance_type else ""
-    shape *= fitted.n_components * len(fitted.schema) > 1
+    shape *= fitted.n_components * len(fitted._schema) > 1
     noise = ", with uniform noise" if fitted.noise_density else ""
     yield f"A {families} {'mixture' if fitted.n_components > 1 else 'distribution'}{shape}{noise}."
     yield (

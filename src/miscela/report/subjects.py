@@ -40,10 +40,10 @@ def scene_of(fit: Any, X: Any, weights: Any = None) -> Scene:
         if findings := _findings(fit):
             return Scene.of(findings)
         raise InputError("A model holds no rows, so give the rows to plot as X.")
-    data = as_rows(X, weights, columns=model.schema, one_column=len(model.schema) == 1)
+    data = as_rows(X, weights, columns=model._schema, one_column=len(model._schema) == 1)
     if not data.census.n_used:
         raise InputError("X has no rows to plot.")
-    size = min(_MOST_ROWS, _MOST_CELLS // len(model.schema))
+    size = min(_MOST_ROWS, _MOST_CELLS // len(model._schema))
     block = data.sample(size, np.random.default_rng(0))
     sample = Sample(np.asarray(block.rows, np.float64), block.weights)
     return Scene(model, sample, data.total_weight, names)
@@ -72,15 +72,15 @@ def trace_of(fit: Any) -> tuple[Floats, str, int]:
 
 def positions_of(model: Grouping, columns: Column | Iterable[Column]) -> list[int]:
     keys = [columns] if isinstance(columns, str | int | np.integer) else columns
-    return [model.schema.position(key) for key in keys]
+    return [model._schema.position(key) for key in keys]
 
 
 def check_numeric(model: Grouping, positions: Sequence[int], most: int) -> None:
     """For a picture that needs from two to `most` different columns of numbers."""
     for at in positions:
-        if model.schema.categories[at] is not None:
+        if model._schema.categories[at] is not None:
             raise InputError(
-                f"The categories of {model.schema.describe(at)} have no place on an axis. "
+                f"The categories of {model._schema.describe(at)} have no place on an axis. "
                 "Use histogram or profiles."
             )
     if not 2 <= len(set(positions)) == len(positions) <= most:

@@ -53,7 +53,7 @@ class Trait(NamedTuple):
 
 def families_of(model: Grouping) -> list[str]:
     if isinstance(model, Centres):
-        return ["gaussian"] * len(model.schema)
+        return ["gaussian"] * len(model._schema)
     return list(model.families.values())
 
 
@@ -88,7 +88,7 @@ def most_telling(traits: Sequence[Trait], weights: Floats, most: int) -> list[Tr
 def cutoffs_within(model: Grouping, values: Floats) -> list[float]:
     """Where the group changes among these values, if the model has just one, numeric, column."""
     values = values[~np.isnan(values)]
-    if len(model.schema) > 1 or model.schema.has_categories or not len(values):
+    if len(model._schema) > 1 or model._schema.has_categories or not len(values):
         return []
     if isinstance(model, Centres):
         centres = np.unique(model.means)
@@ -102,7 +102,7 @@ def spreads_of(model: Grouping) -> Floats:
     if isinstance(model, Centres):
         return model.spreads
     # The whole (k, d, d) array need not fit in memory where the covariances are diagonal.
-    positions = range(len(model.schema))
+    positions = range(len(model._schema))
     parts = (
         model.marginal(positions[start : start + _COLUMNS_AT_ONCE]).covariances
         for start in positions[::_COLUMNS_AT_ONCE]

@@ -41,10 +41,6 @@ def listed(items: Iterable[str], most: int = 8) -> str:
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def percent(share: float, decimals: int = 0) -> str:
     """Never rounds some to none, or most to all."""
     least = 10.0**-decimals

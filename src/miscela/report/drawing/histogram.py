@@ -120,7 +120,7 @@ def _keep_below(ax: Axes, top: float) -> None:
 
 
 def _category_bars(ax: Axes, scene: Scene, position: int, with_legend: bool) -> None:
-    categories, codes = scene.model.schema.categories[position] or (), scene.rows[:, position]
+    categories, codes = scene.model._schema.categories[position] or (), scene.rows[:, position]
     edges = np.arange(-0.5, len(categories), dtype=np.float64)
     totals = _count(codes, scene.weights, edges)
     shown = np.sort(np.argsort(-totals, kind="stable")[:_MOST_CATEGORIES])

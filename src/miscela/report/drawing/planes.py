@@ -61,7 +61,7 @@ def telling_columns(scene: Scene, most: int) -> list[int]:
 
 def _covariances(model: Grouping) -> Floats:
     if isinstance(model, Centres):
-        return model.spreads[:, :, None] ** 2 * np.eye(len(model.schema))
+        return model.spreads[:, :, None] ** 2 * np.eye(len(model._schema))
     return np.asarray(model.covariances)
 
 

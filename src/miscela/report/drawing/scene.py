@@ -98,12 +98,12 @@ class Scene:
 
 def coded(model: Grouping, rows: Floats) -> MemoryRows:
     """Rows that a model takes as they are, with its categories as codes."""
-    return MemoryRows(rows, columns=model.schema)
+    return MemoryRows(rows, columns=model._schema)
 
 
 def marginal(model: Grouping, positions: Sequence[int]) -> Grouping:
     if not isinstance(model, Centres):
         return model.marginal(positions)
     kept = list(positions)
-    schema = model.schema.select(kept)
+    schema = model._schema.select(kept)
     return Centres(model.weights, model.means[:, kept], model.spreads[:, kept], schema)
