@@ -57,7 +57,7 @@ class Overview(NamedTuple):
 
 
 def counted(number: int, noun: str, plural: str = "s") -> str:
-    return f"{number:,} {noun}{plural * (number != 1)}"
+    return f"{number:,} {noun}{'' if number == 1 else plural}"
 
 
 def _shown(text: str) -> str:
