@@ -18,7 +18,7 @@ from miscela.em.packing import Packing
 from miscela.em.secants import Forecast, Secants
 from miscela.em.stopping import Rule
 
-_SMALL_TABLE = 1000
+_SMALL_TABLE, _MODEST_TABLE = 1000, 5000  # rows
 _BRIEF_RUN = 20  # iterations
 _FIRST_HORIZON = 4.0  # the plain steps that a leap stands for
 _GROWTH = 1.5  # of the horizon, after each success
@@ -31,10 +31,11 @@ _CURVATURES_KEPT = 3
 
 def when_leaps_pay(problem: Problem, max_iter: int) -> tuple[int, float]:
     """After how many plain steps, and above what ratio of successive gains."""
-    if not problem.movement or problem.total_weight >= _SMALL_TABLE * problem.unit:
-        return 2, 0.1
     # On a small table, planning a leap takes as long as several compiled passes.
-    return (3 if max_iter > _BRIEF_RUN else max_iter), 0.6
+    n_rows = problem.total_weight / problem.unit if problem.movement else math.inf
+    if max_iter <= _BRIEF_RUN and n_rows < _MODEST_TABLE:
+        return max_iter, 1.0
+    return (3, 0.6) if n_rows < _SMALL_TABLE else (2, 0.1)
 
 
 class Accelerator:

@@ -15,7 +15,7 @@ from miscela.data.threads import in_order
 from miscela.fitting.progress import Progress
 from miscela.fitting.recipe import Recipe
 from miscela.fitting.runs import Run
-from miscela.fitting.search import ROUGH, Search, Start, at
+from miscela.fitting.search import Search, Start, at
 
 _COSTLY_PASS = 400_000  # multiplications
 _THREADED_WORK = 40_000  # in a smaller pass, threads would mostly wait for Python
@@ -31,7 +31,7 @@ class Breadth(NamedTuple):
 
 
 # Small tables have many optima and cheap passes. On larger ones the leaders are searched later.
-_WIDE, _NARROW = Breadth(3, 2, 14, 2), Breadth(1, 1, 4, 1)
+_WIDE, _NARROW = Breadth(2, 2, 4, 1), Breadth(1, 1, 4, 1)
 
 
 class Cell(NamedTuple):
@@ -60,7 +60,8 @@ class Grid:
             fresh = list(islice(self.search.fresh(k, self.rng), self._breadth(k).fresh))
             self._improve(row, partial(self._from_below, fresh))
             if round_ := [cell for cell in row if self.recipe.model(*cell).family.compares_columns]:
-                self._improve(round_, partial(self._from, self.search.unscaled(k, self.rng)))
+                unscaled = self.search.unscaled(k, self.rng, thorough=False)
+                self._improve(round_, partial(self._from, unscaled))
             self._exchange(row)
         for _, row in pairwise(reversed(rows)):
             self._improve(row, self._from_above)
@@ -118,11 +119,11 @@ class Grid:
         starts = fresh
         if smaller := self.best.get(Cell(cell.n_components - 1, cell.structure)):
             splits = self.search.splits(smaller.model, smaller.params)
-            starts = [*starts, *islice(splits, self._breadth(cell.n_components).splits)]
+            starts = [*islice(splits, self._breadth(cell.n_components).splits), *starts]
         return self._from(starts, cell)
 
     def _from(self, starts: Iterable[Start], cell: Cell) -> Iterable[Run]:
-        return self.search.runs(self.recipe.model(*cell), starts, ROUGH)
+        return self.search.race(self.recipe.model(*cell), starts, self.best.get(cell))
 
     def _from_above(self, cell: Cell) -> Iterable[Run]:
         larger = self.best.get(Cell(cell.n_components + 1, cell.structure))

@@ -1,5 +1,6 @@
 """Looking for the best optimum of one model: varied starts, then split-and-remove moves."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ Start: TypeAlias = Callable[[MixtureEM], MixtureParams]
 """Makes starting parameters for a model, or raises `CollapseError`."""
 
 _BETTER = 0.1  # the log-likelihood by which one optimum counts as above another
+_HOPE = 4  # iterations for which a run is trusted to keep up its pace
 _LAST_RESORT = 1e12
 _MOST_MEMBERSHIPS = 2**20
 
@@ -42,6 +44,17 @@ _BRISK, _PATIENCE = Effort(1.0, 30), 4
 
 def at(params: MixtureParams) -> Start:
     return lambda _: params
+
+
+def _falls_short(bar: float) -> Callable[[em.Step], bool]:
+    latest = -math.inf
+
+    def is_hopeless(step: em.Step) -> bool:
+        nonlocal latest
+        gain, latest = step.objective - latest, step.objective
+        return latest + _HOPE * gain < bar
+
+    return is_hopeless
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,11 +100,11 @@ class Search:
         for groups in self.starts.varied(k, rng):
             yield self.from_groups(groups, k)
 
-    def unscaled(self, k: int, rng: np.random.Generator) -> list[Start]:
+    def unscaled(self, k: int, rng: np.random.Generator, thorough: bool = True) -> list[Start]:
         """A start in the columns' own units, where there is more than one way to begin."""
         if not 1 < k < len(self.sample):
             return []
-        groups = partition(self.starts.raw, self.sample.weights, k, rng, search=True)
+        groups = partition(self.starts.raw, self.sample.weights, k, rng, search=thorough)
         return [self.from_groups(groups, k)]
 
     def from_memberships(self, memberships: Floats) -> Start:
@@ -122,16 +135,28 @@ class Search:
             if labels is None or component > labels.max():
                 yield model.select(params, every[every != component])
 
-    def runs(self, model: MixtureEM, starts: Iterable[Start], effort: Effort) -> Iterator[Run]:
+    def runs(
+        self, model: MixtureEM, starts: Iterable[Start], effort: Effort, bar: float = -math.inf
+    ) -> Iterator[Run]:
+        """A run from each start. One that shows no hope of reaching `bar` ends early."""
         max_iter = min(effort.max_iter, self.settings.max_iter)
+        fit = partial(em.fit, model, self.sample.rows, gap=effort.gap, max_iter=max_iter)
         for start in starts:
             try:
-                params = start(model)
-                result = em.fit(model, self.sample.rows, params, gap=effort.gap, max_iter=max_iter)
+                result = fit(start(model), callback=_falls_short(bar))
             except CollapseError:
                 continue
             if np.isfinite(result.log_likelihood):
                 yield Run(model, result)
+
+    def race(self, model: MixtureEM, starts: Iterable[Start], leader: Run | None) -> Iterator[Run]:
+        """Rough runs, each of which has to keep up with the best so far."""
+        bar = self.worth(leader) if leader else -math.inf
+        for start in starts:
+            for run in self.runs(model, [start], ROUGH, bar):
+                if run.objective > bar:
+                    bar = max(bar, self.worth(run))
+                yield run
 
     def shortlist(self, model: MixtureEM, starts: Iterable[Start], count: int) -> list[Start]:
         """The starts that score best before any iteration."""
@@ -184,8 +209,8 @@ class Search:
     def _improvements(self, best: Run, patience: int) -> Iterator[Run]:
         """Move a component from where it is least needed to where one is, while that helps."""
         while True:
-            trials = self.runs(best.model, islice(self._swaps(best), patience), ROUGH)
             bar = self.worth(best) + _BETTER
+            trials = self.runs(best.model, islice(self._swaps(best), patience), ROUGH, bar)
             better = next((trial for trial in trials if self.worth(trial) > bar), None)
             if better is None:
                 return
