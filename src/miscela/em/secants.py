@@ -18,12 +18,12 @@ import numpy as np
 
 from miscela.arrays import Floats
 
-_DEPTH = 8
-_LEAST_DEPTH = 3
+_LEAST_DEPTH, _USUAL_DEPTH, _GREATEST_DEPTH = 3, 8, 16
+_VALUES_PER_SECANT = 16  # a larger model has more slow directions
 _MOST_VALUES = 2**23  # 64 MB of history
 # A direction that the moves barely span is given a curvature of 1/2, and so is left to EM.
 _RIDGE = 1e-5
-_RIDGES = [np.eye(depth) * _RIDGE for depth in range(_DEPTH + 1)]
+_RIDGES = [np.eye(depth) * _RIDGE for depth in range(_GREATEST_DEPTH + 1)]
 
 
 class Forecast(NamedTuple):
@@ -43,7 +43,8 @@ class Secants:
     def __init__(self, step: Floats, state: Floats) -> None:
         self.step, self.state = step, state
         width = 2 * len(step) + len(state)
-        self._rows = np.empty((min(max(_MOST_VALUES // width, _LEAST_DEPTH), _DEPTH), width))
+        wanted = min(max(len(step) // _VALUES_PER_SECANT, _USUAL_DEPTH), _GREATEST_DEPTH)
+        self._rows = np.empty((min(max(_MOST_VALUES // width, _LEAST_DEPTH), wanted), width))
         self._count = 0
 
     def add(self, move: Floats, step: Floats, state: Floats) -> None:
