@@ -72,6 +72,9 @@ SAVED_AS = {
     "empty rows": lambda text: below_header("\n  \n,,,,,,,")(text) + ",,,,,,,\n\n",
     "footer": lambda text: text + "\nCollected at Palmer Station\nSource: LTER,,,,,,,\n",
     "totals": lambda text: text + "Total,,15021.3,5865.7,68713,1437000,,\n",
+    "statistics": lambda text: (
+        text + "".join(f"{name},,1,2,3,4,,\n" for name in ("Min", "Max", "Mean", "Std. Dev.", "N"))
+    ),
     "row names": each_line(lambda i, line: f'"{i or ""}",{line}'),
     "row names, short header": each_line(lambda i, line: f'"{3 * i}",{line}' if i else line),
     "trailing separator": each_line(lambda i, line: line + "," * (i > 0)),
@@ -105,6 +108,7 @@ def test_shared_files_agree(shared):
         ("a,b\n-,-\n1,2\n3,4\n", {"a": [1, 3], "b": [2, 4]}),
         ("0,1\n1.5,2\n3,4\n", {"0": [1.5, 3], "1": [2, 4]}),
         ("land,2019,2020\nA,1,2\nB,3,4\n", {"land": ["A", "B"], "2019": [1, 3], "2020": [2, 4]}),
+        ("n,x\nRex,1\nMax,2\nTotal,3\n", {"n": ["Rex", "Max"], "x": [1, 2]}),
         ("# x y\n1e0 2.5\n3 4\n", {"x": [1, 3], "y": [2.5, 4]}),
         ('p,q\n"$1,200.50",5%\n-$3,7.5%\n', {"p": [1200.5, -3], "q": [5, 7.5]}),
         ("n,x\na,1\nb,2\nc,\n", {"n": ["a", "b", "c"], "x": [1, 2, None]}),
@@ -116,6 +120,30 @@ def test_shared_files_agree(shared):
 )
 def test_small_tables(text, expected, saved):
     assert read_table(saved(text)).frame.to_dict(as_series=False) == expected
+
+
+@pytest.mark.parametrize(
+    ("first", "is_header"),
+    [
+        ("land,1990,2005,2010", True),
+        ("land,2020,2015,2010", True),
+        ("sample,1,2,3", True),
+        ("sample,400.5,401.0,401.5", True),
+        ("plot,2020-01-01,2020-01-02,2020-01-03", True),
+        ("mouse,5mg,10mg,50mg", True),
+        ("a,1990,2010,2005", False),
+        ("a,1.5,2.5,3.6", False),
+    ],
+)
+def test_names_that_look_like_figures(first, is_header, saved):
+    table = read_table(saved(first + "\nb,4.1,7.3,5.5\nc,6.2,8.4,9.9\nd,4.7,7.7,5.1\n"))
+    assert (table.frame.columns == first.split(",")) == is_header
+    assert table.frame.height == 4 - is_header
+
+
+@pytest.mark.parametrize("text", ["1901,1950,1980\n1920,1944,1999\n", "1,2,3,4\n.5,1.5,2.5,3.5\n"])
+def test_a_first_row_like_the_others_is_data(text, saved):
+    assert read_table(saved(text)).frame.height == 2
 
 
 @pytest.mark.parametrize(
@@ -165,6 +193,12 @@ def test_faults_are_named(text, message, saved):
 def test_files_that_are_not_what_they_claim(name, saved):
     with pytest.raises(InputError, match=name):
         read_table(saved("a,b\n1,2\n", name))
+
+
+@pytest.mark.parametrize("name", ["", "~$book.xlsx", "1,2\n" * 100], ids=len)
+def test_names_of_no_file(name):
+    with pytest.raises(InputError, match="There is no file"):
+        read_table(name)
 
 
 @pytest.mark.parametrize(

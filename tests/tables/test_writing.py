@@ -53,13 +53,16 @@ def test_an_interruption_leaves_the_old_file(suffix, saved, tmp_path):
     assert path.read_text() == "old"
 
 
-def test_outputs_are_checked(saved, tmp_path):
+def test_outputs_are_checked(saved, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
     source = saved("x\n1\n", "in/a.csv")
     (tmp_path / "soft.csv").symlink_to(source)
     (tmp_path / "hard.csv").hardlink_to(source)
     for output, given, message in [
         ("in/../in/a.csv", source, "also an input"),
         ("soft.csv", source, "also an input"),
+        ("in/a.csv", "~/in/a.csv", "also an input"),
+        ("a" * 250 + ".csv", source, "at most 230 bytes"),
         ("hard.csv", source, "also an input"),
         ("hard.csv", source.parent, "also an input"),
         ("in/new.csv", source.parent, "inside the input folder"),

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from miscela.arrays import Floats
 from miscela.errors import InputError
 from miscela.tables.grid import Grid, Mask
 from miscela.tables.options import ReadOptions
@@ -19,8 +20,13 @@ _MARGIN_CELLS = 100_000
 _REMARK = re.compile(r"(?i)[#*†©(`]|.*:|sep=|(sources?|notes?|quelle|exported|generated|end of)\b")
 _SUMMARY = re.compile(
     r"(?i)((grand |sub)?totals?|totale?|totaal|sum|summe|gesamt|mean|average|median|sd|std"
+    r"|(st|std|standard)\W*(dev|deviation|err|error)|variance|minimum|maximum|count"
     r"|合计|合計)\s*(\(.*\))?\W*"
 )
+# These could be a row's own name, so they count only in the company of other statistics.
+_BRIEF_SUMMARY = re.compile(r"(?i)(min|max|n|avg|var|se|sem|cv|range|mode)\W*")
+_PLAIN = re.compile(r"[-+−]?[0-9.,'’\s]+(?:[eE][-+]?[0-9]+)?")
+_YEAR = re.compile(r"(?:18|19|20)[0-9]{2}")
 _UNIT = re.compile(r"[(\[].*[)\]]|[kcmµn]?[gmlLs]|%|°.?|units?|\w{1,3}/\w{1,3}")
 
 
@@ -185,16 +191,40 @@ def _find_start(top: Grid, numeric: Mask, width: int) -> tuple[int, bool]:
 
 
 def _is_numbered_header(top: Grid, row: int, numeric: Mask) -> bool:
-    """Columns named 0, 1, 2 or 2019, 2020: whole numbers in even steps, found nowhere below."""
-    cells = [cell for cell, kept in zip(top.row(row), top.figures[row], strict=True) if kept]
-    if len(cells) < 2 or not all(cell.isdecimal() and len(cell) < 6 for cell in cells):
-        return False
-    steps = set(np.diff([int(cell) for cell in cells]).tolist())
-    is_unlike_data = len(cells) > 3 and any("." in cell for cell in top.row(-1))
-    is_series = is_unlike_data or (steps == {1} and (cells[0] == "0" or len(cells[0]) == 4))
+    """Names that pass for data, such as 0, 1, 2 or 1990, 2005 or 5mg, 10mg, found nowhere below."""
+    names, values = (np.array(top.row(at))[top.figures[at]].tolist() for at in (row, -1))
     is_named_above = row > 0 and 2 * top.words[row - 1, numeric].sum() > numeric.sum()
-    is_even = len(steps) == 1 and min(steps) > 0
-    return is_series and is_even and not is_named_above and not top.recurring(row).any()
+    if len(names) < 2 or is_named_above or top.recurring(row).any():
+        return False
+    if not any(map(_PLAIN.fullmatch, names)):
+        return len(values) == len(names) and all(map(_PLAIN.fullmatch, values))
+    is_long = len(names) > 2 and top.filled[row].sum() > 3
+    is_scale = is_long and _is_even(names) and not _is_even(values) and "." in "".join(values)
+    return is_scale or _are_counted_off(names) or _are_years(names, top, row)
+
+
+def _are_counted_off(names: list[str]) -> bool:
+    """One by one, from 0 or from a year."""
+    is_run = all(map(str.isdecimal, names)) and bool((_steps(names) == 1).all())
+    return is_run and (names[0] == "0" or len(names[0]) == 4)
+
+
+def _are_years(names: list[str], top: Grid, row: int) -> bool:
+    """In rising or falling order, above figures that are mostly not years."""
+    if len(names) < 3 or not all(map(_YEAR.fullmatch, names)):
+        return False
+    below = top.cells[row + 1 :].to_numpy()[top.figures[row + 1 :]]
+    n_years = sum(bool(_YEAR.fullmatch(cell.strip())) for cell in below)
+    return bool(abs(np.sign(_steps(names)).mean()) == 1 and 2 * n_years < len(below))
+
+
+def _steps(cells: list[str]) -> Floats:
+    return np.diff(pl.Series(cells, dtype=pl.String).cast(pl.Float64, strict=False).to_numpy())
+
+
+def _is_even(cells: list[str]) -> bool:
+    steps = _steps(cells)
+    return bool(len(steps) and steps[0] > 0 and np.allclose(steps, steps[0], atol=0))
 
 
 def _is_units(top: Grid, row: int, numeric: Mask) -> bool:
@@ -225,7 +255,7 @@ def _is_footer(end: Grid, row: int, layout: Layout) -> bool:
     label = end.row(row)[position]
     if not end.words[row, position]:
         return False
-    if _SUMMARY.fullmatch(label):
+    if _SUMMARY.fullmatch(label) or _is_brief_summary(end, row, position):
         return bool(end.words[row].sum() == 1 and not end.recurring(row)[position])
     is_remark = bool(_REMARK.match(label))
     if len(layout.columns) == 1:
@@ -238,6 +268,14 @@ def _is_footer(end: Grid, row: int, layout: Layout) -> bool:
         is_data = end.figures[row, list(layout.numeric & set(filled))].any()
         return is_remark or (is_prose and not is_data)
     return len(filled) == 1 and (is_remark or is_apart or (is_prose and position in layout.numeric))
+
+
+def _is_brief_summary(end: Grid, row: int, position: int) -> bool:
+    """As "Max" is below "Mean" or beside "Min", but not as the last of some dogs above a total."""
+    above, label = (end.row(at)[position] for at in (row - 1, row))
+    below = end.row(row + 1)[position] if row + 1 < len(end) else ""
+    company = _SUMMARY.fullmatch(above) or any(map(_BRIEF_SUMMARY.fullmatch, (above, below)))
+    return bool(company and _BRIEF_SUMMARY.fullmatch(label))
 
 
 def _piece(grid: Grid, layout: Layout, options: ReadOptions) -> Piece:

@@ -1,5 +1,6 @@
 """Files and folders as successive pieces of one table."""
 
+import os
 import re
 import zlib
 from collections.abc import Iterator
@@ -11,11 +12,12 @@ import numpy as np
 import polars as pl
 
 from miscela.errors import InputError
+from miscela.files import AnyPath
 from miscela.tables.delimited import TextFile
 from miscela.tables.frames import to_polars
 from miscela.tables.layout import cut_table
 from miscela.tables.options import ReadOptions
-from miscela.tables.table import Piece, Span, distinct_names, listing
+from miscela.tables.table import Piece, Span, distinct_names, excerpt, listing
 
 BATCH_CELLS = 2_000_000
 SHARE_CELLS = 8_000_000
@@ -142,11 +144,16 @@ def array_piece(cells: pl.DataFrame, name: str) -> Piece:
     return Piece(cells, Span(name, "row", range(cells.height)))
 
 
+def find_input(name: AnyPath) -> Path | None:
+    """Where an input is, if anywhere. Path's own methods raise on "~$a.xlsx" or a long name."""
+    expanded = os.path.expanduser(name)  # noqa: PTH111
+    return Path(expanded) if os.path.exists(expanded) else None  # noqa: PTH110
+
+
 def list_parts(name: str) -> list[Path]:
     """The file itself, or a folder's Parquet or else CSV files, with part-2 before part-10."""
-    path = Path(name).expanduser()
-    if not name or not path.exists():
-        raise InputError(f"There is no file or folder {name!r}.")
+    if (path := find_input(name)) is None:
+        raise InputError(f"There is no file or folder {excerpt(name, 300)}.")
     if not path.is_dir():
         if _is(path, _FOREIGN):
             raise InputError(

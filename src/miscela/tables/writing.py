@@ -11,10 +11,12 @@ import polars as pl
 
 from miscela.errors import InputError
 from miscela.files import AnyPath, replacing
+from miscela.tables.sources import find_input
 from miscela.tables.table import Table
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_575, 16_384, 32_767
+_NAME_BYTES = 230  # of the usual 255, since the names of drafts are longer
 _FORMULA = r"^\s*[=+\-@]"
 # A signed number in any spelling, or a dash for a missing one, has nothing in it to run.
 _HARMLESS = r"^\s*(?:[-+][$€£]?[0-9.,][0-9.,'’\s]*(?:[eE][-+]?[0-9]+)?[%€]?|-+|\+)\s*$"
@@ -30,8 +32,10 @@ def check_output(path: AnyPath, inputs: Iterable[object] = ()) -> None:
     if os.fspath(path) == "-":
         return
     target = Path(os.path.realpath(path))
+    if max(len(os.fsencode(step)) for step in target.parts) > _NAME_BYTES:
+        raise InputError(f"Cannot write {path}: a name can have at most {_NAME_BYTES} bytes.")
     for given in inputs:
-        if not isinstance(given, str | os.PathLike) or not (source := Path(given)).exists():
+        if not isinstance(given, str | os.PathLike) or not (source := find_input(given)):
             continue
         if source.is_dir() and target.is_relative_to(source.resolve()):
             raise InputError(f"{path} is inside the input folder {given}. Write it elsewhere.")
