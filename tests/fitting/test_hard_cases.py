@@ -169,3 +169,13 @@ def test_the_search_finds_every_one_of_many_uneven_groups(seed):
     rows = centres.repeat(rng.integers(30, 150, len(centres)), 0)
     fit = GaussianMixture(36, random_state=seed).fit(rows + rng.normal(size=rows.shape))
     assert cdist(centres, fit.means_).min(1).max() < 1
+
+
+@pytest.mark.parametrize(("seed", "counts"), [(0, 8), (1, 8), (2, [7, 8])])
+def test_the_search_is_not_misled_by_the_noise_of_its_sample(seed, counts):
+    rng = np.random.default_rng(seed)
+    means = rng.normal(size=(8, 16)) / np.sqrt(2)
+    rows = rng.standard_normal((100_000, 16)) + means[rng.integers(8, size=100_000)]
+    from_truth = GaussianMixture(8, means_init=means).fit(rows)
+    fit = GaussianMixture(counts, random_state=seed).fit(rows)
+    assert fit.bic(rows) < from_truth.bic(rows) + 1

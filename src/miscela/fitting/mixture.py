@@ -2,13 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from miscela.arrays import Floats
-from miscela.covariance import Structure
 from miscela.data.rows import Rows
 from miscela.distributions.mixture import MixtureModel
 from miscela.errors import CollapseError, InputError
@@ -19,19 +16,16 @@ from miscela.fitting.grid import Cell, Grid
 from miscela.fitting.progress import Progress, silent
 from miscela.fitting.recipe import Recipe, structures_to_try
 from miscela.fitting.runs import Run, finish, judged_as_resumed, polish
-from miscela.fitting.sample import Sample, worst_rows
+from miscela.fitting.sample import Sample
+from miscela.fitting.sampled import explore_samples, search_size, with_rare_rows
 from miscela.fitting.search import Search
 from miscela.fitting.selection import Selection
 from miscela.fitting.settings import Settings
 from miscela.fitting.support import check_support
 from miscela.fitting.trials import was_cut_short
-from miscela.kernels.mixing import Block
 from miscela.models.mixture import MixtureEM, MixtureParams
 
-_FEWEST_SEARCH_ROWS = 2_000
 _SCREEN_ROWS = 20_000
-_WIDENING = 8
-_RARE_ROWS = 128
 _SAME_OPTIMUM = 2.0  # rough runs stop this short of theirs
 
 
@@ -118,17 +112,10 @@ def _fit_one(
         run = judged_as_resumed(run, data, settings) if settings.start.is_warm else run
     elif settings.search and not settings.held - {"weights"}:
         progress("Searching", 0, None)
-        wider = None
         if k > 1 and not search.sample.is_whole:
-            size = _WIDENING * search_size(k, len(data.columns), [cell.structure])
-            wider = Sample.draw(data, size, rng)
-            sample, wider = with_rare_rows(search, model, cell, data, rng, wider)
-            search = replace(search, sample=sample)
-        roughs = runs = search.explore(model, k, rng)
-        if wider and runs:
-            # A small group has too few rows in the first sample to earn a component there.
-            search = replace(search, sample=wider)
-            roughs = [*search.refine(runs[0]), *runs]
+            roughs, runs = explore_samples(search, model, cell, data, rng)
+        else:
+            roughs = runs = search.explore(model, k, rng)
         run = _first_to_finish(roughs, lambda rough: finished(rough.params, _lost(rough, search)))
     else:
         run = search.rank(map(plain, range(settings.n_init)))[0]
@@ -159,32 +146,6 @@ def _first_to_finish(runs: Sequence[Run], finished: Callable[[Run], Run]) -> Run
         except CollapseError as collapse:
             error = collapse
     raise error
-
-
-def search_size(n_components: int, n_columns: int, structures: Sequence[Structure]) -> int:
-    own_matrices = any(structure.form == "full" for structure in structures)
-    for_each = max(100, 16 * (n_columns + 1) * own_matrices)
-    return max(_FEWEST_SEARCH_ROWS, 16 * n_columns, n_components * for_each)
-
-
-def with_rare_rows(
-    search: Search,
-    model: MixtureEM,
-    cell: Cell,
-    data: Rows,
-    rng: np.random.Generator,
-    *others: Sample,
-) -> list[Sample]:
-    """The search's sample and any others, each with the rows that a pilot fit explains worst."""
-    groups = search.starts.pilot(cell.n_components, rng)
-    misfit = partial(_misfit, model, search.from_groups(groups, cell.n_components)(model))
-    worst = worst_rows(data, misfit, _RARE_ROWS)
-    return [sample.including(worst, misfit) for sample in (search.sample, *others)]
-
-
-def _misfit(model: MixtureEM, params: MixtureParams, block: Block) -> Floats:
-    misfit: Floats = -model.assign(params, False, block._replace(labels=None)).log_density
-    return misfit
 
 
 def _in_stable_order(run: Run) -> Run:

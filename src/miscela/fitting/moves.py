@@ -38,18 +38,17 @@ def rank_splits(view: Floats, weights: Floats, groups: Integers, k: int) -> list
     return sorted(splits, key=lambda split: -split.promise)
 
 
-def rank_removals(assignment: Assignment, weights: Floats, shares: Floats) -> list[int]:
-    """Components by the log-likelihood that would be lost if the others took their rows.
+def removal_losses(assignment: Assignment, weights: Floats, shares: Floats) -> Floats:
+    """(k,) the log-likelihood that would be lost if the others took a component's rows.
 
     A row loses -log(1 - r), which is about r unless it is a member, and gains as the other
     components' weights grow by 1 / (1 - π).
     """
     certainty, k = assignment.certainty, len(shares)
     beyond_share = weights * (-np.log(np.maximum(1 - certainty, 1e-15)) - certainty)
-    losses = np.bincount(assignment.groups % (k + 1), beyond_share, k + 1)[:k]
-    losses += weights.sum() * (shares + np.log(np.maximum(1 - shares, 1e-15)))
-    order: list[int] = np.argsort(losses, kind="stable").tolist()
-    return order
+    of_members = np.bincount(assignment.groups % (k + 1), beyond_share, k + 1)[:k]
+    losses: Floats = of_members + weights.sum() * (shares + np.log(np.maximum(1 - shares, 1e-15)))
+    return losses
 
 
 def _best_cut(rows: Floats, weights: Floats) -> tuple[float, NDArray[np.bool_]]:

@@ -15,7 +15,7 @@ from miscela.arrays import Floats, Integers
 from miscela.data.blocks import select
 from miscela.errors import CollapseError
 from miscela.fitting.kmeans import partition
-from miscela.fitting.moves import rank_removals, rank_splits
+from miscela.fitting.moves import rank_splits, removal_losses
 from miscela.fitting.runs import Run
 from miscela.fitting.sample import Sample
 from miscela.fitting.settings import Settings
@@ -88,6 +88,10 @@ class Search:
         resumed = list(self.runs(run.model, [at(run.params)], _BRISK))
         return self.rank([*resumed, *self._improvements(resumed[0], _PATIENCE)]) if resumed else []
 
+    def afresh(self, model: MixtureEM, k: int, rng: np.random.Generator) -> Iterator[Run]:
+        """A rough run from the most dependable start, unless it collapses."""
+        return self.runs(model, islice(self.fresh(k, rng), 1), ROUGH)
+
     def fresh(self, k: int, rng: np.random.Generator) -> Iterator[Start]:
         """Starts without end, unless only one makes sense."""
         labels = self.sample.block.labels
@@ -130,10 +134,13 @@ class Search:
     def removals(self, model: MixtureEM, params: MixtureParams) -> Iterator[MixtureParams]:
         """Parameters with one component fewer, the least needed going first."""
         labels, every = self.sample.block.labels, np.arange(len(params.weights))
-        assignment = model.assign(params, False, self.sample.block)
-        for component in rank_removals(assignment, self.sample.weights, params.weights):
+        for component in np.argsort(self.removal_losses(model, params), kind="stable"):
             if labels is None or component > labels.max():
                 yield model.select(params, every[every != component])
+
+    def removal_losses(self, model: MixtureEM, params: MixtureParams) -> Floats:
+        assignment = model.assign(params, False, self.sample.block)
+        return removal_losses(assignment, self.sample.weights, params.weights)
 
     def runs(
         self, model: MixtureEM, starts: Iterable[Start], effort: Effort, bar: float = -math.inf

@@ -13,6 +13,7 @@ from miscela.fitting.grid import Cell, Grid
 from miscela.fitting.heldout import cross_validate
 from miscela.fitting.runs import Run
 from miscela.fitting.sample import Sample
+from miscela.fitting.sampled import challenge
 from miscela.fitting.trials import CONTENDERS, Trials
 
 MOST_AUTO_COMPONENTS = 50
@@ -52,7 +53,7 @@ class Selection:
             self.rival = review.weigh_the_ruled_out()
         if not self.screen.is_whole:
             trials = Trials(recipe, recipe.data)
-            trials.finish_contenders(self.table, len(self.screen), self.grid.progress)
+            trials.finish_contenders(self.table, len(self.screen), self._roughs, self.grid.progress)
         return self._all
 
     @property
@@ -93,6 +94,16 @@ class Selection:
             search = replace(self.grid.search, sample=self.screen)
             runs = search.refine(replace(run, model=self.grid.recipe.model(*cell)))
             self.table[cell] = min(self.table[cell], trials.first_round(cell, runs), key=self._rank)
+
+    def _roughs(self, cell: Cell) -> list[Run]:
+        """Where a screened candidate can set out from on all the rows, the best first."""
+        grid, run = self.grid, self.table[cell].run
+        assert run is not None
+        if not grid.recipe.settings.search:
+            return [run]
+        guarded = replace(run, model=grid.recipe.model(*cell))
+        search = replace(grid.search, sample=self.screen)
+        return challenge(guarded, search, grid.recipe.data, grid.rng) or [run]
 
     def _guarded_cost(self, cell: Cell) -> float:
         candidate = self.table[cell]

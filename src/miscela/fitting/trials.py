@@ -1,7 +1,7 @@
 """Bringing a selection's candidates to convergence, with effort only for those that could win."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -64,7 +64,11 @@ class Trials:
                 table[cell] = replace(candidate, status="screened out: too far behind to win")
 
     def finish_contenders(
-        self, table: dict[Cell, Candidate], n_screened: int, progress: Progress
+        self,
+        table: dict[Cell, Candidate],
+        n_screened: int,
+        roughs: Callable[[Cell], Iterable[Run]],
+        progress: Progress,
     ) -> None:
         """Of a table made on a sample, only a few candidates are worth passes over all the data."""
         screened = dict(table)
@@ -79,7 +83,7 @@ class Trials:
                 break
             progress("Finishing on all rows", n_sound, CONTENDERS)
             before = screened[cell]
-            after = self.first_round(cell, [before.run] if before.run else [])
+            after = self.first_round(cell, roughs(cell))
             table[cell] = replace(
                 excused(after) if before.is_excused else after, heldout=before.heldout
             )

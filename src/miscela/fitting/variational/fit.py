@@ -15,10 +15,10 @@ from miscela.fitting.cautions import name_columns
 from miscela.fitting.continuous import Continuous
 from miscela.fitting.criteria import CONVERGED, Candidate, assess
 from miscela.fitting.grid import Cell
-from miscela.fitting.mixture import search_size, with_rare_rows
 from miscela.fitting.progress import Progress, silent
 from miscela.fitting.runs import Run, finish, judged_as_resumed, polish
 from miscela.fitting.sample import Sample
+from miscela.fitting.sampled import search_size, with_rare_rows
 from miscela.fitting.search import Search
 from miscela.fitting.settings import GivenStart, Settings
 from miscela.fitting.support import check_support
