@@ -63,13 +63,22 @@ class Case(NamedTuple):
         )
 
 
+def timed(function):
+    """The wall time of one call, and its result."""
+    begun = time.perf_counter()
+    result = function()
+    return time.perf_counter() - begun, result
+
+
 def fastest(function, patience=1.0):
-    """The least wall time of calls that last `patience` seconds together, and the last result."""
+    """The least wall time of calls that fill `patience` seconds, and the last result.
+
+    One call can be slowed by anything, so there are three, unless that takes ten times as long.
+    """
     times = []
-    while sum(times) < patience:
-        begun = time.perf_counter()
-        result = function()
-        times.append(time.perf_counter() - begun)
+    while sum(times) < patience * (10 if len(times) < 3 else 1):
+        seconds, result = timed(function)
+        times.append(seconds)
     return min(times), result
 
 

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import page
-from speed_cases import DISTINCT, Case, apart, fastest
+from speed_cases import DISTINCT, Case, apart, fastest, timed
 
 _DEFAULT_FITS = {  # with the greatest share of scikit-learn's time that we aim for
     Case("full", "float64", 200_000, 8, 16, DISTINCT): 0.2,
@@ -62,7 +62,7 @@ def _fit_by_default(case, is_ours, threads):
     library(case.k, random_state=0).fit(rows[: len(rows) // 10] if is_ours else rows[:2000])
     seconds = score = 0
     for seed in _SEEDS:
-        elapsed, fitted = fastest(partial(library(case.k, random_state=seed).fit, rows), 1e-9)
+        elapsed, fitted = timed(partial(library(case.k, random_state=seed).fit, rows))
         seconds += elapsed
         if case.model == "k-means":
             errors = rows - fitted.cluster_centers_.astype(float)[fitted.labels_]
@@ -113,7 +113,7 @@ def command_line(options):
         rows = []
         for name, command in ("-k 3 --covariance full", small), ("with no options", _FIT):
             environment["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(dir=folder)
-            cold, notes = fastest(partial(run, command), 1e-9)
+            cold, notes = timed(partial(run, command))
             warm = fastest(partial(run, command), 4)[0]
             is_met = cold < 30 and "ompiling" in notes
             rows.append([name, page.judged(f"{page.duration(cold)} (aim 30 s)", is_met), warm])
