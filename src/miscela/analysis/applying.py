@@ -60,7 +60,14 @@ def _match(model: AnyModel, file: TableStream, options: Options) -> Dataset:
     mixture = model.mixture if isinstance(model, Classifier) else model
     families = mixture.families.values() if isinstance(mixture, MixtureModel) else None
     check_cells(head, dict(zip(names, families or ["gaussian"] * len(names), strict=True)))
+    # A few new rows may hold only those categories that pass for numbers or gaps: 1, 2 or None.
+    known = zip(names, model._schema.categories, strict=True)
+    file = file.with_text([name for name, categories in known if _has_words(categories)])
     return Dataset(Fenced(file, tuple(names), weights))
+
+
+def _has_words(categories: tuple[str, ...] | None) -> bool:
+    return pl.Series(categories or (), dtype=pl.String).cast(pl.Float64, strict=False).has_nulls()
 
 
 def _namesakes(model: AnyModel, table: Table, weights: str | None) -> list[str]:

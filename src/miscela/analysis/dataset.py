@@ -26,7 +26,7 @@ _BATCH_VALUES = 2**21
 
 def open_table(source: Any, reading: ReadOptions, stream: bool) -> TableStream:
     if not stream:
-        return HeldTable(read_table(source, reading))
+        return HeldTable(read_table(source, reading), reading)
     if not isinstance(source, str | os.PathLike):
         raise InputError("Only a file or a folder can be streamed. Give its path.")
     return TableStream(source, reading)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from miscela.analysis.dataset import Dataset, Fenced, Mask
 from miscela.analysis.options import Options
@@ -31,7 +30,12 @@ def plan(file: TableStream, options: Options, rng: np.random.Generator) -> Plan:
     general = "gaussian" if options.is_kmeans else general
     own = dict(zip(head.find(own), own.values(), strict=True))
     reserved = filter(None, (weights, labels, time))
-    choice = choose_columns(head, column_names(head, options.columns), reserved, general, own)
+    named = column_names(head, options.columns)
+    asked = dict.fromkeys(head.find(named or ()), general) | own
+    nominal = [name for name, family in asked.items() if family == "categorical"]
+    file = _with_names(file, [*nominal, *filter(None, [labels])])
+    head = file.head
+    choice = choose_columns(head, named, reserved, general, own)
     families = {
         name: own.get(name) or _family(general, name in choice.categorical) for name in choice.used
     }
@@ -40,9 +44,16 @@ def plan(file: TableStream, options: Options, rng: np.random.Generator) -> Plan:
     if labels is not None:
         _check_classes(head, labels)
     held = None if options.holdout is None else _hold_out(file, choice.used, time, options, rng)
-    numbered = labels is not None and _are_group_numbers(head.frame[labels], options.counts())
+    numbered = labels is not None and _are_group_numbers(file, labels, options.counts())
     stream = Fenced(file, choice.used, weights, labels, numbered=numbered)
     return Plan(Dataset(stream, categorical, options.scheduler is not None, held), choice, families)
+
+
+def _with_names(file: TableStream, columns: list[str]) -> TableStream:
+    """Among labels and declared categories, words beside numbers (1, 2, 3+) are no bad cells."""
+    if not columns:
+        return file
+    return file.with_text({name for table in file.batches() for name in table.faults} & {*columns})
 
 
 def check_cells(table: Table, families: dict[str, str]) -> None:
@@ -93,10 +104,11 @@ def _check_classes(table: Table, column: str) -> None:
         )
 
 
-def _are_group_numbers(labels: pl.Series, counts: list[int] | None) -> bool:
-    if counts is None or not labels.dtype.is_numeric():
+def _are_group_numbers(file: TableStream, labels: str, counts: list[int] | None) -> bool:
+    if counts is None or not file.head.frame[labels].dtype.is_numeric():
         return False
-    return bool(labels.is_between(-1, counts[0] - 1).all())
+    tables = file.batches([labels])
+    return all(table.frame[labels].is_between(-1, counts[0] - 1).all() for table in tables)
 
 
 def _hold_out(

@@ -2,7 +2,8 @@
 
 import copy
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -81,6 +82,18 @@ class TableStream:
         self._check_unchanged()
         self.notes = tuple(dict.fromkeys(notes))
 
+    def with_text(self, columns: Collection[str]) -> "TableStream":
+        """A copy that takes the text in these columns as it is, however much looks like numbers."""
+        names = [name for name in columns if self.head.cells[name].dtype == pl.String]
+        if not names:
+            return self
+        text, _ = read_values(self.head.cells[names], {}, self._options)
+        faults = {name: fault for name, fault in self.head.faults.items() if name not in names}
+        other = copy.copy(self)
+        other.head = replace(self.head, frame=self.head.frame.with_columns(text), faults=faults)
+        other._spellings = {name: s for name, s in self._spellings.items() if name not in names}
+        return other
+
     def shares(self) -> list[Share]:
         """The table in pieces that other processes can read, each on its own."""
         self._check_unchanged()
@@ -118,8 +131,9 @@ class TableStream:
 class HeldTable(TableStream):
     """A table in memory, for code that takes a stream. Its `head` is all of it."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, options: ReadOptions | None = None) -> None:
         self.name, self.head, self.notes = table.name, table, table.notes
+        self._options, self._spellings = options or ReadOptions(), {}
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[Table]:
         yield self.head
