@@ -46,3 +46,11 @@ def test_labels_that_start_late_are_read_alike_in_a_stream(names, gap, run, fold
     for option in ("", "--stream"):
         printed = run(f"fit parts -k 2 --covariance full --labels known --json {option}").stdout
         assert json.loads(printed)["group_names"] == names
+
+
+def test_text_that_was_guarded_against_spreadsheets_is_read_back(run):
+    write_groups("old.csv", **{"-log p": ["-ve", "+ve"] * 100})
+    run("fit old.csv -k 2 --columns 'size,-log p' --save model.json --out out.csv")
+    before, after = (run(f"score model.json {name}.csv --json") for name in ("old", "out"))
+    assert json.loads(after.stdout)["log_likelihood"] == json.loads(before.stdout)["log_likelihood"]
+    assert "has not seen" not in after.stderr

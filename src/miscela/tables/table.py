@@ -16,6 +16,8 @@ from miscela.errors import InputError
 
 Integers = NDArray[np.int64]
 
+# The apostrophe with which written text is kept from running as a formula.
+DEFUSED = r"^'(\s*[=+\-@])"
 _GREATEST = 1e150
 
 
@@ -169,7 +171,7 @@ def _beyond(values: pl.Series, limit: float) -> int | None:
 
 
 def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", str(name)).strip().casefold()
+    return unicodedata.normalize("NFC", re.sub(DEFUSED, r"\1", str(name))).strip().casefold()
 
 
 def excerpt(text: str, length: int = 60) -> str:

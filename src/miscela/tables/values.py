@@ -10,7 +10,7 @@ import polars as pl
 import polars.selectors as cs
 
 from miscela.tables.options import ReadOptions
-from miscela.tables.table import Fault, is_finite
+from miscela.tables.table import DEFUSED, Fault, is_finite
 
 MISSING_TEXT = ("", ".", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null")
 # "None" and "-" can be real labels, so these are missing only among numbers, in any letter case.
@@ -80,6 +80,7 @@ def read_values(
                 faults[name] = fault
         elif values.dtype in (pl.String, pl.Categorical, pl.Enum):
             values = values.cast(pl.String).str.strip_chars(PADDING).str.normalize("NFC")
+            values = values.str.replace(DEFUSED, "${1}")
             values = _without(values, values.is_in([*MISSING_TEXT, *options.missing]))
         elif values.dtype in (pl.Decimal, pl.Null):
             values = values.cast(pl.Float64)
