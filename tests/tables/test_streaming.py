@@ -64,3 +64,12 @@ def test_what_cannot_stream(saved):
     for path in ("-", saved("", "book.xlsx")):
         with pytest.raises(InputError, match="cannot be streamed"):
             TableStream(path)
+
+
+def test_the_files_that_a_folder_leaves_out_are_named(tmp_path):
+    frame = pl.DataFrame({"a": [1.5, 2.5]})
+    frame.write_parquet(tmp_path / "old.parquet")
+    (tmp_path / "_SUCCESS").touch()
+    assert read_table(tmp_path).notes == ()
+    frame.write_csv(tmp_path / "new.csv")
+    assert read_table(tmp_path).notes == ("Did not read the folder's other files: 'new.csv'.",)

@@ -51,6 +51,7 @@ class Source:
         self.name = "standard input" if path == "-" else path
         self.options = options
         self.parts: list[Path | None] = [None] if path == "-" else [*list_parts(path)]
+        self._unread = _unread_note(path, self.parts)
         self._text_files: dict[Path | None, TextFile] = {}
 
     @property
@@ -74,6 +75,7 @@ class Source:
         expected = share.columns if share else []
         if len(self.parts) > 1:
             notes.append(f"Read {len(self.parts):,} files, in the order of their names.")
+        notes.extend(self._unread)
         for part in [share.part] if share else self.parts:
             name = str(part or self.name)
             with _reading(name):
@@ -161,16 +163,28 @@ def list_parts(name: str) -> list[Path]:
                 "Save the table as CSV, Excel or Parquet."
             )
         return [path]
-    files = [
-        file
-        for file in path.rglob("*")
-        if file.is_file() and not any(step[0] in "._" for step in file.relative_to(path).parts)
-    ]
+    files = _visible_files(path)
     parts = [file for file in files if _is(file, _PARQUET)]
     parts = parts or [file for file in files if _is(file, _TEXT)]
     if not parts:
         raise InputError(f"The folder {name} holds no Parquet or CSV files.")
     return sorted(parts, key=lambda part: re.sub(r"\d+", lambda n: n[0].zfill(20), str(part)))
+
+
+def _visible_files(folder: Path) -> list[Path]:
+    return [
+        file
+        for file in folder.rglob("*")
+        if file.is_file() and not any(step[0] in "._" for step in file.relative_to(folder).parts)
+    ]
+
+
+def _unread_note(name: str, parts: list[Path | None]) -> list[str]:
+    folder = None if name == "-" else find_input(name)
+    if folder is None or not folder.is_dir():
+        return []
+    others = sorted(file.name for file in {*_visible_files(folder)}.difference(parts))
+    return [f"Did not read the folder's other files: {listing(others, 3)}."] if others else []
 
 
 def _is(path: Path, suffixes: tuple[str, ...]) -> bool:
