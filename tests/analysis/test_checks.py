@@ -80,3 +80,12 @@ def test_faithful_agrees_with_mclust(shared):
     }
     for quantity, values in expected.items():
         np.testing.assert_allclose(errors_of(analysis, quantity), values.ravel(), rtol=0.15)
+
+
+@pytest.mark.parametrize("method", ["mixture", "kmeans"])
+def test_a_far_held_out_row_does_not_pass_for_a_good_fit(method):
+    rows = np.random.default_rng(0).normal(size=(400, 2))
+    options = {"k": 1, "holdout": 0.1, "method": method}
+    assert "about as well" in " ".join(str(miscela.fit(rows, **options)).split())
+    rows[390, 0] = 900
+    assert "unevenly" in str(miscela.fit(rows, **options))

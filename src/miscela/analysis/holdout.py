@@ -14,6 +14,7 @@ from miscela.report.findings import ColumnCheck, Holdout
 
 _MOST_KEPT = 5_000
 _N_SIMULATED = 20_000
+_UNEVEN = 5  # times the spread of the fitted rows' scores
 _FALSE_ALARMS = 0.01  # the chance that any column of a true model is said to differ
 
 
@@ -42,9 +43,12 @@ class Scores:
         return max(self.weight, self._count)
 
     @property
+    def spread(self) -> float:
+        return math.sqrt(max(self._squares / self.weight - self.mean * self.mean, 0))
+
+    @property
     def error(self) -> float:
-        variance = self._squares / self.weight - self.mean * self.mean
-        return math.sqrt(max(variance, 0) / max(self.size - 1, 1))
+        return self.spread / math.sqrt(max(self.size - 1, 1))
 
 
 class HoldoutCheck:
@@ -78,7 +82,8 @@ class HoldoutCheck:
         if isinstance(model, MixtureModel):
             checks = list(_check_columns(model, rows, weights, fitted.size, rng))
         error = math.hypot(fitted.error, held.error)
-        return Holdout(self._n_held, which, fitted.mean, held.mean, error, checks, rows)
+        is_uneven = held.spread > _UNEVEN * fitted.spread
+        return Holdout(self._n_held, which, fitted.mean, held.mean, error, checks, rows, is_uneven)
 
 
 def _check_columns(

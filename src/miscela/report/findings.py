@@ -144,6 +144,8 @@ class Holdout(NamedTuple):
     columns: Sequence[ColumnCheck] = ()
     rows: "Floats | None" = None
     """A bounded sample of the held-out rows, coded as `Sample.rows`."""
+    is_uneven: bool = False
+    """Whether a few held-out rows score so badly that they swell the error and hide the loss."""
 
 
 class Estimate(NamedTuple):

@@ -227,7 +227,7 @@ def comparison(compared: Comparison) -> str:
 def holdout(check: Holdout, is_kmeans: bool) -> Iterator[str]:
     show = rounding_for([check.error])
     loss = (check.held_score - check.fitted_score) * (1 if is_kmeans else -1)
-    verdict = "about as well"
+    verdict = "unevenly, as some lie far from every group" if check.is_uneven else "about as well"
     if abs(loss) > _ERRORS_ALLOWED * check.error:
         verdict = "worse" if loss > 0 else "better"
     yield (
