@@ -150,3 +150,9 @@ def test_a_cluster_gives_the_same_fit(run):
         )
     np.testing.assert_allclose(found["means"], expected["means"], rtol=1e-9)
     assert found["typos"] == expected["typos"] != []
+
+
+def test_a_row_with_no_value_has_no_distance(run):
+    run("kmeans penguins.csv -k 3 --out out.csv")
+    rows = pl.read_csv("out.csv")
+    assert rows["distance"].is_null().equals(rows["body_mass_g"].is_null())

@@ -103,7 +103,9 @@ class Assigner:
     def added(self, verdict: Verdict) -> pl.DataFrame:
         columns: dict[str, Any] = {"group": verdict.groups}
         if isinstance(self.model, Centres):
-            return pl.DataFrame(columns | {"distance": np.sqrt(verdict.scores)})
+            is_empty = np.isnan(verdict.batch.values).all(1)
+            distances = np.where(is_empty, np.nan, np.sqrt(verdict.scores))
+            return pl.DataFrame(columns | {"distance": distances}, nan_to_null=True)
         k = count_groups(self.model)
         names = self.model.classes.tolist() if isinstance(self.model, Classifier) else self.classes
         if names:
