@@ -52,3 +52,7 @@ def test_rounding_is_finer_than_the_spread_in_any_units(standardised, exponent, 
 def test_a_cell_is_shown_as_it_was_typed():
     cells = [57.0, 123456789.25, 1 / 3, None]
     assert list(map(exact, cells)) == ["57", "123456789.25", "0.333333", "missing"]
+
+
+def test_half_a_percent_is_not_rounded_away():
+    assert [percent(2 / 400), percent(398 / 400)] == ["<1%", ">99%"]

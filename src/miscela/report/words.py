@@ -44,9 +44,10 @@ def listed(items: Iterable[str], most: int = 8) -> str:
 def percent(share: float, decimals: int = 0) -> str:
     """Never rounds some to none, or most to all."""
     least = 10.0**-decimals
-    if 0 < 100 * share < least / 2:
+    shown = round(100 * float(share), decimals)
+    if share > 0 and shown == 0:
         return f"<{least:g}%"
-    if 0 < 100 * (1 - share) < least / 2:
+    if share < 1 and shown == 100:
         return f">{100 - least:g}%"
     return f"{share:.{decimals}%}"
 
