@@ -41,7 +41,8 @@ def record(findings: Findings) -> dict[str, Any]:
     for name in ("uncertain", "unusual", "typos", "overlaps", "comparisons", "intervals"):
         members[name] = getattr(findings, name)
     held = findings.holdout
-    members["holdout"] = held and {name: x for name, x in held._asdict().items() if name != "rows"}
+    private = ("rows", "is_uneven")
+    members["holdout"] = held and {n: x for n, x in held._asdict().items() if n not in private}
     return {name: plain(value) for name, value in members.items()}
 
 
