@@ -234,3 +234,13 @@ def test_labels_that_are_group_numbers_stay_as_they_are(pair, tmp_path, stream):
     pair.with_columns(known=known).write_csv(path := tmp_path / "pair.csv")
     rows = miscela.fit(path, 2, covariance="full", labels="known", stream=stream).assign()
     assert rows["group"].to_list() == [1, 0] * 150
+
+
+@pytest.mark.filterwarnings("ignore:The inplace keyword")
+def test_changing_a_frame_in_place_does_not_shift_its_groups():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), columns=["a", "b"])
+    analysis = miscela.fit(frame, k=2, method="kmeans")
+    before = analysis.assign()
+    frame.sort_values("a", inplace=True)
+    frame.drop(index=0, inplace=True)
+    pd.testing.assert_frame_equal(analysis.assign(), before)

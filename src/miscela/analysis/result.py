@@ -17,7 +17,9 @@ class Analysis:
     """The groups that `miscela.fit` found. Print it, or show it in a notebook, for a summary."""
 
     def __init__(self, findings: Findings, assigner: Assigner, source: Any) -> None:
-        self._findings, self._assigner, self._source = findings, assigner, source
+        self._findings, self._assigner = findings, assigner
+        # Its owner may sort a frame or drop rows in place before `assign` lines groups up with it.
+        self._source = source.copy(deep=False) if library_of(source) == "pandas" else source
 
     @property
     def model(self) -> Any:
