@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -67,3 +68,13 @@ def test_a_long_job_shows_its_progress(capsys, monkeypatch, has_screen):
                 return
             time.sleep(0.01)
     pytest.fail(f"No progress in {shown!r}")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a device that is always full")
+def test_a_full_disk_behind_standard_output_is_one_message(folder):
+    miscela.gaussian_mixture([1.0], [[0.0]], [[[1.0]]]).save("model.json")
+    with Path("/dev/full").open("wb") as full:
+        command = [*COMMAND, "sample", "model.json", "-n", "10000"]
+        ended = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
+    assert "Error: Cannot write to standard output: No space" in ended.stderr
+    assert "Traceback" not in ended.stderr

@@ -73,8 +73,13 @@ def write_table(batches: pl.DataFrame | Iterable[pl.DataFrame], path: AnyPath) -
     batches = [batches] if isinstance(batches, pl.DataFrame) else batches
     suffix = _format(path)
     if os.fspath(path) == "-":
-        sys.stdout.flush()
-        _write_text(batches, sys.stdout.buffer, ",")
+        try:
+            sys.stdout.flush()
+            _write_text(batches, sys.stdout.buffer, ",")
+        except BrokenPipeError:
+            raise  # The reader has had enough, as `head` does.
+        except OSError as error:
+            raise InputError(f"Cannot write to standard output: {error.strerror}.") from error
         return
     with replacing(path) as draft:
         if suffix in _SEPARATORS:
