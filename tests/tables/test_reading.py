@@ -288,3 +288,8 @@ def test_a_table_of_numbers_keeps_its_rows_of_missing_values(saved, text, expect
 
 def test_full_width_digits(saved):
     assert read_table(saved("a,b\n３９．１,1\n－２,2\n4,3\n")).frame["a"].to_list() == [39.1, -2, 4]
+
+
+def test_one_number_can_be_declared_missing():
+    table = read_table({"a": [1.5, -999]}, ReadOptions(missing=-999))
+    assert table.frame["a"].to_list() == [1.5, None]

@@ -39,7 +39,7 @@ class ReadOptions:
         spelled = {"tab": "\t", "\\t": "\t", "space": " "}
         if self.separator in spelled:
             object.__setattr__(self, "separator", spelled[self.separator])
-        missing = [self.missing] if isinstance(self.missing, str) else self.missing
+        missing = [self.missing] if isinstance(self.missing, str | int | float) else self.missing
         object.__setattr__(self, "missing", tuple(str(text).strip() for text in missing))
         if self.separator is not None and len(self.separator.encode()) != 1:
             raise InputError(
