@@ -293,3 +293,8 @@ def test_full_width_digits(saved):
 def test_one_number_can_be_declared_missing():
     table = read_table({"a": [1.5, -999]}, ReadOptions(missing=-999))
     assert table.frame["a"].to_list() == [1.5, None]
+
+
+def test_none_in_an_array_of_objects_is_missing():
+    table = read_table(np.array([["None", "a"], [None, "b"], ["Mild", "c"]], dtype=object))
+    assert table.frame["x0"].to_list() == ["None", None, "Mild"]

@@ -51,7 +51,8 @@ def _from_numpy(values: np.ndarray[Any, Any]) -> pl.Series:
     if values.dtype.kind == "c":
         raise InputError("Complex numbers cannot be fitted. Give their two parts as columns.")
     if values.dtype.kind in "OS":
-        return pl.Series(values.astype(str))
+        gaps = [row for row, value in enumerate(values) if value is None]
+        return pl.Series(values.astype(str)).scatter(gaps, None)
     if values.dtype.kind == "f" and values.dtype.itemsize not in (4, 8):
         values = values.astype(float)
     return pl.Series(values.astype(values.dtype.newbyteorder("="), copy=False))
