@@ -179,7 +179,7 @@ def test_each_guess_can_be_overridden(text, options, expected, saved):
         ("a;b\n1,5;950\n2,5;3.750\n", "line 3, column 'b': '3.750'.*--decimal"),
         ("a\tb\n1,500\t2\n2,500\t3\n", "line 2, column 'a'.*--decimal"),
         ("n,x\n" + "a,1\n" * 200 + '"b,2\nc,3\n', "line 202 has a quotation mark"),
-        (gzip.compress(b"a,b\n1,2\n")[:-9], "Cannot read"),
+        (gzip.compress(b"a,b\n1,2\n", mtime=0)[:-9], "Cannot read"),
         (bytes(range(256)) * 9, "--encoding"),
     ],
     ids=lambda value: str(value)[:20],
