@@ -7,7 +7,7 @@ from scipy import special, stats
 from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
 
-from miscela import FitWarning, GaussianMixture, InputError
+from miscela import FitWarning, GaussianMixture, InputError, Mixture
 
 RNG = np.random.default_rng(0)
 
@@ -179,3 +179,17 @@ def test_the_search_is_not_misled_by_the_noise_of_its_sample(seed, counts):
     from_truth = GaussianMixture(8, means_init=means).fit(rows)
     fit = GaussianMixture(counts, random_state=seed).fit(rows)
     assert fit.bic(rows) < from_truth.bic(rows) + 1
+
+
+@pytest.mark.parametrize("usual", [0.0, np.nan])
+@pytest.mark.parametrize("unit", [1e-6, 1.0])
+def test_a_column_whose_values_a_sample_would_miss_keeps_its_spread(usual, unit):
+    rows = np.random.default_rng(0).normal(size=(100_000, 2)) * unit
+    rows[20:, 1] = usual
+    fit = GaussianMixture(covariance_type="diag", random_state=1).fit(rows)
+    assert_allclose(fit.covariances_[0], np.nanvar(rows, axis=0), rtol=0.05)
+
+
+def test_a_flag_that_is_seldom_raised_is_categorical():
+    rows = np.column_stack([blobs([15_000, 15_000])[0], np.arange(30_000) < 3])
+    assert list(Mixture(2, random_state=0).fit(rows).probabilities_) == ["x3"]

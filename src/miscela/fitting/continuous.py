@@ -17,7 +17,7 @@ from miscela.families.narrowness import count_flat_directions
 from miscela.families.prior import ConjugatePrior
 from miscela.families.resolution import rounding_variance
 from miscela.fitting.runs import finish
-from miscela.fitting.sample import Sample
+from miscela.fitting.sample import Sample, weights_of
 from miscela.fitting.settings import Settings
 from miscela.kernels.mixing import Block
 from miscela.models.mixture import MixtureEM, MixtureParams, MixtureStats
@@ -72,7 +72,7 @@ class Continuous:
         """The Gaussian of all the data, guarded if it has to be."""
         family = GaussianFamily(structure, len(self.positions), self._floor, True)
         model = _OneGroup(family, positions=self.positions)
-        start = model.start(self._block, np.ones((len(self.sample), 1)))
+        start = model.start(self._block, np.ones((len(self._block.rows), 1)))
         gaussians: Gaussians = finish(model, start, self.data, Settings()).params.components
         return gaussians
 
@@ -99,7 +99,7 @@ class Continuous:
 
     @cached_property
     def _block(self) -> Block:
-        return _own_columns(self.sample.block, self.positions)
+        return _own_columns(self.sample.with_rare_values(self.data).block, self.positions)
 
     @cached_property
     def _floor(self) -> Floats:
@@ -110,7 +110,7 @@ class Continuous:
         if census.n_labelled == census.n_used:
             return n_columns  # no component can gain by narrowing in on its favourite rows
         family = GaussianFamily(structure, n_columns, self._floor, guarded=True)
-        whole = family.start(self._block, self.sample.weights[:, None])
+        whole = family.start(self._block, weights_of(self._block)[:, None])
         return int(count_flat_directions(whole.covariances.whiteners, self._floor, True)[0])
 
     @cached_property

@@ -8,6 +8,7 @@ import numpy as np
 from miscela.data.columns import Categorical, Columns
 from miscela.data.rows import Rows
 from miscela.errors import InputError
+from miscela.fitting.sample import Sample
 
 FAMILIES = ("gaussian", "categorical", "poisson")
 Families: TypeAlias = str | Mapping[Any, str]
@@ -58,6 +59,8 @@ def _named(families: Families, columns: Columns) -> dict[int, str]:
 
 def _two_valued(rows: Rows) -> set[int]:
     """A Gaussian on a yes-or-no column would become two spikes."""
-    values = rows.sample(_GLANCE_ROWS, np.random.default_rng(0)).rows
+    rows.check_fittable()
+    sample = Sample.draw(rows, _GLANCE_ROWS, np.random.default_rng(0))
+    values = sample.with_rare_values(rows).block.rows
     counts = [len(np.unique(column[~np.isnan(column)])) for column in values.T]
     return {at for at, count in enumerate(counts) if count == 2}

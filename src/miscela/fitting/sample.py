@@ -6,12 +6,16 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from miscela.arrays import Floats
+from miscela.arrays import Floats, Integers
 from miscela.data.blocks import join, select, to_host
 from miscela.data.columns import Columns
 from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
+from miscela.data.summaries import Examples
 from miscela.kernels.mixing import Block
+
+_RARE_SHARE = 0.01
+_FEWEST_EXAMPLES = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +62,24 @@ class Sample:
         usual = np.flatnonzero(misfit(self.block) < worst.misfits.min())
         if len(usual) < len(self) / 2:
             return self
-        rare = worst.block._replace(weights=weights_of(worst.block) / self.scale)
-        block = join([select(self.block._replace(weights=self.weights), usual), rare])
+        return self._joined(select(self.block._replace(weights=self.weights), usual), worst.block)
+
+    def with_rare_values(self, data: Rows) -> "Sample":
+        """Add rows that show how a column varies, if it is nearly always missing or one value."""
+        if self.is_whole:
+            return self
+        modes, shares = np.transpose([_mode(each, self.weights) for each in self.block.rows.T])
+        if not len(thin := np.flatnonzero(shares < _RARE_SHARE)):
+            return self
+        limit = max(len(self) // len(thin), _FEWEST_EXAMPLES)
+        found = data.sum(partial(_rare_values, thin, modes[thin], limit))
+        if not found.positions:
+            return self
+        rare = data.take(np.sort(np.concatenate(list(found.positions.values()))))
+        return self._joined(self.block._replace(weights=self.weights), rare)
+
+    def _joined(self, usual: Block, rare: Block) -> "Sample":
+        block = join([usual, rare._replace(weights=weights_of(rare) / self.scale)])
         return Sample(_distinct(block), self.columns, self.scale, is_whole=False)
 
 
@@ -69,6 +89,23 @@ def worst_rows(data: Rows, misfit: Callable[[Block], Floats], count: int) -> "Wo
 
 def weights_of(block: Block) -> Floats:
     return np.ones(len(block.rows)) if block.weights is None else block.weights
+
+
+def _mode(column: Floats, weights: Floats) -> tuple[float, float]:
+    """The commonest value, and the share of the rows that have another."""
+    seen = ~np.isnan(column)
+    if not seen.any():
+        return np.nan, 0.0
+    values, codes = np.unique(column[seen], return_inverse=True)
+    mass = np.bincount(codes, weights[seen])
+    return values[mass.argmax()], (mass.sum() - mass.max()) / weights.sum()
+
+
+def _rare_values(columns: Integers, modes: Floats, limit: int, block: Block) -> Examples:
+    """For each of these columns, the first rows that have a value other than its mode."""
+    cells = to_host(block.rows)[:, columns]
+    is_rare = (cells != modes) & ~np.isnan(cells)
+    return Examples.of(limit, Block(cells, labels=np.where(is_rare.any(1), is_rare.argmax(1), -1)))
 
 
 def _distinct(block: Block) -> Block:
