@@ -96,3 +96,12 @@ def test_a_seeded_selection_repeats_on_any_number_of_threads():
     one, two = (select(rows, [3, 4], covariance_type=["VEI", "VVV"], n_jobs=n) for n in (1, 2))
     assert one.selection_ == two.selection_
     assert_array_equal(one.means_, two.means_)
+
+
+def test_a_flawed_choice_is_fitted_to_all_the_rows_of_a_large_table():
+    rows = groups_of([[0, 0], [6, 0]], 15_000)
+    rows[5] = 1e9
+    with pytest.warns(FitWarning, match="spike"):
+        fit = select(rows, [2, 3], covariance_type="full")
+    assert fit.log_likelihood_ == pytest.approx(fit.score_samples(rows).sum(), abs=1e-3)
+    assert fit.weights_ == pytest.approx(fit.predict_proba(rows).mean(0), abs=1e-4)

@@ -8,7 +8,7 @@ from itertools import islice
 from miscela.data.rows import Rows
 from miscela.em import Stop
 from miscela.errors import CollapseError
-from miscela.fitting.criteria import CONVERGED, Candidate, assess
+from miscela.fitting.criteria import CONVERGED, Candidate, assess, choose
 from miscela.fitting.eligibility import FITS_ROUNDING, excused
 from miscela.fitting.grid import Cell
 from miscela.fitting.progress import Progress
@@ -77,17 +77,26 @@ class Trials:
             if candidate.is_sound or candidate.status.startswith("screened out"):
                 status = "screened out: its figures are scaled up from a sample"
                 table[cell] = replace(candidate, status=status)
-        for cell in self._queue(screened, self.rows.census.n_used / n_screened):
-            n_sound = sum(table[each].status.startswith(_UNFLAWED) for each in finished)
-            if n_sound == CONTENDERS:
-                break
-            progress("Finishing on all rows", n_sound, CONTENDERS)
+
+        def finish_on_all(cell: Cell, n_done: int) -> None:
+            progress("Finishing on all rows", n_done, CONTENDERS)
             before = screened[cell]
             after = self.first_round(cell, roughs(cell))
             table[cell] = replace(
                 excused(after) if before.is_excused else after, heldout=before.heldout
             )
             finished.append(cell)
+
+        for cell in self._queue(screened, self.rows.census.n_used / n_screened):
+            n_sound = sum(table[each].status.startswith(_UNFLAWED) for each in finished)
+            if n_sound == CONTENDERS:
+                break
+            finish_on_all(cell, n_sound)
+        # For want of a sound candidate a flawed one is chosen, which also has to see every row.
+        while (best := choose(table.values(), self.recipe.settings.criterion)).run:
+            if (cell := Cell(best.n_components, best.structure)) in finished:
+                break
+            finish_on_all(cell, 0)
         self.see_through(table, finished)
 
     def _queue(self, table: dict[Cell, Candidate], ratio: float) -> Sequence[Cell]:
