@@ -193,3 +193,10 @@ def test_a_column_whose_values_a_sample_would_miss_keeps_its_spread(usual, unit)
 def test_a_flag_that_is_seldom_raised_is_categorical():
     rows = np.column_stack([blobs([15_000, 15_000])[0], np.arange(30_000) < 3])
     assert list(Mixture(2, random_state=0).fit(rows).probabilities_) == ["x3"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_given_weights_go_to_the_groups_of_their_size(seed):
+    rows, groups = blobs([100, 600, 300])
+    mixture = GaussianMixture(3, weights_init=[0.1, 0.6, 0.3], fixed=["weights"], random_state=seed)
+    assert (mixture.fit_predict(rows) == groups).all()

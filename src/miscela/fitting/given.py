@@ -66,6 +66,8 @@ def complete_start(
     weights, means, matrices, dofs, noise_weight = given
     if weights is None or means is None or matrices is None:
         guess = _guess(means, model, k, search, rng)
+        if weights is not None and means is None and matrices is None:
+            guess = _paired_by_size(guess, weights, model, search)
         weights = guess.weights if weights is None else weights
         means = guess.components.means if means is None else means
         if matrices is None:
@@ -99,6 +101,17 @@ def _guess(
     sizes = np.bincount(groups, minlength=k)
     lenders = np.where(sizes > rows.shape[1] + 1, np.arange(k), sizes.argmax())
     return guess._replace(components=model.family.select(guess.components, lenders))
+
+
+def _paired_by_size(
+    guess: MixtureParams, weights: Floats, model: MixtureEM, search: Search
+) -> MixtureParams:
+    """Give the largest weight to the largest group, unless labels say which is which."""
+    block = search.sample.block
+    if block.labels is not None and block.labels.max() >= 0:
+        return guess
+    sizes = model.expect(guess, block)[1].mass
+    return model.select(guess, np.argsort(sizes)[np.argsort(np.argsort(weights))])
 
 
 def shaped(name: str, values: Any, shape: tuple[int, ...]) -> Floats:
