@@ -1,20 +1,25 @@
-"""Output files that appear whole or not at all."""
+"""Paths as users type them, and output files that appear whole or not at all."""
 
+import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from os import PathLike
 from pathlib import Path
 
 from miscela.errors import InputError
 
-AnyPath = str | PathLike[str]
+AnyPath = str | os.PathLike[str]
+
+
+def local_path(path: AnyPath) -> Path:
+    """With ~ for the home folder. Path's own method raises on a name such as "~$a.xlsx"."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 @contextmanager
 def replacing(path: AnyPath) -> Iterator[Path]:
     """Yield a draft path that takes the place of `path` if the block finishes."""
-    target = Path(path).resolve()
+    target = local_path(path).resolve()
     draft = target.with_name(f".{target.stem}.{uuid.uuid4().hex[:8]}{target.suffix}")
     try:
         yield draft

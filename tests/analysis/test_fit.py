@@ -199,6 +199,12 @@ def test_a_misspelt_option_gets_a_hint(pair):
         miscela.fit(pair, covariance_type="full")
 
 
+@pytest.mark.parametrize("option", [{"columns": 0}, {"covariance": 3}, {"covariance": [3]}])
+def test_a_number_in_place_of_a_name_is_refused(option, pair):
+    with pytest.raises(miscela.InputError, match=next(iter(option))):
+        miscela.fit(pair, **option)
+
+
 def test_too_many_columns_for_full_matrices():
     with pytest.raises(miscela.InputError, match=r"limit of 50,000,000.*--covariance diag"):
         miscela.fit(np.random.default_rng(0).normal(size=(4, 2_400)))

@@ -54,3 +54,11 @@ def test_text_that_was_guarded_against_spreadsheets_is_read_back(run):
     before, after = (run(f"score model.json {name}.csv --json") for name in ("old", "out"))
     assert json.loads(after.stdout)["log_likelihood"] == json.loads(before.stdout)["log_likelihood"]
     assert "has not seen" not in after.stderr
+
+
+def test_a_saved_model_keeps_the_names_of_its_groups(run):
+    write_groups("a.csv", known=["small"] * 5 + [None] * 190 + ["large"] * 5)
+    run("fit a.csv -k 2 --labels known --save model.json")
+    pl.DataFrame({"size": [0.1, 6.1]}).write_csv("new.csv")
+    predicted = pl.read_csv(io.StringIO(run("predict model.json new.csv").stdout))
+    assert predicted["group_name"].to_list() == ["small", "large"]

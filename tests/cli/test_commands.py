@@ -156,3 +156,12 @@ def test_a_row_with_no_value_has_no_distance(run):
     run("kmeans penguins.csv -k 3 --out out.csv")
     rows = pl.read_csv("out.csv")
     assert rows["distance"].is_null().equals(rows["body_mass_g"].is_null())
+
+
+def test_a_tilde_is_the_home_folder_in_every_path(run, folder, monkeypatch):
+    monkeypatch.setenv("HOME", str(home := folder / "home"))
+    home.mkdir()
+    run("fit penguins.csv -k 2 --covariance full --out=~/a.csv --save=~/m.json")
+    run("sample ~/m.json -n 5 --out=~/b.csv")
+    assert sorted(path.name for path in home.iterdir()) == ["a.csv", "b.csv", "m.json"]
+    assert "also an input" in run("fit home/a.csv --out=~/a.csv", 2).stderr

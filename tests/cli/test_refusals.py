@@ -38,6 +38,8 @@ FILES = {
         ("fit penguins.csv --save ./penguins.csv", "also an input"),
         ("fit penguins.csv --report penguins.csv", "also an input"),
         ("fit penguins.csv --checkpoint penguins.csv", "also an input"),
+        ("fit penguins.csv --save text.csv", "would replace a table"),
+        ("fit penguins.csv --report text.csv", "would replace a table"),
         ("fit penguins.csv --report out.csv", "--out and --report both name"),
         ("fit penguins.csv --report absent/r.html", "no folder absent"),
         ("fit penguins.csv --json --out -", "would both print"),

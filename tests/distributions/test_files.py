@@ -139,6 +139,14 @@ def test_what_is_written_is_still_format_1(file, path):
     assert json.loads(path.read_text()) == kept(file.stem)
 
 
+def test_names_of_groups_of_format_1_still_load():
+    model = miscela.load(KEPT / "named-groups.json")
+    assert model.group_names == ["Adelie", "Chinstrap", "Gentoo"]
+    assert model.predict(BILLS).tolist() == [0, 2, 1]
+    for part in (model.marginal(0), model.condition({"bill_depth_mm": 18})):
+        assert part.group_names == model.group_names
+
+
 def test_a_file_may_be_laid_out_again_by_other_tools(path):
     text = json.dumps(kept("mixed"), sort_keys=True, indent="\t").replace("12.0", "12")
     path.write_text(text, encoding="utf-8-sig", newline="\r\n")
@@ -170,6 +178,7 @@ def test_an_edit_is_refused_until_the_checksum_is_cleared(path):
         ({"format_version": "1"}, "format_version must be 1"),
         ({"format": "other"}, "not a miscela model file"),
         ({"kind": "forest"}, "kind is 'forest', not one of"),
+        ({"group_names": list("abcd")}, "more names than there are groups"),
         ({"weights": [0.5, 0.3, 0.3]}, "weights must sum to 1"),
         ({"weights": [0.5, 0.5]}, r"parts\[0\].means must be an array of 2 by 3"),
         ({"extra": 1}, "'extra' is not a key of format 1"),

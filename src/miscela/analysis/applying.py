@@ -4,7 +4,6 @@ import math
 import os
 import shutil
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from miscela.distributions.classifier import Classifier
 from miscela.distributions.loading import load
 from miscela.distributions.mixture import MixtureModel
 from miscela.errors import InputError
-from miscela.files import AnyPath
+from miscela.files import AnyPath, local_path
 from miscela.fitting.progress import Progress
 from miscela.tables import (
     Table,
@@ -44,7 +43,7 @@ def predict(saved: AnyPath, path: AnyPath, options: Options, progress: Progress)
     # What is printed cannot be taken back, so all the rows are checked first.
     stream = options.stream or (os.fspath(options.out) != "-" and can_stream(path))
     dataset = _match(model, open_table(path, options.reading, stream), options)
-    Assigner(model, dataset, unusual=options.unusual).write(options.out, progress)
+    Assigner(model, dataset, options.unusual).write(options.out, progress)
 
 
 def _match(model: AnyModel, file: TableStream, options: Options) -> Dataset:
@@ -119,7 +118,8 @@ def sample(
     if n_rows < 1:
         raise InputError(f"-n must be a whole number from 1, not {n_rows}.")
     if os.fspath(path) != "-":
-        most = shutil.disk_usage(Path(path).parent).free // (_LEAST_BYTES * len(model.columns))
+        free = shutil.disk_usage(local_path(path).parent).free
+        most = free // (_LEAST_BYTES * len(model.columns))
         if n_rows > most:
             raise InputError(f"The disk has room for at most {most:,} rows. Lower -n.")
     write_table(_draws(model, n_rows, np.random.default_rng(seed), with_groups, progress), path)

@@ -104,7 +104,7 @@ class Method:
         fit = fit_mixture(data, settings, self.rng, self.progress)
         result = fit.run.result
         outcome = Outcome(
-            fit.model,
+            fit.model._named(data.classes or ()),
             _choice(fit.chosen, fit.candidates, options.criterion),
             Convergence(result.converged, result.trace, *(fit.agreement or ())),
             [*filter(None, [result.stop.advice]), *notes, *fit.warnings],

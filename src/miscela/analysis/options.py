@@ -80,6 +80,9 @@ class Options:
         for name in ("weights", "labels", "holdout_by"):
             if not isinstance(getattr(self, name), str | None):
                 raise InputError(f"{name} must be the name of a column of the table.")
+        for name in ("columns", "covariance"):
+            if not isinstance(value := getattr(self, name), str | Sequence | None):
+                raise InputError(f"{name} must be a name or a list, not {value!r}.")
         if self.is_kmeans:
             for name in _ONLY_MIXTURES:
                 if getattr(self, name) != getattr(Options, name):
@@ -127,7 +130,7 @@ class Options:
 
     def covariances(self) -> list[str]:
         names = self.covariance
-        return [name.strip() for name in (names.split(",") if isinstance(names, str) else names)]
+        return [str(x).strip() for x in (names.split(",") if isinstance(names, str) else names)]
 
     def families(self) -> tuple[str, dict[str, str]]:
         """The family of columns in general, and those that are given one of their own."""

@@ -17,6 +17,7 @@ from miscela.analysis.typos import Fence, find_fences
 from miscela.analysis.verdicts import Assigner
 from miscela.data.rows import Rows
 from miscela.errors import InputError
+from miscela.files import local_path
 from miscela.fitting.progress import Progress, silent
 from miscela.tables import HeldTable, check_output, check_table_output
 
@@ -35,7 +36,7 @@ def analyse(source: Any, options: Options, progress: Progress = silent) -> Analy
         dataset, data, fences = _without_typos(planned, options)
         progress("Fitting", 0, None)
         outcome = method.fit(data, planned.families)
-        assigner = Assigner(outcome.model, dataset, data.classes, options.unusual)
+        assigner = Assigner(outcome.model, dataset, options.unusual)
         survey = Survey(assigner, planned.choice, fences, options)
         survey.run(progress)
         findings = survey.findings(outcome, data, options.command(source), checking)
@@ -57,8 +58,9 @@ def _check_outputs(source: Any, options: Options) -> None:
         if name != "out" and os.fspath(path) == "-":
             raise InputError(f"--{name} needs the name of a file. Only --out can be '-'.")
         (check_table_output if name == "out" else check_output)(path, [source])
+    targets = {name: os.path.realpath(local_path(path)) for name, path in paths.items()}
     for first, second in combinations(paths, 2):
-        if os.path.realpath(paths[first]) == os.path.realpath(paths[second]):
+        if targets[first] == targets[second]:
             raise InputError(f"--{first} and --{second} both name {paths[first]}. Change one.")
 
 

@@ -71,8 +71,6 @@ class Assigner:
 
     model: AnyModel
     dataset: Dataset
-    classes: tuple[str, ...] | None = None
-    """The names of the first groups, if the dataset has a column of labels."""
     unusual: float | None = None
     """The typicality below which a row is flagged."""
 
@@ -80,9 +78,17 @@ class Assigner:
         if self.unusual is not None and isinstance(self.model, Centres):
             raise InputError("--unusual needs a mixture. For k-means, look at the distance column.")
 
+    @property
+    def group_names(self) -> list[Any]:
+        if isinstance(self.model, Classifier):
+            return list(self.model.classes.tolist())
+        return [] if isinstance(self.model, Centres) else self.model.group_names
+
     def verdicts(self, whole: bool = False) -> Iterator[Verdict]:
-        columns = replace(self.model._schema, names=self.dataset.stream.names, named=True)
-        vocabulary = Vocabulary(columns, self.classes)
+        stream = self.dataset.stream
+        columns = replace(self.model._schema, names=stream.names, named=True)
+        has_names = stream.classes is not None and not stream.numbered
+        vocabulary = Vocabulary(columns, tuple(self.group_names) if has_names else None)
         for batch in self.dataset.batches(vocabulary, count_groups(self.model), whole):
             yield Verdict(self.model, batch)
 
@@ -107,8 +113,7 @@ class Assigner:
             distances = np.where(is_empty, np.nan, np.sqrt(verdict.scores))
             return pl.DataFrame(columns | {"distance": distances}, nan_to_null=True)
         k = count_groups(self.model)
-        names = self.model.classes.tolist() if isinstance(self.model, Classifier) else self.classes
-        if names:
+        if names := self.group_names:
             padded = pl.Series(names).extend_constant(None, k + 1 - len(names))
             columns["group_name"] = padded.gather(verdict.groups % (k + 1))
         for group, shares in enumerate(verdict.memberships.T):

@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 from miscela.arrays import Floats
 from miscela.data.columns import Columns
 from miscela.errors import InputError
-from miscela.files import AnyPath, replacing
+from miscela.files import AnyPath, local_path, replacing
 
 Value = TypeVar("Value")
 
@@ -39,6 +38,9 @@ class Fields:
         if key not in self._left:
             raise self.complaint(key, "is missing")
         return self._left.pop(key)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._left
 
     def is_null(self, key: str) -> bool:
         """Take the member if it is null, and otherwise leave it to be read."""
@@ -180,7 +182,7 @@ def read(path: AnyPath, decoders: Mapping[str, Callable[[Fields], Value]]) -> Va
 
 def _parse(path: AnyPath) -> dict[str, Any]:
     try:
-        with Path(path).open("rb") as file:
+        with local_path(path).open("rb") as file:
             # A data file given by mistake may be far too large to read.
             if not (head := file.read(4096)).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
                 raise _not_a_model(path)

@@ -31,6 +31,7 @@ class MixtureModel(Model):
     """
 
     _kind = "mixture"
+    _group_names: tuple[str, ...] = ()
 
     def __init__(self, em: MixtureEM, params: MixtureParams, columns: Columns) -> None:
         parts = laws.split(em.family, params.components, range(len(columns)))
@@ -43,15 +44,23 @@ class MixtureModel(Model):
         self._density, self._schema = Density(params.weights, parts, noise), columns
 
     @classmethod
-    def _of(cls, density: Density, columns: Columns) -> Self:
+    def _of(cls, density: Density, columns: Columns, group_names: Iterable[str] = ()) -> Self:
         model = cls.__new__(cls)
-        model._density, model._schema = density, columns
+        model._density, model._schema, model._group_names = density, columns, tuple(group_names)
         return model
+
+    def _named(self, group_names: Iterable[str]) -> Self:
+        return self._of(self._density, self._schema, group_names)
 
     @property
     def n_components(self) -> int:
         """The number of groups, not counting noise."""
         return len(self._density.weights)
+
+    @property
+    def group_names(self) -> list[str]:
+        """The names of the first groups, if `miscela.fit` had a column of labels."""
+        return list(self._group_names)
 
     @property
     def weights(self) -> Array:
@@ -171,7 +180,7 @@ class MixtureModel(Model):
         kept = self._find([columns] if isinstance(columns, str | int | np.integer) else columns)
         if not len(kept):
             raise InputError("A marginal needs at least one column.")
-        return self._of(self._density.marginal(kept), self._schema.select(kept))
+        return self._of(self._density.marginal(kept), self._schema.select(kept), self._group_names)
 
     def condition(self, values: Mapping[Any, Any]) -> Self:
         """The model of the other columns, given `{column: value}`. Groups keep their numbers."""
@@ -182,7 +191,8 @@ class MixtureModel(Model):
         if not len(kept := np.setdiff1d(np.arange(len(self._schema)), given)):
             raise InputError("Every column is given, so none is left. Use predict_proba instead.")
         cells = containers.known_cells(list(values.values()), self._schema.select(given))
-        return self._of(self._density.condition(kept, given, cells), self._schema.select(kept))
+        density = self._density.condition(kept, given, cells)
+        return self._of(density, self._schema.select(kept), self._group_names)
 
     def cdf(self, x: ArrayLike) -> Array:
         """P(X ≤ x) for a model of one column, in the shape of `x`."""
@@ -231,11 +241,16 @@ class MixtureModel(Model):
         ]
 
     def _encode(self) -> dict[str, Any]:
-        return self._density.encode(self._schema)
+        names = {"group_names": self.group_names} if self._group_names else {}
+        return names | self._density.encode(self._schema)
 
     @classmethod
     def _decode(cls, fields: Fields, columns: Columns) -> Self:
-        return cls._of(Density.decode(fields, columns), columns)
+        density = Density.decode(fields, columns)
+        names = fields.distinct("group_names", str) if "group_names" in fields else []
+        if len(names) > len(density.weights):
+            raise fields.complaint("group_names", "has more names than there are groups")
+        return cls._of(density, columns, names)
 
     def _overview(self) -> Overview:
         k, noise = self.n_components, self._density.noise

@@ -2,14 +2,13 @@
 
 import time
 import zipfile
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from miscela.em.model import Point, Problem
 from miscela.errors import InputError
-from miscela.files import AnyPath, replacing
+from miscela.files import AnyPath, local_path, replacing
 from miscela.trees import describe, leaves, with_leaves
 
 _INTERVAL = 1.0  # seconds
@@ -20,7 +19,7 @@ class Checkpoint:
     """An .npz file with the parameters' leaves, the trace, and the form of the start."""
 
     def __init__(self, path: AnyPath, start: Any) -> None:
-        self._path = Path(path)
+        self._path = local_path(path)
         self._start = start
         self._form = describe(start)
         self._due = 0.0

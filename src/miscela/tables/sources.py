@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from miscela.errors import InputError
-from miscela.files import AnyPath
+from miscela.files import AnyPath, local_path
 from miscela.tables.delimited import TextFile
 from miscela.tables.frames import to_polars
 from miscela.tables.layout import cut_table
@@ -147,9 +147,13 @@ def array_piece(cells: pl.DataFrame, name: str) -> Piece:
 
 
 def find_input(name: AnyPath) -> Path | None:
-    """Where an input is, if anywhere. Path's own methods raise on "~$a.xlsx" or a long name."""
-    expanded = os.path.expanduser(name)  # noqa: PTH111
-    return Path(expanded) if os.path.exists(expanded) else None  # noqa: PTH110
+    """Where an input is, if anywhere. Path's own method raises on a long name."""
+    path = local_path(name)
+    return path if name and os.path.exists(path) else None  # noqa: PTH110
+
+
+def is_table_name(path: Path) -> bool:
+    return _is(path, (*_TEXT, *_PARQUET, *_WORKBOOK, ".npy"))
 
 
 def list_parts(name: str) -> list[Path]:

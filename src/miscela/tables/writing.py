@@ -10,8 +10,8 @@ from typing import IO, Any
 import polars as pl
 
 from miscela.errors import InputError
-from miscela.files import AnyPath, replacing
-from miscela.tables.sources import find_input
+from miscela.files import AnyPath, local_path, replacing
+from miscela.tables.sources import find_input, is_table_name
 from miscela.tables.table import Table
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
@@ -25,13 +25,27 @@ _EXACT_NUMBER = r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]*[1-9])?$"
 
 
 def check_output(path: AnyPath, inputs: Iterable[object] = ()) -> None:
+    """For a report, model or checkpoint. A table by that name was surely meant as an input."""
+    _check_path(path, inputs)
+    if is_table_name(target := local_path(path)) and target.exists():
+        raise InputError(f"Writing {path} would replace a table of data. Choose another name.")
+
+
+def check_table_output(path: AnyPath, inputs: Iterable[object] = (), n_rows: int = 0) -> None:
+    """The format must be one that is written and that holds `n_rows`."""
+    _check_path(path, inputs)
+    if _format(path) == ".xlsx":
+        _check_sheet_size(n_rows, 0)
+
+
+def _check_path(path: AnyPath, inputs: Iterable[object]) -> None:
     """Refuse, before the work starts, a path that cannot be written or would alter an input.
 
     Inputs that are not paths, such as data frames, are passed over.
     """
     if os.fspath(path) == "-":
         return
-    target = Path(os.path.realpath(path))
+    target = Path(os.path.realpath(local_path(path)))
     if max(len(os.fsencode(step)) for step in target.parts) > _NAME_BYTES:
         raise InputError(f"Cannot write {path}: a name can have at most {_NAME_BYTES} bytes.")
     for given in inputs:
@@ -50,13 +64,6 @@ def check_output(path: AnyPath, inputs: Iterable[object] = ()) -> None:
         target.exists() and not os.access(target, os.W_OK)
     ):
         raise InputError(f"Cannot write {path}: permission denied.")
-
-
-def check_table_output(path: AnyPath, inputs: Iterable[object] = (), n_rows: int = 0) -> None:
-    """As `check_output`, and the format must be one that is written and that holds `n_rows`."""
-    check_output(path, inputs)
-    if _format(path) == ".xlsx":
-        _check_sheet_size(n_rows, 0)
 
 
 def cells_to_write(table: Table, path: AnyPath, used: Sequence[str]) -> pl.DataFrame:
