@@ -53,7 +53,8 @@ def _with_names(file: TableStream, columns: list[str]) -> TableStream:
     """Among labels and declared categories, words beside numbers (1, 2, 3+) are no bad cells."""
     if not columns:
         return file
-    return file.with_text({name for table in file.batches() for name in table.faults} & {*columns})
+    tables = file.batches(columns, check=False)
+    return file.with_text({name for table in tables for name in table.faults} & {*columns})
 
 
 def check_cells(table: Table, families: dict[str, str]) -> None:

@@ -66,15 +66,16 @@ class TableStream:
         #: How the source was read. A full pass adds what only the end shows, such as a footer.
         self.notes = self.head.notes
 
-    def batches(self, columns: Sequence[str] | None = None) -> Iterator[Table]:
-        """One pass, in file order. Named columns come alone, and checked for bad cells."""
+    def batches(self, columns: Sequence[str] | None = None, check: bool = True) -> Iterator[Table]:
+        """One pass, in file order. Named columns come alone; with `check`, a bad cell raises."""
         names = None if columns is None else list(dict.fromkeys(self.head.find(columns)))
         notes = list(self.notes)
         self._check_unchanged()
         try:
             for piece in self._source.pieces(notes, names):
                 batch = _typed(self.name, piece.cells, [piece], self._spellings, self._options, [])
-                batch.check(names or ())
+                if check:
+                    batch.check(names or ())
                 yield batch
         except InputError:
             self._check_unchanged()  # A file that is being rewritten looks damaged.
@@ -120,7 +121,8 @@ class TableStream:
         return light
 
     def _read_stamps(self) -> dict[str, tuple[int, int, int]]:
-        statuses = {str(part): part.stat() for part in list_parts(self.name)}
+        parts, _ = list_parts(self.name)
+        statuses = {str(part): part.stat() for part in parts}
         return {name: (s.st_ino, s.st_size, s.st_mtime_ns) for name, s in statuses.items()}
 
     def _check_unchanged(self) -> None:
@@ -131,11 +133,11 @@ class TableStream:
 class HeldTable(TableStream):
     """A table in memory, for code that takes a stream. Its `head` is all of it."""
 
-    def __init__(self, table: Table, options: ReadOptions | None = None) -> None:
+    def __init__(self, table: Table, options: ReadOptions) -> None:
         self.name, self.head, self.notes = table.name, table, table.notes
-        self._options, self._spellings = options or ReadOptions(), {}
+        self._options, self._spellings = options, {}
 
-    def batches(self, columns: Sequence[str] | None = None) -> Iterator[Table]:
+    def batches(self, columns: Sequence[str] | None = None, check: bool = True) -> Iterator[Table]:
         yield self.head
 
 

@@ -50,8 +50,9 @@ class Source:
     def __init__(self, path: str, options: ReadOptions) -> None:
         self.name = "standard input" if path == "-" else path
         self.options = options
-        self.parts: list[Path | None] = [None] if path == "-" else [*list_parts(path)]
-        self._unread = _unread_note(path, self.parts)
+        parts, others = ([], set()) if path == "-" else list_parts(path)
+        self.parts: list[Path | None] = [None] if path == "-" else [*parts]
+        self._unread = listing(sorted(file.name for file in others), 3) if others else None
         self._text_files: dict[Path | None, TextFile] = {}
 
     @property
@@ -75,7 +76,8 @@ class Source:
         expected = share.columns if share else []
         if len(self.parts) > 1:
             notes.append(f"Read {len(self.parts):,} files, in the order of their names.")
-        notes.extend(self._unread)
+        if self._unread:
+            notes.append(f"Did not read the folder's other files: {self._unread}.")
         for part in [share.part] if share else self.parts:
             name = str(part or self.name)
             with _reading(name):
@@ -156,8 +158,11 @@ def is_table_name(path: Path) -> bool:
     return _is(path, (*_TEXT, *_PARQUET, *_WORKBOOK, ".npy"))
 
 
-def list_parts(name: str) -> list[Path]:
-    """The file itself, or a folder's Parquet or else CSV files, with part-2 before part-10."""
+def list_parts(name: str) -> tuple[list[Path], set[Path]]:
+    """The files to read, and a folder's others.
+
+    Those of a folder are its Parquet or else its CSV files, with part-2 before part-10.
+    """
     if (path := find_input(name)) is None:
         raise InputError(f"There is no file or folder {excerpt(name, 300)}.")
     if not path.is_dir():
@@ -166,29 +171,18 @@ def list_parts(name: str) -> list[Path]:
                 f"{name}: {path.suffix} files cannot be read. "
                 "Save the table as CSV, Excel or Parquet."
             )
-        return [path]
-    files = _visible_files(path)
+        return [path], set()
+    files = [
+        file
+        for file in path.rglob("*")
+        if file.is_file() and not any(step[0] in "._" for step in file.relative_to(path).parts)
+    ]
     parts = [file for file in files if _is(file, _PARQUET)]
     parts = parts or [file for file in files if _is(file, _TEXT)]
     if not parts:
         raise InputError(f"The folder {name} holds no Parquet or CSV files.")
-    return sorted(parts, key=lambda part: re.sub(r"\d+", lambda n: n[0].zfill(20), str(part)))
-
-
-def _visible_files(folder: Path) -> list[Path]:
-    return [
-        file
-        for file in folder.rglob("*")
-        if file.is_file() and not any(step[0] in "._" for step in file.relative_to(folder).parts)
-    ]
-
-
-def _unread_note(name: str, parts: list[Path | None]) -> list[str]:
-    folder = None if name == "-" else find_input(name)
-    if folder is None or not folder.is_dir():
-        return []
-    others = sorted(file.name for file in {*_visible_files(folder)}.difference(parts))
-    return [f"Did not read the folder's other files: {listing(others, 3)}."] if others else []
+    parts.sort(key=lambda part: re.sub(r"\d+", lambda n: n[0].zfill(20), str(part)))
+    return parts, {*files}.difference(parts)
 
 
 def _is(path: Path, suffixes: tuple[str, ...]) -> bool:
