@@ -86,7 +86,7 @@ def score(saved: AnyPath, path: AnyPath, options: Options, progress: Progress) -
     scores, n_rows = Scores(), 0
     for verdict in Assigner(model, dataset).verdicts():
         batch = verdict.batch
-        scores.add(verdict.scores, batch.weights * ~np.isnan(batch.values).all(1))
+        scores.add(verdict.scores, batch.weights * ~batch.is_empty)
         n_rows += len(batch.values)
         progress("Scoring rows", n_rows, None)
     if not scores.weight:

@@ -65,6 +65,11 @@ class Batch(NamedTuple):
     labels: Integers | None
     held: Mask
 
+    @property
+    def is_empty(self) -> Mask:
+        """The rows that have no value in any of the model's columns."""
+        return np.asarray(np.isnan(self.values).all(1))
+
     def rows(self, columns: Columns) -> Rows:
         return MemoryRows(self.values, columns=columns)
 

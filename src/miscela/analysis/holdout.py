@@ -60,7 +60,7 @@ class HoldoutCheck:
 
     def add(self, verdict: Verdict) -> None:
         batch = verdict.batch
-        weights = batch.weights * ~np.isnan(batch.values).all(1)
+        weights = batch.weights * ~batch.is_empty
         self._fitted.add(verdict.scores, weights * ~batch.held)
         self._held.add(verdict.scores, weights * batch.held)
         held, step = np.flatnonzero(batch.held), -(-self._n_held // _MOST_KEPT)

@@ -60,7 +60,7 @@ class Survey:
     def findings(
         self, outcome: Outcome, data: Rows, command: str, rng: np.random.Generator
     ) -> Findings:
-        model, row_weight = outcome.model, min(data.mean_weight, 1.0)
+        model, row_weight = outcome.model, data.row_weight
         compared = filter(None, (each.result(row_weight) for each in self._crosstabs))
         sample = data.sample(_PICTURED_ROWS, rng)
         return Findings(

@@ -109,7 +109,7 @@ class Overlaps:
 
     def add(self, verdict: Verdict) -> None:
         batch, k = verdict.batch, len(self._shares)
-        weights = batch.weights * ~batch.held * ~np.isnan(batch.values).all(1)
+        weights = batch.weights * ~batch.held * ~batch.is_empty
         self._total += weights.sum()
         for lost, memberships in zip(self._lost, verdict.memberships.T, strict=False):
             lost += np.bincount(verdict.groups % (k + 1), weights * memberships, k + 1)[:k]

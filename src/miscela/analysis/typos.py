@@ -56,7 +56,7 @@ class _Extremes:
 
 
 def find_fences(data: Rows) -> tuple[Fence, ...]:
-    row_weight = min(data.mean_weight, 1.0)
+    row_weight = data.row_weight
     lows, negated = data.sum(partial(_Extremes.of, row_weight)).least
     counts = data.total_weight / row_weight * (1 - data.census.n_missing / data.census.n_used)
     # Every further column is another chance of a false alarm.

@@ -109,8 +109,7 @@ class Assigner:
     def added(self, verdict: Verdict) -> pl.DataFrame:
         columns: dict[str, Any] = {"group": verdict.groups}
         if isinstance(self.model, Centres):
-            is_empty = np.isnan(verdict.batch.values).all(1)
-            distances = np.where(is_empty, np.nan, np.sqrt(verdict.scores))
+            distances = np.where(verdict.batch.is_empty, np.nan, np.sqrt(verdict.scores))
             return pl.DataFrame(columns | {"distance": distances}, nan_to_null=True)
         k = count_groups(self.model)
         if names := self.group_names:

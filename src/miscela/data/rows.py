@@ -87,8 +87,8 @@ class Rows(Source[Block]):
         return self.census.total_weight
 
     @property
-    def mean_weight(self) -> float:
-        return self.census.total_weight / self.census.n_used
+    def row_weight(self) -> float:
+        return min(self.census.total_weight / self.census.n_used, 1.0)
 
     @cached_property
     def is_single(self) -> bool:

@@ -37,7 +37,8 @@ class Source(ABC, Generic[Piece]):
         """The number of observations, for tolerances that are stated for each one."""
 
     @property
-    def mean_weight(self) -> float:
+    def row_weight(self) -> float:
+        """What one observation weighs. Weights above 1 are counts; those below set a scale."""
         return 1.0
 
     @property

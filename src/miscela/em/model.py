@@ -66,8 +66,7 @@ class Problem:
         self._penalty = getattr(model, "penalty", None)
         self.is_single = source.is_single
         self.total_weight = source.total_weight
-        self.unit = min(1.0, source.mean_weight)
-        """What one observation weighs. Weights above 1 are counts; those below set a scale."""
+        self.unit = source.row_weight
         self.n_passes = 0
 
     def evaluate(self, params: Any) -> Point:

@@ -56,7 +56,7 @@ def bootstrap(
         shares = np.asarray(model.assign(run.params, True, block).memberships)
         return shares[:, : len(run.params.weights)]
 
-    size = round(data.total_weight / min(data.mean_weight, 1.0))
+    size = round(data.total_weight / data.row_weight)
     chances = sample.weights / sample.weights.sum()
     centre = fit.run if sample.is_whole else refit(size * chances, fit.run)
     reference = memberships(fit.run) * chances[:, None]

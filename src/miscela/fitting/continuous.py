@@ -60,7 +60,7 @@ class Continuous:
         if "scale" in given:
             scale = given["scale"]
         else:
-            count = self.data.total_weight / min(self.data.mean_weight, 1.0)
+            count = self.data.total_weight / self.data.row_weight
             scale = self._overall[1] * count / max(count - 1, 1) / n_components ** (2 / d)
             if family.structure.form == "diagonal":
                 scale = np.trace(scale) / d * np.eye(d)

@@ -166,4 +166,4 @@ def _run(
         callback=watch,
         checkpoint=settings.checkpoint,
     )
-    return Run(model, result, min(data.mean_weight, 1.0))
+    return Run(model, result, data.row_weight)

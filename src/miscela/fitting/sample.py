@@ -35,7 +35,7 @@ class Sample:
     @classmethod
     def of(cls, block: Block, data: Rows) -> "Sample":
         is_whole = len(block.rows) == data.census.n_used
-        weights = weights_of(block) / min(data.mean_weight, 1.0)
+        weights = weights_of(block) / data.row_weight
         block = _distinct(block._replace(rows=block.rows.astype(np.float64), weights=weights))
         return cls(block, data.columns, data.total_weight / weights.sum(), is_whole)
 

@@ -86,4 +86,4 @@ def _tried_on(data: Rows, rivals: Iterable[Run], max_iter: int) -> Iterator[Run]
     for rival in rivals:
         with suppress(CollapseError):
             result = em.fit(rival.model, data, rival.params, max_iter=max_iter)
-            yield Run(rival.model, result, min(data.mean_weight, 1.0))
+            yield Run(rival.model, result, data.row_weight)

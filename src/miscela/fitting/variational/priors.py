@@ -67,7 +67,7 @@ class Priors:
             covariance.structure_named(self.covariance_type, d)
         )
         if scale is None:
-            count = data.total_weight / min(data.mean_weight, 1.0)
+            count = data.total_weight / data.row_weight
             scale = covariances.matrices[0] * (count / max(count - 1, 1))
         return means[0] if mean is None else mean, scale
 
