@@ -15,18 +15,18 @@ import miscela
 from miscela.analysis.options import Options
 from miscela.cli import app
 
-PINNED = Path(__file__).with_name("public_names.txt")
+PINNED = Path(__file__).parents[1] / "public_names.txt"
 
 
 def arguments(name, function):
-    """A line for each, so that an optional argument can be added but none moved or renamed."""
+    """A line for each, so that an optional argument can be added but none changed."""
     parameters = inspect.signature(function).parameters.values()
     for place, parameter in enumerate(each for each in parameters if each.name != "self"):
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             continue
         where = "*" if parameter.kind is parameter.KEYWORD_ONLY else place
-        optional = "" if parameter.default is parameter.empty else "="
-        yield f"{name}({where}: {parameter.name}{optional})"
+        default = "" if parameter.default is parameter.empty else f"={parameter.default!r}"
+        yield f"{name}({where}: {parameter.name}{default})"
 
 
 def is_ours(member):
@@ -75,12 +75,26 @@ def fitted():
         for row in getattr(estimator, "selection_", ()):
             yield from (f"{name}.selection_[{json.dumps(key)}]" for key in row)
     for method in ("mixture", "kmeans"):
-        record = miscela.fit(X, k=2, method=method).to_dict()
-        yield from (f"{method} record[{json.dumps(key)}]" for key in record)
+        checks = {"intervals": True, "unusual": 0.2} if method == "mixture" else {}
+        analysis = miscela.fit(X, k="1-2", method=method, holdout=0.2, **checks)
+        yield from keys(f"{method} record", analysis.to_dict())
+        yield from (f"{method} assign()[{json.dumps(name)}]" for name in analysis.assign().columns)
+    evaluated = miscela.GaussianMixture(2).fit(X).model_.evaluate(X)
+    yield from (f"MixtureModel.evaluate().{name}" for name in evaluated._fields)
+
+
+def keys(name, value):
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield f"{name}[{json.dumps(key)}]"
+            yield from keys(f"{name}[{json.dumps(key)}]", inner)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from keys(f"{name}[]", inner)
 
 
 def keywords_of_fit():
-    return (f"miscela.fit(*: {name}=)" for name in dict(Options().items()) if name != "k")
+    return (f"miscela.fit(*: {name}={value!r})" for name, value in Options().items() if name != "k")
 
 
 def commands():
