@@ -26,10 +26,10 @@ class Regressions:
         return log_density.sum(), (shares.sum(1), weighted @ X, weighted @ y, shares @ y**2)
 
     def maximize(self, lines, stats):
-        mass, xx, xy, yy = stats
+        counts, xx, xy, yy = stats
         coefficients = np.linalg.solve(xx, xy[:, :, None])[:, :, 0]
-        variances = (yy - (coefficients * xy).sum(1)) / mass
-        return Lines(mass / mass.sum(), coefficients, variances)
+        variances = (yy - (coefficients * xy).sum(1)) / counts
+        return Lines(counts / counts.sum(), coefficients, variances)
 
 
 TRUTH = Lines(np.array([0.3, 0.7]), np.array([[1.0, 2.0], [0.0, 0.5]]), np.array([0.25, 1.0]))

@@ -9,8 +9,6 @@ if TYPE_CHECKING:
     from miscela.analysis.api import fit as fit
     from miscela.analysis.result import Analysis as Analysis
     from miscela.data.streams import stream as stream
-    from miscela.distributions.known import gaussian_mixture as gaussian_mixture
-    from miscela.distributions.loading import load as load
     from miscela.errors import FitWarning as FitWarning
     from miscela.errors import InputError as InputError
     from miscela.estimators.bayesian import BayesianGaussianMixture as BayesianGaussianMixture
@@ -19,6 +17,8 @@ if TYPE_CHECKING:
     from miscela.estimators.kmeans import KMeans as KMeans
     from miscela.estimators.mixture import Mixture as Mixture
     from miscela.estimators.student import StudentMixture as StudentMixture
+    from miscela.models.known import gaussian_mixture as gaussian_mixture
+    from miscela.models.loading import load as load
 
 # Each name is imported on first use: scikit-learn alone takes longer to load than a small fit.
 _HOMES = {
@@ -32,8 +32,8 @@ _HOMES = {
     "BayesianGaussianMixture": "estimators.bayesian",
     "DiscriminantAnalysis": "estimators.discriminant",
     "KMeans": "estimators.kmeans",
-    "gaussian_mixture": "distributions.known",
-    "load": "distributions.loading",
+    "gaussian_mixture": "models.known",
+    "load": "models.loading",
     "stream": "data.streams",
 }
 _MODULES = ("em", "plots")

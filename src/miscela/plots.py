@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from miscela.distributions.centres import Centres
 from miscela.errors import InputError
+from miscela.models.centres import Centres
 from miscela.report import subjects
 from miscela.report.drawing import curves, planes
 from miscela.report.drawing import histogram as _histogram

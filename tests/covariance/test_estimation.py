@@ -175,17 +175,19 @@ def sums_about(name, means, rows, shares):
 def test_update_is_the_estimate_from_guarded_scatter_about_the_new_means(name):
     rng = np.random.default_rng(0)
     rows, means, shares = rng.normal(size=(40, 3)), rng.normal(size=(3, 3)), rng.random((40, 3))
-    scaled_mass, floor = shares.sum(0), np.array([0.0, 0.1, 0.2])
+    scaled_counts, floor = shares.sum(0), np.array([0.0, 0.1, 0.2])
     first, second = sums_about(name, means, rows, shares)
-    expected_means = shares.T @ rows / scaled_mass[:, None]
+    expected_means = shares.T @ rows / scaled_counts[:, None]
     scatter = sums_about(name, expected_means, rows, shares)[1]
 
-    new_means, centred = centre(means, first, second, scaled_mass)
+    new_means, centred = centre(means, first, second, scaled_counts)
     np.testing.assert_allclose(new_means, expected_means)
     np.testing.assert_allclose(centred, scatter)
 
     structure = STRUCTURES[name]
-    new_means, result = update(structure, means, first, second, scaled_mass, MASS, floor, 0.5, None)
+    new_means, result = update(
+        structure, means, first, second, scaled_counts, MASS, floor, 0.5, None
+    )
     scatter += in_form(name, MASS[:, None, None] * np.diag(floor + 0.5))
     np.testing.assert_allclose(new_means, expected_means)
     np.testing.assert_allclose(result.matrices, estimate(structure, scatter, MASS, None).matrices)

@@ -12,7 +12,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
 import miscela
-from miscela.data import scheduler
+from miscela.data.dask import scheduler
 from miscela.data.inputs import as_rows
 from miscela.errors import InputError
 

@@ -29,7 +29,7 @@ def data():
 def moments(block):
     assert len(block.rows)
     assert block.rows.flags.c_contiguous
-    assert block.has_gaps == np.isnan(block.rows).any()
+    assert block.has_missing == np.isnan(block.rows).any()
     assert (block.weights.dtype, block.labels.dtype) == (np.float64, np.int64)
     return block.weights @ np.nan_to_num(block.rows), np.bincount(block.labels + 1, minlength=5)
 

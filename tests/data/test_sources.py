@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import miscela
 from miscela.data.blocks import to_host
+from miscela.data.dask.scheduler import read_on_workers
 from miscela.data.inputs import as_rows
-from miscela.data.scheduler import read_on_workers
 from miscela.data.streams import Stream
 from miscela.errors import InputError
 from miscela.tables import TableStream
@@ -70,7 +70,7 @@ def moments(block):
     rows, weights, labels = map(to_host, block[:3])
     assert len(rows)
     assert weights.all()
-    assert block.has_gaps == np.isnan(rows).any()
+    assert block.has_missing == np.isnan(rows).any()
     return weights @ np.nan_to_num(rows), weights @ labels
 
 

@@ -4,8 +4,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import miscela
+from miscela.data.dask.scheduler import read_on_workers
 from miscela.data.inputs import as_rows
-from miscela.data.scheduler import read_on_workers
 from miscela.errors import InputError
 from miscela.tables import write_table
 

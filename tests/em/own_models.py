@@ -40,8 +40,8 @@ class Normals:
         return np.log(joint.sum(1)).sum(), (shares.sum(0), x @ shares, x**2 @ shares)
 
     def maximize(self, params, sums):
-        mass, first, second = sums
-        return mass / mass.sum(), first / mass, second / mass - (first / mass) ** 2
+        counts, first, second = sums
+        return counts / counts.sum(), first / counts, second / counts - (first / counts) ** 2
 
 
 NORMALS_START = np.array([0.5, 0.5]), np.array([-1.0, 2.0]), np.array([1.0, 1.0])

@@ -10,7 +10,7 @@ from miscela.errors import CollapseError, InputError
 from miscela.families.categorical import CategoricalFamily, Categoricals
 from miscela.families.poisson import PoissonFamily, Poissons
 from miscela.kernels.mixing import Block
-from miscela.models.mixture import MixtureEM
+from miscela.objectives.mixture import MixtureEM
 from miscela.trees import map_leaves
 
 CATEGORICAL = CategoricalFamily((2, 3))
@@ -23,7 +23,7 @@ both = pytest.mark.parametrize(
 
 
 def gappy(rows):
-    return Block(np.array(rows, float), has_gaps=True)
+    return Block(np.array(rows, float), has_missing=True)
 
 
 def test_categorical_densities_multiply_the_cells_that_are_there():
@@ -89,7 +89,7 @@ def test_the_guard_maximises_its_own_penalty():
 
     nearby = np.random.default_rng(0).dirichlet(1000 * best.probabilities[0], (50, 1))
     assert objective(best.probabilities) > max(map(objective, nearby))
-    assert family.unguarded().penalty(best) == 0
+    assert family.without_floor().penalty(best) == 0
 
 
 def test_embeddings():

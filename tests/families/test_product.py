@@ -10,7 +10,7 @@ from miscela.families.gaussian import GaussianFamily
 from miscela.families.poisson import PoissonFamily, Poissons
 from miscela.families.product import Part, ProductFamily
 from miscela.kernels.mixing import Block
-from miscela.models.mixture import MixtureEM
+from miscela.objectives.mixture import MixtureEM
 
 MEANS = np.array([[0.0, 10.0], [3.0, 12.0]])
 COVARIANCES = np.array([[[1.0, 0.5], [0.5, 2.0]], [[2.0, -1.0], [-1.0, 1.0]]])
@@ -18,8 +18,8 @@ PROBABILITIES = np.array([[0.7, 0.2, 0.1], [0.1, 0.3, 0.6]])
 RATES = np.array([[1.0], [6.0]])
 
 
-def product(**guard):
-    gaussian = GaussianFamily(STRUCTURES["VVV"], 2, **guard)
+def product(**added):
+    gaussian = GaussianFamily(STRUCTURES["VVV"], 2, **added)
     return ProductFamily(
         (
             Part(gaussian, (1, 3)),
@@ -58,7 +58,7 @@ def test_em_recovers_every_part_despite_gaps(truth, sample):
     partition = np.eye(2)[(rows[:, 1] > 1).astype(int)]
     rows[np.random.default_rng(1).random(rows.shape) < 0.1] = np.nan
     model = MixtureEM(product())
-    result = em.fit(model, as_rows(rows), model.start(Block(rows, has_gaps=True), partition))
+    result = em.fit(model, as_rows(rows), model.start(Block(rows, has_missing=True), partition))
     assert np.diff(result.trace).min() > -1e-8
     assert np.abs(product().movement(truth, result.params.components)).max() < 0.1
     assert model.count_parameters(2) == 1 + 2 * (5 + 2 + 1)
@@ -72,13 +72,13 @@ def test_expectations_follow_the_columns_and_the_order(truth):
 def test_the_guard_and_its_flaws_pass_through(sample):
     rows, groups = sample
     rows[groups == 1, 3] = 12
-    family = product(floor=np.full(2, 1e-4), guarded=True)
+    family = product(floor=np.full(2, 1e-4), floored=True)
     shares = np.eye(2)[groups]
-    (flaw,) = family.flaws(family.start(Block(rows), shares), shares.sum(0))
-    assert (flaw.component, flaw.columns) == (1, (3,))
-    exact = family.unguarded()
-    assert not exact.parts[0].family.guarded
-    assert exact.unguarded() is exact
+    (degeneracy,) = family.degeneracies(family.start(Block(rows), shares), shares.sum(0))
+    assert (degeneracy.component, degeneracy.columns) == (1, (3,))
+    exact = family.without_floor()
+    assert not exact.parts[0].family.floored
+    assert exact.without_floor() is exact
 
 
 def test_the_embedding_is_free_of_units(sample):

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from scipy import special, stats
 
+from miscela.kernels.gaussian.shapes import Moments, Shapes
 from miscela.kernels.mixing import Assignment, Block, Mixing, Totals
-from miscela.kernels.shapes import Moments, Shapes
 
 FORMS = ["full", "tied", "diagonal"]
 OPTIONS = ["weights", "labels", "noise", "hard", "student"]
@@ -91,8 +91,8 @@ class Textbook:
         weights = self.block.weights
         weights = np.ones(len(self.block.rows)) if weights is None else weights
         shares = assignment.memberships * weights[:, None]
-        mass = shares.sum(0)
-        totals = Totals(assignment.log_density @ weights, mass[:k], mass[k:].sum())
+        counts = shares.sum(0)
+        totals = Totals(assignment.log_density @ weights, counts[:k], counts[k:].sum())
         return totals, self.moments(shares[:, :k])
 
     def moments(self, shares):

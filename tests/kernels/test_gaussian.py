@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from kernels.gaussian_cases import FORMS, OPTIONS, Textbook, assert_close, make_case
 
 from miscela.data.memory import MemoryRows
-from miscela.kernels import gaussian, gaussian_plain
-from miscela.kernels.shapes import Shapes
+from miscela.kernels import gaussian
+from miscela.kernels.gaussian import plain as gaussian_plain
+from miscela.kernels.gaussian.shapes import Shapes
 
 forms, options, seeds = (
     st.sampled_from(FORMS),
@@ -105,7 +106,7 @@ def test_hard_assignment_in_float32(form):
 @pytest.mark.parametrize("form", FORMS)
 def test_a_block_that_may_have_gaps_need_not(form):
     shapes, mixing, block = make_case(1111, 6, 300, form, set(OPTIONS) - {"hard"})
-    wary = gaussian.expect(shapes, mixing, block._replace(has_gaps=True))
+    wary = gaussian.expect(shapes, mixing, block._replace(has_missing=True))
     assert_close(wary, gaussian_plain.expect(shapes, mixing, block), 1e-10)
 
 
@@ -132,8 +133,8 @@ def test_units_do_not_matter(form, dtype, gaps, unit):
     n_cells = np.count_nonzero(~np.isnan(case[2].rows))
     tolerance = 1e-10 if dtype is float else 3e-5
     assert_close(own.log_likelihood, totals.log_likelihood - n_cells * math.log(unit), tolerance)
-    ours = own.mass, scaled.first / unit, scaled.second / unit**2
-    assert_close(ours, (totals.mass, moments.first, moments.second), tolerance)
+    ours = own.counts, scaled.first / unit, scaled.second / unit**2
+    assert_close(ours, (totals.counts, moments.first, moments.second), tolerance)
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -159,9 +160,9 @@ def test_a_wild_row_has_memberships_and_leaves_the_others_alone(form, dtype, wil
 def test_a_component_of_weight_zero_gets_only_rows_that_are_labelled_so(dtype):
     shapes, mixing, block = make_case(70, 3, 3, dtype=dtype)
     mixing.log_weights[1] = -np.inf
-    assert gaussian.expect(shapes, mixing, block)[0].mass[1] == 0
+    assert gaussian.expect(shapes, mixing, block)[0].counts[1] == 0
     labels = np.where(np.arange(70) < 4, 1, -1)
-    assert gaussian.expect(shapes, mixing, block._replace(labels=labels))[0].mass[1] == 4
+    assert gaussian.expect(shapes, mixing, block._replace(labels=labels))[0].counts[1] == 4
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -170,9 +171,9 @@ def test_a_faint_component_keeps_its_own_accuracy(form):
     shapes, mixing, block = make_case(3000, 12, 6, form, spread=4)
     mixing.log_weights[2] -= 300
     (_, ours), (_, plain) = (m.expect(shapes, mixing, block) for m in (gaussian, gaussian_plain))
-    assert plain.scaled_mass[2] < 1e-20
+    assert plain.scaled_counts[2] < 1e-20
     for sums, expected in zip(ours[:2], plain[:2], strict=True):
-        assert_close(sums[2] / plain.scaled_mass[2], expected[2] / plain.scaled_mass[2], 1e-10)
+        assert_close(sums[2] / plain.scaled_counts[2], expected[2] / plain.scaled_counts[2], 1e-10)
 
 
 def test_student_tends_to_gaussian():

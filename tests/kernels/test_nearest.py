@@ -27,16 +27,16 @@ def make_case(n, d, k, options, seed):
     points = (points + 1e5 * ("offset" in options)) * 2.0 ** (-70 * ("tiny" in options))
     centres, rows = np.split(points.astype("f4" if "single" in options else "f8"), [k])
     weights = rng.exponential(size=n) if "weights" in options else None
-    has_gaps = "gaps" in options
-    return centres, Block(with_gaps(rows, 0.3 * has_gaps, seed), weights, None, has_gaps)
+    has_missing = "gaps" in options
+    return centres, Block(with_gaps(rows, 0.3 * has_missing, seed), weights, None, has_missing)
 
 
 def check_against_plain(centres, block, dense_block):
     labels = plain.nearest(centres, dense_block)
     assert_array_equal(nearest.nearest(centres, block), labels)
-    expected = nearest.Tally(*plain.tally(centres, dense_block, labels))
-    found = nearest.tally(centres, block)
-    assert_allclose(found.mass, expected.mass, 1e-12)
+    expected = nearest.ClusterTotals(*plain.totals(centres, dense_block, labels))
+    found = nearest.totals(centres, block)
+    assert_allclose(found.counts, expected.counts, 1e-12)
     assert_allclose(np.broadcast_to(found.observed, centres.shape), expected.observed, 1e-12)
     assert_allclose(found.squares, expected.squares, 1e-11)
     # A sum cancels, so its error goes by the size of its terms.
@@ -103,11 +103,11 @@ def test_plain_kernels_follow_the_definition(n, d, k, options, seed):
         assert_array_equal(plain.nearest(centres, block), labels)
         assert_allclose(plain.errors(centres, block, labels), squared.min(1), 1e-12)
         assert_allclose(plain.distances(centres, block), np.sqrt(squared), 1e-7)
-        mass, observed, sums, squares = plain.tally(centres, block, labels)
+        counts, observed, sums, squares = plain.totals(centres, block, labels)
     for cluster, centre in enumerate(centres):
         offsets, own = block.rows.astype(float) - centre, weights * (labels == cluster)
         seen, offsets = ~np.isnan(offsets), np.nan_to_num(offsets)
-        assert_allclose(mass[cluster], own @ seen.any(1))
+        assert_allclose(counts[cluster], own @ seen.any(1))
         assert_allclose(observed[cluster], own @ seen)
         assert (abs(sums[cluster] - own @ offsets) <= 1e-12 * (own @ abs(offsets))).all()
         assert_allclose(squares[cluster], own @ offsets**2)

@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from miscela import FitWarning, KMeans, em
 from miscela.data.inputs import as_rows
-from miscela.models.kmeans import KMeansEM, KMeansParams
+from miscela.objectives.kmeans import KMeansEM, KMeansParams
 
 X = overlapping()
 WEIGHTS = np.random.default_rng(1).integers(4, size=len(X)).astype(float)

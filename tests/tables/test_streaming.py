@@ -20,9 +20,9 @@ def assert_streams_as_it_reads(path):
         assert_frame_equal(pl.concat(batch.frame for batch in batches), whole.frame)
         assert_frame_equal(pl.concat(batch.cells for batch in batches), whole.cells)
     assert batches[-1].place(0) == whole.place(344 - batches[-1].frame.height)
-    masses = pl.concat(batch.frame for batch in stream.batches(["BODY_MASS_G"]))
-    assert_frame_equal(masses, whole.frame[["body_mass_g"]])
-    assert (masses.height, masses["body_mass_g"].sum()) == (344, 1_437_000)
+    counts = pl.concat(batch.frame for batch in stream.batches(["BODY_MASS_G"]))
+    assert_frame_equal(counts, whole.frame[["body_mass_g"]])
+    assert (counts.height, counts["body_mass_g"].sum()) == (344, 1_437_000)
 
 
 def test_messy_text(penguins, saved):

@@ -13,14 +13,14 @@ from miscela.analysis.dataset import Dataset, Fenced, open_table
 from miscela.analysis.holdout import Scores
 from miscela.analysis.options import Options, check_seed
 from miscela.analysis.planning import check_cells, column_names
-from miscela.analysis.verdicts import AnyModel, Assigner, renaming
-from miscela.distributions.centres import Centres
-from miscela.distributions.classifier import Classifier
-from miscela.distributions.loading import load
-from miscela.distributions.mixture import MixtureModel
+from miscela.analysis.predictions import AnyModel, Assigner, renaming
 from miscela.errors import InputError
 from miscela.files import AnyPath, local_path
 from miscela.fitting.progress import Progress
+from miscela.models.centres import Centres
+from miscela.models.classifier import Classifier
+from miscela.models.loading import load
+from miscela.models.mixture import MixtureModel
 from miscela.tables import (
     Table,
     TableStream,
@@ -84,9 +84,9 @@ def score(saved: AnyPath, path: AnyPath, options: Options, progress: Progress) -
     file = open_table(path, options.reading, options.stream or can_stream(path))
     dataset = _match(model, file, options)
     scores, n_rows = Scores(), 0
-    for verdict in Assigner(model, dataset).verdicts():
-        batch = verdict.batch
-        scores.add(verdict.scores, batch.weights * ~batch.is_empty)
+    for predictions in Assigner(model, dataset).predictions():
+        batch = predictions.batch
+        scores.add(predictions.scores, batch.weights * ~batch.is_empty)
         n_rows += len(batch.values)
         progress("Scoring rows", n_rows, None)
     if not scores.weight:

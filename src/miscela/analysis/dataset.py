@@ -93,7 +93,7 @@ class Dataset:
         """What is fitted. Rows that are held out or fenced off are there with no weight."""
         stream = self.stream
         if self.on_cluster:
-            from miscela.data.scheduler import read_on_workers
+            from miscela.data.dask.scheduler import read_on_workers
 
             return read_on_workers(stream, categorical=self.categorical)
         weights = None if self.held is None else self._weights() * ~self.held

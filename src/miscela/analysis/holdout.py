@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from miscela.analysis.options import Options
-from miscela.analysis.verdicts import AnyModel, Verdict
+from miscela.analysis.predictions import AnyModel, Predictions
 from miscela.arrays import Floats
-from miscela.distributions.mixture import MixtureModel
 from miscela.errors import InputError
+from miscela.models.mixture import MixtureModel
 from miscela.report.findings import ColumnCheck, Holdout
 
 _MOST_KEPT = 5_000
@@ -58,11 +58,11 @@ class HoldoutCheck:
         self._rows: list[Floats] = []
         self._weights: list[Floats] = []
 
-    def add(self, verdict: Verdict) -> None:
-        batch = verdict.batch
+    def add(self, predictions: Predictions) -> None:
+        batch = predictions.batch
         weights = batch.weights * ~batch.is_empty
-        self._fitted.add(verdict.scores, weights * ~batch.held)
-        self._held.add(verdict.scores, weights * batch.held)
+        self._fitted.add(predictions.scores, weights * ~batch.held)
+        self._held.add(predictions.scores, weights * batch.held)
         held, step = np.flatnonzero(batch.held), -(-self._n_held // _MOST_KEPT)
         kept = held[-self._n_seen % step :: step]
         kept = kept[weights[kept] > 0]

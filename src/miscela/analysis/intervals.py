@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from miscela.distributions.mixture import MixtureModel
 from miscela.fitting.bootstrap import Bootstrap
+from miscela.models.mixture import MixtureModel
 from miscela.report.findings import Estimate, Intervals
 from miscela.report.traits import spreads_of
 

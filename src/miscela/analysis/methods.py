@@ -11,15 +11,15 @@ import numpy as np
 from miscela.analysis.options import Options
 from miscela.covariance import STRUCTURES, structure_named
 from miscela.data.rows import Rows
-from miscela.distributions.centres import Centres
-from miscela.distributions.mixture import MixtureModel
 from miscela.errors import InputError
-from miscela.fitting.criteria import CONVERGED, Candidate, choose
 from miscela.fitting.kmeans import KMeansSettings, fit_kmeans
 from miscela.fitting.mixture import fit_mixture
 from miscela.fitting.progress import Progress
+from miscela.fitting.selection.candidates import CONVERGED, Candidate, choose
 from miscela.fitting.settings import AUTO_COUNTS, Settings
 from miscela.fitting.support import check_matrix_sizes
+from miscela.models.centres import Centres
+from miscela.models.mixture import MixtureModel
 from miscela.report.findings import Choice, Convergence, Intervals
 
 _PLAIN_WORDS = {

@@ -4,12 +4,12 @@ from typing import Any
 
 import polars as pl
 
-from miscela.analysis.record import record
-from miscela.analysis.verdicts import Assigner, renaming
+from miscela.analysis.predictions import Assigner, renaming
 from miscela.data.source import library_of
 from miscela.files import AnyPath
 from miscela.report import text
 from miscela.report.findings import Findings
+from miscela.report.record import record
 from miscela.tables import Table, check_output, check_table_output
 
 
@@ -45,7 +45,7 @@ class Analysis:
         source, assigner = self._source, self._assigner
         if library_of(source) == "pandas":
             own = source.to_frame() if source.ndim == 1 else source
-            added = pl.concat(map(assigner.added, assigner.verdicts()))
+            added = pl.concat(map(assigner.added, assigner.predictions()))
             own = own.rename(columns=renaming(list(own.columns), added.columns))
             return own.assign(**{column.name: column.to_numpy() for column in added})
         frame = pl.concat(assigner.frames(Table.typed), how="vertical_relaxed")

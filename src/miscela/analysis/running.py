@@ -11,10 +11,10 @@ from miscela.analysis.dataset import Dataset, open_table
 from miscela.analysis.methods import Method
 from miscela.analysis.options import Options
 from miscela.analysis.planning import Plan, plan
+from miscela.analysis.predictions import Assigner
 from miscela.analysis.result import Analysis
 from miscela.analysis.survey import Survey
 from miscela.analysis.typos import Fence, find_fences
-from miscela.analysis.verdicts import Assigner
 from miscela.data.rows import Rows
 from miscela.errors import InputError
 from miscela.files import local_path
@@ -67,7 +67,7 @@ def _check_outputs(source: Any, options: Options) -> None:
 def _cluster(address: str | None) -> AbstractContextManager[None]:
     if address is None:
         return nullcontext()
-    from miscela.data.scheduler import connect
+    from miscela.data.dask.scheduler import connect
 
     return connect(address)
 

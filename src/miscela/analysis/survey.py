@@ -4,19 +4,19 @@ from typing import Protocol
 
 import numpy as np
 
-from miscela.analysis import tallies
-from miscela.analysis.cautions import cautions
+from miscela.analysis import accumulators
+from miscela.analysis.diagnostics import diagnose
 from miscela.analysis.holdout import HoldoutCheck
 from miscela.analysis.methods import Outcome
 from miscela.analysis.options import Options
+from miscela.analysis.predictions import Assigner, Predictions
 from miscela.analysis.typos import Fence
-from miscela.analysis.verdicts import Assigner, Verdict
 from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
-from miscela.distributions.mixture import MixtureModel
 from miscela.fitting.progress import Progress
 from miscela.kernels.mixing import Block
-from miscela.report.findings import UNCERTAIN_BELOW, Findings, Sample, Source
+from miscela.models.mixture import MixtureModel
+from miscela.report.findings import UNCERTAIN_BELOW, Findings, PlotSample, Provenance
 from miscela.tables import ColumnChoice
 
 _UNUSUAL = 0.001
@@ -24,8 +24,8 @@ _MOST_COMPARED = 50
 _PICTURED_ROWS = 5_000
 
 
-class _Tally(Protocol):
-    def add(self, verdict: Verdict) -> None: ...
+class _Accumulator(Protocol):
+    def add(self, predictions: Predictions) -> None: ...
 
 
 class Survey:
@@ -35,27 +35,27 @@ class Survey:
         self._assigner, self._choice, self._options = assigner, choice, options
         model, dataset = assigner.model, assigner.dataset
         k, is_mixture = len(model.means), isinstance(model, MixtureModel)
-        self._gaps = tallies.Gaps(choice.used)
-        self._typos = tallies.Typos(fences, left_out=bool(dataset.stream.fences))
-        self._sizes = tallies.Sizes(k)
+        self._missing = accumulators.MissingCounts(choice.used)
+        self._typos = accumulators.Typos(fences, left_out=bool(dataset.stream.fences))
+        self._sizes = accumulators.Sizes(k)
         compared = choice.comparable[:_MOST_COMPARED] if k > 1 else ()
-        self._crosstabs = [tallies.Crosstab(name, k + options.noise) for name in compared]
-        self._uncertain = tallies.Lowest("certainty", UNCERTAIN_BELOW) if is_mixture else None
+        self._crosstabs = [accumulators.Crosstab(name, k + options.noise) for name in compared]
+        self._uncertain = accumulators.Lowest("certainty", UNCERTAIN_BELOW) if is_mixture else None
         threshold = options.unusual or _UNUSUAL
-        self._unusual = tallies.Lowest("typicality", threshold) if is_mixture else None
+        self._unusual = accumulators.Lowest("typicality", threshold) if is_mixture else None
         self._overlaps = (
-            tallies.Overlaps(model.weights) if isinstance(model, MixtureModel) else None
+            accumulators.Overlaps(model.weights) if isinstance(model, MixtureModel) else None
         )
         self._holdout = None if dataset.held is None else HoldoutCheck(int(dataset.held.sum()))
 
     def run(self, progress: Progress) -> None:
         optional = (self._uncertain, self._unusual, self._overlaps, self._holdout)
-        every: list[_Tally] = [self._gaps, self._typos, self._sizes, *self._crosstabs]
+        every: list[_Accumulator] = [self._missing, self._typos, self._sizes, *self._crosstabs]
         every += filter(None, optional)
-        for verdict in self._assigner.verdicts(whole=bool(self._crosstabs)):
-            for tally in every:
-                tally.add(verdict)
-            progress("Checking rows", self._gaps.n_rows, None)
+        for predictions in self._assigner.predictions(whole=bool(self._crosstabs)):
+            for accumulator in every:
+                accumulator.add(predictions)
+            progress("Checking rows", self._missing.n_rows, None)
 
     def findings(
         self, outcome: Outcome, data: Rows, command: str, rng: np.random.Generator
@@ -72,7 +72,7 @@ class Survey:
             sample=_pictured(outcome, sample),
             command=command,
             group_names=data.classes or (),
-            warnings=[*outcome.warnings, *self._sizes.warnings(), *cautions(model, sample)],
+            warnings=[*outcome.warnings, *self._sizes.warnings(), *diagnose(model, sample)],
             uncertain=self._uncertain.result() if self._uncertain else None,
             unusual=self._unusual.result() if self._unusual else None,
             typos=self._typos.found,
@@ -82,25 +82,25 @@ class Survey:
             intervals=outcome.intervals,
         )
 
-    def _source(self) -> Source:
-        stream, gaps = self._assigner.dataset.stream, self._gaps
-        return Source(
+    def _source(self) -> Provenance:
+        stream, missing = self._assigner.dataset.stream, self._missing
+        return Provenance(
             stream.file.name,
-            gaps.n_rows,
+            missing.n_rows,
             stream.file.notes,
             self._choice.skipped,
-            dict(gaps.n_missing),
-            gaps.n_empty,
+            dict(missing.n_missing),
+            missing.n_empty,
             stream.weights,
             stream.classes,
         )
 
 
-def _pictured(outcome: Outcome, sample: Block) -> Sample:
+def _pictured(outcome: Outcome, sample: Block) -> PlotSample:
     rows, weights, labels, _ = sample
     weights = None if weights is None or (weights == 1).all() else weights
     if labels is None:
-        return Sample(rows, weights)
+        return PlotSample(rows, weights)
     predicted = outcome.model.predict(MemoryRows(rows, columns=outcome.model._schema))
     predicted[labels >= 0] = labels[labels >= 0]
-    return Sample(rows, weights, predicted)
+    return PlotSample(rows, weights, predicted)

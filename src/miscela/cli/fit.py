@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 from miscela.cli import options as shared
-from miscela.cli.surroundings import guarded, print_json, warn
+from miscela.cli.surroundings import print_json, surrounded, warn
 from miscela.errors import InputError
 
 
@@ -25,7 +25,7 @@ def fit(file: shared.File, as_json: shared.Json = False, **options: Any) -> None
 
 def run_analysis(file: str, as_json: bool, keywords: dict[str, Any]) -> None:
     rows_are_printed = keywords["out"] == "-"
-    with guarded() as progress:
+    with surrounded() as progress:
         if as_json and rows_are_printed:
             raise InputError("--json and --out - would both print. Give --out a file.")
         from miscela.analysis.options import Options

@@ -3,7 +3,7 @@
 from typing import Any
 
 from miscela.cli import options as shared
-from miscela.cli.surroundings import guarded
+from miscela.cli.surroundings import surrounded
 
 
 @shared.taking(shared.UNUSUAL, shared.STREAM, shared.READING)
@@ -15,7 +15,7 @@ def predict(
     **options: Any,
 ) -> None:
     """Assign the rows of a table to the groups of a saved model."""
-    with guarded() as progress:
+    with surrounded() as progress:
         from miscela.analysis import applying
         from miscela.analysis.options import Options
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from miscela.cli import options as shared
-from miscela.cli.surroundings import guarded
+from miscela.cli.surroundings import surrounded
 
 
 def sample(
@@ -16,7 +16,7 @@ def sample(
     seed: Annotated[int, typer.Option(metavar="N", help="Another seed gives other rows.")] = 0,
 ) -> None:
     """Draw new rows from a saved model."""
-    with guarded() as progress:
+    with surrounded() as progress:
         from miscela.analysis import applying
 
         applying.sample(model, n_rows, out, seed, with_groups, progress)

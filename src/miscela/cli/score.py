@@ -3,7 +3,7 @@
 from typing import Any
 
 from miscela.cli import options as shared
-from miscela.cli.surroundings import guarded, print_json
+from miscela.cli.surroundings import print_json, surrounded
 
 _LABELS = {
     "n_rows": "Rows",
@@ -24,10 +24,10 @@ def score(
     **options: Any,
 ) -> None:
     """Say how well a saved model describes the rows of a table."""
-    with guarded() as progress:
+    with surrounded() as progress:
         from miscela.analysis import applying
         from miscela.analysis.options import Options
-        from miscela.analysis.record import plain
+        from miscela.report.record import plain
 
         figures = applying.score(model, file, Options.of(options | {"columns": columns}), progress)
     if as_json:

@@ -24,7 +24,7 @@ _GRACE_SECONDS = 2.0
 
 
 @contextmanager
-def guarded() -> Iterator[Meter]:
+def surrounded() -> Iterator[Meter]:
     """Yield a place to report progress. Bad input ends in one message, and no traceback."""
     try:
         with _interruptible(), Meter() as meter, warnings.catch_warnings(record=True) as caught:

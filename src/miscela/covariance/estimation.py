@@ -4,7 +4,7 @@ import numpy as np
 
 from miscela.arrays import Floats
 from miscela.covariance.cholesky import WIDE
-from miscela.covariance.forms import NO_AXES, Covariances, collapse
+from miscela.covariance.matrices import NO_AXES, Covariances, collapse
 from miscela.covariance.scatter import gather
 from miscela.covariance.stages import (
     WIDE_AXES,
@@ -26,8 +26,8 @@ def update(
     means: Floats,
     first: Floats,
     second: Floats,
-    scaled_mass: Floats,
-    mass: Floats,
+    scaled_counts: Floats,
+    counts: Floats,
     floor: Floats,
     ridge: float,
     previous: Covariances | None,
@@ -35,10 +35,10 @@ def update(
     """New means and covariances, from sums about `means`.
 
     `first` (k, d) is Σ u (x - μ), `second` is Σ u (x - μ)(x - μ)ᵀ in the structure's form, and
-    `scaled_mass` is Σ u, where u is a row's share, times its scale in a Student mixture. The
+    `scaled_counts` is Σ u, where u is a row's share, times its scale in a Student mixture. The
     scatter about the new means gains mass · diag(floor + ridge), and then goes to `estimate`.
     """
-    sums = (means, first, second, scaled_mass, mass, floor, float(ridge))
+    sums = (means, first, second, scaled_counts, counts, floor, float(ridge))
     log_dets = _UNKNOWN if previous is None else previous.log_dets
     n_components, n_columns = means.shape
     sweeps = _MOST_SWEEPS if previous is None else _RESUMED_SWEEPS
@@ -52,8 +52,8 @@ def update(
         else:
             axes = recover_axes(previous, n_components)
     if second.ndim == 3 and n_columns >= (WIDE if structure.plain else WIDE_AXES):
-        means, scatter, mass = gather(*sums)
-        return means, solve_wide(structure, scatter, mass, log_dets, axes, sweeps)
+        means, scatter, counts = gather(*sums)
+        return means, solve_wide(structure, scatter, counts, log_dets, axes, sweeps)
     volume, shape, orientation = structure.sharing
     if structure.plain:
         means, matrices, whiteners, log_dets, collapsed = plain_step(
@@ -69,7 +69,7 @@ def update(
 
 
 def estimate(
-    structure: Structure, scatter: Floats, mass: Floats, previous: Covariances | None
+    structure: Structure, scatter: Floats, counts: Floats, previous: Covariances | None
 ) -> Covariances:
     """Maximise -½ Σ_k (mass_k log|Σ_k| + tr(Σ_k⁻¹ scatter_k)) within the structure.
 
@@ -77,14 +77,14 @@ def estimate(
     they never do worse than if it has the structure, or run to convergence without it. Whatever
     `previous` is, the result has the structure. Raises `CollapseError` if it is singular.
     """
-    zeros = np.zeros((len(mass), scatter.shape[-1]))
-    scatter, mass = np.ascontiguousarray(scatter, float), np.ascontiguousarray(mass, float)
-    return update(structure, zeros, zeros, scatter, mass, mass, zeros[0], 0.0, previous)[1]
+    zeros = np.zeros((len(counts), scatter.shape[-1]))
+    scatter, counts = np.ascontiguousarray(scatter, float), np.ascontiguousarray(counts, float)
+    return update(structure, zeros, zeros, scatter, counts, counts, zeros[0], 0.0, previous)[1]
 
 
 def centre(
-    means: Floats, first: Floats, second: Floats, scaled_mass: Floats
+    means: Floats, first: Floats, second: Floats, scaled_counts: Floats
 ) -> tuple[Floats, Floats]:
     """The first half of `update`: new means, and the unguarded scatter about them."""
     floor = np.zeros(means.shape[1])
-    return gather(means, first, second, scaled_mass, scaled_mass, floor, 0.0)[:2]
+    return gather(means, first, second, scaled_counts, scaled_counts, floor, 0.0)[:2]

@@ -18,7 +18,7 @@ _SETTLED = 1e-20  # the square of a correlation
 
 @jit
 def fit_shared_axes(
-    volume: int, shape: int, seen: Floats, mass: Floats, axes: Floats, sweeps: int
+    volume: int, shape: int, seen: Floats, counts: Floats, axes: Floats, sweeps: int
 ) -> tuple[Floats, int]:
     """Turn `axes`, and the scatter `seen` along them, in place.
 
@@ -31,7 +31,7 @@ def fit_shared_axes(
         for component in range(k):
             for axis in range(d):
                 variances[component, axis] = seen[component, axis, axis]
-        collapsed = fit_variances(volume, shape, variances, mass, mass, sweeps)
+        collapsed = fit_variances(volume, shape, variances, counts, counts, sweeps)
         if collapsed >= 0 or sweeps == 0 or not change > _SETTLED:
             return variances, collapsed
         for component in range(k):

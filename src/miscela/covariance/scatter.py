@@ -14,8 +14,8 @@ def gather(
     means: Floats,
     first: Floats,
     second: Floats,
-    scaled_mass: Floats,
-    mass: Floats,
+    scaled_counts: Floats,
+    counts: Floats,
     floor: Floats,
     ridge: float,
 ) -> tuple[Floats, Floats, Floats]:
@@ -24,34 +24,34 @@ def gather(
     An empty component keeps its mean, and has a token mass whose scatter is the guard alone.
     """
     k, d = means.shape
-    new_means, scatter, new_mass = np.empty((k, d)), np.empty(second.shape), np.empty(k)
+    new_means, scatter, new_counts = np.empty((k, d)), np.empty(second.shape), np.empty(k)
     least = margin = 0.0
     for component in range(k):
-        least += _NEGLIGIBLE * abs(mass[component])
+        least += _NEGLIGIBLE * abs(counts[component])
     for column in range(d):
         if floor[column] > 0:
             margin = _ROUNDING
     tied = len(second) < k
     for component in range(k):
-        empty = mass[component] <= least or scaled_mass[component] <= 0
-        held = new_mass[component] = least if empty else mass[component]
-        inverse = 0.0 if empty else 1 / scaled_mass[component]
+        empty = counts[component] <= least or scaled_counts[component] <= 0
+        held = new_counts[component] = least if empty else counts[component]
+        inverse = 0.0 if empty else 1 / scaled_counts[component]
         keep = 0.0 if empty and not tied else 1.0
         slot = 0 if tied else component
         for row in range(d):
             own = first[component, row]
             new_means[component, row] = means[component, row] + own * inverse
-            guard = held * (floor[row] + ridge)
+            added = held * (floor[row] + ridge)
             if second.ndim == 2:
                 square = keep * second[slot, row]
-                scatter[slot, row] = square - own * inverse * own + guard + margin * square
+                scatter[slot, row] = square - own * inverse * own + added + margin * square
             else:
                 if slot == component:
                     for column in range(row + 1):
                         scatter[slot, row, column] = keep * second[slot, row, column]
-                    guard += margin * scatter[slot, row, row]
+                    added += margin * scatter[slot, row, row]
                 for column in range(row + 1):
                     scatter[slot, row, column] -= own * inverse * first[component, column]
                     scatter[slot, column, row] = scatter[slot, row, column]
-                scatter[slot, row, row] += guard
-    return new_means, scatter, new_mass
+                scatter[slot, row, row] += added
+    return new_means, scatter, new_counts

@@ -18,7 +18,7 @@ _SETTLED = 1e-12  # relative change in every volume
 
 @jit
 def fit_variances(
-    volume: int, shape: int, spreads: Floats, mass: Floats, log_dets: Floats, sweeps: int
+    volume: int, shape: int, spreads: Floats, counts: Floats, log_dets: Floats, sweeps: int
 ) -> int:
     """Turn (k, d) sums of squares along each component's axes into variances, in place.
 
@@ -36,7 +36,7 @@ def fit_variances(
                 pooled = total = 0.0
                 for component in range(k):
                     pooled += spreads[component, axis] / volumes[component]
-                    total += mass[component]
+                    total += counts[component]
                 common[axis] = pooled / total
         settled = True
         pooled = total = 0.0
@@ -48,10 +48,10 @@ def fit_variances(
             norm = norms[component] = math.exp(norm / d) if shape == VARYING else norm / d
             if not norm > 0 and (volume == VARYING or shape == VARYING):
                 return component
-            before, volumes[component] = volumes[component], norm / mass[component]
+            before, volumes[component] = volumes[component], norm / counts[component]
             settled &= abs(volumes[component] - before) < _SETTLED * before
             pooled += norm
-            total += mass[component]
+            total += counts[component]
         if settled:
             break
     for component in range(k):
@@ -63,14 +63,14 @@ def fit_variances(
 
 
 @jit
-def fit_proportional(scatter: Floats, mass: Floats, log_dets: Floats, sweeps: int) -> int:
+def fit_proportional(scatter: Floats, counts: Floats, log_dets: Floats, sweeps: int) -> int:
     """VEE, in place: Σ_k = λ_k C, by C = Σ_k W_k / (n λ_k) and λ_k = tr(W_k C⁻¹) / (d n_k)."""
     k, d, _ = scatter.shape
     volumes = starting_volumes(log_dets, k, d, VARYING)
     common, whitener, inverse = np.empty((d, d)), np.empty((d, d)), np.empty((d, d))
     total = 0.0
     for component in range(k):
-        total += mass[component]
+        total += counts[component]
     for _ in range(sweeps):
         for row in range(d):
             for column in range(d):
@@ -92,7 +92,7 @@ def fit_proportional(scatter: Floats, mass: Floats, log_dets: Floats, sweeps: in
                     trace += scatter[component, row, column] * inverse[row, column]
             if not trace > 0:
                 return component
-            before, volumes[component] = volumes[component], trace / (d * mass[component])
+            before, volumes[component] = volumes[component], trace / (d * counts[component])
             settled &= abs(volumes[component] - before) < _SETTLED * before
         if settled:
             break
@@ -117,27 +117,27 @@ def starting_volumes(log_dets: Floats, k: int, d: int, volume: int) -> Floats:
 
 
 @jit
-def divide_by_mass(scatter: Floats, mass: Floats) -> None:
+def divide_by_counts(scatter: Floats, counts: Floats) -> None:
     """VVV and EEE, in place: Σ_k = W_k / n_k, or W / n for one pooled matrix."""
     slots, d, _ = scatter.shape
     total = 0.0
-    for component in range(len(mass)):
-        total += mass[component]
+    for component in range(len(counts)):
+        total += counts[component]
     for slot in range(slots):
-        divisor = total if slots == 1 else mass[slot]
+        divisor = total if slots == 1 else counts[slot]
         for row in range(d):
             for column in range(d):
                 scatter[slot, row, column] /= divisor
 
 
 @jit
-def equalize_volumes(matrices: Floats, whiteners: Floats, log_dets: Floats, mass: Floats) -> None:
+def equalize_volumes(matrices: Floats, whiteners: Floats, log_dets: Floats, counts: Floats) -> None:
     """From VVV to EVV, in place: every volume becomes their mean by mass."""
     k, d, _ = matrices.shape
     pooled = total = 0.0
     for component in range(k):
-        pooled += mass[component] * math.exp(-2 * log_dets[component] / d)
-        total += mass[component]
+        pooled += counts[component] * math.exp(-2 * log_dets[component] / d)
+        total += counts[component]
     log_det = -d / 2 * math.log(pooled / total)
     for component in range(k):
         scale = math.exp((log_det - log_dets[component]) / d)

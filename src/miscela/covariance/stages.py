@@ -4,10 +4,10 @@ import numpy as np
 
 from miscela.arrays import Floats
 from miscela.covariance import rotations
-from miscela.covariance.forms import NO_AXES, Covariances, collapse, expand, factorize
+from miscela.covariance.matrices import NO_AXES, Covariances, collapse, expand, factorize
 from miscela.covariance.orientation import fit_shared_axes
 from miscela.covariance.sizes import (
-    divide_by_mass,
+    divide_by_counts,
     equalize_volumes,
     fit_proportional,
     fit_variances,
@@ -24,29 +24,34 @@ _MOST_WORK = 2**27  # k d³ for each sweep; about a quarter of a second in all
 
 
 def solve_wide(
-    structure: Structure, scatter: Floats, mass: Floats, log_dets: Floats, axes: Floats, sweeps: int
+    structure: Structure,
+    scatter: Floats,
+    counts: Floats,
+    log_dets: Floats,
+    axes: Floats,
+    sweeps: int,
 ) -> Covariances:
     """What `steps` does after gathering, with LAPACK and BLAS. Overwrites `scatter`."""
     volume, shape, orientation = structure.sharing
     collapsed = -1
     if structure.plain:
-        divide_by_mass(scatter, mass)
+        divide_by_counts(scatter, counts)
     elif orientation == VARYING:
         variances, own_axes = _decompose(scatter)
-        collapsed = fit_variances(volume, shape, variances, mass, log_dets, sweeps)
+        collapsed = fit_variances(volume, shape, variances, counts, log_dets, sweeps)
         scatter = _assemble(variances, own_axes)
     elif shape == VARYING:
         axes = rotations.orthonormalize(axes)
         seen = _project(scatter, axes)
-        variances, collapsed = fit_shared_axes(volume, shape, seen, mass, axes, sweeps)
+        variances, collapsed = fit_shared_axes(volume, shape, seen, counts, axes, sweeps)
         scatter = _assemble(variances, axes)
     else:
-        collapsed = fit_proportional(scatter, mass, log_dets, sweeps)
+        collapsed = fit_proportional(scatter, counts, log_dets, sweeps)
     if collapsed >= 0:
         raise collapse(collapsed)
-    covariances = factorize(scatter, len(mass))
+    covariances = factorize(scatter, len(counts))
     if structure.plain and (volume, shape) == (EQUAL, VARYING):
-        equalize_volumes(*covariances[:3], mass)
+        equalize_volumes(*covariances[:3], counts)
     return covariances._replace(axes=axes if structure.keeps_axes else NO_AXES)
 
 
@@ -64,19 +69,19 @@ def recover_axes(previous: Covariances, n_components: int) -> Floats:
     return axes
 
 
-def search_axes(structure: Structure, scatter: Floats, mass: Floats) -> Floats:
+def search_axes(structure: Structure, scatter: Floats, counts: Floats) -> Floats:
     """The best, after a few sweeps, of the pooled scatter's axes and the largest components'."""
     volume, shape, _ = structure.sharing
-    largest = np.argsort(-mass, kind="stable")[: _MOST_STARTS - 1]
+    largest = np.argsort(-counts, kind="stable")[: _MOST_STARTS - 1]
     starts = _decompose(np.concatenate([scatter.sum(0, keepdims=True), scatter[largest]]))[1]
     sweeps = min(_TRIAL_SWEEPS, affordable_sweeps(*scatter.shape[:2]) // len(starts))
     losses = np.full(len(starts), np.inf)
     for index, axes in enumerate(starts):
         seen = _project(scatter, axes)
-        variances, collapsed = fit_shared_axes(volume, shape, seen, mass, axes, sweeps)
+        variances, collapsed = fit_shared_axes(volume, shape, seen, counts, axes, sweeps)
         if collapsed < 0:
             # With fitted variances the trace term of the objective is the constant n d.
-            losses[index] = mass @ np.log(variances).sum(1)
+            losses[index] = counts @ np.log(variances).sum(1)
     best: Floats = starts[losses.argmin()]
     return best
 

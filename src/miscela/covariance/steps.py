@@ -10,7 +10,7 @@ from miscela.covariance.orientation import fit_shared_axes
 from miscela.covariance.rotations import assemble, decompose, orthonormalize, project
 from miscela.covariance.scatter import gather
 from miscela.covariance.sizes import (
-    divide_by_mass,
+    divide_by_counts,
     equalize_volumes,
     fit_proportional,
     fit_variances,
@@ -24,8 +24,8 @@ def plain_step(
     means: Floats,
     first: Floats,
     second: Floats,
-    scaled_mass: Floats,
-    mass: Floats,
+    scaled_counts: Floats,
+    counts: Floats,
     floor: Floats,
     ridge: float,
     volume: int,
@@ -34,16 +34,16 @@ def plain_step(
     sweeps: int,
 ) -> tuple[Floats, Floats, Floats, Floats, int]:
     """The six axis-aligned structures, EEE, EVV and VVV."""
-    means, matrices, mass = gather(means, first, second, scaled_mass, mass, floor, ridge)
+    means, matrices, counts = gather(means, first, second, scaled_counts, counts, floor, ridge)
     collapsed = -1
     if second.ndim == 2:
-        collapsed = fit_variances(volume, shape, matrices, mass, log_dets, sweeps)
+        collapsed = fit_variances(volume, shape, matrices, counts, log_dets, sweeps)
     else:
-        divide_by_mass(matrices, mass)
-    whiteners, log_dets, singular = factor(matrices, len(mass))
+        divide_by_counts(matrices, counts)
+    whiteners, log_dets, singular = factor(matrices, len(counts))
     if second.ndim == 3:  # noqa: SIM102 (alone, the test is decided when compiling)
         if volume == EQUAL and shape == VARYING:
-            equalize_volumes(matrices, whiteners, log_dets, mass)
+            equalize_volumes(matrices, whiteners, log_dets, counts)
     return means, matrices, whiteners, log_dets, collapsed if collapsed >= 0 else singular
 
 
@@ -52,8 +52,8 @@ def oriented_step(
     means: Floats,
     first: Floats,
     second: Floats,
-    scaled_mass: Floats,
-    mass: Floats,
+    scaled_counts: Floats,
+    counts: Floats,
     floor: Floats,
     ridge: float,
     volume: int,
@@ -64,19 +64,19 @@ def oriented_step(
     sweeps: int,
 ) -> tuple[Floats, Floats, Floats, Floats, Floats, int]:
     """VEE, EVE, VVE, EEV and VEV."""
-    means, matrices, mass = gather(means, first, second, scaled_mass, mass, floor, ridge)
+    means, matrices, counts = gather(means, first, second, scaled_counts, counts, floor, ridge)
     if orientation == VARYING:
         variances, own_axes = decompose(matrices)
-        collapsed = fit_variances(volume, shape, variances, mass, log_dets, sweeps)
-        for component in range(len(mass)):
+        collapsed = fit_variances(volume, shape, variances, counts, log_dets, sweeps)
+        for component in range(len(counts)):
             assemble(variances[component], own_axes[component], matrices[component])
     elif shape == VARYING:
         axes = orthonormalize(axes)
         seen = project(matrices, axes)
-        variances, collapsed = fit_shared_axes(volume, shape, seen, mass, axes, sweeps)
-        for component in range(len(mass)):
+        variances, collapsed = fit_shared_axes(volume, shape, seen, counts, axes, sweeps)
+        for component in range(len(counts)):
             assemble(variances[component], axes, matrices[component])
     else:
-        collapsed = fit_proportional(matrices, mass, log_dets, sweeps)
-    whiteners, log_dets, singular = factor(matrices, len(mass))
+        collapsed = fit_proportional(matrices, counts, log_dets, sweeps)
+    whiteners, log_dets, singular = factor(matrices, len(counts))
     return means, matrices, whiteners, log_dets, axes, collapsed if collapsed >= 0 else singular

@@ -173,7 +173,7 @@ def _row(first_row: int | None, row: int) -> str:
 def select(block: Block, index: Integers) -> Block:
     rows = fetch(block.rows, index)
     weights, labels = (None if part is None else fetch(part, index) for part in block[1:3])
-    return Block(rows, weights, labels, block.has_gaps and bool(np.isnan(rows).any()))
+    return Block(rows, weights, labels, block.has_missing and bool(np.isnan(rows).any()))
 
 
 def without_weightless(block: Block) -> Block:
@@ -186,8 +186,10 @@ def count(used: Block, n_rows: int) -> Census:
     """The census of a block that had `n_rows` before those of weight zero were left out."""
     n_used, width = used.rows.shape
     weight = n_used if used.weights is None else used.weights.sum()
-    gaps = np.flatnonzero(np.isnan(used.rows)) % width if used.has_gaps else np.empty(0, np.intp)
-    census = Census(n_rows, n_used, float(weight), np.bincount(gaps, minlength=width))
+    missing = (
+        np.flatnonzero(np.isnan(used.rows)) % width if used.has_missing else np.empty(0, np.intp)
+    )
+    census = Census(n_rows, n_used, float(weight), np.bincount(missing, minlength=width))
     if used.labels is None:
         return census
     n_labelled = int(np.count_nonzero(used.labels >= 0))
@@ -196,10 +198,10 @@ def count(used: Block, n_rows: int) -> Census:
 
 def join(blocks: list[Block]) -> Block:
     """Dense blocks, one below the other."""
-    rows, weights, labels, has_gaps = zip(*blocks, strict=True)
+    rows, weights, labels, has_missing = zip(*blocks, strict=True)
     return Block(
         np.concatenate(rows),
         None if weights[0] is None else np.concatenate(weights),
         None if labels[0] is None else np.concatenate(labels),
-        any(has_gaps),
+        any(has_missing),
     )

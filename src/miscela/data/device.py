@@ -20,7 +20,7 @@ from miscela.trees import Tree, add, map_leaves
 _BLOCK_VALUES = 2**25  # large, since a device idles between small calls
 
 
-class _Part(NamedTuple):
+class _DeviceShard(NamedTuple):
     bound: slice
     census: Census
 
@@ -85,7 +85,7 @@ class DeviceRows(Rows):
         return blocks.check_cells(self._beside(rows, indices), self.columns, None)
 
     @cached_property
-    def _parts(self) -> list[_Part]:
+    def _parts(self) -> list[_DeviceShard]:
         xp, parts = self._xp, []
         for bound in self._bounds:
             n_rows = bound.stop - bound.start
@@ -94,7 +94,7 @@ class DeviceRows(Rows):
             census = blocks.count(beside, n_rows)
             self._checked(bound)
             n_missing = xp.count_nonzero(xp.isnan(self._used(bound, True).rows), axis=0)
-            parts.append(_Part(bound, census._replace(n_missing=blocks.to_host(n_missing))))
+            parts.append(_DeviceShard(bound, census._replace(n_missing=blocks.to_host(n_missing))))
         return parts
 
     def _place(self, values: Array | None) -> Array | None:
@@ -113,27 +113,27 @@ class DeviceRows(Rows):
         weights, labels = (None if x is None else x[index] for x in (self._weights, self._labels))
         return Block(rows, weights, labels)
 
-    def _block(self, bound: slice, has_gaps: bool) -> Block:
+    def _block(self, bound: slice, has_missing: bool) -> Block:
         weights, labels = (None if part is None else part[bound] for part in self._placed)
-        return Block(self._floats(self._rows[bound, :]), weights, labels, has_gaps)
+        return Block(self._floats(self._rows[bound, :]), weights, labels, has_missing)
 
     def _checked(self, bound: slice) -> Block:
         xp, block = self._xp, self._block(bound, False)
         if xp.all(xp.isfinite(block.rows)):
             return block
         if not xp.any(xp.isinf(block.rows)):
-            return block._replace(has_gaps=True)
+            return block._replace(has_missing=True)
         on_host = self._beside(blocks.to_host(block.rows), bound)
         rows = blocks.check_cells(on_host, self.columns, bound.start).rows
-        return block._replace(rows=self._place(rows), has_gaps=True)
+        return block._replace(rows=self._place(rows), has_missing=True)
 
-    def _used(self, bound: slice, has_gaps: bool) -> Block:
-        block = self._block(bound, has_gaps)
+    def _used(self, bound: slice, has_missing: bool) -> Block:
+        block = self._block(bound, has_missing)
         if self._weights is None or self._weights[bound].all():
             return block
         xp = self._xp
         at = xp.nonzero(block.weights)[0]
-        return Block(*map_leaves(lambda part: xp.take(part, at, axis=0), block[:3]), has_gaps)
+        return Block(*map_leaves(lambda part: xp.take(part, at, axis=0), block[:3]), has_missing)
 
 
 class TensorRows(MemoryRows):

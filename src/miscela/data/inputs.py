@@ -49,7 +49,7 @@ def as_rows(
 
         return StreamRows(X, weights, labels, columns, categorical, n_jobs)
     if library_of(X) == "dask":
-        from miscela.data.cluster import from_collection
+        from miscela.data.dask.rows import from_collection
 
         return from_collection(X, weights, labels, columns, categorical, n_jobs, one_column)
     if library_of(X) in DEVICE_LIBRARIES:

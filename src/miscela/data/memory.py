@@ -20,7 +20,7 @@ _KEPT_BYTES = 48 * 2**20  # of converted blocks; those beyond are converted agai
 _SPARSE_DEPTH = 16  # stored values for each column, so that a block outweighs its dense sums
 
 
-class _Part(NamedTuple):
+class _Shard(NamedTuple):
     """What the first pass found out about a block."""
 
     bound: slice
@@ -129,17 +129,17 @@ class MemoryRows(Rows):
         return type(self), (*arguments, self._first_row)
 
     @cached_property
-    def _parts(self) -> list[_Part]:
+    def _parts(self) -> list[_Shard]:
         bounds = self._cut()
         row_bytes = 8 * (self._row_size + (self._weights is not None) + (self._labels is not None))
-        parts: dict[int, _Part] = {}
+        parts: dict[int, _Shard] = {}
 
         def survey(index: int) -> None:
             bound = bounds[index]
             used = blocks.without_weightless(self._checked(bound))
             is_kept = bound.stop * row_bytes <= _KEPT_BYTES or self._is_view(used)
             census = blocks.count(used, bound.stop - bound.start)
-            parts[index] = _Part(bound, census, used if is_kept else None)
+            parts[index] = _Shard(bound, census, used if is_kept else None)
 
         if len(bounds) == 1:
             survey(0)
@@ -177,9 +177,9 @@ class MemoryRows(Rows):
         first_row = None if self._first_row is None else self._first_row + bound.start
         return blocks.check_cells(self._convert(bound, first_row), self.columns, first_row)
 
-    def _used(self, part: _Part) -> Block:
+    def _used(self, part: _Shard) -> Block:
         block = blocks.without_weightless(self._convert(part.bound, None))
-        return block._replace(has_gaps=bool(part.census.n_missing.any()))
+        return block._replace(has_missing=bool(part.census.n_missing.any()))
 
 
 def split(indices: Integers, sizes: list[int]) -> list[Integers]:

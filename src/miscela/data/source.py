@@ -116,7 +116,7 @@ def as_source(data: Any, n_jobs: int | None = None) -> Source[Any]:
     check_repeatable(data)
     is_tuple = isinstance(data, tuple) and any(hasattr(each, "shape") for each in data)
     if any(library_of(each) == "dask" for each in (data if is_tuple else [data])):
-        from miscela.data.partitions import DaskSource
+        from miscela.data.dask.partitions import DaskSource
 
         return DaskSource(data, n_jobs)
     members = [_sliceable(each) for each in (data if is_tuple else [data])]

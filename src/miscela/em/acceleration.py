@@ -29,7 +29,7 @@ _LONGEST_PAUSE = 64
 _CURVATURES_KEPT = 3
 
 
-def when_leaps_pay(problem: Problem, max_iter: int) -> tuple[int, float]:
+def when_to_extrapolate(problem: Problem, max_iter: int) -> tuple[int, float]:
     """After how many plain steps, and above what ratio of successive gains."""
     # On a small table, planning a leap takes as long as several compiled passes.
     n_rows = problem.total_weight / problem.unit if problem.movement else math.inf
@@ -50,7 +50,7 @@ class Accelerator:
         self._pause = 1
         self._last_gain = math.inf
 
-    def leap(self, point: Point, updated: Any) -> Point | None:
+    def extrapolate(self, point: Point, updated: Any) -> Point | None:
         """A point above `point`, or None if the plain step to `updated` should be taken."""
         if self._wait:
             self._wait -= 1
@@ -98,7 +98,7 @@ class Accelerator:
         self._pause = 1
         self._last_gain = landing.objective - point.objective
         slowest_rate = (1 - min(*self._curvatures, 1.0)) ** 2
-        self._rule.leapt(min(gain, abs(self._last_gain)), slowest_rate)
+        self._rule.extrapolated(min(gain, abs(self._last_gain)), slowest_rate)
         return landing
 
     def _land(self, secants: Secants, forecast: Forecast, point: Point) -> Point | None:

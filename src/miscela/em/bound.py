@@ -38,9 +38,9 @@ def lower_bound(
             f"Row {is_valid.argmin()} of the memberships is not a set of probabilities that sum "
             "to one."
         )
-    masses = shares
+    counts = shares
     if sample_weight is not None:
         weights = check_weights(one_for_each_row(sample_weight, len(joint), "weights"), 0)
-        masses = shares * weights[:, None]
-    held = masses > 0  # 0 · log 0 is 0
-    return float(masses[held] @ (joint[held] - np.log(shares[held])))
+        counts = shares * weights[:, None]
+    held = counts > 0  # 0 · log 0 is 0
+    return float(counts[held] @ (joint[held] - np.log(shares[held])))

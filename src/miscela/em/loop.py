@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from miscela.em.acceleration import Accelerator, when_leaps_pay
+from miscela.em.acceleration import Accelerator, when_to_extrapolate
 from miscela.em.checkpoint import Checkpoint
 from miscela.em.model import Model, Point, Problem
 from miscela.em.result import Result, Step, Stop
@@ -72,7 +72,7 @@ def fit(
     check_max_iter(max_iter)
     rule = choose_rule(problem, start, tol, param_tol, gap)
     saver = None if checkpoint is None else Checkpoint(checkpoint, start)
-    run = _Run(problem, start, max_iter, callback, saver)
+    run = _LoopState(problem, start, max_iter, callback, saver)
     stop: Stop | None
     try:
         if not math.isfinite(run.point.objective):
@@ -94,7 +94,7 @@ def fit(
     return Result(params, log_likelihood, stats, np.array(run.trace), stop, problem.n_passes)
 
 
-class _Run:
+class _LoopState:
     """The state of one fit."""
 
     def __init__(
@@ -112,7 +112,7 @@ class _Run:
         else:
             self.point = problem.evaluate(start)
             self.trace = [self.point.objective]
-        self._before_leaps: tuple[Point, int] | None = None
+        self._last_plain: tuple[Point, int] | None = None
 
     def exhaust(self) -> Stop:
         """Run every iteration, even past a fall."""
@@ -131,7 +131,7 @@ class _Run:
     def converge(self, rule: Rule, accelerate: bool) -> Stop | None:
         """Iterate until the rule is met. None means that leaps have led somewhere invalid."""
         problem, trace = self._problem, self.trace
-        warm_up, slow_rate = when_leaps_pay(problem, self._max_iter)
+        warm_up, slow_rate = when_to_extrapolate(problem, self._max_iter)
         warm = len(trace) + warm_up if accelerate else math.inf
         accelerator = None
         while len(trace) <= self._max_iter:
@@ -145,19 +145,19 @@ class _Run:
                 elif (
                     accelerator
                     and not rule.is_ending
-                    and (leap := accelerator.leap(before, updated))
+                    and (ahead := accelerator.extrapolate(before, updated))
                 ):
-                    after = leap
-                    self._before_leaps = self._before_leaps or (before, len(trace))
+                    after = ahead
+                    self._last_plain = self._last_plain or (before, len(trace))
                 else:
                     after = problem.evaluate(updated)
                     stop = self._fault(before, after)
-                    if stop and self._before_leaps:
+                    if stop and self._last_plain:
                         return None
                     if not stop and rule.stepped(before, after):
                         stop = Stop.CONVERGED
             except (ArithmeticError, ValueError) as error:
-                if self._before_leaps and not isinstance(error, InputError):
+                if self._last_plain and not isinstance(error, InputError):
                     return None
                 raise
             if self._accept(after, rule) or stop:
@@ -166,10 +166,10 @@ class _Run:
 
     def rewind(self) -> None:
         """Go back to the last point that plain EM reached by itself."""
-        assert self._before_leaps is not None
-        self.point, length = self._before_leaps
+        assert self._last_plain is not None
+        self.point, length = self._last_plain
         del self.trace[length:]
-        self._before_leaps = None
+        self._last_plain = None
 
     def _fault(self, before: Point, after: Point) -> Stop | None:
         if before.objective <= after.objective < math.inf:

@@ -48,7 +48,7 @@ class Rule:
         self._follow(after.objective - before.objective)
         return self.is_ending
 
-    def leapt(self, gain: float, slowest_rate: float) -> None:
+    def extrapolated(self, gain: float, slowest_rate: float) -> None:
         """Note an extrapolation, with the accelerator's estimates for plain steps from there."""
         self.gain, self.rate, self._earlier_rate = math.nan, math.inf, math.inf
         self._slowest_rate = slowest_rate

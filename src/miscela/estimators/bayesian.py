@@ -10,7 +10,7 @@ from miscela.data.rows import Rows
 from miscela.estimators.base import rng_from
 from miscela.estimators.density import MixturePredictor
 from miscela.estimators.parameters import show_gaussians
-from miscela.fitting.given import from_named_shape, shaped, to_named_shape
+from miscela.fitting.search.given import from_named_shape, shaped, to_named_shape
 from miscela.fitting.settings import GivenStart, Settings
 from miscela.fitting.variational import Priors, VariationalFit, fit_variational
 

@@ -12,14 +12,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from miscela.arrays import Array
 from miscela.data.rows import Rows
-from miscela.distributions.mixture import MixtureModel
 from miscela.em import Result
 from miscela.errors import FitWarning, InputError
 from miscela.estimators.base import Estimator, NotConverged, rng_from
-from miscela.fitting.criteria import assess, total_up
 from miscela.fitting.mixture import fit_mixture
-from miscela.fitting.online import Online
+from miscela.fitting.online import StepwiseState
+from miscela.fitting.selection.candidates import assess, total_up
 from miscela.fitting.settings import Settings
+from miscela.models.mixture import MixtureModel
 
 
 class MixturePredictor(DensityMixin, Estimator):  # type: ignore[misc]
@@ -72,8 +72,8 @@ class MixturePredictor(DensityMixin, Estimator):  # type: ignore[misc]
         if self.verbose and (total or done % self.verbose_interval == 0):
             print(f"{stage}: {done}" + (f" of {total}" if total else ""))
 
-    def _announce(self, cautions: list[str], result: Result, settings: Settings) -> None:
-        for message in cautions:
+    def _announce(self, diagnostics: list[str], result: Result, settings: Settings) -> None:
+        for message in diagnostics:
             warnings.warn(message, FitWarning, stacklevel=4)
         if not result.converged and settings.max_iter > 0:
             message = f"The fit did not converge: {result.stop.advice}"
@@ -85,7 +85,7 @@ class MixturePredictor(DensityMixin, Estimator):  # type: ignore[misc]
 class MixtureEstimator(MixturePredictor):
     """A mixture fitted by maximum likelihood. Subclasses say how, and show their parameters."""
 
-    _online: Online
+    _online: StepwiseState
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, labels: Any = None) -> Self:
         """Fit the mixture.
@@ -138,8 +138,8 @@ class MixtureEstimator(MixturePredictor):
 
     def icl(self, X: Any, sample_weight: Any = None) -> float:
         """BIC plus a charge for rows whose component is uncertain. Lower is better."""
-        log_likelihood, doubt, weight = self._assess(X, sample_weight)
-        return self.n_parameters_ * math.log(weight) - 2 * (log_likelihood - doubt)
+        log_likelihood, icl_penalty, weight = self._assess(X, sample_weight)
+        return self.n_parameters_ * math.log(weight) - 2 * (log_likelihood - icl_penalty)
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
         """Akaike's information criterion on `X`. Lower is better."""
@@ -156,7 +156,7 @@ class MixtureEstimator(MixturePredictor):
         settings = self._settings(data)
         fit = fit_mixture(data, settings, rng_from(self.random_state), self._report)
         self._announce(fit.warnings, fit.run.result, settings)
-        self._online = Online.begin(fit, data, settings, warm_up=by_batches)
+        self._online = StepwiseState.begin(fit, data, settings, warm_up=by_batches)
         self._show(fit.model, data)
 
     def _show(self, model: MixtureModel, data: Rows) -> None:

@@ -12,12 +12,12 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from miscela.arrays import Array
 from miscela.data.blocks import one_for_each_row, to_host
 from miscela.data.categories import is_missing
-from miscela.distributions.classifier import Classifier
 from miscela.errors import FitWarning, InputError
 from miscela.estimators.base import Estimator, rng_from
 from miscela.fitting.discriminant import fit_classifier
-from miscela.fitting.given import to_named_shape
+from miscela.fitting.search.given import to_named_shape
 from miscela.fitting.settings import Settings
+from miscela.models.classifier import Classifier
 
 
 class DiscriminantAnalysis(ClassifierMixin, Estimator):  # type: ignore[misc]

@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from miscela.data.rows import Rows
-from miscela.distributions.mixture import MixtureModel
 from miscela.estimators.density import MixtureEstimator
 from miscela.estimators.parameters import model_as_edited, show_gaussians
 from miscela.files import AnyPath
-from miscela.fitting.given import checked_start
+from miscela.fitting.search.given import checked_start
 from miscela.fitting.settings import GivenStart, Settings
+from miscela.models.mixture import MixtureModel
 
 
 class GaussianMixture(MixtureEstimator):

@@ -10,12 +10,12 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 
 from miscela.arrays import Array
 from miscela.data.rows import Rows
-from miscela.distributions.centres import Centres, centres_from
 from miscela.em import Step
 from miscela.errors import InputError
 from miscela.estimators.base import Estimator, NotConverged, rng_from
 from miscela.files import AnyPath
 from miscela.fitting.kmeans import KMeansSettings, fit_kmeans, online
+from miscela.models.centres import Centres, centres_from
 
 _MOST_VALUES = 2**27  # that a callable `init` is shown
 
@@ -135,7 +135,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             print(f"Stopped at iteration {fit.n_iter}: {fit.stop}.")
         for message in fit.warnings:
             warnings.warn(message, NotConverged, stacklevel=2)
-        self._keep(online.Online(fit.model.means, fit.tally), data)
+        self._keep(online.MiniBatchState(fit.model.means, fit.totals), data)
         self.inertia_, self.n_iter_, self.converged_ = fit.inertia, fit.n_iter, fit.converged
         self.selection_ = fit.selection
         return self
@@ -152,7 +152,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             rng = rng_from(self.random_state)
             state = online.begin(data, self._settings(data, rng), rng)
         else:
-            state = online.absorb(online.Online(self.cluster_centers_, self._tally), data)
+            state = online.absorb(online.MiniBatchState(self.cluster_centers_, self._totals), data)
         self._keep(state, data)
         self.inertia_, self.n_iter_ = self.model_.inertia(data), 1 if is_first else self.n_iter_ + 1
         self.converged_ = False
@@ -199,8 +199,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             self.checkpoint,
         )
 
-    def _keep(self, state: online.Online, data: Rows) -> None:
-        self.model_, self._tally = centres_from(*state, data.columns), state.tally
+    def _keep(self, state: online.MiniBatchState, data: Rows) -> None:
+        self.model_, self._totals = centres_from(*state, data.columns), state.totals
         self.cluster_centers_ = self.model_.means.copy()
         self.n_clusters_ = self._n_features_out = len(state.centres)
         self.labels_ = self.model_.predict(data)

@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from miscela.data.rows import Rows
-from miscela.distributions.mixture import MixtureModel
 from miscela.estimators.density import MixtureEstimator
 from miscela.files import AnyPath
-from miscela.fitting.mixed import rows_for_families
+from miscela.fitting.columns import rows_for_families
+from miscela.models.mixture import MixtureModel
 
 
 class Mixture(MixtureEstimator):

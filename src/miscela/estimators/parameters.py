@@ -8,10 +8,10 @@ import numpy as np
 from miscela.covariance import structure_named
 from miscela.data.columns import Columns
 from miscela.data.rows import Rows
-from miscela.distributions.mixture import MixtureModel
 from miscela.families.gaussian import GaussianFamily, Gaussians
-from miscela.fitting.given import from_named_shape, to_named_shape
-from miscela.models.mixture import MixtureEM, MixtureParams
+from miscela.fitting.search.given import from_named_shape, to_named_shape
+from miscela.models.mixture import MixtureModel
+from miscela.objectives.mixture import MixtureEM, MixtureParams
 
 _EDITABLE = ("weights_", "means_", "covariances_", "precisions_cholesky_")
 

@@ -6,9 +6,9 @@ from typing import Any, Literal
 import numpy as np
 
 from miscela.data.rows import Rows
-from miscela.distributions.mixture import MixtureModel
 from miscela.estimators.gaussian import GaussianMixture
 from miscela.files import AnyPath
+from miscela.models.mixture import MixtureModel
 
 
 class StudentMixture(GaussianMixture):

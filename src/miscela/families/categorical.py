@@ -37,23 +37,25 @@ class CategoricalFamily(Family[Categoricals]):
     def log_densities(self, components: Categoricals, block: Block) -> Array:
         return kernel.log_densities(components.probabilities, self._offsets, block.rows)
 
-    def statistics(self, components: Categoricals, block: Block, shares: Array) -> Floats:
-        return kernel.count(self._offsets, block.rows, shares)
+    def statistics(self, components: Categoricals, block: Block, responsibilities: Array) -> Floats:
+        return kernel.count(self._offsets, block.rows, responsibilities)
 
-    def update(self, components: Categoricals, stats: Floats, mass: Floats) -> Categoricals:
+    def update(self, components: Categoricals, stats: Floats, counts: Floats) -> Categoricals:
         before = components.probabilities
         probabilities, lowest = kernel.normalize(stats, self._offsets, self.pseudo_count, before)
-        if lowest < 0 and lowest < -_OVERSHOOT * mass.sum():
+        if lowest < 0 and lowest < -_OVERSHOOT * counts.sum():
             raise CollapseError("A category has a negative count.")
         return Categoricals(probabilities)
 
-    def start(self, block: Block, shares: Floats) -> Categoricals:
-        counts = kernel.count(self._offsets, block.rows, shares)
+    def start(self, block: Block, responsibilities: Floats) -> Categoricals:
+        counts = kernel.count(self._offsets, block.rows, responsibilities)
         sizes = np.array(self.n_categories)
         uniform = np.repeat(1 / sizes, sizes)[None]
         overall = kernel.normalize(counts.sum(1, keepdims=True), self._offsets, 0.0, uniform)[0]
         overall += _START_BLUR * (uniform - overall)
-        own = kernel.normalize(counts, self._offsets, 0.0, overall.repeat(shares.shape[1], 0))[0]
+        own = kernel.normalize(
+            counts, self._offsets, 0.0, overall.repeat(responsibilities.shape[1], 0)
+        )[0]
         return Categoricals(own + _START_BLUR * (overall - own))
 
     def reorder(self, stats: Floats, order: Integers) -> Floats:
@@ -97,7 +99,7 @@ class CategoricalFamily(Family[Categoricals]):
         floored = np.maximum(components.probabilities, kernel.LEAST_PROBABILITY)
         return self.pseudo_count * float(np.log(floored).sum())
 
-    def unguarded(self) -> Self:
+    def without_floor(self) -> Self:
         return replace(self, pseudo_count=0.0) if self.pseudo_count else self
 
     @cached_property

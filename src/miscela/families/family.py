@@ -6,14 +6,14 @@ from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar
 import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
-from miscela.kernels import memberships, sharing
+from miscela.kernels import e_step, memberships
 from miscela.kernels.mixing import Assignment, Block, Mixing, Totals
 from miscela.trees import map_leaves
 
 Components = TypeVar("Components")
 
 
-class Flaw(NamedTuple):
+class Degeneracy(NamedTuple):
     """A component that describes an accident of the sample rather than a group."""
 
     component: int
@@ -21,7 +21,7 @@ class Flaw(NamedTuple):
     """The last is no fault of the fit: the data as a whole is as narrow as the component."""
     reason: str
     """Completes the sentence "Component 2 ..."."""
-    windfall: float = 0.0
+    penalty: float = 0.0
     """The log-likelihood that the component owes to being too narrow."""
     columns: tuple[int, ...] = ()
     """Those in which it is narrow, if that can be told."""
@@ -35,15 +35,15 @@ class Family(ABC, Generic[Components]):
         """(n, k) log densities of the cells that each row has."""
 
     @abstractmethod
-    def statistics(self, components: Components, block: Block, shares: Array) -> Any:
+    def statistics(self, components: Components, block: Block, responsibilities: Array) -> Any:
         """Additive statistics, given (n, k) memberships times the rows' weights."""
 
     @abstractmethod
-    def update(self, components: Components, stats: Any, mass: Floats) -> Components:
+    def update(self, components: Components, stats: Any, counts: Floats) -> Components:
         """The M-step. Raises `CollapseError` if the statistics allow no valid answer."""
 
     @abstractmethod
-    def start(self, block: Block, shares: Floats) -> Components:
+    def start(self, block: Block, responsibilities: Floats) -> Components:
         """Components for the given weighted memberships, with nothing else to go on."""
 
     @abstractmethod
@@ -63,8 +63,10 @@ class Family(ABC, Generic[Components]):
 
     def expect(self, components: Components, mixing: Mixing, block: Block) -> tuple[Totals, Any]:
         """The E-step for a block. A family with a fused kernel overrides this and `assign`."""
-        totals, shares = sharing.share(self.log_densities(components, block), mixing, block)
-        return totals, self.statistics(components, block, shares)
+        totals, responsibilities = e_step.expect(
+            self.log_densities(components, block), mixing, block
+        )
+        return totals, self.statistics(components, block, responsibilities)
 
     def assign(
         self, components: Components, mixing: Mixing, block: Block, with_memberships: bool
@@ -102,7 +104,7 @@ class Family(ABC, Generic[Components]):
         """Whether the fit depends on the columns' units, so that starts should keep them."""
         return False
 
-    def unguarded(self) -> Self:
+    def without_floor(self) -> Self:
         """This family without its guard against collapse; itself if it has none."""
         return self
 
@@ -110,5 +112,5 @@ class Family(ABC, Generic[Components]):
         """The most that the rounding of the values exceeds a component's variance, as a ratio."""
         return 0.0
 
-    def flaws(self, components: Components, mass: Floats) -> list[Flaw]:
+    def degeneracies(self, components: Components, counts: Floats) -> list[Degeneracy]:
         return []

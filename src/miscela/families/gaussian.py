@@ -9,14 +9,14 @@ import numpy as np
 from miscela import covariance
 from miscela.arrays import Array, Floats, Integers
 from miscela.covariance import Covariances, Structure
-from miscela.families.family import Family, Flaw
-from miscela.families.narrowness import floor_ratios, narrow_components
-from miscela.families.prior import ConjugatePrior
+from miscela.covariance.prior import ConjugatePrior
+from miscela.families.degeneracy import floor_ratios, narrow_components
+from miscela.families.family import Degeneracy, Family
 from miscela.kernels import gaussian as kernel
 from miscela.kernels.gaussian import Moments, Shapes
 from miscela.kernels.mixing import Assignment, Block, Mixing, Totals
 
-_LEAST_MASS = 1e-300
+_LEAST_COUNT = 1e-300
 
 
 class Gaussians(NamedTuple):
@@ -38,8 +38,8 @@ class GaussianFamily(Family[Gaussians]):
     structure: Structure
     n_columns: int
     floor: Floats | None = None
-    """(d,) rounding variances. They judge `flaws` even when `guarded` is false."""
-    guarded: bool = False
+    """(d,) rounding variances. They judge `degeneracies` even when `floored` is false."""
+    floored: bool = False
     ridge: float = 0.0
     prior: ConjugatePrior | None = None
     fixed_means: bool = False
@@ -59,31 +59,33 @@ class GaussianFamily(Family[Gaussians]):
     def log_densities(self, components: Gaussians, block: Block) -> Array:
         return kernel.log_densities(self.shapes(components), block)
 
-    def statistics(self, components: Gaussians, block: Block, shares: Array) -> Moments:
-        return kernel.moments(self.shapes(components), self._precise(block), shares)
+    def statistics(self, components: Gaussians, block: Block, responsibilities: Array) -> Moments:
+        return kernel.moments(self.shapes(components), self._precise(block), responsibilities)
 
     def shapes(self, components: Gaussians) -> Shapes:
         """The components as the kernels take them."""
         means, (_, whiteners, log_scales, _), dofs = components
-        if self.guarded:
+        if self.floored:
             traces = (whiteners * whiteners).reshape(len(whiteners), -1) @ self._half_floors
             log_scales = log_scales - traces
         return Shapes(means, whiteners, log_scales, dofs)
 
-    def update(self, components: Gaussians, stats: Moments, mass: Floats) -> Gaussians:
-        return self._estimate(components, stats, mass, self.fixed_means, self.fixed_covariances)
+    def update(self, components: Gaussians, stats: Moments, counts: Floats) -> Gaussians:
+        return self._estimate(components, stats, counts, self.fixed_means, self.fixed_covariances)
 
-    def start(self, block: Block, shares: Floats) -> Gaussians:
-        mass = shares.sum(0)
-        if block.has_gaps:
+    def start(self, block: Block, responsibilities: Floats) -> Gaussians:
+        counts = responsibilities.sum(0)
+        if block.has_missing:
             # Independent columns fill the gaps neutrally before any covariance is known.
-            means, variances = _observed_moments(block.rows, shares)
-            neutral = self._independent(variances + self._added_floor + _LEAST_MASS, mass)
+            means, variances = _observed_moments(block.rows, responsibilities)
+            neutral = self._independent(variances + self._added_floor + _LEAST_COUNT, counts)
         else:
-            means = shares.T @ block.rows / (mass + _LEAST_MASS)[:, None]
-            neutral = self._identity(len(mass))
-        stats = kernel.moments(Shapes(means, neutral.whiteners, neutral.log_dets), block, shares)
-        return self._estimate(Gaussians(means, neutral), stats, mass)
+            means = responsibilities.T @ block.rows / (counts + _LEAST_COUNT)[:, None]
+            neutral = self._identity(len(counts))
+        stats = kernel.moments(
+            Shapes(means, neutral.whiteners, neutral.log_dets), block, responsibilities
+        )
+        return self._estimate(Gaussians(means, neutral), stats, counts)
 
     def from_arrays(self, means: Floats, matrices: Floats, weights: Floats) -> Gaussians:
         """Components with these means and (k, d, d) matrices, which must have the structure."""
@@ -123,7 +125,7 @@ class GaussianFamily(Family[Gaussians]):
 
     def recentre(self, stats: Moments, old: Gaussians, new: Gaussians) -> Moments:
         step = new.means - old.means
-        first = stats.first - stats.scaled_mass[:, None] * step
+        first = stats.first - stats.scaled_counts[:, None] * step
         if self.structure.form == "diagonal":
             change = (stats.first + first) * step
         else:
@@ -145,50 +147,54 @@ class GaussianFamily(Family[Gaussians]):
     def compares_columns(self) -> bool:
         return self.structure.name in ("EII", "VII")
 
-    def unguarded(self) -> Self:
-        return replace(self, guarded=False) if self.guarded else self
+    def without_floor(self) -> Self:
+        return replace(self, floored=False) if self.floored else self
 
     def narrowness(self, components: Gaussians) -> float:
         if self.floor is None or self.fixed_covariances:
             return 0.0
         return float(floor_ratios(components.covariances.whiteners, self.floor).max())
 
-    def flaws(self, components: Gaussians, mass: Floats) -> list[Flaw]:
+    def degeneracies(self, components: Gaussians, counts: Floats) -> list[Degeneracy]:
         if self.floor is None or self.fixed_covariances:
             return []
         means, covariances, _ = components
         own_shapes = self.structure.has_own_shapes and self.prior is None
         return narrow_components(
-            means, covariances, mass, self.floor, self.guarded, self.n_flat_directions, own_shapes
+            means, covariances, counts, self.floor, self.floored, self.n_flat_directions, own_shapes
         )
 
     def _estimate(
         self,
         components: Gaussians,
         stats: Moments,
-        mass: Floats,
+        counts: Floats,
         keep_means: bool = False,
         keep_covariances: bool = False,
     ) -> Gaussians:
         means, covariances, dofs = components
         if self.prior:
-            stats, mass = self.prior.augment(self.structure, means, stats, mass)
-        scaled_mass, first, second, _ = stats
+            stats, counts = self.prior.augment(self.structure, means, stats, counts)
+        scaled_counts, first, second, _ = stats
         if keep_means:
             first = np.zeros_like(means)
         if keep_covariances:
             return Gaussians(
-                means + first / (scaled_mass + _LEAST_MASS)[:, None], covariances, dofs
+                means + first / (scaled_counts + _LEAST_COUNT)[:, None], covariances, dofs
             )
-        sums = (means, first, second, scaled_mass, mass)
-        guards = (self._added_floor, self.ridge)
-        return Gaussians(*covariance.update(self.structure, *sums, *guards, covariances), dofs)
+        sums = (means, first, second, scaled_counts, counts)
+        allows_floor = (self._added_floor, self.ridge)
+        return Gaussians(
+            *covariance.update(self.structure, *sums, *allows_floor, covariances), dofs
+        )
 
-    def _independent(self, variances: Floats, mass: Floats) -> Covariances:
+    def _independent(self, variances: Floats, counts: Floats) -> Covariances:
         if self.structure.form == "diagonal":  # wide data has no room for a square matrix
-            return covariance.factorize(variances, len(mass))
-        matrices = covariance.compact(self.structure, covariance.expand(variances, len(mass)), mass)
-        return covariance.factorize(matrices, len(mass))._replace(axes=np.eye(self.n_columns))
+            return covariance.factorize(variances, len(counts))
+        matrices = covariance.compact(
+            self.structure, covariance.expand(variances, len(counts)), counts
+        )
+        return covariance.factorize(matrices, len(counts))._replace(axes=np.eye(self.n_columns))
 
     def _identity(self, n_components: int) -> Covariances:
         if n_components not in self._identities:
@@ -211,13 +217,13 @@ class GaussianFamily(Family[Gaussians]):
 
     def _precise(self, block: Block) -> Block:
         # Single-precision sums are too coarse for a variance that sits at the floor.
-        if self.guarded and isinstance(block.rows, np.ndarray) and block.rows.itemsize < 8:
+        if self.floored and isinstance(block.rows, np.ndarray) and block.rows.itemsize < 8:
             return block._replace(rows=block.rows.astype(np.float64))
         return block
 
     @cached_property
     def _added_floor(self) -> Floats:
-        return self.floor if self.guarded and self.floor is not None else np.zeros(self.n_columns)
+        return self.floor if self.floored and self.floor is not None else np.zeros(self.n_columns)
 
     @cached_property
     def _half_floors(self) -> Floats:
@@ -226,14 +232,15 @@ class GaussianFamily(Family[Gaussians]):
         return np.tile(self._added_floor / 2, repeats)
 
 
-def _observed_moments(rows: Floats, shares: Floats) -> tuple[Floats, Floats]:
+def _observed_moments(rows: Floats, responsibilities: Floats) -> tuple[Floats, Floats]:
     """(k, d) means and variances of the observed cells, with a trace of every row in each."""
     seen = ~np.isnan(rows)
     filled = np.where(seen, rows, 0.0)
-    shares = shares + 1e-6 * shares.mean(1, keepdims=True)
-    counts = shares.T @ seen + _LEAST_MASS
-    means = shares.T @ filled / counts
+    responsibilities = responsibilities + 1e-6 * responsibilities.mean(1, keepdims=True)
+    counts = responsibilities.T @ seen + _LEAST_COUNT
+    means = responsibilities.T @ filled / counts
     squares = [
-        own @ ((filled - mean) * seen) ** 2 for own, mean in zip(shares.T, means, strict=True)
+        own @ ((filled - mean) * seen) ** 2
+        for own, mean in zip(responsibilities.T, means, strict=True)
     ]
     return means, np.array(squares) / counts

@@ -20,7 +20,7 @@ class Poissons(NamedTuple):
     """(k, d)."""
 
 
-class Tallies(NamedTuple):
+class PoissonSums(NamedTuple):
     events: Floats
     """(d, k) Σ share · count."""
     exposure: Floats
@@ -45,24 +45,26 @@ class PoissonFamily(Family[Poissons]):
             )
         return log_densities
 
-    def statistics(self, components: Poissons, block: Block, shares: Array) -> Tallies:
-        return Tallies(*kernel.totals(block.rows, shares))
+    def statistics(
+        self, components: Poissons, block: Block, responsibilities: Array
+    ) -> PoissonSums:
+        return PoissonSums(*kernel.totals(block.rows, responsibilities))
 
-    def update(self, components: Poissons, stats: Tallies, mass: Floats) -> Poissons:
-        if min(stats.events.min(), stats.exposure.min()) < -_OVERSHOOT * mass.sum():
+    def update(self, components: Poissons, stats: PoissonSums, counts: Floats) -> Poissons:
+        if min(stats.events.min(), stats.exposure.min()) < -_OVERSHOOT * counts.sum():
             raise CollapseError("A component has a negative count.")
         return Poissons(_rates(stats, components.rates.copy()))
 
-    def start(self, block: Block, shares: Floats) -> Poissons:
-        tallies = Tallies(*kernel.totals(block.rows, shares))
-        pooled = Tallies(*(sums.sum(1, keepdims=True) for sums in tallies))
+    def start(self, block: Block, responsibilities: Floats) -> Poissons:
+        sums = PoissonSums(*kernel.totals(block.rows, responsibilities))
+        pooled = PoissonSums(*(sums.sum(1, keepdims=True) for sums in sums))
         overall = _rates(pooled, np.ones((1, len(self.descriptions))))
-        own = _rates(tallies, overall.repeat(shares.shape[1], 0))
+        own = _rates(sums, overall.repeat(responsibilities.shape[1], 0))
         # EM could not raise a rate from zero.
         return Poissons(np.maximum(own, _START_BLUR * np.minimum(overall, 1)))
 
-    def reorder(self, stats: Tallies, order: Integers) -> Tallies:
-        return Tallies(*(sums.take(order, axis=1) for sums in stats))
+    def reorder(self, stats: PoissonSums, order: Integers) -> PoissonSums:
+        return PoissonSums(*(sums.take(order, axis=1) for sums in stats))
 
     def count_parameters(self, n_components: int) -> int:
         return n_components * len(self.descriptions)
@@ -84,8 +86,8 @@ class PoissonFamily(Family[Poissons]):
         return 2 * roots
 
 
-def _rates(tallies: Tallies, fallback: Floats) -> Floats:
+def _rates(sums: PoissonSums, fallback: Floats) -> Floats:
     """Events for each unit of exposure, written over `fallback` where there is any."""
-    events, exposure = tallies.events.T, tallies.exposure.T
+    events, exposure = sums.events.T, sums.exposure.T
     np.divide(np.maximum(events, 0), exposure, out=fallback, where=exposure > 0)
     return fallback

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
-from miscela.families.family import Family, Flaw
-from miscela.kernels import sharing
+from miscela.families.family import Degeneracy, Family
+from miscela.kernels import e_step
 from miscela.kernels.mixing import Block, Mixing, Totals
 
 Each: TypeAlias = tuple[Any, ...]
@@ -27,22 +27,24 @@ class ProductFamily(Family[Each]):
 
     def expect(self, components: Each, mixing: Mixing, block: Block) -> tuple[Totals, Each]:
         pieces = self._split(block)
-        totals, shares = sharing.share(self._log_densities(components, pieces), mixing, block)
-        return totals, self._statistics(components, pieces, shares)
+        totals, responsibilities = e_step.expect(
+            self._log_densities(components, pieces), mixing, block
+        )
+        return totals, self._statistics(components, pieces, responsibilities)
 
     def log_densities(self, components: Each, block: Block) -> Array:
         return self._log_densities(components, self._split(block))
 
-    def statistics(self, components: Each, block: Block, shares: Array) -> Each:
-        return self._statistics(components, self._split(block), shares)
+    def statistics(self, components: Each, block: Block, responsibilities: Array) -> Each:
+        return self._statistics(components, self._split(block), responsibilities)
 
-    def update(self, components: Each, stats: Each, mass: Floats) -> Each:
+    def update(self, components: Each, stats: Each, counts: Floats) -> Each:
         paired = self._pair(components, stats)
-        return tuple(family.update(own, sums, mass) for family, own, sums in paired)
+        return tuple(family.update(own, sums, counts) for family, own, sums in paired)
 
-    def start(self, block: Block, shares: Floats) -> Each:
+    def start(self, block: Block, responsibilities: Floats) -> Each:
         paired = self._pair(self._split(block))
-        return tuple(family.start(piece, shares) for family, piece in paired)
+        return tuple(family.start(piece, responsibilities) for family, piece in paired)
 
     def count_parameters(self, n_components: int) -> int:
         return sum(family.count_parameters(n_components) for family, _ in self.parts)
@@ -77,28 +79,30 @@ class ProductFamily(Family[Each]):
     def monotone(self) -> bool:
         return all(family.monotone for family, _ in self.parts)
 
-    def unguarded(self) -> Self:
-        parts = tuple(Part(family.unguarded(), columns) for family, columns in self.parts)
+    def without_floor(self) -> Self:
+        parts = tuple(Part(family.without_floor(), columns) for family, columns in self.parts)
         unchanged = all(new[0] is old[0] for new, old in zip(parts, self.parts, strict=True))
         return self if unchanged else replace(self, parts=parts)
 
     def narrowness(self, components: Each) -> float:
         return float(max(family.narrowness(own) for family, own in self._pair(components)))
 
-    def flaws(self, components: Each, mass: Floats) -> list[Flaw]:
+    def degeneracies(self, components: Each, counts: Floats) -> list[Degeneracy]:
         return [
-            flaw._replace(columns=tuple(columns[index] for index in flaw.columns))
+            degeneracy._replace(columns=tuple(columns[index] for index in degeneracy.columns))
             for (family, columns), own in zip(self.parts, components, strict=True)
-            for flaw in family.flaws(own, mass)
+            for degeneracy in family.degeneracies(own, counts)
         ]
 
     def _log_densities(self, components: Each, pieces: Each) -> Array:
         paired = self._pair(components, pieces)
         return sum(family.log_densities(own, piece) for family, own, piece in paired)
 
-    def _statistics(self, components: Each, pieces: Each, shares: Array) -> Each:
+    def _statistics(self, components: Each, pieces: Each, responsibilities: Array) -> Each:
         paired = self._pair(components, pieces)
-        return tuple(family.statistics(own, piece, shares) for family, own, piece in paired)
+        return tuple(
+            family.statistics(own, piece, responsibilities) for family, own, piece in paired
+        )
 
     def _pair(self, *items: Each) -> "zip[tuple[Any, ...]]":
         """Each part's family, with its own of these items."""
@@ -107,7 +111,7 @@ class ProductFamily(Family[Each]):
     def _split(self, block: Block) -> tuple[Block, ...]:
         pieces = (block.rows.take(columns, axis=1) for _, columns in self.parts)
         return tuple(
-            block._replace(rows=rows, has_gaps=block.has_gaps and bool(np.isnan(rows).any()))
+            block._replace(rows=rows, has_missing=block.has_missing and bool(np.isnan(rows).any()))
             for rows in pieces
         )
 

@@ -21,12 +21,12 @@ class StudentFamily(GaussianFamily):
     dof: float | None = None
     """None estimates ν for each component."""
 
-    def update(self, components: Gaussians, stats: Moments, mass: Floats) -> Gaussians:
-        updated = super().update(components, stats, mass)
-        return updated._replace(dofs=self._dofs(len(mass), stats, mass))
+    def update(self, components: Gaussians, stats: Moments, counts: Floats) -> Gaussians:
+        updated = super().update(components, stats, counts)
+        return updated._replace(dofs=self._dofs(len(counts), stats, counts))
 
-    def start(self, block: Block, shares: Floats) -> Gaussians:
-        return self._with_starting_dofs(super().start(block, shares))
+    def start(self, block: Block, responsibilities: Floats) -> Gaussians:
+        return self._with_starting_dofs(super().start(block, responsibilities))
 
     def from_arrays(self, means: Floats, matrices: Floats, weights: Floats) -> Gaussians:
         return self._with_starting_dofs(super().from_arrays(means, matrices, weights))
@@ -50,13 +50,13 @@ class StudentFamily(GaussianFamily):
         dofs = np.full(len(components.means), self.dof or _STARTING_DOFS, float)
         return components._replace(dofs=dofs)
 
-    def _dofs(self, n_components: int, stats: Moments, mass: Floats) -> Floats:
+    def _dofs(self, n_components: int, stats: Moments, counts: Floats) -> Floats:
         """Solve log(ν/2) - ψ(ν/2) = -1 - mean(E[log u] - E[u]) by Newton's method on 2/ν."""
         from scipy.special import digamma, zeta
 
         if self.dof is not None:
             return np.full(n_components, self.dof, float)
-        target = np.clip(-1 - stats.log_scale / np.maximum(mass, 1e-300), 1e-4, 1e2)
+        target = np.clip(-1 - stats.log_scale / np.maximum(counts, 1e-300), 1e-4, 1e2)
         # Minka's (2002) approximation starts within 2% of the root.
         half = (3 - target + np.sqrt((target - 3) ** 2 + 24 * target)) / (12 * target)
         for _ in range(3):

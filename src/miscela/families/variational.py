@@ -15,7 +15,7 @@ from scipy.special import digamma, gammaln
 from miscela import covariance
 from miscela.arrays import Array, Floats, Integers
 from miscela.covariance import Covariances
-from miscela.families.family import Family, Flaw
+from miscela.families.family import Degeneracy, Family
 from miscela.families.gaussian import GaussianFamily, Gaussians
 from miscela.kernels.gaussian import Moments
 from miscela.kernels.mixing import Assignment, Block, Mixing, Totals
@@ -59,30 +59,40 @@ class VariationalFamily(Family[Posteriors]):
     def log_densities(self, components: Posteriors, block: Block) -> Array:
         return self._plain.log_densities(components.gaussians, block) + self.discounts(components)
 
-    def statistics(self, components: Posteriors, block: Block, shares: Array) -> Moments:
-        return self._plain.statistics(components.gaussians, block, shares)
+    def statistics(self, components: Posteriors, block: Block, responsibilities: Array) -> Moments:
+        return self._plain.statistics(components.gaussians, block, responsibilities)
 
-    def update(self, components: Posteriors, stats: Moments, mass: Floats) -> Posteriors:
+    def update(self, components: Posteriors, stats: Moments, counts: Floats) -> Posteriors:
         """The prior enters as pseudo-observations. A ridge or guard applies to real ones only."""
         prior, structure, means = self.prior, self.gaussian.structure, components.gaussians.means
         offsets = prior.mean - means
         pull = prior.mean_precision * offsets
         if structure.form == "diagonal":
-            extra = pull * offsets + mass[:, None] * self._ridge
+            extra = pull * offsets + counts[:, None] * self._ridge
         else:
-            extra = pull[:, :, None] * offsets[:, None] + mass[:, None, None] * np.diag(self._ridge)
+            extra = pull[:, :, None] * offsets[:, None] + counts[:, None, None] * np.diag(
+                self._ridge
+            )
         extra += prior.scale
         second = stats.second + (extra.sum(0) if structure.form == "tied" else extra)
-        sums = (means, stats.first + pull, second, mass + prior.mean_precision, mass + prior.dof)
+        sums = (
+            means,
+            stats.first + pull,
+            second,
+            counts + prior.mean_precision,
+            counts + prior.dof,
+        )
         estimates = covariance.update(structure, *sums, np.zeros(len(prior.mean)), 0.0, None)
-        return Posteriors(Gaussians(*estimates), mass)
+        return Posteriors(Gaussians(*estimates), counts)
 
-    def start(self, block: Block, shares: Floats) -> Posteriors:
-        k, form = shares.shape[1], self.gaussian.structure.form
+    def start(self, block: Block, responsibilities: Floats) -> Posteriors:
+        k, form = responsibilities.shape[1], self.gaussian.structure.form
         matrices = np.stack([self.prior.scale] * (1 if form == "tied" else k))
         gaussians = Gaussians(np.tile(self.prior.mean, (k, 1)), covariance.factorize(matrices, k))
         blank = Posteriors(gaussians, np.zeros(k))
-        return self.update(blank, self.statistics(blank, block, shares), shares.sum(0))
+        return self.update(
+            blank, self.statistics(blank, block, responsibilities), responsibilities.sum(0)
+        )
 
     def dofs(self, components: Posteriors) -> Floats:
         """(k,) degrees of freedom of the Wishart posteriors. Tied ones share their mean."""
@@ -130,21 +140,21 @@ class VariationalFamily(Family[Posteriors]):
     def compares_columns(self) -> bool:
         return self.gaussian.compares_columns
 
-    def unguarded(self) -> Self:
-        return replace(self, gaussian=self._plain) if self.gaussian.guarded else self
+    def without_floor(self) -> Self:
+        return replace(self, gaussian=self._plain) if self.gaussian.floored else self
 
-    def flaws(self, components: Posteriors, mass: Floats) -> list[Flaw]:
+    def degeneracies(self, components: Posteriors, counts: Floats) -> list[Degeneracy]:
         """Spikes only: the bound already charges a component for being small."""
-        flaws = self.gaussian.flaws(components.gaussians, mass)
-        return [flaw for flaw in flaws if flaw.status != "spurious"]
+        degeneracies = self.gaussian.degeneracies(components.gaussians, counts)
+        return [degeneracy for degeneracy in degeneracies if degeneracy.status != "spurious"]
 
     def discounts(self, components: Posteriors) -> Floats:
         """(k,) ½ (E log|Λ| - log|E Λ| - d / β) for a precision Λ, and the guard's charge."""
         gaussians, dofs = components.gaussians, self.dofs(components)
         d, precisions = len(self.prior.mean), self.prior.mean_precision + components.counts
-        doubt = digamma(self._halves(dofs)).sum(1) - d * (np.log(dofs / 2) + 1 / precisions)
-        guard = self.gaussian.shapes(gaussians).log_scales - gaussians.covariances.log_dets
-        discounts: Floats = doubt / 2 + guard
+        uncertainty = digamma(self._halves(dofs)).sum(1) - d * (np.log(dofs / 2) + 1 / precisions)
+        added = self.gaussian.shapes(gaussians).log_scales - gaussians.covariances.log_dets
+        discounts: Floats = uncertainty / 2 + added
         return discounts
 
     def _discounted(self, components: Posteriors, mixing: Mixing) -> Mixing:
@@ -157,7 +167,7 @@ class VariationalFamily(Family[Posteriors]):
 
     @cached_property
     def _plain(self) -> GaussianFamily:
-        return self.gaussian.unguarded()
+        return self.gaussian.without_floor()
 
     @cached_property
     def _prior_constant(self) -> float:
@@ -167,7 +177,7 @@ class VariationalFamily(Family[Posteriors]):
 
     @cached_property
     def _ridge(self) -> Floats:
-        floor = self.gaussian.floor if self.gaussian.guarded else None
+        floor = self.gaussian.floor if self.gaussian.floored else None
         return (np.zeros(len(self.prior.mean)) if floor is None else floor) + self.gaussian.ridge
 
 

@@ -13,13 +13,13 @@ import numpy as np
 from miscela.arrays import Floats, Integers
 from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
-from miscela.distributions.mixture import MixtureModel
 from miscela.errors import CollapseError
 from miscela.fitting.mixture import MixtureFit
 from miscela.fitting.progress import Progress, silent
-from miscela.fitting.runs import Run, finish
+from miscela.fitting.run import Run, finish
 from miscela.fitting.sample import Sample
 from miscela.fitting.settings import Settings
+from miscela.models.mixture import MixtureModel
 
 _FEWEST_ROWS = 20_000
 _ROWS_FOR_EACH_PARAMETER = 20
@@ -46,11 +46,11 @@ def bootstrap(
     sample = Sample.draw(data, max(_FEWEST_ROWS, _ROWS_FOR_EACH_PARAMETER * n_parameters), rng)
     # A fit that needed the guard keeps it, and the others do without, so that all are alike.
     model, block = fit.run.model, sample.block
-    is_guarded = model.unguarded() is not model
+    is_floored = model.without_floor() is not model
 
     def refit(weights: Floats, start: Run) -> Run:
         rows = MemoryRows(block.rows, weights, block.labels, data.columns)
-        return finish(model, start.params, rows, settings, is_guarded)
+        return finish(model, start.params, rows, settings, is_floored)
 
     def memberships(run: Run) -> Floats:
         shares = np.asarray(model.assign(run.params, True, block).memberships)

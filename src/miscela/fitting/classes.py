@@ -11,18 +11,18 @@ from miscela.arrays import Floats
 from miscela.covariance import Structure, structure_named
 from miscela.data.rows import Rows
 from miscela.errors import CollapseError, InputError
+from miscela.families.degeneracy import count_flat_directions
 from miscela.families.gaussian import GaussianFamily, Gaussians
-from miscela.families.narrowness import count_flat_directions
-from miscela.fitting.cautions import name_columns
 from miscela.fitting.continuous import Continuous
-from miscela.fitting.criteria import CONVERGED, Candidate
-from miscela.fitting.runs import Run, finish
+from miscela.fitting.diagnostics import name_columns
+from miscela.fitting.run import Run, finish
 from miscela.fitting.sample import Sample
+from miscela.fitting.selection.candidates import CONVERGED, Candidate
 from miscela.fitting.settings import Settings
-from miscela.models.labelled import LabelledEM
-from miscela.models.mixture import MixtureParams, MixtureStats
+from miscela.objectives.labelled import LabelledEM
+from miscela.objectives.mixture import MixtureParams, MixtureStats
 
-_TOLERANCE_WITH_GAPS = 1e-11
+_TOLERANCE_WITH_MISSING = 1e-11
 _MOST_NAMED = 5
 
 
@@ -36,19 +36,19 @@ class Classes:
     sample: Sample
 
     @property
-    def mass(self) -> Floats:
+    def counts(self) -> Floats:
         """(c,) the weight of each class's rows."""
         return self._first_pass[0]
 
     def fit(self, structure: Structure, name: Any, priors: Floats, n_priors: int) -> Candidate:
         """Maximum likelihood, or the guarded fit if some class has a singular matrix."""
-        family, has_gaps = self._continuous.family(structure), self.data.census.n_missing.any()
-        model = LabelledEM(family, fixed_weights=True, has_gaps=bool(has_gaps))
+        family, has_missing = self._continuous.family(structure), self.data.census.n_missing.any()
+        model = LabelledEM(family, fixed_weights=True, has_missing=bool(has_missing))
         n_parameters = model.count_parameters(len(priors)) + n_priors
         candidate = Candidate(1, structure, name, n_parameters, self.data.total_weight, CONVERGED)
         overall = self._overall(family)
         start = MixtureParams(priors, overall._replace(means=self._first_pass[1]))
-        settings = replace(self.settings, tol=_TOLERANCE_WITH_GAPS if has_gaps else "auto")
+        settings = replace(self.settings, tol=_TOLERANCE_WITH_MISSING if has_missing else "auto")
         try:
             run = finish(model, start, self.data, settings)
         except CollapseError as error:
@@ -56,23 +56,27 @@ class Classes:
         status, log_likelihood = CONVERGED, run.result.log_likelihood
         if not run.result.converged:
             status = f"not converged: {run.result.stop}"
-        if _is_guarded(run):
-            log_likelihood = self.data.sum(partial(model.unguarded().expect, run.params))[0]
+        if _is_floored(run):
+            log_likelihood = self.data.sum(partial(model.without_floor().expect, run.params))[0]
             # Flatness that all the data shares is no reason to prefer another structure.
             if _flatness(family, run.params.components) > _flatness(family, overall):
                 status = "collapsed: a class has a singular covariance matrix"
-        return replace(candidate, status=status, run=run, log_likelihood=log_likelihood, doubt=0.0)
+        return replace(
+            candidate, status=status, run=run, log_likelihood=log_likelihood, icl_penalty=0.0
+        )
 
-    def cautions(self, run: Run) -> Iterator[str]:
+    def diagnostics(self, run: Run) -> Iterator[str]:
         if not run.result.converged:
             yield run.result.stop.advice
-        if not _is_guarded(run):
+        if not _is_floored(run):
             return
-        flaws = run.model.family.flaws(run.params.components, run.counts)
-        flaws = [flaw for flaw in flaws if flaw.status != "spurious"]
-        columns = name_columns(self.data.columns, sorted({i for f in flaws for i in f.columns}))
+        degeneracies = run.model.family.degeneracies(run.params.components, run.counts)
+        degeneracies = [each for each in degeneracies if each.status != "spurious"]
+        columns = name_columns(
+            self.data.columns, sorted({i for f in degeneracies for i in f.columns})
+        )
         yield (
-            f"The covariance matrix of {self._name([flaw.component for flaw in flaws])} is "
+            f"The covariance matrix of {self._name([each.component for each in degeneracies])} is "
             f"singular{f' (in {columns})' if columns else ''}: there are too few rows, or a column "
             "is constant or follows from the others. Variances are kept above the rounding of the "
             "values. A simpler covariance_type, or a number for reg_covar, may predict better."
@@ -106,13 +110,15 @@ class Classes:
         family = self._continuous.family(structure_named("diag", len(self.data.columns)))
         params = MixtureParams(np.ones(len(self.names)), self._overall(family))
         stats: MixtureStats = self.data.sum(partial(LabelledEM(family).expect, params))[1]
-        for label in np.flatnonzero(stats.mass == 0).tolist():
+        for label in np.flatnonzero(stats.counts == 0).tolist():
             raise InputError(f"There are no rows of {self._name([label])}. Leave it out.")
-        return stats.mass, params.components.means + stats.components.first / stats.mass[:, None]
+        return stats.counts, params.components.means + stats.components.first / stats.counts[
+            :, None
+        ]
 
 
-def _is_guarded(run: Run) -> bool:
-    return run.model.unguarded() is not run.model
+def _is_floored(run: Run) -> bool:
+    return run.model.without_floor() is not run.model
 
 
 def _flatness(family: GaussianFamily, gaussians: Gaussians) -> int:

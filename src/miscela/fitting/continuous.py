@@ -10,17 +10,17 @@ import numpy as np
 
 from miscela.arrays import Floats
 from miscela.covariance import Structure, expand, is_positive_definite, structure_named
+from miscela.covariance.prior import ConjugatePrior
 from miscela.data.rows import Rows
 from miscela.errors import InputError
+from miscela.families.degeneracy import count_flat_directions
 from miscela.families.gaussian import GaussianFamily, Gaussians
-from miscela.families.narrowness import count_flat_directions
-from miscela.families.prior import ConjugatePrior
-from miscela.families.resolution import rounding_variance
-from miscela.fitting.runs import finish
+from miscela.families.rounding import rounding_variance
+from miscela.fitting.run import finish
 from miscela.fitting.sample import Sample, weights_of
 from miscela.fitting.settings import Settings
 from miscela.kernels.mixing import Block
-from miscela.models.mixture import MixtureEM, MixtureParams, MixtureStats
+from miscela.objectives.mixture import MixtureEM, MixtureParams, MixtureStats
 
 _PRIOR_KEYS = ("shrinkage", "mean", "dof", "scale")
 _DEFAULT_SHRINKAGE = 0.01
@@ -39,7 +39,7 @@ class Continuous:
         """Guarded, and as yet without a prior."""
         settings, n_columns = self.settings, len(self.positions)
         options: dict[str, Any] = {
-            "ridge": 0.0 if settings.guards else float(settings.reg_covar),
+            "ridge": 0.0 if settings.allows_floor else float(settings.reg_covar),
             "fixed_means": "means" in settings.held,
             "fixed_covariances": "covariances" in settings.held,
             "n_flat_directions": self._count_flat_directions(structure),
@@ -66,7 +66,7 @@ class Continuous:
                 scale = np.trace(scale) / d * np.eye(d)
         shrinkage, dof = given.get("shrinkage", _DEFAULT_SHRINKAGE), given.get("dof", d + 2)
         prior = ConjugatePrior(float(shrinkage), mean, float(dof), scale)
-        return replace(family, prior=prior, guarded=False)
+        return replace(family, prior=prior, floored=False)
 
     def one_group(self, structure: Structure) -> Gaussians:
         """The Gaussian of all the data, guarded if it has to be."""
@@ -91,7 +91,7 @@ class Continuous:
         low, high = self.noise_box
         steps = np.sqrt(12 * self._floor)
         log_volume = np.log(high - low).sum()
-        if self.sample.is_whole and not self._block.has_gaps:
+        if self.sample.is_whole and not self._block.has_missing:
             axes = np.linalg.eigh(self._overall[1]).eigenvectors
             sides = np.maximum(np.ptp(self._block.rows @ axes, axis=0), np.sqrt(steps**2 @ axes**2))
             log_volume = min(log_volume, np.log(sides).sum())
@@ -109,7 +109,7 @@ class Continuous:
         census, n_columns = self.data.census, len(self.positions)
         if census.n_labelled == census.n_used:
             return n_columns  # no component can gain by narrowing in on its favourite rows
-        family = GaussianFamily(structure, n_columns, self._floor, guarded=True)
+        family = GaussianFamily(structure, n_columns, self._floor, floored=True)
         whole = family.start(self._block, weights_of(self._block)[:, None])
         return int(count_flat_directions(whole.covariances.whiteners, self._floor, True)[0])
 

@@ -11,18 +11,18 @@ from miscela.arrays import Array, Floats
 from miscela.data.blocks import select
 from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
-from miscela.distributions.classifier import Classifier
-from miscela.distributions.mixture import MixtureModel, numbers
 from miscela.errors import InputError
 from miscela.families.gaussian import GaussianFamily, Gaussians
+from miscela.fitting.build import structures_to_try
 from miscela.fitting.classes import Classes
-from miscela.fitting.criteria import Candidate, choose
 from miscela.fitting.mixture import MixtureFit, fit_mixture
-from miscela.fitting.recipe import structures_to_try
 from miscela.fitting.sample import Sample
+from miscela.fitting.selection.candidates import Candidate, choose
 from miscela.fitting.settings import Settings
 from miscela.fitting.support import check_matrix_sizes
-from miscela.models.mixture import MixtureEM, MixtureParams
+from miscela.models.classifier import Classifier
+from miscela.models.mixture import MixtureModel, numbers
+from miscela.objectives.mixture import MixtureEM, MixtureParams
 
 _SAMPLE_ROWS = 2_000
 
@@ -56,7 +56,7 @@ def fit_classifier(
     _check_rows(data, len(labels))
     classes = Classes(data, labels.tolist(), settings, Sample.draw(data, _SAMPLE_ROWS, rng))
     if priors is None:
-        shares, n_priors = classes.mass / classes.mass.sum(), len(labels) - 1
+        shares, n_priors = classes.counts / classes.counts.sum(), len(labels) - 1
     else:
         shares, n_priors = _checked_priors(priors, len(labels)), 0
 
@@ -72,20 +72,20 @@ def fit_classifier(
             best.n_parameters,
             [best],
             [candidate.as_row() for candidate in candidates],
-            [*classes.cautions(best.run)],
+            [*classes.diagnostics(best.run)],
         )
 
     fits = _fit_each_class(classes, rng)
     named = list(zip(classes.names, fits, strict=True))
     with np.errstate(divide="ignore"):
-        of_priors = float(classes.mass @ np.log(shares))
+        of_priors = float(classes.counts @ np.log(shares))
     return ClassifierFit(
         _joined([fit.model for fit in fits], shares, labels),
         sum(fit.chosen.log_likelihood for fit in fits) + of_priors,
         sum(fit.chosen.n_parameters for fit in fits) + n_priors,
         [fit.chosen for fit in fits],
         [{"class": name, **each.as_row()} for name, fit in named for each in fit.candidates],
-        [f"In class {name!r}: {text}" for name, fit in named for text in _cautions(fit)],
+        [f"In class {name!r}: {text}" for name, fit in named for text in _diagnostics(fit)],
     )
 
 
@@ -126,7 +126,7 @@ def _fit_each_class(classes: Classes, rng: np.random.Generator) -> list[MixtureF
     return fits
 
 
-def _cautions(fit: MixtureFit) -> list[str]:
+def _diagnostics(fit: MixtureFit) -> list[str]:
     result = fit.run.result
     return fit.warnings + [result.stop.advice] * (not result.converged)
 

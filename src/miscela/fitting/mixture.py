@@ -7,25 +7,25 @@ from typing import NamedTuple
 import numpy as np
 
 from miscela.data.rows import Rows
-from miscela.distributions.mixture import MixtureModel
 from miscela.errors import CollapseError, InputError
-from miscela.fitting.cautions import fit_cautions, selection_cautions
-from miscela.fitting.criteria import Candidate, assess, choose
-from miscela.fitting.given import complete_start
-from miscela.fitting.grid import Cell, Grid
+from miscela.fitting.build import ModelBuilder, structures_to_try
+from miscela.fitting.diagnostics import diagnose_fit, diagnose_selection
 from miscela.fitting.progress import Progress, silent
-from miscela.fitting.recipe import Recipe, structures_to_try
-from miscela.fitting.runs import Run, finish, judged_as_resumed, polish
+from miscela.fitting.run import Run, finish, judged_as_resumed, polish
 from miscela.fitting.sample import Sample
-from miscela.fitting.sampled import explore_samples, search_size, with_rare_rows
-from miscela.fitting.search import Search
-from miscela.fitting.selection import Selection
+from miscela.fitting.search.climb import Search
+from miscela.fitting.search.given import complete_start
+from miscela.fitting.search.sampled import explore_samples, search_size, with_rare_rows
+from miscela.fitting.selection.candidates import Candidate, assess, choose
+from miscela.fitting.selection.choice import Selection
+from miscela.fitting.selection.grid import CandidateKey, Grid
+from miscela.fitting.selection.refinement import was_cut_short
 from miscela.fitting.settings import Settings
 from miscela.fitting.support import check_support
-from miscela.fitting.trials import was_cut_short
-from miscela.models.mixture import MixtureEM, MixtureParams
+from miscela.models.mixture import MixtureModel
+from miscela.objectives.mixture import MixtureEM, MixtureParams
 
-_SCREEN_ROWS = 20_000
+_COMPARISON_ROWS = 20_000
 _SAME_OPTIMUM = 2.0  # rough runs stop this short of theirs
 
 
@@ -43,7 +43,7 @@ class MixtureFit:
     """Its log-likelihood, criteria and structure."""
     run: Run
     """Its parameters, effective counts, trace and reason for stopping."""
-    guarded: MixtureEM
+    floored: MixtureEM
     """The model to give `finish` for a refit."""
     candidates: list[Candidate]
     agreement: Agreement | None
@@ -62,41 +62,45 @@ def fit_mixture(
     structures = structures_to_try(settings, data.columns)
     check_support(settings, data, structures)
     size = search_size(settings.counts[-1], len(data.columns), list(structures))
-    recipe = Recipe(settings, data, Sample.draw(data, size, rng))
-    cell = Cell(recipe.counts[-1], next(iter(structures)))
-    model = recipe.model(*cell)
-    search = Search(recipe.sample, model.family.embed, settings)
-    if not settings.open_ended and len(recipe.counts) * len(structures) == 1:
-        chosen, runs = _fit_one(recipe, search, cell, rng, progress)
+    builder = ModelBuilder(settings, data, Sample.draw(data, size, rng))
+    key = CandidateKey(builder.counts[-1], next(iter(structures)))
+    model = builder.model(*key)
+    search = Search(builder.sample, model.family.embed, settings)
+    if not settings.open_ended and len(builder.counts) * len(structures) == 1:
+        chosen, runs = _fit_one(builder, search, key, rng, progress)
         candidates, rival = [chosen], None
     else:
-        screen = recipe.sample
-        if not screen.is_whole:
-            screen = Sample.draw(data, max(_SCREEN_ROWS, size), rng)
-            searched, screen = with_rare_rows(search, model, cell, data, rng, screen)
+        comparison = builder.sample
+        if not comparison.is_whole:
+            comparison = Sample.draw(data, max(_COMPARISON_ROWS, size), rng)
+            searched, comparison = with_rare_rows(search, model, key, data, rng, comparison)
             search = replace(search, sample=searched)
-        grid = Grid(recipe, search, rng, data.threads, progress)
-        selection = Selection(grid, screen)
+        grid = Grid(builder, search, rng, data.threads, progress)
+        selection = Selection(grid, comparison)
         candidates, rival = selection.run(), selection.rival
         leader = choose(candidates, settings.criterion)
-        chosen = _polished(leader, leader.run, recipe) if leader.run else leader
+        chosen = _polished(leader, leader.run, builder) if leader.run else leader
         candidates = [chosen if each is leader else each for each in candidates]
-        runs = grid.explored.get(Cell(chosen.n_components, chosen.structure), [])
+        runs = grid.explored.get(CandidateKey(chosen.n_components, chosen.structure), [])
     if chosen.run is None:
         raise InputError(f"No candidate could be fitted. The simplest: {candidates[0].status}.")
     keeps_order = settings.start is not None or data.census.n_labelled > 0
     run = chosen.run if keeps_order else _in_stable_order(chosen.run)
-    warnings = [*fit_cautions(run, data.columns), *selection_cautions(chosen, rival, settings)]
+    warnings = [*diagnose_fit(run, data.columns), *diagnose_selection(chosen, rival, settings)]
     fitted = MixtureModel(run.model, run.params, data.columns)
-    guarded = recipe.model(chosen.n_components, chosen.structure)
-    return MixtureFit(fitted, chosen, run, guarded, candidates, _agreement(runs), warnings)
+    floored = builder.model(chosen.n_components, chosen.structure)
+    return MixtureFit(fitted, chosen, run, floored, candidates, _agreement(runs), warnings)
 
 
 def _fit_one(
-    recipe: Recipe, search: Search, cell: Cell, rng: np.random.Generator, progress: Progress
+    builder: ModelBuilder,
+    search: Search,
+    key: CandidateKey,
+    rng: np.random.Generator,
+    progress: Progress,
 ) -> tuple[Candidate, list[Run]]:
-    settings, data, k = recipe.settings, recipe.data, cell.n_components
-    model = recipe.model(*cell)
+    settings, data, k = builder.settings, builder.data, key.n_components
+    model = builder.model(*key)
     runs: list[Run] = []
 
     def finished(start: MixtureParams, collapsed: bool = False) -> Run:
@@ -113,36 +117,38 @@ def _fit_one(
     elif settings.search and not settings.held - {"weights"}:
         progress("Searching", 0, None)
         if k > 1 and not search.sample.is_whole:
-            roughs, runs = explore_samples(search, model, cell, data, rng)
+            short_runs, runs = explore_samples(search, model, key, data, rng)
         else:
-            roughs = runs = search.explore(model, k, rng)
-        run = _first_to_finish(roughs, lambda rough: finished(rough.params, _lost(rough, search)))
+            short_runs = runs = search.explore(model, k, rng)
+        run = _first_to_finish(
+            short_runs, lambda short: finished(short.params, _lost(short, search))
+        )
     else:
         run = search.rank(map(plain, range(settings.n_init)))[0]
-    return _polished(recipe.candidate(*cell), run, recipe), runs
+    return _polished(builder.candidate(*key), run, builder), runs
 
 
-def _polished(candidate: Candidate, run: Run, recipe: Recipe) -> Candidate:
-    if was_cut_short(run, recipe.settings.max_iter):
+def _polished(candidate: Candidate, run: Run, builder: ModelBuilder) -> Candidate:
+    if was_cut_short(run, builder.settings.max_iter):
         # It is flawed, and has been chosen for want of a better.
-        model = recipe.model(candidate.n_components, candidate.structure)
-        run = finish(model, run.params, recipe.data, recipe.settings, run.collapsed)
-    polished = polish(run, recipe.data, recipe.settings)
+        model = builder.model(candidate.n_components, candidate.structure)
+        run = finish(model, run.params, builder.data, builder.settings, run.collapsed)
+    polished = polish(run, builder.data, builder.settings)
     if polished is candidate.run:
         return candidate
-    return candidate.fitted(polished, *assess(run.model, polished.params, recipe.data))
+    return candidate.fitted(polished, *assess(run.model, polished.params, builder.data))
 
 
-def _lost(rough: Run, search: Search) -> bool:
+def _lost(short: Run, search: Search) -> bool:
     """Whether plain maximum likelihood is known to collapse. More rows may yet save it."""
-    return rough.collapsed and search.sample.is_whole
+    return short.collapsed and search.sample.is_whole
 
 
 def _first_to_finish(runs: Sequence[Run], finished: Callable[[Run], Run]) -> Run:
     error = CollapseError("Every start collapsed. Try fewer components.")
-    for rough in runs:
+    for short in runs:
         try:
-            return finished(rough)
+            return finished(short)
         except CollapseError as collapse:
             error = collapse
     raise error
@@ -153,7 +159,7 @@ def _in_stable_order(run: Run) -> Run:
     order = np.lexsort(model.family.expectations(run.params.components).T[::-1])
     params = model.select(run.params, order)
     sums = model.family.reorder(stats.components, order)
-    stats = stats._replace(mass=stats.mass[order], components=sums)
+    stats = stats._replace(counts=stats.counts[order], components=sums)
     return replace(run, result=run.result._replace(params=params, stats=stats))
 
 

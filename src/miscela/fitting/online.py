@@ -12,11 +12,11 @@ from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
 from miscela.errors import CollapseError
 from miscela.fitting.mixture import MixtureFit, fit_mixture
-from miscela.fitting.runs import Run, finish
+from miscela.fitting.run import Run, finish
 from miscela.fitting.sample import weights_of
 from miscela.fitting.settings import Settings
 from miscela.kernels.mixing import Block
-from miscela.models.mixture import MixtureEM, MixtureParams, MixtureStats
+from miscela.objectives.mixture import MixtureEM, MixtureParams, MixtureStats
 from miscela.trees import map_leaves
 
 _FORGETTING = 0.7  # below 1, statistics gathered under early, poor parameters fade faster
@@ -26,7 +26,7 @@ _CLEAR_GAIN = 1.0  # in log-likelihood: less is no reason to renumber the compon
 
 
 @dataclass(frozen=True)
-class Online:
+class StepwiseState:
     fit: MixtureFit
     """The last fit in full."""
     settings: Settings
@@ -41,14 +41,16 @@ class Online:
     """All rows so far, for as long as they are too few to trust the search."""
 
     @classmethod
-    def begin(cls, fit: MixtureFit, data: Rows, settings: Settings, warm_up: bool) -> "Online":
+    def begin(
+        cls, fit: MixtureFit, data: Rows, settings: Settings, warm_up: bool
+    ) -> "StepwiseState":
         run, n_rows = fit.run, data.census.n_used
         enough = min(_WARM_UP_ROWS * len(run.counts), _MOST_KEPT_VALUES // len(data.columns))
         early_rows = _whole(data) if warm_up and n_rows < enough else None
         seen = run.result.stats, data.total_weight, n_rows, n_rows, early_rows
         return cls(fit, replace(settings, checkpoint=None), run.model, run.params, *seen)
 
-    def absorb(self, batch: Rows, make_rng: Callable[[], np.random.Generator]) -> "Online":
+    def absorb(self, batch: Rows, make_rng: Callable[[], np.random.Generator]) -> "StepwiseState":
         """Take one step. While rows are few, search them all afresh each time that they double."""
         if batch.census.n_used == 0:
             return self
@@ -61,19 +63,23 @@ class Online:
         data = MemoryRows(rows.rows, rows.weights, labels, batch.columns, batch.threads)
         fit = fit_mixture(data, self.settings, make_rng())
         fit = replace(fit, run=self._better_run(fit, data))
-        return Online.begin(fit, data, self.settings, warm_up=True)
+        return StepwiseState.begin(fit, data, self.settings, warm_up=True)
 
     def _better_run(self, fresh: MixtureFit, data: Rows) -> Run:
         """That of the new search, or else the one that goes on from the present parameters."""
         old, new = self.fit.chosen, fresh.chosen
         if (old.n_components, old.structure) == (new.n_components, new.structure):
             with suppress(CollapseError):
-                run = finish(fresh.guarded, self.params, data, self.settings)
-                if not run.faults and run.merit > fresh.run.merit - _CLEAR_GAIN * run.row_weight:
+                run = finish(fresh.floored, self.params, data, self.settings)
+                if (
+                    not run.faults
+                    and run.penalised_objective
+                    > fresh.run.penalised_objective - _CLEAR_GAIN * run.row_weight
+                ):
                     return run
         return fresh.run
 
-    def _step(self, batch: Rows) -> "Online":
+    def _step(self, batch: Rows) -> "StepwiseState":
         weight, n_rows = self.weight + batch.total_weight, self.n_rows + batch.census.n_used
         # Small batches move as slowly as the same rows would in one of the size that was searched.
         n_steps = n_rows / max(batch.census.n_used, self.n_searched)
@@ -85,9 +91,9 @@ class Online:
         try:
             params = model.maximize(self.params, stats)
         except CollapseError:
-            if not self.settings.guards:
+            if not self.settings.allows_floor:
                 raise
-            model = self.fit.guarded
+            model = self.fit.floored
             params = model.maximize(self.params, stats)
         moved = model.family.recentre(stats.components, self.params.components, params.components)
         stats = stats._replace(components=moved)

@@ -97,15 +97,15 @@ def _mode(column: Floats, weights: Floats) -> tuple[float, float]:
     if not seen.any():
         return np.nan, 0.0
     values, codes = np.unique(column[seen], return_inverse=True)
-    mass = np.bincount(codes, weights[seen])
-    return values[mass.argmax()], (mass.sum() - mass.max()) / weights.sum()
+    counts = np.bincount(codes, weights[seen])
+    return values[counts.argmax()], (counts.sum() - counts.max()) / weights.sum()
 
 
 def _rare_values(columns: Integers, modes: Floats, limit: int, block: Block) -> Examples:
     """For each of these columns, the first rows that have a value other than its mode."""
-    cells = to_host(block.rows)[:, columns]
-    is_rare = (cells != modes) & ~np.isnan(cells)
-    return Examples.of(limit, Block(cells, labels=np.where(is_rare.any(1), is_rare.argmax(1), -1)))
+    keys = to_host(block.rows)[:, columns]
+    is_rare = (keys != modes) & ~np.isnan(keys)
+    return Examples.of(limit, Block(keys, labels=np.where(is_rare.any(1), is_rare.argmax(1), -1)))
 
 
 def _distinct(block: Block) -> Block:

@@ -112,7 +112,7 @@ class Settings:
         return replace(self, checkpoint=path.with_stem(f"{path.stem}-{name}"))
 
     @property
-    def guards(self) -> bool:
+    def allows_floor(self) -> bool:
         """Whether a fit that collapses falls back on the guard."""
         return isinstance(self.reg_covar, str)
 

@@ -6,7 +6,7 @@ from typing import TypeAlias
 from miscela.covariance import Structure
 from miscela.data.rows import Rows
 from miscela.errors import InputError
-from miscela.fitting.mixed import families_of
+from miscela.fitting.columns import families_of
 from miscela.fitting.settings import Settings
 
 MOST_COMPONENTS = 2_000

@@ -34,16 +34,16 @@ def log_densities(probabilities: Floats, offsets: Integers, rows: Array) -> Floa
 
 
 @jit
-def count(offsets: Integers, rows: Array, shares: Floats) -> Floats:
+def count(offsets: Integers, rows: Array, responsibilities: Floats) -> Floats:
     """(places, k) sums of the shares (n, k) of the rows that have each category."""
-    k = shares.shape[1]
+    k = responsibilities.shape[1]
     counts = np.zeros((offsets[-1], k))
     for row in range(len(rows)):
         for column in range(rows.shape[1]):
             if 0 <= rows[row, column] < offsets[column + 1] - offsets[column]:
                 place = offsets[column] + int(rows[row, column])
                 for component in range(k):
-                    counts[place, component] += shares[row, component]
+                    counts[place, component] += responsibilities[row, component]
     return counts
 
 

@@ -40,4 +40,4 @@ def tiles(block: Block, values_per_row: int) -> Iterator[tuple[slice, Block]]:
     for start in range(0, max(n_rows, 1), step):
         at = slice(start, min(start + step, n_rows))
         weights, labels = (None if part is None else part[at] for part in block[1:3])
-        yield at, Block(block.rows[at, :], weights, labels, block.has_gaps)
+        yield at, Block(block.rows[at, :], weights, labels, block.has_missing)

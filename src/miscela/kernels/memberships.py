@@ -7,26 +7,33 @@ from miscela.kernels.devices import namespace, to_device, to_host
 from miscela.kernels.mixing import Assignment, Block, Mixing, Totals
 
 
-def share(log_densities: Array, mixing: Mixing, block: Block) -> tuple[Totals, Array]:
+def expect(log_densities: Array, mixing: Mixing, block: Block) -> tuple[Totals, Array]:
     """A block's totals, and its (n, k) memberships times the rows' weights."""
     xp, k = namespace(log_densities), len(mixing.log_weights)
-    log_density, shares = _normalise(log_densities, mixing, block)
+    log_density, responsibilities = _normalise(log_densities, mixing, block)
     if block.weights is not None:
-        log_density, shares = log_density * block.weights, shares * block.weights[:, None]
-    mass = to_host(xp.sum(shares, axis=0))
-    totals = Totals(float(xp.sum(log_density)), mass[:k], float(mass[k:].sum()))
-    return totals, shares if len(mass) == k else xp.asarray(shares[:, :k], copy=True)
+        log_density, responsibilities = (
+            log_density * block.weights,
+            responsibilities * block.weights[:, None],
+        )
+    counts = to_host(xp.sum(responsibilities, axis=0))
+    totals = Totals(float(xp.sum(log_density)), counts[:k], float(counts[k:].sum()))
+    return totals, responsibilities if len(counts) == k else xp.asarray(
+        responsibilities[:, :k], copy=True
+    )
 
 
 def assign(
     log_densities: Array, mixing: Mixing, block: Block, with_memberships: bool
 ) -> Assignment:
     xp = namespace(log_densities)
-    log_density, shares = _normalise(log_densities, mixing, block)
-    groups = xp.argmax(shares, axis=1)
+    log_density, responsibilities = _normalise(log_densities, mixing, block)
+    groups = xp.argmax(responsibilities, axis=1)
     groups = xp.where(groups == len(mixing.log_weights), -1, groups)
-    certainty = xp.max(shares, axis=1)
-    return Assignment(groups, log_density, certainty, shares if with_memberships else None)
+    certainty = xp.max(responsibilities, axis=1)
+    return Assignment(
+        groups, log_density, certainty, responsibilities if with_memberships else None
+    )
 
 
 def summarise(assignment: Assignment, weights: Array | None) -> tuple[float, float]:
@@ -44,9 +51,9 @@ def _normalise(log_densities: Array, mixing: Mixing, block: Block) -> tuple[Arra
     joint = log_densities + to_device(mixing.log_weights, log_densities)
     if mixing.log_noise > -math.inf:
         noise = xp.full_like(joint[:, :1], mixing.log_noise)
-        if block.has_gaps:
-            gaps = xp.astype(xp.isnan(block.rows), xp.float64)
-            noise = noise + gaps @ to_device(mixing.ranges_for_gaps()[:, None], gaps)
+        if block.has_missing:
+            missing = xp.astype(xp.isnan(block.rows), xp.float64)
+            noise = noise + missing @ to_device(mixing.ranges_for_missing()[:, None], missing)
         joint = xp.concat([joint, noise], axis=1)
     components = xp.arange(joint.shape[1], device=joint.device)
     if block.labels is not None:
@@ -55,6 +62,6 @@ def _normalise(log_densities: Array, mixing: Mixing, block: Block) -> tuple[Arra
     if mixing.hard:
         joint = xp.where(xp.argmax(joint, axis=1)[:, None] == components, joint, -math.inf)
     peak = xp.max(joint, axis=1, keepdims=True)
-    shares = xp.exp(joint - peak)
-    total = xp.sum(shares, axis=1, keepdims=True)
-    return (peak + xp.log(total))[:, 0], shares / total
+    responsibilities = xp.exp(joint - peak)
+    total = xp.sum(responsibilities, axis=1, keepdims=True)
+    return (peak + xp.log(total))[:, 0], responsibilities / total

@@ -16,7 +16,7 @@ class Block(NamedTuple):
     """(n,) float64 frequencies."""
     labels: Array | None = None
     """(n,) int64: the known component of a row, or -1."""
-    has_gaps: bool = False
+    has_missing: bool = False
     """False promises that `rows` holds no NaN."""
 
 
@@ -35,7 +35,7 @@ class Mixing(NamedTuple):
     Each missing cell adds its column's entry to `log_noise`, which gives the marginal density.
     """
 
-    def ranges_for_gaps(self) -> Floats:
+    def ranges_for_missing(self) -> Floats:
         if self.log_ranges is None:
             raise InputError("A noise component needs each column's range if values are missing.")
         return self.log_ranges
@@ -46,9 +46,9 @@ class Totals(NamedTuple):
 
     log_likelihood: float
     """Weighted. A labelled or hard-assigned row counts its own component only."""
-    mass: Floats
+    counts: Floats
     """(k,) weighted memberships."""
-    noise_mass: float
+    noise_count: float
 
 
 class Assignment(NamedTuple):

@@ -38,15 +38,15 @@ def log_densities(rates: Floats, rows: Array) -> tuple[Floats, int]:
 
 
 @jit
-def totals(rows: Array, shares: Floats) -> tuple[Floats, Floats]:
+def totals(rows: Array, responsibilities: Floats) -> tuple[Floats, Floats]:
     """(d, k) sums of the shares (n, k) times the counts, and of the shares of observed cells."""
-    d, k = rows.shape[1], shares.shape[1]
+    d, k = rows.shape[1], responsibilities.shape[1]
     events, exposure = np.zeros((d, k)), np.zeros((d, k))
     for row in range(len(rows)):
         for column in range(d):
             count = rows[row, column]
             if not math.isnan(count):
                 for component in range(k):
-                    events[column, component] += shares[row, component] * count
-                    exposure[column, component] += shares[row, component]
+                    events[column, component] += responsibilities[row, component] * count
+                    exposure[column, component] += responsibilities[row, component]
     return events, exposure

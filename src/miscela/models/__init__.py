@@ -1,1 +1,1 @@
-"""The built-in models, in the form that the EM loop fits."""
+"""Fitted models: immutable distributions that know their columns, and their JSON form."""

@@ -1,129 +1,269 @@
-"""A finite mixture of any family, as a model for the EM loop."""
+"""A fitted mixture, as a probability distribution."""
 
 import math
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from functools import partial
+from numbers import Integral
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from miscela.arrays import Floats, Integers
-from miscela.errors import CollapseError
-from miscela.families.family import Family
-from miscela.kernels.mixing import Assignment, Block, Mixing
-
-_TINY = float(np.finfo(np.float64).tiny)
-_STARTING_NOISE = 0.05
-
-
-class MixtureParams(NamedTuple):
-    weights: Floats
-    """(k,), summing to one less the noise weight."""
-    components: Any
-    noise_weight: float = 0.0
+from miscela.arrays import Array, Floats, Integers
+from miscela.data.columns import Columns
+from miscela.errors import InputError
+from miscela.kernels.mixing import Assignment
+from miscela.models import containers, laws, line
+from miscela.models.density import Density, Noise
+from miscela.models.display import Overview, counted
+from miscela.models.document import Fields
+from miscela.models.laws.law import Law
+from miscela.models.model import FittedModel, frozen
+from miscela.objectives.mixture import MixtureEM, MixtureParams
 
 
-class MixtureStats(NamedTuple):
-    mass: Floats
-    noise_mass: float
-    components: Any
+class MixtureModel(FittedModel):
+    """A mixture of k groups over d columns: what a fit gives, and `miscela.load` reads.
 
+    `X` may be anything that a fit takes, or a vector for a model of one column. NaN is a missing
+    value. Noise has a density but no place, so `sample`, `impute`, `typicality`, `cdf` and
+    `quantile` describe the groups alone.
+    """
 
-@dataclass(frozen=True, eq=False)
-class MixtureEM:
-    """p(x) = Σ_k π_k f(x | θ_k) + π_0 · noise_density."""
+    _kind = "mixture"
+    _group_names: tuple[str, ...] = ()
 
-    family: Family[Any]
-    noise_density: float = 0.0
-    hard: bool = False
-    fixed_weights: bool = False
-    noise_box: tuple[Floats, Floats] | None = None
-    """Each column's least and greatest value, which shape the noise where cells are missing."""
+    def __init__(self, em: MixtureEM, params: MixtureParams, columns: Columns) -> None:
+        parts = laws.split(em.family, params.components, range(len(columns)))
+        noise = None
+        if em.noisy:
+            log_widths = em.mixing(params).log_ranges
+            if log_widths is None:
+                log_widths = np.full(len(columns), -math.log(em.noise_density) / len(columns))
+            noise = Noise(float(params.noise_weight), np.exp(log_widths))
+        self._density, self._schema = Density(params.weights, parts, noise), columns
 
-    def expect(self, params: MixtureParams, block: Block) -> tuple[float, MixtureStats]:
-        totals, stats = self.family.expect(params.components, self.mixing(params), block)
-        return totals.log_likelihood, MixtureStats(totals.mass, totals.noise_mass, stats)
+    @classmethod
+    def _of(cls, density: Density, columns: Columns, group_names: Iterable[str] = ()) -> Self:
+        model = cls.__new__(cls)
+        model._density, model._schema, model._group_names = density, columns, tuple(group_names)
+        return model
 
-    def maximize(self, params: MixtureParams, stats: MixtureStats) -> MixtureParams:
-        masses = stats.mass.tolist()
-        if min(masses) < 0 or stats.noise_mass < 0:
-            raise CollapseError("A component has a negative weight.")
-        components = self.family.update(params.components, stats.components, stats.mass)
-        if self.fixed_weights:
-            return params._replace(components=components)
-        total = sum(masses) + stats.noise_mass
-        return MixtureParams(stats.mass / total, components, stats.noise_mass / total)
-
-    def penalty(self, params: MixtureParams) -> float:
-        return self.family.penalty(params.components)
-
-    def movement(self, before: MixtureParams, after: MixtureParams) -> Floats:
-        """The change in parameters, scaled by one complete row's Fisher information."""
-        roots = np.sqrt(before.weights)
-        components = roots[:, None] * self.family.movement(before.components, after.components)
-        noise = math.sqrt(after.noise_weight) - math.sqrt(before.noise_weight)
-        weights = np.sqrt(after.weights) - roots
-        return np.concatenate((components.ravel(), 2 * weights, (2 * noise,)))
-
-    def relative_change(self, before: MixtureParams, after: MixtureParams) -> float:
-        """The largest change in a weight, or in a component's parameter in units of its spread."""
-        components = self.family.movement(before.components, after.components)
-        return float(max(abs(components).max(), abs(after.weights - before.weights).max()))
+    def _named(self, group_names: Iterable[str]) -> Self:
+        return self._of(self._density, self._schema, group_names)
 
     @property
-    def monotone(self) -> bool:
-        return self.family.monotone
-
-    def mixing(self, params: MixtureParams) -> Mixing:
-        log_weights = np.log(params.weights + _TINY)
-        if not self.noisy:
-            return Mixing(log_weights, -math.inf, self.hard)
-        log_noise = math.log(params.noise_weight + _TINY) + math.log(self.noise_density)
-        return Mixing(log_weights, log_noise, self.hard, self._log_sides)
-
-    @cached_property
-    def _log_sides(self) -> Floats | None:
-        """The box's sides, stretched alike so that its volume is one over the noise density."""
-        if self.noise_box is None:
-            return None
-        sides = np.log(self.noise_box[1] - self.noise_box[0])
-        return sides - (sides.sum() + math.log(self.noise_density)) / len(sides)  # type: ignore[no-any-return]
+    def n_components(self) -> int:
+        """The number of groups, not counting noise."""
+        return len(self._density.weights)
 
     @property
-    def noisy(self) -> bool:
-        return self.noise_density > 0
+    def group_names(self) -> list[str]:
+        """The names of the first groups, if `miscela.fit` had a column of labels."""
+        return list(self._group_names)
 
-    def assign(self, params: MixtureParams, with_memberships: bool, block: Block) -> Assignment:
-        """Memberships and log densities, which are soft however the mixture was fitted."""
-        mixing = self.mixing(params)._replace(hard=False)
-        return self.family.assign(params.components, mixing, block, with_memberships)
+    @property
+    def weights(self) -> Array:
+        """(k,) shares of the rows, which sum to 1 together with `noise_weight`."""
+        return frozen(self._density.weights)
 
-    def start(self, block: Block, memberships: Floats) -> MixtureParams:
-        """Parameters from (n, k) memberships."""
-        shares = memberships if block.weights is None else memberships * block.weights[:, None]
-        return self.weighted(shares.sum(0), self.family.start(block, shares))
+    @property
+    def means(self) -> Array:
+        """(k, d) means. A categorical column has the position of its likeliest category."""
+        return frozen(self._density.family.expectations(self._density.components))
 
-    def weighted(self, mass: Floats, components: Any) -> MixtureParams:
-        """Starting parameters, with weights in proportion to `mass`, or equal if they are fixed."""
-        mass = np.ones(len(mass)) if self.fixed_weights else mass
-        noise_weight = _STARTING_NOISE * self.noisy
-        return MixtureParams(mass * ((1 - noise_weight) / mass.sum()), components, noise_weight)
+    @property
+    def covariances(self) -> Array:
+        """(k, d, d) covariances: scale matrices for Student's t, and NaN among categories."""
+        matrices = np.zeros((self.n_components, len(self._schema), len(self._schema)))
+        for positions, law in self._density.parts:
+            matrices[:, positions[:, None], positions] = law.covariances
+        return frozen(matrices)
 
-    def select(self, params: MixtureParams, order: Integers) -> MixtureParams:
-        components = self.family.select(params.components, order)
-        weights = params.weights[order] + _TINY
-        weights *= (1 - params.noise_weight) / weights.sum()
-        return MixtureParams(weights, components, params.noise_weight)
+    @property
+    def families(self) -> dict[str, str]:
+        """Each column's family: "gaussian", "student", "categorical" or "poisson"."""
+        names = {at: law.name for positions, law in self._density.parts for at in positions}
+        return {column: names[at] for at, column in enumerate(self._schema.names)}
 
-    def count_parameters(self, n_components: int) -> int:
-        """Noise counts twice, for its weight and its volume, as in mclust."""
-        weights = 0 if self.fixed_weights else n_components - 1 + self.noisy
-        return self.family.count_parameters(n_components) + weights + self.noisy
+    @property
+    def covariance_type(self) -> str | None:
+        """mclust's name for the structure, such as "VVV"; None if no column is continuous."""
+        return self._trait("covariance_type")  # type: ignore[no-any-return]
 
-    def row_cost(self, n_components: int) -> int:
-        """About the multiplications that a pass spends on one row."""
-        return self.count_parameters(n_components) + 20 * n_components
+    @property
+    def dofs(self) -> Array | None:
+        """(k,) degrees of freedom of Student's t; None for other families."""
+        return None if (dofs := self._trait("dofs")) is None else frozen(dofs)
 
-    def unguarded(self) -> "MixtureEM":
-        family = self.family.unguarded()
-        return self if family is self.family else replace(self, family=family)
+    @property
+    def probabilities(self) -> dict[str, dict[str, Array]]:
+        """For each categorical column, and each of its categories, the (k,) probabilities."""
+        names, categories = self._schema.names, self._schema.categories
+        return {
+            names[at]: dict(zip(categories[at] or (), frozen(table.T), strict=True))
+            for at, table in self._column_traits("probabilities")
+        }
+
+    @property
+    def rates(self) -> dict[str, Array]:
+        """For each Poisson column, the (k,) rates."""
+        return {self._schema.names[at]: frozen(rates) for at, rates in self._column_traits("rates")}
+
+    @property
+    def noise_weight(self) -> float:
+        """The share of rows that are noise: 0 without a noise component."""
+        return self._density.noise.weight if self._density.noise else 0.0
+
+    @property
+    def noise_density(self) -> float | None:
+        """The constant density of the noise component, or None without one."""
+        return math.exp(self._density.noise.log_density) if self._density.noise else None
+
+    def predict(self, X: Any) -> Array:
+        """(n,) each row's likeliest group, or -1 for noise."""
+        return self._rows(X).map(self._density.groups)
+
+    def predict_proba(self, X: Any) -> Array:
+        """(n, k) memberships, with one more column, the last, if there is noise."""
+        return self._rows(X).map(self._density.memberships)
+
+    def log_density(self, X: Any) -> Array:
+        """(n,) log densities of the cells that each row has."""
+        return self._rows(X).map(self._density.log_density)
+
+    def log_joint(self, X: Any) -> Array:
+        """(n, k) log(weight × density) of each group."""
+        return self._rows(X).map(self._density.log_joint)
+
+    def evaluate(self, X: Any, with_memberships: bool = False) -> Assignment:
+        """`groups`, `log_density`, `certainty` and optionally `memberships`, from one pass."""
+        return self._rows(X).map(partial(self._density.assign, with_memberships))
+
+    def typicality(self, X: Any) -> Array:
+        """(n,) the probability that a row of the likeliest group lies at least this far out.
+
+        A row far from all groups can have a membership near 1, but its typicality is near 0.
+        Distance is Mahalanobis's over the observed cells; a count or a category is as far out as
+        it is improbable. Of rows from a group, at most a share α fall below α.
+        """
+        return self._rows(X).map(self._density.typicality)
+
+    def impute(self, X: Any) -> Any:
+        """A copy of `X` with the conditional mean, or the likeliest category, in each gap."""
+        return containers.fill_missing(X, self._schema, self._density.impute)
+
+    def sample(
+        self, n: int, seed: Any = None, *, table: bool = False, with_groups: bool = False
+    ) -> Any:
+        """Draw `n` independent rows.
+
+        Parameters
+        ----------
+        seed : None, an integer or a NumPy generator.
+        table : return a Polars data frame. Otherwise the rows are an array of shape (n, d),
+            which holds objects if there are categories of text.
+        with_groups : also return the (n,) group of each row.
+        """
+        if not isinstance(n, Integral) or n < 0:
+            raise InputError(f"n must be a whole number from 0, not {n!r}.")
+        try:
+            rng = np.random.default_rng(seed)
+        except (TypeError, ValueError):
+            raise InputError(f"seed must be None, from 0, or a generator, not {seed!r}.") from None
+        rows, groups = self._density.draw(n, rng)
+        sample = containers.present(rows, self._schema, self._density.parts, table)
+        return (sample, groups) if with_groups else sample
+
+    def marginal(self, columns: str | int | Iterable[str | int]) -> Self:
+        """The model of these columns alone, given by name or position, in this order."""
+        kept = self._find([columns] if isinstance(columns, str | int | np.integer) else columns)
+        if not len(kept):
+            raise InputError("A marginal needs at least one column.")
+        return self._of(self._density.marginal(kept), self._schema.select(kept), self._group_names)
+
+    def condition(self, values: Mapping[Any, Any]) -> Self:
+        """The model of the other columns, given `{column: value}`. Groups keep their numbers."""
+        if not isinstance(values, Mapping):
+            raise InputError("Give the known values as a dict: {column: value}.")
+        if not len(given := self._find(values)):
+            return self
+        if not len(kept := np.setdiff1d(np.arange(len(self._schema)), given)):
+            raise InputError("Every column is given, so none is left. Use predict_proba instead.")
+        cells = containers.known_cells(list(values.values()), self._schema.select(given))
+        density = self._density.condition(kept, given, cells)
+        return self._of(density, self._schema.select(kept), self._group_names)
+
+    def cdf(self, x: ArrayLike) -> Array:
+        """P(X ≤ x) for a model of one column, in the shape of `x`."""
+        law, points = self._only_law("cdf"), numbers(x, "x")
+        return line.cdf(law, self._density.group_weights, points.ravel()).reshape(points.shape)[()]
+
+    def quantile(self, p: ArrayLike) -> Array:
+        """The least x with cdf(x) ≥ p for a model of one column, in the shape of `p`."""
+        law, levels = self._only_law("quantile"), numbers(p, "p")
+        for level in levels[(levels < 0) | (levels > 1)]:
+            raise InputError(f"p must lie between 0 and 1, not {level}.")
+        points = line.quantile(law, self._density.group_weights, levels.ravel())
+        return points.reshape(levels.shape)[()]
+
+    def cutoffs(self) -> Floats:
+        """All the points, rising, at which `predict` changes, for a model of one column.
+
+        The wider of two groups wins both tails, so there may be a cut-off far from any data.
+        For counts, a cut-off lies halfway between two whole numbers.
+        """
+        return line.cutoffs(self._only_law("cutoffs"), self._density.mixing)
+
+    def _only_law(self, wanted: str) -> Law:
+        if len(self._schema) > 1:
+            raise InputError(
+                f"{wanted} needs a model of one column, and this has {len(self._schema)}. "
+                f"Choose one first, as in model.marginal([{self._schema.names[0]!r}])."
+            )
+        return self._density.parts[0].law
+
+    def _find(self, keys: Iterable[Any]) -> Integers:
+        positions = [self._schema.position(key) for key in keys]
+        if len(set(positions)) < len(positions):
+            raise InputError("The same column is named twice.")
+        return np.array(positions, np.intp)
+
+    def _trait(self, name: str) -> Any:
+        return next(
+            (law.traits[name] for _, law in self._density.parts if name in law.traits), None
+        )
+
+    def _column_traits(self, name: str) -> list[tuple[int, Floats]]:
+        parts = self._density.parts
+        return [
+            pair for at, law in parts for pair in zip(at, law.traits.get(name, ()), strict=False)
+        ]
+
+    def _encode(self) -> dict[str, Any]:
+        names = {"group_names": self.group_names} if self._group_names else {}
+        return names | self._density.encode(self._schema)
+
+    @classmethod
+    def _decode(cls, fields: Fields, columns: Columns) -> Self:
+        density = Density.decode(fields, columns)
+        names = fields.distinct("group_names", str) if "group_names" in fields else []
+        if len(names) > len(density.weights):
+            raise fields.complaint("group_names", "has more names than there are groups")
+        return cls._of(density, columns, names)
+
+    def _overview(self) -> Overview:
+        k, noise = self.n_components, self._density.noise
+        notes = [law.name for _, law in self._density.parts]
+        notes += filter(None, [self.covariance_type, noise and f"{noise.weight:.1%} noise"])
+        size = f"{counted(k, 'group')} in {counted(len(self._schema), 'column')}"
+        title = f"Mixture of {size} ({', '.join(notes)})"
+        headings = ("group", "weight")
+        return Overview.of(title, headings, range(k), self.weights, self.means, self._schema)
+
+
+def numbers(values: Any, name: str) -> Floats:
+    try:
+        return np.asarray(values, np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be a number or an array of numbers.") from None

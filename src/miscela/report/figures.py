@@ -16,7 +16,7 @@ from miscela.report.drawing.histogram import histogram
 from miscela.report.drawing.profiles import height_of, profiles
 from miscela.report.drawing.scene import Scene
 from miscela.report.drawing.simulation import simulation
-from miscela.report.findings import Findings, Sample
+from miscela.report.findings import Findings, PlotSample
 from miscela.report.traits import noise_share
 from miscela.report.words import percent, short
 
@@ -109,7 +109,7 @@ class Figures:
         if self._findings.is_kmeans or not scene.numeric:
             return None
         if holdout and holdout.rows is not None and len(holdout.rows):
-            scene = replace(scene, sample=Sample(holdout.rows), total_weight=holdout.n_rows)
+            scene = replace(scene, sample=PlotSample(holdout.rows), total_weight=holdout.n_rows)
             title = "Held out"
         figure = Figure((_WIDTH, 2.7))
         simulation(figure.subplots(1, 2), scene, planes.clearest_columns(scene), 0, title)

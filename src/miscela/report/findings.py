@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 if TYPE_CHECKING:
     from miscela.arrays import Floats, Integers
-    from miscela.distributions.centres import Centres
-    from miscela.distributions.mixture import MixtureModel
+    from miscela.models.centres import Centres
+    from miscela.models.mixture import MixtureModel
 
 Candidate = Mapping[str, Any]
 """One entry of an estimator's `selection_`, for a mixture or for k-means."""
@@ -20,7 +20,7 @@ UNCERTAIN_BELOW = 0.8
 """A row is uncertain if no group has this probability."""
 
 
-class Source(NamedTuple):
+class Provenance(NamedTuple):
     """The table, and what was made of its columns."""
 
     name: str
@@ -171,7 +171,7 @@ class Intervals(NamedTuple):
     level: float = 0.95
 
 
-class Sample(NamedTuple):
+class PlotSample(NamedTuple):
     """Fitted rows for pictures: all of them, or a few thousand drawn evenly."""
 
     rows: "Floats"
@@ -184,12 +184,12 @@ class Sample(NamedTuple):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Findings:
     model: "MixtureModel | Centres"
-    source: Source
+    source: Provenance
     total_weight: float
     """The fitted rows, or the sum of their weights. Times a share, it is an effective count."""
     choice: Choice
     convergence: Convergence
-    sample: Sample
+    sample: PlotSample
     command: str
     """The shell command, or the Python call, that repeats the analysis."""
     group_names: Sequence[str] = ()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from miscela.distributions.centres import Centres
+from miscela.models.centres import Centres
 from miscela.report.candidates import (
     CRITERIA,
     best_for_each_count,
@@ -42,7 +42,7 @@ _STATUSES = {
 }
 
 
-class Grid(NamedTuple):
+class TextTable(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     note: str = ""
@@ -52,7 +52,7 @@ class Grid(NamedTuple):
     """A row to stress."""
 
 
-def groups(findings: Findings) -> Grid:
+def groups(findings: Findings) -> TextTable:
     model = findings.model
     every_trait, k = traits_of(model), len(model.weights)
     traits = most_telling(every_trait, model.weights, _MOST_TRAITS)
@@ -76,7 +76,7 @@ def groups(findings: Findings) -> Grid:
     table += [[label, *(cells[group] for group in shown)] for label, cells in lines]
     if k > max(_FEW_GROUPS, len(lines)):
         table = [list(column) for column in zip(*table, strict=True)]
-    return Grid(table[0], table[1:], " ".join(notes))
+    return TextTable(table[0], table[1:], " ".join(notes))
 
 
 def _described(trait: Trait) -> list[str]:
@@ -86,7 +86,7 @@ def _described(trait: Trait) -> list[str]:
     return [f"{mean} ({spread})" for mean, spread in zip(trait.shown(), spreads, strict=True)]
 
 
-def candidates(findings: Findings) -> Grid:
+def candidates(findings: Findings) -> TextTable:
     """The best candidate with each number of groups."""
     chosen, rivals, criterion, *_ = findings.choice
     best = [
@@ -100,7 +100,7 @@ def candidates(findings: Findings) -> Grid:
             for c in best
         ]
         note = "The fewest groups whose gap is within two standard errors of the largest win."
-        return Grid(["Groups", "Squared distances", "Gap (error)"], rows, note, (), marked)
+        return TextTable(["Groups", "Squared distances", "Gap (error)"], rows, note, (), marked)
     rows, decimals = [], 3 if criterion == "heldout" else 1
     for each in best:
         margin = cost_of(each, criterion) - cost_of(chosen, criterion)
@@ -121,12 +121,12 @@ def candidates(findings: Findings) -> Grid:
     notes = [note for status, note in _STATUSES.items() if status in statuses]
     notes += [f"{shape_of(name)}." for name in dict.fromkeys(row[1] for row in rows) if name]
     note = " ".join(["The best candidate with each number of groups.", *notes])
-    return Grid(header, rows, note, (1, 4), marked)
+    return TextTable(header, rows, note, (1, 4), marked)
 
 
-def uncertain_rows(findings: Findings, flagged: Flagged) -> Grid:
+def uncertain_rows(findings: Findings, flagged: Flagged) -> TextTable:
     names = findings.group_names
-    verdicts = [
+    predictions = [
         [
             group_label(row.group, names),
             percent(row.membership),
@@ -134,15 +134,15 @@ def uncertain_rows(findings: Findings, flagged: Flagged) -> Grid:
         ]
         for row in flagged.rows
     ]
-    return _rows(findings, flagged, ["Group", "Probability", "Or group"], verdicts, "uncertain")
+    return _rows(findings, flagged, ["Group", "Probability", "Or group"], predictions, "uncertain")
 
 
-def unusual_rows(findings: Findings, flagged: Flagged) -> Grid:
-    verdicts = [
+def unusual_rows(findings: Findings, flagged: Flagged) -> TextTable:
+    predictions = [
         [group_label(row.group, findings.group_names), _rarity(row.typicality or 0.0)]
         for row in flagged.rows
     ]
-    return _rows(findings, flagged, ["Group", "How rare"], verdicts, "unusual")
+    return _rows(findings, flagged, ["Group", "How rare"], predictions, "unusual")
 
 
 def _rarity(chance: float) -> str:
@@ -150,19 +150,21 @@ def _rarity(chance: float) -> str:
 
 
 def _rows(
-    findings: Findings, flagged: Flagged, header: list[str], verdicts: list[list[str]], how: str
-) -> Grid:
+    findings: Findings, flagged: Flagged, header: list[str], predictions: list[list[str]], how: str
+) -> TextTable:
     columns, shown = findings.model.columns, _strangest_columns(findings, flagged)
     rows = [
         [row.place, *verdict, *(exact(row.values[at]) for at in shown)]
-        for row, verdict in zip(flagged.rows, verdicts, strict=True)
+        for row, verdict in zip(flagged.rows, predictions, strict=True)
     ]
     notes = []
     if len(rows) < flagged.n_rows:
         notes.append(f"The {len(rows)} most {how} of {flagged.n_rows:,} rows.")
     if len(columns) > _MOST_VALUES:
         notes.append(f"They stray most in these {_MOST_VALUES} of {len(columns):,} columns.")
-    return Grid(["Where", *header, *(short(columns[at]) for at in shown)], rows, " ".join(notes))
+    return TextTable(
+        ["Where", *header, *(short(columns[at]) for at in shown)], rows, " ".join(notes)
+    )
 
 
 def _strangest_columns(findings: Findings, flagged: Flagged) -> list[int]:
@@ -179,7 +181,7 @@ def _strangest_columns(findings: Findings, flagged: Flagged) -> list[int]:
     return sorted(np.argsort(-distances, kind="stable")[:_MOST_VALUES].tolist())
 
 
-def comparison(findings: Findings, compared: Comparison) -> Grid:
+def comparison(findings: Findings, compared: Comparison) -> TextTable:
     """A row for each of the commonest levels, and a column for each group."""
     counts, k = compared.counts.T, len(findings.model.weights)
     order = np.argsort(-counts.sum(1), kind="stable")
@@ -189,10 +191,12 @@ def comparison(findings: Findings, compared: Comparison) -> Grid:
     shown = [*range(min(k, _MOST_GROUPS)), *[NOISE] * (counts.shape[1] > k)]
     header = [short(compared.column), *(group_title(g, findings.group_names) for g in shown)]
     rows = [[level, *(f"{cells[group]:,.0f}" for group in shown)] for level, cells in lines]
-    return Grid(header, rows, f"The first {_MOST_GROUPS} of {k:,} groups." * (k > _MOST_GROUPS))
+    return TextTable(
+        header, rows, f"The first {_MOST_GROUPS} of {k:,} groups." * (k > _MOST_GROUPS)
+    )
 
 
-def holdout(check: Holdout) -> Grid:
+def holdout(check: Holdout) -> TextTable:
     rows = []
     for column in sorted(check.columns, key=lambda column: not column.differs)[:_MOST_TRAITS]:
         show = rounding_for([column.real_spread, column.simulated_spread])
@@ -200,17 +204,17 @@ def holdout(check: Holdout) -> Grid:
         simulated = f"{show(column.simulated_mean)} ({show(column.simulated_spread)})"
         rows.append([short(column.column), real, simulated, "differ" if column.differs else ""])
     note = _LEGENDS["gaussian"] + _cut_short(len(rows), len(check.columns))
-    return Grid(["", "Held out", "Simulated", ""], rows, note, (0, 3))
+    return TextTable(["", "Held out", "Simulated", ""], rows, note, (0, 3))
 
 
-def intervals(findings: Findings, bootstrap: Intervals) -> Grid:
+def intervals(findings: Findings, bootstrap: Intervals) -> TextTable:
     estimates = sorted(bootstrap.estimates, key=lambda each: (each.group == NOISE, each.group))
     rows = [
         [group_label(each.group, findings.group_names), _quantity(each), *_figures(each)]
         for each in estimates[:_MOST_ESTIMATES]
     ]
     header = ["Group", "", "Estimate", "Std. error", f"{percent(bootstrap.level)} interval"]
-    return Grid(header, rows, _cut_short(len(rows), len(estimates)).strip(), (0, 1))
+    return TextTable(header, rows, _cut_short(len(rows), len(estimates)).strip(), (0, 1))
 
 
 def _quantity(estimate: Estimate) -> str:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from miscela.distributions.centres import Centres
-from miscela.distributions.display import counted
+from miscela.models.centres import Centres
+from miscela.models.display import counted
 from miscela.report.candidates import CRITERIA, cost_of, count_of, shape_of
 from miscela.report.findings import Candidate, Comparison, Findings, Holdout, Intervals, Typo
 from miscela.report.traits import cutoffs_within, families_of, noise_share, traits_of
@@ -181,8 +181,8 @@ def convergence(findings: Findings) -> Iterator[str]:
     if agreeing == tried:
         yield f"{'Both' if tried == 2 else f'All {tried}'} starts reached the same answer."
     else:
-        doubt = ", so a better one may exist" if agreeing == 1 else ""
-        yield f"{agreeing} of {tried} starts reached this answer{doubt}."
+        caveat = ", so a better one may exist" if agreeing == 1 else ""
+        yield f"{agreeing} of {tried} starts reached this answer{caveat}."
 
 
 def uncertain(findings: Findings) -> Iterator[str]:

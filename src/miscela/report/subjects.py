@@ -7,14 +7,14 @@ import numpy as np
 
 from miscela.arrays import Floats
 from miscela.data.inputs import as_rows
-from miscela.distributions.centres import Centres
-from miscela.distributions.classifier import Classifier
-from miscela.distributions.mixture import MixtureModel
 from miscela.em import Result
 from miscela.errors import InputError
+from miscela.models.centres import Centres
+from miscela.models.classifier import Classifier
+from miscela.models.mixture import MixtureModel
 from miscela.report.candidates import count_of
 from miscela.report.drawing.scene import Scene
-from miscela.report.findings import Choice, Findings, Sample
+from miscela.report.findings import Choice, Findings, PlotSample
 from miscela.report.traits import Grouping
 
 _MOST_ROWS, _MOST_CELLS = 100_000, 5_000_000
@@ -45,7 +45,7 @@ def scene_of(fit: Any, X: Any, weights: Any = None) -> Scene:
         raise InputError("X has no rows to plot.")
     size = min(_MOST_ROWS, _MOST_CELLS // len(model._schema))
     block = data.sample(size, np.random.default_rng(0))
-    sample = Sample(np.asarray(block.rows, np.float64), block.weights)
+    sample = PlotSample(np.asarray(block.rows, np.float64), block.weights)
     return Scene(model, sample, data.total_weight, names)
 
 

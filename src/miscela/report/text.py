@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from miscela.report import grids, sentences
 from miscela.report.findings import Findings
-from miscela.report.grids import Grid
+from miscela.report.grids import TextTable
 from miscela.report.words import visible
 
 _GUTTER = "  "
@@ -65,7 +65,7 @@ def _paragraph(text: str, width: int, heading: str = "") -> str:
     )
 
 
-def _table(grid: Grid, width: int) -> str:
+def _table(grid: TextTable, width: int) -> str:
     """A table that is too wide goes on below, with its first column repeated."""
     if not grid.rows:
         return ""

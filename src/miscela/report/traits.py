@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from miscela.arrays import Floats
-from miscela.distributions.centres import Centres
-from miscela.distributions.mixture import MixtureModel
+from miscela.models.centres import Centres
+from miscela.models.mixture import MixtureModel
 from miscela.report.words import percent, rounding_for, short
 
 Grouping: TypeAlias = MixtureModel | Centres

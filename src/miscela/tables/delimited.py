@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from miscela.errors import InputError
-from miscela.tables.grid import Grid
+from miscela.tables.grid import RawTable
 from miscela.tables.options import ReadOptions
 from miscela.tables.table import Integers
 
@@ -57,7 +57,7 @@ class TextFile:
         )
         return f"Read as {encoding.replace('utf', 'UTF')} text, {fields}."
 
-    def grids(self) -> Iterator[Grid]:
+    def grids(self) -> Iterator[RawTable]:
         line = 1
         with self._open_text() as stream:
             text = self._read_chunk(stream).removeprefix("\ufeff")
@@ -69,7 +69,7 @@ class TextFile:
                 text = text if following else text.removesuffix("\x1a").rstrip("\n") + "\n"
                 split = self._split_aligned if self.dialect.field else self._split_separated
                 cells, offsets, fields = split(text, line)
-                yield Grid(cells, line + offsets, fields, self.name, "line", not following)
+                yield RawTable(cells, line + offsets, fields, self.name, "line", not following)
                 line += text.count("\n")
                 text = following
 

@@ -17,7 +17,7 @@ _FIGURE = r"^[-+−]?[$€£¥₹]?\s?[.,]?[0-9][-+0-9.,:/'’\seET]*(?:\s\S{1,4
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class RawTable:
     """Cells as text. Each row has its line in the source, and the number of fields it had."""
 
     cells: pl.DataFrame
@@ -30,7 +30,7 @@ class Grid:
     def __len__(self) -> int:
         return len(self.lines)
 
-    def __getitem__(self, rows: slice | Mask) -> "Grid":
+    def __getitem__(self, rows: slice | Mask) -> "RawTable":
         cells = self.cells[rows] if isinstance(rows, slice) else self.cells.filter(rows)
         return replace(self, cells=cells, lines=self.lines[rows], fields=self.fields[rows])
 

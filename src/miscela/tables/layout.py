@@ -10,9 +10,9 @@ import polars as pl
 
 from miscela.arrays import Floats
 from miscela.errors import InputError
-from miscela.tables.grid import Grid, Mask
+from miscela.tables.grid import Mask, RawTable
 from miscela.tables.options import ReadOptions
-from miscela.tables.table import Piece, distinct_names, excerpt
+from miscela.tables.table import RawRows, distinct_names, excerpt
 
 ROW_NAMES = "row_name"
 
@@ -39,7 +39,9 @@ class Layout:
     numeric: frozenset[int]
 
 
-def cut_table(grids: Iterable[Grid], options: ReadOptions, notes: list[str]) -> Iterator[Piece]:
+def cut_table(
+    grids: Iterable[RawTable], options: ReadOptions, notes: list[str]
+) -> Iterator[RawRows]:
     """The rows of the table in successive grids of one source."""
     layout, empty_rows = None, 0
     for grid in grids:
@@ -67,7 +69,7 @@ def cut_table(grids: Iterable[Grid], options: ReadOptions, notes: list[str]) -> 
         notes.append(f"Skipped {empty_rows:,} empty row{'s' * (empty_rows > 1)}.")
 
 
-def _is_all_missing(grid: Grid, layout: Layout) -> Mask:
+def _is_all_missing(grid: RawTable, layout: Layout) -> Mask:
     """Which rows, if blank, are rows of missing values rather than space.
 
     With no text to tell a row by, its position is all that ties it to the user's own data.
@@ -79,18 +81,18 @@ def _is_all_missing(grid: Grid, layout: Layout) -> Mask:
     return grid.fields > max(layout.columns)
 
 
-def _margin(grid: Grid) -> int:
+def _margin(grid: RawTable) -> int:
     """How many rows to study at either end."""
     return min(max(_MARGIN_CELLS // grid.cells.width, 12), 200)
 
 
-def _skipped(rows: Grid, where: str) -> str:
+def _skipped(rows: RawTable, where: str) -> str:
     first, last = rows.lines[[0, -1]]
     which = f"{rows.unit} {first}" if first == last else f"{rows.unit}s {first} to {last}"
     return f"Skipped {which}, {where}: {excerpt(rows.quoted(0))}."
 
 
-def _find_layout(grid: Grid, options: ReadOptions, notes: list[str]) -> Layout:
+def _find_layout(grid: RawTable, options: ReadOptions, notes: list[str]) -> Layout:
     top = grid[: _margin(grid)]
     lower = slice(len(top) // 2, None)
     figures, words = top.figures[lower].sum(axis=0), top.words[lower].sum(axis=0)
@@ -141,7 +143,7 @@ def _tidy(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).split())
 
 
-def _find_start(top: Grid, numeric: Mask, width: int) -> tuple[int, bool]:
+def _find_start(top: RawTable, numeric: Mask, width: int) -> tuple[int, bool]:
     """The first row of the table, and whether it is a header."""
     filled = top.filled.sum(axis=1)
     usual = np.median(filled[len(top) // 2 :])
@@ -190,7 +192,7 @@ def _find_start(top: Grid, numeric: Mask, width: int) -> tuple[int, bool]:
     return start, False
 
 
-def _is_numbered_header(top: Grid, row: int, numeric: Mask) -> bool:
+def _is_numbered_header(top: RawTable, row: int, numeric: Mask) -> bool:
     """Names that pass for data, such as 0, 1, 2 or 1990, 2005 or 5mg, 10mg, found nowhere below."""
     names, values = (np.array(top.row(at))[top.figures[at]].tolist() for at in (row, -1))
     is_named_above = row > 0 and 2 * top.words[row - 1, numeric].sum() > numeric.sum()
@@ -209,7 +211,7 @@ def _are_counted_off(names: list[str]) -> bool:
     return is_run and (names[0] == "0" or len(names[0]) == 4)
 
 
-def _are_years(names: list[str], top: Grid, row: int) -> bool:
+def _are_years(names: list[str], top: RawTable, row: int) -> bool:
     """In rising or falling order, above figures that are mostly not years."""
     if len(names) < 3 or not all(map(_YEAR.fullmatch, names)):
         return False
@@ -227,7 +229,7 @@ def _is_even(cells: list[str]) -> bool:
     return bool(len(steps) and steps[0] > 0 and np.allclose(steps, steps[0], atol=0))
 
 
-def _is_units(top: Grid, row: int, numeric: Mask) -> bool:
+def _is_units(top: RawTable, row: int, numeric: Mask) -> bool:
     if row + 1 >= len(top) or top.figures[row].any():
         return False
     if re.fullmatch("[-=:+ ]+", top.quoted(row)):
@@ -239,7 +241,7 @@ def _is_units(top: Grid, row: int, numeric: Mask) -> bool:
     return is_alone or any(_UNIT.fullmatch(label) for label in labels)
 
 
-def _count_footer(grid: Grid, layout: Layout, options: ReadOptions) -> int:
+def _count_footer(grid: RawTable, layout: Layout, options: ReadOptions) -> int:
     if options.skip_footer is not None:
         return min(options.skip_footer, len(grid))
     end = grid[-_margin(grid) :]
@@ -249,7 +251,7 @@ def _count_footer(grid: Grid, layout: Layout, options: ReadOptions) -> int:
     return count
 
 
-def _is_footer(end: Grid, row: int, layout: Layout) -> bool:
+def _is_footer(end: RawTable, row: int, layout: Layout) -> bool:
     filled = np.flatnonzero(end.filled[row])
     position = int(filled[0])
     label = end.row(row)[position]
@@ -270,7 +272,7 @@ def _is_footer(end: Grid, row: int, layout: Layout) -> bool:
     return len(filled) == 1 and (is_remark or is_apart or (is_prose and position in layout.numeric))
 
 
-def _is_brief_summary(end: Grid, row: int, position: int) -> bool:
+def _is_brief_summary(end: RawTable, row: int, position: int) -> bool:
     """As "Max" is below "Mean" or beside "Min", but not as the last of some dogs above a total."""
     above, label = (end.row(at)[position] for at in (row - 1, row))
     below = end.row(row + 1)[position] if row + 1 < len(end) else ""
@@ -278,7 +280,7 @@ def _is_brief_summary(end: Grid, row: int, position: int) -> bool:
     return bool(company and _BRIEF_SUMMARY.fullmatch(label))
 
 
-def _piece(grid: Grid, layout: Layout, options: ReadOptions) -> Piece:
+def _piece(grid: RawTable, layout: Layout, options: ReadOptions) -> RawRows:
     width = max(layout.columns, default=0) + 1
     columns = grid.cells.get_columns()
     outside = [cells.name for at, cells in enumerate(columns) if at not in layout.columns]
@@ -293,10 +295,10 @@ def _piece(grid: Grid, layout: Layout, options: ReadOptions) -> Piece:
         name: columns[position] if position < len(columns) else absent
         for position, name in layout.columns.items()
     }
-    return Piece(pl.DataFrame(cells), grid.span)
+    return RawRows(pl.DataFrame(cells), grid.span)
 
 
-def _ragged_error(grid: Grid, row: int, width: int, advice: str) -> InputError:
+def _ragged_error(grid: RawTable, row: int, width: int, advice: str) -> InputError:
     count = grid.fields[row]
     fault = f"has {count} field{'s' * int(count != 1)} where the table has {width}"
     if count == width:

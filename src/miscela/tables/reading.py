@@ -12,8 +12,8 @@ from miscela.errors import InputError
 from miscela.files import AnyPath
 from miscela.tables.frames import to_polars
 from miscela.tables.options import ReadOptions
-from miscela.tables.sources import Share, Source, array_piece, list_parts, stamp_of
-from miscela.tables.table import Piece, Table
+from miscela.tables.sources import InputFiles, Share, array_piece, list_parts, stamp_of
+from miscela.tables.table import RawRows, Table
 from miscela.tables.values import Spelling, find_spellings, read_values
 
 
@@ -24,7 +24,7 @@ def read_table(source: Any, options: ReadOptions | None = None) -> Table:
     options = options or ReadOptions()
     notes: list[str] = []
     if isinstance(source, str | os.PathLike):
-        files = Source(os.fspath(source), options)
+        files = InputFiles(os.fspath(source), options)
         pieces = list(files.pieces(notes, in_batches=False))
         name, is_comma_separated = files.name, files.is_comma_separated
     else:
@@ -43,7 +43,7 @@ class TableStream:
 
     def __init__(self, path: AnyPath, options: ReadOptions | None = None) -> None:
         self._options = options or ReadOptions()
-        self._source = Source(os.fspath(path), self._options)
+        self._source = InputFiles(os.fspath(path), self._options)
         self.name = self._source.name
         if not self._source.can_stream:
             raise InputError(
@@ -142,7 +142,7 @@ class HeldTable(TableStream):
 
 
 def can_stream(path: AnyPath) -> bool:
-    return Source(os.fspath(path), ReadOptions()).can_stream
+    return InputFiles(os.fspath(path), ReadOptions()).can_stream
 
 
 def _changed(name: str) -> InputError:
@@ -152,7 +152,7 @@ def _changed(name: str) -> InputError:
     )
 
 
-def _join(name: str, pieces: list[Piece]) -> pl.DataFrame:
+def _join(name: str, pieces: list[RawRows]) -> pl.DataFrame:
     if not pieces or pieces[0].cells.is_empty():
         raise InputError(f"There are no rows of data in {name}.")
     try:
@@ -165,7 +165,7 @@ def _join(name: str, pieces: list[Piece]) -> pl.DataFrame:
 def _typed(
     name: str,
     cells: pl.DataFrame,
-    pieces: list[Piece],
+    pieces: list[RawRows],
     spellings: Mapping[str, Spelling],
     options: ReadOptions,
     notes: list[str],

@@ -17,7 +17,7 @@ from miscela.tables.delimited import TextFile
 from miscela.tables.frames import to_polars
 from miscela.tables.layout import cut_table
 from miscela.tables.options import ReadOptions
-from miscela.tables.table import Piece, Span, distinct_names, excerpt, listing
+from miscela.tables.table import RawRows, Span, distinct_names, excerpt, listing
 
 BATCH_CELLS = 2_000_000
 SHARE_CELLS = 8_000_000
@@ -44,7 +44,7 @@ class Share:
     """The file's size and time of change, which are the same from every machine."""
 
 
-class Source:
+class InputFiles:
     """A file, a folder of files, or "-" for standard input."""
 
     def __init__(self, path: str, options: ReadOptions) -> None:
@@ -71,7 +71,7 @@ class Source:
         columns: list[str] | None = None,
         in_batches: bool = True,
         share: Share | None = None,
-    ) -> Iterator[Piece]:
+    ) -> Iterator[RawRows]:
         """The rows in order, or one share of them, with all their columns or only those named."""
         expected = share.columns if share else []
         if len(self.parts) > 1:
@@ -85,7 +85,7 @@ class Source:
                 for found, piece in self._read(part, name, notes, columns, in_batches, rows):
                     expected = expected or found
                     _check_columns(name, found, expected)
-                    yield Piece(piece.cells[columns or expected], piece.span)
+                    yield RawRows(piece.cells[columns or expected], piece.span)
 
     def forget_parts(self) -> None:
         self.parts, self._text_files = [], {}
@@ -108,7 +108,7 @@ class Source:
         columns: list[str] | None,
         in_batches: bool,
         rows: range | None,
-    ) -> Iterator[tuple[list[str], Piece]]:
+    ) -> Iterator[tuple[list[str], RawRows]]:
         """Each piece of a part, after the names of all the columns that the part has."""
         if part and _is(part, _PARQUET):
             yield from _read_parquet(part, columns, in_batches, rows)
@@ -143,9 +143,9 @@ def stamp_of(part: Path) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
-def array_piece(cells: pl.DataFrame, name: str) -> Piece:
+def array_piece(cells: pl.DataFrame, name: str) -> RawRows:
     """Rows in memory are counted from 0, as their owner would index them."""
-    return Piece(cells, Span(name, "row", range(cells.height)))
+    return RawRows(cells, Span(name, "row", range(cells.height)))
 
 
 def find_input(name: AnyPath) -> Path | None:
@@ -203,7 +203,7 @@ def _check_columns(name: str, found: list[str], expected: list[str]) -> None:
 
 def _read_parquet(
     path: Path, columns: list[str] | None, in_batches: bool, within: range | None
-) -> Iterator[tuple[list[str], Piece]]:
+) -> Iterator[tuple[list[str], RawRows]]:
     scan = pl.scan_parquet(path.absolute(), glob=False)
     given = scan.collect_schema().names()
     found = distinct_names(given)
@@ -216,7 +216,7 @@ def _read_parquet(
     for start in within[::step]:
         cells = scan.slice(start, min(step, within.stop - start)).collect()
         rows = range(start + 1, start + 1 + cells.height)
-        yield found, Piece(cells, Span(str(path), "row", rows))
+        yield found, RawRows(cells, Span(str(path), "row", rows))
 
 
 def _count_parquet_rows(path: Path) -> int:

@@ -32,7 +32,7 @@ class Span(NamedTuple):
         return f"{self.source}, {self.unit} {self.numbers[row]}"
 
 
-class Piece(NamedTuple):
+class RawRows(NamedTuple):
     """Rows under their column names, before text is read as numbers."""
 
     cells: pl.DataFrame

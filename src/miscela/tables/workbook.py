@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from miscela.errors import InputError
-from miscela.tables.grid import Grid
+from miscela.tables.grid import RawTable
 from miscela.tables.table import listing
 
 
-def read_sheet(path: Path, name: str, sheet: str | int | None, notes: list[str]) -> Grid:
+def read_sheet(path: Path, name: str, sheet: str | int | None, notes: list[str]) -> RawTable:
     """The sheet asked for, or else the visible one with the most cells."""
     try:
         book = fastexcel.read_excel(path)
@@ -34,7 +34,7 @@ def read_sheet(path: Path, name: str, sheet: str | int | None, notes: list[str])
     notes.append(f"Read sheet {chosen.name!r}" + (f", not {listing(others)}." if others else "."))
     cells = pl.DataFrame([_exact(column, numbers[column.name]) for column in text.iter_columns()])
     lines, fields = np.arange(cells.height) + 1, np.full(cells.height, cells.width)
-    return Grid(cells, lines, fields, f"{name}, sheet {chosen.name!r}", "row")
+    return RawTable(cells, lines, fields, f"{name}, sheet {chosen.name!r}", "row")
 
 
 def _find_sheet(titles: list[str], sheet: str | int, name: str) -> str:

@@ -11,17 +11,17 @@ from miscela import em
 from miscela.arrays import Array, Floats
 from miscela.data.blocks import is_sparse, to_host
 from miscela.data.rows import Rows
-from miscela.distributions.centres import Centres, centres_from
 from miscela.em import Step, Stop
 from miscela.errors import InputError
-from miscela.fitting.kmeans.sample import Sample, draw_sample
+from miscela.fitting.kmeans.sample import KMeansSample, draw_sample
 from miscela.fitting.kmeans.search import breathe, random_centres, seed_centres, shake
 from miscela.fitting.kmeans.selection import measure_gaps, suggest
 from miscela.fitting.kmeans.settings import KMeansSettings
 from miscela.fitting.progress import Progress, silent
 from miscela.kernels import nearest
-from miscela.kernels.nearest import Tally
-from miscela.models.kmeans import KMeansEM, KMeansParams
+from miscela.kernels.nearest import ClusterTotals
+from miscela.models.centres import Centres, centres_from
+from miscela.objectives.kmeans import KMeansEM, KMeansParams
 
 _NEGLIGIBLE_STEP = 3e-4  # of a cluster's radius
 _SHAKES_PER_CLUSTER = 20
@@ -37,7 +37,7 @@ class KMeansFit:
     stop: Stop
     trace: Floats
     """The inertia at the start and after each iteration over all the data."""
-    tally: Tally
+    totals: ClusterTotals
     """Summed about the model's centres."""
     warnings: list[str]
     selection: list[dict[str, Any]] = field(default_factory=list)
@@ -96,13 +96,13 @@ def fit_kmeans(
     return replace(fits[chosen], selection=selection, warnings=warnings)
 
 
-class _Run(NamedTuple):
+class _KMeansRun(NamedTuple):
     start: Array
     """In the sample's coordinates."""
     result: em.Result
 
 
-def _objective(run: _Run) -> float:
+def _objective(run: _KMeansRun) -> float:
     return run.result.log_likelihood
 
 
@@ -117,7 +117,7 @@ class _Fitter:
     callback: Callable[[Step], None] | None
 
     @cached_property
-    def sample(self) -> Sample:
+    def sample(self) -> KMeansSample:
         return draw_sample(self.data, self.settings.candidates[-1], self.rng)
 
     @cached_property
@@ -126,11 +126,11 @@ class _Fitter:
             return _NEGLIGIBLE_STEP**2
         if self.settings.tol == 0:
             return 0.0
-        tally = self.data.sum(partial(nearest.tally, first_row(self.data)))
-        variances = tally.squares / tally.observed - (tally.sums / tally.observed) ** 2
+        totals = self.data.sum(partial(nearest.totals, first_row(self.data)))
+        variances = totals.squares / totals.observed - (totals.sums / totals.observed) ** 2
         return self.settings.tol * max(float(variances.mean()), 0.0)
 
-    def run(self, k: int, turn: int) -> _Run:
+    def run(self, k: int, turn: int) -> _KMeansRun:
         settings = self.settings
         if settings.draws_start:
             start = self._search(k)
@@ -148,7 +148,7 @@ class _Fitter:
             callback=self._on_step,
             checkpoint=settings.checkpoint_for(k, turn),
         )
-        return _Run(start, result)
+        return _KMeansRun(start, result)
 
     def _search(self, k: int) -> Array:
         block, rows = self.sample.block, self.sample.filled
@@ -197,14 +197,14 @@ def check_centres(init: Array, k: int, like: Array) -> Array:
 
 
 def _finish(result: em.Result, data: Rows, settings: KMeansSettings) -> KMeansFit:
-    centres, tally = result.params.centres, result.stats.tally
+    centres, totals = result.params.centres, result.stats.totals
     if not np.isfinite(result.log_likelihood):
         raise InputError("The squared distances overflow. Rescale the largest columns.")
     if settings.draws_start:
-        order = np.lexsort((*centres.T[:8][::-1], -tally.mass))
-        centres, tally = centres[order], Tally(*(part[order] for part in tally))
+        order = np.lexsort((*centres.T[:8][::-1], -totals.counts))
+        centres, totals = centres[order], ClusterTotals(*(part[order] for part in totals))
     warnings = []
-    if (n_found := np.count_nonzero(tally.mass)) < len(centres):
+    if (n_found := np.count_nonzero(totals.counts)) < len(centres):
         warnings.append(
             f"Number of distinct clusters ({n_found}) found smaller than n_clusters "
             f"({len(centres)}). Possibly due to duplicate points in X. Ask for fewer clusters."
@@ -215,5 +215,7 @@ def _finish(result: em.Result, data: Rows, settings: KMeansSettings) -> KMeansFi
         )
     elif result.stop not in (Stop.CONVERGED, Stop.ITERATION_LIMIT):
         warnings.append(f"K-means stopped before it converged: {result.stop}.")
-    model = centres_from(centres, tally, data.columns)
-    return KMeansFit(model, abs(result.log_likelihood), result.stop, -result.trace, tally, warnings)
+    model = centres_from(centres, totals, data.columns)
+    return KMeansFit(
+        model, abs(result.log_likelihood), result.stop, -result.trace, totals, warnings
+    )

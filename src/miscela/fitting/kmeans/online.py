@@ -9,39 +9,43 @@ from miscela.arrays import Array
 from miscela.data.rows import Rows
 from miscela.fitting.kmeans.fit import check_centres, first_row, fit_kmeans
 from miscela.fitting.kmeans.settings import KMeansSettings
-from miscela.kernels.nearest import Tally
-from miscela.models.kmeans import KMeansEM, KMeansParams
+from miscela.kernels.nearest import ClusterTotals
+from miscela.objectives.kmeans import KMeansEM, KMeansParams
 from miscela.trees import add
 
 
-class Online(NamedTuple):
+class MiniBatchState(NamedTuple):
     centres: Array
-    tally: Tally
+    totals: ClusterTotals
     """All the rows so far, summed about `centres`."""
 
 
-def begin(batch: Rows, settings: KMeansSettings, rng: np.random.Generator) -> Online:
+def begin(batch: Rows, settings: KMeansSettings, rng: np.random.Generator) -> MiniBatchState:
     """Fit the first batch in full, or take one step from a given start."""
     if settings.draws_start or len(settings.candidates) > 1:
         fit = fit_kmeans(batch, settings, rng)
-        return Online(fit.model.means, fit.tally)
+        return MiniBatchState(fit.model.means, fit.totals)
     batch.check_fittable()
     k = settings.candidates[0]
     centres = check_centres(settings.init, k, first_row(batch))
     nothing = np.zeros(centres.shape)
-    return absorb(Online(centres, Tally(np.zeros(k), nothing, nothing, nothing)), batch)
+    return absorb(
+        MiniBatchState(centres, ClusterTotals(np.zeros(k), nothing, nothing, nothing)), batch
+    )
 
 
-def absorb(state: Online, batch: Rows) -> Online:
+def absorb(state: MiniBatchState, batch: Rows) -> MiniBatchState:
     """Add a batch. A centre that has never won a row moves to one of the batch's farthest."""
     if not batch.census.n_used:
         return state
-    _, (tally, farthest) = batch.sum(partial(KMeansEM().expect, KMeansParams.at(state.centres)))
-    mass, observed, sums, squares = add(state.tally, tally)
+    _, (totals, farthest) = batch.sum(partial(KMeansEM().expect, KMeansParams.at(state.centres)))
+    counts, observed, sums, squares = add(state.totals, totals)
     centres = state.centres + sums / np.where(observed > 0, observed, 1)
-    for cluster, row in zip(np.flatnonzero(mass == 0), farthest.rows, strict=False):
+    for cluster, row in zip(np.flatnonzero(counts == 0), farthest.rows, strict=False):
         centres[cluster] = np.where(np.isnan(row), centres[cluster], row)
     centres = centres.astype(state.centres.dtype)
     moves = np.subtract(centres, state.centres, dtype=np.float64)
     left = sums - observed * moves
-    return Online(centres, Tally(mass, observed, left, squares - moves * (sums + left)))
+    return MiniBatchState(
+        centres, ClusterTotals(counts, observed, left, squares - moves * (sums + left))
+    )

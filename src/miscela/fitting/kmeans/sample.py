@@ -10,8 +10,8 @@ from miscela.data.blocks import is_sparse
 from miscela.data.rows import Rows
 from miscela.fitting.kmeans.search import seed_centres
 from miscela.kernels.mixing import Block
-from miscela.kernels.nearest import errors, nearest, tally
-from miscela.models.kmeans import Farthest
+from miscela.kernels.nearest import errors, nearest, totals
+from miscela.objectives.kmeans import Farthest
 
 _USUAL_ROWS = 2**13
 _ROWS_PER_CLUSTER = 256
@@ -22,7 +22,7 @@ _WIDEST_DENSE = 256  # sparse rows with more columns are searched in a projectio
 
 
 @dataclass(frozen=True)
-class Sample:
+class KMeansSample:
     """Dense weighted rows that stand for the data."""
 
     block: Block
@@ -44,26 +44,26 @@ class Sample:
         return np.ascontiguousarray(shares @ self.sparse_rows, self.sparse_rows.dtype)
 
 
-def draw_sample(data: Rows, k: int, rng: np.random.Generator) -> Sample:
+def draw_sample(data: Rows, k: int, rng: np.random.Generator) -> KMeansSample:
     """All of small data; of large data, rows drawn evenly, with the most remote rows besides."""
     first, n_columns = data.take(np.arange(1)).rows, len(data.columns)
     if is_sparse(first) and n_columns > _WIDEST_DENSE:
         width = min(2 * k + 10, _WIDEST_DENSE)
         rows, weights, _, _ = _even_sample(data, k, 16 * width, rng)
-        return Sample(Block(_project(rows, width, rng), weights), rows)
+        return KMeansSample(Block(_project(rows, width, rng), weights), rows)
     block = _even_sample(data, k, n_columns * first.dtype.itemsize, rng)
     if is_sparse(first):
         block = block._replace(rows=block.rows.toarray())
     if len(block.rows) < data.census.n_used:
         block = _with_remote_rows(block, data, k, rng)
-    return Sample(_distinct(block))
+    return KMeansSample(_distinct(block))
 
 
 def _even_sample(data: Rows, k: int, row_bytes: int, rng: np.random.Generator) -> Block:
     size = min(max(_USUAL_ROWS, _ROWS_PER_CLUSTER * k), _MOST_BYTES // row_bytes)
     block = data.sample(max(size, _FEWEST_ROWS_PER_CLUSTER * k), rng)
     weights = np.ones(block.rows.shape[0]) if block.weights is None else block.weights
-    return Block(block.rows, weights, None, block.has_gaps)
+    return Block(block.rows, weights, None, block.has_missing)
 
 
 def _with_remote_rows(block: Block, data: Rows, k: int, rng: np.random.Generator) -> Block:
@@ -78,7 +78,7 @@ def _with_remote_rows(block: Block, data: Rows, k: int, rng: np.random.Generator
     scale = data.census.n_used / len(block.rows)
     rows = np.concatenate((block.rows, remote.rows), dtype=block.rows.dtype)
     weights = np.concatenate((block.weights * is_near * scale, remote.weights))
-    return Block(rows, weights, None, block.has_gaps or bool(np.isnan(remote.rows).any()))
+    return Block(rows, weights, None, block.has_missing or bool(np.isnan(remote.rows).any()))
 
 
 def _farthest(centres: Array, block: Block) -> Farthest:
@@ -94,7 +94,7 @@ def _distinct(block: Block) -> Block:
     order = order[block.weights[order] > 0]
     starts = _run_starts(keys[order])  # `np.unique` would make three copies of the rows.
     weights = np.add.reduceat(block.weights[order], starts)
-    return Block(rows[order[starts]], weights, None, block.has_gaps)
+    return Block(rows[order[starts]], weights, None, block.has_missing)
 
 
 def _run_starts(ordered: Array) -> Integers:
@@ -102,9 +102,9 @@ def _run_starts(ordered: Array) -> Integers:
 
 
 def _filled(block: Block) -> Array:
-    if not block.has_gaps:
+    if not block.has_missing:
         return block.rows
-    _, observed, sums, _ = tally(np.zeros_like(block.rows[:1]), block)
+    _, observed, sums, _ = totals(np.zeros_like(block.rows[:1]), block)
     means: Floats = sums / np.where(observed > 0, observed, 1)
     return np.where(np.isnan(block.rows), means.astype(block.rows.dtype), block.rows)
 

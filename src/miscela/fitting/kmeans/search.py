@@ -18,7 +18,7 @@ from miscela.data.source import Items
 from miscela.kernels.mixing import Block
 from miscela.kernels.nearest import dense, errors, nearest
 from miscela.kernels.nearest.seeds import spread_rows
-from miscela.models.kmeans import KMeansEM, KMeansParams
+from miscela.objectives.kmeans import KMeansEM, KMeansParams
 
 _DEPTH = 5  # centres in a breath, at first
 _NUDGE = 0.05  # of the way from a centre to a row
@@ -114,7 +114,7 @@ def _can_improve(fit: em.Result) -> bool:
 
 def _jitter(fit: em.Result, rng: np.random.Generator) -> Array:
     """Move every centre by about the spread of its cluster."""
-    centres, spreads = fit.params.centres, fit.stats.tally.spreads
+    centres, spreads = fit.params.centres, fit.stats.totals.spreads
     return (centres + spreads * rng.standard_normal(centres.shape)).astype(centres.dtype)
 
 

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from miscela.arrays import Array, Floats
-from miscela.fitting.kmeans.sample import Sample
+from miscela.fitting.kmeans.sample import KMeansSample
 from miscela.fitting.kmeans.search import breathe, seed_centres, settle
 from miscela.kernels.mixing import Block
 
@@ -23,7 +23,7 @@ _NEGLIGIBLE = 1e-12  # of W_1: keeps the logarithm of a perfect fit finite
 
 
 def measure_gaps(
-    sample: Sample, fits: Sequence[Array], total_weight: float, rng: np.random.Generator
+    sample: KMeansSample, fits: Sequence[Array], total_weight: float, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
     """The gap and its standard error for each of the sample's sets of centres, the most last."""
     rows, weights = sample.filled, sample.block.weights

@@ -8,24 +8,24 @@ import numpy as np
 from miscela import covariance
 from miscela.data.columns import Columns
 from miscela.data.rows import Rows
-from miscela.distributions.mixture import MixtureModel
 from miscela.errors import InputError
 from miscela.families.variational import Posteriors
-from miscela.fitting.cautions import name_columns
 from miscela.fitting.continuous import Continuous
-from miscela.fitting.criteria import CONVERGED, Candidate, assess
-from miscela.fitting.grid import Cell
+from miscela.fitting.diagnostics import name_columns
 from miscela.fitting.progress import Progress, silent
-from miscela.fitting.runs import Run, finish, judged_as_resumed, polish
+from miscela.fitting.run import Run, finish, judged_as_resumed, polish
 from miscela.fitting.sample import Sample
-from miscela.fitting.sampled import search_size, with_rare_rows
-from miscela.fitting.search import Search
+from miscela.fitting.search.climb import Search
+from miscela.fitting.search.sampled import search_size, with_rare_rows
+from miscela.fitting.selection.candidates import CONVERGED, Candidate, assess
+from miscela.fitting.selection.grid import CandidateKey
 from miscela.fitting.settings import GivenStart, Settings
 from miscela.fitting.support import check_support
 from miscela.fitting.variational.priors import Priors
 from miscela.fitting.variational.search import best_start
-from miscela.models.mixture import MixtureParams
-from miscela.models.variational import VariationalEM
+from miscela.models.mixture import MixtureModel
+from miscela.objectives.mixture import MixtureParams
+from miscela.objectives.variational import VariationalEM
 
 _MOST_SORTS = 3
 _TIED_COUNTS = 1e-6
@@ -70,7 +70,7 @@ def fit_variational(
     elif settings.search:
         progress("Searching", 0, None)
         if k > 1 and not sample.is_whole:
-            rare = with_rare_rows(search, model, Cell(k, structure), data, rng)
+            rare = with_rare_rows(search, model, CandidateKey(k, structure), data, rng)
             search = replace(search, sample=rare[0])
         run = finisher.largest_first(best_start(search, model, k, data, rng))
     else:
@@ -78,12 +78,14 @@ def fit_variational(
         starts = (search.from_groups(each, k)(model) for each in groups)
         run = search.rank(map(finisher.largest_first, starts))[0]
     plain, params = model.predictive(run.params)
-    log_likelihood, doubt = assess(plain, params, data)
+    log_likelihood, icl_penalty = assess(plain, params, data)
     status = CONVERGED if run.result.converged else f"not converged: {run.result.stop}"
     known = k, structure, priors.covariance_type, model.count_parameters(k), data.total_weight
-    candidate = Candidate(*known, status, run, log_likelihood, doubt)
+    candidate = Candidate(*known, status, run, log_likelihood, icl_penalty)
     mixture = MixtureModel(plain, params, data.columns)
-    return VariationalFit(mixture, model, run, candidate, [*_cautions(run, priors, data.columns)])
+    return VariationalFit(
+        mixture, model, run, candidate, [*_diagnostics(run, priors, data.columns)]
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,9 +128,11 @@ class _Finisher:
         return polish(run, self.data, self.settings)
 
 
-def _cautions(run: Run, priors: Priors, columns: Columns) -> Iterator[str]:
-    if run.model.unguarded() is not run.model:
-        named = name_columns(columns, sorted({at for flaw in run.flaws for at in flaw.columns}))
+def _diagnostics(run: Run, priors: Priors, columns: Columns) -> Iterator[str]:
+    if run.model.without_floor() is not run.model:
+        named = name_columns(
+            columns, sorted({at for degeneracy in run.degeneracies for at in degeneracy.columns})
+        )
         yield (
             f"Some component has next to no spread{f' in {named}' if named else ''}: its rows "
             "repeat one value, or a column follows from the others. Variances are kept above the "
@@ -144,11 +148,11 @@ def _cautions(run: Run, priors: Priors, columns: Columns) -> Iterator[str]:
 
 
 def _swamped_columns(run: Run) -> list[int]:
-    (means, covariances, _), (mass, _, sums) = run.params.components.gaussians, run.result.stats
-    scatter = covariance.centre(means, sums.first, sums.second, sums.scaled_mass)[1]
+    (means, covariances, _), (counts, _, sums) = run.params.components.gaussians, run.result.stats
+    scatter = covariance.centre(means, sums.first, sums.second, sums.scaled_counts)[1]
     own, fitted = (x if x.ndim == 2 else np.einsum("kii->ki", x) for x in (scatter, covariances[0]))
     if run.model.family.compares_columns:
         own = own.mean(1, keepdims=True)
-    mass = mass.sum(keepdims=True) if len(own) < len(mass) else mass
-    is_swamped = (fitted * mass[:, None] > _SWAMPED**2 * own)[mass >= _FEWEST_ROWS]
+    counts = counts.sum(keepdims=True) if len(own) < len(counts) else counts
+    is_swamped = (fitted * counts[:, None] > _SWAMPED**2 * own)[counts >= _FEWEST_ROWS]
     return np.flatnonzero(is_swamped.any(0)).tolist()

@@ -10,9 +10,9 @@ from miscela.arrays import Floats
 from miscela.errors import InputError
 from miscela.families.variational import NormalWishart, VariationalFamily
 from miscela.fitting.continuous import Continuous
-from miscela.fitting.given import shaped
+from miscela.fitting.search.given import shaped
 from miscela.fitting.settings import check_choice, check_number
-from miscela.models.variational import Dirichlet, StickBreaking, VariationalEM
+from miscela.objectives.variational import Dirichlet, StickBreaking, VariationalEM
 
 _COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")
 _WEIGHT_PRIORS: dict[str, type[Dirichlet | StickBreaking]] = {

@@ -15,11 +15,11 @@ from miscela import em
 from miscela.arrays import Integers
 from miscela.data.rows import Rows
 from miscela.errors import CollapseError
-from miscela.fitting.runs import Run
-from miscela.fitting.search import ROUGH, Search
-from miscela.fitting.variational.islands import find_islands
-from miscela.models.mixture import MixtureParams
-from miscela.models.variational import VariationalEM
+from miscela.fitting.run import Run
+from miscela.fitting.search.climb import SHORT, Search
+from miscela.fitting.variational.separation import separated_sets
+from miscela.objectives.mixture import MixtureParams
+from miscela.objectives.variational import VariationalEM
 
 _BETTER = 0.1
 _PATIENCE = 3  # failures of each kind of move that end a climb
@@ -42,10 +42,10 @@ def best_start(
         return on.from_groups(groups, int(groups.max()) + 1)(model)
 
     fine = partition(k)
-    islands = find_islands(search.starts, fine)
-    climber = _Climber(sample, search.embed, search.settings, model, k, islands)
+    separated = separated_sets(search.starts, fine)
+    climber = _Climber(sample, search.embed, search.settings, model, k, separated)
     coarse = [partition(k >> halvings) for halvings in range(1, k.bit_length() - 1)]
-    best = climber.highest([start(fine)], [start(groups) for groups in (islands, *coarse)])
+    best = climber.highest([start(fine)], [start(groups) for groups in (separated, *coarse)])
     if (size := len(_in_use(best.params))) > 1:
         explored = climber.explore(model, size, rng)
         best = climber.highest([best.params, *(run.params for run in explored[:1])])
@@ -61,7 +61,7 @@ def best_start(
 class _Climber(Search):
     model: VariationalEM
     n_components: int
-    islands: Integers
+    separated: Integers
 
     def worth(self, run: Run) -> float:
         return super().worth(run) - _JOINING * self._count_joined(run.params)
@@ -95,20 +95,20 @@ class _Climber(Search):
             yield from (split(model) for split in islice(self.splits(model, params), _PATIENCE))
 
     def _runs(self, starts: Iterable[MixtureParams], data: Rows) -> Iterator[Run]:
-        model, max_iter = self.model, min(ROUGH.max_iter, self.settings.max_iter)
+        model, max_iter = self.model, min(SHORT.max_iter, self.settings.max_iter)
         for params in starts:
             start = model.arranged(params, self.n_components)
             with suppress(CollapseError):
-                yield Run(model, em.fit(model, data, start, gap=ROUGH.gap, max_iter=max_iter))
+                yield Run(model, em.fit(model, data, start, gap=SHORT.gap, max_iter=max_iter))
 
     def _count_joined(self, params: MixtureParams) -> int:
         """The islands that have no component of their own."""
-        n_islands, k = int(self.islands.max()) + 1, len(params.weights)
-        if n_islands == 1:
+        n_sets, k = int(self.separated.max()) + 1, len(params.weights)
+        if n_sets == 1:
             return 0
         groups = self.model.assign(params, False, self.sample.block).groups
-        overlap = np.bincount(self.islands * k + groups, self.sample.weights, n_islands * k)
-        return n_islands - len(set(overlap.reshape(n_islands, k).argmax(1).tolist()))
+        overlap = np.bincount(self.separated * k + groups, self.sample.weights, n_sets * k)
+        return n_sets - len(set(overlap.reshape(n_sets, k).argmax(1).tolist()))
 
 
 def _in_use(params: MixtureParams) -> Integers:

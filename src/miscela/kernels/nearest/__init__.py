@@ -13,10 +13,10 @@ from miscela.kernels.mixing import Block
 from miscela.kernels.nearest import dense, plain, sparse
 
 
-class Tally(NamedTuple):
+class ClusterTotals(NamedTuple):
     """Weighted sums over each cluster's observed cells, taken about its centre in float64."""
 
-    mass: Floats
+    counts: Floats
     """(k,) weight of the rows. A row with nothing observed counts nowhere."""
     observed: Floats
     """(k, d) weight of the observed cells; (k, 1) if no cell is missing."""
@@ -37,10 +37,10 @@ def nearest(centres: Array, block: Block) -> Array:
     return _kernels(block).nearest(centres, block)
 
 
-def tally(centres: Array, block: Block, labels: Array | None = None) -> Tally:
+def totals(centres: Array, block: Block, labels: Array | None = None) -> ClusterTotals:
     """Add up each cluster. By default a row belongs to its nearest centre."""
     labels = nearest(centres, block) if labels is None else labels
-    return Tally(*_kernels(block).tally(centres, block, labels))
+    return ClusterTotals(*_kernels(block).totals(centres, block, labels))
 
 
 def errors(centres: Array, block: Block, labels: Array | None = None) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from miscela.arrays import Array, Floats
 from miscela.kernels.jit import jit
 from miscela.kernels.mixing import Block
-from miscela.kernels.nearest.direct import emit_distances, emit_errors, emit_tally
+from miscela.kernels.nearest.direct import emit_distances, emit_errors, emit_totals
 from miscela.kernels.nearest.layout import LONGEST_STRIP, frozen
 from miscela.kernels.nearest.rank import emit_rank
 from miscela.kernels.nearest.screen import UNSURE, emit_screen, is_worth_screening
@@ -20,8 +20,8 @@ _NOTHING = np.empty(0)
 
 def nearest(centres: Array, block: Block) -> Array:
     rows, centres = _operands(centres, block)
-    if block.has_gaps or not is_worth_screening(len(rows), *centres.shape):
-        return _ranked(rows, centres, block.has_gaps, _NOTHING)
+    if block.has_missing or not is_worth_screening(len(rows), *centres.shape):
+        return _ranked(rows, centres, block.has_missing, _NOTHING)
     padded = np.empty(len(rows) + LONGEST_STRIP, np.int32)
     _screen(rows, centres, padded)
     labels = padded[: len(rows)]
@@ -35,16 +35,16 @@ def nearest(centres: Array, block: Block) -> Array:
 def leads(centres: Array, block: Block) -> tuple[Array, Floats]:
     """(n,) labels, and about how much greater each row's squared distance to its runner-up is."""
     padded = np.empty(len(block.rows) + LONGEST_STRIP)
-    labels = _ranked(*_operands(centres, block), block.has_gaps, padded)
+    labels = _ranked(*_operands(centres, block), block.has_missing, padded)
     return labels, padded[: len(labels)]
 
 
-def tally(centres: Array, block: Block, labels: Array) -> tuple[Floats, Floats, Floats, Floats]:
+def totals(centres: Array, block: Block, labels: Array) -> tuple[Floats, Floats, Floats, Floats]:
     rows, centres = _operands(centres, block)
     weights = frozen(_NOTHING if block.weights is None else block.weights)
-    mass, moments = np.zeros(len(centres)), np.empty((2 + block.has_gaps, *centres.shape))
-    _tally(rows, centres, labels, weights, mass, moments)
-    return mass, moments[2] if block.has_gaps else mass[:, None], moments[0], moments[1]
+    counts, moments = np.zeros(len(centres)), np.empty((2 + block.has_missing, *centres.shape))
+    _totals(rows, centres, labels, weights, counts, moments)
+    return counts, moments[2] if block.has_missing else counts[:, None], moments[0], moments[1]
 
 
 def errors(centres: Array, block: Block, labels: Array) -> Floats:
@@ -60,10 +60,10 @@ def distances(centres: Array, block: Block) -> Array:
     return out
 
 
-def _ranked(rows: Array, centres: Array, has_gaps: bool, leads: Floats) -> Array:
+def _ranked(rows: Array, centres: Array, has_missing: bool, leads: Floats) -> Array:
     labels = np.empty(len(rows) + LONGEST_STRIP, np.int32)
     if len(rows):
-        _rank(rows, centres, has_gaps, labels, leads)
+        _rank(rows, centres, has_missing, labels, leads)
     return labels[: len(rows)]
 
 
@@ -79,15 +79,15 @@ def _screen(rows: Array, centres: Array, labels: Array) -> None:
 
 
 @jit
-def _rank(rows: Array, centres: Array, has_gaps: bool, labels: Array, leads: Floats) -> None:
-    emit_rank(rows, centres, has_gaps, labels, leads)
+def _rank(rows: Array, centres: Array, has_missing: bool, labels: Array, leads: Floats) -> None:
+    emit_rank(rows, centres, has_missing, labels, leads)
 
 
 @jit
-def _tally(
-    rows: Array, centres: Array, labels: Array, weights: Floats, mass: Floats, moments: Floats
+def _totals(
+    rows: Array, centres: Array, labels: Array, weights: Floats, counts: Floats, moments: Floats
 ) -> None:
-    emit_tally(rows, centres, labels, weights, mass, moments)
+    emit_totals(rows, centres, labels, weights, counts, moments)
 
 
 @jit

@@ -22,15 +22,15 @@ _CHUNK = 4
 
 
 @staged
-def emit_tally(
-    rows: View, centres: View, labels: View, weights: View, mass: View, moments: View
+def emit_totals(
+    rows: View, centres: View, labels: View, weights: View, counts: View, moments: View
 ) -> None:
-    """Add to `mass`, and fill `moments` with sums, squares and, if it has room, observed weight."""
+    """Add to `counts`, and fill `moments` with sums, squares and, given room, observed weight."""
     (k, d), n_orders = centres.shape, moments.shape[0]
-    has_gaps, is_weighted = n_orders > 2, weights.shape[0] > 0
-    is_narrow = ~has_gaps & (d <= _CHUNK)
+    has_missing, is_weighted = n_orders > 2, weights.shape[0] > 0
+    is_narrow = ~has_missing & (d <= _CHUNK)
     strips, padded = Strips(rows, LONGEST_STRIP), pad(centres, where(is_narrow, _CHUNK, OVERHANG))
-    totals = _Totals(padded, n_orders, mass)
+    totals = _RunningSums(padded, n_orders, counts)
     # Without weights, every row reads the same 1.
     one = scratch(FLOAT64, 1)
     one[0] = 1
@@ -40,28 +40,28 @@ def emit_tally(
         for applies, add in (
             (is_narrow & (d < _CHUNK), totals.add_narrowest),
             (is_narrow & d.equals(_CHUNK), totals.add_narrow),
-            (~is_narrow & ~has_gaps, totals.add_wide),
-            (has_gaps, totals.add_with_gaps),
+            (~is_narrow & ~has_missing, totals.add_wide),
+            (has_missing, totals.add_with_missing),
         ):
             with when(applies):
                 for row in loop(count):
                     add(strip, row * d, labels[start + row], weights[(start + row) * stride])
     for cluster in loop(k):
         with when(is_narrow & (d < _CHUNK)):
-            mass.add(cluster, totals.moments[cluster, 0, _CHUNK - 1])
+            counts.add(cluster, totals.moments[cluster, 0, _CHUNK - 1])
         for order in loop(n_orders):
             for j, lanes in chunks(d):
                 moments[order, cluster, j] = totals.moments.load((cluster, order, j), lanes)
 
 
-class _Totals:
+class _RunningSums:
     """Running sums, and ways to add the row whose cells start at `strip[first]`.
 
     Time goes by the number of stores, so each way makes as few as its rows allow.
     """
 
-    def __init__(self, padded: View, n_orders: Value, mass: View) -> None:
-        (k, width), self._centres, self._mass = padded.shape, padded, mass
+    def __init__(self, padded: View, n_orders: Value, counts: View) -> None:
+        (k, width), self._centres, self._counts = padded.shape, padded, counts
         self.moments = scratch(FLOAT64, k, n_orders, width)
         cells = View(self.moments.pointer, FLOAT64, [k * n_orders * width])
         for cell in loop(0, cells.shape[0], _CHUNK):
@@ -71,7 +71,7 @@ class _Totals:
         self._narrow_moments = View(cells.pointer, FLOAT64, [k, 2 * _CHUNK])
 
     def add_narrowest(self, strip: View, first: Value, label: Value, weight: Value) -> None:
-        """A 1 in the spare lane makes its sum the mass."""
+        """A 1 in the spare lane makes its sum the count."""
         offset = _offset(strip, first, self._narrow_centres[label], 0, _CHUNK)
         lanes = [*range(_CHUNK - 1), _CHUNK]
         self._add_joined(label, shuffle(offset, lanes, convert(1, FLOAT64, _CHUNK)), weight)
@@ -79,15 +79,15 @@ class _Totals:
     def add_narrow(self, strip: View, first: Value, label: Value, weight: Value) -> None:
         offset = _offset(strip, first, self._narrow_centres[label], 0, _CHUNK)
         self._add_joined(label, offset, weight)
-        self._mass.add(label, weight)
+        self._counts.add(label, weight)
 
     def add_wide(self, strip: View, first: Value, label: Value, weight: Value) -> None:
         for j in loop(0, self._centres.shape[1], OVERHANG):
             offset = _offset(strip, first, self._centres[label], j, OVERHANG)
             self._add_apart(label, j, offset, weight)
-        self._mass.add(label, weight)
+        self._counts.add(label, weight)
 
-    def add_with_gaps(self, strip: View, first: Value, label: Value, weight: Value) -> None:
+    def add_with_missing(self, strip: View, first: Value, label: Value, weight: Value) -> None:
         any_seen = Variable(0)
         for j in loop(0, self._centres.shape[1], OVERHANG):
             offset = _offset(strip, first, self._centres[label], j, OVERHANG)
@@ -95,7 +95,7 @@ class _Totals:
             any_seen.set(any_seen | lane_bits(seen))
             self.moments.add((label, 2, j), where(seen, weight, 0))
             self._add_apart(label, j, where(seen, offset, 0), weight)
-        self._mass.add(label, where(any_seen > 0, weight, 0))
+        self._counts.add(label, where(any_seen > 0, weight, 0))
 
     def _add_joined(self, label: Value, offset: Value, weight: Value) -> None:
         weighted = offset * weight

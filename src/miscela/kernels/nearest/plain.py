@@ -17,7 +17,7 @@ def nearest(centres: Array, block: Block) -> Array:
     return xp.concat([_label(xp, placed, tile) for _, tile in tiles(block, sum(centres.shape))])
 
 
-def tally(centres: Array, block: Block, labels: Array) -> tuple[Floats, Floats, Floats, Floats]:
+def totals(centres: Array, block: Block, labels: Array) -> tuple[Floats, Floats, Floats, Floats]:
     xp, placed = _place(centres, block.rows)
     clusters = xp.arange(len(centres), dtype=xp.int32, device=placed.device)
     totals = [0.0] * 4
@@ -31,8 +31,8 @@ def tally(centres: Array, block: Block, labels: Array) -> tuple[Floats, Floats, 
             total + shares @ xp.astype(part, xp.float64)
             for total, part in zip(totals, parts, strict=True)
         ]
-    mass, observed, sums, squares = map(to_host, totals)
-    return mass, observed, sums, squares
+    counts, observed, sums, squares = map(to_host, totals)
+    return counts, observed, sums, squares
 
 
 def errors(centres: Array, block: Block, labels: Array) -> Array:
@@ -51,11 +51,13 @@ def _label(xp: Any, centres: Array, tile: Block) -> Array:
     origin = centres[0, :]
     moved, seen = centres - origin, ~xp.isnan(tile.rows)
     rows = xp.where(seen, tile.rows - origin, 0.0)
-    norms = xp.astype(seen, xp.float64) @ (moved**2).T if tile.has_gaps else xp.vecdot(moved, moved)
+    norms = (
+        xp.astype(seen, xp.float64) @ (moved**2).T if tile.has_missing else xp.vecdot(moved, moved)
+    )
     scores = norms - 2 * (rows @ moved.T)
     best = xp.min(scores, axis=1)
-    doubt = rounding_error(centres.shape[1], np.float64) * (5 * xp.vecdot(rows, rows) + best)
-    unsure = xp.count_nonzero(scores <= (best + doubt)[:, None], axis=1) != 1
+    tolerance = rounding_error(centres.shape[1], np.float64) * (5 * xp.vecdot(rows, rows) + best)
+    unsure = xp.count_nonzero(scores <= (best + tolerance)[:, None], axis=1) != 1
     if xp.any(unsure):
         labels = xp.argmin(scores, axis=1)
         labels[unsure] = xp.argmin(_squared(xp, centres, tile.rows[unsure]), axis=1)

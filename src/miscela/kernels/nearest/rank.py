@@ -26,7 +26,7 @@ from miscela.kernels.strips import lane_bits, strip_lanes
 from miscela.kernels.values import FLOAT32, Value, Variable, count_ones, fma, minimum, where
 
 
-class _Scores(NamedTuple):
+class _LinearScores(NamedTuple):
     """The centres as linear functions. With gaps, a row is its values and then which are seen."""
 
     origin: View
@@ -36,16 +36,16 @@ class _Scores(NamedTuple):
 
 
 @staged
-def emit_rank(rows: View, centres: View, has_gaps: Value, labels: View, leads: View) -> None:
+def emit_rank(rows: View, centres: View, has_missing: Value, labels: View, leads: View) -> None:
     """Write whole strips of `labels`, and of `leads` unless it is empty."""
     (n, d), lanes, wants_leads = rows.shape, strip_lanes(rows.kind), leads.shape[0] > 0
     strips, padded = Strips(rows, lanes), pad(centres)
     columns = scratch(rows.kind, 2 * d + OVERHANG, lanes)
     middle = where(n > 2 * lanes, n // 2, 0)
-    scores = _prepare(centres, closest(strips.at(middle), 0, padded).label, has_gaps)
+    scores = _prepare(centres, closest(strips.at(middle), 0, padded).label, has_missing)
     for start, count, strip in strips:
         transpose(strip, d, columns)
-        leaders, is_sure = _rank(columns, scores, has_gaps)
+        leaders, is_sure = _rank(columns, scores, has_missing)
         labels[start] = leaders.label
         with when(wants_leads):
             leads[start] = leaders.lead
@@ -59,9 +59,9 @@ def emit_rank(rows: View, centres: View, has_gaps: Value, labels: View, leads: V
                 leads[start + row] = exact.lead
 
 
-def _prepare(centres: View, origin: Value, has_gaps: Value) -> _Scores:
+def _prepare(centres: View, origin: Value, has_missing: Value) -> _LinearScores:
     k, d = centres.shape
-    slopes = scratch(centres.kind, whole_tiles(k), where(has_gaps, 2 * d, d))
+    slopes = scratch(centres.kind, whole_tiles(k), where(has_missing, 2 * d, d))
     intercepts = scratch(centres.kind, whole_tiles(k))
     for cluster in loop(whole_tiles(k)):
         norm = Sum(centres.kind)
@@ -69,19 +69,19 @@ def _prepare(centres: View, origin: Value, has_gaps: Value) -> _Scores:
             moved = centres[minimum(cluster, k - 1)].load(j, lanes) - centres[origin].load(j, lanes)
             slopes[cluster, j] = -2 * moved
             norm.add_square(moved)
-            with when(has_gaps):
+            with when(has_missing):
                 slopes[cluster, d + j] = moved * moved
-        intercepts[cluster] = where(cluster < k, where(has_gaps, 0, norm.value), math.inf)
-    return _Scores(centres[origin], slopes, intercepts)
+        intercepts[cluster] = where(cluster < k, where(has_missing, 0, norm.value), math.inf)
+    return _LinearScores(centres[origin], slopes, intercepts)
 
 
-def _rank(columns: View, scores: _Scores, has_gaps: Value) -> tuple[Leaders, Value]:
+def _rank(columns: View, scores: _LinearScores, has_missing: Value) -> tuple[Leaders, Value]:
     """The best two centres for each row of a strip, and whether their order is beyond doubt."""
     kind, lanes, d = columns.kind, strip_lanes(columns.kind), scores.origin.shape[0]
     norms = Variable(0, kind, lanes)
     for j in loop(d):
         moved = Variable(columns[j].load(0, lanes) - scores.origin[j])
-        with when(has_gaps):
+        with when(has_missing):
             columns[d + j, 0] = moved.equals(moved)
             moved.set(where(moved.equals(moved), moved, 0))
         columns[j, 0] = moved
@@ -99,8 +99,10 @@ def _rank(columns: View, scores: _Scores, has_gaps: Value) -> tuple[Leaders, Val
 
     limits = np.finfo(np.float32 if kind == FLOAT32 else np.float64)
     underflow = float(limits.tiny / limits.eps)
-    doubt = rounding_error(width.to(kind), limits.dtype) * (fma(norms, 5, leaders.best) + underflow)
-    return leaders, leaders.lead > doubt
+    tolerance = rounding_error(width.to(kind), limits.dtype) * (
+        fma(norms, 5, leaders.best) + underflow
+    )
+    return leaders, leaders.lead > tolerance
 
 
 def _lowest_bit(bits: Value) -> Value:

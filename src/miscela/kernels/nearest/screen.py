@@ -65,14 +65,14 @@ def is_worth_screening(n_rows: int, k: int, n_columns: int) -> bool:
     return _IS_AVAILABLE and is_large and k * n_columns >= 384
 
 
-class _Scores(NamedTuple):
+class _RoundedScores(NamedTuple):
     origin: View
     scale: Value
     slopes: View
     """(k in whole tiles, pairs of columns): two rounded coordinates of −c in each."""
     intercepts: View
-    doubt: Value
-    doubt_per_length: Value
+    tolerance: Value
+    tolerance_per_length: Value
 
 
 @staged
@@ -92,13 +92,13 @@ def emit_screen(rows: View, centres: View, labels: View) -> None:
                 lengths = _round(columns, scores, pairs)
                 leaders = _rank(pairs, scores)
                 lead = leaders.second.to(FLOAT32) - leaders.best.to(FLOAT32)
-                doubt = fma(lengths, scores.doubt_per_length, scores.doubt)
-                is_sure = (lead > doubt) & (lengths <= _RADIUS)
+                tolerance = fma(lengths, scores.tolerance_per_length, scores.tolerance)
+                is_sure = (lead > tolerance) & (lengths <= _RADIUS)
                 labels[start] = where(is_sure, leaders.label, UNSURE)
                 n_unsure += count_ones(lane_bits(~is_sure))
 
 
-def _prepare(rows: View, centres: View) -> _Scores:
+def _prepare(rows: View, centres: View) -> _RoundedScores:
     k, d = centres.shape
     origin, norms = scratch(rows.kind, d), scratch(FLOAT64, k)
     for j in loop(d):
@@ -133,8 +133,8 @@ def _prepare(rows: View, centres: View) -> _Scores:
         intercepts[cluster] = minimum(norms[cluster] * factor * factor / 2, _RADIUS**2)
         rounding.set(maximum(rounding, lost.value))
     # A cell errs by a little over a half, and the scores by their conversion to float32.
-    doubt = 1.03 * sqrt(d * reach) * factor + 300
-    return _Scores(origin, scale, slopes, intercepts, doubt, 2.1 * sqrt(rounding))
+    tolerance = 1.03 * sqrt(d * reach) * factor + 300
+    return _RoundedScores(origin, scale, slopes, intercepts, tolerance, 2.1 * sqrt(rounding))
 
 
 def _squared_length(point: View, origin: View) -> Value:
@@ -148,7 +148,7 @@ def _moved(point: View, origin: View, j: Value, lanes: int) -> Value:
     return point.load(j, lanes).to(FLOAT64) - origin.load(j, lanes)
 
 
-def _round(columns: View, scores: _Scores, pairs: View) -> Value:
+def _round(columns: View, scores: _RoundedScores, pairs: View) -> Value:
     """Fill `pairs` with the scaled and rounded rows, and give their lengths."""
     d, norms = scores.origin.shape[0], Variable(0, FLOAT32, LONGEST_STRIP)
     for j in loop(0, d, 2):
@@ -163,7 +163,7 @@ def _round(columns: View, scores: _Scores, pairs: View) -> Value:
     return sqrt(norms)
 
 
-def _rank(pairs: View, scores: _Scores) -> Leaders:
+def _rank(pairs: View, scores: _RoundedScores) -> Leaders:
     leaders = Leaders(_WORST, INT32, LONGEST_STRIP)
     for first in loop(0, scores.slopes.shape[0], TILE):
         sums = [Variable(scores.intercepts[first + i], INT32, LONGEST_STRIP) for i in range(TILE)]

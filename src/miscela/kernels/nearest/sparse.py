@@ -41,14 +41,14 @@ def nearest(centres: Array, block: Block) -> Array:
     return labels
 
 
-def tally(centres: Array, block: Block, labels: Array) -> tuple[Floats, Floats, Floats, Floats]:
+def totals(centres: Array, block: Block, labels: Array) -> tuple[Floats, Floats, Floats, Floats]:
     rows, weights = block.rows, np.ones(len(labels)) if block.weights is None else block.weights
-    mass = np.bincount(labels, weights, len(centres)).astype(np.float64)
+    counts = np.bincount(labels, weights, len(centres)).astype(np.float64)
     moments = np.zeros((3, *centres.shape))
     _add_stored(rows.data, rows.indices, rows.indptr, centres.copy(), labels, weights, moments)
     stored, sums, squares = moments
-    zeros = (mass[:, None] - stored) * centres
-    return mass, mass[:, None], sums - zeros, squares + zeros * centres
+    zeros = (counts[:, None] - stored) * centres
+    return counts, counts[:, None], sums - zeros, squares + zeros * centres
 
 
 def errors(centres: Array, block: Block, labels: Array) -> Array:

@@ -8,8 +8,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from miscela.arrays import Floats
-from miscela.distributions.centres import Centres
-from miscela.distributions.mixture import MixtureModel
+from miscela.models.centres import Centres
+from miscela.models.mixture import MixtureModel
 from miscela.report.drawing import style
 from miscela.report.drawing.bins import aligned_edges, suggested_width
 from miscela.report.drawing.scene import Scene, coded

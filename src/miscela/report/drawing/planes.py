@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from miscela.arrays import Floats
-from miscela.distributions.centres import Centres
+from miscela.models.centres import Centres
 from miscela.report.drawing.scene import Scene, coded, marginal
 from miscela.report.traits import Grouping, most_telling
 

@@ -10,8 +10,8 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
 
 from miscela.arrays import Array, Floats
-from miscela.distributions.centres import Centres
-from miscela.distributions.mixture import MixtureModel
+from miscela.models.centres import Centres
+from miscela.models.mixture import MixtureModel
 from miscela.report.drawing import planes, style
 from miscela.report.drawing.histogram import histogram
 from miscela.report.drawing.planes import Plane

@@ -8,8 +8,8 @@ import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
 from miscela.data.memory import MemoryRows
-from miscela.distributions.centres import Centres
-from miscela.report.findings import UNCERTAIN_BELOW, Findings, Sample
+from miscela.models.centres import Centres
+from miscela.report.findings import UNCERTAIN_BELOW, Findings, PlotSample
 from miscela.report.traits import Grouping, Trait, families_of, traits_of
 
 _TAIL = 0.01
@@ -20,7 +20,7 @@ _MOST_SIMULATED = 1_000_000  # cells
 @dataclass(frozen=True)
 class Scene:
     model: Grouping
-    sample: Sample
+    sample: PlotSample
     total_weight: float
     """Of all the rows, of which the sample may be a part."""
     names: Sequence[str] = ()
@@ -45,14 +45,14 @@ class Scene:
 
     @property
     def groups(self) -> Integers:
-        return self._verdicts[0] if self.sample.groups is None else self.sample.groups
+        return self._predictions[0] if self.sample.groups is None else self.sample.groups
 
     @property
     def is_uncertain(self) -> Array:
-        return self._verdicts[1] < self.threshold
+        return self._predictions[1] < self.threshold
 
     @cached_property
-    def _verdicts(self) -> tuple[Integers, Floats]:
+    def _predictions(self) -> tuple[Integers, Floats]:
         rows = coded(self.model, self.rows)
         if isinstance(self.model, Centres):
             return self.model.predict(rows), np.ones(len(self.rows))
@@ -74,13 +74,15 @@ class Scene:
     def simulated(self, seed: int) -> "Scene":
         """As many rows as these stand for, drawn from the model, and with the same gaps."""
         assert not isinstance(self.model, Centres)
-        rng, gaps = np.random.default_rng(seed), np.isnan(self.rows)
+        rng, missing = np.random.default_rng(seed), np.isnan(self.rows)
         if self.sample.weights is not None:
-            size = min(max(round(self.total_weight), len(gaps)), _MOST_SIMULATED // gaps.shape[1])
-            gaps = rng.choice(gaps, size, p=self.weights / self.weights.sum())
-        rows, groups = self.model._density.draw(len(gaps), rng)
-        rows[gaps] = np.nan
-        return replace(self, sample=Sample(rows, groups=groups))
+            size = min(
+                max(round(self.total_weight), len(missing)), _MOST_SIMULATED // missing.shape[1]
+            )
+            missing = rng.choice(missing, size, p=self.weights / self.weights.sum())
+        rows, groups = self.model._density.draw(len(missing), rng)
+        rows[missing] = np.nan
+        return replace(self, sample=PlotSample(rows, groups=groups))
 
     def extent(self, values: Floats, centres: Floats) -> tuple[float, float]:
         """The range of the values, less any so far out that they would squash the picture."""

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from miscela.arrays import Integers
-from miscela.distributions.display import counted
+from miscela.models.display import counted
 from miscela.report.drawing.scene import Scene
 from miscela.report.words import NOISE, group_title, percent
 

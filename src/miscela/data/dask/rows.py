@@ -1,0 +1,176 @@
+"""Rows in the partitions of a Dask array or frame, or of a file that the workers read."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial, reduce
+from itertools import accumulate, count
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from miscela.arrays import Array, Integers
+from miscela.data import blocks
+from miscela.data.columns import Categorical, Columns
+from miscela.data.dask import partitions
+from miscela.data.dask.partitions import Sizes, compute, later
+from miscela.data.frames import Frame
+from miscela.data.inputs import as_matrix, check_shape
+from miscela.data.memory import MemoryRows, split
+from miscela.data.pieces import Piece, Vocabulary
+from miscela.data.rows import Census, Rows
+from miscela.data.source import library_of
+from miscela.data.threads import count_threads
+from miscela.errors import InputError
+from miscela.kernels.mixing import Block
+from miscela.trees import Tree, map_leaves
+
+
+class DaskRows(Rows):
+    """The rows stay on the workers. Parameters go out to them, and statistics come back.
+
+    `pieces` are delayed, `example` is one of their kind that may have no rows, and `sizes` are
+    their lengths if those are known.
+    """
+
+    def __init__(
+        self,
+        pieces: list[Any],
+        example: Piece,
+        sizes: Sizes,
+        columns: Columns | None,
+        categorical: Categorical,
+        n_jobs: int | None,
+    ) -> None:
+        self.threads, self._n_jobs, self._sizes = count_threads(n_jobs), n_jobs, sizes
+        vocabulary = example.survey(columns, categorical)
+        is_untyped = (
+            columns is None and categorical == "auto" and Frame.of(example.table).is_untyped
+        )
+        if vocabulary.classes is not None or is_untyped or (columns is None and vocabulary.is_open):
+            survey = partial(Piece.survey, columns=columns, categorical=categorical)
+            vocabulary = partitions.sum_in_tree(survey, pieces, n_jobs)
+        self.columns, self.classes = vocabulary.columns, vocabulary.classes
+        self._example = example.rows(vocabulary, 1).take(np.empty(0, np.intp))
+        self._lazy_parts = [*map(later(partial(_load, vocabulary)), pieces)]
+
+    @cached_property
+    def _parts(self) -> list[Any]:
+        return partitions.keep_on_workers(self._lazy_parts)
+
+    @cached_property
+    def _censuses(self) -> list[Census]:
+        return compute([*map(later(operator.attrgetter("census")), self._parts)], self._n_jobs)
+
+    @cached_property
+    def census(self) -> Census:
+        return reduce(Census.merge, self._censuses)
+
+    def sum(self, function: Callable[[Block], Tree]) -> Tree:
+        self._check_used()
+        parts = [
+            part for part, each in zip(self._parts, self._censuses, strict=True) if each.n_used
+        ]
+        return partitions.sum_in_tree(
+            partial(MemoryRows.sum, function=function), parts, self._n_jobs
+        )
+
+    def map(self, function: Callable[[Block], Tree]) -> Tree:
+        # One made-up row shows the shapes and types of the output.
+        rows, weights, labels, _ = self._example
+        made_up = Block(
+            np.zeros((1, rows.shape[1]), rows.dtype),
+            None if weights is None else np.ones(1),
+            None if labels is None else np.full(1, -1),
+        )
+        empty = map_leaves(lambda leaf: leaf[:0], function(made_up))
+        outputs = [*map(later(partial(_map_part, function, empty)), self._lazy_parts)]
+        sizes: Sequence[float] = self._sizes or [math.nan] * len(outputs)
+        positions = count()
+
+        def assemble(meta: Array) -> Array:
+            pick = later(operator.itemgetter(next(positions)))
+            chunks = [
+                da.from_delayed(pick(output), (size, *meta.shape[1:]), meta=meta)
+                for output, size in zip(outputs, sizes, strict=True)
+            ]
+            return da.concatenate(chunks)
+
+        return map_leaves(assemble, empty)
+
+    def take(self, indices: Integers) -> Block:
+        if not len(indices):
+            return self._example
+        wanted = split(indices, [census.n_used for census in self._censuses])
+        tasks = [
+            later(partial(MemoryRows.take, indices=within))(part)
+            for part, within in zip(self._parts, wanted, strict=True)
+            if len(within)
+        ]
+        return blocks.join(compute(tasks, self._n_jobs))
+
+
+def from_collection(
+    X: Any,
+    weights: Any,
+    labels: Any,
+    columns: Columns | None,
+    categorical: Categorical,
+    n_jobs: int | None,
+    one_column: bool,
+) -> DaskRows:
+    """Rows of a Dask array or frame, with weights and labels that are cut to match it."""
+    if not hasattr(X, "ndim"):
+        raise InputError("A Dask array or data frame is needed here. A bag has to_dataframe().")
+    if partitions.is_frame(X):
+        X = X.to_frame() if X.ndim == 1 and one_column else X
+        check_shape((0, len(X.columns)) if X.ndim == 2 else (0,))
+        if columns is not None:
+            positions = columns.locate(Frame.of(X._meta).names, len(X.columns))
+            X = X[[X.columns[at] for at in positions]]
+        table = X._meta
+    else:
+        X = as_matrix(X, one_column)
+        if math.isnan(X.shape[1]):
+            raise InputError("The number of columns is unknown. Call X.compute_chunk_sizes().")
+        if not isinstance(X._meta, np.ndarray):
+            raise InputError("The chunks of a Dask array must be dense NumPy arrays.")
+        table = np.empty((0, X.shape[1]), X.dtype)
+
+    pieces, sizes = _pieces(X, {"weights": weights, "labels": labels}, n_jobs)
+    example = Piece(table, None if weights is None else 1, None if labels is None else -1)
+    return DaskRows(pieces, example, sizes, columns, categorical, n_jobs)
+
+
+def _pieces(X: Any, extras: dict[str, Any], n_jobs: int | None) -> tuple[list[Any], Sizes]:
+    """The delayed pieces, and their lengths if those are known or had to be counted."""
+    series = {what: each for what, each in extras.items() if partitions.are_parallel([X, each])}
+    if series:
+        together = partitions.side_by_side([X, *series.values()])
+        parts = {
+            what: [each[at] for each in together] for at, what in enumerate(["table", *series])
+        }
+    else:
+        parts = {"table": partitions.partitions_of(X)}
+    tables, sizes = parts["table"], partitions.known_sizes(X)
+    for what, values in extras.items():
+        if np.ndim(values) == 0:
+            parts[what] = [values] * len(tables)
+        elif what not in parts:
+            sizes = sizes or compute([*map(later(len), tables)], n_jobs)
+            if library_of(values) != "dask":
+                values = blocks.one_for_each_row(values, sum(sizes), what)
+            parts[what] = partitions.cut_like(values, sizes, what)
+    starts = [0, *accumulate(sizes[:-1])] if sizes else [None] * len(tables)
+    return [*map(later(Piece), tables, parts["weights"], parts["labels"], starts)], sizes
+
+
+def _load(vocabulary: Vocabulary, piece: Piece) -> MemoryRows:
+    return piece.rows(vocabulary, 1).converted()
+
+
+def _map_part(function: Callable[[Block], Tree], empty: Tree, part: MemoryRows) -> list[Array]:
+    leaves: list[Array] = []
+    map_leaves(leaves.append, part.map(function) if part.n_rows else empty)
+    return leaves

@@ -1,1 +1,0 @@
-"""Fitted models: immutable distributions that know their columns, and their JSON form."""

@@ -1,0 +1,173 @@
+"""One run of EM on a mixture, and how good its outcome is."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from miscela import em
+from miscela.arrays import Floats
+from miscela.data.rows import Rows
+from miscela.em.result import Step, Stop
+from miscela.errors import CollapseError
+from miscela.families.degeneracy import HANDFUL, SINGULAR
+from miscela.families.family import Degeneracy
+from miscela.fitting.progress import Progress, silent
+from miscela.fitting.settings import Settings
+from miscela.objectives.mixture import MixtureEM, MixtureParams
+
+_HOPELESS = 1e40  # narrower than any rounding of a double
+_SOUND_STOPS = (Stop.CONVERGED, Stop.ITERATION_LIMIT)
+_POLISH_WORK = 2e7
+_LEAST_POLISH, _MOST_POLISH = 20, 500
+_HANDFUL_SHARE = 0.03  # in a small table, a handful of rows can be a real group
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    model: MixtureEM
+    result: em.Result
+    row_weight: float = 1.0
+    """The weight that counts as one row: less than one if weights were scaled down."""
+
+    @property
+    def params(self) -> MixtureParams:
+        params: MixtureParams = self.result.params
+        return params
+
+    @property
+    def objective(self) -> float:
+        return float(self.result.trace[-1])
+
+    @cached_property
+    def counts(self) -> Floats:
+        """(k,) the effective number of rows in each component."""
+        counts: Floats = self.result.stats.counts / self.row_weight
+        return counts
+
+    @cached_property
+    def degeneracies(self) -> list[Degeneracy]:
+        degeneracies = self.model.family.degeneracies(self.params.components, self.counts)
+        degenerate = {
+            degeneracy.component for degeneracy in degeneracies if degeneracy.status != "degenerate"
+        }
+        return degeneracies + [
+            Degeneracy(index, "spurious", f"holds only {_rows(count)}, too few to be a group")
+            for index, count in self.strays.items()
+            if index not in degenerate
+        ]
+
+    @cached_property
+    def strays(self) -> dict[int, float]:
+        """The components that hold a mere handful of rows, with their counts."""
+        counts = self.counts.tolist()
+        total, k = sum(counts), len(counts)
+        handful = min(HANDFUL, max(_HANDFUL_SHARE * total, 2.5), max(total / (2 * k), 1.5))
+        return {index: count for index, count in enumerate(counts) if k > 1 and count < handful}
+
+    @property
+    def faults(self) -> list[Degeneracy]:
+        """The flaws that another fit could have avoided."""
+        return [degeneracy for degeneracy in self.degeneracies if degeneracy.status != "degenerate"]
+
+    @cached_property
+    def penalised_objective(self) -> float:
+        """The objective, less what components gained by being too narrow."""
+        return self.objective - self.row_weight * sum(
+            degeneracy.penalty for degeneracy in self.degeneracies
+        )
+
+    @property
+    def collapsed(self) -> bool:
+        return any(degeneracy.status == "collapsed" for degeneracy in self.degeneracies)
+
+
+def _rows(count: float) -> str:
+    return "one row" if round(count) == 1 else f"{count:.0f} rows"
+
+
+def finish(
+    model: MixtureEM,
+    start: MixtureParams,
+    data: Rows,
+    settings: Settings,
+    collapsed: bool = False,
+    progress: Progress = silent,
+) -> Run:
+    """Fit by exact maximum likelihood, or under the guard if that collapses and is allowed.
+
+    `collapsed` says that it is known to. Without the guard, a collapse raises `CollapseError`.
+    """
+    exact = model.without_floor()
+    if exact is model or not settings.allows_floor:
+        return _run(exact, start, data, settings, progress, _HOPELESS)
+    if not collapsed:
+        with suppress(CollapseError):
+            outcome = _run(exact, start, data, settings, progress, SINGULAR)
+            if not outcome.collapsed and outcome.result.stop in _SOUND_STOPS:
+                return outcome
+    # What was saved is on its way to the collapse, and belongs to another objective.
+    return _run(model, start, data, settings.for_run("guarded"), progress, math.inf)
+
+
+def polish(run: Run, data: Rows, settings: Settings) -> Run:
+    """Where passes cost next to nothing, go on from "near enough" to the optimum itself."""
+    model, result = run.model, run.result
+    n_rows = data.total_weight / run.row_weight
+    affordable = int(_POLISH_WORK / (n_rows * model.row_cost(len(run.counts))))
+    max_iter = min(affordable, _MOST_POLISH, settings.max_iter - result.n_iter)
+    is_automatic = settings.tol == "auto" and settings.param_tol is None
+    if not (is_automatic and result.converged and max_iter >= _LEAST_POLISH):
+        return run
+    with suppress(CollapseError):
+        more = em.fit(
+            model, data, run.params, accelerate=settings.accelerate, gap=1e-8, max_iter=max_iter
+        )
+        trace, n_passes = np.append(result.trace, more.trace[1:]), result.n_passes + more.n_passes
+        joined = more._replace(trace=trace, n_passes=n_passes, stop=result.stop)
+        polished = replace(run, result=joined)
+        if more.stop in _SOUND_STOPS and len(polished.faults) <= len(run.faults):
+            return polished
+    return run
+
+
+def judged_as_resumed(run: Run, data: Rows, settings: Settings) -> Run:
+    """A numeric `tol` asks for a step after a small gain, which calls of one step never take."""
+    tol, result = settings.tol, run.result
+    if tol == "auto" or not result.n_iter or result.stop is not Stop.ITERATION_LIMIT:
+        return run
+    is_small = abs(result.trace[-1] - result.trace[-2]) < tol * data.total_weight
+    return replace(run, result=result._replace(stop=Stop.CONVERGED)) if is_small else run
+
+
+def _run(
+    model: MixtureEM,
+    start: MixtureParams,
+    data: Rows,
+    settings: Settings,
+    progress: Progress,
+    narrowest: float,
+) -> Run:
+    def watch(step: Step) -> None:
+        progress("Fitting", step.iteration, None)
+        # A variance can shrink for hundreds of iterations before it is singular in floating point.
+        if step.iteration % 4 == 0 and model.family.narrowness(step.params.components) > narrowest:
+            raise CollapseError(
+                "A component is collapsing onto tied or too few rows. Use reg_covar='auto', fewer "
+                "components or a simpler covariance_type."
+            )
+
+    result = em.fit(
+        model,
+        data,
+        start,
+        accelerate=settings.accelerate,
+        tol=settings.tol,
+        param_tol=settings.param_tol,
+        max_iter=settings.max_iter,
+        callback=watch,
+        checkpoint=settings.checkpoint,
+    )
+    return Run(model, result, data.row_weight)

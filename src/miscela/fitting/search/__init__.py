@@ -1,0 +1,1 @@
+"""Looking for the best optimum of one model."""

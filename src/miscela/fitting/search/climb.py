@@ -1,0 +1,238 @@
+"""Looking for the best optimum of one model: varied starts, then split-and-remove moves."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import islice
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from miscela import em
+from miscela.arrays import Floats, Integers
+from miscela.data.blocks import select
+from miscela.errors import CollapseError
+from miscela.fitting.kmeans import partition
+from miscela.fitting.run import Run
+from miscela.fitting.sample import Sample
+from miscela.fitting.search.moves import rank_splits, removal_losses
+from miscela.fitting.search.starts import Starts, honour_labels, memberships_of
+from miscela.fitting.settings import Settings
+from miscela.objectives.mixture import MixtureEM, MixtureParams
+
+Start: TypeAlias = Callable[[MixtureEM], MixtureParams]
+"""Makes starting parameters for a model, or raises `CollapseError`."""
+
+_BETTER = 0.1  # the log-likelihood by which one optimum counts as above another
+_HOPE = 4  # iterations for which a run is trusted to keep up its pace
+_LAST_RESORT = 1e12
+_MOST_MEMBERSHIPS = 2**20
+
+
+class Effort(NamedTuple):
+    """How near to its optimum a run gets, and how many iterations it may take."""
+
+    gap: float
+    max_iter: int
+
+
+SHORT, CAREFUL = Effort(1.0, 12), Effort(0.1, 100)
+_BRISK, _PATIENCE = Effort(1.0, 30), 4
+
+
+def at(params: MixtureParams) -> Start:
+    return lambda _: params
+
+
+def _falls_short(bar: float) -> Callable[[em.Step], bool]:
+    latest = -math.inf
+
+    def is_hopeless(step: em.Step) -> bool:
+        nonlocal latest
+        gain, latest = step.objective - latest, step.objective
+        return latest + _HOPE * gain < bar
+
+    return is_hopeless
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """Runs on the sample. A start that collapses is dropped."""
+
+    sample: Sample
+    embed: Callable[..., Floats]
+    settings: Settings
+
+    @cached_property
+    def starts(self) -> Starts:
+        return Starts(self.embed(self.sample.block), self.sample.weights)
+
+    def explore(
+        self, model: MixtureEM, k: int, rng: np.random.Generator, known: Iterable[Run] = ()
+    ) -> list[Run]:
+        """Runs from many starts, the best first."""
+        n_starts, patience = self._budget(model, k)
+        fresh = list(islice(self.fresh(k, rng), max(n_starts, self.settings.n_init)))
+        fresh += self.unscaled(k, rng) if model.family.compares_columns else []
+        runs = self.rank([*known, *self.runs(model, fresh, SHORT)])
+        leaders = 1 + n_starts // 4
+        runs = self.rank([*(self.resume(run, CAREFUL) for run in runs[:leaders]), *runs[leaders:]])
+        if runs and 1 < k < len(self.sample):
+            runs = self.rank([*self._improvements(runs[0], patience), *runs])
+        return runs
+
+    def refine(self, run: Run) -> list[Run]:
+        """Go on from the best run of another sample. The best comes first."""
+        resumed = list(self.runs(run.model, [at(run.params)], _BRISK))
+        return self.rank([*resumed, *self._improvements(resumed[0], _PATIENCE)]) if resumed else []
+
+    def afresh(self, model: MixtureEM, k: int, rng: np.random.Generator) -> Iterator[Run]:
+        """A rough run from the most dependable start, unless it collapses."""
+        return self.runs(model, islice(self.fresh(k, rng), 1), SHORT)
+
+    def fresh(self, k: int, rng: np.random.Generator) -> Iterator[Start]:
+        """Starts without end, unless only one makes sense."""
+        labels = self.sample.block.labels
+        if k == 1 or (labels is not None and labels.min() >= 0):
+            yield self.from_groups(np.zeros(len(self.sample), int), k)
+            return
+        if labels is not None and labels.max() == k - 1:
+            memberships = np.where(labels[:, None] < 0, 1 / k, memberships_of(labels % k, k))
+            yield self.from_memberships(memberships)
+        for groups in self.starts.varied(k, rng):
+            yield self.from_groups(groups, k)
+
+    def unscaled(self, k: int, rng: np.random.Generator, thorough: bool = True) -> list[Start]:
+        """A start in the columns' own units, where there is more than one way to begin."""
+        if not 1 < k < len(self.sample):
+            return []
+        groups = partition(self.starts.raw, self.sample.weights, k, rng, search=thorough)
+        return [self.from_groups(groups, k)]
+
+    def from_memberships(self, memberships: Floats) -> Start:
+        return lambda model: model.start(self.sample.block, memberships)
+
+    def from_groups(self, groups: Integers, k: int) -> Start:
+        if (labels := self.sample.block.labels) is not None:
+            groups = honour_labels(groups, labels, self.sample.weights, k)
+        if len(groups) * k <= _MOST_MEMBERSHIPS:
+            return self.from_memberships(memberships_of(groups, k))
+        return partial(self._start_without_matrix, groups, k)
+
+    def splits(self, model: MixtureEM, params: MixtureParams) -> Iterator[Start]:
+        """Starts with one component more, the most promising first."""
+        k = len(params.weights)
+        groups = model.assign(params, False, self.sample.block).groups
+        keeps_units = model.family.compares_columns
+        view = self.starts.raw if keeps_units else self.starts.scaled_within(groups % (k + 1))
+        for split in rank_splits(view, self.sample.weights, groups, k):
+            twins = model.select(params, np.append(np.arange(k), split.component))
+            yield partial(self._step_with_labels, twins, split.labels(len(groups), k))
+
+    def removals(self, model: MixtureEM, params: MixtureParams) -> Iterator[MixtureParams]:
+        """Parameters with one component fewer, the least needed going first."""
+        labels, every = self.sample.block.labels, np.arange(len(params.weights))
+        for component in np.argsort(self.removal_losses(model, params), kind="stable"):
+            if labels is None or component > labels.max():
+                yield model.select(params, every[every != component])
+
+    def removal_losses(self, model: MixtureEM, params: MixtureParams) -> Floats:
+        assignment = model.assign(params, False, self.sample.block)
+        return removal_losses(assignment, self.sample.weights, params.weights)
+
+    def runs(
+        self, model: MixtureEM, starts: Iterable[Start], effort: Effort, bar: float = -math.inf
+    ) -> Iterator[Run]:
+        """A run from each start. One that shows no hope of reaching `bar` ends early."""
+        max_iter = min(effort.max_iter, self.settings.max_iter)
+        fit = partial(em.fit, model, self.sample.rows, gap=effort.gap, max_iter=max_iter)
+        for start in starts:
+            try:
+                result = fit(start(model), callback=_falls_short(bar))
+            except CollapseError:
+                continue
+            if np.isfinite(result.log_likelihood):
+                yield Run(model, result)
+
+    def race(self, model: MixtureEM, starts: Iterable[Start], leader: Run | None) -> Iterator[Run]:
+        """Rough runs, each of which has to keep up with the best so far."""
+        bar = self.worth(leader) if leader else -math.inf
+        for start in starts:
+            for run in self.runs(model, [start], SHORT, bar):
+                if run.objective > bar:
+                    bar = max(bar, self.worth(run))
+                yield run
+
+    def shortlist(self, model: MixtureEM, starts: Iterable[Start], count: int) -> list[Start]:
+        """The starts that score best before any iteration."""
+        scored = []
+        for start in starts:
+            with suppress(CollapseError):
+                params = start(model)
+                scored.append((model.expect(params, self.sample.block)[0], params))
+        scored.sort(key=lambda pair: pair[0], reverse=True)
+        return [at(params) for _, params in scored[:count]]
+
+    def resume(self, run: Run, effort: Effort) -> Run:
+        return next(self.runs(run.model, [at(run.params)], effort), run)
+
+    def rank(self, runs: Iterable[Run]) -> list[Run]:
+        return sorted(runs, key=self.worth, reverse=True)
+
+    def best(self, runs: Iterable[Run]) -> Run | None:
+        """The first of `rank`. No run is worth more than its objective, so few need a look."""
+        leader = None
+        for run in sorted(runs, key=lambda run: -run.objective):
+            if leader and run.objective <= self.worth(leader):
+                break
+            leader = run if leader is None else max(leader, run, key=self.worth)
+        return leader
+
+    def worth(self, run: Run) -> float:
+        # reg_covar=0 asks for the likelihood alone, and makes a collapse the end of a run.
+        if self.settings.reg_covar == 0:
+            return run.objective - _LAST_RESORT * run.collapsed
+        return run.penalised_objective
+
+    def _step_with_labels(
+        self, params: MixtureParams, labels: Integers, model: MixtureEM
+    ) -> MixtureParams:
+        """One EM step, in which rows with a label keep to it."""
+        block = self.sample.block
+        if block.labels is not None:
+            labels = np.where(block.labels >= 0, block.labels, labels)
+        return model.maximize(params, model.expect(params, block._replace(labels=labels))[1])
+
+    def _start_without_matrix(self, groups: Integers, k: int, model: MixtureEM) -> MixtureParams:
+        """Place the components on a few rows of each group, then let all the rows shape them."""
+        spaced = np.arange(0, len(groups), -(-len(groups) * k // _MOST_MEMBERSHIPS))
+        few = np.union1d(spaced, np.unique(groups, return_index=True)[1])
+        placed = model.start(select(self.sample.block, few), memberships_of(groups[few], k))
+        shaped = self._step_with_labels(placed, groups.astype(np.int64), model)
+        return model.weighted(shaped.weights, shaped.components)
+
+    def _improvements(self, best: Run, patience: int) -> Iterator[Run]:
+        """Move a component from where it is least needed to where one is, while that helps."""
+        while True:
+            bar = self.worth(best) + _BETTER
+            trials = self.runs(best.model, islice(self._swaps(best), patience), SHORT, bar)
+            better = next((trial for trial in trials if self.worth(trial) > bar), None)
+            if better is None:
+                return
+            best = self.rank([self.resume(better, CAREFUL), better])[0]
+            yield best
+
+    def _swaps(self, run: Run) -> Iterator[Start]:
+        """Each removal with each split, in order of the sum of their ranks."""
+        opened: list[Iterator[Start]] = []
+        for reduced in self.removals(run.model, run.params):
+            opened.append(self.splits(run.model, reduced))
+            for splits in opened:
+                yield from islice(splits, 1)
+
+    def _budget(self, model: MixtureEM, k: int) -> tuple[int, int]:
+        """Starts, and failed moves in a row: many where a pass is cheap, a few where it is not."""
+        affordable = 6e6 / (len(self.sample) * model.row_cost(k))
+        return int(np.clip(affordable, 2, 12)), int(np.clip(affordable, 2, 10))

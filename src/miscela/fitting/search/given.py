@@ -1,0 +1,123 @@
+"""A start that the user gives, checked and made whole."""
+
+from typing import Any
+
+import numpy as np
+
+from miscela import covariance
+from miscela.arrays import Floats
+from miscela.errors import InputError
+from miscela.families.gaussian import GaussianFamily
+from miscela.fitting.search.climb import Search
+from miscela.fitting.search.starts import nearest
+from miscela.fitting.settings import GivenStart
+from miscela.objectives.mixture import MixtureEM, MixtureParams
+
+
+def checked_start(
+    weights: Any, means: Any, precisions: Any, covariance_type: Any, k: int, d: int
+) -> GivenStart | None:
+    """From scikit-learn's three arguments, whose shapes depend on the covariance type."""
+    if weights is None and means is None and precisions is None:
+        return None
+    if weights is not None:
+        weights = shaped("weights_init", weights, (k,))
+        if weights.min() < 0 or weights.max() > 1:
+            raise InputError("weights_init must lie in the range [0, 1].")
+        if abs(weights.sum() - 1) > 1e-6:
+            raise InputError(f"weights_init must be normalized, but sums to {weights.sum():.6g}.")
+    if means is not None:
+        means = shaped("means_init", means, (k, d))
+    if precisions is None:
+        return GivenStart(weights, means)
+    precisions = from_named_shape("precisions_init", precisions, covariance_type, k, d)
+    if not covariance.is_positive_definite(precisions):
+        raise InputError("precisions_init must be symmetric and positive definite.")
+    whiteners = covariance.factorize(precisions, k).whiteners
+    return GivenStart(weights, means, whiteners.mT @ whiteners)
+
+
+def from_named_shape(label: str, values: Any, covariance_type: Any, k: int, d: int) -> Floats:
+    """(k, d, d) matrices from the shape that scikit-learn gives to this covariance type."""
+    name = str(covariance_type).lower()
+    shapes = {"tied": (d, d), "diag": (k, d), "spherical": (k,)}
+    matrices = shaped(label, values, shapes.get(name, (k, d, d)))
+    if name in ("diag", "spherical"):
+        matrices = np.broadcast_to(matrices.reshape(k, -1), (k, d))
+    return covariance.expand(matrices[None] if name == "tied" else matrices, k)
+
+
+def to_named_shape(compact: Floats, covariance_type: Any, k: int) -> Floats:
+    """Scikit-learn's shape under its four names, and (k, d, d) under the others."""
+    name = str(covariance_type).lower()
+    if name == "diag":
+        return compact.copy()
+    if name == "spherical":
+        return compact[:, 0].copy()
+    return covariance.expand(compact[:1], 1)[0] if name == "tied" else covariance.expand(compact, k)
+
+
+def complete_start(
+    given: GivenStart, model: MixtureEM, k: int, search: Search, rng: np.random.Generator
+) -> MixtureParams:
+    """What is not given comes from the rows nearest each given mean, or from a plain start."""
+    family = model.family
+    assert isinstance(family, GaussianFamily)
+    weights, means, matrices, dofs, noise_weight = given
+    if weights is None or means is None or matrices is None:
+        guess = _guess(means, model, k, search, rng)
+        if weights is not None and means is None and matrices is None:
+            guess = _paired_by_size(guess, weights, model, search)
+        weights = guess.weights if weights is None else weights
+        means = guess.components.means if means is None else means
+        if matrices is None:
+            matrices = covariance.expand(guess.components.covariances.matrices, k)
+    if family.structure.name not in ("VVV", "V") and not family.fixed_covariances:
+        # EM is monotone only from a start that has the structure.
+        scatter = covariance.compact(family.structure, matrices, np.ones(k))
+        counts = np.full(k, len(scatter) / k)
+        matrices = covariance.expand(
+            covariance.estimate(family.structure, scatter, counts, None).matrices, k
+        )
+    components = family.from_arrays(means, matrices, np.ones(k))
+    if dofs is not None and components.dofs is not None:
+        components = components._replace(dofs=np.array(dofs, np.float64))
+    if not (noise_weight and model.noisy):
+        noise_weight = model.weighted(weights, components).noise_weight
+    return MixtureParams(weights * ((1 - noise_weight) / weights.sum()), components, noise_weight)
+
+
+def _guess(
+    means: Floats | None, model: MixtureEM, k: int, search: Search, rng: np.random.Generator
+) -> MixtureParams:
+    if means is None:
+        return search.from_groups(search.starts.plain(search.settings.init_params, k, rng), k)(
+            model
+        )
+    rows = search.sample.block.rows
+    groups = nearest(np.where(np.isnan(rows), means.mean(0), rows), means)
+    guess = search.from_groups(groups, k)(model)
+    # A mean with too few rows near it to show a spread borrows that of the largest group.
+    sizes = np.bincount(groups, minlength=k)
+    lenders = np.where(sizes > rows.shape[1] + 1, np.arange(k), sizes.argmax())
+    return guess._replace(components=model.family.select(guess.components, lenders))
+
+
+def _paired_by_size(
+    guess: MixtureParams, weights: Floats, model: MixtureEM, search: Search
+) -> MixtureParams:
+    """Give the largest weight to the largest group, unless labels say which is which."""
+    block = search.sample.block
+    if block.labels is not None and block.labels.max() >= 0:
+        return guess
+    sizes = model.expect(guess, block)[1].counts
+    return model.select(guess, np.argsort(sizes)[np.argsort(np.argsort(weights))])
+
+
+def shaped(name: str, values: Any, shape: tuple[int, ...]) -> Floats:
+    array = np.array(values, np.float64)
+    if array.shape != shape:
+        raise InputError(f"{name} should have the shape of {shape}, but got {array.shape}.")
+    if not np.isfinite(array).all():
+        raise InputError(f"{name} must hold finite numbers.")
+    return array

@@ -1,0 +1,89 @@
+"""Searching data that is too large to search whole: on a sample, a wider one, then all the rows."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from miscela import em
+from miscela.arrays import Floats
+from miscela.covariance import Structure
+from miscela.data.rows import Rows
+from miscela.errors import CollapseError
+from miscela.fitting.run import Run
+from miscela.fitting.sample import Sample, worst_rows
+from miscela.fitting.search.climb import Search
+from miscela.fitting.selection.grid import CandidateKey
+from miscela.kernels.mixing import Block
+from miscela.objectives.mixture import MixtureEM, MixtureParams
+
+_FEWEST_SEARCH_ROWS = 2_000
+_WIDENING = 8
+_RARE_ROWS = 128
+_TRIAL_ITERATIONS = 4
+
+
+def search_size(n_components: int, n_columns: int, structures: Sequence[Structure]) -> int:
+    own_matrices = any(structure.form == "full" for structure in structures)
+    for_each = max(100, 16 * (n_columns + 1) * own_matrices)
+    return max(_FEWEST_SEARCH_ROWS, 16 * n_columns, n_components * for_each)
+
+
+def explore_samples(
+    search: Search, model: MixtureEM, key: CandidateKey, data: Rows, rng: np.random.Generator
+) -> tuple[list[Run], list[Run]]:
+    """Runs worth finishing, and the runs on the first sample alone. In each the best is first."""
+    k = key.n_components
+    wider = Sample.draw(data, _WIDENING * search_size(k, len(data.columns), [key.structure]), rng)
+    sample, wider = with_rare_rows(search, model, key, data, rng, wider)
+    runs = replace(search, sample=sample).explore(model, k, rng)
+    # A small group has too few rows in the first sample to earn a component there.
+    search = replace(search, sample=wider)
+    refined = search.refine(runs[0]) if runs else []
+    challenged = challenge(refined[0], search, data, rng) if refined else []
+    return [*challenged, *refined, *runs], runs
+
+
+def challenge(run: Run, search: Search, data: Rows, rng: np.random.Generator) -> list[Run]:
+    """If a run may be fitting the sample's noise, it and a fresh one, ranked on all the rows."""
+    if not _may_fit_noise(run, search):
+        return []
+    rivals = [run, *search.afresh(run.model, len(run.counts), rng)]
+    return search.rank(_tried_on(data, rivals, min(_TRIAL_ITERATIONS, search.settings.max_iter)))
+
+
+def with_rare_rows(
+    search: Search,
+    model: MixtureEM,
+    key: CandidateKey,
+    data: Rows,
+    rng: np.random.Generator,
+    *others: Sample,
+) -> list[Sample]:
+    """The search's sample and any others, each with the rows that a pilot fit explains worst."""
+    groups = search.starts.pilot(key.n_components, rng)
+    misfit = partial(_misfit, model, search.from_groups(groups, key.n_components)(model))
+    worst = worst_rows(data, misfit, _RARE_ROWS)
+    return [sample.including(worst, misfit) for sample in (search.sample, *others)]
+
+
+def _misfit(model: MixtureEM, params: MixtureParams, block: Block) -> Floats:
+    misfit: Floats = -model.assign(params, False, block._replace(labels=None)).log_density
+    return misfit
+
+
+def _may_fit_noise(run: Run, search: Search) -> bool:
+    """Whether some component adds no more than a search can find in a sample by chance."""
+    k = len(run.counts)
+    chance = run.model.count_parameters(k) / k * math.log(len(search.sample))
+    return k > 1 and bool(search.removal_losses(run.model, run.params).min() < chance)
+
+
+def _tried_on(data: Rows, rivals: Iterable[Run], max_iter: int) -> Iterator[Run]:
+    for rival in rivals:
+        with suppress(CollapseError):
+            result = em.fit(rival.model, data, rival.params, max_iter=max_iter)
+            yield Run(rival.model, result, data.row_weight)

@@ -1,0 +1,1 @@
+"""Choosing among models: the number of components and the covariance structure."""

@@ -1,0 +1,119 @@
+"""Choosing the number of components and the covariance structure."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+from miscela import em
+from miscela.covariance import Structure
+from miscela.data.threads import in_order
+from miscela.fitting.run import Run
+from miscela.fitting.sample import Sample
+from miscela.fitting.search.sampled import challenge
+from miscela.fitting.selection.candidates import Candidate, choose, rank
+from miscela.fitting.selection.eligibility import Review
+from miscela.fitting.selection.grid import CandidateKey, Grid
+from miscela.fitting.selection.heldout import cross_validate
+from miscela.fitting.selection.refinement import CONTENDERS, Refinement
+
+MOST_AUTO_COMPONENTS = 50
+_REFINED = 2
+
+
+@dataclass(eq=False)
+class Selection:
+    """Searches on the grid's sample, compares on the screen, and finishes on all the data."""
+
+    grid: Grid
+    comparison: Sample
+    table: dict[CandidateKey, Candidate] = field(default_factory=dict)
+    rival: Candidate | None = None
+    """A candidate that was ruled out although it scores far better than the choice."""
+
+    def run(self) -> list[Candidate]:
+        """Every candidate. The best of those that converged is the choice."""
+        builder = self.grid.builder
+        counts: Sequence[int] = builder.counts
+        structures = list(builder.structures)
+        while counts:
+            self._add(counts, structures)
+            top = counts[-1]
+            if not builder.settings.open_ended or choose(self._all, self._by).n_components < top:
+                break
+            leaders = sorted((c for c in self._all if c.n_components == top), key=self._rank)
+            structures = [candidate.structure for candidate in leaders[:CONTENDERS]]
+            last = min(top + max(top // 3, 3), MOST_AUTO_COMPONENTS, len(self.comparison))
+            counts = range(top + 1, last + 1)
+        winner = choose(self._all, self._by).n_components
+        if any(CandidateKey(winner, each) not in self.table for each in builder.structures):
+            self._add([winner], list(builder.structures))
+        if self._by != "heldout" and builder.settings.allows_floor:
+            review = Review(self.table, self._by, cache(self._floored_cost))
+            review.demote_those_that_fit_the_rounding()
+            self.rival = review.weigh_the_ruled_out()
+        if not self.comparison.is_whole:
+            refinement = Refinement(builder, builder.data)
+            refinement.finish_contenders(
+                self.table, len(self.comparison), self._short_runs, self.grid.progress
+            )
+        return self._all
+
+    @property
+    def _all(self) -> list[Candidate]:
+        return list(self.table.values())
+
+    @property
+    def _by(self) -> str:
+        return self.grid.builder.settings.criterion
+
+    def _rank(self, candidate: Candidate) -> tuple[int, float]:
+        return rank(candidate, self._by)
+
+    def _add(self, counts: Sequence[int], structures: Sequence[Structure]) -> None:
+        grid, keys = self.grid, [CandidateKey(k, each) for k in counts for each in structures]
+        grid.fill(counts, structures)
+        if grid.builder.settings.search:
+            grid.explore(grid.promising(keys)[:CONTENDERS])
+        refinement = Refinement(grid.builder, self.comparison.rows, self.comparison.scale)
+        threads = grid.threads_for(len(self.comparison), keys)
+        screened = in_order(
+            lambda key: refinement.first_round(key, grid.ranked(key)), keys, threads
+        )
+        for done, (key, candidate) in enumerate(zip(keys, screened, strict=True)):
+            grid.progress("Comparing", done + 1, len(keys))
+            self.table[key] = candidate
+        if grid.builder.settings.search and len(self.comparison) > len(grid.search.sample):
+            for key in sorted(keys, key=lambda key: self._rank(self.table[key]))[:_REFINED]:
+                self._refine(key, refinement)
+        if self._by == "heldout":
+            for key, score in cross_validate(grid, self.comparison, counts, structures).items():
+                self.table[key] = replace(self.table[key], heldout=score)
+        refinement.see_through(self.table, keys)
+
+    def _refine(self, key: CandidateKey, refinement: Refinement) -> None:
+        """Search on among the screen's rows, where a small group can earn a component."""
+        if (run := self.table[key].run) and key.n_components > 1:
+            search = replace(self.grid.search, sample=self.comparison)
+            runs = search.refine(replace(run, model=self.grid.builder.model(*key)))
+            self.table[key] = min(
+                self.table[key], refinement.first_round(key, runs), key=self._rank
+            )
+
+    def _short_runs(self, key: CandidateKey) -> list[Run]:
+        """Where a screened candidate can set out from on all the rows, the best first."""
+        grid, run = self.grid, self.table[key].run
+        assert run is not None
+        if not grid.builder.settings.search:
+            return [run]
+        floored = replace(run, model=grid.builder.model(*key))
+        search = replace(grid.search, sample=self.comparison)
+        return challenge(floored, search, grid.builder.data, grid.rng) or [run]
+
+    def _floored_cost(self, key: CandidateKey) -> float:
+        candidate = self.table[key]
+        assert candidate.run is not None
+        model, start = self.grid.builder.model(*key), candidate.run.params
+        run = Run(model, em.fit(model, self.comparison.rows, start, gap=0.5, max_iter=100))
+        penalty = run.objective - run.penalised_objective
+        log_likelihood = self.comparison.scale * (run.result.log_likelihood - penalty)
+        return replace(candidate, log_likelihood=log_likelihood).cost(self._by)

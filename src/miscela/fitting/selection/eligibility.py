@@ -1,0 +1,87 @@
+"""A second look at who may win a selection, under the guard, which gives nothing for ties."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from miscela.fitting.run import Run
+from miscela.fitting.selection.candidates import CONVERGED, Candidate, choose
+from miscela.fitting.selection.grid import CandidateKey
+
+FITS_ROUNDING = "spurious: its components fit the rounding of the values"
+_DECISIVE = 10.0  # a difference in BIC that is very strong evidence (Kass and Raftery, 1995)
+_OUTCLASSED = 50.0  # far more than a chance pattern among a few rows tends to earn
+_RIVALS = 4
+_NEGLIGIBLE_SHARE = 0.01
+
+
+@dataclass(frozen=True)
+class Review:
+    """Changes the statuses in a table of candidates."""
+
+    table: dict[CandidateKey, Candidate]
+    criterion: str
+    floored_cost: Callable[[CandidateKey], float]
+
+    def demote_those_that_fit_the_rounding(self) -> None:
+        """On a coarse grid, narrow components gain likelihood by sitting on the grid's points."""
+        sound = [key for key, candidate in self.table.items() if candidate.is_sound]
+        contenders, least = [], math.inf
+        for key in sorted(sound, key=self._cost):
+            if self._cost(key) > least:
+                break
+            contenders.append(key)
+            least = min(least, self.floored_cost(key))
+        for key in contenders:
+            if self.floored_cost(key) <= least + _DECISIVE:
+                break
+            self.table[key] = replace(self.table[key], status=FITS_ROUNDING)
+
+    def weigh_the_ruled_out(self) -> Candidate | None:
+        """The flawed candidate that scores far better than the leader, if there is one.
+
+        One far outlier can make every sound fit lump the real groups together. A candidate that
+        finds more groups, and whose only fault is to give such rows a component, is let through.
+        """
+        leader = choose(self.table.values(), self.criterion)
+        if not leader.is_sound:
+            return None
+        bar = self.floored_cost(CandidateKey(leader.n_components, leader.structure)) - _OUTCLASSED
+        degenerate = [key for key, each in self.table.items() if each.run and each.run.faults]
+        hopeful = [key for key in sorted(degenerate, key=self._cost) if self._cost(key) < bar]
+        with_strays = [key for key in hopeful if _has_only_strays(self.table[key])]
+        rivals = hopeful[:_RIVALS] + with_strays[:_RIVALS]
+        best = min(rivals, key=self.floored_cost, default=None)
+        if best is None or self.floored_cost(best) >= bar:
+            return None
+        if best in with_strays and _count_groups(self.table[best]) > leader.n_components:
+            self.table[best] = excused(self.table[best])
+            return None
+        return self.table[best]
+
+    def _cost(self, key: CandidateKey) -> float:
+        return self.table[key].cost(self.criterion)
+
+
+def excused(candidate: Candidate) -> Candidate:
+    if not _has_only_strays(candidate):
+        return candidate
+    return replace(candidate, status=CONVERGED, is_excused=True)
+
+
+def _count_groups(candidate: Candidate) -> int:
+    return candidate.n_components - len(_strays(candidate.run) if candidate.run else ())
+
+
+def _has_only_strays(candidate: Candidate) -> bool:
+    run = candidate.run
+    return run is not None and {degeneracy.component for degeneracy in run.faults} <= _strays(run)
+
+
+def _strays(run: Run) -> set[int]:
+    """The flawed components that hold a handful of rows, or a negligible share of them."""
+    negligible = run.counts < _NEGLIGIBLE_SHARE * run.counts.sum()
+    return {
+        *run.strays,
+        *(degeneracy.component for degeneracy in run.faults if negligible[degeneracy.component]),
+    }

@@ -1,0 +1,163 @@
+"""The best optimum of every candidate model, each helped by the solutions of its neighbours."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from miscela.arrays import Integers
+from miscela.covariance import Structure
+from miscela.data.threads import in_order
+from miscela.fitting.build import ModelBuilder
+from miscela.fitting.progress import Progress
+from miscela.fitting.run import Run
+from miscela.fitting.search.climb import Search, Start, at
+
+_COSTLY_PASS = 400_000  # multiplications
+_THREADED_WORK = 40_000  # in a smaller pass, threads would mostly wait for Python
+
+
+class Breadth(NamedTuple):
+    """How many starts of each kind a candidate gets."""
+
+    fresh: int
+    splits: int
+    offered: int
+    borrowed: int
+
+
+# Small tables have many optima and cheap passes. On larger ones the leaders are searched later.
+_WIDE, _NARROW = Breadth(2, 2, 4, 1), Breadth(1, 1, 4, 1)
+
+
+class CandidateKey(NamedTuple):
+    n_components: int
+    structure: Structure
+
+
+@dataclass(eq=False)
+class Grid:
+    builder: ModelBuilder
+    search: Search
+    rng: np.random.Generator
+    threads: int
+    progress: Progress
+    best: dict[CandidateKey, Run] = field(default_factory=dict, init=False)
+    tried: dict[CandidateKey, list[Run]] = field(default_factory=dict, init=False)
+    explored: dict[CandidateKey, list[Run]] = field(default_factory=dict, init=False)
+    _offered: set[tuple[int, bytes]] = field(default_factory=set, init=False)
+
+    def fill(self, counts: Sequence[int], structures: Sequence[Structure]) -> None:
+        """Go up the counts splitting components, and come down removing them."""
+        rows = [[CandidateKey(k, structure) for structure in structures] for k in counts]
+        rows = [[key for key in row if self.builder.can_fit(*key)] for row in rows]
+        for done, (k, row) in enumerate(zip(counts, rows, strict=True)):
+            self.progress("Searching", done, len(counts))
+            fresh = list(islice(self.search.fresh(k, self.rng), self._breadth(k).fresh))
+            self._improve(row, partial(self._from_below, fresh))
+            if round_ := [key for key in row if self.builder.model(*key).family.compares_columns]:
+                unscaled = self.search.unscaled(k, self.rng, thorough=False)
+                self._improve(round_, partial(self._from, unscaled))
+            self._exchange(row)
+        for _, row in pairwise(reversed(rows)):
+            self._improve(row, self._from_above)
+            self._exchange(row)
+
+    def explore(self, keys: Sequence[CandidateKey]) -> None:
+        """Give these candidates the full search."""
+        seeds = dict(zip(keys, self.rng.spawn(len(keys)), strict=True))
+
+        def explore_one(key: CandidateKey) -> list[Run]:
+            model, known = self.builder.model(*key), self.best[key]
+            runs = self.search.explore(model, key.n_components, seeds[key], [known])
+            self.explored[key] = runs
+            return runs
+
+        self._improve(keys, explore_one)
+
+    def promising(self, keys: Iterable[CandidateKey]) -> list[CandidateKey]:
+        """The cells that have a rough fit, by its BIC, with the flawed ones last."""
+        charge = math.log(self.search.sample.weights.sum())
+
+        def standing(key: CandidateKey) -> tuple[bool, float]:
+            run = self.best[key]
+            cost = (
+                charge * run.model.count_parameters(key.n_components) - 2 * run.penalised_objective
+            )
+            return bool(run.faults), cost
+
+        return sorted((key for key in keys if key in self.best), key=standing)
+
+    def ranked(self, key: CandidateKey) -> Iterator[Run]:
+        """A candidate's runs from the best down. The others are ranked only if they are wanted."""
+        if best := self.best.get(key):
+            yield best
+            yield from self.search.rank(run for run in self.tried[key] if run is not best)
+
+    def threads_for(self, n_rows: int, keys: Sequence[CandidateKey]) -> int:
+        k = max((key.n_components for key in keys), default=0)
+        work = n_rows * k * (len(self.builder.data.columns) + 2)
+        return self.threads if work > _THREADED_WORK else 1
+
+    def _breadth(self, k: int) -> Breadth:
+        model = self.builder.model(k, list(self.builder.structures)[-1])
+        return _NARROW if len(self.search.sample) * model.row_cost(k) > _COSTLY_PASS else _WIDE
+
+    def _improve(
+        self, keys: Sequence[CandidateKey], attempt: Callable[[CandidateKey], Iterable[Run]]
+    ) -> None:
+        def best_for(key: CandidateKey) -> Run | None:
+            runs = list(attempt(key))
+            self.tried.setdefault(key, []).extend(runs)
+            return self.search.best([self.best[key], *runs] if key in self.best else runs)
+
+        # All results are in before any is stored, so that none depends on the order of threads.
+        found = list(in_order(best_for, keys, self.threads_for(len(self.search.sample), keys)))
+        self.best.update({key: run for key, run in zip(keys, found, strict=True) if run})
+
+    def _from_below(self, fresh: list[Start], key: CandidateKey) -> Iterable[Run]:
+        starts = fresh
+        if smaller := self.best.get(CandidateKey(key.n_components - 1, key.structure)):
+            splits = self.search.splits(smaller.model, smaller.params)
+            starts = [*islice(splits, self._breadth(key.n_components).splits), *starts]
+        return self._from(starts, key)
+
+    def _from(self, starts: Iterable[Start], key: CandidateKey) -> Iterable[Run]:
+        return self.search.race(self.builder.model(*key), starts, self.best.get(key))
+
+    def _from_above(self, key: CandidateKey) -> Iterable[Run]:
+        larger = self.best.get(CandidateKey(key.n_components + 1, key.structure))
+        if larger is None or key.n_components == 1:
+            return []
+        reduced = islice(self.search.removals(larger.model, larger.params), 1)
+        return self._from(map(at, reduced), key)
+
+    def _exchange(self, row: Sequence[CandidateKey]) -> None:
+        """Let each structure try the groupings that the others found, each grouping once."""
+        if len(row) < 2 or row[0].n_components == 1:
+            return
+        block, k = self.search.sample.block, row[0].n_components
+        breadth, offers = self._breadth(k), {}
+        for key in self.promising(row)[: breadth.offered]:
+            if not (run := self.best[key]).collapsed:
+                groups, _, _, memberships = run.model.assign(run.params, True, block)
+                if (grouping := (len(row), _unnumbered(groups))) not in self._offered:
+                    self._offered.add(grouping)
+                    offers[key] = self.search.from_memberships(np.array(memberships)[:, :k].copy())
+
+        def borrow(key: CandidateKey) -> Iterable[Run]:
+            model = self.builder.model(*key)
+            others = (start for owner, start in offers.items() if owner != key)
+            return self._from(self.search.shortlist(model, others, breadth.borrowed), key)
+
+        self._improve(row, borrow)
+
+
+def _unnumbered(groups: Integers) -> bytes:
+    """The same for any numbering of the same groups."""
+    _, firsts, codes = np.unique(groups, return_index=True, return_inverse=True)
+    return firsts[codes].tobytes()

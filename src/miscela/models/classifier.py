@@ -1,0 +1,177 @@
+"""A generative classifier: a mixture whose groups belong to classes."""
+
+import operator
+from collections.abc import Callable
+from functools import partial, reduce
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from miscela.arrays import Array, Floats, Integers
+from miscela.data.blocks import to_host
+from miscela.data.columns import Columns
+from miscela.data.source import library_of
+from miscela.errors import InputError
+from miscela.kernels.devices import namespace
+from miscela.kernels.mixing import Block
+from miscela.models.display import Overview, counted
+from miscela.models.document import Fields
+from miscela.models.mixture import MixtureModel
+from miscela.models.model import FittedModel, frozen
+
+_LABEL_TYPES: dict[str, type] = {"text": str, "integer": int, "number": float, "boolean": bool}
+
+
+class Classifier(FittedModel):
+    """Bayes's rule over c classes, each of which has one or more groups of a mixture."""
+
+    _kind = "classifier"
+
+    def __init__(self, mixture: MixtureModel, classes: Array, group_classes: Integers) -> None:
+        self._mixture, self._schema = mixture, mixture._schema
+        self._classes, self._group_classes = np.array(classes), np.array(group_classes)
+        self._starts = np.searchsorted(group_classes, np.arange(len(classes)))
+
+    @property
+    def classes(self) -> Array:
+        """(c,) the labels."""
+        return frozen(self._classes)
+
+    @property
+    def weights(self) -> Array:
+        """(c,) the priors: the probability of each class before a row is seen."""
+        return frozen(np.add.reduceat(self._mixture.weights, self._starts))
+
+    @property
+    def mixture(self) -> MixtureModel:
+        """The distribution of rows of all classes, for `sample`, `impute` and the rest."""
+        return self._mixture
+
+    @property
+    def group_classes(self) -> Array:
+        """(k,) for each group of `mixture`, the position of its class in `classes`; rising."""
+        return frozen(self._group_classes)
+
+    @property
+    def means(self) -> Array:
+        """(c, d) the mean of each class."""
+        return frozen(self._pool(self._mixture.means))
+
+    @property
+    def covariances(self) -> Array:
+        """(c, d, d) the covariance of each class, with the spread between its groups."""
+        offsets = self._mixture.means - self.means[self._group_classes]
+        return frozen(
+            self._pool(self._mixture.covariances + offsets[:, :, None] * offsets[:, None])
+        )
+
+    def predict(self, X: Any) -> Array:
+        """(n,) the label of each row's likeliest class."""
+        positions = self._ask(self._likeliest, X)
+        if library_of(positions) == "dask":
+            return positions.map_blocks(self._classes.take, dtype=self._classes.dtype)
+        return self._classes[to_host(positions)]
+
+    def predict_proba(self, X: Any) -> Array:
+        """(n, c) posterior probabilities."""
+        return self._ask(self._posteriors, X)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """(n, c) log posterior probabilities, which stay finite where those underflow."""
+        return self._ask(self._log_posteriors, X)
+
+    def log_joint(self, X: Any) -> Array:
+        """(n, c) log(prior × density) of each class."""
+        return self._ask(self._log_joint, X)
+
+    def log_density(self, X: Any) -> Array:
+        """(n,) log densities, whatever the class."""
+        return self._ask(self._mixture._density.log_density, X)
+
+    def typicality(self, X: Any) -> Array:
+        """(n,) as `MixtureModel.typicality`: near 0 for a row that is like no class."""
+        return self._ask(self._mixture._density.typicality, X)
+
+    def _ask(self, question: Callable[[Block], Array], X: Any) -> Array:
+        return self._rows(X).map(partial(_unlabelled, question))
+
+    def _likeliest(self, block: Block) -> Array:
+        if len(self._classes) == len(self._group_classes):
+            return self._mixture._density.groups(block)
+        return namespace(block.rows).argmax(self._posteriors(block), axis=1)
+
+    def _posteriors(self, block: Block) -> Array:
+        return self._by_class(operator.add, self._mixture._density.memberships(block))
+
+    def _log_joint(self, block: Block) -> Array:
+        joint = self._mixture._density.log_joint(block)
+        return self._by_class(namespace(joint).logaddexp, joint)
+
+    def _log_posteriors(self, block: Block) -> Array:
+        xp, joint = namespace(block.rows), self._log_joint(block)
+        joint = joint - xp.max(joint, axis=1, keepdims=True)
+        return joint - xp.log(xp.sum(xp.exp(joint), axis=1, keepdims=True))
+
+    def _by_class(self, combine: Callable[[Array, Array], Array], values: Array) -> Array:
+        if len(self._classes) == len(self._group_classes):
+            return values
+        spans = pairwise([*self._starts.tolist(), len(self._group_classes)])
+        columns = [reduce(combine, (values[:, at] for at in range(*span))) for span in spans]
+        return namespace(values).stack(columns, axis=1)
+
+    def _pool(self, values: Floats) -> Floats:
+        """Average over each class's groups; equally, if its prior is zero."""
+        weights = self._mixture.weights + (self.weights == 0)[self._group_classes]
+        weights /= np.add.reduceat(weights, self._starts)[self._group_classes]
+        return np.add.reduceat((values.T * weights).T, self._starts)
+
+    def _encode(self) -> dict[str, Any]:
+        labels = [
+            label.item() if isinstance(label, np.generic) else label for label in self._classes
+        ]
+        for name, kind in _LABEL_TYPES.items():
+            if all(type(label) is kind for label in labels):
+                own = {"class_type": name, "classes": labels}
+                return (
+                    own | {"group_classes": self._group_classes.tolist()} | self._mixture._encode()
+                )
+        raise InputError(
+            "Only labels that are all text, all numbers or all booleans can be saved, not "
+            f"{labels[0]!r}. Convert them, and fit again."
+        )
+
+    @classmethod
+    def _decode(cls, fields: Fields, columns: Columns) -> Self:
+        mixture = MixtureModel._decode(fields, columns)
+        if mixture.noise_density is not None:
+            raise fields.complaint("noise", "must be null in a classifier")
+        kind = _LABEL_TYPES[fields.choice("class_type", _LABEL_TYPES)]
+        # Some JSON tools write 1.0 as 1.
+        labels = fields.distinct("classes", *([int, float] if kind is float else [kind]))
+        owners = fields.numbers("group_classes", mixture.n_components)
+        if (np.diff(owners) < 0).any() or set(owners) != set(range(len(labels))):
+            raise fields.complaint("group_classes", "must rise from 0 through all the classes")
+        classes = np.array(labels)
+        if kind is float and classes.dtype.kind in "iuf":
+            classes = classes.astype(np.float64)
+        elif classes.tolist() != labels or (kind is int and classes.dtype.kind == "f"):
+            classes = np.array(labels, object)  # NumPy would round or trim these
+        return cls(mixture, classes, owners.astype(np.intp))
+
+    def _overview(self) -> Overview:
+        classes = counted(len(self._classes), "class", "es")
+        size = f"{classes} in {counted(len(self._schema), 'column')}"
+        groups = f"{counted(len(self._group_classes), 'group')}, {self._mixture.covariance_type}"
+        title, labels = f"Classifier of {size} ({groups})", self._classes.tolist()
+        return Overview.of(
+            title, ("class", "prior"), labels, self.weights, self.means, self._schema
+        )
+
+
+def _unlabelled(question: Callable[[Block], Array], block: Block) -> Array:
+    """Rows may carry their true classes, of which a prediction must know nothing."""
+    xp = namespace(block.rows)
+    # In single precision, a probability and its logarithm would disagree near 1.
+    rows = xp.astype(block.rows, xp.float64, copy=False)
+    return question(Block(rows, has_missing=block.has_missing))

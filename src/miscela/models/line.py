@@ -1,0 +1,60 @@
+"""A mixture over one column: its distribution function, quantiles and cut-offs."""
+
+import numpy as np
+
+from miscela.arrays import Array, Floats
+from miscela.kernels import memberships
+from miscela.kernels.bisection import first_true
+from miscela.kernels.mixing import Block, Mixing
+from miscela.models.laws.law import Law
+
+_EPSILON = float(np.finfo(np.float64).eps)
+
+
+def cdf(law: Law, weights: Floats, points: Floats) -> Floats:
+    is_past, log_tails = law.nearer_tails(points[:, None])
+    tails = np.exp(log_tails)
+    return np.minimum(np.where(is_past, 1 - tails, tails) @ weights, 1.0)
+
+
+def quantile(law: Law, weights: Floats, levels: Floats) -> Floats:
+    """The least x with cdf(x) ≥ p.
+
+    The distribution function is flat to rounding between distant groups, and near 1. So compare
+    the weight of the groups behind x with p exactly, and the groups' nearer tails as logarithms.
+    """
+    # A count must be its own quantile, though its `cdf` was rounded.
+    targets = levels * (1 - 64 * _EPSILON) if law.discrete else levels
+
+    def is_reached(points: Floats) -> Array:
+        is_past, log_tails = law.nearer_tails(points[:, None])
+        behind, ahead = is_past @ weights, ~is_past @ weights
+        excess = np.where(targets <= 0.5, behind - targets, (1 - targets) - ahead)
+        excess[(abs(excess) <= 2 * _EPSILON * targets) & (behind > 0) & (ahead > 0)] = 0
+        terms = log_tails + np.log(weights)
+        gained = np.logaddexp.reduce(np.where(is_past, -np.inf, terms), axis=1)
+        lacking = np.logaddexp.reduce(np.where(is_past, terms, -np.inf), axis=1)
+        surplus, shortfall = np.log(np.maximum(excess, 0)), np.log(np.maximum(-excess, 0))
+        return np.logaddexp(gained, surplus) >= np.logaddexp(lacking, shortfall)
+
+    ends = np.full(len(levels), np.inf)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        found = first_true(is_reached, -ends, ends)
+    lowest = 0.0 if law.discrete else -np.inf
+    return np.select([levels == 0, levels == 1, levels > 0], [lowest, np.inf, found + 0.0], np.nan)
+
+
+def cutoffs(law: Law, mixing: Mixing) -> Floats:
+    """Of the points where two weighted densities cross, those where the winner changes."""
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        points = law.crossings(mixing)
+    points = np.unique(points[np.isfinite(points)])
+    if not len(points):
+        return points
+    reach = np.sqrt(law.covariances.max())
+    first, last = points[[0, -1]] + (abs(points[[0, -1]]) + reach) * [-1, 1]
+    probes = np.array([first, *(points[:-1] + points[1:]) / 2, last])
+    block = Block((np.maximum(np.floor(probes), 0) if law.discrete else probes)[:, None])
+    winners = memberships.assign(law.log_densities(block), mixing, block, False).groups
+    changes: Floats = points[winners[:-1] != winners[1:]]
+    return changes

@@ -1,0 +1,26 @@
+"""Reading a model file of any kind."""
+
+from functools import partial
+from typing import Any
+
+from miscela.files import AnyPath
+from miscela.models import document
+from miscela.models.centres import Centres
+from miscela.models.classifier import Classifier
+from miscela.models.mixture import MixtureModel
+from miscela.models.model import FittedModel
+
+_KINDS: tuple[type[FittedModel], ...] = (MixtureModel, Centres, Classifier)
+
+
+def load(path: AnyPath) -> Any:
+    """Read the mixture, k-means model or classifier that `save` wrote.
+
+    The file is plain JSON, and nothing in it is run. One that is cut short, edited or from a
+    newer format raises `InputError`.
+    """
+    return document.read(path, {kind._kind: partial(_decode, kind) for kind in _KINDS})
+
+
+def _decode(kind: type[FittedModel], fields: document.Fields) -> FittedModel:
+    return kind._decode(fields, document.decode_columns(fields))

@@ -1,0 +1,1 @@
+"""What EM maximises: the built-in models, in the form that the loop fits."""

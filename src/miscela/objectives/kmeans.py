@@ -1,0 +1,139 @@
+"""K-means as a model for the EM loop: Lloyd's algorithm, whose objective is minus the inertia."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from miscela.arrays import Array, Floats, Integers
+from miscela.data.blocks import is_sparse
+from miscela.kernels import nearest
+from miscela.kernels.devices import namespace, to_host
+from miscela.kernels.mixing import Block
+from miscela.kernels.nearest import ClusterTotals
+from miscela.kernels.nearest.seeds import largest
+
+_TINY = float(np.finfo(np.float64).tiny)
+_ROUNDING = 1e-24  # of a cluster's mean squared radius: a squared step below it is no step
+_OVERSHOOT = 1.9
+
+
+class KMeansParams(NamedTuple):
+    centres: Array
+    """(k, d), in the precision of the rows."""
+    scatter: Floats
+    """(k,) mean squared distance of each cluster's rows, which gives its steps a scale."""
+    steps: Floats
+    """(k, d) the way from the previous centres to their clusters' means."""
+
+    @classmethod
+    def at(cls, centres: Array) -> "KMeansParams":
+        return cls(centres, np.zeros(len(centres)), np.zeros(centres.shape))
+
+
+@dataclass(frozen=True)
+class Farthest:
+    """Up to `count` rows that lie farthest from their centres, the farthest first.
+
+    A sum keeps the farthest of both sides, so it is a statistic like any other.
+    """
+
+    count: int
+    squared: Floats
+    labels: Integers
+    weights: Floats
+    rows: Floats
+
+    @classmethod
+    def of(cls, centres: Array, block: Block, labels: Array, count: int) -> "Farthest":
+        squared = to_host(nearest.errors(centres, block, labels))
+        at = largest(squared, count)
+        weights = np.ones(len(at)) if block.weights is None else _pick(block.weights, at)
+        return cls(count, squared[at], _pick(labels, at), weights, _pick(block.rows, at))
+
+    def __add__(self, other: "Farthest") -> "Farthest":
+        count = min(self.count, other.count)
+        if count == 0:
+            return _NO_ROWS
+        squared = np.concatenate((self.squared, other.squared))
+        at = largest(squared, count)
+        pairs = (self.labels, other.labels), (self.weights, other.weights), (self.rows, other.rows)
+        joined: list[Array] = [np.concatenate(pair)[at] for pair in pairs]
+        return Farthest(count, squared[at], *joined)
+
+
+_NO_ROWS = Farthest(0, np.empty(0), np.empty(0, np.int32), np.empty(0), np.empty((0, 0)))
+
+
+class KMeansStats(NamedTuple):
+    totals: ClusterTotals
+    farthest: Farthest
+    """A row for each empty cluster."""
+
+
+@dataclass(frozen=True)
+class KMeansEM:
+    """Minimises Σ_i w_i min_k |x_i − c_k|², over the observed cells."""
+
+    overshoot: bool = False
+    """Send a centre that keeps its direction up to twice as far as its cluster's mean.
+
+    It ends nearer to the mean than it began, so the inertia still falls, and a slow drift takes
+    about half as many passes.
+    """
+    relative: bool = True
+    """Whether `movement` is on each cluster's own scale, or scikit-learn's Σ_k |Δc_k|²."""
+
+    def expect(self, params: KMeansParams, block: Block) -> tuple[float, KMeansStats]:
+        labels = nearest.nearest(params.centres, block)
+        totals = nearest.totals(params.centres, block, labels)
+        # A cluster is empty only if it is empty in every block.
+        n_empty = len(params.centres) - int(np.count_nonzero(totals.counts))
+        farthest = Farthest.of(params.centres, block, labels, n_empty) if n_empty else _NO_ROWS
+        return -float(totals.squares.sum()), KMeansStats(totals, farthest)
+
+    def maximize(self, params: KMeansParams, stats: KMeansStats) -> KMeansParams:
+        centres, totals = params.centres, stats.totals
+        if stats.farthest.count:
+            centres, totals = _refill(centres, totals, stats.farthest)
+        moves = steps = totals.sums / (totals.observed + _TINY)
+        if self.overshoot:
+            # Rounding could leave a centre further from the mean than it began, were the step tiny.
+            is_safe = (2 - _OVERSHOOT) * np.abs(steps) > np.abs(np.spacing(centres))
+            is_steady = np.vecdot(steps, params.steps) > 0
+            moves = np.where(is_safe & is_steady[:, None], _OVERSHOOT * steps, steps)
+        scatter = totals.squares.sum(1) / (totals.counts + _TINY)
+        return KMeansParams((centres + moves).astype(centres.dtype, copy=False), scatter, steps)
+
+    def movement(self, before: KMeansParams, after: KMeansParams) -> Floats:
+        """Squared steps: each as a share of its cluster's scatter, or else their sum."""
+        moves = np.subtract(after.centres, before.centres, dtype=np.float64)
+        squared: Floats = np.vecdot(moves, moves)
+        if self.relative:
+            return squared / (after.scatter + squared + _TINY)
+        return np.array([squared[squared > _ROUNDING * after.scatter].sum()])
+
+
+def _refill(
+    centres: Array, totals: ClusterTotals, farthest: Farthest
+) -> tuple[Array, ClusterTotals]:
+    """Move a far row to each empty cluster, which can only lower the inertia."""
+    centres, sums, counts = centres.copy(), totals.sums.copy(), totals.counts.copy()
+    observed = np.broadcast_to(totals.observed, sums.shape).copy()
+    empty = np.flatnonzero(counts == 0)
+    moves = zip(empty, farthest.labels, farthest.weights, farthest.rows, strict=False)
+    for cluster, donor, weight, row in moves:
+        seen = ~np.isnan(row)
+        centres[cluster] = np.where(seen, row, centres[donor])
+        sums[donor] -= weight * np.subtract(centres[cluster], centres[donor], dtype=np.float64)
+        observed[donor] -= weight * seen
+    # What is left of a donor that gave all it had is rounding error.
+    sums[observed <= 1e-12 * totals.observed] = 0
+    return centres, ClusterTotals(counts, np.maximum(observed, 0), sums, totals.squares)
+
+
+def _pick(array: Array, at: Integers) -> Array:
+    if is_sparse(array):
+        return array[at].toarray()
+    xp = namespace(array)
+    return to_host(xp.take(array, xp.asarray(at, device=array.device), axis=0))

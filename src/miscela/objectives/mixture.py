@@ -1,0 +1,131 @@
+"""A finite mixture of any family, as a model for the EM loop."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from miscela.arrays import Floats, Integers
+from miscela.errors import CollapseError
+from miscela.families.family import Family
+from miscela.kernels.mixing import Assignment, Block, Mixing
+
+_TINY = float(np.finfo(np.float64).tiny)
+_STARTING_NOISE = 0.05
+
+
+class MixtureParams(NamedTuple):
+    weights: Floats
+    """(k,), summing to one less the noise weight."""
+    components: Any
+    noise_weight: float = 0.0
+
+
+class MixtureStats(NamedTuple):
+    counts: Floats
+    noise_count: float
+    components: Any
+
+
+@dataclass(frozen=True, eq=False)
+class MixtureEM:
+    """p(x) = Σ_k π_k f(x | θ_k) + π_0 · noise_density."""
+
+    family: Family[Any]
+    noise_density: float = 0.0
+    hard: bool = False
+    fixed_weights: bool = False
+    noise_box: tuple[Floats, Floats] | None = None
+    """Each column's least and greatest value, which shape the noise where cells are missing."""
+
+    def expect(self, params: MixtureParams, block: Block) -> tuple[float, MixtureStats]:
+        totals, stats = self.family.expect(params.components, self.mixing(params), block)
+        return totals.log_likelihood, MixtureStats(totals.counts, totals.noise_count, stats)
+
+    def maximize(self, params: MixtureParams, stats: MixtureStats) -> MixtureParams:
+        counts = stats.counts.tolist()
+        if min(counts) < 0 or stats.noise_count < 0:
+            raise CollapseError("A component has a negative weight.")
+        components = self.family.update(params.components, stats.components, stats.counts)
+        if self.fixed_weights:
+            return params._replace(components=components)
+        total = sum(counts) + stats.noise_count
+        return MixtureParams(stats.counts / total, components, stats.noise_count / total)
+
+    def penalty(self, params: MixtureParams) -> float:
+        return self.family.penalty(params.components)
+
+    def movement(self, before: MixtureParams, after: MixtureParams) -> Floats:
+        """The change in parameters, scaled by one complete row's Fisher information."""
+        roots = np.sqrt(before.weights)
+        components = roots[:, None] * self.family.movement(before.components, after.components)
+        noise = math.sqrt(after.noise_weight) - math.sqrt(before.noise_weight)
+        weights = np.sqrt(after.weights) - roots
+        return np.concatenate((components.ravel(), 2 * weights, (2 * noise,)))
+
+    def relative_change(self, before: MixtureParams, after: MixtureParams) -> float:
+        """The largest change in a weight, or in a component's parameter in units of its spread."""
+        components = self.family.movement(before.components, after.components)
+        return float(max(abs(components).max(), abs(after.weights - before.weights).max()))
+
+    @property
+    def monotone(self) -> bool:
+        return self.family.monotone
+
+    def mixing(self, params: MixtureParams) -> Mixing:
+        log_weights = np.log(params.weights + _TINY)
+        if not self.noisy:
+            return Mixing(log_weights, -math.inf, self.hard)
+        log_noise = math.log(params.noise_weight + _TINY) + math.log(self.noise_density)
+        return Mixing(log_weights, log_noise, self.hard, self._log_sides)
+
+    @cached_property
+    def _log_sides(self) -> Floats | None:
+        """The box's sides, stretched alike so that its volume is one over the noise density."""
+        if self.noise_box is None:
+            return None
+        sides = np.log(self.noise_box[1] - self.noise_box[0])
+        return sides - (sides.sum() + math.log(self.noise_density)) / len(sides)  # type: ignore[no-any-return]
+
+    @property
+    def noisy(self) -> bool:
+        return self.noise_density > 0
+
+    def assign(self, params: MixtureParams, with_memberships: bool, block: Block) -> Assignment:
+        """Memberships and log densities, which are soft however the mixture was fitted."""
+        mixing = self.mixing(params)._replace(hard=False)
+        return self.family.assign(params.components, mixing, block, with_memberships)
+
+    def start(self, block: Block, memberships: Floats) -> MixtureParams:
+        """Parameters from (n, k) memberships."""
+        responsibilities = (
+            memberships if block.weights is None else memberships * block.weights[:, None]
+        )
+        return self.weighted(responsibilities.sum(0), self.family.start(block, responsibilities))
+
+    def weighted(self, counts: Floats, components: Any) -> MixtureParams:
+        """Starting parameters, with weights in proportion to `counts`, or equal if fixed."""
+        counts = np.ones(len(counts)) if self.fixed_weights else counts
+        noise_weight = _STARTING_NOISE * self.noisy
+        return MixtureParams(counts * ((1 - noise_weight) / counts.sum()), components, noise_weight)
+
+    def select(self, params: MixtureParams, order: Integers) -> MixtureParams:
+        components = self.family.select(params.components, order)
+        weights = params.weights[order] + _TINY
+        weights *= (1 - params.noise_weight) / weights.sum()
+        return MixtureParams(weights, components, params.noise_weight)
+
+    def count_parameters(self, n_components: int) -> int:
+        """Noise counts twice, for its weight and its volume, as in mclust."""
+        weights = 0 if self.fixed_weights else n_components - 1 + self.noisy
+        return self.family.count_parameters(n_components) + weights + self.noisy
+
+    def row_cost(self, n_components: int) -> int:
+        """About the multiplications that a pass spends on one row."""
+        return self.count_parameters(n_components) + 20 * n_components
+
+    def without_floor(self) -> "MixtureEM":
+        family = self.family.without_floor()
+        return self if family is self.family else replace(self, family=family)

@@ -1,0 +1,7 @@
+import pytest
+from models.specimens import SPECIMENS
+
+
+@pytest.fixture(params=SPECIMENS)
+def specimen(request):
+    return SPECIMENS[request.param]
