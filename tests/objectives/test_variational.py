@@ -85,7 +85,7 @@ def test_the_bound_is_its_monte_carlo_estimate(covariance_type, weight_prior):
 
 @every_type
 @both_priors
-@pytest.mark.parametrize("floor", [{}, {"floor": np.full(2, 0.1), "guarded": True}])
+@pytest.mark.parametrize("added", [{}, {"floor": np.full(2, 0.1), "guarded": True}])
 def test_the_bound_never_falls_even_with_gaps(covariance_type, weight_prior, added):
     rows = np.where(np.random.default_rng(2).random(ROWS.shape) < 0.15, np.nan, ROWS)
     model = model_of(covariance_type, weight_prior, **added)
