@@ -43,7 +43,7 @@ def select(X, seed, **settings):
 
 
 def count_matches(entry, X, seed):
-    """How many of mclust's sound cells are matched or beaten without the guard, and of how many."""
+    """How many of mclust's sound cells are matched or beaten with no floor, and of how many."""
     rows = select(X, seed, reg_covar=0).selection_
     ours = {(row["covariance_type"], row["n_components"]): row["log_likelihood"] for row in rows}
     cells = [cell for cell in entry["cells"] if (cell["min_rel_eigenvalue"] or 0) > _NEAR_SINGULAR]

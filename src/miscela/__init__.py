@@ -1,7 +1,10 @@
 """Find the groups in data: k-means, mixture models, discriminant analysis and general EM."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from miscela.migration import RetiredModules as _RetiredModules
 
 if TYPE_CHECKING:
     from miscela import em as em
@@ -39,6 +42,8 @@ _HOMES = {
 _MODULES = ("em", "plots")
 
 __all__ = [*_HOMES, *_MODULES]
+
+sys.meta_path.append(_RetiredModules())
 
 
 def __getattr__(name: str) -> Any:

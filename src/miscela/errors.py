@@ -4,9 +4,13 @@
 class InputError(ValueError):
     """The data or the settings cannot be used. The message names the cause and a way forward."""
 
+    __module__ = "miscela"
+
 
 class FitWarning(UserWarning):
     """The fit finished, but something about it deserves a look."""
+
+    __module__ = "miscela"
 
 
 class CollapseError(InputError):

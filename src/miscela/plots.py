@@ -12,7 +12,6 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from miscela.errors import InputError
-from miscela.models.centres import Centres
 from miscela.report import subjects
 from miscela.report.drawing import curves, planes
 from miscela.report.drawing import histogram as _histogram
@@ -179,7 +178,7 @@ def simulated(
     ax : pair of Axes, optional
     """
     scene = subjects.scene_of(fit, X, sample_weight)
-    if isinstance(scene.model, Centres):
+    if not scene.model._density:
         raise InputError("K-means has no distribution to draw rows from. Fit a mixture instead.")
     if columns is None:
         columns = planes.clearest_columns(scene) or _telling_column(scene)

@@ -3,8 +3,9 @@ import pytest
 from scipy.linalg import expm
 from scipy.optimize import minimize
 
-from miscela.covariance import STRUCTURES, centre, compact, estimate, expand, factorize, update
+from miscela.covariance import STRUCTURES, centre, estimate, expand, factorize
 from miscela.covariance.cholesky import WIDE
+from miscela.covariance.estimation import update
 from miscela.covariance.stages import WIDE_AXES
 from miscela.errors import CollapseError
 from miscela.trees import map_leaves
@@ -23,7 +24,7 @@ def scatters(d, seed=0):
 def in_form(name, scatter):
     if name == "EEE":
         return scatter.sum(0, keepdims=True)
-    return compact(STRUCTURES[name], scatter, MASS)
+    return STRUCTURES[name].compact(scatter, MASS)
 
 
 def fit(name, scatter, previous=None):
@@ -172,7 +173,7 @@ def sums_about(name, means, rows, shares):
 
 
 @every_structure
-def test_update_is_the_estimate_from_guarded_scatter_about_the_new_means(name):
+def test_update_is_the_estimate_from_floored_scatter_about_the_new_means(name):
     rng = np.random.default_rng(0)
     rows, means, shares = rng.normal(size=(40, 3)), rng.normal(size=(3, 3)), rng.random((40, 3))
     scaled_counts, floor = shares.sum(0), np.array([0.0, 0.1, 0.2])
@@ -206,7 +207,7 @@ def test_an_empty_component_keeps_its_mean_and_stays_valid(name, share):
 
 
 @pytest.mark.parametrize("name", ["VVI", "EEE", "VVV"])
-def test_cancellation_cannot_break_a_guarded_update(name):
+def test_cancellation_cannot_break_a_floored_update(name):
     rows = np.tile([0.1, 0.7, 1.3], (40, 1))
     means, shares = np.full((3, 3), 1e6 / 3), np.random.default_rng(0).random((40, 3))
     sums = *sums_about(name, means, rows, shares), shares.sum(0), shares.sum(0)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from miscela.covariance import STRUCTURES, compact, expand, factorize, structure_named
+from miscela.covariance import STRUCTURES, expand, factorize, structure_named
 from miscela.errors import CollapseError, InputError
 
 
@@ -43,7 +43,7 @@ def test_parameter_counts_are_those_of_celeux_and_govaert():
 )
 def test_names(given, n_columns, name, form):
     structure = structure_named(given, n_columns)
-    assert (structure.name, structure.form) == (name, form)
+    assert (structure.name, type(structure).__name__.lower()) == (name, form)
 
 
 @pytest.mark.parametrize(("name", "advice"), [("V", "'VVV'"), ("round", "'spherical'")])
@@ -62,8 +62,8 @@ def test_nesting():
 def test_whiteners_are_inverse_cholesky_factors_in_any_units(name, d):
     rows = np.random.default_rng(0).normal(size=(3, 3 * d, d))
     units = np.logspace(-8, 8, d)
-    plain = compact(STRUCTURES[name], rows.mT @ rows, np.ones(3))
-    scaled = compact(STRUCTURES[name], (rows * units).mT @ (rows * units), np.ones(3))
+    plain = STRUCTURES[name].compact(rows.mT @ rows, np.ones(3))
+    scaled = STRUCTURES[name].compact((rows * units).mT @ (rows * units), np.ones(3))
     covariances = factorize(scaled, 3)
     expected = np.linalg.inv(np.linalg.cholesky(expand(plain, 3)))
     np.testing.assert_allclose(expand(covariances.whiteners, 3) * units, expected, atol=1e-12)
@@ -90,5 +90,5 @@ def test_a_bad_variance_is_named(variance):
 
 
 def test_tied_matrices_are_pooled_by_mass():
-    pooled = compact(STRUCTURES["EEE"], np.array([[[1.0]], [[5.0]]]), np.array([3.0, 1.0]))
+    pooled = STRUCTURES["EEE"].compact(np.array([[[1.0]], [[5.0]]]), np.array([3.0, 1.0]))
     assert pooled.tolist() == [[[2.0]]]

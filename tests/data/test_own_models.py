@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import miscela
-from miscela.data.source import as_source
+from miscela.data.inputs import as_source
 from miscela.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("small_pieces")

@@ -1,4 +1,4 @@
-"""Leaps save passes, and never cost the right answer."""
+"""Extrapolations save passes, and never cost the right answer."""
 
 import warnings
 
@@ -49,7 +49,7 @@ def complain():
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("invalid", [refuse, complain, lambda: np.log(-1.0), lambda: np.inf])
-def test_a_leap_to_invalid_parameters_falls_back_quietly(invalid):
+def test_an_extrapolation_to_invalid_parameters_falls_back_quietly(invalid):
     class OnlyPlainSteps(Share):
         valid, n_refused = (0.9,), 0
 
@@ -68,7 +68,7 @@ def test_a_leap_to_invalid_parameters_falls_back_quietly(invalid):
     assert 0 < model.n_refused < 0.1 * plain.n_passes
 
 
-def test_a_leap_whose_harm_shows_later_is_undone():
+def test_an_extrapolation_whose_harm_shows_later_is_undone():
     x, path = Share().simulate(500), []
     plain = em.fit(Share(), x, 0.9, accelerate=False, callback=lambda s: path.append(s.params))
 

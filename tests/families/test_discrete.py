@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from miscela import em
+from miscela import Mixture, em
 from miscela.data.inputs import as_rows
 from miscela.errors import CollapseError, InputError
 from miscela.families.categorical import CategoricalFamily, Categoricals
@@ -15,7 +15,7 @@ from miscela.trees import map_leaves
 
 CATEGORICAL = CategoricalFamily((2, 3))
 CATEGORICALS = Categoricals(np.array([[0.9, 0.1, 0.2, 0.3, 0.5], [0.25, 0.75, 0.6, 0.4, 0.0]]))
-POISSON = PoissonFamily(("column 'eggs'", "column 'visits'"))
+POISSON = PoissonFamily(2)
 POISSONS = Poissons(np.array([[0.5, 300.0], [4.0, 0.0]]))
 both = pytest.mark.parametrize(
     ("family", "components"), [(CATEGORICAL, CATEGORICALS), (POISSON, POISSONS)]
@@ -76,10 +76,10 @@ def test_a_start_from_a_hard_partition_is_off_the_boundary(family, components):
 @pytest.mark.parametrize("value", [-1, 2.5])
 def test_what_is_no_count_is_refused_by_column(value):
     with pytest.raises(InputError, match=f"{value}.* in column 'visits'"):
-        POISSON.log_densities(POISSONS, gappy([[1, 2], [3, value]]))
+        Mixture(families="poisson").fit({"eggs": [1, 3], "visits": [2, value]})
 
 
-def test_the_guard_maximises_its_own_penalty():
+def test_the_floor_maximises_its_own_penalty():
     family = CategoricalFamily((3,), pseudo_count=0.5)
     counts = np.array([[4.0], [0.0], [1.5]])
     best = family.update(Categoricals(np.full((1, 3), 1 / 3)), counts, counts.sum(0))

@@ -24,7 +24,7 @@ def product(**added):
         (
             Part(gaussian, (1, 3)),
             Part(CategoricalFamily((3,)), (2,)),
-            Part(PoissonFamily(("column 0",)), (0,)),
+            Part(PoissonFamily(1), (0,)),
         )
     )
 
@@ -69,7 +69,7 @@ def test_expectations_follow_the_columns_and_the_order(truth):
     assert product().expectations(swapped).tolist() == [[6, 3, 2, 12], [1, 0, 0, 10]]
 
 
-def test_the_guard_and_its_flaws_pass_through(sample):
+def test_the_floor_and_its_degeneracies_pass_through(sample):
     rows, groups = sample
     rows[groups == 1, 3] = 12
     family = product(floor=np.full(2, 1e-4), floored=True)

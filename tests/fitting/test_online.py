@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import miscela
 from miscela import GaussianMixture, InputError, KMeans, Mixture, StudentMixture
-from miscela.fitting import online
+from miscela.fitting import stepwise
 
 TRUTH = miscela.gaussian_mixture(
     [0.1, 0.2, 0.3, 0.4],
@@ -46,7 +46,7 @@ def test_one_pass_over_a_million_rows():
     ids=["tied", "prior", "noise", "given start", "student"],
 )
 def test_small_batches_with_gaps_weights_and_labels(estimator, monkeypatch):
-    monkeypatch.setattr(online, "_WARM_UP_ROWS", 200)  # so that most rows come in steps
+    monkeypatch.setattr(stepwise, "_WARM_UP_ROWS", 200)  # so that most rows come in steps
     rng = np.random.default_rng(0)
     X, groups = TRUTH.sample(12_000, seed=1, with_groups=True)
     X[rng.random(X.shape) < 0.05] = np.nan
@@ -59,7 +59,7 @@ def test_small_batches_with_gaps_weights_and_labels(estimator, monkeypatch):
 
 @pytest.mark.parametrize("covariance_type", ["full", "tied", "diag"])
 def test_without_forgetting_labelled_batches_give_the_batch_fit(covariance_type, monkeypatch):
-    monkeypatch.setattr(online, "_FORGETTING", 1.0)
+    monkeypatch.setattr(stepwise, "_FORGETTING", 1.0)
     X, groups = TRUTH.sample(3000, seed=0, with_groups=True)
     found, expected = (
         GaussianMixture(4, covariance_type=covariance_type).fit(X[:n], labels=groups[:n])

@@ -98,7 +98,7 @@ def test_a_seeded_selection_repeats_on_any_number_of_threads():
     assert_array_equal(one.means_, two.means_)
 
 
-def test_a_flawed_choice_is_fitted_to_all_the_rows_of_a_large_table():
+def test_a_degenerate_choice_is_fitted_to_all_the_rows_of_a_large_table():
     rows = groups_of([[0, 0], [6, 0]], 15_000)
     rows[5] = 1e9
     with pytest.warns(FitWarning, match="spike"):

@@ -77,7 +77,7 @@ class Specimen:
             family = CategoricalFamily((3, 2))
             yield Part(family, tuple(self.coded)), Categoricals(np.hstack(TABLES))
         if self.counted:
-            family = PoissonFamily(tuple(f"column {self.names[at]!r}" for at in self.counted))
+            family = PoissonFamily(len(self.counted))
             yield Part(family, tuple(self.counted)), Poissons(RATES)
 
     def codes(self, n_rows, gaps=0.0):

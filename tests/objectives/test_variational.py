@@ -21,7 +21,7 @@ both_priors = pytest.mark.parametrize("weight_prior", [Dirichlet(0.6), StickBrea
 
 def model_of(covariance_type, weight_prior, **added):
     structure = structure_named(covariance_type, 2)
-    prior = PRIOR._replace(scale=PRIOR.scale.diagonal()) if structure.form == "diagonal" else PRIOR
+    prior = PRIOR._replace(scale=PRIOR.scale.diagonal()) if structure.is_diagonal else PRIOR
     family = VariationalFamily(GaussianFamily(structure, 2, **added), prior)
     return VariationalEM(family, weight_prior=weight_prior)
 
@@ -85,7 +85,7 @@ def test_the_bound_is_its_monte_carlo_estimate(covariance_type, weight_prior):
 
 @every_type
 @both_priors
-@pytest.mark.parametrize("added", [{}, {"floor": np.full(2, 0.1), "guarded": True}])
+@pytest.mark.parametrize("added", [{}, {"floor": np.full(2, 0.1), "floored": True}])
 def test_the_bound_never_falls_even_with_gaps(covariance_type, weight_prior, added):
     rows = np.where(np.random.default_rng(2).random(ROWS.shape) < 0.15, np.nan, ROWS)
     model = model_of(covariance_type, weight_prior, **added)

@@ -9,6 +9,8 @@ import pytest
 from rich.cells import cell_len
 
 import miscela
+from miscela.families.poisson import PoissonFamily
+from miscela.models.model import Score
 from miscela.report import grids, sentences
 from miscela.report.findings import Holdout
 from miscela.report.text import summary
@@ -73,14 +75,16 @@ def test_of_many_columns_the_table_keeps_those_that_part_the_groups(heights):
 
 def test_a_rate_near_zero_does_not_bring_a_dozen_digits():
     rates = np.array([6e-15, 3.2597])
-    assert Trait(0, "visits", "poisson", rates, np.sqrt(rates)).shown() == ["0.00", "3.26"]
+    assert Trait(0, "visits", PoissonFamily, rates, np.sqrt(rates)).shown() == ["0.00", "3.26"]
 
 
 def test_a_candidate_that_was_ruled_out_shows_no_score(heights):
     findings = heights._findings
     chosen = findings.choice.chosen
     collapsed = {**chosen, "n_components": 3, "bic": -1.0, "status": "collapsed: on one value"}
-    choice = findings.choice._replace(candidates=[chosen, collapsed])
+    choice = findings.choice._replace(
+        candidates=[chosen, collapsed], statuses={collapsed["status"]: "collapsed"}
+    )
     grid = grids.candidates(replace(findings, choice=choice))
     assert [row[2:] for row in grid.rows] == [
         [f"{chosen['bic']:,.1f}", "0.0", "chosen"],
@@ -94,7 +98,9 @@ def test_a_candidate_that_was_ruled_out_shows_no_score(heights):
 )
 def test_the_holdout_verdict_follows_the_direction_of_its_score(held_score, is_kmeans, verdict):
     check = Holdout(30, "chosen at random", 5.0, held_score, 0.2)
-    assert f"describes them {verdict}" in next(sentences.holdout(check, is_kmeans))
+    assert f"describes them {verdict}" in next(
+        sentences.holdout(check, Score(sign=-1 if is_kmeans else 1))
+    )
 
 
 def test_users_text_reaches_the_terminal_literally(hostile):

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from miscela.report.words import exact, listed, percent, rounding_for, short, visible
+from miscela.words import exact, listed, percent, rounding_for, short, visible
 
 
 @pytest.mark.parametrize(

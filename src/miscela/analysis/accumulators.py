@@ -178,5 +178,5 @@ def _describe(predictions: Predictions, row: int) -> Row:
         int(predictions.groups[row]),
         float(predictions.certainty[row]),
         next((-1 if group == k else group for group in order[1:].tolist()), None),
-        float(predictions.typicality[row]),
+        None if predictions.typicality is None else float(predictions.typicality[row]),
     )

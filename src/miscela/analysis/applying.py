@@ -13,14 +13,13 @@ from miscela.analysis.dataset import Dataset, Fenced, open_table
 from miscela.analysis.holdout import Scores
 from miscela.analysis.options import Options, check_seed
 from miscela.analysis.planning import check_cells, column_names
-from miscela.analysis.predictions import AnyModel, Assigner, renaming
+from miscela.analysis.predictions import Assigner, renaming
 from miscela.errors import InputError
 from miscela.files import AnyPath, local_path
 from miscela.fitting.progress import Progress
-from miscela.models.centres import Centres
-from miscela.models.classifier import Classifier
+from miscela.models.containers import present
 from miscela.models.loading import load
-from miscela.models.mixture import MixtureModel
+from miscela.models.model import FittedModel
 from miscela.tables import (
     Table,
     TableStream,
@@ -46,7 +45,7 @@ def predict(saved: AnyPath, path: AnyPath, options: Options, progress: Progress)
     Assigner(model, dataset, options.unusual).write(options.out, progress)
 
 
-def _match(model: AnyModel, file: TableStream, options: Options) -> Dataset:
+def _match(model: FittedModel, file: TableStream, options: Options) -> Dataset:
     """The file's columns that stand for the model's: those given, or else those of their names."""
     head = file.head
     weights = None if options.weights is None else head.find([options.weights])[0]
@@ -56,9 +55,7 @@ def _match(model: AnyModel, file: TableStream, options: Options) -> Dataset:
             f"The model takes {listing(model.columns)}, which does not match {listing(names)} in "
             f"{file.name}. Name one column for each, in that order, with --columns."
         )
-    mixture = model.mixture if isinstance(model, Classifier) else model
-    families = mixture.families.values() if isinstance(mixture, MixtureModel) else None
-    check_cells(head, dict(zip(names, families or ["gaussian"] * len(names), strict=True)))
+    check_cells(head, dict(zip(names, model._families, strict=True)))
     # A few new rows may hold only those categories that pass for numbers or gaps: 1, 2 or None.
     known = zip(names, model._schema.categories, strict=True)
     file = file.with_text([name for name, categories in known if _has_words(categories)])
@@ -69,7 +66,7 @@ def _has_words(categories: tuple[str, ...] | None) -> bool:
     return pl.Series(categories or (), dtype=pl.String).cast(pl.Float64, strict=False).has_nulls()
 
 
-def _namesakes(model: AnyModel, table: Table, weights: str | None) -> list[str]:
+def _namesakes(model: FittedModel, table: Table, weights: str | None) -> list[str]:
     if model._schema.named or set(model.columns) <= set(table.frame.columns):
         return model.columns
     others = [name for name in table.frame.columns if name != weights]
@@ -91,14 +88,11 @@ def score(saved: AnyPath, path: AnyPath, options: Options, progress: Progress) -
         progress("Scoring rows", n_rows, None)
     if not scores.weight:
         raise InputError(f"No row of {dataset.file.name} has a value in the model's columns.")
-    total, mean = ("log_likelihood", "mean_log_density")
-    if isinstance(model, Centres):
-        total, mean = ("inertia", "mean_squared_distance")
     return {
         "n_rows": n_rows,
         "columns": list(dataset.stream.names),
-        total: scores.total,
-        mean: scores.mean,
+        model._score.total: scores.total,
+        model._score.mean: scores.mean,
         "standard_error": scores.error if scores.size > 1 else math.nan,
     }
 
@@ -109,7 +103,7 @@ def sample(
     """New rows, drawn and written a batch at a time."""
     check_table_output(path, [saved], n_rows)
     model = load(saved)
-    if isinstance(model, Centres):
+    if not model._density:
         raise InputError(
             "A k-means model has centres but no distribution to draw from. Save a mixture with "
             "`miscela fit FILE --save MODEL`."
@@ -126,18 +120,19 @@ def sample(
 
 
 def _draws(
-    model: MixtureModel | Classifier,
+    model: FittedModel,
     n_rows: int,
     rng: np.random.Generator,
     with_groups: bool,
     progress: Progress,
 ) -> Iterator[pl.DataFrame]:
-    mixture = model.mixture if isinstance(model, Classifier) else model
+    assert model._density
     step = max(_BATCH_VALUES // len(model.columns), 1)
     for start in range(0, n_rows, step):
         progress("Drawing rows", start, n_rows)
-        rows, groups = mixture.sample(min(step, n_rows - start), rng, table=True, with_groups=True)
+        codes, components = model._density.draw(min(step, n_rows - start), rng)
+        rows = present(codes, model._density, as_table=True)
         if with_groups:
-            groups = model.group_classes[groups] if isinstance(model, Classifier) else groups
+            groups = model._group_of(components)
             rows = rows.rename(renaming(rows.columns, ["group"])).with_columns(group=groups)
         yield rows

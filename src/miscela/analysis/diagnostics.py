@@ -6,10 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from miscela.arrays import Floats
+from miscela.domains import REAL
 from miscela.fitting.sample import weights_of
 from miscela.kernels.mixing import Block
 from miscela.models.centres import Centres
 from miscela.models.mixture import MixtureModel
+from miscela.models.model import Grouping
 from miscela.tables.table import listing
 
 _MOST_NAMED = 5
@@ -18,18 +20,13 @@ _SKEWED, _EVEN = 2.0, 1.0
 _MISSING_CODE = re.compile(r"-9+|9{2,}")
 
 
-def diagnose(model: MixtureModel | Centres, sample: Block) -> Iterator[str]:
-    """Sentences, from a sample of the fitted rows."""
-    yield from _missing_codes(model, sample)
-    if isinstance(model, Centres):
-        yield from _dominance(model)
-        return
+def diagnose_mixture(model: MixtureModel, sample: Block) -> Iterator[str]:
     yield from _scaled_weights(weights_of(sample))
     if model.n_components > 1:
         yield from _long_tails(model, sample)
 
 
-def _missing_codes(model: MixtureModel | Centres, sample: Block) -> Iterator[str]:
+def missing_codes(model: Grouping, sample: Block) -> Iterator[str]:
     """Such as -999: too common to pass for a typo, and sure to be taken for a group."""
     columns: dict[str, list[str]] = {}
     for name, categories, values in zip(
@@ -61,8 +58,8 @@ def _long_tails(model: MixtureModel, sample: Block) -> Iterator[str]:
     """Several bell curves will line up along a long tail, whether or not there are groups."""
     skewed = [
         name
-        for (name, family), values in zip(model.families.items(), sample.rows.T, strict=True)
-        if family in ("gaussian", "student") and _suits_logarithms(values, weights_of(sample))
+        for name, family, values in zip(model.columns, model._families, sample.rows.T, strict=True)
+        if family.domain is REAL and _suits_logarithms(values, weights_of(sample))
     ]
     if skewed:
         yield (
@@ -85,7 +82,7 @@ def _suits_logarithms(values: Floats, weights: Floats) -> bool:
     return skewness(values / values.max()) > _SKEWED and abs(skewness(np.log(values))) < _EVEN
 
 
-def _dominance(model: Centres) -> Iterator[str]:
+def dominance(model: Centres) -> Iterator[str]:
     """K-means takes the columns in their own units, so the largest can drown the others."""
     offsets = model.means - model.weights @ model.means
     variances = model.weights @ (model.spreads**2 + offsets**2)

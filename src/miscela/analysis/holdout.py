@@ -6,10 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from miscela.analysis.options import Options
-from miscela.analysis.predictions import AnyModel, Predictions
+from miscela.analysis.predictions import Predictions
 from miscela.arrays import Floats
 from miscela.errors import InputError
-from miscela.models.mixture import MixtureModel
+from miscela.models.density import Density
+from miscela.models.model import FittedModel
 from miscela.report.findings import ColumnCheck, Holdout
 
 _MOST_KEPT = 5_000
@@ -70,7 +71,7 @@ class HoldoutCheck:
         self._rows.append(batch.values[kept])
         self._weights.append(weights[kept])
 
-    def result(self, model: AnyModel, options: Options, rng: np.random.Generator) -> Holdout:
+    def result(self, model: FittedModel, options: Options, rng: np.random.Generator) -> Holdout:
         fitted, held = self._fitted, self._held
         if not held.weight:
             raise InputError("The held-out rows have no values to score. Raise --holdout.")
@@ -78,31 +79,30 @@ class HoldoutCheck:
         which = "chosen at random" if options.holdout_by == "random" else "the last in the file"
         if options.time_column:
             which = f"the latest by {options.time_column}"
-        checks = []
-        if isinstance(model, MixtureModel):
-            checks = list(_check_columns(model, rows, weights, fitted.size, rng))
+        density = model._density
+        checks = list(_check_columns(density, rows, weights, fitted.size, rng)) if density else []
         error = math.hypot(fitted.error, held.error)
         is_uneven = held.spread > _UNEVEN * fitted.spread
         return Holdout(self._n_held, which, fitted.mean, held.mean, error, checks, rows, is_uneven)
 
 
 def _check_columns(
-    model: MixtureModel, rows: Floats, weights: Floats, n_fitted: float, rng: np.random.Generator
+    density: Density, rows: Floats, weights: Floats, n_fitted: float, rng: np.random.Generator
 ) -> Iterator[ColumnCheck]:
     """Kolmogorov and Smirnov's test, allowing for the error of the fit as well."""
-    numeric = [at for at, names in enumerate(model._schema.categories) if names is None]
+    numeric = [at for at, names in enumerate(density.columns.categories) if names is None]
     for at in numeric:
         is_seen = ~np.isnan(rows[:, at])
         if not is_seen.any():
             continue
         real, shares = rows[is_seen, at], weights[is_seen] / weights[is_seen].sum()
-        simulated = np.sort(model.marginal(at).sample(_N_SIMULATED, rng)[:, 0])
+        simulated = np.sort(density.marginal(np.array([at])).draw(_N_SIMULATED, rng)[0][:, 0])
         size = max(weights[is_seen].sum(), len(real))
         variance = 1 / size + 1 / _N_SIMULATED + 1 / n_fitted
         limit = math.sqrt(variance * math.log(2 * len(numeric) / _FALSE_ALARMS) / 2)
         mean = float(shares @ real)
         yield ColumnCheck(
-            model.columns[at],
+            density.columns.names[at],
             mean,
             float(simulated.mean()),
             math.sqrt(shares @ (real - mean) ** 2),

@@ -4,7 +4,7 @@ import difflib
 import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any
@@ -12,14 +12,13 @@ from typing import Any
 import numpy as np
 
 from miscela.errors import InputError
+from miscela.families.family import FamilyType
+from miscela.families.registry import FAMILIES
 from miscela.files import AnyPath
+from miscela.fitting.settings import CRITERIA
 from miscela.tables import ReadOptions
 
-FAMILIES = ("gaussian", "student", "categorical", "poisson")
-CRITERIA = ("bic", "icl", "aic", "heldout")
-
 _MOST_COUNTS = 200
-_ONLY_MIXTURES = ("covariance", "family", "criterion", "noise", "labels", "intervals", "unusual")
 _OPPOSITES = {"header": "--no-header", "day_first": "--month-first"}
 
 
@@ -72,8 +71,7 @@ class Options:
             value = getattr(self, name)
             if isinstance(value, Iterable) and not isinstance(value, str | range):
                 object.__setattr__(self, name, list(value))
-        _check_choice("method", self.method, ("mixture", "kmeans"))
-        _check_choice("--criterion", self.criterion, CRITERIA)
+        check_option("--criterion", self.criterion, CRITERIA)
         check_share("--holdout", self.holdout)
         check_share("--unusual", self.unusual)
         check_seed(self.seed)
@@ -83,10 +81,6 @@ class Options:
         for name in ("columns", "covariance"):
             if not isinstance(value := getattr(self, name), str | Sequence | None):
                 raise InputError(f"{name} must be a name or a list, not {value!r}.")
-        if self.is_kmeans:
-            for name in _ONLY_MIXTURES:
-                if getattr(self, name) != getattr(Options, name):
-                    raise InputError(f"{name} applies to mixtures, not to k-means.")
         if self.holdout_by is not None and self.holdout is None:
             raise InputError("--holdout-by needs --holdout, such as --holdout 0.1.")
         if self.holdout is not None and self.scheduler is not None:
@@ -98,10 +92,6 @@ class Options:
             )
         self.counts()
         self.families()
-
-    @property
-    def is_kmeans(self) -> bool:
-        return self.method == "kmeans"
 
     @property
     def time_column(self) -> str | None:
@@ -132,8 +122,8 @@ class Options:
         names = self.covariance
         return [str(x).strip() for x in (names.split(",") if isinstance(names, str) else names)]
 
-    def families(self) -> tuple[str, dict[str, str]]:
-        """The family of columns in general, and those that are given one of their own."""
+    def families(self) -> tuple[FamilyType | None, dict[str, FamilyType]]:
+        """The family of columns in general, if any, and those that are given one of their own."""
         family = self.family
         if isinstance(family, Mapping):
             own = dict(family)
@@ -141,10 +131,10 @@ class Options:
             pairs = (each.rpartition("=") for each in str(family).split(","))
             own = {column.strip(): name.strip().lower() for column, _, name in pairs}
         general = own.pop("", "auto")
-        _check_choice("--family", general, ("auto", *FAMILIES))
+        check_option("--family", general, ("auto", *FAMILIES))
         for name in own.values():
-            _check_choice("--family", name, FAMILIES)
-        return general, own
+            check_option("--family", name, FAMILIES)
+        return FAMILIES.get(general), {column: FAMILIES[name] for column, name in own.items()}
 
     def items(self) -> Iterator[tuple[str, Any]]:
         """As flat keywords."""
@@ -152,7 +142,7 @@ class Options:
             names = (each.name for each in fields(record) if each.name != "reading")
             yield from ((name, getattr(record, name)) for name in names)
 
-    def command(self, source: Any) -> str:
+    def command(self, source: Any, verb: str) -> str:
         """What repeats the analysis: a shell command for a file, and otherwise a Python call."""
         defaults = dict(Options().items())
         given = {
@@ -164,7 +154,6 @@ class Options:
             return f"miscela.fit(data{''.join(f', {n}={v!r}' for n, v in given.items())})"
         given.pop("method", None)
         words = [word for name, value in given.items() for word in _words(name, value)]
-        verb = "kmeans" if self.is_kmeans else "fit"
         return shlex.join(["miscela", verb, os.fspath(source), *words])
 
 
@@ -178,7 +167,7 @@ def check_seed(seed: Any) -> None:
         raise InputError(f"--seed must be a whole number from 0, not {seed!r}.")
 
 
-def _check_choice(option: str, value: Any, choices: Sequence[str]) -> None:
+def check_option(option: str, value: Any, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{option} must be one of {', '.join(choices)}, not {value!r}.")
 

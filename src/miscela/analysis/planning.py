@@ -8,6 +8,8 @@ import numpy as np
 from miscela.analysis.dataset import Dataset, Fenced, Mask
 from miscela.analysis.options import Options
 from miscela.errors import InputError
+from miscela.families.family import FamilyType
+from miscela.families.registry import default_family
 from miscela.tables import ColumnChoice, HeldTable, Table, TableStream, choose_columns, time_order
 
 _MOST_CLASSES = 1_000
@@ -16,30 +18,33 @@ _MOST_CLASSES = 1_000
 class Plan(NamedTuple):
     dataset: Dataset
     choice: ColumnChoice
-    families: dict[str, str]
+    families: dict[str, FamilyType]
     """For each fitted column."""
 
 
-def plan(file: TableStream, options: Options, rng: np.random.Generator) -> Plan:
+def plan(
+    file: TableStream, options: Options, default: FamilyType | None, rng: np.random.Generator
+) -> Plan:
+    """`default` is the family of the columns that the options give none; None lets them tell."""
     head = file.head
     weights, labels, time = (
         None if name is None else head.find([name])[0]
         for name in (options.weights, options.labels, options.time_column)
     )
     general, own = options.families()
-    general = "gaussian" if options.is_kmeans else general
+    general = general or default
     own = dict(zip(head.find(own), own.values(), strict=True))
     reserved = filter(None, (weights, labels, time))
     named = column_names(head, options.columns)
     asked = dict.fromkeys(head.find(named or ()), general) | own
-    nominal = [name for name, family in asked.items() if family == "categorical"]
+    nominal = [name for name, family in asked.items() if family and family.domain.is_coded]
     file = _with_names(file, [*nominal, *filter(None, [labels])])
     head = file.head
-    choice = choose_columns(head, named, reserved, general, own)
+    choice = choose_columns(head, named, reserved, general.domain if general else None, own)
     families = {
         name: own.get(name) or _family(general, name in choice.categorical) for name in choice.used
     }
-    categorical = [name for name, family in families.items() if family == "categorical"]
+    categorical = [name for name, family in families.items() if family.domain.is_coded]
     check_cells(head, families)
     if labels is not None:
         _check_classes(head, labels)
@@ -57,22 +62,21 @@ def _with_names(file: TableStream, columns: list[str]) -> TableStream:
     return file.with_text({name for table in tables for name in table.faults} & {*columns})
 
 
-def check_cells(table: Table, families: dict[str, str]) -> None:
+def check_cells(table: Table, families: dict[str, FamilyType]) -> None:
     """Name the first cell that its column's family cannot take."""
     for name, family in families.items():
-        is_numeric = table.frame[name].dtype.is_numeric()
-        if family == "categorical" or (is_numeric and family != "poisson"):
+        domain = family.domain
+        if domain.is_coded or (table.frame[name].dtype.is_numeric() and not domain.rule):
             continue
         values = table.numbers([name])[:, 0]
-        if family == "poisson":
-            for row in np.flatnonzero((values < 0) | (values > np.floor(values)))[:1].tolist():
-                complaint = "is not a count. The poisson family needs whole numbers from 0."
-                raise table.cell_error(row, name, complaint)
+        for row in np.flatnonzero(domain.outside(values))[:1].tolist() if domain.rule else ():
+            complaint = f"is not a {domain.noun}. The {family.name} family needs {domain.rule}."
+            raise table.cell_error(row, name, complaint)
 
 
-def _family(general: str, is_categorical: bool) -> str:
-    if general in ("auto", "student"):
-        return "categorical" if is_categorical else general.replace("auto", "gaussian")
+def _family(general: FamilyType | None, is_categorical: bool) -> FamilyType:
+    if general is None or (general.spares_categories and is_categorical):
+        return default_family(is_categorical)
     return general
 
 

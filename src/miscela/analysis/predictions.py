@@ -3,24 +3,19 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from miscela.analysis.dataset import Batch, Dataset
-from miscela.arrays import Floats, Integers
+from miscela.arrays import Floats
 from miscela.data.pieces import Vocabulary
-from miscela.data.rows import Rows
 from miscela.errors import InputError
 from miscela.files import AnyPath
 from miscela.fitting.progress import Progress, silent
-from miscela.models.centres import Centres
-from miscela.models.classifier import Classifier
-from miscela.models.mixture import MixtureModel
+from miscela.models.model import FittedModel
 from miscela.tables import Table, cells_to_write, write_table
-
-AnyModel: TypeAlias = MixtureModel | Centres | Classifier
 
 
 class Predictions:
@@ -34,9 +29,11 @@ class Predictions:
     memberships : (n, k), with one more column for any noise. K-means has no columns.
     """
 
-    def __init__(self, model: AnyModel, batch: Batch) -> None:
+    def __init__(self, model: FittedModel, batch: Batch) -> None:
         self.model, self.batch, self._rows = model, batch, batch.rows(model._schema)
-        self.groups, self.scores, self.certainty, self.memberships = _evaluate(model, self._rows)
+        self.assignment = model._evaluate(self._rows, with_memberships=True)
+        self.groups, self.scores, self.certainty, memberships = self.assignment
+        self.memberships = np.asarray(memberships)
         if batch.labels is not None:
             known = batch.labels >= 0
             self.groups[known], self.certainty[known] = batch.labels[known], 1
@@ -44,52 +41,37 @@ class Predictions:
             self.memberships[known] = batch.labels[known, None] == every
 
     @cached_property
-    def typicality(self) -> Floats:
-        assert not isinstance(self.model, Centres)
-        return np.asarray(self.model.typicality(self._rows))
-
-
-def _evaluate(model: AnyModel, rows: Rows) -> tuple[Integers, Floats, Floats, Floats]:
-    if isinstance(model, Centres):
-        groups, distances = model.predict(rows), model.distance(rows).astype(np.float64)
-        n_rows = len(groups)
-        return groups.astype(np.int64), distances**2, np.ones(n_rows), np.empty((n_rows, 0))
-    if isinstance(model, Classifier):
-        shares = model.predict_proba(rows)
-        return shares.argmax(1), model.log_density(rows), shares.max(1), shares
-    groups, log_density, certainty, memberships = model.evaluate(rows, with_memberships=True)
-    return groups, log_density, certainty, np.asarray(memberships)
-
-
-def count_groups(model: AnyModel) -> int:
-    return len(model.means)
+    def typicality(self) -> Floats | None:
+        density = self.model._density
+        return (
+            self._rows.map(density.typicality) if density and density.offers("surprises") else None
+        )
 
 
 @dataclass(frozen=True)
 class Assigner:
     """Every input row, in order, with the model's columns beside its own."""
 
-    model: AnyModel
+    model: FittedModel
     dataset: Dataset
     unusual: float | None = None
     """The typicality below which a row is flagged."""
 
     def __post_init__(self) -> None:
-        if self.unusual is not None and isinstance(self.model, Centres):
+        if self.unusual is not None and not self.model._density:
             raise InputError("--unusual needs a mixture. For k-means, look at the distance column.")
-
-    @property
-    def group_names(self) -> list[Any]:
-        if isinstance(self.model, Classifier):
-            return list(self.model.classes.tolist())
-        return [] if isinstance(self.model, Centres) else self.model.group_names
+        for family in self.model._families if self.unusual else ():
+            if not family.offers("surprises"):
+                raise InputError(
+                    f"--unusual needs typicality, which the {family.name} family lacks."
+                )
 
     def predictions(self, whole: bool = False) -> Iterator[Predictions]:
         stream = self.dataset.stream
         columns = replace(self.model._schema, names=stream.names, named=True)
         has_names = stream.classes is not None and not stream.numbered
-        vocabulary = Vocabulary(columns, tuple(self.group_names) if has_names else None)
-        for batch in self.dataset.batches(vocabulary, count_groups(self.model), whole):
+        vocabulary = Vocabulary(columns, self.model._group_names if has_names else None)
+        for batch in self.dataset.batches(vocabulary, len(self.model.weights), whole):
             yield Predictions(self.model, batch)
 
     def frames(
@@ -108,20 +90,16 @@ class Assigner:
 
     def added(self, predictions: Predictions) -> pl.DataFrame:
         columns: dict[str, Any] = {"group": predictions.groups}
-        if isinstance(self.model, Centres):
-            distances = np.where(predictions.batch.is_empty, np.nan, np.sqrt(predictions.scores))
-            return pl.DataFrame(columns | {"distance": distances}, nan_to_null=True)
-        k = count_groups(self.model)
-        if names := self.group_names:
+        k = len(self.model.weights)
+        if names := self.model._group_names:
             padded = pl.Series(names).extend_constant(None, k + 1 - len(names))
             columns["group_name"] = padded.gather(predictions.groups % (k + 1))
-        for group, shares in enumerate(predictions.memberships.T):
-            columns[f"p_{group if group < k else 'noise'}"] = shares
-        columns |= {"uncertainty": 1 - predictions.certainty, "log_density": predictions.scores}
+        columns |= self.model._outputs(predictions.assignment, predictions.batch.is_empty)
         if self.unusual is not None:
             typicality = predictions.typicality
+            assert typicality is not None
             columns |= {"typicality": typicality, "unusual": typicality < self.unusual}
-        return pl.DataFrame(columns)
+        return pl.DataFrame(columns, nan_to_null=True)
 
 
 def renaming(own: list[Any], added: list[str]) -> dict[str, str]:

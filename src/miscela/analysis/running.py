@@ -1,21 +1,23 @@
 """An analysis from first to last: read, plan, fit, survey and write."""
 
 import os
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from miscela.analysis.dataset import Dataset, open_table
-from miscela.analysis.methods import Method
-from miscela.analysis.options import Options
+from miscela.analysis.methods import METHODS
+from miscela.analysis.options import Options, check_option
 from miscela.analysis.planning import Plan, plan
 from miscela.analysis.predictions import Assigner
 from miscela.analysis.result import Analysis
 from miscela.analysis.survey import Survey
 from miscela.analysis.typos import Fence, find_fences
 from miscela.data.rows import Rows
+from miscela.diagnostics import Diagnostic
 from miscela.errors import InputError
 from miscela.files import local_path
 from miscela.fitting.progress import Progress, silent
@@ -23,15 +25,17 @@ from miscela.tables import HeldTable, check_output, check_table_output
 
 
 def analyse(source: Any, options: Options, progress: Progress = silent) -> Analysis:
-    _check_outputs(source, options)
     splitting, fitting, checking = np.random.default_rng(options.seed).spawn(3)
-    with _cluster(options.scheduler):
+    check_option("method", options.method, METHODS)
+    method = METHODS[options.method](options, fitting, progress)
+    method.check_options()
+    _check_outputs(source, options)
+    with _cluster(options.scheduler), _in_plain_words():
         progress("Reading", 0, None)
         file = open_table(source, options.reading, options.stream or options.scheduler is not None)
         if options.out is not None and isinstance(file, HeldTable):
             check_table_output(options.out, n_rows=file.head.frame.height)
-        planned = plan(file, options, splitting)
-        method = Method(options, fitting, progress)
+        planned = plan(file, options, method.family, splitting)
         method.check_size(planned.families)
         dataset, data, fences = _without_typos(planned, options)
         progress("Fitting", 0, None)
@@ -39,7 +43,7 @@ def analyse(source: Any, options: Options, progress: Progress = silent) -> Analy
         assigner = Assigner(outcome.model, dataset, options.unusual)
         survey = Survey(assigner, planned.choice, fences, options)
         survey.run(progress)
-        findings = survey.findings(outcome, data, options.command(source), checking)
+        findings = survey.findings(outcome, data, options.command(source, method.verb), checking)
     analysis = Analysis(findings, assigner, source)
     if options.out is not None:
         assigner.write(options.out, progress)
@@ -64,6 +68,16 @@ def _check_outputs(source: Any, options: Options) -> None:
             raise InputError(f"--{first} and --{second} both name {paths[first]}. Change one.")
 
 
+@contextmanager
+def _in_plain_words() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        if error.args and isinstance(error.args[0], Diagnostic):
+            raise InputError(error.args[0].plain) from error
+        raise
+
+
 def _cluster(address: str | None) -> AbstractContextManager[None]:
     if address is None:
         return nullcontext()
@@ -77,7 +91,8 @@ def _without_typos(planned: Plan, options: Options) -> tuple[Dataset, Rows, tupl
     dataset, data = planned.dataset, planned.dataset.rows()
     data.check_fittable()
     fences = find_fences(data)
-    if not fences or options.keep_typos or options.noise or "student" in planned.families.values():
+    is_robust = options.noise or any(family.is_robust for family in planned.families.values())
+    if not fences or options.keep_typos or is_robust:
         return dataset, data, fences
     del data  # or the rows would be held twice
     dataset = dataset.within(fences)

@@ -5,17 +5,17 @@ from typing import Protocol
 import numpy as np
 
 from miscela.analysis import accumulators
-from miscela.analysis.diagnostics import diagnose
+from miscela.analysis.diagnostics import missing_codes
 from miscela.analysis.holdout import HoldoutCheck
-from miscela.analysis.methods import Outcome
+from miscela.analysis.methods.method import Outcome
 from miscela.analysis.options import Options
 from miscela.analysis.predictions import Assigner, Predictions
 from miscela.analysis.typos import Fence
 from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
+from miscela.diagnostics import in_plain_words
 from miscela.fitting.progress import Progress
 from miscela.kernels.mixing import Block
-from miscela.models.mixture import MixtureModel
 from miscela.report.findings import UNCERTAIN_BELOW, Findings, PlotSample, Provenance
 from miscela.tables import ColumnChoice
 
@@ -34,18 +34,17 @@ class Survey:
     ) -> None:
         self._assigner, self._choice, self._options = assigner, choice, options
         model, dataset = assigner.model, assigner.dataset
-        k, is_mixture = len(model.means), isinstance(model, MixtureModel)
+        k, density = len(model.weights), model._density
         self._missing = accumulators.MissingCounts(choice.used)
         self._typos = accumulators.Typos(fences, left_out=bool(dataset.stream.fences))
         self._sizes = accumulators.Sizes(k)
         compared = choice.comparable[:_MOST_COMPARED] if k > 1 else ()
         self._crosstabs = [accumulators.Crosstab(name, k + options.noise) for name in compared]
-        self._uncertain = accumulators.Lowest("certainty", UNCERTAIN_BELOW) if is_mixture else None
+        self._uncertain = accumulators.Lowest("certainty", UNCERTAIN_BELOW) if density else None
         threshold = options.unusual or _UNUSUAL
-        self._unusual = accumulators.Lowest("typicality", threshold) if is_mixture else None
-        self._overlaps = (
-            accumulators.Overlaps(model.weights) if isinstance(model, MixtureModel) else None
-        )
+        has_typicality = density and density.offers("surprises")
+        self._unusual = accumulators.Lowest("typicality", threshold) if has_typicality else None
+        self._overlaps = accumulators.Overlaps(model.weights) if density else None
         self._holdout = None if dataset.held is None else HoldoutCheck(int(dataset.held.sum()))
 
     def run(self, progress: Progress) -> None:
@@ -63,6 +62,7 @@ class Survey:
         model, row_weight = outcome.model, data.row_weight
         compared = filter(None, (each.result(row_weight) for each in self._crosstabs))
         sample = data.sample(_PICTURED_ROWS, rng)
+        checks = *missing_codes(model, sample), *outcome.diagnose(sample)
         return Findings(
             model=model,
             source=self._source(),
@@ -72,7 +72,7 @@ class Survey:
             sample=_pictured(outcome, sample),
             command=command,
             group_names=data.classes or (),
-            warnings=[*outcome.warnings, *self._sizes.warnings(), *diagnose(model, sample)],
+            warnings=[*map(in_plain_words, outcome.warnings), *self._sizes.warnings(), *checks],
             uncertain=self._uncertain.result() if self._uncertain else None,
             unusual=self._unusual.result() if self._unusual else None,
             typos=self._typos.found,

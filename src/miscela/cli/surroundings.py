@@ -16,7 +16,7 @@ import typer
 
 from miscela.cli.meter import Meter
 from miscela.errors import InputError
-from miscela.report.words import visible
+from miscela.words import visible
 
 _BAD_INPUT, _SIGNALLED = 2, 128
 _SHOW_CURSOR = "\x1b[?25h\n"  # the progress bar hides it

@@ -4,6 +4,7 @@ import numpy as np
 
 from miscela.arrays import Floats
 from miscela.covariance.cholesky import WIDE
+from miscela.covariance.decomposition import Decomposition
 from miscela.covariance.matrices import NO_AXES, Covariances, collapse
 from miscela.covariance.scatter import gather
 from miscela.covariance.stages import (
@@ -14,7 +15,6 @@ from miscela.covariance.stages import (
     solve_wide,
 )
 from miscela.covariance.steps import oriented_step, plain_step
-from miscela.covariance.structures import Structure
 
 _UNKNOWN = np.empty(0)
 _RESUMED_SWEEPS = 2  # the next E-step moves the target anyway
@@ -22,7 +22,7 @@ _MOST_SWEEPS = 2000
 
 
 def update(
-    structure: Structure,
+    structure: Decomposition,
     means: Floats,
     first: Floats,
     second: Floats,
@@ -35,8 +35,8 @@ def update(
     """New means and covariances, from sums about `means`.
 
     `first` (k, d) is Σ u (x - μ), `second` is Σ u (x - μ)(x - μ)ᵀ in the structure's form, and
-    `scaled_counts` is Σ u, where u is a row's share, times its scale in a Student mixture. The
-    scatter about the new means gains mass · diag(floor + ridge), and then goes to `estimate`.
+    `scaled_counts` is Σ u, where u is a responsibility, times the row's scale in a Student
+    mixture. The scatter about the new means gains counts · diag(floor + ridge), as in `estimate`.
     """
     sums = (means, first, second, scaled_counts, counts, floor, float(ridge))
     log_dets = _UNKNOWN if previous is None else previous.log_dets
@@ -69,9 +69,9 @@ def update(
 
 
 def estimate(
-    structure: Structure, scatter: Floats, counts: Floats, previous: Covariances | None
+    structure: Decomposition, scatter: Floats, counts: Floats, previous: Covariances | None
 ) -> Covariances:
-    """Maximise -½ Σ_k (mass_k log|Σ_k| + tr(Σ_k⁻¹ scatter_k)) within the structure.
+    """Maximise -½ Σ_k (n_k log|Σ_k| + tr(Σ_k⁻¹ scatter_k)) within the structure.
 
     VEI, VEE, VEV, EVE and VVE have no closed form. They take a few steps from `previous`, which
     they never do worse than if it has the structure, or run to convergence without it. Whatever
@@ -85,6 +85,6 @@ def estimate(
 def centre(
     means: Floats, first: Floats, second: Floats, scaled_counts: Floats
 ) -> tuple[Floats, Floats]:
-    """The first half of `update`: new means, and the unguarded scatter about them."""
+    """The first half of `update`: new means, and the scatter about them, with no floor."""
     floor = np.zeros(means.shape[1])
     return gather(means, first, second, scaled_counts, scaled_counts, floor, 0.0)[:2]

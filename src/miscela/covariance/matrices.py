@@ -6,7 +6,7 @@ import numpy as np
 
 from miscela.arrays import Floats
 from miscela.covariance import cholesky
-from miscela.covariance.structures import Structure
+from miscela.diagnostics import either, worded
 from miscela.errors import CollapseError
 
 NO_AXES = np.empty((0, 0))
@@ -46,13 +46,15 @@ def is_positive_definite(matrices: Floats) -> bool:
 
 
 def collapse(component: int | None) -> CollapseError:
-    owner = "shared by the components" if component is None else f"of component {component}"
-    return CollapseError(
-        f"The covariance matrix {owner} is not positive definite: its rows are too few, or a "
-        "column is constant or redundant among them. Use reg_covar='auto', fewer components or a "
-        "simpler covariance_type.",
-        component,
+    owner = "shared by the {component}s" if component is None else "of {component} {index}"
+    message = worded(
+        "The covariance matrix " + owner + " is not positive definite: its rows are too few, or a "
+        "column is constant or redundant among them. Use {floor}fewer {component}s or a "
+        "simpler {covariance_type}.",
+        index=component,
+        floor=either("reg_covar='auto', ", ""),
     )
+    return CollapseError(message, component)
 
 
 def expand(matrices: Floats, n_components: int) -> Floats:
@@ -61,12 +63,3 @@ def expand(matrices: Floats, n_components: int) -> Floats:
     if matrices.ndim == 2:
         matrices = matrices[:, :, None] * np.eye(n_columns)
     return np.broadcast_to(matrices, (n_components, n_columns, n_columns)).copy()
-
-
-def compact(structure: Structure, matrices: Floats, counts: Floats) -> Floats:
-    """The structure's form of (k, d, d) matrices: their diagonals, mean by mass, or themselves."""
-    if structure.form == "diagonal":
-        matrices = np.diagonal(matrices, axis1=1, axis2=2)
-    elif structure.form == "tied":
-        matrices = np.average(matrices, axis=0, weights=counts, keepdims=True)
-    return np.array(matrices, np.float64, order="C")

@@ -1,6 +1,6 @@
 """The normal-inverse-Wishart prior of Fraley and Raftery (2007), as pseudo-observations."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,12 +8,8 @@ from miscela.arrays import Floats
 from miscela.covariance import Covariances, Structure, expand
 from miscela.kernels.gaussian import Moments
 
-_SPHERICAL = ("EII", "VII")
-_ONE_MATRIX = ("E", "EII", "EEI", "EEE")
 
-
-@dataclass(frozen=True)
-class ConjugatePrior:
+class ConjugatePrior(NamedTuple):
     """μ_k ~ N(mean, Σ_k / shrinkage) and Σ_k ~ inverse Wishart(dof, scale).
 
     A diagonal structure has an inverse gamma for each variance instead, and a spherical one
@@ -31,10 +27,9 @@ class ConjugatePrior:
     ) -> tuple[Moments, Floats]:
         """Statistics whose maximum-likelihood estimate is the posterior mode."""
         pseudo_count, scatter = self._pseudo_observations(structure, means)
-        if structure.form == "diagonal":
-            scatter = np.einsum("kii->ki", scatter)
-        elif structure.form == "tied":
-            scatter = scatter.sum(0, keepdims=True)
+        scatter = (
+            structure.compact(scatter, counts) if structure.is_diagonal else structure.pool(scatter)
+        )
         augmented = moments._replace(
             scaled_counts=moments.scaled_counts + self.shrinkage,
             first=moments.first + self.shrinkage * (self.mean - means),
@@ -50,11 +45,11 @@ class ConjugatePrior:
         return float(pseudo_count * covariances.log_dets.sum() - misfit / 2)
 
     def _pseudo_observations(self, structure: Structure, means: Floats) -> tuple[float, Floats]:
-        """The mass and the (k, d, d) scatter about `means` that the prior gives each component."""
+        """The count and the (k, d, d) scatter about `means` that the prior gives each component."""
         k, d = means.shape
-        counts = self.dof + (2 if structure.form == "diagonal" else d + 1)
-        portion = 1 / (k if structure.name in _ONE_MATRIX else 1)
-        portion /= d if structure.name in _SPHERICAL else 1
+        count = self.dof + (2 if structure.is_diagonal else d + 1)
+        portion = 1 / (k if structure.is_shared else 1)
+        portion /= d if structure.is_spherical else 1
         offsets = self.mean - means
         pull = self.shrinkage * offsets[:, :, None] * offsets[:, None, :]
-        return 1 + portion * counts, pull + portion * self.scale
+        return 1 + portion * count, pull + portion * self.scale

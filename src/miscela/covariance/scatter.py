@@ -5,7 +5,7 @@ import numpy as np
 from miscela.arrays import Floats
 from miscela.kernels.jit import jit
 
-_NEGLIGIBLE = 1e-20  # a share of the mass whose sums may have underflowed
+_NEGLIGIBLE = 1e-20  # a share of the count whose sums may have underflowed
 _ROUNDING = 1e-12  # more than cancellation can take from a sum of squares
 
 
@@ -19,9 +19,9 @@ def gather(
     floor: Floats,
     ridge: float,
 ) -> tuple[Floats, Floats, Floats]:
-    """New means, guarded scatter in the form of `second`, and masses that are all positive.
+    """New means, floored scatter in the form of `second`, and counts that are all positive.
 
-    An empty component keeps its mean, and has a token mass whose scatter is the guard alone.
+    An empty component keeps its mean, and has a token count whose scatter is the floor alone.
     """
     k, d = means.shape
     new_means, scatter, new_counts = np.empty((k, d)), np.empty(second.shape), np.empty(k)

@@ -1,6 +1,6 @@
 """Volumes and shapes, once the axes are settled (Celeux and Govaert, 1995).
 
-W_k is a component's scatter, n_k its mass and n the total. A function that returns a whole number
+W_k is a component's scatter, n_k its count and n the total. A function that returns a whole number
 returns a component that has collapsed, or -1.
 """
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from miscela.arrays import Floats
 from miscela.covariance.cholesky import whiten
-from miscela.covariance.structures import EQUAL, VARYING
+from miscela.covariance.decomposition import EQUAL, VARYING
 from miscela.kernels.jit import jit
 
 _SETTLED = 1e-12  # relative change in every volume
@@ -23,7 +23,7 @@ def fit_variances(
     """Turn (k, d) sums of squares along each component's axes into variances, in place.
 
     The shape is A = I, A ∝ Σ_k W_k / λ_k, or A_k ∝ W_k. Given it, λ_k = tr(W_k A_k⁻¹) / (d n_k),
-    or the mean of those by mass. Only varying volumes with an equal shape have no closed form:
+    or the mean of those by count. Only varying volumes with an equal shape have no closed form:
     they alternate, from the volumes that `log_dets` imply, and no sweep lowers the objective.
     """
     k, d = spreads.shape
@@ -132,7 +132,7 @@ def divide_by_counts(scatter: Floats, counts: Floats) -> None:
 
 @jit
 def equalize_volumes(matrices: Floats, whiteners: Floats, log_dets: Floats, counts: Floats) -> None:
-    """From VVV to EVV, in place: every volume becomes their mean by mass."""
+    """From VVV to EVV, in place: every volume becomes their mean by count."""
     k, d, _ = matrices.shape
     pooled = total = 0.0
     for component in range(k):

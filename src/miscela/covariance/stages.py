@@ -4,6 +4,7 @@ import numpy as np
 
 from miscela.arrays import Floats
 from miscela.covariance import rotations
+from miscela.covariance.decomposition import EQUAL, VARYING, Decomposition
 from miscela.covariance.matrices import NO_AXES, Covariances, collapse, expand, factorize
 from miscela.covariance.orientation import fit_shared_axes
 from miscela.covariance.sizes import (
@@ -12,7 +13,6 @@ from miscela.covariance.sizes import (
     fit_proportional,
     fit_variances,
 )
-from miscela.covariance.structures import EQUAL, VARYING, Structure
 
 WIDE_AXES = 20
 """From this many columns on, LAPACK and BLAS find and apply axes faster than plain loops."""
@@ -24,7 +24,7 @@ _MOST_WORK = 2**27  # k d³ for each sweep; about a quarter of a second in all
 
 
 def solve_wide(
-    structure: Structure,
+    structure: Decomposition,
     scatter: Floats,
     counts: Floats,
     log_dets: Floats,
@@ -69,7 +69,7 @@ def recover_axes(previous: Covariances, n_components: int) -> Floats:
     return axes
 
 
-def search_axes(structure: Structure, scatter: Floats, counts: Floats) -> Floats:
+def search_axes(structure: Decomposition, scatter: Floats, counts: Floats) -> Floats:
     """The best, after a few sweeps, of the pooled scatter's axes and the largest components'."""
     volume, shape, _ = structure.sharing
     largest = np.argsort(-counts, kind="stable")[: _MOST_STARTS - 1]

@@ -6,6 +6,7 @@ returns new means, the fields of `Covariances`, and a component that has collaps
 
 from miscela.arrays import Floats
 from miscela.covariance.cholesky import factor
+from miscela.covariance.decomposition import EQUAL, VARYING
 from miscela.covariance.orientation import fit_shared_axes
 from miscela.covariance.rotations import assemble, decompose, orthonormalize, project
 from miscela.covariance.scatter import gather
@@ -15,7 +16,6 @@ from miscela.covariance.sizes import (
     fit_proportional,
     fit_variances,
 )
-from miscela.covariance.structures import EQUAL, VARYING
 from miscela.kernels.jit import jit
 
 

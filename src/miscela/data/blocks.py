@@ -205,3 +205,29 @@ def join(blocks: list[Block]) -> Block:
         None if labels[0] is None else np.concatenate(labels),
         any(has_missing),
     )
+
+
+def as_matrix(X: Array, one_column: bool) -> Array:
+    """An array of any library, with two dimensions."""
+    if X.ndim < 2 and one_column:
+        X = X[None, None] if X.ndim == 0 else X[:, None]
+    check_shape(X.shape)
+    return X
+
+
+def check_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) < 2:
+        raise InputError(
+            f"Expected 2D array, got {'1D' if shape else 'scalar'} array instead. Reshape your "
+            "data with X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row."
+        )
+    if len(shape) > 2:
+        raise InputError(
+            f"Found array with dim {len(shape)}, but the data must be rows by columns. "
+            "Flatten each item into a row with X.reshape(len(X), -1)."
+        )
+    if shape[1] == 0:
+        raise InputError(
+            f"The data is empty: 0 feature(s) (shape={tuple(shape)}) while a minimum of 1 is "
+            "required."
+        )

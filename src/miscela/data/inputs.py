@@ -1,16 +1,24 @@
-"""From whatever a user passes as `X` to rows."""
+"""From whatever a user passes as `X` to rows, or to blocks for a model of their own."""
 
 import os
+import sys
 from typing import Any
 
 import numpy as np
 
 from miscela.arrays import Array
-from miscela.data.blocks import is_sparse, per_row
+from miscela.data.blocks import as_matrix, check_shape, is_sparse
 from miscela.data.columns import Categorical, Columns
-from miscela.data.memory import MemoryRows
+from miscela.data.memory import MemoryRows, in_memory, needs_coding
 from miscela.data.rows import Rows
-from miscela.data.source import DEVICE_LIBRARIES, check_repeatable, is_stream, library_of
+from miscela.data.source import (
+    DEVICE_LIBRARIES,
+    Source,
+    check_repeatable,
+    in_blocks,
+    library_of,
+    members_of,
+)
 from miscela.errors import InputError
 
 
@@ -55,73 +63,38 @@ def as_rows(
     if library_of(X) in DEVICE_LIBRARIES:
         from miscela.data.device import on_device
 
-        if _needs_coding(False, columns, categorical):
+        if needs_coding(False, columns, categorical):
             raise InputError("Categories cannot be fitted on a device. Give a NumPy array.")
         return on_device(as_matrix(X, one_column), weights, labels, columns, n_jobs)
     return in_memory(_as_table(X, one_column), weights, labels, columns, categorical, n_jobs)
 
 
-def in_memory(
-    table: Any,
-    weights: Any,
-    labels: Any,
-    columns: Columns | None,
-    categorical: Categorical,
-    n_jobs: int | None,
-    first_row: int | None = 0,
-) -> MemoryRows:
-    """Rows of a NumPy matrix, or of anything that `Frame.of` takes."""
-    kind = table.dtype.kind if isinstance(table, np.ndarray) else "O"
-    if kind in "biuf" and not _needs_coding(kind == "b", columns, categorical):
-        if columns is not None:
-            columns.locate(None, table.shape[1])
-        return MemoryRows(table, weights, labels, columns, n_jobs, first_row)
+def as_source(data: Any, n_jobs: int | None = None) -> Source[Any]:
+    """Blocks for a user's model, each of the same kind as `data`.
 
-    from miscela.data.frames import Frame
+    A block is one item of a list or a Dask bag; some rows of an array, a data frame or a stream;
+    or, from a tuple of equally long arrays, a tuple of the same rows of each.
+    """
+    if isinstance(data, Source):
+        return data
+    if is_stream(data):
+        from miscela.data.streams import StreamArrays
 
-    frame = Frame.of(table)
-    check_shape((frame.height, len(frame.columns)))
-    weights, labels = per_row(weights, labels, frame.height)
-    if columns is None:
-        columns = frame.describe(categorical, weights)
-    return MemoryRows(frame.encode(columns, weights), weights, labels, columns, n_jobs, first_row)
+        return StreamArrays(data, n_jobs)
+    if isinstance(data, str | os.PathLike):
+        raise InputError("The data is a path. Read the file, or pass miscela.stream(path).")
+    check_repeatable(data)
+    if any(library_of(each) == "dask" for each in members_of(data)):
+        from miscela.data.dask.partitions import DaskSource
+
+        return DaskSource(data, n_jobs)
+    return in_blocks(data, n_jobs)
 
 
-def as_matrix(X: Array, one_column: bool) -> Array:
-    """An array of any library, with two dimensions."""
-    if X.ndim < 2 and one_column:
-        X = X[None, None] if X.ndim == 0 else X[:, None]
-    check_shape(X.shape)
-    return X
-
-
-def check_shape(shape: tuple[int, ...]) -> None:
-    if len(shape) < 2:
-        raise InputError(
-            f"Expected 2D array, got {'1D' if shape else 'scalar'} array instead. Reshape your "
-            "data with X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row."
-        )
-    if len(shape) > 2:
-        raise InputError(
-            f"Found array with dim {len(shape)}, but the data must be rows by columns. "
-            "Flatten each item into a row with X.reshape(len(X), -1)."
-        )
-    if shape[1] == 0:
-        raise InputError(
-            f"The data is empty: 0 feature(s) (shape={tuple(shape)}) while a minimum of 1 is "
-            "required."
-        )
-
-
-def _needs_coding(is_boolean: bool, columns: Columns | None, categorical: Categorical) -> bool:
-    """Whether a matrix of numbers has a column of categories."""
-    if columns is not None:
-        return columns.has_categories
-    return (
-        is_boolean
-        if isinstance(categorical, str) and categorical == "auto"
-        else len(categorical) > 0
-    )
+def is_stream(data: Any) -> bool:
+    """Without importing the readers of files, which take a while to load."""
+    streams = sys.modules.get("miscela.data.streams")
+    return streams is not None and isinstance(data, streams.Stream)
 
 
 def _as_table(X: Any, one_column: bool) -> Any:

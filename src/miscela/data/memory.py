@@ -9,7 +9,7 @@ import numpy as np
 
 from miscela.arrays import Array, Integers
 from miscela.data import blocks
-from miscela.data.columns import Columns
+from miscela.data.columns import Categorical, Columns
 from miscela.data.rows import Census, Rows
 from miscela.data.source import block_bounds
 from miscela.data.threads import add_up, count_threads, for_each
@@ -187,3 +187,40 @@ def split(indices: Integers, sizes: list[int]) -> list[Integers]:
     ends = np.cumsum(sizes)
     pieces = np.split(indices, np.searchsorted(indices, ends[:-1]))
     return [piece - start for piece, start in zip(pieces, ends - sizes, strict=True)]
+
+
+def in_memory(
+    table: Any,
+    weights: Any,
+    labels: Any,
+    columns: Columns | None,
+    categorical: Categorical,
+    n_jobs: int | None,
+    first_row: int | None = 0,
+) -> MemoryRows:
+    """Rows of a NumPy matrix, or of anything that `Frame.of` takes."""
+    kind = table.dtype.kind if isinstance(table, np.ndarray) else "O"
+    if kind in "biuf" and not needs_coding(kind == "b", columns, categorical):
+        if columns is not None:
+            columns.locate(None, table.shape[1])
+        return MemoryRows(table, weights, labels, columns, n_jobs, first_row)
+
+    from miscela.data.frames import Frame
+
+    frame = Frame.of(table)
+    blocks.check_shape((frame.height, len(frame.columns)))
+    weights, labels = blocks.per_row(weights, labels, frame.height)
+    if columns is None:
+        columns = frame.describe(categorical, weights)
+    return MemoryRows(frame.encode(columns, weights), weights, labels, columns, n_jobs, first_row)
+
+
+def needs_coding(is_boolean: bool, columns: Columns | None, categorical: Categorical) -> bool:
+    """Whether a matrix of numbers has a column of categories."""
+    if columns is not None:
+        return columns.has_categories
+    return (
+        is_boolean
+        if isinstance(categorical, str) and categorical == "auto"
+        else len(categorical) > 0
+    )

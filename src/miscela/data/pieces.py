@@ -9,8 +9,7 @@ from miscela.data import categories
 from miscela.data.blocks import one_for_each_row
 from miscela.data.columns import Categorical, Columns
 from miscela.data.frames import Column, Frame
-from miscela.data.inputs import in_memory
-from miscela.data.memory import MemoryRows
+from miscela.data.memory import MemoryRows, in_memory
 
 Names = tuple[str, ...]
 

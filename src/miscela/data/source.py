@@ -1,8 +1,6 @@
 """What the EM loop needs from data: a sum over blocks, in a fixed order."""
 
 import math
-import os
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from typing import Any, Generic, TypeVar
@@ -91,35 +89,11 @@ def library_of(data: Any) -> str:
     return next((name for name in packages if name in ("dask", *DEVICE_LIBRARIES)), packages[0])
 
 
-def is_stream(data: Any) -> bool:
-    """Without importing the readers of files, which take a while to load."""
-    streams = sys.modules.get("miscela.data.streams")
-    return streams is not None and isinstance(data, streams.Stream)
-
-
-def as_source(data: Any, n_jobs: int | None = None) -> Source[Any]:
-    """Blocks for a user's model, each of the same kind as `data`.
-
-    A block is one item of a list or a Dask bag; some rows of an array, a data frame or a stream;
-    or, from a tuple of equally long arrays, a tuple of the same rows of each.
-    """
-    if isinstance(data, Source):
-        return data
+def in_blocks(data: Any, n_jobs: int | None) -> Items:
+    """A list's items, or some rows each of an array or a data frame, or of each in a tuple."""
     if isinstance(data, list):
         return Items(data, len(data), n_jobs)
-    if is_stream(data):
-        from miscela.data.streams import StreamArrays
-
-        return StreamArrays(data, n_jobs)
-    if isinstance(data, str | os.PathLike):
-        raise InputError("The data is a path. Read the file, or pass miscela.stream(path).")
-    check_repeatable(data)
-    is_tuple = isinstance(data, tuple) and any(hasattr(each, "shape") for each in data)
-    if any(library_of(each) == "dask" for each in (data if is_tuple else [data])):
-        from miscela.data.dask.partitions import DaskSource
-
-        return DaskSource(data, n_jobs)
-    members = [_sliceable(each) for each in (data if is_tuple else [data])]
+    members = [_sliceable(each) for each in members_of(data)]
     lengths = [member.shape[0] for member in members]
     if len({*lengths}) > 1:
         raise InputError(
@@ -127,8 +101,13 @@ def as_source(data: Any, n_jobs: int | None = None) -> Source[Any]:
             "Make them equally long, or give a list of blocks."
         )
     bounds = block_bounds(lengths[0], sum(math.prod(each.shape[1:]) for each in members))
-    whole = getattr(data, "_make", tuple)(members) if is_tuple else members[0]
+    whole = getattr(data, "_make", tuple)(members) if members_of(data) is data else members[0]
     return Items([take_rows(whole, bound) for bound in bounds], lengths[0], n_jobs)
+
+
+def members_of(data: Any) -> Sequence[Any]:
+    is_tuple = isinstance(data, tuple) and any(hasattr(each, "shape") for each in data)
+    return data if is_tuple else [data]
 
 
 def take_rows(block: Any, bound: slice) -> Any:

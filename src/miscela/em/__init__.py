@@ -7,3 +7,7 @@ from miscela.em.model import Model
 from miscela.em.result import Result, Step, Stop
 
 __all__ = ["Model", "Result", "Step", "Stop", "check_model", "fit", "lower_bound"]
+
+
+for _kind in Result, Step, Stop:
+    _kind.__module__ = __name__  # the name by which a pickle finds it

@@ -1,7 +1,7 @@
-"""Leaps along EM's path, kept only when they raise the objective.
+"""Extrapolations along EM's path, kept only when they raise the objective.
 
-A leap extrapolates parameters and statistics together and then takes the model's own M-step, so
-it keeps whatever constraints that step imposes and costs one pass.
+Each moves parameters and statistics together and then takes the model's own M-step, so it
+keeps whatever constraints that step imposes and costs one pass.
 """
 
 import math
@@ -20,7 +20,7 @@ from miscela.em.stopping import Rule
 
 _SMALL_TABLE, _MODEST_TABLE = 1000, 5000  # rows
 _BRIEF_RUN = 20  # iterations
-_FIRST_HORIZON = 4.0  # the plain steps that a leap stands for
+_FIRST_HORIZON = 4.0  # the plain steps that one extrapolation stands for
 _GROWTH = 1.5  # of the horizon, after each success
 _LEAST_HORIZON = 2.0
 _GREATEST_HORIZON = 1e9
@@ -31,7 +31,7 @@ _CURVATURES_KEPT = 3
 
 def when_to_extrapolate(problem: Problem, max_iter: int) -> tuple[int, float]:
     """After how many plain steps, and above what ratio of successive gains."""
-    # On a small table, planning a leap takes as long as several compiled passes.
+    # On a small table, planning one takes as long as several compiled passes.
     n_rows = problem.total_weight / problem.unit if problem.movement else math.inf
     if max_iter <= _BRIEF_RUN and n_rows < _MODEST_TABLE:
         return max_iter, 1.0
@@ -39,7 +39,7 @@ def when_to_extrapolate(problem: Problem, max_iter: int) -> tuple[int, float]:
 
 
 class Accelerator:
-    """Offers a leap in place of a plain step, and learns from the outcome."""
+    """Offers an extrapolation in place of a plain step, and learns from the outcome."""
 
     def __init__(self, problem: Problem, rule: Rule) -> None:
         self._problem, self._rule = problem, rule
@@ -102,7 +102,7 @@ class Accelerator:
         return landing
 
     def _land(self, secants: Secants, forecast: Forecast, point: Point) -> Point | None:
-        """Evaluate the longest part of the leap that gives valid parameters."""
+        """Evaluate the longest part of the extrapolation that gives valid parameters."""
         longest = min(1.0, self._metric.radius / forecast.length)
         for share in _SHRINKAGES:
             state = secants.state + longest * share * forecast.shift
@@ -117,6 +117,6 @@ class Accelerator:
         return None
 
     def _back_off(self) -> None:
-        """Try less often while leaps keep failing."""
+        """Try less often while extrapolations keep failing."""
         self._wait = self._pause - 1
         self._pause = min(2 * self._pause, _LONGEST_PAUSE)

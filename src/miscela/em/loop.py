@@ -129,7 +129,7 @@ class _LoopState:
         return stop
 
     def converge(self, rule: Rule, accelerate: bool) -> Stop | None:
-        """Iterate until the rule is met. None means that leaps have led somewhere invalid."""
+        """Iterate until the rule is met. None means that extrapolation led somewhere invalid."""
         problem, trace = self._problem, self.trace
         warm_up, slow_rate = when_to_extrapolate(problem, self._max_iter)
         warm = len(trace) + warm_up if accelerate else math.inf

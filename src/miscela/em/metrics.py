@@ -18,7 +18,7 @@ class FisherMetric:
     """The model's own measure, in which a squared step times n is about its gain."""
 
     radius = 0.05
-    """In spreads of a component. Longer leaps more often stray to another optimum than EM's."""
+    """In spreads of a component. Longer steps more often stray to another optimum than EM's."""
     scales = None
 
     def __init__(self, movement: Callable[[Any, Any], Floats]) -> None:

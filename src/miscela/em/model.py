@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
-from miscela.data.source import as_source
+from miscela.data.inputs import as_source
 from miscela.errors import InputError
 from miscela.trees import leaves
 

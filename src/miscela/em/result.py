@@ -4,6 +4,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from miscela.arrays import Floats
+from miscela.diagnostics import either
 
 
 class Stop(StrEnum):
@@ -23,8 +24,9 @@ class Stop(StrEnum):
 
 _ADVICE = {
     Stop.CONVERGED: "",
-    Stop.ITERATION_LIMIT: (
-        "EM reached max_iter before it converged. Raise max_iter, or fit a simpler model."
+    Stop.ITERATION_LIMIT: either(
+        "EM reached max_iter before it converged. Raise max_iter, or fit a simpler model.",
+        "EM reached its limit of iterations before it converged. Fit a simpler model.",
     ),
     Stop.OBJECTIVE_FELL: (
         "The objective fell by more than rounding, which exact EM never allows. Either the fit is "

@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from miscela import migration
 from miscela.data.columns import Categorical, Columns, WidthError
 from miscela.data.inputs import as_rows
 from miscela.data.memory import MemoryRows
@@ -25,6 +26,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     n_jobs: int | None = None
     _columns: Columns | None = None
+
+    def _keep_arguments(self, arguments: dict[str, Any]) -> None:
+        """Each as an attribute of its name, unchecked until `fit`, as scikit-learn asks."""
+        for name, value in arguments.items():
+            if value is not self and name != "__class__":
+                setattr(self, name, value)
 
     def _rows(
         self,
@@ -75,6 +82,15 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             self.feature_names_in_ = np.array(columns.names, dtype=object)
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Arguments, public attributes, the model and plain data: nothing that may be moved."""
+        return {name: value for name, value in vars(self).items() if name != "_columns"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(migration.upgraded(state))
+        if "model_" in state:
+            self._columns = state["model_"]._schema
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

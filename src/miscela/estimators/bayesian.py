@@ -6,11 +6,11 @@ from typing import Any, Literal, Self, TypeVar
 import numpy as np
 
 from miscela.arrays import Array
+from miscela.covariance.shapes import from_named_shape, shaped, to_named_shape
 from miscela.data.rows import Rows
 from miscela.estimators.base import rng_from
 from miscela.estimators.density import MixturePredictor
 from miscela.estimators.parameters import show_gaussians
-from miscela.fitting.search.given import from_named_shape, shaped, to_named_shape
 from miscela.fitting.settings import GivenStart, Settings
 from miscela.fitting.variational import Priors, VariationalFit, fit_variational
 
@@ -77,7 +77,7 @@ class BayesianGaussianMixture(MixturePredictor):
     mean_prior_, covariance_prior_ : ndarray
     model_ : MixtureModel
         The Gaussian mixture that makes all predictions and scores. Its weights are `weights_`,
-        discounted for the doubt about each component, which makes its memberships the
+        discounted for the uncertainty about each component, which makes its memberships the
         variational ones. Its density integrates to 1.
     log_likelihood_ : float
         The total under `model_`.
@@ -97,6 +97,8 @@ class BayesianGaussianMixture(MixturePredictor):
     >>> BayesianGaussianMixture(5).fit(rows).weights_.round(2)
     array([0.75, 0.25, 0.  , 0.  , 0.  ])
     """
+
+    __module__ = "miscela"
 
     def __init__(
         self,
@@ -123,14 +125,7 @@ class BayesianGaussianMixture(MixturePredictor):
         verbose_interval: int = 10,
         n_jobs: int | None = None,
     ) -> None:
-        self.n_components = n_components
-        self.covariance_type = covariance_type
-        self.weight_concentration_prior_type = weight_concentration_prior_type
-        self.weight_concentration_prior = weight_concentration_prior
-        self.mean_precision_prior = mean_precision_prior
-        self.mean_prior = mean_prior
-        self.degrees_of_freedom_prior = degrees_of_freedom_prior
-        self.covariance_prior = covariance_prior
+        self._keep_arguments(locals())
         self.tol, self.param_tol, self.max_iter = tol, param_tol, max_iter
         self.reg_covar, self.accelerate = reg_covar, accelerate
         self.search, self.n_init, self.init_params = search, n_init, init_params

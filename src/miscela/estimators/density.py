@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from typing import Any, Self
 
@@ -15,10 +15,10 @@ from miscela.data.rows import Rows
 from miscela.em import Result
 from miscela.errors import FitWarning, InputError
 from miscela.estimators.base import Estimator, NotConverged, rng_from
-from miscela.fitting.mixture import fit_mixture
-from miscela.fitting.online import StepwiseState
-from miscela.fitting.selection.candidates import assess, total_up
+from miscela.fitting.mixture import MixtureFit, fit_mixture
+from miscela.fitting.selection.candidates import assess, statuses_of, total_up
 from miscela.fitting.settings import Settings
+from miscela.fitting.stepwise import StepwiseState
 from miscela.models.mixture import MixtureModel
 
 
@@ -124,8 +124,8 @@ class MixtureEstimator(MixturePredictor):
         batch = self._rows(X, sample_weight, labels, reset=False)
         if batch.census.highest_label >= self.n_components_:
             raise InputError(f"Labels must be below the {self.n_components_} components.")
-        online = self._online = self._online.absorb(batch, partial(rng_from, self.random_state))
-        self._show(MixtureModel(online.model, online.params, batch.columns), batch)
+        online = self._online.absorb(batch, partial(rng_from, self.random_state))
+        self._keep(online, MixtureModel(online.model, online.params, batch.columns), batch)
         if batch.census.n_used:
             self.log_likelihood_ = assess(online.model, online.params, batch)[0]
         self.converged_ = False
@@ -156,19 +156,36 @@ class MixtureEstimator(MixturePredictor):
         settings = self._settings(data)
         fit = fit_mixture(data, settings, rng_from(self.random_state), self._report)
         self._announce(fit.warnings, fit.run.result, settings)
-        self._online = StepwiseState.begin(fit, data, settings, warm_up=by_batches)
-        self._show(fit.model, data)
+        self._keep(StepwiseState.begin(fit, data, settings, warm_up=by_batches), fit.model, data)
+
+    def _keep(self, online: StepwiseState, model: MixtureModel, data: Rows) -> None:
+        self._online = online
+        if online.fit:
+            self._show_fit(online.fit)
+            self._online = replace(online, fit=None)
+        self._show(model, data)
 
     def _show(self, model: MixtureModel, data: Rows) -> None:
-        """Set the public attributes."""
-        fit = self._online.fit
-        chosen, result = fit.chosen, fit.run.result
+        """Set the attributes that hold parameters."""
         self.model_, self.weights_ = model, model.weights.copy()
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return state | {"_online": self._online.encode()} if "_online" in state else state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if saved := vars(self).get("_online"):
+            self._online = StepwiseState.decode(saved, self.model_._density)
+
+    def _show_fit(self, fit: MixtureFit) -> None:
+        chosen, result = fit.chosen, fit.run.result
         self.n_components_: int = chosen.n_components
         self.covariance_type_: Any = chosen.covariance_type
         self.n_parameters_: int = chosen.n_parameters
         self.log_likelihood_ = chosen.log_likelihood
         self.selection_ = [candidate.as_row() for candidate in fit.candidates]
+        self._statuses = statuses_of(fit.candidates)
         self.converged_, self.n_iter_ = result.converged, result.n_iter
         self.n_passes_ = result.n_passes
         self.lower_bounds_ = (result.trace[1:] / chosen.total_weight).tolist()

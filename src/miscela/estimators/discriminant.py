@@ -10,12 +10,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from miscela.arrays import Array
+from miscela.covariance.shapes import to_named_shape
 from miscela.data.blocks import one_for_each_row, to_host
 from miscela.data.categories import is_missing
 from miscela.errors import FitWarning, InputError
 from miscela.estimators.base import Estimator, rng_from
 from miscela.fitting.discriminant import fit_classifier
-from miscela.fitting.search.given import to_named_shape
 from miscela.fitting.settings import Settings
 from miscela.models.classifier import Classifier
 
@@ -76,6 +76,8 @@ class DiscriminantAnalysis(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     model_: Classifier
 
+    __module__ = "miscela"
+
     def __init__(
         self,
         covariance_type: str | Sequence[str] = "full",
@@ -86,12 +88,7 @@ class DiscriminantAnalysis(ClassifierMixin, Estimator):  # type: ignore[misc]
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.covariance_type = covariance_type
-        self.n_components = n_components
-        self.reg_covar = reg_covar
-        self.priors = priors
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+        self._keep_arguments(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the classifier.
@@ -116,7 +113,7 @@ class DiscriminantAnalysis(ClassifierMixin, Estimator):  # type: ignore[misc]
         names = [candidate.covariance_type for candidate in fit.chosen]
         self.covariance_type_ = names[0] if settings.counts == (1,) else names
         self.log_likelihood_, self.n_parameters_ = fit.log_likelihood, fit.n_parameters
-        self.selection_ = fit.selection
+        self.selection_, self._statuses = fit.selection, fit.statuses
         return self
 
     @property

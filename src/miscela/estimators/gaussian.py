@@ -106,6 +106,8 @@ class GaussianMixture(MixtureEstimator):
     array([ 2., 23.])
     """
 
+    __module__ = "miscela"
+
     def __init__(
         self,
         n_components: int | Iterable[int] | Literal["auto"] = 1,
@@ -134,30 +136,7 @@ class GaussianMixture(MixtureEstimator):
         verbose_interval: int = 10,
         n_jobs: int | None = None,
     ) -> None:
-        self.n_components = n_components
-        self.covariance_type = covariance_type
-        self.criterion = criterion
-        self.tol = tol
-        self.param_tol = param_tol
-        self.reg_covar = reg_covar
-        self.max_iter = max_iter
-        self.accelerate = accelerate
-        self.search = search
-        self.n_init = n_init
-        self.init_params = init_params
-        self.weights_init = weights_init
-        self.means_init = means_init
-        self.precisions_init = precisions_init
-        self.assignment = assignment
-        self.prior = prior
-        self.noise = noise
-        self.fixed = fixed
-        self.random_state = random_state
-        self.warm_start = warm_start
-        self.checkpoint = checkpoint
-        self.verbose = verbose
-        self.verbose_interval = verbose_interval
-        self.n_jobs = n_jobs
+        self._keep_arguments(locals())
 
     def _training_rows(self, X: Any, sample_weight: Any, labels: Any) -> Rows:
         return self._rows(X, sample_weight, labels, reset=not self._is_resuming)

@@ -15,6 +15,7 @@ from miscela.errors import InputError
 from miscela.estimators.base import Estimator, NotConverged, rng_from
 from miscela.files import AnyPath
 from miscela.fitting.kmeans import KMeansSettings, fit_kmeans, online
+from miscela.kernels.nearest import ClusterTotals
 from miscela.models.centres import Centres, centres_from
 
 _MOST_VALUES = 2**27  # that a callable `init` is shown
@@ -89,6 +90,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     array([ 1., 11.])
     """
 
+    __module__ = "miscela"
+
     def __init__(
         self,
         n_clusters: int | Sequence[int] = 8,
@@ -105,18 +108,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         checkpoint: AnyPath | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.n_clusters = n_clusters
-        self.init = init
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.verbose = verbose
-        self.random_state = random_state
-        self.copy_x = copy_x
-        self.algorithm = algorithm
-        self.search = search
-        self.checkpoint = checkpoint
-        self.n_jobs = n_jobs
+        self._keep_arguments(locals())
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the clusters. Weights are frequencies, and `y` is ignored."""
@@ -152,7 +144,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             rng = rng_from(self.random_state)
             state = online.begin(data, self._settings(data, rng), rng)
         else:
-            state = online.absorb(online.MiniBatchState(self.cluster_centers_, self._totals), data)
+            state = online.absorb(
+                online.MiniBatchState(self.cluster_centers_, ClusterTotals(*self._totals)), data
+            )
         self._keep(state, data)
         self.inertia_, self.n_iter_ = self.model_.inertia(data), 1 if is_first else self.n_iter_ + 1
         self.converged_ = False
@@ -200,7 +194,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         )
 
     def _keep(self, state: online.MiniBatchState, data: Rows) -> None:
-        self.model_, self._totals = centres_from(*state, data.columns), state.totals
+        self.model_, self._totals = centres_from(*state, data.columns), tuple(state.totals)
         self.cluster_centers_ = self.model_.means.copy()
         self.n_clusters_ = self._n_features_out = len(state.centres)
         self.labels_ = self.model_.predict(data)

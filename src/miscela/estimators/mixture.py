@@ -41,6 +41,8 @@ class Mixture(MixtureEstimator):
         None if no column is Gaussian.
     """
 
+    __module__ = "miscela"
+
     def __init__(
         self,
         n_components: int | Iterable[int] | Literal["auto"] = 1,
@@ -66,27 +68,7 @@ class Mixture(MixtureEstimator):
         verbose_interval: int = 10,
         n_jobs: int | None = None,
     ) -> None:
-        self.n_components = n_components
-        self.families = families
-        self.covariance_type = covariance_type
-        self.criterion = criterion
-        self.tol = tol
-        self.param_tol = param_tol
-        self.reg_covar = reg_covar
-        self.max_iter = max_iter
-        self.accelerate = accelerate
-        self.search = search
-        self.n_init = n_init
-        self.init_params = init_params
-        self.assignment = assignment
-        self.prior = prior
-        self.noise = noise
-        self.fixed = fixed
-        self.random_state = random_state
-        self.checkpoint = checkpoint
-        self.verbose = verbose
-        self.verbose_interval = verbose_interval
-        self.n_jobs = n_jobs
+        self._keep_arguments(locals())
 
     def _training_rows(self, X: Any, sample_weight: Any, labels: Any) -> Rows:
         return rows_for_families(

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from miscela.covariance import structure_named
+from miscela.covariance.shapes import from_named_shape, to_named_shape
 from miscela.data.columns import Columns
 from miscela.data.rows import Rows
 from miscela.families.gaussian import GaussianFamily, Gaussians
-from miscela.fitting.search.given import from_named_shape, to_named_shape
 from miscela.models.mixture import MixtureModel
 from miscela.objectives.mixture import MixtureEM, MixtureParams
 
@@ -19,8 +19,7 @@ _EDITABLE = ("weights_", "means_", "covariances_", "precisions_cholesky_")
 def show_gaussians(estimator: Any, gaussians: Gaussians, name: str, data: Rows) -> None:
     """Set the attributes, shaped for this covariance type and in the data's precision."""
     means, (matrices, whiteners, _, _), _ = gaussians
-    factors = whiteners if whiteners.ndim == 2 else whiteners.mT
-    precisions = whiteners**2 if whiteners.ndim == 2 else factors @ whiteners
+    precisions, factors = structure_named(name, means.shape[1]).precisions(whiteners)
     dtype = np.float32 if data.is_single else np.float64
     estimator.weights_, estimator.means_ = estimator.weights_.astype(dtype), means.astype(dtype)
     estimator.covariances_, estimator.precisions_, estimator.precisions_cholesky_ = (

@@ -1,13 +1,16 @@
 """The mixture of multivariate t distributions as a scikit-learn estimator."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 
 from miscela.data.rows import Rows
 from miscela.estimators.gaussian import GaussianMixture
+from miscela.families.student import StudentFamily
 from miscela.files import AnyPath
+from miscela.fitting.settings import Settings
 from miscela.models.mixture import MixtureModel
 
 
@@ -26,6 +29,8 @@ class StudentMixture(GaussianMixture):
     ----------
     dof_ : ndarray of shape (n_components_,)
     """
+
+    __module__ = "miscela"
 
     def __init__(
         self,
@@ -56,33 +61,10 @@ class StudentMixture(GaussianMixture):
         verbose_interval: int = 10,
         n_jobs: int | None = None,
     ) -> None:
-        super().__init__(
-            n_components=n_components,
-            covariance_type=covariance_type,
-            criterion=criterion,
-            tol=tol,
-            param_tol=param_tol,
-            reg_covar=reg_covar,
-            max_iter=max_iter,
-            accelerate=accelerate,
-            search=search,
-            n_init=n_init,
-            init_params=init_params,
-            weights_init=weights_init,
-            means_init=means_init,
-            precisions_init=precisions_init,
-            assignment=assignment,
-            prior=prior,
-            noise=noise,
-            fixed=fixed,
-            random_state=random_state,
-            warm_start=warm_start,
-            checkpoint=checkpoint,
-            verbose=verbose,
-            verbose_interval=verbose_interval,
-            n_jobs=n_jobs,
-        )
-        self.dof = dof
+        self._keep_arguments(locals())
+
+    def _settings(self, data: Rows) -> Settings:
+        return replace(super()._settings(data), families=StudentFamily.name)
 
     def _show(self, model: MixtureModel, data: Rows) -> None:
         super()._show(model, data)

@@ -2,18 +2,22 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from miscela import policy
 from miscela.arrays import Array, Floats, Integers
-from miscela.errors import CollapseError
-from miscela.families.family import Family
+from miscela.data.columns import Columns
+from miscela.domains import CATEGORY
+from miscela.errors import CollapseError, InputError
+from miscela.families.family import Family, Spectrum
+from miscela.fields import Fields
 from miscela.kernels import categorical as kernel
 from miscela.kernels.mixing import Block
 
 _START_BLUR = 0.05  # the share of a starting component that is the data as a whole
-_OVERSHOOT = 1e-6  # of the total mass: a count that is negative by less is on the boundary
+_OVERSHOOT = 1e-6  # of the total count: a count that is negative by less is on the boundary
 _MOST_INDICATORS = 32  # for one column, so that a column of names cannot fill the memory
 
 
@@ -27,12 +31,20 @@ class CategoricalFamily(Family[Categoricals]):
     """f(x) = Π_j p_kj(x_j), over the cells that a row has (Lazarsfeld and Henry, 1968).
 
     EM multiplies a probability at each step, so one that has sunk near zero looks converged
-    even where it ought to rise again. The guard against that is a Dirichlet prior.
+    even where it ought to rise again. A Dirichlet prior is the floor that prevents this.
     """
+
+    name, title, domain, since_format = "categorical", "categorical", CATEGORY, 1
+    legend = "Categories show their share of the group."
+    has_free_spread = False
 
     n_categories: tuple[int, ...]
     pseudo_count: float = 0.0
-    """The guard: added to the count of every category in every component."""
+    """Added to the count of every category in every component."""
+
+    @classmethod
+    def for_data(cls, columns: Columns, sample: Block) -> Self:
+        return cls(tuple(len(each or ()) for each in columns.categories), policy.PSEUDO_COUNT)
 
     def log_densities(self, components: Categoricals, block: Block) -> Array:
         return kernel.log_densities(components.probabilities, self._offsets, block.rows)
@@ -102,6 +114,62 @@ class CategoricalFamily(Family[Categoricals]):
     def without_floor(self) -> Self:
         return replace(self, pseudo_count=0.0) if self.pseudo_count else self
 
+    def encode(self, components: Categoricals) -> dict[str, Any]:
+        return {"probabilities": self.tables(components)}
+
+    attributes = encode
+
+    @classmethod
+    def decode(
+        cls, fields: Fields, n_components: int, columns: Columns
+    ) -> tuple[Self, Categoricals]:
+        tables = fields.entries("probabilities", len(columns))
+        sizes = enumerate(len(categories or ()) for categories in columns.categories)
+        return cls._of([tables.shares(f"[{at}]", n_components, size) for at, size in sizes])
+
+    def variances(self, components: Categoricals) -> Floats:
+        return np.full((len(components.probabilities), len(self.n_categories)), np.nan)
+
+    def marginal(self, components: Categoricals, kept: Integers) -> tuple[Self, Categoricals]:
+        tables = self.tables(components)
+        return self._of([tables[column] for column in kept])
+
+    def impute(self, components: Categoricals, block: Block, memberships: Array) -> Array:
+        rows = block.rows.copy()
+        for codes, table in zip(rows.T, self.tables(components), strict=True):
+            missing = np.isnan(codes)
+            codes[missing] = (memberships[missing] @ table).argmax(1)
+        return rows
+
+    def surprises(self, components: Categoricals, block: Block, groups: Integers) -> Floats:
+        codes = np.nan_to_num(block.rows).astype(np.intp)
+        cells = [
+            _surprises(table)[groups, codes[:, at]]
+            for at, table in enumerate(self.tables(components))
+        ]
+        return np.where(np.isnan(block.rows), np.nan, np.column_stack(cells))
+
+    def spectra(self, components: Categoricals, group: int) -> list[Spectrum]:
+        return [
+            Spectrum(_surprises(table)[group], table[group]) for table in self.tables(components)
+        ]
+
+    @classmethod
+    def _of(cls, tables: list[Floats]) -> tuple[Self, Categoricals]:
+        sizes = tuple(table.shape[1] for table in tables)
+        return cls(sizes), Categoricals(np.ascontiguousarray(np.hstack(tables)))
+
+    def _lacks(self, wanted: str) -> InputError:
+        return InputError(
+            "A categorical column has no order, so it has no cdf, quantile or cutoffs. "
+            "Its distribution is in the model's `probabilities`."
+        )
+
     @cached_property
     def _offsets(self) -> Integers:
         return np.cumsum((0, *self.n_categories))
+
+
+def _surprises(table: Floats) -> Array:
+    with np.errstate(divide="ignore"):
+        return np.log(table.max(1, keepdims=True)) - np.log(table)

@@ -1,116 +1,152 @@
-"""What a mixture needs from one kind of component, for all k components together."""
+"""What a named family offers beyond fitting: it is chosen, saved, described and queried."""
 
-from abc import ABC, abstractmethod
-from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar
+from abc import abstractmethod
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
-from miscela.kernels import e_step, memberships
-from miscela.kernels.mixing import Assignment, Block, Mixing, Totals
+from miscela.covariance import expand
+from miscela.data.columns import Columns
+from miscela.domains import REAL, Domain
+from miscela.errors import InputError
+from miscela.families.base import Components, EMFamily
+from miscela.fields import Fields
+from miscela.kernels.mixing import Block, Mixing
 from miscela.trees import map_leaves
 
-Components = TypeVar("Components")
+
+class Spectrum(NamedTuple):
+    """The values that a discrete cell's surprise can take, and their probabilities."""
+
+    surprises: Floats
+    chances: Floats
 
 
-class Degeneracy(NamedTuple):
-    """A component that describes an accident of the sample rather than a group."""
+@dataclass(frozen=True, eq=False)
+class Family(EMFamily[Components]):
+    """Blocks and positions refer to the family's own columns."""
 
-    component: int
-    status: Literal["collapsed", "spurious", "degenerate"]
-    """The last is no fault of the fit: the data as a whole is as narrow as the component."""
-    reason: str
-    """Completes the sentence "Component 2 ..."."""
-    penalty: float = 0.0
-    """The log-likelihood that the component owes to being too narrow."""
-    columns: tuple[int, ...] = ()
-    """Those in which it is narrow, if that can be told."""
+    name: ClassVar[str]
+    """Its key in the registry, in settings and in model files."""
+    title: ClassVar[str]
+    """As in "a Poisson mixture"."""
+    legend: ClassVar[str] = "Measurements show the mean (standard deviation)."
+    domain: ClassVar[Domain] = REAL
+    since_format: ClassVar[int] = 2
+    """The first version of the model file to know it, so that older releases ask for an upgrade."""
+    has_covariance: ClassVar[bool] = False
+    """Whether `covariance_type` applies, as it does to `GaussianFamily` and its subclasses."""
+    has_free_spread: ClassVar[bool] = True
+    """False if the spread follows from the mean, and so is not worth showing."""
+    is_robust: ClassVar[bool] = False
+    """Whether it is there to take far values, which are then not left out as typos."""
+    spares_categories: ClassVar[bool] = False
+    """Whether categorical columns stay so when it is asked for in general."""
 
+    @classmethod
+    def for_data(cls, columns: Columns, sample: Block) -> Self:
+        """Ready to fit. A family with a covariance is built by `fitting.continuous` instead."""
+        raise NotImplementedError
 
-class Family(ABC, Generic[Components]):
-    """An immutable recipe. Its components are a named tuple of arrays with k rows each."""
+    def fitted(self, components: Components) -> tuple[Self, Components]:
+        """Copies, with nothing left of how they were fitted."""
+        return self.without_floor(), map_leaves(lambda x: np.array(x, float, order="C"), components)
 
-    @abstractmethod
-    def log_densities(self, components: Components, block: Block) -> Array:
-        """(n, k) log densities of the cells that each row has."""
+    def options(self) -> dict[str, Any]:
+        """What `fitted` leaves out, as plain data: with it, a pickled fit can go on."""
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.init}
 
-    @abstractmethod
-    def statistics(self, components: Components, block: Block, responsibilities: Array) -> Any:
-        """Additive statistics, given (n, k) memberships times the rows' weights."""
-
-    @abstractmethod
-    def update(self, components: Components, stats: Any, counts: Floats) -> Components:
-        """The M-step. Raises `CollapseError` if the statistics allow no valid answer."""
-
-    @abstractmethod
-    def start(self, block: Block, responsibilities: Floats) -> Components:
-        """Components for the given weighted memberships, with nothing else to go on."""
-
-    @abstractmethod
-    def count_parameters(self, n_components: int) -> int: ...
-
-    @abstractmethod
-    def movement(self, before: Components, after: Components) -> Floats:
-        """(k, p) changes in each component's parameters, in units of its own spread."""
-
-    @abstractmethod
-    def draw(self, components: Components, groups: Integers, rng: np.random.Generator) -> Floats:
-        """(n, d) new rows, one from each of the given components."""
+    def with_options(self, options: dict[str, Any]) -> Self:
+        return replace(self, **options)
 
     @abstractmethod
-    def expectations(self, components: Components) -> Floats:
-        """(k, d) typical values: means, or the likeliest code of a categorical column."""
+    def encode(self, components: Components) -> dict[str, Any]:
+        """The members of this part of a model file. They may hold arrays."""
 
-    def expect(self, components: Components, mixing: Mixing, block: Block) -> tuple[Totals, Any]:
-        """The E-step for a block. A family with a fused kernel overrides this and `assign`."""
-        totals, responsibilities = e_step.expect(
-            self.log_densities(components, block), mixing, block
-        )
-        return totals, self.statistics(components, block, responsibilities)
+    @classmethod
+    @abstractmethod
+    def decode(cls, fields: Fields, n_components: int, columns: Columns) -> tuple[Self, Components]:
+        """The inverse of `encode`, checking all that it reads."""
 
-    def assign(
-        self, components: Components, mixing: Mixing, block: Block, with_memberships: bool
-    ) -> Assignment:
-        log_densities = self.log_densities(components, block)
-        return memberships.assign(log_densities, mixing, block, with_memberships)
+    @abstractmethod
+    def variances(self, components: Components) -> Floats:
+        """(k, d)."""
 
-    def embed(self, block: Block) -> Floats:
-        """Coordinates in which similar rows lie close together, for starts. May hold NaN."""
-        return np.asarray(block.rows, np.float64)
+    def covariances(self, components: Components) -> Floats:
+        """(k, d, d)."""
+        variances = self.variances(components)
+        return expand(variances, len(variances))
 
-    def select(self, components: Components, order: Integers) -> Components:
-        """Some of the components, in this order."""
-        return map_leaves(lambda values: values[order], components)
+    def attributes(self, components: Components) -> dict[str, Any]:
+        """Values for those of a model's attributes that only this family has."""
+        return {}
 
-    def reorder(self, stats: Any, order: Integers) -> Any:
-        """Statistics for all the components in this order. Those that all share have one row."""
-        return map_leaves(lambda sums: sums[order] if len(sums) > 1 else sums, stats)
+    @abstractmethod
+    def marginal(self, components: Components, kept: Integers) -> tuple[Self, Components]: ...
 
-    def recentre(self, stats: Any, old: Components, new: Components) -> Any:
-        """Statistics gathered under `old`, in the form that `update` expects with `new`."""
-        return stats
+    def condition(
+        self, components: Components, kept: Integers, given: Integers, values: Floats
+    ) -> tuple[Self, Components]:
+        """Each component given some cells: its marginal, if columns are independent."""
+        return self.marginal(components, kept)
 
-    def penalty(self, components: Components) -> float:
-        """The log prior density, which EM raises along with the log-likelihood."""
-        return 0.0
+    def impute(self, components: Components, block: Block, memberships: Array) -> Array:
+        """The rows with their missing values filled, given (n, k) memberships."""
+        means = memberships @ self.expectations(components)
+        return np.where(np.isnan(block.rows), means, block.rows)
 
-    @property
-    def monotone(self) -> bool:
-        """False if `update` does not maximise the objective, as with a ridge."""
-        return True
+    @classmethod
+    def offers(cls, method: str) -> bool:
+        """Whether it has one of the optional methods below."""
+        return getattr(cls, method) is not getattr(Family, method)
 
-    @property
-    def compares_columns(self) -> bool:
-        """Whether the fit depends on the columns' units, so that starts should keep them."""
-        return False
+    def surprises(self, components: Components, block: Block, groups: Integers) -> Floats:
+        """(n, terms) as `typicality` defines them, with NaN for a term that is not observed."""
+        raise self._lacks("typicality")
 
-    def without_floor(self) -> Self:
-        """This family without its guard against collapse; itself if it has none."""
-        return self
+    def spectra(self, components: Components, group: int) -> list[Spectrum]:
+        """In a discrete domain, the distribution of each term of `surprises` within a group."""
+        raise self._lacks("typicality")
 
-    def narrowness(self, components: Components) -> float:
-        """The most that the rounding of the values exceeds a component's variance, as a ratio."""
-        return 0.0
+    def nearer_tails(self, components: Components, points: Floats) -> tuple[Array, Floats]:
+        """For one column and (n, 1) points, two (n, k) arrays.
 
-    def degeneracies(self, components: Components, counts: Floats) -> list[Degeneracy]:
-        return []
+        They say whether a point is past a component's median, and give log P(X > x) if it is and
+        log P(X ≤ x) if it is not.
+        """
+        raise self._lacks("cdf or quantile")
+
+    def crossings(self, components: Components, mixing: Mixing) -> Floats:
+        """For one column, all points where two weighted densities cross. May hold NaN."""
+        raise self._lacks("cutoffs")
+
+    def _lacks(self, wanted: str) -> InputError:
+        return InputError(f"The {self.name} family has no {wanted}.")
+
+
+FamilyType: TypeAlias = type[Family[Any]]
+
+
+@dataclass(frozen=True)
+class IndependentFamily(Family[Components]):
+    """Columns that are independent within a component, so that each parameter is (k, d)."""
+
+    n_columns: int
+    n_parameters: ClassVar[int] = 1
+    """For one column of one component."""
+
+    @classmethod
+    def for_data(cls, columns: Columns, sample: Block) -> Self:
+        return cls(len(columns))
+
+    def count_parameters(self, n_components: int) -> int:
+        return n_components * self.n_columns * self.n_parameters
+
+    def encode(self, components: Components) -> dict[str, Any]:
+        return dict(components._asdict())  # type: ignore[attr-defined]
+
+    def marginal(self, components: Components, kept: Integers) -> tuple[Self, Components]:
+        own = map_leaves(lambda values: values.take(kept, axis=1), components)
+        return replace(self, n_columns=len(kept)), own

@@ -1,22 +1,29 @@
 """Gaussian components with any covariance structure."""
 
+# mypy: no-warn-return-any
+
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from miscela import covariance
 from miscela.arrays import Array, Floats, Integers
 from miscela.covariance import Covariances, Structure
+from miscela.covariance.forms import structure_within
 from miscela.covariance.prior import ConjugatePrior
-from miscela.families.degeneracy import floor_ratios, narrow_components
-from miscela.families.family import Degeneracy, Family
-from miscela.kernels import gaussian as kernel
+from miscela.data.columns import Columns
+from miscela.errors import CollapseError, InputError
+from miscela.families.base import Degeneracy
+from miscela.families.degeneracy import count_flat_directions, narrow_components
+from miscela.families.family import Family
+from miscela.fields import Fields
 from miscela.kernels.gaussian import Moments, Shapes
 from miscela.kernels.mixing import Assignment, Block, Mixing, Totals
 
 _LEAST_COUNT = 1e-300
+_SAME_VARIANCE = 1e-12
 
 
 class Gaussians(NamedTuple):
@@ -28,12 +35,17 @@ class Gaussians(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class GaussianFamily(Family[Gaussians]):
-    """N(μ_k, Σ_k), optionally guarded against collapse.
+    """N(μ_k, Σ_k), optionally with a variance floor against collapse.
 
-    With D = diag(floor), the guard adds D to each covariance estimate and -tr(Σ⁻¹D)/2 to each
+    With D = diag(floor), the floor adds D to each covariance estimate and -tr(Σ⁻¹D)/2 to each
     log density. That is EM's bound for values spread over their rounding cells, so it keeps
     EM monotone, follows each column's units, and gives a spike on tied values nothing to gain.
     """
+
+    name, title, since_format = "gaussian", "Gaussian", 1
+    has_covariance = True
+    settings: ClassVar[tuple[str, ...]] = ()
+    """Those of a fit's settings that are further fields of a subclass."""
 
     structure: Structure
     n_columns: int
@@ -49,18 +61,22 @@ class GaussianFamily(Family[Gaussians]):
     _identities: dict[int, Covariances] = field(default_factory=dict, init=False, repr=False)
 
     def expect(self, components: Gaussians, mixing: Mixing, block: Block) -> tuple[Totals, Moments]:
-        return kernel.expect(self.shapes(components), mixing, self._precise(block))
+        return self.structure.kernel.expect(self.shapes(components), mixing, self._precise(block))
 
     def assign(
         self, components: Gaussians, mixing: Mixing, block: Block, with_memberships: bool
     ) -> Assignment:
-        return kernel.assign(self.shapes(components), mixing, block, with_memberships)
+        return self.structure.kernel.assign(
+            self.shapes(components), mixing, block, with_memberships
+        )
 
     def log_densities(self, components: Gaussians, block: Block) -> Array:
-        return kernel.log_densities(self.shapes(components), block)
+        return self.structure.kernel.log_densities(self.shapes(components), block)
 
     def statistics(self, components: Gaussians, block: Block, responsibilities: Array) -> Moments:
-        return kernel.moments(self.shapes(components), self._precise(block), responsibilities)
+        return self.structure.kernel.moments(
+            self.shapes(components), self._precise(block), responsibilities
+        )
 
     def shapes(self, components: Gaussians) -> Shapes:
         """The components as the kernels take them."""
@@ -78,18 +94,20 @@ class GaussianFamily(Family[Gaussians]):
         if block.has_missing:
             # Independent columns fill the gaps neutrally before any covariance is known.
             means, variances = _observed_moments(block.rows, responsibilities)
-            neutral = self._independent(variances + self._added_floor + _LEAST_COUNT, counts)
+            neutral = self.structure.independent(
+                variances + self._added_floor + _LEAST_COUNT, counts
+            )
         else:
             means = responsibilities.T @ block.rows / (counts + _LEAST_COUNT)[:, None]
             neutral = self._identity(len(counts))
-        stats = kernel.moments(
+        stats = self.structure.kernel.moments(
             Shapes(means, neutral.whiteners, neutral.log_dets), block, responsibilities
         )
         return self._estimate(Gaussians(means, neutral), stats, counts)
 
     def from_arrays(self, means: Floats, matrices: Floats, weights: Floats) -> Gaussians:
         """Components with these means and (k, d, d) matrices, which must have the structure."""
-        compact = covariance.compact(self.structure, matrices, weights)
+        compact = self.structure.compact(matrices, weights)
         return Gaussians(
             np.array(means, float, order="C"), covariance.factorize(compact, len(means))
         )
@@ -100,39 +118,28 @@ class GaussianFamily(Family[Gaussians]):
         return means * (not self.fixed_means) + covariances * (not self.fixed_covariances)
 
     def movement(self, before: Gaussians, after: Gaussians) -> Floats:
-        """W Δμ and W ΔΣ Wᵀ / √2, where W whitens the earlier component."""
-        whiteners = before.covariances.whiteners
-        shift = after.means - before.means
-        change = after.covariances.matrices - before.covariances.matrices
-        if whiteners.ndim == 2:
-            return np.concatenate((whiteners * shift, 0.5**0.5 * whiteners**2 * change), axis=1)
-        moves = np.empty((len(shift), self.n_columns + 1, self.n_columns))
-        moves[:, 0] = (whiteners @ shift[:, :, None])[:, :, 0]
-        moves[:, 1:] = 0.5**0.5 * whiteners @ change @ whiteners.mT
-        return moves.reshape(len(shift), -1)
+        matrices, whiteners, *_ = before.covariances
+        shift, change = after.means - before.means, after.covariances.matrices - matrices
+        return self.structure.movement(whiteners, shift, change)
 
     def draw(self, components: Gaussians, groups: Integers, rng: np.random.Generator) -> Floats:
-        return components.means[groups] + self._deviations(components, groups, rng)
+        return components.means[groups] + self.structure.draw(
+            components.covariances.matrices, groups, rng
+        )
 
     def expectations(self, components: Gaussians) -> Floats:
         return components.means
 
     def select(self, components: Gaussians, order: Integers) -> Gaussians:
-        means, (matrices, whiteners, log_dets, axes), dofs = components
-        each = slice(None) if self.structure.form == "tied" else order
-        covariances = Covariances(matrices[each], whiteners[each], log_dets[order], axes)
+        means, covariances, dofs = components
+        covariances = self.structure.select(covariances, order)
         return Gaussians(means[order], covariances, None if dofs is None else dofs[order])
 
     def recentre(self, stats: Moments, old: Gaussians, new: Gaussians) -> Moments:
         step = new.means - old.means
         first = stats.first - stats.scaled_counts[:, None] * step
-        if self.structure.form == "diagonal":
-            change = (stats.first + first) * step
-        else:
-            change = stats.first[:, :, None] * step[:, None] + step[:, :, None] * first[:, None]
-        if self.structure.form == "tied":
-            change = change.sum(0, keepdims=True)
-        return stats._replace(first=first, second=stats.second - change)
+        change = self.structure.outer(stats.first, step) + self.structure.outer(step, first)
+        return stats._replace(first=first, second=stats.second - self.structure.pool(change))
 
     def penalty(self, components: Gaussians) -> float:
         if self.prior is None:
@@ -145,7 +152,7 @@ class GaussianFamily(Family[Gaussians]):
 
     @property
     def compares_columns(self) -> bool:
-        return self.structure.name in ("EII", "VII")
+        return self.structure.is_spherical
 
     def without_floor(self) -> Self:
         return replace(self, floored=False) if self.floored else self
@@ -153,16 +160,174 @@ class GaussianFamily(Family[Gaussians]):
     def narrowness(self, components: Gaussians) -> float:
         if self.floor is None or self.fixed_covariances:
             return 0.0
-        return float(floor_ratios(components.covariances.whiteners, self.floor).max())
+        precisions = self.structure.precision_diagonals(components.covariances.whiteners)
+        return float((precisions * self.floor).max())
+
+    def count_flat_directions(self, components: Gaussians) -> Integers:
+        assert self.floor is not None
+        whiteners = components.covariances.whiteners
+        return count_flat_directions(self.structure, whiteners, self.floor, self.floored)
 
     def degeneracies(self, components: Gaussians, counts: Floats) -> list[Degeneracy]:
         if self.floor is None or self.fixed_covariances:
             return []
         means, covariances, _ = components
         own_shapes = self.structure.has_own_shapes and self.prior is None
-        return narrow_components(
-            means, covariances, counts, self.floor, self.floored, self.n_flat_directions, own_shapes
+        judged = self.floor, self.floored, self.n_flat_directions, own_shapes
+        return narrow_components(self.structure, means, covariances, counts, *judged)
+
+    @classmethod
+    def of(
+        cls, structure: Structure, means: Floats, matrices: Floats, dofs: Floats | None = None
+    ) -> tuple[Self, Gaussians]:
+        """Factoring afresh makes a loaded model the same as the saved one, bit for bit."""
+        factors = covariance.factorize(structure.symmetrized(matrices), len(means))
+        dofs = None if dofs is None else np.array(dofs, np.float64)
+        return cls(structure, means.shape[1]), Gaussians(
+            np.array(means, float, order="C"), factors, dofs
         )
+
+    @classmethod
+    def checked(
+        cls, structure: Structure, means: Floats, matrices: Floats
+    ) -> tuple[Self, Gaussians]:
+        """From matrices that came from outside."""
+        structure.check(matrices)
+        try:
+            return cls.of(structure, means, matrices)
+        except CollapseError as error:
+            raise InputError(
+                f"The covariance matrix of group {error.component or 0} is not positive definite."
+            ) from None
+
+    def fitted(self, components: Gaussians) -> tuple[Self, Gaussians]:
+        means, covariances, dofs = components
+        return self.of(self.structure, means, covariances.matrices, dofs)
+
+    def options(self) -> dict[str, Any]:
+        return super().options() | {"structure": None, "prior": self.prior and tuple(self.prior)}
+
+    def with_options(self, options: dict[str, Any]) -> Self:
+        prior = options["prior"] and ConjugatePrior(*options["prior"])
+        return super().with_options(options | {"structure": self.structure, "prior": prior})
+
+    def encode(self, components: Gaussians) -> dict[str, Any]:
+        matrices = self.structure.encode(components.covariances.matrices)
+        return {"covariance_type": self.structure.name, "means": components.means, **matrices}
+
+    @classmethod
+    def decode(cls, fields: Fields, n_components: int, columns: Columns) -> tuple[Self, Gaussians]:
+        k, d = n_components, len(columns)
+        name = fields.choice("covariance_type", covariance.STRUCTURES if d > 1 else ("E", "V"))
+        structure = covariance.structure_named(name, d)
+        return cls.checked(structure, fields.numbers("means", k, d), structure.decode(fields, k, d))
+
+    def variances(self, components: Gaussians) -> Floats:
+        diagonals = self.structure.diagonals(components.covariances.matrices)
+        return np.broadcast_to(diagonals, components.means.shape)
+
+    def covariances(self, components: Gaussians) -> Floats:
+        return covariance.expand(components.covariances.matrices, len(components.means))
+
+    def attributes(self, components: Gaussians) -> dict[str, Any]:
+        return {"covariance_type": self.structure.name, "dofs": components.dofs}
+
+    def marginal(self, components: Gaussians, kept: Integers) -> tuple[Self, Gaussians]:
+        means, covariances, dofs = components
+        matrices = self.structure.marginal(covariances.matrices, kept)
+        return self._narrowed(means[:, kept], matrices, dofs)
+
+    def condition(
+        self, components: Gaussians, kept: Integers, given: Integers, values: Floats
+    ) -> tuple[Self, Gaussians]:
+        return self._narrowed(*self._regress(components, kept, given, values))
+
+    def impute(self, components: Gaussians, block: Block, memberships: Array) -> Array:
+        return self.structure.kernel.impute(self.shapes(components), block, memberships)
+
+    def distances(self, components: Gaussians, block: Block) -> Array:
+        """(n, k) squared Mahalanobis distances."""
+        return self.structure.kernel.distances(self.shapes(components), block)
+
+    def surprises(self, components: Gaussians, block: Block, groups: Integers) -> Floats:
+        distances = self.distances(components, block)[np.arange(len(groups)), groups]
+        n_seen = np.sum(~np.isnan(block.rows), axis=1)
+        with np.errstate(divide="ignore"):
+            surprises = -np.log(self._beyond(components, distances, np.maximum(n_seen, 1), groups))
+        return np.where(n_seen > 0, surprises, np.nan)[:, None]
+
+    def nearer_tails(self, components: Gaussians, points: Floats) -> tuple[Array, Floats]:
+        means, spreads = components.means[:, 0], np.sqrt(self.variances(components)[:, 0])
+        with np.errstate(over="ignore"):
+            return points > means, self._log_tails(components, -abs(points - means) / spreads)
+
+    def crossings(self, components: Gaussians, mixing: Mixing) -> Floats:
+        means, spreads = components.means[:, 0], np.sqrt(self.variances(components)[:, 0])
+        peaks = (
+            mixing.log_weights + self.log_densities(components, Block(means[:, None])).diagonal()
+        )
+        radii = spreads * self._radii(components, peaks - mixing.log_noise)
+        first, second = np.triu_indices(len(means), 1)
+        # In the first group's standard units, the second has this mean and variance.
+        shift = (means[second] - means[first]) / spreads[first]
+        ratio = (spreads[second] / spreads[first]) ** 2
+        roots = self._roots(components, first, second, shift, ratio, peaks[first] - peaks[second])
+        between = means[first] + spreads[first] * roots
+        return np.concatenate([between.ravel(), means - radii, means + radii])
+
+    def _beyond(
+        self, components: Gaussians, distances: Floats, n_seen: Integers, groups: Integers
+    ) -> Array:
+        """The probability of a squared Mahalanobis distance at least this large."""
+        from scipy.special import chdtrc
+
+        return chdtrc(n_seen, distances)
+
+    def _log_tails(self, components: Gaussians, standardised: Floats) -> Array:
+        from scipy.special import log_ndtr
+
+        return log_ndtr(standardised)
+
+    def _radii(self, components: Gaussians, drops: Floats) -> Floats:
+        """How many spreads from its peak each log density has fallen by this much."""
+        return np.sqrt(2 * drops)
+
+    def _roots(
+        self,
+        components: Gaussians,
+        first: Integers,
+        second: Integers,
+        shift: Floats,
+        ratio: Floats,
+        lead: Floats,
+    ) -> Floats:
+        """(roots, pairs) solutions of lead - z²/2 + (z - shift)²/(2 ratio) = 0."""
+        square = np.where(abs(1 - ratio) < _SAME_VARIANCE, 0.0, 1 - ratio)
+        constant = shift**2 + 2 * ratio * lead
+        root = np.sqrt(ratio * (shift**2 - 2 * square * lead))
+        # The quadratic formula in the form that never subtracts.
+        larger = shift + np.copysign(root, shift)
+        return np.array([larger / square, constant / larger])
+
+    def _regress(
+        self, components: Gaussians, kept: Integers, given: Integers, values: Floats
+    ) -> tuple[Floats, Floats]:
+        means, (matrices, *_), _ = components
+        shifts, matrices = self.structure.regress(matrices, kept, given, values - means[:, given])
+        return means[:, kept] + shifts, matrices
+
+    def _narrowed(
+        self, means: Floats, matrices: Floats, dofs: Floats | None = None, rescaled: bool = False
+    ) -> tuple[Self, Gaussians]:
+        """Over no more columns than this family. `rescaled` says that volumes now vary."""
+        structure, (k, d) = self.structure, means.shape
+        if d < self.n_columns:
+            structure = structure_within(structure, d)
+        if d == 1:
+            matrices = np.broadcast_to(matrices.reshape(-1, 1), (k, 1))
+        if rescaled:
+            structure = covariance.structure_named("V" + structure.name[1:], d)
+        return self.of(structure, means, matrices, dofs)
 
     def _estimate(
         self,
@@ -182,38 +347,14 @@ class GaussianFamily(Family[Gaussians]):
             return Gaussians(
                 means + first / (scaled_counts + _LEAST_COUNT)[:, None], covariances, dofs
             )
-        sums = (means, first, second, scaled_counts, counts)
-        allows_floor = (self._added_floor, self.ridge)
-        return Gaussians(
-            *covariance.update(self.structure, *sums, *allows_floor, covariances), dofs
-        )
-
-    def _independent(self, variances: Floats, counts: Floats) -> Covariances:
-        if self.structure.form == "diagonal":  # wide data has no room for a square matrix
-            return covariance.factorize(variances, len(counts))
-        matrices = covariance.compact(
-            self.structure, covariance.expand(variances, len(counts)), counts
-        )
-        return covariance.factorize(matrices, len(counts))._replace(axes=np.eye(self.n_columns))
+        sums = means, first, second, scaled_counts, counts, self._added_floor, self.ridge
+        return Gaussians(*self.structure.update(*sums, covariances), dofs)
 
     def _identity(self, n_components: int) -> Covariances:
         if n_components not in self._identities:
             ones = np.ones((n_components, self.n_columns))
-            self._identities[n_components] = self._independent(ones, ones[:, 0])
+            self._identities[n_components] = self.structure.independent(ones, ones[:, 0])
         return self._identities[n_components]
-
-    def _deviations(
-        self, components: Gaussians, groups: Integers, rng: np.random.Generator
-    ) -> Floats:
-        deviations = rng.standard_normal((len(groups), self.n_columns))
-        matrices = components.covariances.matrices
-        if matrices.ndim == 2:
-            return deviations * np.sqrt(matrices)[groups]
-        factors = np.linalg.cholesky(matrices)
-        for group in np.unique(groups):
-            members = groups == group
-            deviations[members] = deviations[members] @ factors[group % len(factors)].T
-        return deviations
 
     def _precise(self, block: Block) -> Block:
         # Single-precision sums are too coarse for a variance that sits at the floor.
@@ -228,8 +369,7 @@ class GaussianFamily(Family[Gaussians]):
     @cached_property
     def _half_floors(self) -> Floats:
         """Lines up with the flattened entries of one whitener."""
-        repeats = 1 if self.structure.form == "diagonal" else self.n_columns
-        return np.tile(self._added_floor / 2, repeats)
+        return np.broadcast_to(self._added_floor / 2, self.structure.shape(self.n_columns)).ravel()
 
 
 def _observed_moments(rows: Floats, responsibilities: Floats) -> tuple[Floats, Floats]:

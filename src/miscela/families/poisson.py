@@ -1,18 +1,23 @@
 """Columns of counts that are independent within each component."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
-from miscela.errors import CollapseError, InputError
-from miscela.families.family import Family
+from miscela.data.columns import Columns
+from miscela.domains import COUNT
+from miscela.errors import CollapseError
+from miscela.families.family import IndependentFamily, Spectrum
+from miscela.fields import Fields
 from miscela.kernels import poisson as kernel
-from miscela.kernels.mixing import Block
+from miscela.kernels.mixing import Block, Mixing
 
 _START_BLUR = 0.05  # no rate starts below this share of its column's mean, or of one event
-_OVERSHOOT = 1e-6  # of the total mass: a sum that is negative by less is on the boundary
+_OVERSHOOT = 1e-6  # of the total count: a sum that is negative by less is on the boundary
+_REACH, _LONG_TAIL = 40, 200  # spreads, and counts beyond them, until a probability underflows
+_COUNTS_IN_A_SPREAD = 250  # of a huge rate, that are enough to stand for all of them
 
 
 class Poissons(NamedTuple):
@@ -22,28 +27,20 @@ class Poissons(NamedTuple):
 
 class PoissonSums(NamedTuple):
     events: Floats
-    """(d, k) Σ share · count."""
+    """(d, k) Σ responsibility · count."""
     exposure: Floats
-    """(d, k) Σ share, over the rows that have the column."""
+    """(d, k) Σ responsibility, over the rows that have the column."""
 
 
-@dataclass(frozen=True)
-class PoissonFamily(Family[Poissons]):
+class PoissonFamily(IndependentFamily[Poissons]):
     """f(x) = Π_j exp(-λ_kj) λ_kj^x_j / x_j!, over the cells that a row has."""
 
-    descriptions: tuple[str, ...]
-    """How a message refers to each column."""
+    name, title, domain, since_format = "poisson", "Poisson", COUNT, 1
+    legend = "Counts show the rate."
+    has_free_spread = False
 
     def log_densities(self, components: Poissons, block: Block) -> Array:
-        log_densities, fault = kernel.log_densities(components.rates, block.rows)
-        if fault >= 0:
-            row, column = divmod(fault, len(self.descriptions))
-            raise InputError(
-                f"There is {block.rows[row, column]} in {self.descriptions[column]}, but Poisson "
-                "counts must be whole numbers from 0 up. Correct it, or fit the column as "
-                "'gaussian'."
-            )
-        return log_densities
+        return kernel.log_densities(components.rates, block.rows)
 
     def statistics(
         self, components: Poissons, block: Block, responsibilities: Array
@@ -57,17 +54,14 @@ class PoissonFamily(Family[Poissons]):
 
     def start(self, block: Block, responsibilities: Floats) -> Poissons:
         sums = PoissonSums(*kernel.totals(block.rows, responsibilities))
-        pooled = PoissonSums(*(sums.sum(1, keepdims=True) for sums in sums))
-        overall = _rates(pooled, np.ones((1, len(self.descriptions))))
+        pooled = PoissonSums(*(each.sum(1, keepdims=True) for each in sums))
+        overall = _rates(pooled, np.ones((1, self.n_columns)))
         own = _rates(sums, overall.repeat(responsibilities.shape[1], 0))
         # EM could not raise a rate from zero.
         return Poissons(np.maximum(own, _START_BLUR * np.minimum(overall, 1)))
 
     def reorder(self, stats: PoissonSums, order: Integers) -> PoissonSums:
         return PoissonSums(*(sums.take(order, axis=1) for sums in stats))
-
-    def count_parameters(self, n_components: int) -> int:
-        return n_components * len(self.descriptions)
 
     def movement(self, before: Poissons, after: Poissons) -> Floats:
         """2 Δ√λ, which stays finite on the boundary."""
@@ -85,9 +79,57 @@ class PoissonFamily(Family[Poissons]):
         roots: Floats = np.sqrt(np.abs(block.rows, dtype=np.float64) + 3 / 8)
         return 2 * roots
 
+    @classmethod
+    def decode(cls, fields: Fields, n_components: int, columns: Columns) -> tuple[Self, Poissons]:
+        rates = fields.positive("rates", n_components, len(columns), or_zero=True)
+        return cls(len(columns)), Poissons(rates)
+
+    def variances(self, components: Poissons) -> Floats:
+        return components.rates
+
+    def attributes(self, components: Poissons) -> dict[str, Any]:
+        return {"rates": list(components.rates.T)}
+
+    def surprises(self, components: Poissons, block: Block, groups: Integers) -> Array:
+        return _surprises(block.rows.astype(np.float64), components.rates[groups])
+
+    def spectra(self, components: Poissons, group: int) -> list[Spectrum]:
+        spectra = []
+        for rate in components.rates[group]:
+            spread = math.sqrt(rate)
+            low, high = max(rate - _REACH * spread, 0), rate + _REACH * spread + _LONG_TAIL
+            counts = np.arange(math.floor(low), high, max(spread // _COUNTS_IN_A_SPREAD, 1))
+            surprises = _surprises(counts, rate)
+            chances = np.exp(-surprises)
+            spectra.append(Spectrum(surprises, chances / chances.sum()))
+        return spectra
+
+    def nearer_tails(self, components: Poissons, points: Floats) -> tuple[Array, Floats]:
+        from scipy.special import pdtr, pdtrc
+
+        rates, counts = components.rates[:, 0], np.clip(points, 0, 1e300)
+        below = np.where(points < 0, 0.0, pdtr(counts, rates))
+        with np.errstate(divide="ignore"):
+            return below > 0.5, np.log(np.where(below > 0.5, pdtrc(counts, rates), below))
+
+    def crossings(self, components: Poissons, mixing: Mixing) -> Floats:
+        """Halfway between the two counts on either side of each crossing."""
+        rates = np.maximum(components.rates[:, 0], kernel.LEAST_RATE)
+        heights, slopes = mixing.log_weights - rates, np.log(rates)
+        points: Floats = np.floor((heights - heights[:, None]) / (slopes[:, None] - slopes)) + 0.5
+        return points[points > 0]
+
 
 def _rates(sums: PoissonSums, fallback: Floats) -> Floats:
     """Events for each unit of exposure, written over `fallback` where there is any."""
     events, exposure = sums.events.T, sums.exposure.T
     np.divide(np.maximum(events, 0), exposure, out=fallback, where=exposure > 0)
     return fallback
+
+
+def _surprises(counts: Floats, rates: Floats) -> Array:
+    from scipy.special import gammaln, xlogy
+
+    modes = np.floor(rates)
+    surprises = gammaln(counts + 1) - gammaln(modes + 1) - xlogy(counts - modes, rates)
+    return np.maximum(surprises, 0.0)

@@ -1,12 +1,16 @@
 """Mixed columns: sets of them, each with its own family, independent within each component."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
-from miscela.families.family import Degeneracy, Family
+from miscela.data.columns import Columns
+from miscela.errors import InputError
+from miscela.families.base import Degeneracy, EMFamily
+from miscela.families.family import Family
 from miscela.kernels import e_step
 from miscela.kernels.mixing import Block, Mixing, Totals
 
@@ -15,12 +19,23 @@ Each: TypeAlias = tuple[Any, ...]
 
 
 class Part(NamedTuple):
+    """A family, and its positions among all the columns."""
+
     family: Family[Any]
     columns: tuple[int, ...]
 
+    def cut(self, block: Block) -> Block:
+        rows = block.rows.take(self.columns, axis=1)
+        has_missing = block.has_missing and bool(np.isnan(rows).any())
+        return block._replace(rows=rows, has_missing=has_missing)
+
+
+Factor: TypeAlias = tuple[Part, Any]
+"""A part with its components."""
+
 
 @dataclass(frozen=True)
-class ProductFamily(Family[Each]):
+class ProductFamily(EMFamily[Each]):
     """f(x) = Π_p f_p(x[columns of p]). Every column belongs to one part."""
 
     parts: tuple[Part, ...]
@@ -109,15 +124,40 @@ class ProductFamily(Family[Each]):
         return zip([family for family, _ in self.parts], *items, strict=True)
 
     def _split(self, block: Block) -> tuple[Block, ...]:
-        pieces = (block.rows.take(columns, axis=1) for _, columns in self.parts)
-        return tuple(
-            block._replace(rows=rows, has_missing=block.has_missing and bool(np.isnan(rows).any()))
-            for rows in pieces
-        )
+        return tuple(part.cut(block) for part in self.parts)
 
     def _join(self, pieces: list[Floats]) -> Floats:
         order = np.argsort([column for _, columns in self.parts for column in columns])
         return np.hstack(pieces).take(order, axis=1)
+
+
+def joined(parts: Sequence[Part]) -> EMFamily[Any]:
+    """One family for all the parts. A part that is the whole keeps its fused kernel."""
+    family, columns = parts[0]
+    is_whole = len(parts) == 1 and list(columns) == sorted(columns)
+    return family if is_whole else ProductFamily(tuple(parts))
+
+
+def parts_of(family: EMFamily[Any], n_columns: int) -> tuple[Part, ...]:
+    """The inverse of `joined`."""
+    if isinstance(family, ProductFamily):
+        return family.parts
+    assert isinstance(family, Family)
+    return (Part(family, tuple(range(n_columns))),)
+
+
+def check_cells(parts: Sequence[Part], columns: Columns, block: Block) -> int:
+    """Refuse a value that its column's family cannot take. Gives 0, for a pass to add up."""
+    for family, own in parts:
+        if (domain := family.domain).rule:
+            rows = block.rows.take(own, axis=1)
+            for row, at in np.argwhere(domain.outside(rows))[:1]:
+                raise InputError(
+                    f"There is {rows[row, at]} in {columns.describe(own[at])}, but {family.title} "
+                    f"{domain.plural} must be {domain.rule}. Correct it, or fit the column as "
+                    "'gaussian'."
+                )
+    return 0
 
 
 def _without_units(coordinates: Floats) -> Floats:

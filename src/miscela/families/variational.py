@@ -14,8 +14,8 @@ from scipy.special import digamma, gammaln
 
 from miscela import covariance
 from miscela.arrays import Array, Floats, Integers
-from miscela.covariance import Covariances
-from miscela.families.family import Degeneracy, Family
+from miscela.diagnostics import Status
+from miscela.families.base import Degeneracy, EMFamily
 from miscela.families.gaussian import GaussianFamily, Gaussians
 from miscela.kernels.gaussian import Moments
 from miscela.kernels.mixing import Assignment, Block, Mixing, Totals
@@ -35,11 +35,11 @@ class Posteriors(NamedTuple):
     gaussians: Gaussians
     """Expected means, and the inverses of expected precisions."""
     counts: Floats
-    """(k,) the mass that each has seen, which it adds to the prior's precision and dof."""
+    """(k,) the count that each has seen, which it adds to the prior's precision and dof."""
 
 
 @dataclass(frozen=True, eq=False)
-class VariationalFamily(Family[Posteriors]):
+class VariationalFamily(EMFamily[Posteriors]):
     """The log density is E log N(x | μ, Σ): a Gaussian's, less a constant for the uncertainty."""
 
     gaussian: GaussianFamily
@@ -63,31 +63,20 @@ class VariationalFamily(Family[Posteriors]):
         return self._plain.statistics(components.gaussians, block, responsibilities)
 
     def update(self, components: Posteriors, stats: Moments, counts: Floats) -> Posteriors:
-        """The prior enters as pseudo-observations. A ridge or guard applies to real ones only."""
+        """The prior enters as pseudo-observations. A ridge or floor applies to real ones only."""
         prior, structure, means = self.prior, self.gaussian.structure, components.gaussians.means
         offsets = prior.mean - means
         pull = prior.mean_precision * offsets
-        if structure.form == "diagonal":
-            extra = pull * offsets + counts[:, None] * self._ridge
-        else:
-            extra = pull[:, :, None] * offsets[:, None] + counts[:, None, None] * np.diag(
-                self._ridge
-            )
-        extra += prior.scale
-        second = stats.second + (extra.sum(0) if structure.form == "tied" else extra)
-        sums = (
-            means,
-            stats.first + pull,
-            second,
-            counts + prior.mean_precision,
-            counts + prior.dof,
-        )
-        estimates = covariance.update(structure, *sums, np.zeros(len(prior.mean)), 0.0, None)
+        extra = structure.outer(pull, offsets)
+        extra += structure.from_diagonals(counts[:, None] * self._ridge)
+        moments = stats.first + pull, stats.second + structure.pool(extra + prior.scale)
+        sums = means, *moments, counts + prior.mean_precision, counts + prior.dof
+        estimates = structure.update(*sums, np.zeros(len(prior.mean)), 0.0, None)
         return Posteriors(Gaussians(*estimates), counts)
 
     def start(self, block: Block, responsibilities: Floats) -> Posteriors:
-        k, form = responsibilities.shape[1], self.gaussian.structure.form
-        matrices = np.stack([self.prior.scale] * (1 if form == "tied" else k))
+        k = responsibilities.shape[1]
+        matrices = np.stack([self.prior.scale] * (self.gaussian.structure.count_matrices(k) or k))
         gaussians = Gaussians(np.tile(self.prior.mean, (k, 1)), covariance.factorize(matrices, k))
         blank = Posteriors(gaussians, np.zeros(k))
         return self.update(
@@ -97,14 +86,16 @@ class VariationalFamily(Family[Posteriors]):
     def dofs(self, components: Posteriors) -> Floats:
         """(k,) degrees of freedom of the Wishart posteriors. Tied ones share their mean."""
         counts = components.counts
-        is_tied = self.gaussian.structure.name in ("EEE", "E")
+        is_tied = self.gaussian.structure.is_shared
         return self.prior.dof + (np.full(len(counts), counts.mean()) if is_tied else counts)
 
     def penalty(self, components: Posteriors) -> float:
         """Minus the Kullback-Leibler divergence of the posteriors from the prior."""
         prior, (means, covariances, _) = self.prior, components.gaussians
         d, dofs = len(prior.mean), self.dofs(components)
-        distances, traces = _against(covariances, means - prior.mean, prior.scale)
+        structure, whiteners = self.gaussian.structure, covariances.whiteners
+        distances = (structure.whiten(whiteners, means - prior.mean) ** 2).sum(1)
+        traces = structure.traces(whiteners, prior.scale)
         ratios = prior.mean_precision / (prior.mean_precision + components.counts)
         normal = d * (ratios - 1 - np.log(ratios)) + prior.mean_precision * distances
         halves = self._halves(dofs)
@@ -146,10 +137,10 @@ class VariationalFamily(Family[Posteriors]):
     def degeneracies(self, components: Posteriors, counts: Floats) -> list[Degeneracy]:
         """Spikes only: the bound already charges a component for being small."""
         degeneracies = self.gaussian.degeneracies(components.gaussians, counts)
-        return [degeneracy for degeneracy in degeneracies if degeneracy.status != "spurious"]
+        return [each for each in degeneracies if each.status is not Status.SPURIOUS]
 
     def discounts(self, components: Posteriors) -> Floats:
-        """(k,) ½ (E log|Λ| - log|E Λ| - d / β) for a precision Λ, and the guard's charge."""
+        """(k,) ½ (E log|Λ| - log|E Λ| - d / β) for a precision Λ, and the floor's term."""
         gaussians, dofs = components.gaussians, self.dofs(components)
         d, precisions = len(self.prior.mean), self.prior.mean_precision + components.counts
         uncertainty = digamma(self._halves(dofs)).sum(1) - d * (np.log(dofs / 2) + 1 / precisions)
@@ -179,12 +170,3 @@ class VariationalFamily(Family[Posteriors]):
     def _ridge(self) -> Floats:
         floor = self.gaussian.floor if self.gaussian.floored else None
         return (np.zeros(len(self.prior.mean)) if floor is None else floor) + self.gaussian.ridge
-
-
-def _against(covariances: Covariances, offsets: Floats, scale: Floats) -> tuple[Floats, Floats]:
-    """offsetᵀ Σ⁻¹ offset and tr(Σ⁻¹ scale), for each component."""
-    whiteners = covariances.whiteners
-    if whiteners.ndim == 2:
-        return ((whiteners * offsets) ** 2).sum(1), whiteners**2 @ scale
-    distances = ((whiteners @ offsets[:, :, None]) ** 2).sum((1, 2))
-    return distances, (whiteners @ scale * whiteners).sum((1, 2))

@@ -44,13 +44,12 @@ def bootstrap(
 ) -> Bootstrap:
     n_parameters, settings = fit.chosen.n_parameters, replace(settings, checkpoint=None)
     sample = Sample.draw(data, max(_FEWEST_ROWS, _ROWS_FOR_EACH_PARAMETER * n_parameters), rng)
-    # A fit that needed the guard keeps it, and the others do without, so that all are alike.
+    # A fit that needed the variance floor keeps it and others do without, so that all are alike.
     model, block = fit.run.model, sample.block
-    is_floored = model.without_floor() is not model
 
     def refit(weights: Floats, start: Run) -> Run:
         rows = MemoryRows(block.rows, weights, block.labels, data.columns)
-        return finish(model, start.params, rows, settings, is_floored)
+        return finish(model, start.params, rows, settings, fit.run.is_floored)
 
     def memberships(run: Run) -> Floats:
         shares = np.asarray(model.assign(run.params, True, block).memberships)

@@ -10,14 +10,14 @@ import numpy as np
 from miscela.arrays import Floats
 from miscela.covariance import Structure, structure_named
 from miscela.data.rows import Rows
+from miscela.diagnostics import Status
 from miscela.errors import CollapseError, InputError
-from miscela.families.degeneracy import count_flat_directions
 from miscela.families.gaussian import GaussianFamily, Gaussians
 from miscela.fitting.continuous import Continuous
 from miscela.fitting.diagnostics import name_columns
 from miscela.fitting.run import Run, finish
 from miscela.fitting.sample import Sample
-from miscela.fitting.selection.candidates import CONVERGED, Candidate
+from miscela.fitting.selection.candidates import Candidate
 from miscela.fitting.settings import Settings
 from miscela.objectives.labelled import LabelledEM
 from miscela.objectives.mixture import MixtureParams, MixtureStats
@@ -41,37 +41,37 @@ class Classes:
         return self._first_pass[0]
 
     def fit(self, structure: Structure, name: Any, priors: Floats, n_priors: int) -> Candidate:
-        """Maximum likelihood, or the guarded fit if some class has a singular matrix."""
+        """Maximum likelihood, or the floored fit if some class has a singular matrix."""
         family, has_missing = self._continuous.family(structure), self.data.census.n_missing.any()
         model = LabelledEM(family, fixed_weights=True, has_missing=bool(has_missing))
         n_parameters = model.count_parameters(len(priors)) + n_priors
-        candidate = Candidate(1, structure, name, n_parameters, self.data.total_weight, CONVERGED)
+        candidate = Candidate(
+            1, structure, name, n_parameters, self.data.total_weight, Status.CONVERGED
+        )
         overall = self._overall(family)
         start = MixtureParams(priors, overall._replace(means=self._first_pass[1]))
         settings = replace(self.settings, tol=_TOLERANCE_WITH_MISSING if has_missing else "auto")
         try:
             run = finish(model, start, self.data, settings)
         except CollapseError as error:
-            return replace(candidate, status=self._describe_collapse(error.component))
-        status, log_likelihood = CONVERGED, run.result.log_likelihood
-        if not run.result.converged:
-            status = f"not converged: {run.result.stop}"
-        if _is_floored(run):
+            return candidate.marked(Status.COLLAPSED, self._describe_collapse(error.component))
+        candidate, log_likelihood = candidate.stopped(run.result.stop), run.result.log_likelihood
+        if run.is_floored:
             log_likelihood = self.data.sum(partial(model.without_floor().expect, run.params))[0]
             # Flatness that all the data shares is no reason to prefer another structure.
-            if _flatness(family, run.params.components) > _flatness(family, overall):
-                status = "collapsed: a class has a singular covariance matrix"
-        return replace(
-            candidate, status=status, run=run, log_likelihood=log_likelihood, icl_penalty=0.0
-        )
+            flat = family.count_flat_directions
+            if flat(run.params.components).max() > flat(overall).max():
+                reason = "a class has a singular covariance matrix"
+                candidate = candidate.marked(Status.COLLAPSED, reason)
+        return replace(candidate, run=run, log_likelihood=log_likelihood, icl_penalty=0.0)
 
     def diagnostics(self, run: Run) -> Iterator[str]:
         if not run.result.converged:
             yield run.result.stop.advice
-        if not _is_floored(run):
+        if not run.is_floored:
             return
         degeneracies = run.model.family.degeneracies(run.params.components, run.counts)
-        degeneracies = [each for each in degeneracies if each.status != "spurious"]
+        degeneracies = [each for each in degeneracies if each.status is not Status.SPURIOUS]
         columns = name_columns(
             self.data.columns, sorted({i for f in degeneracies for i in f.columns})
         )
@@ -84,7 +84,7 @@ class Classes:
 
     def _describe_collapse(self, label: int | None) -> str:
         return (
-            f"collapsed: the covariance matrix of {self._name([] if label is None else [label])} "
+            f"the covariance matrix of {self._name([] if label is None else [label])} "
             "is singular. Use reg_covar='auto', or a simpler covariance_type."
         )
 
@@ -106,21 +106,11 @@ class Classes:
 
     @cached_property
     def _first_pass(self) -> tuple[Floats, Floats]:
-        """Each class's mass and mean. Squares summed about any other point would lose digits."""
+        """Each class's count and mean. Squares summed about any other point would lose digits."""
         family = self._continuous.family(structure_named("diag", len(self.data.columns)))
         params = MixtureParams(np.ones(len(self.names)), self._overall(family))
         stats: MixtureStats = self.data.sum(partial(LabelledEM(family).expect, params))[1]
         for label in np.flatnonzero(stats.counts == 0).tolist():
             raise InputError(f"There are no rows of {self._name([label])}. Leave it out.")
-        return stats.counts, params.components.means + stats.components.first / stats.counts[
-            :, None
-        ]
-
-
-def _is_floored(run: Run) -> bool:
-    return run.model.without_floor() is not run.model
-
-
-def _flatness(family: GaussianFamily, gaussians: Gaussians) -> int:
-    assert family.floor is not None
-    return int(count_flat_directions(gaussians.covariances.whiteners, family.floor, True).max())
+        shifts = stats.components.first / stats.counts[:, None]
+        return stats.counts, params.components.means + shifts

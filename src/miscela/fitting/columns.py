@@ -1,6 +1,7 @@
 """Which family each column belongs to."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,11 +9,15 @@ import numpy as np
 from miscela.data.columns import Categorical, Columns
 from miscela.data.rows import Rows
 from miscela.errors import InputError
+from miscela.families.base import EMFamily
+from miscela.families.family import FamilyType
+from miscela.families.product import check_cells, parts_of
+from miscela.families.registry import FAMILIES, default_family
 from miscela.fitting.sample import Sample
+from miscela.words import listed
 
-FAMILIES = ("gaussian", "categorical", "poisson")
 Families: TypeAlias = str | Mapping[Any, str]
-"""One of `FAMILIES`, "auto", or a family for some columns by name or position."""
+"""A family's name, "auto", or a family for some columns by name or position."""
 
 _GLANCE_ROWS = 2_000
 
@@ -23,27 +28,33 @@ def rows_for_families(families: Families, wrap: Callable[[Categorical], Rows]) -
     named = _named(families, rows.columns)
     coded = {at for at, categories in enumerate(rows.columns.categories) if categories is not None}
     guessed = coded | _two_valued(rows) if len(named) < len(rows.columns) else set()
-    wanted = {at for at, family in named.items() if family == "categorical"}
+    wanted = {at for at, family in named.items() if family.domain.is_coded}
     wanted |= guessed - set(named)
     return rows if wanted == coded else wrap(sorted(wanted))
 
 
-def families_of(families: Families, columns: Columns) -> tuple[str, ...]:
+def families_of(families: Families, columns: Columns) -> list[FamilyType]:
     """The family of each column of rows whose categories are already coded."""
-    named = _named(families, columns)
-    found = tuple(
-        "gaussian" if categories is None else "categorical" for categories in columns.categories
-    )
-    for at, family in named.items():
-        if (family == "categorical") != (found[at] == "categorical"):
-            holds = "numbers" if family == "categorical" else "categories"
+    found = [default_family(categories is not None) for categories in columns.categories]
+    for at, family in _named(families, columns).items():
+        if family.domain.is_coded != found[at].domain.is_coded:
+            holds = "numbers" if family.domain.is_coded else "categories"
             raise InputError(
-                f"The family {family!r} does not suit the {holds} in {columns.describe(at)}."
+                f"The family {family.name!r} does not suit the {holds} in {columns.describe(at)}."
             )
-    return tuple(named.get(at, family) for at, family in enumerate(found))
+        found[at] = family
+    return found
 
 
-def _named(families: Families, columns: Columns) -> dict[int, str]:
+def count_covarying(families: Collection[FamilyType], option: str = "families") -> int:
+    """The columns that share a covariance matrix, as they must share a family."""
+    names = [name for name, each in FAMILIES.items() if each.has_covariance and each in families]
+    if len(names) > 1:
+        raise InputError(f"{option} cannot mix {listed(names)} columns. Choose one.")
+    return sum(family.has_covariance for family in families)
+
+
+def _named(families: Families, columns: Columns) -> dict[int, FamilyType]:
     if isinstance(families, Mapping):
         named = {columns.position(key): family for key, family in families.items()}
     else:
@@ -54,7 +65,7 @@ def _named(families: Families, columns: Columns) -> dict[int, str]:
                 f"Unknown family {family!r}. Use {', '.join(map(repr, FAMILIES))} or 'auto', or a "
                 "dict with one of them for each column."
             )
-    return {at: family for at, family in named.items() if family != "auto"}
+    return {at: FAMILIES[name] for at, name in named.items() if name != "auto"}
 
 
 def _two_valued(rows: Rows) -> set[int]:
@@ -64,3 +75,10 @@ def _two_valued(rows: Rows) -> set[int]:
     values = sample.with_rare_values(rows).block.rows
     counts = [len(np.unique(column[~np.isnan(column)])) for column in values.T]
     return {at for at, count in enumerate(counts) if count == 2}
+
+
+def check_domains(family: EMFamily[Any], data: Rows) -> None:
+    """One pass, if some column's family does not take every number."""
+    parts = parts_of(family, len(data.columns))
+    if any(part.family.domain.rule for part in parts):
+        data.sum(partial(check_cells, parts, data.columns))

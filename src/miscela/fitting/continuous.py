@@ -1,4 +1,4 @@
-"""The Gaussian or Student family of a fit, with all that it takes from the data."""
+"""The family of a fit that has a covariance matrix, with all that it takes from the data."""
 
 import math
 from collections.abc import Mapping
@@ -13,7 +13,6 @@ from miscela.covariance import Structure, expand, is_positive_definite, structur
 from miscela.covariance.prior import ConjugatePrior
 from miscela.data.rows import Rows
 from miscela.errors import InputError
-from miscela.families.degeneracy import count_flat_directions
 from miscela.families.gaussian import GaussianFamily, Gaussians
 from miscela.families.rounding import rounding_variance
 from miscela.fitting.run import finish
@@ -34,9 +33,10 @@ class Continuous:
     data: Rows
     sample: Sample
     positions: tuple[int, ...]
+    kind: type[GaussianFamily] = GaussianFamily
 
     def family(self, structure: Structure) -> GaussianFamily:
-        """Guarded, and as yet without a prior."""
+        """With the variance floor, and as yet without a prior."""
         settings, n_columns = self.settings, len(self.positions)
         options: dict[str, Any] = {
             "ridge": 0.0 if settings.allows_floor else float(settings.reg_covar),
@@ -44,12 +44,8 @@ class Continuous:
             "fixed_covariances": "covariances" in settings.held,
             "n_flat_directions": self._count_flat_directions(structure),
         }
-        if settings.dof is None:
-            return GaussianFamily(structure, n_columns, self._floor, True, **options)
-        from miscela.families.student import StudentFamily  # imports SciPy
-
-        dof = None if isinstance(settings.dof, str) else float(settings.dof)
-        return StudentFamily(structure, n_columns, self._floor, True, **options, dof=dof)
+        options |= {name: getattr(settings, name) for name in self.kind.settings}
+        return self.kind(structure, n_columns, self._floor, True, **options)
 
     def with_prior(self, family: GaussianFamily, n_components: int) -> GaussianFamily:
         """Fraley and Raftery's (2007) defaults stand in for whatever the user left out."""
@@ -62,14 +58,14 @@ class Continuous:
         else:
             count = self.data.total_weight / self.data.row_weight
             scale = self._overall[1] * count / max(count - 1, 1) / n_components ** (2 / d)
-            if family.structure.form == "diagonal":
+            if family.structure.is_diagonal:
                 scale = np.trace(scale) / d * np.eye(d)
         shrinkage, dof = given.get("shrinkage", _DEFAULT_SHRINKAGE), given.get("dof", d + 2)
         prior = ConjugatePrior(float(shrinkage), mean, float(dof), scale)
         return replace(family, prior=prior, floored=False)
 
     def one_group(self, structure: Structure) -> Gaussians:
-        """The Gaussian of all the data, guarded if it has to be."""
+        """The Gaussian of all the data, with the variance floor if it needs it."""
         family = GaussianFamily(structure, len(self.positions), self._floor, True)
         model = _OneGroup(family, positions=self.positions)
         start = model.start(self._block, np.ones((len(self._block.rows), 1)))
@@ -99,7 +95,7 @@ class Continuous:
 
     @cached_property
     def _block(self) -> Block:
-        return _own_columns(self.sample.with_rare_values(self.data).block, self.positions)
+        return own_columns(self.sample.with_rare_values(self.data).block, self.positions)
 
     @cached_property
     def _floor(self) -> Floats:
@@ -111,7 +107,7 @@ class Continuous:
             return n_columns  # no component can gain by narrowing in on its favourite rows
         family = GaussianFamily(structure, n_columns, self._floor, floored=True)
         whole = family.start(self._block, weights_of(self._block)[:, None])
-        return int(count_flat_directions(whole.covariances.whiteners, self._floor, True)[0])
+        return int(family.count_flat_directions(whole)[0])
 
     @cached_property
     def _overall(self) -> tuple[Floats, Floats]:
@@ -150,10 +146,10 @@ class _OneGroup(MixtureEM):
     positions: tuple[int, ...] = ()
 
     def expect(self, params: MixtureParams, block: Block) -> tuple[float, MixtureStats]:
-        return super().expect(params, _own_columns(block, self.positions))
+        return super().expect(params, own_columns(block, self.positions))
 
 
-def _own_columns(block: Block, positions: tuple[int, ...]) -> Block:
+def own_columns(block: Block, positions: tuple[int, ...]) -> Block:
     rows = block.rows
     if len(positions) < rows.shape[1]:
         rows = rows.take(positions, axis=1)

@@ -17,7 +17,7 @@ from miscela.fitting.build import structures_to_try
 from miscela.fitting.classes import Classes
 from miscela.fitting.mixture import MixtureFit, fit_mixture
 from miscela.fitting.sample import Sample
-from miscela.fitting.selection.candidates import Candidate, choose
+from miscela.fitting.selection.candidates import Candidate, choose, statuses_of
 from miscela.fitting.settings import Settings
 from miscela.fitting.support import check_matrix_sizes
 from miscela.models.classifier import Classifier
@@ -36,6 +36,7 @@ class ClassifierFit:
     chosen: list[Candidate]
     """One for all the classes together, or one for each if they have mixtures."""
     selection: list[dict[str, Any]]
+    statuses: dict[str, str]
     warnings: list[str]
 
 
@@ -64,7 +65,7 @@ def fit_classifier(
         candidates = [classes.fit(*named, shares, n_priors) for named in structures.items()]
         best = choose(candidates, settings.criterion)
         if best.run is None:
-            raise InputError(f"No classifier could be fitted. It {best.status}")
+            raise InputError(f"No classifier could be fitted. It {best.status_text}")
         mixture = MixtureModel(best.run.model, best.run.params, data.columns)
         return ClassifierFit(
             Classifier(mixture, labels, np.arange(len(labels))),
@@ -72,6 +73,7 @@ def fit_classifier(
             best.n_parameters,
             [best],
             [candidate.as_row() for candidate in candidates],
+            statuses_of(candidates),
             [*classes.diagnostics(best.run)],
         )
 
@@ -80,11 +82,12 @@ def fit_classifier(
     with np.errstate(divide="ignore"):
         of_priors = float(classes.counts @ np.log(shares))
     return ClassifierFit(
-        _joined([fit.model for fit in fits], shares, labels),
+        _joined(fits, shares, labels),
         sum(fit.chosen.log_likelihood for fit in fits) + of_priors,
         sum(fit.chosen.n_parameters for fit in fits) + n_priors,
         [fit.chosen for fit in fits],
         [{"class": name, **each.as_row()} for name, fit in named for each in fit.candidates],
+        statuses_of(each for fit in fits for each in fit.candidates),
         [f"In class {name!r}: {text}" for name, fit in named for text in _diagnostics(fit)],
     )
 
@@ -131,13 +134,15 @@ def _diagnostics(fit: MixtureFit) -> list[str]:
     return fit.warnings + [result.stop.advice] * (not result.converged)
 
 
-def _joined(mixtures: list[MixtureModel], priors: Floats, labels: Array) -> Classifier:
+def _joined(fits: list[MixtureFit], priors: Floats, labels: Array) -> Classifier:
     """One mixture of all the classes' groups, in a structure that holds any of theirs."""
+    mixtures = [fit.model for fit in fits]
+    is_diagonal = all(fit.chosen.structure.is_diagonal for fit in fits)
     gaussians: list[Gaussians] = [mixture._density.components for mixture in mixtures]
-    matrices = [each.covariances.matrices for each in gaussians]
-    is_diagonal = all(each.ndim == 2 for each in matrices)
-    if not is_diagonal:
-        matrices = [mixture.covariances for mixture in mixtures]
+    matrices = [
+        each.covariances.matrices if is_diagonal else mixture.covariances
+        for each, mixture in zip(gaussians, mixtures, strict=True)
+    ]
     means = np.concatenate([each.means for each in gaussians])
     k, d = means.shape
     family = GaussianFamily(covariance.structure_named("diag" if is_diagonal else "full", d), d)

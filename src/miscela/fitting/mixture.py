@@ -7,8 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from miscela.data.rows import Rows
+from miscela.diagnostics import worded
 from miscela.errors import CollapseError, InputError
 from miscela.fitting.build import ModelBuilder, structures_to_try
+from miscela.fitting.columns import check_domains
 from miscela.fitting.diagnostics import diagnose_fit, diagnose_selection
 from miscela.fitting.progress import Progress, silent
 from miscela.fitting.run import Run, finish, judged_as_resumed, polish
@@ -26,7 +28,7 @@ from miscela.models.mixture import MixtureModel
 from miscela.objectives.mixture import MixtureEM, MixtureParams
 
 _COMPARISON_ROWS = 20_000
-_SAME_OPTIMUM = 2.0  # rough runs stop this short of theirs
+_SAME_OPTIMUM = 2.0  # short runs stop this short of theirs
 
 
 class Agreement(NamedTuple):
@@ -65,6 +67,7 @@ def fit_mixture(
     builder = ModelBuilder(settings, data, Sample.draw(data, size, rng))
     key = CandidateKey(builder.counts[-1], next(iter(structures)))
     model = builder.model(*key)
+    check_domains(model.family, data)
     search = Search(builder.sample, model.family.embed, settings)
     if not settings.open_ended and len(builder.counts) * len(structures) == 1:
         chosen, runs = _fit_one(builder, search, key, rng, progress)
@@ -83,7 +86,8 @@ def fit_mixture(
         candidates = [chosen if each is leader else each for each in candidates]
         runs = grid.explored.get(CandidateKey(chosen.n_components, chosen.structure), [])
     if chosen.run is None:
-        raise InputError(f"No candidate could be fitted. The simplest: {candidates[0].status}.")
+        template = "No candidate could be fitted. The simplest: {status_text}."
+        raise InputError(worded(template, status_text=candidates[0].status_text))
     keeps_order = settings.start is not None or data.census.n_labelled > 0
     run = chosen.run if keeps_order else _in_stable_order(chosen.run)
     warnings = [*diagnose_fit(run, data.columns), *diagnose_selection(chosen, rival, settings)]
@@ -130,7 +134,7 @@ def _fit_one(
 
 def _polished(candidate: Candidate, run: Run, builder: ModelBuilder) -> Candidate:
     if was_cut_short(run, builder.settings.max_iter):
-        # It is flawed, and has been chosen for want of a better.
+        # It is degenerate, and has been chosen for want of a better.
         model = builder.model(candidate.n_components, candidate.structure)
         run = finish(model, run.params, builder.data, builder.settings, run.collapsed)
     polished = polish(run, builder.data, builder.settings)
@@ -145,7 +149,7 @@ def _lost(short: Run, search: Search) -> bool:
 
 
 def _first_to_finish(runs: Sequence[Run], finished: Callable[[Run], Run]) -> Run:
-    error = CollapseError("Every start collapsed. Try fewer components.")
+    error = CollapseError(worded("Every start collapsed. Try fewer {component}s."))
     for short in runs:
         try:
             return finished(short)

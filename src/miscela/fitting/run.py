@@ -4,16 +4,17 @@ import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from miscela import em
+from miscela import em, policy
 from miscela.arrays import Floats
 from miscela.data.rows import Rows
+from miscela.diagnostics import Status
 from miscela.em.result import Step, Stop
 from miscela.errors import CollapseError
-from miscela.families.degeneracy import HANDFUL, SINGULAR
-from miscela.families.family import Degeneracy
+from miscela.families.base import Degeneracy
 from miscela.fitting.progress import Progress, silent
 from miscela.fitting.settings import Settings
 from miscela.objectives.mixture import MixtureEM, MixtureParams
@@ -22,7 +23,6 @@ _HOPELESS = 1e40  # narrower than any rounding of a double
 _SOUND_STOPS = (Stop.CONVERGED, Stop.ITERATION_LIMIT)
 _POLISH_WORK = 2e7
 _LEAST_POLISH, _MOST_POLISH = 20, 500
-_HANDFUL_SHARE = 0.03  # in a small table, a handful of rows can be a real group
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,13 +50,11 @@ class Run:
     @cached_property
     def degeneracies(self) -> list[Degeneracy]:
         degeneracies = self.model.family.degeneracies(self.params.components, self.counts)
-        degenerate = {
-            degeneracy.component for degeneracy in degeneracies if degeneracy.status != "degenerate"
-        }
+        faulty = {each.component for each in degeneracies if each.status}
         return degeneracies + [
-            Degeneracy(index, "spurious", f"holds only {_rows(count)}, too few to be a group")
+            Degeneracy(index, Status.SPURIOUS, f"holds only {_rows(count)}, too few to be a group")
             for index, count in self.strays.items()
-            if index not in degenerate
+            if index not in faulty
         ]
 
     @cached_property
@@ -64,28 +62,37 @@ class Run:
         """The components that hold a mere handful of rows, with their counts."""
         counts = self.counts.tolist()
         total, k = sum(counts), len(counts)
-        handful = min(HANDFUL, max(_HANDFUL_SHARE * total, 2.5), max(total / (2 * k), 1.5))
+        handful = min(
+            policy.HANDFUL, max(policy.HANDFUL_SHARE * total, 2.5), max(total / (2 * k), 1.5)
+        )
         return {index: count for index, count in enumerate(counts) if k > 1 and count < handful}
 
     @property
     def faults(self) -> list[Degeneracy]:
-        """The flaws that another fit could have avoided."""
-        return [degeneracy for degeneracy in self.degeneracies if degeneracy.status != "degenerate"]
+        """The degeneracies that another fit could have avoided."""
+        return [each for each in self.degeneracies if each.status]
 
     @cached_property
     def penalised_objective(self) -> float:
         """The objective, less what components gained by being too narrow."""
-        return self.objective - self.row_weight * sum(
-            degeneracy.penalty for degeneracy in self.degeneracies
-        )
+        return self.objective - self.row_weight * sum(each.penalty for each in self.degeneracies)
+
+    @property
+    def is_floored(self) -> bool:
+        return self.model.without_floor() is not self.model
 
     @property
     def collapsed(self) -> bool:
-        return any(degeneracy.status == "collapsed" for degeneracy in self.degeneracies)
+        return any(each.status is Status.COLLAPSED for each in self.degeneracies)
 
 
 def _rows(count: float) -> str:
     return "one row" if round(count) == 1 else f"{count:.0f} rows"
+
+
+def iterate(model: MixtureEM, start: MixtureParams, data: Rows, **options: Any) -> Run:
+    """Every run of EM on a mixture goes through here. The options are those of `em.fit`."""
+    return Run(model, em.fit(model, data, start, **options), data.row_weight)
 
 
 def finish(
@@ -96,19 +103,19 @@ def finish(
     collapsed: bool = False,
     progress: Progress = silent,
 ) -> Run:
-    """Fit by exact maximum likelihood, or under the guard if that collapses and is allowed.
+    """Fit by exact maximum likelihood, or with the variance floor if that collapses and is allowed.
 
-    `collapsed` says that it is known to. Without the guard, a collapse raises `CollapseError`.
+    `collapsed` says that it is known to. Without the floor, a collapse raises `CollapseError`.
     """
     exact = model.without_floor()
     if exact is model or not settings.allows_floor:
         return _run(exact, start, data, settings, progress, _HOPELESS)
     if not collapsed:
         with suppress(CollapseError):
-            outcome = _run(exact, start, data, settings, progress, SINGULAR)
+            outcome = _run(exact, start, data, settings, progress, policy.SINGULAR)
             if not outcome.collapsed and outcome.result.stop in _SOUND_STOPS:
                 return outcome
-    # What was saved is on its way to the collapse, and belongs to another objective.
+    # What was saved is on its way to the collapse. Stored checkpoints fix the suffix.
     return _run(model, start, data, settings.for_run("guarded"), progress, math.inf)
 
 
@@ -122,9 +129,8 @@ def polish(run: Run, data: Rows, settings: Settings) -> Run:
     if not (is_automatic and result.converged and max_iter >= _LEAST_POLISH):
         return run
     with suppress(CollapseError):
-        more = em.fit(
-            model, data, run.params, accelerate=settings.accelerate, gap=1e-8, max_iter=max_iter
-        )
+        options = {"accelerate": settings.accelerate, "gap": 1e-8, "max_iter": max_iter}
+        more = iterate(model, run.params, data, **options).result
         trace, n_passes = np.append(result.trace, more.trace[1:]), result.n_passes + more.n_passes
         joined = more._replace(trace=trace, n_passes=n_passes, stop=result.stop)
         polished = replace(run, result=joined)
@@ -159,15 +165,6 @@ def _run(
                 "components or a simpler covariance_type."
             )
 
-    result = em.fit(
-        model,
-        data,
-        start,
-        accelerate=settings.accelerate,
-        tol=settings.tol,
-        param_tol=settings.param_tol,
-        max_iter=settings.max_iter,
-        callback=watch,
-        checkpoint=settings.checkpoint,
-    )
-    return Run(model, result, data.row_weight)
+    names = "accelerate", "tol", "param_tol", "max_iter", "checkpoint"
+    options = {name: getattr(settings, name) for name in names}
+    return iterate(model, start, data, callback=watch, **options)

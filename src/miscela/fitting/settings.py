@@ -8,6 +8,7 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from miscela import policy
 from miscela.arrays import Floats
 from miscela.errors import InputError
 from miscela.files import AnyPath
@@ -15,7 +16,6 @@ from miscela.files import AnyPath
 CRITERIA = ("bic", "icl", "aic", "heldout")
 INITS = ("kmeans", "k-means++", "random", "random_from_data")
 FIXABLE = ("weights", "means", "covariances")
-AUTO_COUNTS = tuple(range(1, 10))
 
 
 class GivenStart(NamedTuple):
@@ -53,8 +53,8 @@ class Settings:
     prior: str | Mapping[str, Any] | None = None
     noise: bool | float = False
     fixed: str | Collection[str] | None = None
-    dof: float | str | None = None
-    """None for Gaussian components; "estimate" or a number for Student's t."""
+    dof: float | str = "estimate"
+    """For Student's t."""
     families: str | Mapping[Any, str] = "auto"
     """Where it does not name a column: categorical if the rows say so, and else Gaussian."""
     start: GivenStart | None = None
@@ -70,8 +70,7 @@ class Settings:
         check_number("tol", self.tol, "auto")
         check_number("param_tol", self.param_tol, None)
         check_number("noise", self.noise, False)
-        if self.dof is not None:
-            check_number("dof", self.dof, "estimate", positive=True)
+        check_number("dof", self.dof, "estimate", positive=True)
         _whole("max_iter", self.max_iter, 0)
         _whole("n_init", self.n_init, 1)
         if not self.counts or not self.structure_names:
@@ -81,7 +80,7 @@ class Settings:
     def counts(self) -> tuple[int, ...]:
         """The numbers of components to try first, rising."""
         if self.open_ended:
-            return AUTO_COUNTS
+            return policy.AUTO_COUNTS
         several = isinstance(self.n_components, Iterable) and not isinstance(self.n_components, str)
         counts: list[Any] = list(self.n_components) if several else [self.n_components]  # type: ignore[arg-type]
         for count in counts:
@@ -113,7 +112,7 @@ class Settings:
 
     @property
     def allows_floor(self) -> bool:
-        """Whether a fit that collapses falls back on the guard."""
+        """Whether a fit that collapses falls back on the variance floor."""
         return isinstance(self.reg_covar, str)
 
 

@@ -5,8 +5,9 @@ from typing import TypeAlias
 
 from miscela.covariance import Structure
 from miscela.data.rows import Rows
+from miscela.diagnostics import either, in_plain_words, worded
 from miscela.errors import InputError
-from miscela.fitting.columns import families_of
+from miscela.fitting.columns import count_covarying, families_of
 from miscela.fitting.settings import Settings
 
 MOST_COMPONENTS = 2_000
@@ -14,14 +15,16 @@ MOST_COVARIANCE_ENTRIES = 50_000_000
 
 _Test: TypeAlias = Callable[[Settings, Rows], bool]
 
+_NOISE = worded("a noise {component}")
+
 FEATURES: dict[str, _Test] = {
     "a given start": lambda settings, _: settings.start is not None,
     "several values of n_components": lambda settings, _: len(settings.counts) > 1,
     "fixed means or covariances": lambda settings, _: bool(settings.held - {"weights"}),
     "categorical or count columns": lambda settings, data: (
-        set(families_of(settings.families, data.columns)) != {"gaussian"}
+        not all(family.has_covariance for family in families_of(settings.families, data.columns))
     ),
-    "a noise component": lambda settings, _: bool(settings.noise),
+    _NOISE: lambda settings, _: bool(settings.noise),
     "several values of covariance_type": lambda settings, _: (
         len(settings.structure_names) > 1 or "auto" in settings.structure_names
     ),
@@ -38,7 +41,7 @@ UNSUPPORTED: dict[tuple[str, str], str] = {
     ),
     ("a given start", "categorical or count columns"): "Give some labels instead.",
     ("fixed means or covariances", "categorical or count columns"): "Only weights can be fixed.",
-    ("a noise component", "categorical or count columns"): (
+    (_NOISE, "categorical or count columns"): (
         "Noise is uniform over a box, which only continuous columns have."
     ),
 }
@@ -46,12 +49,15 @@ UNSUPPORTED: dict[tuple[str, str], str] = {
 
 def check_support(settings: Settings, data: Rows, structures: Collection[Structure]) -> None:
     """Refuse what cannot work, the sizes before any pass over the data."""
-    n_continuous = families_of(settings.families, data.columns).count("gaussian")
+    n_continuous = count_covarying(families_of(settings.families, data.columns))
     _check_sizes(settings.counts[-1], n_continuous, structures)
     data.check_fittable()
     for (first, second), advice in UNSUPPORTED.items():
         if FEATURES[first](settings, data) and FEATURES[second](settings, data):
-            raise InputError(f"{first.capitalize()} cannot be combined with {second}. {advice}")
+            rest = f" cannot be combined with {second}. {advice}"
+            raise InputError(
+                either(*(x.capitalize() + rest for x in (first, in_plain_words(first))))
+            )
     census = data.census
     if settings.counts[0] > census.n_used:
         raise InputError(
@@ -67,21 +73,23 @@ def check_support(settings: Settings, data: Rows, structures: Collection[Structu
 
 def _check_sizes(n_components: int, n_columns: int, structures: Collection[Structure]) -> None:
     if n_components > MOST_COMPONENTS:
-        raise InputError(
-            f"{n_components:,} components are past the limit of {MOST_COMPONENTS:,} for a "
-            "mixture. Ask for fewer, or use k-means."
+        template = (
+            "{k:,} {component}s are past the limit of {most:,} for a mixture. "
+            "Ask for fewer, or use k-means."
         )
+        raise InputError(worded(template, k=n_components, most=MOST_COMPONENTS))
     check_matrix_sizes(n_components, n_columns, structures)
 
 
 def check_matrix_sizes(
     n_components: int, n_columns: int, structures: Collection[Structure]
 ) -> None:
-    matrices = {"full": n_components, "tied": 1, "diagonal": 0}
-    entries = max(matrices[structure.form] for structure in structures) * n_columns**2
+    entries = max(each.count_matrices(n_components) for each in structures) * n_columns**2
     if entries > MOST_COVARIANCE_ENTRIES:
-        raise InputError(
-            f"Full covariance matrices for {n_columns:,} columns and {n_components:,} components "
-            f"hold {entries:,} numbers, past the limit of {MOST_COVARIANCE_ENTRIES:,}. Use the "
-            "'diag' or 'spherical' covariance, or fewer columns."
+        template = (
+            "Full covariance matrices for {d:,} columns and {k:,} {component}s hold {entries:,} "
+            "numbers, past the limit of {most:,}. Use {simpler}, or fewer columns."
         )
+        simpler = either("the 'diag' or 'spherical' covariance", "--covariance diag or spherical")
+        facts = {"d": n_columns, "k": n_components, "entries": entries, "simpler": simpler}
+        raise InputError(worded(template, most=MOST_COVARIANCE_ENTRIES, **facts))

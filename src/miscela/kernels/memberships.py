@@ -12,15 +12,13 @@ def expect(log_densities: Array, mixing: Mixing, block: Block) -> tuple[Totals, 
     xp, k = namespace(log_densities), len(mixing.log_weights)
     log_density, responsibilities = _normalise(log_densities, mixing, block)
     if block.weights is not None:
-        log_density, responsibilities = (
-            log_density * block.weights,
-            responsibilities * block.weights[:, None],
-        )
+        log_density = log_density * block.weights
+        responsibilities = responsibilities * block.weights[:, None]
     counts = to_host(xp.sum(responsibilities, axis=0))
     totals = Totals(float(xp.sum(log_density)), counts[:k], float(counts[k:].sum()))
-    return totals, responsibilities if len(counts) == k else xp.asarray(
-        responsibilities[:, :k], copy=True
-    )
+    if len(counts) > k:
+        responsibilities = xp.asarray(responsibilities[:, :k], copy=True)
+    return totals, responsibilities
 
 
 def assign(
@@ -31,9 +29,8 @@ def assign(
     groups = xp.argmax(responsibilities, axis=1)
     groups = xp.where(groups == len(mixing.log_weights), -1, groups)
     certainty = xp.max(responsibilities, axis=1)
-    return Assignment(
-        groups, log_density, certainty, responsibilities if with_memberships else None
-    )
+    memberships = responsibilities if with_memberships else None
+    return Assignment(groups, log_density, certainty, memberships)
 
 
 def summarise(assignment: Assignment, weights: Array | None) -> tuple[float, float]:

@@ -14,8 +14,8 @@ _LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(256)])
 
 
 @jit
-def log_densities(rates: Floats, rows: Array) -> tuple[Floats, int]:
-    """(n, k) Σ_j x_j log λ_kj - λ_kj - log x_j!, and where a cell is no count, flat, or -1."""
+def log_densities(rates: Floats, rows: Array) -> Floats:
+    """(n, k) Σ_j x_j log λ_kj - λ_kj - log x_j!."""
     k, d = rates.shape
     floored, logs, result = np.empty((d, k)), np.empty((d, k)), np.zeros((len(rows), k))
     for column in range(d):
@@ -27,19 +27,17 @@ def log_densities(rates: Floats, rows: Array) -> tuple[Floats, int]:
             count = float(rows[row, column])
             if math.isnan(count):
                 continue
-            if count < 0 or count != np.floor(count):
-                return result, row * d + column
-            is_small = count < len(_LOG_FACTORIALS)
+            is_small = 0 <= count < len(_LOG_FACTORIALS)
             constant = _LOG_FACTORIALS[int(count)] if is_small else math.lgamma(count + 1.0)
             for component in range(k):
                 term = count * logs[column, component] - floored[column, component]
                 result[row, component] += term - constant
-    return result, -1
+    return result
 
 
 @jit
 def totals(rows: Array, responsibilities: Floats) -> tuple[Floats, Floats]:
-    """(d, k) sums of the shares (n, k) times the counts, and of the shares of observed cells."""
+    """(d, k) sums of (n, k) responsibilities times the counts, and over the observed cells."""
     d, k = rows.shape[1], responsibilities.shape[1]
     events, exposure = np.zeros((d, k)), np.zeros((d, k))
     for row in range(len(rows)):

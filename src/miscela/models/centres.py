@@ -1,5 +1,6 @@
 """The result of k-means: centres that know their columns."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -7,19 +8,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from miscela.arrays import Array, Floats
+from miscela.covariance import expand
 from miscela.data.columns import Columns
 from miscela.data.inputs import as_rows
 from miscela.data.rows import Rows
 from miscela.errors import InputError
+from miscela.fields import Fields
 from miscela.kernels import nearest
-from miscela.kernels.mixing import Block
+from miscela.kernels.mixing import Assignment, Block
 from miscela.kernels.nearest import ClusterTotals
-from miscela.models.display import Overview, counted
-from miscela.models.document import Fields
-from miscela.models.model import FittedModel
+from miscela.models.display import Overview
+from miscela.models.model import Grouping, Score
+from miscela.words import counted, total
 
 
-class Centres(FittedModel):
+class Centres(Grouping):
     """Cluster centres, each of which claims the rows nearest to it.
 
     The model is immutable and holds no training rows. A table is matched to its columns by name.
@@ -39,6 +42,7 @@ class Centres(FittedModel):
     """
 
     _kind = "kmeans"
+    _score = Score("inertia", "mean_squared_distance", "squared distance", "Squared distances", -1)
 
     def __init__(
         self,
@@ -65,7 +69,7 @@ class Centres(FittedModel):
             raise InputError(f"There are {len(self._schema)} names for {shapes[1][1]} columns.")
         for array in arrays:
             array.flags.writeable = False
-        self._weights, self._means, self._spreads = arrays
+        self._weights, self._means, self._deviations = arrays
 
     @property
     def weights(self) -> Floats:
@@ -80,7 +84,7 @@ class Centres(FittedModel):
     @property
     def spreads(self) -> Floats:
         """Each cluster's standard deviation in each column, of shape (k, d)."""
-        return self._spreads
+        return self._deviations
 
     def predict(self, X: Any) -> Array:
         """The index of each row's nearest centre, of shape (n,)."""
@@ -102,15 +106,37 @@ class Centres(FittedModel):
     def _rows(self, X: Any, weights: ArrayLike | None = None) -> Rows:
         return as_rows(X, weights, columns=self._schema, sparse=True, one_column=True)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Centres, (self._weights, self._means, self._spreads, self._schema)
+    _spreads = spreads
+
+    @property
+    def _covariances(self) -> Floats:
+        return expand(self.spreads**2, len(self.weights))
+
+    def _marginal(self, kept: Sequence[int]) -> Self:
+        means, spreads = self.means[:, kept], self.spreads[:, kept]
+        return type(self)(self.weights, means, spreads, self._schema.select(kept))
+
+    def _cutoffs(self) -> Floats | None:
+        centres = np.unique(self.means)
+        return (centres[:-1] + centres[1:]) / 2 if len(self._schema) == 1 else None
+
+    def _evaluate(self, rows: Rows, with_memberships: bool) -> Assignment:
+        groups, distances = self.predict(rows).astype(np.int64), self.distance(rows).astype(float)
+        return Assignment(groups, distances**2, np.ones(len(groups)), np.empty((len(groups), 0)))
+
+    def _outputs(self, assignment: Assignment, is_empty: Array) -> dict[str, Array]:
+        return {"distance": np.where(is_empty, np.nan, np.sqrt(assignment.log_density))}
+
+    def _sentences(self, figures: Mapping[str, Any]) -> Iterator[str]:
+        yield "K-means, which gives each row to the nearest centre."
+        yield f"The sum of squared distances is {total(figures['inertia'])}."
 
     def _encode(self) -> dict[str, Any]:
         return {
-            "weights": self._weights.tolist(),
+            "weights": self._weights,
             "precision": self._means.dtype.name,
-            "means": self._means.tolist(),
-            "spreads": self._spreads.tolist(),
+            "means": self._means,
+            "spreads": self._deviations,
         }
 
     @classmethod
@@ -132,7 +158,7 @@ class Centres(FittedModel):
 
 
 def centres_from(means: Array, totals: ClusterTotals, schema: Columns) -> Centres:
-    """The model that has these centres, with shares and spreads from a tally about them."""
+    """The model that has these centres, with shares and spreads from sums about them."""
     return Centres(totals.counts / totals.counts.sum(), means, totals.spreads, schema)
 
 

@@ -11,14 +11,17 @@ import numpy as np
 from miscela.arrays import Array, Floats, Integers
 from miscela.data.blocks import to_host
 from miscela.data.columns import Columns
+from miscela.data.rows import Rows
 from miscela.data.source import library_of
 from miscela.errors import InputError
+from miscela.fields import Fields
 from miscela.kernels.devices import namespace
-from miscela.kernels.mixing import Block
-from miscela.models.display import Overview, counted
-from miscela.models.document import Fields
+from miscela.kernels.mixing import Assignment, Block
+from miscela.models.density import Density
+from miscela.models.display import Overview
 from miscela.models.mixture import MixtureModel
 from miscela.models.model import FittedModel, frozen
+from miscela.words import counted
 
 _LABEL_TYPES: dict[str, type] = {"text": str, "integer": int, "number": float, "boolean": bool}
 
@@ -27,9 +30,10 @@ class Classifier(FittedModel):
     """Bayes's rule over c classes, each of which has one or more groups of a mixture."""
 
     _kind = "classifier"
+    _density: Density
 
     def __init__(self, mixture: MixtureModel, classes: Array, group_classes: Integers) -> None:
-        self._mixture, self._schema = mixture, mixture._schema
+        self._mixture, self._schema, self._density = mixture, mixture._schema, mixture._density
         self._classes, self._group_classes = np.array(classes), np.array(group_classes)
         self._starts = np.searchsorted(group_classes, np.arange(len(classes)))
 
@@ -87,25 +91,44 @@ class Classifier(FittedModel):
 
     def log_density(self, X: Any) -> Array:
         """(n,) log densities, whatever the class."""
-        return self._ask(self._mixture._density.log_density, X)
+        return self._ask(self._density.log_density, X)
 
     def typicality(self, X: Any) -> Array:
         """(n,) as `MixtureModel.typicality`: near 0 for a row that is like no class."""
-        return self._ask(self._mixture._density.typicality, X)
+        return self._ask(self._density.typicality, X)
+
+    @property
+    def _group_names(self) -> tuple[Any, ...]:
+        return tuple(self._classes.tolist())
+
+    def _evaluate(self, rows: Rows, with_memberships: bool) -> Assignment:
+        shares = self.predict_proba(rows)
+        return Assignment(shares.argmax(1), self.log_density(rows), shares.max(1), shares)
+
+    def _group_of(self, components: Integers) -> Integers:
+        return self._group_classes[components]
+
+    def _pictured(self) -> tuple[MixtureModel, list[str]]:
+        return self._mixture, [str(name) for name in self._classes[self._group_classes]]
+
+    def _pickled(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Labels may be of a type that no model file holds."""
+        numbered = Classifier(self._mixture, np.arange(len(self._classes)), self._group_classes)
+        return numbered._document(), {"_classes": self._classes}
 
     def _ask(self, question: Callable[[Block], Array], X: Any) -> Array:
         return self._rows(X).map(partial(_unlabelled, question))
 
     def _likeliest(self, block: Block) -> Array:
         if len(self._classes) == len(self._group_classes):
-            return self._mixture._density.groups(block)
+            return self._density.groups(block)
         return namespace(block.rows).argmax(self._posteriors(block), axis=1)
 
     def _posteriors(self, block: Block) -> Array:
-        return self._by_class(operator.add, self._mixture._density.memberships(block))
+        return self._by_class(operator.add, self._density.memberships(block))
 
     def _log_joint(self, block: Block) -> Array:
-        joint = self._mixture._density.log_joint(block)
+        joint = self._density.log_joint(block)
         return self._by_class(namespace(joint).logaddexp, joint)
 
     def _log_posteriors(self, block: Block) -> Array:

@@ -12,7 +12,7 @@ from miscela.data.columns import Columns
 from miscela.data.inputs import as_rows
 from miscela.errors import InputError
 from miscela.kernels.mixing import Block
-from miscela.models.laws.law import Part
+from miscela.models.density import Density
 
 
 def category_values(names: Sequence[str]) -> Array:
@@ -29,12 +29,13 @@ def category_values(names: Sequence[str]) -> Array:
     return np.array(names, object)
 
 
-def present(rows: Floats, columns: Columns, parts: Sequence[Part], as_table: bool) -> Any:
+def present(rows: Floats, density: Density, as_table: bool) -> Any:
     """Complete rows, with categories in place of their codes."""
+    columns = density.columns
     if not as_table and not any(columns.categories):
         return rows
     vectors = list(rows.T)
-    for at in (at for positions, law in parts if law.discrete for at in positions):
+    for at in (at for family, own in density.parts if family.domain.is_discrete for at in own):
         whole, categories = vectors[at].astype(np.int64), columns.categories[at]
         vectors[at] = category_values(categories)[whole] if categories else whole
     if not as_table:

@@ -1,7 +1,7 @@
-"""The arithmetic of a fitted mixture, on blocks of coded rows. It knows no column names."""
+"""The arithmetic of a fitted mixture, on blocks of coded rows."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +9,12 @@ import numpy as np
 from miscela.arrays import Array, Floats, Integers
 from miscela.data.columns import Columns
 from miscela.errors import InputError
+from miscela.families.family import Family, FamilyType
+from miscela.families.product import Factor, Part, ProductFamily, check_cells, joined
+from miscela.families.registry import FAMILIES
+from miscela.fields import Fields
 from miscela.kernels.devices import to_device
 from miscela.kernels.mixing import Assignment, Block, Mixing
-from miscela.models import laws
-from miscela.models.document import Fields
-from miscela.models.laws.law import Part
 from miscela.models.typicality import typicality
 
 _TINY = float(np.finfo(np.float64).tiny)
@@ -34,9 +35,18 @@ class Noise(NamedTuple):
 class Density:
     """p(x) = Σ_k π_k Π_parts f_k(x[part]) + π_0 · noise density."""
 
-    def __init__(self, weights: Floats, parts: Sequence[Part], noise: Noise | None = None) -> None:
-        self.weights, self.parts, self.noise = np.array(weights, np.float64), tuple(parts), noise
-        self.family, self.components = laws.join(parts)
+    def __init__(
+        self,
+        weights: Floats,
+        factors: Sequence[Factor],
+        columns: Columns,
+        noise: Noise | None = None,
+    ) -> None:
+        self.weights, self.columns, self.noise = np.array(weights, np.float64), columns, noise
+        self.factors = tuple(factors)
+        self.parts, each = zip(*factors, strict=True)
+        self.family = joined(self.parts)
+        self.components: Any = each if isinstance(self.family, ProductFamily) else each[0]
         with np.errstate(divide="ignore"):
             self.mixing = Mixing(np.log(self.weights))
         if noise:
@@ -44,8 +54,17 @@ class Density:
             log_noise = math.log(max(noise.weight, _TINY)) + noise.log_density
             self.mixing = self.mixing._replace(log_noise=log_noise, log_ranges=np.log(noise.widths))
 
+    @staticmethod
+    def fitted(
+        weights: Floats, factors: Iterable[Factor], columns: Columns, noise: Noise | None
+    ) -> "Density":
+        """With copies of the components, and nothing of how they were fitted."""
+        copies = [factor(part.columns, *part.family.fitted(own)) for part, own in factors]
+        return Density(weights, copies, columns, noise)
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return Density, (self.weights, self.parts, self.noise)
+        # Dask hands its workers arrays that the kernels cannot take until they are copied.
+        return Density.fitted, (self.weights, self.factors, self.columns, self.noise)
 
     @classmethod
     def decode(cls, fields: Fields, columns: Columns) -> "Density":
@@ -58,31 +77,33 @@ class Density:
         if not weights.any():
             raise fields.complaint("weights", "must not all be zero")
         unclaimed = {name: position for position, name in enumerate(columns.names)}
-        parts = []
+        factors = []
         for record in fields.records("parts"):
-            law = laws.LAWS_BY_NAME[record.choice("family", laws.LAWS_BY_NAME)]
+            family = FAMILIES[record.choice("family", FAMILIES)]
             names = record.distinct("columns", str)
             if not set(names) <= set(unclaimed):
                 raise record.complaint("columns", "must be columns that no other part has")
             positions = [unclaimed.pop(name) for name in names]
             own = columns.select(positions)
-            if any((categories is not None) != law.coded for categories in own.categories):
-                having = "have" if law.coded else "have no"
+            if any(
+                (categories is not None) != family.domain.is_coded for categories in own.categories
+            ):
+                having = "have" if family.domain.is_coded else "have no"
                 raise record.complaint("columns", f"must {having} categories")
-            parts.append(Part(np.array(positions), law.decode(record, len(weights), own)))
+            factors.append(factor(positions, *family.decode(record, len(weights), own)))
         for name in unclaimed:
             raise fields.complaint("parts", f"leaves out the column {name[:60]!r}")
-        return cls(weights, parts, noise)
+        return cls(weights, factors, columns, noise)
 
-    def encode(self, columns: Columns) -> dict[str, Any]:
-        noise = self.noise
+    def encode(self) -> dict[str, Any]:
+        parts = [
+            {"family": family.name, "columns": self.columns.select(at).names, **family.encode(own)}
+            for (family, at), own in self.factors
+        ]
         return {
-            "weights": self.weights.tolist(),
-            "noise": noise and {"weight": noise.weight, "widths": noise.widths.tolist()},
-            "parts": [
-                {"family": law.name, "columns": columns.select(positions).names, **law.encode()}
-                for positions, law in self.parts
-            ],
+            "weights": self.weights,
+            "noise": self.noise and self.noise._asdict(),
+            "parts": parts,
         }
 
     @property
@@ -90,8 +111,41 @@ class Density:
         """The weights among the rows that are not noise."""
         return self.weights / float(self.weights.sum())
 
+    @property
+    def families(self) -> list[FamilyType]:
+        """Each column's."""
+        found = {at: type(family) for family, columns in self.parts for at in columns}
+        return [found[at] for at in range(len(found))]
+
+    @property
+    def variances(self) -> Floats:
+        variances = np.empty((len(self.weights), len(self.columns)))
+        for (family, at), own in self.factors:
+            variances[:, at] = family.variances(own)
+        return variances
+
+    @property
+    def covariances(self) -> Floats:
+        matrices = np.zeros((len(self.weights), len(self.columns), len(self.columns)))
+        for (family, at), own in self.factors:
+            matrices[:, np.array(at)[:, None], at] = family.covariances(own)
+        return matrices
+
+    def attribute(self, name: str) -> Any:
+        """As the family that has it gives it, or None."""
+        found = (part.family.attributes(own).get(name) for part, own in self.factors)
+        return next((value for value in found if value is not None), None)
+
+    def column_attributes(self, name: str) -> Iterator[tuple[int, Floats]]:
+        """Each column that has it, and its value there."""
+        for (family, at), own in self.factors:
+            yield from zip(at, family.attributes(own).get(name, ()), strict=False)
+
+    def offers(self, method: str) -> bool:
+        return all(part.family.offers(method) for part in self.parts)
+
     def assign(self, with_memberships: bool, block: Block) -> Assignment:
-        return self.family.assign(self.components, self.mixing, block, with_memberships)
+        return self._assign(self.mixing, with_memberships, block)
 
     def groups(self, block: Block) -> Array:
         return self.assign(False, block).groups
@@ -103,19 +157,21 @@ class Density:
         return self.assign(True, block).memberships
 
     def log_joint(self, block: Block) -> Array:
+        check_cells(self.parts, self.columns, block)
         log_densities = self.family.log_densities(self.components, block)
         return log_densities + to_device(self.mixing.log_weights, log_densities)
 
     def typicality(self, block: Block) -> Floats:
-        return typicality(self.parts, block, self._among_groups(block, False).groups)
+        groups = self._assign(Mixing(self.mixing.log_weights), False, block).groups
+        return typicality(self.factors, block, groups)
 
     def impute(self, block: Block) -> Array:
         if not block.has_missing:
             return block.rows
-        memberships = self._among_groups(block, True).memberships
+        memberships = self._assign(Mixing(self.mixing.log_weights), True, block).memberships
         rows = np.empty_like(block.rows)
-        for part in self.parts:
-            rows[:, part.positions] = part.law.impute(part.cut(block), memberships)
+        for part, own in self.factors:
+            rows[:, part.columns] = part.family.impute(own, part.cut(block), memberships)
         return rows
 
     def draw(self, n_rows: int, rng: np.random.Generator) -> tuple[Floats, Integers]:
@@ -124,38 +180,42 @@ class Density:
 
     def marginal(self, kept: Integers) -> "Density":
         """Over these columns, in this order."""
-        parts = [
-            Part(positions, part.law.marginal(own))
-            for part in self.parts
-            for positions, own in [_overlap(part, kept)]
-            if len(own)
-        ]
-        noise = self.noise and Noise(self.noise.weight, self.noise.widths[kept])
-        return Density(self.weights, parts, noise)
+        return self._narrowed(
+            self.weights, self.noise and self.noise.weight, kept, kept[:0], np.empty(0)
+        )
 
     def condition(self, kept: Integers, given: Integers, values: Floats) -> "Density":
         shares = self.marginal(given).memberships(Block(values[None]))[0]
         weights = shares[: len(self.weights)]
         if not weights.any():
             raise InputError("These values are too far from every group to condition on.")
-        parts = []
-        for part in self.parts:
-            (positions, own), (among_given, own_given) = _overlap(part, kept), _overlap(part, given)
-            if len(own) and len(own_given):
-                law = part.law.condition(own, own_given, values[among_given])
-                parts.append(Part(positions, law))
-            elif len(own):
-                parts.append(Part(positions, part.law.marginal(own)))
-        noise = self.noise and Noise(float(shares[-1]), self.noise.widths[kept])
-        return Density(weights, parts, noise)
+        return self._narrowed(weights, shares[-1], kept, given, values)
 
-    def _among_groups(self, block: Block, with_memberships: bool) -> Assignment:
-        mixing = Mixing(self.mixing.log_weights)
+    def _narrowed(
+        self, weights: Floats, noise_weight: Any, kept: Integers, given: Integers, values: Floats
+    ) -> "Density":
+        factors = []
+        for part, own in self.factors:
+            (positions, within), (among_given, known) = _overlap(part, kept), _overlap(part, given)
+            if len(within) and len(known):
+                narrowed = part.family.condition(own, within, known, values[among_given])
+                factors.append(factor(positions, *narrowed))
+            elif len(within):
+                factors.append(factor(positions, *part.family.marginal(own, within)))
+        noise = self.noise and Noise(float(noise_weight), self.noise.widths[kept])
+        return Density(weights, factors, self.columns.select(kept), noise)
+
+    def _assign(self, mixing: Mixing, with_memberships: bool, block: Block) -> Assignment:
+        check_cells(self.parts, self.columns, block)
         return self.family.assign(self.components, mixing, block, with_memberships)
+
+
+def factor(columns: Iterable[int], family: Family[Any], components: Any) -> Factor:
+    return Part(family, tuple(map(int, columns))), components
 
 
 def _overlap(part: Part, columns: Integers) -> tuple[Integers, Integers]:
     """Where the columns that both have are: among `columns`, and within the part."""
-    _, among, within = np.intersect1d(columns, part.positions, return_indices=True)
+    _, among, within = np.intersect1d(columns, part.columns, return_indices=True)
     order = np.argsort(among)
     return among[order], within[order]

@@ -56,10 +56,6 @@ class Overview(NamedTuple):
         )
 
 
-def counted(number: int, noun: str, plural: str = "s") -> str:
-    return f"{number:,} {noun}{'' if number == 1 else plural}"
-
-
 def _shown(text: str) -> str:
     text = text if text.isprintable() else repr(text)[1:-1]
     return text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 3] + "..."

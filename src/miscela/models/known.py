@@ -9,10 +9,9 @@ from miscela.arrays import Floats
 from miscela.covariance import structure_named
 from miscela.data.columns import Columns
 from miscela.errors import InputError
-from miscela.models.density import Density
-from miscela.models.document import SUM_TOLERANCE
-from miscela.models.laws.gaussian import GaussianLaw
-from miscela.models.laws.law import Part
+from miscela.families.gaussian import GaussianFamily
+from miscela.fields import SUM_TOLERANCE
+from miscela.models.density import Density, factor
 from miscela.models.mixture import MixtureModel, numbers
 
 
@@ -48,8 +47,10 @@ def gaussian_mixture(
         raise InputError(f"For {k} weights, means must have shape ({k}, d), not {centres.shape}.")
     d = centres.shape[1]
     name, matrices = _compact(_finite(covariances, "covariances"), k, d)
-    law = GaussianLaw.checked(structure_named(name, d), centres, matrices)
-    return MixtureModel._of(Density(shares, [Part(np.arange(d), law)]), _named(columns, d))
+    gaussians = factor(
+        range(d), *GaussianFamily.checked(structure_named(name, d), centres, matrices)
+    )
+    return MixtureModel._of(Density(shares, [gaussians], _named(columns, d)))
 
 
 def _finite(values: ArrayLike, name: str) -> Floats:

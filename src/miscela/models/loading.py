@@ -1,8 +1,10 @@
-"""Reading a model file of any kind."""
+"""Bringing back a model of any kind, from a file or a pickle."""
 
+import copyreg
 from functools import partial
 from typing import Any
 
+from miscela.fields import Fields
 from miscela.files import AnyPath
 from miscela.models import document
 from miscela.models.centres import Centres
@@ -22,5 +24,16 @@ def load(path: AnyPath) -> Any:
     return document.read(path, {kind._kind: partial(_decode, kind) for kind in _KINDS})
 
 
-def _decode(kind: type[FittedModel], fields: document.Fields) -> FittedModel:
+def _decode(kind: type[FittedModel], fields: Fields) -> FittedModel:
     return kind._decode(fields, document.decode_columns(fields))
+
+
+def _reduce(model: FittedModel) -> tuple[Any, ...]:
+    """A pickle holds the model's document, so that it names nothing that may be moved."""
+    members, state = model._pickled()
+    return load, (members,), state
+
+
+load.__module__ = "miscela"
+for _kind in _KINDS:
+    copyreg.pickle(_kind, _reduce)

@@ -1,7 +1,7 @@
 """A fitted mixture, as a probability distribution."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from numbers import Integral
 from typing import Any, Self
@@ -10,47 +10,56 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from miscela.arrays import Array, Floats, Integers
+from miscela.covariance.forms import describe_structure
 from miscela.data.columns import Columns
+from miscela.data.rows import Rows
 from miscela.errors import InputError
+from miscela.families.product import ProductFamily, parts_of
+from miscela.fields import Fields
 from miscela.kernels.mixing import Assignment
-from miscela.models import containers, laws, line
+from miscela.models import containers, line
 from miscela.models.density import Density, Noise
-from miscela.models.display import Overview, counted
-from miscela.models.document import Fields
-from miscela.models.laws.law import Law
-from miscela.models.model import FittedModel, frozen
+from miscela.models.display import Overview
+from miscela.models.model import Grouping, frozen
 from miscela.objectives.mixture import MixtureEM, MixtureParams
+from miscela.words import counted, listed
 
 
-class MixtureModel(FittedModel):
+class MixtureModel(Grouping):
     """A mixture of k groups over d columns: what a fit gives, and `miscela.load` reads.
 
     `X` may be anything that a fit takes, or a vector for a model of one column. NaN is a missing
-    value. Noise has a density but no place, so `sample`, `impute`, `typicality`, `cdf` and
-    `quantile` describe the groups alone.
+    value. The noise component is a constant density with no stored location, so `sample`,
+    `impute`, `typicality`, `cdf` and `quantile` ignore it.
     """
 
     _kind = "mixture"
-    _group_names: tuple[str, ...] = ()
+    _density: Density
+    _names: tuple[str, ...] = ()
 
     def __init__(self, em: MixtureEM, params: MixtureParams, columns: Columns) -> None:
-        parts = laws.split(em.family, params.components, range(len(columns)))
+        each = params.components if isinstance(em.family, ProductFamily) else [params.components]
+        factors = zip(parts_of(em.family, len(columns)), each, strict=True)
         noise = None
         if em.noisy:
             log_widths = em.mixing(params).log_ranges
             if log_widths is None:
                 log_widths = np.full(len(columns), -math.log(em.noise_density) / len(columns))
             noise = Noise(float(params.noise_weight), np.exp(log_widths))
-        self._density, self._schema = Density(params.weights, parts, noise), columns
+        self._density, self._schema = (
+            Density.fitted(params.weights, factors, columns, noise),
+            columns,
+        )
 
     @classmethod
-    def _of(cls, density: Density, columns: Columns, group_names: Iterable[str] = ()) -> Self:
+    def _of(cls, density: Density, group_names: Iterable[str] = ()) -> Self:
         model = cls.__new__(cls)
-        model._density, model._schema, model._group_names = density, columns, tuple(group_names)
+        model._density, model._schema = density, density.columns
+        model._names = tuple(group_names)
         return model
 
     def _named(self, group_names: Iterable[str]) -> Self:
-        return self._of(self._density, self._schema, group_names)
+        return self._of(self._density, group_names)
 
     @property
     def n_components(self) -> int:
@@ -60,7 +69,7 @@ class MixtureModel(FittedModel):
     @property
     def group_names(self) -> list[str]:
         """The names of the first groups, if `miscela.fit` had a column of labels."""
-        return list(self._group_names)
+        return list(self._names)
 
     @property
     def weights(self) -> Array:
@@ -75,26 +84,22 @@ class MixtureModel(FittedModel):
     @property
     def covariances(self) -> Array:
         """(k, d, d) covariances: scale matrices for Student's t, and NaN among categories."""
-        matrices = np.zeros((self.n_components, len(self._schema), len(self._schema)))
-        for positions, law in self._density.parts:
-            matrices[:, positions[:, None], positions] = law.covariances
-        return frozen(matrices)
+        return frozen(self._density.covariances)
 
     @property
     def families(self) -> dict[str, str]:
-        """Each column's family: "gaussian", "student", "categorical" or "poisson"."""
-        names = {at: law.name for positions, law in self._density.parts for at in positions}
-        return {column: names[at] for at, column in enumerate(self._schema.names)}
+        """The name of each column's family."""
+        return {name: each.name for name, each in zip(self.columns, self._families, strict=True)}
 
     @property
     def covariance_type(self) -> str | None:
         """mclust's name for the structure, such as "VVV"; None if no column is continuous."""
-        return self._trait("covariance_type")  # type: ignore[no-any-return]
+        return self._density.attribute("covariance_type")  # type: ignore[no-any-return]
 
     @property
     def dofs(self) -> Array | None:
         """(k,) degrees of freedom of Student's t; None for other families."""
-        return None if (dofs := self._trait("dofs")) is None else frozen(dofs)
+        return None if (dofs := self._density.attribute("dofs")) is None else frozen(dofs)
 
     @property
     def probabilities(self) -> dict[str, dict[str, Array]]:
@@ -102,13 +107,16 @@ class MixtureModel(FittedModel):
         names, categories = self._schema.names, self._schema.categories
         return {
             names[at]: dict(zip(categories[at] or (), frozen(table.T), strict=True))
-            for at, table in self._column_traits("probabilities")
+            for at, table in self._density.column_attributes("probabilities")
         }
 
     @property
     def rates(self) -> dict[str, Array]:
         """For each Poisson column, the (k,) rates."""
-        return {self._schema.names[at]: frozen(rates) for at, rates in self._column_traits("rates")}
+        return {
+            self._schema.names[at]: frozen(rates)
+            for at, rates in self._density.column_attributes("rates")
+        }
 
     @property
     def noise_weight(self) -> float:
@@ -172,7 +180,7 @@ class MixtureModel(FittedModel):
         except (TypeError, ValueError):
             raise InputError(f"seed must be None, from 0, or a generator, not {seed!r}.") from None
         rows, groups = self._density.draw(n, rng)
-        sample = containers.present(rows, self._schema, self._density.parts, table)
+        sample = containers.present(rows, self._density, table)
         return (sample, groups) if with_groups else sample
 
     def marginal(self, columns: str | int | Iterable[str | int]) -> Self:
@@ -180,7 +188,7 @@ class MixtureModel(FittedModel):
         kept = self._find([columns] if isinstance(columns, str | int | np.integer) else columns)
         if not len(kept):
             raise InputError("A marginal needs at least one column.")
-        return self._of(self._density.marginal(kept), self._schema.select(kept), self._group_names)
+        return self._marginal(kept)
 
     def condition(self, values: Mapping[Any, Any]) -> Self:
         """The model of the other columns, given `{column: value}`. Groups keep their numbers."""
@@ -191,21 +199,19 @@ class MixtureModel(FittedModel):
         if not len(kept := np.setdiff1d(np.arange(len(self._schema)), given)):
             raise InputError("Every column is given, so none is left. Use predict_proba instead.")
         cells = containers.known_cells(list(values.values()), self._schema.select(given))
-        density = self._density.condition(kept, given, cells)
-        return self._of(density, self._schema.select(kept), self._group_names)
+        return self._of(self._density.condition(kept, given, cells), self._names)
 
     def cdf(self, x: ArrayLike) -> Array:
         """P(X ≤ x) for a model of one column, in the shape of `x`."""
-        law, points = self._only_law("cdf"), numbers(x, "x")
-        return line.cdf(law, self._density.group_weights, points.ravel()).reshape(points.shape)[()]
+        density, points = self._line("cdf"), numbers(x, "x")
+        return line.cdf(density, points.ravel()).reshape(points.shape)[()]
 
     def quantile(self, p: ArrayLike) -> Array:
         """The least x with cdf(x) ≥ p for a model of one column, in the shape of `p`."""
-        law, levels = self._only_law("quantile"), numbers(p, "p")
+        density, levels = self._line("quantile"), numbers(p, "p")
         for level in levels[(levels < 0) | (levels > 1)]:
             raise InputError(f"p must lie between 0 and 1, not {level}.")
-        points = line.quantile(law, self._density.group_weights, levels.ravel())
-        return points.reshape(levels.shape)[()]
+        return line.quantile(density, levels.ravel()).reshape(levels.shape)[()]
 
     def cutoffs(self) -> Floats:
         """All the points, rising, at which `predict` changes, for a model of one column.
@@ -213,15 +219,15 @@ class MixtureModel(FittedModel):
         The wider of two groups wins both tails, so there may be a cut-off far from any data.
         For counts, a cut-off lies halfway between two whole numbers.
         """
-        return line.cutoffs(self._only_law("cutoffs"), self._density.mixing)
+        return line.cutoffs(self._line("cutoffs"))
 
-    def _only_law(self, wanted: str) -> Law:
+    def _line(self, wanted: str) -> Density:
         if len(self._schema) > 1:
             raise InputError(
                 f"{wanted} needs a model of one column, and this has {len(self._schema)}. "
                 f"Choose one first, as in model.marginal([{self._schema.names[0]!r}])."
             )
-        return self._density.parts[0].law
+        return self._density
 
     def _find(self, keys: Iterable[Any]) -> Integers:
         positions = [self._schema.position(key) for key in keys]
@@ -229,20 +235,47 @@ class MixtureModel(FittedModel):
             raise InputError("The same column is named twice.")
         return np.array(positions, np.intp)
 
-    def _trait(self, name: str) -> Any:
-        return next(
-            (law.traits[name] for _, law in self._density.parts if name in law.traits), None
+    @property
+    def _group_names(self) -> tuple[str, ...]:
+        return self._names
+
+    @property
+    def _spreads(self) -> Floats:
+        return np.sqrt(self._density.variances)
+
+    @property
+    def _covariances(self) -> Floats:
+        return self._density.covariances
+
+    def _marginal(self, kept: Sequence[int] | Integers) -> Self:
+        return self._of(self._density.marginal(np.array(kept, np.intp)), self._names)
+
+    def _cutoffs(self) -> Floats | None:
+        return (
+            self.cutoffs() if len(self._schema) == 1 and self._density.offers("crossings") else None
         )
 
-    def _column_traits(self, name: str) -> list[tuple[int, Floats]]:
-        parts = self._density.parts
-        return [
-            pair for at, law in parts for pair in zip(at, law.traits.get(name, ()), strict=False)
-        ]
+    def _evaluate(self, rows: Rows, with_memberships: bool) -> Assignment:
+        return self.evaluate(rows, with_memberships)
+
+    def _record(self) -> dict[str, Any]:
+        names = "families", "probabilities", "dofs", "noise_weight"
+        return {name: getattr(self, name) for name in names} | {"cutoffs": self._cutoffs()}
+
+    def _sentences(self, figures: Mapping[str, Any]) -> Iterator[str]:
+        k, name = self.n_components, self.covariance_type
+        families = listed(dict.fromkeys(family.title for family in self._families))
+        shape = f" ({describe_structure(name)})" if name and k * len(self._schema) > 1 else ""
+        noise = ", with uniform noise" if self.noise_density else ""
+        yield f"A {families} {'mixture' if k > 1 else 'distribution'}{shape}{noise}."
+        yield (
+            f"Log-likelihood {figures['log_likelihood']:,.1f} "
+            f"with {counted(figures['n_parameters'], 'parameter')}; BIC {figures['bic']:,.1f}."
+        )
 
     def _encode(self) -> dict[str, Any]:
-        names = {"group_names": self.group_names} if self._group_names else {}
-        return names | self._density.encode(self._schema)
+        names = {"group_names": self.group_names} if self._names else {}
+        return names | self._density.encode()
 
     @classmethod
     def _decode(cls, fields: Fields, columns: Columns) -> Self:
@@ -250,11 +283,11 @@ class MixtureModel(FittedModel):
         names = fields.distinct("group_names", str) if "group_names" in fields else []
         if len(names) > len(density.weights):
             raise fields.complaint("group_names", "has more names than there are groups")
-        return cls._of(density, columns, names)
+        return cls._of(density, names)
 
     def _overview(self) -> Overview:
         k, noise = self.n_components, self._density.noise
-        notes = [law.name for _, law in self._density.parts]
+        notes = [family.name for family, _ in self._density.parts]
         notes += filter(None, [self.covariance_type, noise and f"{noise.weight:.1%} noise"])
         size = f"{counted(k, 'group')} in {counted(len(self._schema), 'column')}"
         title = f"Mixture of {size} ({', '.join(notes)})"

@@ -1,17 +1,34 @@
 """What every fitted model shares: columns, a file form and a display."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Self
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from miscela.arrays import Array
+from miscela.arrays import Array, Floats, Integers
 from miscela.data.columns import Columns
 from miscela.data.inputs import as_rows
 from miscela.data.rows import Rows
+from miscela.families.family import FamilyType
+from miscela.families.gaussian import GaussianFamily
+from miscela.fields import Fields
 from miscela.files import AnyPath
+from miscela.kernels.mixing import Assignment
 from miscela.models import document
+from miscela.models.density import Density
 from miscela.models.display import Overview
+
+
+class Score(NamedTuple):
+    """What a model measures of each row, as records and sentences call it."""
+
+    total: str = "log_likelihood"
+    mean: str = "mean_log_density"
+    noun: str = "log density"
+    objective: str = "Objective"
+    sign: int = 1
+    """-1 if lower is better."""
 
 
 class FittedModel(ABC):
@@ -21,7 +38,21 @@ class FittedModel(ABC):
     """
 
     _kind: ClassVar[str]
+    _score: ClassVar[Score] = Score()
     _schema: Columns
+    _density: Density | None = None
+    """The distribution of the rows, if the model has one."""
+
+    @property
+    @abstractmethod
+    def weights(self) -> Array: ...
+
+    @property
+    @abstractmethod
+    def means(self) -> Array: ...
+
+    @abstractmethod
+    def predict(self, X: Any) -> Array: ...
 
     @property
     def columns(self) -> list[str]:
@@ -30,7 +61,48 @@ class FittedModel(ABC):
 
     def save(self, path: AnyPath) -> None:
         """Write the model as JSON for `miscela.load`. The file appears whole or not at all."""
-        document.write(path, self._kind, document.encode_columns(self._schema) | self._encode())
+        document.write(path, self._document())
+
+    @property
+    def _families(self) -> list[FamilyType]:
+        """Each column's."""
+        return self._density.families if self._density else [GaussianFamily] * len(self._schema)
+
+    @property
+    def _group_names(self) -> tuple[Any, ...]:
+        """What the first groups are called."""
+        return ()
+
+    @abstractmethod
+    def _evaluate(self, rows: Rows, with_memberships: bool) -> Assignment:
+        """Each row's group, and its `_score` in the place of the log density."""
+
+    def _outputs(self, assignment: Assignment, is_empty: Array) -> dict[str, Array]:
+        """The columns to write after each row's group."""
+        k, shares = len(self.weights), enumerate(np.asarray(assignment.memberships).T)
+        columns = {f"p_{group if group < k else 'noise'}": own for group, own in shares}
+        return columns | {
+            "uncertainty": 1 - assignment.certainty,
+            "log_density": assignment.log_density,
+        }
+
+    def _group_of(self, components: Integers) -> Integers:
+        """The groups that these components of `_density` belong to."""
+        return components
+
+    @abstractmethod
+    def _pictured(self) -> "tuple[Grouping, Sequence[str]]":
+        """What plots draw, and the names of its groups."""
+
+    def _document(self) -> dict[str, Any]:
+        """In the oldest format that can hold it."""
+        version = max(family.since_format for family in self._families)
+        head = {"format": document.FORMAT, "format_version": version, "kind": self._kind}
+        return head | document.encode_columns(self._schema) | self._encode()
+
+    def _pickled(self) -> tuple[dict[str, Any], dict[str, Any] | None]:
+        """Its document, and any attributes that the document cannot hold."""
+        return self._document(), None
 
     @abstractmethod
     def _encode(self) -> dict[str, Any]:
@@ -38,7 +110,7 @@ class FittedModel(ABC):
 
     @classmethod
     @abstractmethod
-    def _decode(cls, fields: document.Fields, columns: Columns) -> Self: ...
+    def _decode(cls, fields: Fields, columns: Columns) -> Self: ...
 
     @abstractmethod
     def _overview(self) -> Overview: ...
@@ -51,6 +123,38 @@ class FittedModel(ABC):
 
     def _repr_html_(self) -> str:
         return self._overview().html()
+
+
+class Grouping(FittedModel):
+    """A model whose groups each have a centre and a spread, which is what reports describe."""
+
+    @property
+    @abstractmethod
+    def _spreads(self) -> Floats:
+        """(k, d) standard deviations."""
+
+    @property
+    @abstractmethod
+    def _covariances(self) -> Floats:
+        """(k, d, d)."""
+
+    @abstractmethod
+    def _marginal(self, kept: Sequence[int]) -> Self: ...
+
+    @abstractmethod
+    def _cutoffs(self) -> Floats | None:
+        """Where the group changes, if there is just one column and it has an order."""
+
+    @abstractmethod
+    def _sentences(self, figures: Mapping[str, Any]) -> Iterator[str]:
+        """What the model is and how well it fits, given its entry in the selection."""
+
+    def _record(self) -> dict[str, Any]:
+        """The members of an analysis's record that belong to this kind."""
+        return {}
+
+    def _pictured(self) -> tuple[Self, Sequence[str]]:
+        return self, ()
 
 
 def frozen(values: Array) -> Array:

@@ -11,8 +11,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
+from miscela.families.family import Spectrum
+from miscela.families.product import Factor
 from miscela.kernels.mixing import Block
-from miscela.models.laws.law import Part, Spectrum
 
 _STEP = 1 / 32
 """Discrete surprises are rounded to this many nats, which makes their sum a short convolution."""
@@ -20,15 +21,16 @@ _GREATEST = 750.0  # exp(-750) is zero in double precision
 _PATTERNS_AT_ONCE = 128
 
 
-def typicality(parts: Sequence[Part], block: Block, groups: Integers) -> Floats:
+def typicality(factors: Sequence[Factor], block: Block, groups: Integers) -> Floats:
     from scipy.special import gammaincc
 
-    def surprises(discrete: bool) -> Floats:
-        chosen = [part for part in parts if part.law.discrete == discrete]
-        terms = [part.law.surprises(part.cut(block), groups) for part in chosen]
+    def surprises(chosen: list[Factor]) -> Floats:
+        terms = [part.family.surprises(own, part.cut(block), groups) for part, own in chosen]
         return np.column_stack([np.empty((len(groups), 0)), *terms])
 
-    smooth, lumpy = surprises(discrete=False), surprises(discrete=True)
+    discrete = [(part, own) for part, own in factors if part.family.domain.is_discrete]
+    smooth = surprises([(part, own) for part, own in factors if not part.family.domain.is_discrete])
+    lumpy = surprises(discrete)
     n_smooth, smooth_total = np.sum(~np.isnan(smooth), axis=1), np.nansum(smooth, axis=1)
     if not lumpy.shape[1]:
         return np.where(n_smooth > 0, gammaincc(np.maximum(n_smooth, 1), smooth_total), 1.0)
@@ -38,7 +40,7 @@ def typicality(parts: Sequence[Part], block: Block, groups: Integers) -> Floats:
     is_possible = ~np.isinf(lumpy).any(1) & (smooth_total < _GREATEST)
     chances = np.zeros(len(groups))
     for group in np.unique(groups).tolist():
-        spectra = [each for part in parts if part.law.discrete for each in part.law.spectra(group)]
+        spectra = [each for part, own in discrete for each in part.family.spectra(own, group)]
         members = np.flatnonzero(is_possible & (groups == group))
         kinds, kind = np.unique(patterns[members], axis=0, return_inverse=True)
         for start in range(0, len(kinds), _PATTERNS_AT_ONCE):

@@ -9,7 +9,7 @@ import numpy as np
 
 from miscela.arrays import Floats, Integers
 from miscela.errors import CollapseError
-from miscela.families.family import Family
+from miscela.families.base import EMFamily
 from miscela.kernels.mixing import Assignment, Block, Mixing
 
 _TINY = float(np.finfo(np.float64).tiny)
@@ -33,7 +33,7 @@ class MixtureStats(NamedTuple):
 class MixtureEM:
     """p(x) = Σ_k π_k f(x | θ_k) + π_0 · noise_density."""
 
-    family: Family[Any]
+    family: EMFamily[Any]
     noise_density: float = 0.0
     hard: bool = False
     fixed_weights: bool = False

@@ -93,7 +93,7 @@ class VariationalEM(MixtureEM):
     def predictive(self, params: MixtureParams) -> tuple[MixtureEM, MixtureParams]:
         """The Gaussian mixture whose memberships are the variational ones.
 
-        Each weight is discounted for the doubt about its component, and they sum to one.
+        Each weight is discounted for the uncertainty about its component, and they sum to one.
         """
         family = self.family.without_floor()
         log_weights = self.mixing(params).log_weights + family.discounts(params.components)

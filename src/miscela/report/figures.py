@@ -18,7 +18,7 @@ from miscela.report.drawing.scene import Scene
 from miscela.report.drawing.simulation import simulation
 from miscela.report.findings import Findings, PlotSample
 from miscela.report.traits import noise_share
-from miscela.report.words import percent, short
+from miscela.words import percent, short
 
 # Narrow enough that the lettering can still be read on a phone.
 _WIDTH, _HEIGHT = 5.0, 3.6
@@ -62,9 +62,9 @@ class Figures:
         if len(scene.numeric) == 1:
             histogram(ax, scene, scene.numeric[0].position)
             caption = "The bars count the rows."
-            if not self._findings.is_kmeans:
+            if scene.model._density:
                 caption += " The curves are what the model expects."
-        elif self._findings.is_kmeans and len(scene.model._schema) == 2:
+        elif not scene.model._density and len(scene.model._schema) == 2:
             scatter.regions(ax, scene, 0, 1)
             caption = "Each point is a row, and each shaded region belongs to one centre."
         else:
@@ -89,7 +89,7 @@ class Figures:
         if not self._findings.chose_count:
             return None
         figure = Figure((_WIDTH, _HEIGHT - 0.3))
-        if self._findings.is_kmeans:
+        if self._findings.choice.criterion == "gap":
             caption = "More groups always lower this sum. Look for where it stops falling steeply."
         else:
             caption = "Each line is one shape of group. Fits that were ruled out leave gaps."
@@ -101,12 +101,12 @@ class Figures:
         if len(objectives) < 3 or (converged and curves.is_level(objectives)):
             return None
         figure = Figure((_WIDTH, 2.0))
-        curves.trace(figure.subplots(), objectives, self._findings.objective)
+        curves.trace(figure.subplots(), objectives, self._findings.model._score.objective)
         return _picture(figure, "The last run, from the best start. It should level off.")
 
     def simulation(self) -> Picture | None:
         scene, holdout, title = self._scene, self._findings.holdout, "Real"
-        if self._findings.is_kmeans or not scene.numeric:
+        if not scene.model._density or not scene.numeric:
             return None
         if holdout and holdout.rows is not None and len(holdout.rows):
             scene = replace(scene, sample=PlotSample(holdout.rows), total_weight=holdout.n_rows)

@@ -8,12 +8,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from miscela.diagnostics import Status
+
 if TYPE_CHECKING:
     from miscela.arrays import Floats, Integers
-    from miscela.models.centres import Centres
-    from miscela.models.mixture import MixtureModel
+    from miscela.models.model import Grouping
 
-Candidate = Mapping[str, Any]
+CandidateRow = Mapping[str, Any]
 """One entry of an estimator's `selection_`, for a mixture or for k-means."""
 
 UNCERTAIN_BELOW = 0.8
@@ -42,14 +43,23 @@ class Provenance(NamedTuple):
 class Choice(NamedTuple):
     """The model that won, and its rivals. `chosen` is the only candidate if k was given."""
 
-    chosen: Candidate
-    candidates: Sequence[Candidate]
+    chosen: CandidateRow
+    candidates: Sequence[CandidateRow]
     criterion: str = "bic"
     """As the option of that name, or "gap" for k-means."""
-    runner_up: Candidate | None = None
+    runner_up: CandidateRow | None = None
     """The best sound candidate with another number of groups."""
-    by_icl: Candidate | None = None
+    by_icl: CandidateRow | None = None
     """ICL's choice, if it has another number of groups."""
+    statuses: Mapping[str, str] = {}
+    """The `Status` behind each text in the candidates. Those of k-means are all credible."""
+
+    def status(self, candidate: CandidateRow) -> Status:
+        return Status(self.statuses.get(candidate["status"], Status.CONVERGED))
+
+
+def count_of(candidate: CandidateRow) -> int:
+    return int(candidate["n_clusters" if "n_clusters" in candidate else "n_components"])
 
 
 class Convergence(NamedTuple):
@@ -183,7 +193,7 @@ class PlotSample(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Findings:
-    model: "MixtureModel | Centres"
+    model: "Grouping"
     source: Provenance
     total_weight: float
     """The fitted rows, or the sum of their weights. Times a share, it is an effective count."""
@@ -206,20 +216,10 @@ class Findings:
     intervals: Intervals | None = None
 
     @property
-    def is_kmeans(self) -> bool:
-        return "n_clusters" in self.choice.chosen
-
-    @property
-    def objective(self) -> str:
-        """What the trace measures."""
-        return "Squared distances" if self.is_kmeans else "Objective"
-
-    @property
     def n_fitted(self) -> int:
         return self.source.n_rows - (self.holdout.n_rows if self.holdout else 0)
 
     @property
     def chose_count(self) -> bool:
         """Whether the number of groups was chosen, and not given."""
-        key = "n_clusters" if self.is_kmeans else "n_components"
-        return len({candidate[key] for candidate in self.choice.candidates}) > 1
+        return len(set(map(count_of, self.choice.candidates))) > 1

@@ -5,18 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from miscela.models.centres import Centres
-from miscela.report.candidates import (
-    CRITERIA,
-    best_for_each_count,
-    cost_of,
+from miscela.covariance.forms import describe_structure
+from miscela.diagnostics import Status
+from miscela.families.family import Family
+from miscela.report.candidates import CRITERIA, best_for_each_count, cost_of
+from miscela.report.findings import (
+    Comparison,
+    Estimate,
+    Findings,
+    Flagged,
+    Holdout,
+    Intervals,
     count_of,
-    is_sound,
-    shape_of,
 )
-from miscela.report.findings import Comparison, Estimate, Findings, Flagged, Holdout, Intervals
 from miscela.report.traits import Trait, most_telling, noise_share, traits_of
-from miscela.report.words import (
+from miscela.words import (
     NOISE,
     exact,
     group_label,
@@ -29,16 +32,10 @@ from miscela.report.words import (
 
 _MOST_TRAITS, _MOST_GROUPS, _MOST_LEVELS, _MOST_VALUES, _MOST_ESTIMATES = 30, 50, 12, 8, 200
 _FEW_GROUPS = 5
-_LEGENDS = {
-    "gaussian": "Measurements show the mean (standard deviation).",
-    "student": "Measurements show the centre (scale).",
-    "poisson": "Counts show the rate.",
-    "categorical": "Categories show their share of the group.",
-}
 _STATUSES = {
-    "collapsed": "A collapsed fit has a group that shrank onto a few values.",
-    "spurious": "A spurious fit has a group too small or narrow to believe.",
-    "screened out": "A fit that was screened out was scored on a sample of the rows.",
+    Status.COLLAPSED: "A collapsed fit has a group that shrank onto a few values.",
+    Status.SPURIOUS: "A spurious fit has a group too small or narrow to believe.",
+    Status.SCREENED_OUT: "A fit that was screened out was scored on a sample of the rows.",
 }
 
 
@@ -59,15 +56,15 @@ def groups(findings: Findings) -> TextTable:
     shown = np.sort(np.argsort(-model.weights, kind="stable")[:_MOST_GROUPS]).tolist()
     shown += [NOISE] * (noise_share(model) > 0)
     shares = [*model.weights, noise_share(model)]
-    count, decimals = ("Rows", 0) if findings.is_kmeans else ("Effective count", 1)
+    count, decimals = ("Effective count", 1) if model._density else ("Rows", 0)
     lines = [
         ("Share", [percent(share, 1) for share in shares]),
         (count, [f"{share * findings.total_weight:,.{decimals}f}" for share in shares]),
         *((trait.label(), [*_described(trait), ""]) for trait in traits),
     ]
-    if not isinstance(model, Centres) and model.dofs is not None:
-        lines.append(("Degrees of freedom", [*(f"{dof:.3g}" for dof in model.dofs), ""]))
-    notes = [_LEGENDS[family] for family in dict.fromkeys(trait.family for trait in traits)]
+    if model._density and (dofs := model._density.attribute("dofs")) is not None:
+        lines.append(("Degrees of freedom", [*(f"{dof:.3g}" for dof in dofs), ""]))
+    notes = list(dict.fromkeys(trait.family.legend for trait in traits))
     if len(traits) < len(every_trait):
         notes.append(f"These {len(traits)} of {len(every_trait):,} differ most between groups.")
     if k > _MOST_GROUPS:
@@ -80,7 +77,7 @@ def groups(findings: Findings) -> TextTable:
 
 
 def _described(trait: Trait) -> list[str]:
-    if trait.family in ("categorical", "poisson"):
+    if not trait.family.has_free_spread:
         return trait.shown()
     spreads = map(rounding_for(trait.spreads), trait.spreads)
     return [f"{mean} ({spread})" for mean, spread in zip(trait.shown(), spreads, strict=True)]
@@ -88,13 +85,14 @@ def _described(trait: Trait) -> list[str]:
 
 def candidates(findings: Findings) -> TextTable:
     """The best candidate with each number of groups."""
-    chosen, rivals, criterion, *_ = findings.choice
+    choice = findings.choice
+    chosen, criterion = choice.chosen, choice.criterion
     best = [
         chosen if count_of(each) == count_of(chosen) else each
-        for each in best_for_each_count(rivals, criterion)
+        for each in best_for_each_count(choice)
     ]
     marked = best.index(chosen)
-    if findings.is_kmeans:
+    if criterion == "gap":
         rows = [
             [str(count_of(c)), total(c["inertia"]), f"{c['gap']:z.2f} ({c['gap_error']:.2f})"]
             for c in best
@@ -105,28 +103,30 @@ def candidates(findings: Findings) -> TextTable:
     for each in best:
         margin = cost_of(each, criterion) - cost_of(chosen, criterion)
         scores = [f"{each[criterion]:,.{decimals}f}", f"{margin:z,.{decimals}f}"]
-        status = "" if each["status"] == "converged" else each["status"].partition(":")[0]
+        status = choice.status(each)
         # A fit that was ruled out can have the best score of all, which would only mislead.
-        is_scored = (is_sound(each) or each is chosen) and np.isfinite(margin)
+        is_scored = (status.is_credible or each is chosen) and np.isfinite(margin)
         rows.append(
             [
                 str(count_of(each)),
                 each["covariance_type"] or "",
                 *(scores if is_scored else ["", ""]),
-                "chosen" if each is chosen else status,
+                "chosen" if each is chosen else "" if status is Status.CONVERGED else status.value,
             ]
         )
     header = ["Groups", "Shape", CRITERIA[criterion], "Behind by", ""]
     statuses = {row[-1] for row in rows}
     notes = [note for status, note in _STATUSES.items() if status in statuses]
-    notes += [f"{shape_of(name)}." for name in dict.fromkeys(row[1] for row in rows) if name]
+    notes += [
+        f"{describe_structure(name)}." for name in dict.fromkeys(row[1] for row in rows) if name
+    ]
     note = " ".join(["The best candidate with each number of groups.", *notes])
     return TextTable(header, rows, note, (1, 4), marked)
 
 
 def uncertain_rows(findings: Findings, flagged: Flagged) -> TextTable:
     names = findings.group_names
-    predictions = [
+    cells = [
         [
             group_label(row.group, names),
             percent(row.membership),
@@ -134,15 +134,15 @@ def uncertain_rows(findings: Findings, flagged: Flagged) -> TextTable:
         ]
         for row in flagged.rows
     ]
-    return _rows(findings, flagged, ["Group", "Probability", "Or group"], predictions, "uncertain")
+    return _rows(findings, flagged, ["Group", "Probability", "Or group"], cells, "uncertain")
 
 
 def unusual_rows(findings: Findings, flagged: Flagged) -> TextTable:
-    predictions = [
+    cells = [
         [group_label(row.group, findings.group_names), _rarity(row.typicality or 0.0)]
         for row in flagged.rows
     ]
-    return _rows(findings, flagged, ["Group", "How rare"], predictions, "unusual")
+    return _rows(findings, flagged, ["Group", "How rare"], cells, "unusual")
 
 
 def _rarity(chance: float) -> str:
@@ -150,12 +150,12 @@ def _rarity(chance: float) -> str:
 
 
 def _rows(
-    findings: Findings, flagged: Flagged, header: list[str], predictions: list[list[str]], how: str
+    findings: Findings, flagged: Flagged, header: list[str], cells: list[list[str]], how: str
 ) -> TextTable:
     columns, shown = findings.model.columns, _strangest_columns(findings, flagged)
     rows = [
-        [row.place, *verdict, *(exact(row.values[at]) for at in shown)]
-        for row, verdict in zip(flagged.rows, predictions, strict=True)
+        [row.place, *own, *(exact(row.values[at]) for at in shown)]
+        for row, own in zip(flagged.rows, cells, strict=True)
     ]
     notes = []
     if len(rows) < flagged.n_rows:
@@ -203,7 +203,7 @@ def holdout(check: Holdout) -> TextTable:
         real = f"{show(column.real_mean)} ({show(column.real_spread)})"
         simulated = f"{show(column.simulated_mean)} ({show(column.simulated_spread)})"
         rows.append([short(column.column), real, simulated, "differ" if column.differs else ""])
-    note = _LEGENDS["gaussian"] + _cut_short(len(rows), len(check.columns))
+    note = Family.legend + _cut_short(len(rows), len(check.columns))
     return TextTable(["", "Held out", "Simulated", ""], rows, note, (0, 3))
 
 

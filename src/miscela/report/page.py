@@ -10,7 +10,7 @@ from miscela.files import AnyPath, replacing
 from miscela.report import grids, sentences
 from miscela.report.figures import Figures, plain_style
 from miscela.report.findings import Findings
-from miscela.report.words import visible
+from miscela.words import visible
 
 
 def page(findings: Findings) -> str:

@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from miscela.models.mixture import MixtureModel
 from miscela.report import text
 from miscela.report.findings import Findings
-from miscela.report.traits import spreads_of
 
 _FIGURES = ("covariance_type", "log_likelihood", "n_parameters", "bic")
 _FURTHER_FIGURES = ("icl", "aic", "inertia")
@@ -27,8 +25,8 @@ def record(findings: Findings) -> dict[str, Any]:
         "means": model.means,
         "warnings": text.warnings(findings),
         **{name: choice.chosen[name] for name in _FURTHER_FIGURES if name in choice.chosen},
-        "spreads": spreads_of(model),
-        **(_mixture(model) if isinstance(model, MixtureModel) else {}),
+        "spreads": model._spreads,
+        **model._record(),
         "group_names": findings.group_names,
         "total_weight": findings.total_weight,
         "skipped": source.skipped,
@@ -44,17 +42,6 @@ def record(findings: Findings) -> dict[str, Any]:
     private = ("rows", "is_uneven")
     members["holdout"] = held and {n: x for n, x in held._asdict().items() if n not in private}
     return {name: plain(value) for name, value in members.items()}
-
-
-def _mixture(model: MixtureModel) -> dict[str, Any]:
-    has_line = len(model.columns) == 1 and not model.probabilities
-    return {
-        "families": model.families,
-        "probabilities": model.probabilities,
-        "dofs": model.dofs,
-        "noise_weight": model.noise_weight,
-        "cutoffs": model.cutoffs() if has_line else None,
-    }
 
 
 def plain(value: Any) -> Any:

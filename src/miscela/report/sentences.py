@@ -2,12 +2,20 @@
 
 from collections.abc import Iterator
 
-from miscela.models.centres import Centres
-from miscela.models.display import counted
-from miscela.report.candidates import CRITERIA, cost_of, count_of, shape_of
-from miscela.report.findings import Candidate, Comparison, Findings, Holdout, Intervals, Typo
-from miscela.report.traits import cutoffs_within, families_of, noise_share, traits_of
-from miscela.report.words import (
+from miscela.models.model import Score
+from miscela.report.candidates import CRITERIA, cost_of
+from miscela.report.findings import (
+    CandidateRow,
+    Comparison,
+    Findings,
+    Holdout,
+    Intervals,
+    Typo,
+    count_of,
+)
+from miscela.report.traits import cutoffs_within, noise_share, traits_of
+from miscela.words import (
+    counted,
     exact,
     group_label,
     listed,
@@ -18,12 +26,6 @@ from miscela.report.words import (
 )
 
 _MOST_TYPOS, _MOST_OVERLAPS, _MOST_SHARES = 5, 3, 5
-_FAMILIES = {
-    "gaussian": "Gaussian",
-    "student": "Student's t",
-    "categorical": "categorical",
-    "poisson": "Poisson",
-}
 # For a difference in BIC, after Kass and Raftery (1995).
 _EVIDENCE = {
     2: "too close to call",
@@ -73,7 +75,7 @@ def _along_one_column(findings: Findings, shares: list[str]) -> str:
     sizes = f"with {trait.label()} around {listed(places)}"
     if not (cutoffs := cutoffs_within(findings.model, findings.sample.rows[:, 0])):
         return sizes
-    show = exact if trait.family == "poisson" else rounding_for(trait.spreads)
+    show = exact if trait.is_count else rounding_for(trait.spreads)
     noun = "a cut-off" if len(cutoffs) == 1 else "cut-offs"
     return f"{sizes}, and {noun} at {listed(map(show, cutoffs))}"
 
@@ -118,25 +120,12 @@ def _overlaps(findings: Findings) -> Iterator[str]:
 
 
 def model(findings: Findings) -> Iterator[str]:
-    fitted, chosen = findings.model, findings.choice.chosen
-    if isinstance(fitted, Centres):
-        yield "K-means, which gives each row to the nearest centre."
-        yield f"The sum of squared distances is {total(chosen['inertia'])}."
-        return
-    families = listed(_FAMILIES[family] for family in dict.fromkeys(families_of(fitted)))
-    shape = f" ({shape_of(fitted.covariance_type)})" if fitted.covariance_type else ""
-    shape *= fitted.n_components * len(fitted._schema) > 1
-    noise = ", with uniform noise" if fitted.noise_density else ""
-    yield f"A {families} {'mixture' if fitted.n_components > 1 else 'distribution'}{shape}{noise}."
-    yield (
-        f"Log-likelihood {chosen['log_likelihood']:,.1f} "
-        f"with {counted(chosen['n_parameters'], 'parameter')}; BIC {chosen['bic']:,.1f}."
-    )
+    return findings.model._sentences(findings.choice.chosen)
 
 
 def choice(findings: Findings) -> Iterator[str]:
     """Why this number of groups, and what came close."""
-    chosen, candidates, criterion, runner_up, by_icl = findings.choice
+    chosen, candidates, criterion, runner_up, by_icl, _ = findings.choice
     name, counts = CRITERIA[criterion], sorted({count_of(each) for each in candidates})
     if not findings.chose_count:
         yield "The number of groups was given, so it was not tested."
@@ -160,7 +149,7 @@ def criterion(findings: Findings) -> str:
     return _CRITERIA[findings.choice.criterion]
 
 
-def _sized(candidate: Candidate) -> str:
+def _sized(candidate: CandidateRow) -> str:
     shape = candidate.get("covariance_type")
     return counted(count_of(candidate), "group") + (f" ({shape})" if shape else "")
 
@@ -224,16 +213,16 @@ def comparison(compared: Comparison) -> str:
     )
 
 
-def holdout(check: Holdout, is_kmeans: bool) -> Iterator[str]:
+def holdout(check: Holdout, score: Score) -> Iterator[str]:
     show = rounding_for([check.error])
-    loss = (check.held_score - check.fitted_score) * (1 if is_kmeans else -1)
+    loss = (check.fitted_score - check.held_score) * score.sign
     verdict = "unevenly, as some lie far from every group" if check.is_uneven else "about as well"
     if abs(loss) > _ERRORS_ALLOWED * check.error:
         verdict = "worse" if loss > 0 else "better"
     yield (
         f"The model was also scored on {counted(check.n_rows, 'row')} held out from the fit, "
         f"{check.which}. It describes them {verdict}: their mean "
-        f"{'squared distance' if is_kmeans else 'log density'} is {show(check.held_score)}, "
+        f"{score.noun} is {show(check.held_score)}, "
         f"against {show(check.fitted_score)} for the fitted rows (standard error of the "
         f"difference {show(check.error)})."
     )

@@ -9,13 +9,9 @@ from miscela.arrays import Floats
 from miscela.data.inputs import as_rows
 from miscela.em import Result
 from miscela.errors import InputError
-from miscela.models.centres import Centres
-from miscela.models.classifier import Classifier
-from miscela.models.mixture import MixtureModel
-from miscela.report.candidates import count_of
+from miscela.models.model import FittedModel, Grouping
 from miscela.report.drawing.scene import Scene
-from miscela.report.findings import Choice, Findings, PlotSample
-from miscela.report.traits import Grouping
+from miscela.report.findings import Choice, Findings, PlotSample, count_of
 
 _MOST_ROWS, _MOST_CELLS = 100_000, 5_000_000
 
@@ -27,11 +23,9 @@ def model_of(fit: Any) -> tuple[Grouping, Sequence[str]]:
     if findings := _findings(fit):
         return findings.model, findings.group_names
     model = getattr(fit, "model_", fit)
-    if isinstance(model, Classifier):
-        return model.mixture, [str(name) for name in model.classes[model.group_classes]]
-    if not isinstance(model, MixtureModel | Centres):
+    if not isinstance(model, FittedModel):
         raise _unfit(fit, "an analysis, a fitted estimator or a model")
-    return model, ()
+    return model._pictured()
 
 
 def scene_of(fit: Any, X: Any, weights: Any = None) -> Scene:
@@ -56,13 +50,14 @@ def choice_of(fit: Any) -> Choice:
         raise _unfit(fit, "an analysis or a fitted estimator")
     wanted = len(fit.model_.weights), getattr(fit, "covariance_type_", None)
     chosen = next(c for c in fit.selection_ if (count_of(c), c.get("covariance_type")) == wanted)
-    return Choice(chosen, fit.selection_, getattr(fit, "criterion", "gap"))
+    criterion, statuses = getattr(fit, "criterion", "gap"), getattr(fit, "_statuses", {})
+    return Choice(chosen, fit.selection_, criterion, statuses=statuses)
 
 
 def trace_of(fit: Any) -> tuple[Floats, str, int]:
     """The objectives, what they measure, and the iteration of the first."""
     if findings := _findings(fit):
-        return findings.convergence.trace, findings.objective, 0
+        return findings.convergence.trace, findings.model._score.objective, 0
     if isinstance(fit, Result):
         return fit.trace, "Objective", 0
     if not hasattr(fit, "lower_bounds_"):

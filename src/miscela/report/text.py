@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from miscela.report import grids, sentences
 from miscela.report.findings import Findings
 from miscela.report.grids import TextTable
-from miscela.report.words import visible
+from miscela.words import visible
 
 _GUTTER = "  "
 _HEADING_WIDTH = 10
@@ -46,7 +46,7 @@ def _blocks(findings: Findings, width: int, with_warnings: bool) -> Iterator[str
         worst = unusual._replace(rows=unusual.rows[:_MOST_ROWS])
         yield _table(grids.unusual_rows(findings, worst), width)
     if check := findings.holdout:
-        yield topics(("Holdout", sentences.holdout(check, findings.is_kmeans)))
+        yield topics(("Holdout", sentences.holdout(check, findings.model._score)))
         yield _table(grids.holdout(check), width)
     if bootstrap := findings.intervals:
         yield topics(("Intervals", [sentences.intervals(bootstrap)]))

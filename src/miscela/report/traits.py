@@ -1,18 +1,15 @@
 """What each group is like, column by column, for any kind of model."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from miscela.arrays import Floats
-from miscela.models.centres import Centres
-from miscela.models.mixture import MixtureModel
-from miscela.report.words import percent, rounding_for, short
+from miscela.families.family import FamilyType
+from miscela.models.model import Grouping
+from miscela.words import percent, rounding_for, short
 
-Grouping: TypeAlias = MixtureModel | Centres
-
-_COLUMNS_AT_ONCE = 32
 _LEAST_RATE_SPREAD = 0.1  # of the largest
 
 
@@ -21,11 +18,15 @@ class Trait(NamedTuple):
 
     position: int
     column: str
-    family: str
+    family: FamilyType
     values: Floats
     """(k,) means, rates or probabilities."""
     spreads: Floats
     category: str | None = None
+
+    @property
+    def is_count(self) -> bool:
+        return self.family.domain.is_discrete and self.category is None
 
     def label(self, length: int = 40) -> str:
         if self.category is None:
@@ -37,7 +38,7 @@ class Trait(NamedTuple):
         if self.category is not None:
             return [percent(round(value, 4)) for value in self.values]
         # A rate of next to nothing has next to no spread, but deserves no more digits for it.
-        least = _LEAST_RATE_SPREAD * self.spreads.max() if self.family == "poisson" else 0
+        least = _LEAST_RATE_SPREAD * self.spreads.max() if self.is_count else 0
         return list(map(rounding_for(np.maximum(self.spreads, least)), self.values))
 
     def contrasts(self, weights: Floats) -> Floats:
@@ -51,25 +52,19 @@ class Trait(NamedTuple):
         return float(np.average(self.contrasts(weights) ** 2, weights=weights))
 
 
-def families_of(model: Grouping) -> list[str]:
-    if isinstance(model, Centres):
-        return ["gaussian"] * len(model._schema)
-    return list(model.families.values())
-
-
 def noise_share(model: Grouping) -> float:
-    return 0.0 if isinstance(model, Centres) else model.noise_weight
+    return model._density.noise.weight if model._density and model._density.noise else 0.0
 
 
 def traits_of(model: Grouping) -> list[Trait]:
-    means, spreads = np.asarray(model.means, np.float64), spreads_of(model)
-    tables = {} if isinstance(model, Centres) else model.probabilities
+    means, spreads = np.asarray(model.means, np.float64), model._spreads
+    tables = dict(model._density.column_attributes("probabilities")) if model._density else {}
     traits = []
-    for at, (column, family) in enumerate(zip(model.columns, families_of(model), strict=True)):
-        if column not in tables:
+    for at, (column, family) in enumerate(zip(model.columns, model._families, strict=True)):
+        if at not in tables:
             traits.append(Trait(at, column, family, means[:, at], spreads[:, at]))
             continue
-        categories = list(tables[column].items())
+        categories = list(zip(model._schema.categories[at] or (), tables[at].T, strict=True))
         # Of two categories, the first says nothing that the second does not.
         for category, chances in categories[len(categories) == 2 :]:
             spread = np.sqrt(np.maximum(chances * (1 - chances), 0))
@@ -88,24 +83,6 @@ def most_telling(traits: Sequence[Trait], weights: Floats, most: int) -> list[Tr
 def cutoffs_within(model: Grouping, values: Floats) -> list[float]:
     """Where the group changes among these values, if the model has just one, numeric, column."""
     values = values[~np.isnan(values)]
-    if len(model._schema) > 1 or model._schema.has_categories or not len(values):
+    if (cutoffs := model._cutoffs()) is None or not len(values):
         return []
-    if isinstance(model, Centres):
-        centres = np.unique(model.means)
-        cutoffs = (centres[:-1] + centres[1:]) / 2
-    else:
-        cutoffs = model.cutoffs()
     return [float(cutoff) for cutoff in cutoffs if values.min() < cutoff < values.max()]
-
-
-def spreads_of(model: Grouping) -> Floats:
-    if isinstance(model, Centres):
-        return model.spreads
-    # The whole (k, d, d) array need not fit in memory where the covariances are diagonal.
-    positions = range(len(model._schema))
-    parts = (
-        model.marginal(positions[start : start + _COLUMNS_AT_ONCE]).covariances
-        for start in positions[::_COLUMNS_AT_ONCE]
-    )
-    spreads: Floats = np.sqrt(np.hstack([np.einsum("kii->ki", part) for part in parts]))
-    return spreads

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from miscela.domains import REAL, Domain
 from miscela.errors import InputError
 from miscela.tables.layout import ROW_NAMES
 from miscela.tables.table import Table, listing
@@ -77,13 +78,13 @@ def choose_columns(
     table: Table,
     columns: Sequence[str] | None = None,
     reserved: Iterable[str] = (),
-    family: str = "auto",
+    domain: Domain | None = None,
     required: Collection[str] = (),
 ) -> ColumnChoice:
     """Take the named columns, or else the measurements, and check their cells.
 
     `reserved` columns have another job, such as weights or known labels. Where none are
-    named, the `family` says what kind to look for, and `required` ones are taken besides.
+    named, the `domain` says what kind to look for, and `required` ones are taken besides.
     """
     taken = set(table.find(reserved))
     roles = {
@@ -92,7 +93,7 @@ def choose_columns(
         if values.name not in taken
     }
     if columns is None:
-        used, categorical = _default_columns(table, roles, family, required)
+        used, categorical = _default_columns(table, roles, domain, required)
     else:
         used = table.find([columns] if isinstance(columns, str) else columns)
         _check_named(table, used, roles)
@@ -114,15 +115,15 @@ def choose_columns(
 
 
 def _default_columns(
-    table: Table, roles: dict[str, Role], family: str, required: Collection[str]
+    table: Table, roles: dict[str, Role], domain: Domain | None, required: Collection[str]
 ) -> tuple[list[str], list[str]]:
-    suitable, categorical = _suitable(table, roles, family)
+    suitable, categorical = _suitable(table, roles, domain)
     if required:
         _check_named(table, list(required), roles)
     wanted = {*suitable, *required}
     if wanted:
         return [name for name in roles if name in wanted], categorical
-    kind = {"categorical": "categories", "poisson": "counts"}.get(family, "measurements")
+    kind = (domain or REAL).plural
     reasons = "; ".join(f"{name!r} is {role}" for name, role in list(roles.items())[:12])
     raise InputError(
         f"Found no {kind} to fit in {table.name} ({reasons or 'no column is left'}). "
@@ -130,36 +131,37 @@ def _default_columns(
     )
 
 
-def _suitable(table: Table, roles: dict[str, Role], family: str) -> tuple[list[str], list[str]]:
-    """The columns that a family would take, and those of them that are categories."""
+def _suitable(
+    table: Table, roles: dict[str, Role], domain: Domain | None
+) -> tuple[list[str], list[str]]:
+    """The columns that lie in a domain, and those of them that are categories."""
 
     def having(*kinds: Role) -> list[str]:
         return [name for name, role in roles.items() if role in kinds]
 
-    if family == "categorical":
+    if domain and domain.is_coded:
         few = [name for name in having(Role.MEASUREMENT) if _is_scale(table.frame[name])]
         discrete = having(Role.FLAG, Role.CODE, Role.CATEGORY) + few
         return discrete, discrete
-    if family == "poisson":
-        numbers = having(Role.MEASUREMENT, Role.CODE)
-        return [name for name in numbers if _holds_counts(table.frame[name])], []
+    if domain and domain.rule:
+        numbers = having(Role.MEASUREMENT, *[Role.CODE] * domain.is_discrete)
+        return [
+            name for name in numbers if not domain.outside(table.frame[name].to_numpy()).any()
+        ], []
     if measurements := having(Role.MEASUREMENT):
         # A bell curve can collapse onto one value of a code, and so decide the groups alone.
         # Where codes are the bulk of the table, though, they are its substance: rating scales.
         is_survey = len(having(Role.CODE)) > max(len(measurements), 2)
         return (having(Role.MEASUREMENT, Role.CODE) if is_survey else measurements), []
     discrete = having(Role.FLAG, Role.CODE)
-    if family == "auto" and len(discrete) <= len(having(Role.CATEGORY)):
+    if domain is None and len(discrete) <= len(having(Role.CATEGORY)):
         discrete = having(Role.FLAG, Role.CODE, Role.CATEGORY)
     return discrete, discrete
 
 
-def _holds_counts(values: pl.Series) -> bool:
-    return bool(((values >= 0) & (values == values.floor())).all())
-
-
 def _is_scale(values: pl.Series) -> bool:
-    return _holds_counts(values.abs()) and values.drop_nulls().n_unique() <= _MOST_RATINGS
+    are_whole = (values == values.floor()).all()
+    return are_whole and values.drop_nulls().n_unique() <= _MOST_RATINGS
 
 
 def _check_named(table: Table, names: list[str], roles: dict[str, Role]) -> None:

@@ -12,7 +12,7 @@ from dask.delayed import delayed
 
 from miscela.arrays import Array
 from miscela.data.blocks import check_length
-from miscela.data.source import Source, as_source, library_of
+from miscela.data.source import Source, in_blocks, library_of
 from miscela.data.threads import count_threads
 from miscela.errors import InputError
 from miscela.trees import Tree, add
@@ -172,4 +172,4 @@ def _count(part: Any) -> int:
 
 
 def _sum_part(function: Callable[[Any], Tree], part: Any) -> Tree:
-    return as_source(part, 1).sum(function)
+    return in_blocks(part, 1).sum(function)

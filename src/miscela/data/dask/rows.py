@@ -12,11 +12,11 @@ import numpy as np
 
 from miscela.arrays import Array, Integers
 from miscela.data import blocks
+from miscela.data.blocks import as_matrix, check_shape
 from miscela.data.columns import Categorical, Columns
 from miscela.data.dask import partitions
 from miscela.data.dask.partitions import Sizes, compute, later
 from miscela.data.frames import Frame
-from miscela.data.inputs import as_matrix, check_shape
 from miscela.data.memory import MemoryRows, split
 from miscela.data.pieces import Piece, Vocabulary
 from miscela.data.rows import Census, Rows

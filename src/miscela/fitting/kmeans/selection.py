@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from miscela import policy
 from miscela.arrays import Array, Floats
 from miscela.fitting.kmeans.sample import KMeansSample
 from miscela.fitting.kmeans.search import breathe, seed_centres, settle
@@ -18,7 +19,6 @@ from miscela.kernels.mixing import Block
 _REFERENCES = 8
 _FEWEST_ROWS = 1000
 _ROWS_PER_CLUSTER = 30
-_ERRORS_ALLOWED = 2
 _NEGLIGIBLE = 1e-12  # of W_1: keeps the logarithm of a perfect fit finite
 
 
@@ -51,7 +51,7 @@ def measure_gaps(
 def suggest(gaps: Floats, errors: Floats) -> int:
     """The position of the first gap that is within two standard errors of the largest."""
     best = gaps.argmax()
-    return int(np.argmax(gaps >= gaps[best] - _ERRORS_ALLOWED * errors[best]))
+    return int(np.argmax(gaps >= gaps[best] - policy.GAP_ERRORS * errors[best]))
 
 
 def _falls(block: Block, fits: Sequence[Array]) -> Floats:

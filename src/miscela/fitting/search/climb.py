@@ -10,12 +10,12 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from miscela import em
+from miscela import em, policy
 from miscela.arrays import Floats, Integers
 from miscela.data.blocks import select
 from miscela.errors import CollapseError
 from miscela.fitting.kmeans import partition
-from miscela.fitting.run import Run
+from miscela.fitting.run import Run, iterate
 from miscela.fitting.sample import Sample
 from miscela.fitting.search.moves import rank_splits, removal_losses
 from miscela.fitting.search.starts import Starts, honour_labels, memberships_of
@@ -25,7 +25,6 @@ from miscela.objectives.mixture import MixtureEM, MixtureParams
 Start: TypeAlias = Callable[[MixtureEM], MixtureParams]
 """Makes starting parameters for a model, or raises `CollapseError`."""
 
-_BETTER = 0.1  # the log-likelihood by which one optimum counts as above another
 _HOPE = 4  # iterations for which a run is trusted to keep up its pace
 _LAST_RESORT = 1e12
 _MOST_MEMBERSHIPS = 2**20
@@ -89,7 +88,7 @@ class Search:
         return self.rank([*resumed, *self._improvements(resumed[0], _PATIENCE)]) if resumed else []
 
     def afresh(self, model: MixtureEM, k: int, rng: np.random.Generator) -> Iterator[Run]:
-        """A rough run from the most dependable start, unless it collapses."""
+        """A short run from the most dependable start, unless it collapses."""
         return self.runs(model, islice(self.fresh(k, rng), 1), SHORT)
 
     def fresh(self, k: int, rng: np.random.Generator) -> Iterator[Start]:
@@ -147,17 +146,17 @@ class Search:
     ) -> Iterator[Run]:
         """A run from each start. One that shows no hope of reaching `bar` ends early."""
         max_iter = min(effort.max_iter, self.settings.max_iter)
-        fit = partial(em.fit, model, self.sample.rows, gap=effort.gap, max_iter=max_iter)
+        fit = partial(iterate, model, data=self.sample.rows, gap=effort.gap, max_iter=max_iter)
         for start in starts:
             try:
-                result = fit(start(model), callback=_falls_short(bar))
+                run = fit(start(model), callback=_falls_short(bar))
             except CollapseError:
                 continue
-            if np.isfinite(result.log_likelihood):
-                yield Run(model, result)
+            if np.isfinite(run.result.log_likelihood):
+                yield run
 
     def race(self, model: MixtureEM, starts: Iterable[Start], leader: Run | None) -> Iterator[Run]:
-        """Rough runs, each of which has to keep up with the best so far."""
+        """Short runs, each of which has to keep up with the best so far."""
         bar = self.worth(leader) if leader else -math.inf
         for start in starts:
             for run in self.runs(model, [start], SHORT, bar):
@@ -216,7 +215,7 @@ class Search:
     def _improvements(self, best: Run, patience: int) -> Iterator[Run]:
         """Move a component from where it is least needed to where one is, while that helps."""
         while True:
-            bar = self.worth(best) + _BETTER
+            bar = self.worth(best) + policy.BETTER
             trials = self.runs(best.model, islice(self._swaps(best), patience), SHORT, bar)
             better = next((trial for trial in trials if self.worth(trial) > bar), None)
             if better is None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from miscela import covariance
 from miscela.arrays import Floats
+from miscela.covariance.shapes import from_named_shape, shaped
 from miscela.errors import InputError
 from miscela.families.gaussian import GaussianFamily
 from miscela.fitting.search.climb import Search
@@ -37,26 +38,6 @@ def checked_start(
     return GivenStart(weights, means, whiteners.mT @ whiteners)
 
 
-def from_named_shape(label: str, values: Any, covariance_type: Any, k: int, d: int) -> Floats:
-    """(k, d, d) matrices from the shape that scikit-learn gives to this covariance type."""
-    name = str(covariance_type).lower()
-    shapes = {"tied": (d, d), "diag": (k, d), "spherical": (k,)}
-    matrices = shaped(label, values, shapes.get(name, (k, d, d)))
-    if name in ("diag", "spherical"):
-        matrices = np.broadcast_to(matrices.reshape(k, -1), (k, d))
-    return covariance.expand(matrices[None] if name == "tied" else matrices, k)
-
-
-def to_named_shape(compact: Floats, covariance_type: Any, k: int) -> Floats:
-    """Scikit-learn's shape under its four names, and (k, d, d) under the others."""
-    name = str(covariance_type).lower()
-    if name == "diag":
-        return compact.copy()
-    if name == "spherical":
-        return compact[:, 0].copy()
-    return covariance.expand(compact[:1], 1)[0] if name == "tied" else covariance.expand(compact, k)
-
-
 def complete_start(
     given: GivenStart, model: MixtureEM, k: int, search: Search, rng: np.random.Generator
 ) -> MixtureParams:
@@ -72,9 +53,9 @@ def complete_start(
         means = guess.components.means if means is None else means
         if matrices is None:
             matrices = covariance.expand(guess.components.covariances.matrices, k)
-    if family.structure.name not in ("VVV", "V") and not family.fixed_covariances:
+    if not (family.structure.is_unconstrained or family.fixed_covariances):
         # EM is monotone only from a start that has the structure.
-        scatter = covariance.compact(family.structure, matrices, np.ones(k))
+        scatter = family.structure.compact(matrices, np.ones(k))
         counts = np.full(k, len(scatter) / k)
         matrices = covariance.expand(
             covariance.estimate(family.structure, scatter, counts, None).matrices, k
@@ -112,12 +93,3 @@ def _paired_by_size(
         return guess
     sizes = model.expect(guess, block)[1].counts
     return model.select(guess, np.argsort(sizes)[np.argsort(np.argsort(weights))])
-
-
-def shaped(name: str, values: Any, shape: tuple[int, ...]) -> Floats:
-    array = np.array(values, np.float64)
-    if array.shape != shape:
-        raise InputError(f"{name} should have the shape of {shape}, but got {array.shape}.")
-    if not np.isfinite(array).all():
-        raise InputError(f"{name} must hold finite numbers.")
-    return array

@@ -8,12 +8,11 @@ from functools import partial
 
 import numpy as np
 
-from miscela import em
 from miscela.arrays import Floats
 from miscela.covariance import Structure
 from miscela.data.rows import Rows
 from miscela.errors import CollapseError
-from miscela.fitting.run import Run
+from miscela.fitting.run import Run, iterate
 from miscela.fitting.sample import Sample, worst_rows
 from miscela.fitting.search.climb import Search
 from miscela.fitting.selection.grid import CandidateKey
@@ -27,7 +26,7 @@ _TRIAL_ITERATIONS = 4
 
 
 def search_size(n_components: int, n_columns: int, structures: Sequence[Structure]) -> int:
-    own_matrices = any(structure.form == "full" for structure in structures)
+    own_matrices = any(structure.count_matrices(2) == 2 for structure in structures)
     for_each = max(100, 16 * (n_columns + 1) * own_matrices)
     return max(_FEWEST_SEARCH_ROWS, 16 * n_columns, n_components * for_each)
 
@@ -85,5 +84,4 @@ def _may_fit_noise(run: Run, search: Search) -> bool:
 def _tried_on(data: Rows, rivals: Iterable[Run], max_iter: int) -> Iterator[Run]:
     for rival in rivals:
         with suppress(CollapseError):
-            result = em.fit(rival.model, data, rival.params, max_iter=max_iter)
-            yield Run(rival.model, result, data.row_weight)
+            yield iterate(rival.model, rival.params, data, max_iter=max_iter)

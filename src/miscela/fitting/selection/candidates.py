@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from miscela import policy
 from miscela.covariance import Structure
 from miscela.data.rows import Rows
+from miscela.diagnostics import Status, worded
+from miscela.em import Stop
 from miscela.fitting.run import Run
 from miscela.kernels.memberships import summarise
 from miscela.kernels.mixing import Assignment, Block
 from miscela.objectives.mixture import MixtureEM, MixtureParams
-
-CONVERGED = "converged"
-_TIE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,9 @@ class Candidate:
     """The structure as the user named it; None if no column is continuous."""
     n_parameters: int
     total_weight: float
-    status: str
-    """`CONVERGED`, or why not."""
+    status: Status
+    reason: str = ""
+    """Why the status is not that of convergence."""
     run: Run | None = None
     log_likelihood: float = math.nan
     icl_penalty: float = math.nan
@@ -35,16 +36,35 @@ class Candidate:
     """The cross-validated log-likelihood of a row."""
     is_excused: bool = False
     """Whether it may be chosen although far outliers have components to themselves."""
+    fits_rounding: bool = False
+    """Whether it is spurious only because it owes its score to the rounding of the values."""
 
     def fitted(self, run: Run, log_likelihood: float, icl_penalty: float) -> "Candidate":
-        status = CONVERGED if self.is_excused and run.result.converged else _status_of(run)
-        return replace(
-            self, status=status, run=run, log_likelihood=log_likelihood, icl_penalty=icl_penalty
+        fitted = replace(self, run=run, log_likelihood=log_likelihood, icl_penalty=icl_penalty)
+        if run.faults and not (self.is_excused and run.result.converged):
+            _, status, reason, *_ = run.faults[0]
+            assert status
+            return fitted.marked(status, worded("a {component} {reason}", reason=reason))
+        return fitted.stopped(run.result.stop)
+
+    def stopped(self, stop: Stop) -> "Candidate":
+        if stop is Stop.CONVERGED:
+            return self.marked(Status.CONVERGED)
+        return self.marked(Status.NOT_CONVERGED, str(stop))
+
+    def marked(self, status: Status, reason: str = "") -> "Candidate":
+        return replace(self, status=status, reason=reason)
+
+    @property
+    def status_text(self) -> str:
+        """The status with its reason, for people to read."""
+        return worded(
+            "{status}: {why}" if self.reason else "{status}", status=self.status, why=self.reason
         )
 
     @property
     def is_sound(self) -> bool:
-        return self.status == CONVERGED
+        return self.status is Status.CONVERGED
 
     @property
     def bic(self) -> float:
@@ -66,42 +86,42 @@ class Candidate:
         return math.inf if math.isnan(cost) else cost
 
     def as_row(self) -> dict[str, Any]:
-        names = "n_components covariance_type log_likelihood n_parameters bic icl aic status"
-        row = {name: getattr(self, name) for name in names.split()}
+        names = "n_components covariance_type log_likelihood n_parameters bic icl aic"
+        row = {name: getattr(self, name) for name in names.split()} | {
+            "status": str(self.status_text)
+        }
         return row if self.heldout is None else row | {"heldout": self.heldout}
 
 
 def rank(candidate: Candidate, criterion: str) -> tuple[int, float]:
-    """Sound fits first, then flawed ones, which are chosen only if there is no other."""
-    standings = (CONVERGED, "not converged", "screened out", "spurious", "collapsed")
-    kind = candidate.status.partition(":")[0]
-    standing = standings.index(kind) if candidate.run and kind in standings else len(standings)
-    return standing, candidate.cost(criterion)
+    """Sound fits first, then degenerate ones, which are chosen only if there is no other."""
+    return list(Status).index(candidate.status) if candidate.run else len(Status), candidate.cost(
+        criterion
+    )
 
 
 def choose(candidates: Iterable[Candidate], criterion: str) -> Candidate:
     """The best. One group is the same model under several names, of which the first is taken."""
     ranked = [(rank(candidate, criterion), candidate) for candidate in candidates]
     standing, cost = min(place for place, _ in ranked)
-    return next(candidate for place, candidate in ranked if place <= (standing, cost + _TIE))
-
-
-def _status_of(run: Run) -> str:
-    if faults := run.faults:
-        return f"{faults[0].status}: a component {faults[0].reason}"
-    return CONVERGED if run.result.converged else f"not converged: {run.result.stop}"
+    return next(candidate for place, candidate in ranked if place <= (standing, cost + policy.TIE))
 
 
 def assess(model: MixtureEM, params: MixtureParams, data: Rows) -> tuple[float, float]:
-    """The log-likelihood with no guard, penalty or hard assignment, and ICL's doubt."""
+    """The log-likelihood with no floor, prior or hard assignment, and ICL's penalty."""
     return total_up(partial(model.without_floor().assign, params, False), data)
 
 
 def total_up(assign: Callable[[Block], Assignment], data: Rows) -> tuple[float, float]:
-    """The log-likelihood and ICL's doubt, from what `assign` says of each row."""
+    """The log-likelihood and ICL's penalty, from what `assign` says of each row."""
     log_likelihood, icl_penalty = data.sum(partial(_total_block, assign))
     return float(log_likelihood), float(icl_penalty)
 
 
 def _total_block(assign: Callable[[Block], Assignment], block: Block) -> tuple[float, float]:
     return summarise(assign(block), block.weights)
+
+
+def statuses_of(candidates: Iterable[Candidate]) -> dict[str, str]:
+    """The `Status` behind each text in their rows, as plain data that an estimator can keep."""
+    return {str(each.status_text): each.status.value for each in candidates}

@@ -4,25 +4,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
-from miscela import em
+from miscela import policy
 from miscela.covariance import Structure
 from miscela.data.threads import in_order
-from miscela.fitting.run import Run
+from miscela.fitting.run import Run, iterate
 from miscela.fitting.sample import Sample
 from miscela.fitting.search.sampled import challenge
 from miscela.fitting.selection.candidates import Candidate, choose, rank
 from miscela.fitting.selection.eligibility import Review
 from miscela.fitting.selection.grid import CandidateKey, Grid
 from miscela.fitting.selection.heldout import cross_validate
-from miscela.fitting.selection.refinement import CONTENDERS, Refinement
+from miscela.fitting.selection.refinement import Refinement
 
-MOST_AUTO_COMPONENTS = 50
 _REFINED = 2
 
 
 @dataclass(eq=False)
 class Selection:
-    """Searches on the grid's sample, compares on the screen, and finishes on all the data."""
+    """Searches on one sample, compares on a larger, and finishes on all the data."""
 
     grid: Grid
     comparison: Sample
@@ -41,8 +40,8 @@ class Selection:
             if not builder.settings.open_ended or choose(self._all, self._by).n_components < top:
                 break
             leaders = sorted((c for c in self._all if c.n_components == top), key=self._rank)
-            structures = [candidate.structure for candidate in leaders[:CONTENDERS]]
-            last = min(top + max(top // 3, 3), MOST_AUTO_COMPONENTS, len(self.comparison))
+            structures = [candidate.structure for candidate in leaders[: policy.CONTENDERS]]
+            last = min(top + max(top // 3, 3), policy.MOST_AUTO_COMPONENTS, len(self.comparison))
             counts = range(top + 1, last + 1)
         winner = choose(self._all, self._by).n_components
         if any(CandidateKey(winner, each) not in self.table for each in builder.structures):
@@ -73,7 +72,7 @@ class Selection:
         grid, keys = self.grid, [CandidateKey(k, each) for k in counts for each in structures]
         grid.fill(counts, structures)
         if grid.builder.settings.search:
-            grid.explore(grid.promising(keys)[:CONTENDERS])
+            grid.explore(grid.promising(keys)[: policy.CONTENDERS])
         refinement = Refinement(grid.builder, self.comparison.rows, self.comparison.scale)
         threads = grid.threads_for(len(self.comparison), keys)
         screened = in_order(
@@ -91,7 +90,7 @@ class Selection:
         refinement.see_through(self.table, keys)
 
     def _refine(self, key: CandidateKey, refinement: Refinement) -> None:
-        """Search on among the screen's rows, where a small group can earn a component."""
+        """Search on in the comparison sample, where a small group can earn a component."""
         if (run := self.table[key].run) and key.n_components > 1:
             search = replace(self.grid.search, sample=self.comparison)
             runs = search.refine(replace(run, model=self.grid.builder.model(*key)))
@@ -113,7 +112,7 @@ class Selection:
         candidate = self.table[key]
         assert candidate.run is not None
         model, start = self.grid.builder.model(*key), candidate.run.params
-        run = Run(model, em.fit(model, self.comparison.rows, start, gap=0.5, max_iter=100))
+        run = iterate(model, start, self.comparison.rows, gap=0.5, max_iter=100)
         penalty = run.objective - run.penalised_objective
         log_likelihood = self.comparison.scale * (run.result.log_likelihood - penalty)
         return replace(candidate, log_likelihood=log_likelihood).cost(self._by)

@@ -1,18 +1,17 @@
-"""A second look at who may win a selection, under the guard, which gives nothing for ties."""
+"""A second look at who may win a selection, with the floor, under which ties gain nothing."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from miscela import policy
+from miscela.diagnostics import Status, worded
 from miscela.fitting.run import Run
-from miscela.fitting.selection.candidates import CONVERGED, Candidate, choose
+from miscela.fitting.selection.candidates import Candidate, choose
 from miscela.fitting.selection.grid import CandidateKey
 
-FITS_ROUNDING = "spurious: its components fit the rounding of the values"
-_DECISIVE = 10.0  # a difference in BIC that is very strong evidence (Kass and Raftery, 1995)
-_OUTCLASSED = 50.0  # far more than a chance pattern among a few rows tends to earn
+_FITS_ROUNDING = worded("its {component}s fit the rounding of the values")
 _RIVALS = 4
-_NEGLIGIBLE_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -33,12 +32,14 @@ class Review:
             contenders.append(key)
             least = min(least, self.floored_cost(key))
         for key in contenders:
-            if self.floored_cost(key) <= least + _DECISIVE:
+            if self.floored_cost(key) <= least + policy.DECISIVE:
                 break
-            self.table[key] = replace(self.table[key], status=FITS_ROUNDING)
+            self.table[key] = replace(self.table[key], fits_rounding=True).marked(
+                Status.SPURIOUS, _FITS_ROUNDING
+            )
 
     def weigh_the_ruled_out(self) -> Candidate | None:
-        """The flawed candidate that scores far better than the leader, if there is one.
+        """The degenerate candidate that scores far better than the leader, if there is one.
 
         One far outlier can make every sound fit lump the real groups together. A candidate that
         finds more groups, and whose only fault is to give such rows a component, is let through.
@@ -46,7 +47,10 @@ class Review:
         leader = choose(self.table.values(), self.criterion)
         if not leader.is_sound:
             return None
-        bar = self.floored_cost(CandidateKey(leader.n_components, leader.structure)) - _OUTCLASSED
+        bar = (
+            self.floored_cost(CandidateKey(leader.n_components, leader.structure))
+            - policy.OUTCLASSED
+        )
         degenerate = [key for key, each in self.table.items() if each.run and each.run.faults]
         hopeful = [key for key in sorted(degenerate, key=self._cost) if self._cost(key) < bar]
         with_strays = [key for key in hopeful if _has_only_strays(self.table[key])]
@@ -66,7 +70,7 @@ class Review:
 def excused(candidate: Candidate) -> Candidate:
     if not _has_only_strays(candidate):
         return candidate
-    return replace(candidate, status=CONVERGED, is_excused=True)
+    return replace(candidate, is_excused=True).marked(Status.CONVERGED)
 
 
 def _count_groups(candidate: Candidate) -> int:
@@ -79,8 +83,8 @@ def _has_only_strays(candidate: Candidate) -> bool:
 
 
 def _strays(run: Run) -> set[int]:
-    """The flawed components that hold a handful of rows, or a negligible share of them."""
-    negligible = run.counts < _NEGLIGIBLE_SHARE * run.counts.sum()
+    """The degenerate components that hold a handful of rows, or a negligible share of them."""
+    negligible = run.counts < policy.NEGLIGIBLE_SHARE * run.counts.sum()
     return {
         *run.strays,
         *(degeneracy.component for degeneracy in run.faults if negligible[degeneracy.component]),

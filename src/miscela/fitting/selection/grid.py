@@ -80,7 +80,7 @@ class Grid:
         self._improve(keys, explore_one)
 
     def promising(self, keys: Iterable[CandidateKey]) -> list[CandidateKey]:
-        """The cells that have a rough fit, by its BIC, with the flawed ones last."""
+        """The candidates that have a short run, by its BIC, with the degenerate ones last."""
         charge = math.log(self.search.sample.weights.sum())
 
         def standing(key: CandidateKey) -> tuple[bool, float]:

@@ -5,14 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from miscela import policy
 from miscela.arrays import Floats
 from miscela.covariance import Structure
 from miscela.data.blocks import select
 from miscela.fitting.sample import Sample
 from miscela.fitting.search.climb import CAREFUL
 from miscela.fitting.selection.grid import CandidateKey, Grid
-
-_FOLDS = 5
 
 
 def cross_validate(
@@ -30,7 +29,7 @@ def cross_validate(
         totals = {key: total for key, total in totals.items() if key in fold.best}
         for key in totals:
             run = fold.search.resume(fold.best[key], CAREFUL)
-            # Scored under the guard, so that a spike earns nothing from held-out ties.
+            # Scored with the floor, so that a spike earns nothing from held-out ties.
             totals[key] += held @ run.model.assign(run.params, False, sample.block).log_density
     return {key: float(total / sample.weights.sum()) for key, total in totals.items()}
 
@@ -38,7 +37,7 @@ def cross_validate(
 def _deal(sample: Sample, rng: np.random.Generator) -> Floats:
     """(folds, n) weights. The repeats that a weight stands for are dealt out like any rows."""
     repeats = np.maximum(np.rint(sample.weights), 1).astype(np.int64)
-    counts = rng.multinomial(repeats, np.full(_FOLDS, 1 / _FOLDS))
+    counts = rng.multinomial(repeats, np.full(policy.FOLDS, 1 / policy.FOLDS))
     dealt: Floats = counts.T * (sample.weights / repeats)
     return dealt
 

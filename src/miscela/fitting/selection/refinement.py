@@ -5,23 +5,22 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
+from miscela import policy
 from miscela.data.rows import Rows
+from miscela.diagnostics import Status
 from miscela.em import Stop
 from miscela.errors import CollapseError
 from miscela.fitting.build import ModelBuilder
 from miscela.fitting.progress import Progress
 from miscela.fitting.run import Run, finish
-from miscela.fitting.selection.candidates import CONVERGED, Candidate, assess, choose
-from miscela.fitting.selection.eligibility import FITS_ROUNDING, excused
+from miscela.fitting.selection.candidates import Candidate, assess, choose
+from miscela.fitting.selection.eligibility import excused
 from miscela.fitting.selection.grid import CandidateKey
 
-CONTENDERS = 4
 _SECOND_CHANCES = 4
 _FIRST_ROUND_WORK = 1e8  # multiplications
 _FEWEST_ITERATIONS = 30
-_OPTIMISM = 5  # a plateau can end: allow for this many times the gain of the later iterations
-_MARGIN = 10.0
-_UNFLAWED = (CONVERGED, "not converged")
+_FINISHED = (Status.CONVERGED, Status.NOT_CONVERGED)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,18 +32,18 @@ class Refinement:
     scale: float = 1.0
 
     def first_round(self, key: CandidateKey, short_runs: Iterable[Run]) -> Candidate:
-        """A bounded fit from the best rough run, or the next best if it unexpectedly collapses."""
+        """A bounded fit from the best short run, or the next best if it unexpectedly collapses."""
         if not self.builder.can_fit(*key):
-            return replace(self.builder.candidate(*key), status="too few rows for its parameters")
+            return self.builder.candidate(*key).marked(Status.TOO_FEW_ROWS)
         short_runs = iter(short_runs)
         if (best := next(short_runs, None)) is None:
             return self._failed(key)
         first = self._fit(key, best, self._affordable(key, best))
-        if best.collapsed or not first.status.startswith("collapsed"):
+        if best.collapsed or first.status is not Status.COLLAPSED:
             return first
         for short in islice((run for run in short_runs if not run.collapsed), _SECOND_CHANCES):
             candidate = self._fit(key, short, self._affordable(key, short))
-            if not candidate.status.startswith("collapsed"):
+            if candidate.status is not Status.COLLAPSED:
                 return candidate
         return first
 
@@ -59,11 +58,13 @@ class Refinement:
                 continue
             costs = (each.cost(settings.criterion) for each in table.values() if each.is_sound)
             trace = run.result.trace
-            hope = _MARGIN + 2 * _OPTIMISM * self.scale * (trace[-1] - trace[len(trace) // 2])
+            hope = policy.DECISIVE + 2 * policy.OPTIMISM * self.scale * (
+                trace[-1] - trace[len(trace) // 2]
+            )
             if candidate.cost(settings.criterion) - hope < min(costs, default=math.inf):
                 table[key] = replace(self._fit(key, run), heldout=candidate.heldout)
             else:
-                table[key] = replace(candidate, status="screened out: too far behind to win")
+                table[key] = candidate.marked(Status.SCREENED_OUT, "too far behind to win")
 
     def finish_contenders(
         self,
@@ -76,12 +77,12 @@ class Refinement:
         screened = dict(table)
         finished: list[CandidateKey] = []
         for key, candidate in screened.items():
-            if candidate.is_sound or candidate.status.startswith("screened out"):
-                status = "screened out: its figures are scaled up from a sample"
-                table[key] = replace(candidate, status=status)
+            if candidate.is_sound or candidate.status is Status.SCREENED_OUT:
+                reason = "its figures are scaled up from a sample"
+                table[key] = candidate.marked(Status.SCREENED_OUT, reason)
 
         def finish_on_all(key: CandidateKey, n_done: int) -> None:
-            progress("Finishing on all rows", n_done, CONTENDERS)
+            progress("Finishing on all rows", n_done, policy.CONTENDERS)
             before = screened[key]
             after = self.first_round(key, short_runs(key))
             table[key] = replace(
@@ -90,11 +91,11 @@ class Refinement:
             finished.append(key)
 
         for key in self._queue(screened, self.rows.census.n_used / n_screened):
-            n_sound = sum(table[each].status.startswith(_UNFLAWED) for each in finished)
-            if n_sound == CONTENDERS:
+            n_sound = sum(table[each].status in _FINISHED for each in finished)
+            if n_sound == policy.CONTENDERS:
                 break
             finish_on_all(key, n_sound)
-        # For want of a sound candidate a flawed one is chosen, which also has to see every row.
+        # For want of a sound candidate a degenerate one is chosen, which also has to see every row.
         while (best := choose(table.values(), self.builder.settings.criterion)).run:
             if (key := CandidateKey(best.n_components, best.structure)) in finished:
                 break
@@ -106,7 +107,9 @@ class Refinement:
         hopeful = [
             key
             for key, candidate in table.items()
-            if candidate.run and not candidate.status.startswith(("collapsed", FITS_ROUNDING))
+            if candidate.run
+            and candidate.status is not Status.COLLAPSED
+            and not candidate.fits_rounding
         ]
 
         def ranked(caution: int) -> list[CandidateKey]:
@@ -140,8 +143,8 @@ class Refinement:
         return builder.candidate(*key).fitted(run, *(float(self.scale * each) for each in totals))
 
     def _failed(self, key: CandidateKey) -> Candidate:
-        status = "collapsed: a covariance matrix became singular"
-        return replace(self.builder.candidate(*key), status=status)
+        reason = "a covariance matrix became singular"
+        return self.builder.candidate(*key).marked(Status.COLLAPSED, reason)
 
 
 def was_cut_short(run: Run, max_iter: int) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 from miscela import covariance
 from miscela.data.columns import Columns
 from miscela.data.rows import Rows
+from miscela.diagnostics import Status
 from miscela.errors import InputError
 from miscela.families.variational import Posteriors
 from miscela.fitting.continuous import Continuous
@@ -17,7 +18,7 @@ from miscela.fitting.run import Run, finish, judged_as_resumed, polish
 from miscela.fitting.sample import Sample
 from miscela.fitting.search.climb import Search
 from miscela.fitting.search.sampled import search_size, with_rare_rows
-from miscela.fitting.selection.candidates import CONVERGED, Candidate, assess
+from miscela.fitting.selection.candidates import Candidate, assess
 from miscela.fitting.selection.grid import CandidateKey
 from miscela.fitting.settings import GivenStart, Settings
 from miscela.fitting.support import check_support
@@ -79,12 +80,13 @@ def fit_variational(
         run = search.rank(map(finisher.largest_first, starts))[0]
     plain, params = model.predictive(run.params)
     log_likelihood, icl_penalty = assess(plain, params, data)
-    status = CONVERGED if run.result.converged else f"not converged: {run.result.stop}"
     known = k, structure, priors.covariance_type, model.count_parameters(k), data.total_weight
-    candidate = Candidate(*known, status, run, log_likelihood, icl_penalty)
+    candidate = Candidate(*known, Status.CONVERGED, "", run, log_likelihood, icl_penalty).stopped(
+        run.result.stop
+    )
     mixture = MixtureModel(plain, params, data.columns)
     return VariationalFit(
-        mixture, model, run, candidate, [*_diagnostics(run, priors, data.columns)]
+        mixture, model, run, candidate, [*_diagnostics(run, structure, priors, data.columns)]
     )
 
 
@@ -122,14 +124,16 @@ class _Finisher:
         return judged_as_resumed(run, self.data, self.settings)
 
     def _run(self, start: MixtureParams) -> Run:
-        # Without the guard, a constant column would reward whichever component has most rows.
+        # Without the floor, a constant column would reward whichever component has most rows.
         is_flat = self.model.family.gaussian.n_flat_directions > 0
         run = finish(self.model, start, self.data, self.settings, is_flat, self.progress)
         return polish(run, self.data, self.settings)
 
 
-def _diagnostics(run: Run, priors: Priors, columns: Columns) -> Iterator[str]:
-    if run.model.without_floor() is not run.model:
+def _diagnostics(
+    run: Run, structure: covariance.Structure, priors: Priors, columns: Columns
+) -> Iterator[str]:
+    if run.is_floored:
         named = name_columns(
             columns, sorted({at for degeneracy in run.degeneracies for at in degeneracy.columns})
         )
@@ -138,7 +142,7 @@ def _diagnostics(run: Run, priors: Priors, columns: Columns) -> Iterator[str]:
             "repeat one value, or a column follows from the others. Variances are kept above the "
             "rounding of the values."
         )
-    elif priors.covariance_prior is None and (swamped := _swamped_columns(run)):
+    elif priors.covariance_prior is None and (swamped := _swamped_columns(run, structure)):
         yield (
             f"The priors make a component over {_SWAMPED} times as wide as its rows are in "
             f"{name_columns(columns, swamped)}. They are taken from all the data, which misleads "
@@ -147,11 +151,11 @@ def _diagnostics(run: Run, priors: Priors, columns: Columns) -> Iterator[str]:
         )
 
 
-def _swamped_columns(run: Run) -> list[int]:
+def _swamped_columns(run: Run, structure: covariance.Structure) -> list[int]:
     (means, covariances, _), (counts, _, sums) = run.params.components.gaussians, run.result.stats
     scatter = covariance.centre(means, sums.first, sums.second, sums.scaled_counts)[1]
-    own, fitted = (x if x.ndim == 2 else np.einsum("kii->ki", x) for x in (scatter, covariances[0]))
-    if run.model.family.compares_columns:
+    own, fitted = map(structure.diagonals, (scatter, covariances.matrices))
+    if structure.is_spherical:
         own = own.mean(1, keepdims=True)
     counts = counts.sum(keepdims=True) if len(own) < len(counts) else counts
     is_swamped = (fitted * counts[:, None] > _SWAMPED**2 * own)[counts >= _FEWEST_ROWS]

@@ -7,10 +7,10 @@ import numpy as np
 
 from miscela import covariance
 from miscela.arrays import Floats
+from miscela.covariance.shapes import shaped
 from miscela.errors import InputError
 from miscela.families.variational import NormalWishart, VariationalFamily
 from miscela.fitting.continuous import Continuous
-from miscela.fitting.search.given import shaped
 from miscela.fitting.settings import check_choice, check_number
 from miscela.objectives.variational import Dirichlet, StickBreaking, VariationalEM
 
@@ -41,7 +41,7 @@ class Priors:
             check_number(f"{name}_prior", getattr(self, f"{name}_prior"), None, positive=True)
 
     def model(self, n_components: int, continuous: Continuous) -> VariationalEM:
-        """The guarded model."""
+        """The model, with the variance floor."""
         d = len(continuous.positions)
         dof = self.degrees_of_freedom_prior or d
         if dof <= d - 1:

@@ -1,7 +1,7 @@
 """Looking for the highest bound, which includes finding how many components should be in use.
 
 Variational EM empties a needless component only slowly, if at all, and never refills one. So
-each is also tried as a move, which is kept if it raises the bound and joins no two islands.
+each is also tried as a move, which is kept if it raises the bound and joins no separated sets.
 """
 
 from collections.abc import Iterable, Iterator
@@ -11,17 +11,16 @@ from itertools import islice
 
 import numpy as np
 
-from miscela import em
+from miscela import policy
 from miscela.arrays import Integers
 from miscela.data.rows import Rows
 from miscela.errors import CollapseError
-from miscela.fitting.run import Run
+from miscela.fitting.run import Run, iterate
 from miscela.fitting.search.climb import SHORT, Search
 from miscela.fitting.variational.separation import separated_sets
 from miscela.objectives.mixture import MixtureParams
 from miscela.objectives.variational import VariationalEM
 
-_BETTER = 0.1
 _PATIENCE = 3  # failures of each kind of move that end a climb
 _IN_USE = 0.5  # rows
 _JOINING = 1e12
@@ -80,7 +79,7 @@ class _Climber(Search):
             trials = self._runs(self._moves(best.params, may_split), data)
             # A move must beat what the same iterations would have gained without it.
             best = next(self._runs([best.params], data), best)
-            bar = self.worth(best) + _BETTER
+            bar = self.worth(best) + policy.BETTER
             better = next((trial for trial in trials if self.worth(trial) > bar), None)
             if better is None:
                 return best
@@ -99,10 +98,10 @@ class _Climber(Search):
         for params in starts:
             start = model.arranged(params, self.n_components)
             with suppress(CollapseError):
-                yield Run(model, em.fit(model, data, start, gap=SHORT.gap, max_iter=max_iter))
+                yield iterate(model, start, data, gap=SHORT.gap, max_iter=max_iter)
 
     def _count_joined(self, params: MixtureParams) -> int:
-        """The islands that have no component of their own."""
+        """The separated sets that have no component of their own."""
         n_sets, k = int(self.separated.max()) + 1, len(params.weights)
         if n_sets == 1:
             return 0

@@ -6,11 +6,11 @@ costly to move away from that the bound can be highest with distant groups in on
 
 import numpy as np
 
+from miscela import policy
 from miscela.arrays import Floats, Integers
 from miscela.fitting.search.starts import Starts, nearest
 
 _FEWEST_ROWS = 10
-_APART = 3.0  # neighbouring slices of one group score below 2
 
 
 def separated_sets(starts: Starts, groups: Integers) -> Integers:
@@ -27,7 +27,7 @@ def separated_sets(starts: Starts, groups: Integers) -> Integers:
         np.array, zip(*(_reach(view[own], weights[own], centres) for own in members), strict=True)
     )
     # Both sides are a distance times the distance between the centres, less its sampling error.
-    is_near = squares - errors - errors[:, None] <= _APART * (spreads + spreads.T)
+    is_near = squares - errors - errors[:, None] <= policy.SEPARATED * (spreads + spreads.T)
     separated: Integers = connected_components(is_near, directed=False)[1][nearest(view, centres)]
     return separated
 

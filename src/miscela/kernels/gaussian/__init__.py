@@ -9,19 +9,9 @@ import numpy as np
 
 from miscela.arrays import Array
 from miscela.kernels.gaussian import fused, plain
-from miscela.kernels.gaussian.shapes import Moments, Shapes
+from miscela.kernels.gaussian.shapes import Moments as Moments
+from miscela.kernels.gaussian.shapes import Shapes as Shapes
 from miscela.kernels.mixing import Assignment, Block, Mixing, Totals
-
-__all__ = [
-    "Moments",
-    "Shapes",
-    "assign",
-    "distances",
-    "expect",
-    "impute",
-    "log_densities",
-    "moments",
-]
 
 
 def expect(shapes: Shapes, mixing: Mixing, block: Block) -> tuple[Totals, Moments]:

@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from miscela.arrays import Floats
-from miscela.report.candidates import CRITERIA, cost_of, count_of, is_sound
+from miscela.report.candidates import CRITERIA, cost_of
 from miscela.report.drawing import style
 from miscela.report.drawing.style import FAINT, INK, Entry, colour_of, marker_of
-from miscela.report.findings import Candidate, Choice
+from miscela.report.findings import CandidateRow, Choice, count_of
 
 _MOST_NAMED = 4
 _MOST_MARKED = 40
@@ -22,12 +22,12 @@ def selection(ax: Axes, choice: Choice) -> None:
     """A line for each covariance structure, the leading few named; or k-means's distortion."""
     chosen, candidates, criterion, *_ = choice
     criterion = "inertia" if "inertia" in chosen else criterion
-    lines: dict[str | None, list[Candidate]] = {}
+    lines: dict[str | None, list[CandidateRow]] = {}
     for candidate in sorted(candidates, key=count_of):
         lines.setdefault(candidate.get("covariance_type"), []).append(candidate)
 
-    def cost(candidate: Candidate) -> float:
-        is_shown = is_sound(candidate) or candidate == chosen
+    def cost(candidate: CandidateRow) -> float:
+        is_shown = choice.status(candidate).is_credible or candidate == chosen
         return cost_of(candidate, criterion) if is_shown else math.inf
 
     entries: list[Entry] = []
@@ -48,7 +48,8 @@ def selection(ax: Axes, choice: Choice) -> None:
         label = (
             f"{CRITERIA[criterion]} ({'higher' if criterion == 'heldout' else 'lower'} is better)"
         )
-        _zoom_on_leaders(ax, [line for _, line in ranked[:_MOST_NAMED]], criterion)
+        leaders = (each for _, line in ranked[:_MOST_NAMED] for each in line)
+        _zoom_on_leaders(ax, [c for c in leaders if choice.status(c).is_credible], criterion)
     style.label_axes(ax, "Number of groups", label)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.set_xlim(min(map(count_of, candidates)) - 0.4, max(map(count_of, candidates)) + 0.4)
@@ -56,10 +57,9 @@ def selection(ax: Axes, choice: Choice) -> None:
     style.legend_above(ax, [*entries, (ring, "Chosen")])
 
 
-def _zoom_on_leaders(ax: Axes, lines: Sequence[Sequence[Candidate]], criterion: str) -> None:
+def _zoom_on_leaders(ax: Axes, leaders: Sequence[CandidateRow], criterion: str) -> None:
     """Hopeless structures score so badly that they would flatten the contest."""
-    sound = (each for line in lines for each in line if is_sound(each))
-    scores = [each[criterion] for each in sound if cost_of(each, criterion) < math.inf]
+    scores = [each[criterion] for each in leaders if cost_of(each, criterion) < math.inf]
     if not scores:
         return
     low, high = min(scores), max(scores)

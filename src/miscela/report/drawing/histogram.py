@@ -8,36 +8,36 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from miscela.arrays import Floats
-from miscela.models.centres import Centres
-from miscela.models.mixture import MixtureModel
+from miscela.kernels.mixing import Block
+from miscela.models.density import Density
 from miscela.report.drawing import style
 from miscela.report.drawing.bins import aligned_edges, suggested_width
-from miscela.report.drawing.scene import Scene, coded
+from miscela.report.drawing.scene import Scene
 from miscela.report.drawing.style import FAINT, INK, LITERAL, Entry, colour_of
 from miscela.report.traits import Trait, cutoffs_within
-from miscela.report.words import exact, rounding_for, short
+from miscela.words import exact, rounding_for, short
 
 _CURVE_POINTS = 300
 _MOST_CATEGORIES, _MOST_CUTOFFS, _MOST_SINGLE_COUNTS = 12, 6, 50
 
 
 def histogram(ax: Axes, scene: Scene, position: int, with_legend: bool = True) -> None:
-    if scene.families[position] == "categorical":
+    if scene.domains[position].is_coded:
         _category_bars(ax, scene, position, with_legend)
         return
     trait = next(trait for trait in scene.traits if trait.position == position)
     values, edges = scene.rows[:, position], edges_for(scene, trait)
     style.label_axes(ax, trait.label(), "Rows")
     ax.yaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
-    if trait.family == "poisson":
+    if trait.is_count:
         ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     entries = style.group_entries(scene)
-    if isinstance(scene.model, Centres):
+    if not (density := scene.model._density):
         for group, below, above in _stacked(scene, values, edges):
             ax.stairs(above, edges, baseline=below, fill=True, color=colour_of(group), alpha=0.8)
     else:
         counts = bars(ax, scene, position, edges)
-        entries += _curves(ax, scene, scene.model, trait, edges)
+        entries += _curves(ax, scene, density, trait, edges)
         # A group that has collapsed on a value would otherwise flatten the bars.
         ax.set_ylim(0, min(ax.get_ylim()[1], 1.5 * counts.max() or 1))
     ax.set_xlim(edges[0], edges[-1])
@@ -53,7 +53,7 @@ def edges_for(scene: Scene, trait: Trait) -> Floats:
     low, high = scene.extent(values, trait.values)
     n_rows = scene.total_weight if scene.sample.weights is not None else len(values)
     width = suggested_width(trait.spreads, scene.model.weights, n_rows)
-    if trait.family == "poisson" and high - low <= _MOST_SINGLE_COUNTS:
+    if trait.is_count and high - low <= _MOST_SINGLE_COUNTS:
         width = 0.0
     return aligned_edges(np.append(values[(values > low) & (values < high)], [low, high]), width)
 
@@ -77,32 +77,29 @@ def _stacked(scene: Scene, values: Floats, edges: Floats) -> Iterator[tuple[int,
         below = above
 
 
-def _curves(
-    ax: Axes, scene: Scene, model: MixtureModel, trait: Trait, edges: Floats
-) -> list[Entry]:
+def _curves(ax: Axes, scene: Scene, density: Density, trait: Trait, edges: Floats) -> list[Entry]:
     """How many rows the model expects in a bar at each point, from each group and from all."""
     points = np.union1d(np.linspace(edges[0], edges[-1], _CURVE_POINTS), trait.values)
-    if is_count := trait.family == "poisson":
+    if is_count := trait.is_count:
         points = np.unique(np.maximum(points.round(), 0))
     points = points[(points >= edges[0]) & (points <= edges[-1])]
-    line = model.marginal([trait.position])
-    densities = np.exp(line.log_joint(coded(line, points[:, None])))
-    densities *= (1 - model.noise_weight) / (1 - line.noise_weight)
+    line = density.marginal(np.array([trait.position]))
+    densities = np.exp(line.log_joint(Block(points[:, None])))
     n_seen = scene.weights[~np.isnan(scene.rows[:, trait.position])].sum()
     scale = n_seen * max(edges[1] - edges[0], is_count)
     is_dotted = is_count and len(points) <= _MOST_SINGLE_COUNTS
     for group, curve in enumerate(scale * densities.T):
         ax.plot(points, curve, color=colour_of(group), lw=1.8, marker="." * is_dotted)
-    if model.n_components == 1:
+    if len(density.weights) == 1:
         return []
-    whole = densities.sum(1) + line.noise_weight * (line.noise_density or 0)
+    whole = densities.sum(1) + np.exp(line.mixing.log_noise)
     (curve,) = ax.plot(points, scale * whole, color=INK, lw=0.9)
     return [(curve, "All groups")]
 
 
 def _cutoffs(ax: Axes, scene: Scene, trait: Trait, edges: Floats) -> list[Entry]:
     cutoffs = cutoffs_within(scene.model, np.clip(scene.rows[:, 0], edges[0], edges[-1]))
-    show = exact if trait.family == "poisson" else rounding_for(trait.spreads)
+    show = exact if trait.is_count else rounding_for(trait.spreads)
     top = ax.get_ylim()[1] * (1.1 if cutoffs else 1)
     ax.set_ylim(0, top)
     for cutoff in cutoffs:

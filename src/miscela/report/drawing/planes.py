@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from miscela.arrays import Floats
-from miscela.models.centres import Centres
-from miscela.report.drawing.scene import Scene, coded, marginal
-from miscela.report.traits import Grouping, most_telling
+from miscela.models.model import Grouping
+from miscela.report.drawing.scene import Scene, coded
+from miscela.report.traits import most_telling
 
 _MOST_FOR_A_PAIR = 6  # with more columns than this, any two of them tend to hide the groups
 _MOST_PROJECTED, _MOST_GROUPS = 100, 30
@@ -30,13 +30,13 @@ class Plane(NamedTuple):
 
 
 def of_columns(scene: Scene, first: int, second: int) -> Plane:
-    model = marginal(scene.model, (first, second))
+    model = scene.model._marginal((first, second))
     labels = {trait.position: trait.label() for trait in scene.numeric}
     return Plane(
         (labels[first], labels[second]),
         scene.rows[:, [first, second]],
         np.asarray(model.means, np.float64),
-        _covariances(model),
+        model._covariances,
         (first, second),
     )
 
@@ -59,18 +59,12 @@ def telling_columns(scene: Scene, most: int) -> list[int]:
     return [trait.position for trait in most_telling(scene.numeric, scene.model.weights, most)]
 
 
-def _covariances(model: Grouping) -> Floats:
-    if isinstance(model, Centres):
-        return model.spreads[:, :, None] ** 2 * np.eye(len(model._schema))
-    return np.asarray(model.covariances)
-
-
 def _confusion(whole: Grouping, pair: Sequence[int]) -> float:
     """Σ √(π_a π_b) exp(-D²/8) over pairs of groups: roughly Bhattacharyya's bound on errors."""
-    model = marginal(whole, pair)
+    model = whole._marginal(pair)
     largest = np.argsort(-model.weights)[:_MOST_GROUPS]
     first, second = (largest[each] for each in np.triu_indices(len(largest), 1))
-    covariances, scale = _covariances(model), _scale(model)
+    covariances, scale = model._covariances, _scale(model)
     pooled = (covariances[first] + covariances[second]) / (2 * np.outer(scale, scale))
     offsets = (model.means[first] - model.means[second]) / scale
     solved = np.linalg.solve(pooled + _RIDGE * np.eye(2), offsets[:, :, None])[:, :, 0]
@@ -79,17 +73,17 @@ def _confusion(whole: Grouping, pair: Sequence[int]) -> float:
 
 
 def _scale(model: Grouping) -> Floats:
-    scale = np.sqrt(np.einsum("kii->i", _covariances(model))) + np.ptp(model.means, axis=0)
+    scale = np.sqrt(np.einsum("kii->i", model._covariances)) + np.ptp(model.means, axis=0)
     return np.where(scale > 0, scale, 1.0)
 
 
 def _projection(scene: Scene) -> Plane:
     """Fisher's discriminant directions, or for k-means the principal axes of the centres."""
     positions = telling_columns(scene, _MOST_PROJECTED)
-    model, rows = marginal(scene.model, positions), scene.rows[:, positions]
-    shares, covariances = model.weights / model.weights.sum(), _covariances(model)
+    model, rows = scene.model._marginal(positions), scene.rows[:, positions]
+    shares, covariances = model.weights / model.weights.sum(), model._covariances
     whitening = np.eye(len(positions))
-    if isinstance(model, Centres):
+    if not model._density:
         rows = np.where(np.isnan(rows), model.means[scene.groups], rows)
     else:
         rows = coded(model, rows).map(model._density.impute)

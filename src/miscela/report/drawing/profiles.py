@@ -6,9 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 
+from miscela.models.model import Grouping
 from miscela.report.drawing.style import INK, LITERAL
-from miscela.report.traits import Grouping, most_telling, traits_of
-from miscela.report.words import group_label, percent
+from miscela.report.traits import most_telling, traits_of
+from miscela.words import group_label, percent
 
 _MOST_TRAITS, _MOST_GROUPS, _MOST_WITH_FIGURES = 20, 24, 7
 _FULL_SHADE = 2.0  # standard deviations

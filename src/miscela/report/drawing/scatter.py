@@ -10,14 +10,13 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
 
 from miscela.arrays import Array, Floats
-from miscela.models.centres import Centres
-from miscela.models.mixture import MixtureModel
+from miscela.models.density import Density
 from miscela.report.drawing import planes, style
 from miscela.report.drawing.histogram import histogram
 from miscela.report.drawing.planes import Plane
-from miscela.report.drawing.scene import Scene, coded, marginal
+from miscela.report.drawing.scene import Scene, coded
 from miscela.report.drawing.style import INK, Entry, colour_of, marker_of
-from miscela.report.words import NOISE, percent
+from miscela.words import NOISE, percent
 
 COVERAGE = 0.9
 _MOST_POINTS, _MOST_RINGS, _MOST_VECTOR_POINTS, _MOST_NUMBERS = 5000, 100, 500, 60
@@ -39,12 +38,11 @@ def regions(ax: Axes, scene: Scene, first: int, second: int) -> None:
     """Shade each point of the plane by the group of a row that had only these two values."""
     entries = _draw(ax, scene, planes.of_columns(scene, first, second))
     x, y = (np.linspace(*limits, _PIXELS) for limits in (ax.get_xlim(), ax.get_ylim()))
-    if scene.families[first] == "poisson" or scene.families[second] == "poisson":
-        x, y = (
-            np.maximum(along.round(), 0) if scene.families[at] == "poisson" else along
-            for along, at in ((x, first), (y, second))
-        )
-    model = marginal(scene.model, (first, second))
+    x, y = (
+        np.maximum(along.round(), 0) if scene.domains[at].is_discrete else along
+        for along, at in ((x, first), (y, second))
+    )
+    model = scene.model._marginal((first, second))
     grid = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
     groups = model.predict(coded(model, grid)).reshape(_PIXELS, _PIXELS)
     palette = [*map(colour_of, range(len(model.weights))), colour_of(NOISE)]
@@ -86,8 +84,8 @@ def _draw(ax: Axes, scene: Scene, plane: Plane, is_small: bool = False) -> list[
     shown, n_beyond = _frame(ax, scene, plane)
     entries = style.group_entries(scene, with_shapes=True)
     entries += _points(ax, scene, plane.points, shown, is_small)
-    if not isinstance(scene.model, Centres):
-        entries += _ellipses(ax, scene, scene.model, plane, is_small)
+    if density := scene.model._density:
+        entries += _ellipses(ax, density, plane, is_small)
     if 1 < len(plane.centres) <= _MOST_NUMBERS and not is_small:
         for group, (x, y) in enumerate(plane.centres):
             tag = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": colour_of(group)}
@@ -124,24 +122,22 @@ def _points(ax: Axes, scene: Scene, points: Floats, shown: Array, is_small: bool
     entries: list[Entry] = []
     if NOISE in groups:
         entries.append((style.symbol(marker_of(NOISE), colour_of(NOISE), mew=0), "Noise"))
-    if len(doubtful := shown[scene.is_uncertain[shown]]):
+    if len(uncertain := shown[scene.is_uncertain[shown]]):
         # Many rings would bury the points, so they fade as they crowd.
-        alpha = max(min(_MOST_RINGS / len(doubtful), 0.9), 0.15)
+        alpha = max(min(_MOST_RINGS / len(uncertain), 0.9), 0.15)
         look |= {"s": 3 * look["s"], "linewidths": 0.4 if is_small else 0.7, "alpha": alpha}
-        ax.scatter(*points[doubtful].T, facecolors="none", edgecolors=INK, gid="uncertain", **look)
+        ax.scatter(*points[uncertain].T, facecolors="none", edgecolors=INK, gid="uncertain", **look)
         entries.append((style.symbol("o", INK, mfc="none", ms=7, mew=0.7), "Uncertain"))
     return entries
 
 
-def _ellipses(
-    ax: Axes, scene: Scene, model: MixtureModel, plane: Plane, is_small: bool
-) -> list[Entry]:
+def _ellipses(ax: Axes, density: Density, plane: Plane, is_small: bool) -> list[Entry]:
     """In two dimensions, P(D² > r²) is exp(-r²/2), or (1 + r²/ν)^(-ν/2) for Student's t."""
-    if any(scene.families[at] == "poisson" for at in plane.positions or ()):
+    if not all(density.families[at].has_covariance for at in plane.positions or ()):
         return []
-    squares = np.full(model.n_components, -2 * math.log1p(-COVERAGE))
-    if model.dofs is not None:
-        squares = model.dofs * np.expm1(squares / model.dofs)
+    squares = np.full(len(density.weights), -2 * math.log1p(-COVERAGE))
+    if (dofs := density.attribute("dofs")) is not None:
+        squares = dofs * np.expm1(squares / dofs)
     # As a Lissajous figure, which stays exact when the columns' units differ by any factor.
     angles = np.linspace(0, 2 * np.pi, _OUTLINE_POINTS)
     for group, ((x, y), covariance) in enumerate(

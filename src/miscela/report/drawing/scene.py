@@ -8,9 +8,10 @@ import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
 from miscela.data.memory import MemoryRows
-from miscela.models.centres import Centres
+from miscela.domains import Domain
+from miscela.models.model import Grouping
 from miscela.report.findings import UNCERTAIN_BELOW, Findings, PlotSample
-from miscela.report.traits import Grouping, Trait, families_of, traits_of
+from miscela.report.traits import Trait, traits_of
 
 _TAIL = 0.01
 _FEWEST_IN_A_GROUP = 3
@@ -53,10 +54,7 @@ class Scene:
 
     @cached_property
     def _predictions(self) -> tuple[Integers, Floats]:
-        rows = coded(self.model, self.rows)
-        if isinstance(self.model, Centres):
-            return self.model.predict(rows), np.ones(len(self.rows))
-        assignment = self.model.evaluate(rows)
+        assignment = self.model._evaluate(coded(self.model, self.rows), with_memberships=False)
         return assignment.groups, assignment.certainty
 
     @cached_property
@@ -64,8 +62,8 @@ class Scene:
         return traits_of(self.model)
 
     @cached_property
-    def families(self) -> list[str]:
-        return families_of(self.model)
+    def domains(self) -> list[Domain]:
+        return [family.domain for family in self.model._families]
 
     @property
     def numeric(self) -> list[Trait]:
@@ -73,7 +71,7 @@ class Scene:
 
     def simulated(self, seed: int) -> "Scene":
         """As many rows as these stand for, drawn from the model, and with the same gaps."""
-        assert not isinstance(self.model, Centres)
+        assert self.model._density
         rng, missing = np.random.default_rng(seed), np.isnan(self.rows)
         if self.sample.weights is not None:
             size = min(
@@ -101,11 +99,3 @@ class Scene:
 def coded(model: Grouping, rows: Floats) -> MemoryRows:
     """Rows that a model takes as they are, with its categories as codes."""
     return MemoryRows(rows, columns=model._schema)
-
-
-def marginal(model: Grouping, positions: Sequence[int]) -> Grouping:
-    if not isinstance(model, Centres):
-        return model.marginal(positions)
-    kept = list(positions)
-    schema = model._schema.select(kept)
-    return Centres(model.weights, model.means[:, kept], model.spreads[:, kept], schema)

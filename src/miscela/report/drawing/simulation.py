@@ -20,7 +20,7 @@ def simulation(
     if len(positions) == 2:
         for ax, scene in zip(axes, scenes, strict=True):
             dots(ax, scene, planes.of_columns(scene, *positions))
-    elif real.families[positions[0]] == "categorical":
+    elif real.domains[positions[0]].is_coded:
         for ax, scene in zip(axes, scenes, strict=True):
             predicted = replace(scene, sample=scene.sample._replace(groups=None))
             histogram(ax, predicted, positions[0], with_legend=False)
@@ -39,7 +39,7 @@ def simulation(
         ax.set_title(name, size=10)
         style.narrow_labels(ax)
     axes[1].set_ylabel("")
-    axes[1].tick_params(labelleft=real.families[positions[0]] == "categorical")
+    axes[1].tick_params(labelleft=real.domains[positions[0]].is_coded)
 
 
 def _limits(ax: Axes) -> tuple[tuple[float, float], tuple[float, float]]:

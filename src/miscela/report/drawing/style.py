@@ -11,9 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from miscela.arrays import Integers
-from miscela.models.display import counted
 from miscela.report.drawing.scene import Scene
-from miscela.report.words import NOISE, group_title, percent
+from miscela.words import NOISE, counted, group_title, percent
 
 INK, MUTED, FAINT = "#1f2933", "#7b8794", "#d5dae0"
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}

@@ -93,3 +93,7 @@ def group_label(group: int, names: Sequence[str] = ()) -> str:
 
 def group_title(group: int, names: Sequence[str] = ()) -> str:
     return "Noise" if group == NOISE else f"Group {group_label(group, names)}"
+
+
+def counted(number: int, noun: str, plural: str = "s") -> str:
+    return f"{number:,} {noun}{'' if number == 1 else plural}"

@@ -8,7 +8,6 @@ import numpy as np
 from miscela.fitting.bootstrap import Bootstrap
 from miscela.models.mixture import MixtureModel
 from miscela.report.findings import Estimate, Intervals
-from miscela.report.traits import spreads_of
 
 _LEVEL = 0.95
 _FEWEST_REFITS = 50
@@ -38,8 +37,8 @@ def intervals(model: MixtureModel, resampled: Bootstrap) -> Intervals | None:
 
 
 def _figures(model: MixtureModel) -> Iterator[_Figure]:
-    means, probabilities, rates = model.means.tolist(), model.probabilities, model.rates
-    spreads = spreads_of(model).tolist()
+    means, probabilities, families = model.means.tolist(), model.probabilities, model._families
+    spreads = model._spreads.tolist()
     for group, share in enumerate(model.weights.tolist()):
         yield group, "share", None, None, share
         for at, column in enumerate(model.columns):
@@ -47,5 +46,5 @@ def _figures(model: MixtureModel) -> Iterator[_Figure]:
                 yield group, "probability", column, category, float(chances[group])
             if column not in probabilities:
                 yield group, "mean", column, None, means[group][at]
-            if column not in probabilities and column not in rates:
+            if families[at].has_free_spread:
                 yield group, "spread", column, None, spreads[group][at]

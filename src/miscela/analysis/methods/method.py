@@ -1,0 +1,62 @@
+"""A way to fit a model as the options ask, and its outcome in the report's terms."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from miscela.analysis.options import Options
+from miscela.data.rows import Rows
+from miscela.errors import InputError
+from miscela.families.family import FamilyType
+from miscela.fitting.progress import Progress
+from miscela.kernels.mixing import Block
+from miscela.models.model import Grouping
+from miscela.report.findings import Choice, Convergence, Intervals
+
+
+class Outcome(NamedTuple):
+    model: Grouping
+    choice: Choice
+    convergence: Convergence
+    warnings: list[str]
+    diagnose: Callable[[Block], Iterable[str]]
+    """Further warnings, from a sample of the fitted rows."""
+    intervals: Intervals | None = None
+
+
+@dataclass(frozen=True)
+class Method(ABC):
+    options: Options
+    rng: np.random.Generator
+    progress: Progress
+
+    verb: ClassVar[str]
+    """On the command line."""
+    family: ClassVar[FamilyType | None] = None
+    """The family whose columns it takes, if it takes no others."""
+
+    def check_options(self) -> None:  # noqa: B027
+        """Refuse those that do not apply."""
+
+    def check_size(self, families: Mapping[str, FamilyType]) -> None:  # noqa: B027
+        """Refuse what cannot work, before any pass over the rows."""
+
+    @abstractmethod
+    def fit(self, data: Rows, families: Mapping[str, FamilyType]) -> Outcome: ...
+
+    def _counts(self, data: Rows) -> list[int] | None:
+        counts, n_rows, n_known = self.options.counts(), data.census.n_used, len(data.classes or ())
+        if counts and counts[0] > n_rows:
+            raise InputError(
+                f"{counts[0]:,} groups need at least as many rows, and there are only "
+                f"{n_rows:,} to fit. Lower -k."
+            )
+        if counts and counts[-1] < n_known:
+            raise InputError(
+                f"Column {self.options.labels!r} names {n_known} groups, which is more than -k "
+                "allows. Raise -k, or leave it out."
+            )
+        return counts

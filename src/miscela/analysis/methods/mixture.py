@@ -1,0 +1,87 @@
+"""A mixture, with the number and shape of its components chosen by a criterion."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from miscela import policy
+from miscela.analysis.diagnostics import diagnose_mixture
+from miscela.analysis.methods.method import Method, Outcome
+from miscela.covariance import STRUCTURES, structure_named
+from miscela.data.rows import Rows
+from miscela.diagnostics import Status
+from miscela.families.family import FamilyType
+from miscela.fitting.columns import count_covarying
+from miscela.fitting.mixture import fit_mixture
+from miscela.fitting.selection.candidates import Candidate, choose, statuses_of
+from miscela.fitting.settings import Settings
+from miscela.fitting.support import check_matrix_sizes
+from miscela.report.findings import Choice, Convergence
+
+
+class MixtureMethod(Method):
+    verb = "fit"
+
+    def check_size(self, families: Mapping[str, FamilyType]) -> None:
+        if n_columns := count_covarying(families.values(), "--family"):
+            names = [each.replace("auto", "full") for each in self.options.covariances()]
+            structures = [structure_named(name, n_columns) for name in names]
+            most = (self.options.counts() or policy.AUTO_COUNTS)[-1]
+            check_matrix_sizes(most, n_columns, structures)
+
+    def fit(self, data: Rows, families: Mapping[str, FamilyType]) -> Outcome:
+        options, census = self.options, data.census
+        unless_given = len(data.classes or ()) if census.n_labelled == census.n_used else "auto"
+        names, notes = options.covariances(), []
+        if names == ["auto"] and 1 < census.n_used <= count_covarying(families.values()):
+            names = [name for name, each in STRUCTURES.items() if each.is_diagonal]
+            notes = [
+                "There are no more rows than columns, too few to tell how columns vary together, "
+                "so only axis-aligned groups were tried."
+            ]
+        settings = Settings(
+            self._counts(data) or unless_given,
+            names,
+            options.criterion,
+            noise=options.noise,
+            families={at: family.name for at, family in enumerate(families.values())},
+            checkpoint=options.checkpoint,
+        )
+        fit = fit_mixture(data, settings, self.rng, self.progress)
+        result = fit.run.result
+        outcome = Outcome(
+            fit.model._named(data.classes or ()),
+            _choice(fit.chosen, fit.candidates, options.criterion),
+            Convergence(result.converged, result.trace, *(fit.agreement or ())),
+            [*filter(None, [result.stop.advice]), *notes, *fit.warnings],
+            partial(diagnose_mixture, fit.model),
+        )
+        if not options.intervals:
+            return outcome
+        from miscela.analysis.methods.intervals import intervals
+        from miscela.fitting.bootstrap import bootstrap
+
+        found = intervals(fit.model, bootstrap(fit, data, settings, self.rng, self.progress))
+        if found is None:
+            outcome.warnings.append(
+                "No intervals can be given, since most bootstrap refits collapsed or did not "
+                "converge. Try fewer groups, or a simpler --covariance."
+            )
+        return outcome._replace(intervals=found)
+
+
+def _choice(chosen: Candidate, candidates: list[Candidate], criterion: str) -> Choice:
+    def other_count(candidate: Candidate) -> dict[str, Any] | None:
+        is_rival = candidate.status in (Status.CONVERGED, Status.SCREENED_OUT)
+        is_other = candidate.n_components != chosen.n_components
+        return candidate.as_row() if is_rival and is_other else None
+
+    others = [each for each in candidates if each.n_components != chosen.n_components]
+    return Choice(
+        chosen.as_row(),
+        [each.as_row() for each in candidates],
+        criterion,
+        other_count(choose(others or candidates, criterion)),
+        other_count(choose(candidates, "icl")),
+        statuses_of(candidates),
+    )

@@ -1,0 +1,154 @@
+"""Stepwise EM: a mixture that learns from one batch at a time (Cappé and Moulines, 2009)."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from miscela import policy
+from miscela.data.blocks import join
+from miscela.data.memory import MemoryRows
+from miscela.data.rows import Rows
+from miscela.errors import CollapseError
+from miscela.families.product import Part, joined, parts_of
+from miscela.fitting.columns import check_domains
+from miscela.fitting.mixture import MixtureFit, fit_mixture
+from miscela.fitting.run import Run, finish
+from miscela.fitting.sample import weights_of
+from miscela.fitting.settings import GivenStart, Settings
+from miscela.kernels.mixing import Block
+from miscela.models.density import Density
+from miscela.objectives.mixture import MixtureEM, MixtureParams
+from miscela.trees import leaves, map_leaves, with_leaves
+
+_FORGETTING = 0.7  # below 1, statistics gathered under early, poor parameters fade faster
+_WARM_UP_ROWS = 2000  # for each component
+_MOST_KEPT_VALUES = 2**22
+
+
+@dataclass(frozen=True)
+class StepwiseState:
+    settings: Settings
+    structure: str
+    floored: MixtureEM
+    is_floored: bool
+    """Whether the floor has been needed so far."""
+    params: MixtureParams
+    stats: list[Any]
+    """The leaves of a running average, scaled to all the weight seen."""
+    weight: float
+    n_rows: int
+    n_searched: int
+    early_rows: Block | None
+    """All rows so far, for as long as they are too few to trust the search."""
+    fit: MixtureFit | None = None
+    """The fit in full, if the last batch had one."""
+
+    @cached_property
+    def model(self) -> MixtureEM:
+        return self.floored if self.is_floored else self.floored.without_floor()
+
+    @classmethod
+    def begin(
+        cls, fit: MixtureFit, data: Rows, settings: Settings, warm_up: bool
+    ) -> "StepwiseState":
+        run, n_rows = fit.run, data.census.n_used
+        enough = min(_WARM_UP_ROWS * len(run.counts), _MOST_KEPT_VALUES // len(data.columns))
+        early_rows = _whole(data) if warm_up and n_rows < enough else None
+        seen = leaves(run.result.stats), data.total_weight, n_rows, n_rows, early_rows
+        settings = replace(settings, checkpoint=None)
+        return cls(
+            settings, fit.chosen.structure.name, fit.floored, run.is_floored, run.params, *seen, fit
+        )
+
+    def encode(self) -> dict[str, Any]:
+        """As plain data for a pickle, less what the fitted model has."""
+        start, parts = self.settings.start, parts_of(self.floored.family, 0)
+        return _fields(self) | {
+            "settings": _fields(self.settings) | {"start": start and tuple(start)},
+            "floored": _fields(self.floored) | {"family": [each.options() for each, _ in parts]},
+            "params": leaves(self.params),
+            "early_rows": self.early_rows and tuple(self.early_rows),
+            "fit": None,
+        }
+
+    @classmethod
+    def decode(cls, saved: dict[str, Any], density: Density) -> "StepwiseState":
+        settings, floored, early_rows = saved["settings"], saved["floored"], saved["early_rows"]
+        start = settings["start"] and GivenStart(*settings["start"])
+        pairs = zip(density.parts, floored["family"], strict=True)
+        parts = [Part(family.with_options(own), columns) for (family, columns), own in pairs]
+        # joblib gives arrays that are read-only, which the kernels do not take.
+        arrays = (np.array(x) if isinstance(x, np.ndarray) else x for x in saved["params"])
+        rebuilt: dict[str, Any] = {
+            "settings": Settings(**settings | {"start": start}),
+            "floored": MixtureEM(**floored | {"family": joined(parts)}),
+            "params": with_leaves(MixtureParams(density.weights, density.components), arrays),
+            "early_rows": early_rows and Block(*early_rows),
+        }
+        return cls(**saved | rebuilt)
+
+    def absorb(self, batch: Rows, make_rng: Callable[[], np.random.Generator]) -> "StepwiseState":
+        """Take one step. While rows are few, search them all afresh each time that they double."""
+        if batch.census.n_used == 0:
+            return self
+        check_domains(self.floored.family, batch)
+        if self.early_rows is None:
+            return self._step(batch)
+        rows = join([self.early_rows, _whole(batch)])
+        if len(rows.rows) < 2 * self.n_searched:
+            return replace(self._step(batch), early_rows=rows)
+        labels = rows.labels if rows.labels is not None and rows.labels.max() >= 0 else None
+        data = MemoryRows(rows.rows, rows.weights, labels, batch.columns, batch.threads)
+        fit = fit_mixture(data, self.settings, make_rng())
+        fit = replace(fit, run=self._better_run(fit, data))
+        return StepwiseState.begin(fit, data, self.settings, warm_up=True)
+
+    def _better_run(self, fresh: MixtureFit, data: Rows) -> Run:
+        """That of the new search, or else the one that goes on from the present parameters."""
+        chosen = fresh.chosen
+        if (chosen.n_components, chosen.structure.name) == (
+            len(self.params.weights),
+            self.structure,
+        ):
+            with suppress(CollapseError):
+                run = finish(fresh.floored, self.params, data, self.settings)
+                gain = fresh.run.penalised_objective - run.penalised_objective
+                if not run.faults and gain < policy.CLEAR_GAIN * run.row_weight:
+                    return run
+        return fresh.run
+
+    def _step(self, batch: Rows) -> "StepwiseState":
+        weight, n_rows = self.weight + batch.total_weight, self.n_rows + batch.census.n_used
+        # Small batches move as slowly as the same rows would in one of the size that was searched.
+        n_steps = n_rows / max(batch.census.n_used, self.n_searched)
+        haste = n_steps ** (1 - _FORGETTING)
+        keep = weight / (self.weight + haste * batch.total_weight)
+        new = batch.sum(partial(self.model.expect, self.params))[1]
+        stats = map_leaves(
+            lambda old, fresh: keep * (old + haste * fresh), with_leaves(new, self.stats), new
+        )
+        model, is_floored = self.model, self.is_floored
+        try:
+            params = model.maximize(self.params, stats)
+        except CollapseError:
+            if not self.settings.allows_floor:
+                raise
+            model, is_floored = self.floored, True
+            params = model.maximize(self.params, stats)
+        moved = model.family.recentre(stats.components, self.params.components, params.components)
+        kept = replace(self, stats=leaves(stats._replace(components=moved)), fit=None)
+        return replace(kept, is_floored=is_floored, params=params, weight=weight, n_rows=n_rows)
+
+
+def _whole(data: Rows) -> Block:
+    block = data.take(np.arange(data.census.n_used))
+    labels = np.full(len(block.rows), -1) if block.labels is None else block.labels
+    return block._replace(weights=weights_of(block), labels=labels)
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    return {each.name: getattr(record, each.name) for each in fields(record)}

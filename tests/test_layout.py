@@ -1,0 +1,37 @@
+"""Rules on the source as a whole that no linter holds."""
+
+import ast
+import graphlib
+from collections import Counter
+from pathlib import Path
+
+import miscela
+
+ROOT = Path(miscela.__file__).parent
+TREES = {
+    ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): (
+        ast.parse(path.read_text(encoding="utf-8"))
+    )
+    for path in ROOT.rglob("*.py")
+}
+
+
+def imported(tree):
+    """Local imports and those for type checkers count too."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (each.name for each in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            within = (f"{node.module}.{each.name}" for each in node.names)
+            yield from (name if name in TREES else node.module for name in within)
+
+
+def test_no_module_imports_itself_by_any_route():
+    graph = {name: set(imported(tree)) & set(TREES) for name, tree in TREES.items()}
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(TREES)
+
+
+def test_no_two_classes_share_a_name():
+    nodes = (node for tree in TREES.values() for node in ast.walk(tree))
+    names = Counter(node.name.lstrip("_") for node in nodes if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
