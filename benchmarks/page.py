@@ -14,7 +14,6 @@ def table(header, rows):
 
 def write(name, text):
     """Replace what stands between `<!-- name -->` and `<!-- /name -->`, less the aims."""
-    print(text)
     text = re.sub(r" \(aim [^)]*\)", "", re.sub(r"\*\*([^*]*) \(short\)\*\*", r"\1", text))
     opening, closing = f"<!-- {name} -->", f"<!-- /{name} -->"
     place = re.compile(f"{re.escape(opening)}.*?{re.escape(closing)}", re.DOTALL)
