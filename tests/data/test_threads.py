@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from miscela.data.threads import add_up, for_each, in_order
+from miscela import InputError
+from miscela.data.threads import add_up, count_threads, for_each, in_order
+from miscela.tables import read_table
 
 
 def together(function):
@@ -94,4 +96,42 @@ def test_a_forked_child_gets_threads_of_its_own():
     child = multiprocessing.get_context("fork").Process(target=together, args=(int,))
     child.start()
     child.join()
+    assert child.exitcode == 0
+
+
+def test_any_thread_can_limit_blas_after_a_pass():
+    def counts():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    def limited():
+        with threadpool_limits(1, "blas"):
+            return counts()
+
+    before = counts()
+    together(int)
+    with ThreadPoolExecutor(1) as thread:
+        assert thread.submit(limited).result() <= {1}
+    assert counts() == before
+
+
+@pytest.mark.parametrize(
+    ("asked", "expected"), [("1", 1), ("3,2", 3), ("99", 8), ("", 8), ("0", 8)]
+)
+def test_the_default_obeys_the_environment_and_the_container(asked, expected, monkeypatch):
+    monkeypatch.setattr("miscela.data.threads.usable_cores", lambda: 8)
+    monkeypatch.setenv("OMP_NUM_THREADS", asked)
+    assert [count_threads(n_jobs) for n_jobs in (None, -1, -2, 5)] == [expected, 8, 7, 5]
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_is_told_that_it_cannot_read_tables(examples):
+    def read_again():
+        with pytest.raises(InputError, match="spawn"):
+            read_table(examples / "penguins.csv")
+
+    read_table(examples / "penguins.csv")
+    child = multiprocessing.get_context("fork").Process(target=read_again, daemon=True)
+    child.start()
+    child.join(60)
     assert child.exitcode == 0

@@ -65,6 +65,7 @@ pad_rows, day_first : optional
     Raises
     ------
     InputError
-        If the data or an option cannot be used. Nothing has then been written.
+        If the data or an option cannot be used. Nothing has then been written, unless it is an
+        output that failed: the others are then kept, and the message names them.
     """
     return analyse(data, Options.of({"k": k, **options}))

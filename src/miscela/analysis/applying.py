@@ -3,6 +3,7 @@
 import math
 import os
 import shutil
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,7 +15,7 @@ from miscela.analysis.holdout import Scores
 from miscela.analysis.options import Options, check_seed
 from miscela.analysis.planning import check_cells, column_names
 from miscela.analysis.predictions import Assigner, renaming
-from miscela.errors import InputError
+from miscela.errors import FitWarning, InputError
 from miscela.files import AnyPath, local_path
 from miscela.fitting.progress import Progress
 from miscela.models.containers import present
@@ -28,7 +29,7 @@ from miscela.tables import (
     choose_columns,
     write_table,
 )
-from miscela.tables.table import listing
+from miscela.tables.table import RowNote, listing
 
 _BATCH_VALUES = 2**21
 _LEAST_BYTES = 4  # that a written value takes
@@ -43,13 +44,23 @@ def predict(saved: AnyPath, path: AnyPath, options: Options, progress: Progress)
     stream = options.stream or (os.fspath(options.out) != "-" and can_stream(path))
     dataset = _match(model, open_table(path, options.reading, stream), options)
     Assigner(model, dataset, options.unusual).write(options.out, progress)
+    _tell_of_rows(dataset.file)
+
+
+def _tell_of_rows(file: TableStream) -> None:
+    """These commands print no summary, in which to say what became of a row."""
+    for note in file.notes:
+        if isinstance(note, RowNote):
+            warnings.warn(note, FitWarning, stacklevel=2)
 
 
 def _match(model: FittedModel, file: TableStream, options: Options) -> Dataset:
     """The file's columns that stand for the model's: those given, or else those of their names."""
+    given = column_names(file.head, options.columns)
+    file, wanted = file.with_vectors(given or model.columns)
     head = file.head
     weights = None if options.weights is None else head.find([options.weights])[0]
-    names = head.find(column_names(head, options.columns) or _namesakes(model, head, weights))
+    names = head.find(wanted if given else _namesakes(model, head, weights))
     if len(set(names)) != len(model.columns) or len(names) != len(model.columns):
         raise InputError(
             f"The model takes {listing(model.columns)}, which does not match {listing(names)} in "
@@ -69,7 +80,7 @@ def _has_words(categories: tuple[str, ...] | None) -> bool:
 def _namesakes(model: FittedModel, table: Table, weights: str | None) -> list[str]:
     if model._schema.named or set(model.columns) <= set(table.frame.columns):
         return model.columns
-    others = [name for name in table.frame.columns if name != weights]
+    others = [name for name in table.frame.columns if name not in (weights, *table.index)]
     if len(others) == len(model.columns):
         return others
     return list(choose_columns(table, reserved=filter(None, [weights])).used)
@@ -86,6 +97,7 @@ def score(saved: AnyPath, path: AnyPath, options: Options, progress: Progress) -
         scores.add(predictions.scores, batch.weights * ~batch.is_empty)
         n_rows += len(batch.values)
         progress("Scoring rows", n_rows, None)
+    _tell_of_rows(dataset.file)
     if not scores.weight:
         raise InputError(f"No row of {dataset.file.name} has a value in the model's columns.")
     return {

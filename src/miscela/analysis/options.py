@@ -154,7 +154,15 @@ class Options:
             return f"miscela.fit(data{''.join(f', {n}={v!r}' for n, v in given.items())})"
         given.pop("method", None)
         words = [word for name, value in given.items() for word in _words(name, value)]
-        return shlex.join(["miscela", verb, os.fspath(source), *words])
+        path = re.sub("^-(?=.)", "./-", os.fspath(source))
+        return " ".join(map(_quoted, ["miscela", verb, path, *words]))
+
+
+def _quoted(word: str) -> str:
+    """For a shell. A character that a page cannot show is spelt out, which plain quotes cannot."""
+    if word.isprintable():
+        return shlex.quote(word)
+    return "$'" + "".join(f"\\x{byte:02x}" for byte in os.fsencode(word)) + "'"
 
 
 def check_share(option: str, share: Any) -> None:

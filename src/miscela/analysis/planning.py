@@ -36,6 +36,9 @@ def plan(
     own = dict(zip(head.find(own), own.values(), strict=True))
     reserved = filter(None, (weights, labels, time))
     named = column_names(head, options.columns)
+    if named:
+        file, named = file.with_vectors(head.find(named))
+        head = file.head
     asked = dict.fromkeys(head.find(named or ()), general) | own
     nominal = [name for name, family in asked.items() if family and family.domain.is_coded]
     file = _with_names(file, [*nominal, *filter(None, [labels])])
@@ -85,9 +88,9 @@ def column_names(table: Table, columns: str | Sequence[str | int] | None) -> lis
     known = table.frame.columns
     if columns is None:
         return None
+    # A frame may have numbers for names, and those go before positions.
+    meanings = {str(at): name for at, name in enumerate(known)} | {name: name for name in known}
     if not isinstance(columns, str):
-        # A frame may have numbers for names, and those go before positions.
-        meanings = {str(at): name for at, name in enumerate(known)} | {name: name for name in known}
         return [x if isinstance(x, str) else meanings.get(str(x), str(x)) for x in columns]
     names, parts = [], columns.split(",")
     while parts:
@@ -95,7 +98,7 @@ def column_names(table: Table, columns: str | Sequence[str | int] | None) -> lis
         length = next((n for n in lengths if ",".join(parts[:n]).strip() in known), 1)
         names.append(",".join(parts[:length]))
         del parts[:length]
-    return [name for name in names if name.strip()]
+    return [meanings.get(name, name) for name in names if name.strip()]
 
 
 def _check_classes(table: Table, column: str) -> None:

@@ -86,7 +86,8 @@ class Assigner:
 
     def write(self, path: AnyPath, progress: Progress = silent) -> None:
         used = self.dataset.stream.names
-        write_table(self.frames(lambda table: cells_to_write(table, path, used), progress), path)
+        frames = self.frames(lambda table: cells_to_write(table, path, used), progress)
+        write_table(frames, path, like=self.dataset.file.head)
 
     def added(self, predictions: Predictions) -> pl.DataFrame:
         columns: dict[str, Any] = {"group": predictions.groups}

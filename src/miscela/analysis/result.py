@@ -18,8 +18,8 @@ class Analysis:
 
     def __init__(self, findings: Findings, assigner: Assigner, source: Any) -> None:
         self._findings, self._assigner = findings, assigner
-        # Its owner may sort a frame or drop rows in place before `assign` lines groups up with it.
-        self._source = source.copy(deep=False) if library_of(source) == "pandas" else source
+        # Its owner may change a frame or its array before `assign` lines groups up with it.
+        self._source = source.copy() if library_of(source) == "pandas" else source
 
     @property
     def model(self) -> Any:

@@ -1,9 +1,7 @@
 """An analysis from first to last: read, plan, fit, survey and write."""
 
-import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -11,6 +9,7 @@ import numpy as np
 from miscela.analysis.dataset import Dataset, open_table
 from miscela.analysis.methods import METHODS
 from miscela.analysis.options import Options, check_option
+from miscela.analysis.outputs import check_outputs, write_outputs
 from miscela.analysis.planning import Plan, plan
 from miscela.analysis.predictions import Assigner
 from miscela.analysis.result import Analysis
@@ -19,9 +18,8 @@ from miscela.analysis.typos import Fence, find_fences
 from miscela.data.rows import Rows
 from miscela.diagnostics import Diagnostic
 from miscela.errors import InputError
-from miscela.files import local_path
 from miscela.fitting.progress import Progress, silent
-from miscela.tables import HeldTable, check_output, check_table_output
+from miscela.tables import HeldTable, check_table_output
 
 
 def analyse(source: Any, options: Options, progress: Progress = silent) -> Analysis:
@@ -29,7 +27,7 @@ def analyse(source: Any, options: Options, progress: Progress = silent) -> Analy
     check_option("method", options.method, METHODS)
     method = METHODS[options.method](options, fitting, progress)
     method.check_options()
-    _check_outputs(source, options)
+    check_outputs(source, options)
     with _cluster(options.scheduler), _in_plain_words():
         progress("Reading", 0, None)
         file = open_table(source, options.reading, options.stream or options.scheduler is not None)
@@ -45,27 +43,8 @@ def analyse(source: Any, options: Options, progress: Progress = silent) -> Analy
         survey.run(progress)
         findings = survey.findings(outcome, data, options.command(source, method.verb), checking)
     analysis = Analysis(findings, assigner, source)
-    if options.out is not None:
-        assigner.write(options.out, progress)
-    if options.report is not None:
-        progress("Drawing the report", 0, None)
-        analysis.report(options.report)
-    if options.save is not None:
-        outcome.model.save(options.save)
+    write_outputs(analysis, assigner, options, progress)
     return analysis
-
-
-def _check_outputs(source: Any, options: Options) -> None:
-    given = {name: getattr(options, name) for name in ("out", "save", "report", "checkpoint")}
-    paths = {name: path for name, path in given.items() if path is not None}
-    for name, path in paths.items():
-        if name != "out" and os.fspath(path) == "-":
-            raise InputError(f"--{name} needs the name of a file. Only --out can be '-'.")
-        (check_table_output if name == "out" else check_output)(path, [source])
-    targets = {name: os.path.realpath(local_path(path)) for name, path in paths.items()}
-    for first, second in combinations(paths, 2):
-        if targets[first] == targets[second]:
-            raise InputError(f"--{first} and --{second} both name {paths[first]}. Change one.")
 
 
 @contextmanager

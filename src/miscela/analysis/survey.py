@@ -18,6 +18,7 @@ from miscela.fitting.progress import Progress
 from miscela.kernels.mixing import Block
 from miscela.report.findings import UNCERTAIN_BELOW, Findings, PlotSample, Provenance
 from miscela.tables import ColumnChoice
+from miscela.tables.table import Doubt
 
 _UNUSUAL = 0.001
 _MOST_COMPARED = 50
@@ -63,6 +64,8 @@ class Survey:
         compared = filter(None, (each.result(row_weight) for each in self._crosstabs))
         sample = data.sample(_PICTURED_ROWS, rng)
         checks = *missing_codes(model, sample), *outcome.diagnose(sample)
+        notes = (*self._assigner.dataset.file.notes, *self._choice.doubts)
+        doubts = [str(note) for note in notes if isinstance(note, Doubt)]
         return Findings(
             model=model,
             source=self._source(),
@@ -72,7 +75,12 @@ class Survey:
             sample=_pictured(outcome, sample),
             command=command,
             group_names=data.classes or (),
-            warnings=[*map(in_plain_words, outcome.warnings), *self._sizes.warnings(), *checks],
+            warnings=[
+                *doubts,
+                *map(in_plain_words, outcome.warnings),
+                *self._sizes.warnings(),
+                *checks,
+            ],
             uncertain=self._uncertain.result() if self._uncertain else None,
             unusual=self._unusual.result() if self._unusual else None,
             typos=self._typos.found,
@@ -87,7 +95,7 @@ class Survey:
         return Provenance(
             stream.file.name,
             missing.n_rows,
-            stream.file.notes,
+            [note for note in stream.file.notes if not isinstance(note, Doubt)],
             self._choice.skipped,
             dict(missing.n_missing),
             missing.n_empty,

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import sys
 
 import typer
@@ -11,6 +12,7 @@ from miscela.cli.kmeans import kmeans
 from miscela.cli.predict import predict
 from miscela.cli.sample import sample
 from miscela.cli.score import score
+from miscela.machine import threads_asked
 
 app = typer.Typer(
     add_completion=False,
@@ -43,6 +45,9 @@ def main() -> None:
     # Loading the libraries makes many objects that all stay, and looking through them for garbage,
     # on the way and again at the exit, would take a sixth of a small fit's time.
     gc.set_threshold(200_000)
+    os.environ["MPLBACKEND"] = "agg"  # A notebook passes on its own, which may not load here.
+    if threads := threads_asked():
+        os.environ.setdefault("POLARS_MAX_THREADS", str(threads))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a name that the terminal lacks
     try:

@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 from miscela.cli import options as shared
-from miscela.cli.surroundings import print_json, surrounded, warn
+from miscela.cli.surroundings import print_json, show, surrounded, warn
 from miscela.errors import InputError
 
 
@@ -38,6 +38,9 @@ def run_analysis(file: str, as_json: bool, keywords: dict[str, Any]) -> None:
     else:
         width = min(shutil.get_terminal_size((100, 0)).columns, 120)
         text = summary(analysis._findings, width, with_warnings=False)
-        print(text, file=sys.stderr if rows_are_printed else sys.stdout, flush=True)
+        if rows_are_printed:
+            print(text, file=sys.stderr)
+        else:
+            show(text)
     for warning in analysis.warnings:
         warn(warning)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from miscela.cli import options as shared
-from miscela.cli.surroundings import print_json, surrounded
+from miscela.cli.surroundings import print_json, show, surrounded
 
 _LABELS = {
     "n_rows": "Rows",
@@ -35,4 +35,4 @@ def score(
         return
     for name, label in _LABELS.items():
         if name in figures:
-            print(f"{label:<26}{figures[name]:,.{12 if name == 'n_rows' else 7}g}")
+            show(f"{label:<26}{figures[name]:,.{12 if name == 'n_rows' else 7}g}")

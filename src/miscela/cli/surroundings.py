@@ -34,6 +34,10 @@ def surrounded() -> Iterator[Meter]:
                 yield meter
     except InputError as error:
         _fail(str(error))
+    except ImportError as error:
+        if error.name != "miscela.kernels.supported":
+            raise
+        _fail(str(error))
     except MemoryError:
         _fail("There is not enough memory. Try --stream, fewer columns or fewer groups.")
     for message in dict.fromkeys(str(warning.message) for warning in caught):
@@ -44,12 +48,26 @@ def warn(message: str) -> None:
     print(f"Warning: {visible(message)}", file=sys.stderr)
 
 
+def show(text: str) -> None:
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:
+        raise  # The reader has had enough, as `head` does.
+    except OSError as error:
+        _fail(f"Cannot write to standard output: {error.strerror}.")
+
+
 def print_json(members: dict[str, Any]) -> None:
-    print(json.dumps(members, allow_nan=False), flush=True)
+    show(json.dumps(members, allow_nan=False))
 
 
 def _fail(message: str) -> NoReturn:
     print(f"Error: {visible(message)}", file=sys.stderr)
+    try:
+        sys.stdout.flush()
+    except OSError:
+        # Or Python would try what is left again at its exit, and complain in its own words.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     raise typer.Exit(_BAD_INPUT)
 
 

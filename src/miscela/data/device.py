@@ -14,6 +14,7 @@ from miscela.data.memory import MemoryRows
 from miscela.data.rows import Census, Rows
 from miscela.data.source import library_of
 from miscela.errors import InputError
+from miscela.kernels.devices import check_readable
 from miscela.kernels.mixing import Block
 from miscela.trees import Tree, add, map_leaves
 
@@ -150,6 +151,7 @@ def on_device(
         columns.locate(None, X.shape[1])
     if library_of(X) != "torch":
         return DeviceRows(X, weights, labels, columns)
+    check_readable(X)
     X = X.detach()
     if X.device.type == "cpu" and not X.is_complex():
         X = X.float() if X.dtype == sys.modules["torch"].bfloat16 else X

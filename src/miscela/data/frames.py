@@ -1,5 +1,6 @@
 """Tables whose columns differ in type, as matrices of numbers and category codes."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -148,6 +149,8 @@ class Frame(NamedTuple):
             table = {name: table[name] for name in table.dtype.names or ()}
         if isinstance(table, Mapping):
             return _from_mapping(table)
+        if nw.dependencies.is_pyarrow_table(table):
+            table = _plain_arrow(table)
         try:
             native = nw.from_native(table, allow_series=True)
         except nw.exceptions.DuplicateError as error:
@@ -202,6 +205,15 @@ class Frame(NamedTuple):
             else:
                 raise InputError(f"The data has no column {key!r}. It has {list(names[:12])}.")
         return chosen
+
+
+def _plain_arrow(table: Any) -> Any:
+    """Without views of text, for which Arrow has few functions."""
+    arrow = sys.modules["pyarrow"]
+    for at, field in enumerate(table.schema):
+        if field.type == arrow.string_view():
+            table = table.set_column(at, field.name, table[at].cast(arrow.large_string()))
+    return table
 
 
 def is_frame(table: Any) -> bool:
@@ -264,6 +276,9 @@ class Matrix:
         for at, part in enumerate(self._parts if height else ()):
             values = part[index]
             if isinstance(values, nw.Series):
+                if values.dtype.is_integer():
+                    matrix[:, at] = values.to_numpy()  # Arrow refuses a cast that rounds.
+                    continue
                 values = (values if values.dtype.is_float() else values.cast(nw.Float64)).to_numpy()
             matrix[:, at] = values
         return matrix

@@ -52,8 +52,9 @@ class Stream:
             None if name is None else find([name])[0] for name in (weights, classes)
         )
         if names is None:
-            names = [name for name in file.head.frame.columns if name not in (weights, classes)]
-        found = find([names] if isinstance(names, str) else names)
+            taken = {weights, classes, *file.head.index}
+            names = [name for name in file.head.frame.columns if name not in taken]
+        file, found = file.with_vectors(find([names] if isinstance(names, str) else names))
         if not found or len({*found}) < len(found):
             raise InputError(f"Name at least one column of {file.name}, and each only once.")
         return Stream(file, tuple(found), weights, classes)
@@ -105,7 +106,7 @@ def stream(
     path : str or path
         A CSV or Parquet file, or a folder of them. It must not change while it is in use.
     columns : sequence of str, optional
-        The columns to use, in this order. By default all but `weights`.
+        The columns to use, in this order. By default all but `weights` and a stored index.
     weights : str, optional
         A column of frequencies.
     **options

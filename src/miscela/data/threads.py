@@ -12,6 +12,7 @@ from numbers import Integral
 from typing import Any, TypeVar
 
 from miscela.errors import InputError
+from miscela.machine import threads_asked, usable_cores
 from miscela.trees import Tree, add
 
 Item = TypeVar("Item")
@@ -22,13 +23,14 @@ _is_shared = ContextVar("is_shared", default=False)
 
 
 def count_threads(n_jobs: int | None) -> int:
-    """Threads to use: None or -1 means every available core, -2 all but one, and so on."""
+    """Threads to use: -1 is every usable core, -2 all but one. None obeys OMP_NUM_THREADS too."""
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise InputError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
     if n_jobs is not None and n_jobs > 0:
         return n_jobs
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, (cores or 1) + 1 + (n_jobs or -1))
+    if n_jobs is None:
+        return min(threads_asked() or usable_cores(), usable_cores())
+    return max(1, usable_cores() + 1 + n_jobs)
 
 
 def for_each(function: Callable[[int], None], count: int, threads: int) -> None:
@@ -142,9 +144,7 @@ class _SerialBlas:
         with self._lock:
             if not self._n_inside:
                 found = [(blas, blas.get_num_threads()) for blas in _find_blas(len(sys.modules))]
-                self._limited = [(blas, threads) for blas, threads in found if threads != 1]
-                for blas, _ in self._limited:
-                    blas.set_num_threads(1)
+                self._limited = [(blas, n) for blas, n in found if n != 1 and _set_threads(blas, 1)]
             self._n_inside += 1
 
     def __exit__(self, *_: object) -> None:
@@ -152,7 +152,21 @@ class _SerialBlas:
             self._n_inside -= 1
             if not self._n_inside:
                 for blas, threads in self._limited:
-                    blas.set_num_threads(threads)
+                    _give_up_control(blas, force=True)
+                    _set_threads(blas, threads)
+
+
+def _set_threads(blas: Any, threads: int) -> bool:
+    """False if another thread holds the limit, which is then its own to restore."""
+    blas.set_num_threads(threads)
+    _give_up_control(blas)
+    return bool(blas.get_num_threads() == threads)
+
+
+def _give_up_control(blas: Any, force: bool = False) -> None:
+    """threadpoolctl gives OpenBLAS to the first thread that limits it, and ignores the others."""
+    if hasattr(blas, "clear_controlling_thread"):
+        blas.clear_controlling_thread(force)
 
 
 @lru_cache(maxsize=1)

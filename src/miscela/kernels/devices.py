@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from miscela.arrays import Array
+from miscela.errors import InputError
 from miscela.kernels.mixing import Block
 
 _TILE_VALUES = 2**21
@@ -30,8 +31,15 @@ def to_host(array: Array) -> Array:
         return array
     # PyTorch and CuPy by their own means: only their latest releases export to another device.
     if hasattr(array, "cpu"):
-        return array.detach().cpu().numpy()
+        check_readable(array)
+        array = array.detach().cpu()
+        return (array.float() if "bfloat" in str(array.dtype) else array).numpy()  # NumPy has none.
     return array.get() if hasattr(array, "get") else np.from_dlpack(array, device="cpu").copy()
+
+
+def check_readable(tensor: Array) -> None:
+    if tensor.is_meta or tensor.is_sparse:
+        raise InputError("A meta or sparse tensor has no dense values to read. Give a dense one.")
 
 
 def tiles(block: Block, values_per_row: int) -> Iterator[tuple[slice, Block]]:

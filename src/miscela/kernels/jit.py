@@ -5,6 +5,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar, cast
 
+import miscela.kernels.supported  # noqa: F401
+
+# isort: split
 import numba
 from numba.core import codegen, config, event
 from numba.core.compiler_lock import global_compiler_lock

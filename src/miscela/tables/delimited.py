@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, NamedTuple, cast
+from typing import IO, Any, NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -16,14 +16,18 @@ import polars as pl
 from miscela.errors import InputError
 from miscela.tables.grid import RawTable
 from miscela.tables.options import ReadOptions
-from miscela.tables.table import Integers
+from miscela.tables.table import Integers, check_width
 
 CHUNK_CHARACTERS = 1 << 22
+MOST_LINE_CHARACTERS = 1 << 24
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
-_WORD = r'"[^"]*"|\S+'
+_WORD = r'"(?:\\.|[^"\\])*"|"[^"]*"|\S+'
 _AMOUNT = re.compile(r'\s*"?-?[0-9.]+(,[0-9]+|(,[0-9]{3})+)?"?\s*')
+_SNIFFED = 1 << 15  # characters
+_FIRST_CELLS = re.compile(r'(?:[,;\t|]?+(?:"[^"]*+"|[^,;\t|"]++)*+){100}(?=[,;\t|])')
+_LONG_CELL = re.compile(r'(?<![^,;\t|\n])"[^"\n]*"|[^,;\t|"\n]{80,}')
 _PHRASE = r"\S+(?: \S+)*"
 
 
@@ -34,6 +38,13 @@ class Dialect(NamedTuple):
     quote: str
     field: str | None = None
     is_spaced: bool = False
+    is_escaped: bool = False
+
+    @property
+    def escapes(self) -> dict[str, str]:
+        """Noncharacters, to stand in for what follows a backslash. Polars knows no escapes."""
+        characters = filter(None, ("\\", self.quote, self.separator)) if self.is_escaped else ()
+        return dict(zip(characters, "\ufdd0\ufdd1\ufdd2", strict=False))
 
 
 class TextFile:
@@ -45,13 +56,21 @@ class TextFile:
         self.content: Path | bytes = path or sys.stdin.buffer.read()
         if path and not path.is_file():
             self.content = path.read_bytes()
+        self._size = path.stat().st_size if path and self.content is path else 0
+        self.share_read = 1.0
         self.encoding = options.encoding or self._detect_encoding()
-        self.dialect = _find_dialect(self._read_sample(), options)
+        with self._open_text() as stream:
+            sample = self._read(stream, 1 << 20, 1).removeprefix("\ufeff")
+            for line in range(sample.count("\n") + 1, 6):
+                sample += self._read(stream, 0, line)
+        if sample.count("\0") > len(sample) / 4:
+            raise self._encoding_error()
+        self.dialect = _find_dialect(sample, options)
 
     @property
     def description(self) -> str:
         separator = _SEPARATORS.get(self.dialect.separator, repr(self.dialect.separator))
-        encoding = self.encoding.replace("_", "-").replace("cp125", "Windows-125")
+        encoding = self.encoding.removesuffix("-sig").replace("cp125", "Windows-125")
         fields = (
             f"separated by {separator}" if self.dialect.separator != "\x1f" else "in one column"
         )
@@ -60,9 +79,10 @@ class TextFile:
     def grids(self) -> Iterator[RawTable]:
         line = 1
         with self._open_text() as stream:
-            text = self._read_chunk(stream).removeprefix("\ufeff")
+            text = self._read_chunk(stream, line).removeprefix("\ufeff")
             while text:
-                following = self._read_chunk(stream)
+                next_line = line + text.count("\n")
+                following = self._read_chunk(stream, next_line)
                 if len(following) < CHUNK_CHARACTERS:
                     # A short end joins the chunk before it, so that a footer is seen whole.
                     text, following = text + following, ""
@@ -70,8 +90,9 @@ class TextFile:
                 split = self._split_aligned if self.dialect.field else self._split_separated
                 cells, offsets, fields = split(text, line)
                 yield RawTable(cells, line + offsets, fields, self.name, "line", not following)
-                line += text.count("\n")
-                text = following
+                file: Any = getattr(stream.buffer, "fileobj", stream.buffer)
+                self.share_read = file.tell() / self._size if self._size else 1.0
+                text, line = following, next_line
 
     @contextmanager
     def _open(self) -> Iterator[IO[bytes]]:
@@ -82,72 +103,79 @@ class TextFile:
             yield cast(IO[bytes], gzip.GzipFile(fileobj=stream)) if is_gzip else stream
 
     @contextmanager
-    def _open_text(self) -> Iterator[IO[str]]:
+    def _open_text(self) -> Iterator[io.TextIOWrapper]:
         with self._open() as stream, io.TextIOWrapper(stream, self.encoding) as text:
             yield text
 
     def _detect_encoding(self) -> str:
-        import charset_normalizer
+        import chardet
 
         with self._open() as stream:
             sample = stream.read(CHUNK_CHARACTERS)
-        if len(sample) == CHUNK_CHARACTERS and b"\0" not in sample:
-            sample = sample.rstrip(bytes(range(128, 256)))  # Not half a UTF-8 character.
-        match = charset_normalizer.from_bytes(
-            sample, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False
-        ).best()
-        if match is None:
-            raise self._encoding_error("UTF-8, UTF-16 or Windows-1252")
-        return match.encoding
+        found = chardet.detect(
+            sample, max_bytes=CHUNK_CHARACTERS, include_encodings=_ENCODINGS, compat_names=False
+        )
+        if not found["encoding"] and found["mime_type"] != "application/octet-stream":
+            raise InputError(
+                f"{self.name} is not text but {found['mime_type']}. "
+                "Give its name the ending of its format, such as .xlsx or .parquet."
+            )
+        return (found["encoding"] or "ascii").replace("ascii", "utf-8")
 
-    def _encoding_error(self, tried: str) -> InputError:
+    def _encoding_error(self) -> InputError:
         return InputError(
-            f"{self.name} is not {tried} text. Name its encoding with --encoding "
+            f"{self.name} is not {self.encoding} text. Name its encoding with --encoding "
             "(such as cp1252 or shift_jis), or save it as UTF-8 CSV."
         )
 
-    def _read_sample(self) -> str:
-        with self._open_text() as stream:
-            sample = self._read(stream, 1 << 15)
-            sample += "".join(self._read(stream, 0) for _ in range(5 - sample.count("\n")))
-        if sample.count("\0") > len(sample) / 4:
-            raise self._encoding_error(self.encoding)
-        return sample.removeprefix("\ufeff")
-
-    def _read(self, stream: IO[str], size: int) -> str:
+    def _read(self, stream: IO[str], size: int, line: int) -> str:
+        """At least `size` characters, from the start of this line to the end of another."""
         try:
-            return stream.read(size) + stream.readline()
+            text, rest = stream.read(size), stream.readline(MOST_LINE_CHARACTERS)
         except UnicodeError:
-            raise self._encoding_error(self.encoding) from None
+            raise self._encoding_error() from None
+        if len(rest) == MOST_LINE_CHARACTERS:
+            line += text.count("\n")
+            raise InputError(
+                f"{self.name}, line {line} is longer than the {MOST_LINE_CHARACTERS:,} characters "
+                "that a line may have. Check that the file is a table with a row on each line."
+            )
+        return text + rest
 
-    def _read_chunk(self, stream: IO[str]) -> str:
+    def _read_chunk(self, stream: IO[str], line: int) -> str:
         """Whole lines that do not end inside quotes, unless the quotes never seem to close."""
-        parts = [self._read(stream, CHUNK_CHARACTERS)]
-        quote = self.dialect.quote
-        is_open = bool(quote) and parts[0].count(quote) % 2 == 1
-        while is_open and parts[-1] and len(parts) < 10_000:
-            parts.append(self._read(stream, 0))
-            is_open = parts[-1].count(quote) % 2 == 0
+        parts: list[str] = []
+        quote, is_open = self.dialect.quote, False
+        while not parts or (is_open and parts[-1] and len(parts) < 10_000):
+            part = self._read(stream, 0 if parts else CHUNK_CHARACTERS, line)
+            for character, stand_in in self.dialect.escapes.items():
+                part = part.replace("\\" + character, stand_in)
+            parts.append(part)
+            is_open ^= bool(quote) and part.count(quote) % 2 == 1
+            line += part.count("\n") if is_open else 0
         return "".join(parts)
 
     def _split_aligned(self, text: str, line: int) -> tuple[pl.DataFrame, Integers, Integers]:
-        # NumPy writes its header as a comment.
-        lines = pl.Series([text[:-1]]).str.split("\n").explode().str.strip_prefix("# ")
-        rows = lines.str.extract_all(self.dialect.field or _WORD)
+        lines = pl.Series([text[:-1]]).str.split("\n").explode()
+        rows = lines.str.strip_prefix("# ").str.extract_all(self.dialect.field or _WORD)
         fields = rows.list.len().cast(pl.Int64).to_numpy()
         offsets = np.arange(len(fields))
         cells = pl.DataFrame(
             rows.list.get(index, null_on_oob=True).str.strip_chars('"').rename(str(index))
             for index in range(self._width(fields, line + offsets, len(text)))
         )
-        return cells, offsets, fields
+        first = cells["0"]  # The mark of a comment, or of NumPy's header, is no field of its own.
+        first = ("# " + first).zip_with(lines.str.starts_with("# "), first)
+        return cells.with_columns(first.rename("0")), offsets, fields
 
     def _split_separated(self, text: str, line: int) -> tuple[pl.DataFrame, Integers, Integers]:
-        separator, quote, _, is_spaced = self.dialect
+        separator, quote, _, is_spaced, _ = self.dialect
         if is_spaced:
             text = text.replace(f"{separator} {quote}", separator + quote)
         data = text.encode()
-        offsets, fields = _measure_records(data, self.dialect)
+        offsets, fields, is_doubtful = _measure_records(data, self.dialect)
+        if is_doubtful or not len(fields):
+            raise self._quote_error(text, line)
         width = self._width(fields, line + offsets, len(data))
         header = separator.join(f"_{index}" for index in range(width)) + "\n"
         try:
@@ -161,15 +189,18 @@ class TextFile:
             raise self._quote_error(text, line) from None
         if cells.height != len(fields):
             raise self._quote_error(text, line)
+        if escapes := self.dialect.escapes:
+            cells = cells.select(pl.all().str.replace_many([*escapes.values()], [*escapes]))
         return cells, offsets, fields
 
     def _width(self, fields: Integers, lines: Integers, size: int) -> int:
         """The most fields in a row, unless padding the others to it would swamp the memory."""
         width = int(fields.max(initial=1))
+        place = f"{self.name}, line {lines[fields.argmax()]}"
+        check_width(place, width)
         if width * len(fields) > 10 * size + 1_000_000:
             raise InputError(
-                f"{self.name}, line {lines[fields.argmax()]} has {width:,} fields, "
-                "far more than the other lines. Correct or remove it."
+                f"{place} has {width:,} fields, far more than the others. Correct or remove it."
             )
         return width
 
@@ -180,59 +211,65 @@ class TextFile:
         line += text.count("\n", 0, sound.end() if sound else 0)
         return InputError(
             f"{self.name}, line {line} has a quotation mark that does not enclose a whole field. "
-            "Correct it, or pass --quote '' if quotation marks are ordinary text in this file."
+            "Double any that is inside a field, even after a backslash, or pass --quote '' if "
+            "quotation marks are ordinary text in this file."
         )
 
 
-def _measure_records(data: bytes, dialect: Dialect) -> tuple[Integers, Integers]:
-    """Each record's first line, from 0, and its number of fields. Polars reports neither."""
+def _measure_records(data: bytes, dialect: Dialect) -> tuple[Integers, Integers, bool]:
+    """Each record's first line, from 0, and its fields, and whether a stray quote joins any.
+
+    Polars reports none of these.
+    """
     characters = np.frombuffer(data, np.uint8)
     line_ends = np.flatnonzero(characters == ord("\n"))
     separators = np.flatnonzero(characters == ord(dialect.separator))
-    last_lines = np.arange(len(line_ends))
+    last_lines, is_doubtful = np.arange(len(line_ends)), False
     if dialect.quote and dialect.quote.encode() in data:
         is_quoted = np.logical_xor.accumulate(characters == ord(dialect.quote))
+        inner = np.concatenate([each[is_quoted[each]] for each in (separators, line_ends)])
+        marks = np.flatnonzero(characters == ord(dialect.quote))
+        opening = characters[marks[np.searchsorted(marks, inner) - 1] - 1]
+        is_doubtful = not np.isin(opening, [*map(ord, "\n" + "".join(dialect[:2]))]).all()
         separators = separators[~is_quoted[separators]]
         last_lines = last_lines[~is_quoted[line_ends]]
     fields = np.diff(np.searchsorted(separators, line_ends[last_lines]), prepend=0) + 1
-    return np.append(0, last_lines + 1)[:-1], fields
+    return np.append(0, last_lines + 1)[:-1], fields, is_doubtful
 
 
 def _find_dialect(sample: str, options: ReadOptions) -> Dialect:
-    lines = sample.split("\n")[options.skip_rows :]
-    lines = [line for line in lines if line.strip() and not line.startswith("#")][:100]
+    every = sample.split("\n")[options.skip_rows :]
+    every = [line for line in every if line.strip() and not line.startswith("#")]
+    lines = every[: min(max(_SNIFFED * len(every) // (len(sample) + 1), 5), 100)]
+    # An escape may be rare, so its first uses are shown too.
+    found = _sniff(lines + [line for line in every[len(lines) :] if '\\"' in line][:3])
     separator, quote = options.separator, '"'
     if separator is None:
-        separator, quote = _sniff(lines, options.decimal)
+        separator, quote = ("", '"') if _is_one_column(lines, options.decimal) else found[:2]
     quote = quote if options.quote is None else options.quote
     if separator in ("", " "):
         field = _aligned_field(lines, is_certain=separator == " ")
         # The unit separator stands in for none, since no text holds it.
         return Dialect(" ", "", field) if field else Dialect("\x1f", quote)
-    is_spaced = bool(quote) and sample.count(f"{separator} {quote}") > sample.count(
-        separator + quote
-    )
-    return Dialect(separator, quote, is_spaced=is_spaced)
+    is_spaced = sample.count(f"{separator} {quote}") > sample.count(separator + quote)
+    return Dialect(separator, quote, None, is_spaced and bool(quote), found.is_escaped)
 
 
-def _sniff(lines: list[str], decimal: str | None) -> tuple[str, str]:
-    """The separator, which is empty for one column or aligned text, and the quotation mark."""
-    if _is_one_column(lines, decimal):
-        return "", '"'
-    text = "\n".join(lines).replace("\0", "")
-    marks = [mark for mark in ',;\t|"' if mark in text]
-    if len(marks) == 1 and marks != ['"'] and all(marks[0] in line for line in lines):
-        return marks[0], '"'  # Nothing to choose, and loading CleverCSV takes a quarter second.
+def _sniff(lines: list[str]) -> Dialect:
+    """The separator is empty for one column or aligned text."""
     import clevercsv
 
+    # Its time grows with the number of cells, and as the square of their length.
+    text = "\n".join((_FIRST_CELLS.match(line) or [line])[0] for line in lines)
+    text = _LONG_CELL.sub(lambda x: x[0] if len(x[0]) < 80 else x[0][:9] + x[0][-9:], text)
     try:
-        dialect = clevercsv.Sniffer().sniff(text, delimiters=[",", ";", "\t", "|"])
+        found = clevercsv.Sniffer().sniff(text.replace("\0", ""), [*",;\t|"])
     except clevercsv.Error:
-        dialect = None
-    if dialect is None:
-        return "", '"'
-    # Quotation marks may first appear after the sample.
-    return dialect.delimiter, dialect.quotechar or ("" if '"' in text else '"')
+        found = None
+    if found is None:
+        return Dialect("", '"')
+    quote = found.quotechar or ("" if '"' in text else '"')  # They may first appear further down.
+    return Dialect(found.delimiter, quote, is_escaped=found.escapechar == "\\")
 
 
 def _is_one_column(lines: list[str], decimal: str | None) -> bool:

@@ -1,18 +1,28 @@
 """Data frames and arrays as Polars frames."""
 
+import json
+import os
 import sys
-from collections.abc import Mapping
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from miscela.errors import InputError
-from miscela.tables.table import distinct_names
+from miscela.kernels.devices import to_host
+from miscela.tables.table import check_width, distinct_names
+
+_ANY_ZONE, _zone_lock = "POLARS_IGNORE_TIMEZONE_PARSE_ERROR", threading.Lock()
 
 
 def to_polars(source: Any) -> pl.DataFrame:
-    """A pandas, Polars or Arrow table, a mapping of columns, or anything that NumPy takes."""
+    """A copy of a table, a mapping of columns or an array, which its owner may go on to change."""
+    if hasattr(source, "map_partitions"):
+        source = source.compute()
+    check_width("The data", max(getattr(source, "shape", ())[1:2], default=0))
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(source, pandas.Series):
         source = source.to_frame()
@@ -21,18 +31,45 @@ def to_polars(source: Any) -> pl.DataFrame:
         return pl.DataFrame(
             {name: _from_pandas(source.iloc[:, index]) for index, name in enumerate(names)}
         )
-    if isinstance(source, pl.DataFrame | pl.LazyFrame):
-        frame = source.lazy().collect()
-        frame.columns = distinct_names(frame.columns)
-        return frame
     try:
-        if isinstance(source, pl.Series):
-            return source.rename(source.name or "x0").to_frame()
-        if isinstance(source, Mapping) or hasattr(source, "__arrow_c_stream__"):
-            return pl.DataFrame(source, strict=False)
-        return _from_array(source)
+        if isinstance(source, pl.DataFrame | pl.LazyFrame):
+            frame = source.lazy().collect()
+        elif isinstance(source, Mapping) or hasattr(source, "__arrow_c_stream__"):
+            with any_zone():
+                frame = with_known_zones(pl.DataFrame(source, strict=False))
+        else:
+            return _from_array(to_host(source) if hasattr(source, "cpu") else source)
     except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
         raise InputError(f"Cannot take this {type(source).__name__} as a table: {error}") from error
+    is_unnamed = isinstance(source, pl.Series) and not source.name
+    frame.columns = ["x0"] if is_unnamed else distinct_names(frame.columns)
+    return frame[np.arange(frame.height)]  # Even a Polars frame may be a view of an array.
+
+
+@contextmanager
+def any_zone() -> Iterator[None]:
+    """Arrow allows a time zone such as +05:30, which Polars takes only under this variable."""
+    with _zone_lock:
+        was_set = _ANY_ZONE in os.environ
+        os.environ.setdefault(_ANY_ZONE, "1")
+        try:
+            yield
+        finally:
+            if not was_set:
+                del os.environ[_ANY_ZONE]
+
+
+def with_known_zones(frame: pl.DataFrame) -> pl.DataFrame:
+    """The same instants in UTC, where the zone is an offset."""
+    zones = {name: getattr(kind, "time_zone", None) or "" for name, kind in frame.schema.items()}
+    offset = [frame[name] for name, zone in zones.items() if zone.startswith(("+", "-"))]
+    return frame.with_columns(times.dt.convert_time_zone("UTC") for times in offset)
+
+
+def stored_index(metadata: str | bytes | None) -> set[str]:
+    """The columns that pandas or Dask made of an index, by what they note in Arrow and Parquet."""
+    columns = json.loads(metadata or "{}").get("index_columns", ())
+    return {name for name in columns if isinstance(name, str)}
 
 
 def _from_array(source: Any) -> pl.DataFrame:
@@ -55,19 +92,24 @@ def _from_numpy(values: np.ndarray[Any, Any]) -> pl.Series:
         return pl.Series(values.astype(str)).scatter(gaps, None)
     if values.dtype.kind == "f" and values.dtype.itemsize not in (4, 8):
         values = values.astype(float)
-    return pl.Series(values.astype(values.dtype.newbyteorder("="), copy=False))
+    return pl.Series(values.astype(values.dtype.newbyteorder("=")))
 
 
 def _from_pandas(column: Any) -> pl.Series:
     """Convert through NumPy, since Polars needs pyarrow for all but the plainest columns."""
     kind = column.dtype.kind
     if kind == "M":
-        return pl.Series(column.to_numpy("datetime64[us]", na_value=np.datetime64("NaT")))
+        return pl.Series(column.to_numpy("datetime64[us]", True, na_value=np.datetime64("NaT")))
     if kind == "m" or (kind in "biufc" and isinstance(column.dtype, np.dtype)):
         return _from_numpy(column.to_numpy())
     if kind in "biuf":
         dtype = getattr(column.dtype, "numpy_dtype", float)
         values = _from_numpy(column.to_numpy(dtype, na_value=0))
         return values.scatter(np.flatnonzero(column.isna().to_numpy()), None)
+    if hasattr(column.dtype, "pyarrow_dtype"):  # pandas can convert only some of Arrow's types.
+        return to_polars(sys.modules["pyarrow"].table({"x": column.array})).to_series()
+    if kind == "O" and all(isinstance(cell, list | np.ndarray) for cell in column):
+        with suppress(TypeError, ValueError):
+            return pl.Series([np.asarray(x, float) for x in column], dtype=pl.List(pl.Float64))
     text = column.astype("string").to_numpy(object, na_value=None).tolist()
     return pl.Series(text, dtype=pl.Categorical if column.dtype.name == "category" else pl.String)

@@ -61,6 +61,9 @@ class RawTable:
     def row(self, index: int) -> list[str]:
         return [(cell or "").strip(PADDING) for cell in self.cells.row(index)]
 
+    def first_is(self, pattern: str) -> Mask:
+        return self.cells.to_series().str.contains(pattern).fill_null(False).to_numpy(writable=True)
+
     def quoted(self, index: int) -> str:
         return " ".join(filter(None, self.row(index)))
 

@@ -10,22 +10,15 @@ import polars as pl
 
 from miscela.arrays import Floats
 from miscela.errors import InputError
+from miscela.tables.asides import BRIEF_SUMMARY, SUMMARY, Asides
 from miscela.tables.grid import Mask, RawTable
 from miscela.tables.options import ReadOptions
-from miscela.tables.table import RawRows, distinct_names, excerpt
-
-ROW_NAMES = "row_name"
+from miscela.tables.table import ROW_NAMES, RawRows, distinct_names, excerpt
 
 _MARGIN_CELLS = 100_000
 _REMARK = re.compile(r"(?i)[#*†©(`]|.*:|sep=|(sources?|notes?|quelle|exported|generated|end of)\b")
-_SUMMARY = re.compile(
-    r"(?i)((grand |sub)?totals?|totale?|totaal|sum|summe|gesamt|mean|average|median|sd|std"
-    r"|(st|std|standard)\W*(dev|deviation|err|error)|variance|minimum|maximum|count"
-    r"|合计|合計)\s*(\(.*\))?\W*"
-)
-# These could be a row's own name, so they count only in the company of other statistics.
-_BRIEF_SUMMARY = re.compile(r"(?i)(min|max|n|avg|var|se|sem|cv|range|mode)\W*")
 _PLAIN = re.compile(r"[-+−]?[0-9.,'’\s]+(?:[eE][-+]?[0-9]+)?")
+_IMPORT_ID = r"^\{\W*ImportId"
 _YEAR = re.compile(r"(?:18|19|20)[0-9]{2}")
 _UNIT = re.compile(r"[(\[].*[)\]]|[kcmµn]?[gmlLs]|%|°.?|units?|\w{1,3}/\w{1,3}")
 
@@ -37,13 +30,14 @@ class Layout:
     first_line: int
     columns: dict[int, str]
     numeric: frozenset[int]
+    header: list[str]
 
 
 def cut_table(
     grids: Iterable[RawTable], options: ReadOptions, notes: list[str]
 ) -> Iterator[RawRows]:
     """The rows of the table in successive grids of one source."""
-    layout, empty_rows = None, 0
+    layout, empty_rows, asides = None, 0, Asides(options.skip_footer != 0)
     for grid in grids:
         if options.skip_rows:
             grid = grid[grid.lines > options.skip_rows]
@@ -64,7 +58,8 @@ def cut_table(
             if (is_within & is_blank & ~is_spacer).any():
                 rows = grid[is_within & ~is_spacer]
             empty_rows += int((is_within & is_spacer).sum())
-            yield _piece(rows, layout, options)
+            yield _piece(asides.removed(rows, layout.header, layout.numeric), layout, options)
+    notes.extend(asides.notes())
     if empty_rows:
         notes.append(f"Skipped {empty_rows:,} empty row{'s' * (empty_rows > 1)}.")
 
@@ -93,7 +88,9 @@ def _skipped(rows: RawTable, where: str) -> str:
 
 
 def _find_layout(grid: RawTable, options: ReadOptions, notes: list[str]) -> Layout:
-    top = grid[: _margin(grid)]
+    # Of a block of comments only the last can be the header, as NumPy writes it.
+    lead = max(int(np.argmin(grid.first_is(r"^#+(\s|$)"))) - 1, 0) * (options.skip_rows is None)
+    top = grid[lead : lead + _margin(grid)]
     lower = slice(len(top) // 2, None)
     figures, words = top.figures[lower].sum(axis=0), top.words[lower].sum(axis=0)
     numeric = figures > words
@@ -103,11 +100,14 @@ def _find_layout(grid: RawTable, options: ReadOptions, notes: list[str]) -> Layo
     if options.skip_rows is not None:
         start, has_header = 0, has_header or start > 0
     has_header = has_header if options.header is None else options.header
-    if start:
-        notes.append(_skipped(top[:start], "above the table"))
+    if lead + start:
+        notes.append(_skipped(grid[: lead + start], "above the table"))
 
-    body = start + has_header
-    if has_header and options.header is None and _is_units(top, body, numeric):
+    grid, body = grid[lead:], start + has_header
+    if has_header and (ids := np.flatnonzero(top[body : body + 2].first_is(_IMPORT_ID))).size:
+        notes.append(_skipped(top[body : body + ids[0] + 1], "Qualtrics' questions and their IDs"))
+        body += int(ids[0]) + 1
+    elif has_header and options.header is None and _is_units(top, body, numeric):
         notes.append(_skipped(top[body : body + 1], "units or a rule under the header"))
         body += 1
     rows = grid[body:]
@@ -135,8 +135,12 @@ def _find_layout(grid: RawTable, options: ReadOptions, notes: list[str]) -> Layo
         if names[position] not in ("", name)
     )
     first_line = int(grid.lines[body - 1] + 1 if has_header else grid.lines[start])
-    numeric_positions = frozenset(np.flatnonzero(numeric).tolist())
-    return Layout(first_line, dict(zip(kept, distinct, strict=True)), numeric_positions)
+    columns, positions = dict(zip(kept, distinct, strict=True)), np.flatnonzero(numeric).tolist()
+    # A row of data could equal a header of figures, or one of a word or two above text.
+    is_plain = has_header and (top.words[start, numeric].any() if positions else width > 2)
+    return Layout(
+        first_line, columns, frozenset(positions), top.row(start)[:width] * bool(is_plain)
+    )
 
 
 def _tidy(name: str) -> str:
@@ -148,13 +152,16 @@ def _find_start(top: RawTable, numeric: Mask, width: int) -> tuple[int, bool]:
     filled = top.filled.sum(axis=1)
     usual = np.median(filled[len(top) // 2 :])
     is_full = (2 * filled > usual) & (top.fields >= width - 1)
+    is_hashed = top.first_is("^#")
     if not numeric.any():
+        is_full &= ~top.first_is(r"^#+\s")
         start = int(np.argmax(is_full & (filled >= min(usual, 2))))
         return start, bool(2 * top.recurring(start).sum() <= filled[start])
 
     figures, words = top.figures[:, numeric].sum(axis=1), top.words[:, numeric].sum(axis=1)
     is_labels = (words >= np.maximum(figures, 1)) & (top.fields >= width - 1)
     is_data = is_full & (figures > words) & (top.fields >= width)
+    is_data &= ~is_hashed | is_hashed[-2:].all()
     follows_gap = np.diff(top.lines, prepend=top.lines[0]) > 1
     first = int(np.argmax(is_data)) if is_data.any() else len(top)
     # Export details such as "Rows,344" pass for data, but a gap and a full header follow them.
@@ -174,20 +181,16 @@ def _find_start(top: RawTable, numeric: Mask, width: int) -> tuple[int, bool]:
         return max(
             candidates.tolist(),
             key=lambda row: (
-                not top.quoted(row).startswith("#") or top.fields[row] == width,
+                not is_hashed[row] or top.fields[row] == width,
                 len(set(top.row(row)[:width]) - {""}) + (not top.filled[row, 0]),
                 blocks[row],
+                row if is_hashed[row] else len(top),
                 -row if width > 1 or not _REMARK.match(top.quoted(row)) else -len(top),
             ),
         ), True
     is_title = (figures == 0) & ((top.fields < width) | ((filled == 1) & (words == 1)))
     start = int(np.argmin(is_title))
-    if (
-        start
-        and filled[start - 1] > 1
-        and not follows_gap[start]
-        and top.quoted(start - 1)[0] != "#"
-    ):
+    if start and filled[start - 1] > 1 and not (follows_gap[start] or is_hashed[start - 1]):
         return start - 1, True  # A header with too few names, which the rows will then show up.
     return start, False
 
@@ -257,7 +260,7 @@ def _is_footer(end: RawTable, row: int, layout: Layout) -> bool:
     label = end.row(row)[position]
     if not end.words[row, position]:
         return False
-    if _SUMMARY.fullmatch(label) or _is_brief_summary(end, row, position):
+    if SUMMARY.fullmatch(label) or _is_brief_summary(end, row, position):
         return bool(end.words[row].sum() == 1 and not end.recurring(row)[position])
     is_remark = bool(_REMARK.match(label))
     if len(layout.columns) == 1:
@@ -276,8 +279,8 @@ def _is_brief_summary(end: RawTable, row: int, position: int) -> bool:
     """As "Max" is below "Mean" or beside "Min", but not as the last of some dogs above a total."""
     above, label = (end.row(at)[position] for at in (row - 1, row))
     below = end.row(row + 1)[position] if row + 1 < len(end) else ""
-    company = _SUMMARY.fullmatch(above) or any(map(_BRIEF_SUMMARY.fullmatch, (above, below)))
-    return bool(company and _BRIEF_SUMMARY.fullmatch(label))
+    company = SUMMARY.fullmatch(above) or any(map(BRIEF_SUMMARY.fullmatch, (above, below)))
+    return bool(company and BRIEF_SUMMARY.fullmatch(label))
 
 
 def _piece(grid: RawTable, layout: Layout, options: ReadOptions) -> RawRows:

@@ -1,7 +1,9 @@
 """A table from any source, whole or in batches."""
 
+import codecs
 import copy
 import os
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,29 +12,44 @@ import polars as pl
 
 from miscela.errors import InputError
 from miscela.files import AnyPath
-from miscela.tables.frames import to_polars
+from miscela.machine import claim_polars
+from miscela.tables.frames import stored_index, to_polars
 from miscela.tables.options import ReadOptions
 from miscela.tables.sources import InputFiles, Share, array_piece, list_parts, stamp_of
-from miscela.tables.table import RawRows, Table
-from miscela.tables.values import Spelling, find_spellings, read_values
+from miscela.tables.table import ROW_NAMES, RawRows, Table
+from miscela.tables.values import Spelling, find_spellings, read_values, unpacked
+
+_INDEX = re.compile(rf"__index_level_\d+__|__null_dask_index__|Unnamed: 0(\.\d+)?|{ROW_NAMES}")
 
 
 def read_table(source: Any, options: ReadOptions | None = None) -> Table:
     """Read a path, "-" for standard input, a pandas, Polars or Arrow table, or an array."""
     if isinstance(source, Table):
         return source
+    claim_polars()
     options = options or ReadOptions()
     notes: list[str] = []
     if isinstance(source, str | os.PathLike):
         files = InputFiles(os.fspath(source), options)
-        pieces = list(files.pieces(notes, in_batches=False))
-        name, is_comma_separated = files.name, files.is_comma_separated
-    else:
-        name, is_comma_separated = "the data", False
-        pieces = [array_piece(to_polars(source), name)]
+        return _settled(list(files.pieces(notes, in_batches=False)), files, options, notes)[0]
+    table, _ = _settled([array_piece(to_polars(source), "the data")], None, options, notes)
+    metadata = getattr(source.schema, "metadata", None) if hasattr(source, "num_rows") else None
+    return replace(table, index=table.index | stored_index((metadata or {}).get(b"pandas")))
+
+
+def _settled(
+    pieces: list[RawRows], files: InputFiles | None, options: ReadOptions, notes: list[str]
+) -> tuple[Table, dict[str, Spelling]]:
+    """The table that these pieces make, and how they spell its numbers."""
+    name, texts = (files.name, files.text_files.values()) if files else ("the data", ())
     cells = _join(name, pieces)
-    spellings = find_spellings(cells, options, is_comma_separated, notes)
-    return _typed(name, cells, pieces, spellings, options, notes)
+    spellings = find_spellings(cells, options, any(x.dialect[0] == "," for x in texts), notes)
+    frame, faults = read_values(cells, spellings, options)
+    spans, said = tuple(piece.span for piece in pieces), tuple(dict.fromkeys(notes))
+    index = frozenset(filter(_INDEX.fullmatch, cells.columns)).union(files.index if files else ())
+    decimal = "," if any(each.decimal == "," for each in spellings.values()) else "."
+    needs_mark = any(codecs.lookup(text.encoding).name != "utf-8" for text in texts)
+    return Table(name, frame, cells, spans, said, faults, index, decimal, needs_mark), spellings
 
 
 class TableStream:
@@ -40,6 +57,9 @@ class TableStream:
 
     `head` is the first batch. It settles which columns are numbers, and how they are spelled.
     """
+
+    _widths: Mapping[str, int] = {}
+    """Of the columns of lists that are unpacked."""
 
     def __init__(self, path: AnyPath, options: ReadOptions | None = None) -> None:
         self._options = options or ReadOptions()
@@ -58,9 +78,7 @@ class TableStream:
             # A folder may start with a part that is too small to judge the columns by.
             if sum(each.cells.height * each.cells.width for each in pieces) >= 100_000:
                 break
-        cells = _join(self.name, pieces)
-        spellings = find_spellings(cells, self._options, self._source.is_comma_separated, notes)
-        self.head = _typed(self.name, cells, pieces, spellings, self._options, notes)
+        self.head, spellings = _settled(pieces, self._source, self._options, notes)
         numeric = [name for name, dtype in self.head.frame.schema.items() if dtype.is_numeric()]
         self._spellings = dict.fromkeys(numeric, Spelling()) | spellings
         #: How the source was read. A full pass adds what only the end shows, such as a footer.
@@ -72,8 +90,8 @@ class TableStream:
         notes = list(self.notes)
         self._check_unchanged()
         try:
-            for piece in self._source.pieces(notes, names):
-                batch = _typed(self.name, piece.cells, [piece], self._spellings, self._options, [])
+            for piece in self._source.pieces(notes, names and self._stored(names)):
+                batch = self._typed(piece.cells, [piece])
                 if check:
                     batch.check(names or ())
                 yield batch
@@ -85,7 +103,7 @@ class TableStream:
 
     def with_text(self, columns: Collection[str]) -> "TableStream":
         """A copy that takes the text in these columns as it is, however much looks like numbers."""
-        names = [name for name in columns if self.head.cells[name].dtype == pl.String]
+        names = [name for name in columns if self.head.given(name).dtype == pl.String]
         if not names:
             return self
         text, _ = read_values(self.head.cells[names], {}, self._options)
@@ -95,22 +113,33 @@ class TableStream:
         other._spellings = {name: s for name, s in self._spellings.items() if name not in names}
         return other
 
+    def with_vectors(self, columns: Sequence[str]) -> tuple["TableStream", list[str]]:
+        """A copy that unpacks the lists of numbers among these columns, and the columns' names."""
+        other, names = copy.copy(self), []
+        for name in columns:
+            lists = self.head.cells.get_column(_packed(name), default=None)
+            if lists is None or not getattr(lists.dtype, "inner", pl.Null).is_numeric():
+                names.append(name)
+                continue
+            width = len(next(iter(lists.drop_nulls()), ()))
+            other._widths = {**other._widths, lists.name: width}
+            names += [f"{name}[{at}]" for at in range(width)] if name == lists.name else [name]
+        other.head = other._unpacked(self.head)
+        return other, names
+
     def shares(self) -> list[Share]:
         """The table in pieces that other processes can read, each on its own."""
         self._check_unchanged()
-        return list(self._source.shares(self.head.frame.columns))
+        return list(self._source.shares(self.head.cells.columns))
 
     def read_share(self, share: Share, columns: Sequence[str]) -> Table:
         if stamp_of(share.part) != share.stamp:
             raise _changed(str(share.part))
-        names = list(dict.fromkeys(columns))
+        names = self._stored(columns)
         pieces = list(self._source.pieces([], names, in_batches=False, share=share))
-        cells = (
-            _join(self.name, pieces)
-            if any(p.cells.height for p in pieces)
-            else self.head.cells[names].clear()
-        )
-        return _typed(self.name, cells, pieces, self._spellings, self._options, [])
+        is_empty = not any(piece.cells.height for piece in pieces)
+        cells = self.head.cells[names].clear() if is_empty else _join(self.name, pieces)
+        return self._typed(cells, pieces)
 
     def without_rows(self) -> "TableStream":
         """A copy that is small enough to send to another process, to read shares there."""
@@ -120,10 +149,23 @@ class TableStream:
         light._source.forget_parts()
         return light
 
-    def _read_stamps(self) -> dict[str, tuple[int, int, int]]:
-        parts, _ = list_parts(self.name)
-        statuses = {str(part): part.stat() for part in parts}
-        return {name: (s.st_ino, s.st_size, s.st_mtime_ns) for name, s in statuses.items()}
+    def _stored(self, columns: Sequence[str]) -> list[str]:
+        return list({_packed(x) if _packed(x) in self._widths else x: None for x in columns})
+
+    def _typed(self, cells: pl.DataFrame, pieces: list[RawRows]) -> Table:
+        frame, faults = read_values(cells, self._spellings, self._options)
+        spans = tuple(piece.span for piece in pieces)
+        return self._unpacked(Table(self.name, frame, cells, spans, (), faults))
+
+    def _unpacked(self, table: Table) -> Table:
+        for name in filter(table.cells.__contains__, self._widths):
+            columns, fault = unpacked(table.cells[name], self._widths[name])
+            faults = {**table.faults, f"{name}[0]": fault} if fault else table.faults
+            table = replace(table, frame=table.frame.with_columns(columns), faults=faults)
+        return table
+
+    def _read_stamps(self) -> dict[str, tuple[int, ...]]:
+        return {str(x): (x.stat().st_ino, *stamp_of(x)) for x in list_parts(self.name)[0]}
 
     def _check_unchanged(self) -> None:
         if changed := self._stamps.items() ^ self._read_stamps().items():
@@ -138,11 +180,16 @@ class HeldTable(TableStream):
         self._options, self._spellings = options, {}
 
     def batches(self, columns: Sequence[str] | None = None, check: bool = True) -> Iterator[Table]:
+        claim_polars()
         yield self.head
 
 
 def can_stream(path: AnyPath) -> bool:
     return InputFiles(os.fspath(path), ReadOptions()).can_stream
+
+
+def _packed(column: str) -> str:
+    return re.sub(r"\[\d+\]$", "", column)
 
 
 def _changed(name: str) -> InputError:
@@ -153,23 +200,10 @@ def _changed(name: str) -> InputError:
 
 
 def _join(name: str, pieces: list[RawRows]) -> pl.DataFrame:
-    if not pieces or pieces[0].cells.is_empty():
+    if all(piece.cells.is_empty() for piece in pieces):
         raise InputError(f"There are no rows of data in {name}.")
     try:
         return pl.concat([piece.cells for piece in pieces], how="vertical_relaxed")
     except pl.exceptions.PolarsError as error:
         reason = str(error).partition("\n")[0]
         raise InputError(f"The files of {name} differ in a column's type: {reason}.") from error
-
-
-def _typed(
-    name: str,
-    cells: pl.DataFrame,
-    pieces: list[RawRows],
-    spellings: Mapping[str, Spelling],
-    options: ReadOptions,
-    notes: list[str],
-) -> Table:
-    frame, faults = read_values(cells, spellings, options)
-    spans = tuple(piece.span for piece in pieces)
-    return Table(name, frame, cells, spans, tuple(dict.fromkeys(notes)), faults)

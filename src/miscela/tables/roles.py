@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 
 from miscela.domains import REAL, Domain
 from miscela.errors import InputError
-from miscela.tables.layout import ROW_NAMES
-from miscela.tables.table import Table, listing
+from miscela.tables.table import ROW_NAMES, Doubt, Table, listing
 from miscela.tables.times import looks_like_times
 
 Values = NDArray[np.float64]
@@ -20,16 +19,28 @@ Values = NDArray[np.float64]
 MOST_CATEGORIES = 50
 MOST_CODES = 5
 _MOST_RATINGS = 11
+_MOST_DOUBTED = 200
 
 # These patterns match a name in lower case, with single spaces between its words.
 _IDENTIFIER = re.compile(
     r"(.* )?(id|uid|uuid|zip|zipcode|postcode|phone|isbn|ssn)|id .*|(zip|post|postal) code"
     r"|(subject|patient|participant|respondent|customer|user|phone|serial)( ?(id|no|nr|number))?"
+    r"|id(no|nr|num|code|[0-9]+)|seqn|fips"
 )
 _IDENTIFIER_IF_UNIQUE = re.compile(
     r"(.* )?(no|nr|num|number|idx|key|code|row|rownames?|case|record|sample|obs)"
-    rf"|index|unnamed 0|index level 0|{ROW_NAMES.replace('_', ' ')}|.*(?<!ac)(?<!lip)(?<!flu)id|"
+    rf"|index|unnamed 0|index level 0|{ROW_NAMES.replace('_', ' ')}|"
 )
+# Names run together end in "id", as schoolid does, unless they end in one of these words.
+_ENDS_IN_ID = re.compile(
+    r"(?!.*(acid|lipid|fluid|liquid|solid|humid|valid|paid|rapid|hybrid|covid|turbid"
+    r"|(ster|alkal|flav[ao]n|[aeo]ten|pen|bin|thyr|opi|centr|coll|[ame]yl|myel|lymph|sigm)oid"
+    r"|aphid|orchid|pyramid|(chlor|nucleot|pept|glycer)id)$)"
+    r"(?!(.* )?(aid|arid|bid|grid|kid|laid|lid|mid|raid|said|skid|squid|void)$).*[a-z]id"
+)
+_MAY_IDENTIFY = re.compile(r".+ (no|nr|key|idx)|key|household|school|family|site|plot|batch|firm")
+_FREQUENCY = re.compile(r"count|counts|freq|wgt|(sample|sampling|survey) weight")
+_RENAMED_BLANK = re.compile(r"X(\.\d+)?|\.\.\.1|[Cc]olumn_?1|_c0")  # by R, readr, Excel and Spark
 _LABEL = re.compile(r"(.* )?(class|cluster|label|group|category|type|code|species|cultivar)|target")
 _YEAR = re.compile(r"\b(year|yr|yyyy|jahr|année|año|anno|ano|season|cohort|vintage|born|built)\b")
 _DATE = re.compile(r"(.* )?(date|datetime|timestamp|dob|datum|fecha)|date( of .*)?")
@@ -44,6 +55,7 @@ class Role(StrEnum):
     EMPTY = "empty"
     CONSTANT = "the same in every row"
     ROW_NUMBER = "a row number"
+    INDEX = "a stored index"
     IDENTIFIER = "an identifier"
     TIME = "dates or times"
     YEAR = "years"
@@ -66,12 +78,14 @@ class ColumnChoice:
         where the table has no measurements.
     skipped : the reason for each column that is neither used nor reserved.
     comparable : those of `skipped` with few enough values to compare with the groups found.
+    doubts : warnings about those of `used` that may not be measurements.
     """
 
     used: tuple[str, ...]
     categorical: tuple[str, ...]
     skipped: dict[str, str]
     comparable: tuple[str, ...]
+    doubts: tuple[Doubt, ...] = ()
 
 
 def choose_columns(
@@ -88,10 +102,15 @@ def choose_columns(
     """
     taken = set(table.find(reserved))
     roles = {
-        values.name: _role(values, table.cells[values.name])
+        values.name: _role(values, table.given(values.name))
         for values in table.frame.iter_columns()
         if values.name not in taken
     }
+    for name in table.index & roles.keys():
+        is_aside = roles[name] not in (Role.MEASUREMENT, Role.CODE, Role.FLAG, Role.CATEGORY)
+        # A blank first name is only a hint, which decimals and categories outweigh.
+        is_hint = name == ROW_NAMES and not _is_whole(table.frame[name])
+        roles[name] = roles[name] if is_aside or is_hint else Role.INDEX
     if columns is None:
         used, categorical = _default_columns(table, roles, domain, required)
     else:
@@ -111,7 +130,35 @@ def choose_columns(
         for name, role in others.items()
         if role in kinds and name not in table.faults and _has_few_values(table.frame[name])
     ]
-    return ColumnChoice(tuple(used), tuple(categorical), skipped, tuple(comparable))
+    guessed = [] if columns else [name for name in used if name not in {*categorical, *required}]
+    doubts = tuple(filter(None, (_doubt(table, name) for name in guessed[:_MOST_DOUBTED])))
+    return ColumnChoice(tuple(used), tuple(categorical), skipped, tuple(comparable), doubts)
+
+
+def _doubt(table: Table, column: str) -> Doubt | None:
+    name, values = _words_of(column), table.frame[column]
+    is_tally = column in ("n", "N") and column == table.frame.columns[-1] and _is_whole(values)
+    if table.frame.width > 1 and (is_tally or _FREQUENCY.fullmatch(name)):
+        return Doubt(
+            f"Column {column!r} was fitted as a measurement. If it says how much each row counts, "
+            "pass it to --weights instead."
+        )
+    is_first = table.frame.width > 1 and not table.frame.get_column_index(column)
+    is_rising = is_first and len(values) >= 20 and (values.diff() > 0).all()
+    if (is_rising or _MAY_IDENTIFY.fullmatch(name)) and _is_whole(values):
+        return Doubt(
+            f"Column {column!r} was fitted as a measurement, but may only number the rows or what "
+            "they belong to. If so, name the others with --columns."
+        )
+    return None
+
+
+def _is_whole(values: pl.Series) -> bool:
+    return values.dtype.is_numeric() and _holds_counts(values.abs())
+
+
+def _words_of(column: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", re.sub("([a-z])([A-Z])", r"\1 \2", column))).lower()
 
 
 def _default_columns(
@@ -197,7 +244,7 @@ def _role(values: pl.Series, cells: pl.Series) -> Role:
         return Role.CONSTANT
     if dtype == pl.Boolean:
         return Role.FLAG
-    name = " ".join(re.findall(r"[^\W_]+", re.sub("([a-z])([A-Z])", r"\1 \2", values.name))).lower()
+    name = _words_of(values.name)
     if dtype != pl.String:
         numbers = values.cast(pl.Float64).to_numpy()
         return _number_role(name, numbers[~np.isnan(numbers)], cells)
@@ -267,6 +314,8 @@ def _identifier_role(name: str, values: Values, distinct: Values, cells: pl.Seri
     is_unique = len(distinct) == len(values)
     if _IDENTIFIER.fullmatch(name) or (is_unique and _IDENTIFIER_IF_UNIQUE.fullmatch(name)):
         return Role.IDENTIFIER
+    if _ENDS_IN_ID.fullmatch(name):
+        return Role.IDENTIFIER
     if _MEASURED.fullmatch(name):
         return None
     if not is_unique and _restarts_counting(values):
@@ -275,6 +324,7 @@ def _identifier_role(name: str, values: Values, distinct: Values, cells: pl.Seri
         steps = np.diff(values)
         is_complete = distinct[-1] - distinct[0] == len(values) - 1
         is_counting = (steps > 0).all() and (steps == 1).mean() >= 0.8  # Some rows were removed.
+        is_counting |= (steps > 0).all() and bool(_RENAMED_BLANK.fullmatch(cells.name))
         if (is_counting and (distinct[0] <= 1 or len(values) >= 20)) or (
             is_complete and len(values) >= 20
         ):
@@ -282,4 +332,5 @@ def _identifier_role(name: str, values: Values, distinct: Values, cells: pl.Seri
     if cells.dtype != pl.String or len(distinct) <= MOST_CODES:
         return None
     is_zero_padded = cells.head(2000).str.contains(r"^\s*0[0-9]{2,}\s*$").any()
-    return Role.IDENTIFIER if is_zero_padded else None
+    is_long = cells.head(2000).str.contains(r"^\s*-?[0-9]{17,}\s*$").mean() == 1
+    return Role.IDENTIFIER if is_zero_padded or is_long else None

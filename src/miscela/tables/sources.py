@@ -1,5 +1,6 @@
 """Files and folders as successive pieces of one table."""
 
+import math
 import os
 import re
 import zlib
@@ -13,11 +14,12 @@ import polars as pl
 
 from miscela.errors import InputError
 from miscela.files import AnyPath, local_path
+from miscela.machine import check_room, claim_polars
 from miscela.tables.delimited import TextFile
-from miscela.tables.frames import to_polars
+from miscela.tables.frames import any_zone, stored_index, to_polars, with_known_zones
 from miscela.tables.layout import cut_table
 from miscela.tables.options import ReadOptions
-from miscela.tables.table import RawRows, Span, distinct_names, excerpt, listing
+from miscela.tables.table import RawRows, Span, check_width, distinct_names, excerpt, listing
 
 BATCH_CELLS = 2_000_000
 SHARE_CELLS = 8_000_000
@@ -30,6 +32,8 @@ _FOREIGN = (
     *(".zip", ".bz2", ".xz", ".zst", ".npz", ".pkl", ".feather", ".arrow", ".h5", ".mat"),
     *(".sav", ".dta", ".rds", ".rdata", ".sas7bdat", ".db", ".sqlite"),
 )
+# Their folders keep the files of deleted and replaced rows, which only a log tells from the rest.
+_LOGS = {"_delta_log": "Delta Lake", "metadata/*.metadata.json": "Iceberg", ".hoodie": "Hudi"}
 
 
 @dataclass(frozen=True)
@@ -53,17 +57,14 @@ class InputFiles:
         parts, others = ([], set()) if path == "-" else list_parts(path)
         self.parts: list[Path | None] = [None] if path == "-" else [*parts]
         self._unread = listing(sorted(file.name for file in others), 3) if others else None
-        self._text_files: dict[Path | None, TextFile] = {}
+        self.text_files: dict[Path | None, TextFile] = {}
+        self.index: set[str] = set()
 
     @property
     def can_stream(self) -> bool:
         return all(
             part and part.is_file() and not _is(part, (*_WORKBOOK, ".npy")) for part in self.parts
         )
-
-    @property
-    def is_comma_separated(self) -> bool:
-        return any(file.dialect.separator == "," for file in self._text_files.values())
 
     def pieces(
         self,
@@ -73,7 +74,8 @@ class InputFiles:
         share: Share | None = None,
     ) -> Iterator[RawRows]:
         """The rows in order, or one share of them, with all their columns or only those named."""
-        expected = share.columns if share else []
+        claim_polars()
+        expected, held = share.columns if share else [], 0.0
         if len(self.parts) > 1:
             notes.append(f"Read {len(self.parts):,} files, in the order of their names.")
         if self._unread:
@@ -85,10 +87,14 @@ class InputFiles:
                 for found, piece in self._read(part, name, notes, columns, in_batches, rows):
                     expected = expected or found
                     _check_columns(name, found, expected)
+                    if not in_batches:  # Its values will take about as much as its cells.
+                        held += max(16 * math.prod(piece.cells.shape), piece.cells.estimated_size())
+                        text = self.text_files.get(part) if len(self.parts) == 1 else None
+                        check_room(self.name, held / (text.share_read if text else 1))
                     yield RawRows(piece.cells[columns or expected], piece.span)
 
     def forget_parts(self) -> None:
-        self.parts, self._text_files = [], {}
+        self.parts, self.text_files = [], {}
 
     def shares(self, columns: list[str]) -> Iterator[Share]:
         step = max(SHARE_CELLS // max(len(columns), 8), 100)
@@ -111,20 +117,22 @@ class InputFiles:
     ) -> Iterator[tuple[list[str], RawRows]]:
         """Each piece of a part, after the names of all the columns that the part has."""
         if part and _is(part, _PARQUET):
+            self.index |= stored_index(pl.read_parquet_metadata(part.absolute()).get("pandas"))
             yield from _read_parquet(part, columns, in_batches, rows)
             return
         if part and _is(part, (".npy",)):
             pieces = iter([array_piece(_load_array(part), name)])
         elif part and _is(part, _WORKBOOK):
-            from miscela.tables.workbook import read_sheet
+            from miscela.tables.workbook import read_sheet, with_times
 
             grid = read_sheet(part, name, self.options.sheet, notes)
-            pieces = cut_table([grid], self.options, notes)
+            cut = cut_table([grid] if len(grid) else [], self.options, notes)
+            pieces = (RawRows(with_times(cells), span) for cells, span in cut)
         else:
-            if part not in self._text_files:
-                self._text_files[part] = TextFile(part, name, self.options)
-            notes.append(self._text_files[part].description)
-            pieces = cut_table(self._text_files[part].grids(), self.options, notes)
+            if part not in self.text_files:
+                self.text_files[part] = TextFile(part, name, self.options)
+            notes.append(self.text_files[part].description)
+            pieces = cut_table(self.text_files[part].grids(), self.options, notes)
         yield from ((piece.cells.columns, piece) for piece in pieces)
 
 
@@ -172,15 +180,29 @@ def list_parts(name: str) -> tuple[list[Path], set[Path]]:
                 "Save the table as CSV, Excel or Parquet."
             )
         return [path], set()
+    entries = list(path.rglob("*"))
+    root = path.resolve()
+    while "=" in root.name or root.name == "data":  # a partition of a table
+        root = root.parent
+    for log, kind in _LOGS.items():
+        if any(entry.match(log) for entry in entries) or any(root.glob(log)):
+            raise InputError(
+                f"{name} holds files of a {kind} table, deleted rows among them. Export the table "
+                "as Parquet, or fit a frame of it, such as polars.read_delta or scan_iceberg gives."
+            )
     files = [
         file
-        for file in path.rglob("*")
+        for file in entries
         if file.is_file() and not any(step[0] in "._" for step in file.relative_to(path).parts)
     ]
     parts = [file for file in files if _is(file, _PARQUET)]
     parts = parts or [file for file in files if _is(file, _TEXT)]
     if not parts:
         raise InputError(f"The folder {name} holds no Parquet or CSV files.")
+    for copy in {part.with_name(f"{part.name}.gz") for part in parts}.intersection(parts):
+        raise InputError(
+            f"{copy} would repeat the rows of {copy.stem}. Move one out of the folder."
+        )
     parts.sort(key=lambda part: re.sub(r"\d+", lambda n: n[0].zfill(20), str(part)))
     return parts, {*files}.difference(parts)
 
@@ -205,7 +227,9 @@ def _read_parquet(
     path: Path, columns: list[str] | None, in_batches: bool, within: range | None
 ) -> Iterator[tuple[list[str], RawRows]]:
     scan = pl.scan_parquet(path.absolute(), glob=False)
-    given = scan.collect_schema().names()
+    with any_zone():
+        given = scan.collect_schema().names()
+    check_width(str(path), len(given))
     found = distinct_names(given)
     scan = scan.rename({old: new for old, new in zip(given, found, strict=True) if old != new})
     within = within or range(_count_parquet_rows(path))
@@ -214,13 +238,17 @@ def _read_parquet(
     # Slices, because collect_batches reads ahead of a slow consumer and its memory grows.
     step = max(BATCH_CELLS // max(len(wanted or found), 8), 100) if in_batches else len(within) + 1
     for start in within[::step]:
-        cells = scan.slice(start, min(step, within.stop - start)).collect()
+        length = min(step, within.stop - start)
+        check_room(str(path), 16 * length * len(wanted or found))
+        with any_zone():
+            cells = with_known_zones(scan.slice(start, length).collect())
         rows = range(start + 1, start + 1 + cells.height)
         yield found, RawRows(cells, Span(str(path), "row", rows))
 
 
 def _count_parquet_rows(path: Path) -> int:
-    return int(pl.scan_parquet(path.absolute(), glob=False).select(pl.len()).collect().item())
+    with any_zone():
+        return int(pl.scan_parquet(path.absolute(), glob=False).select(pl.len()).collect().item())
 
 
 def _load_array(path: Path) -> pl.DataFrame:

@@ -18,7 +18,17 @@ Integers = NDArray[np.int64]
 
 # The apostrophe with which written text is kept from running as a formula.
 DEFUSED = r"^'(\s*[=+\-@])"
+MOST_COLUMNS = 65_536
+ROW_NAMES = "row_name"
 _GREATEST = 1e150
+
+
+class RowNote(str):
+    """A note on rows in the midst of a table, which is shown even where there is no summary."""
+
+
+class Doubt(RowNote):
+    """A note on how a table was read that could change the answer, and so is also a warning."""
 
 
 class Span(NamedTuple):
@@ -56,6 +66,9 @@ class Table:
     frame : the values. Numbers read from text are Float64, and whatever is missing is null.
     cells : the same columns as they were given, for writing back out.
     notes : sentences on how the source was read.
+    index : the columns in which pandas, Dask or R stored the names of the rows.
+    decimal : the mark that numbers in text had.
+    needs_mark : whether the source was text that a spreadsheet would not take for UTF-8.
     """
 
     name: str
@@ -64,6 +77,13 @@ class Table:
     spans: tuple[Span, ...]
     notes: tuple[str, ...] = ()
     faults: Mapping[str, Fault] = field(default_factory=dict)
+    index: frozenset[str] = frozenset()
+    decimal: str = "."
+    needs_mark: bool = False
+
+    def given(self, column: str) -> pl.Series:
+        """A column's cells. One that was unpacked from a list has only its values."""
+        return self.cells.get_column(column, default=self.frame[column])
 
     def place(self, row: int) -> str:
         """Where a row, counted from 0, is in its source: "birds.csv, line 14"."""
@@ -99,7 +119,7 @@ class Table:
         cells, values = self.cells[name], self.frame[name]
         if cells.dtype != pl.String or name in self.faults:
             return cells
-        if not values.dtype.is_float():
+        if not values.dtype.is_numeric():
             return values
         if cells.str.contains(r"^\s*(0[0-9]+|[0-9]{16,})\s*$").any():
             return cells  # 007, or a key that a float would round
@@ -108,7 +128,7 @@ class Table:
 
     def cell_error(self, row: int, column: str, complaint: str) -> InputError:
         """An error that names a cell and shows what it holds."""
-        content = self.cells[row, column]
+        content = self.given(column)[row]
         cell = "an empty cell" if content in (None, "") else excerpt(str(content))
         return InputError(f"{self.place(row)}, column {column!r}: {cell} {complaint}")
 
@@ -124,7 +144,7 @@ class Table:
             if fault := self.faults.get(column):
                 raise self.cell_error(fault.row, column, fault.complaint)
             values = self.frame[column]
-            if values.dtype.is_float() and (huge := _beyond(values, _GREATEST)) is not None:
+            if values.dtype.is_float() and (huge := beyond(values, _GREATEST)) is not None:
                 complaint = "is infinite. Correct it, or empty it if the value is missing."
                 if math.isfinite(values[huge]):
                     complaint = f"is too large to square. Rescale the column to within {_GREATEST}."
@@ -158,12 +178,20 @@ class Table:
         raise InputError(f"{self.name} has no column {name!r}. {hint}")
 
 
+def check_width(place: str, n_columns: int) -> None:
+    if n_columns > MOST_COLUMNS:
+        raise InputError(
+            f"{place} has {n_columns:,} columns, and a table may have {MOST_COLUMNS:,}. "
+            "Transpose it if those are its rows, or give an array to an estimator."
+        )
+
+
 def is_finite(values: pl.Series) -> bool:
     """True only without NaN or infinity. A sum is the cheapest test on a table of any shape."""
     return not values.dtype.is_float() or math.isfinite(values.sum())
 
 
-def _beyond(values: pl.Series, limit: float) -> int | None:
+def beyond(values: pl.Series, limit: float) -> int | None:
     """The first row whose value is farther than this from zero."""
     if all(abs(cast(float, end or 0.0)) <= limit for end in (values.min(), values.max())):
         return None

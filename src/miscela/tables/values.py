@@ -10,7 +10,7 @@ import polars as pl
 import polars.selectors as cs
 
 from miscela.tables.options import ReadOptions
-from miscela.tables.table import DEFUSED, Fault, is_finite
+from miscela.tables.table import DEFUSED, Fault, beyond, is_finite
 
 MISSING_TEXT = ("", ".", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null")
 # "None" and "-" can be real labels, so these are missing only among numbers, in any letter case.
@@ -92,6 +92,15 @@ def read_values(
     return pl.DataFrame(columns), faults
 
 
+def unpacked(cells: pl.Series, width: int) -> tuple[list[pl.Series], Fault | None]:
+    """A column of lists as the columns name[0], name[1]…, and the first of another length."""
+    lists = cells.cast(pl.List(pl.Float64))
+    items = (lists.list.get(at, null_on_oob=True).fill_nan(None) for at in range(width))
+    odd = (lists.list.len() != width).arg_true()
+    fault = Fault(odd[0], f"is in a list whose length is not {width}.") if len(odd) else None
+    return [item.rename(f"{cells.name}[{at}]") for at, item in enumerate(items)], fault
+
+
 def _count_forms(text: pl.DataFrame, options: ReadOptions) -> dict[str, dict[str, Any]]:
     """For each column with values: its unit, and how many values each decimal mark can read."""
     rows = min(max(_SAMPLE_CELLS // text.width, 20), 2000)
@@ -162,7 +171,7 @@ def _read_numbers(
         values = cells.cast(pl.Float64, strict=False)
         is_whole = values.null_count() == cells.null_count()
         if is_whole or _is_missing(cells.filter(values.is_null()), options).all():
-            return values, None
+            return _exact(values, cells), None
 
     text = _tidied(_without(cells, _is_missing(cells, options)))
     if spelling.unit:
@@ -183,6 +192,14 @@ def _read_numbers(
             "--missing if it means a missing value, or leave the column out with --columns.",
         )
     return values, None
+
+
+def _exact(values: pl.Series, cells: pl.Series) -> pl.Series:
+    """Whole numbers as such, if floats would round different keys to the same."""
+    if beyond(values, 2.0**53 - 1) is None:
+        return values
+    whole = (cells.cast(kind, strict=False) for kind in (pl.Int64, pl.UInt64, pl.Int128))
+    return next((each for each in whole if each.count() == values.count()), values)
 
 
 def _tidied(cells: pl.Series) -> pl.Series:

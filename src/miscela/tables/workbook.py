@@ -1,40 +1,75 @@
 """One sheet of a workbook as a grid."""
 
+import datetime as dt
+from contextlib import suppress
 from pathlib import Path
 
-import fastexcel
 import numpy as np
 import polars as pl
+from python_calamine import CalamineError, SheetTypeEnum, SheetVisibleEnum, load_workbook
 
 from miscela.errors import InputError
+from miscela.machine import check_room
 from miscela.tables.grid import RawTable
 from miscela.tables.table import listing
+
+_CELL_BYTES = 60  # while a cell is both a Python object and text
+_STRAY = (
+    "A stray cell far from the table does this, since a sheet runs to XFD1048576. "
+    "Ctrl+End leads to it: clear it, or choose another sheet with --sheet."
+)
 
 
 def read_sheet(path: Path, name: str, sheet: str | int | None, notes: list[str]) -> RawTable:
     """The sheet asked for, or else the visible one with the most cells."""
     try:
-        book = fastexcel.read_excel(path)
-        titles = [_find_sheet(book.sheet_names, sheet, name)] if sheet is not None else None
-        sheets = (
-            book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string")
-            for title in titles or book.sheet_names
-        )
-        chosen = max(sheets, key=lambda each: (each.visible == "visible", each.height * each.width))
-        text = chosen.to_polars()
-        numbers = book.load_sheet(
-            chosen.name, header_row=None, skip_rows=0, dtypes="float"
-        ).to_polars()
-    except fastexcel.FastExcelError as error:
+        with path.open("rb") as file, load_workbook(file) as book:
+            every = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+            titles = [each.name for each in every if each.visible == SheetVisibleEnum.Visible]
+            titles = titles if sheet is None else [_find_sheet(book.sheet_names, sheet, name)]
+            sheets = map(book.get_sheet_by_name, titles or book.sheet_names)
+            chosen = max(sheets, key=lambda each: each.height * each.width)
+    except CalamineError as error:
+        advice = "If it is protected or is really text, save it again as .xlsx or .csv."
         raise InputError(
             f"Cannot read {name} as a workbook: {str(error).splitlines()[0]}. "
-            "If it is protected or is really text, save it again as .xlsx or .csv."
+            + (_STRAY if "limit" in str(error) else advice)
         ) from error
     others = [title for title in book.sheet_names if title != chosen.name]
     notes.append(f"Read sheet {chosen.name!r}" + (f", not {listing(others)}." if others else "."))
-    cells = pl.DataFrame([_exact(column, numbers[column.name]) for column in text.iter_columns()])
-    lines, fields = np.arange(cells.height) + 1, np.full(cells.height, cells.width)
-    return RawTable(cells, lines, fields, f"{name}, sheet {chosen.name!r}", "row")
+    source = f"{name}, sheet {chosen.name!r}"
+    if (n_cells := chosen.height * chosen.width) > 10_000_000 + 10 * path.stat().st_size:
+        shape = f"{chosen.height:,} rows of {chosen.width:,} columns"
+        raise InputError(f"{source} spans {shape}, nearly all empty. {_STRAY}")
+    check_room(source, _CELL_BYTES * n_cells)
+    columns = enumerate(zip(*chosen.to_python(), strict=True))
+    cells = pl.DataFrame([pl.Series(str(at), map(_text, x), pl.String) for at, x in columns])
+    lines = np.arange(cells.height) + 1 + (chosen.start or (0,))[0]
+    return RawTable(cells, lines, np.full(cells.height, cells.width), source, "row")
+
+
+def with_times(cells: pl.DataFrame) -> pl.DataFrame:
+    """Columns of nothing but dates or times get their type back, once the table is cut out."""
+    return pl.DataFrame([*map(_as_times, cells)])
+
+
+def _as_times(text: pl.Series) -> pl.Series:
+    if text.count() and text.str.contains(r"^([0-9]{4}-[0-9]{2}-|[0-9]{2}:[0-9]{2}:)").all():
+        for kind in (dt.date, dt.datetime, dt.time):
+            with suppress(ValueError):
+                times = [cell and kind.fromisoformat(cell) for cell in text]
+                return text if text.str.contains("[TZ+]").any() else pl.Series(text.name, times)
+    return text
+
+
+def _text(value: object) -> str | None:
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    if isinstance(value, dt.timedelta):
+        minutes, seconds = divmod(round(abs(value.total_seconds()), 3), 60)
+        clock = f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}".removesuffix(".000")
+        return "-" * (value.days < 0) + clock
+    return str(value).lower() if isinstance(value, bool) else str(value) or None
 
 
 def _find_sheet(titles: list[str], sheet: str | int, name: str) -> str:
@@ -44,9 +79,3 @@ def _find_sheet(titles: list[str], sheet: str | int, name: str) -> str:
     if (key := str(sheet).strip().casefold()) not in by_key:
         raise InputError(f"{name} has no sheet {sheet!r}. Its sheets are {listing(titles)}.")
     return by_key[key]
-
-
-def _exact(text: pl.Series, numbers: pl.Series) -> pl.Series:
-    """Restore the digits that fastexcel drops in writing a number to nine decimals."""
-    is_rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
-    return numbers.cast(pl.String).zip_with(is_rounded, text)

@@ -1,13 +1,21 @@
 """Writing tables so that text stays text, and no input is overwritten."""
 
+import codecs
+import datetime as dt
+import io
+import json
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 from miscela.errors import InputError
 from miscela.files import AnyPath, local_path, replacing
@@ -22,13 +30,31 @@ _FORMULA = r"^\s*[=+\-@]"
 _HARMLESS = r"^\s*(?:[-+][$€£]?[0-9.,][0-9.,'’\s]*(?:[eE][-+]?[0-9]+)?[%€]?|-+|\+)\s*$"
 # Text that a number gives back digit for digit, unlike 007, 1.50 or a 16-digit key.
 _EXACT_NUMBER = r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]*[1-9])?$"
+_EXACT_DATE = r"^(?:19[1-9]|20[0-9])[0-9]-[0-9]{2}-[0-9]{2}$"
+_OWN_STARTS = {
+    "model": rb'.{0,3}\{.*"format":\s*"miscela model"',
+    "report": rb"<!DOCTYPE html>.*<title>Groups in ",
+    "checkpoint": rb"",  # One that exists is read, and refused then if it is anything else.
+}
+_PERIOD_UNITS = {"Y-DEC": "Y", "A-DEC": "Y", "M": "M", "D": "D", "h": "h", "min": "m", "s": "s"}
+_TIME_FORMATS = {dt.date: "yyyy-mm-dd", dt.time: "hh:mm:ss"}
 
 
-def check_output(path: AnyPath, inputs: Iterable[object] = ()) -> None:
-    """For a report, model or checkpoint. A table by that name was surely meant as an input."""
+def check_output(path: AnyPath, inputs: Iterable[object] = (), kind: str = "report") -> None:
+    """For a report, model or checkpoint, which may replace only an earlier one of its `kind`."""
     _check_path(path, inputs)
-    if is_table_name(target := local_path(path)) and target.exists():
+    if not (target := local_path(path)).exists():
+        return
+    if is_table_name(target):
         raise InputError(f"Writing {path} would replace a table of data. Choose another name.")
+    start = b"?"
+    with suppress(OSError), target.open("rb") as file:
+        start = file.read(2000).strip()
+    if start and not re.match(_OWN_STARTS[kind], start, re.DOTALL):
+        raise InputError(
+            f"Writing {path} would replace a file that is not a miscela {kind}. "
+            "Choose another name, or delete it first."
+        )
 
 
 def check_table_output(path: AnyPath, inputs: Iterable[object] = (), n_rows: int = 0) -> None:
@@ -49,6 +75,8 @@ def _check_path(path: AnyPath, inputs: Iterable[object]) -> None:
     if max(len(os.fsencode(step)) for step in target.parts) > _NAME_BYTES:
         raise InputError(f"Cannot write {path}: a name can have at most {_NAME_BYTES} bytes.")
     for given in inputs:
+        if isinstance(given, str) and given == "-" and _is_standard_input(target):
+            raise InputError(f"{path} is also the standard input. Choose another name to write.")
         if not isinstance(given, str | os.PathLike) or not (source := find_input(given)):
             continue
         if source.is_dir() and target.is_relative_to(source.resolve()):
@@ -66,23 +94,36 @@ def _check_path(path: AnyPath, inputs: Iterable[object]) -> None:
         raise InputError(f"Cannot write {path}: permission denied.")
 
 
+def _is_standard_input(path: Path) -> bool:
+    with suppress(OSError):
+        return os.path.samestat(os.fstat(sys.stdin.fileno()), path.stat())
+    return False
+
+
 def cells_to_write(table: Table, path: AnyPath, used: Sequence[str]) -> pl.DataFrame:
     """The input's cells as they were. In formats that have types, `used` columns are values."""
     if _format(path) in _SEPARATORS:
         return table.cells
-    return table.cells.with_columns(
-        table.frame[name] for name in table.find(used) if table.cells[name].dtype == pl.String
+    values = (
+        table.frame[name] for name in table.find(used) if table.given(name).dtype == pl.String
     )
+    return table.cells.with_columns(each for each in values if not each.dtype.is_integer())
 
 
-def write_table(batches: pl.DataFrame | Iterable[pl.DataFrame], path: AnyPath) -> None:
-    """Write frames, one after another, as .csv, .tsv, .parquet or .xlsx, or as CSV to "-"."""
+def write_table(
+    batches: pl.DataFrame | Iterable[pl.DataFrame], path: AnyPath, like: Table | None = None
+) -> None:
+    """Write frames, one after another, as .csv, .tsv, .parquet or .xlsx, or as CSV to "-".
+
+    Text follows the table that it is `like`, so that it opens where that one does.
+    """
+    has_commas = like is not None and like.decimal == ","
     batches = [batches] if isinstance(batches, pl.DataFrame) else batches
     suffix = _format(path)
     if os.fspath(path) == "-":
         try:
             sys.stdout.flush()
-            _write_text(batches, sys.stdout.buffer, ",")
+            _write_text(batches, sys.stdout.buffer, ";" if has_commas else ",", has_commas)
         except BrokenPipeError:
             raise  # The reader has had enough, as `head` does.
         except OSError as error:
@@ -91,11 +132,16 @@ def write_table(batches: pl.DataFrame | Iterable[pl.DataFrame], path: AnyPath) -
     with replacing(path) as draft:
         if suffix in _SEPARATORS:
             with draft.open("wb") as stream:
-                _write_text(batches, stream, _SEPARATORS[suffix])
+                stream.write(codecs.BOM_UTF8 * bool(like and like.needs_mark))
+                separator = ";" if has_commas and suffix == ".csv" else _SEPARATORS[suffix]
+                _write_text(batches, stream, separator, has_commas)
             return
         with tempfile.TemporaryDirectory(dir=draft.parent, prefix=draft.name) as scratch:
             write = _write_parquet if suffix == ".parquet" else _write_workbook
-            write(batches, draft, Path(scratch))
+            try:
+                write(batches, draft, Path(scratch))
+            except pl.exceptions.PolarsError as error:  # as which a full disk is reported
+                raise OSError(str(error).partition("\n")[0]) from error
 
 
 def _format(path: AnyPath) -> str:
@@ -107,12 +153,28 @@ def _format(path: AnyPath) -> str:
 
 def _flat(values: pl.Series) -> pl.Series:
     """The column as numbers, times or text, which is all that a cell holds."""
+    if isinstance(values.dtype, pl.Extension):
+        values = _stored(values, values.dtype)
     if values.dtype in (pl.Categorical, pl.Enum):
         return values.cast(pl.String)
     if values.dtype.is_nested() or values.dtype in (pl.Binary, pl.Duration, pl.Object):
         text = [None if value is None else str(value) for value in values.to_list()]
         return pl.Series(values.name, text, dtype=pl.String)
     return values
+
+
+def _stored(values: pl.Series, kind: pl.Extension) -> pl.Series:
+    """What an extension type holds. A pandas Period is a count of its units since 1970."""
+    values = values.ext.storage()
+    if kind.ext_name() != "pandas.period":
+        return values
+    frequency = json.loads(kind.ext_metadata() or "{}").get("freq")
+    if frequency == "Q-DEC":
+        return (values // 4 + 1970).cast(pl.String) + "Q" + (values % 4 + 1).cast(pl.String)
+    if frequency not in _PERIOD_UNITS:
+        return values
+    moments = values.fill_null(0).to_numpy().astype(f"M8[{_PERIOD_UNITS[frequency]}]")
+    return pl.Series(values.name, np.datetime_as_string(moments)).set(values.is_null(), None)
 
 
 def _defused(values: pl.Series) -> pl.Series:
@@ -123,15 +185,25 @@ def _defused(values: pl.Series) -> pl.Series:
     return values.zip_with(~is_formula.fill_null(False), "'" + values)
 
 
-def _write_text(batches: Iterable[pl.DataFrame], stream: IO[bytes], separator: str) -> None:
+def _write_text(
+    batches: Iterable[pl.DataFrame], stream: IO[bytes], separator: str, has_commas: bool
+) -> None:
     for index, batch in enumerate(batches):
         if index == 0:
             names = _defused(pl.Series(batch.columns, dtype=pl.String))
             header = names.to_frame().transpose()
             stream.write(header.write_csv(include_header=False, separator=separator).encode())
         cells = pl.DataFrame([_defused(_flat(values)) for values in batch.iter_columns()])
+        # As a spreadsheet spells them, unless they have a zone.
+        cells = cells.with_columns(cs.datetime(time_zone=None).dt.to_string("%F %T%.f"))
         for rows in cells.iter_slices(100_000):
-            stream.write(rows.write_csv(include_header=False, separator=separator).encode())
+            text = rows.write_csv(
+                include_header=False,
+                separator=separator,
+                decimal_comma=has_commas,
+                time_format="%T%.f",
+            )
+            stream.write(text.encode())
     stream.flush()
 
 
@@ -162,20 +234,37 @@ def _write_workbook(batches: Iterable[pl.DataFrame], draft: Path, scratch: Path)
         "remove_timezone": True,
         "default_date_format": "yyyy-mm-dd hh:mm:ss",
     }
-    with draft.open("wb") as stream, xlsxwriter.Workbook(stream, settings) as book:
-        sheet = book.add_worksheet()
-        # Left to itself the library makes formulas and links of some text.
-        sheet.add_write_handler(str, type(sheet).write_string)
-        sheet.freeze_panes(1, 0)
-        written = 0
-        for batch in batches:
-            _check_sheet_size(written + batch.height, batch.width)
-            if not written:
-                sheet.write_row(0, 0, batch.columns, book.add_format({"bold": True}))
-            for rows in batch.iter_slices(10_000):
-                for row in zip(*map(_sheet_cells, rows.iter_columns()), strict=True):
-                    written += 1
-                    sheet.write_row(written, 0, row)
+    # In memory, since the library leaves its archive open if a write to the disk fails.
+    archive = io.BytesIO()
+    try:
+        with xlsxwriter.Workbook(archive, settings) as book:
+            _fill_sheet(book, batches)
+    except xlsxwriter.exceptions.FileCreateError as error:
+        raise OSError(str(error)) from error
+    draft.write_bytes(archive.getbuffer())
+
+
+def _fill_sheet(book: Any, batches: Iterable[pl.DataFrame]) -> None:
+    sheet = book.add_worksheet()
+    styles = {kind: book.add_format({"num_format": x}) for kind, x in _TIME_FORMATS.items()}
+
+    def write_time(_: Any, row: int, column: int, value: Any, *__: Any) -> Any:
+        return sheet.write_datetime(row, column, value, styles[type(value)])
+
+    for kind in styles:
+        sheet.add_write_handler(kind, write_time)
+    # Left to itself the library makes formulas and links of some text.
+    sheet.add_write_handler(str, type(sheet).write_string)
+    sheet.freeze_panes(1, 0)
+    written = 0
+    for batch in batches:
+        _check_sheet_size(written + batch.height, batch.width)
+        if not written:
+            sheet.write_row(0, 0, batch.columns, book.add_format({"bold": True}))
+        for rows in batch.iter_slices(10_000):
+            for row in zip(*map(_sheet_cells, rows.iter_columns()), strict=True):
+                written += 1
+                sheet.write_row(written, 0, row)
 
 
 def _sheet_cells(values: pl.Series) -> list[Any]:
@@ -191,4 +280,6 @@ def _sheet_cells(values: pl.Series) -> list[Any]:
             "characters in a cell. Write .csv or .parquet instead."
         )
     is_number = values.str.contains(_EXACT_NUMBER) & (lengths <= 15)
-    return [float(cell) if exact else cell for cell, exact in zip(values, is_number, strict=True)]
+    days = values.str.extract(_EXACT_DATE, 0).str.to_date("%F", strict=False)
+    cells = zip(values, is_number, days, strict=True)
+    return [float(cell) if exact else day or cell for cell, exact, day in cells]

@@ -1,0 +1,57 @@
+"""The files that an analysis writes: checked before the work, and each tried after it."""
+
+import os
+from collections.abc import Callable
+from itertools import combinations
+from typing import Any
+
+from miscela.analysis.options import Options
+from miscela.analysis.predictions import Assigner
+from miscela.analysis.result import Analysis
+from miscela.errors import InputError
+from miscela.files import AnyPath, local_path
+from miscela.fitting.progress import Progress
+from miscela.tables import check_output, check_table_output
+
+
+def check_outputs(source: Any, options: Options) -> None:
+    given = {name: getattr(options, name) for name in ("out", "save", "report", "checkpoint")}
+    paths = {name: path for name, path in given.items() if path is not None}
+    for name, path in paths.items():
+        if name == "out":
+            check_table_output(path, [source])
+        elif os.fspath(path) == "-":
+            raise InputError(f"--{name} needs the name of a file. Only --out can be '-'.")
+        else:
+            check_output(path, [source], "model" if name == "save" else name)
+    targets = {name: os.path.realpath(local_path(path)) for name, path in paths.items()}
+    for first, second in combinations(paths, 2):
+        if targets[first] == targets[second]:
+            raise InputError(f"--{first} and --{second} both name {paths[first]}. Change one.")
+
+
+def write_outputs(
+    analysis: Analysis, assigner: Assigner, options: Options, progress: Progress
+) -> None:
+    """The model first, since it is small and holds the work. One failure stops no other."""
+
+    def report(path: AnyPath) -> None:
+        progress("Drawing the report", 0, None)
+        analysis.report(path)
+
+    writers: list[tuple[AnyPath | None, Callable[[AnyPath], None]]] = [
+        (options.save, analysis.model.save),
+        (options.out, lambda path: assigner.write(path, progress)),
+        (options.report, report),
+    ]
+    written, errors = [], []
+    for path, write in writers:
+        if path is not None:
+            try:
+                write(path)
+                written.append(os.fspath(path))
+            except InputError as error:
+                errors.append(error)
+    if errors:
+        kept = [f"Wrote {' and '.join(written)} all the same."] * bool(written)
+        raise InputError(" ".join([*map(str, errors), *kept])) from errors[0]
