@@ -3,7 +3,7 @@ import pytest
 from em.own_models import NORMALS_START, Normals, Share
 from numpy.testing import assert_array_equal
 
-from miscela import InputError, em
+from miscela import FitWarning, InputError, em
 
 X = Share(3.0).simulate(500)
 
@@ -57,3 +57,17 @@ def test_what_cannot_be_saved_fails_at_once(tmp_path):
     model.expect = lambda params, x: (0.0, np.ones(2))
     with pytest.raises(InputError, match="include a dict"):
         em.fit(model, X, {}, checkpoint=tmp_path / "fit.npz")
+
+
+@pytest.mark.parametrize("has_hash", [True, False], ids=["now", "first release"])
+def test_a_checkpoint_from_another_start_is_warned_of(has_hash, tmp_path, recwarn):
+    em.fit(Share(), X, 0.9, checkpoint=(path := tmp_path / "fit.npz"))
+    if not has_hash:
+        with np.load(path) as file:
+            saved = {name: file[name] for name in file if name != "origin"}
+        np.savez(path, **saved)
+    for _ in range(2):
+        with pytest.warns(FitWarning, match="checkpoint .* another start"):
+            em.fit(Share(), X, 0.2, checkpoint=path)
+    assert em.fit(Share(), X, 0.9, checkpoint=path).converged
+    assert not recwarn

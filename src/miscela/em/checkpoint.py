@@ -1,13 +1,15 @@
 """Saving a fit as it goes, and taking it up again."""
 
+import hashlib
 import time
+import warnings
 import zipfile
 from typing import Any
 
 import numpy as np
 
 from miscela.em.model import Point, Problem
-from miscela.errors import InputError
+from miscela.errors import FitWarning, InputError
 from miscela.files import AnyPath, local_path, replacing
 from miscela.trees import describe, leaves, with_leaves
 
@@ -16,12 +18,13 @@ _WAY_OUT = "Delete it to start afresh, or name another file."
 
 
 class Checkpoint:
-    """An .npz file with the parameters' leaves, the trace, and the form of the start."""
+    """An .npz file with the parameters' leaves, the trace, and the start's form and hash."""
 
     def __init__(self, path: AnyPath, start: Any) -> None:
         self._path = local_path(path)
         self._start = start
         self._form = describe(start)
+        self._origin = _hash(start)
         self._due = 0.0
 
     def begin(self, problem: Problem) -> tuple[Point, list[float]]:
@@ -30,14 +33,28 @@ class Checkpoint:
             point = problem.evaluate(self._start)
             self.save(point, [point.objective])
             return point, [point.objective]
-        params, trace = self._load()
+        params, trace, origin = self._load()
         point = problem.evaluate(params)
         if not abs(point.objective - trace[-1]) <= problem.greatest_error(trace[-1]):
             raise InputError(
                 f"The checkpoint {self._path} is from other data or another model: its parameters "
                 f"scored {trace[-1]:.10g} then and score {point.objective:.10g} now. {_WAY_OUT}"
             )
+        if origin != self._origin:
+            self._check_start(problem, trace[0], origin)
         return point, [*trace[:-1], point.objective]
+
+    def _check_start(self, problem: Problem, saved: float, origin: str) -> None:
+        """Only a warning, since a fit with no seed has another start each time that it resumes."""
+        if abs(problem.evaluate(self._start).objective - saved) <= problem.greatest_error(saved):
+            return  # the same start but for rounding, or one saved before there was a hash
+        self._origin = origin
+        warnings.warn(
+            f"The checkpoint {self._path} is from a fit with another start: another seed, none, or "
+            f"other settings. This fit goes on from it, so its answer may differ. {_WAY_OUT}",
+            FitWarning,
+            stacklevel=2,
+        )
 
     def offer(self, point: Point, trace: list[float]) -> None:
         if time.monotonic() >= self._due:
@@ -52,10 +69,10 @@ class Checkpoint:
             if leaf is not None
         }
         with replacing(self._path) as draft, draft.open("wb") as file:
-            np.savez(file, form=self._form, trace=trace, **arrays)
+            np.savez(file, form=self._form, origin=self._origin, trace=trace, **arrays)
         self._due = time.monotonic() + _INTERVAL
 
-    def _load(self) -> tuple[Any, list[float]]:
+    def _load(self) -> tuple[Any, list[float], str]:
         try:
             with self._path.open("rb") as file:
                 saved = dict(np.lib.npyio.NpzFile(file))
@@ -69,7 +86,12 @@ class Checkpoint:
             )
         found = [saved.get(f"leaf_{place}") for place in range(len(leaves(self._start)))]
         restored = [leaf if leaf is None or leaf.ndim else leaf.item() for leaf in found]
-        return with_leaves(self._start, restored), trace
+        return with_leaves(self._start, restored), trace, str(saved.get("origin", ""))
+
+
+def _hash(params: Any) -> str:
+    arrays = [_as_numbers(leaf) for leaf in leaves(params) if leaf is not None]
+    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
 
 
 def _as_numbers(leaf: Any) -> Any:
