@@ -159,3 +159,9 @@ def test_missing_extras(cluster, monkeypatch):
     monkeypatch.setitem(sys.modules, "array_api_compat", None)
     with pytest.raises(InputError, match=r"miscela\[gpu\]"):
         as_rows(xp.ones((2, 2)))
+
+
+def test_a_cluster_without_miscela_is_named(cluster, monkeypatch):
+    monkeypatch.setattr(scheduler, "import_module", lambda name: __import__(f"{name}_absent"))
+    with pytest.raises(InputError, match="cannot import miscela"):
+        scheduler.connect(cluster.scheduler_address).__enter__()

@@ -45,6 +45,10 @@ class Rows(Source[Block]):
     def take(self, indices: Integers) -> Block:
         """The rows at these rising positions among the used rows, as NumPy arrays."""
 
+    def in_any_order(self) -> "Rows":
+        """These rows, or if `map` would refuse them for having no fixed order, a copy it takes."""
+        return self
+
     def sample(self, size: int, rng: np.random.Generator) -> Block:
         """At most `size` rows from all over the data: the same ones from every kind of source.
 

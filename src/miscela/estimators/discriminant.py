@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -13,10 +14,13 @@ from miscela.arrays import Array
 from miscela.covariance.shapes import to_named_shape
 from miscela.data.blocks import one_for_each_row, to_host
 from miscela.data.categories import is_missing
+from miscela.data.memory import MemoryRows
+from miscela.data.source import library_of
 from miscela.errors import FitWarning, InputError
 from miscela.estimators.base import Estimator, rng_from
 from miscela.fitting.discriminant import fit_classifier
 from miscela.fitting.settings import Settings
+from miscela.kernels.mixing import Block
 from miscela.models.classifier import Classifier
 
 
@@ -102,7 +106,13 @@ class DiscriminantAnalysis(ClassifierMixin, Estimator):  # type: ignore[misc]
             Frequencies: a weight of 2 is the same as a row that comes twice.
         """
         settings = Settings(self.n_components, self.covariance_type, reg_covar=self.reg_covar)
-        classes, labels = _encode(y, sample_weight)
+        if library_of(y) == "dask":
+            from miscela.data.dask.classes import gather, positions
+
+            classes, _ = _encode(*gather(y, sample_weight))
+            labels = positions(X, y, classes)
+        else:
+            classes, labels = _encode(y, sample_weight)
         data = self._rows(X, sample_weight, labels, reset=True)
         fit = fit_classifier(data, classes, settings, rng_from(self.random_state), self.priors)
         for message in fit.warnings:
@@ -145,6 +155,22 @@ class DiscriminantAnalysis(ClassifierMixin, Estimator):  # type: ignore[misc]
         data = self._rows(X, reset=False)
         joint = self.model_.log_joint(data)
         return joint[:, 1] - joint[:, 0] if len(self.classes_) == 2 else joint
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The weighted share of the rows whose class is predicted rightly."""
+        if "dask" not in map(library_of, (X, y, sample_weight)):
+            return float(super().score(X, y, sample_weight))
+        from miscela.data.dask.classes import positions
+
+        check_is_fitted(self)
+        data = self._rows(X, sample_weight, positions(X, y, self.classes_), reset=False)
+        return data.sum(partial(_weight_right, self.model_)) / data.total_weight
+
+
+def _weight_right(model: Classifier, block: Block) -> float:
+    joint = model.log_joint(MemoryRows(block.rows, columns=model._schema, n_jobs=1))
+    is_right = joint.argmax(1) == block.labels
+    return float(is_right.sum() if block.weights is None else is_right @ block.weights)
 
 
 def _encode(y: Any, sample_weight: Any) -> tuple[Array, Array]:

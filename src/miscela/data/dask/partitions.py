@@ -9,15 +9,18 @@ from typing import Any
 import dask.base
 import numpy as np
 from dask.delayed import delayed
+from dask.utils import key_split
 
 from miscela.arrays import Array
 from miscela.data.blocks import check_length
 from miscela.data.source import Source, in_blocks, library_of
 from miscela.data.threads import count_threads
 from miscela.errors import InputError
+from miscela.machine import threads_asked
 from miscela.trees import Tree, add
 
 _FAN_IN = 8
+_BARRIERS = ("barrier", "shuffle-barrier")
 
 Sizes = Sequence[int] | None
 
@@ -28,7 +31,8 @@ def later(function: Callable[..., Any]) -> Any:
 
 
 def compute(tasks: Sequence[Any], n_jobs: int | None) -> list[Any]:
-    settings = {} if n_jobs is None else {"num_workers": count_threads(n_jobs)}
+    is_open = n_jobs is None and threads_asked() is None  # Then Dask's own settings stand.
+    settings = {} if is_open else {"num_workers": count_threads(n_jobs)}
     return list(dask.base.compute(*tasks, optimize_graph=False, traverse=False, **settings))
 
 
@@ -68,6 +72,36 @@ def partitions_of(data: Any) -> list[Any]:
     return list(data.to_delayed().ravel())
 
 
+def is_shuffled(data: Any) -> bool:
+    """Whether the rows pass through a shuffle that leaves them in another order each time."""
+    if library_of(data) != "dask":
+        return False
+    # The shuffles on disk and between workers have this task. The one by tasks keeps its order.
+    if not any(key_split(key) in _BARRIERS for key in data.__dask_graph__()):
+        return False
+    if not getattr(data, "known_divisions", False):
+        return True
+    return not all(compute([*map(later(_is_in_index_order), partitions_of(data))], None))
+
+
+def _is_in_index_order(part: Any) -> bool:
+    return bool(part.index.is_unique and part.index.is_monotonic_increasing)
+
+
+def shuffle_error(what: str) -> InputError:
+    return InputError(
+        f"The Dask data is shuffled, sorted or merged, which orders its rows anew in each "
+        f"computation, so the {what} would not stay with their rows. Call .persist() on the "
+        "frame first, and take all columns from the result."
+    )
+
+
+def check_ordered(members: Sequence[Any], what: str) -> None:
+    """For members that are computed apart, and then matched by position."""
+    if any(map(is_shuffled, members)):
+        raise shuffle_error(what)
+
+
 def are_parallel(members: Sequence[Any]) -> bool:
     """Whether all are Dask frames or series, in equally many partitions."""
     return all(map(is_frame, members)) and len({each.npartitions for each in members}) == 1
@@ -79,18 +113,21 @@ def side_by_side(members: Sequence[Any]) -> list[Any]:
     They are computed as one, because a shuffle that is run twice may order its rows in two ways.
     """
     first, *others = members
+    pack = partial(_pack, any(map(is_shuffled, members)))
     packed = first.map_partitions(
-        _pack, *others, meta=("parts", object), align_dataframes=False, enforce_metadata=False
+        pack, *others, meta=("parts", object), align_dataframes=False, enforce_metadata=False
     )
     return [*map(later(_unpack), partitions_of(packed))]
 
 
-def _pack(*parts: Any) -> Any:
+def _pack(by_index: bool, *parts: Any) -> Any:
     if len({*map(len, parts)}) > 1:
         raise InputError(
             "A Dask series is partitioned unlike the rows that it goes with. Take both from one "
             "data frame, or give it as an array."
         )
+    if by_index and not all(part.index.equals(parts[0].index) for part in parts):
+        raise shuffle_error("values of a series")
     return sys.modules["pandas"].Series([parts], name="parts", dtype=object)
 
 
@@ -133,6 +170,7 @@ class DaskSource(Source[Any]):
         if isinstance(data, tuple) and are_parallel(data):
             parts = [*map(later(getattr(data, "_make", tuple)), side_by_side(data))]
         elif isinstance(data, tuple):
+            check_ordered(data, "other arrays")
             first = next(each for each in data if library_of(each) == "dask")
             sizes = measure(first, n_jobs)
             members = [

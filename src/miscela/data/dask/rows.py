@@ -1,5 +1,6 @@
 """Rows in the partitions of a Dask array or frame, or of a file that the workers read."""
 
+import copy
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -31,7 +32,7 @@ class DaskRows(Rows):
     """The rows stay on the workers. Parameters go out to them, and statistics come back.
 
     `pieces` are delayed, `example` is one of their kind that may have no rows, and `sizes` are
-    their lengths if those are known.
+    their lengths if those are known. `collection` is the user's, if they came from one.
     """
 
     def __init__(
@@ -42,7 +43,9 @@ class DaskRows(Rows):
         columns: Columns | None,
         categorical: Categorical,
         n_jobs: int | None,
+        collection: Any = None,
     ) -> None:
+        self._collection = collection
         self.threads, self._n_jobs, self._sizes = count_threads(n_jobs), n_jobs, sizes
         vocabulary = example.survey(columns, categorical)
         is_untyped = (
@@ -77,6 +80,7 @@ class DaskRows(Rows):
         )
 
     def map(self, function: Callable[[Block], Tree]) -> Tree:
+        partitions.check_ordered([self._collection], "results")
         # One made-up row shows the shapes and types of the output.
         rows, weights, labels, _ = self._example
         made_up = Block(
@@ -98,6 +102,13 @@ class DaskRows(Rows):
             return da.concatenate(chunks)
 
         return map_leaves(assemble, empty)
+
+    def in_any_order(self) -> Rows:
+        if not partitions.is_shuffled(self._collection):
+            return self
+        other = copy.copy(self)
+        other._collection = None
+        return other
 
     def take(self, indices: Integers) -> Block:
         if not len(indices):
@@ -140,7 +151,7 @@ def from_collection(
 
     pieces, sizes = _pieces(X, {"weights": weights, "labels": labels}, n_jobs)
     example = Piece(table, None if weights is None else 1, None if labels is None else -1)
-    return DaskRows(pieces, example, sizes, columns, categorical, n_jobs)
+    return DaskRows(pieces, example, sizes, columns, categorical, n_jobs, X)
 
 
 def _pieces(X: Any, extras: dict[str, Any], n_jobs: int | None) -> tuple[list[Any], Sizes]:
@@ -158,6 +169,7 @@ def _pieces(X: Any, extras: dict[str, Any], n_jobs: int | None) -> tuple[list[An
         if np.ndim(values) == 0:
             parts[what] = [values] * len(tables)
         elif what not in parts:
+            partitions.check_ordered([X, values], what)
             sizes = sizes or compute([*map(later(len), tables)], n_jobs)
             if library_of(values) != "dask":
                 values = blocks.one_for_each_row(values, sum(sizes), what)

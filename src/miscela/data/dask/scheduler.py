@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from miscela.data.columns import Categorical, Columns
@@ -46,6 +47,14 @@ def connect(address: str) -> Iterator[None]:
         except TimeoutError as error:
             raise InputError(
                 f"The Dask scheduler at {address!r} has no workers. Start some with `dask worker`."
+            ) from error
+        try:
+            client.run_on_scheduler(import_module, "miscela")
+            client.run(import_module, "miscela")
+        except ImportError as error:
+            raise InputError(
+                f"The Dask cluster at {address!r} cannot import miscela. Install the same version "
+                "for its scheduler and its workers."
             ) from error
         yield
 
