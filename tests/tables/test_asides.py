@@ -139,7 +139,7 @@ def test_shared_identifiers_are_set_aside(name):
 @pytest.mark.parametrize("name", ["lipid", "humid", "uric_acid", "steroid", "amount_paid"])
 def test_words_that_end_in_id_are_measurements(name):
     choice = choose_columns(read_table(TABLE.assign(**{name: SHARED})))
-    assert (choice.used, choice.doubts) == (("length", "depth", name), ())
+    assert (choice.used, choice.warnings) == (("length", "depth", name), ())
 
 
 def test_row_numbers_with_gaps_are_set_aside():
@@ -153,4 +153,4 @@ def test_row_numbers_with_gaps_are_set_aside():
 def test_a_doubtful_column_is_warned_of_unless_named(name, values, advice):
     table = TABLE.assign(**{name: values})[[name, "length", "depth"]]
     assert re.search(f"'{name}'.*{advice}", fit(table).warnings[0])
-    assert not choose_columns(read_table(table), list(table)).doubts
+    assert not choose_columns(read_table(table), list(table)).warnings

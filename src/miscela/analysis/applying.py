@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from miscela.analysis.checks.holdout import Scores
 from miscela.analysis.dataset import Dataset, Fenced, open_table
-from miscela.analysis.holdout import Scores
 from miscela.analysis.options import Options, check_seed
 from miscela.analysis.planning import check_cells, column_names
 from miscela.analysis.predictions import Assigner, renaming

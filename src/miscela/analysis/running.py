@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from miscela.analysis.checks.survey import Survey
 from miscela.analysis.dataset import Dataset, open_table
 from miscela.analysis.methods import METHODS
 from miscela.analysis.options import Options, check_option
@@ -13,7 +14,6 @@ from miscela.analysis.outputs import check_outputs, write_outputs
 from miscela.analysis.planning import Plan, plan
 from miscela.analysis.predictions import Assigner
 from miscela.analysis.result import Analysis
-from miscela.analysis.survey import Survey
 from miscela.analysis.typos import Fence, find_fences
 from miscela.data.rows import Rows
 from miscela.diagnostics import Diagnostic

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from miscela.tables.grid import Mask, RawTable
-from miscela.tables.table import Doubt, RowNote, excerpt
+from miscela.tables.table import ReadingWarning, RowNote, excerpt
 from miscela.tables.values import PADDING
 
 _TOTAL = r"(?:grand |sub-? ?)?totals?|totale|totaal|sum|summe|gesamt|mean|median|合计|合計"
@@ -24,11 +24,15 @@ _HASHED = r"^\s*#"
 _CELL_ERROR = r"(?i)^\s*#(n/?a|name\?|[a-z/0]+!|##+)\s*$"
 _COMMENTS = RowNote("Skipped {}, marked as a comment: {}.")
 _HEADERS = RowNote("Skipped {}, the header again: {}.")
-_SUBTOTALS = Doubt(
+_SUBTOTALS = ReadingWarning(
     "Skipped {}, taken for statistics of other rows: {}. If it is data, pass --skip-footer 0."
 )
-_KEPT_COMMENTS = Doubt("Kept {}, despite a # in front: {}. If that marks a comment, delete it.")
-_KEPT_SUBTOTALS = Doubt("Kept {}, which may hold statistics of other rows: {}. If so, delete it.")
+_KEPT_COMMENTS = ReadingWarning(
+    "Kept {}, despite a # in front: {}. If that marks a comment, delete it."
+)
+_KEPT_SUBTOTALS = ReadingWarning(
+    "Kept {}, which may hold statistics of other rows: {}. If so, delete it."
+)
 
 
 class Asides:

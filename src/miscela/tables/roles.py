@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from miscela.domains import REAL, Domain
 from miscela.errors import InputError
-from miscela.tables.table import ROW_NAMES, Doubt, Table, listing
+from miscela.tables.table import ROW_NAMES, ReadingWarning, Table, listing
 from miscela.tables.times import looks_like_times
 
 Values = NDArray[np.float64]
@@ -19,7 +19,7 @@ Values = NDArray[np.float64]
 MOST_CATEGORIES = 50
 MOST_CODES = 5
 _MOST_RATINGS = 11
-_MOST_DOUBTED = 200
+_MOST_CHECKED = 200
 
 # These patterns match a name in lower case, with single spaces between its words.
 _IDENTIFIER = re.compile(
@@ -78,14 +78,14 @@ class ColumnChoice:
         where the table has no measurements.
     skipped : the reason for each column that is neither used nor reserved.
     comparable : those of `skipped` with few enough values to compare with the groups found.
-    doubts : warnings about those of `used` that may not be measurements.
+    warnings : warnings about those of `used` that may not be measurements.
     """
 
     used: tuple[str, ...]
     categorical: tuple[str, ...]
     skipped: dict[str, str]
     comparable: tuple[str, ...]
-    doubts: tuple[Doubt, ...] = ()
+    warnings: tuple[ReadingWarning, ...] = ()
 
 
 def choose_columns(
@@ -131,22 +131,22 @@ def choose_columns(
         if role in kinds and name not in table.faults and _has_few_values(table.frame[name])
     ]
     guessed = [] if columns else [name for name in used if name not in {*categorical, *required}]
-    doubts = tuple(filter(None, (_doubt(table, name) for name in guessed[:_MOST_DOUBTED])))
-    return ColumnChoice(tuple(used), tuple(categorical), skipped, tuple(comparable), doubts)
+    warnings = tuple(filter(None, (_warning_for(table, name) for name in guessed[:_MOST_CHECKED])))
+    return ColumnChoice(tuple(used), tuple(categorical), skipped, tuple(comparable), warnings)
 
 
-def _doubt(table: Table, column: str) -> Doubt | None:
+def _warning_for(table: Table, column: str) -> ReadingWarning | None:
     name, values = _words_of(column), table.frame[column]
-    is_tally = column in ("n", "N") and column == table.frame.columns[-1] and _is_whole(values)
-    if table.frame.width > 1 and (is_tally or _FREQUENCY.fullmatch(name)):
-        return Doubt(
+    is_count = column in ("n", "N") and column == table.frame.columns[-1] and _is_whole(values)
+    if table.frame.width > 1 and (is_count or _FREQUENCY.fullmatch(name)):
+        return ReadingWarning(
             f"Column {column!r} was fitted as a measurement. If it says how much each row counts, "
             "pass it to --weights instead."
         )
     is_first = table.frame.width > 1 and not table.frame.get_column_index(column)
     is_rising = is_first and len(values) >= 20 and (values.diff() > 0).all()
     if (is_rising or _MAY_IDENTIFY.fullmatch(name)) and _is_whole(values):
-        return Doubt(
+        return ReadingWarning(
             f"Column {column!r} was fitted as a measurement, but may only number the rows or what "
             "they belong to. If so, name the others with --columns."
         )
@@ -154,7 +154,7 @@ def _doubt(table: Table, column: str) -> Doubt | None:
 
 
 def _is_whole(values: pl.Series) -> bool:
-    return values.dtype.is_numeric() and _holds_counts(values.abs())
+    return values.dtype.is_numeric() and bool((values == values.floor()).all())
 
 
 def _words_of(column: str) -> str:
@@ -207,8 +207,7 @@ def _suitable(
 
 
 def _is_scale(values: pl.Series) -> bool:
-    are_whole = (values == values.floor()).all()
-    return are_whole and values.drop_nulls().n_unique() <= _MOST_RATINGS
+    return _is_whole(values) and values.drop_nulls().n_unique() <= _MOST_RATINGS
 
 
 def _check_named(table: Table, names: list[str], roles: dict[str, Role]) -> None:

@@ -27,7 +27,7 @@ class RowNote(str):
     """A note on rows in the midst of a table, which is shown even where there is no summary."""
 
 
-class Doubt(RowNote):
+class ReadingWarning(RowNote):
     """A note on how a table was read that could change the answer, and so is also a warning."""
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from miscela import policy
-from miscela.analysis.diagnostics import dominance
+from miscela.analysis.checks.columns import dominance
 from miscela.analysis.methods.method import Method, Outcome
 from miscela.analysis.options import Options
 from miscela.data.rows import Rows

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from miscela import policy
-from miscela.analysis.diagnostics import diagnose_mixture
+from miscela.analysis.checks.columns import diagnose_mixture
 from miscela.analysis.methods.method import Method, Outcome
 from miscela.covariance import STRUCTURES, structure_named
 from miscela.data.rows import Rows

@@ -4,9 +4,9 @@ from typing import Protocol
 
 import numpy as np
 
-from miscela.analysis import accumulators
-from miscela.analysis.diagnostics import missing_codes
-from miscela.analysis.holdout import HoldoutCheck
+from miscela.analysis.checks import accumulators
+from miscela.analysis.checks.columns import missing_codes
+from miscela.analysis.checks.holdout import HoldoutCheck
 from miscela.analysis.methods.method import Outcome
 from miscela.analysis.options import Options
 from miscela.analysis.predictions import Assigner, Predictions
@@ -18,7 +18,7 @@ from miscela.fitting.progress import Progress
 from miscela.kernels.mixing import Block
 from miscela.report.findings import UNCERTAIN_BELOW, Findings, PlotSample, Provenance
 from miscela.tables import ColumnChoice
-from miscela.tables.table import Doubt
+from miscela.tables.table import ReadingWarning
 
 _UNUSUAL = 0.001
 _MOST_COMPARED = 50
@@ -64,8 +64,8 @@ class Survey:
         compared = filter(None, (each.result(row_weight) for each in self._crosstabs))
         sample = data.sample(_PICTURED_ROWS, rng)
         checks = *missing_codes(model, sample), *outcome.diagnose(sample)
-        notes = (*self._assigner.dataset.file.notes, *self._choice.doubts)
-        doubts = [str(note) for note in notes if isinstance(note, Doubt)]
+        notes = (*self._assigner.dataset.file.notes, *self._choice.warnings)
+        of_reading = [str(note) for note in notes if isinstance(note, ReadingWarning)]
         return Findings(
             model=model,
             source=self._source(),
@@ -76,7 +76,7 @@ class Survey:
             command=command,
             group_names=data.classes or (),
             warnings=[
-                *doubts,
+                *of_reading,
                 *map(in_plain_words, outcome.warnings),
                 *self._sizes.warnings(),
                 *checks,
@@ -95,7 +95,7 @@ class Survey:
         return Provenance(
             stream.file.name,
             missing.n_rows,
-            [note for note in stream.file.notes if not isinstance(note, Doubt)],
+            [note for note in stream.file.notes if not isinstance(note, ReadingWarning)],
             self._choice.skipped,
             dict(missing.n_missing),
             missing.n_empty,
