@@ -8,6 +8,8 @@ FLAT = 0.01
 """A variance ratio, so a tenth of the largest component's spread: narrow, for a small component."""
 SMALL, SMALL_FOR_EACH_COLUMN = 10, 3
 """Rows. So few that lie near a line or a plane can be found in any sample."""
+DIAGONAL_SPAN = 4
+"""An axis-aligned component needs no more rows than a full one in this many columns."""
 APART = 4.0
 """Spreads beyond the typical row of all other components. Chance puts no clump that far out."""
 HANDFUL = 5.5

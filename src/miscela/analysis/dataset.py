@@ -70,6 +70,11 @@ class Batch(NamedTuple):
         """The rows that have no value in any of the model's columns."""
         return np.asarray(np.isnan(self.values).all(1))
 
+    @property
+    def is_blank(self) -> Mask:
+        """The empty rows whose group is not known either."""
+        return self.is_empty if self.labels is None else self.is_empty & (self.labels < 0)
+
     def rows(self, columns: Columns) -> Rows:
         return MemoryRows(self.values, columns=columns)
 

@@ -95,12 +95,14 @@ class Assigner:
         if names := self.model._group_names:
             padded = pl.Series(names).extend_constant(None, k + 1 - len(names))
             columns["group_name"] = padded.gather(predictions.groups % (k + 1))
-        columns |= self.model._outputs(predictions.assignment, predictions.batch.is_empty)
+        columns |= self.model._outputs(predictions.assignment)
         if self.unusual is not None:
             typicality = predictions.typicality
             assert typicality is not None
             columns |= {"typicality": typicality, "unusual": typicality < self.unusual}
-        return pl.DataFrame(columns, nan_to_null=True)
+        # A row with no value would get the largest group, and pass for the most typical of all.
+        is_known = pl.Series(~predictions.batch.is_blank)
+        return pl.DataFrame(columns).select(pl.when(is_known).then(pl.all()))
 
 
 def renaming(own: list[Any], added: list[str]) -> dict[str, str]:

@@ -9,6 +9,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Final
 
+import numpy as np
+
+from miscela.arrays import Floats, Integers
+
 # The letters as numbers, which compiled code can compare, from least free to most.
 IDENTITY: Final = 0
 EQUAL: Final = 1
@@ -60,6 +64,28 @@ class Decomposition:
         copies = {IDENTITY: 0, EQUAL: 1, VARYING: n_components}
         sizes = (1, n_columns - 1, n_columns * (n_columns - 1) // 2)
         return sum(copies[kind] * size for kind, size in zip(self.sharing, sizes, strict=True))
+
+    def estimation_error(
+        self, counts: Floats, groups: Integers, d: Integers
+    ) -> tuple[Floats, Floats]:
+        """How estimates from (k,) counts change a new row's squared distance over d columns.
+
+        It is about `scale` · d · F(d, dof), and exactly so for full and tied matrices (Hotelling's
+        T²). Returns `scale` and `dof` for each row.
+        """
+        own, shared = counts[groups], np.full(len(groups), counts.sum())
+        rows = {IDENTITY: own * d, EQUAL: shared, VARYING: own}
+        lost = {IDENTITY: d, EQUAL: len(counts), VARYING: 1}
+        free = {kind: np.maximum(rows[kind] - lost[kind], 3) for kind in rows}
+        volume, shape, orientation = self.sharing
+        variances = free[shape if shape or len(self.name) > 1 else volume]
+        mean = (1 + 1 / np.maximum(own, 1)) * (1 + lost[volume] / free[volume])
+        mean, dof = mean * variances / (variances - 2), variances * (d + 2) / 3
+        if orientation != IDENTITY:
+            axes = np.maximum(free[orientation] - d + 1, 3)
+            mean, dof = mean * (axes + d - 3) / (axes - 2), 1 / (1 / dof + (d - 1) / (d + 2) / axes)
+            dof = np.minimum(dof, axes) if shape == orientation else dof
+        return mean * (dof - 2) / dof, dof
 
     def contains(self, other: "Decomposition") -> bool:
         """Whether matrices of the other structure always satisfy this one too."""

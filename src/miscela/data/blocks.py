@@ -13,7 +13,7 @@ from miscela.kernels.mixing import Block
 
 
 class Census(NamedTuple):
-    """Counts from a first pass. All but the first leave out rows of weight zero."""
+    """From a first pass. All but the first leave out empty rows and those of no weight."""
 
     n_rows: int
     n_used: int
@@ -176,10 +176,19 @@ def select(block: Block, index: Integers) -> Block:
     return Block(rows, weights, labels, block.has_missing and bool(np.isnan(rows).any()))
 
 
+def counted(block: Block) -> Array | None:
+    """Which rows tell a fit something: those with weight, and a value or a label. None is all."""
+    counts = None if block.weights is None else block.weights > 0
+    if block.has_missing:
+        tells = ~np.isnan(block.rows).all(1)
+        tells = tells if block.labels is None else tells | (block.labels >= 0)
+        counts = tells if counts is None else counts & tells
+    return None if counts is None or counts.all() else counts
+
+
 def without_weightless(block: Block) -> Block:
-    if block.weights is None or block.weights.all():
-        return block
-    return select(block, np.flatnonzero(block.weights))
+    counts = counted(block)
+    return block if counts is None else select(block, np.flatnonzero(counts))
 
 
 def count(used: Block, n_rows: int) -> Census:

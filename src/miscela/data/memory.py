@@ -56,11 +56,6 @@ class MemoryRows(Rows):
     def census(self) -> Census:
         return reduce(Census.merge, (part.census for part in self._parts))
 
-    @property
-    def n_used(self) -> int:
-        """As in the census, which is not taken unless there are weights."""
-        return int(self.n_rows) if self._weights is None else self.census.n_used
-
     def sum(self, function: Callable[[Block], Tree]) -> Tree:
         if self._only is not None:
             return function(self._only)
@@ -104,14 +99,9 @@ class MemoryRows(Rows):
         return whole[0]
 
     def take(self, indices: Integers) -> Block:
-        if self._weights is not None and self.n_used < self.n_rows:
-            sizes = [part.census.n_used for part in self._parts]
-            indices = np.concatenate(
-                [
-                    np.flatnonzero(self._weights[part.bound])[within] + part.bound.start
-                    for part, within in zip(self._parts, split(indices, sizes), strict=True)
-                ]
-            )
+        if len(indices) and self.census.n_used < self.n_rows:
+            wanted = split(indices, [part.census.n_used for part in self._parts])
+            indices = np.concatenate([*map(self._positions, self._parts, wanted)])
         return blocks.check_cells(self._convert(indices, None), self.columns, None)
 
     def converted(self) -> "MemoryRows":
@@ -177,8 +167,17 @@ class MemoryRows(Rows):
         first_row = None if self._first_row is None else self._first_row + bound.start
         return blocks.check_cells(self._convert(bound, first_row), self.columns, first_row)
 
+    def _positions(self, part: _Shard, among_used: Integers) -> Integers:
+        if len(among_used) and part.census.n_used < part.census.n_rows:
+            counts: Array = blocks.counted(self._checked(part.bound))
+            among_used = np.flatnonzero(counts)[among_used]
+        positions: Integers = among_used + part.bound.start
+        return positions
+
     def _used(self, part: _Shard) -> Block:
-        block = blocks.without_weightless(self._convert(part.bound, None))
+        if part.census.n_used < part.census.n_rows:
+            return blocks.without_weightless(self._checked(part.bound))
+        block = self._convert(part.bound, None)
         return block._replace(has_missing=bool(part.census.n_missing.any()))
 
 

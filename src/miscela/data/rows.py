@@ -23,8 +23,8 @@ _LABELLED_SHARE = 4  # at most one in this many rows of a sample is there for it
 class Rows(Source[Block]):
     """A table of numbers with optional weights and labels.
 
-    `sum` and `take` leave out rows of weight zero, and `sum` passes no empty block.
-    An infinite value raises an error that names its column.
+    `sum` and `take` leave out rows with no weight, or with neither a value nor a label, and `sum`
+    passes no empty block. An infinite value raises an error that names its column.
     """
 
     columns: Columns
@@ -84,7 +84,9 @@ class Rows(Source[Block]):
         if self.census.n_rows == 0:
             raise InputError("The data is empty: it has 0 rows.")
         if self.census.n_used == 0:
-            raise InputError("Every sample weight is zero, so no row counts. Make some positive.")
+            raise InputError(
+                "Every sample weight is zero, or every value is missing (NaN), so no row counts."
+            )
 
     @property
     def total_weight(self) -> float:

@@ -169,7 +169,7 @@ class StreamRows(Rows):
     def take(self, indices: Integers) -> Block:
         taken, start = [], 0
         for _, rows in self.batches():
-            stop = start + rows.n_used
+            stop = start + rows.census.n_used
             first, last = np.searchsorted(indices, [start, stop])
             taken.append(rows.take(indices[first:last] - start))
             start = stop

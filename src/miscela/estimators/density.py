@@ -125,7 +125,8 @@ class MixtureEstimator(MixturePredictor):
         if batch.census.highest_label >= self.n_components_:
             raise InputError(f"Labels must be below the {self.n_components_} components.")
         online = self._online.absorb(batch, partial(rng_from, self.random_state))
-        self._keep(online, MixtureModel(online.model, online.params, batch.columns), batch)
+        counts = online.params.weights * max(online.n_rows, online.weight)
+        self._keep(online, MixtureModel(online.model, online.params, batch.columns, counts), batch)
         if batch.census.n_used:
             self.log_likelihood_ = assess(online.model, online.params, batch)[0]
         self.converged_ = False

@@ -141,7 +141,9 @@ class CategoricalFamily(Family[Categoricals]):
             codes[missing] = (memberships[missing] @ table).argmax(1)
         return rows
 
-    def surprises(self, components: Categoricals, block: Block, groups: Integers) -> Floats:
+    def surprises(
+        self, components: Categoricals, block: Block, groups: Integers, counts: Floats | None
+    ) -> Floats:
         codes = np.nan_to_num(block.rows).astype(np.intp)
         cells = [
             _surprises(table)[groups, codes[:, at]]

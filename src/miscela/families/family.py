@@ -102,9 +102,18 @@ class Family(EMFamily[Components]):
         """Whether it has one of the optional methods below."""
         return getattr(cls, method) is not getattr(Family, method)
 
-    def surprises(self, components: Components, block: Block, groups: Integers) -> Floats:
-        """(n, terms) as `typicality` defines them, with NaN for a term that is not observed."""
+    def surprises(
+        self, components: Components, block: Block, groups: Integers, counts: Floats | None
+    ) -> Floats:
+        """(n, terms) as `typicality` defines them, with NaN for a term that is not observed.
+
+        `counts` are the (k,) rows that the components were estimated from, if that matters.
+        """
         raise self._lacks("typicality")
+
+    def needs_counts(self, counts: Floats) -> bool:
+        """Whether estimates from so few rows would make new rows seem unusual."""
+        return False
 
     def spectra(self, components: Components, group: int) -> list[Spectrum]:
         """In a discrete domain, the distribution of each term of `surprises` within a group."""

@@ -2,6 +2,7 @@
 
 # mypy: no-warn-return-any
 
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
@@ -24,6 +25,7 @@ from miscela.kernels.mixing import Assignment, Block, Mixing, Totals
 
 _LEAST_COUNT = 1e-300
 _SAME_VARIANCE = 1e-12
+_Z_OF_1_IN_100 = 2.326
 
 
 class Gaussians(NamedTuple):
@@ -249,12 +251,30 @@ class GaussianFamily(Family[Gaussians]):
         """(n, k) squared Mahalanobis distances."""
         return self.structure.kernel.distances(self.shapes(components), block)
 
-    def surprises(self, components: Gaussians, block: Block, groups: Integers) -> Floats:
+    def surprises(
+        self, components: Gaussians, block: Block, groups: Integers, counts: Floats | None
+    ) -> Floats:
         distances = self.distances(components, block)[np.arange(len(groups)), groups]
         n_seen = np.sum(~np.isnan(block.rows), axis=1)
+        d = np.maximum(n_seen, 1)
+        scale, dof = np.ones(len(d)), np.full(len(d), np.inf)
+        if counts is not None:
+            scale, dof = self.structure.estimation_error(counts, groups, d)
+        own = np.inf if components.dofs is None else components.dofs[groups]
         with np.errstate(divide="ignore"):
-            surprises = -np.log(self._beyond(components, distances, np.maximum(n_seen, 1), groups))
+            surprises = -np.log(_beyond(distances / scale, d, np.divide(1, 1 / dof + 1 / own)))
         return np.where(n_seen > 0, surprises, np.nan)[:, None]
+
+    def needs_counts(self, counts: Floats) -> bool:
+        """If twice the promised 1% of new rows would be flagged."""
+        d, k = self.n_columns, len(counts)
+        scale, dof = self.structure.estimation_error(counts, np.arange(k), np.full(k, d))
+        # Wilson and Hilferty's percentile and tail, which spare every fit the import of SciPy.
+        limit = (1 - 2 / (9 * d) + _Z_OF_1_IN_100 * (2 / (9 * d)) ** 0.5) / np.cbrt(scale)
+        z = (limit * (1 - 2 / (9 * dof)) - 1 + 2 / (9 * d)) / np.sqrt(
+            2 / 9 * (1 / d + limit**2 / dof)
+        )
+        return bool(np.average([math.erfc(each / 2**0.5) / 2 for each in z], weights=counts) > 0.02)
 
     def nearer_tails(self, components: Gaussians, points: Floats) -> tuple[Array, Floats]:
         means, spreads = components.means[:, 0], np.sqrt(self.variances(components)[:, 0])
@@ -274,14 +294,6 @@ class GaussianFamily(Family[Gaussians]):
         roots = self._roots(components, first, second, shift, ratio, peaks[first] - peaks[second])
         between = means[first] + spreads[first] * roots
         return np.concatenate([between.ravel(), means - radii, means + radii])
-
-    def _beyond(
-        self, components: Gaussians, distances: Floats, n_seen: Integers, groups: Integers
-    ) -> Array:
-        """The probability of a squared Mahalanobis distance at least this large."""
-        from scipy.special import chdtrc
-
-        return chdtrc(n_seen, distances)
 
     def _log_tails(self, components: Gaussians, standardised: Floats) -> Array:
         from scipy.special import log_ndtr
@@ -384,3 +396,10 @@ def _observed_moments(rows: Floats, responsibilities: Floats) -> tuple[Floats, F
         for own, mean in zip(responsibilities.T, means, strict=True)
     ]
     return means, np.array(squares) / counts
+
+
+def _beyond(distances: Floats, d: Integers, dofs: Floats) -> Array:
+    """P(d · F(d, dof) ≥ distance), which is χ² where the degrees of freedom are infinite."""
+    from scipy.special import chdtrc, fdtrc
+
+    return chdtrc(d, distances) if np.isinf(dofs).all() else fdtrc(d, dofs, distances / d)

@@ -90,7 +90,9 @@ class PoissonFamily(IndependentFamily[Poissons]):
     def attributes(self, components: Poissons) -> dict[str, Any]:
         return {"rates": list(components.rates.T)}
 
-    def surprises(self, components: Poissons, block: Block, groups: Integers) -> Array:
+    def surprises(
+        self, components: Poissons, block: Block, groups: Integers, counts: Floats | None
+    ) -> Array:
         return _surprises(block.rows.astype(np.float64), components.rates[groups])
 
     def spectra(self, components: Poissons, group: int) -> list[Spectrum]:

@@ -73,13 +73,6 @@ class StudentFamily(GaussianFamily):
         stretch = (_dofs(components) + family.distances(known, Block(values[None]))[0]) / dofs
         return self._narrowed(means, (matrices.T * stretch).T, dofs, rescaled=True)
 
-    def _beyond(
-        self, components: Gaussians, distances: Floats, n_seen: Integers, groups: Integers
-    ) -> Array:
-        from scipy.special import fdtrc
-
-        return fdtrc(n_seen, _dofs(components)[groups], distances / n_seen)
-
     def _log_tails(self, components: Gaussians, standardised: Floats) -> Array:
         from scipy.special import betaln, stdtr
 

@@ -66,7 +66,7 @@ def fit_classifier(
         best = choose(candidates, settings.criterion)
         if best.run is None:
             raise InputError(f"No classifier could be fitted. It {best.status_text}")
-        mixture = MixtureModel(best.run.model, best.run.params, data.columns)
+        mixture = MixtureModel(best.run.model, best.run.params, data.columns, best.run.counts)
         return ClassifierFit(
             Classifier(mixture, labels, np.arange(len(labels))),
             best.log_likelihood,
@@ -150,4 +150,6 @@ def _joined(fits: list[MixtureFit], priors: Floats, labels: Array) -> Classifier
     owners = np.repeat(np.arange(len(labels)), [mixture.n_components for mixture in mixtures])
     weights = priors[owners] * np.concatenate([mixture.weights for mixture in mixtures])
     params = MixtureParams(weights, components)
-    return Classifier(MixtureModel(MixtureEM(family), params, mixtures[0]._schema), labels, owners)
+    counts = np.concatenate([fit.run.counts for fit in fits])
+    mixture = MixtureModel(MixtureEM(family), params, mixtures[0]._schema, counts)
+    return Classifier(mixture, labels, owners)

@@ -91,7 +91,7 @@ def fit_mixture(
     keeps_order = settings.start is not None or data.census.n_labelled > 0
     run = chosen.run if keeps_order else _in_stable_order(chosen.run)
     warnings = [*diagnose_fit(run, data.columns), *diagnose_selection(chosen, rival, settings)]
-    fitted = MixtureModel(run.model, run.params, data.columns)
+    fitted = MixtureModel(run.model, run.params, data.columns, run.counts)
     floored = builder.model(chosen.n_components, chosen.structure)
     return MixtureFit(fitted, chosen, run, floored, candidates, _agreement(runs), warnings)
 

@@ -124,8 +124,8 @@ class Centres(Grouping):
         groups, distances = self.predict(rows).astype(np.int64), self.distance(rows).astype(float)
         return Assignment(groups, distances**2, np.ones(len(groups)), np.empty((len(groups), 0)))
 
-    def _outputs(self, assignment: Assignment, is_empty: Array) -> dict[str, Array]:
-        return {"distance": np.where(is_empty, np.nan, np.sqrt(assignment.log_density))}
+    def _outputs(self, assignment: Assignment) -> dict[str, Array]:
+        return {"distance": np.sqrt(assignment.log_density)}
 
     def _sentences(self, figures: Mapping[str, Any]) -> Iterator[str]:
         yield "K-means, which gives each row to the nearest centre."

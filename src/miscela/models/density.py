@@ -35,6 +35,9 @@ class Noise(NamedTuple):
 class Density:
     """p(x) = Σ_k π_k Π_parts f_k(x[part]) + π_0 · noise density."""
 
+    counts: Floats | None = None
+    """(k,) the rows that each component was fitted to, if so few that typicality allows for it."""
+
     def __init__(
         self,
         weights: Floats,
@@ -64,7 +67,12 @@ class Density:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Dask hands its workers arrays that the kernels cannot take until they are copied.
-        return Density.fitted, (self.weights, self.factors, self.columns, self.noise)
+        arguments = self.weights, self.factors, self.columns, self.noise
+        return Density.fitted, arguments, {"counts": self.counts}
+
+    def fitted_to(self, counts: Floats) -> None:
+        if counts.any() and any(family.needs_counts(counts) for family, _ in self.parts):
+            self.counts = np.array(counts, np.float64)
 
     @classmethod
     def decode(cls, fields: Fields, columns: Columns) -> "Density":
@@ -93,7 +101,10 @@ class Density:
             factors.append(factor(positions, *family.decode(record, len(weights), own)))
         for name in unclaimed:
             raise fields.complaint("parts", f"leaves out the column {name[:60]!r}")
-        return cls(weights, factors, columns, noise)
+        density = cls(weights, factors, columns, noise)
+        if "counts" in fields:
+            density.counts = fields.positive("counts", len(weights), or_zero=True)
+        return density
 
     def encode(self) -> dict[str, Any]:
         parts = [
@@ -104,7 +115,7 @@ class Density:
             "weights": self.weights,
             "noise": self.noise and self.noise._asdict(),
             "parts": parts,
-        }
+        } | ({} if self.counts is None else {"counts": self.counts})
 
     @property
     def group_weights(self) -> Floats:
@@ -163,7 +174,7 @@ class Density:
 
     def typicality(self, block: Block) -> Floats:
         groups = self._assign(Mixing(self.mixing.log_weights), False, block).groups
-        return typicality(self.factors, block, groups)
+        return typicality(self.factors, block, groups, self.counts)
 
     def impute(self, block: Block) -> Array:
         if not block.has_missing:
@@ -203,7 +214,9 @@ class Density:
             elif len(within):
                 factors.append(factor(positions, *part.family.marginal(own, within)))
         noise = self.noise and Noise(float(noise_weight), self.noise.widths[kept])
-        return Density(weights, factors, self.columns.select(kept), noise)
+        density = Density(weights, factors, self.columns.select(kept), noise)
+        density.counts = self.counts
+        return density
 
     def _assign(self, mixing: Mixing, with_memberships: bool, block: Block) -> Assignment:
         check_cells(self.parts, self.columns, block)

@@ -58,7 +58,10 @@ def read(
     document = source | {"checksum": None} if isinstance(source, dict) else _parse(source)
     if document.get("format") != FORMAT:
         raise _not_a_model(path)
-    version, newest = document.get("format_version"), max(f.since_format for f in FAMILIES.values())
+    version, newest = (
+        document.get("format_version"),
+        max(2, *(f.since_format for f in FAMILIES.values())),
+    )
     if type(version) is int and version > newest:
         raise InputError(
             f"{path} has format_version {version}, which is newer than the {newest} that "

@@ -37,7 +37,9 @@ class MixtureModel(Grouping):
     _density: Density
     _names: tuple[str, ...] = ()
 
-    def __init__(self, em: MixtureEM, params: MixtureParams, columns: Columns) -> None:
+    def __init__(
+        self, em: MixtureEM, params: MixtureParams, columns: Columns, counts: Floats | None = None
+    ) -> None:
         each = params.components if isinstance(em.family, ProductFamily) else [params.components]
         factors = zip(parts_of(em.family, len(columns)), each, strict=True)
         noise = None
@@ -50,6 +52,8 @@ class MixtureModel(Grouping):
             Density.fitted(params.weights, factors, columns, noise),
             columns,
         )
+        if counts is not None:
+            self._density.fitted_to(counts)
 
     @classmethod
     def _of(cls, density: Density, group_names: Iterable[str] = ()) -> Self:
@@ -153,7 +157,9 @@ class MixtureModel(Grouping):
 
         A row far from all groups can have a membership near 1, but its typicality is near 0.
         Distance is Mahalanobis's over the observed cells; a count or a category is as far out as
-        it is improbable. Of rows from a group, at most a share α fall below α.
+        it is improbable. Of rows from a group, at most a share α fall below α: where groups
+        have few rows for their columns, the error in their estimates is allowed for. A row with no
+        value gets NaN.
         """
         return self._rows(X).map(self._density.typicality)
 

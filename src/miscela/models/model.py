@@ -77,7 +77,7 @@ class FittedModel(ABC):
     def _evaluate(self, rows: Rows, with_memberships: bool) -> Assignment:
         """Each row's group, and its `_score` in the place of the log density."""
 
-    def _outputs(self, assignment: Assignment, is_empty: Array) -> dict[str, Array]:
+    def _outputs(self, assignment: Assignment) -> dict[str, Array]:
         """The columns to write after each row's group."""
         k, shares = len(self.weights), enumerate(np.asarray(assignment.memberships).T)
         columns = {f"p_{group if group < k else 'noise'}": own for group, own in shares}
@@ -97,6 +97,7 @@ class FittedModel(ABC):
     def _document(self) -> dict[str, Any]:
         """In the oldest format that can hold it."""
         version = max(family.since_format for family in self._families)
+        version = max(version, 2 if self._density and self._density.counts is not None else 1)
         head = {"format": document.FORMAT, "format_version": version, "kind": self._kind}
         return head | document.encode_columns(self._schema) | self._encode()
 

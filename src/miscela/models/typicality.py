@@ -21,11 +21,15 @@ _GREATEST = 750.0  # exp(-750) is zero in double precision
 _PATTERNS_AT_ONCE = 128
 
 
-def typicality(factors: Sequence[Factor], block: Block, groups: Integers) -> Floats:
+def typicality(
+    factors: Sequence[Factor], block: Block, groups: Integers, counts: Floats | None
+) -> Floats:
     from scipy.special import gammaincc
 
     def surprises(chosen: list[Factor]) -> Floats:
-        terms = [part.family.surprises(own, part.cut(block), groups) for part, own in chosen]
+        terms = [
+            part.family.surprises(own, part.cut(block), groups, counts) for part, own in chosen
+        ]
         return np.column_stack([np.empty((len(groups), 0)), *terms])
 
     discrete = [(part, own) for part, own in factors if part.family.domain.is_discrete]
@@ -33,7 +37,7 @@ def typicality(factors: Sequence[Factor], block: Block, groups: Integers) -> Flo
     lumpy = surprises(discrete)
     n_smooth, smooth_total = np.sum(~np.isnan(smooth), axis=1), np.nansum(smooth, axis=1)
     if not lumpy.shape[1]:
-        return np.where(n_smooth > 0, gammaincc(np.maximum(n_smooth, 1), smooth_total), 1.0)
+        return np.where(n_smooth > 0, gammaincc(np.maximum(n_smooth, 1), smooth_total), np.nan)
 
     totals = _steps(smooth_total) + _steps(np.where(np.isnan(lumpy), 0, lumpy)).sum(1)
     patterns = np.column_stack([n_smooth, ~np.isnan(lumpy)])
@@ -52,7 +56,7 @@ def typicality(factors: Sequence[Factor], block: Block, groups: Integers) -> Flo
             for is_seen, spectrum in zip(batch[:, 1:].T > 0, spectra, strict=True):
                 tails[is_seen] = _add_term(tails[is_seen], spectrum)
             chances[members[inside]] = tails[kind[inside] - start, wanted]
-    return np.minimum(chances, 1.0)
+    return np.where(patterns.any(1), np.minimum(chances, 1.0), np.nan)
 
 
 def _add_term(tails: Floats, spectrum: Spectrum) -> Floats:

@@ -126,6 +126,10 @@ class Comparison(NamedTuple):
     """(k, levels) rows of each group, with one more row, the last, if there is noise."""
     agreement: float
     """The adjusted Rand index: 1 for the same partition, and about 0 by chance."""
+    cramers_v: float = 0.0
+    """The strength of the association, from 0 to 1."""
+    p_value: float = 1.0
+    """Of the χ² test of independence."""
 
 
 class ColumnCheck(NamedTuple):
@@ -153,7 +157,7 @@ class Holdout(NamedTuple):
     """The standard error of the difference between the two."""
     columns: Sequence[ColumnCheck] = ()
     rows: "Floats | None" = None
-    """A bounded sample of the held-out rows, coded as `Sample.rows`."""
+    """A bounded sample of the held-out rows, coded as `PlotSample.rows`."""
     is_uneven: bool = False
     """Whether a few held-out rows score so badly that they swell the error and hide the loss."""
 

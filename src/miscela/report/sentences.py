@@ -40,7 +40,10 @@ _CRITERIA = {
     "heldout": "Each candidate is scored on rows that it was not fitted to.",
     "gap": "The gap is how much tighter the groups are than they would be in data with none.",
 }
-_AGREEMENT = {0.8: "closely match", 0.4: "largely follow", 0.05: "partly follow"}
+_AGREEMENT = {0.8: "closely match", 0.4: "largely follow"}
+# Cohen's (1988) large and medium effects, in Cramér's V.
+_STRENGTH = {0.5: "strongly", 0.3: "moderately", 0.1: "somewhat", 0.0: "slightly"}
+_SIGNIFICANT = 0.01  # stricter than usual, since several columns are compared
 _ERRORS_ALLOWED = 2
 
 
@@ -206,10 +209,17 @@ def _rows_are(n_rows: int, findings: Findings) -> str:
 
 
 def comparison(compared: Comparison) -> str:
-    verbs = (words for least, words in _AGREEMENT.items() if compared.agreement >= least)
+    column, _, _, agreement, v, p = compared
+    if p >= _SIGNIFICANT:
+        verb = "show no clear relation to"
+    else:
+        how = next(words for least, words in _STRENGTH.items() if v >= least)
+        matches = (words for least, words in _AGREEMENT.items() if agreement >= least)
+        verb = next(matches, f"are {how} related to")
+    chance = f"= {p:.2g}" if p >= 1e-4 else "< 0.0001"
     return (
-        f"The groups {next(verbs, 'have little to do with')} {short(compared.column)} "
-        f"(adjusted Rand index {compared.agreement:z.2f})."
+        f"The groups {verb} {short(column)} "
+        f"(Cramér's V {v:.2f}, p {chance}; adjusted Rand index {agreement:z.2f})."
     )
 
 

@@ -45,6 +45,8 @@ _LABEL = re.compile(r"(.* )?(class|cluster|label|group|category|type|code|specie
 _YEAR = re.compile(r"\b(year|yr|yyyy|jahr|année|año|anno|ano|season|cohort|vintage|born|built)\b")
 _DATE = re.compile(r"(.* )?(date|datetime|timestamp|dob|datum|fecha)|date( of .*)?")
 _CALENDAR = re.compile(r"(year|quarter|month|week|weekday|day|hour|minute)( of .*)?")
+MISSING_CODE = re.compile(r"-9+[78]?(\.9+)?|9+[78]|9+(\.9+)?|77+|88+|-999\.25")
+"""What surveys and instruments commonly write where there is no value."""
 _MEASURED = re.compile(r".* ([kcmµn]?[gml]|m?s|pct|usd|eur)|(.* )?(age|mass|weight|height|length)")
 
 
@@ -268,12 +270,23 @@ def _number_role(name: str, values: Values, cells: pl.Series) -> Role:
         return role
     if _LABEL.fullmatch(name) and len(distinct) <= min(MOST_CATEGORIES, len(values) / 2):
         return Role.LABEL
+    distinct = _without_missing_codes(distinct) if len(distinct) < 2 * MOST_CODES else distinct
     if len(distinct) <= MOST_CODES and len(values) >= 4 * len(distinct):
         if len(distinct) == 2:
             return Role.FLAG
         if distinct[-1] - distinct[0] < 10 and not _MEASURED.fullmatch(name):
             return Role.CODE
     return Role.MEASUREMENT
+
+
+def _without_missing_codes(distinct: Values) -> Values:
+    """A rating scale is one still, with codes for no answer beyond its end."""
+    is_code = [
+        bool(MISSING_CODE.fullmatch(f"{x:.0f}")) or (x == 8 and 9 in distinct) for x in distinct
+    ]
+    answers: Values = distinct[~np.array(is_code)]
+    is_apart = len(answers) > 2 and not np.isin(distinct, [answers[0] - 1, answers[-1] + 1]).any()
+    return answers if is_apart else distinct
 
 
 def _is_clock(name: str, values: Values) -> bool:

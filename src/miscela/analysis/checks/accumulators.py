@@ -1,6 +1,6 @@
 """What a reader is told about the rows, each thing added up batch by batch."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -10,10 +10,8 @@ from miscela.analysis.dataset import strays
 from miscela.analysis.predictions import Predictions
 from miscela.analysis.typos import Fence
 from miscela.arrays import Floats, Integers
-from miscela.data.categories import name_of, sort_categories
-from miscela.report.findings import Comparison, Flagged, Overlap, Row, Typo
+from miscela.report.findings import Flagged, Overlap, Row, Typo
 from miscela.tables import Table
-from miscela.tables.roles import MOST_CATEGORIES
 
 _MOST_ROWS_SHOWN = 10
 _HANDFUL = 5
@@ -51,7 +49,7 @@ class Lowest:
     def add(self, predictions: Predictions) -> None:
         values = getattr(predictions, self.measure)
         below = np.flatnonzero(values < self.threshold)
-        # A row with nothing observed is in doubt for a reason that is told on its own.
+        # A row with nothing observed is uncertain for a reason that is told on its own.
         below = below[~np.isnan(predictions.batch.values[below]).all(1)]
         self._count += len(below)
         worst = below[np.argsort(values[below], kind="stable")[:_MOST_ROWS_SHOWN]].tolist()
@@ -86,7 +84,9 @@ class Sizes:
 
     def add(self, predictions: Predictions) -> None:
         batch, k = predictions.batch, len(self._weights)
-        groups = np.where((batch.weights > 0) & ~batch.held, predictions.groups % (k + 1), k)
+        groups = np.where(
+            (batch.weights > 0) & ~batch.held & ~batch.is_blank, predictions.groups % (k + 1), k
+        )
         self._weights += np.bincount(groups, np.maximum(batch.weights, 1), k + 1)[:k]
         for group in np.flatnonzero(self._weights <= _HANDFUL).tolist():
             rows = np.flatnonzero(groups == group).tolist()
@@ -121,43 +121,6 @@ class Overlaps:
         pairs = np.argwhere(np.triu((confusion > _CONFUSED) | is_swamped | is_swamped.T, 1))
         found = [Overlap(a, b, float(confusion[a, b])) for a, b in pairs.tolist()]
         return sorted(found, key=lambda overlap: -overlap.confusion)
-
-
-class Crosstab:
-    """The groups against the categories of a column that was not fitted."""
-
-    def __init__(self, column: str, n_groups: int) -> None:
-        self._column, self._n_groups = column, n_groups
-        self._counts: defaultdict[str, Floats] = defaultdict(lambda: np.zeros(n_groups))
-
-    def add(self, predictions: Predictions) -> None:
-        values, k = predictions.batch.table.frame[self._column], self._n_groups
-        if len(self._counts) > MOST_CATEGORIES:
-            return  # A stream has shown further down that this is no column of categories.
-        for level in values.drop_nulls().unique().head(MOST_CATEGORIES + 1).to_list():
-            rows = (values == level).fill_null(False).to_numpy()
-            counts = np.bincount(predictions.groups[rows] % k, predictions.batch.weights[rows], k)
-            self._counts[str(name_of(level))] += counts
-
-    def result(self, row_weight: float) -> Comparison | None:
-        """`row_weight` counts as one row: less than one if weights were scaled down."""
-        if not 1 < len(self._counts) <= MOST_CATEGORIES:
-            return None
-        levels = sort_categories(self._counts)
-        counts = np.column_stack([self._counts[level] for level in levels])
-        return Comparison(self._column, levels, counts, adjusted_rand(counts / row_weight))
-
-
-def adjusted_rand(counts: Floats) -> float:
-    """Hubert and Arabie's (1985) index, from a table of two partitions."""
-
-    def pairs(sizes: Floats) -> float:
-        return float((sizes * (sizes - 1)).sum() / 2)
-
-    first, second = pairs(counts.sum(1)), pairs(counts.sum(0))
-    chance = first * second / max(pairs(counts.sum(keepdims=True)), 1)
-    room = (first + second) / 2 - chance
-    return (pairs(counts) - chance) / room if room > 0 else 0.0
 
 
 def place(table: Table, row: int) -> str:

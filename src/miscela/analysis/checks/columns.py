@@ -1,97 +1,118 @@
-"""Ways in which the data, rather than the fit, can make the groups misleading."""
+"""Ways in which the table, rather than the fit, can make the groups misleading."""
 
-import re
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
 from miscela.arrays import Floats
-from miscela.domains import REAL
-from miscela.fitting.sample import weights_of
+from miscela.data.memory import MemoryRows
+from miscela.data.rows import Rows
 from miscela.kernels.mixing import Block
-from miscela.models.centres import Centres
-from miscela.models.mixture import MixtureModel
 from miscela.models.model import Grouping
+from miscela.tables.roles import MISSING_CODE
 from miscela.tables.table import listing
+from miscela.words import listed, percent
 
-_MOST_NAMED = 5
-_DOMINANT = 0.9  # of the squared distances
-_SKEWED, _EVEN = 2.0, 1.0
-_MISSING_CODE = re.compile(r"-9+|9{2,}")
-
-
-def diagnose_mixture(model: MixtureModel, sample: Block) -> Iterator[str]:
-    yield from _scaled_weights(weights_of(sample))
-    if model.n_components > 1:
-        yield from _long_tails(model, sample)
+MOST_NAMED = 5
+_MOST_CODES = 3  # refused, don't know, not asked
+_HEAP = 5  # rows at one value beyond a gap: more than the end of a tail would have
 
 
-def missing_codes(model: Grouping, sample: Block) -> Iterator[str]:
+def diagnose_columns(model: Grouping, sample: Block, data: Rows) -> Iterator[str]:
+    """Sentences, from a sample of the fitted rows."""
+    yield from _missing_codes(model, sample)
+    yield from _spellings(model)
+    yield from _repeats(model, sample, data.census.n_used)
+
+
+def _missing_codes(model: Grouping, sample: Block) -> Iterator[str]:
     """Such as -999: too common to pass for a typo, and sure to be taken for a group."""
-    columns: dict[str, list[str]] = {}
+    columns = defaultdict(list)
     for name, categories, values in zip(
         model.columns, model._schema.categories, sample.rows.T, strict=True
     ):
-        if categories is not None or len(distinct := np.unique(values[~np.isnan(values)])) < 4:
+        values = values[~np.isnan(values)]
+        if categories is not None:
+            try:
+                values = np.array(categories, np.float64)[values.astype(np.intp)]
+            except ValueError:
+                continue
+        for sign in 1, -1:
+            if codes := _codes_at_end(values, sign):
+                columns[codes].append(name)
+    for codes, names in columns.items():
+        subject = "value {} in {} lies" if len(codes) == 1 else "values {} in {} lie"
+        yield (
+            f"The {subject.format(listed(codes), listing(names, MOST_NAMED))} apart from all the "
+            f"others. If {'it stands' if len(codes) == 1 else 'they stand'} for a missing value, "
+            f"say so with {' '.join(f'--missing {code}' for code in codes)}."
+        )
+
+
+def _codes_at_end(values: Floats, sign: int) -> tuple[str, ...]:
+    """The greatest values, or the least, if they look like codes and lie beyond a gap."""
+    distinct, counts = np.unique(sign * values, return_counts=True)
+    texts = [f"{sign * value:.15g}" for value in distinct[-_MOST_CODES:]]
+    for size in range(min(_MOST_CODES, len(distinct) - 2), 0, -1):
+        codes, others, n_rows = texts[-size:], distinct[:-size], counts[-size:].sum()
+        is_negative = sign < 0 and others[-1] <= 0 < distinct[-size]
+        is_run = codes[-2:] == ["8", "9"] or (is_negative and codes == ["-1"] and n_rows >= _HEAP)
+        if not all(map(MISSING_CODE.fullmatch, codes[: size - 2 * is_run] if is_run else codes)):
             continue
-        for end, others in ((distinct[0], distinct[1:]), (distinct[-1], distinct[:-1])):
-            is_apart = np.abs(others - end).min() > np.ptp(others) / 2 or end < 0 <= others[0]
-            if is_apart and _MISSING_CODE.fullmatch(code := f"{end:.15g}"):
-                columns.setdefault(code, []).append(name)
-    for code, names in columns.items():
+        if sign < 0 < -distinct[-1]:  # a positive code is no column's least value
+            continue
+        gap, step = distinct[-size] - others[-1], np.median(np.diff(others))
+        is_far = gap > np.ptp(others) / 2 or is_negative
+        is_heap = n_rows >= _HEAP and (gap > 1.5 * step or is_negative)
+        # A tail that is thin already can skip a value and go on.
+        is_heap &= n_rows >= _HEAP * counts[-size - 1] or counts[-size - 1] >= _HEAP or is_far
+        if is_heap or (is_far and abs(distinct[-1]) > 9):
+            return tuple(codes)
+    return ()
+
+
+def _spellings(model: Grouping) -> Iterator[str]:
+    """They are not merged, since case can carry meaning, as in the genotypes Aa and AA."""
+    found: dict[str, list[str]] = {}
+    for name, categories in zip(model.columns, model._schema.categories, strict=True):
+        alike = defaultdict(list)
+        for category in categories or ():
+            alike[" ".join(category.casefold().split())].append(category)
+        if spellings := next((each for each in alike.values() if len(each) > 1), None):
+            found[name] = spellings
+    if found:
         yield (
-            f"The value {code} in {listing(names, _MOST_NAMED)} lies apart from all the others. "
-            f"If it stands for a missing value, say so with --missing {code}."
+            f"Some answers in {listing([*found], MOST_NAMED)} differ only in letter case or "
+            f"spaces, such as {listing(next(iter(found.values())))}. They were fitted as different "
+            "answers, which can split each group in two. If they mean the same, spell them alike."
         )
 
 
-def _scaled_weights(weights: Floats) -> Iterator[str]:
-    if (weights != np.floor(weights)).any() and not 0.5 < (mean := weights.mean()) < 2:
+def _repeats(model: Grouping, sample: Block, n_rows: int) -> Iterator[str]:
+    """Coarse values repeat by chance, so compare with each group's columns shuffled."""
+    rows = sample.rows
+    n_distinct = _count_distinct(rows)
+    if rows.shape[1] < 2 or len(rows) - n_distinct < 10:
+        return
+    groups, shuffled = model.predict(MemoryRows(rows, columns=model._schema)), rows.copy()
+    rng = np.random.default_rng(0)
+    for group in np.unique(groups):
+        shuffled[groups == group] = rng.permuted(rows[groups == group], axis=0)
+    by_chance = len(rows) - _count_distinct(shuffled)
+    excess = len(rows) - n_distinct - by_chance
+    # Columns that vary together repeat more than shuffled ones, so it takes more to tell.
+    is_fine = excess > 10 * (by_chance + 1)
+    # A sample holds a row's copy only as often as it holds any row.
+    share = excess / len(rows) * (n_rows / len(rows) if is_fine else 1)
+    if share > (0.1 if is_fine else 1 / 3):
+        amount = percent(1 - n_distinct / len(rows)) if n_rows == len(rows) else "Many"
         yield (
-            f"Weights count as repeats of a row, and these average {mean:.3g}, so BIC takes the "
-            f"sample for {'larger' if mean > 1 else 'smaller'} than it is. If they are survey "
-            "weights or shares, scale them to average 1."
+            f"{amount} of the rows repeat another row in every fitted column, far more than chance "
+            "explains. Repeats count as further evidence, and so give too many groups. If they "
+            "come from a join or a second export, keep one of each."
         )
 
 
-def _long_tails(model: MixtureModel, sample: Block) -> Iterator[str]:
-    """Several bell curves will line up along a long tail, whether or not there are groups."""
-    skewed = [
-        name
-        for name, family, values in zip(model.columns, model._families, sample.rows.T, strict=True)
-        if family.domain is REAL and _suits_logarithms(values, weights_of(sample))
-    ]
-    if skewed:
-        yield (
-            f"The values of {listing(skewed, _MOST_NAMED)} have a long tail on one side, so the "
-            "groups may only be tracing that tail. Their logarithms are more even: try those."
-        )
-
-
-def _suits_logarithms(values: Floats, weights: Floats) -> bool:
-    is_seen = ~np.isnan(values)
-    values, weights = values[is_seen], weights[is_seen]
-    if not len(values) or not 0 < 2 * values.min() < values.max():
-        return False
-
-    def skewness(values: Floats) -> float:
-        offsets = values - np.average(values, weights=weights)
-        second, third = (np.average(offsets**power, weights=weights) for power in (2, 3))
-        return float(third / second**1.5)
-
-    return skewness(values / values.max()) > _SKEWED and abs(skewness(np.log(values))) < _EVEN
-
-
-def dominance(model: Centres) -> Iterator[str]:
-    """K-means takes the columns in their own units, so the largest can drown the others."""
-    offsets = model.means - model.weights @ model.means
-    variances = model.weights @ (model.spreads**2 + offsets**2)
-    within = model.weights @ model.spreads**2
-    widest = int(variances.argmax())
-    # Groups that lie apart along one column are no fault of its units.
-    if len(within) > 1 and min(x[widest] / (x.sum() or 1) for x in (variances, within)) > _DOMINANT:
-        yield (
-            f"Column {model.columns[widest]!r} varies so much more than the others that it decides "
-            "the groups nearly alone. Put the columns on one scale, or fit a mixture, for which "
-            "units do not matter."
-        )
+def _count_distinct(rows: Floats) -> int:
+    return len({row.tobytes() for row in np.nan_to_num(rows, nan=np.inf) + 0.0})

@@ -5,7 +5,8 @@ from typing import Protocol
 import numpy as np
 
 from miscela.analysis.checks import accumulators
-from miscela.analysis.checks.columns import missing_codes
+from miscela.analysis.checks.association import Crosstab
+from miscela.analysis.checks.columns import diagnose_columns
 from miscela.analysis.checks.holdout import HoldoutCheck
 from miscela.analysis.methods.method import Outcome
 from miscela.analysis.options import Options
@@ -40,7 +41,7 @@ class Survey:
         self._typos = accumulators.Typos(fences, left_out=bool(dataset.stream.fences))
         self._sizes = accumulators.Sizes(k)
         compared = choice.comparable[:_MOST_COMPARED] if k > 1 else ()
-        self._crosstabs = [accumulators.Crosstab(name, k + options.noise) for name in compared]
+        self._crosstabs = [Crosstab(name, k + options.noise) for name in compared]
         self._uncertain = accumulators.Lowest("certainty", UNCERTAIN_BELOW) if density else None
         threshold = options.unusual or _UNUSUAL
         has_typicality = density and density.offers("surprises")
@@ -63,7 +64,7 @@ class Survey:
         model, row_weight = outcome.model, data.row_weight
         compared = filter(None, (each.result(row_weight) for each in self._crosstabs))
         sample = data.sample(_PICTURED_ROWS, rng)
-        checks = *missing_codes(model, sample), *outcome.diagnose(sample)
+        checks = *diagnose_columns(model, sample, data), *outcome.diagnose(sample)
         notes = (*self._assigner.dataset.file.notes, *self._choice.warnings)
         of_reading = [str(note) for note in notes if isinstance(note, ReadingWarning)]
         return Findings(
@@ -85,7 +86,7 @@ class Survey:
             unusual=self._unusual.result() if self._unusual else None,
             typos=self._typos.found,
             overlaps=self._overlaps.result() if self._overlaps else (),
-            comparisons=sorted(compared, key=lambda comparison: -comparison.agreement),
+            comparisons=sorted(compared, key=lambda comparison: -comparison.cramers_v),
             holdout=self._holdout.result(model, self._options, rng) if self._holdout else None,
             intervals=outcome.intervals,
         )

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from miscela import policy
-from miscela.analysis.checks.columns import dominance
+from miscela.analysis.checks.suitability import dominance
 from miscela.analysis.methods.method import Method, Outcome
 from miscela.analysis.options import Options
 from miscela.data.rows import Rows
@@ -33,4 +33,12 @@ class KMeansMethod(Method):
         runner_up = max(others, key=lambda each: each["gap"], default=None)
         choice = Choice(chosen, fit.selection, "gap", runner_up)
         convergence = Convergence(fit.converged, fit.trace)
-        return Outcome(fit.model, choice, convergence, fit.warnings, lambda _: dominance(fit.model))
+
+        def prefers_fewer() -> bool:
+            fewer = KMeansSettings([1, counts[0]])
+            return len(fit_kmeans(data, fewer, self.rng.spawn(1)[0]).model.weights) == 1
+
+        edges = self._at_edge(len(fit.model.weights), counts, data, prefers_fewer)
+        return Outcome(
+            fit.model, choice, convergence, [*fit.warnings, *edges], lambda _: dominance(fit.model)
+        )

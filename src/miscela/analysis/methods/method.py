@@ -1,7 +1,7 @@
 """A way to fit a model as the options ask, and its outcome in the report's terms."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -46,6 +46,24 @@ class Method(ABC):
 
     @abstractmethod
     def fit(self, data: Rows, families: Mapping[str, FamilyType]) -> Outcome: ...
+
+    @staticmethod
+    def _at_edge(
+        k: int, counts: Sequence[int], data: Rows, prefers_fewer: Callable[[], bool]
+    ) -> list[str]:
+        """A warning if the choice may only be the nearest allowed to a better one."""
+        if len(counts) > 1 and k == counts[-1] < data.census.n_used:
+            return [
+                f"The choice of {k} groups is the largest that was allowed, so more groups may be "
+                "better. Widen the range of -k."
+            ]
+        fewest = max(len(data.classes or ()), data.census.highest_label + 1, 1)
+        if len(counts) > 1 and k == counts[0] > fewest and prefers_fewer():
+            return [
+                f"The choice of {k} groups is the smallest that was allowed, and fewer score "
+                "better. Start the range of -k at 1."
+            ]
+        return []
 
     def _counts(self, data: Rows) -> list[int] | None:
         counts, n_rows, n_known = self.options.counts(), data.census.n_used, len(data.classes or ())

@@ -1,11 +1,12 @@
 """A mixture, with the number and shape of its components chosen by a criterion."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from miscela import policy
-from miscela.analysis.checks.columns import diagnose_mixture
+from miscela.analysis.checks.suitability import diagnose_mixture
 from miscela.analysis.methods.method import Method, Outcome
 from miscela.covariance import STRUCTURES, structure_named
 from miscela.data.rows import Rows
@@ -23,8 +24,9 @@ class MixtureMethod(Method):
     verb = "fit"
 
     def check_size(self, families: Mapping[str, FamilyType]) -> None:
+        """With "auto", the rows decide whether any matrices are tried."""
         if n_columns := count_covarying(families.values(), "--family"):
-            names = [each.replace("auto", "full") for each in self.options.covariances()]
+            names = [each.replace("auto", "diag") for each in self.options.covariances()]
             structures = [structure_named(name, n_columns) for name in names]
             most = (self.options.counts() or policy.AUTO_COUNTS)[-1]
             check_matrix_sizes(most, n_columns, structures)
@@ -48,13 +50,20 @@ class MixtureMethod(Method):
             checkpoint=options.checkpoint,
         )
         fit = fit_mixture(data, settings, self.rng, self.progress)
-        result = fit.run.result
+        result, k = fit.run.result, fit.model.n_components
+
+        def prefers_fewer() -> bool:
+            fewer = replace(settings, n_components=[k - 1, k], checkpoint=None)
+            fewer = replace(fewer, covariance_type=fit.chosen.covariance_type or "full")
+            return fit_mixture(data, fewer, self.rng.spawn(1)[0]).model.n_components < k
+
+        edges = self._at_edge(k, self._counts(data) or (), data, prefers_fewer)
         outcome = Outcome(
             fit.model._named(data.classes or ()),
             _choice(fit.chosen, fit.candidates, options.criterion),
             Convergence(result.converged, result.trace, *(fit.agreement or ())),
-            [*filter(None, [result.stop.advice]), *notes, *fit.warnings],
-            partial(diagnose_mixture, fit.model),
+            [*filter(None, [result.stop.advice]), *notes, *fit.warnings, *edges],
+            partial(diagnose_mixture, fit.model, data),
         )
         if not options.intervals:
             return outcome

@@ -1,0 +1,74 @@
+"""How the groups relate to a column of categories that was not fitted."""
+
+import math
+from collections import defaultdict
+
+import numpy as np
+
+from miscela.analysis.predictions import Predictions
+from miscela.arrays import Floats
+from miscela.data.categories import name_of, sort_categories
+from miscela.report.findings import Comparison
+from miscela.tables.roles import MOST_CATEGORIES
+
+
+class Crosstab:
+    def __init__(self, column: str, n_groups: int) -> None:
+        self._column, self._n_groups = column, n_groups
+        self._counts: defaultdict[str, Floats] = defaultdict(lambda: np.zeros(n_groups))
+
+    def add(self, predictions: Predictions) -> None:
+        batch, k = predictions.batch, self._n_groups
+        if len(self._counts) > MOST_CATEGORIES:
+            return  # A stream has shown further down that this is no column of categories.
+        values, weights = batch.table.frame[self._column], batch.weights * ~batch.is_blank
+        for level in values.drop_nulls().unique().head(MOST_CATEGORIES + 1).to_list():
+            rows = (values == level).fill_null(False).to_numpy()
+            counts = np.bincount(predictions.groups[rows] % k, weights[rows], k)
+            self._counts[str(name_of(level))] += counts
+
+    def result(self, row_weight: float) -> Comparison | None:
+        """`row_weight` counts as one row: less than one if weights were scaled down."""
+        levels = [level for level in sort_categories(self._counts) if self._counts[level].any()]
+        if not 1 < len(levels) <= len(self._counts) <= MOST_CATEGORIES:
+            return None
+        counts = np.column_stack([self._counts[level] for level in levels])
+        rows = counts / row_weight
+        return Comparison(self._column, levels, counts, adjusted_rand(rows), *association(rows))
+
+
+def association(counts: Floats) -> tuple[float, float]:
+    """Cramér's V less what chance gives, and the p-value of Pearson's χ² test.
+
+    Tables with many small cells do not follow the χ² distribution. So the statistic is referred to
+    a gamma distribution with its exact mean and variance under permutation (Haldane, 1940).
+    """
+    from scipy.special import gammaincc
+
+    counts = counts[counts.any(1)][:, counts.any(0)]
+    n, (r, c) = float(counts.sum()), counts.shape
+    if min(r, c) < 2 or n <= max(r, c, 3):
+        return 0.0, 1.0
+    rows, columns = counts.sum(1), counts.sum(0)
+    expected = np.outer(rows, columns) / n
+    statistic = float(((counts - expected) ** 2 / expected).sum())
+    sigma, tau = ((n * (1 / sums).sum() - len(sums) ** 2) / (n - 2) for sums in (rows, columns))
+    nu, mu = ((size - 1) * (n - size) / (n - 1) for size in (r, c))
+    mean = n * (r - 1) * (c - 1) / (n - 1)
+    variance = 2 * n / (n - 3) * (nu - sigma) * (mu - tau) + n**2 / (n - 1) * sigma * tau
+    if variance < 1e-9 * mean:  # every permutation gives the same
+        return 0.0, 1.0
+    v = math.sqrt(max(statistic - mean, 0) / (n * (min(r, c) - 1) - mean))
+    return v, float(gammaincc(mean**2 / variance, statistic * mean / variance))
+
+
+def adjusted_rand(counts: Floats) -> float:
+    """Hubert and Arabie's (1985) index, from a table of two partitions."""
+
+    def pairs(sizes: Floats) -> float:
+        return float((sizes * (sizes - 1)).sum() / 2)
+
+    first, second = pairs(counts.sum(1)), pairs(counts.sum(0))
+    chance = first * second / max(pairs(counts.sum(keepdims=True)), 1)
+    room = (first + second) / 2 - chance
+    return (pairs(counts) - chance) / room if room > 0 else 0.0

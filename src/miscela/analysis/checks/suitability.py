@@ -1,0 +1,214 @@
+"""Ways in which a kind of model does not suit the data that it was fitted to."""
+
+import math
+from collections.abc import Iterator
+from itertools import combinations
+
+import numpy as np
+
+from miscela.analysis.checks.columns import MOST_NAMED
+from miscela.arrays import Floats
+from miscela.data.rows import Rows
+from miscela.domains import COUNT, REAL
+from miscela.fitting.sample import weights_of
+from miscela.kernels.mixing import Block
+from miscela.models.centres import Centres
+from miscela.models.mixture import MixtureModel
+from miscela.tables.table import listing
+from miscela.words import listed
+
+_DOMINANT = 0.9  # of the squared distances
+_SKEWED, _EVEN = 2.0, 1.0
+_WIDEST = 0.6  # of a range: no values within it have a standard deviation above half of it
+_OVERDISPERSED = 1.5  # times the model's variance, which would make standard errors a fifth larger
+_MOST_PARAMETERS, _MOST_GROUPS = 500, 20
+
+
+def diagnose_mixture(model: MixtureModel, data: Rows, sample: Block) -> Iterator[str]:
+    """Sentences, from a sample of the fitted rows."""
+    yield from _scaled_weights(weights_of(sample))
+    yield from _two_values(model, sample)
+    yield from _overdispersion(model, sample, data.total_weight / data.row_weight)
+    if model.n_components > 1:
+        yield from _long_tails(model, sample)
+        yield from _too_wide(model, sample, data)
+        if not data.census.n_labelled:
+            yield from _unidentified(model)
+
+
+def _two_values(model: MixtureModel, sample: Block) -> Iterator[str]:
+    names = [
+        name
+        for name, family, values in zip(model.columns, model._families, sample.rows.T, strict=True)
+        if family.domain is REAL
+        and len(seen := values[~np.isnan(values)]) > 10
+        and len(np.unique(seen)) == 2
+    ]
+    if names:
+        yield (
+            f"There are only two values in {listing(names, MOST_NAMED)}, which a bell curve cannot "
+            "describe. Fit them as categories, with --family categorical or COLUMN=categorical."
+        )
+
+
+def _too_wide(model: MixtureModel, sample: Block, data: Rows) -> Iterator[str]:
+    """A group with few values in a column takes its spread there from a regression on the rest."""
+    spreads = model._spreads.max(0)
+    is_free = np.array([family.has_free_spread for family in model._families])
+    seen = np.ma.masked_invalid(sample.rows).ptp(0).filled(0)
+    if (is_free & (seen > 0) & (spreads > _WIDEST * seen)).any():
+        ranges = data.ranges[1] - data.ranges[0]
+        wide = np.flatnonzero(is_free & (ranges > 0) & (spreads > _WIDEST * ranges))
+        if names := [model.columns[at] for at in wide]:
+            yield (
+                f"In {listing(names, MOST_NAMED)}, a group is wider than all the values allow: it "
+                "has too few there to go by. Distrust its figures, or try a simpler --covariance."
+            )
+
+
+def _unidentified(model: MixtureModel) -> Iterator[str]:
+    """Latent classes are identified if the patterns' probabilities have a Jacobian of full rank.
+
+    Counting is not enough: three classes of four yes-or-no items fail (Goodman, 1974).
+    """
+    if not all(family.domain.is_coded for family in model._families):
+        return
+    k, sizes = model.n_components, [len(each or ()) for each in model._schema.categories]
+    n_parameters, n_patterns = k * (1 + sum(sizes) - len(sizes)) - 1, math.prod(sizes)
+    rank = n_patterns - 1
+    if n_parameters <= rank:
+        if n_parameters > _MOST_PARAMETERS or n_patterns > 20 * n_parameters:
+            return
+        rank = _jacobian_rank(k, sizes)
+    if rank < n_parameters:
+        yield (
+            f"{k} classes have {n_parameters} parameters, and these columns can pin down only "
+            f"{rank}. Many quite different answers fit equally well, so the shares and "
+            "probabilities mean little. Fit fewer classes, or more columns."
+        )
+
+
+def _jacobian_rank(k: int, sizes: list[int]) -> int:
+    """At a random point, where it is as high as anywhere."""
+    rng, patterns = np.random.default_rng(0), np.indices(sizes).reshape(len(sizes), -1)
+    tables = [rng.dirichlet(np.full(size, 2.0), k) for size in sizes]
+    joint = math.prod(table[:, codes] for table, codes in zip(tables, patterns, strict=True))
+    shares = joint / np.sum(joint, axis=0)
+    levels = [
+        codes == level for codes, size in zip(patterns, sizes, strict=True) for level in range(size)
+    ]
+    slopes = (shares[:, None] * np.array(levels)).reshape(-1, patterns.shape[1])
+    return int(np.linalg.matrix_rank(slopes)) - 1  # less the direction that changes the total
+
+
+def _overdispersion(model: MixtureModel, sample: Block, n_rows: float) -> Iterator[str]:
+    """Counts whose spread follows from their mean are cut into slices if they spread more."""
+    families = enumerate(model._families)
+    kept = [at for at, family in families if family.domain is COUNT and not family.has_free_spread]
+    if not kept:
+        return
+    counts, names = sample.rows[:, kept], [model.columns[at] for at in kept]
+    weights = weights_of(sample) * (n_rows / weights_of(sample).sum())
+    responsibilities = model._density.memberships(sample._replace(labels=None))
+    responsibilities = responsibilities * weights[:, None]
+    if sliced := _slices(model, kept, counts, responsibilities):
+        yield (
+            f"In {listing(names, MOST_NAMED)}, groups {listed(map(str, sliced))} are described as "
+            "well by one population whose counts are overdispersed (negative binomial). They may "
+            "be slices of it rather than groups."
+        )
+        return
+    shares, means = model._density.group_weights, model.means[:, kept]
+    implied = shares @ (model._spreads[:, kept] ** 2 + (means - shares @ means) ** 2)
+    is_wider = _moments(counts, weights)[1] > _OVERDISPERSED * implied + 10 * implied / n_rows**0.5
+    if is_wider.any():
+        yield (
+            f"The counts in {listing(np.array(names)[is_wider].tolist(), MOST_NAMED)} spread more "
+            "than the model allows: they are overdispersed, or there are more groups."
+        )
+
+
+def _slices(
+    model: MixtureModel, kept: list[int], counts: Floats, responsibilities: Floats
+) -> list[int]:
+    """The longest run of groups, by their means, that a negative binomial matches in BIC."""
+    from scipy.special import betaln, logsumexp
+
+    if model.n_components > _MOST_GROUPS or len(kept) < len(model.columns):
+        return []
+    joint = model._density.log_joint(Block(np.ascontiguousarray(counts)))
+    order = np.argsort(np.sqrt(model.means).sum(1)).tolist()
+    spans = combinations(range(len(order) + 1), 2)
+    for run in sorted((order[a:b] for a, b in spans if b - a > 1), key=len, reverse=True):
+        weights = responsibilities[:, run].sum(1)
+        mean, variance = _moments(counts, weights)
+        mean = np.maximum(mean, 1e-12)
+        size = mean**2 / np.maximum(variance - mean, 1e-6 * mean**2)
+        cells = -betaln(size, counts + 1) - np.log(size + counts)
+        cells -= size * np.log1p(mean / size) + counts * np.log1p(size / mean)
+        mixed = logsumexp(joint[:, run], axis=1) - np.log(model.weights[run].sum())
+        saved = (len(run) - 2) * len(kept) + len(run) - 1
+        if 2 * weights @ (mixed - np.nansum(cells, axis=1)) < saved * math.log(
+            responsibilities.sum()
+        ):
+            return sorted(run)
+    return []
+
+
+def _moments(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Each column's mean and variance, over the cells that it has."""
+    totals = np.maximum(weights @ ~np.isnan(values), 1e-300)
+    mean = weights @ np.nan_to_num(values) / totals
+    return mean, weights @ np.nan_to_num(values - mean) ** 2 / totals
+
+
+def _scaled_weights(weights: Floats) -> Iterator[str]:
+    if (weights != np.floor(weights)).any() and not 0.5 < (mean := weights.mean()) < 2:
+        yield (
+            f"Weights count as repeats of a row, and these average {mean:.3g}, so BIC takes the "
+            f"sample for {'larger' if mean > 1 else 'smaller'} than it is. If they are survey "
+            "weights or shares, scale them to average 1."
+        )
+
+
+def _long_tails(model: MixtureModel, sample: Block) -> Iterator[str]:
+    """Several bell curves will line up along a long tail, whether or not there are groups."""
+    skewed = [
+        name
+        for name, family, values in zip(model.columns, model._families, sample.rows.T, strict=True)
+        if family.domain is REAL and _suits_logarithms(values, weights_of(sample))
+    ]
+    if skewed:
+        yield (
+            f"The values of {listing(skewed, MOST_NAMED)} have a long tail on one side, so the "
+            "groups may only be tracing that tail. Their logarithms are more even: try those."
+        )
+
+
+def _suits_logarithms(values: Floats, weights: Floats) -> bool:
+    is_seen = ~np.isnan(values)
+    values, weights = values[is_seen], weights[is_seen]
+    if not len(values) or not 0 < 2 * values.min() < values.max():
+        return False
+
+    def skewness(values: Floats) -> float:
+        offsets = values - np.average(values, weights=weights)
+        second, third = (np.average(offsets**power, weights=weights) for power in (2, 3))
+        return float(third / second**1.5)
+
+    return skewness(values / values.max()) > _SKEWED and abs(skewness(np.log(values))) < _EVEN
+
+
+def dominance(model: Centres) -> Iterator[str]:
+    """K-means takes the columns in their own units, so the largest can drown the others."""
+    offsets = model.means - model.weights @ model.means
+    variances = model.weights @ (model.spreads**2 + offsets**2)
+    within = model.weights @ model.spreads**2
+    widest = int(variances.argmax())
+    # Groups that lie apart along one column are no fault of its units.
+    if len(within) > 1 and min(x[widest] / (x.sum() or 1) for x in (variances, within)) > _DOMINANT:
+        yield (
+            f"Column {model.columns[widest]!r} varies so much more than the others that it decides "
+            "the groups nearly alone. Put the columns on one scale, or fit a mixture, for which "
+            "units do not matter."
+        )
