@@ -47,7 +47,7 @@ def test_text_columns_are_compared_with_the_groups(three_groups):
     rows, compared = three_groups.assign(), three_groups.to_dict()["comparisons"]
     assert compared[0]["column"] == "species"
     for each in compared:
-        known = rows.drop_nulls(each["column"])
+        known = rows.drop_nulls([each["column"], "p_0"])
         expected = adjusted_rand_score(known[each["column"]], known["group"])
         assert each["agreement"] == pytest.approx(expected)
 
@@ -207,7 +207,7 @@ def test_a_number_in_place_of_a_name_is_refused(option, pair):
 
 def test_too_many_columns_for_full_matrices():
     with pytest.raises(miscela.InputError, match=r"limit of 50,000,000.*--covariance diag"):
-        miscela.fit(np.random.default_rng(0).normal(size=(4, 2_400)))
+        miscela.fit(np.random.default_rng(0).normal(size=(4, 2_400)), covariance="full")
 
 
 def test_more_columns_than_rows_get_axis_aligned_groups():

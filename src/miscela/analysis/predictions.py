@@ -101,8 +101,9 @@ class Assigner:
             assert typicality is not None
             columns |= {"typicality": typicality, "unusual": typicality < self.unusual}
         # A row with no value would get the largest group, and pass for the most typical of all.
-        is_known = pl.Series(~predictions.batch.is_blank)
-        return pl.DataFrame(columns).select(pl.when(is_known).then(pl.all()))
+        is_known, nothing = pl.Series(~predictions.batch.is_blank), {"group": -1, "unusual": False}
+        blanked = (pl.when(is_known).then(name).otherwise(nothing.get(name)) for name in columns)
+        return pl.DataFrame(columns).select(blanked)
 
 
 def renaming(own: list[Any], added: list[str]) -> dict[str, str]:

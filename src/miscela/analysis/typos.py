@@ -22,7 +22,7 @@ _FEWEST_ROWS = 15
 _TYPICAL_ROWS = 2_000
 _TAIL = 20  # values that show how quickly the column thins out
 _KEPT = _MOST_TYPOS + _TAIL + 1
-_SURPRISE = 0.4  # a heavy tail then passes for a slip once in n^0.4 times
+_FALSE_ALARMS = 0.02  # for a whole table, if all its columns have tails like a power law
 
 
 class Fence(NamedTuple):
@@ -60,15 +60,15 @@ def find_fences(data: Rows) -> tuple[Fence, ...]:
     lows, negated = data.sum(partial(_Extremes.of, row_weight)).least
     counts = data.total_weight / row_weight * (1 - data.census.n_missing / data.census.n_used)
     # Every further column is another chance of a false alarm.
-    caution = max(math.log10(len(data.columns)), 1)
+    surprise = math.log(len(data.columns) / _FALSE_ALARMS)
     sample = cache(lambda: data.sample(_TYPICAL_ROWS, np.random.default_rng(0)).rows)
     fences, n_strays = [], 0
     for at, name in enumerate(data.columns.names):
         low, high = (side[~np.isnan(side)] for side in (lows[at], -negated[at]))
         if data.columns.categories[at] is not None or len(low) < _FEWEST_ROWS:
             continue
-        below = _count_strays(-low, -high, counts[at], caution)
-        above = _count_strays(high, low, counts[at], caution)
+        below = _count_strays(-low, -high, counts[at], surprise)
+        above = _count_strays(high, low, counts[at], surprise)
         if above and low[below] >= 0 and not _is_far_in_ratio(high, above, sample()[:, at]):
             above = 0
         if below or above:
@@ -78,29 +78,29 @@ def find_fences(data: Rows) -> tuple[Fence, ...]:
     return tuple(fences) if n_strays <= max(_MOST_IN_ALL * counts.max(), 3) else ()
 
 
-def _count_strays(falling: Floats, rising: Floats, n_rows: float, caution: float) -> int:
+def _count_strays(falling: Floats, rising: Floats, n_rows: float, surprise: float) -> int:
     """How many of a column's greatest values lie beyond a gap that is wider than all the rest."""
     most = int(min(max(n_rows // _ROWS_FOR_EACH, 1), _MOST_TYPOS))
-    last = min(most + int(min(max(n_rows // 8, 3), _TAIL)), len(falling) - 1)
+    last = min(most + int(min(max(n_rows // 20, 3), _TAIL)), len(falling) - 1)
     floor, ceiling = rising[most], falling[most]
-    distances = falling[: last + 1] - (rising[last] + falling[last]) / 2
+    centre = (rising[last] + falling[last]) / 2
+    tails = np.array([falling[: last + 1] - centre, centre - rising[: last + 1]])
     for count in range(most, 0, -1):
         stray, edge = falling[count - 1], falling[count]
-        if stray - edge > caution * (ceiling - floor) > 0 and _breaks_with_tail(
-            distances[count - 1 :], n_rows
-        ):
+        if stray - edge > ceiling - floor > 0 and _breaks_with_tails(tails, count, surprise):
             return count
     return 0
 
 
-def _breaks_with_tail(distances: Floats, n_rows: float) -> bool:
-    """Whether the first is too far out even for a power law through the others (Hill, 1975)."""
-    if distances[-1] <= 0:
+def _breaks_with_tails(tails: Floats, count: int, surprise: float) -> bool:
+    """Whether `count` of the first tail are too far out even for a power law (Hill, 1975)."""
+    if tails.min() <= 0:
         return False
-    stray, *others, base = np.log(distances).tolist()
+    logs = np.log(tails / tails[0, -1])
+    edge = logs[0, count]
+    index = np.minimum(logs, edge).sum() / max(np.sum((logs > 0) & (logs <= edge)), 1)
     # A power law makes a step of t times its index once in eᵗ times.
-    index = sum(others) / len(others) - base
-    return bool(stray - others[0] > _SURPRISE * math.log(n_rows) * index)
+    return bool(logs[0, count - 1] - edge > surprise * index)
 
 
 def _is_far_in_ratio(falling: Floats, count: int, sample: Floats) -> bool:

@@ -15,7 +15,7 @@ from miscela.fitting.diagnostics import diagnose_fit, diagnose_selection
 from miscela.fitting.progress import Progress, silent
 from miscela.fitting.run import Run, finish, judged_as_resumed, polish
 from miscela.fitting.sample import Sample
-from miscela.fitting.search.climb import Search
+from miscela.fitting.search.climb import Search, count_agreeing
 from miscela.fitting.search.given import complete_start
 from miscela.fitting.search.sampled import explore_samples, search_size, with_rare_rows
 from miscela.fitting.selection.candidates import Candidate, assess, choose
@@ -28,7 +28,6 @@ from miscela.models.mixture import MixtureModel
 from miscela.objectives.mixture import MixtureEM, MixtureParams
 
 _COMPARISON_ROWS = 20_000
-_SAME_OPTIMUM = 2.0  # short runs stop this short of theirs
 
 
 class Agreement(NamedTuple):
@@ -170,5 +169,4 @@ def _in_stable_order(run: Run) -> Run:
 def _agreement(runs: Sequence[Run]) -> Agreement | None:
     if len(runs) < 2:
         return None
-    reached = sum(abs(run.objective - runs[0].objective) < _SAME_OPTIMUM for run in runs)
-    return Agreement(reached, len(runs))
+    return Agreement(count_agreeing(runs), len(runs))

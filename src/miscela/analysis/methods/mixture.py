@@ -16,7 +16,7 @@ from miscela.fitting.columns import count_covarying
 from miscela.fitting.mixture import fit_mixture
 from miscela.fitting.selection.candidates import Candidate, choose, statuses_of
 from miscela.fitting.settings import Settings
-from miscela.fitting.support import check_matrix_sizes
+from miscela.fitting.support import MOST_COVARIANCE_ENTRIES, check_matrix_sizes
 from miscela.report.findings import Choice, Convergence
 
 
@@ -35,14 +35,17 @@ class MixtureMethod(Method):
         options, census = self.options, data.census
         unless_given = len(data.classes or ()) if census.n_labelled == census.n_used else "auto"
         names, notes = options.covariances(), []
-        if names == ["auto"] and 1 < census.n_used <= count_covarying(families.values()):
+        n_columns, counts = count_covarying(families.values()), self._counts(data)
+        is_huge = (counts or policy.AUTO_COUNTS)[-1] * n_columns**2 > MOST_COVARIANCE_ENTRIES
+        if names == ["auto"] and (is_huge or 1 < census.n_used <= n_columns):
             names = [name for name, each in STRUCTURES.items() if each.is_diagonal]
+            why = "too many columns" if is_huge else "no more rows than columns, too few"
             notes = [
-                "There are no more rows than columns, too few to tell how columns vary together, "
-                "so only axis-aligned groups were tried."
+                f"There are {why} to tell how columns vary together, so only axis-aligned groups "
+                "were tried."
             ]
         settings = Settings(
-            self._counts(data) or unless_given,
+            counts or unless_given,
             names,
             options.criterion,
             noise=options.noise,
@@ -57,7 +60,7 @@ class MixtureMethod(Method):
             fewer = replace(fewer, covariance_type=fit.chosen.covariance_type or "full")
             return fit_mixture(data, fewer, self.rng.spawn(1)[0]).model.n_components < k
 
-        edges = self._at_edge(k, self._counts(data) or (), data, prefers_fewer)
+        edges = self._at_edge(k, counts or (), data, prefers_fewer)
         outcome = Outcome(
             fit.model._named(data.classes or ()),
             _choice(fit.chosen, fit.candidates, options.criterion),

@@ -1,9 +1,9 @@
 """Looking for the best optimum of one model: varied starts, then split-and-remove moves."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import islice
 from typing import NamedTuple, TypeAlias
@@ -17,7 +17,7 @@ from miscela.errors import CollapseError
 from miscela.fitting.kmeans import partition
 from miscela.fitting.run import Run, iterate
 from miscela.fitting.sample import Sample
-from miscela.fitting.search.moves import rank_splits, removal_losses
+from miscela.fitting.search.moves import perturbations, rank_splits, removal_losses
 from miscela.fitting.search.starts import Starts, honour_labels, memberships_of
 from miscela.fitting.settings import Settings
 from miscela.objectives.mixture import MixtureEM, MixtureParams
@@ -26,6 +26,8 @@ Start: TypeAlias = Callable[[MixtureEM], MixtureParams]
 """Makes starting parameters for a model, or raises `CollapseError`."""
 
 _HOPE = 4  # iterations for which a run is trusted to keep up its pace
+_SAME_OPTIMUM = 2.0  # short runs stop this far from theirs
+_AMPLE_ROWS = 20  # for each parameter: a row then has too little pull to hold itself in place
 _LAST_RESORT = 1e12
 _MOST_MEMBERSHIPS = 2**20
 
@@ -43,6 +45,11 @@ _BRISK, _PATIENCE = Effort(1.0, 30), 4
 
 def at(params: MixtureParams) -> Start:
     return lambda _: params
+
+
+def count_agreeing(runs: Sequence[Run]) -> int:
+    """How many of these runs ended at the optimum of the first."""
+    return sum(abs(run.objective - runs[0].objective) < _SAME_OPTIMUM for run in runs)
 
 
 def _falls_short(bar: float) -> Callable[[em.Step], bool]:
@@ -63,6 +70,8 @@ class Search:
     sample: Sample
     embed: Callable[..., Floats]
     settings: Settings
+    sound_only: bool = field(default=False, kw_only=True)
+    """Whether any run without a degenerate component is better than any with one."""
 
     @cached_property
     def starts(self) -> Starts:
@@ -78,9 +87,12 @@ class Search:
         runs = self.rank([*known, *self.runs(model, fresh, SHORT)])
         leaders = 1 + n_starts // 4
         runs = self.rank([*(self.resume(run, CAREFUL) for run in runs[:leaders]), *runs[leaders:]])
-        if runs and 1 < k < len(self.sample):
-            runs = self.rank([*self._improvements(runs[0], patience), *runs])
-        return runs
+        for turn in range(min(2, len(runs)) if 1 < k < len(self.sample) else 0):
+            runs[turn] = self._improved(runs[turn], patience, rng)
+            # An optimum that only one start leads to may not be the best, so climb from another.
+            if count_agreeing(self.rank(runs)) > 1:
+                break
+        return self.rank(runs)
 
     def refine(self, run: Run) -> list[Run]:
         """Go on from the best run of another sample. The best comes first."""
@@ -193,7 +205,7 @@ class Search:
         # reg_covar=0 asks for the likelihood alone, and makes a collapse the end of a run.
         if self.settings.reg_covar == 0:
             return run.objective - _LAST_RESORT * run.collapsed
-        return run.penalised_objective
+        return run.penalised_objective - _LAST_RESORT * (self.sound_only and bool(run.faults))
 
     def _step_with_labels(
         self, params: MixtureParams, labels: Integers, model: MixtureEM
@@ -211,6 +223,38 @@ class Search:
         placed = model.start(select(self.sample.block, few), memberships_of(groups[few], k))
         shaped = self._step_with_labels(placed, groups.astype(np.int64), model)
         return model.weighted(shaped.weights, shaped.components)
+
+    def _improved(self, run: Run, patience: int, rng: np.random.Generator) -> Run:
+        """Move whole components, and then a few rows."""
+        best = [run, *self._improvements(run, patience)][-1]
+        k, model = len(best.counts), best.model
+        scarcity = _AMPLE_ROWS * model.count_parameters(k) / len(self.sample)
+        if scarcity < 1 or best.collapsed:
+            return best
+        most = max(
+            int(np.clip(self._affordable(model, k), 3, 100)), 10 * (self.settings.n_init - 1)
+        )
+        n_failed = n_returned = 0
+        trials = self._perturbations(best, rng)
+        # Where trials keep coming back, no other optimum is near. Fewer rows hide one better.
+        while n_failed < most and n_returned < 3 * scarcity * self.settings.n_init:
+            trial = next(
+                self.runs(model, [next(trials)], SHORT, self.worth(best) - _SAME_OPTIMUM), best
+            )
+            n_failed, n_returned = (
+                n_failed + 1,
+                (n_returned + 1) * (count_agreeing([best, trial]) > 1),
+            )
+            if self.worth(trial) > self.worth(best) + policy.BETTER:
+                best = self.rank([self.resume(trial, CAREFUL), trial])[0]
+                trials, n_failed = self._perturbations(best, rng), 0
+        return best
+
+    def _perturbations(self, run: Run, rng: np.random.Generator) -> Iterator[Start]:
+        memberships = run.model.assign(run.params, True, self.sample.block).memberships
+        return map(
+            self.from_memberships, perturbations(np.array(memberships)[:, : len(run.counts)], rng)
+        )
 
     def _improvements(self, best: Run, patience: int) -> Iterator[Run]:
         """Move a component from where it is least needed to where one is, while that helps."""
@@ -233,5 +277,8 @@ class Search:
 
     def _budget(self, model: MixtureEM, k: int) -> tuple[int, int]:
         """Starts, and failed moves in a row: many where a pass is cheap, a few where it is not."""
-        affordable = 6e6 / (len(self.sample) * model.row_cost(k))
+        affordable = self._affordable(model, k)
         return int(np.clip(affordable, 2, 12)), int(np.clip(affordable, 2, 10))
+
+    def _affordable(self, model: MixtureEM, k: int) -> float:
+        return 6e6 / (len(self.sample) * model.row_cost(k))

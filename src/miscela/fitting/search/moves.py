@@ -1,5 +1,7 @@
 """Which component to split and which to remove, to get out of a poor optimum."""
 
+from collections.abc import Iterator
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ from miscela.kernels.mixing import Assignment
 
 _MOST_AXES = 12
 _FEWEST_ROWS = 4
+_KEPT, _MOVED = (0.4, 0.25), 0.15
 
 
 class Split(NamedTuple):
@@ -49,6 +52,27 @@ def removal_losses(assignment: Assignment, weights: Floats, shares: Floats) -> F
     of_members = np.bincount(assignment.groups % (k + 1), beyond_share, k + 1)[:k]
     losses: Floats = of_members + weights.sum() * (shares + np.log(np.maximum(1 - shares, 1e-15)))
     return losses
+
+
+def perturbations(memberships: Floats, rng: np.random.Generator) -> Iterator[Floats]:
+    """Without end: most rows left out, a few put anywhere, or the least component made afresh.
+
+    Where rows are few for the parameters, each shapes its component enough to be held by it, and
+    every way to place a few uncertain rows is an optimum of its own.
+    """
+    n, k = memberships.shape
+    least = memberships.sum(0).argmin()
+    others = np.where(np.arange(k) == least, 0, memberships + 1e-300)
+    others /= others.sum(1, keepdims=True)
+    for donor in cycle(np.flatnonzero(np.arange(k) != least)):
+        for kept in _KEPT:
+            yield memberships * np.where(rng.random((n, 1)) < kept, 1, 1e-3)
+        anywhere = np.eye(k)[rng.integers(k, size=n)]
+        yield np.where(rng.random((n, 1)) < _MOVED, anywhere, memberships)
+        halved = others.copy()
+        halved[:, least] = others[:, donor] * (rng.random(n) < 0.5)
+        halved[:, donor] -= halved[:, least]
+        yield halved
 
 
 def _best_cut(rows: Floats, weights: Floats) -> tuple[float, NDArray[np.bool_]]:

@@ -7,6 +7,7 @@ from functools import cache
 from miscela import policy
 from miscela.covariance import Structure
 from miscela.data.threads import in_order
+from miscela.diagnostics import Status
 from miscela.fitting.run import Run, iterate
 from miscela.fitting.sample import Sample
 from miscela.fitting.search.sampled import challenge
@@ -17,6 +18,7 @@ from miscela.fitting.selection.heldout import cross_validate
 from miscela.fitting.selection.refinement import Refinement
 
 _REFINED = 2
+_RIVAL_ROUNDS = 2  # the first can change who leads
 
 
 @dataclass(eq=False)
@@ -46,10 +48,14 @@ class Selection:
         winner = choose(self._all, self._by).n_components
         if any(CandidateKey(winner, each) not in self.table for each in builder.structures):
             self._add([winner], list(builder.structures))
+        if builder.settings.search and self._by != "heldout":
+            self._search_rivals()
         if self._by != "heldout" and builder.settings.allows_floor:
             review = Review(self.table, self._by, cache(self._floored_cost))
             review.demote_those_that_fit_the_rounding()
             self.rival = review.weigh_the_ruled_out()
+            if builder.settings.search:
+                self._replace_spurious()
         if not self.comparison.is_whole:
             refinement = Refinement(builder, builder.data)
             refinement.finish_contenders(
@@ -88,6 +94,57 @@ class Selection:
             for key, score in cross_validate(grid, self.comparison, counts, structures).items():
                 self.table[key] = replace(self.table[key], heldout=score)
         refinement.see_through(self.table, keys)
+
+    def _search_rivals(self) -> None:
+        """A margin means little unless the runner-up was searched as well as the winner.
+
+        The likeliest rivals have a component more or fewer, in the winner's structure or the best.
+        """
+        grid = self.grid
+        refinement = Refinement(grid.builder, self.comparison.rows, self.comparison.scale)
+        for _ in range(_RIVAL_ROUNDS):
+            winner = choose(self._all, self._by)
+            k = winner.n_components
+            others = [each for each in self._all if each.n_components != k]
+            rivals = [winner, *sorted(others, key=self._rank)[:1]]
+            keys = [CandidateKey(each.n_components, each.structure) for each in rivals]
+            keys += [CandidateKey(count, winner.structure) for count in (k - 1, k + 1)]
+            keys = [
+                key for key in dict.fromkeys(keys) if key in grid.best and key not in grid.explored
+            ]
+            grid.explore(keys)
+            for key in keys:
+                found = refinement.first_round(key, grid.ranked(key))
+                self.table[key] = min(self.table[key], found, key=self._rank)
+            refinement.see_through(self.table, keys)
+
+    def _replace_spurious(self) -> None:
+        """A spurious optimum must not hide a sound one of the same model that is nearly as good."""
+        grid, search = self.grid, replace(self.grid.search, sound_only=True)
+        refinement = Refinement(grid.builder, self.comparison.rows, self.comparison.scale)
+        hopes = {
+            key: each.cost(self._by)
+            + 2 * self.comparison.scale * (run.objective - run.penalised_objective)
+            for key, each in self.table.items()
+            if each.status is Status.SPURIOUS
+            and (run := each.run)
+            and run.faults
+            and each is not self.rival
+        }
+        leading = choose(self._all, self._by).structure
+        keys = sorted(hopes, key=lambda key: (key.structure != leading, hopes[key]))
+        for key in keys[: policy.CONTENDERS]:
+            winner = choose(self._all, self._by)
+            others = (c for c in self._all if c.is_sound and c.n_components != winner.n_components)
+            if hopes[key] > min(others, key=self._rank, default=winner).cost(self._by):
+                continue
+            known = search.rank(grid.tried[key])[:1]
+            runs = search.explore(grid.builder.model(*key), key.n_components, grid.rng, known)
+            # A run that is barely sound can slide into the spurious optimum as it converges.
+            fits = (refinement.first_round(key, [run]) for run in runs if not run.faults)
+            found = next((each for each in fits if each.is_sound), None)
+            if found and found.cost(self._by) < hopes[key] + policy.OUTCLASSED:
+                self.table[key], grid.explored[key] = found, runs
 
     def _refine(self, key: CandidateKey, refinement: Refinement) -> None:
         """Search on in the comparison sample, where a small group can earn a component."""
