@@ -9,12 +9,14 @@ from miscela.migration import RetiredModules as _RetiredModules
 if TYPE_CHECKING:
     from miscela import em as em
     from miscela import plots as plots
+    from miscela.analysis.api import cluster as cluster
     from miscela.analysis.api import fit as fit
     from miscela.analysis.result import Analysis as Analysis
     from miscela.data.streams import stream as stream
     from miscela.errors import FitWarning as FitWarning
     from miscela.errors import InputError as InputError
     from miscela.estimators.bayesian import BayesianGaussianMixture as BayesianGaussianMixture
+    from miscela.estimators.clustering import Clustering as Clustering
     from miscela.estimators.discriminant import DiscriminantAnalysis as DiscriminantAnalysis
     from miscela.estimators.gaussian import GaussianMixture as GaussianMixture
     from miscela.estimators.kmeans import KMeans as KMeans
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 
 # Each name is imported on first use: scikit-learn alone takes longer to load than a small fit.
 _HOMES = {
+    "cluster": "analysis.api",
     "fit": "analysis.api",
     "Analysis": "analysis.result",
     "FitWarning": "errors",
@@ -34,6 +37,7 @@ _HOMES = {
     "Mixture": "estimators.mixture",
     "BayesianGaussianMixture": "estimators.bayesian",
     "DiscriminantAnalysis": "estimators.discriminant",
+    "Clustering": "estimators.clustering",
     "KMeans": "estimators.kmeans",
     "gaussian_mixture": "models.known",
     "load": "models.loading",

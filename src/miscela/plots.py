@@ -179,7 +179,9 @@ def simulated(
     """
     scene = subjects.scene_of(fit, X, sample_weight)
     if not scene.model._density:
-        raise InputError("K-means has no distribution to draw rows from. Fit a mixture instead.")
+        raise InputError(
+            "K-means has no distribution to draw rows from, nor has cluster. Fit a mixture instead."
+        )
     if columns is None:
         columns = planes.clearest_columns(scene) or _telling_column(scene)
     positions = subjects.positions_of(scene.model, columns)

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import miscela
-from miscela.report.page import page
+from miscela.report.page import render
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 
@@ -23,7 +23,7 @@ def lettering(html):
 
 
 def test_the_report_has_each_part_in_order(heights):
-    html = page(heights._findings)
+    html = render("page.html", heights._findings)
     parts = [
         "2 overlapping groups",
         "Warning.",
@@ -77,7 +77,7 @@ COUNTS = pl.DataFrame({"visits": RNG.poisson(2 + 9 * GROUP), "calls": RNG.poisso
     ids=["k-means", "one column", "many", "one group", "intervals", "noise", "counts", "flags"],
 )
 def test_each_kind_of_analysis_gets_its_own_words_and_figure(data, options, sentence, label):
-    html = page(miscela.fit(data, **options)._findings)
+    html = render("page.html", miscela.fit(data, **options)._findings)
     assert sentence in html
     assert label in lettering(html)[0]
 

@@ -1,11 +1,11 @@
-"""The one call."""
+"""The two calls."""
 
 from collections.abc import Iterable
 from typing import Any
 
 from miscela.analysis.options import Options
-from miscela.analysis.result import Analysis
-from miscela.analysis.running import analyse
+from miscela.analysis.result import Analysis, ClusterAnalysis
+from miscela.analysis.running import analyse, find_clusters
 
 
 def fit(data: Any, k: int | str | Iterable[int] = "auto", **options: Any) -> Analysis:
@@ -69,3 +69,36 @@ pad_rows, day_first : optional
         output that failed: the others are then kept, and the message names them.
     """
     return analyse(data, Options.of({"k": k, **options}))
+
+
+def cluster(data: Any, k: int | str | Iterable[int] = "auto", **options: Any) -> ClusterAnalysis:
+    """Find the groups that a person would recognise, of any shape and however many there are.
+
+    `fit` describes a distribution, and may spend several components on one skewed or curved group.
+    This looks for the groups themselves, and says how far each can be trusted.
+
+    Parameters
+    ----------
+    data : path, data frame or array
+        As for `fit`.
+    k : int, several ints, a range such as "2-6", or "auto"
+        "auto" gives one group where there is no evidence of more.
+
+    Other Parameters
+    ----------------
+    columns : sequence of str or int, optional
+        By default all measurements, codes and categories, but for identifiers, times and a column
+        with a name such as "class" or "species", which is compared with the groups instead.
+    metric : {"auto", "euclidean", "cosine"}, default "auto"
+        "auto" is cosine for many columns whose rows have unit length, as embeddings do.
+    family : dict, optional
+        `{column: "categorical"}` for numbers that are codes with no order.
+    weights, seed, stream, scheduler, out, save, report : optional
+        As for `fit`, and so are the options for reading a file.
+
+    Returns
+    -------
+    Analysis
+        With `regroup(k)`, which gives another level without a new search.
+    """
+    return find_clusters(data, Options.of({"k": k, **options}, "cluster"))

@@ -17,10 +17,10 @@ from miscela.analysis.planning import check_cells, column_names
 from miscela.analysis.predictions import Assigner, renaming
 from miscela.errors import FitWarning, InputError
 from miscela.files import AnyPath, local_path
-from miscela.fitting.progress import Progress
 from miscela.models.containers import present
 from miscela.models.loading import load
 from miscela.models.model import FittedModel
+from miscela.progress import Progress
 from miscela.tables import (
     Table,
     TableStream,
@@ -117,7 +117,7 @@ def sample(
     model = load(saved)
     if not model._density:
         raise InputError(
-            "A k-means model has centres but no distribution to draw from. Save a mixture with "
+            "K-means and cluster models have no distribution to draw from. Save a mixture with "
             "`miscela fit FILE --save MODEL`."
         )
     check_seed(seed)

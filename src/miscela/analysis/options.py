@@ -31,6 +31,7 @@ class Options:
     columns: str | Sequence[str] | None = None
     covariance: str | Sequence[str] = "auto"
     family: str | Mapping[str, str] = "auto"
+    metric: str = "auto"
     criterion: str = "bic"
     noise: bool = False
     weights: str | None = None
@@ -51,13 +52,13 @@ class Options:
     reading: ReadOptions = field(default_factory=ReadOptions)
 
     @staticmethod
-    def of(keywords: Mapping[str, Any]) -> "Options":
+    def of(keywords: Mapping[str, Any], function: str = "fit") -> "Options":
         """From flat keywords. None stands for an option's default."""
         known = list(dict(Options().items()))
         for name in keywords.keys() - known:
             nearest = difflib.get_close_matches(name, known, 1, 0.7)
             hint = f"Did you mean {nearest[0]!r}?" if nearest else f"It takes {', '.join(known)}."
-            raise TypeError(f"miscela.fit has no option {name!r}. {hint}")
+            raise TypeError(f"miscela.{function} has no option {name!r}. {hint}")
         given = {
             name: value.tolist() if isinstance(value, np.ndarray | np.generic) else value
             for name, value in keywords.items()
@@ -151,7 +152,8 @@ class Options:
             if value != defaults[name]
         }
         if not isinstance(source, str | os.PathLike):
-            return f"miscela.fit(data{''.join(f', {n}={v!r}' for n, v in given.items())})"
+            function = "fit" if "method" in given else verb
+            return f"miscela.{function}(data{''.join(f', {n}={v!r}' for n, v in given.items())})"
         given.pop("method", None)
         words = [word for name, value in given.items() for word in _words(name, value)]
         path = re.sub("^-(?=.)", "./-", os.fspath(source))

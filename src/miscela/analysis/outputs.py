@@ -6,11 +6,10 @@ from itertools import combinations
 from typing import Any
 
 from miscela.analysis.options import Options
-from miscela.analysis.predictions import Assigner
 from miscela.analysis.result import Analysis
 from miscela.errors import InputError
 from miscela.files import AnyPath, local_path
-from miscela.fitting.progress import Progress
+from miscela.progress import Progress
 from miscela.tables import check_output, check_table_output
 
 
@@ -30,9 +29,7 @@ def check_outputs(source: Any, options: Options) -> None:
             raise InputError(f"--{first} and --{second} both name {paths[first]}. Change one.")
 
 
-def write_outputs(
-    analysis: Analysis, assigner: Assigner, options: Options, progress: Progress
-) -> None:
+def write_outputs(analysis: Analysis, options: Options, progress: Progress) -> None:
     """The model first, since it is small and holds the work. One failure stops no other."""
 
     def report(path: AnyPath) -> None:
@@ -41,7 +38,7 @@ def write_outputs(
 
     writers: list[tuple[AnyPath | None, Callable[[AnyPath], None]]] = [
         (options.save, analysis.model.save),
-        (options.out, lambda path: assigner.write(path, progress)),
+        (options.out, lambda path: analysis._assigner.write(path, progress)),
         (options.report, report),
     ]
     written, errors = [], []

@@ -23,7 +23,11 @@ class Plan(NamedTuple):
 
 
 def plan(
-    file: TableStream, options: Options, default: FamilyType | None, rng: np.random.Generator
+    file: TableStream,
+    options: Options,
+    default: FamilyType | None,
+    rng: np.random.Generator,
+    every_kind: bool = False,
 ) -> Plan:
     """`default` is the family of the columns that the options give none; None lets them tell."""
     head = file.head
@@ -43,7 +47,9 @@ def plan(
     nominal = [name for name, family in asked.items() if family and family.domain.is_coded]
     file = _with_names(file, [*nominal, *filter(None, [labels])])
     head = file.head
-    choice = choose_columns(head, named, reserved, general.domain if general else None, own)
+    choice = choose_columns(
+        head, named, reserved, general.domain if general else None, own, every_kind
+    )
     families = {
         name: own.get(name) or _family(general, name in choice.categorical) for name in choice.used
     }

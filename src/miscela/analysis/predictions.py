@@ -13,8 +13,8 @@ from miscela.arrays import Floats
 from miscela.data.pieces import Vocabulary
 from miscela.errors import InputError
 from miscela.files import AnyPath
-from miscela.fitting.progress import Progress, silent
 from miscela.models.model import FittedModel
+from miscela.progress import Progress, silent
 from miscela.tables import Table, cells_to_write, write_table
 
 

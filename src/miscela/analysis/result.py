@@ -1,13 +1,14 @@
-"""What `miscela.fit` returns."""
+"""What `miscela.fit` and `miscela.cluster` return."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Self
 
 import polars as pl
 
 from miscela.analysis.predictions import Assigner, renaming
 from miscela.data.source import library_of
 from miscela.files import AnyPath
-from miscela.report import text
+from miscela.report import clusters, text
 from miscela.report.findings import Findings
 from miscela.report.record import record
 from miscela.tables import Table, check_output, check_table_output
@@ -15,6 +16,8 @@ from miscela.tables import Table, check_output, check_table_output
 
 class Analysis:
     """The groups that `miscela.fit` found. Print it, or show it in a notebook, for a summary."""
+
+    _templates = "page.html", "notebook.html"
 
     def __init__(self, findings: Findings, assigner: Assigner, source: Any) -> None:
         self._findings, self._assigner = findings, assigner
@@ -35,7 +38,7 @@ class Analysis:
         """Every input row, in order, with its own columns and what the model says of it.
 
         Those are `group`, the memberships `p_0` … `p_{k-1}`, `uncertainty` and `log_density`;
-        for k-means, `group` and `distance`.
+        for k-means, `group` and `distance`. `cluster` gives no `log_density`.
 
         Returns
         -------
@@ -61,16 +64,42 @@ class Analysis:
         from miscela.report.page import write_page
 
         check_output(path, [self._source])
-        write_page(self._findings, path)
+        write_page(self._templates[0], self._findings, path)
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as plain data, as `--json` prints them."""
         return record(self._findings)
 
     def __repr__(self) -> str:
-        return text.summary(self._findings)
+        return self._summary(100, with_warnings=True)
+
+    def _summary(self, width: int, with_warnings: bool) -> str:
+        return text.summary(self._findings, width, with_warnings)
 
     def _repr_html_(self) -> str:
-        from miscela.report.page import notebook
+        from miscela.report.page import render
 
-        return notebook(self._findings)
+        return render(self._templates[1], self._findings)
+
+
+class ClusterAnalysis(Analysis):
+    """The groups that `miscela.cluster` found: an `Analysis` that has other levels too."""
+
+    _templates = "clusters.html", "clusters_notebook.html"
+
+    def __init__(
+        self, findings: Findings, assigner: Assigner, source: Any, regroup: Callable[[int], Self]
+    ) -> None:
+        super().__init__(findings, assigner, source)
+        self._regroup = regroup
+
+    def regroup(self, k: int) -> Self:
+        """The same search at the level with `k` groups. This analysis stays as it is."""
+        return self._regroup(k)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The findings as plain data, as `--json` prints them."""
+        return clusters.record(self._findings)
+
+    def _summary(self, width: int, with_warnings: bool) -> str:
+        return clusters.summary(self._findings, width, with_warnings)

@@ -7,6 +7,7 @@ import sys
 
 import typer
 
+from miscela.cli.cluster import cluster
 from miscela.cli.fit import fit
 from miscela.cli.kmeans import kmeans
 from miscela.cli.predict import predict
@@ -20,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (fit, kmeans, predict, score, sample):
+for command in (cluster, fit, kmeans, predict, score, sample):
     app.command(no_args_is_help=True)(command)
 
 
@@ -38,7 +39,7 @@ def _miscela(
         False, "--version", callback=_show_version, is_eager=True, help="Show the version."
     ),
 ) -> None:
-    """Find the groups in data. Start with: miscela fit FILE"""
+    """Find the groups in data. Start with: miscela cluster FILE"""
 
 
 def main() -> None:

@@ -19,25 +19,24 @@ from miscela.errors import InputError
     shared.READING,
 )
 def fit(file: shared.File, as_json: shared.Json = False, **options: Any) -> None:
-    """Find the groups in a table, with a mixture model."""
+    """Describe a table by a mixture model."""
     run_analysis(file, as_json, options)
 
 
-def run_analysis(file: str, as_json: bool, keywords: dict[str, Any]) -> None:
+def run_analysis(file: str, as_json: bool, keywords: dict[str, Any], job: str = "analyse") -> None:
     rows_are_printed = keywords["out"] == "-"
     with surrounded() as progress:
         if as_json and rows_are_printed:
             raise InputError("--json and --out - would both print. Give --out a file.")
+        from miscela.analysis import running
         from miscela.analysis.options import Options
-        from miscela.analysis.running import analyse
-        from miscela.report.text import summary
 
-        analysis = analyse(file, Options.of(keywords), progress)
+        analysis = getattr(running, job)(file, Options.of(keywords), progress)
     if as_json:
         print_json(analysis.to_dict())
     else:
         width = min(shutil.get_terminal_size((100, 0)).columns, 120)
-        text = summary(analysis._findings, width, with_warnings=False)
+        text = analysis._summary(width, with_warnings=False)
         if rows_are_printed:
             print(text, file=sys.stderr)
         else:

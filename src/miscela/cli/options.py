@@ -33,8 +33,8 @@ def taking(*groups: Group) -> Callable[[Command], Command]:
                 default=None,
                 annotation=Annotated[kind | None, declaration],
             )
-            for group in groups
-            for name, (kind, declaration) in group.items()
+            for each in groups
+            for name, (kind, declaration) in each.items()
         ]
         command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         return command
@@ -42,7 +42,7 @@ def taking(*groups: Group) -> Callable[[Command], Command]:
     return declare
 
 
-def _group(panel: str, *rows: tuple[str, Any, str | None, str]) -> Group:
+def group(panel: str, *rows: tuple[str, Any, str | None, str]) -> Group:
     return {
         flag.partition("/")[0].lstrip("-").replace("-", "_"): (
             kind,
@@ -79,19 +79,19 @@ Columns = Annotated[
     ),
 ]
 
-WEIGHTS = _group(MODEL, ("--weights", str, "COLUMN", "How many times each row counts."))
-UNUSUAL = _group(
+WEIGHTS = group(MODEL, ("--weights", str, "COLUMN", "How many times each row counts."))
+UNUSUAL = group(
     OUTPUT,
     ("--unusual", float, "P", "Add each row's typicality, and flag those below P, such as 0.01."),
 )
-STREAM = _group(LARGE, ("--stream", bool, None, "Never hold the whole file in memory."))
+STREAM = group(LARGE, ("--stream", bool, None, "Never hold the whole file in memory."))
 
-GROUPS = _group(
+GROUPS = group(
     MODEL,
     ("-k", str, "N|A-B", "The number of groups, or a range to choose from. By default, chosen."),
     ("--columns", str, "A,B", "The columns to fit. By default, the measurements."),
 )
-MIXTURE = _group(
+MIXTURE = group(
     MODEL,
     (
         "--covariance",
@@ -108,34 +108,34 @@ MIXTURE = _group(
     ("--criterion", str, "NAME", "What chooses the model: bic (default), icl, aic or heldout."),
     ("--noise", bool, None, "Add a uniform component for outliers, as group -1."),
     ("--labels", str, "COLUMN", "Known groups, left empty where they are unknown."),
-) | _group(CHECKS, ("--intervals", bool, None, "Bootstrap standard errors and 95% intervals."))
+) | group(CHECKS, ("--intervals", bool, None, "Bootstrap standard errors and 95% intervals."))
 
 ANALYSIS = (
-    _group(
+    group(
         MODEL,
         ("--keep-typos", bool, None, "Fit the rows whose values look like typos, too."),
         ("--seed", int, "N", "For the starts and all other random draws; 0 by default."),
     )
-    | _group(
+    | group(
         CHECKS,
         ("--holdout", float, "FRACTION", "Keep this share of rows from the fit, to test it on."),
         ("--holdout-by", str, "HOW", "order (the last rows; default), random, or a time column."),
         ("--day-first/--month-first", bool, None, "How that column writes 01/02/2024."),
     )
-    | _group(
+    | group(
         OUTPUT,
         ("--out", str, "FILE", "Every row with its group: .csv, .tsv, .parquet, .xlsx or -."),
         ("--save", str, "FILE", "The model, as JSON."),
         ("--report", str, "FILE", "A page with pictures, as HTML."),
     )
-    | _group(
+    | group(
         LARGE,
         ("--scheduler", str, "ADDRESS", "Fit on the Dask cluster at this address."),
         ("--checkpoint", str, "FILE", "Save progress here, and resume from it."),
     )
 )
 
-READING = _group(
+READING = group(
     READ,
     ("--separator", str, "CHAR", "Between fields: one character, tab or space."),
     ("--quote", str, "CHAR", "Around text, or '' for none."),

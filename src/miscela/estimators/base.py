@@ -1,5 +1,6 @@
 """What all the estimators share: scikit-learn's conventions for input and for seeds."""
 
+import warnings
 from numbers import Integral
 from typing import Any
 
@@ -10,11 +11,13 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from miscela import migration
+from miscela.arrays import Array
 from miscela.data.columns import Categorical, Columns, WidthError
 from miscela.data.inputs import as_rows
 from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
 from miscela.errors import FitWarning, InputError
+from miscela.models.model import FittedModel
 
 
 class NotConverged(FitWarning, ConvergenceWarning):  # type: ignore[misc]
@@ -110,3 +113,16 @@ def rng_from(random_state: Any) -> np.random.Generator:
         "random_state must be None, a whole number from 0, a RandomState or a Generator, "
         f"not {random_state!r}."
     )
+
+
+_NO_ORDER = (
+    "The Dask data is shuffled, sorted or merged, so labels_ will not line up with its rows. "
+    "Call .persist() on the frame first if they should."
+)
+
+
+def labels_of(model: FittedModel, data: Rows, stacklevel: int = 3) -> Array:
+    """The groups of the training rows."""
+    if (unordered := data.in_any_order()) is not data:
+        warnings.warn(_NO_ORDER, FitWarning, stacklevel=stacklevel)
+    return model.predict(unordered)

@@ -11,18 +11,14 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 from miscela.arrays import Array
 from miscela.data.rows import Rows
 from miscela.em import Step
-from miscela.errors import FitWarning, InputError
-from miscela.estimators.base import Estimator, NotConverged, rng_from
+from miscela.errors import InputError
+from miscela.estimators.base import Estimator, NotConverged, labels_of, rng_from
 from miscela.files import AnyPath
 from miscela.fitting.kmeans import KMeansSettings, fit_kmeans, online
 from miscela.kernels.nearest import ClusterTotals
 from miscela.models.centres import Centres, centres_from
 
 _MOST_VALUES = 2**27  # that a callable `init` is shown
-_NO_ORDER = (
-    "The Dask data is shuffled, sorted or merged, so labels_ will not line up with its rows. "
-    "Call .persist() on the frame first if they should."
-)
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):  # type: ignore[misc]
@@ -201,9 +197,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         self.model_, self._totals = centres_from(*state, data.columns), tuple(state.totals)
         self.cluster_centers_ = self.model_.means.copy()
         self.n_clusters_ = self._n_features_out = len(state.centres)
-        if (unordered := data.in_any_order()) is not data:
-            warnings.warn(_NO_ORDER, FitWarning, stacklevel=3)
-        self.labels_ = self.model_.predict(unordered)
+        self.labels_ = labels_of(self.model_, data, stacklevel=4)
 
     def _current_model(self) -> Centres:
         """Users of scikit-learn reorder or replace `cluster_centers_`, and predictions follow."""

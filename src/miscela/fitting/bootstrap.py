@@ -15,11 +15,11 @@ from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
 from miscela.errors import CollapseError
 from miscela.fitting.mixture import MixtureFit
-from miscela.fitting.progress import Progress, silent
 from miscela.fitting.run import Run, finish
 from miscela.fitting.sample import Sample
 from miscela.fitting.settings import Settings
 from miscela.models.mixture import MixtureModel
+from miscela.progress import Progress, silent
 
 _FEWEST_ROWS = 20_000
 _ROWS_FOR_EACH_PARAMETER = 20

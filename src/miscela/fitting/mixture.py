@@ -12,7 +12,6 @@ from miscela.errors import CollapseError, InputError
 from miscela.fitting.build import ModelBuilder, structures_to_try
 from miscela.fitting.columns import check_domains
 from miscela.fitting.diagnostics import diagnose_fit, diagnose_selection
-from miscela.fitting.progress import Progress, silent
 from miscela.fitting.run import Run, finish, judged_as_resumed, polish
 from miscela.fitting.sample import Sample
 from miscela.fitting.search.climb import Search, count_agreeing
@@ -26,6 +25,7 @@ from miscela.fitting.settings import Settings
 from miscela.fitting.support import check_support
 from miscela.models.mixture import MixtureModel
 from miscela.objectives.mixture import MixtureEM, MixtureParams
+from miscela.progress import Progress, silent
 
 _COMPARISON_ROWS = 20_000
 

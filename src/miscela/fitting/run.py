@@ -15,9 +15,9 @@ from miscela.diagnostics import Status
 from miscela.em.result import Step, Stop
 from miscela.errors import CollapseError
 from miscela.families.base import Degeneracy
-from miscela.fitting.progress import Progress, silent
 from miscela.fitting.settings import Settings
 from miscela.objectives.mixture import MixtureEM, MixtureParams
+from miscela.progress import Progress, silent
 
 _HOPELESS = 1e40  # narrower than any rounding of a double
 _SOUND_STOPS = (Stop.CONVERGED, Stop.ITERATION_LIMIT)

@@ -41,7 +41,7 @@ class Centres(Grouping):
         The columns. By default they have no names.
     """
 
-    _kind = "kmeans"
+    _kind, _has_memberships = "kmeans", False
     _score = Score("inertia", "mean_squared_distance", "squared distance", "Squared distances", -1)
 
     def __init__(

@@ -11,7 +11,7 @@ from miscela.data.columns import Columns
 from miscela.data.inputs import as_rows
 from miscela.data.rows import Rows
 from miscela.families.family import FamilyType
-from miscela.families.gaussian import GaussianFamily
+from miscela.families.registry import default_family
 from miscela.fields import Fields
 from miscela.files import AnyPath
 from miscela.kernels.mixing import Assignment
@@ -38,6 +38,8 @@ class FittedModel(ABC):
     """
 
     _kind: ClassVar[str]
+    _since_format: ClassVar[int] = 1
+    _has_memberships: ClassVar[bool] = True
     _score: ClassVar[Score] = Score()
     _schema: Columns
     _density: Density | None = None
@@ -66,7 +68,9 @@ class FittedModel(ABC):
     @property
     def _families(self) -> list[FamilyType]:
         """Each column's."""
-        return self._density.families if self._density else [GaussianFamily] * len(self._schema)
+        if self._density:
+            return self._density.families
+        return [default_family(names is not None) for names in self._schema.categories]
 
     @property
     def _group_names(self) -> tuple[Any, ...]:
@@ -96,7 +100,7 @@ class FittedModel(ABC):
 
     def _document(self) -> dict[str, Any]:
         """In the oldest format that can hold it."""
-        version = max(family.since_format for family in self._families)
+        version = max(self._since_format, *(family.since_format for family in self._families))
         version = max(version, 2 if self._density and self._density.counts is not None else 1)
         head = {"format": document.FORMAT, "format_version": version, "kind": self._kind}
         return head | document.encode_columns(self._schema) | self._encode()
@@ -139,8 +143,13 @@ class Grouping(FittedModel):
     def _covariances(self) -> Floats:
         """(k, d, d)."""
 
+    @property
+    def _tables(self) -> dict[int, Floats]:
+        """For each categorical column's position, (k, categories) probabilities."""
+        return dict(self._density.column_attributes("probabilities")) if self._density else {}
+
     @abstractmethod
-    def _marginal(self, kept: Sequence[int]) -> Self: ...
+    def _marginal(self, kept: Sequence[int]) -> "Grouping": ...
 
     @abstractmethod
     def _cutoffs(self) -> Floats | None:

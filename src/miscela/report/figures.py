@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 from miscela.report.drawing import curves, planes, scatter
 from miscela.report.drawing.histogram import histogram
+from miscela.report.drawing.levels import flows
 from miscela.report.drawing.profiles import height_of, profiles
 from miscela.report.drawing.scene import Scene
 from miscela.report.drawing.simulation import simulation
@@ -84,6 +85,37 @@ class Figures:
         figure = Figure((1.3 * _WIDTH, 1.2 * _WIDTH))
         scatter.pairs(figure.subplots(n_columns, n_columns), scene, range(n_columns))
         return _picture(figure, "Every pair of columns, and each column by itself.")
+
+    def map(self) -> Picture | None:
+        """The rows of a clustering: by their own columns if two suffice, and else projected."""
+        scene, levels = self._scene, self._findings.levels
+        assert levels
+        figure = Figure((_WIDTH, _HEIGHT + 0.4))
+        ax, n_columns = figure.subplots(), len(scene.model._schema)
+        if n_columns == 1:
+            histogram(ax, scene, 0)
+            return _picture(figure, "The bars count the rows." + self._sampling())
+        if n_columns == len(scene.numeric) == 2:
+            plane = planes.of_columns(scene, 0, 1)
+        else:
+            plane = planes.of_points(scene, levels.project(scene.rows))
+        scatter.scatter(ax, scene, plane)
+        if plane.positions is None:
+            ax.set(xticks=[], yticks=[])
+        return _picture(figure, self._scatter_caption(plane) + self._sampling())
+
+    def profiles(self) -> Picture | None:
+        return self._profiles() if len(self._scene.model.weights) > 1 else None
+
+    def levels(self) -> Picture | None:
+        levels, k = self._findings.levels, len(self._scene.model.weights)
+        if not levels or not levels.alternatives:
+            return None
+        counts = sorted({k, *levels.alternatives})
+        figure = Figure((_WIDTH, _HEIGHT - 0.4))
+        flows(figure.subplots(), [*map(levels.labels, counts)], counts.index(k))
+        caption = "Each bar is a group, and each band is rows, coloured as in this report."
+        return _picture(figure, caption)
 
     def selection(self) -> Picture | None:
         if not self._findings.chose_count:

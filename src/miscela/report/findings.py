@@ -4,7 +4,7 @@ Users' text is held as it came; whatever shows it makes it safe. A group is numb
 noise is -1. Shares, means, spreads, categories and rates are read from the model.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -185,6 +185,24 @@ class Intervals(NamedTuple):
     level: float = 0.95
 
 
+class Levels(NamedTuple):
+    """What `cluster` knows of its groups beyond the model."""
+
+    is_chosen: bool
+    """Whether the number of groups was left to it."""
+    evidence: str | None
+    """Why there seems to be more than one group, if there does."""
+    stability: "Floats"
+    alternatives: Sequence[int]
+    exemplars: "Sequence[Floats]"
+    """For each group, a few typical rows, coded."""
+    labels: "Callable[[int], Integers]"
+    """The groups of the sampled rows, at the level with so many."""
+    project: "Callable[[Floats], Floats]"
+    """From coded rows to (n, 2) places on a map."""
+    n_sampled: int
+
+
 class PlotSample(NamedTuple):
     """Fitted rows for pictures: all of them, or a few thousand drawn evenly."""
 
@@ -215,9 +233,14 @@ class Findings:
     typos: Sequence[Typo] = ()
     overlaps: Sequence[Overlap] = ()
     """Only the pairs that overlap too much to be pinned down, worst first."""
+    blends: bool = False
+    """Whether most of several groups lose enough rows to the others to have no gap around them."""
     comparisons: Sequence[Comparison] = ()
     holdout: Holdout | None = None
     intervals: Intervals | None = None
+    levels: Levels | None = None
+    exemplars: Sequence[tuple[int, Row]] = ()
+    """Typical rows of each group, with their positions among the input rows."""
 
     @property
     def n_fitted(self) -> int:
@@ -226,4 +249,6 @@ class Findings:
     @property
     def chose_count(self) -> bool:
         """Whether the number of groups was chosen, and not given."""
+        if self.levels:
+            return self.levels.is_chosen
         return len(set(map(count_of, self.choice.candidates))) > 1

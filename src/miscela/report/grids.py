@@ -49,10 +49,10 @@ class TextTable(NamedTuple):
     """A row to stress."""
 
 
-def groups(findings: Findings) -> TextTable:
+def groups(findings: Findings, most_traits: int = _MOST_TRAITS) -> TextTable:
     model = findings.model
     every_trait, k = traits_of(model), len(model.weights)
-    traits = most_telling(every_trait, model.weights, _MOST_TRAITS)
+    traits = most_telling(every_trait, model.weights, most_traits)
     shown = np.sort(np.argsort(-model.weights, kind="stable")[:_MOST_GROUPS]).tolist()
     shown += [NOISE] * (noise_share(model) > 0)
     shares = [*model.weights, noise_share(model)]
@@ -62,6 +62,8 @@ def groups(findings: Findings) -> TextTable:
         (count, [f"{share * findings.total_weight:,.{decimals}f}" for share in shares]),
         *((trait.label(), [*_described(trait), ""]) for trait in traits),
     ]
+    if findings.levels and k > 1:
+        lines.insert(2, ("Stability", [*(f"{each:.2f}" for each in findings.levels.stability), ""]))
     if model._density and (dofs := model._density.attribute("dofs")) is not None:
         lines.append(("Degrees of freedom", [*(f"{dof:.3g}" for dof in dofs), ""]))
     notes = list(dict.fromkeys(trait.family.legend for trait in traits))

@@ -7,31 +7,27 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from miscela.files import AnyPath, replacing
-from miscela.report import grids, sentences
+from miscela.report import clusters, grids, sentences
 from miscela.report.figures import Figures, plain_style
 from miscela.report.findings import Findings
 from miscela.words import visible
 
 
-def page(findings: Findings) -> str:
-    """The whole report."""
-    return _render("page.html", findings)
-
-
-def write_page(findings: Findings, path: AnyPath) -> None:
-    html = page(findings)
+def write_page(template: str, findings: Findings, path: AnyPath) -> None:
+    html = render(template, findings)
     with replacing(path) as draft:
         draft.write_text(html, encoding="utf-8")
 
 
-def notebook(findings: Findings) -> str:
-    """The answer, warnings, main figure and groups, as part of someone else's page."""
-    return _render("notebook.html", findings)
-
-
-def _render(template: str, findings: Findings) -> str:
+def render(template: str, findings: Findings) -> str:
+    """A whole report, or its first part for a notebook."""
     with plain_style():
-        parts = {"figures": Figures(findings), "grids": grids, "say": sentences}
+        parts = {
+            "figures": Figures(findings),
+            "grids": grids,
+            "say": sentences,
+            "clusters": clusters,
+        }
         return _environment().get_template(template).render(findings=findings, **parts)
 
 

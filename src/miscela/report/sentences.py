@@ -145,6 +145,11 @@ def choice(findings: Findings) -> Iterator[str]:
         yield f"The runner-up has {_sized(runner_up)} and is {_behind(margin, criterion)}."
     if by_icl:
         yield f"ICL, which favours groups that are well apart, would choose {_sized(by_icl)}."
+    if findings.overlaps or findings.blends:
+        yield (
+            "These groups do not stand apart, so they may only trace the shape of the data. "
+            "`miscela cluster` looks for groups that a person would recognise."
+        )
 
 
 def criterion(findings: Findings) -> str:

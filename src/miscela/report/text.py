@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 from miscela.report import grids, sentences
 from miscela.report.findings import Findings
@@ -24,15 +25,9 @@ def warnings(findings: Findings) -> list[str]:
 
 
 def _blocks(findings: Findings, width: int, with_warnings: bool) -> Iterator[str]:
-    def topics(*paragraphs: tuple[str, Iterable[str]]) -> str:
-        return "\n".join(
-            _paragraph(sentence, width, " " if at else heading)
-            for heading, said in paragraphs
-            for at, sentence in enumerate(said)
-        )
-
-    yield _paragraph(sentences.answer(findings), width)
-    yield _table(grids.groups(findings), width)
+    topics = partial(headed, width)
+    yield paragraph(sentences.answer(findings), width)
+    yield table(grids.groups(findings), width)
     if with_warnings:
         yield topics(*(("Warning", [warning]) for warning in sentences.warnings(findings)))
     yield topics(
@@ -44,16 +39,24 @@ def _blocks(findings: Findings, width: int, with_warnings: bool) -> Iterator[str
     )
     if (unusual := findings.unusual) and unusual.rows:
         worst = unusual._replace(rows=unusual.rows[:_MOST_ROWS])
-        yield _table(grids.unusual_rows(findings, worst), width)
+        yield table(grids.unusual_rows(findings, worst), width)
     if check := findings.holdout:
         yield topics(("Holdout", sentences.holdout(check, findings.model._score)))
-        yield _table(grids.holdout(check), width)
+        yield table(grids.holdout(check), width)
     if bootstrap := findings.intervals:
         yield topics(("Intervals", [sentences.intervals(bootstrap)]))
-        yield _table(grids.intervals(findings, bootstrap), width)
+        yield table(grids.intervals(findings, bootstrap), width)
 
 
-def _paragraph(text: str, width: int, heading: str = "") -> str:
+def headed(width: int, *topics: tuple[str, Iterable[str]]) -> str:
+    return "\n".join(
+        paragraph(sentence, width, " " if at else heading)
+        for heading, said in topics
+        for at, sentence in enumerate(said)
+    )
+
+
+def paragraph(text: str, width: int, heading: str = "") -> str:
     margin = _HEADING_WIDTH if heading else 0
     return textwrap.fill(
         visible(text),
@@ -65,7 +68,7 @@ def _paragraph(text: str, width: int, heading: str = "") -> str:
     )
 
 
-def _table(grid: TextTable, width: int) -> str:
+def table(grid: TextTable, width: int) -> str:
     """A table that is too wide goes on below, with its first column repeated."""
     if not grid.rows:
         return ""
@@ -80,8 +83,8 @@ def _table(grid: TextTable, width: int) -> str:
             panels.append([first])
         panels[-1].append(column)
     lines = ((_GUTTER.join(row).rstrip() for row in zip(*panel, strict=True)) for panel in panels)
-    table = "\n\n".join(map("\n".join, lines))
-    return f"{table}\n{_paragraph(grid.note, width)}" if grid.note else table
+    body = "\n\n".join(map("\n".join, lines))
+    return f"{body}\n{paragraph(grid.note, width)}" if grid.note else body
 
 
 def _aligned(cells: Sequence[str], to_left: bool) -> list[str]:

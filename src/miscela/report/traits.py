@@ -56,9 +56,9 @@ def noise_share(model: Grouping) -> float:
     return model._density.noise.weight if model._density and model._density.noise else 0.0
 
 
-def traits_of(model: Grouping) -> list[Trait]:
+def traits_of(model: Grouping, both_of_two: bool = False) -> list[Trait]:
     means, spreads = np.asarray(model.means, np.float64), model._spreads
-    tables = dict(model._density.column_attributes("probabilities")) if model._density else {}
+    tables = model._tables
     traits = []
     for at, (column, family) in enumerate(zip(model.columns, model._families, strict=True)):
         if at not in tables:
@@ -66,7 +66,7 @@ def traits_of(model: Grouping) -> list[Trait]:
             continue
         categories = list(zip(model._schema.categories[at] or (), tables[at].T, strict=True))
         # Of two categories, the first says nothing that the second does not.
-        for category, chances in categories[len(categories) == 2 :]:
+        for category, chances in categories[len(categories) == 2 and not both_of_two :]:
             spread = np.sqrt(np.maximum(chances * (1 - chances), 0))
             traits.append(Trait(at, column, family, chances, spread, category))
     return traits

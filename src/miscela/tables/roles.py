@@ -42,6 +42,7 @@ _MAY_IDENTIFY = re.compile(r".+ (no|nr|key|idx)|key|household|school|family|site
 _FREQUENCY = re.compile(r"count|counts|freq|wgt|(sample|sampling|survey) weight")
 _RENAMED_BLANK = re.compile(r"X(\.\d+)?|\.\.\.1|[Cc]olumn_?1|_c0")  # by R, readr, Excel and Spark
 _LABEL = re.compile(r"(.* )?(class|cluster|label|group|category|type|code|species|cultivar)|target")
+_KNOWN_CLASS = re.compile(r"(true )?(class|cluster|label|group|species|cultivar|variety|target)s?")
 _YEAR = re.compile(r"\b(year|yr|yyyy|jahr|année|año|anno|ano|season|cohort|vintage|born|built)\b")
 _DATE = re.compile(r"(.* )?(date|datetime|timestamp|dob|datum|fecha)|date( of .*)?")
 _CALENDAR = re.compile(r"(year|quarter|month|week|weekday|day|hour|minute)( of .*)?")
@@ -63,6 +64,7 @@ class Role(StrEnum):
     YEAR = "years"
     FLAG = "a flag with two values"
     CODE = "a few whole numbers, like codes"
+    CLASS = "known classes"
     LABEL = "numbered categories"
     CATEGORY = "text categories"
     TEXT = "text"
@@ -96,11 +98,13 @@ def choose_columns(
     reserved: Iterable[str] = (),
     domain: Domain | None = None,
     required: Collection[str] = (),
+    every_kind: bool = False,
 ) -> ColumnChoice:
     """Take the named columns, or else the measurements, and check their cells.
 
     `reserved` columns have another job, such as weights or known labels. Where none are
     named, the `domain` says what kind to look for, and `required` ones are taken besides.
+    `every_kind` takes codes and categories too, but for those whose names say that they are labels.
     """
     taken = set(table.find(reserved))
     roles = {
@@ -113,7 +117,13 @@ def choose_columns(
         # A blank first name is only a hint, which decimals and categories outweigh.
         is_hint = name == ROW_NAMES and not _is_whole(table.frame[name])
         roles[name] = roles[name] if is_aside or is_hint else Role.INDEX
-    if columns is None:
+    if every_kind and columns is None:
+        roles |= {name: Role.CLASS for name in roles if _is_label(name, roles)}
+        kinds = (Role.MEASUREMENT, Role.CODE, Role.FLAG, Role.CATEGORY)
+        used = [name for name, role in roles.items() if role in kinds or name in required]
+        used = used or _default_columns(table, roles, domain, required)[0]
+        categorical = [name for name in used if not table.frame[name].dtype.is_numeric()]
+    elif columns is None:
         used, categorical = _default_columns(table, roles, domain, required)
     else:
         used = table.find([columns] if isinstance(columns, str) else columns)
@@ -126,15 +136,23 @@ def choose_columns(
     chosen = set(used)
     others = {name: role for name, role in roles.items() if name not in chosen}
     skipped = {name: str(role) if columns is None else "not named" for name, role in others.items()}
-    kinds = (Role.CATEGORY, Role.LABEL, Role.FLAG, Role.CODE, Role.YEAR)
+    comparable_kinds = (Role.CATEGORY, Role.CLASS, Role.LABEL, Role.FLAG, Role.CODE, Role.YEAR)
     comparable = [
         name
         for name, role in others.items()
-        if role in kinds and name not in table.faults and _has_few_values(table.frame[name])
+        if role in comparable_kinds
+        and name not in table.faults
+        and _has_few_values(table.frame[name])
     ]
     guessed = [] if columns else [name for name in used if name not in {*categorical, *required}]
     warnings = tuple(filter(None, (_warning_for(table, name) for name in guessed[:_MOST_CHECKED])))
     return ColumnChoice(tuple(used), tuple(categorical), skipped, tuple(comparable), warnings)
+
+
+def _is_label(name: str, roles: dict[str, Role]) -> bool:
+    """Known classes would decide the groups, and are better compared with them."""
+    is_named = _KNOWN_CLASS.fullmatch(_words_of(name))
+    return bool(is_named and roles[name] is Role.CATEGORY and len(roles) > 1)
 
 
 def _warning_for(table: Table, column: str) -> ReadingWarning | None:

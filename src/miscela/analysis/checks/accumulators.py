@@ -1,7 +1,7 @@
 """What a reader is told about the rows, each thing added up batch by batch."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -16,6 +16,7 @@ from miscela.tables import Table
 _MOST_ROWS_SHOWN = 10
 _HANDFUL = 5
 _CONFUSED = 0.1  # of a pair's rows: two equal bell curves 2.6 standard deviations apart
+_BLENDED = 0.02  # of a group's rows: what one four standard deviations from another loses
 _SWAMPED = 0.4  # of the smaller group's rows, lost to the larger
 
 
@@ -75,6 +76,32 @@ class Typos:
                 self.found.append(typo)
 
 
+class Exemplars:
+    """Where some rows of the fitted sample are among the input rows."""
+
+    def __init__(self, groups: Sequence[Floats]) -> None:
+        self._wanted = [row for rows in groups for row in rows]
+        self._found: dict[int, tuple[int, Row]] = {}
+        self._n_seen = 0
+
+    def add(self, predictions: Predictions) -> None:
+        values, is_free = predictions.batch.values, predictions.batch.weights > 0
+        for at, wanted in enumerate(self._wanted):
+            if at not in self._found:
+                column = np.isnan(wanted).argmin()
+                near = np.flatnonzero(is_free & (values[:, column] == wanted[column]))
+                same = (values[near] == wanted) | (np.isnan(values[near]) & np.isnan(wanted))
+                for row in near[same.all(1)][:1].tolist():
+                    self._found[at], is_free[row] = (
+                        (self._n_seen + row, _describe(predictions, row)),
+                        False,
+                    )
+        self._n_seen += len(values)
+
+    def result(self) -> list[tuple[int, Row]]:
+        return [self._found[at] for at in sorted(self._found)]
+
+
 class Sizes:
     """The groups that are given only a handful of rows, and where those are."""
 
@@ -113,6 +140,11 @@ class Overlaps:
         self._total += weights.sum()
         for lost, memberships in zip(self._lost, predictions.memberships.T, strict=False):
             lost += np.bincount(predictions.groups % (k + 1), weights * memberships, k + 1)[:k]
+
+    @property
+    def blends(self) -> bool:
+        lost = self._lost.sum(1) - self._lost.diagonal()
+        return bool(len(lost) > 2 and np.mean(lost > _BLENDED * self._shares * self._total) > 0.5)
 
     def result(self) -> list[Overlap]:
         sizes = np.maximum(self._shares * self._total, 1e-300)

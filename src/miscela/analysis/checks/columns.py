@@ -64,7 +64,8 @@ def _codes_at_end(values: Floats, sign: int) -> tuple[str, ...]:
             continue
         gap, step = distinct[-size] - others[-1], np.median(np.diff(others))
         is_far = gap > np.ptp(others) / 2 or is_negative
-        is_heap = n_rows >= _HEAP and (gap > 1.5 * step or is_negative)
+        # Among negative values, such as signal strengths, -98 is as likely as any.
+        is_heap = n_rows >= _HEAP and (is_negative if sign < 0 else gap > 1.5 * step)
         # A tail that is thin already can skip a value and go on.
         is_heap &= n_rows >= _HEAP * counts[-size - 1] or counts[-size - 1] >= _HEAP or is_far
         if is_heap or (is_far and abs(distinct[-1]) > 9):

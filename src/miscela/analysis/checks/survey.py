@@ -15,8 +15,8 @@ from miscela.analysis.typos import Fence
 from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
 from miscela.diagnostics import in_plain_words
-from miscela.fitting.progress import Progress
 from miscela.kernels.mixing import Block
+from miscela.progress import Progress
 from miscela.report.findings import UNCERTAIN_BELOW, Findings, PlotSample, Provenance
 from miscela.tables import ColumnChoice
 from miscela.tables.table import ReadingWarning
@@ -32,17 +32,25 @@ class _Accumulator(Protocol):
 
 class Survey:
     def __init__(
-        self, assigner: Assigner, choice: ColumnChoice, fences: tuple[Fence, ...], options: Options
+        self,
+        outcome: Outcome,
+        assigner: Assigner,
+        choice: ColumnChoice,
+        fences: tuple[Fence, ...],
+        options: Options,
     ) -> None:
         self._assigner, self._choice, self._options = assigner, choice, options
-        model, dataset = assigner.model, assigner.dataset
+        self._outcome, model, dataset = outcome, assigner.model, assigner.dataset
+        self._exemplars = accumulators.Exemplars(outcome.levels.exemplars if outcome.levels else ())
         k, density = len(model.weights), model._density
         self._missing = accumulators.MissingCounts(choice.used)
         self._typos = accumulators.Typos(fences, left_out=bool(dataset.stream.fences))
         self._sizes = accumulators.Sizes(k)
         compared = choice.comparable[:_MOST_COMPARED] if k > 1 else ()
         self._crosstabs = [Crosstab(name, k + options.noise) for name in compared]
-        self._uncertain = accumulators.Lowest("certainty", UNCERTAIN_BELOW) if density else None
+        self._uncertain = (
+            accumulators.Lowest("certainty", UNCERTAIN_BELOW) if model._has_memberships else None
+        )
         threshold = options.unusual or _UNUSUAL
         has_typicality = density and density.offers("surprises")
         self._unusual = accumulators.Lowest("typicality", threshold) if has_typicality else None
@@ -52,15 +60,15 @@ class Survey:
     def run(self, progress: Progress) -> None:
         optional = (self._uncertain, self._unusual, self._overlaps, self._holdout)
         every: list[_Accumulator] = [self._missing, self._typos, self._sizes, *self._crosstabs]
+        every.append(self._exemplars)
         every += filter(None, optional)
         for predictions in self._assigner.predictions(whole=bool(self._crosstabs)):
             for accumulator in every:
                 accumulator.add(predictions)
             progress("Checking rows", self._missing.n_rows, None)
 
-    def findings(
-        self, outcome: Outcome, data: Rows, command: str, rng: np.random.Generator
-    ) -> Findings:
+    def findings(self, data: Rows, command: str, rng: np.random.Generator) -> Findings:
+        outcome = self._outcome
         model, row_weight = outcome.model, data.row_weight
         compared = filter(None, (each.result(row_weight) for each in self._crosstabs))
         sample = data.sample(_PICTURED_ROWS, rng)
@@ -86,9 +94,12 @@ class Survey:
             unusual=self._unusual.result() if self._unusual else None,
             typos=self._typos.found,
             overlaps=self._overlaps.result() if self._overlaps else (),
+            blends=bool(self._overlaps and self._overlaps.blends),
             comparisons=sorted(compared, key=lambda comparison: -comparison.cramers_v),
             holdout=self._holdout.result(model, self._options, rng) if self._holdout else None,
             intervals=outcome.intervals,
+            levels=outcome.levels,
+            exemplars=self._exemplars.result(),
         )
 
     def _source(self) -> Provenance:

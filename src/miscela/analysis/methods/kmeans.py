@@ -5,24 +5,17 @@ from collections.abc import Mapping
 from miscela import policy
 from miscela.analysis.checks.suitability import dominance
 from miscela.analysis.methods.method import Method, Outcome
-from miscela.analysis.options import Options
 from miscela.data.rows import Rows
-from miscela.errors import InputError
 from miscela.families.family import FamilyType
 from miscela.families.gaussian import GaussianFamily
 from miscela.fitting.kmeans import KMeansSettings, fit_kmeans
 from miscela.report.findings import Choice, Convergence
 
-_ONLY_MIXTURES = ("covariance", "family", "criterion", "noise", "labels", "intervals", "unusual")
-
 
 class KMeansMethod(Method):
     verb, family = "kmeans", GaussianFamily
-
-    def check_options(self) -> None:
-        for name in _ONLY_MIXTURES:
-            if getattr(self.options, name) != getattr(Options, name):
-                raise InputError(f"{name} applies to mixtures, not to k-means.")
+    refused = ("covariance", "family", "criterion", "noise", "labels", "intervals", "unusual")
+    refusal = "applies to mixtures, not to k-means."
 
     def fit(self, data: Rows, families: Mapping[str, FamilyType]) -> Outcome:
         counts = [k for k in self._counts(data) or policy.AUTO_COUNTS if k <= data.census.n_used]

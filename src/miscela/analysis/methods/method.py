@@ -11,10 +11,10 @@ from miscela.analysis.options import Options
 from miscela.data.rows import Rows
 from miscela.errors import InputError
 from miscela.families.family import FamilyType
-from miscela.fitting.progress import Progress
 from miscela.kernels.mixing import Block
 from miscela.models.model import Grouping
-from miscela.report.findings import Choice, Convergence, Intervals
+from miscela.progress import Progress
+from miscela.report.findings import Choice, Convergence, Intervals, Levels
 
 
 class Outcome(NamedTuple):
@@ -25,6 +25,7 @@ class Outcome(NamedTuple):
     diagnose: Callable[[Block], Iterable[str]]
     """Further warnings, from a sample of the fitted rows."""
     intervals: Intervals | None = None
+    levels: Levels | None = None
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,18 @@ class Method(ABC):
     """On the command line."""
     family: ClassVar[FamilyType | None] = None
     """The family whose columns it takes, if it takes no others."""
+    takes_every_kind: ClassVar[bool] = False
+    """Whether, unless columns are named, it takes categories beside the measurements."""
+    is_robust: ClassVar[bool] = False
+    """Whether far values do it no harm, so that possible typos stay in."""
+    refused: ClassVar[tuple[str, ...]] = ()
+    """The options that do not apply."""
+    refusal: ClassVar[str] = ""
 
-    def check_options(self) -> None:  # noqa: B027
-        """Refuse those that do not apply."""
+    def check_options(self) -> None:
+        for name in self.refused:
+            if getattr(self.options, name) != getattr(Options, name):
+                raise InputError(f"{name} {self.refusal}")
 
     def check_size(self, families: Mapping[str, FamilyType]) -> None:  # noqa: B027
         """Refuse what cannot work, before any pass over the rows."""

@@ -17,11 +17,11 @@ from miscela.fitting.kmeans.sample import KMeansSample, draw_sample
 from miscela.fitting.kmeans.search import breathe, random_centres, seed_centres, shake
 from miscela.fitting.kmeans.selection import measure_gaps, suggest
 from miscela.fitting.kmeans.settings import KMeansSettings
-from miscela.fitting.progress import Progress, silent
 from miscela.kernels import nearest
 from miscela.kernels.nearest import ClusterTotals
 from miscela.models.centres import Centres, centres_from
 from miscela.objectives.kmeans import KMeansEM, KMeansParams
+from miscela.progress import Progress, silent
 
 _NEGLIGIBLE_STEP = 3e-4  # of a cluster's radius
 _SHAKES_PER_CLUSTER = 20

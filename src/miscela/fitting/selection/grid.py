@@ -13,9 +13,9 @@ from miscela.arrays import Integers
 from miscela.covariance import Structure
 from miscela.data.threads import in_order
 from miscela.fitting.build import ModelBuilder
-from miscela.fitting.progress import Progress
 from miscela.fitting.run import Run
 from miscela.fitting.search.climb import Search, Start, at
+from miscela.progress import Progress
 
 _COSTLY_PASS = 400_000  # multiplications
 _THREADED_WORK = 40_000  # in a smaller pass, threads would mostly wait for Python

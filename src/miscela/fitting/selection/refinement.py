@@ -11,11 +11,11 @@ from miscela.diagnostics import Status
 from miscela.em import Stop
 from miscela.errors import CollapseError
 from miscela.fitting.build import ModelBuilder
-from miscela.fitting.progress import Progress
 from miscela.fitting.run import Run, finish
 from miscela.fitting.selection.candidates import Candidate, assess, choose
 from miscela.fitting.selection.eligibility import excused
 from miscela.fitting.selection.grid import CandidateKey
+from miscela.progress import Progress
 
 _SECOND_CHANCES = 4
 _FIRST_ROUND_WORK = 1e8  # multiplications

@@ -13,7 +13,6 @@ from miscela.errors import InputError
 from miscela.families.variational import Posteriors
 from miscela.fitting.continuous import Continuous
 from miscela.fitting.diagnostics import name_columns
-from miscela.fitting.progress import Progress, silent
 from miscela.fitting.run import Run, finish, judged_as_resumed, polish
 from miscela.fitting.sample import Sample
 from miscela.fitting.search.climb import Search
@@ -27,6 +26,7 @@ from miscela.fitting.variational.search import best_start
 from miscela.models.mixture import MixtureModel
 from miscela.objectives.mixture import MixtureParams
 from miscela.objectives.variational import VariationalEM
+from miscela.progress import Progress, silent
 
 _MOST_SORTS = 3
 _TIED_COUNTS = 1e-6

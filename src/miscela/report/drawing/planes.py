@@ -41,6 +41,20 @@ def of_columns(scene: Scene, first: int, second: int) -> Plane:
     )
 
 
+def of_points(scene: Scene, points: Floats) -> Plane:
+    """A map that is given. Rows that fall on one spot, as with categories, are spread a little."""
+    if len(np.unique(points, axis=0)) < len(points) / 2:
+        points = points + np.random.default_rng(0).normal(0, 0.04, points.shape) * points.std()
+    points[np.isnan(scene.rows).all(1)] = np.nan
+    members = (points[scene.groups == group] for group in range(len(scene.model.weights)))
+    centres = np.array([np.median(each, axis=0) if len(each) else [0, 0] for each in members])
+    labels = (
+        f"Blend of {len(scene.model._schema):,} columns that best parts the groups",
+        "Second blend",
+    )
+    return Plane(labels, points, centres, np.zeros((len(centres), 2, 2)))
+
+
 def clearest(scene: Scene) -> Plane:
     """Two columns where there are few, and otherwise a projection."""
     if len(scene.numeric) > _MOST_FOR_A_PAIR and len(scene.model.weights) > 1:

@@ -1,0 +1,80 @@
+"""Groups of any shape, at the best level or at another."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import cast
+
+import numpy as np
+
+from miscela.analysis.methods.method import Method, Outcome
+from miscela.analysis.options import check_option
+from miscela.clustering import Level
+from miscela.clustering.space import Distance
+from miscela.data.rows import Rows
+from miscela.domains import CATEGORY, REAL
+from miscela.errors import InputError
+from miscela.families.family import FamilyType
+from miscela.fitting.clusters import ClusterSearch
+from miscela.report.findings import Choice, Convergence, Levels
+from miscela.words import listed
+
+_DISSOLVED = 0.5  # Hennig (2007)
+
+
+class ClusterMethod(Method):
+    verb, takes_every_kind, is_robust = "cluster", True, True
+    refused = ("method", "covariance", "criterion", "noise", "labels", "intervals", "unusual")
+    refused += ("holdout", "checkpoint")  # type: ignore[assignment]
+    refusal = "is an option of fit, not of cluster."
+
+    def check_size(self, families: Mapping[str, FamilyType]) -> None:
+        check_option("--metric", self.options.metric, ("auto", "euclidean", "cosine"))
+        if any(each.domain not in (REAL, CATEGORY) or each.is_robust for each in families.values()):
+            raise InputError("For cluster, --family can only say which columns are categorical.")
+
+    def fit(self, data: Rows, families: Mapping[str, FamilyType]) -> Outcome:
+        counts = self._counts(data)
+        search = ClusterSearch(data, cast(Distance, self.options.metric), self.options.seed)
+        self._searches.append(search)
+        return self.outcome(counts)
+
+    def outcome(self, counts: list[int] | None) -> Outcome:
+        """At the best level among these numbers of groups, from the search that `fit` made."""
+        (search,) = self._searches
+        groups, level = search.groups, self._level(search, counts)
+        k, others = level.n_groups, groups.others(level)
+        stability = groups.stability(level)
+        levels = Levels(
+            is_chosen=counts is None or len(counts) > 1,
+            evidence=groups.evidence,
+            stability=stability,
+            alternatives=others,
+            exemplars=[search.rows[positions] for positions in groups.exemplars(level)],
+            labels=lambda count: level.labels if count == k else groups.level(count).labels,
+            project=lambda rows: groups.space.transform(rows) @ groups.map_axes(level),
+            n_sampled=len(groups.points),
+        )
+        rows = [{"n_clusters": count, "status": "converged"} for count in (k, *others)]
+        choice = Choice(rows[0], rows if levels.is_chosen else rows[:1], "consensus")
+        warnings = []
+        if weak := np.flatnonzero(stability < _DISSOLVED).tolist():
+            warnings.append(
+                f"Group{'s' * (len(weak) > 1)} {listed(map(str, weak))} did not come back when the "
+                "rows were resampled, and may be chance. Look at a level with fewer groups."
+            )
+        convergence = Convergence(True, np.empty(0))
+        return Outcome(
+            search.model(level), choice, convergence, warnings, lambda _: (), levels=levels
+        )
+
+    @staticmethod
+    def _level(search: ClusterSearch, counts: list[int] | None) -> Level:
+        if counts is None or len(counts) == 1:
+            return search.level(counts[0] if counts else None)
+        ranked = search.groups.best.n_groups, *search.groups.alternatives
+        nearest = min(counts, key=lambda count: abs(count - ranked[0]))
+        return search.level(next((k for k in ranked if k in counts), nearest))
+
+    @cached_property
+    def _searches(self) -> list[ClusterSearch]:
+        return []

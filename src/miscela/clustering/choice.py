@@ -1,0 +1,110 @@
+"""Which proposal is best."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from miscela.arrays import Floats
+from miscela.clustering.partitions import Partition, adjusted_rand, count_groups, silhouettes
+from miscela.clustering.proposals import FEWEST_ROWS, Proposal, Proposer
+
+# On a line, chance alone leaves narrow necks. Beyond three dimensions, a sample is too sparse for
+# the lack of a neck to count against a boundary.
+_NECK_DIMENSIONS = (2, 3)
+# Boundaries drawn through one uniform or Gaussian group seldom have a neck narrower than this.
+_CHANCE_NECK = 0.3
+# Two equal groups reach this separation when their neck is half as wide as chance.
+_CLEAR = 0.2
+_BULK = 0.9
+_CLOSE = 0.3
+# One only relays another method's answer, and the other often has none.
+_NOT_INDEPENDENT = ("spectral mixture", "single linkage")
+
+
+class _Verdicts(NamedTuple):
+    score: Floats
+    plausibility: Floats
+    silhouette: Floats
+
+
+class Judge:
+    """Scores partitions against the survey of all methods. Higher is better.
+
+    Every score starts from the *consensus*, the mean adjusted Rand index with the survey. Where
+    narrow necks can be seen, they decide. Elsewhere *plausibility* does: that other methods find
+    the same partition, and that its groups are compact.
+    """
+
+    def __init__(self, proposer: Proposer) -> None:
+        self._proposer = proposer
+        self._shows_necks = proposer.points.shape[1] in _NECK_DIMENSIONS
+        self.survey = proposer.survey()
+        partitions = [proposal.labels for proposal in self.survey]
+        necks = self._necks(partitions)
+        self.by_necks = self._shows_necks and any(map(_is_clear, partitions, necks))
+        self._verdicts = self._score(self.survey, necks, adjusted_rand(partitions))
+        self.scores = self._verdicts.score
+
+    def score(self, proposals: Sequence[Proposal]) -> Floats:
+        partitions = [proposal.labels for proposal in proposals]
+        rand = adjusted_rand([*partitions, *(proposal.labels for proposal in self.survey)])
+        m = len(partitions)
+        return self._score(proposals, self._necks(partitions), rand[:m, m:]).score
+
+    def plausible_counts(self) -> list[int]:
+        """The most plausible number of groups, the most compact, the runner-up, and other peaks."""
+        counts = np.array([count_groups(proposal.labels) for proposal in self.survey])
+        tried = np.unique(counts)
+        best = np.array([self._verdicts.plausibility[counts == k].max() for k in tried])
+        padded = np.pad(best, 1, constant_values=-np.inf)
+        peak = (best >= padded[:-2]) & (best >= padded[2:]) & (best > best.max() - _CLOSE)
+        ranking = np.argsort(-best, kind="stable")
+        first, *others = tried[ranking]
+        compact = counts[self._verdicts.silhouette.argmax()]
+        worthy = [first, compact, *others[:1], *tried[ranking][peak[ranking]]]
+        return [*dict.fromkeys(map(int, worthy))]
+
+    def _necks(self, partitions: Sequence[Partition]) -> list[Floats]:
+        graph = self._proposer.graph
+        widths = [np.minimum(each, 1) for each in graph.necks(partitions)]
+        if not self._shows_necks:
+            return widths
+        return [w * ~graph.isolated(p) for w, p in zip(widths, partitions, strict=True)]
+
+    def _score(self, proposals: Sequence[Proposal], necks: list[Floats], rand: Floats) -> _Verdicts:
+        partitions = [proposal.labels for proposal in proposals]
+        fewest = min(FEWEST_ROWS, len(partitions[0]) // 10)
+        has_scraps = np.array([np.bincount(labels).min() < fewest for labels in partitions])
+        silhouette = silhouettes(self._proposer.distances, partitions)
+        plausibility = (
+            self._corroboration(proposals, rand)
+            + silhouette / 2
+            - np.array([widths.mean() for widths in necks]) / 4
+        )
+        separation = np.array([*map(_separation, partitions, necks)])
+        # Clear gaps leave many partitions alike, such as any union of islands.
+        deciding = 2 * separation + plausibility / 4 if self.by_necks else plausibility
+        score = rand.mean(1) + deciding
+        return _Verdicts(score - has_scraps, plausibility - has_scraps, silhouette - has_scraps)
+
+    def _corroboration(self, proposals: Sequence[Proposal], rand: Floats) -> Floats:
+        """The mean, over the other methods, of the index with that method's closest proposal."""
+        methods = np.array([proposal.method for proposal in self.survey])
+        voters = np.setdiff1d(methods, _NOT_INDEPENDENT)
+        closest = np.array([rand[:, methods == voter].max(1) for voter in voters])
+        others = voters[:, None] != [proposal.method for proposal in proposals]
+        return np.asarray((closest * others).sum(0) / np.maximum(others.sum(0), 1))
+
+
+def _is_clear(labels: Partition, necks: Floats) -> bool:
+    """Whether necks divide the bulk of the rows. A tail always hangs by a narrow one."""
+    return np.bincount(labels).max() <= _BULK * len(labels) and _separation(labels, necks) > _CLEAR
+
+
+def _separation(labels: Partition, necks: Floats) -> float:
+    """Each group adds if its neck is narrower than chance, and subtracts if it is wider.
+
+    Weights of √share make a split across a clear gap a gain, however small the part.
+    """
+    return float((_CHANCE_NECK - necks) @ np.sqrt(np.bincount(labels) / len(labels)))

@@ -1,0 +1,226 @@
+"""From a matrix to its groups, at any level."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+
+from miscela.arrays import Floats, Integers
+from miscela.clustering.choice import Judge
+from miscela.clustering.evidence import find_evidence
+from miscela.clustering.model import GroupModel, fit_model
+from miscela.clustering.partitions import (
+    Partition,
+    best_jaccard,
+    centroids,
+    contingency,
+    count_groups,
+    renumber,
+)
+from miscela.clustering.proposals import Proposal, Proposer
+from miscela.clustering.sampling import SAMPLE_SIZE, draw
+from miscela.clustering.space import Distance, Space, blur, fit_space
+from miscela.errors import InputError
+
+_MOST_ALTERNATIVES = 3
+_RESAMPLES = 8
+_RESAMPLED_SHARE = 0.8
+_MOST_RESAMPLED = 800
+_FEWEST_TO_JUDGE = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    """One partition, as the model that makes it. `labels` are its predictions for the sample."""
+
+    model: GroupModel
+    labels: Partition
+    #: The method that proposed the partition, and the number of groups that it was asked for.
+    method: str
+    asked: int
+
+    @property
+    def n_groups(self) -> int:
+        return self.model.n_groups
+
+
+def find_groups(
+    rows: Floats,
+    *,
+    categorical: Sequence[int] = (),
+    weights: Floats | None = None,
+    metric: Distance = "auto",
+    seed: int = 0,
+    sample_size: int = SAMPLE_SIZE,
+) -> "GroupSearch":
+    """Prepare to group the rows of an (n, d) matrix, in which NaN is a gap.
+
+    The `categorical` columns hold integer codes. Only a sample of the rows is read.
+    """
+    if rows.ndim != 2 or not rows.size:
+        raise InputError(f"There are no rows and columns to group in shape {rows.shape}.")
+    if metric not in ("auto", "euclidean", "cosine"):
+        raise InputError(f"metric must be 'auto', 'euclidean' or 'cosine', not {metric!r}.")
+    if weights is not None:
+        weights = np.asarray(weights, float)
+        usable = np.isfinite(weights).all() and (weights >= 0).all() and weights.any()
+        if weights.shape != (len(rows),) or not usable:
+            raise InputError("Give one finite weight for each row: none negative, and not all 0.")
+    rng = np.random.default_rng(seed)
+    positions = draw(rows, weights, sample_size, rng)
+    sample = np.asarray(rows[positions], float)
+    if np.isinf(sample).any():
+        raise InputError("Some values are infinite. Make them gaps, or leave their rows out.")
+    kept = ~np.isnan(sample).all(1)
+    if not kept.any():
+        raise InputError("Every row is empty.")
+    space = fit_space(sample[kept], list(categorical), metric, rng)
+    return GroupSearch(space, sample[kept], positions[kept], seed)
+
+
+class GroupSearch:
+    """The groups of one sample. Each part is worked out when it is first asked for, and kept.
+
+    Attributes
+    ----------
+    space : the fitted transform.
+    positions : (m,) where the sample's rows are among the rows given.
+    points : (m, q) the sample in that space.
+    """
+
+    def __init__(self, space: Space, sample: Floats, positions: Integers, seed: int) -> None:
+        self.space, self.positions, self.points = space, positions, space.transform(sample)
+        self._sample, self._seed = sample, seed
+        self._spread, self._is_continuous = blur(sample, space, self._rng(0))
+        self._n_distinct = len(np.unique(self.points.round(9), axis=0))
+        self._levels: dict[int, Level] = {}
+
+    @cached_property
+    def evidence(self) -> str | None:
+        """Why there seems to be more than one group, or None if there does not."""
+        if len(self.points) < _FEWEST_TO_JUDGE or self._n_distinct < 2:
+            return None
+        if reason := find_evidence(self._sample, self.space, self._rng(1)):
+            return reason
+        if not self._is_continuous:
+            return None
+        islands = (each for each in self._judge.survey if each.method == "single linkage")
+        if any(self._proposer.graph.isolated(each.labels).all() for each in islands):
+            return "a gap divides the rows"
+        return None
+
+    @cached_property
+    def best(self) -> Level:
+        """The level to show first."""
+        return self._best_split if self.evidence else self.level(1)
+
+    @cached_property
+    def alternatives(self) -> list[int]:
+        """Other numbers of groups worth a look, best first."""
+        if len(self.points) < _FEWEST_TO_JUDGE or self._n_distinct < 2:
+            return []
+        ranked = self._judge.plausible_counts()
+        others = [k for k in ranked if k != self.best.n_groups and k <= self._n_distinct]
+        return others[:_MOST_ALTERNATIVES]
+
+    def others(self, level: Level) -> list[int]:
+        """The numbers of groups worth a look beside this level's."""
+        return [k for k in (self.best.n_groups, *self.alternatives) if k != level.n_groups]
+
+    def level(self, k: int) -> Level:
+        """The best partition into k groups."""
+        if not 1 <= k <= self._n_distinct:
+            raise InputError(
+                f"k must be from 1 to {self._n_distinct}, the number of different rows "
+                f"in the sample, not {k}."
+            )
+        if k not in self._levels:
+            self._levels[k] = self._choose(k)
+        return self._levels[k]
+
+    def stability(self, level: Level, resamples: int = _RESAMPLES) -> Floats:
+        """Each group's mean Jaccard index with its best match in subsamples (Hennig, 2007).
+
+        The level's own method runs again on each. Above 0.75 is stable, and below 0.5 dissolved.
+        """
+        if level.n_groups == 1:
+            return np.ones(1)
+        rng, n = self._rng(2), len(self.points)
+        size = max(2, min(_MOST_RESAMPLED, round(_RESAMPLED_SHARE * n)))
+        totals, counts = np.zeros((2, level.n_groups))
+        for _ in range(resamples):
+            rows = rng.choice(n, size, replace=False)
+            proposer = Proposer(blur(self._sample, self.space, rng)[0][rows])
+            again = proposer.repeat(level.method, level.asked)
+            if level.n_groups > level.asked:
+                again = proposer.detach(again)
+            present = np.unique(level.labels[rows])
+            totals[present] += best_jaccard(renumber(level.labels[rows]), again)
+            counts[present] += 1
+        return np.asarray(totals / np.maximum(counts, 1))
+
+    def exemplars(self, level: Level, count: int = 3) -> list[Integers]:
+        """For each group, the positions of the rows that are closest to the rest of it."""
+        found = []
+        for group in range(level.n_groups):
+            rows = np.flatnonzero(level.labels == group)
+            remoteness = self._proposer.distances[np.ix_(rows, rows)].sum(1)
+            ranked = self.positions[rows[remoteness.argsort(kind="stable")]]
+            found.append(np.array([*dict.fromkeys(ranked.tolist())][:count]))
+        return found
+
+    def map_axes(self, level: Level) -> Floats:
+        """(q, 2): points @ axes is a map, on the plane through which the groups spread most.
+
+        The projection is orthogonal, so it never draws groups further apart than they are.
+        """
+        points, q = self.points, self.points.shape[1]
+        if q <= 2:
+            return np.eye(q, 2)
+        means = centroids(points, level.labels)[level.labels]
+        # The total scatter chooses any direction that the means leave open.
+        scatter = means.T @ means + 0.05 * points.T @ points
+        axes = linalg.eigh(scatter)[1][:, :-3:-1]
+        return np.asarray(axes * np.where(((points @ axes) ** 3).sum(0) < 0, -1, 1))
+
+    @staticmethod
+    def splits(coarse: Level, fine: Level) -> Floats:
+        """(k₁, k₂) the share of the sample in each pair of groups. Levels need not nest."""
+        return contingency(coarse.labels, fine.labels) / len(coarse.labels)
+
+    @cached_property
+    def _proposer(self) -> Proposer:
+        return Proposer(self._spread)
+
+    @cached_property
+    def _judge(self) -> Judge:
+        return Judge(self._proposer)
+
+    @cached_property
+    def _best_split(self) -> Level:
+        winner = self._judge.survey[self._judge.scores.argmax()]
+        return self._settle(winner._replace(labels=self._proposer.detach(winner.labels)))
+
+    def _choose(self, k: int) -> Level:
+        if k == 1:
+            return self._settle(Proposal("none", 1, np.zeros(len(self.points), np.intp)))
+        if len(self.points) >= _FEWEST_TO_JUDGE:
+            if self._best_split.n_groups == k:
+                return self._best_split
+            proposals = [p for p in self._proposer.propose(k) if count_groups(p.labels) == k]
+            scores = self._judge.score(proposals) if proposals else np.empty(0)
+            for level in (self._settle(proposals[i]) for i in np.argsort(-scores, kind="stable")):
+                if level.n_groups == k:
+                    return level
+        # Only the points as they are, without noise, are sure to give k groups that differ.
+        return self._settle(Proposal("Ward", k, Proposer(self.points).ward(k)))
+
+    def _settle(self, proposal: Proposal) -> Level:
+        spread = self.points if proposal.method == "Ward" else self._spread
+        model = fit_model(self.space, spread, proposal.labels, self.points)
+        return Level(model, model.predict(self._sample), proposal.method, proposal.k)
+
+    def _rng(self, stream: int) -> np.random.Generator:
+        return np.random.default_rng([self._seed, stream + 1])

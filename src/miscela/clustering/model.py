@@ -1,0 +1,99 @@
+"""The model that gives any row its memberships: a few Gaussians for each group."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.cluster import hierarchy
+
+from miscela.arrays import Floats
+from miscela.clustering.gaussians import (
+    Ellipsoids,
+    MixtureFitter,
+    kmeans,
+    normalise,
+    quadratic_terms,
+)
+from miscela.clustering.partitions import Partition, count_groups, indicators
+from miscela.clustering.proposals import FEWEST_ROWS, cut_tree
+from miscela.clustering.space import Space
+
+_BLOCK = 2048
+_PER_GROUP = (1, 2, 4, 8, 16, 32)
+# A model may move this share of the rows: those on a boundary, which it is likely to judge better.
+_MOVED = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class GroupModel:
+    """A Gaussian mixture over `space`, in which component j belongs to group `owners[j]`."""
+
+    space: Space
+    components: Ellipsoids
+    owners: Partition
+
+    @property
+    def n_groups(self) -> int:
+        return count_groups(self.owners)
+
+    def predict(self, rows: Floats) -> Partition:
+        return np.asarray(self.predict_proba(rows).argmax(1))
+
+    def predict_proba(self, rows: Floats) -> Floats:
+        return self.evaluate(rows)[0]
+
+    def evaluate(self, rows: Floats) -> tuple[Floats, Floats]:
+        """(n, n_groups) memberships and (n,) log densities in the space, in bounded memory."""
+        memberships, log_densities = np.empty((len(rows), self.n_groups)), np.empty(len(rows))
+        for start in range(0, len(rows), _BLOCK):
+            block = slice(start, start + _BLOCK)
+            memberships[block], log_densities[block] = self._at(self.space.transform(rows[block]))
+        return memberships, log_densities
+
+    def memberships(self, points: Floats) -> Floats:
+        """(n, n_groups), for points that are already in the space."""
+        return self._at(points)[0]
+
+    def _at(self, points: Floats) -> tuple[Floats, Floats]:
+        responsibilities, log_densities = normalise(self._coefficients @ quadratic_terms(points))
+        return responsibilities.T @ indicators(self.owners), log_densities
+
+    @cached_property
+    def _coefficients(self) -> Floats:
+        return self.components.coefficients()
+
+
+def fit_model(space: Space, points: Floats, labels: Partition, exact: Floats) -> GroupModel:
+    """The model with the fewest components that keeps the partition. Group 0 is the largest.
+
+    `points` may have been spread out by noise. Every group wins some of the `exact` ones.
+    """
+    fitter, k = MixtureFitter(points), count_groups(labels)
+    groups = [np.flatnonzero(labels == group) for group in range(k)]
+    trees = [hierarchy.ward(points[rows]) if len(rows) > 1 else None for rows in groups]
+    tried = []
+    for most in _PER_GROUP:
+        parts, owners = np.empty_like(labels), list[int]()
+        for group, (rows, tree) in enumerate(zip(groups, trees, strict=True)):
+            count = min(most, len(rows) // max(FEWEST_ROWS, points.shape[1]))
+            inner = np.zeros(len(rows), np.intp)
+            if tree is not None and count > 1:
+                inner = kmeans(points[rows], cut_tree(tree, count))
+            parts[rows] = len(owners) + inner
+            owners += [group] * count_groups(inner)
+        model = GroupModel(space, fitter.estimate(indicators(parts).T), np.array(owners))
+        moved = np.mean(model.memberships(points).argmax(1) != labels)
+        n_lost = k - len(np.unique(model.memberships(exact).argmax(1)))
+        tried.append(((n_lost, max(moved, _MOVED)), model))
+        if not n_lost and moved <= _MOVED:
+            break
+    return _by_size(min(tried, key=lambda each: each[0])[1], exact)
+
+
+def _by_size(model: GroupModel, points: Floats) -> GroupModel:
+    """Number the groups from the largest, and drop any that wins no point."""
+    sizes = np.bincount(model.memberships(points).argmax(1), minlength=model.n_groups)
+    kept = sizes[model.owners] > 0
+    weights, means, covariances = (array[kept] for array in model.components)
+    owners = np.argsort(-sizes, kind="stable").argsort()[model.owners[kept]]
+    return GroupModel(model.space, Ellipsoids(weights / weights.sum(), means, covariances), owners)

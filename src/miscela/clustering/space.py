@@ -1,0 +1,326 @@
+"""The space in which groups are sought: a fitted map from a table's rows to a few coordinates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
+
+import numpy as np
+from scipy import linalg
+
+from miscela.arrays import Floats, Integers
+from miscela.clustering.valleys import find_valleys
+
+Distance: TypeAlias = Literal["auto", "euclidean", "cosine"]
+
+_MOST_DIMENSIONS = 20
+_MOST_LEVELS = 30
+# Fewer columns than this may have like ranges by chance.
+_FEWEST_SHARING = 32
+# The usual rule of thumb for a highly skewed column.
+_SKEWED = 1.0
+# In standard deviations. A column is scaled to span this much, too.
+_FARTHEST = 4.0
+# This many values at each end of a column may be mistakes: they are too few to be a group.
+_STRAYS = 2
+_MOST_DONORS = 64
+_BLOCK = 512
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """Codes each row, fills its gaps, and projects it.
+
+    The coded columns are the `numeric` ones, then an indicator for each of `levels`.
+    """
+
+    n_columns: int
+    #: "columns" if each has its own scale, "shared" if they share a unit, or "cosine".
+    scaling: str
+    #: (p,) positions of the numeric columns that vary.
+    numeric: Integers
+    #: (l, 2) a categorical column's position, and one of its codes.
+    levels: Integers
+    #: (m,) positions among `numeric` that become log(x - origin), and (m,) their origins.
+    logged: Integers
+    origins: Floats
+    #: (2, p) where each numeric column is clipped, after any logarithm.
+    bounds: Floats
+    #: (p + l,) what each coded column is multiplied by.
+    scales: Floats
+    #: (c, p + l) typical coded rows. The nearest one fills a row's gaps.
+    donors: Floats
+    #: (p + l,) and (p + l, q): a point is (coded - centre) @ axes.
+    centre: Floats
+    axes: Floats
+    #: The share of the coded columns' variance that the axes keep.
+    explained: float
+
+    def transform(self, rows: Floats) -> Floats:
+        """(n, q) points for (n, n_columns) rows. An unseen category matches none of the seen."""
+        return self.project(self.code(rows))
+
+    def code(self, rows: Floats) -> Floats:
+        """(n, p + l), with NaN for gaps."""
+        numbers = self.straighten(rows)
+        np.clip(numbers, *self.bounds, out=numbers)
+        if len(self.levels):
+            codes = rows[:, self.levels[:, 0]]
+            numbers = np.hstack(
+                [numbers, np.where(np.isnan(codes), np.nan, codes == self.levels[:, 1])]
+            )
+        numbers *= self.scales
+        return numbers
+
+    def straighten(self, rows: Floats) -> Floats:
+        """(n, p) the numeric columns after any logarithm or normalisation."""
+        numbers = np.asarray(rows.take(self.numeric, axis=1), float)
+        if self.scaling == "cosine":
+            return _directions(numbers)
+        above = numbers[:, self.logged] - self.origins
+        numbers[:, self.logged] = np.log(np.maximum(above, np.finfo(float).tiny))
+        return numbers
+
+    def fill(self, coded: Floats) -> Floats:
+        gaps = np.isnan(coded)
+        if not gaps.any():
+            return coded
+        coded, partial = coded.copy(), gaps.any(1)
+        nearest = _nearest(coded[partial] - self.centre, self.donors - self.centre)
+        coded[partial] = np.where(gaps[partial], self.donors[nearest], coded[partial])
+        return coded
+
+    def project(self, coded: Floats) -> Floats:
+        return (self.fill(coded) - self.centre) @ self.axes
+
+    def describe(self, names: Sequence[str] | None = None) -> list[str]:
+        """What was done to the table, a phrase for each step."""
+        steps = []
+        if len(self.logged):
+            logged = sorted(self.numeric[self.logged].tolist())
+            named = [f"column {i}" if names is None else names[i] for i in logged]
+            steps.append(
+                f"logarithm of {', '.join(named) if len(named) <= 5 else f'{len(named)} columns'}"
+            )
+        if len(self.numeric):
+            steps.append(SCALINGS[self.scaling])
+        if len(self.levels):
+            steps.append("an indicator for each category")
+        if self.scaling == "columns" and len(set(self.levels[:, 0])) + len(self.numeric) > 3:
+            steps.append("less weight for columns unrelated to the rest")
+        if self.explained < 1 - 1e-6:
+            kept = f"{self.explained:.0%} of the variance"
+            steps.append(f"{self.axes.shape[1]} principal components ({kept})")
+        return steps
+
+
+SCALINGS = {
+    "columns": "each column scaled by its range",
+    "shared": "one scale for all columns, which seem to share a unit",
+    "cosine": "rows scaled to unit length (cosine distance)",
+}
+
+
+def fit_space(
+    rows: Floats, categorical: Sequence[int], metric: Distance, rng: np.random.Generator
+) -> Space:
+    """Choose the transform for a sample of equally weighted rows."""
+    varying = [i for i in _canonical_order(rows, categorical) if _varies(rows[:, i])]
+    numeric = np.array([i for i in varying if i not in categorical], np.intp)
+    pairs = [(i, code) for i in varying if i in categorical for code in _common_codes(rows[:, i])]
+    levels = np.array(pairs, np.intp).reshape(-1, 2)
+    width = len(numeric) + len(levels)
+    scaling = _choose_scaling(rows[:, numeric], metric)
+    logged, origins = _choose_logarithms(rows[:, numeric], scaling)
+    space = Space(
+        n_columns=rows.shape[1],
+        scaling=scaling,
+        numeric=numeric,
+        levels=levels,
+        logged=logged,
+        origins=origins,
+        bounds=np.zeros((2, len(numeric))),
+        scales=np.ones(width),
+        donors=np.zeros((1, width)),
+        centre=np.zeros(width),
+        axes=np.zeros((width, 1)),
+        explained=1.0,
+    )
+    if not width:
+        return space
+
+    numbers, scales = space.straighten(rows), np.ones(width)
+    if scaling == "columns":
+        bounds = _choose_bounds(numbers)
+        # Two groups inflate a column's standard deviation, but hardly its range (Milligan and
+        # Cooper, 1988), so this favours the columns that have groups.
+        low, high = np.nanmin(numbers, 0), np.nanmax(numbers, 0)
+        ranges = np.minimum(high, bounds[1]) - np.maximum(low, bounds[0])
+        # Two values are two categories, whose indicators would lie √2 apart.
+        binary = ((numbers == low) | (numbers == high) | np.isnan(numbers)).all(0)
+        scales[: len(numeric)] = np.where(binary, np.sqrt(2) / (high - low), _FARTHEST / ranges)
+    else:
+        low, high = np.nanmin(numbers), np.nanmax(numbers)
+        bounds = np.repeat([[2 * low - high], [2 * high - low]], len(numeric), axis=1)
+        scales[: len(numeric)] = 1 / (np.sqrt(np.nanvar(numbers, 0).mean()) or 1)
+    space = replace(space, bounds=bounds, scales=scales)
+    sources = np.concatenate([numeric, levels[:, 0]])
+    if scaling == "columns" and len(set(sources)) > 3:
+        relevance = _relevance(space.code(rows), sources)
+        relevance[: len(numeric)][find_valleys(space.straighten(unround(rows, space, rng)))] = 1
+        space = replace(space, scales=scales * relevance)
+
+    coded = space.code(rows)
+    centre = np.nanmean(coded, 0)
+    space = replace(space, centre=centre, donors=centre + _choose_donors(coded - centre, rng))
+    axes, explained = _principal_axes(space.fill(coded) - centre)
+    return replace(space, axes=axes, explained=explained)
+
+
+def unround(rows: Floats, space: Space, rng: np.random.Generator) -> Floats:
+    """Spread each number over the interval that rounds to it, lest each value look like a group."""
+    rows = rows.copy()
+    rows[:, space.numeric] += _steps(rows, space) * _uniform(rng, len(rows), len(space.numeric))
+    return rows
+
+
+def blur(rows: Floats, space: Space, rng: np.random.Generator) -> tuple[Floats, bool]:
+    """The rows' points, with numbers and indicators unrounded, and whether that closed every gap.
+
+    The noise is held to half a column's standard deviation, or it would drown sparse columns.
+    """
+    n, p = len(rows), len(space.numeric)
+    steps = _steps(rows, space)
+    limits = np.sqrt(3) * np.nanstd(rows[:, space.numeric], 0)
+    rows = rows.copy()
+    rows[:, space.numeric] += np.minimum(steps, limits) * _uniform(rng, n, p)
+    coded = space.fill(space.code(rows))
+    coded[:, p:] += np.sqrt(3) * coded[:, p:].std(0) * _uniform(rng, n, len(space.levels))
+    points = space.project(coded)
+    # This settles ties, which rounding errors would otherwise settle by a column's unit.
+    points += rng.normal(0, 1e-6, points.shape)
+    return points, bool((steps <= limits).all()) and not len(space.levels)
+
+
+def _steps(rows: Floats, space: Space) -> Floats:
+    columns = (rows[~np.isnan(rows[:, i]), i] for i in space.numeric)
+    return np.array([np.diff(np.unique(column)).min() for column in columns])
+
+
+def _uniform(rng: np.random.Generator, *shape: int) -> Floats:
+    return rng.uniform(-0.5, 0.5, shape)
+
+
+def _varies(column: Floats) -> bool:
+    return bool(np.fmin.reduce(column) < np.fmax.reduce(column))
+
+
+def _canonical_order(rows: Floats, categorical: Sequence[int]) -> list[int]:
+    """An order that the columns' places, units and codes do not affect, for the random draws."""
+
+    def pattern(i: int) -> bytes:
+        _, first, ranks = np.unique(rows[:, i], return_index=True, return_inverse=True)
+        return bytes((first[ranks] if i in categorical else ranks).tobytes())
+
+    return sorted(range(rows.shape[1]), key=pattern)
+
+
+def _common_codes(column: Floats) -> list[int]:
+    codes, first, counts = np.unique(column[~np.isnan(column)], True, return_counts=True)
+    order = np.lexsort((first, -counts))[:_MOST_LEVELS]
+    return [int(codes[i]) for i in order if counts[i] > 1]
+
+
+def _directions(numbers: Floats) -> Floats:
+    present = np.nan_to_num(numbers) if np.isnan(numbers).any() else numbers
+    lengths = np.sqrt(np.einsum("ij,ij->i", present, present))
+    return np.asarray(numbers / np.where(lengths > 0, lengths, 1)[:, None])
+
+
+def _choose_scaling(numbers: Floats, metric: Distance) -> str:
+    if metric == "cosine" and numbers.size:
+        return "cosine"
+    if numbers.shape[1] < _FEWEST_SHARING:
+        return "columns"
+    ranges = np.nanmax(numbers, 0) - np.nanmin(numbers, 0)
+    if ranges.max() > 10 * np.quantile(ranges, 0.25):
+        return "columns"
+    lengths = np.sqrt(np.nansum(numbers**2, 1))
+    return "cosine" if metric == "auto" and np.allclose(lengths, 1, atol=0.01) else "shared"
+
+
+def _choose_logarithms(numbers: Floats, scaling: str) -> tuple[Integers, Floats]:
+    if scaling == "columns":
+        origins = np.array([_log_origin(column) for column in numbers.T])
+    else:
+        # Of the tables with one unit, only counts have a spread that grows with their level.
+        counts = scaling == "shared" and not np.nan_to_num(numbers % 1).any()
+        origins = np.full(numbers.shape[1], _log_origin(numbers.ravel()) if counts else np.nan)
+    logged = np.flatnonzero(~np.isnan(origins))
+    return logged, origins[logged]
+
+
+def _log_origin(column: Floats) -> float:
+    """Just below a skewed column's least value, wherever its zero is; NaN for any other column."""
+    values = column[~np.isnan(column)]
+    above = (values - values.min()) / np.ptp(values)
+    deviations = above - above.mean()
+    if len(np.unique(values)) < 3 or np.mean(deviations**3) < _SKEWED * deviations.std() ** 3:
+        return np.nan
+    return float(values.min() - np.ptp(values) * np.quantile(above[above > 0], 0.25))
+
+
+def _choose_bounds(numbers: Floats) -> Floats:
+    bounds = np.empty((2, numbers.shape[1]))
+    for i, column in enumerate(numbers.T):
+        values = np.sort(column[~np.isnan(column)])
+        strays = min(_STRAYS, len(values) // 20)
+        tamed = np.clip(values, values[strays], values[-1 - strays])
+        tamed = tamed if tamed[0] < tamed[-1] else values
+        reach = _FARTHEST * np.ptp(tamed) * np.std(tamed / np.ptp(tamed))
+        bounds[:, i] = tamed.mean() - reach, tamed.mean() + reach
+    return bounds
+
+
+def _relevance(coded: Floats, sources: Integers) -> Floats:
+    """The root of each column's strongest correlation with another. Groups correlate columns."""
+    centred = np.nan_to_num(coded - np.nanmean(coded, 0))
+    centred /= np.maximum(np.linalg.norm(centred, axis=0), 1e-12)
+    strongest = np.empty(len(sources))
+    for start in range(0, len(sources), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        correlations = np.abs(centred[:, block].T @ centred)
+        strongest[block] = (correlations * (sources[block, None] != sources)).max(1)
+    # Correlations that chance could give are all alike.
+    return np.asarray(np.sqrt(np.maximum(strongest, min(1, 3 / np.sqrt(len(coded))))))
+
+
+def _nearest(centred: Floats, donors: Floats) -> Integers:
+    """The nearest donor to each row, over the columns that the row has."""
+    squares = ~np.isnan(centred) @ (donors**2).T
+    return np.asarray((squares - 2 * np.nan_to_num(centred) @ donors.T).argmin(1))
+
+
+def _choose_donors(centred: Floats, rng: np.random.Generator) -> Floats:
+    """Centres from k-means on the values present. A mean would put a gap between the groups."""
+    present, values = ~np.isnan(centred), np.nan_to_num(centred)
+    donors = values[rng.permutation(len(values))[: max(1, min(_MOST_DONORS, len(values) // 10))]]
+    for _ in range(5):
+        members = np.eye(len(donors))[_nearest(centred, donors)].T
+        counts = members @ present
+        donors = np.where(counts > 0, members @ values / np.maximum(counts, 1), donors)
+    return donors
+
+
+def _principal_axes(centred: Floats) -> tuple[Floats, float]:
+    """Axes that give the points a mean variance of 1, and the share of the variance kept."""
+    n, d = centred.shape
+    gram = centred.T @ centred if d <= n else centred @ centred.T
+    if np.trace(gram) < 1e-20:
+        return np.zeros((d, 1)), 1.0
+    wanted = [max(0, len(gram) - _MOST_DIMENSIONS), len(gram) - 1]
+    squares, vectors = linalg.eigh(gram, subset_by_index=wanted)
+    kept = np.flatnonzero(squares > 1e-9 * squares[-1])[::-1]
+    squares, vectors = squares[kept], vectors[:, kept]
+    axes = vectors if d <= n else centred.T @ vectors / np.sqrt(squares)
+    axes = axes * np.where(((centred @ axes) ** 3).sum(0) < 0, -1, 1)
+    return axes / np.sqrt(squares.mean() / n), float(squares.sum() / np.trace(gram))

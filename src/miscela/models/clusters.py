@@ -1,0 +1,157 @@
+"""The result of `cluster`: groups of any shape, and what each is like in the table's own terms."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+
+from miscela.arrays import Array, Floats
+from miscela.covariance import expand
+from miscela.data.blocks import to_host
+from miscela.data.columns import Columns
+from miscela.data.rows import Rows
+from miscela.fields import Fields
+from miscela.kernels.mixing import Assignment, Block
+from miscela.models.centres import Centres
+from miscela.models.display import Overview
+from miscela.models.model import Grouping, frozen
+from miscela.words import counted, listed, short
+
+if TYPE_CHECKING:
+    from miscela.clustering.model import GroupModel
+
+
+class Profile(NamedTuple):
+    """The rows that each group was given."""
+
+    weights: Floats
+    means: Floats
+    """(k, d), with the commonest code of a categorical column."""
+    spreads: Floats
+    tables: list[Floats]
+    """(k, categories) shares, for each categorical column."""
+
+
+class Clusters(Grouping):
+    """The groups that `miscela.cluster` found, as a model that assigns any row.
+
+    A row is scaled and projected as the fitted ones were, and there each group is a few Gaussians.
+    NaN is a missing value, and a row with no value at all gets the group -1.
+    """
+
+    _kind, _since_format = "clusters", 2
+
+    def __init__(self, core: "GroupModel", profile: Profile, columns: Columns) -> None:
+        self._core, self._profile, self._schema = core, profile, columns
+
+    @property
+    def weights(self) -> Array:
+        """(k,) each group's share of the fitted rows, the largest first."""
+        return frozen(self._profile.weights)
+
+    @property
+    def means(self) -> Array:
+        """(k, d) in the columns' units. A categorical column has its commonest one's position."""
+        return frozen(self._profile.means)
+
+    @property
+    def spreads(self) -> Array:
+        """(k, d) standard deviations, which are 0 for a categorical column."""
+        return frozen(self._profile.spreads)
+
+    def predict(self, X: Any) -> Array:
+        """(n,) each row's likeliest group."""
+        return self._rows(X).map(self._groups)
+
+    def predict_proba(self, X: Any) -> Array:
+        """(n, k) memberships."""
+        return self._rows(X).map(self._memberships)
+
+    _spreads = spreads
+
+    def _assign(self, block: Block) -> Assignment:
+        rows = to_host(block.rows)
+        memberships, log_densities = self._core.evaluate(rows)
+        groups = memberships.argmax(1)
+        if block.has_missing:
+            is_empty = np.isnan(rows).all(1)
+            groups[is_empty], memberships[is_empty] = -1, self._profile.weights
+        return Assignment(groups, log_densities, memberships.max(1), memberships)
+
+    def _groups(self, block: Block) -> Array:
+        return self._assign(block).groups
+
+    def _memberships(self, block: Block) -> Array:
+        return self._assign(block).memberships
+
+    def _evaluate(self, rows: Rows, with_memberships: bool) -> Assignment:
+        return rows.map(self._assign)
+
+    def _outputs(self, assignment: Assignment) -> dict[str, Array]:
+        """The density is over a projection, and would pass for one over the columns."""
+        return {
+            name: x for name, x in super()._outputs(assignment).items() if name != "log_density"
+        }
+
+    @property
+    def _tables(self) -> dict[int, Floats]:
+        coded = (at for at, names in enumerate(self._schema.categories) if names is not None)
+        return dict(zip(coded, self._profile.tables, strict=True))
+
+    @property
+    def _covariances(self) -> Floats:
+        return expand(self.spreads**2, len(self.weights))
+
+    def _marginal(self, kept: Sequence[int]) -> Grouping:
+        """Only the centres and spreads, unless all the columns are kept."""
+        if list(kept) == list(range(len(self._schema))):
+            return self
+        means, spreads = self.means[:, kept], self.spreads[:, kept]
+        return Centres(self.weights, means, spreads, self._schema.select(kept))
+
+    def _cutoffs(self) -> None:
+        return None
+
+    def _sentences(self, figures: Mapping[str, Any]) -> Iterator[str]:
+        steps = self._core.space.describe([*map(short, self._schema.names)])
+        yield f"Rows were compared by: {listed(steps)}." if steps else "No column varies."
+
+    def _record(self) -> dict[str, Any]:
+        names, categories = self._schema.names, self._schema.categories
+        probabilities = {
+            names[at]: dict(zip(categories[at] or (), table.T, strict=True))
+            for at, table in self._tables.items()
+        }
+        return {"probabilities": probabilities, "space": self._core.space.describe(names)}
+
+    def _encode(self) -> dict[str, Any]:
+        from miscela.clustering import storage
+
+        weights, means, spreads, tables = self._profile
+        profile = {"weights": weights, "means": means, "spreads": spreads}
+        return profile | ({"probabilities": tables} if tables else {}) | storage.encode(self._core)
+
+    @classmethod
+    def _decode(cls, fields: Fields, columns: Columns) -> Self:
+        from miscela.clustering import storage
+
+        weights = fields.shares("weights", None)
+        k, d = len(weights), len(columns)
+        means, spreads = (
+            fields.numbers("means", k, d),
+            fields.positive("spreads", k, d, or_zero=True),
+        )
+        coded, tables = {at: len(x) for at, x in enumerate(columns.categories) if x}, []
+        if coded:
+            entries = fields.entries("probabilities", len(coded))
+            tables = [entries.shares(f"[{at}]", k, size) for at, size in enumerate(coded.values())]
+        if any(not np.isin(means[:, at], range(size)).all() for at, size in coded.items()):
+            raise fields.complaint("means", "must hold the positions of categories")
+        return cls(storage.decode(fields, d, k), Profile(weights, means, spreads, tables), columns)
+
+    def _overview(self) -> Overview:
+        k = len(self.weights)
+        title = f"Clusters: {counted(k, 'group')} in {counted(len(self._schema), 'column')}"
+        return Overview.of(
+            title, ("group", "weight"), range(k), self.weights, self.means, self._schema
+        )

@@ -1,0 +1,157 @@
+"""The findings of `cluster` in words, tables and plain data."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from miscela.report import grids, sentences, text
+from miscela.report.findings import Findings, Levels
+from miscela.report.grids import TextTable
+from miscela.report.record import plain
+from miscela.report.traits import Trait, most_telling, traits_of
+from miscela.words import counted, exact, group_title, listed, percent, rounding_for, short
+
+_STABLE = 0.75  # Hennig (2007)
+_MOST_TRAITS, _MOST_MARKS, _MOST_GROUPS, _MOST_VALUES, _MOST_COMPARISONS = 12, 3, 20, 6, 3
+_NOTABLE = 0.5  # overall standard deviations between a group and the rest: Cohen's medium effect
+
+
+def summary(findings: Findings, width: int, with_warnings: bool) -> str:
+    topics = partial(text.headed, width)
+    warnings = sentences.warnings(findings) if with_warnings else []
+    blocks = (
+        text.paragraph(answer(findings), width),
+        topics(*((title, [marks]) for title, marks in distinctions(findings))),
+        text.table(grids.groups(findings, _MOST_TRAITS), width),
+        topics(*(("Warning", [warning]) for warning in warnings)),
+        topics(
+            ("Data", sentences.reading(findings)),
+            ("Method", method(findings)),
+            ("Trust", [" ".join(trust(findings))]),
+            ("Levels", alternatives(findings)),
+            ("Compared", map(sentences.comparison, findings.comparisons[:_MOST_COMPARISONS])),
+        ),
+        text.table(exemplars(findings, 1), width),
+    )
+    return "\n\n".join(filter(None, blocks))
+
+
+def answer(findings: Findings) -> str:
+    if len(findings.model.weights) > 1:
+        return sentences.answer(findings)
+    rows = counted(findings.n_fitted, "row")
+    if _levels(findings).evidence:
+        return f"The {rows} were kept as one group, though there are signs of more."
+    return f"The {rows} show no evidence of groups."
+
+
+def distinctions(findings: Findings) -> Iterator[tuple[str, str]]:
+    """For each group, the few things in which it differs most from all the other rows."""
+    traits, shares = traits_of(findings.model, both_of_two=True), findings.model.weights
+    if len(shares) == 1:
+        return
+    contrasts = np.array([trait.contrasts(shares) for trait in traits]) / np.maximum(
+        1 - shares, 1e-9
+    )
+    for group in range(min(len(shares), _MOST_GROUPS)):
+        # What a group has says more than what it lacks, and one category speaks for its column.
+        own = contrasts[:, group]
+        is_lack = [
+            trait.category is not None and each < 0 for trait, each in zip(traits, own, strict=True)
+        ]
+        marks: dict[int, str] = {}
+        for at in np.argsort(-abs(own) * np.where(is_lack, 0.7, 1), kind="stable").tolist():
+            if abs(own[at]) < _NOTABLE or len(marks) == _MOST_MARKS:
+                break
+            marks.setdefault(traits[at].position, _mark(traits[at], group, shares))
+        said = "; ".join(marks.values()) or "near the average in every column alone"
+        yield group_title(group), f"{percent(shares[group])}: {said}."
+
+
+def _mark(trait: Trait, group: int, shares: Any) -> str:
+    others = np.arange(len(shares)) != group
+    own, rest = (
+        trait.values[group],
+        np.average(trait.values[others], weights=shares[others] + 1e-300),
+    )
+    if trait.category is not None:
+        return f"{trait.label()} in {percent(round(own, 4))} (others {percent(round(rest, 4))})"
+    show = rounding_for([trait.spreads.max()])
+    return f"{'high' if own > rest else 'low'} {trait.label()} ({show(own)}, others {show(rest)})"
+
+
+def method(findings: Findings) -> Iterator[str]:
+    yield from sentences.model(findings)
+    if (n_sampled := _levels(findings).n_sampled) < findings.n_fitted - findings.source.n_empty:
+        yield f"The groups were found on a sample of {n_sampled:,} rows, then all were assigned."
+
+
+def trust(findings: Findings) -> Iterator[str]:
+    levels = _levels(findings)
+    if levels.evidence:
+        yield f"There are signs of groups: {levels.evidence}."
+    else:
+        yield "No valley, gap or pattern among the columns shows more than one population."
+    if len(stability := levels.stability) == 1:
+        return
+    if shaky := np.flatnonzero(stability < _STABLE).tolist():
+        which = f"Group{'s' * (len(shaky) > 1)} {listed(map(str, shaky))}"
+        yield f"{which} changed much when the rows were resampled (stability below {_STABLE})."
+    else:
+        yield "Every group came back when the rows were resampled."
+    yield from sentences.uncertain(findings)
+
+
+def alternatives(findings: Findings) -> Iterator[str]:
+    levels = _levels(findings)
+    if not levels.is_chosen:
+        yield "The number of groups was given."
+    if others := levels.alternatives:
+        lead = "Also worth a look" if levels.evidence else "If it must be divided, try"
+        how = f"-k {others[0]} or regroup({others[0]})"
+        yield f"{lead}: {listed(map(str, others))} group{'s' * (others != [1])}, as with {how}."
+
+
+def exemplars(findings: Findings, most: int = 3) -> TextTable:
+    model = findings.model
+    if len(model.weights) == 1:
+        return TextTable([], [])
+    telling = most_telling(traits_of(model), model.weights, _MOST_VALUES)
+    shown = list(dict.fromkeys(trait.position for trait in telling))
+    shown = list(range(len(model.columns))) if len(model.columns) <= _MOST_VALUES else shown
+    rows = [
+        [str(group), row.place, *(exact(row.values[at]) for at in shown)]
+        for group in range(min(len(model.weights), _MOST_GROUPS))
+        for row in [row for _, row in findings.exemplars if row.group == group][:most]
+    ]
+    header = ["Group", "Typical row", *(short(model.columns[at]) for at in shown)]
+    return TextTable(header, rows, words=(0, 1))
+
+
+def record(findings: Findings) -> dict[str, Any]:
+    model, levels, k = findings.model, _levels(findings), len(findings.model.weights)
+    members = {
+        "n_rows": findings.source.n_rows,
+        "columns": model.columns,
+        "n_groups": k,
+        "weights": model.weights,
+        "stability": levels.stability,
+        "alternatives": [{"n_groups": count} for count in levels.alternatives],
+        "exemplars": [[at for at, row in findings.exemplars if row.group == g] for g in range(k)],
+        "evidence": levels.evidence,
+        "warnings": text.warnings(findings),
+        "means": model.means,
+        "spreads": model._spreads,
+        **model._record(),
+        "total_weight": findings.total_weight,
+        "skipped": findings.source.skipped,
+        **{name: getattr(findings, name) for name in ("uncertain", "typos", "comparisons")},
+    }
+    return {name: plain(value) for name, value in members.items()}
+
+
+def _levels(findings: Findings) -> Levels:
+    assert findings.levels
+    return findings.levels
