@@ -6,6 +6,7 @@ from typing import Any
 from miscela.analysis.options import Options
 from miscela.analysis.result import Analysis, ClusterAnalysis
 from miscela.analysis.running import analyse, find_clusters
+from miscela.data.streams import Stream
 
 
 def fit(data: Any, k: int | str | Iterable[int] = "auto", **options: Any) -> Analysis:
@@ -79,8 +80,9 @@ def cluster(data: Any, k: int | str | Iterable[int] = "auto", **options: Any) ->
 
     Parameters
     ----------
-    data : path, data frame or array
-        As for `fit`.
+    data : path, data frame, array or stream
+        As for `fit`. A Dask frame is taken a partition at a time. A column of lists of numbers,
+        such as embeddings, counts as that many columns.
     k : int, several ints, a range such as "2-6", or "auto"
         "auto" gives one group where there is no evidence of more.
 
@@ -101,4 +103,12 @@ def cluster(data: Any, k: int | str | Iterable[int] = "auto", **options: Any) ->
     Analysis
         With `regroup(k)`, which gives another level without a new search.
     """
+    if isinstance(data, Stream):
+        reading = {name: x for name, x in vars(data.file._options).items() if x is not None}
+        options = (
+            {"columns": data.names, "weights": data.weights, "stream": True} | reading | options
+        )
+        data = data.file.name
+    elif hasattr(data, "map_partitions"):
+        options = {"stream": True} | options
     return find_clusters(data, Options.of({"k": k, **options}, "cluster"))

@@ -18,6 +18,7 @@ from miscela.data.rows import Rows
 from miscela.data.streams import Stream, StreamRows
 from miscela.errors import InputError
 from miscela.tables import HeldTable, ReadOptions, Table, TableStream, read_table
+from miscela.tables.reading import PartitionedTable
 
 Mask = NDArray[np.bool_]
 
@@ -27,8 +28,10 @@ _BATCH_VALUES = 2**21
 def open_table(source: Any, reading: ReadOptions, stream: bool) -> TableStream:
     if not stream:
         return HeldTable(read_table(source, reading), reading)
+    if hasattr(source, "map_partitions"):
+        return PartitionedTable(source, reading)
     if not isinstance(source, str | os.PathLike):
-        raise InputError("Only a file or a folder can be streamed. Give its path.")
+        raise InputError("Only a file, a folder or a Dask frame can be streamed. Give its path.")
     return TableStream(source, reading)
 
 

@@ -43,6 +43,9 @@ def plan(
     if named:
         file, named = file.with_vectors(head.find(named))
         head = file.head
+    elif every_kind:
+        file = file.with_vectors(head.frame.columns)[0]
+        head = file.head
     asked = dict.fromkeys(head.find(named or ()), general) | own
     nominal = [name for name, family in asked.items() if family and family.domain.is_coded]
     file = _with_names(file, [*nominal, *filter(None, [labels])])

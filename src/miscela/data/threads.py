@@ -6,6 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ContextDecorator
 from contextvars import ContextVar, copy_context
 from functools import cache, lru_cache
 from numbers import Integral
@@ -55,7 +56,7 @@ def for_each(function: Callable[[int], None], count: int, threads: int) -> None:
                 waiting.clear()
 
     n_helpers = 0 if _is_shared.get() else min(threads, count) - 1
-    with _serial_blas:
+    with serial_blas:
         helpers = [_submit(threads, work) for _ in range(n_helpers)]
         try:
             copy_context().run(_as_shared, work)
@@ -127,7 +128,7 @@ def _pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, thread_name_prefix="miscela")
 
 
-class _SerialBlas:
+class _SerialBlas(ContextDecorator):
     """Holds BLAS to one thread from the first entry to the last exit, in whichever threads.
 
     Its threads would compete with ours, and their number would show in the rounding.
@@ -177,9 +178,9 @@ def _find_blas(n_modules: int) -> list[Any]:
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
-_serial_blas = _SerialBlas()
+serial_blas = _SerialBlas()
 
 if hasattr(os, "register_at_fork"):
     # A forked child inherits the pools and locks, but not the threads behind them.
     os.register_at_fork(after_in_child=_pool.cache_clear)
-    os.register_at_fork(after_in_child=_serial_blas.forget)
+    os.register_at_fork(after_in_child=serial_blas.forget)

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from sklearn.base import ClusterMixin
 
 from miscela.arrays import Array
+from miscela.data.threads import serial_blas
 from miscela.errors import InputError
 from miscela.estimators.base import Estimator, labels_of, rng_from
 from miscela.fitting.clusters import ClusterSearch
@@ -74,10 +75,11 @@ class Clustering(ClusterMixin, Estimator):  # type: ignore[misc]
         search = ClusterSearch(
             data, self.metric, int(seed if isinstance(seed, Integral) else drawn)
         )
-        level = search.level(None if isinstance(k, str) else int(k))
+        with serial_blas:
+            level = search.level(None if isinstance(k, str) else int(k))
+            self.stability_ = search.groups.stability(level)
+            self.alternatives_ = search.groups.others(level)
         self.model_, self.n_clusters_ = search.model(level), level.n_groups
-        self.stability_ = search.groups.stability(level)
-        self.alternatives_ = search.groups.others(level)
         self.labels_ = labels_of(self.model_, data)
         return self
 

@@ -12,6 +12,7 @@ from miscela.clustering.space import Distance
 from miscela.data.blocks import to_host
 from miscela.data.columns import Columns
 from miscela.data.rows import Rows
+from miscela.data.threads import serial_blas
 from miscela.errors import InputError
 from miscela.fitting.sample import weights_of
 from miscela.kernels.mixing import Block
@@ -24,6 +25,7 @@ _WEIGHTED_ROWS, _MOST_VALUES = 100_000, 2**23
 class ClusterSearch:
     """One search, from which the model of any level follows."""
 
+    @serial_blas
     def __init__(self, data: Rows, metric: Distance, seed: int) -> None:
         data.check_fittable()
         # Rows are drawn again by their weights, which needs more to choose from.
@@ -37,6 +39,7 @@ class ClusterSearch:
             self.rows, categorical=coded, weights=weights, metric=metric, seed=seed
         )
 
+    @serial_blas
     def level(self, k: int | None) -> Level:
         """With k groups, or else the best."""
         if k is not None and k > MOST_GROUPS:

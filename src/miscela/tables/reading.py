@@ -16,7 +16,7 @@ from miscela.machine import claim_polars
 from miscela.tables.frames import stored_index, to_polars
 from miscela.tables.options import ReadOptions
 from miscela.tables.sources import InputFiles, Share, array_piece, list_parts, stamp_of
-from miscela.tables.table import ROW_NAMES, RawRows, Table
+from miscela.tables.table import ROW_NAMES, RawRows, Span, Table
 from miscela.tables.values import Spelling, find_spellings, read_values, unpacked
 
 _INDEX = re.compile(rf"__index_level_\d+__|__null_dask_index__|Unnamed: 0(\.\d+)?|{ROW_NAMES}")
@@ -182,6 +182,34 @@ class HeldTable(TableStream):
     def batches(self, columns: Sequence[str] | None = None, check: bool = True) -> Iterator[Table]:
         claim_polars()
         yield self.head
+
+
+class PartitionedTable(TableStream):
+    """A Dask frame, of which one partition at a time is computed for each pass."""
+
+    def __init__(self, frame: Any, options: ReadOptions) -> None:
+        self._frame, self._options, self.name = frame, options, "the data"
+        first = next(
+            (piece for piece in self._pieces(None)), array_piece(pl.DataFrame(), self.name)
+        )
+        self.head, self._spellings = _settled([first], None, options, [])
+        self.notes = self.head.notes
+
+    def batches(self, columns: Sequence[str] | None = None, check: bool = True) -> Iterator[Table]:
+        names = None if columns is None else list(dict.fromkeys(self.head.find(columns)))
+        for piece in self._pieces(names and self._stored(names)):
+            batch = self._typed(piece.cells, [piece])
+            if check:
+                batch.check(names or ())
+            yield batch
+
+    def _pieces(self, names: list[str] | None) -> Iterator[RawRows]:
+        claim_polars()
+        start = 0
+        for partition in self._frame.partitions:
+            if len(cells := to_polars(partition)):
+                span = Span(self.name, "row", range(start, start := start + len(cells)))
+                yield RawRows(cells if names is None else cells[names], span)
 
 
 def can_stream(path: AnyPath) -> bool:

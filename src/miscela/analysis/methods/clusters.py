@@ -11,6 +11,7 @@ from miscela.analysis.options import check_option
 from miscela.clustering import Level
 from miscela.clustering.space import Distance
 from miscela.data.rows import Rows
+from miscela.data.threads import serial_blas
 from miscela.domains import CATEGORY, REAL
 from miscela.errors import InputError
 from miscela.families.family import FamilyType
@@ -38,19 +39,20 @@ class ClusterMethod(Method):
         self._searches.append(search)
         return self.outcome(counts)
 
+    @serial_blas
     def outcome(self, counts: list[int] | None) -> Outcome:
         """At the best level among these numbers of groups, from the search that `fit` made."""
         (search,) = self._searches
         groups, level = search.groups, self._level(search, counts)
         k, others = level.n_groups, groups.others(level)
-        stability = groups.stability(level)
+        stability = search.groups.stability(level)
         levels = Levels(
             is_chosen=counts is None or len(counts) > 1,
             evidence=groups.evidence,
             stability=stability,
             alternatives=others,
             exemplars=[search.rows[positions] for positions in groups.exemplars(level)],
-            labels=lambda count: level.labels if count == k else groups.level(count).labels,
+            labels=lambda count: (level if count == k else search.level(count)).labels,
             project=lambda rows: groups.space.transform(rows) @ groups.map_axes(level),
             n_sampled=len(groups.points),
         )
