@@ -121,7 +121,9 @@ def test_a_column_of_embeddings_counts_as_its_numbers():
     assert "cosine" in str(found)
     assert found.assign().columns[:3] == ["text", "embedding", "group"]
     assert ari(TRUTH, found.assign()["group"]) == 1
-    assert_array_equal(found.model.predict(table), found.assign()["group"])
+    for same in table, table.to_pandas(), table.to_arrow():
+        assert_array_equal(found.model.predict(same), found.assign()["group"])
+    assert ari(TRUTH, Clustering(random_state=0).fit_predict(table["embedding"].to_frame())) == 1
 
 
 def test_streams_and_dask_frames_give_the_groups_of_a_table_in_memory(tmp_path):
@@ -145,7 +147,8 @@ def test_the_report_opens_with_a_map(columns, tmp_path):
     table = TABLE[columns].add_prefix("<b>$")
     found = miscela.cluster(table, columns=list(table), report=tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
-    assert page.index("<img") < page.index("The groups</h2>") < page.index("Other levels")
+    assert page.index("<img") < page.index("The groups</h2>")
+    assert ("Other levels" in page) == bool(found.to_dict()["alternatives"])
     assert "<b>" not in page + found._repr_html_()
     assert plots.profiles(found).has_data()
 

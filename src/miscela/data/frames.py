@@ -4,6 +4,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import repeat
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -108,6 +109,24 @@ class Column:
         except (TypeError, ValueError):
             return np.array([_to_number(cell, description) for cell in values.tolist()])
 
+    def as_vectors(self) -> Array | None:
+        """(n, width), if every cell is missing or a list of so many numbers."""
+        values = self.values
+        if not isinstance(values, nw.Series) or values.dtype not in (nw.List, nw.Array, nw.Object):
+            return None
+        present = values.drop_nulls()
+        if not len(present) or isinstance(present[0], str) or not hasattr(present[0], "__len__"):
+            return None
+        try:
+            vectors = np.array([*present.to_numpy()], np.float64)
+        except (TypeError, ValueError):
+            return None
+        if vectors.ndim != 2 or len(present) == len(values):
+            return vectors if vectors.ndim == 2 else None
+        matrix = np.full((len(values), vectors.shape[1]), np.nan)
+        matrix[~values.is_null().to_numpy()] = vectors
+        return matrix
+
     def _array(self) -> Array:
         return self.values.to_numpy() if isinstance(self.values, nw.Series) else self.values
 
@@ -157,9 +176,20 @@ class Frame(NamedTuple):
             raise InputError(f"Two columns have the same name. Rename one. {error}") from None
         native = native.collect() if isinstance(native, nw.LazyFrame) else native
         series = [native] if isinstance(native, nw.Series) else list(native.iter_columns())
-        return Frame(
-            column_names([each.name for each in series]), [*map(Column.of, series)], len(native)
-        )
+        names = column_names([each.name for each in series])
+        return Frame(names, [*map(Column.of, series)], len(native))._unpacked()
+
+    def _unpacked(self) -> "Frame":
+        """A column of equally long lists of numbers becomes name[0], name[1] and so on."""
+        names, columns = [], []
+        for name, column in zip(self.names or repeat(""), self.columns, strict=False):
+            if (matrix := column.as_vectors()) is None:
+                names.append(name)
+                columns.append(column)
+            else:
+                names += [f"{name}[{at}]" for at in range(matrix.shape[1])]
+                columns += map(Column, matrix.T)
+        return Frame(self.names and tuple(names), columns, self.height)
 
     @property
     def is_untyped(self) -> bool:
