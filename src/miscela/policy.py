@@ -16,6 +16,8 @@ HANDFUL_SHARE = 0.03
 """...in a small table, a handful that is this share of the rows can be one."""
 TIE_PENALTY = 0.5
 """Log-likelihood for each row of a spike: enough to prefer a sound fit that is nearly as good."""
+LEAST_NOISE = 1e-9
+"""Of a column's variance, in a factor analyser. Where the best is zero, this loses nothing."""
 PSEUDO_COUNT = 0.01
 """Keeps a category's probability off zero during the search, and is too little to shift a fit."""
 
@@ -32,6 +34,8 @@ AUTO_COUNTS = tuple(range(1, 10))
 """The numbers of components to try first: mclust's, so that results compare."""
 MOST_AUTO_COMPONENTS = 50
 """Past this, components trace the shape of the data and mark no groups."""
+FIRST_AUTO_FACTORS, MOST_AUTO_FACTORS = 3, 48
+"""The numbers of factors are tried up to the first, and doubled while the largest wins."""
 TIE = 1e-6
 """Criteria this close differ by rounding alone, as one group's do under several names."""
 CONTENDERS = 4

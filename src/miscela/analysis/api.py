@@ -27,6 +27,9 @@ def fit(data: Any, k: int | str | Iterable[int] = "auto", **options: Any) -> Ana
         The columns to fit, by name or position. By default, the measurements.
     covariance : str or sequence of str, default "auto"
         "full", "tied", "diag", "spherical" or mclust's names. "auto" tries all 14.
+        "factor", for wide data, gives each group a few factors, and noise in each column.
+    n_factors : int, several ints, a range such as "2-6", or "auto"
+        For ``covariance="factor"``: the number of factors, or those to choose among.
     family : str or dict, default "auto"
         "gaussian", "student", "categorical" or "poisson", or `{column: family}`.
     criterion : {"bic", "icl", "aic", "heldout"}, default "bic"

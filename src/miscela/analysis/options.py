@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from miscela.covariance.forms import is_factor
 from miscela.errors import InputError
 from miscela.families.family import FamilyType
 from miscela.families.registry import FAMILIES
@@ -30,6 +31,7 @@ class Options:
     k: int | str | Iterable[int] = "auto"
     columns: str | Sequence[str] | None = None
     covariance: str | Sequence[str] = "auto"
+    n_factors: int | str | Iterable[int] = "auto"
     family: str | Mapping[str, str] = "auto"
     criterion: str = "bic"
     noise: bool = False
@@ -67,7 +69,7 @@ class Options:
         return Options(**given, reading=ReadOptions(**reading))
 
     def __post_init__(self) -> None:
-        for name in ("k", "columns", "covariance"):
+        for name in ("k", "columns", "covariance", "n_factors"):
             value = getattr(self, name)
             if isinstance(value, Iterable) and not isinstance(value, str | range):
                 object.__setattr__(self, name, list(value))
@@ -92,6 +94,8 @@ class Options:
             )
         self.counts()
         self.families()
+        if self.ranks() and not any(map(is_factor, self.covariances())):
+            raise InputError("--n-factors needs --covariance factor.")
 
     @property
     def time_column(self) -> str | None:
@@ -99,24 +103,11 @@ class Options:
 
     def counts(self) -> list[int] | None:
         """The numbers of groups to choose among, or None to leave them open."""
-        k = self.k
-        if isinstance(k, str) and k.strip().lower() == "auto":
-            return None
-        spans: list[Any] = [k] if not isinstance(k, list) else k
-        if isinstance(k, str):
-            found = [re.fullmatch(r" *(\d{1,18}) *(?:- *(\d{1,18}) *)?", x) for x in k.split(",")]
-            spans = [span and range(int(span[1]), int(span[2] or span[1]) + 1) for span in found]
-        spans = [range(int(x), int(x) + 1) if isinstance(x, Integral) else x for x in spans]
-        if not spans or not all(isinstance(x, range) and x and min(x[0], x[-1]) > 0 for x in spans):
-            raise InputError(
-                f"-k must be a whole number from 1, a range such as 2-6, or auto, not {k!r}."
-            )
-        if sum(map(len, spans)) > _MOST_COUNTS:
-            raise InputError(
-                f"-k can name at most {_MOST_COUNTS} numbers to choose among. Narrow the range, "
-                "or list a few, as in -k 50,100,200."
-            )
-        return sorted({count for span in spans for count in span})
+        return _numbers("-k", self.k)
+
+    def ranks(self) -> list[int] | None:
+        """The numbers of factors to choose among, or None to leave them open."""
+        return _numbers("--n-factors", self.n_factors)
 
     def covariances(self) -> list[str]:
         names = self.covariance
@@ -155,6 +146,26 @@ class Options:
         given.pop("method", None)
         words = [word for name, value in given.items() for word in _words(name, value)]
         return shlex.join(["miscela", verb, os.fspath(source), *words])
+
+
+def _numbers(flag: str, k: Any) -> list[int] | None:
+    if isinstance(k, str) and k.strip().lower() == "auto":
+        return None
+    spans: list[Any] = [k] if not isinstance(k, list) else k
+    if isinstance(k, str):
+        found = [re.fullmatch(r" *(\d{1,18}) *(?:- *(\d{1,18}) *)?", x) for x in k.split(",")]
+        spans = [span and range(int(span[1]), int(span[2] or span[1]) + 1) for span in found]
+    spans = [range(int(x), int(x) + 1) if isinstance(x, Integral) else x for x in spans]
+    if not spans or not all(isinstance(x, range) and x and min(x[0], x[-1]) > 0 for x in spans):
+        raise InputError(
+            f"{flag} must be a whole number from 1, a range such as 2-6, or auto, not {k!r}."
+        )
+    if sum(map(len, spans)) > _MOST_COUNTS:
+        raise InputError(
+            f"{flag} can name at most {_MOST_COUNTS} numbers to choose among. Narrow the range, "
+            f"or list a few, as in {flag} 50,100,200."
+        )
+    return sorted({count for span in spans for count in span})
 
 
 def check_share(option: str, share: Any) -> None:

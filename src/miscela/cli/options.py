@@ -97,8 +97,10 @@ MIXTURE = _group(
         "--covariance",
         str,
         "NAME",
-        "full, tied, diag, spherical, or mclust's EII to VVV. By default, the best of all 14.",
+        "full, tied, diag, spherical, or mclust's EII to VVV. By default, the best of all 14. "
+        "For many columns, factor.",
     ),
+    ("--n-factors", str, "N|A-B", "For --covariance factor. By default, chosen."),
     (
         "--family",
         str,

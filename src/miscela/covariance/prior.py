@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from miscela.arrays import Floats
-from miscela.covariance import Covariances, Structure, expand
+from miscela.covariance import Covariances, Entrywise, expand
 from miscela.kernels.gaussian import Moments
 
 
@@ -23,7 +23,7 @@ class ConjugatePrior(NamedTuple):
     """(d, d)."""
 
     def augment(
-        self, structure: Structure, means: Floats, moments: Moments, counts: Floats
+        self, structure: Entrywise, means: Floats, moments: Moments, counts: Floats
     ) -> tuple[Moments, Floats]:
         """Statistics whose maximum-likelihood estimate is the posterior mode."""
         pseudo_count, scatter = self._pseudo_observations(structure, means)
@@ -37,14 +37,14 @@ class ConjugatePrior(NamedTuple):
         )
         return augmented, counts + pseudo_count
 
-    def log_density(self, structure: Structure, means: Floats, covariances: Covariances) -> float:
+    def log_density(self, structure: Entrywise, means: Floats, covariances: Covariances) -> float:
         """Up to a constant."""
         pseudo_count, scatter = self._pseudo_observations(structure, means)
         whiteners = expand(covariances.whiteners, len(means))
         misfit = np.sum((whiteners @ scatter) * whiteners)
         return float(pseudo_count * covariances.log_dets.sum() - misfit / 2)
 
-    def _pseudo_observations(self, structure: Structure, means: Floats) -> tuple[float, Floats]:
+    def _pseudo_observations(self, structure: Entrywise, means: Floats) -> tuple[float, Floats]:
         """The count and the (k, d, d) scatter about `means` that the prior gives each component."""
         k, d = means.shape
         count = self.dof + (2 if structure.is_diagonal else d + 1)

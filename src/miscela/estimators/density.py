@@ -4,7 +4,7 @@ import math
 import warnings
 from dataclasses import fields, replace
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import DensityMixin
@@ -15,6 +15,7 @@ from miscela.data.rows import Rows
 from miscela.em import Result
 from miscela.errors import FitWarning, InputError
 from miscela.estimators.base import Estimator, NotConverged, rng_from
+from miscela.estimators.parameters import DENSE
 from miscela.fitting.mixture import MixtureFit, fit_mixture
 from miscela.fitting.selection.candidates import assess, statuses_of, total_up
 from miscela.fitting.settings import Settings
@@ -86,6 +87,8 @@ class MixtureEstimator(MixturePredictor):
     """A mixture fitted by maximum likelihood. Subclasses say how, and show their parameters."""
 
     _online: StepwiseState
+    _dense_names = DENSE[:1]
+    n_factors: Any = "auto"  # for pickles that were made before it was an argument
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, labels: Any = None) -> Self:
         """Fit the mixture.
@@ -168,6 +171,22 @@ class MixtureEstimator(MixturePredictor):
     def _show(self, model: MixtureModel, data: Rows) -> None:
         """Set the attributes that hold parameters."""
         self.model_, self.weights_ = model, model.weights.copy()
+        for name in ("loadings_", "noise_variances_", "n_factors_", *DENSE):
+            vars(self).pop(name, None)
+        if (loadings := model.loadings) is not None:
+            self.loadings_, self.n_factors_ = loadings.copy(), loadings.shape[2]
+            self.noise_variances_ = np.array(model.noise_variances)
+
+    def _dense(self, name: str) -> Array:
+        return self.model_.covariances
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            """A model for wide data makes its d × d matrices only when they are read."""
+            if name in self._dense_names and "model_" in vars(self):
+                return self._dense(name)
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()

@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
+from miscela.arrays import Array
 from miscela.data.rows import Rows
 from miscela.estimators.density import MixtureEstimator
-from miscela.estimators.parameters import model_as_edited, show_gaussians
+from miscela.estimators.parameters import DENSE, dense_attribute, model_as_edited, show_gaussians
 from miscela.files import AnyPath
 from miscela.fitting.search.given import checked_start
 from miscela.fitting.settings import GivenStart, Settings
@@ -25,7 +26,8 @@ class GaussianMixture(MixtureEstimator):
         "auto" tries 1 to 9, and more (up to 50) while the largest wins.
     covariance_type : str, list of str or "auto", default="full"
         "full", "tied", "diag", "spherical", or one of the 14 structures "EII" to "VVV" ("E" and
-        "V" for one column). "auto" tries all 14.
+        "V" for one column). "auto" tries all 14. "factor", for wide data, is Σ = ΛΛᵀ + Ψ with
+        `n_factors` columns in each Λ and a diagonal Ψ.
     criterion : {"bic", "icl", "aic", "heldout"}, default="bic"
         How to choose among several candidates. "heldout" is five-fold cross-validation.
     tol : float or "auto", default="auto"
@@ -66,6 +68,8 @@ class GaussianMixture(MixtureEstimator):
     verbose_interval : int, default=10
     n_jobs : int, optional
         Threads; all available cores by default. Results do not depend on it.
+    n_factors : int, several ints or "auto", default="auto"
+        Used only by ``covariance_type="factor"``. "auto" chooses up to 48 by the criterion.
 
     Attributes
     ----------
@@ -74,7 +78,11 @@ class GaussianMixture(MixtureEstimator):
     means_ : ndarray of shape (n_components_, n_features)
     covariances_, precisions_, precisions_cholesky_ : ndarray
         Shaped as in scikit-learn under its four names, and (n_components_, n_features,
-        n_features) under the others.
+        n_features) under the others. With factors they are made each time that they are read.
+    loadings_ : ndarray of shape (n_components_, n_features, n_factors_)
+        Only with factors, as are the next two. The strongest factor comes first.
+    noise_variances_ : ndarray of shape (n_components_, n_features)
+    n_factors_ : int
     noise_weight_ : float
     model_ : MixtureModel
         The fitted distribution, which can be saved, conditioned and sampled.
@@ -85,7 +93,7 @@ class GaussianMixture(MixtureEstimator):
     selection_ : list of dict
         For each candidate: ``n_components``, ``covariance_type``, ``log_likelihood``,
         ``n_parameters``, ``bic``, ``icl``, ``aic`` and ``status``, which is "converged" or says why
-        the candidate could not be chosen.
+        the candidate could not be chosen. A candidate with factors also has ``n_factors``.
     converged_ : bool
     n_iter_ : int
         Iterations over all the data, after the search.
@@ -107,6 +115,7 @@ class GaussianMixture(MixtureEstimator):
     """
 
     __module__ = "miscela"
+    _dense_names = DENSE
 
     def __init__(
         self,
@@ -135,6 +144,7 @@ class GaussianMixture(MixtureEstimator):
         verbose: int = 0,
         verbose_interval: int = 10,
         n_jobs: int | None = None,
+        n_factors: int | Iterable[int] | Literal["auto"] = "auto",
     ) -> None:
         self._keep_arguments(locals())
 
@@ -149,10 +159,13 @@ class GaussianMixture(MixtureEstimator):
         settings = super()._settings(data)
         if self._is_resuming:
             model = self._current_model()
-            start = GivenStart(
-                model.weights, model.means, model.covariances, model.dofs, model.noise_weight
-            )
             k, name = model.n_components, self.covariance_type_
+            start = GivenStart(model.weights, model.means, None, model.dofs, model.noise_weight)
+            if model.loadings is None:
+                start = start._replace(covariances=model.covariances)
+            else:
+                start = start._replace(stored=model._density.components.covariances.matrices)
+                settings = replace(settings, n_factors=model.loadings.shape[2])
             return replace(settings, start=start, n_components=k, covariance_type=name)
         given = self.weights_init, self.means_init, self.precisions_init
         sizes = settings.counts[-1], len(data.columns)
@@ -162,6 +175,9 @@ class GaussianMixture(MixtureEstimator):
         super()._show(model, data)
         self.noise_weight_ = model.noise_weight
         show_gaussians(self, self._online.params.components, self.covariance_type_, data)
+
+    def _dense(self, name: str) -> Array:
+        return dense_attribute(self._current_model(), name)
 
     def _current_model(self) -> MixtureModel:
         return model_as_edited(self)

@@ -67,6 +67,7 @@ class Mixture(MixtureEstimator):
         verbose: int = 0,
         verbose_interval: int = 10,
         n_jobs: int | None = None,
+        n_factors: int | Iterable[int] | Literal["auto"] = "auto",
     ) -> None:
         self._keep_arguments(locals())
 
@@ -79,7 +80,9 @@ class Mixture(MixtureEstimator):
     def _show(self, model: MixtureModel, data: Rows) -> None:
         super()._show(model, data)
         self.families_, self.means_ = model.families, model.means.copy()
-        self.covariances_, self.noise_weight_ = model.covariances.copy(), model.noise_weight
+        self.noise_weight_ = model.noise_weight
+        if not model._density.family.is_for_wide_data:
+            self.covariances_ = model.covariances.copy()
         self.probabilities_, self.rates_ = model.probabilities, model.rates
 
     def __sklearn_tags__(self) -> Any:

@@ -60,6 +60,7 @@ class StudentMixture(GaussianMixture):
         verbose: int = 0,
         verbose_interval: int = 10,
         n_jobs: int | None = None,
+        n_factors: int | Iterable[int] | Literal["auto"] = "auto",
     ) -> None:
         self._keep_arguments(locals())
 

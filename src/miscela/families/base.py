@@ -105,6 +105,11 @@ class EMFamily(ABC, Generic[Components]):
         """Whether the fit depends on the columns' units, so that starts should keep them."""
         return False
 
+    @property
+    def is_for_wide_data(self) -> bool:
+        """Whether it needs no d × d matrix, so that starts and attributes should make none."""
+        return False
+
     def without_floor(self) -> Self:
         """This family without the floor that keeps it from collapsing; itself if it has none."""
         return self

@@ -17,8 +17,7 @@ def count_flat_directions(
     limit = 0.5 if floored else 1.0
     if (structure.precision_diagonals(whiteners) * floor).sum(1).max() <= limit:
         return np.zeros(len(whiteners), int)
-    counts: Integers = np.sum(structure.floor_eigenvalues(whiteners, floor) > limit, axis=1)
-    return counts
+    return structure.count_narrower(whiteners, floor, limit)
 
 
 def narrow_components(
@@ -33,9 +32,10 @@ def narrow_components(
 ) -> list[Degeneracy]:
     """Components that collapsed on tied or too few rows, or are small and flat by chance."""
     k, d = means.shape
+    span = structure.count_dimensions(d)
     flat = count_flat_directions(structure, covariances.whiteners, floor, floored).tolist()
     small = [
-        k > 1 and count < max(policy.SMALL, policy.SMALL_FOR_EACH_COLUMN * (d + 1))
+        k > 1 and count < max(policy.SMALL, policy.SMALL_FOR_EACH_COLUMN * (span + 1))
         for count in counts.tolist()
     ]
     if not any(flat) and not any(small):
@@ -58,7 +58,7 @@ def narrow_components(
                 continue
             degeneracies.append(Degeneracy(index, None, "has next to no spread", 0.0, columns))
         # Up to 2(d + 1) rows can be cut off by a plane wherever they lie (Cover, 1965).
-        fewest = 2 * (d + 1) if own_shapes else min(policy.HANDFUL, counts.mean() / 4)
+        fewest = 2 * (span + 1) if own_shapes else min(policy.HANDFUL, counts.mean() / 4)
         shapeless = counts[index] < fewest
         suspect = small[index] and (least < policy.FLAT or shapeless)
         if (

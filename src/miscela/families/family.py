@@ -50,6 +50,11 @@ class Family(EMFamily[Components]):
         """Ready to fit. A family with a covariance is built by `fitting.continuous` instead."""
         raise NotImplementedError
 
+    @property
+    def format_version(self) -> int:
+        """The oldest model file that can hold it."""
+        return self.since_format
+
     def fitted(self, components: Components) -> tuple[Self, Components]:
         """Copies, with nothing left of how they were fitted."""
         return self.without_floor(), map_leaves(lambda x: np.array(x, float, order="C"), components)

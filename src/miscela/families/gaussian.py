@@ -8,10 +8,9 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from miscela import covariance
 from miscela.arrays import Array, Floats, Integers
-from miscela.covariance import Covariances, Structure
-from miscela.covariance.forms import structure_within
+from miscela.covariance import Covariances, Entrywise, Structure
+from miscela.covariance.forms import narrowed, stored_structures
 from miscela.covariance.prior import ConjugatePrior
 from miscela.data.columns import Columns
 from miscela.errors import CollapseError, InputError
@@ -82,19 +81,20 @@ class GaussianFamily(Family[Gaussians]):
         """The components as the kernels take them."""
         means, (_, whiteners, log_scales, _), dofs = components
         if self.floored:
-            traces = (whiteners * whiteners).reshape(len(whiteners), -1) @ self._half_floors
-            log_scales = log_scales - traces
+            log_scales = log_scales - self.structure.floor_traces(whiteners, self._added_floor) / 2
         return Shapes(means, whiteners, log_scales, dofs)
 
     def update(self, components: Gaussians, stats: Moments, counts: Floats) -> Gaussians:
         return self._estimate(components, stats, counts, self.fixed_means, self.fixed_covariances)
 
     def start(self, block: Block, responsibilities: Floats) -> Gaussians:
-        counts = responsibilities.sum(0)
+        counts, added = responsibilities.sum(0), self._added_floor + self.ridge
+        if own := self.structure.start(block.rows, responsibilities, added):
+            return self.from_stored(*own)
         if block.has_missing:
             # Independent columns fill the gaps neutrally before any covariance is known.
             means, variances = _observed_moments(block.rows, responsibilities)
-            neutral = self.structure.independent(
+            neutral = self._entrywise.independent(
                 variances + self._added_floor + _LEAST_COUNT, counts
             )
         else:
@@ -107,10 +107,12 @@ class GaussianFamily(Family[Gaussians]):
 
     def from_arrays(self, means: Floats, matrices: Floats, weights: Floats) -> Gaussians:
         """Components with these means and (k, d, d) matrices, which must have the structure."""
-        compact = self.structure.compact(matrices, weights)
-        return Gaussians(
-            np.array(means, float, order="C"), covariance.factorize(compact, len(means))
-        )
+        return self.from_stored(means, self._entrywise.compact(matrices, weights))
+
+    def from_stored(self, means: Floats, matrices: Floats) -> Gaussians:
+        """Components with these means, and matrices in the structure's form."""
+        factors = self.structure.factorize(matrices, len(means))
+        return Gaussians(np.array(means, float, order="C"), factors)
 
     def count_parameters(self, n_components: int) -> int:
         means = n_components * self.n_columns
@@ -137,14 +139,14 @@ class GaussianFamily(Family[Gaussians]):
 
     def recentre(self, stats: Moments, old: Gaussians, new: Gaussians) -> Moments:
         step = new.means - old.means
+        second = self.structure.recentre(stats[:3], step, old.covariances, new.covariances)
         first = stats.first - stats.scaled_counts[:, None] * step
-        change = self.structure.outer(stats.first, step) + self.structure.outer(step, first)
-        return stats._replace(first=first, second=stats.second - self.structure.pool(change))
+        return stats._replace(first=first, second=second)
 
     def penalty(self, components: Gaussians) -> float:
         if self.prior is None:
             return 0.0
-        return self.prior.log_density(self.structure, components.means, components.covariances)
+        return self.prior.log_density(self._entrywise, components.means, components.covariances)
 
     @property
     def monotone(self) -> bool:
@@ -153,6 +155,14 @@ class GaussianFamily(Family[Gaussians]):
     @property
     def compares_columns(self) -> bool:
         return self.structure.is_spherical
+
+    @property
+    def is_for_wide_data(self) -> bool:
+        return self.structure.is_low_rank
+
+    @property
+    def format_version(self) -> int:
+        return max(self.since_format, self.structure.since_format)
 
     def without_floor(self) -> Self:
         return replace(self, floored=False) if self.floored else self
@@ -181,7 +191,7 @@ class GaussianFamily(Family[Gaussians]):
         cls, structure: Structure, means: Floats, matrices: Floats, dofs: Floats | None = None
     ) -> tuple[Self, Gaussians]:
         """Factoring afresh makes a loaded model the same as the saved one, bit for bit."""
-        factors = covariance.factorize(structure.symmetrized(matrices), len(means))
+        factors = structure.factorize(structure.symmetrized(matrices), len(means))
         dofs = None if dofs is None else np.array(dofs, np.float64)
         return cls(structure, means.shape[1]), Gaussians(
             np.array(means, float, order="C"), factors, dofs
@@ -218,19 +228,22 @@ class GaussianFamily(Family[Gaussians]):
     @classmethod
     def decode(cls, fields: Fields, n_components: int, columns: Columns) -> tuple[Self, Gaussians]:
         k, d = n_components, len(columns)
-        name = fields.choice("covariance_type", covariance.STRUCTURES if d > 1 else ("E", "V"))
-        structure = covariance.structure_named(name, d)
-        return cls.checked(structure, fields.numbers("means", k, d), structure.decode(fields, k, d))
+        known = stored_structures(d)
+        named, means = known[fields.choice("covariance_type", known)], fields.numbers("means", k, d)
+        structure, matrices = named.decode(fields, k, d)
+        return cls.checked(structure, means, matrices)
 
     def variances(self, components: Gaussians) -> Floats:
         diagonals = self.structure.diagonals(components.covariances.matrices)
         return np.broadcast_to(diagonals, components.means.shape)
 
     def covariances(self, components: Gaussians) -> Floats:
-        return covariance.expand(components.covariances.matrices, len(components.means))
+        return self.structure.dense(components.covariances.matrices, len(components.means))
 
     def attributes(self, components: Gaussians) -> dict[str, Any]:
-        return {"covariance_type": self.structure.name, "dofs": components.dofs}
+        own = self.structure.attributes(components.covariances)
+        names = {"covariance_type": self.structure.name, "label": self.structure.label}
+        return {**names, "dofs": components.dofs, **own}
 
     def marginal(self, components: Gaussians, kept: Integers) -> tuple[Self, Gaussians]:
         means, covariances, dofs = components
@@ -320,13 +333,8 @@ class GaussianFamily(Family[Gaussians]):
         self, means: Floats, matrices: Floats, dofs: Floats | None = None, rescaled: bool = False
     ) -> tuple[Self, Gaussians]:
         """Over no more columns than this family. `rescaled` says that volumes now vary."""
-        structure, (k, d) = self.structure, means.shape
-        if d < self.n_columns:
-            structure = structure_within(structure, d)
-        if d == 1:
-            matrices = np.broadcast_to(matrices.reshape(-1, 1), (k, 1))
-        if rescaled:
-            structure = covariance.structure_named("V" + structure.name[1:], d)
+        is_part = means.shape[1] < self.n_columns
+        structure, matrices = narrowed(self.structure, matrices, means, is_part, rescaled)
         return self.of(structure, means, matrices, dofs)
 
     def _estimate(
@@ -339,7 +347,7 @@ class GaussianFamily(Family[Gaussians]):
     ) -> Gaussians:
         means, covariances, dofs = components
         if self.prior:
-            stats, counts = self.prior.augment(self.structure, means, stats, counts)
+            stats, counts = self.prior.augment(self._entrywise, means, stats, counts)
         scaled_counts, first, second, _ = stats
         if keep_means:
             first = np.zeros_like(means)
@@ -353,7 +361,7 @@ class GaussianFamily(Family[Gaussians]):
     def _identity(self, n_components: int) -> Covariances:
         if n_components not in self._identities:
             ones = np.ones((n_components, self.n_columns))
-            self._identities[n_components] = self.structure.independent(ones, ones[:, 0])
+            self._identities[n_components] = self._entrywise.independent(ones, ones[:, 0])
         return self._identities[n_components]
 
     def _precise(self, block: Block) -> Block:
@@ -363,13 +371,14 @@ class GaussianFamily(Family[Gaussians]):
         return block
 
     @cached_property
-    def _added_floor(self) -> Floats:
-        return self.floor if self.floored and self.floor is not None else np.zeros(self.n_columns)
+    def _entrywise(self) -> Entrywise:
+        """For priors and given matrices, which no other form is let in with."""
+        assert isinstance(self.structure, Entrywise)
+        return self.structure
 
     @cached_property
-    def _half_floors(self) -> Floats:
-        """Lines up with the flattened entries of one whitener."""
-        return np.broadcast_to(self._added_floor / 2, self.structure.shape(self.n_columns)).ravel()
+    def _added_floor(self) -> Floats:
+        return self.floor if self.floored and self.floor is not None else np.zeros(self.n_columns)
 
 
 def _observed_moments(rows: Floats, responsibilities: Floats) -> tuple[Floats, Floats]:

@@ -39,8 +39,8 @@ class StudentFamily(GaussianFamily):
     def start(self, block: Block, responsibilities: Floats) -> Gaussians:
         return self._with_starting_dofs(super().start(block, responsibilities))
 
-    def from_arrays(self, means: Floats, matrices: Floats, weights: Floats) -> Gaussians:
-        return self._with_starting_dofs(super().from_arrays(means, matrices, weights))
+    def from_stored(self, means: Floats, matrices: Floats) -> Gaussians:
+        return self._with_starting_dofs(super().from_stored(means, matrices))
 
     def count_parameters(self, n_components: int) -> int:
         return super().count_parameters(n_components) + n_components * isinstance(self.dof, str)
@@ -71,7 +71,7 @@ class StudentFamily(GaussianFamily):
         family, known = self.marginal(components, given)
         dofs = _dofs(components) + len(given)
         stretch = (_dofs(components) + family.distances(known, Block(values[None]))[0]) / dofs
-        return self._narrowed(means, (matrices.T * stretch).T, dofs, rescaled=True)
+        return self._narrowed(means, self.structure.scaled(matrices, stretch), dofs, rescaled=True)
 
     def _beyond(
         self, components: Gaussians, distances: Floats, n_seen: Integers, groups: Integers

@@ -1,9 +1,10 @@
 """From settings to the model that EM fits, for each number of components and structure."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from miscela.covariance import STRUCTURES, Structure, structure_named
+from miscela.covariance.forms import structures_named
 from miscela.covariance.forms.diagonal import Diagonal
 from miscela.data.columns import Columns
 from miscela.data.rows import Rows
@@ -31,7 +32,8 @@ def structures_to_try(settings: Settings, columns: Columns) -> dict[Structure, s
             for structure in (structure_named(each, n_columns) for each in STRUCTURES):
                 chosen.setdefault(structure, structure.name)
         else:
-            chosen.setdefault(structure_named(name, n_columns), name)
+            for structure in structures_named(name, n_columns, settings.ranks):
+                chosen.setdefault(structure, name)
     return chosen if n_columns else {_NO_STRUCTURE: None}
 
 
@@ -42,11 +44,12 @@ class ModelBuilder:
     settings: Settings
     data: Rows
     sample: Sample
+    _made: dict[Structure, GaussianFamily] = field(default_factory=dict, init=False)
 
     def model(self, n_components: int, structure: Structure) -> MixtureEM:
         continuous, parts = self._continuous, self._other_parts
         if continuous.positions:
-            gaussians = continuous.with_prior(self._gaussians[structure], n_components)
+            gaussians = continuous.with_prior(self._gaussians(structure), n_components)
             parts = (Part(gaussians, continuous.positions), *parts)
         hard, fixed_weights = self.settings.assignment == "hard", "weights" in self.settings.held
         return MixtureEM(
@@ -63,13 +66,12 @@ class ModelBuilder:
         """False if there are too few rows to span the matrices, unless nothing else is left."""
         n_rows, n_columns = self.data.census.n_used, len(self._continuous.positions)
         is_last_resort = n_components == self.counts[0] and not any(
-            each.is_diagonal for each in self.structures
+            each.is_diagonal or 0 < each.n_factors < structure.n_factors for each in self.structures
         )
         if structure.is_diagonal or self.settings.prior is not None or is_last_resort:
             return n_components <= n_rows
-        return (
-            n_components + n_columns * (n_components if structure.has_own_shapes else 1) <= n_rows
-        )
+        span = structure.count_dimensions(n_columns)
+        return n_components + span * (n_components if structure.has_own_shapes else 1) <= n_rows
 
     @cached_property
     def counts(self) -> list[int]:
@@ -91,9 +93,11 @@ class ModelBuilder:
                 return Continuous(self.settings, self.data, self.sample, positions, family)
         return Continuous(self.settings, self.data, self.sample, ())
 
-    @cached_property
-    def _gaussians(self) -> dict[Structure, GaussianFamily]:
-        return {structure: self._continuous.family(structure) for structure in self.structures}
+    def _gaussians(self, structure: Structure) -> GaussianFamily:
+        """Made on first use, since most numbers of factors are never tried."""
+        if structure not in self._made:
+            self._made.setdefault(structure, self._continuous.family(structure))
+        return self._made[structure]
 
     @cached_property
     def _other_parts(self) -> tuple[Part, ...]:

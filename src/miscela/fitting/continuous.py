@@ -87,7 +87,7 @@ class Continuous:
         low, high = self.noise_box
         steps = np.sqrt(12 * self._floor)
         log_volume = np.log(high - low).sum()
-        if self.sample.is_whole and not self._block.has_missing:
+        if self.sample.is_whole and not (self._block.has_missing or self.settings.has_factors):
             axes = np.linalg.eigh(self._overall[1]).eigenvectors
             sides = np.maximum(np.ptp(self._block.rows @ axes, axis=0), np.sqrt(steps**2 @ axes**2))
             log_volume = min(log_volume, np.log(sides).sum())

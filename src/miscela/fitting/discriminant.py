@@ -8,6 +8,7 @@ import numpy as np
 
 from miscela import covariance
 from miscela.arrays import Array, Floats
+from miscela.covariance.forms import is_factor
 from miscela.data.blocks import select
 from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
@@ -52,6 +53,8 @@ def fit_classifier(
     With one component for each class, a structure says what the classes share. With more, it says
     what the components within a class share, and each class makes its own choice.
     """
+    for name in filter(is_factor, settings.structure_names):
+        covariance.structure_named(name, len(data.columns))  # refuses it
     labels, structures = np.asarray(labels), structures_to_try(settings, data.columns)
     check_matrix_sizes(len(labels) * settings.counts[-1], len(data.columns), structures)
     _check_rows(data, len(labels))

@@ -68,7 +68,7 @@ def fit_mixture(
     key = CandidateKey(builder.counts[-1], next(iter(structures)))
     model = builder.model(*key)
     check_domains(model.family, data)
-    search = Search(builder.sample, model.family.embed, settings)
+    search = Search(builder.sample, model.family.embed, settings, model.family.is_for_wide_data)
     if not settings.open_ended and len(builder.counts) * len(structures) == 1:
         chosen, runs = _fit_one(builder, search, key, rng, progress)
         candidates, rival = [chosen], None

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from miscela import policy
 from miscela.arrays import Floats
+from miscela.covariance.forms import is_factor
 from miscela.errors import InputError
 from miscela.files import AnyPath
 
@@ -27,6 +28,8 @@ class GivenStart(NamedTuple):
     """(k, d, d)."""
     dofs: Floats | None = None
     noise_weight: float | None = None
+    stored: Floats | None = None
+    """In place of `covariances`, matrices in the form of a low-rank structure."""
 
     @property
     def is_warm(self) -> bool:
@@ -59,6 +62,7 @@ class Settings:
     """Where it does not name a column: categorical if the rows say so, and else Gaussian."""
     start: GivenStart | None = None
     checkpoint: AnyPath | None = None
+    n_factors: int | Iterable[int] | str = "auto"
 
     def __post_init__(self) -> None:
         check_choice("criterion", self.criterion, CRITERIA)
@@ -73,6 +77,7 @@ class Settings:
         check_number("dof", self.dof, "estimate", positive=True)
         _whole("max_iter", self.max_iter, 0)
         _whole("n_init", self.n_init, 1)
+        check_factors("n_factors", self.n_factors)
         if not self.counts or not self.structure_names:
             raise InputError("n_components and covariance_type each need at least one value.")
 
@@ -98,6 +103,15 @@ class Settings:
         return (
             tuple(names) if isinstance(names, Iterable) and not isinstance(names, str) else (names,)
         )
+
+    @cached_property
+    def ranks(self) -> tuple[int, ...]:
+        """The numbers of factors to choose among, rising; none if they are left open."""
+        return check_factors("n_factors", self.n_factors)
+
+    @property
+    def has_factors(self) -> bool:
+        return any(map(is_factor, self.structure_names))
 
     @cached_property
     def held(self) -> frozenset[str]:
@@ -127,6 +141,16 @@ def check_number(name: str, value: Any, keyword: Any, positive: bool = False) ->
     if not (isinstance(value, Real) and 0 <= float(value) < math.inf) or (positive and value == 0):
         bound = "above 0" if positive else "from 0"
         raise InputError(f"{name} must be {keyword!r} or a number {bound}, not {value!r}.")
+
+
+def check_factors(name: str, value: Any) -> tuple[int, ...]:
+    if isinstance(value, str) and value == "auto":
+        return ()
+    several = isinstance(value, Collection) and not isinstance(value, str) and len(value) > 0
+    ranks = list(value) if several else [value]
+    for rank in ranks:
+        _whole(name, rank, 1, ", several of them, or 'auto'")
+    return tuple(sorted({int(rank) for rank in ranks}))
 
 
 def _whole(name: str, value: Any, least: int, otherwise: str = "") -> None:

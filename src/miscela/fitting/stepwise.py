@@ -61,7 +61,13 @@ class StepwiseState:
         seen = leaves(run.result.stats), data.total_weight, n_rows, n_rows, early_rows
         settings = replace(settings, checkpoint=None)
         return cls(
-            settings, fit.chosen.structure.name, fit.floored, run.is_floored, run.params, *seen, fit
+            settings,
+            fit.chosen.structure.label,
+            fit.floored,
+            run.is_floored,
+            run.params,
+            *seen,
+            fit,
         )
 
     def encode(self) -> dict[str, Any]:
@@ -110,7 +116,7 @@ class StepwiseState:
     def _better_run(self, fresh: MixtureFit, data: Rows) -> Run:
         """That of the new search, or else the one that goes on from the present parameters."""
         chosen = fresh.chosen
-        if (chosen.n_components, chosen.structure.name) == (
+        if (chosen.n_components, chosen.structure.label) == (
             len(self.params.weights),
             self.structure,
         ):

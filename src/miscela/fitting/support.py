@@ -28,6 +28,14 @@ FEATURES: dict[str, _Test] = {
     "several values of covariance_type": lambda settings, _: (
         len(settings.structure_names) > 1 or "auto" in settings.structure_names
     ),
+    "factor covariances": lambda settings, _: settings.has_factors,
+    "several values of n_factors": lambda settings, _: (
+        settings.has_factors and len(settings.ranks) != 1
+    ),
+    "a prior": lambda settings, _: settings.prior is not None,
+    "given precisions": lambda settings, _: (
+        settings.start is not None and settings.start.covariances is not None
+    ),
 }
 
 UNSUPPORTED: dict[tuple[str, str], str] = {
@@ -44,6 +52,10 @@ UNSUPPORTED: dict[tuple[str, str], str] = {
     (_NOISE, "categorical or count columns"): (
         "Noise is uniform over a box, which only continuous columns have."
     ),
+    ("a given start", "several values of n_factors"): "Give n_factors one number.",
+    ("fixed means or covariances", "several values of n_factors"): "Give n_factors one number.",
+    ("factor covariances", "a prior"): "The prior is on whole matrices. Use fewer factors instead.",
+    ("factor covariances", "given precisions"): "Give only means and weights, or use warm_start.",
 }
 
 
@@ -90,6 +102,9 @@ def check_matrix_sizes(
             "Full covariance matrices for {d:,} columns and {k:,} {component}s hold {entries:,} "
             "numbers, past the limit of {most:,}. Use {simpler}, or fewer columns."
         )
-        simpler = either("the 'diag' or 'spherical' covariance", "--covariance diag or spherical")
+        simpler = either(
+            "the 'factor', 'diag' or 'spherical' covariance",
+            "--covariance diag or spherical, --covariance factor",
+        )
         facts = {"d": n_columns, "k": n_components, "entries": entries, "simpler": simpler}
         raise InputError(worded(template, most=MOST_COVARIANCE_ENTRIES, **facts))

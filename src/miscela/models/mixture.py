@@ -24,6 +24,8 @@ from miscela.models.model import Grouping, frozen
 from miscela.objectives.mixture import MixtureEM, MixtureParams
 from miscela.words import counted, listed
 
+_RECORDED_IF_ANY = ("loadings", "noise_variances", "directions", "concentrations")
+
 
 class MixtureModel(Grouping):
     """A mixture of k groups over d columns: what a fit gives, and `miscela.load` reads.
@@ -93,13 +95,23 @@ class MixtureModel(Grouping):
 
     @property
     def covariance_type(self) -> str | None:
-        """mclust's name for the structure, such as "VVV"; None if no column is continuous."""
+        """The structure, such as "VVV", or "factor"; None if no column is continuous."""
         return self._density.attribute("covariance_type")  # type: ignore[no-any-return]
 
     @property
     def dofs(self) -> Array | None:
         """(k,) degrees of freedom of Student's t; None for other families."""
-        return None if (dofs := self._density.attribute("dofs")) is None else frozen(dofs)
+        return self._attribute("dofs")
+
+    @property
+    def loadings(self) -> Array | None:
+        """(k, d, q) Λ of the continuous columns, the strongest first; None without factors."""
+        return self._attribute("loadings")
+
+    @property
+    def noise_variances(self) -> Array | None:
+        """(k, d) the diagonal of Ψ in Σ = ΛΛᵀ + Ψ; None without factors."""
+        return self._attribute("noise_variances")
 
     @property
     def probabilities(self) -> dict[str, dict[str, Array]]:
@@ -221,6 +233,9 @@ class MixtureModel(Grouping):
         """
         return line.cutoffs(self._line("cutoffs"))
 
+    def _attribute(self, name: str) -> Array | None:
+        return None if (value := self._density.attribute(name)) is None else frozen(value)
+
     def _line(self, wanted: str) -> Density:
         if len(self._schema) > 1:
             raise InputError(
@@ -260,10 +275,14 @@ class MixtureModel(Grouping):
 
     def _record(self) -> dict[str, Any]:
         names = "families", "probabilities", "dofs", "noise_weight"
-        return {name: getattr(self, name) for name in names} | {"cutoffs": self._cutoffs()}
+        record = {name: getattr(self, name) for name in names} | {"cutoffs": self._cutoffs()}
+        if (loadings := self.loadings) is not None:
+            record["n_factors"] = loadings.shape[2]
+        own = {name: self._attribute(name) for name in _RECORDED_IF_ANY}
+        return record | {name: value for name, value in own.items() if value is not None}
 
     def _sentences(self, figures: Mapping[str, Any]) -> Iterator[str]:
-        k, name = self.n_components, self.covariance_type
+        k, name = self.n_components, self._density.attribute("label")
         families = listed(dict.fromkeys(family.title for family in self._families))
         shape = f" ({describe_structure(name)})" if name and k * len(self._schema) > 1 else ""
         noise = ", with uniform noise" if self.noise_density else ""
@@ -288,7 +307,8 @@ class MixtureModel(Grouping):
     def _overview(self) -> Overview:
         k, noise = self.n_components, self._density.noise
         notes = [family.name for family, _ in self._density.parts]
-        notes += filter(None, [self.covariance_type, noise and f"{noise.weight:.1%} noise"])
+        label = self._density.attribute("label")
+        notes += filter(None, [label, noise and f"{noise.weight:.1%} noise"])
         size = f"{counted(k, 'group')} in {counted(len(self._schema), 'column')}"
         title = f"Mixture of {size} ({', '.join(notes)})"
         headings = ("group", "weight")

@@ -94,10 +94,14 @@ class FittedModel(ABC):
     def _pictured(self) -> "tuple[Grouping, Sequence[str]]":
         """What plots draw, and the names of its groups."""
 
+    @property
+    def _version(self) -> int:
+        parts = self._density.parts if self._density else ()
+        return max((part.family.format_version for part in parts), default=1)
+
     def _document(self) -> dict[str, Any]:
         """In the oldest format that can hold it."""
-        version = max(family.since_format for family in self._families)
-        head = {"format": document.FORMAT, "format_version": version, "kind": self._kind}
+        head = {"format": document.FORMAT, "format_version": self._version, "kind": self._kind}
         return head | document.encode_columns(self._schema) | self._encode()
 
     def _pickled(self) -> tuple[dict[str, Any], dict[str, Any] | None]:

@@ -62,6 +62,12 @@ def count_of(candidate: CandidateRow) -> int:
     return int(candidate["n_clusters" if "n_clusters" in candidate else "n_components"])
 
 
+def shape_of(candidate: CandidateRow) -> str | None:
+    """The structure, with its number of factors if it has any."""
+    name = candidate.get("covariance_type")
+    return f"{name}-{candidate['n_factors']}" if "n_factors" in candidate else name
+
+
 class Convergence(NamedTuple):
     converged: bool
     trace: "Floats"

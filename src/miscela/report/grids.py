@@ -17,6 +17,7 @@ from miscela.report.findings import (
     Holdout,
     Intervals,
     count_of,
+    shape_of,
 )
 from miscela.report.traits import Trait, most_telling, noise_share, traits_of
 from miscela.words import (
@@ -109,7 +110,7 @@ def candidates(findings: Findings) -> TextTable:
         rows.append(
             [
                 str(count_of(each)),
-                each["covariance_type"] or "",
+                shape_of(each) or "",
                 *(scores if is_scored else ["", ""]),
                 "chosen" if each is chosen else "" if status is Status.CONVERGED else status.value,
             ]

@@ -12,6 +12,7 @@ from miscela.report.findings import (
     Intervals,
     Typo,
     count_of,
+    shape_of,
 )
 from miscela.report.traits import cutoffs_within, noise_share, traits_of
 from miscela.words import (
@@ -150,7 +151,7 @@ def criterion(findings: Findings) -> str:
 
 
 def _sized(candidate: CandidateRow) -> str:
-    shape = candidate.get("covariance_type")
+    shape = shape_of(candidate)
     return counted(count_of(candidate), "group") + (f" ({shape})" if shape else "")
 
 

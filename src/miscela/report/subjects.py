@@ -48,8 +48,9 @@ def choice_of(fit: Any) -> Choice:
         return findings.choice
     if not hasattr(fit, "selection_"):
         raise _unfit(fit, "an analysis or a fitted estimator")
-    wanted = len(fit.model_.weights), getattr(fit, "covariance_type_", None)
-    chosen = next(c for c in fit.selection_ if (count_of(c), c.get("covariance_type")) == wanted)
+    keys = "covariance_type", "n_factors"
+    wanted = len(fit.model_.weights), *(getattr(fit, f"{key}_", None) for key in keys)
+    chosen = next(c for c in fit.selection_ if (count_of(c), *map(c.get, keys)) == wanted)
     criterion, statuses = getattr(fit, "criterion", "gap"), getattr(fit, "_statuses", {})
     return Choice(chosen, fit.selection_, criterion, statuses=statuses)
 

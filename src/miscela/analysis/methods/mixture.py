@@ -7,7 +7,8 @@ from typing import Any
 from miscela import policy
 from miscela.analysis.diagnostics import diagnose_mixture
 from miscela.analysis.methods.method import Method, Outcome
-from miscela.covariance import STRUCTURES, structure_named
+from miscela.covariance import STRUCTURES
+from miscela.covariance.forms import structures_named
 from miscela.data.rows import Rows
 from miscela.diagnostics import Status
 from miscela.families.family import FamilyType
@@ -25,7 +26,8 @@ class MixtureMethod(Method):
     def check_size(self, families: Mapping[str, FamilyType]) -> None:
         if n_columns := count_covarying(families.values(), "--family"):
             names = [each.replace("auto", "full") for each in self.options.covariances()]
-            structures = [structure_named(name, n_columns) for name in names]
+            ranks = self.options.ranks() or ()
+            structures = [x for name in names for x in structures_named(name, n_columns, ranks)]
             most = (self.options.counts() or policy.AUTO_COUNTS)[-1]
             check_matrix_sizes(most, n_columns, structures)
 
@@ -46,6 +48,7 @@ class MixtureMethod(Method):
             noise=options.noise,
             families={at: family.name for at, family in enumerate(families.values())},
             checkpoint=options.checkpoint,
+            n_factors=options.ranks() or "auto",
         )
         fit = fit_mixture(data, settings, self.rng, self.progress)
         result = fit.run.result

@@ -1,16 +1,16 @@
 """Axis-aligned components, stored as (k, d) variances."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
 from miscela.covariance.matrices import Covariances, factorize
-from miscela.covariance.structure import Structure
+from miscela.covariance.structure import Entrywise
 from miscela.fields import Fields
 
 
-class Diagonal(Structure):
+class Diagonal(Entrywise):
     is_diagonal = True
 
     def count_matrices(self, n_components: int) -> int:
@@ -69,5 +69,5 @@ class Diagonal(Structure):
     def encode(self, matrices: Floats) -> dict[str, Any]:
         return {"variances": matrices}
 
-    def decode(self, fields: Fields, n_components: int, n_columns: int) -> Floats:
-        return fields.positive("variances", n_components, n_columns)
+    def decode(self, fields: Fields, n_components: int, n_columns: int) -> tuple[Self, Floats]:
+        return self, fields.positive("variances", n_components, n_columns)

@@ -1,19 +1,19 @@
 """A whole matrix for each component, stored as (k, d, d)."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
 from miscela.covariance.matrices import Covariances, factorize
-from miscela.covariance.structure import Structure
+from miscela.covariance.structure import Entrywise
 from miscela.errors import InputError
 from miscela.fields import Fields
 
 _ASYMMETRY = 1e-6  # in units of correlation: what single-precision arithmetic leaves behind
 
 
-class Full(Structure):
+class Full(Entrywise):
     def count_matrices(self, n_components: int) -> int:
         return n_components
 
@@ -87,8 +87,8 @@ class Full(Structure):
     def encode(self, matrices: Floats) -> dict[str, Any]:
         return {"covariances": matrices}
 
-    def decode(self, fields: Fields, n_components: int, n_columns: int) -> Floats:
-        return fields.numbers("covariances", n_components, n_columns, n_columns)
+    def decode(self, fields: Fields, n_components: int, n_columns: int) -> tuple[Self, Floats]:
+        return self, fields.numbers("covariances", n_components, n_columns, n_columns)
 
     def check(self, matrices: Floats) -> None:
         spreads = np.sqrt(abs(self.diagonals(matrices)))

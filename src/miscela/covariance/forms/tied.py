@@ -1,6 +1,6 @@
 """One whole matrix that all components share, stored as (1, d, d)."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -29,5 +29,5 @@ class Tied(Full):
     def encode(self, matrices: Floats) -> dict[str, Any]:
         return {"covariance": matrices[0]}
 
-    def decode(self, fields: Fields, n_components: int, n_columns: int) -> Floats:
-        return fields.numbers("covariance", n_columns, n_columns)[None]
+    def decode(self, fields: Fields, n_components: int, n_columns: int) -> tuple[Self, Floats]:
+        return self, fields.numbers("covariance", n_columns, n_columns)[None]

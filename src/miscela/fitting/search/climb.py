@@ -63,10 +63,12 @@ class Search:
     sample: Sample
     embed: Callable[..., Floats]
     settings: Settings
+    is_wide: bool = False
+    """Whether to make do with the leading principal axes."""
 
     @cached_property
     def starts(self) -> Starts:
-        return Starts(self.embed(self.sample.block), self.sample.weights)
+        return Starts(self.embed(self.sample.block), self.sample.weights, self.is_wide)
 
     def explore(
         self, model: MixtureEM, k: int, rng: np.random.Generator, known: Iterable[Run] = ()
@@ -126,7 +128,7 @@ class Search:
         groups = model.assign(params, False, self.sample.block).groups
         keeps_units = model.family.compares_columns
         view = self.starts.raw if keeps_units else self.starts.scaled_within(groups % (k + 1))
-        for split in rank_splits(view, self.sample.weights, groups, k):
+        for split in rank_splits(view, self.sample.weights, groups, k, self.is_wide):
             twins = model.select(params, np.append(np.arange(k), split.component))
             yield partial(self._step_with_labels, twins, split.labels(len(groups), k))
 

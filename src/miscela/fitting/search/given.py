@@ -44,28 +44,35 @@ def complete_start(
     """What is not given comes from the rows nearest each given mean, or from a plain start."""
     family = model.family
     assert isinstance(family, GaussianFamily)
-    weights, means, matrices, dofs, noise_weight = given
-    if weights is None or means is None or matrices is None:
+    weights, means, matrices, dofs, noise_weight, stored = given
+    if weights is None or means is None or (matrices is None and stored is None):
         guess = _guess(means, model, k, search, rng)
         if weights is not None and means is None and matrices is None:
             guess = _paired_by_size(guess, weights, model, search)
         weights = guess.weights if weights is None else weights
         means = guess.components.means if means is None else means
-        if matrices is None:
-            matrices = covariance.expand(guess.components.covariances.matrices, k)
-    if not (family.structure.is_unconstrained or family.fixed_covariances):
-        # EM is monotone only from a start that has the structure.
-        scatter = family.structure.compact(matrices, np.ones(k))
-        counts = np.full(k, len(scatter) / k)
-        matrices = covariance.expand(
-            covariance.estimate(family.structure, scatter, counts, None).matrices, k
-        )
-    components = family.from_arrays(means, matrices, np.ones(k))
+        stored = guess.components.covariances.matrices
+    if stored is not None and family.is_for_wide_data:
+        components = family.from_stored(means, stored)
+    else:
+        whole = family.structure.dense(stored, k) if matrices is None else matrices  # type: ignore[arg-type]
+        components = family.from_arrays(means, _conforming(family, whole), np.ones(k))
     if dofs is not None and components.dofs is not None:
         components = components._replace(dofs=np.array(dofs, np.float64))
     if not (noise_weight and model.noisy):
         noise_weight = model.weighted(weights, components).noise_weight
     return MixtureParams(weights * ((1 - noise_weight) / weights.sum()), components, noise_weight)
+
+
+def _conforming(family: GaussianFamily, matrices: Floats) -> Floats:
+    """EM is monotone only from a start that has the structure."""
+    structure, k = family.structure, len(matrices)
+    if structure.is_unconstrained or family.fixed_covariances:
+        return matrices
+    assert isinstance(structure, covariance.Entrywise)
+    scatter = structure.compact(matrices, np.ones(k))
+    counts = np.full(k, len(scatter) / k)
+    return structure.dense(covariance.estimate(structure, scatter, counts, None).matrices, k)
 
 
 def _guess(

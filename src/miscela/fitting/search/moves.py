@@ -26,13 +26,15 @@ class Split(NamedTuple):
         return labels
 
 
-def rank_splits(view: Floats, weights: Floats, groups: Integers, k: int) -> list[Split]:
+def rank_splits(
+    view: Floats, weights: Floats, groups: Integers, k: int, is_wide: bool = False
+) -> list[Split]:
     """A cut for each component that has enough rows, the most promising first."""
     splits = []
     for component in range(k):
         members = np.flatnonzero(groups == component)
         if len(members) >= 2 and weights[members].sum() >= _FEWEST_ROWS:
-            promise, leaves = _best_cut(view[members], weights[members])
+            promise, leaves = _best_cut(view[members], weights[members], is_wide)
             if 0 < leaves.sum() < len(members):
                 splits.append(Split(promise, component, members, leaves))
     return sorted(splits, key=lambda split: -split.promise)
@@ -51,11 +53,11 @@ def removal_losses(assignment: Assignment, weights: Floats, shares: Floats) -> F
     return losses
 
 
-def _best_cut(rows: Floats, weights: Floats) -> tuple[float, NDArray[np.bool_]]:
+def _best_cut(rows: Floats, weights: Floats, is_wide: bool) -> tuple[float, NDArray[np.bool_]]:
     """Cut across the principal axis along which the rows look least Gaussian."""
     total = weights.sum()
     centred = rows - weights @ rows / total
-    variances, axes = principal_axes(centred, weights)
+    variances, axes = principal_axes(centred, weights, _MOST_AXES if is_wide else None)
     spreads = np.sqrt(np.maximum(variances[-_MOST_AXES:], 1e-12 * variances[-1] + 1e-300))
     scores = centred @ (axes[:, -_MOST_AXES:] / spreads)
     squares = scores * scores

@@ -8,12 +8,14 @@ from itertools import count
 import numpy as np
 
 from miscela.arrays import Floats, Integers
+from miscela.covariance.axes import leading_axes
 from miscela.families.rounding import column_steps
 from miscela.fitting.kmeans import partition, seed_centres
 from miscela.kernels import nearest as kernel
 from miscela.kernels.mixing import Block
 
 _TAIL = 0.01  # share of each column that is pulled in, so that outliers do not set its scale
+_WIDE_AXES = 20  # whitening more would let the noise drown the groups
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +24,7 @@ class Starts:
 
     embedding: Floats
     weights: Floats
+    is_wide: bool = False
 
     def varied(self, k: int, rng: np.random.Generator) -> Iterator[Integers]:
         """Endless partitions of several kinds, the most dependable first."""
@@ -95,7 +98,8 @@ class Starts:
 
     @cached_property
     def _principal_components(self) -> tuple[Floats, Floats]:
-        variances, axes = principal_axes(self.scaled, self.weights)
+        most = _WIDE_AXES if self.is_wide else None
+        variances, axes = principal_axes(self.scaled, self.weights, most)
         return self.scaled @ axes, np.sqrt(np.maximum(variances, 1e-6))
 
     @cached_property
@@ -109,8 +113,13 @@ class Starts:
         return view[rng.choice(len(view), k, replace=False, p=self.weights / self.weights.sum())]
 
 
-def principal_axes(centred: Floats, weights: Floats) -> tuple[Floats, Floats]:
+def principal_axes(
+    centred: Floats, weights: Floats, most: int | None = None
+) -> tuple[Floats, Floats]:
     """Rising variances, and their axes as columns: no more of them than there are rows."""
+    if most is not None:
+        variances, axes = leading_axes(centred * np.sqrt(weights / weights.sum())[:, None], most)
+        return variances[::-1], axes[::-1].T
     if len(centred) >= centred.shape[1]:
         return np.linalg.eigh((centred.T * weights) @ centred / weights.sum())
     roots = np.sqrt(weights / weights.sum())

@@ -90,6 +90,8 @@ class Candidate:
         row = {name: getattr(self, name) for name in names.split()} | {
             "status": str(self.status_text)
         }
+        if self.structure.n_factors:
+            row["n_factors"] = self.structure.n_factors
         return row if self.heldout is None else row | {"heldout": self.heldout}
 
 

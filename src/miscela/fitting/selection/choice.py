@@ -12,6 +12,7 @@ from miscela.fitting.sample import Sample
 from miscela.fitting.search.sampled import challenge
 from miscela.fitting.selection.candidates import Candidate, choose, rank
 from miscela.fitting.selection.eligibility import Review
+from miscela.fitting.selection.factors import first_structures, further_structures
 from miscela.fitting.selection.grid import CandidateKey, Grid
 from miscela.fitting.selection.heldout import cross_validate
 from miscela.fitting.selection.refinement import Refinement
@@ -33,9 +34,10 @@ class Selection:
         """Every candidate. The best of those that converged is the choice."""
         builder = self.grid.builder
         counts: Sequence[int] = builder.counts
-        structures = list(builder.structures)
+        structures = first_structures(builder)
         while counts:
             self._add(counts, structures)
+            self._vary_factors()
             top = counts[-1]
             if not builder.settings.open_ended or choose(self._all, self._by).n_components < top:
                 break
@@ -44,8 +46,8 @@ class Selection:
             last = min(top + max(top // 3, 3), policy.MOST_AUTO_COMPONENTS, len(self.comparison))
             counts = range(top + 1, last + 1)
         winner = choose(self._all, self._by).n_components
-        if any(CandidateKey(winner, each) not in self.table for each in builder.structures):
-            self._add([winner], list(builder.structures))
+        if any(CandidateKey(winner, each) not in self.table for each in first_structures(builder)):
+            self._add([winner], first_structures(builder))
         if self._by != "heldout" and builder.settings.allows_floor:
             review = Review(self.table, self._by, cache(self._floored_cost))
             review.demote_those_that_fit_the_rounding()
@@ -88,6 +90,19 @@ class Selection:
             for key, score in cross_validate(grid, self.comparison, counts, structures).items():
                 self.table[key] = replace(self.table[key], heldout=score)
         refinement.see_through(self.table, keys)
+
+    def _vary_factors(self) -> None:
+        """More factors do the work of some components, so they are not tried with many more."""
+        while analysers := [each for each in self._all if each.structure.n_factors]:
+            leader, builder = choose(analysers, self._by), self.grid.builder
+            tried = {
+                each.structure for each in analysers if each.n_components == leader.n_components
+            }
+            if not (further := further_structures(builder, leader.structure, tried)):
+                return
+            counts = sorted({each.n_components for each in analysers})
+            self.grid.forget_offers()
+            self._add(counts[: counts.index(leader.n_components) + 2], [leader.structure, *further])
 
     def _refine(self, key: CandidateKey, refinement: Refinement) -> None:
         """Search on in the comparison sample, where a small group can earn a component."""

@@ -16,6 +16,7 @@ from miscela.fitting.build import ModelBuilder
 from miscela.fitting.progress import Progress
 from miscela.fitting.run import Run
 from miscela.fitting.search.climb import Search, Start, at
+from miscela.fitting.selection.factors import first_structures
 
 _COSTLY_PASS = 400_000  # multiplications
 _THREADED_WORK = 40_000  # in a smaller pass, threads would mostly wait for Python
@@ -98,13 +99,17 @@ class Grid:
             yield best
             yield from self.search.rank(run for run in self.tried[key] if run is not best)
 
+    def forget_offers(self) -> None:
+        """So that structures that come late can borrow the groupings found before them."""
+        self._offered.clear()
+
     def threads_for(self, n_rows: int, keys: Sequence[CandidateKey]) -> int:
         k = max((key.n_components for key in keys), default=0)
         work = n_rows * k * (len(self.builder.data.columns) + 2)
         return self.threads if work > _THREADED_WORK else 1
 
     def _breadth(self, k: int) -> Breadth:
-        model = self.builder.model(k, list(self.builder.structures)[-1])
+        model = self.builder.model(k, first_structures(self.builder)[-1])
         return _NARROW if len(self.search.sample) * model.row_cost(k) > _COSTLY_PASS else _WIDE
 
     def _improve(

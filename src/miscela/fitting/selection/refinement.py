@@ -132,7 +132,7 @@ class Refinement:
         builder = self.builder
         model, settings = builder.model(*key), replace(builder.settings, checkpoint=None)
         if self.rows is builder.data:
-            settings = builder.settings.for_run(f"{key.n_components}-{key.structure.name}")
+            settings = builder.settings.for_run(f"{key.n_components}-{key.structure.label}")
         if most_iterations:
             settings = replace(settings, max_iter=min(settings.max_iter, most_iterations))
         try:

@@ -11,7 +11,7 @@ from miscela.arrays import Floats
 from miscela.report.candidates import CRITERIA, cost_of
 from miscela.report.drawing import style
 from miscela.report.drawing.style import FAINT, INK, Entry, colour_of, marker_of
-from miscela.report.findings import CandidateRow, Choice, count_of
+from miscela.report.findings import CandidateRow, Choice, count_of, shape_of
 
 _MOST_NAMED = 4
 _MOST_MARKED = 40
@@ -24,7 +24,7 @@ def selection(ax: Axes, choice: Choice) -> None:
     criterion = "inertia" if "inertia" in chosen else criterion
     lines: dict[str | None, list[CandidateRow]] = {}
     for candidate in sorted(candidates, key=count_of):
-        lines.setdefault(candidate.get("covariance_type"), []).append(candidate)
+        lines.setdefault(shape_of(candidate), []).append(candidate)
 
     def cost(candidate: CandidateRow) -> float:
         is_shown = choice.status(candidate).is_credible or candidate == chosen

@@ -1,0 +1,225 @@
+"""Passes over a block of rows for components with Σ = ΛΛᵀ + Ψ, in O(dq) for each row.
+
+The functions are those of `kernels.gaussian`. A whitener is (1 + q, d): the diagonal of Ψ^-½, and
+below it A = ΛᵀΨ^-½. With y = Ψ^-½ (x − μ), the expected factors are z = (I + AAᵀ)⁻¹ A y, and the
+squared distance is |y − Aᵀz|² + |z|². That is Woodbury's identity as a sum of squares, which does
+not cancel when a noise variance is near zero.
+
+A second moment is (1 + q, d + q). With e = x − μ − Λz, its first row starts with Σ e², and the
+others hold Σ z eᵀ and then Σ z zᵀ.
+"""
+
+# mypy: no-warn-return-any
+
+import math
+from collections.abc import Iterator
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from miscela.arrays import Array, Floats
+from miscela.errors import InputError
+from miscela.kernels import e_step, memberships
+from miscela.kernels.gaussian.shapes import (
+    FARTHEST,
+    Moments,
+    Shapes,
+    student_excess,
+    student_log_scale,
+)
+from miscela.kernels.mixing import Assignment, Block, Mixing, Totals
+from miscela.trees import add, map_leaves
+
+_TILE_VALUES = 2**17  # two arrays of this size stay in the cache
+_FEWEST_ROWS = 32  # or the sums of a tile would cost more than its rows
+
+
+class FactorAxes(NamedTuple):
+    """The singular value decomposition A = rotation · diag(strengths) · axes."""
+
+    rotation: Floats
+    """(k, q, q)."""
+    strengths: Floats
+    """(k, q, 1), falling."""
+    axes: Floats
+    """(k, q, d) orthonormal rows."""
+
+    @classmethod
+    def of(cls, whiteners: Floats) -> "FactorAxes":
+        axes, strengths, rotation = np.linalg.svd(whiteners[:, 1:].mT, full_matrices=False)
+        return cls(rotation.mT, strengths[:, :, None], axes.mT)
+
+    @property
+    def uncertainties(self) -> Floats:
+        """(k, q, 1) variances of the rotated factors, given a whole row."""
+        return 1 / (1 + self.strengths**2)
+
+    @property
+    def scorer(self) -> Floats:
+        """(k, q, d) from y to z."""
+        return self.rotation @ (self.axes * (self.strengths * self.uncertainties))
+
+    @property
+    def unexplained(self) -> Floats:
+        """(k, d) the diagonal of Ψ Σ⁻¹."""
+        explained = (self.axes**2 * (self.strengths**2 * self.uncertainties)).sum(1)
+        return np.maximum(1 - explained, self.uncertainties[:, 0])
+
+
+def expect(shapes: Shapes, mixing: Mixing, block: Block) -> tuple[Totals, Moments]:
+    def sums(tile: _FactorTile) -> tuple[Totals, Moments]:
+        totals, responsibilities = e_step.expect(tile.log_densities(), mixing, tile.block)
+        return totals, tile.moments(responsibilities)
+
+    turned = _Turned(shapes)
+    totals, found = reduce(add, map(sums, turned.tiles(block)))
+    return totals, turned.restored(found)
+
+
+def assign(shapes: Shapes, mixing: Mixing, block: Block, with_memberships: bool) -> Assignment:
+    return memberships.assign(log_densities(shapes, block), mixing, block, with_memberships)
+
+
+def log_densities(shapes: Shapes, block: Block) -> Array:
+    return np.concatenate([tile.log_densities() for tile in _Turned(shapes).tiles(block)])
+
+
+def distances(shapes: Shapes, block: Block) -> Array:
+    return np.concatenate([tile.distances for tile in _Turned(shapes).tiles(block)])
+
+
+def moments(shapes: Shapes, block: Block, responsibilities: Array) -> Moments:
+    turned = _Turned(shapes)
+    parts = (tile.moments(responsibilities[tile.at]) for tile in turned.tiles(block))
+    return turned.restored(reduce(add, parts))
+
+
+def impute(shapes: Shapes, block: Block, memberships: Array) -> Array:
+    tiles = _Turned(shapes).tiles(block)
+    return np.concatenate([tile.imputed(memberships[tile.at]) for tile in tiles])
+
+
+class _Turned:
+    """The components with their factors rotated so that I + AAᵀ is diagonal.
+
+    A row with gaps then has a matrix that is nearly diagonal, and accurate however ill-scaled.
+    """
+
+    def __init__(self, shapes: Shapes) -> None:
+        self.shapes, self.scales = shapes, shapes.whiteners[:, :1]
+        found = FactorAxes.of(shapes.whiteners)
+        self.rotation, self.uncertainties = found.rotation, found.uncertainties
+        self.loadings = found.strengths * found.axes
+
+    def tiles(self, block: Block) -> Iterator["_FactorTile"]:
+        if not isinstance(block.rows, np.ndarray):
+            raise InputError(
+                "Factor covariances are not supported for arrays on a device, such as a GPU."
+                " Pass a NumPy array."
+            )
+        k, q, d = self.loadings.shape
+        step = max(_TILE_VALUES // (k * d), _FEWEST_ROWS, 2 * q)
+        products = None
+        if block.has_missing:
+            products = (self.loadings[:, :, None] * self.loadings[:, None]).reshape(k, q * q, d)
+        for start in range(0, max(len(block.rows), 1), step):
+            at = slice(start, start + step)
+            part = map_leaves(lambda values, at=at: values[at], block[:3])
+            yield _FactorTile(self, products, at, Block(*part, block.has_missing))
+
+    def restored(self, sums: Moments) -> Moments:
+        """From the rotated factors and the noise's units to the components' own."""
+        d, second = self.scales.shape[2], sums.second
+        second[:, :1, :d] /= self.scales**2
+        second[:, 1:] = self.rotation @ second[:, 1:]
+        second[:, 1:, :d] /= self.scales
+        second[:, 1:, d:] = second[:, 1:, d:] @ self.rotation.mT
+        return sums._replace(first=sums.first / self.scales[:, 0])
+
+
+class _FactorTile:
+    """Some rows under all components, with arrays of (k, n, ·)."""
+
+    def __init__(self, turned: _Turned, products: Floats | None, at: slice, block: Block) -> None:
+        self.turned, self.at, self.block = turned, at, block
+        loadings, (k, q, d) = turned.loadings, turned.loadings.shape
+        self.n_seen: Array = d
+        self.log_scales = turned.shapes.log_scales
+        self.gaps: Array = None
+        if products is not None and (missing := np.isnan(block.rows)).any():
+            self.gaps = np.flatnonzero(missing.any(1))
+            self.seen = 1.0 - missing[self.gaps]
+        with np.errstate(over="ignore", invalid="ignore"):
+            self.residuals = block.rows - turned.shapes.means[:, None]
+            self.residuals *= turned.scales
+            if self.gaps is not None:
+                self.residuals[:, missing] = 0
+            pulls = self.residuals @ loadings.mT
+            self.scores = pulls * turned.uncertainties.mT
+            if products is not None and self.gaps is not None:
+                precisions = (self.seen @ products.mT).reshape(k, -1, q, q) + np.eye(q)
+                self._allow_for_gaps(precisions, pulls[:, self.gaps], missing)
+            self.residuals -= self.scores @ loadings
+            if self.gaps is not None:
+                self.residuals[:, missing] = 0
+            squares = np.vecdot(self.residuals, self.residuals)
+            squares += np.vecdot(self.scores, self.scores)
+        self.distances = np.ascontiguousarray(np.fmin(squares, FARTHEST).T)
+
+    def _allow_for_gaps(self, precisions: Floats, pulls: Floats, missing: Array) -> None:
+        """Given the factors the cells are independent, so a gap only drops its term from each."""
+        turned = self.turned
+        self.covariances = np.linalg.inv(precisions)
+        self.scores[:, self.gaps] = (self.covariances @ pulls[..., None])[..., 0]
+        whole = -np.log(turned.uncertainties).sum(1)
+        self.log_scales = self.log_scales - missing @ np.log(turned.scales[:, 0]).T
+        self.log_scales[self.gaps] += (whole - np.linalg.slogdet(precisions)[1]).T / 2
+        self.n_seen = np.sum(~missing, axis=1, keepdims=True)
+
+    def log_densities(self) -> Floats:
+        dofs, n_seen = self.turned.shapes.dofs, self.n_seen
+        peaks = self.log_scales - n_seen / 2 * math.log(2 * math.pi)
+        if dofs is None:
+            return peaks - self.distances / 2
+        falls = (dofs + n_seen) / 2 * np.log1p(self.distances / dofs)
+        return peaks + student_excess(dofs, n_seen) - falls
+
+    def moments(self, responsibilities: Floats) -> Moments:
+        turned, dofs, scaled = self.turned, self.turned.shapes.dofs, responsibilities
+        k, _, d = turned.loadings.shape
+        log_scale = np.zeros(k)
+        if dofs is not None:
+            scales = (dofs + self.n_seen) / (dofs + self.distances)
+            logs = student_log_scale(dofs, self.n_seen) - np.log1p(self.distances / dofs)
+            scaled, log_scale = scaled * scales, (responsibilities * (logs - scales)).sum(0)
+        weights = np.ascontiguousarray(scaled.T)[:, None]
+        weighted = np.concatenate((weights, weights * self.scores.mT), axis=1)
+        second = np.concatenate((weighted @ self.residuals, weighted @ self.scores), axis=2)
+        first = (second[:, :1, :d] + second[:, :1, d:] @ turned.loadings)[:, 0]
+        second[:, :1, :d] = weights @ np.square(self.residuals, out=self.residuals)
+        second[:, 0, d:] = 0
+        if self.gaps is not None:
+            self._add_what_gaps_hide(second, responsibilities[self.gaps].T)
+        return Moments(scaled.sum(0), first, second, log_scale)
+
+    def _add_what_gaps_hide(self, second: Floats, weights: Floats) -> None:
+        """The covariances of z and e given the observed cells.
+
+        Each is that of the factors or the noise themselves, less what a whole row would leave.
+        """
+        loadings, uncertainties = self.turned.loadings, self.turned.uncertainties
+        k, q, d = loadings.shape
+        weighted = self.covariances.reshape(k, -1, q * q) * weights[:, :, None]
+        whole = weights.sum(1)[:, None, None] * uncertainties
+        by_column = (weighted.mT @ self.seen).reshape(k, q, q, d)
+        excess = np.einsum("kabj,kbj->kaj", by_column, loadings) - whole * loadings
+        second[:, 0, :d] += (excess * loadings).sum(1) + weights @ (1 - self.seen)
+        second[:, 1:, :d] -= excess
+        second[:, 1:, d:] += weighted.sum(1).reshape(k, q, q) - whole * np.eye(q)
+
+    def imputed(self, shares: Floats) -> Array:
+        turned, rows = self.turned, self.block.rows
+        means = turned.shapes.means[:, None] + self.scores @ (turned.loadings / turned.scales)
+        filled = np.einsum("nk,knd->nd", shares[:, : len(means)], means)
+        return np.where(np.isnan(rows), filled.astype(rows.dtype), rows)
