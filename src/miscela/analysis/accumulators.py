@@ -167,9 +167,10 @@ def place(table: Table, row: int) -> str:
 
 def _describe(predictions: Predictions, row: int) -> Row:
     k, categories = len(predictions.model.means), predictions.model._schema.categories
+    cells = predictions.model._as_modelled(predictions.batch.values[row, None])[0]
     values = [
         None if np.isnan(value) else value if names is None else names[int(value)]
-        for value, names in zip(predictions.batch.values[row].tolist(), categories, strict=True)
+        for value, names in zip(cells.tolist(), categories, strict=True)
     ]
     order: Integers = np.argsort(-predictions.memberships[row], kind="stable")
     return Row(

@@ -31,7 +31,8 @@ def fit(data: Any, k: int | str | Iterable[int] = "auto", **options: Any) -> Ana
     n_factors : int, several ints, a range such as "2-6", or "auto"
         For ``covariance="factor"``: the number of factors, or those to choose among.
     family : str or dict, default "auto"
-        "gaussian", "student", "categorical" or "poisson", or `{column: family}`.
+        "gaussian", "student", "categorical", "poisson" or "vmf" (von Mises-Fisher, for the rows'
+        directions), or `{column: family}`.
     criterion : {"bic", "icl", "aic", "heldout"}, default "bic"
     method : {"mixture", "kmeans"}, default "mixture"
     noise : bool, default False

@@ -15,6 +15,7 @@ from miscela.report.findings import ColumnCheck, Holdout
 
 _MOST_KEPT = 5_000
 _N_SIMULATED = 20_000
+_MOST_SIMULATED = 10_000_000  # cells
 _UNEVEN = 5  # times the spread of the fitted rows' scores
 _FALSE_ALARMS = 0.01  # the chance that any column of a true model is said to differ
 
@@ -91,14 +92,20 @@ def _check_columns(
 ) -> Iterator[ColumnCheck]:
     """Kolmogorov and Smirnov's test, allowing for the error of the fit as well."""
     numeric = [at for at, names in enumerate(density.columns.categories) if names is None]
+    rows, whole = density.as_modelled(rows), None
+    if any(family.is_directional for family in density.families):  # which has no marginals
+        whole = density.draw(min(_N_SIMULATED, _MOST_SIMULATED // rows.shape[1]), rng)[0]
     for at in numeric:
         is_seen = ~np.isnan(rows[:, at])
         if not is_seen.any():
             continue
         real, shares = rows[is_seen, at], weights[is_seen] / weights[is_seen].sum()
-        simulated = np.sort(density.marginal(np.array([at])).draw(_N_SIMULATED, rng)[0][:, 0])
+        if whole is None:
+            simulated = np.sort(density.marginal(np.array([at])).draw(_N_SIMULATED, rng)[0][:, 0])
+        else:
+            simulated = np.sort(whole[:, at])
         size = max(weights[is_seen].sum(), len(real))
-        variance = 1 / size + 1 / _N_SIMULATED + 1 / n_fitted
+        variance = 1 / size + 1 / len(simulated) + 1 / n_fitted
         limit = math.sqrt(variance * math.log(2 * len(numeric) / _FALSE_ALARMS) / 2)
         mean = float(shares @ real)
         yield ColumnCheck(

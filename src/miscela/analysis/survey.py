@@ -62,7 +62,8 @@ class Survey:
         model, row_weight = outcome.model, data.row_weight
         compared = filter(None, (each.result(row_weight) for each in self._crosstabs))
         sample = data.sample(_PICTURED_ROWS, rng)
-        checks = *missing_codes(model, sample), *outcome.diagnose(sample)
+        modelled = sample._replace(rows=model._as_modelled(sample.rows))
+        checks = *missing_codes(model, sample), *outcome.diagnose(modelled)
         return Findings(
             model=model,
             source=self._source(),

@@ -105,7 +105,8 @@ MIXTURE = _group(
         "--family",
         str,
         "NAME",
-        "gaussian, student, categorical or poisson; or for some columns, as in visits=poisson.",
+        "gaussian, student, categorical, poisson, or vmf for directions; or for some columns, "
+        "as in visits=poisson.",
     ),
     ("--criterion", str, "NAME", "What chooses the model: bic (default), icl, aic or heldout."),
     ("--noise", bool, None, "Add a uniform component for outliers, as group -1."),

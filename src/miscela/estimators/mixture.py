@@ -23,9 +23,10 @@ class Mixture(MixtureEstimator):
     Parameters
     ----------
     families : "auto", str or dict, default="auto"
-        "gaussian", "categorical" or "poisson" for all columns, or ``{column: family}`` by name or
-        position. "auto", which also covers the columns that a dict leaves out, takes text,
-        booleans and numbers with just two values as categorical, and other numbers as Gaussian.
+        "gaussian", "categorical", "poisson" or "vmf" (von Mises-Fisher, on the direction of its
+        columns) for all columns, or ``{column: family}`` by name or position.
+        "auto", which also covers the columns that a dict leaves out, takes text, booleans and
+        numbers with just two values as categorical, and other numbers as Gaussian.
 
     Attributes
     ----------
@@ -37,6 +38,8 @@ class Mixture(MixtureEstimator):
         ``probabilities_[column][category]`` has the probability in each component.
     rates_ : dict
         For each Poisson column, the rate in each component.
+    directions_, concentrations_ : ndarray or None
+        Of the "vmf" columns: each component's mean direction, of length 1, and its κ.
     covariance_type_ : str or None
         None if no column is Gaussian.
     """
@@ -84,6 +87,7 @@ class Mixture(MixtureEstimator):
         if not model._density.family.is_for_wide_data:
             self.covariances_ = model.covariances.copy()
         self.probabilities_, self.rates_ = model.probabilities, model.rates
+        self.directions_, self.concentrations_ = model.directions, model.concentrations
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -40,6 +40,8 @@ class Family(EMFamily[Components]):
     """Whether `covariance_type` applies, as it does to `GaussianFamily` and its subclasses."""
     has_free_spread: ClassVar[bool] = True
     """False if the spread follows from the mean, and so is not worth showing."""
+    is_directional: ClassVar[bool] = False
+    """Whether it models only the direction of its columns, and so needs all of them."""
     is_robust: ClassVar[bool] = False
     """Whether it is there to take far values, which are then not left out as typos."""
     spares_categories: ClassVar[bool] = False
@@ -90,6 +92,14 @@ class Family(EMFamily[Components]):
 
     @abstractmethod
     def marginal(self, components: Components, kept: Integers) -> tuple[Self, Components]: ...
+
+    def outline(self, components: Components, kept: Integers) -> "tuple[Family[Any], Any]":
+        """For pictures: the marginal, or something like it if the family has none."""
+        return self.marginal(components, kept)
+
+    def as_modelled(self, rows: Floats) -> Floats:
+        """The rows on the scale of `expectations` and `draw`."""
+        return rows
 
     def condition(
         self, components: Components, kept: Integers, given: Integers, values: Floats

@@ -5,10 +5,17 @@ from miscela.families.family import FamilyType
 from miscela.families.gaussian import GaussianFamily
 from miscela.families.poisson import PoissonFamily
 from miscela.families.student import StudentFamily
+from miscela.families.vmf import VonMisesFisherFamily
 
 FAMILIES: dict[str, FamilyType] = {
     family.name: family
-    for family in (GaussianFamily, StudentFamily, CategoricalFamily, PoissonFamily)
+    for family in (
+        GaussianFamily,
+        StudentFamily,
+        CategoricalFamily,
+        PoissonFamily,
+        VonMisesFisherFamily,
+    )
 }
 
 

@@ -17,12 +17,26 @@ _Test: TypeAlias = Callable[[Settings, Rows], bool]
 
 _NOISE = worded("a noise {component}")
 
+
+def _directional(settings: Settings, data: Rows) -> list[int]:
+    families = families_of(settings.families, data.columns)
+    return [at for at, family in enumerate(families) if family.is_directional]
+
+
 FEATURES: dict[str, _Test] = {
     "a given start": lambda settings, _: settings.start is not None,
     "several values of n_components": lambda settings, _: len(settings.counts) > 1,
     "fixed means or covariances": lambda settings, _: bool(settings.held - {"weights"}),
     "categorical or count columns": lambda settings, data: (
-        not all(family.has_covariance for family in families_of(settings.families, data.columns))
+        not all(
+            family.has_covariance or family.is_directional
+            for family in families_of(settings.families, data.columns)
+        )
+    ),
+    "the vmf family": lambda settings, data: bool(_directional(settings, data)),
+    # Rows with nothing observed are no obstacle, and leave the same count in every column.
+    "missing values": lambda settings, data: (
+        len({*data.census.n_missing[_directional(settings, data)].tolist()}) > 1
     ),
     _NOISE: lambda settings, _: bool(settings.noise),
     "several values of covariance_type": lambda settings, _: (
@@ -56,6 +70,14 @@ UNSUPPORTED: dict[tuple[str, str], str] = {
     ("fixed means or covariances", "several values of n_factors"): "Give n_factors one number.",
     ("factor covariances", "a prior"): "The prior is on whole matrices. Use fewer factors instead.",
     ("factor covariances", "given precisions"): "Give only means and weights, or use warm_start.",
+    ("the vmf family", "missing values"): (
+        "A row with a gap has no direction. Fill the gaps, or leave such rows out."
+    ),
+    ("the vmf family", "a given start"): "Give some labels instead.",
+    ("the vmf family", "fixed means or covariances"): "Only weights can be fixed.",
+    ("the vmf family", _NOISE): (
+        "One more component does that job, since at a concentration of 0 it is uniform."
+    ),
 }
 
 
@@ -66,10 +88,9 @@ def check_support(settings: Settings, data: Rows, structures: Collection[Structu
     data.check_fittable()
     for (first, second), advice in UNSUPPORTED.items():
         if FEATURES[first](settings, data) and FEATURES[second](settings, data):
-            rest = f" cannot be combined with {second}. {advice}"
-            raise InputError(
-                either(*(x.capitalize() + rest for x in (first, in_plain_words(first))))
-            )
+            pairs = (first, second), (in_plain_words(first), in_plain_words(second))
+            texts = (f"{x.capitalize()} cannot be combined with {y}. {advice}" for x, y in pairs)
+            raise InputError(either(*texts))
     census = data.census
     if settings.counts[0] > census.n_used:
         raise InputError(

@@ -184,6 +184,25 @@ class Density:
             self.weights, self.noise and self.noise.weight, kept, kept[:0], np.empty(0)
         )
 
+    def outline(self, kept: Integers) -> "Density":
+        """The marginal, with a stand-in for any family that has none."""
+        overlaps = ((part, own, *_overlap(part, kept)) for part, own in self.factors)
+        factors = [
+            factor(positions, *part.family.outline(own, within))
+            for part, own, positions, within in overlaps
+            if len(within)
+        ]
+        noise = self.noise and self.noise._replace(widths=self.noise.widths[kept])
+        return Density(self.weights, factors, self.columns.select(kept), noise)
+
+    def as_modelled(self, rows: Floats) -> Floats:
+        if not any(family.is_directional for family, _ in self.parts):
+            return rows
+        modelled = np.empty_like(rows)
+        for family, at in self.parts:
+            modelled[:, at] = family.as_modelled(rows[:, at])
+        return modelled
+
     def condition(self, kept: Integers, given: Integers, values: Floats) -> "Density":
         shares = self.marginal(given).memberships(Block(values[None]))[0]
         weights = shares[: len(self.weights)]

@@ -114,6 +114,16 @@ class MixtureModel(Grouping):
         return self._attribute("noise_variances")
 
     @property
+    def directions(self) -> Array | None:
+        """(k, d) mean directions of the von Mises-Fisher columns, of length 1; or None."""
+        return self._attribute("directions")
+
+    @property
+    def concentrations(self) -> Array | None:
+        """(k,) κ of von Mises-Fisher; None for other families."""
+        return self._attribute("concentrations")
+
+    @property
     def probabilities(self) -> dict[str, dict[str, Array]]:
         """For each categorical column, and each of its categories, the (k,) probabilities."""
         names, categories = self._schema.names, self._schema.categories
@@ -200,7 +210,7 @@ class MixtureModel(Grouping):
         kept = self._find([columns] if isinstance(columns, str | int | np.integer) else columns)
         if not len(kept):
             raise InputError("A marginal needs at least one column.")
-        return self._marginal(kept)
+        return self._of(self._density.marginal(kept), self._names)
 
     def condition(self, values: Mapping[Any, Any]) -> Self:
         """The model of the other columns, given `{column: value}`. Groups keep their numbers."""
@@ -263,7 +273,7 @@ class MixtureModel(Grouping):
         return self._density.covariances
 
     def _marginal(self, kept: Sequence[int] | Integers) -> Self:
-        return self._of(self._density.marginal(np.array(kept, np.intp)), self._names)
+        return self._of(self._density.outline(np.array(kept, np.intp)), self._names)
 
     def _cutoffs(self) -> Floats | None:
         return (

@@ -86,6 +86,10 @@ class FittedModel(ABC):
             "log_density": assignment.log_density,
         }
 
+    def _as_modelled(self, rows: Floats) -> Floats:
+        """The rows on the scale of `means`: at length one, for a model of directions."""
+        return self._density.as_modelled(rows) if self._density else rows
+
     def _group_of(self, components: Integers) -> Integers:
         """The groups that these components of `_density` belong to."""
         return components
@@ -143,7 +147,8 @@ class Grouping(FittedModel):
         """(k, d, d)."""
 
     @abstractmethod
-    def _marginal(self, kept: Sequence[int]) -> Self: ...
+    def _marginal(self, kept: Sequence[int]) -> Self:
+        """What a picture of these columns shows, which need not be exact."""
 
     @abstractmethod
     def _cutoffs(self) -> Floats | None:

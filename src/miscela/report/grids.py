@@ -65,6 +65,8 @@ def groups(findings: Findings) -> TextTable:
     ]
     if model._density and (dofs := model._density.attribute("dofs")) is not None:
         lines.append(("Degrees of freedom", [*(f"{dof:.3g}" for dof in dofs), ""]))
+    if model._density and (tight := model._density.attribute("concentrations")) is not None:
+        lines.insert(2, ("Concentration", [*(f"{float(f'{x:.3g}'):,g}" for x in tight), ""]))
     notes = list(dict.fromkeys(trait.family.legend for trait in traits))
     if len(traits) < len(every_trait):
         notes.append(f"These {len(traits)} of {len(every_trait):,} differ most between groups.")

@@ -34,9 +34,9 @@ class Scene:
             findings.model, findings.sample, findings.total_weight, findings.group_names, threshold
         )
 
-    @property
+    @cached_property
     def rows(self) -> Floats:
-        return self.sample.rows
+        return self.model._as_modelled(self.sample.rows)
 
     @cached_property
     def weights(self) -> Floats:
