@@ -35,6 +35,8 @@ def fit(data: Any, k: int | str | Iterable[int] = "auto", **options: Any) -> Ana
         directions), or `{column: family}`.
     criterion : {"bic", "icl", "aic", "heldout"}, default "bic"
     method : {"mixture", "kmeans"}, default "mixture"
+    metric : {"auto", "euclidean", "cosine"}, default "auto"
+        For k-means, where "auto" is Euclidean. "cosine" compares the rows' directions.
     noise : bool, default False
         Add a uniform component for outliers, whose rows get group -1.
     weights, labels : str, optional

@@ -17,6 +17,7 @@ from miscela.families.family import FamilyType
 from miscela.families.registry import FAMILIES
 from miscela.files import AnyPath
 from miscela.fitting.settings import CRITERIA
+from miscela.models.centres import METRICS
 from miscela.tables import ReadOptions
 
 _MOST_COUNTS = 200
@@ -33,6 +34,7 @@ class Options:
     covariance: str | Sequence[str] = "auto"
     n_factors: int | str | Iterable[int] = "auto"
     family: str | Mapping[str, str] = "auto"
+    metric: str = "auto"
     criterion: str = "bic"
     noise: bool = False
     weights: str | None = None
@@ -74,6 +76,7 @@ class Options:
             if isinstance(value, Iterable) and not isinstance(value, str | range):
                 object.__setattr__(self, name, list(value))
         check_option("--criterion", self.criterion, CRITERIA)
+        check_option("--metric", self.metric, ("auto", *METRICS))
         check_share("--holdout", self.holdout)
         check_share("--unusual", self.unusual)
         check_seed(self.seed)

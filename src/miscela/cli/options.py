@@ -80,6 +80,7 @@ Columns = Annotated[
 ]
 
 WEIGHTS = _group(MODEL, ("--weights", str, "COLUMN", "How many times each row counts."))
+METRIC = _group(MODEL, ("--metric", str, "NAME", "euclidean, or cosine to compare directions."))
 UNUSUAL = _group(
     OUTPUT,
     ("--unusual", float, "P", "Add each row's typicality, and flag those below P, such as 0.01."),

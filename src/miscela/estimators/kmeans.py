@@ -59,6 +59,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         numbers of clusters get a file each, beside it.
     n_jobs : int, optional
         Threads; all available cores by default. Results do not depend on it.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        "cosine" is spherical k-means. Rows and centres are scaled to length 1, so a distance is
+        √(2 − 2 cos). A row of zeros counts nowhere, and a row with some gaps is refused.
 
     Attributes
     ----------
@@ -91,6 +94,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     """
 
     __module__ = "miscela"
+    metric = "euclidean"  # for pickles that were made before it was an argument
 
     def __init__(
         self,
@@ -107,6 +111,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         search: bool = True,
         checkpoint: AnyPath | None = None,
         n_jobs: int | None = None,
+        metric: Literal["euclidean", "cosine"] = "euclidean",
     ) -> None:
         self._keep_arguments(locals())
 
@@ -127,7 +132,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             print(f"Stopped at iteration {fit.n_iter}: {fit.stop}.")
         for message in fit.warnings:
             warnings.warn(message, NotConverged, stacklevel=2)
-        self._keep(online.MiniBatchState(fit.model.means, fit.totals), data)
+        self._keep(online.MiniBatchState(fit.model.means, fit.totals), data, self.metric)
         self.inertia_, self.n_iter_, self.converged_ = fit.inertia, fit.n_iter, fit.converged
         self.selection_ = fit.selection
         return self
@@ -139,15 +144,17 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         is the mean of all the rows it has won. `labels_` and `inertia_` are for the last batch.
         """
         is_first = not hasattr(self, "model_")
+        metric = self.metric if is_first else self.model_.metric
         data = self._rows(X, sample_weight, reset=is_first, sparse=True)
         if is_first:
             rng = rng_from(self.random_state)
             state = online.begin(data, self._settings(data, rng), rng)
         else:
-            state = online.absorb(
-                online.MiniBatchState(self.cluster_centers_, ClusterTotals(*self._totals)), data
+            state = online.MiniBatchState(
+                self._current_model().means.copy(), ClusterTotals(*self._totals)
             )
-        self._keep(state, data)
+            state = online.absorb(state, data, metric == "cosine")
+        self._keep(state, data, metric)
         self.inertia_, self.n_iter_ = self.model_.inertia(data), 1 if is_first else self.n_iter_ + 1
         self.converged_ = False
         return self
@@ -191,10 +198,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             self.tol,
             self.search,
             self.checkpoint,
+            self.metric,
         )
 
-    def _keep(self, state: online.MiniBatchState, data: Rows) -> None:
-        self.model_, self._totals = centres_from(*state, data.columns), tuple(state.totals)
+    def _keep(self, state: online.MiniBatchState, data: Rows, metric: str) -> None:
+        self.model_, self._totals = centres_from(*state, data.columns, metric), tuple(state.totals)
         self.cluster_centers_ = self.model_.means.copy()
         self.n_clusters_ = self._n_features_out = len(state.centres)
         self.labels_ = self.model_.predict(data)
@@ -204,11 +212,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         centres = self.cluster_centers_
         if np.array_equal(centres, self.model_.means):
             return self.model_
-        return Centres(np.zeros(len(centres)), centres, np.zeros_like(centres), self._columns)
+        arrays = np.zeros(len(centres)), centres, np.zeros_like(centres)
+        return Centres(*arrays, self._columns, metric=self.model_.metric)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse, tags.input_tags.allow_nan = True, self.metric != "cosine"
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 

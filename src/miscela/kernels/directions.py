@@ -39,6 +39,14 @@ def unit_rows(block: Block) -> tuple[Array, Array]:
     return rows / lengths[:, None], squares > 0
 
 
+def with_direction(block: Block) -> Block:
+    """Those rows that have a direction, at length one. There may be none."""
+    rows, kept = unit_rows(block)
+    if namespace(kept).all(kept):
+        return Block(rows, block.weights)
+    return Block(rows[kept], None if block.weights is None else block.weights[kept])
+
+
 def directions_of(rows: Array) -> Array:
     """NumPy rows at length one, with NaN for those that have no direction."""
     unit, has_direction = unit_rows(Block(rows, has_missing=True))

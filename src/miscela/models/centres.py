@@ -1,8 +1,8 @@
 """The result of k-means: centres that know their columns."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,11 +15,18 @@ from miscela.data.rows import Rows
 from miscela.errors import InputError
 from miscela.fields import Fields
 from miscela.kernels import nearest
+from miscela.kernels.devices import namespace
+from miscela.kernels.directions import directions_of, unit_rows, with_direction
 from miscela.kernels.mixing import Assignment, Block
 from miscela.kernels.nearest import ClusterTotals
 from miscela.models.display import Overview
 from miscela.models.model import Grouping, Score
 from miscela.words import counted, total
+
+_Kernel: TypeAlias = Callable[[Array, Block], Array]
+
+METRICS = ("euclidean", "cosine")
+_UNIT = 1e-5  # how far from 1 single precision can leave a length
 
 
 class Centres(Grouping):
@@ -39,6 +46,9 @@ class Centres(Grouping):
         The root mean square distance from each centre, in each column.
     schema : Columns, optional
         The columns. By default they have no names.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        Under "cosine", rows and centres are scaled to length 1 first, so a distance is
+        √(2 − 2 cos). A row of zeros then counts as one with nothing observed.
     """
 
     _kind = "kmeans"
@@ -50,7 +60,12 @@ class Centres(Grouping):
         means: ArrayLike,
         spreads: ArrayLike,
         schema: Columns | None = None,
+        *,
+        metric: str = "euclidean",
     ) -> None:
+        if metric not in METRICS:
+            raise InputError(f"metric must be one of {METRICS}, not {metric!r}.")
+        self._metric, self._is_cosine = metric, metric == "cosine"
         single = np.asarray(means).dtype == np.float32
         arrays = (
             np.array(weights, np.float64),
@@ -67,6 +82,12 @@ class Centres(Grouping):
         self._schema = Columns.numbered(shapes[1][1]) if schema is None else schema
         if len(self._schema) != shapes[1][1]:
             raise InputError(f"There are {len(self._schema)} names for {shapes[1][1]} columns.")
+        # Centres that have length 1 stay as they are, so that a saved model comes back the same.
+        if self._is_cosine and (abs(np.hypot.reduce(arrays[1], 1) - 1) > _UNIT).any():
+            unit, has_direction = unit_rows(Block(arrays[1]))
+            if not has_direction.all():
+                raise InputError("Under the cosine metric no centre can be all zeros.")
+            arrays[1][:] = unit
         for array in arrays:
             array.flags.writeable = False
         self._weights, self._means, self._deviations = arrays
@@ -86,22 +107,39 @@ class Centres(Grouping):
         """Each cluster's standard deviation in each column, of shape (k, d)."""
         return self._deviations
 
+    @property
+    def metric(self) -> str:
+        """Either "euclidean" or "cosine"."""
+        return self._metric
+
     def predict(self, X: Any) -> Array:
         """The index of each row's nearest centre, of shape (n,)."""
-        return self._rows(X).map(partial(nearest.nearest, self._means))
+        return self._rows(X).map(self._each_row(nearest.nearest))
 
     def distances(self, X: Any) -> Array:
         """The distance from each row to each centre, of shape (n, k)."""
-        return self._rows(X).map(partial(nearest.distances, self._means))
+        return self._rows(X).map(self._each_row(nearest.distances))
 
     def distance(self, X: Any) -> Array:
         """The distance from each row to its nearest centre, of shape (n,)."""
-        return self._rows(X).map(partial(_distance, self._means))
+        return self._rows(X).map(self._each_row(_distance))
 
     def inertia(self, X: Any, sample_weight: ArrayLike | None = None) -> float:
         """The weighted sum of squared distances from the rows to their nearest centres."""
         data = self._rows(X, sample_weight)
-        return data.sum(partial(_inertia, self._means)) if data.census.n_used else 0.0
+        return (
+            data.sum(partial(_inertia, self._is_cosine, self._means)) if data.census.n_used else 0.0
+        )
+
+    def _each_row(self, kernel: _Kernel) -> Callable[[Block], Array]:
+        return partial(partial(_by_direction, kernel) if self._is_cosine else kernel, self._means)
+
+    def _as_modelled(self, rows: Floats) -> Floats:
+        return directions_of(rows) if self._is_cosine else rows
+
+    @property
+    def _version(self) -> int:
+        return 2 if self._is_cosine else 1
 
     def _rows(self, X: Any, weights: ArrayLike | None = None) -> Rows:
         return as_rows(X, weights, columns=self._schema, sparse=True, one_column=True)
@@ -113,8 +151,14 @@ class Centres(Grouping):
         return expand(self.spreads**2, len(self.weights))
 
     def _marginal(self, kept: Sequence[int]) -> Self:
-        means, spreads = self.means[:, kept], self.spreads[:, kept]
-        return type(self)(self.weights, means, spreads, self._schema.select(kept))
+        means, spreads, metric = self.means, self.spreads, self._metric
+        if self._is_cosine and not len(kept) == len(self._schema) == 2:
+            # Beyond a circle, a centre stands clear of its rows. Their mean lies among them.
+            shortfalls = (spreads**2).sum(1, keepdims=True) / 2 * means
+            means, metric = means - shortfalls, "euclidean"
+            spreads = np.sqrt(np.maximum(spreads**2 - shortfalls**2, 0))
+        schema = self._schema.select(kept)
+        return type(self)(self.weights, means[:, kept], spreads[:, kept], schema, metric=metric)
 
     def _cutoffs(self) -> Floats | None:
         centres = np.unique(self.means)
@@ -128,11 +172,17 @@ class Centres(Grouping):
         return {"distance": np.where(is_empty, np.nan, np.sqrt(assignment.log_density))}
 
     def _sentences(self, figures: Mapping[str, Any]) -> Iterator[str]:
-        yield "K-means, which gives each row to the nearest centre."
+        if self._is_cosine:
+            yield "Cosine k-means, which scales rows to length 1 and gives each the nearest centre."
+        else:
+            yield "K-means, which gives each row to the nearest centre."
         yield f"The sum of squared distances is {total(figures['inertia'])}."
 
+    def _record(self) -> dict[str, Any]:
+        return {"metric": self._metric} if self._is_cosine else {}
+
     def _encode(self) -> dict[str, Any]:
-        return {
+        return self._record() | {
             "weights": self._weights,
             "precision": self._means.dtype.name,
             "means": self._means,
@@ -148,23 +198,38 @@ class Centres(Grouping):
         precision = fields.choice("precision", ("float32", "float64"))
         with np.errstate(over="ignore"):
             means = fields.numbers("means", *shape).astype(precision)
-        return cls(weights, means, fields.positive("spreads", *shape, or_zero=True), columns)
+        metric = fields.choice("metric", METRICS) if "metric" in fields else "euclidean"
+        spreads = fields.positive("spreads", *shape, or_zero=True)
+        return cls(weights, means, spreads, columns, metric=metric)
 
     def _overview(self) -> Overview:
         k, d = self._means.shape
-        title = f"Centres of {counted(k, 'cluster')} in {counted(d, 'column')} (k-means)"
+        method = "cosine " * self._is_cosine + "k-means"
+        title = f"Centres of {counted(k, 'cluster')} in {counted(d, 'column')} ({method})"
         headings = ("cluster", "weight")
         return Overview.of(title, headings, range(k), self.weights, self.means, self._schema)
 
 
-def centres_from(means: Array, totals: ClusterTotals, schema: Columns) -> Centres:
+def centres_from(means: Array, totals: ClusterTotals, schema: Columns, metric: str) -> Centres:
     """The model that has these centres, with shares and spreads from sums about them."""
-    return Centres(totals.counts / totals.counts.sum(), means, totals.spreads, schema)
+    return Centres(
+        totals.counts / totals.counts.sum(), means, totals.spreads, schema, metric=metric
+    )
 
 
 def _distance(means: Array, block: Block) -> Array:
     return nearest.errors(means, block) ** 0.5
 
 
-def _inertia(means: Array, block: Block) -> float:
+def _by_direction(kernel: _Kernel, means: Array, block: Block) -> Array:
+    """A row without a direction gets 0, as a row with nothing observed does."""
+    rows, has_direction = unit_rows(block)
+    found = kernel(means, Block(rows))
+    xp = namespace(found)
+    is_kept = has_direction if found.ndim == 1 else has_direction[:, None]
+    return xp.where(is_kept, found, xp.zeros_like(found))
+
+
+def _inertia(is_cosine: bool, means: Array, block: Block) -> float:
+    block = with_direction(block) if is_cosine else block
     return float(nearest.totals(means, block).squares.sum())

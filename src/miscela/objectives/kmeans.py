@@ -9,6 +9,7 @@ from miscela.arrays import Array, Floats, Integers
 from miscela.data.blocks import is_sparse
 from miscela.kernels import nearest
 from miscela.kernels.devices import namespace, to_host
+from miscela.kernels.directions import unit_rows
 from miscela.kernels.mixing import Block
 from miscela.kernels.nearest import ClusterTotals
 from miscela.kernels.nearest.seeds import largest
@@ -83,6 +84,11 @@ class KMeansEM:
     """
     relative: bool = True
     """Whether `movement` is on each cluster's own scale, or scikit-learn's Σ_k |Δc_k|²."""
+    spherical: bool = False
+    """Keep the centres at length one, so that the nearest has the greatest cosine."""
+
+    def start(self, centres: Array) -> KMeansParams:
+        return KMeansParams.at(on_sphere(centres) if self.spherical else centres)
 
     def expect(self, params: KMeansParams, block: Block) -> tuple[float, KMeansStats]:
         labels = nearest.nearest(params.centres, block)
@@ -97,11 +103,15 @@ class KMeansEM:
         if stats.farthest.count:
             centres, totals = _refill(centres, totals, stats.farthest)
         moves = steps = totals.sums / (totals.observed + _TINY)
+        if self.spherical:
+            moves = steps = on_sphere(centres + steps, centres) - centres
         if self.overshoot:
             # Rounding could leave a centre further from the mean than it began, were the step tiny.
             is_safe = (2 - _OVERSHOOT) * np.abs(steps) > np.abs(np.spacing(centres))
             is_steady = np.vecdot(steps, params.steps) > 0
             moves = np.where(is_safe & is_steady[:, None], _OVERSHOOT * steps, steps)
+            if self.spherical:
+                moves = on_sphere(centres + moves) - centres
         scatter = totals.squares.sum(1) / (totals.counts + _TINY)
         return KMeansParams((centres + moves).astype(centres.dtype, copy=False), scatter, steps)
 
@@ -112,6 +122,13 @@ class KMeansEM:
         if self.relative:
             return squared / (after.scatter + squared + _TINY)
         return np.array([squared[squared > _ROUNDING * after.scatter].sum()])
+
+
+def on_sphere(centres: Array, fallback: Array | None = None) -> Array:
+    """At length one. One that has no direction takes that of `fallback`, or the first axis."""
+    unit, has_direction = unit_rows(Block(centres))
+    fallback = np.eye(1, centres.shape[1]) if fallback is None else fallback
+    return np.where(has_direction[:, None], unit, fallback).astype(centres.dtype, copy=False)
 
 
 def _refill(

@@ -26,7 +26,8 @@ class KMeansMethod(Method):
 
     def fit(self, data: Rows, families: Mapping[str, FamilyType]) -> Outcome:
         counts = [k for k in self._counts(data) or policy.AUTO_COUNTS if k <= data.census.n_used]
-        settings = KMeansSettings(counts, checkpoint=self.options.checkpoint)
+        metric = self.options.metric.replace("auto", "euclidean")
+        settings = KMeansSettings(counts, checkpoint=self.options.checkpoint, metric=metric)
         fit = fit_kmeans(data, settings, self.rng, self.progress)
         chosen = fit.selection[counts.index(len(fit.model.weights))]
         others = (each for each in fit.selection if each is not chosen)

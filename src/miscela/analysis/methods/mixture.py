@@ -11,6 +11,7 @@ from miscela.covariance import STRUCTURES
 from miscela.covariance.forms import structures_named
 from miscela.data.rows import Rows
 from miscela.diagnostics import Status
+from miscela.errors import InputError
 from miscela.families.family import FamilyType
 from miscela.fitting.columns import count_covarying
 from miscela.fitting.mixture import fit_mixture
@@ -22,6 +23,12 @@ from miscela.report.findings import Choice, Convergence
 
 class MixtureMethod(Method):
     verb = "fit"
+
+    def check_options(self) -> None:
+        if self.options.metric != "auto":
+            raise InputError(
+                "metric applies to k-means, not to mixtures. For directions, use --family vmf."
+            )
 
     def check_size(self, families: Mapping[str, FamilyType]) -> None:
         if n_columns := count_covarying(families.values(), "--family"):

@@ -13,6 +13,7 @@ from miscela.data.blocks import is_sparse, to_host
 from miscela.data.rows import Rows
 from miscela.em import Step, Stop
 from miscela.errors import InputError
+from miscela.fitting.kmeans.directions import DirectionRows
 from miscela.fitting.kmeans.sample import KMeansSample, draw_sample
 from miscela.fitting.kmeans.search import breathe, random_centres, seed_centres, shake
 from miscela.fitting.kmeans.selection import measure_gaps, suggest
@@ -21,7 +22,7 @@ from miscela.fitting.progress import Progress, silent
 from miscela.kernels import nearest
 from miscela.kernels.nearest import ClusterTotals
 from miscela.models.centres import Centres, centres_from
-from miscela.objectives.kmeans import KMeansEM, KMeansParams
+from miscela.objectives.kmeans import KMeansEM
 
 _NEGLIGIBLE_STEP = 3e-4  # of a cluster's radius
 _SHAKES_PER_CLUSTER = 20
@@ -64,7 +65,7 @@ def fit_kmeans(
     Clusters come largest first, and in the order of their centres where sizes tie, unless the
     start was given.
     """
-    counts = settings.candidates
+    counts, data = settings.candidates, rows_for(settings, data)
     data.check_fittable()
     if counts[-1] > data.census.n_rows:
         raise InputError(
@@ -86,7 +87,8 @@ def fit_kmeans(
     ]
     if len(counts) == 1:
         return replace(fits[0], selection=selection)
-    gaps, errors = measure_gaps(fitter.sample, [run.start for run in runs], data.total_weight, rng)
+    starts = [run.start for run in runs]
+    gaps, errors = measure_gaps(fitter.sample, starts, data.total_weight, rng, settings.spherical)
     for entry, gap, error in zip(selection, gaps.tolist(), errors.tolist(), strict=True):
         entry.update(gap=gap, gap_error=error)
     chosen = suggest(gaps, errors)
@@ -138,10 +140,11 @@ class _Fitter:
         else:
             start = centres = check_centres(settings.init, k, first_row(self.data))
         is_auto = settings.tol == "auto"
+        model = KMeansEM(is_auto and settings.searches, is_auto, settings.spherical)
         result = em.fit(
-            KMeansEM(overshoot=is_auto and settings.searches, relative=is_auto),
+            model,
             self.data,
-            KMeansParams.at(centres),
+            model.start(centres),
             accelerate=False,
             param_tol=self.param_tol,
             max_iter=settings.max_iter,
@@ -159,16 +162,32 @@ class _Fitter:
             return centres
         work = rows.size * k
         passes = max(_SEARCH_WORK / work, _SEARCH_PASSES * self.data.census.n_used / len(rows))
+        spherical = self.settings.spherical
         centres = breathe(
-            block, centres, self.rng, passes, lambda n: self.progress("searching", n, None)
+            block,
+            centres,
+            self.rng,
+            passes,
+            lambda n: self.progress("searching", n, None),
+            spherical,
         )
         n_shakes = min(_SHAKES_PER_CLUSTER * (k - 1), _SHAKING_WORK // work)
-        return shake(block, centres, self.rng, n_shakes)
+        return shake(block, centres, self.rng, n_shakes, spherical)
 
     def _on_step(self, step: Step) -> None:
         self.progress("iterating", step.iteration, None)
         if self.callback:
             self.callback(step)
+
+
+def rows_for(settings: KMeansSettings, data: Rows) -> Rows:
+    """Those between which the distances are Euclidean."""
+    if settings.spherical and len(data.columns) < 2:
+        raise InputError(
+            "The cosine metric needs at least two columns, to give a direction, but there is "
+            "1 feature(s)."
+        )
+    return DirectionRows(data) if settings.spherical else data
 
 
 def first_row(data: Rows) -> Array:
@@ -215,7 +234,7 @@ def _finish(result: em.Result, data: Rows, settings: KMeansSettings) -> KMeansFi
         )
     elif result.stop not in (Stop.CONVERGED, Stop.ITERATION_LIMIT):
         warnings.append(f"K-means stopped before it converged: {result.stop}.")
-    model = centres_from(centres, totals, data.columns)
+    model = centres_from(centres, totals, data.columns, settings.metric)
     return KMeansFit(
         model, abs(result.log_likelihood), result.stop, -result.trace, totals, warnings
     )

@@ -7,10 +7,11 @@ import numpy as np
 
 from miscela.arrays import Array
 from miscela.data.rows import Rows
-from miscela.fitting.kmeans.fit import check_centres, first_row, fit_kmeans
+from miscela.fitting.kmeans.directions import DirectionRows
+from miscela.fitting.kmeans.fit import check_centres, first_row, fit_kmeans, rows_for
 from miscela.fitting.kmeans.settings import KMeansSettings
 from miscela.kernels.nearest import ClusterTotals
-from miscela.objectives.kmeans import KMeansEM, KMeansParams
+from miscela.objectives.kmeans import KMeansEM, KMeansParams, on_sphere
 from miscela.trees import add
 
 
@@ -25,24 +26,29 @@ def begin(batch: Rows, settings: KMeansSettings, rng: np.random.Generator) -> Mi
     if settings.draws_start or len(settings.candidates) > 1:
         fit = fit_kmeans(batch, settings, rng)
         return MiniBatchState(fit.model.means, fit.totals)
-    batch.check_fittable()
+    rows_for(settings, batch).check_fittable()
     k = settings.candidates[0]
     centres = check_centres(settings.init, k, first_row(batch))
+    centres = on_sphere(centres) if settings.spherical else centres
     nothing = np.zeros(centres.shape)
     return absorb(
-        MiniBatchState(centres, ClusterTotals(np.zeros(k), nothing, nothing, nothing)), batch
+        MiniBatchState(centres, ClusterTotals(np.zeros(k), nothing, nothing, nothing)),
+        batch,
+        settings.spherical,
     )
 
 
-def absorb(state: MiniBatchState, batch: Rows) -> MiniBatchState:
+def absorb(state: MiniBatchState, batch: Rows, spherical: bool = False) -> MiniBatchState:
     """Add a batch. A centre that has never won a row moves to one of the batch's farthest."""
     if not batch.census.n_used:
         return state
+    batch = DirectionRows(batch) if spherical else batch
     _, (totals, farthest) = batch.sum(partial(KMeansEM().expect, KMeansParams.at(state.centres)))
     counts, observed, sums, squares = add(state.totals, totals)
     centres = state.centres + sums / np.where(observed > 0, observed, 1)
     for cluster, row in zip(np.flatnonzero(counts == 0), farthest.rows, strict=False):
         centres[cluster] = np.where(np.isnan(row), centres[cluster], row)
+    centres = on_sphere(centres, state.centres) if spherical else centres
     centres = centres.astype(state.centres.dtype)
     moves = np.subtract(centres, state.centres, dtype=np.float64)
     left = sums - observed * moves

@@ -18,7 +18,7 @@ from miscela.data.source import Items
 from miscela.kernels.mixing import Block
 from miscela.kernels.nearest import dense, errors, nearest
 from miscela.kernels.nearest.seeds import spread_rows
-from miscela.objectives.kmeans import KMeansEM, KMeansParams
+from miscela.objectives.kmeans import KMeansEM
 
 _DEPTH = 5  # centres in a breath, at first
 _NUDGE = 0.05  # of the way from a centre to a row
@@ -28,7 +28,6 @@ _SLACK = 0.02  # of the inertia: the way to a better optimum can lead through a 
 _ROUNDING = 1e-12  # of the inertia
 _SETTLED = 1e-4  # squared step over a cluster's scatter
 _MOST_STEPS = 30
-_MODEL = KMeansEM(overshoot=True)
 
 
 def seed_centres(rows: Array, weights: Floats | None, k: int, rng: np.random.Generator) -> Array:
@@ -53,12 +52,13 @@ def partition(
     return labels
 
 
-def settle(block: Block, centres: Array) -> em.Result:
+def settle(block: Block, centres: Array, spherical: bool = False) -> em.Result:
     """Run Lloyd's algorithm for as long as it takes to compare one optimum with another."""
+    model = KMeansEM(overshoot=True, spherical=spherical)
     return em.fit(
-        _MODEL,
+        model,
         Items([block], len(block.rows), 1),
-        KMeansParams.at(centres),
+        model.start(centres),
         accelerate=False,
         param_tol=_SETTLED,
         max_iter=_MOST_STEPS,
@@ -71,12 +71,13 @@ def breathe(
     rng: np.random.Generator,
     most_passes: float = math.inf,
     on_breath: Callable[[int], Any] | None = None,
+    spherical: bool = False,
 ) -> Array:
     """Improve the centres until two breaths of each depth have failed.
 
     Breaths take turns to split clusters and to put centres on rows that have none nearby.
     """
-    best = current = settle(block, centres)
+    best = current = settle(block, centres, spherical)
     deepest = min(_DEPTH, len(centres) // 2, len(block.rows) - len(centres))
     n_failures = n_passes = 0
     for n_breaths, breathe_in in enumerate(cycle((_split, _colonise)), 1):
@@ -84,8 +85,8 @@ def breathe(
         if depth <= 0 or n_passes >= most_passes or not _can_improve(best):
             break
         added = breathe_in(block, current.params.centres, depth, rng)
-        grown = settle(block, np.concatenate((current.params.centres, added)))
-        current = settle(block, _breathe_out(block, grown.params.centres, depth))
+        grown = settle(block, np.concatenate((current.params.centres, added)), spherical)
+        current = settle(block, _breathe_out(block, grown.params.centres, depth), spherical)
         n_passes += grown.n_passes + current.n_passes
         n_failures += current.log_likelihood < best.log_likelihood * (1 - _WORTHWHILE)
         if current.log_likelihood > best.log_likelihood:
@@ -95,11 +96,14 @@ def breathe(
     return best.params.centres
 
 
-def shake(block: Block, centres: Array, rng: np.random.Generator, n_trials: int) -> Array:
+def shake(
+    block: Block, centres: Array, rng: np.random.Generator, n_trials: int, spherical: bool = False
+) -> Array:
     """Change the centres at random and let them settle, going on from any good outcome."""
-    best = current = settle(block, centres)
+    best = current = settle(block, centres, spherical)
     for trial in range(n_trials if _can_improve(best) else 0):
-        result = settle(block, _swap(block, current, rng) if trial % 2 else _jitter(current, rng))
+        shaken = _swap(block, current, rng) if trial % 2 else _jitter(current, rng)
+        result = settle(block, shaken, spherical)
         if result.log_likelihood > best.log_likelihood * (1 + _SLACK):
             current = result
         if result.log_likelihood > best.log_likelihood * (1 - _ROUNDING):

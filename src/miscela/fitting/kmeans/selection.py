@@ -6,7 +6,7 @@ uniform, with the data's variance along each principal axis.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from miscela.arrays import Array, Floats
 from miscela.fitting.kmeans.sample import KMeansSample
 from miscela.fitting.kmeans.search import breathe, seed_centres, settle
 from miscela.kernels.mixing import Block
+from miscela.objectives.kmeans import on_sphere
 
 _REFERENCES = 8
 _FEWEST_ROWS = 1000
@@ -23,7 +24,11 @@ _NEGLIGIBLE = 1e-12  # of W_1: keeps the logarithm of a perfect fit finite
 
 
 def measure_gaps(
-    sample: KMeansSample, fits: Sequence[Array], total_weight: float, rng: np.random.Generator
+    sample: KMeansSample,
+    fits: Sequence[Array],
+    total_weight: float,
+    rng: np.random.Generator,
+    spherical: bool = False,
 ) -> tuple[Floats, Floats]:
     """The gap and its standard error for each of the sample's sets of centres, the most last."""
     rows, weights = sample.filled, sample.block.weights
@@ -38,12 +43,14 @@ def measure_gaps(
     scales = np.linalg.svd(offsets * np.sqrt(weights)[:, None], compute_uv=False)
     if not scales.any():
         return np.zeros(len(fits)), np.zeros(len(fits))
-    found = _falls(Block(rows, weights), fits)
+    found = _falls(Block(rows, weights), fits, spherical)
+    draw = _directions_like(rows, weights) if spherical else lambda cube: cube * scales
     expected = []
     for _ in range(_REFERENCES):
-        block = Block(rng.random((size, len(scales))) * scales)
+        block = Block(draw(rng.random((size, len(scales)))))
         seeds = [seed_centres(block.rows, None, len(centres), rng) for centres in fits]
-        expected.append(_falls(block, [breathe(block, centres, rng) for centres in seeds]))
+        searched = [breathe(block, centres, rng, spherical=spherical) for centres in seeds]
+        expected.append(_falls(block, searched, spherical))
     errors = np.std(expected, 0, ddof=1) * math.sqrt(1 + 1 / _REFERENCES)
     return np.mean(expected, 0) - found, errors
 
@@ -54,8 +61,27 @@ def suggest(gaps: Floats, errors: Floats) -> int:
     return int(np.argmax(gaps >= gaps[best] - policy.GAP_ERRORS * errors[best]))
 
 
-def _falls(block: Block, fits: Sequence[Array]) -> Floats:
+def _directions_like(rows: Floats, weights: Floats) -> Callable[[Floats], Floats]:
+    """From the unit cube to the directions of a box with these rows' mean and variances.
+
+    The rows fill only a surface, which any centres cover better than they do a solid box.
+    """
+    mean, shares = np.average(rows, 0, weights), weights / weights.sum()
+    _, spreads, axes = np.linalg.svd((rows - mean) * np.sqrt(shares)[:, None], full_matrices=False)
+    centre = axes @ mean
+    height = np.linalg.norm(mean - centre @ axes)
+
+    def draw(cube: Floats) -> Floats:
+        box = centre + (cube - 0.5) * math.sqrt(12) * spreads
+        directions: Floats = on_sphere(np.column_stack((box, np.full(len(box), height))))
+        return directions
+
+    return draw
+
+
+def _falls(block: Block, fits: Sequence[Array], spherical: bool) -> Floats:
     """log(W_k / W_1) after Lloyd's algorithm from each set of centres."""
-    whole, *parts = (-settle(block, start).log_likelihood for start in (block.rows[:1], *fits))
+    starts = block.rows[:1], *fits
+    whole, *parts = (-settle(block, start, spherical).log_likelihood for start in starts)
     falls: Floats = np.log(np.maximum(np.array(parts) / whole, _NEGLIGIBLE))
     return falls

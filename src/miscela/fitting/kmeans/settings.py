@@ -12,6 +12,7 @@ import numpy as np
 from miscela.arrays import Array
 from miscela.errors import InputError
 from miscela.files import AnyPath
+from miscela.models.centres import METRICS
 
 _DRAWS = ("k-means++", "random")
 
@@ -27,6 +28,7 @@ class KMeansSettings:
     tol: float | Literal["auto"] = "auto"
     search: bool = True
     checkpoint: AnyPath | None = None
+    metric: str = "euclidean"
 
     def __post_init__(self) -> None:
         n_init, tol = self.n_init, self.tol
@@ -40,6 +42,11 @@ class KMeansSettings:
             ("max_iter", _is_count(self.max_iter), "a whole number from 1"),
             ("tol", _is_tolerance(tol) or tol == "auto", "'auto' or a finite number from 0"),
             ("search", isinstance(self.search, bool | np.bool_), "True or False"),
+            (
+                "metric",
+                isinstance(self.metric, str) and self.metric in METRICS,
+                f"one of {METRICS}",
+            ),
         ):
             if not is_valid:
                 raise InputError(f"{name} must be {wanted}, not {getattr(self, name)!r}.")
@@ -54,6 +61,10 @@ class KMeansSettings:
                 f" not {self.n_clusters!r}."
             )
         return sorted(set(map(int, counts)))
+
+    @property
+    def spherical(self) -> bool:
+        return self.metric == "cosine"
 
     @property
     def draws_start(self) -> bool:
