@@ -30,27 +30,34 @@ ROWS = np.column_stack(
 REPEATS = rng.integers(0, 4, 120)
 GAPS = rng.random(ROWS.shape) < 0.1
 LABELS = np.where(rng.random(120) < 0.15, GROUPS, -1)
+MEANS = np.array([[0.0, 0, 6, 2], [3, 4, 12, 3]])
 
 OPTIONS = {
-    "gaps": {"gaps": True},
+    "missing values": {"gaps": True},
     "labels": {"labels": LABELS},
-    "prior": {"prior": "default"},
+    "a prior": {"prior": "default"},
     "hard": {"assignment": "hard"},
     "student": {"dof": "estimate"},
     "fixed weights": {"fixed": "weights"},
     "a noise component": {"noise": 1e-4},
     "categorical or count columns": {"families": {2: "poisson", 3: "categorical"}},
     "fixed means or covariances": {"fixed": "means"},
-    "a given start": {"start": GivenStart(means=np.array([[0.0, 0, 6, 2], [3, 4, 12, 3]]))},
+    "a given start": {"start": GivenStart(means=MEANS)},
     "several values of n_components": {"n_components": [2, 3]},
     "several values of covariance_type": {"covariance_type": ["VVI", "EEE"]},
+    "factor covariances": {"covariance_type": "factor", "n_factors": 1},
+    "several values of n_factors": {"covariance_type": "factor", "n_factors": [1, 2]},
+    "given precisions": {"start": GivenStart(None, MEANS, np.array([np.diag([1, 1, 9, 2])] * 2))},
+    "the vmf family": {"families": "vmf"},
 }
+IMPLIED = {"given precisions": "a given start", "several values of n_factors": "factor covariances"}
 PAIRS = list(combinations(OPTIONS, 2))
-ROW_FEATURES = ("gaps", "labels", "prior", "hard", "student", "a noise component")
+ROW_FEATURES = ("missing values", "labels", "a prior", "hard", "student", "a noise component")
 
 
 def is_refused(names):
-    return any({first, second} <= set(names) for first, second in UNSUPPORTED)
+    names = {*names, *map(IMPLIED.get, names)}
+    return any({first, second} <= names for first, second in UNSUPPORTED)
 
 
 def fitted(names, repeated=False, **more):
@@ -95,7 +102,7 @@ def test_each_supported_pair(names):
 
 
 @pytest.mark.parametrize("structure", STRUCTURES)
-@pytest.mark.parametrize("names", [(), ("gaps", "prior"), ROW_FEATURES], ids=len)
+@pytest.mark.parametrize("names", [(), ("missing values", "a prior"), ROW_FEATURES], ids=len)
 def test_each_structure(structure, names):
     check_contract(names, covariance_type=structure)
 

@@ -87,7 +87,7 @@ class MixtureEstimator(MixturePredictor):
     """A mixture fitted by maximum likelihood. Subclasses say how, and show their parameters."""
 
     _online: StepwiseState
-    _dense_names = DENSE[:1]
+    _dense_names: tuple[str, ...] = DENSE[:1]
     n_factors: Any = "auto"  # for pickles that were made before it was an argument
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, labels: Any = None) -> Self:
@@ -172,7 +172,7 @@ class MixtureEstimator(MixturePredictor):
         """Set the attributes that hold parameters."""
         self.model_, self.weights_ = model, model.weights.copy()
         for name in ("loadings_", "noise_variances_", "n_factors_", *DENSE):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         if (loadings := model.loadings) is not None:
             self.loadings_, self.n_factors_ = loadings.copy(), loadings.shape[2]
             self.noise_variances_ = np.array(model.noise_variances)

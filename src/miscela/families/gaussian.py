@@ -94,7 +94,7 @@ class GaussianFamily(Family[Gaussians]):
         if block.has_missing:
             # Independent columns fill the gaps neutrally before any covariance is known.
             means, variances = _observed_moments(block.rows, responsibilities)
-            neutral = self._entrywise.independent(
+            neutral = self.entrywise.independent(
                 variances + self._added_floor + _LEAST_COUNT, counts
             )
         else:
@@ -107,7 +107,7 @@ class GaussianFamily(Family[Gaussians]):
 
     def from_arrays(self, means: Floats, matrices: Floats, weights: Floats) -> Gaussians:
         """Components with these means and (k, d, d) matrices, which must have the structure."""
-        return self.from_stored(means, self._entrywise.compact(matrices, weights))
+        return self.from_stored(means, self.entrywise.compact(matrices, weights))
 
     def from_stored(self, means: Floats, matrices: Floats) -> Gaussians:
         """Components with these means, and matrices in the structure's form."""
@@ -146,7 +146,7 @@ class GaussianFamily(Family[Gaussians]):
     def penalty(self, components: Gaussians) -> float:
         if self.prior is None:
             return 0.0
-        return self.prior.log_density(self._entrywise, components.means, components.covariances)
+        return self.prior.log_density(self.entrywise, components.means, components.covariances)
 
     @property
     def monotone(self) -> bool:
@@ -347,7 +347,7 @@ class GaussianFamily(Family[Gaussians]):
     ) -> Gaussians:
         means, covariances, dofs = components
         if self.prior:
-            stats, counts = self.prior.augment(self._entrywise, means, stats, counts)
+            stats, counts = self.prior.augment(self.entrywise, means, stats, counts)
         scaled_counts, first, second, _ = stats
         if keep_means:
             first = np.zeros_like(means)
@@ -361,7 +361,7 @@ class GaussianFamily(Family[Gaussians]):
     def _identity(self, n_components: int) -> Covariances:
         if n_components not in self._identities:
             ones = np.ones((n_components, self.n_columns))
-            self._identities[n_components] = self._entrywise.independent(ones, ones[:, 0])
+            self._identities[n_components] = self.entrywise.independent(ones, ones[:, 0])
         return self._identities[n_components]
 
     def _precise(self, block: Block) -> Block:
@@ -371,8 +371,8 @@ class GaussianFamily(Family[Gaussians]):
         return block
 
     @cached_property
-    def _entrywise(self) -> Entrywise:
-        """For priors and given matrices, which no other form is let in with."""
+    def entrywise(self) -> Entrywise:
+        """The structure, for priors and given matrices, which are refused with any other form."""
         assert isinstance(self.structure, Entrywise)
         return self.structure
 

@@ -64,7 +64,7 @@ class VariationalFamily(EMFamily[Posteriors]):
 
     def update(self, components: Posteriors, stats: Moments, counts: Floats) -> Posteriors:
         """The prior enters as pseudo-observations. A ridge or floor applies to real ones only."""
-        prior, structure, means = self.prior, self.gaussian.structure, components.gaussians.means
+        prior, structure, means = self.prior, self.gaussian.entrywise, components.gaussians.means
         offsets = prior.mean - means
         pull = prior.mean_precision * offsets
         extra = structure.outer(pull, offsets)
@@ -93,7 +93,7 @@ class VariationalFamily(EMFamily[Posteriors]):
         """Minus the Kullback-Leibler divergence of the posteriors from the prior."""
         prior, (means, covariances, _) = self.prior, components.gaussians
         d, dofs = len(prior.mean), self.dofs(components)
-        structure, whiteners = self.gaussian.structure, covariances.whiteners
+        structure, whiteners = self.gaussian.entrywise, covariances.whiteners
         distances = (structure.whiten(whiteners, means - prior.mean) ** 2).sum(1)
         traces = structure.traces(whiteners, prior.scale)
         ratios = prior.mean_precision / (prior.mean_precision + components.counts)

@@ -29,8 +29,8 @@ def structures_to_try(settings: Settings, columns: Columns) -> dict[Structure, s
     chosen: dict[Structure, str | None] = {}
     for name in settings.structure_names:
         if name == "auto":
-            for structure in (structure_named(each, n_columns) for each in STRUCTURES):
-                chosen.setdefault(structure, structure.name)
+            for usual in (structure_named(each, n_columns) for each in STRUCTURES):
+                chosen.setdefault(usual, usual.name)
         else:
             for structure in structures_named(name, n_columns, settings.ranks):
                 chosen.setdefault(structure, name)

@@ -23,6 +23,7 @@ from miscela.objectives.mixture import MixtureEM, MixtureParams, MixtureStats
 
 _PRIOR_KEYS = ("shrinkage", "mean", "dof", "scale")
 _DEFAULT_SHRINKAGE = 0.01
+_SETTLING_STEPS = 30  # factors have no closed form, and take this long to close in on a flat column
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +107,12 @@ class Continuous:
         if census.n_labelled == census.n_used:
             return n_columns  # no component can gain by narrowing in on its favourite rows
         family = GaussianFamily(structure, n_columns, self._floor, floored=True)
-        whole = family.start(self._block, weights_of(self._block)[:, None])
+        weights = weights_of(self._block)[:, None]
+        whole = family.start(self._block, weights)
+        for _ in range(_SETTLING_STEPS * structure.is_low_rank):
+            whole = family.update(
+                whole, family.statistics(whole, self._block, weights), weights.sum(0)
+            )
         return int(family.count_flat_directions(whole)[0])
 
     @cached_property

@@ -67,8 +67,8 @@ def fit_mixture(
     builder = ModelBuilder(settings, data, Sample.draw(data, size, rng))
     key = CandidateKey(builder.counts[-1], next(iter(structures)))
     model = builder.model(*key)
-    check_domains(model.family, data)
-    search = Search(builder.sample, model.family.embed, settings, model.family.is_for_wide_data)
+    check_domains(family := model.family, data)
+    search = Search(builder.sample, family.embed, settings, is_wide=family.is_for_wide_data)
     if not settings.open_ended and len(builder.counts) * len(structures) == 1:
         chosen, runs = _fit_one(builder, search, key, rng, progress)
         candidates, rival = [chosen], None

@@ -107,8 +107,9 @@ def narrowed(
     return structure_named("V" + name[1:] if rescaled else name, d), matrices
 
 
-def describe_structure(name: str) -> str:
-    """A covariance structure's name, and what it means."""
-    return (
-        f"{name}: {(FACTOR if is_factor(name) else structure_named(name, len(name))).description}"
-    )
+def describe_structure(label: str) -> str:
+    """A covariance structure's label, and what it means."""
+    name, _, n_factors = label.partition("-")
+    if is_factor(name):
+        return f"{label}: {counted(int(n_factors), 'factor')} {FACTOR.description}"
+    return f"{name}: {structure_named(name, len(name)).description}"

@@ -1,7 +1,7 @@
 """Factor analysers, Σ_k = Λ_k Λ_kᵀ + Ψ_k, stored as (k, 1 + q, d): Ψ's diagonal, and then Λᵀ.
 
-The model is Ghahramani and Hinton's (1996). `kernels.gaussian.factor` gives the layout of the whiteners
-and the second moments. Only `dense` and `precisions` make a d × d matrix.
+The model is Ghahramani and Hinton's (1996). `kernels.gaussian.factor` gives the layout of the
+whiteners and the second moments. Only `dense` and `precisions` make a d × d matrix.
 """
 
 # mypy: no-warn-return-any
@@ -34,7 +34,7 @@ class FactorAnalyser(Structure):
     n_factors: int = 1
 
     is_low_rank, since_format = True, 2
-    kernel = factor  # type: ignore[assignment]
+    kernel = factor
     sharing = VARYING, VARYING, VARYING
 
     @staticmethod

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import islice
 from typing import NamedTuple, TypeAlias
@@ -63,7 +63,7 @@ class Search:
     sample: Sample
     embed: Callable[..., Floats]
     settings: Settings
-    is_wide: bool = False
+    is_wide: bool = field(default=False, kw_only=True)
     """Whether to make do with the leading principal axes."""
 
     @cached_property
