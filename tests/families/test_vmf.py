@@ -145,7 +145,7 @@ def test_files_pickles_and_batches(fit, tmp_path):
 
 @pytest.mark.parametrize("d", [2, 3, 12])
 def test_an_analysis_reports_on_the_directions(d, tmp_path):
-    rows = simulated(150, d, [30, 90], seed=3)[0] * LENGTHS
+    rows = simulated(150, d, [30, 90], seed=1)[0] * LENGTHS
     options = {"holdout": 0.3, "unusual": 0.01, "report": tmp_path / "report.html"}
     found = miscela.fit(rows, k="1-3", family="vmf", **options)
     text = " ".join(str(found).split())

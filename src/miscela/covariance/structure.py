@@ -23,6 +23,8 @@ class Structure(Decomposition, ABC):
     is_low_rank: ClassVar[bool] = False
     """Whether d × d matrices are to be avoided, in the fit and in all that surrounds it."""
     since_format: ClassVar[int] = 1
+    slowness: ClassVar[int] = 1
+    """As for a family."""
     n_factors = 0
     kernel = gaussian
     """The module whose passes over a block take this form."""

@@ -110,6 +110,11 @@ class EMFamily(ABC, Generic[Components]):
         """Whether it needs no d × d matrix, so that starts and attributes should make none."""
         return False
 
+    @property
+    def slowness(self) -> int:
+        """The time that a pass takes for each parameter, against the compiled Gaussian one."""
+        return 1
+
     def without_floor(self) -> Self:
         """This family without the floor that keeps it from collapsing; itself if it has none."""
         return self

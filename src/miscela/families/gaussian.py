@@ -164,6 +164,10 @@ class GaussianFamily(Family[Gaussians]):
     def format_version(self) -> int:
         return max(self.since_format, self.structure.since_format)
 
+    @property
+    def slowness(self) -> int:
+        return self.structure.slowness
+
     def without_floor(self) -> Self:
         return replace(self, floored=False) if self.floored else self
 

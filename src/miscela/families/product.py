@@ -98,6 +98,10 @@ class ProductFamily(EMFamily[Each]):
     def is_for_wide_data(self) -> bool:
         return any(family.is_for_wide_data for family, _ in self.parts)
 
+    @property
+    def slowness(self) -> int:
+        return max(family.slowness for family, _ in self.parts)
+
     def without_floor(self) -> Self:
         parts = tuple(Part(family.without_floor(), columns) for family, columns in self.parts)
         unchanged = all(new[0] is old[0] for new, old in zip(parts, self.parts, strict=True))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from miscela import policy
 from miscela.covariance import STRUCTURES, Structure, structure_named
 from miscela.covariance.forms import structures_named
 from miscela.covariance.forms.diagonal import Diagonal
@@ -85,6 +86,12 @@ class ModelBuilder:
     @cached_property
     def structures(self) -> dict[Structure, str | None]:
         return structures_to_try(self.settings, self.data.columns)
+
+    @cached_property
+    def first_structures(self) -> list[Structure]:
+        """Those that a selection begins with: all, unless the number of factors is left open."""
+        most = max(self.settings.ranks, default=policy.FIRST_AUTO_FACTORS)
+        return [each for each in self.structures if each.n_factors <= most]
 
     @cached_property
     def _continuous(self) -> Continuous:

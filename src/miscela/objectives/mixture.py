@@ -124,7 +124,7 @@ class MixtureEM:
 
     def row_cost(self, n_components: int) -> int:
         """About the multiplications that a pass spends on one row."""
-        return self.count_parameters(n_components) + 20 * n_components
+        return self.family.slowness * (self.count_parameters(n_components) + 20 * n_components)
 
     def without_floor(self) -> "MixtureEM":
         family = self.family.without_floor()

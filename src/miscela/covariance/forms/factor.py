@@ -33,7 +33,7 @@ class FactorAnalyser(Structure):
     description: str = "in each group, and noise in each column"
     n_factors: int = 1
 
-    is_low_rank, since_format = True, 2
+    is_low_rank, since_format, slowness = True, 2, 4
     kernel = factor
     sharing = VARYING, VARYING, VARYING
 

@@ -12,7 +12,7 @@ from miscela.fitting.sample import Sample
 from miscela.fitting.search.sampled import challenge
 from miscela.fitting.selection.candidates import Candidate, choose, rank
 from miscela.fitting.selection.eligibility import Review
-from miscela.fitting.selection.factors import first_structures, further_structures
+from miscela.fitting.selection.factors import next_factors, probe_factors
 from miscela.fitting.selection.grid import CandidateKey, Grid
 from miscela.fitting.selection.heldout import cross_validate
 from miscela.fitting.selection.refinement import Refinement
@@ -34,7 +34,7 @@ class Selection:
         """Every candidate. The best of those that converged is the choice."""
         builder = self.grid.builder
         counts: Sequence[int] = builder.counts
-        structures = first_structures(builder)
+        structures = builder.first_structures
         while counts:
             self._add(counts, structures)
             self._vary_factors()
@@ -46,8 +46,8 @@ class Selection:
             last = min(top + max(top // 3, 3), policy.MOST_AUTO_COMPONENTS, len(self.comparison))
             counts = range(top + 1, last + 1)
         winner = choose(self._all, self._by).n_components
-        if any(CandidateKey(winner, each) not in self.table for each in first_structures(builder)):
-            self._add([winner], first_structures(builder))
+        if any(CandidateKey(winner, each) not in self.table for each in builder.first_structures):
+            self._add([winner], builder.first_structures)
         if self._by != "heldout" and builder.settings.allows_floor:
             review = Review(self.table, self._by, cache(self._floored_cost))
             review.demote_those_that_fit_the_rounding()
@@ -73,6 +73,7 @@ class Selection:
     def _add(self, counts: Sequence[int], structures: Sequence[Structure]) -> None:
         grid, keys = self.grid, [CandidateKey(k, each) for k in counts for each in structures]
         grid.fill(counts, structures)
+        keys += probe_factors(grid) if self._by != "heldout" else []
         if grid.builder.settings.search:
             grid.explore(grid.promising(keys)[: policy.CONTENDERS])
         refinement = Refinement(grid.builder, self.comparison.rows, self.comparison.scale)
@@ -92,17 +93,15 @@ class Selection:
         refinement.see_through(self.table, keys)
 
     def _vary_factors(self) -> None:
-        """More factors do the work of some components, so they are not tried with many more."""
+        """Go on until the criterion itself, on finished fits, prefers no other number."""
         while analysers := [each for each in self._all if each.structure.n_factors]:
-            leader, builder = choose(analysers, self._by), self.grid.builder
-            tried = {
-                each.structure for each in analysers if each.n_components == leader.n_components
-            }
-            if not (further := further_structures(builder, leader.structure, tried)):
+            leader = choose(analysers, self._by)
+            key = CandidateKey(leader.n_components, leader.structure)
+            counts, structures = next_factors(self.grid, key, self.table)
+            if len(structures) == 1:
                 return
-            counts = sorted({each.n_components for each in analysers})
             self.grid.forget_offers()
-            self._add(counts[: counts.index(leader.n_components) + 2], [leader.structure, *further])
+            self._add(counts, structures)
 
     def _refine(self, key: CandidateKey, refinement: Refinement) -> None:
         """Search on in the comparison sample, where a small group can earn a component."""

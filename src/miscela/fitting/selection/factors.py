@@ -2,24 +2,36 @@
 
 from collections.abc import Collection
 
-from miscela import policy
 from miscela.covariance import Structure
-from miscela.fitting.build import ModelBuilder
+from miscela.fitting.selection.grid import CandidateKey, Grid
 
 
-def first_structures(builder: ModelBuilder) -> list[Structure]:
-    """All of them, unless the number of factors is left open."""
-    most = max(builder.settings.ranks, default=policy.FIRST_AUTO_FACTORS)
-    return [each for each in builder.structures if each.n_factors <= most]
+def probe_factors(grid: Grid) -> list[CandidateKey]:
+    """Close in by short runs, so that no search is spent on the way. Gives the new candidates."""
+    known = set(grid.tried)
+    while leaders := [key for key in grid.promising(grid.best) if key.structure.n_factors]:
+        counts, structures = next_factors(grid, leaders[0], grid.tried)
+        if not any(grid.builder.can_fit(leaders[0].n_components, x) for x in structures[1:]):
+            break
+        grid.forget_offers()
+        grid.fill(counts, structures)
+    return [key for key in grid.tried if key not in known]
 
 
-def further_structures(
-    builder: ModelBuilder, leader: Structure, tried: Collection[Structure]
-) -> list[Structure]:
-    """The next to try, given the best so far. None once both its neighbours have lost to it."""
-    offered = {each.n_factors: each for each in builder.structures if each.n_factors}
-    q, known = leader.n_factors, {each.n_factors for each in tried}
+def next_factors(
+    grid: Grid, leader: CandidateKey, tried: Collection[CandidateKey]
+) -> tuple[list[int], list[Structure]]:
+    """Numbers of components, and the leader's structure followed by any that are yet to try.
+
+    There are none once both its neighbours have lost to it. More factors do the work of some
+    components, so they are not tried with many more than the leader has.
+    """
+    offered = {each.n_factors: each for each in grid.builder.structures if each.n_factors}
+    k, q = leader.n_components, leader.structure.n_factors
+    known = {key.structure.n_factors for key in tried if key.n_components == k}
     below = max((each for each in known if each < q), default=0)
     above = min((each for each in known if each > q), default=None)
     wanted = (below + q) // 2, min(2 * q, max(offered)) if above is None else (q + above + 1) // 2
-    return [offered[each] for each in wanted if each in offered and each not in known]
+    further = [offered[each] for each in wanted if each in offered and each not in known]
+    counts = sorted({key.n_components for key in tried})
+    return counts[: counts.index(k) + 2], [leader.structure, *further]

@@ -16,7 +16,6 @@ from miscela.fitting.build import ModelBuilder
 from miscela.fitting.progress import Progress
 from miscela.fitting.run import Run
 from miscela.fitting.search.climb import Search, Start, at
-from miscela.fitting.selection.factors import first_structures
 
 _COSTLY_PASS = 400_000  # multiplications
 _THREADED_WORK = 40_000  # in a smaller pass, threads would mostly wait for Python
@@ -109,7 +108,7 @@ class Grid:
         return self.threads if work > _THREADED_WORK else 1
 
     def _breadth(self, k: int) -> Breadth:
-        model = self.builder.model(k, first_structures(self.builder)[-1])
+        model = self.builder.model(k, self.builder.first_structures[-1])
         return _NARROW if len(self.search.sample) * model.row_cost(k) > _COSTLY_PASS else _WIDE
 
     def _improve(
