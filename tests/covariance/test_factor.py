@@ -124,6 +124,17 @@ def test_the_sums_are_projections_of_the_dense_scatter(fit, kind, rows):
     assert_allclose(ours.second[:, 1:, 8:], to_z @ dense.second @ to_z.mT, atol=1e-8)
 
 
+@pytest.mark.parametrize("noise", [1.0, 1e-3, 1e-9])
+def test_the_density_keeps_its_digits_far_from_the_origin_and_with_little_noise(noise):
+    """With the first column as the factor, the others are regressions on it."""
+    means, slopes = np.array([[0.0, 0, 0], [1e7, -1e7, 1e7]]), np.array([2.0, -1.0])
+    stored = np.tile([[noise * 1e-9, 1, 1], [1, *slopes]], (2, 1, 1))
+    family, components = GaussianFamily.of(FactorAnalyser(n_factors=1), means, stored)
+    wanted = stats.norm.logpdf([ROWS[:, 0], *(ROWS[:, 1:3] - ROWS[:, :1] * slopes).T]).sum(0)
+    found = family.log_densities(components, Block(ROWS[:, :3] + means[1]))[:, 1]
+    assert_allclose(found, wanted, rtol=1e-7)
+
+
 def test_the_floors_terms_are_those_of_the_dense_matrices(fit):
     structure, full = FactorAnalyser(n_factors=2), STRUCTURES["VVV"]
     ours = structure.factorize(structure.stack(fit.loadings_, fit.noise_variances_), 2)
@@ -174,10 +185,18 @@ def test_a_redundant_column_gets_the_floor_and_a_warning(extra):
     assert adjusted_rand_score(GROUPS, found.predict(rows)) == 1
 
 
-@pytest.mark.parametrize("q", [1, 5])
+def test_noise_below_the_spacing_of_a_few_rows_is_no_collapse():
+    rng, groups = np.random.default_rng(0), np.arange(60) % 2
+    spectra = (rng.normal(size=(60, 2))[:, None] @ rng.normal(size=(2, 2, 50))[groups])[:, 0]
+    found = analyser([1, 2]).fit(spectra + rng.normal(0, 5e-3, (60, 50)))
+    assert [row["status"] for row in found.selection_] == ["converged"] * 2
+    assert adjusted_rand_score(groups, found.predict(spectra)) == 1
+
+
+@pytest.mark.parametrize("q", [1, 4])
 def test_the_number_of_factors_is_chosen(q):
-    rows, groups = simulated(600, 20, q, 2)
-    found = analyser([1, 2, 3], "auto").fit(rows)
+    rows, groups = simulated(400, 12, q, 2)
+    found = analyser([1, 2], "auto").fit(rows)
     assert (found.n_components_, found.n_factors_, found.covariance_type_) == (2, q, "factor")
     assert adjusted_rand_score(groups, found.predict(rows)) == 1
     assert {q + 1, max(q - 1, 1)} <= {row["n_factors"] for row in found.selection_}

@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from miscela import policy
 from miscela.arrays import Floats
 
 _RUN = 16  # this many close but distinct values are a tight group, not chance
 _RUN_SLACK = 4.0  # by chance alone, the tightest run is about this much finer than the median
 _CONSTANT_STEP = 1e-3
+_ABOVE_LEAST_NOISE = 100  # so that a collapse gets below the floor, and is seen
 _ROUND_OFF = 8 * float(np.finfo(np.float64).eps)
 
 
@@ -18,6 +20,20 @@ def column_steps(rows: Floats) -> Floats:
 def rounding_variance(rows: Floats) -> Floats:
     """(d,) h²/12: the variance of a value that is spread evenly over its rounding cell."""
     return column_steps(rows) ** 2 / 12
+
+
+def finest_variance(rows: Floats) -> Floats:
+    """(d,) as `rounding_variance`, from the least gap: how a column was recorded, at most.
+
+    Among few rows the typical gap is far wider than that, and factors can rightly leave less noise
+    than it, as they do in spectra.
+    """
+    ordered = np.sort(rows, axis=0)
+    gaps = np.diff(ordered, axis=0)
+    least = np.min(gaps, 0, initial=np.inf, where=gaps > _ROUND_OFF * np.abs(ordered[1:]))
+    variances = np.ma.masked_invalid(rows).var(0).filled(0)
+    finest: Floats = np.maximum(least**2 / 12, _ABOVE_LEAST_NOISE * policy.LEAST_NOISE * variances)
+    return finest
 
 
 def _step(ordered: Floats) -> float:

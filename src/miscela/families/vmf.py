@@ -19,9 +19,10 @@ from miscela.families.family import Family
 from miscela.families.gaussian import GaussianFamily
 from miscela.families.rounding import rounding_variance
 from miscela.fields import SUM_TOLERANCE, Fields
+from miscela.kernels import e_step
 from miscela.kernels.devices import namespace, to_device, to_host
-from miscela.kernels.directions import directions_of, unit_rows
-from miscela.kernels.mixing import Block
+from miscela.kernels.directions import directions_of, with_scales
+from miscela.kernels.mixing import Block, Mixing, Totals
 
 _LEAST_FLOOR, _MOST_FLOOR = 1e-9, 1e-2  # of 1 − cos; rows on a few far points have no rounding
 _LEAST_SHORTFALL = 1e-14  # of a mean length from one: less is rounding error
@@ -80,17 +81,16 @@ class VonMisesFisherFamily(Family[Caps]):
         floor = np.clip(rounding_variance(rows).sum() / 2, _LEAST_FLOOR, _MOST_FLOOR)
         return cls(len(columns), float(floor), floored=True)
 
+    def expect(self, components: Caps, mixing: Mixing, block: Block) -> tuple[Totals, Resultants]:
+        rows = _measured(block)
+        totals, responsibilities = e_step.expect(self._at(components, *rows), mixing, block)
+        return totals, _resultants(*rows, responsibilities)
+
     def log_densities(self, components: Caps, block: Block) -> Array:
-        directions, concentrations = components
-        rows, has_direction = _double_unit_rows(block)
-        slopes = to_device(directions.T * (self._length * concentrations), rows)
-        levels = to_device(log_peaks(self.n_columns, concentrations) - concentrations, rows)
-        return rows @ slopes + has_direction[:, None] * levels
+        return self._at(components, *_measured(block))
 
     def statistics(self, components: Caps, block: Block, responsibilities: Array) -> Resultants:
-        rows, has_direction = _double_unit_rows(block)
-        sums = responsibilities.T @ rows, has_direction @ responsibilities
-        return Resultants(*map(to_host, sums))
+        return _resultants(*_measured(block), responsibilities)
 
     def update(self, components: Caps, stats: Resultants, counts: Floats) -> Caps:
         lengths = np.linalg.norm(stats.sums, axis=1)
@@ -219,15 +219,21 @@ class VonMisesFisherFamily(Family[Caps]):
 
     def surprises(self, components: Caps, block: Block, groups: Integers) -> Floats:
         """From the chance of a wider angle to the mean."""
-        rows, has_direction = map(to_host, _double_unit_rows(block))
-        chords = np.linalg.norm(rows - components.directions[groups], axis=1)
+        rows, scales = map(to_host, _measured(block))
+        chords = np.linalg.norm(rows * scales[:, None] - components.directions[groups], axis=1)
         angles, surprises = 2 * np.arcsin(np.minimum(chords / 2, 1)), np.empty(len(rows))
         for group in np.unique(groups).tolist():
             grid, tails = _log_tails(self.n_columns, components.concentrations[group])
             surprises[groups == group] = -np.interp(
                 angles[groups == group], grid, tails, right=-np.inf
             )
-        return np.where(has_direction > 0, surprises, np.nan)[:, None]
+        return np.where(scales > 0, surprises, np.nan)[:, None]
+
+    def _at(self, components: Caps, rows: Array, scales: Array) -> Array:
+        xp, (directions, concentrations) = namespace(rows), components
+        slopes = to_device(directions.T * (self._length * concentrations), rows)
+        levels = to_device(log_peaks(self.n_columns, concentrations) - concentrations, rows)
+        return rows @ slopes * scales[:, None] + xp.sign(scales)[:, None] * levels
 
     @property
     def _length(self) -> float:
@@ -316,10 +322,12 @@ def _log_tails(d: int, concentration: float) -> tuple[Floats, Floats]:
     return edges[:-1], tails - tails[0]
 
 
-def _double_unit_rows(block: Block) -> tuple[Array, Array]:
-    """A large κ would multiply the rounding of single precision."""
+def _measured(block: Block) -> tuple[Array, Array]:
+    """In double precision, since a large κ would multiply the rounding of single."""
     xp = namespace(block.rows)
-    rows, has_direction = unit_rows(
-        block._replace(rows=xp.astype(block.rows, xp.float64, copy=False))
-    )
-    return rows, xp.astype(has_direction, xp.float64)
+    return with_scales(block._replace(rows=xp.astype(block.rows, xp.float64, copy=False)))
+
+
+def _resultants(rows: Array, scales: Array, responsibilities: Array) -> Resultants:
+    sums = (responsibilities * scales[:, None]).T @ rows
+    return Resultants(to_host(sums), to_host(namespace(rows).sign(scales) @ responsibilities))

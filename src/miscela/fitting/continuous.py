@@ -14,7 +14,7 @@ from miscela.covariance.prior import ConjugatePrior
 from miscela.data.rows import Rows
 from miscela.errors import InputError
 from miscela.families.gaussian import GaussianFamily, Gaussians
-from miscela.families.rounding import rounding_variance
+from miscela.families.rounding import finest_variance, rounding_variance
 from miscela.fitting.run import finish
 from miscela.fitting.sample import Sample, weights_of
 from miscela.fitting.settings import Settings
@@ -46,7 +46,7 @@ class Continuous:
             "n_flat_directions": self._count_flat_directions(structure),
         }
         options |= {name: getattr(settings, name) for name in self.kind.settings}
-        return self.kind(structure, n_columns, self._floor, True, **options)
+        return self.kind(structure, n_columns, self._floor_for(structure), True, **options)
 
     def with_prior(self, family: GaussianFamily, n_components: int) -> GaussianFamily:
         """Fraley and Raftery's (2007) defaults stand in for whatever the user left out."""
@@ -102,11 +102,18 @@ class Continuous:
     def _floor(self) -> Floats:
         return rounding_variance(self._block.rows)
 
+    @cached_property
+    def _finer_floor(self) -> Floats:
+        return np.minimum(self._floor, finest_variance(self._block.rows))
+
+    def _floor_for(self, structure: Structure) -> Floats:
+        return self._finer_floor if structure.is_low_rank else self._floor
+
     def _count_flat_directions(self, structure: Structure) -> int:
         census, n_columns = self.data.census, len(self.positions)
         if census.n_labelled == census.n_used:
             return n_columns  # no component can gain by narrowing in on its favourite rows
-        family = GaussianFamily(structure, n_columns, self._floor, floored=True)
+        family = GaussianFamily(structure, n_columns, self._floor_for(structure), floored=True)
         weights = weights_of(self._block)[:, None]
         whole = family.start(self._block, weights)
         for _ in range(_SETTLING_STEPS * structure.is_low_rank):

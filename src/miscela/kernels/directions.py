@@ -15,10 +15,15 @@ def unit_rows(block: Block) -> tuple[Array, Array]:
 
     A row of zeros has none, nor has a row with nothing observed. Both come back as zeros.
     """
-    rows = block.rows
-    if hasattr(rows, "indptr"):
-        return _unit_sparse_rows(rows)
-    xp = namespace(rows)
+    if hasattr(block.rows, "indptr"):
+        return _unit_sparse_rows(block.rows)
+    rows, scales = with_scales(block)
+    return rows * scales[:, None], scales > 0
+
+
+def with_scales(block: Block) -> tuple[Array, Array]:
+    """Dense rows, seldom copied, and (n,) one over their lengths: 0 for one with no direction."""
+    rows, xp = block.rows, namespace(block.rows)
     if block.has_missing:
         missing = xp.isnan(rows)
         if xp.any(xp.any(missing, axis=1) & ~xp.all(missing, axis=1)):
@@ -35,8 +40,7 @@ def unit_rows(block: Block) -> tuple[Array, Array]:
         peaks = xp.max(xp.abs(rows), axis=1, keepdims=True)
         rows = rows / xp.where(peaks > 0, peaks, xp.ones_like(peaks))
         squares = xp.vecdot(rows, rows)
-    lengths = xp.sqrt(xp.where(squares > 0, squares, xp.ones_like(squares)))
-    return rows / lengths[:, None], squares > 0
+    return rows, 1 / xp.sqrt(xp.where(squares > 0, squares, xp.full_like(squares, math.inf)))
 
 
 def with_direction(block: Block) -> Block:

@@ -60,8 +60,8 @@ class FactorAnalyser(Structure):
     def factorize(self, matrices: Floats, n_components: int) -> Covariances:
         matrices = np.array(matrices, np.float64, order="C")
         whiteners = _whiteners(matrices)
-        strengths = np.linalg.svd(whiteners[:, 1:].mT, compute_uv=False)
-        log_dets = np.log(whiteners[:, 0]).sum(1) - np.log1p(strengths**2).sum(1) / 2
+        uncertainties = FactorAxes.of(whiteners).uncertainties
+        log_dets = np.log(whiteners[:, 0]).sum(1) + np.log(uncertainties).sum((1, 2)) / 2
         return Covariances(matrices, whiteners, log_dets)
 
     def start(self, rows: Floats, responsibilities: Floats, added: Floats) -> tuple[Floats, Floats]:
@@ -149,7 +149,7 @@ class FactorAnalyser(Structure):
 
     def attributes(self, covariances: Covariances) -> dict[str, Any]:
         """The loadings are rotated so that ΛᵀΨ⁻¹Λ is diagonal and falling, and mostly positive."""
-        rotation, _, axes = FactorAxes.of(covariances.whiteners)
+        rotation, axes, _ = FactorAxes.of(covariances.whiteners)
         signs = np.where(axes.sum(2, keepdims=True) < 0, -1, 1)
         loadings = signs * rotation.mT @ covariances.matrices[:, 1:]
         return {"loadings": loadings.mT, "noise_variances": covariances.matrices[:, 0]}
@@ -159,7 +159,7 @@ class FactorAnalyser(Structure):
         return np.concatenate((noise_variances[:, None], loadings.mT), axis=1)
 
     def whiten(self, whiteners: Floats, offsets: Floats) -> Floats:
-        return _whitened(whiteners, offsets[:, None])[:, 0]
+        return _whitened(whiteners, FactorAxes.of(whiteners), offsets[:, None])[:, 0]
 
     def precisions(self, whiteners: Floats) -> tuple[Floats, Floats]:
         noise = whiteners[:, :1] ** -2
@@ -187,8 +187,9 @@ class FactorAnalyser(Structure):
 
     def movement(self, whiteners: Floats, shift: Floats, change: Floats) -> Floats:
         """W Δμ, W ΔΛ and Σ⁻¹_jj Δψ / √2, which leaves out how Λ and Ψ offset each other."""
-        moves = _whitened(whiteners, np.concatenate((shift[:, None], change[:, 1:]), axis=1))
-        noise = 0.5**0.5 * self.precision_diagonals(whiteners) * change[:, 0]
+        found, both = FactorAxes.of(whiteners), np.concatenate((shift[:, None], change[:, 1:]), 1)
+        moves = _whitened(whiteners, found, both)
+        noise = 0.5**0.5 * whiteners[:, 0] ** 2 * found.unexplained * change[:, 0]
         return np.concatenate((moves.reshape(len(moves), -1), noise), axis=1)
 
     def draw(self, matrices: Floats, groups: Integers, rng: np.random.Generator) -> Floats:
@@ -284,15 +285,15 @@ def _whiteners(matrices: Floats) -> Floats:
 
 def _posterior(whiteners: Floats) -> tuple[Floats, Floats]:
     """The (k, q, d) map from x − μ to the expected factors, and their (k, q, q) covariance."""
-    found = FactorAxes.of(whiteners)
-    uncertainty = found.rotation @ (found.uncertainties * found.rotation.mT)
-    return found.scorer * whiteners[:, :1], uncertainty
+    rotation, loadings, uncertainties = FactorAxes.of(whiteners)
+    shrunk = rotation * uncertainties.mT
+    return shrunk @ loadings * whiteners[:, :1], shrunk @ rotation.mT
 
 
-def _whitened(whiteners: Floats, offsets: Floats) -> Floats:
+def _whitened(whiteners: Floats, found: FactorAxes, offsets: Floats) -> Floats:
     """W x for (k, m, d) offsets, with W = (I + AᵀA)^-½ Ψ^-½."""
-    found, scaled = FactorAxes.of(whiteners), offsets * whiteners[:, :1]
-    return scaled - scaled @ found.axes.mT @ ((1 - np.sqrt(found.uncertainties)) * found.axes)
+    (_, loadings, uncertainties), scaled = found, offsets * whiteners[:, :1]
+    return scaled - scaled @ loadings.mT * (uncertainties / (1 + uncertainties**0.5)).mT @ loadings
 
 
 def _standardised(

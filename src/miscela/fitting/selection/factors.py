@@ -24,7 +24,7 @@ def next_factors(
     """Numbers of components, and the leader's structure followed by any that are yet to try.
 
     There are none once both its neighbours have lost to it. More factors do the work of some
-    components, so they are not tried with many more than the leader has.
+    components, so a doubling is tried with any fewer than the leader has, and with one more.
     """
     offered = {each.n_factors: each for each in grid.builder.structures if each.n_factors}
     k, q = leader.n_components, leader.structure.n_factors
@@ -34,4 +34,6 @@ def next_factors(
     wanted = (below + q) // 2, min(2 * q, max(offered)) if above is None else (q + above + 1) // 2
     further = [offered[each] for each in wanted if each in offered and each not in known]
     counts = sorted({key.n_components for key in tried})
-    return counts[: counts.index(k) + 2], [leader.structure, *further]
+    at = counts.index(k)
+    first = 0 if above is None else max(at - 1, 0)
+    return counts[first : at + 2], [leader.structure, *further]

@@ -12,8 +12,9 @@ others hold Σ z eᵀ and then Σ z zᵀ.
 # mypy: no-warn-return-any
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from functools import reduce
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -29,41 +30,38 @@ from miscela.kernels.gaussian.shapes import (
     student_log_scale,
 )
 from miscela.kernels.mixing import Assignment, Block, Mixing, Totals
-from miscela.trees import add, map_leaves
+from miscela.trees import add
 
-_TILE_VALUES = 2**17  # two arrays of this size stay in the cache
-_FEWEST_ROWS = 32  # or the sums of a tile would cost more than its rows
+_TILE_VALUES = 2**16  # two arrays of this size stay in the cache
+_FEWEST_ROWS, _FEWEST_EXPANDED_ROWS = 32, 256  # or a tile's sums would cost more than its rows
+_WELL_SCALED = 1e4  # squares in the noise's units, whose difference then keeps twelve digits
+_GREATEST_SCALE = 1e100  # whose square is still a number
 
 
 class FactorAxes(NamedTuple):
-    """The singular value decomposition A = rotation · diag(strengths) · axes."""
+    """A = rotation · loadings, where the loadings' rows are orthogonal."""
 
     rotation: Floats
     """(k, q, q)."""
-    strengths: Floats
-    """(k, q, 1), falling."""
-    axes: Floats
-    """(k, q, d) orthonormal rows."""
+    loadings: Floats
+    """(k, q, d), the strongest first."""
+    uncertainties: Floats
+    """(k, q, 1) variances of the rotated factors given a whole row: 1 / (1 + |loadings|²)."""
 
     @classmethod
     def of(cls, whiteners: Floats) -> "FactorAxes":
-        axes, strengths, rotation = np.linalg.svd(whiteners[:, 1:].mT, full_matrices=False)
-        return cls(rotation.mT, strengths[:, :, None], axes.mT)
-
-    @property
-    def uncertainties(self) -> Floats:
-        """(k, q, 1) variances of the rotated factors, given a whole row."""
-        return 1 / (1 + self.strengths**2)
-
-    @property
-    def scorer(self) -> Floats:
-        """(k, q, d) from y to z."""
-        return self.rotation @ (self.axes * (self.strengths * self.uncertainties))
+        given = whiteners[:, 1:]
+        if (gram := given @ given.mT).max() < _WELL_SCALED * given.shape[2] ** 0.5:
+            squares, rotation = np.linalg.eigh(-gram)
+            return cls(rotation, rotation.mT @ given, 1 / (1 - squares[:, :, None]))
+        axes, strengths, rotation = np.linalg.svd(given.mT, full_matrices=False)
+        strengths = strengths[:, :, None]
+        return cls(rotation.mT, strengths * axes.mT, 1 / (1 + strengths**2))
 
     @property
     def unexplained(self) -> Floats:
         """(k, d) the diagonal of Ψ Σ⁻¹."""
-        explained = (self.axes**2 * (self.strengths**2 * self.uncertainties)).sum(1)
+        explained = (self.uncertainties.mT @ self.loadings**2)[:, 0]
         return np.maximum(1 - explained, self.uncertainties[:, 0])
 
 
@@ -108,9 +106,15 @@ class _Turned:
 
     def __init__(self, shapes: Shapes) -> None:
         self.shapes, self.scales = shapes, shapes.whiteners[:, :1]
-        found = FactorAxes.of(shapes.whiteners)
-        self.rotation, self.uncertainties = found.rotation, found.uncertainties
-        self.loadings = found.strengths * found.axes
+        self.rotation, self.loadings, self.uncertainties = FactorAxes.of(shapes.whiteners)
+        self.origin = shapes.means.mean(0)
+        self.offsets = (shapes.means - self.origin)[:, None] * self.scales
+
+    @cached_property
+    def linear_terms(self) -> tuple[Floats, Floats]:
+        """From x less the origin to y's products with the offsets and the loadings."""
+        both = np.concatenate((self.offsets, self.loadings), axis=1)
+        return (both * self.scales).reshape(-1, both.shape[2]), both @ self.offsets.mT
 
     def tiles(self, block: Block) -> Iterator["_FactorTile"]:
         if not isinstance(block.rows, np.ndarray):
@@ -119,14 +123,26 @@ class _Turned:
                 " Pass a NumPy array."
             )
         k, q, d = self.loadings.shape
-        step = max(_TILE_VALUES // (k * d), _FEWEST_ROWS, 2 * q)
+        rows, weights, labels, has_missing = block
+        expands = not has_missing and self._is_well_scaled()
+        step = max(_TILE_VALUES // (max(d, k * q) if expands else k * d), _FEWEST_ROWS, 2 * q)
+        step = max(step, _FEWEST_EXPANDED_ROWS * expands)
         products = None
-        if block.has_missing:
+        if has_missing:
             products = (self.loadings[:, :, None] * self.loadings[:, None]).reshape(k, q * q, d)
-        for start in range(0, max(len(block.rows), 1), step):
+        for start in range(0, max(len(rows), 1), step):
             at = slice(start, start + step)
-            part = map_leaves(lambda values, at=at: values[at], block[:3])
-            yield _FactorTile(self, products, at, Block(*part, block.has_missing))
+            own, known = (None if each is None else each[at] for each in (weights, labels))
+            part = Block(rows[at], own, known, has_missing)
+            yield (
+                _ExpandedTile(self, at, part)
+                if expands
+                else _ResidualTile(self, products, at, part)
+            )
+
+    def _is_well_scaled(self) -> bool:
+        reach = max(abs(self.offsets).max(), abs(self.loadings).max())
+        return bool(reach < _WELL_SCALED**0.5 and self.scales.max() < _GREATEST_SCALE)
 
     def restored(self, sums: Moments) -> Moments:
         """From the rotated factors and the noise's units to the components' own."""
@@ -138,13 +154,91 @@ class _Turned:
         return sums._replace(first=sums.first / self.scales[:, 0])
 
 
-class _FactorTile:
-    """Some rows under all components, with arrays of (k, n, ·)."""
+class _FactorTile(ABC):
+    """Some rows under all the components."""
+
+    turned: _Turned
+    at: slice
+    block: Block
+    n_seen: Array
+    log_scales: Floats
+    distances: Floats
+    """(n, k) squared."""
+
+    def log_densities(self) -> Floats:
+        dofs, n_seen = self.turned.shapes.dofs, self.n_seen
+        peaks = self.log_scales - n_seen / 2 * math.log(2 * math.pi)
+        if dofs is None:
+            return peaks - self.distances / 2
+        falls = (dofs + n_seen) / 2 * np.log1p(self.distances / dofs)
+        return peaks + student_excess(dofs, n_seen) - falls
+
+    def moments(self, responsibilities: Floats) -> Moments:
+        dofs, scaled = self.turned.shapes.dofs, responsibilities
+        k, _, d = self.turned.loadings.shape
+        log_scale = np.zeros(k)
+        if dofs is not None:
+            scales = (dofs + self.n_seen) / (dofs + self.distances)
+            logs = student_log_scale(dofs, self.n_seen) - np.log1p(self.distances / dofs)
+            scaled, log_scale = scaled * scales, (responsibilities * (logs - scales)).sum(0)
+        first, second = self._sums(scaled, responsibilities)
+        second[:, 0, d:] = 0
+        return Moments(scaled.sum(0), first, second, log_scale)
+
+    def imputed(self, shares: Floats) -> Array:
+        return self.block.rows
+
+    @abstractmethod
+    def _sums(self, weights: Floats, responsibilities: Floats) -> tuple[Floats, Floats]:
+        """First and second moments, of the rotated factors and in the noise's units."""
+
+
+class _ExpandedTile(_FactorTile):
+    """Whole rows, with the squares multiplied out about one origin.
+
+    All the components then share a few large matrix products, which is several times as fast. It
+    cancels, so it serves only where means and loadings are moderate beside the noise.
+    """
+
+    def __init__(self, turned: _Turned, at: slice, block: Block) -> None:
+        self.turned, self.at, self.block = turned, at, block
+        k, q, self.n_seen = turned.loadings.shape
+        self.log_scales = turned.shapes.log_scales
+        slopes, intercepts = turned.linear_terms
+        with np.errstate(over="ignore", invalid="ignore"):
+            self.rows = block.rows - turned.origin
+            self.squares = self.rows * self.rows
+            linear = (slopes @ self.rows.T).reshape(k, 1 + q, -1) - intercepts
+            self.scores = linear[:, 1:] * turned.uncertainties
+            squares = (
+                turned.scales[:, 0] ** 2 @ self.squares.T - 2 * linear[:, 0] - intercepts[:, 0]
+            )
+            squares -= np.einsum("kqn,kqn->kn", self.scores, linear[:, 1:])
+        self.distances = np.ascontiguousarray(np.fmin(abs(squares), FARTHEST).T)
+
+    def _sums(self, weights: Floats, responsibilities: Floats) -> tuple[Floats, Floats]:
+        loadings, scales, offsets = self.turned.loadings, self.turned.scales, self.turned.offsets
+        k, q, d = loadings.shape
+        own = weights.T[:, None]
+        weighted = np.concatenate((own, own * self.scores), axis=1)
+        about_origin = (weighted.reshape(k * (1 + q), -1) @ self.rows).reshape(k, 1 + q, d) * scales
+        sums = about_origin - weighted.sum(2, keepdims=True) * offsets
+        second = np.empty((k, 1 + q, d + q))
+        second[:, :, d:] = weighted @ self.scores.mT
+        second[:, 1:, :d] = sums[:, 1:] - second[:, 1:, d:] @ loadings
+        squares = (weights.T @ self.squares)[:, None] * scales**2
+        squares -= offsets * (about_origin[:, :1] + sums[:, :1])
+        second[:, 0, :d] = squares[:, 0] - (loadings * (sums[:, 1:] + second[:, 1:, :d])).sum(1)
+        return sums[:, 0], second
+
+
+class _ResidualTile(_FactorTile):
+    """Any rows, by their (k, n, d) residuals."""
 
     def __init__(self, turned: _Turned, products: Floats | None, at: slice, block: Block) -> None:
         self.turned, self.at, self.block = turned, at, block
         loadings, (k, q, d) = turned.loadings, turned.loadings.shape
-        self.n_seen: Array = d
+        self.n_seen = d
         self.log_scales = turned.shapes.log_scales
         self.gaps: Array = None
         if products is not None and (missing := np.isnan(block.rows)).any():
@@ -177,31 +271,16 @@ class _FactorTile:
         self.log_scales[self.gaps] += (whole - np.linalg.slogdet(precisions)[1]).T / 2
         self.n_seen = np.sum(~missing, axis=1, keepdims=True)
 
-    def log_densities(self) -> Floats:
-        dofs, n_seen = self.turned.shapes.dofs, self.n_seen
-        peaks = self.log_scales - n_seen / 2 * math.log(2 * math.pi)
-        if dofs is None:
-            return peaks - self.distances / 2
-        falls = (dofs + n_seen) / 2 * np.log1p(self.distances / dofs)
-        return peaks + student_excess(dofs, n_seen) - falls
-
-    def moments(self, responsibilities: Floats) -> Moments:
-        turned, dofs, scaled = self.turned, self.turned.shapes.dofs, responsibilities
-        k, _, d = turned.loadings.shape
-        log_scale = np.zeros(k)
-        if dofs is not None:
-            scales = (dofs + self.n_seen) / (dofs + self.distances)
-            logs = student_log_scale(dofs, self.n_seen) - np.log1p(self.distances / dofs)
-            scaled, log_scale = scaled * scales, (responsibilities * (logs - scales)).sum(0)
-        weights = np.ascontiguousarray(scaled.T)[:, None]
+    def _sums(self, weights: Floats, responsibilities: Floats) -> tuple[Floats, Floats]:
+        loadings, d = self.turned.loadings, self.turned.loadings.shape[2]
+        weights = np.ascontiguousarray(weights.T)[:, None]
         weighted = np.concatenate((weights, weights * self.scores.mT), axis=1)
         second = np.concatenate((weighted @ self.residuals, weighted @ self.scores), axis=2)
-        first = (second[:, :1, :d] + second[:, :1, d:] @ turned.loadings)[:, 0]
+        first = (second[:, :1, :d] + second[:, :1, d:] @ loadings)[:, 0]
         second[:, :1, :d] = weights @ np.square(self.residuals, out=self.residuals)
-        second[:, 0, d:] = 0
         if self.gaps is not None:
             self._add_what_gaps_hide(second, responsibilities[self.gaps].T)
-        return Moments(scaled.sum(0), first, second, log_scale)
+        return first, second
 
     def _add_what_gaps_hide(self, second: Floats, weights: Floats) -> None:
         """The covariances of z and e given the observed cells.
