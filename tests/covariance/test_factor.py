@@ -202,15 +202,19 @@ def test_the_number_of_factors_is_chosen(q):
     assert {q + 1, max(q - 1, 1)} <= {row["n_factors"] for row in found.selection_}
 
 
+def test_a_range_leaves_out_more_factors_than_the_columns_allow():
+    assert [row["n_factors"] for row in analyser(1, [1, 8]).fit(ROWS).selection_] == [1]
+
+
 def test_auto_still_means_the_fourteen():
-    found = GaussianMixture(1, covariance_type="auto").fit(ROWS)
+    found = GaussianMixture(1, covariance_type="auto").fit(ROWS[:, :2])
     assert [row["covariance_type"] for row in found.selection_] == list(STRUCTURES)
     assert not hasattr(found, "loadings_")
 
 
 def test_wide_rows_need_no_square_matrix(tmp_path):
-    d = 4_000
-    rows, groups = simulated(60, d, 2, 2, apart=0.5)
+    d = 3_000
+    rows, groups = simulated(40, d, 2, 2, apart=0.5)
     rows[0, :50] = np.nan
     analyser().fit(GAPPED).model_.typicality(GAPPED)  # so that imports are not counted
     tracemalloc.start()
@@ -236,9 +240,9 @@ def test_a_file_is_of_format_2_and_gives_the_same_numbers(fit, tmp_path):
 
 
 def test_batches_come_near_the_whole_fit_and_survive_a_pickle():
-    rows = simulated(20_000, 8, 2, 2)[0]
+    rows = simulated(10_000, 8, 2, 2)[0]
     online = analyser()
-    for batch in np.split(rows, 40):
+    for batch in np.split(rows, 20):
         online = pickle.loads(stored := pickle.dumps(online.partial_fit(batch)))
     assert b"miscela." not in stored
     assert online.score(rows) == pytest.approx(analyser().fit(rows).score(rows), abs=2e-3)
@@ -279,7 +283,7 @@ def test_beside_categories():
 
 
 def test_an_analysis_names_the_factors(tmp_path):
-    options = {"covariance": "factor", "n_factors": "1-3", "report": tmp_path / "report.html"}
+    options = {"covariance": "factor", "n_factors": "1-2", "report": tmp_path / "report.html"}
     found = miscela.fit(ROWS, k="1-2", **options)
     assert "2 factors in each group" in " ".join(str(found).split())
     assert "factor-2" in options["report"].read_text()

@@ -132,6 +132,11 @@ def test_tied_rows_are_a_spike_with_a_warning():
     assert np.isfinite(found.log_likelihood_)
 
 
+def test_rows_of_one_direction_get_the_floor_and_a_warning():
+    with pytest.warns(miscela.FitWarning, match="next to no spread"):
+        mixture(1).fit(LENGTHS * ROWS[0])
+
+
 def test_files_pickles_and_batches(fit, tmp_path):
     fit.model_.save(path := tmp_path / "model.json")
     assert json.loads(path.read_text())["format_version"] == 2
@@ -160,6 +165,8 @@ def test_refusals(fit):
     for method in mixture().fit, fit.predict:
         with pytest.raises(InputError, match="has no direction"):
             method(gapped)
+    with pytest.raises(InputError, match="all zeros"):
+        mixture().fit(0 * ROWS)
     with pytest.raises(InputError, match="at least two columns"):
         mixture().fit(ROWS[:, :1])
     with pytest.raises(InputError, match="vmf family has no marginal"):

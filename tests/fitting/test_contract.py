@@ -46,7 +46,7 @@ OPTIONS = {
     "several values of n_components": {"n_components": [2, 3]},
     "several values of covariance_type": {"covariance_type": ["VVI", "EEE"]},
     "factor covariances": {"covariance_type": "factor", "n_factors": 1},
-    "several values of n_factors": {"covariance_type": "factor", "n_factors": [1, 2]},
+    "several values of n_factors": {"covariance_type": "factor", "n_factors": "auto"},
     "given precisions": {"start": GivenStart(None, MEANS, np.array([np.diag([1, 1, 9, 2])] * 2))},
     "the vmf family": {"families": "vmf"},
 }

@@ -174,7 +174,7 @@ def test_an_edit_is_refused_until_the_checksum_is_cleared(path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format_version": 2, "kind": "new"}, "format_version 2, which is newer.*Upgrade"),
+        ({"format_version": 99, "kind": "new"}, "format_version 99, which is newer.*Upgrade"),
         ({"format_version": "1"}, "format_version must be 1"),
         ({"format": "other"}, "not a miscela model file"),
         ({"kind": "forest"}, "kind is 'forest', not one of"),

@@ -87,12 +87,14 @@ def _cluster(address: str | None) -> AbstractContextManager[None]:
 
 
 def _without_typos(planned: Plan, options: Options) -> tuple[Dataset, Rows, tuple[Fence, ...]]:
-    """Noise and heavy tails are there to take far values, and a long row keeps its direction."""
+    """Noise and heavy tails are there to take far values, so those fits keep them."""
     dataset, data = planned.dataset, planned.dataset.rows()
     data.check_fittable()
+    if options.metric == "cosine" or all(x.is_directional for x in planned.families.values()):
+        return dataset, data, ()  # however large a value, its row pulls no harder than another
     fences = find_fences(data)
     is_robust = options.noise or any(family.is_robust for family in planned.families.values())
-    if not fences or options.keep_typos or is_robust or options.metric == "cosine":
+    if not fences or options.keep_typos or is_robust:
         return dataset, data, fences
     del data  # or the rows would be held twice
     dataset = dataset.within(fences)

@@ -177,7 +177,7 @@ class GaussianMixture(MixtureEstimator):
         show_gaussians(self, self._online.params.components, self.covariance_type_, data)
 
     def _dense(self, name: str) -> Array:
-        return dense_attribute(self._current_model(), name)
+        return dense_attribute(self._current_model(), name).astype(self.means_.dtype, copy=False)
 
     def _current_model(self) -> MixtureModel:
         return model_as_edited(self)

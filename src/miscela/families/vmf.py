@@ -78,6 +78,8 @@ class VonMisesFisherFamily(Family[Caps]):
         if len(columns) < 2:
             raise InputError("The vmf family needs at least two columns, to give a direction.")
         rows = directions_of(sample.rows)
+        if np.isnan(rows).all():
+            raise InputError("The rows are all zeros, so they have no direction.")
         floor = np.clip(rounding_variance(rows).sum() / 2, _LEAST_FLOOR, _MOST_FLOOR)
         return cls(len(columns), float(floor), floored=True)
 
@@ -165,7 +167,7 @@ class VonMisesFisherFamily(Family[Caps]):
     def degeneracies(self, components: Caps, counts: Floats) -> list[Degeneracy]:
         # A floored spread has the floor added to it.
         narrow = np.flatnonzero(self._narrowness(components) > (0.5 if self.floored else 1))
-        if len(counts) == 1:
+        if len(counts) == 1 and self.narrowness(components) <= policy.SINGULAR:
             every = tuple(range(self.n_columns))
             return [Degeneracy(0, None, "has next to no spread", 0.0, every) for _ in narrow]
         reason = "is a spike: its rows share one direction, or are too few to have a spread"

@@ -76,7 +76,7 @@ UNSUPPORTED: dict[tuple[str, str], str] = {
     ("the vmf family", "a given start"): "Give some labels instead.",
     ("the vmf family", "fixed means or covariances"): "Only weights can be fixed.",
     ("the vmf family", _NOISE): (
-        "One more component does that job, since at a concentration of 0 it is uniform."
+        "Allow one more group instead: at a concentration of 0 it is uniform."
     ),
 }
 

@@ -70,12 +70,12 @@ def structures_named(name: str, n_columns: int, n_factors: Sequence[int] = ()) -
         return [structure_named(name, n_columns)]
     if n_columns <= 1:
         return [structure_named("full", n_columns)]
-    if n_factors and max(n_factors) >= n_columns:
+    if n_factors and min(n_factors) >= n_columns:
         template = "{n_factors} must be less than the {d} continuous columns, not {q}."
         option = either("n_factors", "--n-factors")
-        raise InputError(worded(template, n_factors=option, d=n_columns, q=max(n_factors)))
+        raise InputError(worded(template, n_factors=option, d=n_columns, q=min(n_factors)))
     most = min(FactorAnalyser.most_identified(n_columns), policy.MOST_AUTO_FACTORS)
-    return [FactorAnalyser(n_factors=q) for q in n_factors or range(1, most + 1)]
+    return [FactorAnalyser(n_factors=q) for q in n_factors or range(1, most + 1) if q < n_columns]
 
 
 def is_factor(name: str) -> bool:

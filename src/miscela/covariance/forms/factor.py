@@ -24,6 +24,7 @@ from miscela.kernels.gaussian.factor import FactorAxes
 
 _NEGLIGIBLE = 1e-20  # a share of the count whose sums may have underflowed
 _MINOR_SHARE = 1e-3  # of the largest responsibility: such rows do not turn a start's axes
+_UNEXPLAINED = 1e-3  # ψ Σ⁻¹_jj: near zero if a column is a factor, but not if it is redundant
 _WEAKEST_START = 0.01  # of a column's variance: EM could raise neither part of it from zero
 
 
@@ -119,6 +120,10 @@ class FactorAnalyser(Structure):
         new[is_empty] = old[is_empty]
         precisions = self.precision_diagonals(_whiteners(new))
         new[:, 0] = np.maximum(np.sqrt(squares) / np.sqrt(precisions), least)
+        # The least noise matters only where the likelihood has no bound, and the floor must act.
+        is_held = (new[:, 0] <= least) & (least * precisions > _UNEXPLAINED) & ~is_empty[:, None]
+        if is_held.any() and not added.any():
+            raise collapse(int(is_held.any(1).argmax()))
         new[is_empty], steps[is_empty] = old[is_empty], 0
         return means + steps, self.factorize(new, len(new))
 
