@@ -202,6 +202,12 @@ def test_the_number_of_factors_is_chosen(q):
     assert {q + 1, max(q - 1, 1)} <= {row["n_factors"] for row in found.selection_}
 
 
+def test_wide_groups_that_differ_mostly_in_their_factors_are_found():
+    rows, groups = simulated(150, 300, 3, 4, apart=0.3)
+    known = analyser(4, 3).fit(rows, labels=groups)
+    assert analyser(4, 3).fit(rows).score(rows) > known.score(rows) - 1e-3
+
+
 def test_a_range_leaves_out_more_factors_than_the_columns_allow():
     assert [row["n_factors"] for row in analyser(1, [1, 8]).fit(ROWS).selection_] == [1]
 

@@ -111,6 +111,11 @@ class EMFamily(ABC, Generic[Components]):
         return False
 
     @property
+    def n_factors(self) -> int:
+        """How many directions of its own each component lies along, which starts can look for."""
+        return 0
+
+    @property
     def slowness(self) -> int:
         """The time that a pass takes for each parameter, against the compiled Gaussian one."""
         return 1

@@ -165,6 +165,10 @@ class GaussianFamily(Family[Gaussians]):
         return max(self.since_format, self.structure.since_format)
 
     @property
+    def n_factors(self) -> int:
+        return self.structure.n_factors
+
+    @property
     def slowness(self) -> int:
         return self.structure.slowness
 

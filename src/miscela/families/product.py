@@ -99,6 +99,10 @@ class ProductFamily(EMFamily[Each]):
         return any(family.is_for_wide_data for family, _ in self.parts)
 
     @property
+    def n_factors(self) -> int:
+        return max(family.n_factors for family, _ in self.parts)
+
+    @property
     def slowness(self) -> int:
         return max(family.slowness for family, _ in self.parts)
 

@@ -19,6 +19,7 @@ from miscela.fitting.run import Run, iterate
 from miscela.fitting.sample import Sample
 from miscela.fitting.search.moves import rank_splits, removal_losses
 from miscela.fitting.search.starts import Starts, honour_labels, memberships_of
+from miscela.fitting.search.subspaces import subspace_partition
 from miscela.fitting.settings import Settings
 from miscela.objectives.mixture import MixtureEM, MixtureParams
 
@@ -77,6 +78,7 @@ class Search:
         n_starts, patience = self._budget(model, k)
         fresh = list(islice(self.fresh(k, rng), max(n_starts, self.settings.n_init)))
         fresh += self.unscaled(k, rng) if model.family.compares_columns else []
+        fresh += self.by_subspaces(model, k)
         runs = self.rank([*known, *self.runs(model, fresh, SHORT)])
         leaders = 1 + n_starts // 4
         runs = self.rank([*(self.resume(run, CAREFUL) for run in runs[:leaders]), *runs[leaders:]])
@@ -111,6 +113,13 @@ class Search:
             return []
         groups = partition(self.starts.raw, self.sample.weights, k, rng, search=thorough)
         return [self.from_groups(groups, k)]
+
+    def by_subspaces(self, model: MixtureEM, k: int) -> list[Start]:
+        """A start that suits components with factors, if these have any."""
+        if not (model.family.n_factors and 1 < k < len(self.sample)):
+            return []
+        view, weights = self.starts.scaled, self.sample.weights
+        return [self.from_groups(subspace_partition(view, weights, k, model.family.n_factors), k)]
 
     def from_memberships(self, memberships: Floats) -> Start:
         return lambda model: model.start(self.sample.block, memberships)

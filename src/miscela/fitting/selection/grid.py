@@ -124,7 +124,7 @@ class Grid:
         self.best.update({key: run for key, run in zip(keys, found, strict=True) if run})
 
     def _from_below(self, fresh: list[Start], key: CandidateKey) -> Iterable[Run]:
-        starts = fresh
+        starts = [*self.search.by_subspaces(self.builder.model(*key), key.n_components), *fresh]
         if smaller := self.best.get(CandidateKey(key.n_components - 1, key.structure)):
             splits = self.search.splits(smaller.model, smaller.params)
             starts = [*islice(splits, self._breadth(key.n_components).splits), *starts]

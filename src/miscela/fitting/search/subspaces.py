@@ -1,0 +1,42 @@
+"""A start for groups that each lie near a few directions of their own, however near their means.
+
+In wide data EM hardly moves a row from the component that was fitted to it, and k-means cuts such
+groups along their factors. But take each row's whitened scores v on the leading axes, with a
+constant beside them. Rows of independent subspaces then have v·v′ = 0 (Costeira and Kanade, 1998),
+so the groups come from spectral clustering with (v·v′)² as the affinity.
+"""
+
+import numpy as np
+
+from miscela.arrays import Floats, Integers
+from miscela.covariance.axes import leading_axes
+from miscela.fitting.kmeans import partition
+
+_MOST_AXES = 100  # a sweep costs their square for each row
+_SPARE_VECTORS, _SWEEPS = 4, 8
+_TINY = 1e-300
+
+
+def subspace_partition(centred: Floats, weights: Floats, k: int, n_factors: int) -> Integers:
+    rng, roots = np.random.default_rng(0), np.sqrt(weights / weights.sum())[:, None]
+    variances, axes = leading_axes(centred * roots, min(k * (n_factors + 1) - 1, _MOST_AXES))
+    scores = centred @ axes.T / np.sqrt(np.maximum(variances, 1e-12 * variances[0] + _TINY))
+    scores = _unit(np.column_stack((np.ones(len(scores)), scores)))
+
+    def affinity_times(vector: Floats) -> Floats:
+        """Without the n × n matrix."""
+        product: Floats = np.vecdot(scores @ ((scores.T * vector) @ scores), scores)
+        return product
+
+    scales = np.sqrt(weights / affinity_times(weights))
+    basis = rng.standard_normal((len(scores), k + _SPARE_VECTORS))
+    for _ in range(_SWEEPS):
+        basis = np.linalg.qr(basis)[0]
+        basis = np.column_stack([scales * affinity_times(scales * each) for each in basis.T])
+    vectors = np.linalg.svd(basis, full_matrices=False)[0][:, :k]
+    return partition(_unit(vectors), weights, k, rng, search=True)
+
+
+def _unit(rows: Floats) -> Floats:
+    unit: Floats = rows / (np.linalg.norm(rows, axis=1, keepdims=True) + _TINY)
+    return unit
