@@ -165,3 +165,18 @@ def test_a_tilde_is_the_home_folder_in_every_path(run, folder, monkeypatch):
     run("sample ~/m.json -n 5 --out=~/b.csv")
     assert sorted(path.name for path in home.iterdir()) == ["a.csv", "b.csv", "m.json"]
     assert "also an input" in run("fit home/a.csv --out=~/a.csv", 2).stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "member", "shape"),
+    [
+        ("fit --covariance factor --n-factors 1", "loadings", (2, 4, 1)),
+        ("fit --family vmf", "directions", (2, 4)),
+        ("kmeans --metric cosine", "metric", ()),
+    ],
+)
+def test_the_models_for_wide_data_are_fitted_saved_and_applied(run, command, member, shape):
+    printed = run(f"{command} penguins.csv -k 2 --json --save model.json --out fitted.csv").stdout
+    assert np.shape(json.loads(printed)[member]) == shape
+    run("predict model.json penguins.csv --out predicted.csv")
+    assert pl.read_csv("predicted.csv")["group"].equals(pl.read_csv("fitted.csv")["group"])
