@@ -54,6 +54,11 @@ def count_covarying(families: Collection[FamilyType], option: str = "families") 
     return sum(family.has_covariance for family in families)
 
 
+def count_searched(families: Families, columns: Columns) -> int:
+    """The columns that each call for more rows in a search. Those of a direction share a spread."""
+    return sum(not family.is_directional for family in families_of(families, columns))
+
+
 def _named(families: Families, columns: Columns) -> dict[int, FamilyType]:
     if isinstance(families, Mapping):
         named = {columns.position(key): family for key, family in families.items()}

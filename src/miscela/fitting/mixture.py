@@ -10,7 +10,7 @@ from miscela.data.rows import Rows
 from miscela.diagnostics import worded
 from miscela.errors import CollapseError, InputError
 from miscela.fitting.build import ModelBuilder, structures_to_try
-from miscela.fitting.columns import check_domains
+from miscela.fitting.columns import check_domains, count_searched
 from miscela.fitting.diagnostics import diagnose_fit, diagnose_selection
 from miscela.fitting.progress import Progress, silent
 from miscela.fitting.run import Run, finish, judged_as_resumed, polish
@@ -63,7 +63,8 @@ def fit_mixture(
     """
     structures = structures_to_try(settings, data.columns)
     check_support(settings, data, structures)
-    size = search_size(settings.counts[-1], len(data.columns), list(structures))
+    width = count_searched(settings.families, data.columns)
+    size = search_size(settings.counts[-1], width, list(structures))
     builder = ModelBuilder(settings, data, Sample.draw(data, size, rng))
     key = CandidateKey(builder.counts[-1], next(iter(structures)))
     model = builder.model(*key)

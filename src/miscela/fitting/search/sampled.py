@@ -12,6 +12,7 @@ from miscela.arrays import Floats
 from miscela.covariance import Structure
 from miscela.data.rows import Rows
 from miscela.errors import CollapseError
+from miscela.fitting.columns import count_searched
 from miscela.fitting.run import Run, iterate
 from miscela.fitting.sample import Sample, worst_rows
 from miscela.fitting.search.climb import Search
@@ -27,6 +28,8 @@ _TRIAL_ITERATIONS = 4
 
 def search_size(n_components: int, n_columns: int, structures: Sequence[Structure]) -> int:
     own_matrices = any(structure.count_matrices(2) == 2 for structure in structures)
+    if all(structure.is_low_rank for structure in structures):
+        own_matrices, n_columns = True, max(x.count_dimensions(n_columns) for x in structures)
     for_each = max(100, 16 * (n_columns + 1) * own_matrices)
     return max(_FEWEST_SEARCH_ROWS, 16 * n_columns, n_components * for_each)
 
@@ -36,7 +39,8 @@ def explore_samples(
 ) -> tuple[list[Run], list[Run]]:
     """Runs worth finishing, and the runs on the first sample alone. In each the best is first."""
     k = key.n_components
-    wider = Sample.draw(data, _WIDENING * search_size(k, len(data.columns), [key.structure]), rng)
+    width = count_searched(search.settings.families, data.columns)
+    wider = Sample.draw(data, _WIDENING * search_size(k, width, [key.structure]), rng)
     sample, wider = with_rare_rows(search, model, key, data, rng, wider)
     runs = replace(search, sample=sample).explore(model, k, rng)
     # A small group has too few rows in the first sample to earn a component there.
