@@ -77,13 +77,15 @@ def test_an_estimator_does_not_count_empty_rows_wherever_they_lie():
 
 
 @pytest.mark.parametrize(
-    ("name", "n", "d"), [("full", 200, 40), ("tied", 80, 30), ("diag", 30, 200), ("VII", 30, 200)]
+    ("name", "n", "d"),
+    [("full", 200, 40), ("tied", 80, 30), ("diag", 30, 200), ("VII", 30, 200), ("factor", 60, 150)],
 )
 def test_typicality_keeps_its_promise_with_few_rows_for_the_columns(tmp_path, name, n, d):
     rates = []
     for seed in range(8):
         rows = np.random.default_rng(seed).normal(size=(n + 2000, d))
-        model = miscela.GaussianMixture(covariance_type=name).fit(rows[:n]).model_
+        rows += rows[:, :1] * (name == "factor")
+        model = miscela.GaussianMixture(covariance_type=name, n_factors=1).fit(rows[:n]).model_
         rates.append(np.mean(model.typicality(rows[n:]) < 0.01))
     assert 0.004 < np.mean(rates) < 0.02
     model.save(tmp_path / "model.json")

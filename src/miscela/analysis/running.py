@@ -115,6 +115,8 @@ def _without_typos(
     """Noise and heavy tails are there to take far values, so those fits keep them."""
     dataset, data = planned.dataset, planned.dataset.rows()
     data.check_fittable()
+    if options.metric == "cosine" or all(x.is_directional for x in planned.families.values()):
+        return dataset, data, ()  # however large a value, its row pulls no harder than another
     fences = find_fences(data)
     is_robust |= options.noise or any(family.is_robust for family in planned.families.values())
     if not fences or options.keep_typos or is_robust:

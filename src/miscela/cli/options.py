@@ -80,6 +80,7 @@ Columns = Annotated[
 ]
 
 WEIGHTS = group(MODEL, ("--weights", str, "COLUMN", "How many times each row counts."))
+METRIC = group(MODEL, ("--metric", str, "NAME", "euclidean, or cosine to compare directions."))
 UNUSUAL = group(
     OUTPUT,
     ("--unusual", float, "P", "Add each row's typicality, and flag those below P, such as 0.01."),
@@ -97,13 +98,16 @@ MIXTURE = group(
         "--covariance",
         str,
         "NAME",
-        "full, tied, diag, spherical, or mclust's EII to VVV. By default, the best of all 14.",
+        "full, tied, diag, spherical, or mclust's EII to VVV. By default, the best of all 14. "
+        "For many columns, factor.",
     ),
+    ("--n-factors", str, "N|A-B", "For --covariance factor. By default, chosen."),
     (
         "--family",
         str,
         "NAME",
-        "gaussian, student, categorical or poisson; or for some columns, as in visits=poisson.",
+        "gaussian, student, categorical, poisson, or vmf for directions; or for some columns, "
+        "as in visits=poisson.",
     ),
     ("--criterion", str, "NAME", "What chooses the model: bic (default), icl, aic or heldout."),
     ("--noise", bool, None, "Add a uniform component for outliers, as group -1."),

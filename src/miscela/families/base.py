@@ -105,6 +105,21 @@ class EMFamily(ABC, Generic[Components]):
         """Whether the fit depends on the columns' units, so that starts should keep them."""
         return False
 
+    @property
+    def is_for_wide_data(self) -> bool:
+        """Whether it needs no d × d matrix, so that starts and attributes should make none."""
+        return False
+
+    @property
+    def n_factors(self) -> int:
+        """How many directions of its own each component lies along, which starts can look for."""
+        return 0
+
+    @property
+    def slowness(self) -> int:
+        """The time that a pass takes for each parameter, against the compiled Gaussian one."""
+        return 1
+
     def without_floor(self) -> Self:
         """This family without the floor that keeps it from collapsing; itself if it has none."""
         return self

@@ -17,8 +17,7 @@ def count_flat_directions(
     limit = 0.5 if floored else 1.0
     if (structure.precision_diagonals(whiteners) * floor).sum(1).max() <= limit:
         return np.zeros(len(whiteners), int)
-    counts: Integers = np.sum(structure.floor_eigenvalues(whiteners, floor) > limit, axis=1)
-    return counts
+    return structure.count_narrower(whiteners, floor, limit)
 
 
 def narrow_components(
@@ -33,8 +32,7 @@ def narrow_components(
 ) -> list[Degeneracy]:
     """Components that collapsed on tied or too few rows, or are small and flat by chance."""
     k, d = means.shape
-    # Rows must outnumber the columns to span a matrix, but each variance stands alone.
-    span = d if structure.count_matrices(k) else min(d, policy.DIAGONAL_SPAN)
+    span = structure.count_dimensions(d)
     flat = count_flat_directions(structure, covariances.whiteners, floor, floored).tolist()
     small = [
         k > 1 and count < max(policy.SMALL, policy.SMALL_FOR_EACH_COLUMN * (span + 1))

@@ -14,7 +14,7 @@ from miscela.covariance.prior import ConjugatePrior
 from miscela.data.rows import Rows
 from miscela.errors import InputError
 from miscela.families.gaussian import GaussianFamily, Gaussians
-from miscela.families.rounding import rounding_variance
+from miscela.families.rounding import finest_variance, rounding_variance
 from miscela.fitting.run import finish
 from miscela.fitting.sample import Sample, weights_of
 from miscela.fitting.settings import Settings
@@ -23,6 +23,7 @@ from miscela.objectives.mixture import MixtureEM, MixtureParams, MixtureStats
 
 _PRIOR_KEYS = ("shrinkage", "mean", "dof", "scale")
 _DEFAULT_SHRINKAGE = 0.01
+_SETTLING_STEPS = 30  # factors have no closed form, and take this long to close in on a flat column
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,7 @@ class Continuous:
             "n_flat_directions": self._count_flat_directions(structure),
         }
         options |= {name: getattr(settings, name) for name in self.kind.settings}
-        return self.kind(structure, n_columns, self._floor, True, **options)
+        return self.kind(structure, n_columns, self._floor_for(structure), True, **options)
 
     def with_prior(self, family: GaussianFamily, n_components: int) -> GaussianFamily:
         """Fraley and Raftery's (2007) defaults stand in for whatever the user left out."""
@@ -87,7 +88,7 @@ class Continuous:
         low, high = self.noise_box
         steps = np.sqrt(12 * self._floor)
         log_volume = np.log(high - low).sum()
-        if self.sample.is_whole and not self._block.has_missing:
+        if self.sample.is_whole and not (self._block.has_missing or self.settings.has_factors):
             axes = np.linalg.eigh(self._overall[1]).eigenvectors
             sides = np.maximum(np.ptp(self._block.rows @ axes, axis=0), np.sqrt(steps**2 @ axes**2))
             log_volume = min(log_volume, np.log(sides).sum())
@@ -101,12 +102,24 @@ class Continuous:
     def _floor(self) -> Floats:
         return rounding_variance(self._block.rows)
 
+    @cached_property
+    def _finer_floor(self) -> Floats:
+        return np.minimum(self._floor, finest_variance(self._block.rows))
+
+    def _floor_for(self, structure: Structure) -> Floats:
+        return self._finer_floor if structure.is_low_rank else self._floor
+
     def _count_flat_directions(self, structure: Structure) -> int:
         census, n_columns = self.data.census, len(self.positions)
         if census.n_labelled == census.n_used:
             return n_columns  # no component can gain by narrowing in on its favourite rows
-        family = GaussianFamily(structure, n_columns, self._floor, floored=True)
-        whole = family.start(self._block, weights_of(self._block)[:, None])
+        family = GaussianFamily(structure, n_columns, self._floor_for(structure), floored=True)
+        weights = weights_of(self._block)[:, None]
+        whole = family.start(self._block, weights)
+        for _ in range(_SETTLING_STEPS * structure.is_low_rank):
+            whole = family.update(
+                whole, family.statistics(whole, self._block, weights), weights.sum(0)
+            )
         return int(family.count_flat_directions(whole)[0])
 
     @cached_property

@@ -10,7 +10,7 @@ from miscela.data.rows import Rows
 from miscela.diagnostics import worded
 from miscela.errors import CollapseError, InputError
 from miscela.fitting.build import ModelBuilder, structures_to_try
-from miscela.fitting.columns import check_domains
+from miscela.fitting.columns import check_domains, count_searched
 from miscela.fitting.diagnostics import diagnose_fit, diagnose_selection
 from miscela.fitting.run import Run, finish, judged_as_resumed, polish
 from miscela.fitting.sample import Sample
@@ -62,12 +62,13 @@ def fit_mixture(
     """
     structures = structures_to_try(settings, data.columns)
     check_support(settings, data, structures)
-    size = search_size(settings.counts[-1], len(data.columns), list(structures))
+    width = count_searched(settings.families, data.columns)
+    size = search_size(settings.counts[-1], width, list(structures))
     builder = ModelBuilder(settings, data, Sample.draw(data, size, rng))
     key = CandidateKey(builder.counts[-1], next(iter(structures)))
     model = builder.model(*key)
-    check_domains(model.family, data)
-    search = Search(builder.sample, model.family.embed, settings)
+    check_domains(family := model.family, data)
+    search = Search(builder.sample, family.embed, settings, is_wide=family.is_for_wide_data)
     if not settings.open_ended and len(builder.counts) * len(structures) == 1:
         chosen, runs = _fit_one(builder, search, key, rng, progress)
         candidates, rival = [chosen], None

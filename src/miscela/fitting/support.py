@@ -17,16 +17,38 @@ _Test: TypeAlias = Callable[[Settings, Rows], bool]
 
 _NOISE = worded("a noise {component}")
 
+
+def _directional(settings: Settings, data: Rows) -> list[int]:
+    families = families_of(settings.families, data.columns)
+    return [at for at, family in enumerate(families) if family.is_directional]
+
+
 FEATURES: dict[str, _Test] = {
     "a given start": lambda settings, _: settings.start is not None,
     "several values of n_components": lambda settings, _: len(settings.counts) > 1,
     "fixed means or covariances": lambda settings, _: bool(settings.held - {"weights"}),
     "categorical or count columns": lambda settings, data: (
-        not all(family.has_covariance for family in families_of(settings.families, data.columns))
+        not all(
+            family.has_covariance or family.is_directional
+            for family in families_of(settings.families, data.columns)
+        )
+    ),
+    "the vmf family": lambda settings, data: bool(_directional(settings, data)),
+    # Rows with nothing observed are no obstacle, and leave the same count in every column.
+    "missing values": lambda settings, data: (
+        len({*data.census.n_missing[_directional(settings, data)].tolist()}) > 1
     ),
     _NOISE: lambda settings, _: bool(settings.noise),
     "several values of covariance_type": lambda settings, _: (
         len(settings.structure_names) > 1 or "auto" in settings.structure_names
+    ),
+    "factor covariances": lambda settings, _: settings.has_factors,
+    "several values of n_factors": lambda settings, _: (
+        settings.has_factors and len(settings.ranks) != 1
+    ),
+    "a prior": lambda settings, _: settings.prior is not None,
+    "given precisions": lambda settings, _: (
+        settings.start is not None and settings.start.covariances is not None
     ),
 }
 
@@ -44,6 +66,18 @@ UNSUPPORTED: dict[tuple[str, str], str] = {
     (_NOISE, "categorical or count columns"): (
         "Noise is uniform over a box, which only continuous columns have."
     ),
+    ("a given start", "several values of n_factors"): "Give n_factors one number.",
+    ("fixed means or covariances", "several values of n_factors"): "Give n_factors one number.",
+    ("factor covariances", "a prior"): "The prior is on whole matrices. Use fewer factors instead.",
+    ("factor covariances", "given precisions"): "Give only means and weights, or use warm_start.",
+    ("the vmf family", "missing values"): (
+        "A row with a gap has no direction. Fill the gaps, or leave such rows out."
+    ),
+    ("the vmf family", "a given start"): "Give some labels instead.",
+    ("the vmf family", "fixed means or covariances"): "Only weights can be fixed.",
+    ("the vmf family", _NOISE): (
+        "Allow one more group instead: at a concentration of 0 it is uniform."
+    ),
 }
 
 
@@ -54,10 +88,9 @@ def check_support(settings: Settings, data: Rows, structures: Collection[Structu
     data.check_fittable()
     for (first, second), advice in UNSUPPORTED.items():
         if FEATURES[first](settings, data) and FEATURES[second](settings, data):
-            rest = f" cannot be combined with {second}. {advice}"
-            raise InputError(
-                either(*(x.capitalize() + rest for x in (first, in_plain_words(first))))
-            )
+            pairs = (first, second), (in_plain_words(first), in_plain_words(second))
+            texts = (f"{x.capitalize()} cannot be combined with {y}. {advice}" for x, y in pairs)
+            raise InputError(either(*texts))
     census = data.census
     if settings.counts[0] > census.n_used:
         raise InputError(
@@ -90,6 +123,9 @@ def check_matrix_sizes(
             "Full covariance matrices for {d:,} columns and {k:,} {component}s hold {entries:,} "
             "numbers, past the limit of {most:,}. Use {simpler}, or fewer columns."
         )
-        simpler = either("the 'diag' or 'spherical' covariance", "--covariance diag or spherical")
+        simpler = either(
+            "the 'factor', 'diag' or 'spherical' covariance",
+            "--covariance diag or spherical, --covariance factor",
+        )
         facts = {"d": n_columns, "k": n_components, "entries": entries, "simpler": simpler}
         raise InputError(worded(template, most=MOST_COVARIANCE_ENTRIES, **facts))

@@ -38,7 +38,6 @@ class FittedModel(ABC):
     """
 
     _kind: ClassVar[str]
-    _since_format: ClassVar[int] = 1
     _has_memberships: ClassVar[bool] = True
     _score: ClassVar[Score] = Score()
     _schema: Columns
@@ -90,6 +89,10 @@ class FittedModel(ABC):
             "log_density": assignment.log_density,
         }
 
+    def _as_modelled(self, rows: Floats) -> Floats:
+        """The rows on the scale of `means`: at length one, for a model of directions."""
+        return self._density.as_modelled(rows) if self._density else rows
+
     def _group_of(self, components: Integers) -> Integers:
         """The groups that these components of `_density` belong to."""
         return components
@@ -98,11 +101,16 @@ class FittedModel(ABC):
     def _pictured(self) -> "tuple[Grouping, Sequence[str]]":
         """What plots draw, and the names of its groups."""
 
+    @property
+    def _version(self) -> int:
+        if not self._density:
+            return 1
+        versions = (part.family.format_version for part in self._density.parts)
+        return max(1 if self._density.counts is None else 2, *versions)
+
     def _document(self) -> dict[str, Any]:
         """In the oldest format that can hold it."""
-        version = max(self._since_format, *(family.since_format for family in self._families))
-        version = max(version, 2 if self._density and self._density.counts is not None else 1)
-        head = {"format": document.FORMAT, "format_version": version, "kind": self._kind}
+        head = {"format": document.FORMAT, "format_version": self._version, "kind": self._kind}
         return head | document.encode_columns(self._schema) | self._encode()
 
     def _pickled(self) -> tuple[dict[str, Any], dict[str, Any] | None]:
@@ -149,7 +157,8 @@ class Grouping(FittedModel):
         return dict(self._density.column_attributes("probabilities")) if self._density else {}
 
     @abstractmethod
-    def _marginal(self, kept: Sequence[int]) -> "Grouping": ...
+    def _marginal(self, kept: Sequence[int]) -> "Grouping":
+        """What a picture of these columns shows, which need not be exact."""
 
     @abstractmethod
     def _cutoffs(self) -> Floats | None:

@@ -17,6 +17,7 @@ from miscela.report.findings import (
     Holdout,
     Intervals,
     count_of,
+    shape_of,
 )
 from miscela.report.traits import Trait, most_telling, noise_share, traits_of
 from miscela.words import (
@@ -66,6 +67,8 @@ def groups(findings: Findings, most_traits: int = _MOST_TRAITS) -> TextTable:
         lines.insert(2, ("Stability", [*(f"{each:.2f}" for each in findings.levels.stability), ""]))
     if model._density and (dofs := model._density.attribute("dofs")) is not None:
         lines.append(("Degrees of freedom", [*(f"{dof:.3g}" for dof in dofs), ""]))
+    if model._density and (tight := model._density.attribute("concentrations")) is not None:
+        lines.insert(2, ("Concentration", [*(f"{float(f'{x:.3g}'):,g}" for x in tight), ""]))
     notes = list(dict.fromkeys(trait.family.legend for trait in traits))
     if len(traits) < len(every_trait):
         notes.append(f"These {len(traits)} of {len(every_trait):,} differ most between groups.")
@@ -111,7 +114,7 @@ def candidates(findings: Findings) -> TextTable:
         rows.append(
             [
                 str(count_of(each)),
-                each["covariance_type"] or "",
+                shape_of(each) or "",
                 *(scores if is_scored else ["", ""]),
                 "chosen" if each is chosen else "" if status is Status.CONVERGED else status.value,
             ]

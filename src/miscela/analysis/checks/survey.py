@@ -72,7 +72,8 @@ class Survey:
         model, row_weight = outcome.model, data.row_weight
         compared = filter(None, (each.result(row_weight) for each in self._crosstabs))
         sample = data.sample(_PICTURED_ROWS, rng)
-        checks = *diagnose_columns(model, sample, data), *outcome.diagnose(sample)
+        modelled = sample._replace(rows=model._as_modelled(sample.rows))
+        checks = *diagnose_columns(model, sample, data), *outcome.diagnose(modelled)
         notes = (*self._assigner.dataset.file.notes, *self._choice.warnings)
         of_reading = [str(note) for note in notes if isinstance(note, ReadingWarning)]
         return Findings(

@@ -7,7 +7,6 @@ from typing import cast
 import numpy as np
 
 from miscela.analysis.methods.method import Method, Outcome
-from miscela.analysis.options import check_option
 from miscela.clustering import Level
 from miscela.clustering.space import Distance
 from miscela.data.rows import Rows
@@ -25,11 +24,10 @@ _DISSOLVED = 0.5  # Hennig (2007)
 class ClusterMethod(Method):
     verb, takes_every_kind, is_robust = "cluster", True, True
     refused = ("method", "covariance", "criterion", "noise", "labels", "intervals", "unusual")
-    refused += ("holdout", "checkpoint")  # type: ignore[assignment]
+    refused += ("holdout", "checkpoint", "n_factors")  # type: ignore[assignment]
     refusal = "is an option of fit, not of cluster."
 
     def check_size(self, families: Mapping[str, FamilyType]) -> None:
-        check_option("--metric", self.options.metric, ("auto", "euclidean", "cosine"))
         if any(each.domain not in (REAL, CATEGORY) or each.is_robust for each in families.values()):
             raise InputError("For cluster, --family can only say which columns are categorical.")
 

@@ -8,9 +8,11 @@ from typing import Any
 from miscela import policy
 from miscela.analysis.checks.suitability import diagnose_mixture
 from miscela.analysis.methods.method import Method, Outcome
-from miscela.covariance import STRUCTURES, structure_named
+from miscela.covariance import STRUCTURES
+from miscela.covariance.forms import structures_named
 from miscela.data.rows import Rows
 from miscela.diagnostics import Status
+from miscela.errors import InputError
 from miscela.families.family import FamilyType
 from miscela.fitting.columns import count_covarying
 from miscela.fitting.mixture import fit_mixture
@@ -23,11 +25,18 @@ from miscela.report.findings import Choice, Convergence
 class MixtureMethod(Method):
     verb = "fit"
 
+    def check_options(self) -> None:
+        if self.options.metric != "auto":
+            raise InputError(
+                "metric applies to k-means, not to mixtures. For directions, use --family vmf."
+            )
+
     def check_size(self, families: Mapping[str, FamilyType]) -> None:
         """With "auto", the rows decide whether any matrices are tried."""
         if n_columns := count_covarying(families.values(), "--family"):
             names = [each.replace("auto", "diag") for each in self.options.covariances()]
-            structures = [structure_named(name, n_columns) for name in names]
+            ranks = self.options.ranks() or ()
+            structures = [x for name in names for x in structures_named(name, n_columns, ranks)]
             most = (self.options.counts() or policy.AUTO_COUNTS)[-1]
             check_matrix_sizes(most, n_columns, structures)
 
@@ -51,6 +60,7 @@ class MixtureMethod(Method):
             noise=options.noise,
             families={at: family.name for at, family in enumerate(families.values())},
             checkpoint=options.checkpoint,
+            n_factors=options.ranks() or "auto",
         )
         fit = fit_mixture(data, settings, self.rng, self.progress)
         result, k = fit.run.result, fit.model.n_components

@@ -19,6 +19,7 @@ from miscela.fitting.run import Run, iterate
 from miscela.fitting.sample import Sample
 from miscela.fitting.search.moves import perturbations, rank_splits, removal_losses
 from miscela.fitting.search.starts import Starts, honour_labels, memberships_of
+from miscela.fitting.search.subspaces import subspace_partition
 from miscela.fitting.settings import Settings
 from miscela.objectives.mixture import MixtureEM, MixtureParams
 
@@ -72,10 +73,12 @@ class Search:
     settings: Settings
     sound_only: bool = field(default=False, kw_only=True)
     """Whether any run without a degenerate component is better than any with one."""
+    is_wide: bool = field(default=False, kw_only=True)
+    """Whether to make do with the leading principal axes."""
 
     @cached_property
     def starts(self) -> Starts:
-        return Starts(self.embed(self.sample.block), self.sample.weights)
+        return Starts(self.embed(self.sample.block), self.sample.weights, self.is_wide)
 
     def explore(
         self, model: MixtureEM, k: int, rng: np.random.Generator, known: Iterable[Run] = ()
@@ -84,6 +87,7 @@ class Search:
         n_starts, patience = self._budget(model, k)
         fresh = list(islice(self.fresh(k, rng), max(n_starts, self.settings.n_init)))
         fresh += self.unscaled(k, rng) if model.family.compares_columns else []
+        fresh += self.by_subspaces(model, k)
         runs = self.rank([*known, *self.runs(model, fresh, SHORT)])
         leaders = 1 + n_starts // 4
         runs = self.rank([*(self.resume(run, CAREFUL) for run in runs[:leaders]), *runs[leaders:]])
@@ -122,6 +126,13 @@ class Search:
         groups = partition(self.starts.raw, self.sample.weights, k, rng, search=thorough)
         return [self.from_groups(groups, k)]
 
+    def by_subspaces(self, model: MixtureEM, k: int) -> list[Start]:
+        """A start that suits components with factors, if these have any."""
+        if not (model.family.n_factors and 1 < k < len(self.sample)):
+            return []
+        view, weights = self.starts.scaled, self.sample.weights
+        return [self.from_groups(subspace_partition(view, weights, k, model.family.n_factors), k)]
+
     def from_memberships(self, memberships: Floats) -> Start:
         return lambda model: model.start(self.sample.block, memberships)
 
@@ -138,7 +149,7 @@ class Search:
         groups = model.assign(params, False, self.sample.block).groups
         keeps_units = model.family.compares_columns
         view = self.starts.raw if keeps_units else self.starts.scaled_within(groups % (k + 1))
-        for split in rank_splits(view, self.sample.weights, groups, k):
+        for split in rank_splits(view, self.sample.weights, groups, k, self.is_wide):
             twins = model.select(params, np.append(np.arange(k), split.component))
             yield partial(self._step_with_labels, twins, split.labels(len(groups), k))
 

@@ -13,6 +13,7 @@ from miscela.fitting.sample import Sample
 from miscela.fitting.search.sampled import challenge
 from miscela.fitting.selection.candidates import Candidate, choose, rank
 from miscela.fitting.selection.eligibility import Review
+from miscela.fitting.selection.factors import next_factors, probe_factors
 from miscela.fitting.selection.grid import CandidateKey, Grid
 from miscela.fitting.selection.heldout import cross_validate
 from miscela.fitting.selection.refinement import Refinement
@@ -35,9 +36,10 @@ class Selection:
         """Every candidate. The best of those that converged is the choice."""
         builder = self.grid.builder
         counts: Sequence[int] = builder.counts
-        structures = list(builder.structures)
+        structures = builder.first_structures
         while counts:
             self._add(counts, structures)
+            self._vary_factors()
             top = counts[-1]
             if not builder.settings.open_ended or choose(self._all, self._by).n_components < top:
                 break
@@ -46,8 +48,8 @@ class Selection:
             last = min(top + max(top // 3, 3), policy.MOST_AUTO_COMPONENTS, len(self.comparison))
             counts = range(top + 1, last + 1)
         winner = choose(self._all, self._by).n_components
-        if any(CandidateKey(winner, each) not in self.table for each in builder.structures):
-            self._add([winner], list(builder.structures))
+        if any(CandidateKey(winner, each) not in self.table for each in builder.first_structures):
+            self._add([winner], builder.first_structures)
         if builder.settings.search and self._by != "heldout":
             self._search_rivals()
         if self._by != "heldout" and builder.settings.allows_floor:
@@ -77,6 +79,7 @@ class Selection:
     def _add(self, counts: Sequence[int], structures: Sequence[Structure]) -> None:
         grid, keys = self.grid, [CandidateKey(k, each) for k in counts for each in structures]
         grid.fill(counts, structures)
+        keys += probe_factors(grid) if self._by != "heldout" else []
         if grid.builder.settings.search:
             grid.explore(grid.promising(keys)[: policy.CONTENDERS])
         refinement = Refinement(grid.builder, self.comparison.rows, self.comparison.scale)
@@ -145,6 +148,17 @@ class Selection:
             found = next((each for each in fits if each.is_sound), None)
             if found and found.cost(self._by) < hopes[key] + policy.OUTCLASSED:
                 self.table[key], grid.explored[key] = found, runs
+
+    def _vary_factors(self) -> None:
+        """Go on until the criterion itself, on finished fits, prefers no other number."""
+        while analysers := [each for each in self._all if each.structure.n_factors]:
+            leader = choose(analysers, self._by)
+            key = CandidateKey(leader.n_components, leader.structure)
+            counts, structures = next_factors(self.grid, key, self.table)
+            if len(structures) == 1:
+                return
+            self.grid.forget_offers()
+            self._add(counts, structures)
 
     def _refine(self, key: CandidateKey, refinement: Refinement) -> None:
         """Search on in the comparison sample, where a small group can earn a component."""

@@ -98,13 +98,17 @@ class Grid:
             yield best
             yield from self.search.rank(run for run in self.tried[key] if run is not best)
 
+    def forget_offers(self) -> None:
+        """So that structures that come late can borrow the groupings found before them."""
+        self._offered.clear()
+
     def threads_for(self, n_rows: int, keys: Sequence[CandidateKey]) -> int:
         k = max((key.n_components for key in keys), default=0)
         work = n_rows * k * (len(self.builder.data.columns) + 2)
         return self.threads if work > _THREADED_WORK else 1
 
     def _breadth(self, k: int) -> Breadth:
-        model = self.builder.model(k, list(self.builder.structures)[-1])
+        model = self.builder.model(k, self.builder.first_structures[-1])
         return _NARROW if len(self.search.sample) * model.row_cost(k) > _COSTLY_PASS else _WIDE
 
     def _improve(
@@ -120,7 +124,7 @@ class Grid:
         self.best.update({key: run for key, run in zip(keys, found, strict=True) if run})
 
     def _from_below(self, fresh: list[Start], key: CandidateKey) -> Iterable[Run]:
-        starts = fresh
+        starts = [*self.search.by_subspaces(self.builder.model(*key), key.n_components), *fresh]
         if smaller := self.best.get(CandidateKey(key.n_components - 1, key.structure)):
             splits = self.search.splits(smaller.model, smaller.params)
             starts = [*islice(splits, self._breadth(key.n_components).splits), *starts]
