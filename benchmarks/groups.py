@@ -21,16 +21,11 @@ from sklearn.decomposition import PCA
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 from sklearn.mixture import GaussianMixture
 
-from miscela.clustering import find_groups
+from miscela import cluster
 
 
 def miscela(frame, seed):
-    text = [i for i, kind in enumerate(frame.dtypes) if not pd.api.types.is_numeric_dtype(kind)]
-    coded = frame.copy()
-    for name in frame.columns[text]:
-        coded[name] = np.where(frame[name].isna(), np.nan, pd.factorize(frame[name])[0])
-    rows = coded.to_numpy(float)
-    return find_groups(rows, categorical=text, seed=seed).best.model.predict(rows)
+    return cluster(frame, seed=seed).assign()["group"].to_numpy()
 
 
 def standardise(frame):

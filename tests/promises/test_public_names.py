@@ -65,6 +65,7 @@ def fitted():
         miscela.Mixture(2),
         miscela.BayesianGaussianMixture(n_components=2),
         miscela.KMeans(2),
+        miscela.Clustering(),
         miscela.DiscriminantAnalysis(),
     ):
         with warnings.catch_warnings(action="ignore", category=miscela.FitWarning):
@@ -79,6 +80,10 @@ def fitted():
         analysis = miscela.fit(X, k="1-2", method=method, holdout=0.2, **checks)
         yield from keys(f"{method} record", analysis.to_dict())
         yield from (f"{method} assign()[{json.dumps(name)}]" for name in analysis.assign().columns)
+    found = miscela.cluster(X)
+    yield from members("miscela.cluster()", type(found))
+    yield from keys("cluster record", found.to_dict())
+    yield from (f"cluster assign()[{json.dumps(name)}]" for name in found.assign().columns)
     evaluated = miscela.GaussianMixture(2).fit(X).model_.evaluate(X)
     yield from (f"MixtureModel.evaluate().{name}" for name in evaluated._fields)
 
