@@ -103,7 +103,7 @@ def test_typicality_with_a_full_matrix_is_hotellings():
 
 @pytest.mark.parametrize("options", [{}, {"method": "kmeans", "covariance": None}])
 def test_a_choice_at_an_edge_of_the_range_is_warned_of(options):
-    assert "largest that was allowed" in told(blobs(8, 30, 4), "2-4", **options)
+    assert "iden the range" in told(blobs(8, 30, 4), "2-4", **options)
     assert "smallest that was allowed" in told(blobs(1, 200, 2), "2-4", **options)
     assert not told(blobs(2, 100, 4), "2-4", **options)
 
@@ -113,6 +113,10 @@ def test_repeated_rows_are_told_from_coarse_ones():
     assert "Many of the rows repeat" in told(pd.concat([blobs(2, 10_000, 3)] * 2))
     assert not told(blobs(2, 500, 3).round(), columns="m0,m1,m2")
     assert not told(answers(800, 4))
+    rng = np.random.default_rng(0)
+    heights = rng.normal(170, 9, 1000)
+    assert not told({"a": heights.round(), "b": rng.normal(heights, 2).round()}, 1)
+    assert "of the rows repeat" in told(pd.concat([answers(60, 12)] * 4))
 
 
 @pytest.mark.parametrize(
@@ -132,6 +136,22 @@ def test_codes_for_no_answer_are_named(codes, values):
     assert "--missing" not in told(table, columns="m0,m1,x")
     table.loc[::15, "x"] = np.resize(codes, 27)
     assert " ".join(f"--missing {code}" for code in codes) in told(table, columns="m0,m1,x")
+
+
+def test_short_scales_through_zero_and_prices_are_no_codes():
+    table, rng = blobs(2, 200, 2), np.random.default_rng(0)
+    table["floor"], table["price"] = (
+        rng.integers(-1, 8, 400),
+        rng.choice([4.99, 5.99, 6.99, 9.99], 400),
+    )
+    assert "--missing" not in told(table, columns=list(table))
+    table.loc[::10, "m0"] = -999.9
+    assert "--missing -999.9" in told(table[["m0", "m1"]].astype("float32"))
+
+
+def test_one_column_with_a_code_is_still_fitted_beside_measurements():
+    table = blobs(2, 200, 1).assign(rooms=np.resize([1, 2, 3, 4, 5, 9], 400))
+    assert miscela.fit(table, 2, covariance="tied").model.columns == ["m0", "rooms"]
 
 
 def test_a_code_in_some_items_of_a_survey_does_not_get_the_others_dropped():
@@ -161,6 +181,9 @@ def test_overdispersed_counts_are_not_quietly_cut_into_groups():
     wide = {"visits": rng.negative_binomial(2, 2 / 52, 1000)}
     assert "slices of it" in told(wide, "auto", family="poisson")
     assert "spread more than the model allows" in told(wide, 1, family="poisson")
+    assert "slices of it" in told(
+        wide | {"x": rng.normal(size=1000)}, "auto", family={"visits": "poisson"}
+    )
     assert not told({"visits": rng.poisson([10, 60] * 300)}, "1-3", family="poisson")
 
 

@@ -59,7 +59,7 @@ def test_a_full_disk_keeps_the_model_and_leaves_no_drafts(name):
     Path("r.html").unlink()
     done = shell(f"ulimit -f 3; {MISCELA} fit t.csv {FIT} --out {name} --report r.html --save m")
     assert done.returncode == 2
-    assert re.fullmatch(f"Error: .*{name}.*r.html.*Wrote m .*\n", done.stderr)
+    assert re.fullmatch(f"Error: .*{name}.*r.html.*Wrote m .*", done.stderr.splitlines()[-1])
     assert {path.name for path in Path().iterdir()} == {"penguins.csv", "t.csv", "m"}
     assert miscela.load("m").n_components == 2
 

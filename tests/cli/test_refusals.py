@@ -19,7 +19,7 @@ FILES = {
         ("fit infinite.csv", "line 3, column 'a': 'inf' is infinite"),
         ("kmeans huge.csv -k 2", "line 3, column 'a': '1e200' is too large"),
         ("fit penguins.csv --columns mass", "no column 'mass'. The nearest: 'body_mass_g'"),
-        ("fit penguins.csv -k 345", "only 344"),
+        ("fit penguins.csv -k 345", "only 342"),
         ("fit penguins.csv -k 0", "-k must be"),
         ("fit penguins.csv -k 5-2", "-k must be"),
         ("fit penguins.csv -k 1-999999999", "at most 200"),

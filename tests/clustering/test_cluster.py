@@ -111,6 +111,18 @@ def test_rows_with_no_value_or_no_weight_do_not_count():
     assert_array_equal(found.model.predict(padded), found.assign()["group"])
 
 
+def test_a_few_heavy_rows_do_not_hide_the_groups():
+    weighted = TABLE[USED].assign(w=np.where(TABLE.index == 0, 1e4, 1))
+    assert ari(TRUTH, miscela.cluster(weighted, weights="w").assign()["group"]) > 0.95
+
+
+def test_the_analysis_is_pickled_and_refuses_plots_that_it_has_nothing_for(found):
+    assert str(pickle.loads(pickle.dumps(found)).regroup(2)) == str(found.regroup(2))
+    for plot in plots.selection, plots.trace:
+        with pytest.raises(InputError, match="This plot needs"):
+            plot(found)
+
+
 def test_a_column_of_embeddings_counts_as_its_numbers():
     vectors = RNG.normal(size=(3, 64))[TRUTH] + RNG.normal(size=(300, 64))
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)

@@ -92,7 +92,7 @@ def test_lengths_do_not_matter_and_rows_without_one_count_nowhere(fit):
     found = mixture().fit(rows)
     assert found.log_likelihood_ == pytest.approx(fit.log_likelihood_, abs=1e-5)
     assert_allclose(found.predict_proba(rows[-2:]), [found.weights_] * 2)
-    assert_allclose(found.model_.typicality(rows[-2:]), 1)
+    assert np.isnan(found.model_.typicality(rows[-2:])).all()
 
 
 def test_embeddings_in_single_precision():
@@ -114,7 +114,7 @@ def test_samples_have_the_moments_and_even_typicality(d, concentration):
     spreads = np.sqrt(family.variances(caps)[0])
     assert (abs(rows.mean(0) - family.expectations(caps)[0]) < 0.05 * spreads).all()
     assert_allclose(rows.std(0), spreads, rtol=0.05)
-    chances = np.exp(-family.surprises(caps, Block(rows), groups)[:, 0])
+    chances = np.exp(-family.surprises(caps, Block(rows), groups, None)[:, 0])
     assert stats.kstest(chances, "uniform").pvalue > 0.001
 
 

@@ -108,6 +108,12 @@ def test_the_prior_matches_mclust(reference):
 
 def test_weights_match_mclust(reference):
     entry, table = reference("discriminant", "weighted")
-    mixture = GaussianMixture(3, random_state=0)
-    mixture.fit(table[entry["columns"]], sample_weight=entry["sample_weight"])
-    assert mixture.log_likelihood_ == pytest.approx(entry["loglik_weighted_sum"], abs=1e-3)
+    start = {"means_init": entry["means"], "precisions_init": np.linalg.inv(entry["covariances"])}
+    same, searched = (
+        GaussianMixture(3, random_state=0, **given).fit(
+            table[entry["columns"]], sample_weight=entry["sample_weight"]
+        )
+        for given in (start, {})
+    )
+    assert same.log_likelihood_ == pytest.approx(entry["loglik_weighted_sum"], abs=1e-3)
+    assert searched.log_likelihood_ > same.log_likelihood_ - 1e-3

@@ -27,7 +27,7 @@ def test_a_row_with_nothing_observed_gets_the_weights(specimen):
     model, blank = specimen.model, specimen.table(specimen.codes(1, gaps=1.0))
     assert_allclose(model.predict_proba(blank)[0, :3], specimen.weights)
     assert model.log_density(blank)[0] == pytest.approx(0, abs=1e-12)
-    assert model.typicality(blank)[0] == pytest.approx(1)
+    assert np.isnan(model.typicality(blank)[0])
 
 
 def test_a_row_far_from_everything_has_memberships_but_is_not_typical(specimen):

@@ -45,7 +45,7 @@ def test_the_table_holds_each_groups_figures_in_the_columns_units(penguins):
         return np.array(re.findall(r"[\d.]+", line), float)
 
     np.testing.assert_allclose(figures("Share"), 100 * model.weights, atol=0.05)
-    np.testing.assert_allclose(figures("Effective count"), 310 * model.weights, atol=0.05)
+    np.testing.assert_allclose(figures("Effective count"), 308 * model.weights, atol=0.05)
     means, spreads = figures("body_mass_g").reshape(-1, 2).T
     np.testing.assert_allclose(means, model.means[:, 3], atol=0.5)
     np.testing.assert_allclose(spreads**2, model.covariances[:, 3, 3], rtol=0.005)

@@ -89,6 +89,10 @@ def _namesakes(model: FittedModel, table: Table, weights: str | None) -> list[st
 def score(saved: AnyPath, path: AnyPath, options: Options, progress: Progress) -> dict[str, Any]:
     """How well the saved model describes the rows, in all and for each that has a value."""
     model = load(saved)
+    if not model._is_scored:
+        raise InputError(
+            "A model from cluster has no likelihood to score rows by. Save one with `miscela fit`."
+        )
     file = open_table(path, options.reading, options.stream or can_stream(path))
     dataset = _match(model, file, options)
     scores, n_rows = Scores(), 0

@@ -59,7 +59,9 @@ class Assigner:
 
     def __post_init__(self) -> None:
         if self.unusual is not None and not self.model._density:
-            raise InputError("--unusual needs a mixture. For k-means, look at the distance column.")
+            raise InputError(
+                "--unusual needs a mixture. K-means gives each row's distance instead."
+            )
         for family in self.model._families if self.unusual else ():
             if not family.offers("surprises"):
                 raise InputError(

@@ -88,14 +88,18 @@ class ClusterAnalysis(Analysis):
     _templates = "clusters.html", "clusters_notebook.html"
 
     def __init__(
-        self, findings: Findings, assigner: Assigner, source: Any, regroup: Callable[[int], Self]
+        self,
+        findings: Findings,
+        assigner: Assigner,
+        source: Any,
+        regroup: Callable[[int], tuple[Findings, Assigner]],
     ) -> None:
         super().__init__(findings, assigner, source)
         self._regroup = regroup
 
     def regroup(self, k: int) -> Self:
         """The same search at the level with `k` groups. This analysis stays as it is."""
-        return self._regroup(k)
+        return type(self)(*self._regroup(k), self._source, self._regroup)
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as plain data, as `--json` prints them."""

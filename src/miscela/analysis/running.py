@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -29,7 +29,7 @@ def analyse(source: Any, options: Options, progress: Progress = silent) -> Analy
     """What `miscela.fit` does."""
     check_option("method", options.method, METHODS)
     with _running(options):
-        job = _Job.prepare(source, options, METHODS[options.method], progress)
+        job = _Preparation.prepare(source, options, METHODS[options.method], progress)
         analysis = Analysis(*job.survey(job.fit(), options), source)
     write_outputs(analysis, options, progress)
     return analysis
@@ -40,23 +40,14 @@ def find_clusters(source: Any, options: Options, progress: Progress = silent) ->
     from miscela.analysis.methods.clusters import ClusterMethod  # SciPy's graphs are slow to load
 
     with _running(options):
-        job = _Job.prepare(source, options, ClusterMethod, progress)
+        job = _Preparation.prepare(source, options, ClusterMethod, progress)
         surveyed = job.survey(job.fit(), options)
-    method = cast(ClusterMethod, job.method)
-
-    def regroup(k: int) -> ClusterAnalysis:
-        if options.scheduler is not None:
-            raise InputError("The cluster's rows are gone. Call miscela.cluster again with k.")
-        other = replace(options, k=k, out=None, save=None, report=None)
-        outcome = method.outcome(other.counts())
-        return ClusterAnalysis(*job.survey(outcome, other), analysis._source, regroup)
-
-    analysis = ClusterAnalysis(*surveyed, source, regroup)
+    analysis = ClusterAnalysis(*surveyed, source, job.regroup)
     write_outputs(analysis, options, progress)
     return analysis
 
 
-class _Job(NamedTuple):
+class _Preparation(NamedTuple):
     """A table that has been read and planned, and the method that is to fit it."""
 
     source: Any
@@ -83,6 +74,12 @@ class _Job(NamedTuple):
     def fit(self) -> Outcome:
         self.method.progress("Fitting", 0, None)
         return self.method.fit(self.data, self.planned.families)
+
+    def regroup(self, k: int) -> tuple[Findings, Assigner]:
+        if self.method.options.scheduler is not None:
+            raise InputError("The Dask cluster's rows are gone. Call miscela.cluster again with k.")
+        options = replace(self.method.options, k=k, out=None, save=None, report=None)
+        return self.survey(self.method.outcome(options.counts()), options)  # type: ignore[attr-defined]
 
     def survey(self, outcome: Outcome, options: Options) -> tuple[Findings, Assigner]:
         assigner = Assigner(outcome.model, self.planned.dataset, options.unusual)

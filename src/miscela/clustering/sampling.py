@@ -18,7 +18,8 @@ def draw(rows: Floats, weights: Floats | None, size: int, rng: np.random.Generat
     weights = weights[order]
     # Copies of a finely measured row would look like a group, so weights add no rows to those.
     if (weights % 1).any() or not _is_coarse(rows[order[:size]]):
-        weights = weights / weights.max()
+        # Nor may a few heavy rows leave too small a sample to show any group.
+        weights = np.minimum(weights / np.sort(weights)[-max(min(size, len(weights)) // 2, 1)], 1)
         worth = weights.sum() ** 2 / (weights**2).sum()
     else:
         worth = weights.sum()

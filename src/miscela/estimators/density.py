@@ -64,6 +64,8 @@ class MixturePredictor(DensityMixin, Estimator):  # type: ignore[misc]
 
     def _assess(self, X: Any, sample_weight: Any) -> tuple[float, float, float]:
         data, model = self._rows(X, sample_weight, reset=False), self._current_model()
+        if sample_weight is None and not data.census.n_used:
+            return 0.0, 0.0, 1.0  # rows with no value have density 1 under any model
         return *total_up(partial(model._density.assign, False), data), data.total_weight
 
     def _current_model(self) -> MixtureModel:

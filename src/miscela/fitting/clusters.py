@@ -19,6 +19,7 @@ from miscela.kernels.mixing import Block
 from miscela.models.clusters import Clusters, Profile
 
 MOST_GROUPS = 200
+_EXTREME = 1e70  # whose fourth power is finite
 _WEIGHTED_ROWS, _MOST_VALUES = 100_000, 2**23
 
 
@@ -35,6 +36,14 @@ class ClusterSearch:
         weights = None if (weights_of(sample) == 1).all() else sample.weights
         coded = [at for at, names in enumerate(data.columns.categories) if names is not None]
         self.data, self.rows = data, np.asarray(sample.rows, np.float64)
+        sizes = np.fmax.reduce(abs(self.rows))
+        for at in np.flatnonzero(
+            (sizes > _EXTREME) | ((sizes > 0) & (sizes < 1 / _EXTREME))
+        ).tolist():
+            raise InputError(
+                f"The values in {data.columns.describe(at)} reach {sizes[at]:.3g}, too extreme to "
+                "square. Change their unit, or make them missing if they are codes."
+            )
         self.groups = find_groups(
             self.rows, categorical=coded, weights=weights, metric=metric, seed=seed
         )

@@ -91,7 +91,9 @@ def fit_mixture(
     keeps_order = settings.start is not None or data.census.n_labelled > 0
     run = chosen.run if keeps_order else _in_stable_order(chosen.run)
     warnings = [*diagnose_fit(run, data.columns), *diagnose_selection(chosen, rival, settings)]
-    fitted = MixtureModel(run.model, run.params, data.columns, run.counts)
+    # A covariance is estimated from the rows that have both of its columns.
+    seen = 1 - data.census.n_missing.mean() / data.census.n_used
+    fitted = MixtureModel(run.model, run.params, data.columns, run.counts * seen**2)
     floored = builder.model(chosen.n_components, chosen.structure)
     return MixtureFit(fitted, chosen, run, floored, candidates, _agreement(runs), warnings)
 

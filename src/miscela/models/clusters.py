@@ -39,7 +39,7 @@ class Clusters(Grouping):
     NaN is a missing value, and a row with no value at all gets the group -1.
     """
 
-    _kind, _version = "clusters", 2
+    _kind, _version, _is_scored = "clusters", 2, False
 
     def __init__(self, core: "GroupModel", profile: Profile, columns: Columns) -> None:
         self._core, self._profile, self._schema = core, profile, columns

@@ -38,6 +38,7 @@ class FittedModel(ABC):
     """
 
     _kind: ClassVar[str]
+    _is_scored: ClassVar[bool] = True
     _has_memberships: ClassVar[bool] = True
     _score: ClassVar[Score] = Score()
     _schema: Columns

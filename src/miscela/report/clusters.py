@@ -15,6 +15,7 @@ from miscela.words import counted, exact, group_title, listed, percent, rounding
 
 _STABLE = 0.75  # Hennig (2007)
 _MOST_TRAITS, _MOST_MARKS, _MOST_GROUPS, _MOST_VALUES, _MOST_COMPARISONS = 12, 3, 20, 6, 3
+_MOST_MISSING = 0.9  # of the rows: a column that so few have describes no group
 _NOTABLE = 0.5  # overall standard deviations between a group and the rest: Cohen's medium effect
 
 
@@ -52,6 +53,8 @@ def distinctions(findings: Findings) -> Iterator[tuple[str, str]]:
     traits, shares = traits_of(findings.model, both_of_two=True), findings.model.weights
     if len(shares) == 1:
         return
+    missing, most = findings.source.n_missing, _MOST_MISSING * findings.source.n_rows
+    traits = [trait for trait in traits if missing.get(trait.column, 0) < most] or traits
     contrasts = np.array([trait.contrasts(shares) for trait in traits]) / np.maximum(
         1 - shares, 1e-9
     )
@@ -109,7 +112,7 @@ def alternatives(findings: Findings) -> Iterator[str]:
     if not levels.is_chosen:
         yield "The number of groups was given."
     if others := levels.alternatives:
-        lead = "Also worth a look" if levels.evidence else "If it must be divided, try"
+        lead = "If it must be divided, try" if len(levels.stability) == 1 else "Also worth a look"
         how = f"-k {others[0]} or regroup({others[0]})"
         yield f"{lead}: {listed(map(str, others))} group{'s' * (others != [1])}, as with {how}."
 

@@ -58,6 +58,8 @@ def groups(findings: Findings, most_traits: int = _MOST_TRAITS) -> TextTable:
     shown += [NOISE] * (noise_share(model) > 0)
     shares = [*model.weights, noise_share(model)]
     count, decimals = ("Effective count", 1) if model._density else ("Rows", 0)
+    if findings.total_weight < k and not model._density:
+        count, decimals = "Weight", 3
     lines = [
         ("Share", [percent(share, 1) for share in shares]),
         (count, [f"{share * findings.total_weight:,.{decimals}f}" for share in shares]),
@@ -71,7 +73,8 @@ def groups(findings: Findings, most_traits: int = _MOST_TRAITS) -> TextTable:
         lines.insert(2, ("Concentration", [*(f"{float(f'{x:.3g}'):,g}" for x in tight), ""]))
     notes = list(dict.fromkeys(trait.family.legend for trait in traits))
     if len(traits) < len(every_trait):
-        notes.append(f"These {len(traits)} of {len(every_trait):,} differ most between groups.")
+        how = "differ most between groups" if k > 1 else "are shown"
+        notes.append(f"These {len(traits)} of {len(every_trait):,} {how}.")
     if k > _MOST_GROUPS:
         notes.append(f"These are the {_MOST_GROUPS} largest of {k:,} groups.")
     table = [["", *(group_title(group, findings.group_names) for group in shown)]]

@@ -44,10 +44,10 @@ def scene_of(fit: Any, X: Any, weights: Any = None) -> Scene:
 
 
 def choice_of(fit: Any) -> Choice:
-    if findings := _findings(fit):
+    if (findings := _findings(fit)) and not findings.levels:
         return findings.choice
     if not hasattr(fit, "selection_"):
-        raise _unfit(fit, "an analysis or a fitted estimator")
+        raise _unfit(fit, "the analysis of miscela.fit, or a fitted mixture or k-means")
     keys = "covariance_type", "n_factors"
     wanted = len(fit.model_.weights), *(getattr(fit, f"{key}_", None) for key in keys)
     chosen = next(c for c in fit.selection_ if (count_of(c), *map(c.get, keys)) == wanted)
@@ -57,7 +57,7 @@ def choice_of(fit: Any) -> Choice:
 
 def trace_of(fit: Any) -> tuple[Floats, str, int]:
     """The objectives, what they measure, and the iteration of the first."""
-    if findings := _findings(fit):
+    if (findings := _findings(fit)) and not findings.levels:
         return findings.convergence.trace, findings.model._score.objective, 0
     if isinstance(fit, Result):
         return fit.trace, "Objective", 0

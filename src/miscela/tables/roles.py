@@ -46,7 +46,9 @@ _KNOWN_CLASS = re.compile(r"(true )?(class|cluster|label|group|species|cultivar|
 _YEAR = re.compile(r"\b(year|yr|yyyy|jahr|année|año|anno|ano|season|cohort|vintage|born|built)\b")
 _DATE = re.compile(r"(.* )?(date|datetime|timestamp|dob|datum|fecha)|date( of .*)?")
 _CALENDAR = re.compile(r"(year|quarter|month|week|weekday|day|hour|minute)( of .*)?")
-MISSING_CODE = re.compile(r"-9+[78]?(\.9+)?|9+[78]|9+(\.9+)?|77+|88+|-999\.25")
+MISSING_CODE = re.compile(
+    r"-9+[78]?(\.9+)?|9+[78]?|99+\.9+|77+|88+|-999\.25|-32768|32767|65535|-?1e\+30|9\.96921e\+36"
+)
 """What surveys and instruments commonly write where there is no value."""
 _MEASURED = re.compile(r".* ([kcmµn]?[gml]|m?s|pct|usd|eur)|(.* )?(age|mass|weight|height|length)")
 
@@ -218,7 +220,8 @@ def _suitable(
     if measurements := having(Role.MEASUREMENT):
         # A bell curve can collapse onto one value of a code, and so decide the groups alone.
         # Where codes are the bulk of the table, though, they are its substance: rating scales.
-        is_survey = len(having(Role.CODE)) > max(len(measurements), 2)
+        n_ratings = sum(_is_rating_with_codes(table.frame[name]) for name in measurements[:100])
+        is_survey = len(having(Role.CODE)) + n_ratings > max(len(measurements) - n_ratings, 2)
         return (having(Role.MEASUREMENT, Role.CODE) if is_survey else measurements), []
     discrete = having(Role.FLAG, Role.CODE)
     if domain is None and len(discrete) <= len(having(Role.CATEGORY)):
@@ -288,7 +291,6 @@ def _number_role(name: str, values: Values, cells: pl.Series) -> Role:
         return role
     if _LABEL.fullmatch(name) and len(distinct) <= min(MOST_CATEGORIES, len(values) / 2):
         return Role.LABEL
-    distinct = _without_missing_codes(distinct) if len(distinct) < 2 * MOST_CODES else distinct
     if len(distinct) <= MOST_CODES and len(values) >= 4 * len(distinct):
         if len(distinct) == 2:
             return Role.FLAG
@@ -297,14 +299,13 @@ def _number_role(name: str, values: Values, cells: pl.Series) -> Role:
     return Role.MEASUREMENT
 
 
-def _without_missing_codes(distinct: Values) -> Values:
+def _is_rating_with_codes(values: pl.Series) -> bool:
     """A rating scale is one still, with codes for no answer beyond its end."""
-    is_code = [
-        bool(MISSING_CODE.fullmatch(f"{x:.0f}")) or (x == 8 and 9 in distinct) for x in distinct
-    ]
-    answers: Values = distinct[~np.array(is_code)]
-    is_apart = len(answers) > 2 and not np.isin(distinct, [answers[0] - 1, answers[-1] + 1]).any()
-    return answers if is_apart else distinct
+    if not _is_whole(values.head(2000)) or values.n_unique() > 2 * MOST_CODES:
+        return False
+    distinct = values.drop_nulls().unique().cast(pl.Float64).to_list()
+    answers = [x for x in distinct if not MISSING_CODE.fullmatch(f"{x:.0f}") and x != 8]
+    return 2 < len(answers) <= MOST_CODES and len(answers) < len(distinct) and max(answers) < 8
 
 
 def _is_clock(name: str, values: Values) -> bool:

@@ -1,12 +1,11 @@
 """Ways in which the table, rather than the fit, can make the groups misleading."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
-from miscela.arrays import Floats
-from miscela.data.memory import MemoryRows
+from miscela.arrays import Floats, Integers
 from miscela.data.rows import Rows
 from miscela.kernels.mixing import Block
 from miscela.models.model import Grouping
@@ -23,7 +22,7 @@ def diagnose_columns(model: Grouping, sample: Block, data: Rows) -> Iterator[str
     """Sentences, from a sample of the fitted rows."""
     yield from _missing_codes(model, sample)
     yield from _spellings(model)
-    yield from _repeats(model, sample, data.census.n_used)
+    yield from _repeats(sample.rows, data.census.n_used)
 
 
 def _missing_codes(model: Grouping, sample: Block) -> Iterator[str]:
@@ -53,11 +52,13 @@ def _missing_codes(model: Grouping, sample: Block) -> Iterator[str]:
 def _codes_at_end(values: Floats, sign: int) -> tuple[str, ...]:
     """The greatest values, or the least, if they look like codes and lie beyond a gap."""
     distinct, counts = np.unique(sign * values, return_counts=True)
-    texts = [f"{sign * value:.15g}" for value in distinct[-_MOST_CODES:]]
+    texts = [_as_typed(sign * value) for value in distinct[-_MOST_CODES:]]
     for size in range(min(_MOST_CODES, len(distinct) - 2), 0, -1):
         codes, others, n_rows = texts[-size:], distinct[:-size], counts[-size:].sum()
         is_negative = sign < 0 and others[-1] <= 0 < distinct[-size]
-        is_run = codes[-2:] == ["8", "9"] or (is_negative and codes == ["-1"] and n_rows >= _HEAP)
+        # -1 is an ordinary value on a short scale through zero.
+        is_minus_one = is_negative and codes == ["-1"] and (others[-1] < 0 or len(others) > 10)
+        is_run = codes[-2:] == ["8", "9"] or (is_minus_one and n_rows >= _HEAP)
         if not all(map(MISSING_CODE.fullmatch, codes[: size - 2 * is_run] if is_run else codes)):
             continue
         if sign < 0 < -distinct[-1]:  # a positive code is no column's least value
@@ -71,6 +72,12 @@ def _codes_at_end(values: Floats, sign: int) -> tuple[str, ...]:
         if is_heap or (is_far and abs(distinct[-1]) > 9):
             return tuple(codes)
     return ()
+
+
+def _as_typed(value: float) -> str:
+    """In single precision, -999.9 has gained digits."""
+    with np.errstate(over="ignore"):
+        return f"{value:.{7 if np.float32(value) == np.float64(value) else 15}g}"
 
 
 def _spellings(model: Grouping) -> Iterator[str]:
@@ -90,23 +97,20 @@ def _spellings(model: Grouping) -> Iterator[str]:
         )
 
 
-def _repeats(model: Grouping, sample: Block, n_rows: int) -> Iterator[str]:
-    """Coarse values repeat by chance, so compare with each group's columns shuffled."""
-    rows = sample.rows
-    n_distinct = _count_distinct(rows)
-    if rows.shape[1] < 2 or len(rows) - n_distinct < 10:
+def _repeats(rows: Floats, n_rows: int) -> Iterator[str]:
+    """Coarse values repeat by chance, and the more so if their columns vary together."""
+    found = _multiplicities(rows)
+    n_distinct, n_repeats = len(found), len(rows) - len(found)
+    if rows.shape[1] < 2 or min(n_repeats, n_distinct) < 10:
         return
-    groups, shuffled = model.predict(MemoryRows(rows, columns=model._schema)), rows.copy()
-    rng = np.random.default_rng(0)
-    for group in np.unique(groups):
-        shuffled[groups == group] = rng.permuted(rows[groups == group], axis=0)
-    by_chance = len(rows) - _count_distinct(shuffled)
-    excess = len(rows) - n_distinct - by_chance
-    # Columns that vary together repeat more than shuffled ones, so it takes more to tell.
-    is_fine = excess > 10 * (by_chance + 1)
+    shuffled = _multiplicities(np.random.default_rng(0).permuted(rows, axis=0))
+    is_fine = max(len(np.unique(column)) for column in rows.T) > n_distinct / 2
+    is_beyond_chance = is_fine and n_repeats > 10 * (len(rows) - len(shuffled) + 1)
     # A sample holds a row's copy only as often as it holds any row.
-    share = excess / len(rows) * (n_rows / len(rows) if is_fine else 1)
-    if share > (0.1 if is_fine else 1 / 3):
+    is_common = n_repeats / len(rows) * n_rows / len(rows) > 0.1
+    # However coarse the values, chance leaves some rows with no twin (Good, 1953).
+    all_have_twins = np.mean(found == 1) < 0.05 and np.mean(shuffled == 1) > 0.4
+    if (is_beyond_chance and is_common) or all_have_twins:
         amount = percent(1 - n_distinct / len(rows)) if n_rows == len(rows) else "Many"
         yield (
             f"{amount} of the rows repeat another row in every fitted column, far more than chance "
@@ -115,5 +119,8 @@ def _repeats(model: Grouping, sample: Block, n_rows: int) -> Iterator[str]:
         )
 
 
-def _count_distinct(rows: Floats) -> int:
-    return len({row.tobytes() for row in np.nan_to_num(rows, nan=np.inf) + 0.0})
+def _multiplicities(rows: Floats) -> Integers:
+    """How often each distinct row occurs."""
+    return np.array(
+        [*Counter(row.tobytes() for row in np.nan_to_num(rows, nan=np.inf) + 0.0).values()]
+    )

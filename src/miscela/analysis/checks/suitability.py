@@ -134,12 +134,15 @@ def _slices(
     """The longest run of groups, by their means, that a negative binomial matches in BIC."""
     from scipy.special import betaln, logsumexp
 
-    if model.n_components > _MOST_GROUPS or len(kept) < len(model.columns):
+    if model.n_components > _MOST_GROUPS:
         return []
-    joint = model._density.log_joint(Block(np.ascontiguousarray(counts)))
-    order = np.argsort(np.sqrt(model.means).sum(1)).tolist()
+    joint = model._density.marginal(np.array(kept)).log_joint(Block(np.ascontiguousarray(counts)))
+    others = np.delete(model.means, kept, axis=1), np.delete(model._spreads, kept, axis=1)
+    order = np.argsort(np.sqrt(model.means[:, kept]).sum(1)).tolist()
     spans = combinations(range(len(order) + 1), 2)
     for run in sorted((order[a:b] for a, b in spans if b - a > 1), key=len, reverse=True):
+        if not (np.ptp(others[0][run], axis=0) < others[1][run].mean(0)).all():
+            continue  # other columns tell these groups apart
         weights = responsibilities[:, run].sum(1)
         mean, variance = _moments(counts, weights)
         mean = np.maximum(mean, 1e-12)
@@ -162,8 +165,13 @@ def _moments(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
     return mean, weights @ np.nan_to_num(values - mean) ** 2 / totals
 
 
+def has_scaled_weights(weights: Floats) -> bool:
+    return bool((weights != np.floor(weights)).any() and not 0.5 < weights.mean() < 2)
+
+
 def _scaled_weights(weights: Floats) -> Iterator[str]:
-    if (weights != np.floor(weights)).any() and not 0.5 < (mean := weights.mean()) < 2:
+    if has_scaled_weights(weights):
+        mean = weights.mean()
         yield (
             f"Weights count as repeats of a row, and these average {mean:.3g}, so BIC takes the "
             f"sample for {'larger' if mean > 1 else 'smaller'} than it is. If they are survey "

@@ -1,12 +1,14 @@
 """Groups of any shape, at the best level or at another."""
 
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Iterator, Mapping
+from functools import cached_property, partial
 from typing import cast
 
 import numpy as np
 
+from miscela.analysis.checks.suitability import has_scaled_weights
 from miscela.analysis.methods.method import Method, Outcome
+from miscela.arrays import Floats, Integers
 from miscela.clustering import Level
 from miscela.clustering.space import Distance
 from miscela.data.rows import Rows
@@ -15,6 +17,8 @@ from miscela.domains import CATEGORY, REAL
 from miscela.errors import InputError
 from miscela.families.family import FamilyType
 from miscela.fitting.clusters import ClusterSearch
+from miscela.fitting.sample import weights_of
+from miscela.kernels.mixing import Block
 from miscela.report.findings import Choice, Convergence, Levels
 from miscela.words import listed
 
@@ -50,8 +54,8 @@ class ClusterMethod(Method):
             stability=stability,
             alternatives=others,
             exemplars=[search.rows[positions] for positions in groups.exemplars(level)],
-            labels=lambda count: (level if count == k else search.level(count)).labels,
-            project=lambda rows: groups.space.transform(rows) @ groups.map_axes(level),
+            labels=partial(_labels, search, level),
+            project=partial(_project, search, level),
             n_sampled=len(groups.points),
         )
         rows = [{"n_clusters": count, "status": "converged"} for count in (k, *others)]
@@ -64,7 +68,7 @@ class ClusterMethod(Method):
             )
         convergence = Convergence(True, np.empty(0))
         return Outcome(
-            search.model(level), choice, convergence, warnings, lambda _: (), levels=levels
+            search.model(level), choice, convergence, warnings, _scaled_weights, levels=levels
         )
 
     @staticmethod
@@ -78,3 +82,19 @@ class ClusterMethod(Method):
     @cached_property
     def _searches(self) -> list[ClusterSearch]:
         return []
+
+
+def _labels(search: ClusterSearch, shown: Level, k: int) -> Integers:
+    return (shown if k == shown.n_groups else search.level(k)).labels
+
+
+def _project(search: ClusterSearch, level: Level, rows: Floats) -> Floats:
+    return search.groups.space.transform(rows) @ search.groups.map_axes(level)
+
+
+def _scaled_weights(sample: Block) -> Iterator[str]:
+    if has_scaled_weights(weights_of(sample)):
+        yield (
+            "Weights count as repeats of a row, in the tests against other columns too. If they "
+            "are survey weights or shares, scale them to average 1."
+        )

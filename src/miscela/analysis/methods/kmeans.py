@@ -32,7 +32,8 @@ class KMeansMethod(Method):
             fewer = KMeansSettings([1, counts[0]])
             return len(fit_kmeans(data, fewer, self.rng.spawn(1)[0]).model.weights) == 1
 
-        edges = self._at_edge(len(fit.model.weights), counts, data, prefers_fewer)
+        k = len(fit.model.weights)  # the fit itself warns at the top of the range
+        edges = self._at_edge(k, counts, data, prefers_fewer) if k < counts[-1] else []
         return Outcome(
             fit.model, choice, convergence, [*fit.warnings, *edges], lambda _: dominance(fit.model)
         )

@@ -94,7 +94,10 @@ def fit_kmeans(
     chosen = suggest(gaps, errors)
     warnings = fits[chosen].warnings
     if chosen == len(counts) - 1:
-        warnings = [*warnings, f"The most clusters tried, {counts[-1]}, did best. Try more."]
+        warnings = [
+            *warnings,
+            f"The most clusters tried, {counts[-1]}, did best. Try more: widen the range.",
+        ]
     return replace(fits[chosen], selection=selection, warnings=warnings)
 
 

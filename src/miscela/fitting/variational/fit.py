@@ -84,7 +84,7 @@ def fit_variational(
     candidate = Candidate(*known, Status.CONVERGED, "", run, log_likelihood, icl_penalty).stopped(
         run.result.stop
     )
-    mixture = MixtureModel(plain, params, data.columns)
+    mixture = MixtureModel(plain, params, data.columns, run.counts)
     return VariationalFit(
         mixture, model, run, candidate, [*_diagnostics(run, structure, priors, data.columns)]
     )
