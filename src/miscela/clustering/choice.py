@@ -22,8 +22,8 @@ _CLOSE = 0.3
 _NOT_INDEPENDENT = ("spectral mixture", "single linkage")
 
 
-class _Verdicts(NamedTuple):
-    score: Floats
+class _Scores(NamedTuple):
+    total: Floats
     plausibility: Floats
     silhouette: Floats
 
@@ -43,25 +43,25 @@ class Judge:
         partitions = [proposal.labels for proposal in self.survey]
         necks = self._necks(partitions)
         self.by_necks = self._shows_necks and any(map(_is_clear, partitions, necks))
-        self._verdicts = self._score(self.survey, necks, adjusted_rand(partitions))
-        self.scores = self._verdicts.score
+        self._parts = self._score(self.survey, necks, adjusted_rand(partitions))
+        self.scores = self._parts.total
 
     def score(self, proposals: Sequence[Proposal]) -> Floats:
         partitions = [proposal.labels for proposal in proposals]
         rand = adjusted_rand([*partitions, *(proposal.labels for proposal in self.survey)])
         m = len(partitions)
-        return self._score(proposals, self._necks(partitions), rand[:m, m:]).score
+        return self._score(proposals, self._necks(partitions), rand[:m, m:]).total
 
     def plausible_counts(self) -> list[int]:
         """The most plausible number of groups, the most compact, the runner-up, and other peaks."""
         counts = np.array([count_groups(proposal.labels) for proposal in self.survey])
         tried = np.unique(counts)
-        best = np.array([self._verdicts.plausibility[counts == k].max() for k in tried])
+        best = np.array([self._parts.plausibility[counts == k].max() for k in tried])
         padded = np.pad(best, 1, constant_values=-np.inf)
         peak = (best >= padded[:-2]) & (best >= padded[2:]) & (best > best.max() - _CLOSE)
         ranking = np.argsort(-best, kind="stable")
         first, *others = tried[ranking]
-        compact = counts[self._verdicts.silhouette.argmax()]
+        compact = counts[self._parts.silhouette.argmax()]
         worthy = [first, compact, *others[:1], *tried[ranking][peak[ranking]]]
         return [*dict.fromkeys(map(int, worthy))]
 
@@ -72,7 +72,7 @@ class Judge:
             return widths
         return [w * ~graph.isolated(p) for w, p in zip(widths, partitions, strict=True)]
 
-    def _score(self, proposals: Sequence[Proposal], necks: list[Floats], rand: Floats) -> _Verdicts:
+    def _score(self, proposals: Sequence[Proposal], necks: list[Floats], rand: Floats) -> _Scores:
         partitions = [proposal.labels for proposal in proposals]
         fewest = min(FEWEST_ROWS, len(partitions[0]) // 10)
         has_scraps = np.array([np.bincount(labels).min() < fewest for labels in partitions])
@@ -83,10 +83,10 @@ class Judge:
             - np.array([widths.mean() for widths in necks]) / 4
         )
         separation = np.array([*map(_separation, partitions, necks)])
-        # Clear gaps leave many partitions alike, such as any union of islands.
+        # Clear gaps leave many partitions alike, such as any union of separate groups.
         deciding = 2 * separation + plausibility / 4 if self.by_necks else plausibility
         score = rand.mean(1) + deciding
-        return _Verdicts(score - has_scraps, plausibility - has_scraps, silhouette - has_scraps)
+        return _Scores(score - has_scraps, plausibility - has_scraps, silhouette - has_scraps)
 
     def _corroboration(self, proposals: Sequence[Proposal], rand: Floats) -> Floats:
         """The mean, over the other methods, of the index with that method's closest proposal."""

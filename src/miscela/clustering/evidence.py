@@ -49,7 +49,7 @@ def find_evidence(sample: Floats, space: Space, rng: np.random.Generator) -> str
 def mixture_gain(columns: Floats, rng: np.random.Generator) -> float:
     """By how much BIC prefers a mixture to one ellipse, once each column is made normal."""
     n = len(columns)
-    ranks = np.lexsort((rng.random(columns.shape), columns), axis=0).argsort(0)  # Gaps come last.
+    ranks = np.lexsort((rng.random(columns.shape), columns), axis=0).argsort(0)  # NaN sorts last.
     present = ~np.isnan(columns)
     scores = special.ndtri(np.where(present, (ranks + 0.5) / present.sum(0), 0.5))
     if not present.all():
@@ -80,7 +80,7 @@ def are_associated(flags: Floats, sources: Integers) -> bool:
 
 
 def _impute(scores: Floats, present: NDArray[np.bool_], rng: np.random.Generator) -> Floats:
-    """Draw the gaps as if there were one group, by Gibbs sampling, so that they suggest no more."""
+    """Draw missing values as if there were one group, by Gibbs sampling, lest they suggest more."""
     n, d = scores.shape
     scores = np.where(present, scores, rng.normal(size=scores.shape))
     if d > n / 4:
@@ -88,9 +88,9 @@ def _impute(scores: Floats, present: NDArray[np.bool_], rng: np.random.Generator
     for _ in range(_SWEEPS):
         precision = np.linalg.inv((scores.T @ scores + np.eye(d)) / n)
         for i in np.flatnonzero(~present.all(0)):
-            gaps = ~present[:, i]
-            noise = rng.normal(size=gaps.sum()) * np.sqrt(precision[i, i])
-            scores[gaps, i] += (noise - scores[gaps] @ precision[i]) / precision[i, i]
+            missing = ~present[:, i]
+            noise = rng.normal(size=missing.sum()) * np.sqrt(precision[i, i])
+            scores[missing, i] += (noise - scores[missing] @ precision[i]) / precision[i, i]
     return scores
 
 

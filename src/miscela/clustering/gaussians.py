@@ -4,7 +4,7 @@ A table needs a hundred rough fits of at most a few thousand rows. Matrix produc
 less time than the compiled kernels take to load.
 """
 
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +33,7 @@ class Ellipsoids(NamedTuple):
         linear = np.einsum("kij,kj->ki", precisions, self.means)
         constant = np.linalg.slogdet(self.covariances)[1] + (linear * self.means).sum(1)
         constant = np.log(self.weights) - (constant + d * np.log(2 * np.pi)) / 2
-        i, j = np.triu_indices(d)
+        i, j = _pairs(d)
         return np.column_stack([constant, linear, precisions[:, i, j] * np.where(i == j, -0.5, -1)])
 
 
@@ -48,6 +48,11 @@ def quadratic_terms(points: Floats) -> Floats:
         np.multiply(terms[i], terms[i : d + 1], out=terms[start:stop])
         start = stop
     return terms
+
+
+@cache
+def _pairs(d: int) -> tuple[Partition, ...]:
+    return tuple(np.triu_indices(d))
 
 
 def normalise(log_joint: Floats) -> tuple[Floats, Floats]:
@@ -83,21 +88,21 @@ class MixtureFitter:
         """The M step. Each covariance has a prior worth d rows, so no group is too small."""
         n, d = self.points.shape
         sums = responsibilities @ self.terms.T
-        mass = sums[:, 0]
-        means = sums[:, 1 : d + 1] / mass[:, None]
-        scatter = np.empty((len(mass), d, d))
-        i, j = np.triu_indices(d)
+        sizes = sums[:, 0]
+        means = sums[:, 1 : d + 1] / sizes[:, None]
+        scatter = np.empty((len(sizes), d, d))
+        i, j = _pairs(d)
         scatter[:, i, j] = scatter[:, j, i] = sums[:, d + 1 :]
-        scatter -= mass[:, None, None] * means[:, :, None] * means[:, None, :]
+        scatter -= sizes[:, None, None] * means[:, :, None] * means[:, None, :]
         pooled = scatter.sum(0) / n
         sphere = np.trace(pooled) / d * np.eye(d)
         floor = _VARIANCE_FLOOR * np.eye(d)
         if tied:
-            covariances = np.tile((n * pooled + d * sphere) / (n + d) + floor, (len(mass), 1, 1))
+            covariances = np.tile((n * pooled + d * sphere) / (n + d) + floor, (len(sizes), 1, 1))
         else:
             prior = (1 - _SHRINKAGE) * pooled + _SHRINKAGE * sphere + floor
-            covariances = (scatter + d * prior) / (mass + d)[:, None, None]
-        return Ellipsoids(mass / mass.sum(), means, covariances)
+            covariances = (scatter + d * prior) / (sizes + d)[:, None, None]
+        return Ellipsoids(sizes / sizes.sum(), means, covariances)
 
     def fit(self, labels: Partition, tied: bool = False) -> tuple[Partition, float]:
         """EM from a partition: the partition that it ends at, and the log-likelihood."""

@@ -55,7 +55,7 @@ def find_groups(
     seed: int = 0,
     sample_size: int = SAMPLE_SIZE,
 ) -> "GroupSearch":
-    """Prepare to group the rows of an (n, d) matrix, in which NaN is a gap.
+    """Prepare to group the rows of an (n, d) matrix, in which NaN is a missing value.
 
     The `categorical` columns hold integer codes. Only a sample of the rows is read.
     """
@@ -72,7 +72,7 @@ def find_groups(
     positions = draw(rows, weights, sample_size, rng)
     sample = np.asarray(rows[positions], float)
     if np.isinf(sample).any():
-        raise InputError("Some values are infinite. Make them gaps, or leave their rows out.")
+        raise InputError("Some values are infinite. Make them missing, or leave their rows out.")
     kept = ~np.isnan(sample).all(1)
     if not kept.any():
         raise InputError("Every row is empty.")
@@ -106,8 +106,8 @@ class GroupSearch:
             return reason
         if not self._is_continuous:
             return None
-        islands = (each for each in self._judge.survey if each.method == "single linkage")
-        if any(self._proposer.graph.isolated(each.labels).all() for each in islands):
+        linked = (each for each in self._judge.survey if each.method == "single linkage")
+        if any(self._proposer.graph.isolated(each.labels).all() for each in linked):
             return "a gap divides the rows"
         return None
 

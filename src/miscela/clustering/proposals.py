@@ -16,7 +16,7 @@ from miscela.clustering.partitions import Partition, count_groups, renumber
 FEWEST_ROWS = 5
 _COUNTS = (*range(2, 13), 14, 16, 20, 25, 32)
 _MOST_PIECES = 40
-_MOST_ISLANDS = 12
+_MOST_LINKED = 12
 # Single linkage has nothing to say once it leaves more of the rows than this in no group.
 _MOST_STRAYS = 0.2
 _RARE = 0.2
@@ -45,7 +45,7 @@ class Proposer:
             "spectral": by_spectrum,
             "spectral mixture": lambda k: fitter.fit(by_spectrum(k))[0],
             "necks": lambda k: self._merged.get(k),
-            "single linkage": lambda k: self._islands.get(k),
+            "single linkage": lambda k: self._linked.get(k),
         }
 
     @cached_property
@@ -83,7 +83,7 @@ class Proposer:
         the rows are blind to so few of them.
         """
         n, tree = len(labels), self._single_tree
-        for join in self._joins(FEWEST_ROWS)[:_MOST_ISLANDS]:
+        for join in self._joins(FEWEST_ROWS)[:_MOST_LINKED]:
             pieces = cut_tree(tree, n - join)
             joined = cut_tree(tree, n - join - 1)
             united = np.bincount(joined[np.unique(pieces, return_index=True)[1]]).argmax()
@@ -121,12 +121,12 @@ class Proposer:
         return {count_groups(p): p for p in self.graph.merge_widest(self.graph.smooth(pieces))}
 
     @cached_property
-    def _islands(self) -> dict[int, Partition]:
+    def _linked(self) -> dict[int, Partition]:
         """Single linkage, in which strays join the nearest group instead of making their own."""
         n = len(self.points)
         fewest = max(FEWEST_ROWS, n // 100)
         found: dict[int, Partition] = {}
-        for join in self._joins(fewest)[: _MOST_ISLANDS - 1]:
+        for join in self._joins(fewest)[: _MOST_LINKED - 1]:
             labels = cut_tree(self._single_tree, n - join)
             stray = np.bincount(labels)[labels] < fewest
             if stray.mean() > _MOST_STRAYS:

@@ -28,7 +28,7 @@ _BLOCK = 512
 
 @dataclass(frozen=True, eq=False)
 class Space:
-    """Codes each row, fills its gaps, and projects it.
+    """Codes each row, fills its missing values, and projects it.
 
     The coded columns are the `numeric` ones, then an indicator for each of `levels`.
     """
@@ -47,7 +47,7 @@ class Space:
     bounds: Floats
     #: (p + l,) what each coded column is multiplied by.
     scales: Floats
-    #: (c, p + l) typical coded rows. The nearest one fills a row's gaps.
+    #: (c, p + l) typical coded rows. The nearest one fills a row's missing values.
     donors: Floats
     #: (p + l,) and (p + l, q): a point is (coded - centre) @ axes.
     centre: Floats
@@ -60,7 +60,7 @@ class Space:
         return self.project(self.code(rows))
 
     def code(self, rows: Floats) -> Floats:
-        """(n, p + l), with NaN for gaps."""
+        """(n, p + l), with NaN for missing values."""
         numbers = self.straighten(rows)
         np.clip(numbers, *self.bounds, out=numbers)
         if len(self.levels):
@@ -81,12 +81,12 @@ class Space:
         return numbers
 
     def fill(self, coded: Floats) -> Floats:
-        gaps = np.isnan(coded)
-        if not gaps.any():
+        missing = np.isnan(coded)
+        if not missing.any():
             return coded
-        coded, partial = coded.copy(), gaps.any(1)
+        coded, partial = coded.copy(), missing.any(1)
         nearest = _nearest(coded[partial] - self.centre, self.donors - self.centre)
-        coded[partial] = np.where(gaps[partial], self.donors[nearest], coded[partial])
+        coded[partial] = np.where(missing[partial], self.donors[nearest], coded[partial])
         return coded
 
     def project(self, coded: Floats) -> Floats:
@@ -202,8 +202,8 @@ def blur(rows: Floats, space: Space, rng: np.random.Generator) -> tuple[Floats, 
 
 
 def _steps(rows: Floats, space: Space) -> Floats:
-    columns = (rows[~np.isnan(rows[:, i]), i] for i in space.numeric)
-    return np.array([np.diff(np.unique(column)).min() for column in columns])
+    steps = np.diff(np.sort(rows.T[space.numeric]))
+    return np.asarray(steps.min(1, where=steps > 0, initial=np.inf))
 
 
 def _uniform(rng: np.random.Generator, *shape: int) -> Floats:
@@ -301,7 +301,7 @@ def _nearest(centred: Floats, donors: Floats) -> Integers:
 
 
 def _choose_donors(centred: Floats, rng: np.random.Generator) -> Floats:
-    """Centres from k-means on the values present. A mean would put a gap between the groups."""
+    """Centres from k-means on the values present. A mean would fill in between the groups."""
     present, values = ~np.isnan(centred), np.nan_to_num(centred)
     donors = values[rng.permutation(len(values))[: max(1, min(_MOST_DONORS, len(values) // 10))]]
     for _ in range(5):
