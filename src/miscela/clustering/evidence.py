@@ -37,8 +37,9 @@ def find_evidence(sample: Floats, space: Space, rng: np.random.Generator) -> str
     if are_associated(np.where(np.isnan(coded), np.nan, coded == high)[:, binary], sources[binary]):
         return "categories go together"
 
-    # A categorical column counts as a number: its levels' places along the first axis.
-    along = space.fill(coded)[:, p:] * space.axes[p:, 0]
+    # A categorical column counts as a number: its levels' means along the first axis.
+    members = space.fill(coded)[:, p:] / space.scales[p:]
+    along = members * (space.project(coded)[:, 0] @ members / members.sum(0))
     places = [along[:, sources[p:] == i].sum(1).round(9) for i in dict.fromkeys(sources[p:])]
     columns = np.column_stack([numbers, *places])
     if columns.shape[1] > 1 and mixture_gain(columns, rng) > 0:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
-from scipy import linalg
+from numpy.typing import NDArray
+from scipy import linalg, special
 
 from miscela.arrays import Floats, Integers
 from miscela.clustering.valleys import find_valleys
@@ -24,6 +25,10 @@ _FARTHEST = 4.0
 _STRAYS = 2
 _MOST_DONORS = 64
 _BLOCK = 512
+# The chance that an unrelated category is taken for a related one.
+_CHANCE = 0.01
+# A column's indicators sum to 1, so a regression on them needs at least a little ridge.
+_LEAST_RIDGE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,6 +154,7 @@ def fit_space(
         return space
 
     numbers, scales = space.straighten(rows), np.ones(width)
+    discrete = np.arange(width) >= len(numeric)
     if scaling == "columns":
         bounds = _choose_bounds(numbers)
         # Two groups inflate a column's standard deviation, but hardly its range (Milligan and
@@ -158,6 +164,7 @@ def fit_space(
         # Two values are two categories, whose indicators would lie √2 apart.
         binary = ((numbers == low) | (numbers == high) | np.isnan(numbers)).all(0)
         scales[: len(numeric)] = np.where(binary, np.sqrt(2) / (high - low), _FARTHEST / ranges)
+        discrete[: len(numeric)] = binary
     else:
         low, high = np.nanmin(numbers), np.nanmax(numbers)
         bounds = np.repeat([[2 * low - high], [2 * high - low]], len(numeric), axis=1)
@@ -172,8 +179,14 @@ def fit_space(
     coded = space.code(rows)
     centre = np.nanmean(coded, 0)
     space = replace(space, centre=centre, donors=centre + _choose_donors(coded - centre, rng))
-    axes, explained = _principal_axes(space.fill(coded) - centre)
-    return replace(space, axes=axes, explained=explained)
+    centred = space.fill(coded) - centre
+    # With more columns than rows, each predicts itself, and the cells are too many to matter.
+    if not discrete.any() or width > len(rows):
+        axes, explained = _principal_axes(centred)
+        return replace(space, axes=axes, explained=explained)
+    images = _images(centred, sources, discrete)
+    axes, explained = _principal_axes(centred @ images)
+    return replace(space, axes=images @ axes, explained=explained)
 
 
 def unround(rows: Floats, space: Space, rng: np.random.Generator) -> Floats:
@@ -292,6 +305,35 @@ def _relevance(coded: Floats, sources: Integers) -> Floats:
         strongest[block] = (correlations * (sources[block, None] != sources)).max(1)
     # Correlations that chance could give are all alike.
     return np.asarray(np.sqrt(np.maximum(strongest, min(1, 3 / np.sqrt(len(coded))))))
+
+
+def _images(centred: Floats, sources: Integers, discrete: NDArray[np.bool_]) -> Floats:
+    """The linear map that replaces each discrete column by its regression on the other columns.
+
+    This is the column's *image* (Guttman, 1953). What the column shares with the rest is kept,
+    and the remainder, which would only cut the rows into its cells, is not.
+    """
+    n, d = centred.shape
+    lengths = np.maximum(np.linalg.norm(centred, axis=0), 1e-12)
+    correlations = centred.T @ centred / lengths / lengths[:, None]
+    related = ~discrete
+    for source in np.unique(sources[discrete]):
+        own = sources == source
+        pairs = np.abs(correlations[np.ix_(own, ~own)])
+        limit = -special.ndtri(_CHANCE / (2 * max(pairs.size, 1))) / np.sqrt(n)
+        related[own] = (pairs > limit).any()
+    if not related.any():
+        return np.eye(d)
+
+    kept = np.flatnonzero(related)
+    ridge = max(len(kept) / n, _LEAST_RIDGE) * np.eye(len(kept))
+    precision = np.linalg.inv(correlations[np.ix_(kept, kept)] + ridge)
+    images = np.diag(1.0 * ~discrete)
+    for source in np.unique(sources[discrete & related]):
+        own = sources[kept] == source
+        slopes = -np.linalg.solve(precision[np.ix_(own, own)], precision[np.ix_(own, ~own)])
+        images[np.ix_(kept[~own], kept[own])] = slopes.T
+    return np.asarray(images * lengths / lengths[:, None])
 
 
 def _nearest(centred: Floats, donors: Floats) -> Integers:
