@@ -77,14 +77,18 @@ class Judge:
         fewest = min(FEWEST_ROWS, len(partitions[0]) // 10)
         has_scraps = np.array([np.bincount(labels).min() < fewest for labels in partitions])
         silhouette = silhouettes(self._proposer.distances, partitions)
+        corroboration = self._corroboration(proposals, rand)
+        counts = np.array([*map(count_groups, partitions)])
         plausibility = (
-            self._corroboration(proposals, rand)
-            + silhouette / 2
-            - np.array([widths.mean() for widths in necks]) / 4
+            corroboration + silhouette / 2 - np.array([widths.mean() for widths in necks]) / 4
         )
         separation = np.array([*map(_separation, partitions, necks)])
-        # Clear gaps leave many partitions alike, such as any union of separate groups.
-        deciding = 2 * separation + plausibility / 4 if self.by_necks else plausibility
+        if self.by_necks:
+            # Clear gaps leave many partitions alike, such as any union of separate groups.
+            deciding = 2 * separation + plausibility / 4
+        else:
+            # Fine partitions agree just by keeping neighbours together: they need more support.
+            deciding = plausibility - (1 - corroboration) * np.log(counts / 2) / 4
         score = rand.mean(1) + deciding
         return _Scores(score - has_scraps, plausibility - has_scraps, silhouette - has_scraps)
 
