@@ -48,7 +48,7 @@ def find_evidence(sample: Floats, space: Space, rng: np.random.Generator) -> str
 
 
 def mixture_gain(columns: Floats, rng: np.random.Generator) -> float:
-    """By how much BIC prefers a mixture to one ellipse, once each column is made normal."""
+    """By how much a mixture beats one ellipse, after a penalty, once each column is normal."""
     n = len(columns)
     ranks = np.lexsort((rng.random(columns.shape), columns), axis=0).argsort(0)  # NaN sorts last.
     present = ~np.isnan(columns)
@@ -105,9 +105,19 @@ def _gain(points: Floats) -> float:
         for start in (kmeans(points, labels) for labels in slices):
             for tied in (True, False):
                 n_parameters = (k - 1) * (1 + d + (0 if tied else d * (d + 1) / 2))
-                gain = 2 * (fitter.fit(start, tied)[1] - single) - n_parameters * np.log(n)
+                gain = 2 * (fitter.fit(start, tied)[1] - single) - _penalty(n_parameters, n)
                 best = max(best, gain)
     return float(best)
+
+
+def _penalty(n_parameters: float, n: int) -> float:
+    """BIC's, or 2 log n standard deviations above the mean of χ², if that is less.
+
+    With many parameters, BIC asks for far more than chance gives, and than a small table can show.
+    """
+    return float(
+        min(n_parameters * np.log(n), n_parameters + 2 * np.log(n) * np.sqrt(2 * n_parameters))
+    )
 
 
 def _student_log_likelihood(squares: Floats, d: int, dof: float) -> float:
