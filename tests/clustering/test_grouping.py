@@ -6,7 +6,14 @@ from sklearn.datasets import make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 
 from miscela import InputError
-from miscela.clustering import GroupModel, find_groups
+from miscela.clustering import find_groups, storage
+from miscela.clustering.subgroups import subdivide
+from miscela.fields import Fields
+
+
+def reload(model):
+    text = json.dumps(storage.encode(model), allow_nan=False, default=np.ndarray.tolist)
+    return storage.decode(Fields(json.loads(text)), model.space.n_columns, model.n_groups)
 
 
 def stack(*parts):
@@ -22,7 +29,7 @@ def skewed(rng):
     return np.exp(rows / 2) * [1, 10, 100, 1e-3, 1e4], truth
 
 
-def with_gaps(rng):
+def with_missing(rng):
     rows, truth = stack(*(rng.normal(centre, 1, (100, 8)) for centre in rng.normal(0, 4, (3, 8))))
     return np.where(rng.random(rows.shape) < 0.2, np.nan, rows), truth
 
@@ -41,7 +48,7 @@ def mixed(rng):
 GROUPED = {
     "blobs": blobs,
     "skewed": skewed,
-    "gaps": with_gaps,
+    "missing values": with_missing,
     "wide": wide,
     "moons": lambda rng: make_moons(400, noise=0.06, random_state=0),
     "circles": lambda rng: make_circles(500, noise=0.04, factor=0.5, random_state=0),
@@ -57,7 +64,9 @@ SINGLE = {
     "counts": lambda rng: rng.poisson(0.7, (300, 3)),
     "coin flips": lambda rng: rng.integers(2, size=(300, 3)),
     "wide noise": lambda rng: rng.normal(size=(40, 300)),
-    "gaps": lambda rng: np.where(rng.random((300, 4)) < 0.3, np.nan, SINGLE["gaussian"](rng)),
+    "missing values": lambda rng: np.where(
+        rng.random((300, 4)) < 0.3, np.nan, SINGLE["gaussian"](rng)
+    ),
     "constant": lambda rng: np.ones((30, 2)),
     "empty columns": lambda rng: np.column_stack([rng.normal(size=99), np.full(99, np.nan)]),
     "one row": lambda rng: np.ones((1, 3)),
@@ -97,8 +106,7 @@ def test_one_population_is_one_group(name, rng):
     assert grouping.stability(grouping.best).tolist() == [1]
     assert (grouping.points @ grouping.map_axes(grouping.best)).shape[1] == 2
     assert 1 not in grouping.alternatives
-    stored = json.loads(json.dumps(grouping.best.model.to_dict(), allow_nan=False))
-    assert not GroupModel.from_dict(stored).predict(rows).any()
+    assert not reload(grouping.best.model).predict(rows).any()
 
 
 def test_categories_make_groups_only_if_they_go_together(rng):
@@ -106,6 +114,48 @@ def test_categories_make_groups_only_if_they_go_together(rng):
     assert find_groups(noise, categorical=range(8)).best.n_groups == 1
     rows = np.where(rng.random(noise.shape) < 0.7, truth[:, None], noise)
     assert adjusted_rand_score(truth, find_groups(rows, categorical=range(8)).best.labels) > 0.9
+
+
+@pytest.mark.parametrize("categorical", [[0, 1], [1]], ids=["category", "flag"])
+@pytest.mark.parametrize("name", ["blobs", "moons"])
+def test_unrelated_categories_split_nothing(name, categorical, rng):
+    rows, truth = GROUPED[name](rng)
+    rows = np.column_stack([rng.integers([2, 3], size=(len(rows), 2)), rows])
+    best = find_groups(rows, categorical=categorical).best
+    assert adjusted_rand_score(truth, best.labels) > 0.9
+
+
+def test_a_category_that_shifts_the_numbers_a_little_splits_nothing(rng):
+    rows, truth = blobs(rng, (150, 100, 100), d=4, spread=8)
+    sex = rng.integers(2, size=(len(rows), 1))
+    best = find_groups(np.hstack([sex, rows + sex]), categorical=[0]).best
+    assert adjusted_rand_score(truth, best.labels) > 0.95
+
+
+def test_one_population_with_unrelated_categories_is_one_group(rng):
+    rows = np.hstack([rng.integers([2, 4], size=(300, 2)), SINGLE["gaussian"](rng)])
+    assert find_groups(rows, categorical=[0, 1]).best.n_groups == 1
+
+
+def test_a_lone_category_can_be_regrouped_into_its_levels(rng):
+    codes = rng.integers(3, size=100)
+    level = find_groups(codes[:, None], categorical=[0]).level(3)
+    assert adjusted_rand_score(codes, level.labels) == 1
+
+
+def test_a_wide_gap_does_not_hide_a_valley(rng):
+    centres = [[0, 0, 0, 0], [2.5, 2.5, 2.5, 2.5], [30, 30, 30, 30]]
+    rows, truth = stack(*(rng.normal(centre, 1, (100, 4)) for centre in centres))
+    grouping = find_groups(rows)
+    assert adjusted_rand_score(truth, grouping.best.labels) > 0.9
+    assert grouping.stability(grouping.best).min() > 0.75
+    assert 2 in grouping.alternatives
+
+
+@pytest.mark.parametrize("name", ["gaussian", "uniform", "heavy tails"])
+def test_a_group_without_a_valley_stays_whole(name, rng):
+    points = SINGLE[name](rng)
+    assert not subdivide(points, np.zeros(len(points), np.intp), by_necks=False)[1]
 
 
 @pytest.mark.parametrize("k", [None, 7])
@@ -119,7 +169,7 @@ def test_order_units_and_codes_of_columns_do_not_matter(table, found, rng, k):
 
 
 def test_a_stored_model_predicts_the_labels(table, found):
-    model = GroupModel.from_dict(json.loads(json.dumps(found.best.model.to_dict())))
+    model = reload(found.best.model)
     assert np.array_equal(model.predict(table)[found.positions], found.best.labels)
     assert model.predict_proba(table) == pytest.approx(found.best.model.predict_proba(table))
 
@@ -196,6 +246,8 @@ def test_cosine_ignores_the_length_of_a_row(rng):
 
 def test_says_what_it_chose(found, rng):
     assert "an indicator for each category" in found.space.describe()
+    assert any("predict" in step for step in found.space.describe())
+    assert not any("predict" in step for step in find_groups(wide(rng)[0]).space.describe())
     rows = np.column_stack([rng.normal(size=200), rng.lognormal(size=200)])
     assert find_groups(rows).space.describe(["age", "income"])[0] == "logarithm of income"
     rows = wide(rng)[0]

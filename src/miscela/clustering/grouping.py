@@ -1,7 +1,7 @@
 """From a matrix to its groups, at any level."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +22,7 @@ from miscela.clustering.partitions import (
 from miscela.clustering.proposals import Proposal, Proposer
 from miscela.clustering.sampling import SAMPLE_SIZE, draw
 from miscela.clustering.space import Distance, Space, blur, fit_space
+from miscela.clustering.subgroups import Division, divide_again, subdivide
 from miscela.errors import InputError
 
 _MOST_ALTERNATIVES = 3
@@ -40,6 +41,8 @@ class Level:
     #: The method that proposed the partition, and the number of groups that it was asked for.
     method: str
     asked: int
+    #: The groups of that partition that were then divided.
+    divisions: Sequence[Division] = ()
 
     @property
     def n_groups(self) -> int:
@@ -154,8 +157,10 @@ class GroupSearch:
             rows = rng.choice(n, size, replace=False)
             proposer = Proposer(blur(self._sample, self.space, rng)[0][rows])
             again = proposer.repeat(level.method, level.asked)
-            if level.n_groups > level.asked:
+            if level.n_groups > level.asked + len(level.divisions):
                 again = proposer.detach(again)
+            divisions = [each._replace(rows=each.rows[rows]) for each in level.divisions]
+            again = divide_again(proposer.points, again, divisions)
             present = np.unique(level.labels[rows])
             totals[present] += best_jaccard(renumber(level.labels[rows]), again)
             counts[present] += 1
@@ -201,7 +206,9 @@ class GroupSearch:
     @cached_property
     def _best_split(self) -> Level:
         winner = self._judge.survey[self._judge.scores.argmax()]
-        return self._settle(winner._replace(labels=self._proposer.detach(winner.labels)))
+        labels = self._proposer.detach(winner.labels)
+        labels, divisions = subdivide(self._spread, labels, self._judge.by_necks)
+        return replace(self._settle(winner._replace(labels=labels)), divisions=divisions)
 
     def _choose(self, k: int) -> Level:
         if k == 1:

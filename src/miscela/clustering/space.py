@@ -110,6 +110,12 @@ class Space:
             steps.append(SCALINGS[self.scaling])
         if len(self.levels):
             steps.append("an indicator for each category")
+        # Principal axes are orthogonal unless they include the regressions.
+        products = self.axes.T @ self.axes
+        if not np.allclose(
+            products, products[0, 0] * np.eye(len(products)), 0, 1e-6 * products.max()
+        ):
+            steps.append("categories counted as far as other columns predict them")
         if self.scaling == "columns" and len(set(self.levels[:, 0])) + len(self.numeric) > 3:
             steps.append("less weight for columns unrelated to the rest")
         if self.explained < 1 - 1e-6:
