@@ -20,6 +20,8 @@ _COMPONENTS = (2, 3, 5)
 _CHANCE = 0.001
 _MOST_FLAGS = 1000
 _SWEEPS = 30
+# More rows than this reveal the slight misfit of an ellipse to one heavy-tailed population.
+_SMALL = 300
 
 
 def find_evidence(sample: Floats, space: Space, rng: np.random.Generator) -> str | None:
@@ -111,13 +113,12 @@ def _gain(points: Floats) -> float:
 
 
 def _penalty(n_parameters: float, n: int) -> float:
-    """BIC's, or 2 log n standard deviations above the mean of χ², if that is less.
+    """BIC's, but in a small table at most 2 log n standard deviations above the mean of χ².
 
-    With many parameters, BIC asks for far more than chance gives, and than a small table can show.
+    With many parameters, BIC asks for far more than chance gives, and than few rows can show.
     """
-    return float(
-        min(n_parameters * np.log(n), n_parameters + 2 * np.log(n) * np.sqrt(2 * n_parameters))
-    )
+    beyond_chance = n_parameters + 2 * np.log(n) * np.sqrt(2 * n_parameters)
+    return float(min(n_parameters * np.log(n), beyond_chance if n <= _SMALL else np.inf))
 
 
 def _student_log_likelihood(squares: Floats, d: int, dof: float) -> float:
