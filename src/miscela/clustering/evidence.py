@@ -20,6 +20,8 @@ _COMPONENTS = (2, 3, 5)
 _CHANCE = 0.001
 _MOST_FLAGS = 1000
 _SWEEPS = 30
+# More rows than this reveal the slight misfit of an ellipse to one heavy-tailed population.
+_SMALL = 300
 
 
 def find_evidence(sample: Floats, space: Space, rng: np.random.Generator) -> str | None:
@@ -37,8 +39,9 @@ def find_evidence(sample: Floats, space: Space, rng: np.random.Generator) -> str
     if are_associated(np.where(np.isnan(coded), np.nan, coded == high)[:, binary], sources[binary]):
         return "categories go together"
 
-    # A categorical column counts as a number: its levels' places along the first axis.
-    along = space.fill(coded)[:, p:] * space.axes[p:, 0]
+    # A categorical column counts as a number: its levels' means along the first axis.
+    members = space.fill(coded)[:, p:] / space.scales[p:]
+    along = members * (space.project(coded)[:, 0] @ members / members.sum(0))
     places = [along[:, sources[p:] == i].sum(1).round(9) for i in dict.fromkeys(sources[p:])]
     columns = np.column_stack([numbers, *places])
     if columns.shape[1] > 1 and mixture_gain(columns, rng) > 0:
@@ -47,9 +50,9 @@ def find_evidence(sample: Floats, space: Space, rng: np.random.Generator) -> str
 
 
 def mixture_gain(columns: Floats, rng: np.random.Generator) -> float:
-    """By how much BIC prefers a mixture to one ellipse, once each column is made normal."""
+    """By how much a mixture beats one ellipse, after a penalty, once each column is normal."""
     n = len(columns)
-    ranks = np.lexsort((rng.random(columns.shape), columns), axis=0).argsort(0)  # Gaps come last.
+    ranks = np.lexsort((rng.random(columns.shape), columns), axis=0).argsort(0)  # NaN sorts last.
     present = ~np.isnan(columns)
     scores = special.ndtri(np.where(present, (ranks + 0.5) / present.sum(0), 0.5))
     if not present.all():
@@ -80,7 +83,7 @@ def are_associated(flags: Floats, sources: Integers) -> bool:
 
 
 def _impute(scores: Floats, present: NDArray[np.bool_], rng: np.random.Generator) -> Floats:
-    """Draw the gaps as if there were one group, by Gibbs sampling, so that they suggest no more."""
+    """Draw missing values as if there were one group, by Gibbs sampling, lest they suggest more."""
     n, d = scores.shape
     scores = np.where(present, scores, rng.normal(size=scores.shape))
     if d > n / 4:
@@ -88,9 +91,9 @@ def _impute(scores: Floats, present: NDArray[np.bool_], rng: np.random.Generator
     for _ in range(_SWEEPS):
         precision = np.linalg.inv((scores.T @ scores + np.eye(d)) / n)
         for i in np.flatnonzero(~present.all(0)):
-            gaps = ~present[:, i]
-            noise = rng.normal(size=gaps.sum()) * np.sqrt(precision[i, i])
-            scores[gaps, i] += (noise - scores[gaps] @ precision[i]) / precision[i, i]
+            missing = ~present[:, i]
+            noise = rng.normal(size=missing.sum()) * np.sqrt(precision[i, i])
+            scores[missing, i] += (noise - scores[missing] @ precision[i]) / precision[i, i]
     return scores
 
 
@@ -104,9 +107,18 @@ def _gain(points: Floats) -> float:
         for start in (kmeans(points, labels) for labels in slices):
             for tied in (True, False):
                 n_parameters = (k - 1) * (1 + d + (0 if tied else d * (d + 1) / 2))
-                gain = 2 * (fitter.fit(start, tied)[1] - single) - n_parameters * np.log(n)
+                gain = 2 * (fitter.fit(start, tied)[1] - single) - _penalty(n_parameters, n)
                 best = max(best, gain)
     return float(best)
+
+
+def _penalty(n_parameters: float, n: int) -> float:
+    """BIC's, but in a small table at most 2 log n standard deviations above the mean of χ².
+
+    With many parameters, BIC asks for far more than chance gives, and than few rows can show.
+    """
+    beyond_chance = n_parameters + 2 * np.log(n) * np.sqrt(2 * n_parameters)
+    return float(min(n_parameters * np.log(n), beyond_chance if n <= _SMALL else np.inf))
 
 
 def _student_log_likelihood(squares: Floats, d: int, dof: float) -> float:

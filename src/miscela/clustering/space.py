@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
-from scipy import linalg
+from numpy.typing import NDArray
+from scipy import linalg, special
 
 from miscela.arrays import Floats, Integers
 from miscela.clustering.valleys import find_valleys
@@ -24,11 +25,15 @@ _FARTHEST = 4.0
 _STRAYS = 2
 _MOST_DONORS = 64
 _BLOCK = 512
+# The chance that an unrelated category is taken for a related one.
+_CHANCE = 0.01
+# A column's indicators sum to 1, so a regression on them needs at least a little ridge.
+_LEAST_RIDGE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
 class Space:
-    """Codes each row, fills its gaps, and projects it.
+    """Codes each row, fills its missing values, and projects it.
 
     The coded columns are the `numeric` ones, then an indicator for each of `levels`.
     """
@@ -47,7 +52,7 @@ class Space:
     bounds: Floats
     #: (p + l,) what each coded column is multiplied by.
     scales: Floats
-    #: (c, p + l) typical coded rows. The nearest one fills a row's gaps.
+    #: (c, p + l) typical coded rows. The nearest one fills a row's missing values.
     donors: Floats
     #: (p + l,) and (p + l, q): a point is (coded - centre) @ axes.
     centre: Floats
@@ -60,7 +65,7 @@ class Space:
         return self.project(self.code(rows))
 
     def code(self, rows: Floats) -> Floats:
-        """(n, p + l), with NaN for gaps."""
+        """(n, p + l), with NaN for missing values."""
         numbers = self.straighten(rows)
         np.clip(numbers, *self.bounds, out=numbers)
         if len(self.levels):
@@ -81,12 +86,12 @@ class Space:
         return numbers
 
     def fill(self, coded: Floats) -> Floats:
-        gaps = np.isnan(coded)
-        if not gaps.any():
+        missing = np.isnan(coded)
+        if not missing.any():
             return coded
-        coded, partial = coded.copy(), gaps.any(1)
+        coded, partial = coded.copy(), missing.any(1)
         nearest = _nearest(coded[partial] - self.centre, self.donors - self.centre)
-        coded[partial] = np.where(gaps[partial], self.donors[nearest], coded[partial])
+        coded[partial] = np.where(missing[partial], self.donors[nearest], coded[partial])
         return coded
 
     def project(self, coded: Floats) -> Floats:
@@ -105,6 +110,12 @@ class Space:
             steps.append(SCALINGS[self.scaling])
         if len(self.levels):
             steps.append("an indicator for each category")
+        # Principal axes are orthogonal unless they include the regressions.
+        products = self.axes.T @ self.axes
+        if not np.allclose(
+            products, products[0, 0] * np.eye(len(products)), 0, 1e-6 * products.max()
+        ):
+            steps.append("categories counted as far as other columns predict them")
         if self.scaling == "columns" and len(set(self.levels[:, 0])) + len(self.numeric) > 3:
             steps.append("less weight for columns unrelated to the rest")
         if self.explained < 1 - 1e-6:
@@ -149,6 +160,7 @@ def fit_space(
         return space
 
     numbers, scales = space.straighten(rows), np.ones(width)
+    discrete = np.arange(width) >= len(numeric)
     if scaling == "columns":
         bounds = _choose_bounds(numbers)
         # Two groups inflate a column's standard deviation, but hardly its range (Milligan and
@@ -158,6 +170,7 @@ def fit_space(
         # Two values are two categories, whose indicators would lie √2 apart.
         binary = ((numbers == low) | (numbers == high) | np.isnan(numbers)).all(0)
         scales[: len(numeric)] = np.where(binary, np.sqrt(2) / (high - low), _FARTHEST / ranges)
+        discrete[: len(numeric)] = binary
     else:
         low, high = np.nanmin(numbers), np.nanmax(numbers)
         bounds = np.repeat([[2 * low - high], [2 * high - low]], len(numeric), axis=1)
@@ -172,8 +185,14 @@ def fit_space(
     coded = space.code(rows)
     centre = np.nanmean(coded, 0)
     space = replace(space, centre=centre, donors=centre + _choose_donors(coded - centre, rng))
-    axes, explained = _principal_axes(space.fill(coded) - centre)
-    return replace(space, axes=axes, explained=explained)
+    centred = space.fill(coded) - centre
+    # With more columns than rows, each predicts itself, and the cells are too many to matter.
+    if not discrete.any() or width > len(rows):
+        axes, explained = _principal_axes(centred)
+        return replace(space, axes=axes, explained=explained)
+    images = _images(centred, sources, discrete)
+    axes, explained = _principal_axes(centred @ images)
+    return replace(space, axes=images @ axes, explained=explained)
 
 
 def unround(rows: Floats, space: Space, rng: np.random.Generator) -> Floats:
@@ -202,8 +221,8 @@ def blur(rows: Floats, space: Space, rng: np.random.Generator) -> tuple[Floats, 
 
 
 def _steps(rows: Floats, space: Space) -> Floats:
-    columns = (rows[~np.isnan(rows[:, i]), i] for i in space.numeric)
-    return np.array([np.diff(np.unique(column)).min() for column in columns])
+    steps = np.diff(np.sort(rows.T[space.numeric]))
+    return np.asarray(steps.min(1, where=steps > 0, initial=np.inf))
 
 
 def _uniform(rng: np.random.Generator, *shape: int) -> Floats:
@@ -294,6 +313,35 @@ def _relevance(coded: Floats, sources: Integers) -> Floats:
     return np.asarray(np.sqrt(np.maximum(strongest, min(1, 3 / np.sqrt(len(coded))))))
 
 
+def _images(centred: Floats, sources: Integers, discrete: NDArray[np.bool_]) -> Floats:
+    """The linear map that replaces each discrete column by its regression on the other columns.
+
+    This is the column's *image* (Guttman, 1953). What the column shares with the rest is kept,
+    and the remainder, which would only cut the rows into its cells, is not.
+    """
+    n, d = centred.shape
+    lengths = np.maximum(np.linalg.norm(centred, axis=0), 1e-12)
+    correlations = centred.T @ centred / lengths / lengths[:, None]
+    related = ~discrete
+    for source in np.unique(sources[discrete]):
+        own = sources == source
+        pairs = np.abs(correlations[np.ix_(own, ~own)])
+        limit = -special.ndtri(_CHANCE / (2 * max(pairs.size, 1))) / np.sqrt(n)
+        related[own] = (pairs > limit).any()
+    if not related.any():
+        return np.eye(d)
+
+    kept = np.flatnonzero(related)
+    ridge = max(len(kept) / n, _LEAST_RIDGE) * np.eye(len(kept))
+    precision = np.linalg.inv(correlations[np.ix_(kept, kept)] + ridge)
+    images = np.diag(1.0 * ~discrete)
+    for source in np.unique(sources[discrete & related]):
+        own = sources[kept] == source
+        slopes = -np.linalg.solve(precision[np.ix_(own, own)], precision[np.ix_(own, ~own)])
+        images[np.ix_(kept[~own], kept[own])] = slopes.T
+    return np.asarray(images * lengths / lengths[:, None])
+
+
 def _nearest(centred: Floats, donors: Floats) -> Integers:
     """The nearest donor to each row, over the columns that the row has."""
     squares = ~np.isnan(centred) @ (donors**2).T
@@ -301,7 +349,7 @@ def _nearest(centred: Floats, donors: Floats) -> Integers:
 
 
 def _choose_donors(centred: Floats, rng: np.random.Generator) -> Floats:
-    """Centres from k-means on the values present. A mean would put a gap between the groups."""
+    """Centres from k-means on the values present. A mean would fill in between the groups."""
     present, values = ~np.isnan(centred), np.nan_to_num(centred)
     donors = values[rng.permutation(len(values))[: max(1, min(_MOST_DONORS, len(values) // 10))]]
     for _ in range(5):
