@@ -48,6 +48,10 @@ class Proposer:
             "single linkage": lambda k: self._linked.get(k),
         }
 
+    def __reduce__(self) -> tuple[type, tuple[Floats]]:
+        """Without the distances and partitions, which are large and can be found again."""
+        return Proposer, (self.points,)
+
     @cached_property
     def distances(self) -> Floats:
         return np.asarray(squareform(self._condensed))

@@ -15,7 +15,7 @@ from miscela.kernels.mixing import Assignment, Block
 from miscela.models.centres import Centres
 from miscela.models.display import Overview
 from miscela.models.model import Grouping, frozen
-from miscela.words import counted, listed, short
+from miscela.words import counted, short
 
 if TYPE_CHECKING:
     from miscela.clustering.model import GroupModel
@@ -114,7 +114,7 @@ class Clusters(Grouping):
 
     def _sentences(self, figures: Mapping[str, Any]) -> Iterator[str]:
         steps = self._core.space.describe([*map(short, self._schema.names)])
-        yield f"Rows were compared by: {listed(steps)}." if steps else "No column varies."
+        yield f"Rows were compared by: {'; '.join(steps)}." if steps else "No column varies."
 
     def _record(self) -> dict[str, Any]:
         names, categories = self._schema.names, self._schema.categories

@@ -1,0 +1,45 @@
+"""Time and peak memory of `cluster` on two large tables, each in a process of its own.
+
+uv run python benchmarks/groups_at_scale.py
+"""
+
+import resource
+import subprocess
+import sys
+import time
+
+import numpy as np
+import polars as pl
+
+import miscela
+
+
+def measurements(rng):
+    truth = rng.integers(8, size=1_000_000)
+    return rng.normal(0, 2, (8, 20))[truth] + rng.normal(size=(len(truth), 20)), truth
+
+
+def embeddings(rng):
+    truth = rng.integers(12, size=100_000)
+    rows = rng.standard_normal((len(truth), 384), np.float32)
+    rows += rng.normal(0, 0.5, (12, 384)).astype(np.float32)[truth]
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    return pl.DataFrame({"embedding": rows}), truth
+
+
+def measure(name):
+    table, truth = globals()[name](np.random.default_rng(0))
+    start = time.perf_counter()
+    groups = miscela.cluster(table).assign()["group"]
+    seconds = time.perf_counter() - start
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    from sklearn.metrics import adjusted_rand_score
+
+    print(f"{name}: {seconds:.1f} s, {peak:.2f} GB, ARI {adjusted_rand_score(truth, groups):.2f}")
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:]:
+        measure(name)
+    for name in () if sys.argv[1:] else ("measurements", "embeddings"):
+        subprocess.run([sys.executable, __file__, name], check=True)
