@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+import miscela
 from miscela import (
     BayesianGaussianMixture,
     DiscriminantAnalysis,
@@ -57,6 +58,11 @@ def estimators():
     yield "kmeans", KMeans([2, 3], **seed).fit(X)
     yield "classifier", DiscriminantAnalysis().fit(X, np.array(["x", "y", "z"])[CLASSES])
     yield "classifier-mixtures", DiscriminantAnalysis(n_components=2, **seed).fit(X, CLASSES > 0)
+    if hasattr(miscela, "Clustering"):
+        yield "clusters", miscela.Clustering(**seed).fit(FRAME)
+        yield "factor", GaussianMixture(3, covariance_type="factor", n_factors=1, **seed).fit(X)
+        yield "vmf", Mixture(2, families="vmf", **seed).fit(X)
+        yield "cosine", KMeans(3, metric="cosine", **seed).fit(X)
     edited = GaussianMixture(3, **seed).fit(X)
     edited.means_ = edited.means_[::-1].copy()
     yield "edited", edited
@@ -69,7 +75,7 @@ def answers(estimator):
     found = {
         "attributes": sorted(name for name in vars(estimator) if name[0] != "_"),
         "model": repr(estimator.model_),
-        "statuses": [row["status"] for row in estimator.selection_],
+        "statuses": [row["status"] for row in getattr(estimator, "selection_", ())],
         "labels": estimator.predict(rows).tolist(),
         "numbers": ask(rows[:5]).ravel().tolist(),
     }
