@@ -22,7 +22,7 @@ _CLOSE = 0.3
 _NOT_INDEPENDENT = ("spectral mixture", "single linkage")
 
 
-class _Scores(NamedTuple):
+class _Ratings(NamedTuple):
     total: Floats
     plausibility: Floats
     silhouette: Floats
@@ -72,7 +72,7 @@ class Judge:
             return widths
         return [w * ~graph.isolated(p) for w, p in zip(widths, partitions, strict=True)]
 
-    def _score(self, proposals: Sequence[Proposal], necks: list[Floats], rand: Floats) -> _Scores:
+    def _score(self, proposals: Sequence[Proposal], necks: list[Floats], rand: Floats) -> _Ratings:
         partitions = [proposal.labels for proposal in proposals]
         fewest = min(FEWEST_ROWS, len(partitions[0]) // 10)
         has_scraps = np.array([np.bincount(labels).min() < fewest for labels in partitions])
@@ -90,7 +90,7 @@ class Judge:
             # Fine partitions agree just by keeping neighbours together: they need more support.
             deciding = plausibility - (1 - corroboration) * np.log(counts / 2) / 4
         score = rand.mean(1) + deciding
-        return _Scores(score - has_scraps, plausibility - has_scraps, silhouette - has_scraps)
+        return _Ratings(score - has_scraps, plausibility - has_scraps, silhouette - has_scraps)
 
     def _corroboration(self, proposals: Sequence[Proposal], rand: Floats) -> Floats:
         """The mean, over the other methods, of the index with that method's closest proposal."""

@@ -47,7 +47,7 @@ def choice_of(fit: Any) -> Choice:
     if (findings := _findings(fit)) and not findings.levels:
         return findings.choice
     if not hasattr(fit, "selection_"):
-        raise _unfit(fit, "the analysis of miscela.fit, or a fitted mixture or k-means")
+        raise _unfit(fit, "an analysis or a fitted estimator that chose by a criterion")
     keys = "covariance_type", "n_factors"
     wanted = len(fit.model_.weights), *(getattr(fit, f"{key}_", None) for key in keys)
     chosen = next(c for c in fit.selection_ if (count_of(c), *map(c.get, keys)) == wanted)
