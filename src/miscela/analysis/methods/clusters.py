@@ -1,7 +1,7 @@
 """Groups of any shape, at the best level or at another."""
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property, partial
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -27,9 +27,20 @@ _DISSOLVED = 0.5  # Hennig (2007)
 
 class ClusterMethod(Method):
     verb, takes_every_kind, is_robust = "cluster", True, True
-    refused = ("method", "covariance", "criterion", "noise", "labels", "intervals", "unusual")
-    refused += ("holdout", "checkpoint", "n_factors")  # type: ignore[assignment]
+    refused = (
+        "method",
+        "covariance",
+        "criterion",
+        "noise",
+        "labels",
+        "intervals",
+        "unusual",
+        "holdout",
+        "checkpoint",
+        "n_factors",
+    )
     refusal = "is an option of fit, not of cluster."
+    _search: ClusterSearch
 
     def check_size(self, families: Mapping[str, FamilyType]) -> None:
         if any(each.domain not in (REAL, CATEGORY) or each.is_robust for each in families.values()):
@@ -37,29 +48,26 @@ class ClusterMethod(Method):
 
     def fit(self, data: Rows, families: Mapping[str, FamilyType]) -> Outcome:
         counts = self._counts(data)
-        search = ClusterSearch(data, cast(Distance, self.options.metric), self.options.seed)
-        self._searches.append(search)
+        self._search = ClusterSearch(data, cast(Distance, self.options.metric), self.options.seed)
         return self.outcome(counts)
 
     @serial_blas
     def outcome(self, counts: list[int] | None) -> Outcome:
         """At the best level among these numbers of groups, from the search that `fit` made."""
-        (search,) = self._searches
+        search = self._search
         groups, level = search.groups, self._level(search, counts)
-        k, others = level.n_groups, groups.others(level)
-        stability = search.groups.stability(level)
+        stability = groups.stability(level)
         levels = Levels(
             is_chosen=counts is None or len(counts) > 1,
             evidence=groups.evidence,
             stability=stability,
-            alternatives=others,
+            alternatives=groups.others(level),
             exemplars=[search.rows[positions] for positions in groups.exemplars(level)],
             labels=partial(_labels, search, level),
             project=partial(_project, search, level),
             n_sampled=len(groups.points),
         )
-        rows = [{"n_clusters": count, "status": "converged"} for count in (k, *others)]
-        choice = Choice(rows[0], rows if levels.is_chosen else rows[:1], "consensus")
+        choice = Choice({"n_clusters": level.n_groups}, [], "consensus")
         warnings = []
         if weak := np.flatnonzero(stability < _DISSOLVED).tolist():
             warnings.append(
@@ -78,10 +86,6 @@ class ClusterMethod(Method):
         ranked = search.groups.best.n_groups, *search.groups.alternatives
         nearest = min(counts, key=lambda count: abs(count - ranked[0]))
         return search.level(next((k for k in ranked if k in counts), nearest))
-
-    @cached_property
-    def _searches(self) -> list[ClusterSearch]:
-        return []
 
 
 def _labels(search: ClusterSearch, shown: Level, k: int) -> Integers:
