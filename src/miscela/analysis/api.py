@@ -53,6 +53,13 @@ def fit(data: Any, k: int | str | Iterable[int] = "auto", **options: Any) -> Ana
     intervals : bool, default False
         Give bootstrap standard errors and 95% intervals.
     seed : int, default 0
+    effort : {"quick", "normal", "thorough"}, default "normal"
+        How hard to search. A seeded run repeats exactly at each.
+    time_limit : float, optional
+        Seconds, after which the search gives its best answer so far, and a warning that says what
+        was not tried.
+    n_jobs : int, optional
+        Threads. By default, the cores that the process may use. The result does not depend on it.
     stream : bool, default False
         Read the file again for each pass, instead of holding it in memory.
     scheduler : str, optional
@@ -101,7 +108,7 @@ def cluster(data: Any, k: int | str | Iterable[int] = "auto", **options: Any) ->
         "auto" is cosine for many columns whose rows have unit length, as embeddings do.
     family : dict, optional
         `{column: "categorical"}` for numbers that are codes with no order.
-    weights, seed, stream, scheduler, out, save, report : optional
+    weights, seed, effort, time_limit, n_jobs, stream, scheduler, out, save, report : optional
         As for `fit`, and so are the options for reading a file.
 
     Returns

@@ -46,6 +46,9 @@ class Options:
     day_first: bool | None = None
     intervals: bool = False
     seed: int = 0
+    effort: str = "normal"
+    time_limit: float | None = None
+    n_jobs: int | None = None
     stream: bool = False
     scheduler: str | None = None
     checkpoint: AnyPath | None = None

@@ -17,7 +17,9 @@ from miscela.analysis.planning import Plan, plan
 from miscela.analysis.predictions import Assigner
 from miscela.analysis.result import Analysis, ClusterAnalysis
 from miscela.analysis.typos import Fence, find_fences
+from miscela.budget import Budget
 from miscela.data.rows import Rows
+from miscela.data.threads import limited_to
 from miscela.diagnostics import Diagnostic
 from miscela.errors import InputError
 from miscela.progress import Progress, silent
@@ -59,7 +61,7 @@ class _Preparation(NamedTuple):
     @classmethod
     def prepare(cls, source: Any, options: Options, kind: type[Method], progress: Progress) -> Self:
         splitting, fitting = np.random.default_rng(options.seed).spawn(2)
-        method = kind(options, fitting, progress)
+        method = kind(options, fitting, progress, Budget(options.effort, options.time_limit))
         method.check_options()
         check_outputs(source, options)
         progress("Reading", 0, None)
@@ -73,7 +75,8 @@ class _Preparation(NamedTuple):
 
     def fit(self) -> Outcome:
         self.method.progress("Fitting", 0, None)
-        return self.method.fit(self.data, self.planned.families)
+        outcome = self.method.fit(self.data, self.planned.families)
+        return outcome._replace(warnings=[*self.method.budget.warnings, *outcome.warnings])
 
     def regroup(self, k: int) -> tuple[Findings, Assigner]:
         if self.method.options.scheduler is not None:
@@ -94,7 +97,7 @@ class _Preparation(NamedTuple):
 def _running(options: Options) -> Iterator[None]:
     """On any Dask cluster, and with errors in plain words."""
     try:
-        with ExitStack() as stack:
+        with limited_to(options.n_jobs), ExitStack() as stack:
             if options.scheduler is not None:
                 from miscela.data.dask.scheduler import connect
 

@@ -18,6 +18,7 @@ _OWN = shared.group(
     shared.GROUPS | _OWN,
     shared.WEIGHTS,
     {name: shared.ANALYSIS[name] for name in _TAKEN},
+    shared.SPEED,
     shared.STREAM,
     shared.READING,
 )

@@ -15,6 +15,7 @@ from miscela.errors import InputError
     shared.WEIGHTS,
     shared.ANALYSIS,
     shared.UNUSUAL,
+    shared.SPEED,
     shared.STREAM,
     shared.READING,
 )

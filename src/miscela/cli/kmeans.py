@@ -7,7 +7,13 @@ from miscela.cli.fit import run_analysis
 
 
 @shared.taking(
-    shared.GROUPS, shared.METRIC, shared.WEIGHTS, shared.ANALYSIS, shared.STREAM, shared.READING
+    shared.GROUPS,
+    shared.METRIC,
+    shared.WEIGHTS,
+    shared.ANALYSIS,
+    shared.SPEED,
+    shared.STREAM,
+    shared.READING,
 )
 def kmeans(file: shared.File, as_json: shared.Json = False, **options: Any) -> None:
     """Give each row to the nearest of k centres."""

@@ -139,6 +139,13 @@ ANALYSIS = (
     )
 )
 
+SPEED = group(
+    "Speed",
+    ("--effort", str, "LEVEL", "How hard to search: quick, normal (default) or thorough."),
+    ("--time-limit", float, "SECONDS", "Then give the best answer so far."),
+    ("--n-jobs", int, "N", "Threads. By default, all the cores that may be used."),
+)
+
 READING = group(
     READ,
     ("--separator", str, "CHAR", "Between fields: one character, tab or space."),

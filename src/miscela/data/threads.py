@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ContextDecorator
+from contextlib import ContextDecorator, contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache, lru_cache
 from numbers import Integral
@@ -21,10 +21,12 @@ Result = TypeVar("Result")
 
 # Only one level runs in parallel: a worker that waited for workers could wait for ever.
 _is_shared = ContextVar("is_shared", default=False)
+_n_jobs: ContextVar[int | None] = ContextVar("n_jobs", default=None)
 
 
 def count_threads(n_jobs: int | None) -> int:
     """Threads to use: -1 is every usable core, -2 all but one. None obeys OMP_NUM_THREADS too."""
+    n_jobs = _n_jobs.get() if n_jobs is None else n_jobs
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise InputError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
     if n_jobs is not None and n_jobs > 0:
@@ -32,6 +34,16 @@ def count_threads(n_jobs: int | None) -> int:
     if n_jobs is None:
         return min(threads_asked() or usable_cores(), usable_cores())
     return max(1, usable_cores() + 1 + n_jobs)
+
+
+@contextmanager
+def limited_to(n_jobs: int | None) -> Iterator[None]:
+    """Within this, `n_jobs` is the default of all work."""
+    token = _n_jobs.set(None if n_jobs is None else count_threads(n_jobs))
+    try:
+        yield
+    finally:
+        _n_jobs.reset(token)
 
 
 def for_each(function: Callable[[int], None], count: int, threads: int) -> None:

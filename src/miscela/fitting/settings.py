@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral, Real
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from miscela import policy
 from miscela.arrays import Floats
+from miscela.budget import Budget
 from miscela.covariance.forms import is_factor
 from miscela.errors import InputError
 from miscela.files import AnyPath
@@ -63,6 +64,7 @@ class Settings:
     start: GivenStart | None = None
     checkpoint: AnyPath | None = None
     n_factors: int | Iterable[int] | str = "auto"
+    budget: Budget = field(default_factory=Budget)
 
     def __post_init__(self) -> None:
         check_choice("criterion", self.criterion, CRITERIA)

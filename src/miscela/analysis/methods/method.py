@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from miscela.analysis.options import Options
+from miscela.budget import Budget
 from miscela.data.rows import Rows
 from miscela.errors import InputError
 from miscela.families.family import FamilyType
@@ -33,6 +34,7 @@ class Method(ABC):
     options: Options
     rng: np.random.Generator
     progress: Progress
+    budget: Budget
 
     verb: ClassVar[str]
     """On the command line."""

@@ -61,6 +61,7 @@ class MixtureMethod(Method):
             families={at: family.name for at, family in enumerate(families.values())},
             checkpoint=options.checkpoint,
             n_factors=options.ranks() or "auto",
+            budget=self.budget,
         )
         fit = fit_mixture(data, settings, self.rng, self.progress)
         result, k = fit.run.result, fit.model.n_components

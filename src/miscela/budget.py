@@ -1,0 +1,51 @@
+"""How hard a search looks, and for how long."""
+
+import math
+import time
+from numbers import Real
+from typing import TypeVar
+
+from miscela.errors import InputError
+
+EFFORTS = ("quick", "normal", "thorough")
+
+Amount = TypeVar("Amount")
+
+
+class Budget:
+    """The clock starts when it is made. Effort never looks at the clock, so seeded runs repeat."""
+
+    def __init__(self, effort: str = "normal", time_limit: float | None = None) -> None:
+        if not isinstance(effort, str) or effort not in EFFORTS:
+            raise InputError(f"--effort must be one of {', '.join(EFFORTS)}, not {effort!r}.")
+        is_number = isinstance(time_limit, Real) and not isinstance(time_limit, bool)
+        if time_limit is not None and not (is_number and time_limit > 0):
+            raise InputError(
+                f"--time-limit must be a number of seconds above 0, not {time_limit!r}."
+            )
+        self.effort, self.time_limit = effort, time_limit
+        self._deadline = math.inf if time_limit is None else time.monotonic() + time_limit
+        self._untried: dict[str, None] = {}
+
+    def pick(self, quick: Amount, normal: Amount, thorough: Amount) -> Amount:
+        return (quick, normal, thorough)[EFFORTS.index(self.effort)]
+
+    @property
+    def is_spent(self) -> bool:
+        return time.monotonic() >= self._deadline
+
+    def allows(self, step: str) -> bool:
+        """Whether there is time for a step, such as "more starts". If not, the warning names it."""
+        if not self.is_spent:
+            return True
+        self._untried[step] = None
+        return False
+
+    @property
+    def warnings(self) -> list[str]:
+        if not self._untried:
+            return []
+        return [
+            f"The time limit of {self.time_limit:g} s ran out, so this is the best answer so far, "
+            f"and another run may differ. Not tried: {'; '.join(self._untried)}."
+        ]
