@@ -12,11 +12,11 @@ from miscela.kernels.devices import namespace, to_host
 from miscela.kernels.directions import unit_rows
 from miscela.kernels.mixing import Block
 from miscela.kernels.nearest import ClusterTotals
+from miscela.kernels.nearest.lloyd import OVERSHOOT
 from miscela.kernels.nearest.seeds import largest
 
 _TINY = float(np.finfo(np.float64).tiny)
 _ROUNDING = 1e-24  # of a cluster's mean squared radius: a squared step below it is no step
-_OVERSHOOT = 1.9
 
 
 class KMeansParams(NamedTuple):
@@ -107,9 +107,9 @@ class KMeansEM:
             moves = steps = on_sphere(centres + steps, centres) - centres
         if self.overshoot:
             # Rounding could leave a centre further from the mean than it began, were the step tiny.
-            is_safe = (2 - _OVERSHOOT) * np.abs(steps) > np.abs(np.spacing(centres))
+            is_safe = (2 - OVERSHOOT) * np.abs(steps) > np.abs(np.spacing(centres))
             is_steady = np.vecdot(steps, params.steps) > 0
-            moves = np.where(is_safe & is_steady[:, None], _OVERSHOOT * steps, steps)
+            moves = np.where(is_safe & is_steady[:, None], OVERSHOOT * steps, steps)
             if self.spherical:
                 moves = on_sphere(centres + moves) - centres
         scatter = totals.squares.sum(1) / (totals.counts + _TINY)

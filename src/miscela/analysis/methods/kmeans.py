@@ -20,7 +20,9 @@ class KMeansMethod(Method):
     def fit(self, data: Rows, families: Mapping[str, FamilyType]) -> Outcome:
         counts = [k for k in self._counts(data) or policy.AUTO_COUNTS if k <= data.census.n_used]
         metric = self.options.metric.replace("auto", "euclidean")
-        settings = KMeansSettings(counts, checkpoint=self.options.checkpoint, metric=metric)
+        settings = KMeansSettings(
+            counts, checkpoint=self.options.checkpoint, metric=metric, budget=self.budget
+        )
         fit = fit_kmeans(data, settings, self.rng, self.progress)
         chosen = fit.selection[counts.index(len(fit.model.weights))]
         others = (each for each in fit.selection if each is not chosen)
@@ -29,7 +31,9 @@ class KMeansMethod(Method):
         convergence = Convergence(fit.converged, fit.trace)
 
         def prefers_fewer() -> bool:
-            fewer = KMeansSettings([1, counts[0]])
+            if not self.budget.allows(f"fewer than {counts[0]} clusters"):
+                return False
+            fewer = KMeansSettings([1, counts[0]], budget=self.budget)
             return len(fit_kmeans(data, fewer, self.rng.spawn(1)[0]).model.weights) == 1
 
         k = len(fit.model.weights)  # the fit itself warns at the top of the range

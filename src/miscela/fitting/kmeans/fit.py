@@ -13,20 +13,27 @@ from miscela.data.blocks import is_sparse, to_host
 from miscela.data.rows import Rows
 from miscela.em import Step, Stop
 from miscela.errors import InputError
+from miscela.fitting.kmeans import many
 from miscela.fitting.kmeans.directions import DirectionRows
-from miscela.fitting.kmeans.sample import KMeansSample, draw_sample
-from miscela.fitting.kmeans.search import breathe, random_centres, seed_centres, shake
+from miscela.fitting.kmeans.sample import KMeansSample, draw_sample, sample_size
+from miscela.fitting.kmeans.search import (
+    breathe,
+    breathe_and_shake,
+    is_small,
+    random_centres,
+    seed_centres,
+)
 from miscela.fitting.kmeans.selection import measure_gaps, suggest
 from miscela.fitting.kmeans.settings import KMeansSettings
 from miscela.kernels import nearest
+from miscela.kernels.mixing import Block
 from miscela.kernels.nearest import ClusterTotals
 from miscela.models.centres import Centres, centres_from
 from miscela.objectives.kmeans import KMeansEM
 from miscela.progress import Progress, silent
 
 _NEGLIGIBLE_STEP = 3e-4  # of a cluster's radius
-_SHAKES_PER_CLUSTER = 20
-_SHAKING_WORK = 2**23  # rows × columns × clusters × shakes: only small data can afford many
+_EFFORTS = 0.25, 1.0, 16.0  # multiples of the usual search
 _SEARCH_WORK = 2e10  # rows × columns × clusters × passes that any search may take...
 _SEARCH_PASSES = 200  # ...or as much as this many passes over the data
 
@@ -75,20 +82,24 @@ def fit_kmeans(
     if len(counts) > 1 and not settings.draws_start:
         raise InputError("A given start fixes the number of clusters, so give only one number.")
     fitter = _Fitter(data, settings, rng, progress, callback)
-    runs = []
+    runs: list[_KMeansRun] = []
     for k in counts:
-        runs.append(max((fitter.run(k, turn) for turn in range(settings.n_runs)), key=_objective))
+        if runs and not settings.budget.allows(f"{k} or more clusters"):
+            break
+        runs.append(fitter.best_run(k))
         if len(counts) > 1:
             progress("choosing k", len(runs), len(counts))
     fits = [_finish(run.result, data, settings) for run in runs]
     selection: list[dict[str, Any]] = [
         {"n_clusters": k, "inertia": fit.inertia, "status": str(fit.stop)}
-        for k, fit in zip(counts, fits, strict=True)
+        for k, fit in zip(counts, fits, strict=False)
     ]
-    if len(counts) == 1:
+    if len(fits) == 1:
         return replace(fits[0], selection=selection)
     starts = [run.start for run in runs]
-    gaps, errors = measure_gaps(fitter.sample, starts, data.total_weight, rng, settings.spherical)
+    gaps, errors = measure_gaps(
+        fitter.sample, starts, data.total_weight, rng, settings.budget, settings.spherical
+    )
     for entry, gap, error in zip(selection, gaps.tolist(), errors.tolist(), strict=True):
         entry.update(gap=gap, gap_error=error)
     chosen = suggest(gaps, errors)
@@ -105,10 +116,6 @@ class _KMeansRun(NamedTuple):
     start: Array
     """In the sample's coordinates."""
     result: em.Result
-
-
-def _objective(run: _KMeansRun) -> float:
-    return run.result.log_likelihood
 
 
 @dataclass
@@ -135,9 +142,19 @@ class _Fitter:
         variances = totals.squares / totals.observed - (totals.sums / totals.observed) ** 2
         return self.settings.tol * max(float(variances.mean()), 0.0)
 
-    def run(self, k: int, turn: int) -> _KMeansRun:
+    def best_run(self, k: int) -> _KMeansRun:
+        best = self._run(k, 0)
+        for turn in range(1, self.settings.n_runs):
+            if not self.settings.budget.allows("more starts"):
+                break
+            best = max(best, self._run(k, turn), key=lambda run: run.result.log_likelihood)
+        return best
+
+    def _run(self, k: int, turn: int) -> _KMeansRun:
         settings = self.settings
-        if settings.draws_start:
+        if blocks := self._blocks_for_many(k):
+            start = centres = self._search_many(blocks, k)
+        elif settings.draws_start:
             start = self._search(k)
             centres = self.sample.lift(start)
         else:
@@ -154,33 +171,55 @@ class _Fitter:
             callback=self._on_step,
             checkpoint=settings.checkpoint_for(k, turn),
         )
+        if result.stop is Stop.ABANDONED:
+            settings.budget.allows("the last iterations")
         return _KMeansRun(start, result)
 
     def _search(self, k: int) -> Array:
-        block, rows = self.sample.block, self.sample.filled
+        block, rows, settings = self.sample.block, self.sample.filled, self.settings
         assert block.weights is not None
-        draw = random_centres if self.settings.init == "random" else seed_centres
-        centres = draw(rows, block.weights, k, self.rng)
-        if not self.settings.search:
+        centres, budget = self._draw(rows, block.weights, k), settings.budget
+        if not (settings.search and budget.allows("the search for better centres")):
             return centres
+        effort = budget.pick(*_EFFORTS)
+        if is_small(block, k):
+            return breathe_and_shake(block, centres, self.rng, effort, settings.spherical).centres
         work = rows.size * k
         passes = max(_SEARCH_WORK / work, _SEARCH_PASSES * self.data.census.n_used / len(rows))
-        spherical = self.settings.spherical
-        centres = breathe(
-            block,
-            centres,
-            self.rng,
-            passes,
-            lambda n: self.progress("searching", n, None),
-            spherical,
-        )
-        n_shakes = min(_SHAKES_PER_CLUSTER * (k - 1), _SHAKING_WORK // work)
-        return shake(block, centres, self.rng, n_shakes, spherical)
 
-    def _on_step(self, step: Step) -> None:
+        def may_go_on(n_breaths: int, n_passes: int) -> bool:
+            return n_passes < effort * passes and self._may_search(n_breaths)
+
+        return breathe(block, centres, self.rng, may_go_on, settings.spherical).centres
+
+    def _blocks_for_many(self, k: int) -> list[Block]:
+        """The rows for the search among many clusters, or none if it does not apply."""
+        data, settings = self.data, self.settings
+        if not (settings.searches and many.applies(data, k)) or settings.spherical:
+            return []
+        row_bytes = first_row(data).nbytes
+        if data.census.n_used > sample_size(k, row_bytes) and (held := many.hold(data, row_bytes)):
+            return held
+        return [] if is_small(self.sample.block, k) else many.cut(self.sample.block)
+
+    def _search_many(self, blocks: list[Block], k: int) -> Array:
+        seeds = self._draw(*many.thin(blocks, k, self.rng), k)
+        effort = self.settings.budget.pick(*_EFFORTS)
+        return many.refine(blocks, seeds, self.rng, self.data.threads, effort, self._may_search)
+
+    def _draw(self, rows: Array, weights: Floats, k: int) -> Array:
+        draw = random_centres if self.settings.init == "random" else seed_centres
+        return draw(rows, weights, k, self.rng)
+
+    def _may_search(self, n_moves: int) -> bool:
+        self.progress("searching", n_moves, None)
+        return self.settings.budget.allows("the rest of the search for better centres")
+
+    def _on_step(self, step: Step) -> bool:
         self.progress("iterating", step.iteration, None)
         if self.callback:
             self.callback(step)
+        return self.settings.budget.is_spent
 
 
 def rows_for(settings: KMeansSettings, data: Rows) -> Rows:
@@ -235,7 +274,7 @@ def _finish(result: em.Result, data: Rows, settings: KMeansSettings) -> KMeansFi
         warnings.append(
             f"K-means did not converge in {settings.max_iter} iterations. Raise max_iter."
         )
-    elif result.stop not in (Stop.CONVERGED, Stop.ITERATION_LIMIT):
+    elif result.stop not in (Stop.CONVERGED, Stop.ITERATION_LIMIT, Stop.ABANDONED):
         warnings.append(f"K-means stopped before it converged: {result.stop}.")
     model = centres_from(centres, totals, data.columns, settings.metric)
     return KMeansFit(

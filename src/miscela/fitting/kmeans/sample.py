@@ -5,12 +5,13 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from miscela.arrays import Array, Floats, Integers
+from miscela.arrays import Array, Floats
 from miscela.data.blocks import is_sparse
 from miscela.data.rows import Rows
 from miscela.fitting.kmeans.search import seed_centres
 from miscela.kernels.mixing import Block
 from miscela.kernels.nearest import errors, nearest, totals
+from miscela.kernels.nearest.seeds import fingerprints
 from miscela.objectives.kmeans import Farthest
 
 _USUAL_ROWS = 2**13
@@ -59,9 +60,13 @@ def draw_sample(data: Rows, k: int, rng: np.random.Generator) -> KMeansSample:
     return KMeansSample(_distinct(block))
 
 
-def _even_sample(data: Rows, k: int, row_bytes: int, rng: np.random.Generator) -> Block:
+def sample_size(k: int, row_bytes: int) -> int:
     size = min(max(_USUAL_ROWS, _ROWS_PER_CLUSTER * k), _MOST_BYTES // row_bytes)
-    block = data.sample(max(size, _FEWEST_ROWS_PER_CLUSTER * k), rng)
+    return max(size, _FEWEST_ROWS_PER_CLUSTER * k)
+
+
+def _even_sample(data: Rows, k: int, row_bytes: int, rng: np.random.Generator) -> Block:
+    block = data.sample(sample_size(k, row_bytes), rng)
     weights = np.ones(block.rows.shape[0]) if block.weights is None else block.weights
     return Block(block.rows, weights, None, block.has_missing)
 
@@ -88,17 +93,16 @@ def _farthest(centres: Array, block: Block) -> Farthest:
 def _distinct(block: Block) -> Block:
     """Merge equal rows and sort them, so that neither order nor weights for repeats matter."""
     assert block.weights is not None
-    rows = np.ascontiguousarray(block.rows)
-    keys = rows.view(np.dtype((np.void, rows.shape[1] * rows.itemsize)))[:, 0]
-    order = keys.argsort(kind="stable")
+    keys = fingerprints(block.rows)
+    order = keys.argsort()
     order = order[block.weights[order] > 0]
-    starts = _run_starts(keys[order])  # `np.unique` would make three copies of the rows.
-    weights = np.add.reduceat(block.weights[order], starts)
-    return Block(rows[order[starts]], weights, None, block.has_missing)
-
-
-def _run_starts(ordered: Array) -> Integers:
-    return np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
+    keys, weights = keys[order], block.weights[order]
+    if (is_new := keys[1:] != keys[:-1]).all():
+        return Block(block.rows.take(order, 0), weights, None, block.has_missing)
+    starts = np.flatnonzero(np.append(True, is_new))
+    # Sums of fractions depend on their order, which an unstable sort leaves to the processor.
+    weights = np.add.reduceat(weights[np.lexsort((weights, keys))], starts)
+    return Block(block.rows.take(order[starts], 0), weights, None, block.has_missing)
 
 
 def _filled(block: Block) -> Array:

@@ -1,14 +1,13 @@
-"""Good centres for rows in memory: seeding, breathing k-means (Fritzke, 2020), and shaking.
+"""Good centres for rows in memory: seeding, and breathing k-means (Fritzke, 2020).
 
 Lloyd's algorithm cannot carry a centre from one group to another. A breath does: it adds centres
 where the error is largest, lets them settle, and takes away as many where they matter least.
-A shake is a random change, which finds the small gains that breaths pass over.
+Small data is searched in one compiled call, which also shakes the centres at random.
 """
 
 import math
 from collections.abc import Callable
 from itertools import cycle
-from typing import Any
 
 import numpy as np
 
@@ -16,24 +15,40 @@ from miscela import em
 from miscela.arrays import Array, Floats, Integers
 from miscela.data.source import Items
 from miscela.kernels.mixing import Block
-from miscela.kernels.nearest import dense, errors, nearest
+from miscela.kernels.nearest import dense, errors, moves, nearest
+from miscela.kernels.nearest.moves import DEPTH, MOST_STEPS, NUDGE, SETTLED, WORTHWHILE, Settled
 from miscela.kernels.nearest.seeds import spread_rows
-from miscela.objectives.kmeans import KMeansEM
+from miscela.objectives.kmeans import KMeansEM, on_sphere
 
-_DEPTH = 5  # centres in a breath, at first
-_NUDGE = 0.05  # of the way from a centre to a row
-_WORTHWHILE = 1e-4  # a breath that lowers the inertia by a smaller share has failed
-_MOST_SWAPPED = 3
-_SLACK = 0.02  # of the inertia: the way to a better optimum can lead through a worse one
-_ROUNDING = 1e-12  # of the inertia
-_SETTLED = 1e-4  # squared step over a cluster's scatter
-_MOST_STEPS = 30
+_SMALL_WORK, _SMALL_VALUES = 2**23, 2**20  # rows × columns × clusters, and rows × columns
+_SHAKES_PER_CLUSTER = 20
+# The search's patience with small data, in rows × columns × clusters × passes.
+_PATIENCE = 2**20
+_ROW_WORK, _CENTRE_WORK = 4, 64  # what ranking a row and moving a centre cost, in columns and rows
+_FEW_CLUSTERS = 10
+_SEEDING_WORK = 2**28  # rows × columns × clusters, beyond which seeds are drawn in batches
+_BATCH_SHARE, _BATCH_TRIALS = 6, 4
 
 
 def seed_centres(rows: Array, weights: Floats | None, k: int, rng: np.random.Generator) -> Array:
-    """(k, d) centres among (n, d) rows without NaN, by greedy k-means++."""
-    draws = rng.random((k, 2 + int(math.log(k))))
-    return rows[spread_rows(rows, np.ones(len(rows)) if weights is None else weights, draws)]
+    """(k, d) centres among (n, d) rows without NaN, by greedy k-means++.
+
+    Where one at a time would take long, the later ones come in batches: of several times as many
+    candidates, those that lower the inertia most when all are added.
+    """
+    weights = np.ones(len(rows)) if weights is None else weights
+    n_single = min(k, max(_SEEDING_WORK // rows.size, 8 * _BATCH_SHARE))
+    chosen = spread_rows(rows, weights, rng.random((n_single, 2 + int(math.log(n_single)))))
+    block, closest, newest = Block(rows), math.inf, chosen
+    while len(chosen) < k:
+        closest = np.minimum(errors(rows[newest], block), closest)
+        count = min(len(chosen) // _BATCH_SHARE, k - len(chosen))
+        drawn = np.resize(np.argsort(-_race(closest * weights, rng)), _BATCH_TRIALS * count)
+        labels = nearest(rows[drawn], block)
+        falls = weights * np.fmax(closest - errors(rows[drawn], block, labels), 0)
+        newest = drawn[np.argsort(-np.bincount(labels, falls, len(drawn)), kind="stable")[:count]]
+        chosen = np.concatenate((chosen, newest))
+    return rows[chosen]
 
 
 def random_centres(rows: Array, weights: Floats, k: int, rng: np.random.Generator) -> Array:
@@ -47,87 +62,87 @@ def partition(
     """(n,) k-means labels for rows without NaN. Too few distinct rows leave labels unused."""
     block = Block(np.ascontiguousarray(rows), weights)
     centres = seed_centres(block.rows, weights, k, rng)
-    centres = breathe(block, centres, rng) if search else settle(block, centres).params.centres
-    labels: Integers = nearest(centres, block).astype(np.int64)
-    return labels
+    return (breathe(block, centres, rng) if search else settle(block, centres)).labels
 
 
-def settle(block: Block, centres: Array, spherical: bool = False) -> em.Result:
+def is_small(block: Block, k: int) -> bool:
+    """Whether the compiled search suits. Beyond this, a pass outlasts Python's part in it."""
+    return bool(block.rows.size <= _SMALL_VALUES and block.rows.size * k <= _SMALL_WORK)
+
+
+def settle(block: Block, centres: Array, spherical: bool = False) -> Settled:
     """Run Lloyd's algorithm for as long as it takes to compare one optimum with another."""
-    model = KMeansEM(overshoot=True, spherical=spherical)
-    return em.fit(
-        model,
-        Items([block], len(block.rows), 1),
-        model.start(centres),
-        accelerate=False,
-        param_tol=_SETTLED,
-        max_iter=_MOST_STEPS,
-    )
+    if is_small(block, len(centres)):
+        return moves.settle(block, on_sphere(centres) if spherical else centres, spherical)
+    return _outcome(_lloyd(block, centres, spherical), block)
+
+
+def breathe_and_shake(
+    block: Block, centres: Array, rng: np.random.Generator, effort: float, spherical: bool = False
+) -> Settled:
+    """The whole search of small data. It goes on for as long as it gains, and a little longer."""
+    (n, d), k = block.rows.shape, len(centres)
+    work = (n + _CENTRE_WORK) * (d + _ROW_WORK) * k
+    # With more clusters, there are more optima and each trial is less likely to help.
+    patience = effort * _PATIENCE * k * max(k / _FEW_CLUSTERS, 1) ** 3 / work
+    n_shakes = round(effort * min(_SHAKES_PER_CLUSTER * (k - 1), _SMALL_WORK // (n * d * k)))
+    start = on_sphere(centres) if spherical else centres
+    return moves.search(block, start, _seed(rng), patience, effort * 2, n_shakes, spherical)
 
 
 def breathe(
     block: Block,
     centres: Array,
     rng: np.random.Generator,
-    most_passes: float = math.inf,
-    on_breath: Callable[[int], Any] | None = None,
+    may_go_on: Callable[[int, int], bool] | None = None,
     spherical: bool = False,
-) -> Array:
+) -> Settled:
     """Improve the centres until two breaths of each depth have failed.
 
     Breaths take turns to split clusters and to put centres on rows that have none nearby.
+    `may_go_on` is told the number of breaths and of passes so far.
     """
-    best = current = settle(block, centres, spherical)
-    deepest = min(_DEPTH, len(centres) // 2, len(block.rows) - len(centres))
+    if is_small(block, len(centres)):
+        start = on_sphere(centres) if spherical else centres
+        return moves.search(block, start, _seed(rng), math.inf, 0, 0, spherical)
+    best = current = _lloyd(block, centres, spherical)
+    deepest = min(DEPTH, len(centres) // 2, len(block.rows) - len(centres))
     n_failures = n_passes = 0
-    for n_breaths, breathe_in in enumerate(cycle((_split, _colonise)), 1):
+    for n_breaths, breathe_in in enumerate(cycle((_split, _colonise))):
         depth = deepest - n_failures // 2
-        if depth <= 0 or n_passes >= most_passes or not _can_improve(best):
+        if depth <= 0 or not -math.inf < best.log_likelihood < 0:  # perfect, or overflowed
+            break
+        if may_go_on and not may_go_on(n_breaths, n_passes):
             break
         added = breathe_in(block, current.params.centres, depth, rng)
-        grown = settle(block, np.concatenate((current.params.centres, added)), spherical)
-        current = settle(block, _breathe_out(block, grown.params.centres, depth), spherical)
+        grown = _lloyd(block, np.concatenate((current.params.centres, added)), spherical)
+        current = _lloyd(block, _breathe_out(block, grown.params.centres, depth), spherical)
         n_passes += grown.n_passes + current.n_passes
-        n_failures += current.log_likelihood < best.log_likelihood * (1 - _WORTHWHILE)
+        n_failures += current.log_likelihood < best.log_likelihood * (1 - WORTHWHILE)
         if current.log_likelihood > best.log_likelihood:
             best = current
-        if on_breath:
-            on_breath(n_breaths)
-    return best.params.centres
+    return _outcome(best, block)
 
 
-def shake(
-    block: Block, centres: Array, rng: np.random.Generator, n_trials: int, spherical: bool = False
-) -> Array:
-    """Change the centres at random and let them settle, going on from any good outcome."""
-    best = current = settle(block, centres, spherical)
-    for trial in range(n_trials if _can_improve(best) else 0):
-        shaken = _swap(block, current, rng) if trial % 2 else _jitter(current, rng)
-        result = settle(block, shaken, spherical)
-        if result.log_likelihood > best.log_likelihood * (1 + _SLACK):
-            current = result
-        if result.log_likelihood > best.log_likelihood * (1 - _ROUNDING):
-            best = result
-    return best.params.centres
+def _lloyd(block: Block, centres: Array, spherical: bool) -> em.Result:
+    model = KMeansEM(overshoot=True, spherical=spherical)
+    return em.fit(
+        model,
+        Items([block], len(block.rows), 1),
+        model.start(centres),
+        accelerate=False,
+        param_tol=SETTLED,
+        max_iter=MOST_STEPS,
+    )
 
 
-def _can_improve(fit: em.Result) -> bool:
-    """Neither perfect nor overflowed."""
-    return -math.inf < fit.log_likelihood < 0
+def _outcome(fit: em.Result, block: Block) -> Settled:
+    centres = fit.params.centres
+    return Settled(centres, -fit.log_likelihood, nearest(centres, block).astype(np.int64))
 
 
-def _jitter(fit: em.Result, rng: np.random.Generator) -> Array:
-    """Move every centre by about the spread of its cluster."""
-    centres, spreads = fit.params.centres, fit.stats.totals.spreads
-    return (centres + spreads * rng.standard_normal(centres.shape)).astype(centres.dtype)
-
-
-def _swap(block: Block, fit: em.Result, rng: np.random.Generator) -> Array:
-    """Move a few centres to rows drawn by their errors (Lattanzi and Sohler, 2019)."""
-    centres = fit.params.centres.copy()
-    count = int(rng.integers(min(_MOST_SWAPPED, len(centres), len(block.rows)))) + 1
-    centres[rng.choice(len(centres), count, replace=False)] = _colonise(block, centres, count, rng)
-    return centres
+def _seed(rng: np.random.Generator) -> int:
+    return int(rng.random() * 2**53)
 
 
 def _split(block: Block, centres: Array, count: int, rng: np.random.Generator) -> Array:
@@ -138,7 +153,7 @@ def _split(block: Block, centres: Array, count: int, rng: np.random.Generator) -
     labels, losses = _losses(block, centres)
     worst = np.argsort(-np.bincount(labels, losses, len(centres)), kind="stable")[:count]
     rows = block.rows[np.where(labels == worst[:, None], _race(losses, rng), -1).argmax(1)]
-    return centres[worst] + _NUDGE * np.nan_to_num(rows - centres[worst])
+    return centres[worst] + NUDGE * np.nan_to_num(rows - centres[worst])
 
 
 def _colonise(block: Block, centres: Array, count: int, rng: np.random.Generator) -> Array:

@@ -12,12 +12,14 @@ import numpy as np
 
 from miscela import policy
 from miscela.arrays import Array, Floats
+from miscela.budget import Budget
 from miscela.fitting.kmeans.sample import KMeansSample
 from miscela.fitting.kmeans.search import breathe, seed_centres, settle
 from miscela.kernels.mixing import Block
 from miscela.objectives.kmeans import on_sphere
 
-_REFERENCES = 8
+_REFERENCES = 4, 8, 24  # by effort
+_FEWEST_REFERENCES = 2
 _FEWEST_ROWS = 1000
 _ROWS_PER_CLUSTER = 30
 _NEGLIGIBLE = 1e-12  # of W_1: keeps the logarithm of a perfect fit finite
@@ -28,6 +30,7 @@ def measure_gaps(
     fits: Sequence[Array],
     total_weight: float,
     rng: np.random.Generator,
+    budget: Budget,
     spherical: bool = False,
 ) -> tuple[Floats, Floats]:
     """The gap and its standard error for each of the sample's sets of centres, the most last."""
@@ -45,13 +48,19 @@ def measure_gaps(
         return np.zeros(len(fits)), np.zeros(len(fits))
     found = _falls(Block(rows, weights), fits, spherical)
     draw = _directions_like(rows, weights) if spherical else lambda cube: cube * scales
-    expected = []
-    for _ in range(_REFERENCES):
+
+    def may_go_on(*_: int) -> bool:
+        return budget.allows("better fits to the reference samples")
+
+    expected: list[Floats] = []
+    while len(expected) < budget.pick(*_REFERENCES):
+        if len(expected) >= _FEWEST_REFERENCES and not budget.allows("more reference samples"):
+            break
         block = Block(draw(rng.random((size, len(scales)))))
         seeds = [seed_centres(block.rows, None, len(centres), rng) for centres in fits]
-        searched = [breathe(block, centres, rng, spherical=spherical) for centres in seeds]
+        searched = [breathe(block, each, rng, may_go_on, spherical).centres for each in seeds]
         expected.append(_falls(block, searched, spherical))
-    errors = np.std(expected, 0, ddof=1) * math.sqrt(1 + 1 / _REFERENCES)
+    errors = np.std(expected, 0, ddof=1) * math.sqrt(1 + 1 / len(expected))
     return np.mean(expected, 0) - found, errors
 
 
@@ -82,6 +91,6 @@ def _directions_like(rows: Floats, weights: Floats) -> Callable[[Floats], Floats
 def _falls(block: Block, fits: Sequence[Array], spherical: bool) -> Floats:
     """log(W_k / W_1) after Lloyd's algorithm from each set of centres."""
     starts = block.rows[:1], *fits
-    whole, *parts = (-settle(block, start, spherical).log_likelihood for start in starts)
+    whole, *parts = (settle(block, start, spherical).inertia for start in starts)
     falls: Floats = np.log(np.maximum(np.array(parts) / whole, _NEGLIGIBLE))
     return falls

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Literal
@@ -10,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from miscela.arrays import Array
+from miscela.budget import Budget
 from miscela.errors import InputError
 from miscela.files import AnyPath
 from miscela.models.centres import METRICS
@@ -29,6 +31,7 @@ class KMeansSettings:
     search: bool = True
     checkpoint: AnyPath | None = None
     metric: str = "euclidean"
+    budget: Budget = field(default_factory=Budget)
 
     def __post_init__(self) -> None:
         n_init, tol = self.n_init, self.tol
@@ -51,7 +54,7 @@ class KMeansSettings:
             if not is_valid:
                 raise InputError(f"{name} must be {wanted}, not {getattr(self, name)!r}.")
 
-    @property
+    @cached_property
     def candidates(self) -> list[int]:
         """The numbers of clusters to fit, rising."""
         counts = np.atleast_1d(np.asarray(self.n_clusters, object)).tolist()

@@ -11,8 +11,8 @@ from miscela.arrays import Array, Floats
 from miscela.kernels.jit import jit
 from miscela.kernels.mixing import Block
 from miscela.kernels.nearest.direct import emit_distances, emit_errors, emit_totals
-from miscela.kernels.nearest.layout import LONGEST_STRIP, frozen
-from miscela.kernels.nearest.rank import emit_rank
+from miscela.kernels.nearest.layout import LONGEST_STRIP, TILE, frozen
+from miscela.kernels.nearest.rank import emit_rank, emit_shortlists
 from miscela.kernels.nearest.screen import UNSURE, emit_screen, is_worth_screening
 
 _NOTHING = np.empty(0)
@@ -37,6 +37,13 @@ def leads(centres: Array, block: Block) -> tuple[Array, Floats]:
     padded = np.empty(len(block.rows) + LONGEST_STRIP)
     labels = _ranked(*_operands(centres, block), block.has_missing, padded)
     return labels, padded[: len(labels)]
+
+
+def shortlists(centres: Array, block: Block, length: int) -> Array:
+    """(n, length) uint16 centres that are near each row without gaps. Their order is rough."""
+    out = np.empty((len(block.rows), length), np.uint16)
+    _shortlists(*_operands(centres, block), 2 ** (len(centres) + TILE).bit_length() - 1, out)
+    return out
 
 
 def totals(centres: Array, block: Block, labels: Array) -> tuple[Floats, Floats, Floats, Floats]:
@@ -81,6 +88,11 @@ def _screen(rows: Array, centres: Array, labels: Array) -> None:
 @jit
 def _rank(rows: Array, centres: Array, has_missing: bool, labels: Array, leads: Floats) -> None:
     emit_rank(rows, centres, has_missing, labels, leads)
+
+
+@jit
+def _shortlists(rows: Array, centres: Array, label_mask: int, out: Array) -> None:
+    emit_shortlists(rows, centres, label_mask, out)
 
 
 @jit
