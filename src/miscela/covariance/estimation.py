@@ -8,7 +8,6 @@ from miscela.covariance.decomposition import Decomposition
 from miscela.covariance.matrices import NO_AXES, Covariances, collapse
 from miscela.covariance.scatter import gather
 from miscela.covariance.stages import (
-    WIDE_AXES,
     affordable_sweeps,
     recover_axes,
     search_axes,
@@ -41,17 +40,16 @@ def update(
     sums = (means, first, second, scaled_counts, counts, floor, float(ridge))
     log_dets = _UNKNOWN if previous is None else previous.log_dets
     n_components, n_columns = means.shape
-    sweeps = _MOST_SWEEPS if previous is None else _RESUMED_SWEEPS
-    axes = NO_AXES
+    most = _MOST_SWEEPS if previous is None else _RESUMED_SWEEPS
+    sweeps, axes = count_sweeps(structure, n_components, n_columns, most), NO_AXES
     if structure.keeps_axes:
-        sweeps = min(sweeps, affordable_sweeps(n_components, n_columns))
         if previous is None:
             axes = search_axes(structure, *gather(*sums)[1:])
         elif len(previous.axes) == n_columns:
             axes = previous.axes
         else:
             axes = recover_axes(previous, n_components)
-    if second.ndim == 3 and n_columns >= (WIDE if structure.plain else WIDE_AXES):
+    if second.ndim == 3 and n_columns >= WIDE:
         means, scatter, counts = gather(*sums)
         return means, solve_wide(structure, scatter, counts, log_dets, axes, sweeps)
     volume, shape, orientation = structure.sharing
@@ -66,6 +64,11 @@ def update(
     if collapsed >= 0:
         raise collapse(collapsed if len(matrices) == n_components else None)
     return means, Covariances(matrices, whiteners, log_dets, axes)
+
+
+def count_sweeps(structure: Decomposition, k: int, d: int, most: int = _RESUMED_SWEEPS) -> int:
+    """How often one M-step may alternate, where it has no closed form."""
+    return min(most, affordable_sweeps(k, d)) if structure.keeps_axes else most
 
 
 def estimate(

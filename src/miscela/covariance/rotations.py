@@ -9,7 +9,10 @@ import numpy as np
 
 from miscela.arrays import Floats
 from miscela.kernels.jit import helper, jit
+from miscela.kernels.linalg import diagonalize, dot
 
+GRADED = 1e-8
+"""QR steps give eigenvalues that are exact only to rounding errors in the largest."""
 _UNCORRELATED = 1e-13
 _MOST_SWEEPS = 40  # convergence is quadratic, and takes about seven
 
@@ -61,14 +64,23 @@ def sweep(seen: Floats, precisions: Floats, axes: Floats) -> float:
 
 @jit
 def decompose(matrices: Floats) -> tuple[Floats, Floats]:
-    """Falling eigenvalues (k, d), and eigenvectors as rows (k, d, d), by Jacobi's method.
+    """Falling eigenvalues (k, d), and eigenvectors as rows (k, d, d).
 
-    With one matrix and rising precisions, a sweep both diagonalises and sorts.
+    QR steps lose an eigenvalue that is tiny beside the largest, and Jacobi's slower method then
+    takes over: with one matrix and rising precisions, a sweep both diagonalises and sorts.
     """
     k, d, _ = matrices.shape
     values, axes = np.empty((k, d)), np.empty((k, d, d))
     seen, rising = np.empty((1, d, d)), np.empty((1, d))
     for component in range(k):
+        for row in range(d):
+            for column in range(d):
+                seen[0, row, column] = -matrices[component, row, column]
+        diagonalize(seen[0], rising[0], axes[component])
+        for row in range(d):
+            values[component, row] = -rising[0, row]
+        if values[component, d - 1] > GRADED * values[component, 0]:
+            continue
         for row in range(d):
             rising[0, row] = row
             for column in range(d):
@@ -124,9 +136,7 @@ def project(matrices: Floats, axes: Floats) -> Floats:
                 for j in range(d):
                     half[j] += weight * matrices[component, i, j]
             for column in range(row + 1):
-                total = 0.0
-                for j in range(d):
-                    total += half[j] * axes[column, j]
+                total = dot(half, axes[column], d)
                 seen[component, row, column] = seen[component, column, row] = total
     return seen
 
@@ -137,7 +147,10 @@ def assemble(variances: Floats, axes: Floats, matrix: Floats) -> None:
     d = len(variances)
     for row in range(d):
         for column in range(row + 1):
-            total = 0.0
-            for axis in range(d):
-                total += variances[axis] * axes[axis, row] * axes[axis, column]
-            matrix[row, column] = matrix[column, row] = total
+            matrix[row, column] = 0.0
+        for axis in range(d):
+            weight = variances[axis] * axes[axis, row]
+            for column in range(row + 1):
+                matrix[row, column] += weight * axes[axis, column]
+        for column in range(row):
+            matrix[column, row] = matrix[row, column]

@@ -4,6 +4,7 @@ import numpy as np
 
 from miscela.arrays import Floats
 from miscela.covariance import rotations
+from miscela.covariance.cholesky import WIDE
 from miscela.covariance.decomposition import EQUAL, VARYING, Decomposition
 from miscela.covariance.matrices import NO_AXES, Covariances, collapse, expand, factorize
 from miscela.covariance.orientation import fit_shared_axes
@@ -14,10 +15,6 @@ from miscela.covariance.sizes import (
     fit_variances,
 )
 
-WIDE_AXES = 20
-"""From this many columns on, LAPACK and BLAS find and apply axes faster than plain loops."""
-
-_GRADED = 1e-8  # LAPACK's eigenvalues are exact only to rounding errors in the largest
 _TRIAL_SWEEPS = 12
 _MOST_STARTS = 10
 _MOST_WORK = 2**27  # k d³ for each sweep; about a quarter of a second in all
@@ -87,19 +84,19 @@ def search_axes(structure: Decomposition, scatter: Floats, counts: Floats) -> Fl
 
 
 def _decompose(matrices: Floats) -> tuple[Floats, Floats]:
-    if matrices.shape[-1] < WIDE_AXES or not np.isfinite(matrices).all():
+    if matrices.shape[-1] < WIDE or not np.isfinite(matrices).all():
         return rotations.decompose(matrices)
     rising, vectors = np.linalg.eigh(matrices)
     values, axes = rising[:, ::-1].copy(), vectors.mT[:, ::-1].copy()
     diagonals = np.diagonal(matrices, axis1=1, axis2=2)
-    graded = diagonals.min(1) < _GRADED * diagonals.max(1)
+    graded = diagonals.min(1) < rotations.GRADED * diagonals.max(1)
     if graded.any():
         values[graded], axes[graded] = rotations.decompose(matrices[graded])
     return values, axes
 
 
 def _project(matrices: Floats, axes: Floats) -> Floats:
-    if len(axes) < WIDE_AXES:
+    if len(axes) < WIDE:
         return rotations.project(matrices, axes)
     return axes @ matrices @ axes.T
 

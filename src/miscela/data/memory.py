@@ -50,19 +50,21 @@ class MemoryRows(Rows):
         self._rows = rows
         self._weights, self._labels = blocks.per_row(weights, labels, self.n_rows)
         self._first_row = first_row
-        self._only: Block | None = None
 
     @cached_property
     def census(self) -> Census:
         return reduce(Census.merge, (part.census for part in self._parts))
 
-    def sum(self, function: Callable[[Block], Tree]) -> Tree:
-        if self._only is not None:
-            return function(self._only)
+    @cached_property
+    def only_block(self) -> Block | None:
         self._check_used()
         parts = [part for part in self._parts if part.census.n_used]
-        if len(parts) == 1:
-            self._only = parts[0].kept
+        return parts[0].kept if len(parts) == 1 else None
+
+    def sum(self, function: Callable[[Block], Tree]) -> Tree:
+        if (only := self.only_block) is not None:
+            return function(only)
+        parts = [part for part in self._parts if part.census.n_used]
         return add_up(lambda part: function(part.kept or self._used(part)), parts, self.threads)
 
     def sum_once(self, function: Callable[[Block], Tree]) -> Tree | None:

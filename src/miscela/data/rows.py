@@ -45,6 +45,11 @@ class Rows(Source[Block]):
     def take(self, indices: Integers) -> Block:
         """The rows at these rising positions among the used rows, as NumPy arrays."""
 
+    @property
+    def only_block(self) -> Block | None:
+        """The one block that `sum` passes, if there is just one and it is at hand."""
+        return None
+
     def in_any_order(self) -> "Rows":
         """These rows, or if `map` would refuse them for having no fixed order, a copy it takes."""
         return self

@@ -15,7 +15,7 @@ Piece = TypeVar("Piece")
 
 DEVICE_LIBRARIES = ("array_api_strict", "cupy", "torch")
 
-_FEWEST_VALUES = 2**16  # below this, handing a block to a thread costs as much as its work
+FEWEST_VALUES = 2**16  # below this, handing a block to a thread costs as much as its work
 _MOST_VALUES = 2**20
 _MOST_ROWS = 2**16  # bounds a block's rows-by-components temporaries
 _BLOCKS_WANTED = 32
@@ -47,7 +47,7 @@ class Source(ABC, Generic[Piece]):
 
 def block_bounds(n_rows: int, row_size: int, fewest_rows: int = 1) -> list[slice]:
     """Cut rows into blocks by their shape alone, so that sums repeat on any machine."""
-    values = min(max(n_rows * row_size // _BLOCKS_WANTED, _FEWEST_VALUES), _MOST_VALUES)
+    values = min(max(n_rows * row_size // _BLOCKS_WANTED, FEWEST_VALUES), _MOST_VALUES)
     rows = max(min(values // max(row_size, 1), _MOST_ROWS), fewest_rows)
     step = -(-rows // _ROW_MULTIPLE) * _ROW_MULTIPLE
     return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]

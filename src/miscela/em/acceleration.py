@@ -29,10 +29,9 @@ _LONGEST_PAUSE = 64
 _CURVATURES_KEPT = 3
 
 
-def when_to_extrapolate(problem: Problem, max_iter: int) -> tuple[int, float]:
+def when_to_extrapolate(n_rows: float, max_iter: int) -> tuple[int, float]:
     """After how many plain steps, and above what ratio of successive gains."""
     # On a small table, planning one takes as long as several compiled passes.
-    n_rows = problem.total_weight / problem.unit if problem.movement else math.inf
     if max_iter <= _BRIEF_RUN and n_rows < _MODEST_TABLE:
         return max_iter, 1.0
     return (3, 0.6) if n_rows < _SMALL_TABLE else (2, 0.1)

@@ -131,7 +131,8 @@ class _LoopState:
     def converge(self, rule: Rule, accelerate: bool) -> Stop | None:
         """Iterate until the rule is met. None means that extrapolation led somewhere invalid."""
         problem, trace = self._problem, self.trace
-        warm_up, slow_rate = when_to_extrapolate(problem, self._max_iter)
+        n_rows = problem.total_weight / problem.unit if problem.movement else math.inf
+        warm_up, slow_rate = when_to_extrapolate(n_rows, self._max_iter)
         warm = len(trace) + warm_up if accelerate else math.inf
         accelerator = None
         while len(trace) <= self._max_iter:

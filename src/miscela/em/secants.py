@@ -37,14 +37,18 @@ class Forecast(NamedTuple):
     """The least eigenvalue: small where EM is slow, and negative near a saddle point."""
 
 
+def depth_for(step_size: int, state_size: int) -> int:
+    """How many secants are kept."""
+    wanted = min(max(step_size // _VALUES_PER_SECANT, _USUAL_DEPTH), _GREATEST_DEPTH)
+    return min(max(_MOST_VALUES // (2 * step_size + state_size), _LEAST_DEPTH), wanted)
+
+
 class Secants:
     """The last few moves, the falls in f along them, and the matching changes of state."""
 
     def __init__(self, step: Floats, state: Floats) -> None:
         self.step, self.state = step, state
-        width = 2 * len(step) + len(state)
-        wanted = min(max(len(step) // _VALUES_PER_SECANT, _USUAL_DEPTH), _GREATEST_DEPTH)
-        self._rows = np.empty((min(max(_MOST_VALUES // width, _LEAST_DEPTH), wanted), width))
+        self._rows = np.empty((depth_for(len(step), len(state)), 2 * len(step) + len(state)))
         self._count = 0
 
     def add(self, move: Floats, step: Floats, state: Floats) -> None:

@@ -1,7 +1,7 @@
 """What EM needs from one kind of component, for all k components together."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from miscela.diagnostics import Status
 from miscela.kernels import e_step, memberships
 from miscela.kernels.mixing import Assignment, Block, Mixing, Totals
 from miscela.trees import map_leaves
+
+if TYPE_CHECKING:
+    from miscela.em.compiled.program import Program
 
 Components = TypeVar("Components")
 
@@ -119,6 +122,10 @@ class EMFamily(ABC, Generic[Components]):
     def slowness(self) -> int:
         """The time that a pass takes for each parameter, against the compiled Gaussian one."""
         return 1
+
+    def program(self, n_components: int, block: Block) -> "Program | None":
+        """Its steps for the compiled loop, if it has any that suit such a block."""
+        return None
 
     def without_floor(self) -> Self:
         """This family without the floor that keeps it from collapsing; itself if it has none."""

@@ -10,7 +10,9 @@ from miscela import policy
 from miscela.arrays import Array, Floats, Integers
 from miscela.data.columns import Columns
 from miscela.domains import CATEGORY
+from miscela.em.compiled.program import Program
 from miscela.errors import CollapseError, InputError
+from miscela.families.compiled.categorical import CategoricalProgram
 from miscela.families.family import Family, Spectrum
 from miscela.fields import Fields
 from miscela.kernels import categorical as kernel
@@ -110,6 +112,12 @@ class CategoricalFamily(Family[Categoricals]):
             return 0.0
         floored = np.maximum(components.probabilities, kernel.LEAST_PROBABILITY)
         return self.pseudo_count * float(np.log(floored).sum())
+
+    def program(self, n_components: int, block: Block) -> Program | None:
+        if type(self) is not CategoricalFamily or block.labels is not None:
+            return None
+        numbers = self.pseudo_count, _OVERSHOOT
+        return CategoricalProgram(Categoricals, self._offsets, n_components, *numbers)
 
     def without_floor(self) -> Self:
         return replace(self, pseudo_count=0.0) if self.pseudo_count else self

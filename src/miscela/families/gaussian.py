@@ -11,11 +11,14 @@ import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
 from miscela.covariance import Covariances, Entrywise, Structure
+from miscela.covariance.cholesky import WIDE
 from miscela.covariance.forms import narrowed, stored_structures
 from miscela.covariance.prior import ConjugatePrior
 from miscela.data.columns import Columns
+from miscela.em.compiled.program import Program
 from miscela.errors import CollapseError, InputError
 from miscela.families.base import Degeneracy
+from miscela.families.compiled.gaussian import GaussianProgram
 from miscela.families.degeneracy import count_flat_directions, narrow_components
 from miscela.families.family import Family
 from miscela.fields import Fields
@@ -60,6 +63,7 @@ class GaussianFamily(Family[Gaussians]):
     n_flat_directions: int = 0
     """Directions in which the data as a whole has no spread, so no component is to blame."""
     _identities: dict[int, Covariances] = field(default_factory=dict, init=False, repr=False)
+    _programs: dict[Any, Program | None] = field(default_factory=dict, init=False, repr=False)
 
     def expect(self, components: Gaussians, mixing: Mixing, block: Block) -> tuple[Totals, Moments]:
         return self.structure.kernel.expect(self.shapes(components), mixing, self._precise(block))
@@ -175,7 +179,33 @@ class GaussianFamily(Family[Gaussians]):
         return self.structure.slowness
 
     def without_floor(self) -> Self:
-        return replace(self, floored=False) if self.floored else self
+        return self._unfloored if self.floored else self
+
+    @cached_property
+    def _unfloored(self) -> Self:
+        return replace(self, floored=False)
+
+    def program(self, n_components: int, block: Block) -> Program | None:
+        key = n_components, block.has_missing
+        if key not in self._programs:
+            self._programs[key] = self._compile(*key)
+        return self._programs[key]
+
+    def _compile(self, k: int, has_missing: bool) -> Program | None:
+        structure, floor = self.structure, self.floor
+        is_constrained = self.prior or self.fixed_means or self.fixed_covariances
+        if type(self) is not GaussianFamily or is_constrained or floor is None:
+            return None
+        if not isinstance(structure, Entrywise) or (
+            structure.count_matrices(k) and len(floor) >= WIDE
+        ):
+            return None
+        floors = self._added_floor, floor, self.ridge
+        return GaussianProgram(Gaussians, structure, k, *floors, has_missing)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A program holds addresses, which mean nothing in another process."""
+        return vars(self) | {"_programs": {}}
 
     def narrowness(self, components: Gaussians) -> float:
         if self.floor is None or self.fixed_covariances:

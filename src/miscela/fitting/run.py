@@ -10,15 +10,25 @@ import numpy as np
 
 from miscela import em, policy
 from miscela.arrays import Floats
+from miscela.budget import Budget
 from miscela.data.rows import Rows
 from miscela.diagnostics import Status
+from miscela.em.compiled.loop import HOPE, WATCH_EVERY
+from miscela.em.compiled.program import TooNarrow
 from miscela.em.result import Step, Stop
 from miscela.errors import CollapseError
 from miscela.families.base import Degeneracy
 from miscela.fitting.settings import Settings
-from miscela.objectives.mixture import MixtureEM, MixtureParams
+from miscela.objectives.mixture import MixtureEM, MixtureParams, MixtureStats
 from miscela.progress import Progress, silent
 
+_GAP = 0.01
+_UNSEEN_WORK = 10**9  # multiplications: a fraction of a second with no progress and no Ctrl-C
+_FEWEST_UNSEEN = 100  # iterations; with fewer, too many runs would have to begin again in Python
+_COLLAPSING = (
+    "A component is collapsing onto tied or too few rows. Use reg_covar='auto', fewer components "
+    "or a simpler covariance_type."
+)
 _HOPELESS = 1e40  # narrower than any rounding of a double
 _SOUND_STOPS = (Stop.CONVERGED, Stop.ITERATION_LIMIT)
 _POLISH_WORK = 2e7
@@ -90,9 +100,75 @@ def _rows(count: float) -> str:
     return "one row" if round(count) == 1 else f"{count:.0f} rows"
 
 
-def iterate(model: MixtureEM, start: MixtureParams, data: Rows, **options: Any) -> Run:
-    """Every run of EM on a mixture goes through here. The options are those of `em.fit`."""
+def iterate(
+    model: MixtureEM,
+    start: MixtureParams,
+    data: Rows,
+    *,
+    gap: float = _GAP,
+    max_iter: int = 10_000,
+    accelerate: bool = True,
+    bar: float = -math.inf,
+    narrowest: float = math.inf,
+    progress: Progress = silent,
+    budget: Budget | None = None,
+    **options: Any,
+) -> Run:
+    """Every run of EM on a mixture goes through here. Further options are those of `em.fit`.
+
+    A run ends early once it shows no hope of reaching `bar`, or the budget is spent. It collapses
+    once a component's narrowness is beyond `narrowest`.
+    """
+    if not options:
+        result = _in_compiled_code(model, start, data, gap, max_iter, accelerate, bar, narrowest)
+        if result:
+            for iteration in range(1, len(result.trace) if progress is not silent else 0):
+                progress("Fitting", iteration, None)
+            return Run(model, result, data.row_weight)
+    latest = -math.inf
+
+    def watch(step: Step) -> bool:
+        nonlocal latest
+        progress("Fitting", step.iteration, None)
+        # A variance can shrink for hundreds of iterations before it is singular in floating point.
+        is_watched = narrowest < math.inf and step.iteration % WATCH_EVERY == 0
+        if is_watched and model.family.narrowness(step.params.components) > narrowest:
+            raise CollapseError(_COLLAPSING)
+        gain, latest = step.objective - latest, step.objective
+        return latest + HOPE * gain < bar or bool(budget and budget.is_spent)
+
+    options |= {"gap": gap, "max_iter": max_iter, "accelerate": accelerate, "callback": watch}
     return Run(model, em.fit(model, data, start, **options), data.row_weight)
+
+
+def _in_compiled_code(
+    model: MixtureEM,
+    start: MixtureParams,
+    data: Rows,
+    gap: float,
+    max_iter: int,
+    accelerate: bool,
+    bar: float,
+    narrowest: float,
+) -> em.Result | None:
+    """None if the model has no compiled steps, or if the run is too long to wait for unseen."""
+    k, block = len(start.weights), data.only_block
+    if not (block and (program := model.program(k, block))):
+        return None
+    most = min(max_iter, _UNSEEN_WORK // (len(block.rows) * program.n_params + program.update_cost))
+    if most < min(max_iter, _FEWEST_UNSEEN) or (state := program.pack(*start[:2])) is None:
+        return None
+    settings = float(data.total_weight), float(data.row_weight), gap, int(most), accelerate
+    try:
+        trace, stop, n_passes = program.fit(block, state, *settings, bar, narrowest)
+    except TooNarrow:
+        raise CollapseError(_COLLAPSING) from None
+    if stop is Stop.ITERATION_LIMIT and most < max_iter:
+        return None
+    params = MixtureParams(state[:k], program.components(state))
+    counts = state[program.n_params : program.n_params + k]
+    stats = MixtureStats(counts, 0.0, program.statistics(state))
+    return em.Result(params, state.item(-1), stats, trace, stop, n_passes)
 
 
 def finish(
@@ -129,8 +205,9 @@ def polish(run: Run, data: Rows, settings: Settings) -> Run:
     if not (is_automatic and result.converged and max_iter >= _LEAST_POLISH):
         return run
     with suppress(CollapseError):
-        options = {"accelerate": settings.accelerate, "gap": 1e-8, "max_iter": max_iter}
-        more = iterate(model, run.params, data, **options).result
+        more = iterate(
+            model, run.params, data, gap=1e-8, max_iter=max_iter, accelerate=settings.accelerate
+        ).result
         trace, n_passes = np.append(result.trace, more.trace[1:]), result.n_passes + more.n_passes
         joined = more._replace(trace=trace, n_passes=n_passes, stop=result.stop)
         polished = replace(run, result=joined)
@@ -156,15 +233,15 @@ def _run(
     progress: Progress,
     narrowest: float,
 ) -> Run:
-    def watch(step: Step) -> None:
-        progress("Fitting", step.iteration, None)
-        # A variance can shrink for hundreds of iterations before it is singular in floating point.
-        if step.iteration % 4 == 0 and model.family.narrowness(step.params.components) > narrowest:
-            raise CollapseError(
-                "A component is collapsing onto tied or too few rows. Use reg_covar='auto', fewer "
-                "components or a simpler covariance_type."
-            )
-
-    names = "accelerate", "tol", "param_tol", "max_iter", "checkpoint"
-    options = {name: getattr(settings, name) for name in names}
-    return iterate(model, start, data, callback=watch, **options)
+    names = "tol", "param_tol", "checkpoint"
+    unusual = {x: value for x in names if (value := getattr(settings, x)) not in (None, "auto")}
+    return iterate(
+        model,
+        start,
+        data,
+        max_iter=settings.max_iter,
+        accelerate=settings.accelerate,
+        narrowest=narrowest,
+        progress=progress,
+        **unusual,
+    )

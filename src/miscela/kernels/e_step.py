@@ -19,12 +19,12 @@ def expect(log_densities: Array, mixing: Mixing, block: Block) -> tuple[Totals, 
     if not (is_plain and isinstance(log_densities, np.ndarray)):
         return memberships.expect(log_densities, mixing, block)
     weights = _NO_WEIGHTS if block.weights is None else block.weights
-    log_likelihood, counts = _expect(log_densities, mixing.log_weights, weights)
+    log_likelihood, counts = normalize_rows(log_densities, mixing.log_weights, weights)
     return Totals(log_likelihood, counts, 0.0), log_densities
 
 
 @jit
-def _expect(table: Floats, log_weights: Floats, weights: Floats) -> tuple[float, Floats]:
+def normalize_rows(table: Floats, log_weights: Floats, weights: Floats) -> tuple[float, Floats]:
     k = len(log_weights)
     log_likelihood, counts = 0.0, np.zeros(k)
     for row in range(len(table)):

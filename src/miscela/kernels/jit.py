@@ -47,6 +47,12 @@ def helper(function: Function) -> Function:
     return cast(Function, numba.njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
+def summing(function: Function) -> Function:
+    """A `helper` that may add in any order, so that its sums fill the vector registers."""
+    options = _OPTIONS | {"fastmath": {"reassoc", "contract"}}
+    return cast(Function, numba.njit(_nrt=False, no_cpython_wrapper=True, **options)(function))
+
+
 @contextmanager
 def on_compile(callback: Callable[[], object]) -> Iterator[None]:
     """Call back once, as soon as any thread starts to compile what the cache does not hold."""

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from miscela.arrays import Floats, Integers
+from miscela.data.source import FEWEST_VALUES
+from miscela.em.compiled.program import Program
 from miscela.errors import CollapseError
 from miscela.families.base import EMFamily
 from miscela.kernels.mixing import Assignment, Block, Mixing
@@ -100,10 +102,23 @@ class MixtureEM:
 
     def start(self, block: Block, memberships: Floats) -> MixtureParams:
         """Parameters from (n, k) memberships."""
+        k = memberships.shape[1]
+        if (program := self.program(k, block)) and program.can_start:
+            state = program.start(block, memberships)
+            return MixtureParams(state[:k], program.components(state))
         responsibilities = (
             memberships if block.weights is None else memberships * block.weights[:, None]
         )
         return self.weighted(responsibilities.sum(0), self.family.start(block, responsibilities))
+
+    def program(self, n_components: int, block: Block) -> Program | None:
+        """Steps for the compiled loop, which takes a plain mixture on one block of doubles."""
+        rows = block.rows
+        is_plain = not (self.noise_density or self.hard or self.fixed_weights)
+        if type(self) is not MixtureEM or not is_plain or not isinstance(rows, np.ndarray):
+            return None
+        is_small = rows.size <= FEWEST_VALUES and rows.itemsize == 8
+        return self.family.program(n_components, block) if is_small else None
 
     def weighted(self, counts: Floats, components: Any) -> MixtureParams:
         """Starting parameters, with weights in proportion to `counts`, or equal if fixed."""

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from miscela import em, policy
+from miscela import policy
 from miscela.arrays import Floats, Integers
 from miscela.data.blocks import select
 from miscela.errors import CollapseError
@@ -26,7 +26,6 @@ from miscela.objectives.mixture import MixtureEM, MixtureParams
 Start: TypeAlias = Callable[[MixtureEM], MixtureParams]
 """Makes starting parameters for a model, or raises `CollapseError`."""
 
-_HOPE = 4  # iterations for which a run is trusted to keep up its pace
 _SAME_OPTIMUM = 2.0  # short runs stop this far from theirs
 _AMPLE_ROWS = 20  # for each parameter: a row then has too little pull to hold itself in place
 _LAST_RESORT = 1e12
@@ -51,17 +50,6 @@ def at(params: MixtureParams) -> Start:
 def count_agreeing(runs: Sequence[Run]) -> int:
     """How many of these runs ended at the optimum of the first."""
     return sum(abs(run.objective - runs[0].objective) < _SAME_OPTIMUM for run in runs)
-
-
-def _falls_short(bar: float) -> Callable[[em.Step], bool]:
-    latest = -math.inf
-
-    def is_hopeless(step: em.Step) -> bool:
-        nonlocal latest
-        gain, latest = step.objective - latest, step.objective
-        return latest + _HOPE * gain < bar
-
-    return is_hopeless
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,7 +160,7 @@ class Search:
         fit = partial(iterate, model, data=self.sample.rows, gap=effort.gap, max_iter=max_iter)
         for start in starts:
             try:
-                run = fit(start(model), callback=_falls_short(bar))
+                run = fit(start(model), bar=bar)
             except CollapseError:
                 continue
             if np.isfinite(run.result.log_likelihood):

@@ -126,7 +126,7 @@ def _run(
     if has_missing:
         _run_with_missing(job, mixing, imputed)
         return job
-    _sweep_complete_rows(tuple(job))
+    sweep_complete_rows(tuple(job))
     if job.totals[tasks.NEEDS_FLOAT64]:
         return _run(task, shapes, mixing, block._replace(rows=rows.astype(np.float64)), table)
     if dofs is not None and is_summing:
@@ -145,7 +145,7 @@ def _run_with_missing(job: Job, mixing: Mixing, imputed: Floats) -> None:
         counts,
         imputed,
     )
-    _sweep_incomplete_rows(tuple(job), tuple(missing))
+    sweep_incomplete_rows(tuple(job), tuple(missing))
     if len(dofs) and len(job.sums):
         job.sums[tasks.LOG_SCALE] += np.vecdot(counts, student_log_scale(dofs, n_cells))
 
@@ -159,10 +159,10 @@ def _sweep(job: Fields, missing: Fields | None) -> None:
 
 
 @jit
-def _sweep_complete_rows(job: Fields) -> None:
+def sweep_complete_rows(job: Fields) -> None:
     _sweep(job, None)
 
 
 @jit
-def _sweep_incomplete_rows(job: Fields, missing: Fields) -> None:
+def sweep_incomplete_rows(job: Fields, missing: Fields) -> None:
     _sweep(job, missing)

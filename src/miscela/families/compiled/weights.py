@@ -1,0 +1,35 @@
+"""The components' weights, with which every mixture's state begins."""
+
+import math
+
+import numpy as np
+
+from miscela.arrays import Floats
+from miscela.kernels.jit import helper
+
+_TINY = float(np.finfo(np.float64).tiny)
+
+
+@helper
+def log_weights(state: Floats, k: int, out: Floats) -> None:
+    for component in range(k):
+        out[component] = math.log(state[component] + _TINY)
+
+
+@helper
+def update_weights(counts: Floats, k: int, out: Floats) -> bool:
+    """False if a count is negative, as after a wild extrapolation."""
+    total = 0.0
+    for component in range(k):
+        if counts[component] < 0:
+            return False
+        total += counts[component]
+    for component in range(k):
+        out[component] = counts[component] / total
+    return True
+
+
+@helper
+def move_weights(before: Floats, after: Floats, k: int, out: Floats) -> None:
+    for component in range(k):
+        out[component] = 2 * (math.sqrt(after[component]) - math.sqrt(before[component]))

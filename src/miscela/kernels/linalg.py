@@ -1,0 +1,128 @@
+"""Linear algebra for compiled code, on matrices too small to repay a call to LAPACK."""
+
+import math
+
+from miscela.arrays import Array, Floats
+from miscela.kernels.jit import helper, summing
+
+_ROUNDING = 2.0**-53
+_MOST_SHIFTS = 60  # for one eigenvalue, which usually takes two
+
+
+@summing
+def dot(first: Array, second: Array, count: int) -> float:
+    """Of the first `count` entries."""
+    total = 0.0
+    for at in range(count):
+        total += first[at] * second[at]
+    return total
+
+
+@helper
+def copy(source: Array, target: Array, count: int) -> None:
+    """The first `count` entries. Numba's own assignment of slices takes seconds to compile."""
+    for at in range(count):
+        target[at] = source[at]
+
+
+@helper
+def diagonalize(matrix: Floats, values: Floats, axes: Floats) -> None:
+    """Rising eigenvalues of a symmetric matrix, which is overwritten, and eigenvectors as rows.
+
+    Householder's reflections make it tridiagonal, and QR steps with Wilkinson's shift do the rest
+    (Golub and Van Loan, section 8.3). As in LAPACK, errors are relative to the largest eigenvalue.
+    """
+    d = len(values)
+    scale = 0.0
+    for row in range(d):
+        for column in range(d):
+            scale = max(scale, abs(matrix[row, column]))
+            axes[row, column] = row == column
+    scale = scale if scale > 0 else 1.0
+    for row in range(d):
+        for column in range(d):
+            matrix[row, column] *= 1 / scale  # so that no square overflows
+    for last in range(d - 1, 1, -1):
+        _reflect(matrix, last, values, axes)
+    beside = matrix[0]  # beside[i] joins i - 1 and i
+    for row in range(d):
+        values[row] = matrix[row, row]
+        beside[row] = matrix[row, row - 1] if row else 0.0
+    for last in range(d - 1, 0, -1):
+        for _ in range(_MOST_SHIFTS):
+            first = last
+            while first and abs(beside[first]) > _ROUNDING * (
+                abs(values[first - 1]) + abs(values[first])
+            ):
+                first -= 1
+            if first == last:
+                break
+            _chase(values, beside, axes, first, last)
+    for row in range(d):
+        least = row
+        for other in range(row + 1, d):
+            if values[other] < values[least]:
+                least = other
+        values[row], values[least] = values[least], values[row]
+        values[row] *= scale
+        for column in range(d):
+            axes[row, column], axes[least, column] = axes[least, column], axes[row, column]
+
+
+@helper
+def _reflect(matrix: Floats, last: int, spare: Floats, axes: Floats) -> None:
+    """Clear row `last` but for its entries on and beside the diagonal, by H = I - v vᵀ."""
+    v, d = matrix[last], len(axes)
+    rest = dot(v, v, last - 1)
+    if not rest > 1e-290:
+        return
+    length = math.copysign(math.sqrt(rest + v[last - 1] * v[last - 1]), v[last - 1])
+    v[last - 1] += length
+    unit = 1 / math.sqrt(length * v[last - 1])
+    for row in range(last):
+        v[row] *= unit
+    for row in range(last):
+        spare[row] = dot(matrix[row], v, last)
+    half = dot(spare, v, last) / 2
+    for row in range(last):
+        spare[row] -= half * v[row]
+    for row in range(last):
+        own, its = v[row], spare[row]
+        for column in range(last):
+            matrix[row, column] -= own * spare[column] + its * v[column]
+    for column in range(d):
+        spare[column] = 0.0
+    for row in range(last):
+        own = v[row]
+        for column in range(d):
+            spare[column] += own * axes[row, column]
+    for row in range(last):
+        own = v[row]
+        for column in range(d):
+            axes[row, column] -= own * spare[column]
+    v[last - 1] = -length
+
+
+@helper
+def _chase(values: Floats, beside: Floats, axes: Floats, first: int, last: int) -> None:
+    """One implicit QR step on the tridiagonal block from `first` to `last`."""
+    half, square = (values[last - 1] - values[last]) / 2, beside[last] * beside[last]
+    shift = values[last] - square / (half + math.copysign(math.sqrt(half * half + square), half))
+    kept, bulge = values[first] - shift, beside[first + 1]
+    for p in range(first, last):
+        q, radius = p + 1, math.sqrt(kept * kept + bulge * bulge)
+        if not radius > 0:
+            return
+        cos, sin = kept / radius, bulge / radius
+        if p > first:
+            beside[p] = radius
+        turned = sin * (values[q] - values[p]) + 2 * cos * beside[q]
+        values[p] += sin * turned
+        values[q] -= sin * turned
+        kept = beside[q] = cos * turned - beside[q]
+        if q < last:
+            bulge = sin * beside[q + 1]
+            beside[q + 1] *= cos
+        for column in range(len(axes)):
+            x, y = axes[p, column], axes[q, column]
+            axes[p, column], axes[q, column] = cos * x + sin * y, cos * y - sin * x
