@@ -12,8 +12,8 @@ from miscela.data.memory import MemoryRows
 from miscela.errors import CollapseError
 from miscela.families.categorical import CategoricalFamily
 from miscela.families.gaussian import GaussianFamily
-from miscela.fitting import run as running
 from miscela.fitting.run import iterate
+from miscela.objectives import packed
 from miscela.objectives.mixture import MixtureEM
 from miscela.trees import leaves
 
@@ -40,7 +40,7 @@ def both(family, data, memberships, **options):
     assert models[0].program(memberships.shape[1], data.only_block)
     starts = [model.start(data.only_block, memberships) for model in models]
     assert_close(*starts, 1e-9)
-    return [iterate(model, starts[1], data, **options).result for model in models]
+    return [iterate(model, starts[1], data, **options).result._replace() for model in models]
 
 
 def assert_close(ours, theirs, tolerance):
@@ -104,8 +104,8 @@ def test_a_collapse_is_reported_alike(kind, narrowest, message):
 
 def test_a_run_too_long_to_wait_for_is_handed_to_python(monkeypatch):
     rows, memberships = table(seed=1)
-    monkeypatch.setattr(running, "_UNSEEN_WORK", 200_000)
-    monkeypatch.setattr(running, "_FEWEST_UNSEEN", 1)
+    monkeypatch.setattr(packed, "_UNSEEN_WORK", 200_000)
+    monkeypatch.setattr(packed, "_FEWEST_UNSEEN", 1)
     ours, theirs = both(gaussian("VVV"), MemoryRows(rows), memberships)
     assert ours.stop is em.Stop.CONVERGED
     assert ours.trace.tolist() == theirs.trace.tolist()

@@ -1,5 +1,7 @@
 """Gaussian components that are narrower than the data can justify."""
 
+import math
+
 import numpy as np
 
 from miscela import policy
@@ -7,17 +9,45 @@ from miscela.arrays import Floats, Integers
 from miscela.covariance import Covariances, Structure
 from miscela.diagnostics import Status
 from miscela.families.base import Degeneracy
+from miscela.kernels.jit import shared
 
 
 def count_flat_directions(
     structure: Structure, whiteners: Floats, floor: Floats, floored: bool
 ) -> Integers:
     """For each matrix, the directions in which its rows vary less than rounding alone would."""
-    # A floored variance has the floor added to it.
-    limit = 0.5 if floored else 1.0
+    limit = flat_limit(floored)
     if (structure.precision_diagonals(whiteners) * floor).sum(1).max() <= limit:
         return np.zeros(len(whiteners), int)
     return structure.count_narrower(whiteners, floor, limit)
+
+
+def flat_limit(floored: bool) -> float:
+    """The ratio of floor to variance that is flat. A floored variance has the floor added to it."""
+    return 0.5 if floored else 1.0
+
+
+@shared
+def is_small(k: int, count: float, span: int) -> bool:
+    return k > 1 and count < max(policy.SMALL, policy.SMALL_FOR_EACH_COLUMN * (span + 1))
+
+
+@shared
+def is_spike(k: int, n_flat: int, n_flat_in_all: int, floor_ratio: float) -> bool:
+    return n_flat > 0 and ((k > 1 and n_flat > n_flat_in_all) or floor_ratio > policy.SINGULAR)
+
+
+@shared
+def is_suspect(count: float, mean_count: float, span: int, own_shapes: bool, least: float) -> bool:
+    """Of a small component, whose least variance is `least` times the largest component's."""
+    # Up to 2(d + 1) rows can be cut off by a plane wherever they lie (Cover, 1965).
+    fewest = 2.0 * (span + 1) if own_shapes else min(policy.HANDFUL, mean_count / 4)
+    return least < policy.FLAT or count < fewest
+
+
+@shared
+def is_apart(distance: float, d: int) -> bool:
+    return distance > policy.APART + math.sqrt(d)
 
 
 def narrow_components(
@@ -34,10 +64,7 @@ def narrow_components(
     k, d = means.shape
     span = structure.count_dimensions(d)
     flat = count_flat_directions(structure, covariances.whiteners, floor, floored).tolist()
-    small = [
-        k > 1 and count < max(policy.SMALL, policy.SMALL_FOR_EACH_COLUMN * (span + 1))
-        for count in counts.tolist()
-    ]
+    small = [is_small(k, count, span) for count in counts.tolist()]
     if not any(flat) and not any(small):
         return []
     flat *= k // len(flat)
@@ -45,26 +72,20 @@ def narrow_components(
     spreads = np.maximum(structure.relative_variances(covariances, int(counts.argmax())), 1e-300)
     narrowness = np.maximum(-np.log(spreads), 0).sum(1) / 2
     penalties = (counts * np.where(small, narrowness, policy.TIE_PENALTY)).tolist()
-    degeneracies = []
+    degeneracies, mean_count = [], float(counts.mean())
     for index, least in enumerate(spreads.min(1).tolist()):
         if flat[index]:
             own = ratios[index]
             columns = tuple(np.flatnonzero(own >= min(own.max(), 1) / 10).tolist())
-            if (k > 1 and flat[index] > n_flat_directions) or own.max() > policy.SINGULAR:
+            if is_spike(k, flat[index], n_flat_directions, own.max()):
                 reason = "is a spike: its rows repeat one value, or are too few to have a spread"
                 degeneracies.append(
                     Degeneracy(index, Status.COLLAPSED, reason, penalties[index], columns)
                 )
                 continue
             degeneracies.append(Degeneracy(index, None, "has next to no spread", 0.0, columns))
-        # Up to 2(d + 1) rows can be cut off by a plane wherever they lie (Cover, 1965).
-        fewest = 2 * (span + 1) if own_shapes else min(policy.HANDFUL, counts.mean() / 4)
-        shapeless = counts[index] < fewest
-        suspect = small[index] and (least < policy.FLAT or shapeless)
-        if (
-            suspect
-            and _least_distance(structure, index, means, covariances) <= policy.APART + d**0.5
-        ):
+        suspect = small[index] and is_suspect(counts[index], mean_count, span, own_shapes, least)
+        if suspect and not is_apart(_least_distance(structure, index, means, covariances), d):
             why = (
                 "that happen to lie close together"
                 if least < policy.FLAT

@@ -19,7 +19,7 @@ from miscela.em.compiled.program import Program
 from miscela.errors import CollapseError, InputError
 from miscela.families.base import Degeneracy
 from miscela.families.compiled.gaussian import GaussianProgram
-from miscela.families.degeneracy import count_flat_directions, narrow_components
+from miscela.families.degeneracy import count_flat_directions, flat_limit, narrow_components
 from miscela.families.family import Family
 from miscela.fields import Fields
 from miscela.kernels.gaussian import Moments, Shapes
@@ -201,7 +201,9 @@ class GaussianFamily(Family[Gaussians]):
         ):
             return None
         floors = self._added_floor, floor, self.ridge
-        return GaussianProgram(Gaussians, structure, k, *floors, has_missing)
+        span = structure.count_dimensions(len(floor))
+        rules = flat_limit(self.floored), span, self.n_flat_directions, structure.has_own_shapes
+        return GaussianProgram(Gaussians, structure, k, *floors, has_missing, rules)
 
     def __getstate__(self) -> dict[str, Any]:
         """A program holds addresses, which mean nothing in another process."""

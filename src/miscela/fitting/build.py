@@ -46,8 +46,14 @@ class ModelBuilder:
     data: Rows
     sample: Sample
     _made: dict[Structure, GaussianFamily] = field(default_factory=dict, init=False)
+    _models: dict[tuple[int, Structure], MixtureEM] = field(default_factory=dict, init=False)
 
     def model(self, n_components: int, structure: Structure) -> MixtureEM:
+        if (model := self._models.get(key := (n_components, structure))) is None:
+            model = self._models.setdefault(key, self._model(*key))
+        return model
+
+    def _model(self, n_components: int, structure: Structure) -> MixtureEM:
         continuous, parts = self._continuous, self._other_parts
         if continuous.positions:
             gaussians = continuous.with_prior(self._gaussians(structure), n_components)

@@ -14,17 +14,17 @@ from miscela.budget import Budget
 from miscela.data.rows import Rows
 from miscela.diagnostics import Status
 from miscela.em.compiled.loop import HOPE, WATCH_EVERY
-from miscela.em.compiled.program import TooNarrow
+from miscela.em.compiled.program import COLLAPSED, NARROW, SPURIOUS, USUAL, TooNarrow
 from miscela.em.result import Step, Stop
 from miscela.errors import CollapseError
 from miscela.families.base import Degeneracy
 from miscela.fitting.settings import Settings
-from miscela.objectives.mixture import MixtureEM, MixtureParams, MixtureStats
+from miscela.objectives.mixture import MixtureEM, MixtureParams
+from miscela.objectives.packed import PackedMixture, PackedResult
 from miscela.progress import Progress, silent
 
 _GAP = 0.01
-_UNSEEN_WORK = 10**9  # multiplications: a fraction of a second with no progress and no Ctrl-C
-_FEWEST_UNSEEN = 100  # iterations; with fewer, too many runs would have to begin again in Python
+_VERDICTS = {None: NARROW, Status.SPURIOUS: SPURIOUS, Status.COLLAPSED: COLLAPSED}
 _COLLAPSING = (
     "A component is collapsing onto tied or too few rows. Use reg_covar='auto', fewer components "
     "or a simpler covariance_type."
@@ -38,7 +38,7 @@ _LEAST_POLISH, _MOST_POLISH = 20, 500
 @dataclass(frozen=True, eq=False)
 class Run:
     model: MixtureEM
-    result: em.Result
+    result: em.Result | PackedResult
     row_weight: float = 1.0
     """The weight that counts as one row: less than one if weights were scaled down."""
 
@@ -49,17 +49,20 @@ class Run:
 
     @property
     def objective(self) -> float:
-        return float(self.result.trace[-1])
+        return self.result.trace.item(-1)
 
     @cached_property
     def counts(self) -> Floats:
         """(k,) the effective number of rows in each component."""
-        counts: Floats = self.result.stats.counts / self.row_weight
-        return counts
+        result = self.result
+        counts: Floats = result.counts if isinstance(result, PackedResult) else result.stats.counts
+        return counts / self.row_weight
 
     @cached_property
     def degeneracies(self) -> list[Degeneracy]:
-        degeneracies = self.model.family.degeneracies(self.params.components, self.counts)
+        is_usual = isinstance(self.result, PackedResult) and self._verdict[0] == USUAL
+        family = self.model.family
+        degeneracies = [] if is_usual else family.degeneracies(self.params.components, self.counts)
         faulty = {each.component for each in degeneracies if each.status}
         return degeneracies + [
             Degeneracy(index, Status.SPURIOUS, f"holds only {_rows(count)}, too few to be a group")
@@ -82,10 +85,14 @@ class Run:
         """The degeneracies that another fit could have avoided."""
         return [each for each in self.degeneracies if each.status]
 
-    @cached_property
+    @property
+    def has_faults(self) -> bool:
+        return self._verdict[0] >= SPURIOUS or bool(self.strays)
+
+    @property
     def penalised_objective(self) -> float:
         """The objective, less what components gained by being too narrow."""
-        return self.objective - self.row_weight * sum(each.penalty for each in self.degeneracies)
+        return self.objective - self.row_weight * self._verdict[1]
 
     @property
     def is_floored(self) -> bool:
@@ -93,7 +100,15 @@ class Run:
 
     @property
     def collapsed(self) -> bool:
-        return any(each.status is Status.COLLAPSED for each in self.degeneracies)
+        return self._verdict[0] == COLLAPSED
+
+    @cached_property
+    def _verdict(self) -> tuple[int, float]:
+        """What the search needs of `degeneracies`, which compiled code finds in far less time."""
+        if isinstance(self.result, PackedResult):
+            return self.result.judge()
+        worst = max((_VERDICTS[each.status] for each in self.degeneracies), default=USUAL)
+        return worst, sum(each.penalty for each in self.degeneracies)
 
 
 def _rows(count: float) -> str:
@@ -119,8 +134,12 @@ def iterate(
     A run ends early once it shows no hope of reaching `bar`, or the budget is spent. It collapses
     once a component's narrowness is beyond `narrowest`.
     """
-    if not options:
-        result = _in_compiled_code(model, start, data, gap, max_iter, accelerate, bar, narrowest)
+    packed = None if options else PackedMixture.of(model, len(start.weights), data)
+    if packed and (state := packed.pack(start)) is not None:
+        try:
+            result = packed.fit(state, gap, int(max_iter), bar, narrowest, accelerate)
+        except TooNarrow:
+            raise CollapseError(_COLLAPSING) from None
         if result:
             for iteration in range(1, len(result.trace) if progress is not silent else 0):
                 progress("Fitting", iteration, None)
@@ -139,36 +158,6 @@ def iterate(
 
     options |= {"gap": gap, "max_iter": max_iter, "accelerate": accelerate, "callback": watch}
     return Run(model, em.fit(model, data, start, **options), data.row_weight)
-
-
-def _in_compiled_code(
-    model: MixtureEM,
-    start: MixtureParams,
-    data: Rows,
-    gap: float,
-    max_iter: int,
-    accelerate: bool,
-    bar: float,
-    narrowest: float,
-) -> em.Result | None:
-    """None if the model has no compiled steps, or if the run is too long to wait for unseen."""
-    k, block = len(start.weights), data.only_block
-    if not (block and (program := model.program(k, block))):
-        return None
-    most = min(max_iter, _UNSEEN_WORK // (len(block.rows) * program.n_params + program.update_cost))
-    if most < min(max_iter, _FEWEST_UNSEEN) or (state := program.pack(*start[:2])) is None:
-        return None
-    settings = float(data.total_weight), float(data.row_weight), gap, int(most), accelerate
-    try:
-        trace, stop, n_passes = program.fit(block, state, *settings, bar, narrowest)
-    except TooNarrow:
-        raise CollapseError(_COLLAPSING) from None
-    if stop is Stop.ITERATION_LIMIT and most < max_iter:
-        return None
-    params = MixtureParams(state[:k], program.components(state))
-    counts = state[program.n_params : program.n_params + k]
-    stats = MixtureStats(counts, 0.0, program.statistics(state))
-    return em.Result(params, state.item(-1), stats, trace, stop, n_passes)
 
 
 def finish(

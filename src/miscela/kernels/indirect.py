@@ -5,7 +5,6 @@ neither, so one compiled loop serves every model, and a fit compiles only the st
 """
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 from numba.core import cgutils, types
@@ -16,14 +15,19 @@ VECTOR, MATRIX, STACK = (types.Array(types.float64, ndim, "C") for ndim in (1, 2
 INDICES = types.Array(types.int64, 1, "C")
 
 
-@cache
+_addresses: dict[tuple[int, int], int] = {}
+
+
 def address_of(function: Any, signature: Any) -> int:
     """Of a `jit` function with exactly this signature, which is compiled now if need be."""
-    function.compile(signature.args)
-    compiled = function.overloads[signature.args]
-    if compiled.signature.return_type != signature.return_type:
-        raise TypeError(f"{function.__name__} has {compiled.signature}, not {signature}.")
-    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+    key = id(function), id(signature)  # both are a module's constants, and slow to hash
+    if key not in _addresses:
+        function.compile(signature.args)
+        compiled = function.overloads[signature.args]
+        if compiled.signature.return_type != signature.return_type:
+            raise TypeError(f"{function.__name__} has {compiled.signature}, not {signature}.")
+        _addresses[key] = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+    return _addresses[key]
 
 
 def caller(signature: Any) -> Callable[..., Any]:

@@ -11,6 +11,7 @@ import miscela.kernels.supported  # noqa: F401
 import numba
 from numba.core import codegen, config, event
 from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import register_jitable
 
 from miscela.kernels.cache import Cache
 from miscela.kernels.compiler import Compiler
@@ -45,6 +46,11 @@ def helper(function: Function) -> Function:
     It counts no references to arrays, and so is quicker both to compile and to call.
     """
     return cast(Function, numba.njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def shared(function: Function) -> Function:
+    """Leave a function to Python, and let compiled code call it too."""
+    return cast(Function, register_jitable(_nrt=False, error_model="numpy")(function))
 
 
 def summing(function: Function) -> Function:

@@ -10,6 +10,7 @@ import numpy as np
 from miscela.arrays import Floats, Integers
 from miscela.data.source import FEWEST_VALUES
 from miscela.em.compiled.program import Program
+from miscela.em.compiled.steps import fixed
 from miscela.errors import CollapseError
 from miscela.families.base import EMFamily
 from miscela.kernels.mixing import Assignment, Block, Mixing
@@ -104,7 +105,7 @@ class MixtureEM:
         """Parameters from (n, k) memberships."""
         k = memberships.shape[1]
         if (program := self.program(k, block)) and program.can_start:
-            state = program.start(block, memberships)
+            state = program.start(program.bind(fixed(block)), memberships)
             return MixtureParams(state[:k], program.components(state))
         responsibilities = (
             memberships if block.weights is None else memberships * block.weights[:, None]
@@ -142,5 +143,9 @@ class MixtureEM:
         return self.family.slowness * (self.count_parameters(n_components) + 20 * n_components)
 
     def without_floor(self) -> "MixtureEM":
+        return self._unfloored or self
+
+    @cached_property
+    def _unfloored(self) -> "MixtureEM | None":
         family = self.family.without_floor()
-        return self if family is self.family else replace(self, family=family)
+        return None if family is self.family else replace(self, family=family)

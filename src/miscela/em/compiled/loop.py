@@ -19,7 +19,7 @@ from miscela.kernels.linalg import copy, dot
 
 STOPS = tuple(Stop)
 _CONVERGED, _LIMIT, _FELL, _NOT_FINITE, _ABANDONED = range(5)
-COLLAPSED: Final = 5
+FAILED: Final = 5
 TOO_NARROW: Final = 6
 _RUNNING: Final = -1
 
@@ -38,9 +38,9 @@ def run(
     data: Data,
     point: Floats,
     sizes: tuple[int, int, int],
+    monotone: bool,
     total_weight: float,
     unit: float,
-    monotone: bool,
     gap: float,
     max_iter: int,
     warm_up: int,
@@ -51,7 +51,7 @@ def run(
     """Move `point` from the start to the end. `sizes` are of parameters, movement and history.
 
     A run ends early with no hope of reaching `bar`, or with a component beyond `narrowest`.
-    Returns the trace, the stop, the number of passes, and after `COLLAPSED` the model's code.
+    Returns the trace, the stop, the number of passes, and after `FAILED` the model's code.
     """
     (n_params, n_moves, depth), width = sizes, len(point)
     records = np.empty(1, _RECORDS)  # used last of all, since a record does not keep it alive
@@ -78,7 +78,7 @@ def run(
         is_accelerating |= n_iter >= warm_up and rule.rate > slow_rate
         code = int(call(steps, (MAXIMIZE, data, point, point, ahead)))
         if code != SOUND:
-            stop = COLLAPSED
+            stop = FAILED
             break
         if not 1e-3 < rule.rate < math.inf and _is_unmoved(point, ahead, n_params):
             after, stop = before, _CONVERGED

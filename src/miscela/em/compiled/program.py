@@ -1,19 +1,23 @@
 """A model's compiled steps, with the way from its parameters to a flat state and back."""
 
-import math
 from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
 
 from miscela.arrays import Floats, Integers
-from miscela.em.acceleration import when_to_extrapolate
 from miscela.em.compiled import loop
-from miscela.em.compiled.steps import SIGNATURE, SOUND, START, data_of
+from miscela.em.compiled.steps import EXPECT, SIGNATURE, SOUND, START, Data, Fixed
+from miscela.em.result import Stop
 from miscela.em.secants import depth_for
 from miscela.errors import CollapseError
 from miscela.kernels.indirect import address_of
-from miscela.kernels.mixing import Block
+
+Options = tuple[float, float, float, int, int, float, float, float]
+"""The arguments of `loop.run` from `total_weight` on."""
+
+USUAL, NARROW, SPURIOUS, COLLAPSED = range(4)
+"""The worst that is true of any component. To be as narrow as all the data is, is no fault."""
 
 
 class TooNarrow(Exception):
@@ -59,6 +63,10 @@ class Program(ABC):
     @abstractmethod
     def collapse(self, code: int) -> CollapseError: ...
 
+    def judge(self, state: Floats, unit: float) -> tuple[int, float]:
+        """The verdict and total penalty of the family's `degeneracies`. A row weighs `unit`."""
+        return USUAL, 0.0
+
     def pack(self, weights: Floats, components: Any) -> Floats | None:
         """None if the components lack something that the steps need."""
         arrays = self.arrays(components)
@@ -68,43 +76,25 @@ class Program(ABC):
         np.concatenate((weights, *arrays), axis=None, out=state[: self.n_params])
         return state
 
-    def start(self, block: Block, memberships: Floats) -> Floats:
-        state, data = np.empty(self.width), data_of(block, self._integers, self._numbers)
-        code = self._steps(START, data, state, memberships.ravel(), state)
-        if code != SOUND:
+    def bind(self, rows: Fixed) -> Data:
+        return *rows, self._integers, self._numbers
+
+    def start(self, data: Data, memberships: Floats) -> Floats:
+        state = np.empty(self.width)
+        if (code := self._steps(START, data, state, memberships.ravel(), state)) != SOUND:
             raise self.collapse(int(code))
         return state
 
-    def fit(
-        self,
-        block: Block,
-        state: Floats,
-        total_weight: float,
-        unit: float,
-        gap: float,
-        max_iter: int,
-        accelerate: bool,
-        bar: float = -math.inf,
-        narrowest: float = math.inf,
-    ) -> tuple[Any, ...]:
-        """Move `state` to where EM ends. Returns the last fields of a `Result`."""
-        warm_up, slow_rate = when_to_extrapolate(total_weight / unit, max_iter)
+    def score(self, data: Data, state: Floats) -> float:
+        objective: float = self._steps(EXPECT, data, state, state, state)
+        return objective
+
+    def fit(self, data: Data, state: Floats, options: Options) -> tuple[Floats, Stop, int]:
+        """Move `state` to where EM ends. Returns the trace, the stop and the number of passes."""
         trace, stop, n_passes, code = loop.run(
-            self._address,
-            data_of(block, self._integers, self._numbers),
-            state,
-            self._sizes,
-            total_weight,
-            unit,
-            self.monotone,
-            gap,
-            max_iter,
-            warm_up if accelerate else max_iter,
-            slow_rate,
-            bar,
-            narrowest,
+            self._address, data, state, self._sizes, self.monotone, *options
         )
-        if stop == loop.COLLAPSED:
+        if stop == loop.FAILED:
             raise self.collapse(code)
         if stop == loop.TOO_NARROW:
             raise TooNarrow

@@ -4,7 +4,7 @@
 statistics found at them, then the log-likelihood. It returns a number.
 """
 
-from typing import Any, Final
+from typing import Final
 
 import numpy as np
 from numba import types
@@ -25,8 +25,10 @@ START: Final = 4
 """Write to `out` the parameters for the (n, k) memberships in `other`. Returns as MAXIMIZE does."""
 SOUND: Final = -1
 
+Fixed = tuple[Floats, Floats, Integers]
+"""Rows, and their weights and labels or else empty arrays, all read-only."""
 Data = tuple[Floats, Floats, Integers, Integers, Floats]
-"""Rows, their weights and labels or else nothing, and the model's own integers and numbers."""
+"""Those, and the model's own integers and numbers."""
 
 _FIXED = [each.copy(readonly=True) for each in (MATRIX, VECTOR, INDICES)]
 SIGNATURE = types.float64(
@@ -45,12 +47,10 @@ def read_only(array: Array) -> Array:
 _NO_WEIGHTS, _NO_LABELS = read_only(np.empty(0)), read_only(np.empty(0, np.int64))
 
 
-def data_of(block: Block, integers: Integers, numbers: Floats) -> tuple[Any, ...]:
+def fixed(block: Block) -> Fixed:
     rows, weights, labels, _ = block
     return (
         read_only(rows),
         _NO_WEIGHTS if weights is None else read_only(weights),
         _NO_LABELS if labels is None else read_only(labels),
-        integers,
-        numbers,
     )

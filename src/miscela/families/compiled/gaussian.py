@@ -19,6 +19,7 @@ from miscela.covariance.steps import oriented_step, plain_step
 from miscela.em.compiled.program import Program
 from miscela.em.compiled.steps import EXPECT, MAXIMIZE, MOVEMENT, NARROWNESS, SOUND, Data
 from miscela.errors import CollapseError
+from miscela.families.compiled.degeneracy import judge, precision
 from miscela.families.compiled.weights import log_weights, move_weights, update_weights
 from miscela.kernels.gaussian import Moments, fused, job
 from miscela.kernels.indirect import INDICES, MATRIX, STACK, VECTOR, address_of, caller, window
@@ -64,8 +65,9 @@ class GaussianProgram(Program):
         floor: Floats,
         ridge: float,
         has_missing: bool,
+        rules: tuple[float, int, int, bool],
     ) -> None:
-        """`kind` makes the family's components from means and covariances."""
+        """`kind` makes components from means and covariances, and `rules` are for `judge`."""
         d = len(floor)
         slots, side = structure.count_matrices(k) or k, 1 if structure.is_diagonal else d
         size, n_axes = slots * side * d, d * d * structure.keeps_axes
@@ -89,6 +91,7 @@ class GaussianProgram(Program):
         self.monotone, self.can_start = ridge == 0, not has_missing
         self.update_cost = size * side * (1 if structure.plain else 10)
         self._kind, self._k, self._d, self._starts = kind, k, d, starts
+        self._rules = rules
         self._form = slots, *structure.shape(d)
 
     def arrays(self, components: Any) -> tuple[Floats, ...]:
@@ -112,6 +115,9 @@ class GaussianProgram(Program):
             state[second:end].reshape(self._form),
             state[first - k : first],
         )
+
+    def judge(self, state: Floats, unit: float) -> tuple[int, float]:
+        return _judge(self._integers, self._numbers, state, unit, *self._rules)
 
     def collapse(self, code: int) -> CollapseError:
         if code == _NEGATIVE:
@@ -150,7 +156,7 @@ def _pass(task: int, data: Data, state: Floats, table: Floats, room: Floats) -> 
         if component < slots:
             trace = 0.0
             for column in range(d):
-                trace += floor[column] * _precision(whiteners[component], column)
+                trace += floor[column] * precision(whiteners[component], column)
         log_scales[component] = state[at[_LOG_DETS] + component] - trace / 2
     for place in range(at[_SUMS], at[_END]):
         state[place] = 0.0
@@ -229,6 +235,27 @@ def _maximize(at: Integers, numbers: Floats, state: Floats, out: Floats) -> floa
     return float(code) if code >= 0 else SOUND
 
 
+@jit
+def _judge(
+    at: Integers,
+    numbers: Floats,
+    state: Floats,
+    unit: float,
+    limit: float,
+    span: int,
+    n_flat_in_all: int,
+    own_shapes: bool,
+) -> tuple[int, float]:
+    k, d, form = at[_K], at[_D], (at[_SLOTS], at[_SIDE], at[_D])
+    counts, means = np.empty(k), window(state, at[_MEANS], (k, d))
+    for component in range(k):
+        counts[component] = state[at[_SUMS] + component] / unit
+    stacks = window(state, at[_MATRICES], form), window(state, at[_WHITENERS], form)
+    rules = limit, span, n_flat_in_all, own_shapes
+    room = np.empty((2, at[_SIDE], d)), np.empty(d)
+    return judge(*(counts, means, *stacks, window(numbers, d, (d,)), *rules, *room))
+
+
 @helper
 def _store(array: Floats, state: Floats, start: int, size: int) -> None:
     copy(window(array, 0, (size,)), window(state, start, (size,)), size)
@@ -304,13 +331,5 @@ def _narrowness(at: Integers, numbers: Floats, state: Floats) -> float:
     whiteners = window(state, at[_WHITENERS], (at[_SLOTS], at[_SIDE], d))
     for slot in range(len(whiteners)):
         for column in range(d):
-            most = max(most, numbers[d + column] * _precision(whiteners[slot], column))
+            most = max(most, numbers[d + column] * precision(whiteners[slot], column))
     return most
-
-
-@helper
-def _precision(whitener: Floats, column: int) -> float:
-    total = 0.0
-    for row in range(column if len(whitener) > 1 else 0, len(whitener)):
-        total += whitener[row, column] * whitener[row, column]
-    return total

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import islice
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,16 +15,14 @@ from miscela.arrays import Floats, Integers
 from miscela.data.blocks import select
 from miscela.errors import CollapseError
 from miscela.fitting.kmeans import partition
-from miscela.fitting.run import Run, iterate
+from miscela.fitting.run import Run
 from miscela.fitting.sample import Sample
 from miscela.fitting.search.moves import perturbations, rank_splits, removal_losses
+from miscela.fitting.search.runner import FromMemberships, Runner, Start, at, at_end_of
 from miscela.fitting.search.starts import Starts, honour_labels, memberships_of
 from miscela.fitting.search.subspaces import subspace_partition
 from miscela.fitting.settings import Settings
 from miscela.objectives.mixture import MixtureEM, MixtureParams
-
-Start: TypeAlias = Callable[[MixtureEM], MixtureParams]
-"""Makes starting parameters for a model, or raises `CollapseError`."""
 
 _SAME_OPTIMUM = 2.0  # short runs stop this far from theirs
 _AMPLE_ROWS = 20  # for each parameter: a row then has too little pull to hold itself in place
@@ -41,10 +39,6 @@ class Effort(NamedTuple):
 
 SHORT, CAREFUL = Effort(1.0, 12), Effort(0.1, 100)
 _BRISK, _PATIENCE = Effort(1.0, 30), 4
-
-
-def at(params: MixtureParams) -> Start:
-    return lambda _: params
 
 
 def count_agreeing(runs: Sequence[Run]) -> int:
@@ -67,6 +61,10 @@ class Search:
     @cached_property
     def starts(self) -> Starts:
         return Starts(self.embed(self.sample.block), self.sample.weights, self.is_wide)
+
+    @cached_property
+    def _runner(self) -> Runner:
+        return Runner(self.sample)
 
     def explore(
         self, model: MixtureEM, k: int, rng: np.random.Generator, known: Iterable[Run] = ()
@@ -122,7 +120,7 @@ class Search:
         return [self.from_groups(subspace_partition(view, weights, k, model.family.n_factors), k)]
 
     def from_memberships(self, memberships: Floats) -> Start:
-        return lambda model: model.start(self.sample.block, memberships)
+        return FromMemberships(self.sample.block, memberships)
 
     def from_groups(self, groups: Integers, k: int) -> Start:
         if (labels := self.sample.block.labels) is not None:
@@ -137,9 +135,9 @@ class Search:
         groups = model.assign(params, False, self.sample.block).groups
         keeps_units = model.family.compares_columns
         view = self.starts.raw if keeps_units else self.starts.scaled_within(groups % (k + 1))
-        for split in rank_splits(view, self.sample.weights, groups, k, self.is_wide):
+        for split in rank_splits(view, self.sample.weights, groups, k):
             twins = model.select(params, np.append(np.arange(k), split.component))
-            yield partial(self._step_with_labels, twins, split.labels(len(groups), k))
+            yield partial(self._step_with_labels, twins, split.labels(k))
 
     def removals(self, model: MixtureEM, params: MixtureParams) -> Iterator[MixtureParams]:
         """Parameters with one component fewer, the least needed going first."""
@@ -157,13 +155,12 @@ class Search:
     ) -> Iterator[Run]:
         """A run from each start. One that shows no hope of reaching `bar` ends early."""
         max_iter = min(effort.max_iter, self.settings.max_iter)
-        fit = partial(iterate, model, data=self.sample.rows, gap=effort.gap, max_iter=max_iter)
         for start in starts:
             try:
-                run = fit(start(model), bar=bar)
+                run = self._runner.run(model, start, effort.gap, max_iter, bar)
             except CollapseError:
                 continue
-            if np.isfinite(run.result.log_likelihood):
+            if math.isfinite(run.result.log_likelihood):
                 yield run
 
     def race(self, model: MixtureEM, starts: Iterable[Start], leader: Run | None) -> Iterator[Run]:
@@ -180,13 +177,12 @@ class Search:
         scored = []
         for start in starts:
             with suppress(CollapseError):
-                params = start(model)
-                scored.append((model.expect(params, self.sample.block)[0], params))
+                scored.append(self._runner.score(model, start))
         scored.sort(key=lambda pair: pair[0], reverse=True)
-        return [at(params) for _, params in scored[:count]]
+        return [start for _, start in scored[:count]]
 
     def resume(self, run: Run, effort: Effort) -> Run:
-        return next(self.runs(run.model, [at(run.params)], effort), run)
+        return next(self.runs(run.model, [at_end_of(run)], effort), run)
 
     def rank(self, runs: Iterable[Run]) -> list[Run]:
         return sorted(runs, key=self.worth, reverse=True)
@@ -204,7 +200,7 @@ class Search:
         # reg_covar=0 asks for the likelihood alone, and makes a collapse the end of a run.
         if self.settings.reg_covar == 0:
             return run.objective - _LAST_RESORT * run.collapsed
-        return run.penalised_objective - _LAST_RESORT * (self.sound_only and bool(run.faults))
+        return run.penalised_objective - _LAST_RESORT * (self.sound_only and run.has_faults)
 
     def _step_with_labels(
         self, params: MixtureParams, labels: Integers, model: MixtureEM

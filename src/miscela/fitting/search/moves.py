@@ -8,39 +8,32 @@ import numpy as np
 from numpy.typing import NDArray
 
 from miscela.arrays import Floats, Integers
+from miscela.fitting.search.cuts import MOST_AXES, best_cuts
 from miscela.fitting.search.starts import principal_axes
 from miscela.kernels.mixing import Assignment
 
-_MOST_AXES = 12
-_FEWEST_ROWS = 4
+_NARROW = 40  # columns; with more, finding only the leading axes is quicker than finding all
 _KEPT, _MOVED = (0.4, 0.25), 0.15
 
 
 class Split(NamedTuple):
-    promise: float
     component: int
-    members: Integers
+    groups: Integers
     leaves: NDArray[np.bool_]
-    """For each member, whether it goes to the new component."""
+    """For each row, whether it would go to the new component if its own were split."""
 
-    def labels(self, n_rows: int, new_component: int) -> Integers:
-        labels = np.full(n_rows, -1)
-        labels[self.members] = np.where(self.leaves, new_component, self.component)
-        return labels
+    def labels(self, new_component: int) -> Integers:
+        own = np.where(self.leaves, new_component, self.component)
+        return np.where(self.groups == self.component, own, -1)
 
 
-def rank_splits(
-    view: Floats, weights: Floats, groups: Integers, k: int, is_wide: bool = False
-) -> list[Split]:
+def rank_splits(view: Floats, weights: Floats, groups: Integers, k: int) -> list[Split]:
     """A cut for each component that has enough rows, the most promising first."""
-    splits = []
-    for component in range(k):
-        members = np.flatnonzero(groups == component)
-        if len(members) >= 2 and weights[members].sum() >= _FEWEST_ROWS:
-            promise, leaves = _best_cut(view[members], weights[members], is_wide)
-            if 0 < leaves.sum() < len(members):
-                splits.append(Split(promise, component, members, leaves))
-    return sorted(splits, key=lambda split: -split.promise)
+    if view.shape[1] > _NARROW:
+        view = _on_own_axes(view, weights, groups, k)
+    promises, leaves = best_cuts(np.ascontiguousarray(view), weights, groups, k)
+    ranked = sorted(enumerate(promises.tolist()), key=lambda pair: -pair[1])
+    return [Split(component, groups, leaves) for component, promise in ranked if promise > 0]
 
 
 def removal_losses(assignment: Assignment, weights: Floats, shares: Floats) -> Floats:
@@ -77,30 +70,13 @@ def perturbations(memberships: Floats, rng: np.random.Generator) -> Iterator[Flo
         yield halved
 
 
-def _best_cut(rows: Floats, weights: Floats, is_wide: bool) -> tuple[float, NDArray[np.bool_]]:
-    """Cut across the principal axis along which the rows look least Gaussian."""
-    total = weights.sum()
-    centred = rows - weights @ rows / total
-    variances, axes = principal_axes(centred, weights, _MOST_AXES if is_wide else None)
-    spreads = np.sqrt(np.maximum(variances[-_MOST_AXES:], 1e-12 * variances[-1] + 1e-300))
-    scores = centred @ (axes[:, -_MOST_AXES:] / spreads)
-    squares = scores * scores
-    skew, kurtosis = weights @ (squares * scores) / total, weights @ (squares * squares) / total
-    # Jarque and Bera's statistic estimates twice the log-likelihood that a Gaussian leaves unused.
-    # The spread breaks near-ties, and keeps axes without any from counting.
-    promises = total * (skew**2 / 6 + (kurtosis - 3) ** 2 / 24) + 1
-    axis = int(np.argmax(promises * spreads))
-    promise = float(promises[axis])
-    if kurtosis[axis] - 3 > 2 * skew[axis] ** 2 + 1:  # heavy tails on both sides: core and rim
-        return promise, squares[:, axis] > 1
-    return promise, _two_means(scores[:, axis], weights)
-
-
-def _two_means(scores: Floats, weights: Floats) -> NDArray[np.bool_]:
-    """The exact two-means split of centred numbers."""
-    order = np.argsort(scores)
-    weight_below = np.cumsum(weights[order])[:-1]
-    sums_below = np.cumsum((weights * scores)[order])[:-1]
-    between = sums_below**2 / np.maximum(weight_below * (weights.sum() - weight_below), 1e-300)
-    cut: NDArray[np.bool_] = scores > scores[order[between.argmax()]]
-    return cut
+def _on_own_axes(view: Floats, weights: Floats, groups: Integers, k: int) -> Floats:
+    """Each row along the leading principal axes of its component."""
+    scores = np.zeros((len(view), MOST_AXES))
+    for component in range(k):
+        if len(members := np.flatnonzero(groups == component)) > 1:
+            own = weights[members]
+            centred = view[members] - own @ view[members] / own.sum()
+            axes = principal_axes(centred, own, MOST_AXES)[1]
+            scores[members, : axes.shape[1]] = centred @ axes
+    return scores

@@ -11,6 +11,7 @@ from miscela.arrays import Floats, Integers
 from miscela.covariance.axes import leading_axes
 from miscela.families.rounding import column_steps
 from miscela.fitting.kmeans import partition, seed_centres
+from miscela.fitting.search.cuts import group_means
 from miscela.kernels import nearest as kernel
 from miscela.kernels.mixing import Block
 
@@ -60,10 +61,8 @@ class Starts:
 
     def scaled_within(self, groups: Integers) -> Floats:
         """The columns in units of their spread within groups, where round groups look round."""
-        sums = np.column_stack(
-            [np.bincount(groups, column) for column in self.raw.T * self.weights]
-        )
-        residuals = self.raw - sums[groups] / np.bincount(groups, self.weights)[groups, None]
+        means, _ = group_means(self.raw, self.weights, groups, int(groups.max()) + 1)
+        residuals = self.raw - means[groups]
         view: Floats = self.raw / np.maximum(self._spread(residuals), self._steps / 2)
         return view
 
@@ -81,7 +80,7 @@ class Starts:
         low, high = ordered[tail], ordered[-1 - tail]
         margin = np.maximum(high - low, self._steps)
         clipped = np.clip(self.raw, low - margin, high + margin)
-        clipped -= np.average(clipped, axis=0, weights=self.weights)
+        clipped -= self._shares @ clipped
         view: Floats = clipped / np.maximum(self._spread(clipped), self._steps / 2)
         return view
 
@@ -103,14 +102,19 @@ class Starts:
         return self.scaled @ axes, np.sqrt(np.maximum(variances, 1e-6))
 
     @cached_property
+    def _shares(self) -> Floats:
+        shares: Floats = self.weights / self.weights.sum()
+        return shares
+
+    @cached_property
     def _steps(self) -> Floats:
         return column_steps(self.embedding)
 
     def _spread(self, deviations: Floats) -> Floats:
-        return np.sqrt(np.average(deviations**2, axis=0, weights=self.weights))
+        return np.sqrt(self._shares @ (deviations * deviations))
 
     def _random_rows(self, view: Floats, k: int, rng: np.random.Generator) -> Floats:
-        return view[rng.choice(len(view), k, replace=False, p=self.weights / self.weights.sum())]
+        return view[rng.choice(len(view), k, replace=False, p=self._shares)]
 
 
 def principal_axes(

@@ -14,7 +14,8 @@ from miscela.covariance import Structure
 from miscela.data.threads import in_order
 from miscela.fitting.build import ModelBuilder
 from miscela.fitting.run import Run
-from miscela.fitting.search.climb import Search, Start, at
+from miscela.fitting.search.climb import Search
+from miscela.fitting.search.runner import Start, at
 from miscela.progress import Progress
 
 _COSTLY_PASS = 400_000  # multiplications
@@ -88,7 +89,7 @@ class Grid:
             cost = (
                 charge * run.model.count_parameters(key.n_components) - 2 * run.penalised_objective
             )
-            return bool(run.faults), cost
+            return run.has_faults, cost
 
         return sorted((key for key in keys if key in self.best), key=standing)
 
