@@ -9,6 +9,9 @@ from miscela.errors import InputError
 
 EFFORTS = ("quick", "normal", "thorough")
 
+SEARCHING = 0.75
+"""The share of a time limit that goes to the search. The rest is for finishing its best."""
+
 Amount = TypeVar("Amount")
 
 
@@ -24,7 +27,7 @@ class Budget:
                 f"--time-limit must be a number of seconds above 0, not {time_limit!r}."
             )
         self.effort, self.time_limit = effort, time_limit
-        self._deadline = math.inf if time_limit is None else time.monotonic() + time_limit
+        self._began, self._seconds = time.monotonic(), time_limit or math.inf
         self._untried: dict[str, None] = {}
 
     def pick(self, quick: Amount, normal: Amount, thorough: Amount) -> Amount:
@@ -32,11 +35,14 @@ class Budget:
 
     @property
     def is_spent(self) -> bool:
-        return time.monotonic() >= self._deadline
+        return time.monotonic() - self._began >= self._seconds
 
-    def allows(self, step: str) -> bool:
-        """Whether there is time for a step, such as "more starts". If not, the warning names it."""
-        if not self.is_spent:
+    def allows(self, step: str, share: float = 1.0) -> bool:
+        """Whether there is time for a step, such as "more starts". If not, the warning names it.
+
+        A step that others must follow may begin only within a `share` of the time.
+        """
+        if time.monotonic() - self._began < share * self._seconds:
             return True
         self._untried[step] = None
         return False

@@ -21,6 +21,7 @@ from miscela.fitting.selection.candidates import assess, statuses_of, total_up
 from miscela.fitting.settings import Settings
 from miscela.fitting.stepwise import StepwiseState
 from miscela.models.mixture import MixtureModel
+from miscela.objectives.packed import PackedResult
 
 
 class MixturePredictor(DensityMixin, Estimator):  # type: ignore[misc]
@@ -75,7 +76,9 @@ class MixturePredictor(DensityMixin, Estimator):  # type: ignore[misc]
         if self.verbose and (total or done % self.verbose_interval == 0):
             print(f"{stage}: {done}" + (f" of {total}" if total else ""))
 
-    def _announce(self, diagnostics: list[str], result: Result, settings: Settings) -> None:
+    def _announce(
+        self, diagnostics: list[str], result: Result | PackedResult, settings: Settings
+    ) -> None:
         for message in diagnostics:
             warnings.warn(message, FitWarning, stacklevel=4)
         if not result.converged and settings.max_iter > 0:

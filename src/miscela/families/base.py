@@ -123,6 +123,10 @@ class EMFamily(ABC, Generic[Components]):
         """The time that a pass takes for each parameter, against the compiled Gaussian one."""
         return 1
 
+    def update_cost(self, n_components: int) -> int:
+        """About the multiplications of an M-step, in the units of a pass's."""
+        return 0
+
     def program(self, n_components: int, block: Block) -> "Program | None":
         """Its steps for the compiled loop, if it has any that suit such a block."""
         return None

@@ -185,6 +185,10 @@ class GaussianFamily(Family[Gaussians]):
     def _unfloored(self) -> Self:
         return replace(self, floored=False)
 
+    def update_cost(self, n_components: int) -> int:
+        cubes = self.structure.count_matrices(n_components) * self.n_columns**3
+        return cubes * (2 if not cubes or self.structure.plain else 12)
+
     def program(self, n_components: int, block: Block) -> Program | None:
         key = n_components, block.has_missing
         if key not in self._programs:

@@ -1,7 +1,8 @@
 """From settings to the model that EM fits, for each number of components and structure."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
 from miscela import policy
 from miscela.covariance import STRUCTURES, Structure, structure_named
@@ -63,9 +64,14 @@ class ModelBuilder:
             joined(parts), continuous.noise_density, hard, fixed_weights, continuous.noise_box
         )
 
+    @cached_property
+    def count_parameters(self) -> Callable[[int, Structure], int]:
+        models = self.model
+        return cache(lambda k, structure: models(k, structure).count_parameters(k))
+
     def candidate(self, n_components: int, structure: Structure) -> Candidate:
         """What is known of a candidate before it is fitted."""
-        n_parameters = self.model(n_components, structure).count_parameters(n_components)
+        n_parameters = self.count_parameters(n_components, structure)
         name, weight = self.structures[structure], self.data.total_weight
         return Candidate(n_components, structure, name, n_parameters, weight, Status.NOT_CONVERGED)
 

@@ -19,7 +19,8 @@ from miscela.fitting.search.given import complete_start
 from miscela.fitting.search.sampled import explore_samples, search_size, with_rare_rows
 from miscela.fitting.selection.candidates import Candidate, assess, choose
 from miscela.fitting.selection.choice import Selection
-from miscela.fitting.selection.grid import CandidateKey, Grid
+from miscela.fitting.selection.grid import Grid
+from miscela.fitting.selection.race import CandidateKey
 from miscela.fitting.selection.refinement import was_cut_short
 from miscela.fitting.settings import Settings
 from miscela.fitting.support import check_support

@@ -24,13 +24,14 @@ from miscela.objectives.packed import PackedMixture, PackedResult
 from miscela.progress import Progress, silent
 
 _GAP = 0.01
+_TO_THE_END = "running EM until it converged"
 _VERDICTS = {None: NARROW, Status.SPURIOUS: SPURIOUS, Status.COLLAPSED: COLLAPSED}
 _COLLAPSING = (
     "A component is collapsing onto tied or too few rows. Use reg_covar='auto', fewer components "
     "or a simpler covariance_type."
 )
 _HOPELESS = 1e40  # narrower than any rounding of a double
-_SOUND_STOPS = (Stop.CONVERGED, Stop.ITERATION_LIMIT)
+_SOUND_STOPS = (Stop.CONVERGED, Stop.ITERATION_LIMIT, Stop.ABANDONED)
 _POLISH_WORK = 2e7
 _LEAST_POLISH, _MOST_POLISH = 20, 500
 
@@ -154,7 +155,7 @@ def iterate(
         if is_watched and model.family.narrowness(step.params.components) > narrowest:
             raise CollapseError(_COLLAPSING)
         gain, latest = step.objective - latest, step.objective
-        return latest + HOPE * gain < bar or bool(budget and budget.is_spent)
+        return latest + HOPE * gain < bar or bool(budget and not budget.allows(_TO_THE_END))
 
     options |= {"gap": gap, "max_iter": max_iter, "accelerate": accelerate, "callback": watch}
     return Run(model, em.fit(model, data, start, **options), data.row_weight)
@@ -232,5 +233,6 @@ def _run(
         accelerate=settings.accelerate,
         narrowest=narrowest,
         progress=progress,
+        budget=settings.budget,
         **unusual,
     )

@@ -71,4 +71,4 @@ def window(_: Any, vector: Any, start: Any, shape: Any) -> Any:
         populate_array(part, data, sizes, strides, whole.itemsize, None)
         return part._getvalue()
 
-    return result(vector, types.int64, types.UniTuple(types.int64, len(shape))), emit
+    return result(vector, types.int64, types.containers.UniTuple(types.int64, len(shape))), emit

@@ -19,19 +19,19 @@ _FEWEST_UNSEEN = 100  # iterations; with fewer, too many runs would have to begi
 
 
 class PackedMixture:
-    def __init__(self, program: Program, k: int, data: Rows) -> None:
+    def __init__(self, program: Program, model: MixtureEM, k: int, data: Rows) -> None:
         assert data.only_block
         self.program, self.k = program, k
         self._data = program.bind(fixed(data.only_block))
         self._weight, self.unit = float(data.total_weight), float(data.row_weight)
-        work = len(data.only_block.rows) * (program.n_params + 20 * k) + program.update_cost
+        work = len(data.only_block.rows) * model.row_cost(k) + model.family.update_cost(k)
         self._most_iterations = _UNSEEN_WORK // work
 
     @classmethod
     def of(cls, model: MixtureEM, k: int, data: Rows) -> Self | None:
         """None unless the model has compiled steps, and the data is small."""
         program = (block := data.only_block) and model.program(k, block)
-        return cls(program, k, data) if program else None
+        return cls(program, model, k, data) if program else None
 
     def pack(self, params: MixtureParams) -> Floats | None:
         return self.program.pack(params.weights, params.components)
@@ -79,7 +79,13 @@ class PackedResult:
         self.trace, self.stop, self.n_passes = trace, stop, n_passes
         self._params: MixtureParams | None = None
 
-    converged, n_iter = Result.converged, Result.n_iter
+    @property
+    def converged(self) -> bool:
+        return self.stop is Stop.CONVERGED
+
+    @property
+    def n_iter(self) -> int:
+        return len(self.trace) - 1
 
     @property
     def params(self) -> MixtureParams:

@@ -12,6 +12,7 @@ from miscela.covariance import STRUCTURES
 from miscela.covariance.forms import structures_named
 from miscela.data.rows import Rows
 from miscela.diagnostics import Status
+from miscela.em import Stop
 from miscela.errors import InputError
 from miscela.families.family import FamilyType
 from miscela.fitting.columns import count_covarying
@@ -72,11 +73,12 @@ class MixtureMethod(Method):
             return fit_mixture(data, fewer, self.rng.spawn(1)[0]).model.n_components < k
 
         edges = self._at_edge(k, counts or (), data, prefers_fewer)
+        advice = "" if result.stop is Stop.ABANDONED else result.stop.advice  # the budget tells
         outcome = Outcome(
             fit.model._named(data.classes or ()),
             _choice(fit.chosen, fit.candidates, options.criterion),
             Convergence(result.converged, result.trace, *(fit.agreement or ())),
-            [*filter(None, [result.stop.advice]), *notes, *fit.warnings, *edges],
+            [*filter(None, [advice]), *notes, *fit.warnings, *edges],
             partial(diagnose_mixture, fit.model, data),
         )
         if not options.intervals:

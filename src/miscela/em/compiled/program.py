@@ -29,8 +29,6 @@ class Program(ABC):
     their counts."""
 
     monotone = True
-    update_cost = 0
-    """About the multiplications in an M-step."""
     can_start = True
     """Whether its steps include START."""
 

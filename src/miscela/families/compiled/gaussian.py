@@ -89,7 +89,6 @@ class GaussianProgram(Program):
         sizes = n_params, starts[-1] - n_params, n_moves, k * (1 + d + side * d) + 1
         super().__init__(_steps, integers, np.concatenate((added_floor, floor, [ridge])), *sizes)
         self.monotone, self.can_start = ridge == 0, not has_missing
-        self.update_cost = size * side * (1 if structure.plain else 10)
         self._kind, self._k, self._d, self._starts = kind, k, d, starts
         self._rules = rules
         self._form = slots, *structure.shape(d)

@@ -1,7 +1,8 @@
 """Starts, and runs from them on a sample: in compiled code where the model has any."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from dataclasses import dataclass
+from typing import TypeAlias
 
 from miscela.arrays import Floats
 from miscela.fitting.run import Run, iterate
@@ -14,15 +15,17 @@ Start: TypeAlias = Callable[[MixtureEM], MixtureParams]
 """Makes starting parameters for a model, or raises `CollapseError`."""
 
 
-class FromMemberships(NamedTuple):
+@dataclass(slots=True, eq=False)
+class FromMemberships:
     block: Block
     memberships: Floats
 
     def __call__(self, model: MixtureEM) -> MixtureParams:
-        return model.start(*self)
+        return model.start(self.block, self.memberships)
 
 
-class _FromState(NamedTuple):
+@dataclass(slots=True, eq=False)
+class _FromState:
     mixture: PackedMixture
     state: Floats
 
@@ -36,8 +39,9 @@ def at(params: MixtureParams) -> Start:
 
 def at_end_of(run: Run) -> Start:
     result = run.result
-    is_packed = isinstance(result, PackedResult)
-    return _FromState(result.mixture, result.state) if is_packed else at(run.params)
+    if isinstance(result, PackedResult):
+        return _FromState(result.mixture, result.state)
+    return at(run.params)
 
 
 class Runner:

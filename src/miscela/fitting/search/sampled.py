@@ -16,7 +16,7 @@ from miscela.fitting.columns import count_searched
 from miscela.fitting.run import Run, iterate
 from miscela.fitting.sample import Sample, worst_rows
 from miscela.fitting.search.climb import Search
-from miscela.fitting.selection.grid import CandidateKey
+from miscela.fitting.selection.race import CandidateKey
 from miscela.kernels.mixing import Block
 from miscela.objectives.mixture import MixtureEM, MixtureParams
 

@@ -16,6 +16,8 @@ from miscela.kernels.memberships import summarise
 from miscela.kernels.mixing import Assignment, Block
 from miscela.objectives.mixture import MixtureEM, MixtureParams
 
+_STANDING = {status: place for place, status in enumerate(Status)}
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -50,7 +52,9 @@ class Candidate:
     def stopped(self, stop: Stop) -> "Candidate":
         if stop is Stop.CONVERGED:
             return self.marked(Status.CONVERGED)
-        return self.marked(Status.NOT_CONVERGED, str(stop))
+        return self.marked(
+            Status.NOT_CONVERGED, "time limit" if stop is Stop.ABANDONED else str(stop)
+        )
 
     def marked(self, status: Status, reason: str = "") -> "Candidate":
         return replace(self, status=status, reason=reason)
@@ -97,9 +101,10 @@ class Candidate:
 
 def rank(candidate: Candidate, criterion: str) -> tuple[int, float]:
     """Sound fits first, then degenerate ones, which are chosen only if there is no other."""
-    return list(Status).index(candidate.status) if candidate.run else len(Status), candidate.cost(
-        criterion
-    )
+    run, status = candidate.run, candidate.status
+    if run and status is Status.NOT_CONVERGED and run.result.stop is Stop.ABANDONED:
+        status = Status.CONVERGED  # it ran out of time, and would only have got better
+    return _STANDING[status] if run else len(Status), candidate.cost(criterion)
 
 
 def choose(candidates: Iterable[Candidate], criterion: str) -> Candidate:

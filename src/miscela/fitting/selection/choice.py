@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 
 from miscela import policy
+from miscela.budget import SEARCHING, Budget
 from miscela.covariance import Structure
 from miscela.data.threads import in_order
 from miscela.diagnostics import Status
@@ -14,11 +15,11 @@ from miscela.fitting.search.sampled import challenge
 from miscela.fitting.selection.candidates import Candidate, choose, rank
 from miscela.fitting.selection.eligibility import Review
 from miscela.fitting.selection.factors import next_factors, probe_factors
-from miscela.fitting.selection.grid import CandidateKey, Grid
+from miscela.fitting.selection.grid import Grid
 from miscela.fitting.selection.heldout import cross_validate
+from miscela.fitting.selection.race import CandidateKey
 from miscela.fitting.selection.refinement import Refinement
 
-_REFINED = 2
 _RIVAL_ROUNDS = 2  # the first can change who leads
 
 
@@ -40,15 +41,10 @@ class Selection:
         while counts:
             self._add(counts, structures)
             self._vary_factors()
-            top = counts[-1]
-            if not builder.settings.open_ended or choose(self._all, self._by).n_components < top:
-                break
-            leaders = sorted((c for c in self._all if c.n_components == top), key=self._rank)
-            structures = [candidate.structure for candidate in leaders[: policy.CONTENDERS]]
-            last = min(top + max(top // 3, 3), policy.MOST_AUTO_COMPONENTS, len(self.comparison))
-            counts = range(top + 1, last + 1)
+            counts, structures = self._further(sorted(self.table, key=self._place))
         winner = choose(self._all, self._by).n_components
-        if any(CandidateKey(winner, each) not in self.table for each in builder.first_structures):
+        is_new = any(CandidateKey(winner, x) not in self.table for x in builder.first_structures)
+        if is_new and self._budget.allows(f"every shape of {winner} groups", SEARCHING):
             self._add([winner], builder.first_structures)
         if builder.settings.search and self._by != "heldout":
             self._search_rivals()
@@ -73,30 +69,82 @@ class Selection:
     def _by(self) -> str:
         return self.grid.builder.settings.criterion
 
+    @property
+    def _budget(self) -> Budget:
+        return self.grid.builder.settings.budget
+
     def _rank(self, candidate: Candidate) -> tuple[int, float]:
         return rank(candidate, self._by)
+
+    def _place(self, key: CandidateKey) -> tuple[int, float]:
+        return self._rank(self.table[key])
+
+    def _further(self, ranked: Sequence[CandidateKey]) -> tuple[range, list[Structure]]:
+        """If the number is open and the largest leads: more, in the structures that do best."""
+        top = max(key.n_components for key in (*ranked, *self.grid.tried))
+        last = min(top + max(top // 3, 3), policy.MOST_AUTO_COMPONENTS, len(self.comparison))
+        is_open = self.grid.builder.settings.open_ended and not self.grid.untried
+        if not (is_open and ranked and ranked[0].n_components == top):
+            return range(0), []
+        leaders = [key.structure for key in ranked if key.n_components == top]
+        return range(top + 1, last + 1), leaders[: policy.CONTENDERS]
 
     def _add(self, counts: Sequence[int], structures: Sequence[Structure]) -> None:
         grid, keys = self.grid, [CandidateKey(k, each) for k in counts for each in structures]
         grid.fill(counts, structures)
+        # In a race, short runs decide how far to go, so that no search is spent on the way.
+        while grid.is_raced and self._by != "heldout":
+            more, leaders = self._further(grid.race.ranked(grid.best))
+            if not any(grid.builder.can_fit(k, each) for k in more for each in leaders):
+                break
+            grid.fill(more, leaders)
+            keys += [CandidateKey(k, each) for k in more for each in leaders]
         keys += probe_factors(grid) if self._by != "heldout" else []
         if grid.builder.settings.search:
-            grid.explore(grid.promising(keys)[: policy.CONTENDERS])
+            grid.explore(self._worth_searching(grid.promising(keys)))
         refinement = Refinement(grid.builder, self.comparison.rows, self.comparison.scale)
         threads = grid.threads_for(len(self.comparison), keys)
-        screened = in_order(
-            lambda key: refinement.first_round(key, grid.ranked(key)), keys, threads
-        )
-        for done, (key, candidate) in enumerate(zip(keys, screened, strict=True)):
-            grid.progress("Comparing", done + 1, len(keys))
-            self.table[key] = candidate
+        self.table.update({key: self._unfitted(key, refinement) for key in keys})
+        fitted = grid.race.contenders(keys) if grid.is_raced else grid.promising(keys)
+
+        def fit(key: CandidateKey) -> Candidate | None:
+            is_due = key == fitted[0] or self._budget.allows(
+                "finishing the other models", SEARCHING
+            )
+            return refinement.first_round(key, grid.ranked(key)) if is_due else None
+
+        for done, candidate in enumerate(in_order(fit, fitted, threads)):
+            grid.progress("Comparing", done + 1, len(fitted))
+            self.table[fitted[done]] = candidate or self.table[fitted[done]]
         if grid.builder.settings.search and len(self.comparison) > len(grid.search.sample):
-            for key in sorted(keys, key=lambda key: self._rank(self.table[key]))[:_REFINED]:
+            for key in sorted(keys, key=self._place)[: self._budget.pick(1, 2, 4)]:
                 self._refine(key, refinement)
         if self._by == "heldout":
             for key, score in cross_validate(grid, self.comparison, counts, structures).items():
                 self.table[key] = replace(self.table[key], heldout=score)
         refinement.see_through(self.table, keys)
+
+    def _unfitted(self, key: CandidateKey, refinement: Refinement) -> Candidate:
+        """What is said of a candidate that is not brought to convergence."""
+        grid, candidate = self.grid, self.grid.builder.candidate(*key)
+        if key in grid.untried:
+            return candidate.marked(Status.SCREENED_OUT, "not tried within the time limit")
+        if run := grid.best.get(key):
+            log_likelihood = run.result.log_likelihood * grid.search.sample.scale
+            candidate = replace(candidate, log_likelihood=log_likelihood)
+            if run.has_faults:
+                status = Status.COLLAPSED if run.collapsed else Status.SPURIOUS
+                return candidate.marked(status, "in a short run, and too far behind to win")
+            return candidate.marked(Status.SCREENED_OUT, "too far behind after a short run")
+        if key in grid.outraced:
+            return candidate.marked(Status.SCREENED_OUT, "it cannot make up for its parameters")
+        return refinement.first_round(key, [])
+
+    def _worth_searching(self, ranked: Sequence[CandidateKey]) -> list[CandidateKey]:
+        grid, most = self.grid, self._budget.pick(1, policy.CONTENDERS, 3 * policy.CONTENDERS)
+        if not grid.is_raced:
+            return list(ranked[:most])
+        return [*ranked[:1], *filter(grid.race.could_win, ranked[1 : (most + 1) // 2])]
 
     def _search_rivals(self) -> None:
         """A margin means little unless the runner-up was searched as well as the winner.
@@ -105,16 +153,19 @@ class Selection:
         """
         grid = self.grid
         refinement = Refinement(grid.builder, self.comparison.rows, self.comparison.scale)
-        for _ in range(_RIVAL_ROUNDS):
+        for _ in range(self._budget.pick(0, _RIVAL_ROUNDS, 2 * _RIVAL_ROUNDS)):
             winner = choose(self._all, self._by)
             k = winner.n_components
             others = [each for each in self._all if each.n_components != k]
             rivals = [winner, *sorted(others, key=self._rank)[:1]]
             keys = [CandidateKey(each.n_components, each.structure) for each in rivals]
-            keys += [CandidateKey(count, winner.structure) for count in (k - 1, k + 1)]
+            beside = [CandidateKey(count, winner.structure) for count in (k - 1, k + 1)]
+            keys += filter(grid.race.could_win, beside) if grid.is_raced else beside
             keys = [
                 key for key in dict.fromkeys(keys) if key in grid.best and key not in grid.explored
             ]
+            if not keys or not self._budget.allows("searching the runners-up", SEARCHING):
+                return
             grid.explore(keys)
             for key in keys:
                 found = refinement.first_round(key, grid.ranked(key))
@@ -136,7 +187,7 @@ class Selection:
         }
         leading = choose(self._all, self._by).structure
         keys = sorted(hopes, key=lambda key: (key.structure != leading, hopes[key]))
-        for key in keys[: policy.CONTENDERS]:
+        for key in keys[: self._budget.pick(1, policy.CONTENDERS, 2 * policy.CONTENDERS)]:
             winner = choose(self._all, self._by)
             others = (c for c in self._all if c.is_sound and c.n_components != winner.n_components)
             if hopes[key] > min(others, key=self._rank, default=winner).cost(self._by):

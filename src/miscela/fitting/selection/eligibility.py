@@ -8,7 +8,7 @@ from miscela import policy
 from miscela.diagnostics import Status, worded
 from miscela.fitting.run import Run
 from miscela.fitting.selection.candidates import Candidate, choose
-from miscela.fitting.selection.grid import CandidateKey
+from miscela.fitting.selection.race import CandidateKey
 
 _FITS_ROUNDING = worded("its {component}s fit the rounding of the values")
 _RIVALS = 4

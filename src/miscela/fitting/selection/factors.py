@@ -3,7 +3,8 @@
 from collections.abc import Collection
 
 from miscela.covariance import Structure
-from miscela.fitting.selection.grid import CandidateKey, Grid
+from miscela.fitting.selection.grid import Grid
+from miscela.fitting.selection.race import CandidateKey
 
 
 def probe_factors(grid: Grid) -> list[CandidateKey]:

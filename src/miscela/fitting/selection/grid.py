@@ -3,22 +3,25 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from miscela.arrays import Integers
+from miscela.budget import SEARCHING
 from miscela.covariance import Structure
 from miscela.data.threads import in_order
 from miscela.fitting.build import ModelBuilder
 from miscela.fitting.run import Run
-from miscela.fitting.search.climb import Search
+from miscela.fitting.search.climb import SHORT, Search
 from miscela.fitting.search.runner import Start, at
+from miscela.fitting.selection.race import CandidateKey, Race
 from miscela.progress import Progress
 
 _COSTLY_PASS = 400_000  # multiplications
+_MOST_UNRACED = 6e7  # for one pass of every candidate: the whole table then takes about a second
 _THREADED_WORK = 40_000  # in a smaller pass, threads would mostly wait for Python
 
 
@@ -35,11 +38,6 @@ class Breadth(NamedTuple):
 _WIDE, _NARROW = Breadth(2, 2, 4, 1), Breadth(1, 1, 4, 1)
 
 
-class CandidateKey(NamedTuple):
-    n_components: int
-    structure: Structure
-
-
 @dataclass(eq=False)
 class Grid:
     builder: ModelBuilder
@@ -50,23 +48,40 @@ class Grid:
     best: dict[CandidateKey, Run] = field(default_factory=dict, init=False)
     tried: dict[CandidateKey, list[Run]] = field(default_factory=dict, init=False)
     explored: dict[CandidateKey, list[Run]] = field(default_factory=dict, init=False)
+    outraced: set[CandidateKey] = field(default_factory=set, init=False)
+    """Those that got no run, since they could not win."""
+    untried: set[CandidateKey] = field(default_factory=set, init=False)
+    """Those that got none for want of time."""
+    is_raced: bool = field(default=False, init=False)
+    _work: int = field(default=0, init=False)
     _offered: set[tuple[int, bytes]] = field(default_factory=set, init=False)
 
     def fill(self, counts: Sequence[int], structures: Sequence[Structure]) -> None:
         """Go up the counts splitting components, and come down removing them."""
         rows = [[CandidateKey(k, structure) for structure in structures] for k in counts]
         rows = [[key for key in row if self.builder.can_fit(*key)] for row in rows]
-        for done, (k, row) in enumerate(zip(counts, rows, strict=True)):
-            self.progress("Searching", done, len(counts))
-            fresh = list(islice(self.search.fresh(k, self.rng), self._breadth(k).fresh))
-            self._improve(row, partial(self._from_below, fresh))
-            if round_ := [key for key in row if self.builder.model(*key).family.compares_columns]:
-                unscaled = self.search.unscaled(k, self.rng, thorough=False)
-                self._improve(round_, partial(self._from, unscaled))
-            self._exchange(row)
+        rows, budget = [row for row in rows if row], self.builder.settings.budget
+        self._work += sum(self.pass_work(key) for row in rows for key in row)
+        self.is_raced = self._work > budget.pick(0, _MOST_UNRACED, 40 * _MOST_UNRACED)
+        for done, row in enumerate(rows):
+            k = row[0].n_components
+            if self.best and not budget.allows(f"{k} or more groups", SEARCHING):
+                self.untried.update(key for each in rows[done:] for key in each)
+                return
+            self.progress("Searching", done, len(rows))
+            self._climb(self.race.entrants(row) if self.is_raced else row, row)
         for _, row in pairwise(reversed(rows)):
+            row = self.race.contenders(row) if self.is_raced else row
             self._improve(row, self._from_above)
             self._exchange(row)
+
+    @cached_property
+    def race(self) -> Race:
+        return Race(self.builder, self.best, self.search.sample.scale)
+
+    def pass_work(self, key: CandidateKey) -> int:
+        model, k = self.builder.model(*key), key.n_components
+        return len(self.search.sample) * model.row_cost(k) + model.family.update_cost(k)
 
     def explore(self, keys: Sequence[CandidateKey]) -> None:
         """Give these candidates the full search."""
@@ -86,9 +101,7 @@ class Grid:
 
         def standing(key: CandidateKey) -> tuple[bool, float]:
             run = self.best[key]
-            cost = (
-                charge * run.model.count_parameters(key.n_components) - 2 * run.penalised_objective
-            )
+            cost = charge * self.builder.count_parameters(*key) - 2 * run.penalised_objective
             return run.has_faults, cost
 
         return sorted((key for key in keys if key in self.best), key=standing)
@@ -108,9 +121,39 @@ class Grid:
         work = n_rows * k * (len(self.builder.data.columns) + 2)
         return self.threads if work > _THREADED_WORK else 1
 
+    def _climb(self, entrants: Sequence[CandidateKey], row: Sequence[CandidateKey]) -> None:
+        """Fit the entrants from starts of their own, and the rest from the best of those fits."""
+        k = row[0].n_components
+        fresh = list(islice(self.search.fresh(k, self.rng), self._breadth(k).fresh))
+        self._improve(entrants, partial(self._from_below, fresh))
+        if round_ := [key for key in entrants if self.builder.model(*key).family.compares_columns]:
+            unscaled = self.search.unscaled(k, self.rng, thorough=False)
+            self._improve(round_, partial(self._from, unscaled))
+        self._exchange(entrants)
+        others = [key for key in row if key not in entrants]
+        if others and (leaders := self.race.ranked(entrants)):
+            grouping = self._grouping_of(self.best[leaders[0]])[1]
+            for key in sorted(others, key=lambda key: -self.builder.count_parameters(*key)):
+                if self.race.is_bounded(key, row):
+                    self.outraced.add(key)
+                else:
+                    self._improve([key], partial(self._challenge, grouping))
+
+    def _challenge(self, start: Start, key: CandidateKey) -> Iterable[Run]:
+        return self.search.runs(self.builder.model(*key), [start], SHORT, self.race.bar(key))
+
+    def _grouping_of(self, run: Run) -> tuple[Integers, Start]:
+        groups, _, _, memberships = run.model.assign(run.params, True, self.search.sample.block)
+        own = np.array(memberships)[:, : len(run.counts)]
+        return groups, self.search.from_memberships(np.ascontiguousarray(own))
+
     def _breadth(self, k: int) -> Breadth:
         model = self.builder.model(k, self.builder.first_structures[-1])
-        return _NARROW if len(self.search.sample) * model.row_cost(k) > _COSTLY_PASS else _WIDE
+        return (
+            _NARROW
+            if self.is_raced or len(self.search.sample) * model.row_cost(k) > _COSTLY_PASS
+            else _WIDE
+        )
 
     def _improve(
         self, keys: Sequence[CandidateKey], attempt: Callable[[CandidateKey], Iterable[Run]]
@@ -145,14 +188,13 @@ class Grid:
         """Let each structure try the groupings that the others found, each grouping once."""
         if len(row) < 2 or row[0].n_components == 1:
             return
-        block, k = self.search.sample.block, row[0].n_components
-        breadth, offers = self._breadth(k), {}
+        breadth, offers = self._breadth(row[0].n_components), {}
         for key in self.promising(row)[: breadth.offered]:
             if not (run := self.best[key]).collapsed:
-                groups, _, _, memberships = run.model.assign(run.params, True, block)
+                groups, start = self._grouping_of(run)
                 if (grouping := (len(row), _unnumbered(groups))) not in self._offered:
                     self._offered.add(grouping)
-                    offers[key] = self.search.from_memberships(np.array(memberships)[:, :k].copy())
+                    offers[key] = start
 
         def borrow(key: CandidateKey) -> Iterable[Run]:
             model = self.builder.model(*key)

@@ -11,7 +11,8 @@ from miscela.covariance import Structure
 from miscela.data.blocks import select
 from miscela.fitting.sample import Sample
 from miscela.fitting.search.climb import CAREFUL
-from miscela.fitting.selection.grid import CandidateKey, Grid
+from miscela.fitting.selection.grid import Grid
+from miscela.fitting.selection.race import CandidateKey
 
 
 def cross_validate(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from miscela import policy
+from miscela.budget import SEARCHING
 from miscela.data.rows import Rows
 from miscela.diagnostics import Status
 from miscela.em import Stop
@@ -14,7 +15,7 @@ from miscela.fitting.build import ModelBuilder
 from miscela.fitting.run import Run, finish
 from miscela.fitting.selection.candidates import Candidate, assess, choose
 from miscela.fitting.selection.eligibility import excused
-from miscela.fitting.selection.grid import CandidateKey
+from miscela.fitting.selection.race import CandidateKey
 from miscela.progress import Progress
 
 _SECOND_CHANCES = 4
@@ -74,10 +75,10 @@ class Refinement:
         progress: Progress,
     ) -> None:
         """Of a table made on a sample, only a few candidates are worth passes over all the data."""
-        screened = dict(table)
+        screened, budget = dict(table), self.builder.settings.budget
         finished: list[CandidateKey] = []
         for key, candidate in screened.items():
-            if candidate.is_sound or candidate.status is Status.SCREENED_OUT:
+            if candidate.run and candidate.status in (Status.CONVERGED, Status.SCREENED_OUT):
                 reason = "its figures are scaled up from a sample"
                 table[key] = candidate.marked(Status.SCREENED_OUT, reason)
 
@@ -92,7 +93,9 @@ class Refinement:
 
         for key in self._queue(screened, self.rows.census.n_used / n_screened):
             n_sound = sum(table[each].status in _FINISHED for each in finished)
-            if n_sound == policy.CONTENDERS:
+            if n_sound == budget.pick(1, policy.CONTENDERS, 2 * policy.CONTENDERS):
+                break
+            if n_sound and not budget.allows("the runners-up on all the rows", SEARCHING):
                 break
             finish_on_all(key, n_sound)
         # For want of a sound candidate a degenerate one is chosen, which also has to see every row.

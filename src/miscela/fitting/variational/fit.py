@@ -18,7 +18,7 @@ from miscela.fitting.sample import Sample
 from miscela.fitting.search.climb import Search
 from miscela.fitting.search.sampled import search_size, with_rare_rows
 from miscela.fitting.selection.candidates import Candidate, assess
-from miscela.fitting.selection.grid import CandidateKey
+from miscela.fitting.selection.race import CandidateKey
 from miscela.fitting.settings import GivenStart, Settings
 from miscela.fitting.support import check_support
 from miscela.fitting.variational.priors import Priors

@@ -1,0 +1,111 @@
+"""Which candidates are worth their passes, where fitting them all with care would take long."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from miscela import policy
+from miscela.covariance import Entrywise, Structure
+from miscela.em.compiled.loop import HOPE
+from miscela.fitting.build import ModelBuilder
+from miscela.fitting.run import Run
+
+_SCOUTS = ("VII", "VVI", "EEE", "VVV")  # the freest of each kind, which can find what others miss
+_RISES = 2  # of its cost in a row, after which a scout retires
+_CHANCE_GAIN = 0.8  # Wilks: a needless parameter adds 1 to twice the log-likelihood, on average
+
+
+class CandidateKey(NamedTuple):
+    n_components: int
+    structure: Structure
+
+
+@dataclass(frozen=True, eq=False)
+class Race:
+    """Costs are the criterion on all the data as the sample foretells it, in the sample's units."""
+
+    builder: ModelBuilder
+    best: Mapping[CandidateKey, Run]
+    scale: float
+    """The weight in the data that a unit of the sample's stands for."""
+
+    def cost(self, key: CandidateKey) -> float:
+        run = self.best.get(key)
+        return self._penalty(key) - 2 * run.penalised_objective if run else math.inf
+
+    def ranked(self, keys: Iterable[CandidateKey]) -> list[CandidateKey]:
+        """Those that have a run, with the degenerate ones last."""
+        run = (key for key in keys if key in self.best)
+        return sorted(run, key=lambda key: (self.best[key].has_faults, self.cost(key)))
+
+    def entrants(self, row: Sequence[CandidateKey]) -> list[CandidateKey]:
+        """Those that get starts of their own: the leaders with fewer components, and the scouts."""
+        k = row[0].n_components
+        below = max((key.n_components for key in self.best if key.n_components < k), default=0)
+        earlier = self.ranked(CandidateKey(below, key.structure) for key in row)
+        near = [key for key in earlier[1:2] if below > 1 and self.could_win(key)]
+        leaders = {key.structure for key in (*earlier[:1], *near)}
+        offered = {key.structure.name for key in row}
+
+        def is_scout(structure: Structure) -> bool:
+            is_typical = structure.name in _SCOUTS or not offered.intersection(_SCOUTS)
+            is_alone = not isinstance(structure, Entrywise)
+            return (is_typical or is_alone) and not self._has_retired(below, structure)
+
+        return [x for x in row if x.structure in leaders or is_scout(x.structure)] or [row[0]]
+
+    def bar(self, key: CandidateKey) -> float:
+        """The objective that would bring a candidate within reach of the leader."""
+        leaders = self.ranked(self.best)[:1]
+        least = min(map(self.cost, leaders), default=math.inf)
+        return (self._penalty(key) - least - policy.OUTCLASSED) / 2
+
+    def could_win(self, key: CandidateKey) -> bool:
+        """By where its best run was heading. A degenerate one may yet be replaced or excused."""
+        return key in self.best and _heading(self.best[key]) >= self.bar(key)
+
+    def is_bounded(self, key: CandidateKey, row: Iterable[CandidateKey]) -> bool:
+        """Whether a freer structure has done so badly that this one cannot win.
+
+        It can gain no more than that one, less what that one's further parameters gain by chance.
+        """
+        own, bar = self._count(key), self.bar(key)
+        return any(
+            _heading(self.best[freer]) - _CHANCE_GAIN * (self._count(freer) - own) / 2 < bar
+            for freer in row
+            if freer in self.best and _contains(freer.structure, key.structure)
+        )
+
+    def contenders(self, keys: Iterable[CandidateKey]) -> list[CandidateKey]:
+        """Those that could win, and the best with each number of components. The best is first."""
+        ranked = self.ranked(keys)
+        firsts = {key.n_components: key for key in reversed(ranked)}
+        return [key for key in ranked if firsts[key.n_components] == key or self.could_win(key)]
+
+    def _has_retired(self, k: int, structure: Structure) -> bool:
+        counts = sorted({key.n_components for key in self.best if key.n_components <= k})
+        if counts and CandidateKey(k, structure) not in self.best:
+            return True
+        costs = [self.cost(CandidateKey(count, structure)) for count in counts]
+        return len(costs) > _RISES and min(costs[-_RISES:]) > min(costs[:-_RISES])
+
+    def _count(self, key: CandidateKey) -> int:
+        return self.builder.count_parameters(*key)
+
+    def _penalty(self, key: CandidateKey) -> float:
+        """A fit to a sample is too good by half a unit for each parameter."""
+        builder, share = self.builder, min(1 / self.scale, 1.0)
+        is_bayesian = builder.settings.criterion in ("bic", "icl")
+        charge = math.log(builder.data.total_weight) if is_bayesian else 2.0
+        return self._count(key) * (charge / self.scale + 1 - share)
+
+
+def _heading(run: Run) -> float:
+    trace = run.result.trace
+    gain = max(trace.item(-1) - trace.item(-2), 0.0) if len(trace) > 1 else 0.0
+    return run.objective + HOPE * gain
+
+
+def _contains(freer: Structure, other: Structure) -> bool:
+    return isinstance(freer, Entrywise) and isinstance(other, Entrywise) and freer.contains(other)
