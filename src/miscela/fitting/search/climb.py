@@ -6,27 +6,24 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import islice
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
-from miscela import em, policy
+from miscela import policy
 from miscela.arrays import Floats, Integers
 from miscela.data.blocks import select
 from miscela.errors import CollapseError
 from miscela.fitting.kmeans import partition
-from miscela.fitting.run import Run, iterate
+from miscela.fitting.run import Run
 from miscela.fitting.sample import Sample
 from miscela.fitting.search.moves import perturbations, rank_splits, removal_losses
+from miscela.fitting.search.runner import FromMemberships, Runner, Start, at, at_end_of
 from miscela.fitting.search.starts import Starts, honour_labels, memberships_of
 from miscela.fitting.search.subspaces import subspace_partition
 from miscela.fitting.settings import Settings
 from miscela.objectives.mixture import MixtureEM, MixtureParams
 
-Start: TypeAlias = Callable[[MixtureEM], MixtureParams]
-"""Makes starting parameters for a model, or raises `CollapseError`."""
-
-_HOPE = 4  # iterations for which a run is trusted to keep up its pace
 _SAME_OPTIMUM = 2.0  # short runs stop this far from theirs
 _AMPLE_ROWS = 20  # for each parameter: a row then has too little pull to hold itself in place
 _LAST_RESORT = 1e12
@@ -44,24 +41,9 @@ SHORT, CAREFUL = Effort(1.0, 12), Effort(0.1, 100)
 _BRISK, _PATIENCE = Effort(1.0, 30), 4
 
 
-def at(params: MixtureParams) -> Start:
-    return lambda _: params
-
-
 def count_agreeing(runs: Sequence[Run]) -> int:
     """How many of these runs ended at the optimum of the first."""
     return sum(abs(run.objective - runs[0].objective) < _SAME_OPTIMUM for run in runs)
-
-
-def _falls_short(bar: float) -> Callable[[em.Step], bool]:
-    latest = -math.inf
-
-    def is_hopeless(step: em.Step) -> bool:
-        nonlocal latest
-        gain, latest = step.objective - latest, step.objective
-        return latest + _HOPE * gain < bar
-
-    return is_hopeless
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +61,10 @@ class Search:
     @cached_property
     def starts(self) -> Starts:
         return Starts(self.embed(self.sample.block), self.sample.weights, self.is_wide)
+
+    @cached_property
+    def _runner(self) -> Runner:
+        return Runner(self.sample)
 
     def explore(
         self, model: MixtureEM, k: int, rng: np.random.Generator, known: Iterable[Run] = ()
@@ -134,7 +120,7 @@ class Search:
         return [self.from_groups(subspace_partition(view, weights, k, model.family.n_factors), k)]
 
     def from_memberships(self, memberships: Floats) -> Start:
-        return lambda model: model.start(self.sample.block, memberships)
+        return FromMemberships(self.sample.block, memberships)
 
     def from_groups(self, groups: Integers, k: int) -> Start:
         if (labels := self.sample.block.labels) is not None:
@@ -149,9 +135,9 @@ class Search:
         groups = model.assign(params, False, self.sample.block).groups
         keeps_units = model.family.compares_columns
         view = self.starts.raw if keeps_units else self.starts.scaled_within(groups % (k + 1))
-        for split in rank_splits(view, self.sample.weights, groups, k, self.is_wide):
+        for split in rank_splits(view, self.sample.weights, groups, k):
             twins = model.select(params, np.append(np.arange(k), split.component))
-            yield partial(self._step_with_labels, twins, split.labels(len(groups), k))
+            yield partial(self._step_with_labels, twins, split.labels(k))
 
     def removals(self, model: MixtureEM, params: MixtureParams) -> Iterator[MixtureParams]:
         """Parameters with one component fewer, the least needed going first."""
@@ -169,13 +155,12 @@ class Search:
     ) -> Iterator[Run]:
         """A run from each start. One that shows no hope of reaching `bar` ends early."""
         max_iter = min(effort.max_iter, self.settings.max_iter)
-        fit = partial(iterate, model, data=self.sample.rows, gap=effort.gap, max_iter=max_iter)
         for start in starts:
             try:
-                run = fit(start(model), callback=_falls_short(bar))
+                run = self._runner.run(model, start, effort.gap, max_iter, bar)
             except CollapseError:
                 continue
-            if np.isfinite(run.result.log_likelihood):
+            if math.isfinite(run.result.log_likelihood):
                 yield run
 
     def race(self, model: MixtureEM, starts: Iterable[Start], leader: Run | None) -> Iterator[Run]:
@@ -192,13 +177,12 @@ class Search:
         scored = []
         for start in starts:
             with suppress(CollapseError):
-                params = start(model)
-                scored.append((model.expect(params, self.sample.block)[0], params))
+                scored.append(self._runner.score(model, start))
         scored.sort(key=lambda pair: pair[0], reverse=True)
-        return [at(params) for _, params in scored[:count]]
+        return [start for _, start in scored[:count]]
 
     def resume(self, run: Run, effort: Effort) -> Run:
-        return next(self.runs(run.model, [at(run.params)], effort), run)
+        return next(self.runs(run.model, [at_end_of(run)], effort), run)
 
     def rank(self, runs: Iterable[Run]) -> list[Run]:
         return sorted(runs, key=self.worth, reverse=True)
@@ -216,7 +200,7 @@ class Search:
         # reg_covar=0 asks for the likelihood alone, and makes a collapse the end of a run.
         if self.settings.reg_covar == 0:
             return run.objective - _LAST_RESORT * run.collapsed
-        return run.penalised_objective - _LAST_RESORT * (self.sound_only and bool(run.faults))
+        return run.penalised_objective - _LAST_RESORT * (self.sound_only and run.has_faults)
 
     def _step_with_labels(
         self, params: MixtureParams, labels: Integers, model: MixtureEM
