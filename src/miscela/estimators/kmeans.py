@@ -132,7 +132,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             print(f"Stopped at iteration {fit.n_iter}: {fit.stop}.")
         for message in fit.warnings:
             warnings.warn(message, NotConverged, stacklevel=2)
-        self._keep(online.MiniBatchState(fit.model.means, fit.totals), data, self.metric)
+        self._keep(fit.model, fit.totals, data)
         self.inertia_, self.n_iter_, self.converged_ = fit.inertia, fit.n_iter, fit.converged
         self.selection_ = fit.selection
         return self
@@ -154,7 +154,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
                 self._current_model().means.copy(), ClusterTotals(*self._totals)
             )
             state = online.absorb(state, data, metric == "cosine")
-        self._keep(state, data, metric)
+        self._keep(centres_from(*state, data.columns, metric), state.totals, data)
         self.inertia_, self.n_iter_ = self.model_.inertia(data), 1 if is_first else self.n_iter_ + 1
         self.converged_ = False
         return self
@@ -201,10 +201,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             self.metric,
         )
 
-    def _keep(self, state: online.MiniBatchState, data: Rows, metric: str) -> None:
-        self.model_, self._totals = centres_from(*state, data.columns, metric), tuple(state.totals)
+    def _keep(self, model: Centres, totals: ClusterTotals, data: Rows) -> None:
+        self.model_, self._totals = model, tuple(totals)
         self.cluster_centers_ = self.model_.means.copy()
-        self.n_clusters_ = self._n_features_out = len(state.centres)
+        self.n_clusters_ = self._n_features_out = len(model.means)
         self.labels_ = labels_of(self.model_, data, stacklevel=4)
 
     def _current_model(self) -> Centres:

@@ -21,11 +21,9 @@ from miscela.kernels.nearest.seeds import spread_rows
 from miscela.objectives.kmeans import KMeansEM, on_sphere
 
 _SMALL_WORK, _SMALL_VALUES = 2**23, 2**20  # rows × columns × clusters, and rows × columns
-_SHAKES_PER_CLUSTER = 20
-# The search's patience with small data, in rows × columns × clusters × passes.
-_PATIENCE = 2**20
+_SHAKES_PER_PAIR = 14  # of clusters
+_PATIENCE = 45_000  # rows × columns × clusters × passes without a gain, over clusters³
 _ROW_WORK, _CENTRE_WORK = 4, 64  # what ranking a row and moving a centre cost, in columns and rows
-_FEW_CLUSTERS = 10
 _SEEDING_WORK = 2**28  # rows × columns × clusters, beyond which seeds are drawn in batches
 _BATCH_SHARE, _BATCH_TRIALS = 6, 4
 
@@ -84,10 +82,10 @@ def breathe_and_shake(
     (n, d), k = block.rows.shape, len(centres)
     work = (n + _CENTRE_WORK) * (d + _ROW_WORK) * k
     # With more clusters, there are more optima and each trial is less likely to help.
-    patience = effort * _PATIENCE * k * max(k / _FEW_CLUSTERS, 1) ** 3 / work
-    n_shakes = round(effort * min(_SHAKES_PER_CLUSTER * (k - 1), _SMALL_WORK // (n * d * k)))
+    patience = effort * _PATIENCE * k**3 / work
+    n_shakes = round(effort * min(_SHAKES_PER_PAIR * math.comb(k, 2), _SMALL_WORK // (n * d * k)))
     start = on_sphere(centres) if spherical else centres
-    return moves.search(block, start, _seed(rng), patience, effort * 2, n_shakes, spherical)
+    return moves.search(block, start, _seed(rng), n_shakes, patience, spherical)
 
 
 def breathe(
@@ -104,7 +102,7 @@ def breathe(
     """
     if is_small(block, len(centres)):
         start = on_sphere(centres) if spherical else centres
-        return moves.search(block, start, _seed(rng), math.inf, 0, 0, spherical)
+        return moves.search(block, start, _seed(rng), 0, 0, spherical)
     best = current = _lloyd(block, centres, spherical)
     deepest = min(DEPTH, len(centres) // 2, len(block.rows) - len(centres))
     n_failures = n_passes = 0

@@ -11,7 +11,8 @@ import numpy as np
 
 from miscela.arrays import Floats, Integers
 from miscela.kernels.jit import jit
-from miscela.kernels.nearest.layout import Leaders, chunks
+from miscela.kernels.mixing import Block
+from miscela.kernels.nearest.layout import Leaders, chunks, frozen
 from miscela.kernels.nearest.transfers import Offer
 from miscela.kernels.staging import View, either, loop, repeat, scratch, staged, when
 from miscela.kernels.strips import lane_bits, set_bits, strip_lanes, total
@@ -51,34 +52,30 @@ class Workbench(NamedTuple):
     """The inertia, and the passes made since the rows were laid out."""
 
 
-@jit
-def lay_out(rows: Floats, weights: Floats, has_missing: bool, spherical: bool) -> Workbench:
-    n, d = rows.shape
-    n_strips = (n + _LANES - 1) // _LANES
-    length = n_strips * _LANES
-    columns, cells = np.empty((n_strips, d, _LANES)), np.empty(3 * length + 2)
-    for row in range(length):
-        cells[row] = weights[row] if row < n else 0.0
-        for j in range(d):
-            columns[row // _LANES, j, row % _LANES] = rows[row if row < n else 0, j]
-    cells[-1] = 0
-    errors, leads, tally = cells[length : 2 * length], cells[2 * length : -2], cells[-2:]
-    labels = np.empty(length, np.int64)
-    return Workbench(
-        rows, columns, cells[:length], has_missing, spherical, labels, errors, leads, tally
-    )
+class Pace(NamedTuple):
+    most_steps: int
+    tolerance: float
+    """It ends when no squared step is above this share of the mean error."""
+    is_fine: bool
+    """Steps go to the means, and Hartigan's transfers follow where they apply. It ends only when
+    no row moves. Otherwise steps overshoot."""
+
+
+def lay_out(block: Block, spherical: bool = False) -> Workbench:
+    rows = frozen(np.ascontiguousarray(block.rows, np.float64))
+    (n, d), length = rows.shape, -(-len(rows) // _LANES) * _LANES
+    padded, cells = np.empty((length, d)), np.zeros((3, length))
+    padded[:n], padded[n:] = rows, rows[0]
+    cells[0, :n] = 1 if block.weights is None else block.weights
+    columns = padded.reshape(-1, _LANES, d).transpose(0, 2, 1).copy()
+    flags, labels = (bool(block.has_missing), bool(spherical)), np.empty(length, np.int64)
+    return Workbench(rows, columns, cells[0], *flags, labels, cells[1], cells[2], np.zeros(2))
 
 
 @jit
-def descend(
-    bench: Workbench, centres: Floats, most_steps: int, tolerance: float, is_fine: bool
-) -> float:
-    """Move the centres until no squared step is above `tolerance` of the mean error.
-
-    Gives the inertia. Steps overshoot, unless `is_fine`: then each goes to the means and is
-    followed by Hartigan's transfers, where those apply.
-    """
-    _emit_descend(bench, centres, most_steps, tolerance, is_fine)
+def descend(bench: Workbench, centres: Floats, pace: Pace) -> float:
+    """Move the centres, and give the inertia."""
+    _emit_descend(bench, centres, pace.most_steps, pace.tolerance, pace.is_fine)
     return bench.tally[0]  # type: ignore[no-any-return]
 
 

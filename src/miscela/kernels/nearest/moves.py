@@ -5,15 +5,18 @@ Shakes are random changes, which find the small gains that breaths pass over.
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
-from miscela.kernels.jit import helper, jit
+from miscela.kernels.jit import jit
 from miscela.kernels.mixing import Block
-from miscela.kernels.nearest.layout import frozen
-from miscela.kernels.nearest.lloyd import Workbench, descend, lay_out
+from miscela.kernels.nearest.layout import Leaders
+from miscela.kernels.nearest.lloyd import Pace, Workbench, descend, lay_out
+from miscela.kernels.staging import View, either, loop, repeat, staged, when
+from miscela.kernels.values import FLOAT64, INT64, Operand, Value, Variable, convert, maximum, where
 
 DEPTH = 5  # centres in a breath, at first
 NUDGE = 0.05  # of the way from a centre to a row
@@ -24,7 +27,10 @@ MOST_STEPS = 30
 _NOTABLE = 0.1  # of one cluster's share of the inertia: such a gain renews the search's patience
 _SLACK = 0.02  # of the inertia: the way to a better optimum can lead through a worse one
 _MOST_SWAPPED = 3
-_CONVERGED, _LAST_STEPS = 1e-6, 300
+_COLONY_DRAWS = 3  # the farthest of these rows gets the centre, so that small groups are found
+_LOOK = Pace(0, SETTLED, False)
+_ROUGH, _FINE = Pace(MOST_STEPS, SETTLED, False), Pace(MOST_STEPS, SETTLED, True)
+_LAST_ROUGH, _LAST_FINE = Pace(300, 1e-6, False), Pace(300, 1e-6, True)
 
 
 class Settled(NamedTuple):
@@ -35,86 +41,62 @@ class Settled(NamedTuple):
 
 def settle(block: Block, centres: Array, spherical: bool = False) -> Settled:
     """Lloyd's algorithm, for as long as it takes to compare one optimum with another."""
-    moved = np.array(centres, np.float64, order="C")
-    inertia, labels = _settle(*_operands(block), spherical, moved)
-    return Settled(moved.astype(centres.dtype, copy=False), inertia, labels)
+    bench, moved = lay_out(block, spherical), np.array(centres, np.float64, order="C")
+    inertia = descend(bench, moved, _ROUGH)
+    return Settled(moved.astype(centres.dtype), inertia, bench.labels[: len(block.rows)])
 
 
 def search(
-    block: Block,
-    centres: Array,
-    seed: int,
-    patience: float,
-    retries: float,
-    n_shakes: int,
-    spherical: bool = False,
+    block: Block, centres: Array, seed: int, n_shakes: int, patience: float, spherical: bool = False
 ) -> Settled:
-    """Breathe, shake, and converge.
+    """Breathe until two breaths of each depth have failed, shake, and converge.
 
-    It gives up after `patience` passes without a notable gain, and `retries` times as many as the
-    first descent took.
+    The shakes end early after `patience` passes without a notable gain.
     """
-    moved = np.array(centres, np.float64, order="C")
-    limits = float(patience), float(retries), int(n_shakes)
-    inertia, labels = _search(*_operands(block), spherical, moved, seed, *limits)
-    return Settled(moved.astype(centres.dtype, copy=False), inertia, labels)
-
-
-def _operands(block: Block) -> tuple[Floats, Floats, bool]:
-    weights = np.ones(len(block.rows)) if block.weights is None else block.weights
-    rows, weights = (np.ascontiguousarray(each, np.float64) for each in (block.rows, weights))
-    return frozen(rows), frozen(weights), bool(block.has_missing)
-
-
-@jit
-def _settle(
-    rows: Floats, weights: Floats, has_missing: bool, spherical: bool, centres: Floats
-) -> tuple[float, Integers]:
-    bench = lay_out(rows, weights, has_missing, spherical)
-    return descend(bench, centres, MOST_STEPS, SETTLED, False), bench.labels[: len(rows)]
+    bench, best = lay_out(block, spherical), np.array(centres, np.float64, order="C")
+    k, d = best.shape
+    spare = np.empty((k, d)), np.empty((k + DEPTH, d)), np.empty(k + DEPTH), np.array([seed])
+    deepest = min(DEPTH, k // 2, len(block.rows) - k)
+    inertia = _search(bench, best, *spare, deepest, n_shakes, float(patience))
+    return Settled(best.astype(centres.dtype), inertia, bench.labels[: len(block.rows)])
 
 
 @jit
 def _search(
-    rows: Floats,
-    weights: Floats,
-    has_missing: bool,
-    spherical: bool,
+    bench: Workbench,
     best: Floats,
-    seed: int,
-    patience: float,
-    retries: float,
+    current: Floats,
+    spare: Floats,
+    sums: Floats,
+    state: Integers,
+    deepest: int,
     n_shakes: int,
-) -> tuple[float, Integers]:
-    (k, d), bench = best.shape, lay_out(rows, weights, has_missing, spherical)
-    deepest = min(DEPTH, min(k // 2, len(rows) - k))
-    spare = np.empty((2, k + DEPTH, d))
-    current, trial = spare[0][:k], spare[1][:k]
-    sums, state = np.empty(k + DEPTH), np.empty(1, np.int64)
-    state[0] = seed
-    descend(bench, best, MOST_STEPS, SETTLED, False)
-    least = descend(bench, best, MOST_STEPS, SETTLED, True)
+    patience: float,
+) -> float:
+    k = len(best)
+    trial = spare[:k]
+    descend(bench, best, _ROUGH)
+    least = descend(bench, best, _FINE)
     _copy(best, current)
-    patience += retries * bench.tally[1]
     deadline, n_failures, turn = bench.tally[1] + patience, 0, 0
-    while k > 1 and 0 < least < math.inf and bench.tally[1] < deadline:
+    while k > 1 and 0 < least < math.inf:
         depth = deepest - n_failures // 2
-        if depth <= 0 and n_shakes <= 0:
+        if depth <= 0 and (n_shakes <= 0 or bench.tally[1] >= deadline):
             break
         _copy(current, trial)
-        descend(bench, trial, 0, SETTLED, False)
+        descend(bench, trial, _LOOK)
         if depth > 0:
-            grown = spare[1][: k + depth]
+            grown = spare[: k + depth]
             _breathe_in(bench, grown, k, turn % 2 == 0, sums, state)
-            descend(bench, grown, MOST_STEPS, SETTLED, False)
+            descend(bench, grown, _ROUGH)
             _breathe_out(bench, grown, k, sums)
         else:
             _shake(bench, current, trial, turn % 2 == 0, state)
             n_shakes -= 1
-        inertia = descend(bench, trial, MOST_STEPS, SETTLED, False)
+        inertia = descend(bench, trial, _ROUGH)
         if inertia < least * (1 + _SLACK):
-            inertia = descend(bench, trial, MOST_STEPS, SETTLED, True)
-        if inertia < least * (1 - _NOTABLE / k):
+            inertia = descend(bench, trial, _FINE)
+        if depth > 0 or inertia < least * (1 - _NOTABLE / k):
             deadline = bench.tally[1] + patience
         n_failures += depth > 0 and not inertia < least * (1 - WORTHWHILE)
         if inertia < least:
@@ -125,103 +107,127 @@ def _search(
         elif depth > 0 or inertia < least * (1 + _SLACK):
             _copy(trial, current)
         turn += 1
-    descend(bench, best, _LAST_STEPS, _CONVERGED, False)
-    return descend(bench, best, _LAST_STEPS, _CONVERGED, True), bench.labels[: len(rows)]
+    descend(bench, best, _LAST_ROUGH)
+    return descend(bench, best, _LAST_FINE)
 
 
-@helper
+@staged
 def _breathe_in(
-    bench: Workbench, centres: Floats, k: int, splits: bool, losses: Floats, state: Integers
+    bench: Workbench, centres: View, k: Value, splits: Value, losses: View, state: View
 ) -> None:
-    """Fill `centres[k:]`: beside the centres of largest error, or else on rows drawn by theirs."""
+    """Fill `centres[k:]`: beside the centres of largest error, or else on rows far from any."""
     _add_up(bench, bench.errors, losses)
-    for new in range(k, len(centres)):
-        worst = 0
-        for cluster in range(k):
-            worst = cluster if losses[cluster] > losses[worst] else worst
+    for new in loop(k, centres.shape[0]):
+        worst = _least(k, lambda cluster: -losses[cluster])
         losses[worst] = -1
-        row = _draw(bench, worst if splits else -1, state)
-        _place(bench, centres[bench.labels[row]], row, NUDGE if splits else 1.0, centres[new])
+        row = Variable(-1)
+        for _ in loop(where(splits, 1, _COLONY_DRAWS)):
+            drawn = _draw(bench, where(splits, worst, -1), state)
+            is_better = (row < 0) | (bench.errors[drawn] > bench.errors[maximum(row, 0)])
+            row.set(where(is_better, drawn, row))
+        _place(bench, centres[bench.labels[row]], row, where(splits, NUDGE, 1.0), centres[new])
 
 
-@helper
-def _breathe_out(bench: Workbench, centres: Floats, k: int, utility: Floats) -> None:
+@staged
+def _breathe_out(bench: Workbench, centres: View, k: Value, utility: View) -> None:
     """Leave in `centres[:k]` those whose rows would lose most, and a neighbour of each other."""
     _add_up(bench, bench.leads, utility)
-    for last in range(len(centres) - 1, k - 1, -1):
-        idlest = 0
-        for cluster in range(last + 1):
-            idlest = cluster if utility[cluster] < utility[idlest] else idlest
-        neighbour, least = 0, math.inf
-        for cluster in range(last + 1):
-            squared = 0.0
-            for j in range(centres.shape[1]):
-                offset = centres[cluster, j] - centres[idlest, j]
-                squared += offset * offset
-            if cluster != idlest and squared < least:
-                neighbour, least = cluster, squared
-        utility[neighbour] = math.inf
-        utility[idlest] = utility[last]
-        for j in range(centres.shape[1]):
-            centres[idlest, j] = centres[last, j]
+    idlest = Variable(0)
+
+    def from_idlest(cluster: Value) -> Value:
+        squared = Variable(0.0)
+        for j in loop(centres.shape[1]):
+            offset = centres[cluster, j] - centres[idlest, j]
+            squared.add_product(offset, offset)
+        return where(cluster.equals(idlest), math.inf, squared)
+
+    for n_gone in loop(centres.shape[0] - k):
+        n_left = centres.shape[0] - n_gone
+        idlest.set(_least(n_left, lambda cluster: utility[cluster]))
+        utility[_least(n_left, from_idlest)] = math.inf
+        utility[idlest] = utility[n_left - 1]
+        for j in loop(centres.shape[1]):
+            centres[idlest, j] = centres[n_left - 1, j]
 
 
-@helper
-def _shake(bench: Workbench, old: Floats, new: Floats, jitters: bool, state: Integers) -> None:
+@staged
+def _shake(bench: Workbench, old: View, new: View, jitters: Value, state: View) -> None:
     """Move every centre to a row of its own, or a few to any rows drawn by their errors."""
-    k, n = len(old), len(bench.rows)
-    for turn in range(k if jitters else 1 + int(_uniform(state) * _MOST_SWAPPED)):
-        if jitters:
-            cluster, row, n_left = turn, int(_uniform(state) * n), n
-            while n_left > 0 and bench.labels[row] != cluster:
-                row, n_left = row + 1 if row + 1 < n else 0, n_left - 1
-        else:
-            cluster, row = int(_uniform(state) * k), _draw(bench, -1, state)
-        _place(bench, old[bench.labels[row]], row, 1.0, new[cluster])
+    k, n = old.shape[0], bench.rows.shape[0]
+    with either(jitters) as (then, otherwise):
+        with then:
+            for cluster in loop(k):
+                row = _next_member(bench, cluster, _below(n, state))
+                _place(bench, old[bench.labels[row]], row, 1.0, new[cluster])
+        with otherwise:
+            for _ in loop(1 + _below(convert(_MOST_SWAPPED, INT64), state)):
+                row = _draw(bench, convert(-1, INT64), state)
+                _place(bench, old[bench.labels[row]], row, 1.0, new[_below(k, state)])
 
 
-@helper
-def _place(bench: Workbench, centre: Floats, row: int, share: float, out: Floats) -> None:
-    """A share of the way from a centre to a row."""
-    for j in range(len(centre)):
-        offset = bench.rows[row, j] - centre[j]
-        out[j] = centre[j] + (share * offset if offset == offset else 0.0)
-
-
-@helper
-def _draw(bench: Workbench, cluster: int, state: Integers) -> int:
-    """A row of this cluster, or of any if it is -1, with a chance in proportion to its loss."""
-    left = bench.tally[0]
-    if cluster >= 0:
-        left = 0.0
-        for row in range(len(bench.rows)):
-            left += bench.errors[row] * bench.weights[row] * (bench.labels[row] == cluster)
-    left *= _uniform(state)
-    for row in range(len(bench.rows)):
-        is_eligible = (cluster < 0) | (bench.labels[row] == cluster)
-        left -= bench.errors[row] * bench.weights[row] * is_eligible
-        if left < 0:
-            return row
-    return 0
-
-
-@helper
-def _add_up(bench: Workbench, values: Floats, sums: Floats) -> None:
-    for cluster in range(len(sums)):
-        sums[cluster] = 0
-    for row in range(len(bench.rows)):
-        sums[bench.labels[row]] += values[row] * bench.weights[row]
-
-
-@helper
-def _copy(source: Floats, target: Floats) -> None:
-    for cluster in range(len(source)):
-        for j in range(source.shape[1]):
+@staged
+def _copy(source: View, target: View) -> None:
+    for cluster in loop(source.shape[0]):
+        for j in loop(source.shape[1]):
             target[cluster, j] = source[cluster, j]
 
 
-@helper
-def _uniform(state: Integers) -> float:
+def _place(bench: Workbench, centre: View, row: Value, share: Operand, out: View) -> None:
+    """A share of the way from a centre to a row."""
+    for j in loop(centre.shape[0]):
+        offset = bench.rows[row, j] - centre[j]
+        out[j] = centre[j] + where(offset.equals(offset), offset * share, 0)
+
+
+def _draw(bench: Workbench, cluster: Value, state: View) -> Value:
+    """A row of this cluster, or of any if it is -1, with a chance in proportion to its loss."""
+
+    def loss(row: Value) -> Value:
+        is_eligible = (cluster < 0) | bench.labels[row].equals(cluster)
+        return where(is_eligible, bench.errors[row] * bench.weights[row], 0)
+
+    n, left, drawn = bench.rows.shape[0], Variable(bench.tally[0]), Variable(0)
+    with when(cluster >= 0):
+        left.set(0)
+        for row in loop(n):
+            left += loss(row)
+    left.set(left * _uniform(state) - loss(drawn))
+    with repeat(lambda: (left >= 0) & (drawn < n - 1)):
+        drawn += 1
+        left += -loss(drawn)
+    return drawn
+
+
+def _next_member(bench: Workbench, cluster: Value, first: Value) -> Value:
+    """The cluster's first row from this one on, going round."""
+    n, row = bench.rows.shape[0], Variable(first)
+    n_left = Variable(n)
+    with repeat(lambda: (n_left > 0) & ~bench.labels[row].equals(cluster)):
+        row.set(where(row + 1 < n, row + 1, 0))
+        n_left += -1
+    return row
+
+
+def _least(count: Value, key: Callable[[Value], Value]) -> Value:
+    """The first of 0, ..., count - 1 whose key is least."""
+    leaders = Leaders(math.inf, FLOAT64)
+    for index in loop(count):
+        leaders.offer(index, key(index))
+    return leaders.label
+
+
+def _add_up(bench: Workbench, values: View, sums: View) -> None:
+    for cluster in loop(sums.shape[0]):
+        sums[cluster] = 0
+    for row in loop(bench.rows.shape[0]):
+        sums.add(bench.labels[row], values[row] * bench.weights[row])
+
+
+def _below(count: Value, state: View) -> Value:
+    return (_uniform(state) * count.to(FLOAT64)).to(INT64)
+
+
+def _uniform(state: View) -> Value:
     """On [0, 1), from the high bits of Knuth's MMIX generator. NumPy's is slow to hand over."""
     state[0] = state[0] * 6364136223846793005 + 1442695040888963407
-    return float((state[0] >> 11) & (2**53 - 1)) / 2**53
+    return (state[0] >> 24 & 2**40 - 1).to(FLOAT64) * 2.0**-40  # type: ignore[no-any-return]
