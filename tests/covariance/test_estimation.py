@@ -6,7 +6,6 @@ from scipy.optimize import minimize
 from miscela.covariance import STRUCTURES, centre, estimate, expand, factorize
 from miscela.covariance.cholesky import WIDE
 from miscela.covariance.estimation import update
-from miscela.covariance.stages import WIDE_AXES
 from miscela.errors import CollapseError
 from miscela.trees import map_leaves
 
@@ -89,7 +88,7 @@ def test_the_estimate_is_the_numerical_optimum(name):
 
 
 @every_structure
-@pytest.mark.parametrize("d", [2, WIDE_AXES, WIDE])
+@pytest.mark.parametrize("d", [2, WIDE - 1, WIDE])
 def test_matrices_that_have_the_structure_are_their_own_estimate(name, d):
     covariances = fit(name, scatters(d))
     assert_has_structure(name, covariances)
@@ -99,7 +98,7 @@ def test_matrices_that_have_the_structure_are_their_own_estimate(name, d):
 
 
 @pytest.mark.parametrize("name", ITERATIVE)
-@pytest.mark.parametrize("d", [4, WIDE_AXES])
+@pytest.mark.parametrize("d", [4, WIDE])
 def test_resumed_steps_never_lose_and_end_at_an_optimum(name, d):
     scatter = scatters(d) + 0.1 * scatters(d, seed=1)
     covariances = fit(name, scatters(d))
@@ -137,7 +136,7 @@ def test_scale_free_structures_follow_the_units(name):
 
 
 @pytest.mark.parametrize("name", ["EVE", "VVE", "EEV", "VEV"])
-@pytest.mark.parametrize("d", [5, WIDE_AXES])
+@pytest.mark.parametrize("d", [5, WIDE])
 def test_axes_are_accurate_in_very_different_units(name, d):
     units = np.outer(*[np.random.default_rng(0).permutation(np.logspace(-6, 6, d))] * 2)
     matrices = fit(name, scatters(d) * units).matrices
@@ -149,7 +148,7 @@ def test_axes_are_accurate_in_very_different_units(name, d):
 
 
 @pytest.mark.parametrize("name", [name for name in STRUCTURES if "V" in name[:2]])
-@pytest.mark.parametrize("d", [3, WIDE_AXES])
+@pytest.mark.parametrize("d", [3, WIDE])
 def test_a_component_without_spread_is_named(name, d):
     scatter = scatters(d)
     scatter[1] = 0
