@@ -441,14 +441,13 @@ def _observed_moments(rows: Floats, responsibilities: Floats) -> tuple[Floats, F
     """(k, d) means and variances of the observed cells, with a trace of every row in each."""
     seen = ~np.isnan(rows)
     filled = np.where(seen, rows, 0.0)
-    responsibilities = responsibilities + 1e-6 * responsibilities.mean(1, keepdims=True)
-    counts = responsibilities.T @ seen + _LEAST_COUNT
-    means = responsibilities.T @ filled / counts
-    squares = [
-        own @ ((filled - mean) * seen) ** 2
-        for own, mean in zip(responsibilities.T, means, strict=True)
-    ]
-    return means, np.array(squares) / counts
+    origin = filled.sum(0) / np.maximum(seen.sum(0), 1)
+    filled = (filled - origin) * seen
+    shares = responsibilities.T + 1e-6 * responsibilities.mean(1)
+    counts = shares @ seen.astype(np.float64) + _LEAST_COUNT
+    means, squares = shares @ filled / counts, shares @ (filled * filled) / counts
+    # That trace keeps each variance far above what this subtraction can lose.
+    return origin + means, np.maximum(squares - means * means, 0.0)
 
 
 def _beyond(distances: Floats, d: Integers, dofs: Floats) -> Array:

@@ -12,7 +12,9 @@ import numpy as np
 
 from miscela import policy
 from miscela.arrays import Floats, Integers
+from miscela.budget import SEARCHING, Budget
 from miscela.data.blocks import select
+from miscela.em.compiled.loop import HOPE
 from miscela.errors import CollapseError
 from miscela.fitting.kmeans import partition
 from miscela.fitting.run import Run
@@ -28,6 +30,8 @@ _SAME_OPTIMUM = 2.0  # short runs stop this far from theirs
 _AMPLE_ROWS = 20  # for each parameter: a row then has too little pull to hold itself in place
 _LAST_RESORT = 1e12
 _MOST_MEMBERSHIPS = 2**20
+_STARTS = (1, 4), (2, 12), (6, 48)  # the fewest and the most, at each effort
+_MOVES = "moving groups to better places"
 
 
 class Effort(NamedTuple):
@@ -67,20 +71,26 @@ class Search:
         return Runner(self.sample)
 
     def explore(
-        self, model: MixtureEM, k: int, rng: np.random.Generator, known: Iterable[Run] = ()
+        self,
+        model: MixtureEM,
+        k: int,
+        rng: np.random.Generator,
+        known: Iterable[Run] = (),
+        bar: float = -math.inf,
     ) -> list[Run]:
-        """Runs from many starts, the best first."""
-        n_starts, patience = self._budget(model, k)
-        fresh = list(islice(self.fresh(k, rng), max(n_starts, self.settings.n_init)))
-        fresh += self.unscaled(k, rng) if model.family.compares_columns else []
-        fresh += self.by_subspaces(model, k)
-        runs = self.rank([*known, *self.runs(model, fresh, SHORT)])
+        """Runs from many starts, the best first. Little is spent on those below `bar`."""
+        n_starts, patience = self._breadth(model, k)
+        fresh = islice(self.fresh(k, rng), max(n_starts, self.settings.n_init))
+        runs = self.rank([*known, *self.runs(model, self._in_time(fresh), SHORT, bar)])
+        special = self.unscaled(k, rng) if model.family.compares_columns else []
+        runs = self.rank([*runs, *self.runs(model, special + self.by_subspaces(model, k), SHORT)])
         leaders = 1 + n_starts // 4
-        runs = self.rank([*(self.resume(run, CAREFUL) for run in runs[:leaders]), *runs[leaders:]])
+        careful = (self.resume(run, CAREFUL, bar) for run in runs[:leaders])
+        runs = self.rank([*careful, *runs[leaders:]])
         for turn in range(min(2, len(runs)) if 1 < k < len(self.sample) else 0):
-            runs[turn] = self._improved(runs[turn], patience, rng)
+            runs[turn] = self._improved(runs[turn], patience, rng, bar)
             # An optimum that only one start leads to may not be the best, so climb from another.
-            if count_agreeing(self.rank(runs)) > 1:
+            if count_agreeing(self.rank(runs)) > 1 or runs[0].objective < bar:
                 break
         return self.rank(runs)
 
@@ -163,9 +173,11 @@ class Search:
             if math.isfinite(run.result.log_likelihood):
                 yield run
 
-    def race(self, model: MixtureEM, starts: Iterable[Start], leader: Run | None) -> Iterator[Run]:
-        """Short runs, each of which has to keep up with the best so far."""
-        bar = self.worth(leader) if leader else -math.inf
+    def race(
+        self, model: MixtureEM, starts: Iterable[Start], leader: Run | None, bar: float
+    ) -> Iterator[Run]:
+        """Short runs, each of which has to keep up with `bar` and the best so far."""
+        bar = max(bar, self.worth(leader)) if leader else bar
         for start in starts:
             for run in self.runs(model, [start], SHORT, bar):
                 if run.objective > bar:
@@ -181,8 +193,8 @@ class Search:
         scored.sort(key=lambda pair: pair[0], reverse=True)
         return [start for _, start in scored[:count]]
 
-    def resume(self, run: Run, effort: Effort) -> Run:
-        return next(self.runs(run.model, [at_end_of(run)], effort), run)
+    def resume(self, run: Run, effort: Effort, bar: float = -math.inf) -> Run:
+        return next(self.runs(run.model, [at_end_of(run)], effort, bar), run)
 
     def rank(self, runs: Iterable[Run]) -> list[Run]:
         return sorted(runs, key=self.worth, reverse=True)
@@ -219,20 +231,21 @@ class Search:
         shaped = self._step_with_labels(placed, groups.astype(np.int64), model)
         return model.weighted(shaped.weights, shaped.components)
 
-    def _improved(self, run: Run, patience: int, rng: np.random.Generator) -> Run:
+    def _improved(self, run: Run, patience: int, rng: np.random.Generator, bar: float) -> Run:
         """Move whole components, and then a few rows."""
-        best = [run, *self._improvements(run, patience)][-1]
+        best = [run, *self._improvements(run, patience, bar)][-1]
         k, model = len(best.counts), best.model
         scarcity = _AMPLE_ROWS * model.count_parameters(k) / len(self.sample)
-        if scarcity < 1 or best.collapsed:
+        if scarcity < 1 or best.collapsed or best.objective < bar:
             return best
-        most = max(
-            int(np.clip(self._affordable(model, k), 3, 100)), 10 * (self.settings.n_init - 1)
-        )
+        affordable = min(max(self._affordable(model, k), 3), self._budget.pick(10, 100, 400))
+        most = max(int(affordable), 10 * (self.settings.n_init - 1))
         n_failed = n_returned = 0
         trials = self._perturbations(best, rng)
         # Where trials keep coming back, no other optimum is near. Fewer rows hide one better.
         while n_failed < most and n_returned < 3 * scarcity * self.settings.n_init:
+            if not self._budget.allows(_MOVES, SEARCHING):
+                break
             trial = next(
                 self.runs(model, [next(trials)], SHORT, self.worth(best) - _SAME_OPTIMUM), best
             )
@@ -251,16 +264,18 @@ class Search:
             self.from_memberships, perturbations(np.array(memberships)[:, : len(run.counts)], rng)
         )
 
-    def _improvements(self, best: Run, patience: int) -> Iterator[Run]:
+    def _improvements(self, best: Run, patience: int, least: float = -math.inf) -> Iterator[Run]:
         """Move a component from where it is least needed to where one is, while that helps."""
-        while True:
+        while self._budget.allows(_MOVES, SEARCHING):
             bar = self.worth(best) + policy.BETTER
             trials = self.runs(best.model, islice(self._swaps(best), patience), SHORT, bar)
             better = next((trial for trial in trials if self.worth(trial) > bar), None)
             if better is None:
                 return
-            best = self.rank([self.resume(better, CAREFUL), better])[0]
+            best = self.rank([self.resume(better, CAREFUL, least), better])[0]
             yield best
+            if best.objective + HOPE * (best.objective - bar) < least:
+                return
 
     def _swaps(self, run: Run) -> Iterator[Start]:
         """Each removal with each split, in order of the sum of their ranks."""
@@ -270,10 +285,21 @@ class Search:
             for splits in opened:
                 yield from islice(splits, 1)
 
-    def _budget(self, model: MixtureEM, k: int) -> tuple[int, int]:
+    def _in_time(self, starts: Iterable[Start]) -> Iterator[Start]:
+        for start in starts:
+            yield start
+            if not self._budget.allows("further starts", SEARCHING):
+                return
+
+    @property
+    def _budget(self) -> Budget:
+        return self.settings.budget
+
+    def _breadth(self, model: MixtureEM, k: int) -> tuple[int, int]:
         """Starts, and failed moves in a row: many where a pass is cheap, a few where it is not."""
-        affordable = self._affordable(model, k)
-        return int(np.clip(affordable, 2, 12)), int(np.clip(affordable, 2, 10))
+        affordable, (fewest, most) = self._affordable(model, k), self._budget.pick(*_STARTS)
+        n_starts = int(min(max(affordable, fewest), most))
+        return n_starts, min(n_starts, most * 5 // 6)
 
     def _affordable(self, model: MixtureEM, k: int) -> float:
-        return 6e6 / (len(self.sample) * model.row_cost(k))
+        return self._budget.pick(1e6, 6e6, 6e7) / (len(self.sample) * model.row_cost(k))

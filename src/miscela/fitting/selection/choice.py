@@ -105,7 +105,7 @@ class Selection:
         refinement = Refinement(grid.builder, self.comparison.rows, self.comparison.scale)
         threads = grid.threads_for(len(self.comparison), keys)
         self.table.update({key: self._unfitted(key, refinement) for key in keys})
-        fitted = grid.race.contenders(keys) if grid.is_raced else grid.promising(keys)
+        fitted = grid.race.finalists(keys) if grid.is_raced else grid.promising(keys)
 
         def fit(key: CandidateKey) -> Candidate | None:
             is_due = key == fitted[0] or self._budget.allows(

@@ -15,9 +15,9 @@ from miscela.covariance import Structure
 from miscela.data.threads import in_order
 from miscela.fitting.build import ModelBuilder
 from miscela.fitting.run import Run
-from miscela.fitting.search.climb import SHORT, Search
+from miscela.fitting.search.climb import Search
 from miscela.fitting.search.runner import Start, at
-from miscela.fitting.selection.race import CandidateKey, Race
+from miscela.fitting.selection.race import CandidateKey, Race, Row
 from miscela.progress import Progress
 
 _COSTLY_PASS = 400_000  # multiplications
@@ -63,17 +63,14 @@ class Grid:
         rows, budget = [row for row in rows if row], self.builder.settings.budget
         self._work += sum(self.pass_work(key) for row in rows for key in row)
         self.is_raced = self._work > budget.pick(0, _MOST_UNRACED, 40 * _MOST_UNRACED)
-        for done, row in enumerate(rows):
-            k = row[0].n_components
-            if self.best and not budget.allows(f"{k} or more groups", SEARCHING):
-                self.untried.update(key for each in rows[done:] for key in each)
-                return
-            self.progress("Searching", done, len(rows))
-            self._climb(self.race.entrants(row) if self.is_raced else row, row)
-        for _, row in pairwise(reversed(rows)):
-            row = self.race.contenders(row) if self.is_raced else row
-            self._improve(row, self._from_above)
-            self._exchange(row)
+        # Scouts go first, so that the rest know from the outset what they have to beat.
+        for step in (self._scout, self._challenge_scouts) if self.is_raced else (self._climb,):
+            rows_done = self._ascend(rows, step)
+        for _, row in pairwise(reversed(rows_done)):
+            if budget.allows("starts from larger models", SEARCHING):
+                row = self.race.contenders(row) if self.is_raced else row
+                self._improve(row, self._from_above)
+                self._exchange(row)
 
     @cached_property
     def race(self) -> Race:
@@ -89,7 +86,8 @@ class Grid:
 
         def explore_one(key: CandidateKey) -> list[Run]:
             model, known = self.builder.model(*key), self.best[key]
-            runs = self.search.explore(model, key.n_components, seeds[key], [known])
+            bar = self.race.bar(key) if self.is_raced else -math.inf
+            runs = self.search.explore(model, key.n_components, seeds[key], [known], bar)
             self.explored[key] = runs
             return runs
 
@@ -121,26 +119,50 @@ class Grid:
         work = n_rows * k * (len(self.builder.data.columns) + 2)
         return self.threads if work > _THREADED_WORK else 1
 
-    def _climb(self, entrants: Sequence[CandidateKey], row: Sequence[CandidateKey]) -> None:
-        """Fit the entrants from starts of their own, and the rest from the best of those fits."""
-        k = row[0].n_components
-        fresh = list(islice(self.search.fresh(k, self.rng), self._breadth(k).fresh))
-        self._improve(entrants, partial(self._from_below, fresh))
-        if round_ := [key for key in entrants if self.builder.model(*key).family.compares_columns]:
-            unscaled = self.search.unscaled(k, self.rng, thorough=False)
-            self._improve(round_, partial(self._from, unscaled))
-        self._exchange(entrants)
-        others = [key for key in row if key not in entrants]
-        if others and (leaders := self.race.ranked(entrants)):
-            grouping = self._grouping_of(self.best[leaders[0]])[1]
+    def _ascend(self, rows: Sequence[Row], step: Callable[[Row], None]) -> Sequence[Row]:
+        """Take a step in each row while that is worth the time. Returns the rows that had one."""
+        settings = self.builder.settings
+        for done, row in enumerate(rows):
+            k, rest = row[0].n_components, [key for each in rows[done:] for key in each]
+            if self.is_raced and settings.open_ended and self.race.has_peaked(k):
+                self.outraced.update(rest)
+                return rows[:done]
+            is_begun = any(key in self.best for key in row)
+            what = "every shape of the groups" if is_begun else f"{k} or more groups"
+            if self.best and not settings.budget.allows(what, SEARCHING):
+                self.untried.update(key for key in rest if key not in self.best)
+                return rows[:done]
+            self.progress("Searching", done, len(rows))
+            step(row)
+        return rows
+
+    def _scout(self, row: Row) -> None:
+        self._climb(self.race.scouts(row))
+
+    def _challenge_scouts(self, row: Row) -> None:
+        """The leaders with fewer components start afresh, and the rest from the best grouping."""
+        race = self.race
+        if entrants := [key for key in race.leaders(row) if key not in self.tried]:
+            self._climb(entrants)
+            self._exchange([key for key in row if key in self.best])
+        for leader in race.ranked(row)[:1]:
+            grouping = self._grouping_of(self.best[leader])[1]
+            others = [key for key in row if key not in self.tried]
             for key in sorted(others, key=lambda key: -self.builder.count_parameters(*key)):
-                if self.race.is_bounded(key, row):
+                if race.is_bounded(key, row):
                     self.outraced.add(key)
                 else:
-                    self._improve([key], partial(self._challenge, grouping))
+                    self._improve([key], partial(self._from, [grouping]))
 
-    def _challenge(self, start: Start, key: CandidateKey) -> Iterable[Run]:
-        return self.search.runs(self.builder.model(*key), [start], SHORT, self.race.bar(key))
+    def _climb(self, row: Row) -> None:
+        """Fit these candidates from starts of their own, and from each other's groupings."""
+        k = row[0].n_components
+        fresh = list(islice(self.search.fresh(k, self.rng), self._breadth(k).fresh))
+        self._improve(row, partial(self._from_below, fresh))
+        if round_ := [key for key in row if self.builder.model(*key).family.compares_columns]:
+            unscaled = self.search.unscaled(k, self.rng, thorough=False)
+            self._improve(round_, partial(self._from, unscaled))
+        self._exchange(row)
 
     def _grouping_of(self, run: Run) -> tuple[Integers, Start]:
         groups, _, _, memberships = run.model.assign(run.params, True, self.search.sample.block)
@@ -175,7 +197,8 @@ class Grid:
         return self._from(starts, key)
 
     def _from(self, starts: Iterable[Start], key: CandidateKey) -> Iterable[Run]:
-        return self.search.race(self.builder.model(*key), starts, self.best.get(key))
+        bar = self.race.short_bar(key) if self.is_raced else -math.inf
+        return self.search.race(self.builder.model(*key), starts, self.best.get(key), bar)
 
     def _from_above(self, key: CandidateKey) -> Iterable[Run]:
         larger = self.best.get(CandidateKey(key.n_components + 1, key.structure))
@@ -184,7 +207,7 @@ class Grid:
         reduced = islice(self.search.removals(larger.model, larger.params), 1)
         return self._from(map(at, reduced), key)
 
-    def _exchange(self, row: Sequence[CandidateKey]) -> None:
+    def _exchange(self, row: Row) -> None:
         """Let each structure try the groupings that the others found, each grouping once."""
         if len(row) < 2 or row[0].n_components == 1:
             return

@@ -12,13 +12,17 @@ from miscela.fitting.build import ModelBuilder
 from miscela.fitting.run import Run
 
 _SCOUTS = ("VII", "VVI", "EEE", "VVV")  # the freest of each kind, which can find what others miss
-_RISES = 2  # of its cost in a row, after which a scout retires
+_RISES = 2  # of its cost in a row, after which a scout retires and the count stops rising
 _CHANCE_GAIN = 0.8  # Wilks: a needless parameter adds 1 to twice the log-likelihood, on average
 
 
 class CandidateKey(NamedTuple):
     n_components: int
     structure: Structure
+
+
+Row = Sequence[CandidateKey]
+"""Candidates with one number of components."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,27 +43,43 @@ class Race:
         run = (key for key in keys if key in self.best)
         return sorted(run, key=lambda key: (self.best[key].has_faults, self.cost(key)))
 
-    def entrants(self, row: Sequence[CandidateKey]) -> list[CandidateKey]:
-        """Those that get starts of their own: the leaders with fewer components, and the scouts."""
-        k = row[0].n_components
-        below = max((key.n_components for key in self.best if key.n_components < k), default=0)
-        earlier = self.ranked(CandidateKey(below, key.structure) for key in row)
-        near = [key for key in earlier[1:2] if below > 1 and self.could_win(key)]
-        leaders = {key.structure for key in (*earlier[:1], *near)}
-        offered = {key.structure.name for key in row}
+    def scouts(self, row: Row) -> Row:
+        """The structures that are tried with every number of components, until they retire."""
+        below, offered = self._below(row), {key.structure.name for key in row}
 
         def is_scout(structure: Structure) -> bool:
             is_typical = structure.name in _SCOUTS or not offered.intersection(_SCOUTS)
             is_alone = not isinstance(structure, Entrywise)
             return (is_typical or is_alone) and not self._has_retired(below, structure)
 
-        return [x for x in row if x.structure in leaders or is_scout(x.structure)] or [row[0]]
+        return [key for key in row if is_scout(key.structure)] or self.leaders(row) or row[:1]
+
+    def leaders(self, row: Row) -> Row:
+        """Those whose structures did best with fewer components."""
+        below = self._below(row)
+        earlier = self.ranked(CandidateKey(below, key.structure) for key in row)
+        near = {key.structure for key in earlier[:2] if below > 1 and self.could_win(key)}
+        near = near if any(key in self.best for key in row) else {x.structure for x in earlier[:1]}
+        return [key for key in row if key.structure in near]
+
+    def has_peaked(self, k: int) -> bool:
+        """Whether the last few counts below `k` each did worse than the one before, and far."""
+        firsts = {key.n_components: key for key in reversed(self.ranked(self.best))}
+        recent = [firsts.get(count) for count in range(k - _RISES - 1, k)]
+        costs = [self.cost(key) for key in recent if key]
+        is_rising = len(costs) > _RISES and costs == sorted(costs)
+        return is_rising and not any(self.could_win(key) for key in recent[1:] if key)
 
     def bar(self, key: CandidateKey) -> float:
         """The objective that would bring a candidate within reach of the leader."""
         leaders = self.ranked(self.best)[:1]
         least = min(map(self.cost, leaders), default=math.inf)
         return (self._penalty(key) - least - policy.OUTCLASSED) / 2
+
+    def short_bar(self, key: CandidateKey) -> float:
+        """A new component can be slow to take hold, so the leader's structure is given time."""
+        is_leading = any(x.structure == key.structure for x in self.ranked(self.best)[:1])
+        return -math.inf if is_leading else self.bar(key)
 
     def could_win(self, key: CandidateKey) -> bool:
         """By where its best run was heading. A degenerate one may yet be replaced or excused."""
@@ -82,6 +102,18 @@ class Race:
         ranked = self.ranked(keys)
         firsts = {key.n_components: key for key in reversed(ranked)}
         return [key for key in ranked if firsts[key.n_components] == key or self.could_win(key)]
+
+    def finalists(self, keys: Iterable[CandidateKey]) -> list[CandidateKey]:
+        """The contenders to finish. Of counts not asked for, only the runner-up is needed."""
+        keys = self.contenders(keys)
+        if not self.builder.settings.open_ended:
+            return keys
+        runners_up = [key for key in keys if key.n_components != keys[0].n_components][:1]
+        return [key for key in keys if key in (keys[0], *runners_up) or self.could_win(key)]
+
+    def _below(self, row: Row) -> int:
+        counts = (key.n_components for key in self.best)
+        return max((count for count in counts if count < row[0].n_components), default=0)
 
     def _has_retired(self, k: int, structure: Structure) -> bool:
         counts = sorted({key.n_components for key in self.best if key.n_components <= k})
