@@ -22,20 +22,17 @@ from miscela.kernels.mixing import Block
 from miscela.kernels.nearest import ClusterTotals, dense, totals
 from miscela.kernels.nearest.transfers import Listed, sweep
 
-import os, time
-
-E = lambda n, v: float(os.environ.get(n, v))
 _FEWEST_CLUSTERS, _MOST_CLUSTERS = 128, 2**15  # the halves' labels must fit in 16 bits
 _MOST_COPIED = 2**27  # bytes
 _SEEDING_ROWS = 32  # for each cluster
-_LISTED = int(E("L", 8))
+_LISTED = 8
 _CLOSE_SHARES = 0.2, 0.04  # of the rows: the closer a row's call, the more often it is swept
 _CLOSE_SWEEPS = 3
 _STALE = 0.1  # of the rows that fresh shortlists moved: once fewer move, they are made again
-_SEARCH_SWEEPS, _FINISHING_SWEEPS = int(E("SS", 4)), 24  # of all the rows, at most, in a round
+_SEARCH_SWEEPS, _FINISHING_SWEEPS = 4, 24  # of all the rows, at most, in a round
 _SPLITTING_SWEEPS = 4
-_DEPTH = E("D", 1 / 16)  # of the clusters: those that are moved on trial, at first
-_WORTHWHILE = E("W", 1e-3)  # of the inertia, in a round
+_DEPTH = 1 / 16  # of the clusters: those that are moved on trial, at first
+_WORTHWHILE = 1e-3  # of the inertia, in a round
 _NOTABLE = 0.05  # of one cluster's share of the inertia
 _CHEAP_WORK = 2**29  # rows × columns × clusters: a dearer round has to gain more
 _FINISHING_ROUNDS = 50
@@ -106,8 +103,6 @@ def refine(
         if state.inertia < least:
             best, least = state.centres, state.inertia
         n_rounds += 1
-        if E("V", 0):
-            print(n_rounds, depth, state.inertia, time.process_time())
         if not (0 < least < math.inf and may_go_on(n_rounds) and state.relocate(int(depth))):
             break
         state.list_again()
@@ -117,10 +112,7 @@ def refine(
         if not may_go_on(n_rounds + n_later):
             break
         state.list_again()
-        n = state.settle(_FINISHING_SWEEPS, looks_ahead=False)
-        if E("V", 0):
-            print("fin", n, state.inertia, time.process_time())
-        if not n:
+        if not state.settle(_FINISHING_SWEEPS, looks_ahead=False):
             break
     return state.centres
 
@@ -183,19 +175,23 @@ class _Refinement:
         return n_first
 
     def relocate(self, n_on_trial: int) -> bool:
-        """Make each merge that a split repays at once, and at least so many. False if none."""
+        """Make each merge that a split repays at once, and some on trial. False if none.
+
+        A trial may cost as much as a cluster's share of the inertia, which sweeps can win back.
+        """
         halves, means, counts = self._halve()
         gains = _merging_costs(means[::2], means[1::2], counts[::2], counts[1::2])
         partners, costs = self._partners()
         renamed, taken = np.arange(len(gains), dtype=np.int32).repeat(2), set[int]()
-        notable, n_made = _NOTABLE * self.inertia / len(gains), 0
+        share, n_made = self.inertia / len(gains), 0
         splits = iter(np.argsort(-gains, kind="stable").tolist())
         for freed in np.argsort(costs, kind="stable").tolist():
             if taken.intersection(pair := {freed, int(partners[freed])}):
                 continue
             taken |= pair
             split = next((each for each in splits if each not in taken), None)
-            if split is None or (n_made >= n_on_trial and gains[split] - costs[freed] <= notable):
+            least_gain = -share if n_made < n_on_trial else _NOTABLE * share
+            if split is None or gains[split] - costs[freed] <= least_gain:
                 break
             taken.add(split)
             n_made += 1
