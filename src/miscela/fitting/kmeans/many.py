@@ -23,6 +23,7 @@ from miscela.kernels.nearest import ClusterTotals, dense, totals
 from miscela.kernels.nearest.transfers import Listed, sweep
 
 _FEWEST_CLUSTERS, _MOST_CLUSTERS = 128, 2**15  # the halves' labels must fit in 16 bits
+_FEWEST_COLUMNS = 8  # with fewer, ranking is cheap and breaths find better optima
 _MOST_COPIED = 2**27  # bytes
 _SEEDING_ROWS = 32  # for each cluster
 _LISTED = 8
@@ -39,9 +40,9 @@ _FINISHING_ROUNDS = 50
 
 
 def applies(data: Rows, k: int) -> bool:
-    if not _FEWEST_CLUSTERS <= k <= _MOST_CLUSTERS or data.census.n_missing.any():
+    if not _FEWEST_CLUSTERS <= k <= _MOST_CLUSTERS or len(data.columns) < _FEWEST_COLUMNS:
         return False
-    return not is_sparse(data.take(np.arange(1)).rows)
+    return not (data.census.n_missing.any() or is_sparse(data.take(np.arange(1)).rows))
 
 
 def hold(data: Rows, row_bytes: int) -> list[Block]:
@@ -93,7 +94,7 @@ def refine(
     A round that fails to gain is followed by fewer moves on trial.
     """
     work = sum(block.rows.size for block in blocks) * len(centres)
-    effort *= min(max(_CHEAP_WORK / work, 1 / 4), 1)
+    effort *= min(max(_CHEAP_WORK / work, 1 / 4), 8)
     state = _Refinement(blocks, centres, rng, threads)
     best, least, depth, n_rounds = centres, math.inf, _DEPTH * len(centres), 0
     while True:
