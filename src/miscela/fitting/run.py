@@ -87,6 +87,16 @@ class Run:
         return [each for each in self.degeneracies if each.status]
 
     @property
+    def outlying(self) -> set[int]:
+        """The degenerate components that hold a handful of rows, or a negligible share of them."""
+        negligible = self.counts < policy.NEGLIGIBLE_SHARE * self.counts.sum()
+        return {*self.strays, *(x.component for x in self.faults if negligible[x.component])}
+
+    @cached_property
+    def has_only_strays(self) -> bool:
+        return {each.component for each in self.faults} <= self.outlying
+
+    @property
     def has_faults(self) -> bool:
         return self._verdict[0] >= SPURIOUS or bool(self.strays)
 

@@ -119,7 +119,8 @@ class Search:
         """A start in the columns' own units, where there is more than one way to begin."""
         if not 1 < k < len(self.sample):
             return []
-        groups = partition(self.starts.raw, self.sample.weights, k, rng, search=thorough)
+        view = self.starts.reduced(self.starts.raw, k) if thorough else self.starts.raw
+        groups = partition(view, self.sample.weights, k, rng, search=thorough)
         return [self.from_groups(groups, k)]
 
     def by_subspaces(self, model: MixtureEM, k: int) -> list[Start]:

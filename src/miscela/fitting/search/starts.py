@@ -17,6 +17,7 @@ from miscela.kernels.mixing import Block
 
 _TAIL = 0.01  # share of each column that is pulled in, so that outliers do not set its scale
 _WIDE_AXES = 20  # whitening more would let the noise drown the groups
+_KEPT_AXES = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +34,7 @@ class Starts:
             yield np.arange(len(self.weights))
             return
         short = self.pilot(k, rng)
-        within = self.scaled_within(short)
+        within = self.reduced(self.scaled_within(short), k)
         yield partition(within, self.weights, k, rng, search=k > 3)
         yield partition(self._whitened, self.weights, k, rng, search=False)
         yield short
@@ -45,7 +46,19 @@ class Starts:
                 yield nearest(view, self._random_rows(view, k, rng))
 
     def pilot(self, k: int, rng: np.random.Generator) -> Integers:
-        return partition(self.scaled, self.weights, min(k, len(self.weights)), rng, search=False)
+        view = self._reduced_scaled if k <= _KEPT_AXES else self.scaled
+        return partition(view, self.weights, min(k, len(self.weights)), rng, search=False)
+
+    def reduced(self, view: Floats, k: int) -> Floats:
+        """Many columns on their leading axes, which span k-means's centres at far less cost."""
+        if k > _KEPT_AXES or min(view.shape) <= 3 * _KEPT_AXES:
+            return view
+        centred = view - self._shares @ view
+        return centred @ principal_axes(centred, self.weights, _KEPT_AXES)[1]
+
+    @cached_property
+    def _reduced_scaled(self) -> Floats:
+        return self.reduced(self.scaled, 1)
 
     def plain(self, kind: str, k: int, rng: np.random.Generator) -> Integers:
         """One of scikit-learn's `init_params`, on the raw columns."""

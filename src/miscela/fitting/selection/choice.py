@@ -21,6 +21,7 @@ from miscela.fitting.selection.race import CandidateKey
 from miscela.fitting.selection.refinement import Refinement
 
 _RIVAL_ROUNDS = 2  # the first can change who leads
+_REVIEW_WORK = 5e8  # multiplications
 
 
 @dataclass(eq=False)
@@ -83,7 +84,7 @@ class Selection:
         """If the number is open and the largest leads: more, in the structures that do best."""
         top = max(key.n_components for key in (*ranked, *self.grid.tried))
         last = min(top + max(top // 3, 3), policy.MOST_AUTO_COMPONENTS, len(self.comparison))
-        is_open = self.grid.builder.settings.open_ended and not self.grid.untried
+        is_open = self.grid.builder.settings.open_ended and not self._budget.warnings
         if not (is_open and ranked and ranked[0].n_components == top):
             return range(0), []
         leaders = [key.structure for key in ranked if key.n_components == top]
@@ -127,8 +128,6 @@ class Selection:
     def _unfitted(self, key: CandidateKey, refinement: Refinement) -> Candidate:
         """What is said of a candidate that is not brought to convergence."""
         grid, candidate = self.grid, self.grid.builder.candidate(*key)
-        if key in grid.untried:
-            return candidate.marked(Status.SCREENED_OUT, "not tried within the time limit")
         if run := grid.best.get(key):
             log_likelihood = run.result.log_likelihood * grid.search.sample.scale
             candidate = replace(candidate, log_likelihood=log_likelihood)
@@ -136,8 +135,8 @@ class Selection:
                 status = Status.COLLAPSED if run.collapsed else Status.SPURIOUS
                 return candidate.marked(status, "in a short run, and too far behind to win")
             return candidate.marked(Status.SCREENED_OUT, "too far behind after a short run")
-        if key in grid.outraced:
-            return candidate.marked(Status.SCREENED_OUT, "it cannot make up for its parameters")
+        if key in grid.skipped:
+            return candidate.marked(Status.SCREENED_OUT, grid.skipped[key])
         return refinement.first_round(key, [])
 
     def _worth_searching(self, ranked: Sequence[CandidateKey]) -> list[CandidateKey]:
@@ -234,7 +233,8 @@ class Selection:
         candidate = self.table[key]
         assert candidate.run is not None
         model, start = self.grid.builder.model(*key), candidate.run.params
-        run = iterate(model, start, self.comparison.rows, gap=0.5, max_iter=100)
+        max_iter = int(min(max(_REVIEW_WORK / self.grid.pass_work(key), 3), 100))
+        run = iterate(model, start, self.comparison.rows, gap=0.5, max_iter=max_iter)
         penalty = run.objective - run.penalised_objective
         log_likelihood = self.comparison.scale * (run.result.log_likelihood - penalty)
         return replace(candidate, log_likelihood=log_likelihood).cost(self._by)

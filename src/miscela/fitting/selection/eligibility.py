@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 from miscela import policy
 from miscela.diagnostics import Status, worded
-from miscela.fitting.run import Run
 from miscela.fitting.selection.candidates import Candidate, choose
 from miscela.fitting.selection.race import CandidateKey
 
@@ -74,18 +73,8 @@ def excused(candidate: Candidate) -> Candidate:
 
 
 def _count_groups(candidate: Candidate) -> int:
-    return candidate.n_components - len(_strays(candidate.run) if candidate.run else ())
+    return candidate.n_components - len(candidate.run.outlying if candidate.run else ())
 
 
 def _has_only_strays(candidate: Candidate) -> bool:
-    run = candidate.run
-    return run is not None and {degeneracy.component for degeneracy in run.faults} <= _strays(run)
-
-
-def _strays(run: Run) -> set[int]:
-    """The degenerate components that hold a handful of rows, or a negligible share of them."""
-    negligible = run.counts < policy.NEGLIGIBLE_SHARE * run.counts.sum()
-    return {
-        *run.strays,
-        *(degeneracy.component for degeneracy in run.faults if negligible[degeneracy.component]),
-    }
+    return candidate.run is not None and candidate.run.has_only_strays

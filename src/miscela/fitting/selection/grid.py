@@ -22,6 +22,7 @@ from miscela.progress import Progress
 
 _COSTLY_PASS = 400_000  # multiplications
 _MOST_UNRACED = 6e7  # for one pass of every candidate: the whole table then takes about a second
+_MOST_CHALLENGE = 1e8, 6e8, 2e10  # for one pass of a structure that is no scout, at each effort
 _THREADED_WORK = 40_000  # in a smaller pass, threads would mostly wait for Python
 
 
@@ -48,10 +49,8 @@ class Grid:
     best: dict[CandidateKey, Run] = field(default_factory=dict, init=False)
     tried: dict[CandidateKey, list[Run]] = field(default_factory=dict, init=False)
     explored: dict[CandidateKey, list[Run]] = field(default_factory=dict, init=False)
-    outraced: set[CandidateKey] = field(default_factory=set, init=False)
-    """Those that got no run, since they could not win."""
-    untried: set[CandidateKey] = field(default_factory=set, init=False)
-    """Those that got none for want of time."""
+    skipped: dict[CandidateKey, str] = field(default_factory=dict, init=False)
+    """Why a candidate got no run, if it has none."""
     is_raced: bool = field(default=False, init=False)
     _work: int = field(default=0, init=False)
     _offered: set[tuple[int, bytes]] = field(default_factory=set, init=False)
@@ -125,12 +124,12 @@ class Grid:
         for done, row in enumerate(rows):
             k, rest = row[0].n_components, [key for each in rows[done:] for key in each]
             if self.is_raced and settings.open_ended and self.race.has_peaked(k):
-                self.outraced.update(rest)
+                self.skipped |= dict.fromkeys(rest, "past the best number of groups")
                 return rows[:done]
             is_begun = any(key in self.best for key in row)
             what = "every shape of the groups" if is_begun else f"{k} or more groups"
             if self.best and not settings.budget.allows(what, SEARCHING):
-                self.untried.update(key for key in rest if key not in self.best)
+                self.skipped |= dict.fromkeys(rest, "not tried within the time limit")
                 return rows[:done]
             self.progress("Searching", done, len(rows))
             step(row)
@@ -149,8 +148,14 @@ class Grid:
             grouping = self._grouping_of(self.best[leader])[1]
             others = [key for key in row if key not in self.tried]
             for key in sorted(others, key=lambda key: -self.builder.count_parameters(*key)):
-                if race.is_bounded(key, row):
-                    self.outraced.add(key)
+                if twin := race.twin(key, row):
+                    self.skipped[key] = f"the same model as {twin.structure.name}"
+                elif race.is_bounded(key, row):
+                    self.skipped[key] = "it cannot make up for its parameters"
+                elif race.keeps_collapsing(key):
+                    self.skipped[key] = "it collapses with fewer groups"
+                elif self.pass_work(key) > self.builder.settings.budget.pick(*_MOST_CHALLENGE):
+                    self.skipped[key] = "too slow on so many columns at this effort"
                 else:
                     self._improve([key], partial(self._from, [grouping]))
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse, islice
 from typing import NamedTuple
 
 from miscela import policy
@@ -52,13 +53,15 @@ class Race:
             is_alone = not isinstance(structure, Entrywise)
             return (is_typical or is_alone) and not self._has_retired(below, structure)
 
-        return [key for key in row if is_scout(key.structure)] or self.leaders(row) or row[:1]
+        scouts = [key for key in row if is_scout(key.structure) and not self.keeps_collapsing(key)]
+        return scouts or self.leaders(row) or row[:1]
 
     def leaders(self, row: Row) -> Row:
         """Those whose structures did best with fewer components."""
         below = self._below(row)
         earlier = self.ranked(CandidateKey(below, key.structure) for key in row)
-        near = {key.structure for key in earlier[:2] if below > 1 and self.could_win(key)}
+        sound = [key for key in earlier[:2] if below > 1 and not self._sits_on_ties(key)]
+        near = {key.structure for key in sound if self.could_win(key)}
         near = near if any(key in self.best for key in row) else {x.structure for x in earlier[:1]}
         return [key for key in row if key.structure in near]
 
@@ -97,11 +100,17 @@ class Race:
             if freer in self.best and _contains(freer.structure, key.structure)
         )
 
+    def twin(self, key: CandidateKey, row: Row) -> CandidateKey | None:
+        """An earlier name for the same model that has had a run, as one component has several."""
+        earlier = (x for x in row[: row.index(key)] if x.n_components == 1 and x in self.best)
+        return next((x for x in earlier if self._count(x) == self._count(key)), None)
+
     def contenders(self, keys: Iterable[CandidateKey]) -> list[CandidateKey]:
         """Those that could win, and the best with each number of components. The best is first."""
         ranked = self.ranked(keys)
         firsts = {key.n_components: key for key in reversed(ranked)}
-        return [key for key in ranked if firsts[key.n_components] == key or self.could_win(key)]
+        hopeful = self._hopeful(ranked)
+        return [key for key in ranked if firsts[key.n_components] == key or key in hopeful]
 
     def finalists(self, keys: Iterable[CandidateKey]) -> list[CandidateKey]:
         """The contenders to finish. Of counts not asked for, only the runner-up is needed."""
@@ -109,7 +118,26 @@ class Race:
         if not self.builder.settings.open_ended:
             return keys
         runners_up = [key for key in keys if key.n_components != keys[0].n_components][:1]
-        return [key for key in keys if key in (keys[0], *runners_up) or self.could_win(key)]
+        wanted = {*keys[:1], *runners_up, *self._hopeful(keys)}
+        return [key for key in keys if key in wanted]
+
+    def keeps_collapsing(self, key: CandidateKey) -> bool:
+        """Whether its structure has lately collapsed on many tied rows, as it would again."""
+        earlier = sorted(
+            (x for x in self.best if x.structure == key.structure and x[0] < key.n_components),
+            key=lambda x: x.n_components,
+        )
+        return len(earlier) >= _RISES and all(map(self._sits_on_ties, earlier[-_RISES:]))
+
+    def _sits_on_ties(self, key: CandidateKey) -> bool:
+        return self.best[key].collapsed and not self.best[key].has_only_strays
+
+    def _hopeful(self, ranked: Iterable[CandidateKey]) -> set[CandidateKey]:
+        """Of the degenerate, a few may yet be mended or excused, and one may call for a warning."""
+        hopeful = list(filter(self.could_win, ranked))
+        faulty = [key for key in hopeful if self.best[key].has_faults]
+        mendable = islice(filterfalse(self._sits_on_ties, faulty), policy.CONTENDERS)
+        return {*hopeful} - {*faulty} | {*faulty[:1], *mendable}
 
     def _below(self, row: Row) -> int:
         counts = (key.n_components for key in self.best)

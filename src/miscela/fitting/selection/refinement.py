@@ -124,11 +124,11 @@ class Refinement:
         return list(dict.fromkeys(key for pair in pairs for key in pair))
 
     def _affordable(self, key: CandidateKey, short: Run) -> int | None:
+        work = self.rows.census.n_used * short.model.row_cost(key.n_components)
         if short.collapsed:
-            return _FEWEST_ITERATIONS
+            return min(max(int(_FIRST_ROUND_WORK / work), 4), _FEWEST_ITERATIONS)
         if self.builder.settings.tol != "auto":
             return None
-        work = self.rows.census.n_used * short.model.row_cost(key.n_components)
         return max(int(_FIRST_ROUND_WORK / work), _FEWEST_ITERATIONS)
 
     def _fit(self, key: CandidateKey, short: Run, most_iterations: int | None = None) -> Candidate:
