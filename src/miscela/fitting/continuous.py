@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -35,6 +35,7 @@ class Continuous:
     sample: Sample
     positions: tuple[int, ...]
     kind: type[GaussianFamily] = GaussianFamily
+    _flat_directions: dict[tuple[int, int], int] = field(default_factory=dict, init=False)
 
     def family(self, structure: Structure) -> GaussianFamily:
         """With the variance floor, and as yet without a prior."""
@@ -110,6 +111,13 @@ class Continuous:
         return self._finer_floor if structure.is_low_rank else self._floor
 
     def _count_flat_directions(self, structure: Structure) -> int:
+        """One group is the same model in all structures that give it as many parameters."""
+        key = structure.count_parameters(1, len(self.positions)), structure.n_factors
+        if key not in self._flat_directions:
+            self._flat_directions[key] = self._find_flat_directions(structure)
+        return self._flat_directions[key]
+
+    def _find_flat_directions(self, structure: Structure) -> int:
         census, n_columns = self.data.census, len(self.positions)
         if census.n_labelled == census.n_used:
             return n_columns  # no component can gain by narrowing in on its favourite rows
