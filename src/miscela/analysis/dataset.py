@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from miscela.analysis.remarks import on_censoring
 from miscela.analysis.typos import Fence
 from miscela.arrays import Floats, Integers
 from miscela.data.columns import Columns
@@ -54,8 +55,8 @@ class Fenced(Stream):
 
 
 def strays(table: Table, fence: Fence) -> Mask:
-    values = table.numbers([fence.column])[:, 0]
-    return (values < fence.low) | (values > fence.high)
+    values = table.numbers([fence.column], limits=True)[:, 0]
+    return ((values < fence.low) | (values > fence.high)) & (table.sides(fence.column) == 0)
 
 
 class Batch(NamedTuple):
@@ -110,8 +111,9 @@ class Dataset:
             return StreamRows(stream, weights, categorical=self.categorical)
         piece = stream.piece(self.file.head)._replace(first_row=0)
         piece = piece if weights is None else piece._replace(weights=weights)
-        numbers = None if self.categorical else Columns(stream.names, (None,) * len(stream.names))
-        vocabulary = piece.survey(numbers, self.categorical)
+        numbers = Columns(stream.names, (None,) * len(stream.names))
+        is_plain = not (self.categorical or piece.censored)
+        vocabulary = piece.survey(numbers if is_plain else None, self.categorical)
         rows = _coded(piece, vocabulary)
         rows.classes = vocabulary.classes
         return rows
@@ -121,8 +123,13 @@ class Dataset:
     ) -> Iterator[Batch]:
         """Every input row, in order. `whole` tables have the columns that are not fitted too."""
         size, start = max(_BATCH_VALUES // (n_groups + len(vocabulary.columns)), 100), 0
+        n_censored = np.zeros((len(self.stream.names), 3), int)
         for read in self.file.batches(None if whole else self.stream.wanted):
             read.check(self.stream.wanted)
+            for name in read.censored.intersection(self.stream.names):
+                n_censored[self.stream.names.index(name)] += np.bincount(
+                    read.sides(name) + 1, None, 3
+                )
             for table in read.slices(size):
                 piece, count = self.stream.piece(table), table.frame.height
                 rows = _coded(piece, vocabulary)
@@ -134,6 +141,10 @@ class Dataset:
                     np.zeros(count, bool) if self.held is None else self.held[start:][:count],
                 )
                 start += count
+        counts = zip(self.stream.names, n_censored.tolist(), strict=True)
+        self.file.note(
+            on_censoring(name, low, high) for name, (low, _, high) in counts if low + high
+        )
 
     def _weights(self) -> Any:
         if self.stream.weights is None and not self.stream.fences:

@@ -4,13 +4,17 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from miscela.analysis.dataset import Dataset, Fenced, Mask
 from miscela.analysis.options import Options
+from miscela.analysis.remarks import on_labels, on_ratings
+from miscela.data.columns import Coding
 from miscela.errors import InputError
 from miscela.families.family import FamilyType
 from miscela.families.registry import default_family
 from miscela.tables import ColumnChoice, HeldTable, Table, TableStream, choose_columns, time_order
+from miscela.tables.table import sides_of
 
 _MOST_CLASSES = 1_000
 
@@ -48,7 +52,9 @@ def plan(
         head = file.head
     asked = dict.fromkeys(head.find(named or ()), general) | own
     nominal = [name for name, family in asked.items() if family and family.domain.is_coded]
-    file = _with_names(file, [*nominal, *filter(None, [labels])])
+    numeric = {name for name, family in asked.items() if family and not family.domain.is_coded}
+    coded, worded = head, _worded(head) - numeric - {weights, time}
+    file = _with_names(file, [*nominal, *filter(None, [labels])]).with_text(worded)
     head = file.head
     choice = choose_columns(
         head, named, reserved, general.domain if general else None, own, every_kind
@@ -57,13 +63,28 @@ def plan(
         name: own.get(name) or _family(general, name in choice.categorical) for name in choice.used
     }
     categorical = [name for name, family in families.items() if family.domain.is_coded]
-    check_cells(head, families)
+    # Among categories, ">5" is an answer like any other, and a code goes by its label.
+    file = file.with_text(
+        {*categorical, *choice.comparable, labels} & {*head.censored, *head.codebook}
+    )
+    head = file.head
+    check_cells(head, families, is_fitted=True)
+    is_mixture = default is None and not every_kind
+    undecided = [name for name in choice.used if is_mixture and not (general or name in own)]
+    file.note([*on_labels(coded, choice.used), *on_ratings(coded, undecided)])
+    ordered = [x for x in categorical if families[x].domain.is_ordered or x in head.codebook]
+    coding = Coding(categorical, ordered, () if is_mixture else None)
     if labels is not None:
         _check_classes(head, labels)
     held = None if options.holdout is None else _hold_out(file, choice.used, time, options, rng)
     numbered = labels is not None and _are_group_numbers(file, labels, options.counts())
     stream = Fenced(file, choice.used, weights, labels, numbered=numbered)
-    return Plan(Dataset(stream, categorical, options.scheduler is not None, held), choice, families)
+    return Plan(Dataset(stream, coding, options.scheduler is not None, held), choice, families)
+
+
+def _worded(table: Table) -> set[str]:
+    """The columns whose codes all stand for words."""
+    return {name for name, own in table.codebook.items() if own.is_nominal(table.frame[name])}
 
 
 def _with_names(file: TableStream, columns: list[str]) -> TableStream:
@@ -71,16 +92,21 @@ def _with_names(file: TableStream, columns: list[str]) -> TableStream:
     if not columns:
         return file
     tables = file.batches(columns, check=False)
-    return file.with_text({name for table in tables for name in table.faults} & {*columns})
+    return file.with_text(
+        {name for table in tables for name in (*table.faults, *table.censored)} & {*columns}
+    )
 
 
-def check_cells(table: Table, families: dict[str, FamilyType]) -> None:
+def check_cells(table: Table, families: dict[str, FamilyType], is_fitted: bool = False) -> None:
     """Name the first cell that its column's family cannot take."""
     for name, family in families.items():
         domain = family.domain
         if domain.is_coded or (table.frame[name].dtype.is_numeric() and not domain.rule):
             continue
-        values = table.numbers([name])[:, 0]
+        cells = table.frame[name]
+        if not is_fitted and cells.dtype == pl.String and sides_of(cells).any():
+            continue  # A few new rows may hold little but limits, and so pass for text.
+        values = table.numbers([name], limits=True)[:, 0]
         for row in np.flatnonzero(domain.outside(values))[:1].tolist() if domain.rule else ():
             complaint = f"is not a {domain.noun}. The {family.name} family needs {domain.rule}."
             raise table.cell_error(row, name, complaint)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from miscela import censoring
 from miscela.arrays import Floats
 from miscela.data.rows import Rows
 from miscela.kernels.mixing import Block
@@ -40,7 +41,7 @@ class _Extremes:
 
     @staticmethod
     def of(row_weight: float, block: Block) -> "_Extremes":
-        columns = np.ascontiguousarray(block.rows.T)
+        columns = np.ascontiguousarray(censoring.at_limits(block.rows).T)
         sides = np.stack([columns, -columns])
         count = min(_KEPT, len(block.rows))
         if block.weights is None:
@@ -61,7 +62,9 @@ def find_fences(data: Rows) -> tuple[Fence, ...]:
     counts = data.total_weight / row_weight * (1 - data.census.n_missing / data.census.n_used)
     # Every further column is another chance of a false alarm.
     surprise = math.log(len(data.columns) / _FALSE_ALARMS)
-    sample = cache(lambda: data.sample(_TYPICAL_ROWS, np.random.default_rng(0)).rows)
+    sample = cache(
+        lambda: censoring.at_limits(data.sample(_TYPICAL_ROWS, np.random.default_rng(0)).rows)
+    )
     fences, n_strays = [], 0
     for at, name in enumerate(data.columns.names):
         low, high = (side[~np.isnan(side)] for side in (lows[at], -negated[at]))

@@ -1,7 +1,7 @@
 """What a model knows about its columns."""
 
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from numbers import Integral
 from typing import Literal, TypeAlias
@@ -10,6 +10,38 @@ from miscela.errors import InputError
 
 # The columns that hold categories, by name or position; "auto" for text and booleans.
 Categorical: TypeAlias = Collection[str | int] | Literal["auto"]
+
+
+@dataclass(frozen=True)
+class Coding(Collection[str | int]):
+    """The columns that hold categories, with more on how a mixture reads its text."""
+
+    categorical: Collection[str | int] = ()
+    ordered: Collection[str | int] = ()
+    """Those of them whose categories keep the order that the data gives them."""
+    censored: Collection[str | int] | None = None
+    """The columns known to have censored cells. None refuses such cells in any."""
+
+    @staticmethod
+    def of(categorical: Categorical) -> "Coding":
+        return categorical if isinstance(categorical, Coding) else Coding()
+
+    def __contains__(self, key: object) -> bool:
+        return key in self.categorical
+
+    def __iter__(self) -> Iterator[str | int]:
+        return iter(self.categorical)
+
+    def __len__(self) -> int:
+        return len(self.categorical)
+
+
+def censored_refusal(cell: str) -> InputError:
+    return InputError(
+        f"{cell} is censored, and exact values are needed here. Only a mixture's gaussian, "
+        "lognormal and gamma columns take such cells, in `fit` and `Mixture`. Use one of those, "
+        "or leave the column out."
+    )
 
 
 class WidthError(InputError):
@@ -32,6 +64,12 @@ class Columns:
     """For each column: None for numbers, or the categories that rows hold as 0, 1, ..."""
     named: bool = True
     """False if the data had no names, so that columns can match only by position."""
+    censored: frozenset[int] = field(default=frozenset(), compare=False)
+    """The positions of those that had censored cells, in the rows that they were found in."""
+    takes_censored: bool = field(default=False, compare=False)
+    """Whether rows may hold censored cells at all."""
+    orders: tuple[tuple[int, tuple[str, ...]], ...] = field(default=(), compare=False)
+    """By position, all the categories that the data declared in an order, used or not."""
 
     @staticmethod
     @lru_cache(maxsize=8)
@@ -44,6 +82,9 @@ class Columns:
     @property
     def has_categories(self) -> bool:
         return self.categories.count(None) < len(self)
+
+    def with_censored(self, positions: Iterable[int] = ()) -> "Columns":
+        return replace(self, censored=self.censored.union(positions), takes_censored=True)
 
     def position(self, key: object) -> int:
         """Where a column is, given its name or its position."""

@@ -1,5 +1,6 @@
 """Tables whose columns differ in type, as matrices of numbers and category codes."""
 
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -11,10 +12,13 @@ from typing import Any, NamedTuple
 import narwhals as nw
 import numpy as np
 
+from miscela import censoring
 from miscela.arrays import Array, Integers
 from miscela.data import categories
-from miscela.data.columns import Categorical, Columns
+from miscela.data.columns import Categorical, Coding, Columns, censored_refusal
 from miscela.errors import InputError
+
+_LIMIT = re.compile(rf"\s*{censoring.SIGN}[-+−]?[0-9.,]+(?:[eE][-+]?[0-9]+)?\s*")
 
 
 class Column:
@@ -55,6 +59,19 @@ class Column:
         names = [categories.name_of(value) for value in distinct]
         return names, positions.astype(np.min_scalar_type(len(names)))
 
+    def categories(self, weights: Array | None, in_order: bool) -> tuple[str, ...]:
+        """Those in use: sorted, or else `in_order`, if the column's type declares one."""
+        used = categories.sort_categories(self.names_in_use(weights))
+        declared = self.declared_order if in_order else None
+        return used if declared is None else tuple(filter({*used}.__contains__, declared))
+
+    @property
+    def declared_order(self) -> tuple[str, ...] | None:
+        """The categories of a Polars enum or an ordered pandas categorical."""
+        if not isinstance(self.values, nw.Series) or not isinstance(self.values.dtype, nw.Enum):
+            return None
+        return tuple(str(categories.name_of(each)) for each in self.values.dtype.categories)
+
     def names_in_use(self, weights: Array | None) -> list[str | None]:
         names, positions = self.factors
         if weights is None:
@@ -83,7 +100,7 @@ class Column:
         positions = np.array([seen.setdefault(cell, len(seen)) for cell in values], np.intp)
         return list(seen), positions
 
-    def numbers(self, description: str) -> Any:
+    def numbers(self, description: str, takes_censored: bool = False) -> Any:
         """The values, if they are numbers or can be read as numbers."""
         values = self.values
         if isinstance(values, nw.Series):
@@ -107,7 +124,14 @@ class Column:
         try:
             return values.astype(np.float64)
         except (TypeError, ValueError):
-            return np.array([_to_number(cell, description) for cell in values.tolist()])
+            cells = values.tolist()
+        if (first := next(filter(is_limit, cells), None)) is None:
+            return np.array([_to_number(cell, description) for cell in cells])
+        if not takes_censored:
+            raise censored_refusal(f"In {description}, {first[:60]!r}")
+        from miscela.tables.reading import read_censored
+
+        return read_censored([*map(categories.name_of, cells)], description)
 
     def as_vectors(self) -> Array | None:
         """(n, width), if every cell is missing or a list of so many numbers."""
@@ -129,6 +153,10 @@ class Column:
 
     def _array(self) -> Array:
         return self.values.to_numpy() if isinstance(self.values, nw.Series) else self.values
+
+
+def is_limit(cell: object) -> bool:
+    return isinstance(cell, str) and _LIMIT.fullmatch(cell) is not None
 
 
 def _not_numbers(description: str, dtype: object) -> InputError:
@@ -200,11 +228,17 @@ class Frame(NamedTuple):
         """Names and categories. A category counts only if a row of some weight has it."""
         numbered = Columns.numbered(len(self.columns))
         chosen = self._choose(categorical, self.names or numbered.names)
+        coding, names = Coding.of(categorical), self.names or numbered.names
+        ordered = self._choose(coding.ordered, names)
         found = [
-            categories.sort_categories(column.names_in_use(weights)) if at in chosen else None
+            column.categories(weights, at in ordered) if at in chosen else None
             for at, column in enumerate(self.columns)
         ]
-        return Columns(self.names or numbered.names, tuple(found), self.names is not None)
+        orders = {at: self.columns[at].declared_order for at in ordered}
+        declared = tuple((at, order) for at, order in orders.items() if order)
+        columns = Columns(names, tuple(found), self.names is not None, orders=declared)
+        censored = self._choose(coding.censored or (), names)
+        return columns.with_censored(censored) if censored else columns
 
     def encode(self, columns: Columns, weights: Array | None = None) -> "Matrix":
         """These columns of the table. An unseen category is a missing value, with a warning."""
@@ -212,7 +246,7 @@ class Frame(NamedTuple):
         for index, at in enumerate(columns.locate(self.names, len(self.columns))):
             column, known = self.columns[at], columns.categories[index]
             if known is None:
-                parts.append(column.numbers(columns.describe(index)))
+                parts.append(column.numbers(columns.describe(index), columns.takes_censored))
                 continue
             in_use = categories.sort_categories(column.names_in_use(weights))
             is_unseen = np.isnan(categories.find_codes(in_use, known))

@@ -1,5 +1,6 @@
 """One batch of a file or one partition of a cluster's table, on its way to becoming rows."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from miscela.data import categories
 from miscela.data.blocks import one_for_each_row
-from miscela.data.columns import Categorical, Columns
+from miscela.data.columns import Categorical, Coding, Columns, censored_refusal
 from miscela.data.frames import Column, Frame
 from miscela.data.memory import MemoryRows, in_memory
 
@@ -23,14 +24,21 @@ class Vocabulary:
     """The names of the labels 0, 1, ..., where a column holds them."""
 
     def __add__(self, other: "Vocabulary") -> "Vocabulary":
-        merged = tuple(map(_union, self.columns.categories, other.columns.categories))
-        columns = replace(self.columns, categories=merged)
+        merged = [*map(_union, self.columns.categories, other.columns.categories)]
+        for at, order in self.columns.orders:
+            if (used := {*(merged[at] or ())}) <= {*order}:
+                merged[at] = tuple(filter(used.__contains__, order))
+        columns = replace(self.columns, categories=tuple(merged))
+        if other.columns.censored:
+            censored = columns.censored | other.columns.censored
+            columns = replace(other.columns, categories=columns.categories, censored=censored)
         return Vocabulary(columns, _union(self.classes, other.classes))
 
     @property
     def is_open(self) -> bool:
         """Whether other pieces could add to it."""
-        return self.classes is not None or self.columns.has_categories
+        columns = self.columns
+        return self.classes is not None or columns.has_categories or bool(columns.censored)
 
 
 class Piece(NamedTuple):
@@ -42,6 +50,8 @@ class Piece(NamedTuple):
     first_row: int | None = None
     classes: Any = None
     """In place of `labels`: a vector of names, with a gap or -1 where the class is unknown."""
+    censored: Mapping[int, str] = {}
+    """For each column of `table` that holds censored cells, where a user finds the first."""
 
     def survey(self, columns: Columns | None, categorical: Categorical) -> Vocabulary:
         """The categories and classes that occur here. A fitted model's `columns` stand."""
@@ -50,12 +60,17 @@ class Piece(NamedTuple):
             weights = one_for_each_row(weights, len(self.table), "weights")
         if columns is None:
             columns = Frame.of(self.table).describe(categorical, weights)
+            columns = replace(columns, censored=columns.censored.union(self.censored))
+            if self.censored and Coding.of(categorical).censored is not None:
+                columns = columns.with_censored()
         if self.classes is None:
             return Vocabulary(columns)
         names = Column.of(self.classes).names_in_use(weights)
         return Vocabulary(columns, categories.sort_categories({*names} - {"-1"}))
 
     def rows(self, vocabulary: Vocabulary, n_jobs: int | None) -> MemoryRows:
+        if self.censored and not vocabulary.columns.takes_censored:
+            raise censored_refusal(next(iter(self.censored.values())))
         labels = self.labels
         if vocabulary.classes is not None:
             names, positions = Column.of(self.classes).factors

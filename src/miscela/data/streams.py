@@ -11,11 +11,12 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
+from miscela import censoring
 from miscela.arrays import Array, Integers
 from miscela.data import blocks
-from miscela.data.columns import Categorical, Columns
+from miscela.data.columns import Categorical, Coding, Columns
 from miscela.data.memory import MemoryRows
-from miscela.data.pieces import Piece
+from miscela.data.pieces import Piece, Vocabulary
 from miscela.data.rows import Census, Rows
 from miscela.data.source import Source
 from miscela.data.threads import count_threads
@@ -82,15 +83,28 @@ class Stream:
         frame = table.frame[list(self.names)].rechunk()
         narrow = [n for n, kind in frame.schema.items() if kind.is_float() and kind != pl.Float64]
         frame = frame.cast(dict.fromkeys(narrow, pl.Float64)) if narrow else frame
+        sides = {name: table.sides(name) for name in self.names if name in table.censored}
+        censored = {
+            self.names.index(name): table.cell(int(np.argmax(own != 0)), name)
+            for name, own in sides.items()
+            if own.any()
+        }
+        if sides:
+            frame = frame.with_columns(
+                pl.Series(name, censoring.censored(frame[name].to_numpy(), own))
+                for name, own in sides.items()
+            )
+        for name, order in self.file.head.orders.items():
+            if name in self.names and frame[name].drop_nulls().is_in(order).all():
+                frame = frame.with_columns(frame[name].cast(pl.Enum(order)))
         weights = None if self.weights is None else table.numbers([self.weights])[:, 0]
         if weights is not None and not (weights >= 0).all():
             complaint = (
                 "cannot be a weight. Give a frequency, or 0 for a row that should not count."
             )
             raise table.cell_error(int(np.argmin(weights >= 0)), str(self.weights), complaint)
-        return Piece(
-            frame, weights, classes=None if self.classes is None else table.frame[self.classes]
-        )
+        classes = None if self.classes is None else table.frame[self.classes]
+        return Piece(frame, weights, classes=classes, censored=censored)
 
 
 def stream(
@@ -145,10 +159,18 @@ class StreamRows(Rows):
             vocabulary = reduce(operator.add, surveys)
         self._vocabulary = vocabulary
         self.columns, self.classes = vocabulary.columns, vocabulary.classes
+        self._finds_censored = columns is None and Coding.of(categorical).censored is not None
 
     @cached_property
     def census(self) -> Census:
-        return reduce(Census.merge, (rows.census for _, rows in self.batches()))
+        """This pass also finds the columns whose first censored cell lies far down the file."""
+        counts = []
+        for _, piece in self._pieces():
+            if piece.censored and self._finds_censored:
+                self.columns = self.columns.with_censored(piece.censored)
+                self._vocabulary = Vocabulary(self.columns, self.classes)
+            counts.append(piece.rows(self._vocabulary, self.threads).census)
+        return reduce(Census.merge, counts)
 
     @property
     def is_single(self) -> bool:

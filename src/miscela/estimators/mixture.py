@@ -15,7 +15,9 @@ class Mixture(MixtureEstimator):
 
     Within a component the Gaussian columns are jointly Gaussian, and every other column is
     independent of the rest. With categories alone, this is latent class analysis. A category
-    that the fit has not seen counts as a missing value, with a warning.
+    that the fit has not seen counts as a missing value, with a warning. Text such as "<0.5" or
+    ">200" among the numbers of a Gaussian, lognormal or gamma column is a censored value, and
+    that column too is independent of the rest.
 
     The arguments and attributes not listed here are those of `GaussianMixture`. Those about
     covariances apply to the Gaussian columns.
@@ -23,8 +25,10 @@ class Mixture(MixtureEstimator):
     Parameters
     ----------
     families : "auto", str or dict, default="auto"
-        "gaussian", "categorical", "poisson" or "vmf" (von Mises-Fisher, on the direction of its
-        columns) for all columns, or ``{column: family}`` by name or position.
+        "gaussian", "lognormal", "gamma", "categorical", "ordinal", "poisson",
+        "negative_binomial", "zero_inflated_poisson", "zero_inflated_negative_binomial" or "vmf"
+        (von Mises-Fisher, on the direction of its columns) for all columns, or
+        ``{column: family}`` by name or position.
         "auto", which also covers the columns that a dict leaves out, takes text, booleans and
         numbers with just two values as categorical, and other numbers as Gaussian.
 
@@ -83,7 +87,7 @@ class Mixture(MixtureEstimator):
     def _show(self, model: MixtureModel, data: Rows) -> None:
         super()._show(model, data)
         self.families_, self.means_ = model.families, model.means.copy()
-        self.noise_weight_ = model.noise_weight
+        self.noise_weight_, self._columns = model.noise_weight, model._schema
         if not model._density.family.is_for_wide_data:
             self.covariances_ = model.covariances.copy()
         self.probabilities_, self.rates_ = model.probabilities, model.rates

@@ -117,7 +117,8 @@ class CategoricalFamily(Family[Categoricals]):
     def encode(self, components: Categoricals) -> dict[str, Any]:
         return {"probabilities": self.tables(components)}
 
-    attributes = encode
+    def attributes(self, components: Categoricals) -> dict[str, Any]:
+        return {"probabilities": self.tables(components)}
 
     @classmethod
     def decode(

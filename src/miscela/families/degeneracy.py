@@ -8,6 +8,10 @@ from miscela.covariance import Covariances, Structure
 from miscela.diagnostics import Status
 from miscela.families.base import Degeneracy
 
+SPIKE = "is a spike: its rows repeat one value, or are too few to have a spread"
+NO_SPREAD = "has next to no spread"
+CHANCE_CLUMP = "that happen to lie close together"
+
 
 def count_flat_directions(
     structure: Structure, whiteners: Floats, floor: Floats, floored: bool
@@ -51,12 +55,11 @@ def narrow_components(
             own = ratios[index]
             columns = tuple(np.flatnonzero(own >= min(own.max(), 1) / 10).tolist())
             if (k > 1 and flat[index] > n_flat_directions) or own.max() > policy.SINGULAR:
-                reason = "is a spike: its rows repeat one value, or are too few to have a spread"
                 degeneracies.append(
-                    Degeneracy(index, Status.COLLAPSED, reason, penalties[index], columns)
+                    Degeneracy(index, Status.COLLAPSED, SPIKE, penalties[index], columns)
                 )
                 continue
-            degeneracies.append(Degeneracy(index, None, "has next to no spread", 0.0, columns))
+            degeneracies.append(Degeneracy(index, None, NO_SPREAD, 0.0, columns))
         # Up to 2(d + 1) rows can be cut off by a plane wherever they lie (Cover, 1965).
         fewest = 2 * (span + 1) if own_shapes else min(policy.HANDFUL, counts.mean() / 4)
         shapeless = counts[index] < fewest
@@ -65,11 +68,7 @@ def narrow_components(
             suspect
             and _least_distance(structure, index, means, covariances) <= policy.APART + d**0.5
         ):
-            why = (
-                "that happen to lie close together"
-                if least < policy.FLAT
-                else "and does not stand apart"
-            )
+            why = CHANCE_CLUMP if least < policy.FLAT else "and does not stand apart"
             reason = f"has only about {counts[index]:.0f} rows {why}"
             degeneracies.append(Degeneracy(index, Status.SPURIOUS, reason, penalties[index]))
     return degeneracies

@@ -30,6 +30,8 @@ class Family(EMFamily[Components]):
 
     name: ClassVar[str]
     """Its key in the registry, in settings and in model files."""
+    stored_as: ClassVar[str | None] = None
+    """Its key in model files, if it stands in for another family and goes by that one's name."""
     title: ClassVar[str]
     """As in "a Poisson mixture"."""
     legend: ClassVar[str] = "Measurements show the mean (standard deviation)."
@@ -46,6 +48,8 @@ class Family(EMFamily[Components]):
     """Whether it is there to take far values, which are then not left out as typos."""
     spares_categories: ClassVar[bool] = False
     """Whether categorical columns stay so when it is asked for in general."""
+    takes_censored: ClassVar[bool] = False
+    """Whether its own methods read the cells that `censoring` describes."""
 
     @classmethod
     def for_data(cls, columns: Columns, sample: Block) -> Self:
@@ -88,6 +92,10 @@ class Family(EMFamily[Components]):
 
     def attributes(self, components: Components) -> dict[str, Any]:
         """Values for those of a model's attributes that only this family has."""
+        return {}
+
+    def parameters(self, components: Components) -> dict[str, Floats]:
+        """(k, d) values under the field's names, where means and spreads are not the usual ones."""
         return {}
 
     @abstractmethod

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
+from miscela import censoring
 from miscela.arrays import Array, Floats, Integers
 from miscela.data.columns import Columns
 from miscela.errors import InputError
@@ -163,12 +164,25 @@ def check_cells(parts: Sequence[Part], columns: Columns, block: Block) -> int:
     for family, own in parts:
         if (domain := family.domain).rule:
             rows = block.rows.take(own, axis=1)
+            rows = censoring.at_limits(rows) if family.takes_censored else rows
             for row, at in np.argwhere(domain.outside(rows))[:1]:
                 raise InputError(
                     f"There is {rows[row, at]} in {columns.describe(own[at])}, but {family.title} "
                     f"{domain.plural} must be {domain.rule}. Correct it, or fit the column as "
                     "'gaussian'."
                 )
+    return 0
+
+
+def check_exact(parts: Sequence[Part], columns: Columns, block: Block) -> int:
+    """Refuse a censored cell in these parts. Gives 0, for a pass to add up."""
+    for family, own in parts if censoring.has_censored(block.rows) else ():
+        for at in np.flatnonzero(censoring.is_censored(block.rows[:, own]).any(0))[:1]:
+            raise InputError(
+                f"There is a censored cell in {columns.describe(own[at])}, which the model's "
+                f"{family.name} part cannot take here. Fit the column as gaussian, lognormal or "
+                "gamma, to rows that include such cells."
+            )
     return 0
 
 

@@ -1,8 +1,17 @@
 """The families by name. A new family is one file in this folder and one entry here."""
 
 from miscela.families.categorical import CategoricalFamily
+from miscela.families.counts.negative_binomial import NegativeBinomialFamily
+from miscela.families.counts.zero_inflated import (
+    ZeroInflatedNegativeBinomialFamily,
+    ZeroInflatedPoissonFamily,
+)
 from miscela.families.family import FamilyType
 from miscela.families.gaussian import GaussianFamily
+from miscela.families.measures.censored import CensoredGaussianFamily
+from miscela.families.measures.gamma import GammaFamily
+from miscela.families.measures.lognormal import LognormalFamily
+from miscela.families.ordinal import OrdinalFamily
 from miscela.families.poisson import PoissonFamily
 from miscela.families.student import StudentFamily
 from miscela.families.vmf import VonMisesFisherFamily
@@ -15,8 +24,25 @@ FAMILIES: dict[str, FamilyType] = {
         CategoricalFamily,
         PoissonFamily,
         VonMisesFisherFamily,
+        LognormalFamily,
+        GammaFamily,
+        NegativeBinomialFamily,
+        ZeroInflatedPoissonFamily,
+        ZeroInflatedNegativeBinomialFamily,
+        OrdinalFamily,
     )
 }
+_FOR_CENSORED: dict[FamilyType, FamilyType] = {GaussianFamily: CensoredGaussianFamily}
+
+
+def stored_families() -> dict[str, FamilyType]:
+    """By their keys in model files, with those that stand in for another."""
+    return FAMILIES | {each.stored_as or each.name: each for each in _FOR_CENSORED.values()}
+
+
+def for_censored(family: FamilyType) -> FamilyType:
+    """What fits a column of this family that has censored cells: itself, if no other does."""
+    return _FOR_CENSORED.get(family, family)
 
 
 def default_family(is_coded: bool) -> FamilyType:

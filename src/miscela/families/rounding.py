@@ -28,12 +28,22 @@ def finest_variance(rows: Floats) -> Floats:
     Among few rows the typical gap is far wider than that, and factors can rightly leave less noise
     than it, as they do in spectra.
     """
-    ordered = np.sort(rows, axis=0)
-    gaps = np.diff(ordered, axis=0)
-    least = np.min(gaps, 0, initial=np.inf, where=gaps > _ROUND_OFF * np.abs(ordered[1:]))
+    least = _least_gaps(rows)
     variances = np.ma.masked_invalid(rows).var(0).filled(0)
     finest: Floats = np.maximum(least**2 / 12, _ABOVE_LEAST_NOISE * policy.LEAST_NOISE * variances)
     return finest
+
+
+def least_steps(rows: Floats) -> Floats:
+    """(d,) the least gap between distinct values: the last digit, if a column was rounded."""
+    return np.minimum(_least_gaps(rows), column_steps(rows))
+
+
+def _least_gaps(rows: Floats) -> Floats:
+    ordered = np.sort(rows, axis=0)
+    gaps = np.diff(ordered, axis=0)
+    least: Floats = np.min(gaps, 0, initial=np.inf, where=gaps > _ROUND_OFF * np.abs(ordered[1:]))
+    return least
 
 
 def _step(ordered: Floats) -> float:

@@ -1,7 +1,8 @@
 """From settings to the model that EM fits, for each number of components and structure."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from miscela import policy
 from miscela.covariance import STRUCTURES, Structure, structure_named
@@ -10,10 +11,11 @@ from miscela.covariance.forms.diagonal import Diagonal
 from miscela.data.columns import Columns
 from miscela.data.rows import Rows
 from miscela.diagnostics import Status
-from miscela.families.family import FamilyType
+from miscela.families.family import Family, FamilyType
 from miscela.families.gaussian import GaussianFamily
+from miscela.families.measures.censored import CensoredGaussianFamily
 from miscela.families.product import Part, joined
-from miscela.families.registry import FAMILIES
+from miscela.families.registry import stored_families
 from miscela.fitting.columns import count_covarying, families_of
 from miscela.fitting.continuous import Continuous, own_columns
 from miscela.fitting.sample import Sample
@@ -108,18 +110,32 @@ class ModelBuilder:
 
     @cached_property
     def _other_parts(self) -> tuple[Part, ...]:
-        columns, block = self.data.columns, self.sample.block
         return tuple(
-            Part(family.for_data(columns.select(own), own_columns(block, own)), own)
+            Part(self._for_data(family, own), own)
             for family, own in self._positions.items()
             if not family.has_covariance
         )
+
+    def _for_data(self, kind: FamilyType, own: tuple[int, ...]) -> Family[Any]:
+        family = kind.for_data(self.data.columns.select(own), own_columns(self.sample.block, own))
+        if isinstance(family, CensoredGaussianFamily) and self._shares_covariance:
+            return replace(family, shares_variance=True)
+        return family
+
+    @property
+    def _shares_covariance(self) -> bool:
+        """Whether every structure that was asked for gives all the components one matrix."""
+        names, d = self.settings.structure_names, max(len(self._continuous.positions), 1)
+        if "auto" in names or self.settings.has_factors:
+            return False
+        asked = (structure_named(name, d) for name in names)
+        return all(each.count_parameters(2, d) == each.count_parameters(1, d) for each in asked)
 
     @cached_property
     def _positions(self) -> dict[FamilyType, tuple[int, ...]]:
         families = families_of(self.settings.families, self.data.columns)
         return {
             family: tuple(at for at, own in enumerate(families) if own is family)
-            for family in FAMILIES.values()
+            for family in stored_families().values()
             if family in families
         }

@@ -6,13 +6,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from miscela.data.columns import Categorical, Columns
+from miscela.data.columns import Categorical, Coding, Columns
+from miscela.data.ordering import check_ordered
 from miscela.data.rows import Rows
 from miscela.errors import InputError
 from miscela.families.base import EMFamily
 from miscela.families.family import FamilyType
-from miscela.families.product import check_cells, parts_of
-from miscela.families.registry import FAMILIES, default_family
+from miscela.families.product import check_cells, check_exact, parts_of
+from miscela.families.registry import FAMILIES, default_family, for_censored
 from miscela.fitting.sample import Sample
 from miscela.words import listed
 
@@ -20,6 +21,7 @@ Families: TypeAlias = str | Mapping[Any, str]
 """A family's name, "auto", or a family for some columns by name or position."""
 
 _GLANCE_ROWS = 2_000
+_MOST_BANDS = 10  # values beside "<1" or ">5" that are still answers to choose from
 
 
 def rows_for_families(families: Families, wrap: Callable[[Categorical], Rows]) -> Rows:
@@ -27,10 +29,29 @@ def rows_for_families(families: Families, wrap: Callable[[Categorical], Rows]) -
     rows = wrap("auto")
     named = _named(families, rows.columns)
     coded = {at for at, categories in enumerate(rows.columns.categories) if categories is not None}
-    guessed = coded | _two_valued(rows) if len(named) < len(rows.columns) else set()
     wanted = {at for at, family in named.items() if family.domain.is_coded}
-    wanted |= guessed - set(named)
-    return rows if wanted == coded else wrap(sorted(wanted))
+    ordered = sorted(at for at in wanted if named[at].domain.is_ordered)
+    censored = {
+        at for at in coded - wanted if _has_limits(rows.columns.categories[at], at in named)
+    }
+    if censored := censored | rows.columns.censored:
+        coded -= censored
+        rows = wrap(Coding(sorted(coded), censored=censored))
+    guessed = coded | _two_valued(rows) if len(named) < len(rows.columns) else set()
+    wanted |= guessed - set(named) - censored
+    if wanted != coded or ordered:
+        rows = wrap(Coding(sorted(wanted), ordered, censored or None))
+    return rows
+
+
+def _has_limits(cells: Collection[str] | None, is_numeric: bool) -> bool:
+    """Whether these distinct cells of text are measurements, some of them censored."""
+    from miscela.data.frames import is_limit
+
+    others = [cell for cell in cells or () if not is_limit(cell)]
+    n_numbers = sum(is_limit(f"<{cell}") for cell in others)
+    is_measured = is_numeric or n_numbers > max(_MOST_BANDS, len(others) / 2)
+    return is_measured and len(others) < len(cells or ())
 
 
 def families_of(families: Families, columns: Columns) -> list[FamilyType]:
@@ -43,7 +64,7 @@ def families_of(families: Families, columns: Columns) -> list[FamilyType]:
                 f"The family {family.name!r} does not suit the {holds} in {columns.describe(at)}."
             )
         found[at] = family
-    return found
+    return [for_censored(x) if at in columns.censored else x for at, x in enumerate(found)]
 
 
 def count_covarying(families: Collection[FamilyType], option: str = "families") -> int:
@@ -82,8 +103,17 @@ def _two_valued(rows: Rows) -> set[int]:
     return {at for at, count in enumerate(counts) if count == 2}
 
 
+def check_orders(families: Families, columns: Columns) -> None:
+    for at, family in enumerate(families_of(families, columns)):
+        if family.domain.is_ordered:
+            check_ordered(columns, at)
+
+
 def check_domains(family: EMFamily[Any], data: Rows) -> None:
-    """One pass, if some column's family does not take every number."""
+    """A pass, if some column's family does not take every cell that it may hold."""
     parts = parts_of(family, len(data.columns))
+    exact = [part for part in parts if not part.family.takes_censored]
+    if exact and data.columns.takes_censored:
+        data.sum(partial(check_exact, exact, data.columns))
     if any(part.family.domain.rule for part in parts):
         data.sum(partial(check_cells, parts, data.columns))

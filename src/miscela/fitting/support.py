@@ -6,8 +6,9 @@ from typing import TypeAlias
 from miscela.covariance import Structure
 from miscela.data.rows import Rows
 from miscela.diagnostics import either, in_plain_words, worded
+from miscela.domains import POSITIVE
 from miscela.errors import InputError
-from miscela.fitting.columns import count_covarying, families_of
+from miscela.fitting.columns import check_orders, count_covarying, families_of
 from miscela.fitting.settings import Settings
 
 MOST_COMPONENTS = 2_000
@@ -16,6 +17,7 @@ MOST_COVARIANCE_ENTRIES = 50_000_000
 _Test: TypeAlias = Callable[[Settings, Rows], bool]
 
 _NOISE = worded("a noise {component}")
+_EXACT_FAMILY = "a student, vmf or count family for their column"
 
 
 def _directional(settings: Settings, data: Rows) -> list[int]:
@@ -27,11 +29,16 @@ FEATURES: dict[str, _Test] = {
     "a given start": lambda settings, _: settings.start is not None,
     "several values of n_components": lambda settings, _: len(settings.counts) > 1,
     "fixed means or covariances": lambda settings, _: bool(settings.held - {"weights"}),
-    "categorical or count columns": lambda settings, data: (
-        not all(
-            family.has_covariance or family.is_directional
-            for family in families_of(settings.families, data.columns)
-        )
+    "categorical or count columns": lambda settings, data: any(
+        family.domain.is_discrete for family in families_of(settings.families, data.columns)
+    ),
+    "lognormal or gamma columns": lambda settings, data: any(
+        family.domain is POSITIVE for family in families_of(settings.families, data.columns)
+    ),
+    "censored cells": lambda _, data: bool(data.columns.censored),
+    _EXACT_FAMILY: lambda settings, data: any(
+        at in data.columns.censored and not family.takes_censored
+        for at, family in enumerate(families_of(settings.families, data.columns))
     ),
     "the vmf family": lambda settings, data: bool(_directional(settings, data)),
     # Rows with nothing observed are no obstacle, and leave the same count in every column.
@@ -78,6 +85,14 @@ UNSUPPORTED: dict[tuple[str, str], str] = {
     ("the vmf family", _NOISE): (
         "Allow one more group instead: at a concentration of 0 it is uniform."
     ),
+    ("lognormal or gamma columns", "a given start"): "Give some labels instead.",
+    ("lognormal or gamma columns", "fixed means or covariances"): "Only weights can be fixed.",
+    ("lognormal or gamma columns", _NOISE): "Fit their logarithms as Gaussian columns instead.",
+    ("censored cells", _EXACT_FAMILY): "Fit that column as gaussian, lognormal or gamma.",
+    ("censored cells", "a given start"): "Give some labels instead.",
+    ("censored cells", "fixed means or covariances"): "Only weights can be fixed.",
+    ("censored cells", _NOISE): "Noise is uniform over a box, which values beyond a limit lack.",
+    ("censored cells", "a prior"): "The prior is on matrices, which censored columns have none of.",
 }
 
 
@@ -85,6 +100,7 @@ def check_support(settings: Settings, data: Rows, structures: Collection[Structu
     """Refuse what cannot work, the sizes before any pass over the data."""
     n_continuous = count_covarying(families_of(settings.families, data.columns))
     _check_sizes(settings.counts[-1], n_continuous, structures)
+    check_orders(settings.families, data.columns)
     data.check_fittable()
     for (first, second), advice in UNSUPPORTED.items():
         if FEATURES[first](settings, data) and FEATURES[second](settings, data):

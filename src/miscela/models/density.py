@@ -6,13 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from miscela import censoring
 from miscela.arrays import Array, Floats, Integers
 from miscela.data.columns import Columns
 from miscela.errors import InputError
 from miscela.families.family import Family, FamilyType
-from miscela.families.product import Factor, Part, ProductFamily, check_cells, joined
-from miscela.families.registry import FAMILIES
+from miscela.families.gaussian import GaussianFamily
+from miscela.families.measures.censored import joint_log_densities
+from miscela.families.product import Factor, Part, ProductFamily, check_cells, check_exact, joined
+from miscela.families.registry import for_censored, stored_families
 from miscela.fields import Fields
+from miscela.kernels import memberships
 from miscela.kernels.devices import to_device
 from miscela.kernels.mixing import Assignment, Block, Mixing
 from miscela.models.typicality import typicality
@@ -85,9 +89,9 @@ class Density:
         if not weights.any():
             raise fields.complaint("weights", "must not all be zero")
         unclaimed = {name: position for position, name in enumerate(columns.names)}
-        factors = []
+        factors, known = [], stored_families()
         for record in fields.records("parts"):
-            family = FAMILIES[record.choice("family", FAMILIES)]
+            family = known[record.choice("family", known)]
             names = record.distinct("columns", str)
             if not set(names) <= set(unclaimed):
                 raise record.complaint("columns", "must be columns that no other part has")
@@ -108,7 +112,8 @@ class Density:
 
     def encode(self) -> dict[str, Any]:
         parts = [
-            {"family": family.name, "columns": self.columns.select(at).names, **family.encode(own)}
+            {"family": family.stored_as or family.name, "columns": self.columns.select(at).names}
+            | family.encode(own)
             for (family, at), own in self.factors
         ]
         return {
@@ -152,6 +157,16 @@ class Density:
         for (family, at), own in self.factors:
             yield from zip(at, family.attributes(own).get(name, ()), strict=False)
 
+    @property
+    def parameters(self) -> dict[int, dict[str, Floats]]:
+        """For each column whose family names any, their (k,) values."""
+        found = {}
+        for (family, columns), own in self.factors:
+            if named := family.parameters(own):
+                for within, at in enumerate(columns):
+                    found[at] = {name: values[:, within] for name, values in named.items()}
+        return dict(sorted(found.items()))
+
     def offers(self, method: str) -> bool:
         return all(part.family.offers(method) for part in self.parts)
 
@@ -168,21 +183,24 @@ class Density:
         return self.assign(True, block).memberships
 
     def log_joint(self, block: Block) -> Array:
-        check_cells(self.parts, self.columns, block)
-        log_densities = self.family.log_densities(self.components, block)
+        log_densities = self._log_densities(block)
         return log_densities + to_device(self.mixing.log_weights, log_densities)
 
     def typicality(self, block: Block) -> Floats:
         groups = self._assign(Mixing(self.mixing.log_weights), False, block).groups
+        if censoring.has_censored(block.rows):
+            takes = [family.takes_censored for family in self.families]
+            rows = np.where(takes, block.rows, censoring.exact_only(block.rows))
+            block = block._replace(rows=rows, has_missing=True)
         return typicality(self.factors, block, groups, self.counts)
 
     def impute(self, block: Block) -> Array:
         if not block.has_missing:
             return block.rows
-        memberships = self._assign(Mixing(self.mixing.log_weights), True, block).memberships
+        shares = self._assign(Mixing(self.mixing.log_weights), True, block).memberships
         rows = np.empty_like(block.rows)
         for part, own in self.factors:
-            rows[:, part.columns] = part.family.impute(own, part.cut(block), memberships)
+            rows[:, part.columns] = part.family.impute(own, part.cut(block), shares)
         return rows
 
     def draw(self, n_rows: int, rng: np.random.Generator) -> tuple[Floats, Integers]:
@@ -207,6 +225,7 @@ class Density:
         return Density(self.weights, factors, self.columns.select(kept), noise)
 
     def as_modelled(self, rows: Floats) -> Floats:
+        rows = censoring.at_limits(rows)
         if not any(family.is_directional for family, _ in self.parts):
             return rows
         modelled = np.empty_like(rows)
@@ -238,8 +257,26 @@ class Density:
         return density
 
     def _assign(self, mixing: Mixing, with_memberships: bool, block: Block) -> Assignment:
+        if censoring.has_censored(block.rows):
+            return memberships.assign(self._log_densities(block), mixing, block, with_memberships)
         check_cells(self.parts, self.columns, block)
         return self.family.assign(self.components, mixing, block, with_memberships)
+
+    def _log_densities(self, block: Block) -> Array:
+        check_cells(self.parts, self.columns, block)
+        if not censoring.has_censored(block.rows):
+            return self.family.log_densities(self.components, block)
+        if self.noise:
+            raise InputError("Censored cells cannot be combined with a noise component.")
+        exact = [part for part in self.parts if not for_censored(type(part.family)).takes_censored]
+        check_exact(exact, self.columns, block)
+        return sum(_with_censored(part.family, own, part.cut(block)) for part, own in self.factors)
+
+
+def _with_censored(family: Family[Any], components: Any, block: Block) -> Array:
+    if isinstance(family, GaussianFamily) and censoring.has_censored(block.rows):
+        return joint_log_densities(family, components, block)
+    return family.log_densities(components, block)
 
 
 def factor(columns: Iterable[int], family: Family[Any], components: Any) -> Factor:

@@ -42,7 +42,7 @@ def quantile(density: Density, levels: Floats) -> Floats:
     ends = np.full(len(levels), np.inf)
     with np.errstate(divide="ignore", invalid="ignore"):
         found = first_true(is_reached, -ends, ends)
-    lowest = 0.0 if family.domain.is_discrete else -np.inf
+    lowest = family.domain.lowest
     return np.select([levels == 0, levels == 1, levels > 0], [lowest, np.inf, found + 0.0], np.nan)
 
 
@@ -56,10 +56,9 @@ def cutoffs(density: Density) -> Floats:
         return points
     reach = np.sqrt(density.variances.max())
     first, last = points[[0, -1]] + (abs(points[[0, -1]]) + reach) * [-1, 1]
+    first = max(first, (family.domain.lowest + points[0]) / 2)
     probes = np.array([first, *(points[:-1] + points[1:]) / 2, last])
-    block = Block(
-        (np.maximum(np.floor(probes), 0) if family.domain.is_discrete else probes)[:, None]
-    )
+    block = Block((np.floor(probes) if family.domain.is_discrete else probes)[:, None])
     winners = memberships.assign(
         family.log_densities(own, block), density.mixing, block, False
     ).groups

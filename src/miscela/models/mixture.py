@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import starmap
 from numbers import Integral
 from typing import Any, Self
 
@@ -22,16 +24,18 @@ from miscela.models.density import Density, Noise
 from miscela.models.display import Overview
 from miscela.models.model import Grouping, frozen
 from miscela.objectives.mixture import MixtureEM, MixtureParams
-from miscela.words import counted, listed
+from miscela.words import counted, listed, short
 
 _RECORDED_IF_ANY = ("loadings", "noise_variances", "directions", "concentrations")
+_MOST_SPELT_OUT = 6  # columns and groups whose parameters fit in a summary
 
 
 class MixtureModel(Grouping):
     """A mixture of k groups over d columns: what a fit gives, and `miscela.load` reads.
 
     `X` may be anything that a fit takes, or a vector for a model of one column. NaN is a missing
-    value. The noise component is a constant density with no stored location, so `sample`,
+    value, and text such as "<0.5" is a censored one.
+    The noise component is a constant density with no stored location, so `sample`,
     `impute`, `typicality`, `cdf` and `quantile` ignore it.
     """
 
@@ -52,7 +56,7 @@ class MixtureModel(Grouping):
             noise = Noise(float(params.noise_weight), np.exp(log_widths))
         self._density, self._schema = (
             Density.fitted(params.weights, factors, columns, noise),
-            columns,
+            columns.with_censored(),
         )
         if counts is not None:
             self._density.fitted_to(counts)
@@ -60,7 +64,7 @@ class MixtureModel(Grouping):
     @classmethod
     def _of(cls, density: Density, group_names: Iterable[str] = ()) -> Self:
         model = cls.__new__(cls)
-        model._density, model._schema = density, density.columns
+        model._density, model._schema = density, density.columns.with_censored()
         model._names = tuple(group_names)
         return model
 
@@ -145,6 +149,18 @@ class MixtureModel(Grouping):
         }
 
     @property
+    def parameters(self) -> dict[str, dict[str, Array]]:
+        """For each column whose family has parameters of its own, their (k,) values by name.
+
+        They are `meanlog` and `sdlog`; a gamma's `shape` and `scale`; a count's `mean`, `size` and
+        `zero_probability`; and an ordinal column's `slope`.
+        """
+        return {
+            self._schema.names[at]: {name: frozen(values) for name, values in own.items()}
+            for at, own in self._density.parameters.items()
+        }
+
+    @property
     def noise_weight(self) -> float:
         """The share of rows that are noise: 0 without a noise component."""
         return self._density.noise.weight if self._density.noise else 0.0
@@ -187,7 +203,8 @@ class MixtureModel(Grouping):
 
     def impute(self, X: Any) -> Any:
         """A copy of `X` with the conditional mean, or the likeliest category, in each gap."""
-        return containers.fill_missing(X, self._schema, self._density.impute)
+        exact = replace(self._schema, takes_censored=False)
+        return containers.fill_missing(X, exact, self._density.impute)
 
     def sample(
         self, n: int, seed: Any = None, *, table: bool = False, with_groups: bool = False
@@ -294,7 +311,8 @@ class MixtureModel(Grouping):
         record = {name: getattr(self, name) for name in names} | {"cutoffs": self._cutoffs()}
         if (loadings := self.loadings) is not None:
             record["n_factors"] = loadings.shape[2]
-        own = {name: self._attribute(name) for name in _RECORDED_IF_ANY}
+        own: dict[str, Any] = {name: self._attribute(name) for name in _RECORDED_IF_ANY}
+        own["parameters"] = self.parameters or None
         return record | {name: value for name, value in own.items() if value is not None}
 
     def _sentences(self, figures: Mapping[str, Any]) -> Iterator[str]:
@@ -302,7 +320,17 @@ class MixtureModel(Grouping):
         families = listed(dict.fromkeys(family.title for family in self._families))
         shape = f" ({describe_structure(name)})" if name and k * len(self._schema) > 1 else ""
         noise = ", with uniform noise" if self.noise_density else ""
-        yield f"A {families} {'mixture' if k > 1 else 'distribution'}{shape}{noise}."
+        article = "An" if families[0] in "aeiou" else "A"
+        yield f"{article} {families} {'mixture' if k > 1 else 'distribution'}{shape}{noise}."
+        censored = [short(self.columns[at]) for at in sorted(self._schema.censored)]
+        if censored and len(self._schema) > 1:
+            yield (
+                f"Having censored cells, {listed(censored)} {'are' if censored[1:] else 'is'} "
+                "taken to be independent of the other columns within a group."
+            )
+        if len(parameters := self.parameters) <= _MOST_SPELT_OUT >= k:
+            for column, own in parameters.items():
+                yield f"In {short(column)}: {'; '.join(starmap(_spelt_out, own.items()))}."
         yield (
             f"Log-likelihood {figures['log_likelihood']:,.1f} "
             f"with {counted(figures['n_parameters'], 'parameter')}; BIC {figures['bic']:,.1f}."
@@ -329,6 +357,13 @@ class MixtureModel(Grouping):
         title = f"Mixture of {size} ({', '.join(notes)})"
         headings = ("group", "weight")
         return Overview.of(title, headings, range(k), self.weights, self.means, self._schema)
+
+
+def _spelt_out(name: str, values: Floats) -> str:
+    """Once, if the groups share it."""
+    shown = values[:1] if np.ptp(values) == 0 else values
+    figures = (f"{float(f'{value:.3g}'):z,g}" for value in shown)
+    return f"{name.replace('_', ' ')} {listed(figures)}"
 
 
 def numbers(values: Any, name: str) -> Floats:

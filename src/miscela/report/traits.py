@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from miscela import censoring
 from miscela.arrays import Floats
 from miscela.families.family import FamilyType
 from miscela.models.model import Grouping
@@ -82,7 +83,7 @@ def most_telling(traits: Sequence[Trait], weights: Floats, most: int) -> list[Tr
 
 def cutoffs_within(model: Grouping, values: Floats) -> list[float]:
     """Where the group changes among these values, if the model has just one, numeric, column."""
-    values = values[~np.isnan(values)]
+    values = censoring.at_limits(values[~np.isnan(values)])
     if (cutoffs := model._cutoffs()) is None or not len(values):
         return []
     return [float(cutoff) for cutoff in cutoffs if values.min() < cutoff < values.max()]

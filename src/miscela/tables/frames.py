@@ -112,4 +112,7 @@ def _from_pandas(column: Any) -> pl.Series:
         with suppress(TypeError, ValueError):
             return pl.Series([np.asarray(x, float) for x in column], dtype=pl.List(pl.Float64))
     text = column.astype("string").to_numpy(object, na_value=None).tolist()
+    if getattr(column.dtype, "ordered", False):
+        order = dict.fromkeys(column.dtype.categories.astype("string"))
+        return pl.Series(text, dtype=pl.Enum([*order]) if {*text} <= {None, *order} else pl.String)
     return pl.Series(text, dtype=pl.Categorical if column.dtype.name == "category" else pl.String)

@@ -7,13 +7,17 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from miscela.censoring import SIGN
 from miscela.tables.table import Integers, Span
 from miscela.tables.values import MISSING_NUMBER, PADDING
 
 Mask = NDArray[np.bool_]
 
 # Loose on purpose: an amount in any spelling, a date or a time. Column names seldom look so.
-_FIGURE = r"^[-+−]?[$€£¥₹]?\s?[.,]?[0-9][-+0-9.,:/'’\seET]*(?:\s\S{1,4}|[%€Z]|°.?|[mck]?[mg])?$"
+_FIGURE = (
+    rf"^(?:{SIGN})?[-+−]?[$€£¥₹]?\s?[.,]?[0-9][-+0-9.,:/'’\seET]*"
+    r"(?:\s\S{1,4}|[%€Z]|°.?|[mck]?[mg])?$"
+)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """Overrides for the guesses made in reading a table."""
 
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from miscela.errors import InputError
@@ -22,6 +23,7 @@ class ReadOptions:
     sheet : the name of a sheet, or its position from 1.
     missing : further spellings of a missing value, such as "-999".
     pad_rows : take a row with too few fields to end in missing values.
+    order : the answers of ordinal columns of text, from the lowest; as a list or with commas.
     """
 
     separator: str | None = None
@@ -34,6 +36,7 @@ class ReadOptions:
     sheet: str | int | None = None
     missing: tuple[str, ...] = ()
     pad_rows: bool = False
+    order: str | Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         spelled = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -41,6 +44,9 @@ class ReadOptions:
             object.__setattr__(self, "separator", spelled[self.separator])
         missing = [self.missing] if isinstance(self.missing, str | int | float) else self.missing
         object.__setattr__(self, "missing", tuple(str(text).strip() for text in missing))
+        if self.order is not None:
+            given = self.order.split(",") if isinstance(self.order, str) else self.order
+            object.__setattr__(self, "order", [*dict.fromkeys(str(x).strip() for x in given)])
         if self.separator is not None and len(self.separator.encode()) != 1:
             raise InputError(
                 f"--separator must be one ASCII character, 'tab' or 'space': {self.separator!r}."

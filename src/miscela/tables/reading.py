@@ -4,20 +4,23 @@ import codecs
 import copy
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
+from miscela import censoring
 from miscela.errors import InputError
 from miscela.files import AnyPath
 from miscela.machine import claim_polars
 from miscela.tables.frames import stored_index, to_polars
 from miscela.tables.options import ReadOptions
 from miscela.tables.sources import InputFiles, Share, array_piece, list_parts, stamp_of
-from miscela.tables.table import ROW_NAMES, RawRows, Span, Table
-from miscela.tables.values import Spelling, find_spellings, read_values, unpacked
+from miscela.tables.table import ROW_NAMES, RawRows, Span, Table, excerpt, sides_of
+from miscela.tables.values import Spelling, find_orders, find_spellings, read_values, unpacked
 
 _INDEX = re.compile(rf"__index_level_\d+__|__null_dask_index__|Unnamed: 0(\.\d+)?|{ROW_NAMES}")
 
@@ -37,6 +40,22 @@ def read_table(source: Any, options: ReadOptions | None = None) -> Table:
     return replace(table, index=table.index | stored_index((metadata or {}).get(b"pandas")))
 
 
+def read_censored(cells: Sequence[str | None], description: str) -> NDArray[np.float64]:
+    """Text that must all be numbers, gaps or limits, as the cells that `censoring` describes."""
+    claim_polars()
+    text, options = pl.DataFrame({"x": pl.Series(cells, dtype=pl.String)}), ReadOptions()
+    spellings = find_spellings(text, options, False, [], all_numbers=True)
+    frame, faults, _ = read_values(text, spellings, options)
+    for row, _ in faults.values():
+        raise InputError(
+            f"In {description}, row {row}, {excerpt(str(cells[row]))} is not plainly a number, or "
+            "a limit such as '<0.5'. Correct it, or make it missing."
+        )
+    values = frame["x"].cast(pl.Float64)
+    sides = sides_of(text["x"]) * values.is_not_null().to_numpy()
+    return censoring.censored(values.to_numpy(), sides)
+
+
 def _settled(
     pieces: list[RawRows], files: InputFiles | None, options: ReadOptions, notes: list[str]
 ) -> tuple[Table, dict[str, Spelling]]:
@@ -44,12 +63,17 @@ def _settled(
     name, texts = (files.name, files.text_files.values()) if files else ("the data", ())
     cells = _join(name, pieces)
     spellings = find_spellings(cells, options, any(x.dialect[0] == "," for x in texts), notes)
-    frame, faults = read_values(cells, spellings, options)
+    frame, faults, censored = read_values(cells, spellings, options)
+    orders, codebook = find_orders(cells, frame, options), files.codebook if files else {}
+    if codebook:
+        nominal = {name: own for name, own in codebook.items() if own.is_nominal(frame[name])}
+        cells = cells.with_columns(own.as_text(cells[name]) for name, own in nominal.items())
     spans, said = tuple(piece.span for piece in pieces), tuple(dict.fromkeys(notes))
     index = frozenset(filter(_INDEX.fullmatch, cells.columns)).union(files.index if files else ())
     decimal = "," if any(each.decimal == "," for each in spellings.values()) else "."
     needs_mark = any(codecs.lookup(text.encoding).name != "utf-8" for text in texts)
-    return Table(name, frame, cells, spans, said, faults, index, decimal, needs_mark), spellings
+    table = Table(name, frame, cells, spans, said, faults, index, decimal, needs_mark)
+    return replace(table, censored=censored, orders=orders, codebook=codebook), spellings
 
 
 class TableStream:
@@ -102,16 +126,34 @@ class TableStream:
         self.notes = tuple(dict.fromkeys(notes))
 
     def with_text(self, columns: Collection[str]) -> "TableStream":
-        """A copy that takes the text in these columns as it is, however much looks like numbers."""
-        names = [name for name in columns if self.head.given(name).dtype == pl.String]
-        if not names:
+        """A copy that takes the text in these columns as it is, however much looks like numbers.
+
+        Codes that have labels give way to those.
+        """
+        head = self.head
+        given = {name: head.cells[name] for name in columns if head.given(name).dtype == pl.String}
+        for name in columns:
+            variable, codes = head.codebook.get(name), head.frame[name]
+            if variable and variable.values and codes.dtype.is_numeric():
+                given[name] = variable.as_text(codes)
+        if not given:
             return self
-        text, _ = read_values(self.head.cells[names], {}, self._options)
-        faults = {name: fault for name, fault in self.head.faults.items() if name not in names}
+        cells = pl.DataFrame(given)
+        text = read_values(cells, {}, self._options).frame
         other = copy.copy(self)
-        other.head = replace(self.head, frame=self.head.frame.with_columns(text), faults=faults)
-        other._spellings = {name: s for name, s in self._spellings.items() if name not in names}
+        other.head = replace(
+            head,
+            frame=head.frame.with_columns(text),
+            faults={name: fault for name, fault in head.faults.items() if name not in given},
+            censored=head.censored.difference(given),
+            orders={**head.orders, **find_orders(cells, text, self._options)},
+        )
+        other._spellings = {name: s for name, s in self._spellings.items() if name not in given}
         return other
+
+    def note(self, sentences: Iterable[str]) -> None:
+        """Add to the notes those that are not there yet."""
+        self.notes = tuple(dict.fromkeys([*self.notes, *sentences]))
 
     def with_vectors(self, columns: Sequence[str]) -> tuple["TableStream", list[str]]:
         """A copy that unpacks the lists of numbers among these columns, and the columns' names."""
@@ -144,7 +186,8 @@ class TableStream:
     def without_rows(self) -> "TableStream":
         """A copy that is small enough to send to another process, to read shares there."""
         light = copy.copy(self)
-        light.head = Table(self.name, self.head.frame.clear(), self.head.cells.clear(), ())
+        frame, cells = self.head.frame.clear(), self.head.cells.clear()
+        light.head = Table(self.name, frame, cells, (), orders=self.head.orders)
         light._source, light._stamps = copy.copy(self._source), {}
         light._source.forget_parts()
         return light
@@ -153,9 +196,9 @@ class TableStream:
         return list({_packed(x) if _packed(x) in self._widths else x: None for x in columns})
 
     def _typed(self, cells: pl.DataFrame, pieces: list[RawRows]) -> Table:
-        frame, faults = read_values(cells, self._spellings, self._options)
+        frame, faults, censored = read_values(cells, self._spellings, self._options)
         spans = tuple(piece.span for piece in pieces)
-        return self._unpacked(Table(self.name, frame, cells, spans, (), faults))
+        return self._unpacked(Table(self.name, frame, cells, spans, (), faults, censored=censored))
 
     def _unpacked(self, table: Table) -> Table:
         for name in filter(table.cells.__contains__, self._widths):

@@ -138,6 +138,9 @@ def choose_columns(
     chosen = set(used)
     others = {name: role for name, role in roles.items() if name not in chosen}
     skipped = {name: str(role) if columns is None else "not named" for name, role in others.items()}
+    if columns is None and domain and domain.rule:
+        unsuited = (name for name, role in others.items() if role is Role.MEASUREMENT)
+        skipped |= dict.fromkeys(unsuited, f"not all {domain.rule}")
     comparable_kinds = (Role.CATEGORY, Role.CLASS, Role.LABEL, Role.FLAG, Role.CODE, Role.YEAR)
     comparable = [
         name
@@ -192,7 +195,8 @@ def _default_columns(
     wanted = {*suitable, *required}
     if wanted:
         return [name for name in roles if name in wanted], categorical
-    kind = (domain or REAL).plural
+    domain = domain or REAL
+    kind = f"{domain.plural} ({domain.rule})" if domain.rule else domain.plural
     reasons = "; ".join(f"{name!r} is {role}" for name, role in list(roles.items())[:12])
     raise InputError(
         f"Found no {kind} to fit in {table.name} ({reasons or 'no column is left'}). "
@@ -217,14 +221,18 @@ def _suitable(
         return [
             name for name in numbers if not domain.outside(table.frame[name].to_numpy()).any()
         ], []
+    # These are codes too, which their file has labelled.
+    labelled = [name for name in having(Role.CATEGORY) if name in table.codebook and not domain]
     if measurements := having(Role.MEASUREMENT):
         # A bell curve can collapse onto one value of a code, and so decide the groups alone.
         # Where codes are the bulk of the table, though, they are its substance: rating scales.
         n_ratings = sum(_is_rating_with_codes(table.frame[name]) for name in measurements[:100])
-        is_survey = len(having(Role.CODE)) + n_ratings > max(len(measurements) - n_ratings, 2)
-        return (having(Role.MEASUREMENT, Role.CODE) if is_survey else measurements), []
-    discrete = having(Role.FLAG, Role.CODE)
-    if domain is None and len(discrete) <= len(having(Role.CATEGORY)):
+        n_codes = len(having(Role.CODE)) + len(labelled) + n_ratings
+        if n_codes > max(len(measurements) - n_ratings, 2):
+            return having(Role.MEASUREMENT, Role.CODE) + labelled, labelled
+        return measurements, []
+    discrete = having(Role.FLAG, Role.CODE) + labelled
+    if domain is None and len(having(Role.FLAG, Role.CODE)) <= len(having(Role.CATEGORY)):
         discrete = having(Role.FLAG, Role.CODE, Role.CATEGORY)
     return discrete, discrete
 

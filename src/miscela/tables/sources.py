@@ -15,6 +15,7 @@ import polars as pl
 from miscela.errors import InputError
 from miscela.files import AnyPath, local_path
 from miscela.machine import check_room, claim_polars
+from miscela.tables.codebook import Variable
 from miscela.tables.delimited import TextFile
 from miscela.tables.frames import any_zone, stored_index, to_polars, with_known_zones
 from miscela.tables.layout import cut_table
@@ -26,11 +27,12 @@ SHARE_CELLS = 8_000_000
 
 _PARQUET = (".parquet", ".pq", ".parq")
 _WORKBOOK = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_LABELLED = (".sav", ".zsav", ".dta")
 _TEXT = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 _FOREIGN = (
     *(".json", ".jsonl", ".xml", ".html", ".pdf", ".docx", ".png", ".jpg", ".numbers"),
     *(".zip", ".bz2", ".xz", ".zst", ".npz", ".pkl", ".feather", ".arrow", ".h5", ".mat"),
-    *(".sav", ".dta", ".rds", ".rdata", ".sas7bdat", ".db", ".sqlite"),
+    *(".por", ".rds", ".rdata", ".sas7bdat", ".db", ".sqlite"),
 )
 # Their folders keep the files of deleted and replaced rows, which only a log tells from the rest.
 _LOGS = {"_delta_log": "Delta Lake", "metadata/*.metadata.json": "Iceberg", ".hoodie": "Hudi"}
@@ -59,11 +61,13 @@ class InputFiles:
         self._unread = listing(sorted(file.name for file in others), 3) if others else None
         self.text_files: dict[Path | None, TextFile] = {}
         self.index: set[str] = set()
+        self.codebook: dict[str, Variable] = {}
 
     @property
     def can_stream(self) -> bool:
         return all(
-            part and part.is_file() and not _is(part, (*_WORKBOOK, ".npy")) for part in self.parts
+            part and part.is_file() and not _is(part, (*_WORKBOOK, *_LABELLED, ".npy"))
+            for part in self.parts
         )
 
     def pieces(
@@ -122,6 +126,11 @@ class InputFiles:
             return
         if part and _is(part, (".npy",)):
             pieces = iter([array_piece(_load_array(part), name)])
+        elif part and _is(part, _LABELLED):
+            from miscela.tables.labelled import read_labelled
+
+            piece, self.codebook = read_labelled(part, name, self.options, notes)
+            pieces = iter([piece])
         elif part and _is(part, _WORKBOOK):
             from miscela.tables.workbook import read_sheet, with_times
 
@@ -163,7 +172,7 @@ def find_input(name: AnyPath) -> Path | None:
 
 
 def is_table_name(path: Path) -> bool:
-    return _is(path, (*_TEXT, *_PARQUET, *_WORKBOOK, ".npy"))
+    return _is(path, (*_TEXT, *_PARQUET, *_WORKBOOK, *_LABELLED, ".npy"))
 
 
 def list_parts(name: str) -> tuple[list[Path], set[Path]]:

@@ -12,7 +12,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from miscela.censoring import ABOVE, BELOW
 from miscela.errors import InputError
+from miscela.tables.codebook import Variable
 
 Integers = NDArray[np.int64]
 
@@ -69,6 +71,9 @@ class Table:
     index : the columns in which pandas, Dask or R stored the names of the rows.
     decimal : the mark that numbers in text had.
     needs_mark : whether the source was text that a spreadsheet would not take for UTF-8.
+    censored : the columns with cells such as <0.5, for which `frame` has the limits.
+    orders : the categories, from the lowest, of the columns of text that are given an order.
+    codebook : the labels of an SPSS or Stata file, by column. `frame` has their codes.
     """
 
     name: str
@@ -80,10 +85,19 @@ class Table:
     index: frozenset[str] = frozenset()
     decimal: str = "."
     needs_mark: bool = False
+    censored: frozenset[str] = frozenset()
+    orders: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    codebook: Mapping[str, Variable] = field(default_factory=dict)
 
     def given(self, column: str) -> pl.Series:
         """A column's cells. One that was unpacked from a list has only its values."""
         return self.cells.get_column(column, default=self.frame[column])
+
+    def sides(self, column: str) -> NDArray[np.int8]:
+        """-1 for each cell that is below its limit, 1 for one above, and 0 for any other."""
+        if column not in self.censored:
+            return np.zeros(self.frame.height, np.int8)
+        return sides_of(self.cells[column]) * self.frame[column].is_not_null().to_numpy()
 
     def place(self, row: int) -> str:
         """Where a row, counted from 0, is in its source: "birds.csv, line 14"."""
@@ -117,7 +131,7 @@ class Table:
 
     def _typed(self, name: str) -> pl.Series:
         cells, values = self.cells[name], self.frame[name]
-        if cells.dtype != pl.String or name in self.faults:
+        if cells.dtype != pl.String or name in self.faults or name in self.censored:
             return cells
         if not values.dtype.is_numeric():
             return values
@@ -126,11 +140,14 @@ class Table:
         whole = cells.cast(pl.Int64, strict=False)
         return whole if whole.eq_missing(values).all() else values
 
-    def cell_error(self, row: int, column: str, complaint: str) -> InputError:
-        """An error that names a cell and shows what it holds."""
+    def cell(self, row: int, column: str) -> str:
+        """Where a cell is and what it holds, as the start of a message."""
         content = self.given(column)[row]
         cell = "an empty cell" if content in (None, "") else excerpt(str(content))
-        return InputError(f"{self.place(row)}, column {column!r}: {cell} {complaint}")
+        return f"{self.place(row)}, column {column!r}: {cell}"
+
+    def cell_error(self, row: int, column: str, complaint: str) -> InputError:
+        return InputError(f"{self.cell(row, column)} {complaint}")
 
     def find(self, names: Iterable[str]) -> list[str]:
         """The columns meant by `names`: exact matches, or else up to case and outer space."""
@@ -150,8 +167,11 @@ class Table:
                     complaint = f"is too large to square. Rescale the column to within {_GREATEST}."
                 raise self.cell_error(huge, column, complaint)
 
-    def numbers(self, columns: Sequence[str]) -> NDArray[np.float64]:
-        """The checked columns as a (rows, columns) array, with NaN for what is missing."""
+    def numbers(self, columns: Sequence[str], limits: bool = False) -> NDArray[np.float64]:
+        """The checked columns as a (rows, columns) array, with NaN for what is missing.
+
+        A censored cell is refused, unless `limits` may stand for such cells.
+        """
         found = self.find(columns)
         self.check(found)
         for column in found:
@@ -160,6 +180,9 @@ class Table:
             if not is_number and values.count():
                 row = values.is_not_null().arg_true()[0]
                 raise self.cell_error(row, column, "is not a number, and numbers are needed here.")
+            if column in self.censored and not limits and (sides := self.sides(column)).any():
+                complaint = "is censored, and exact numbers are needed here."
+                raise self.cell_error(int(np.argmax(sides != 0)), column, complaint)
         return self.frame[found].cast(pl.Float64).to_numpy(order="c", writable=True)
 
     def _loose_match(self, name: str, columns: list[str]) -> str:
@@ -176,6 +199,14 @@ class Table:
         nearest = nearest or [column for key, column in by_folded.items() if folded in key]
         hint = f"The nearest: {listing(nearest)}." if nearest else f"It has {listing(columns)}."
         raise InputError(f"{self.name} has no column {name!r}. {hint}")
+
+
+def sides_of(cells: pl.Series) -> NDArray[np.int8]:
+    below, above = (
+        cells.str.contains(f"^[^0-9]*(?:{sign})").fill_null(False).cast(pl.Int8)
+        for sign in (BELOW, ABOVE)
+    )
+    return (above - below).to_numpy()
 
 
 def check_width(place: str, n_columns: int) -> None:

@@ -3,14 +3,15 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 import polars.selectors as cs
 
+from miscela.censoring import SIGN
 from miscela.tables.options import ReadOptions
-from miscela.tables.table import DEFUSED, Fault, beyond, is_finite
+from miscela.tables.table import DEFUSED, Fault, beyond, is_finite, sides_of
 
 MISSING_TEXT = ("", ".", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null")
 # "None" and "-" can be real labels, so these are missing only among numbers, in any letter case.
@@ -22,6 +23,8 @@ MISSING_NUMBER = (
 PADDING = " \t\r\n\x00\u00a0\u202f\u200b\ufeff\u3000"
 
 _SAMPLE_CELLS = 200_000
+_FEWEST_EXACT = 3  # distinct values. With fewer, "<5" and ">5" are the names of bands.
+_LIMIT = f"^{SIGN}"
 _GROUPING = " \u00a0\u202f\u2009'’"
 # As East Asian keyboards type them. NFKC would also turn 2² into 22.
 _FULL_WIDTH = {chr(ord(plain) + 0xFEE0): plain for plain in "0123456789.,+-"}
@@ -38,19 +41,26 @@ class Spelling:
     doubtful: bool = False
 
 
+class TypedCells(NamedTuple):
+    frame: pl.DataFrame
+    faults: dict[str, Fault]
+    """The first in each column that has one."""
+    censored: frozenset[str]
+
+
 def find_spellings(
-    cells: pl.DataFrame, options: ReadOptions, comma_separated: bool, notes: list[str]
+    cells: pl.DataFrame,
+    options: ReadOptions,
+    comma_separated: bool,
+    notes: list[str],
+    all_numbers: bool = False,
 ) -> dict[str, Spelling]:
     """The spelling of each text column that is mostly numbers, judged by its first values."""
     text = cells.select(cs.string())
     if not text.width:
         return {}
     counts = _count_forms(text, options)
-    numeric = {
-        name: count
-        for name, count in counts.items()
-        if 2 * (count["both"] + count["."] + count[","]) >= count["present"]
-    }
+    numeric = {name: count for name, count in counts.items() if all_numbers or _is_numeric(count)}
     marks = {max(".,", key=c.__getitem__) for c in numeric.values() if c["."] or c[","]}
     spellings = {name: Spelling() for name in text.columns if name not in counts}
     for name, count in numeric.items():
@@ -67,29 +77,49 @@ def find_spellings(
 
 def read_values(
     cells: pl.DataFrame, spellings: Mapping[str, Spelling], options: ReadOptions
-) -> tuple[pl.DataFrame, dict[str, Fault]]:
-    """The typed columns, and the first fault in each that has one."""
-    columns, faults = [], {}
+) -> TypedCells:
+    columns, faults, censored = [], {}, set()
     codes = pl.Series(options.missing, dtype=pl.String).str.replace(",", ".", literal=True)
     codes = codes.cast(pl.Float64, strict=False).drop_nulls()
     for values in cells.iter_columns():
         name = values.name
         if values.dtype == pl.String and name in spellings:
-            values, fault = _read_numbers(values, spellings[name], options)
+            values, fault, has_limits = _read_numbers(values, spellings[name], options)
+            censored |= {name} if has_limits else set()
             if fault:
                 faults[name] = fault
         elif values.dtype in (pl.String, pl.Categorical, pl.Enum):
-            values = values.cast(pl.String).str.strip_chars(PADDING).str.normalize("NFC")
-            values = values.str.replace(DEFUSED, "${1}")
+            values = as_label(values)
             values = _without(values, values.is_in([*MISSING_TEXT, *options.missing]))
         elif values.dtype in (pl.Decimal, pl.Null):
             values = values.cast(pl.Float64)
         if not is_finite(values):
             values = _without(values, values.is_nan())
         if len(codes) and values.dtype.is_numeric():
-            values = _without(values, values.cast(pl.Float64).is_in(codes.to_list()))
+            is_code = values.cast(pl.Float64).is_in(codes.to_list())
+            if name in censored:
+                is_code &= pl.Series(sides_of(cells[name]) == 0)
+            values = _without(values, is_code)
         columns.append(values)
-    return pl.DataFrame(columns), faults
+    return TypedCells(pl.DataFrame(columns), faults, frozenset(censored))
+
+
+def as_label(cells: pl.Series) -> pl.Series:
+    text = cells.cast(pl.String).str.strip_chars(PADDING).str.normalize("NFC")
+    return text.str.replace(DEFUSED, "${1}")
+
+
+def find_orders(
+    cells: pl.DataFrame, frame: pl.DataFrame, options: ReadOptions
+) -> dict[str, tuple[str, ...]]:
+    """For each column of text: the order of the options if it has those answers, or its type's."""
+    orders, given = {}, tuple(options.order or ())
+    for name in frame.select(cs.string()).columns:
+        if given and frame[name].drop_nulls().is_in(given).all():
+            orders[name] = given
+        elif isinstance(kind := cells.schema[name], pl.Enum):
+            orders[name] = tuple(dict.fromkeys(as_label(kind.categories)))
+    return orders
 
 
 def unpacked(cells: pl.Series, width: int) -> tuple[list[pl.Series], Fault | None]:
@@ -101,16 +131,26 @@ def unpacked(cells: pl.Series, width: int) -> tuple[list[pl.Series], Fault | Non
     return [item.rename(f"{cells.name}[{at}]") for at, item in enumerate(items)], fault
 
 
+def _is_numeric(count: Mapping[str, int]) -> bool:
+    numbers = count["both"] + count["."] + count[","]
+    limits = 0 if count["distinct exact"] >= _FEWEST_EXACT else count["limits"]
+    return 2 * (numbers - limits) >= count["present"]
+
+
 def _count_forms(text: pl.DataFrame, options: ReadOptions) -> dict[str, dict[str, Any]]:
     """For each column with values: its unit, and how many values each decimal mark can read."""
     rows = min(max(_SAMPLE_CELLS // text.width, 20), 2000)
     sample = _stack_values(text.head(rows).get_columns(), options)
     if text.height > rows:
-        # A column that starts with gaps is judged by the first values that it does have.
-        found = sample["name"].value_counts().filter(pl.col("count") >= 5)["name"]
-        if sparse := [text[name] for name in sorted({*text.columns} - {*found})]:
-            firsts = [column.filter(~_is_missing(column, options)).head(rows) for column in sparse]
-            dense = sample.filter(pl.col("name").is_in(found.to_list()))
+        # A column that starts with gaps or limits is judged by the first values that it does have.
+        found = sample.filter(~pl.col("limit"))["name"].value_counts()
+        found = found.filter(pl.col("count") >= 5)
+        if sparse := [text[name] for name in sorted({*text.columns} - {*found["name"]})]:
+            firsts = [
+                column.filter(~_is_missing(column, options) & (sides_of(column) == 0)).head(rows)
+                for column in sparse
+            ]
+            dense = sample.filter(pl.col("name").is_in(found["name"].to_list()) | pl.col("limit"))
             sample = pl.concat([dense, _stack_values(firsts, options)])
 
     cell, unit = pl.col("cell"), pl.col("unit")
@@ -118,6 +158,7 @@ def _count_forms(text: pl.DataFrame, options: ReadOptions) -> dict[str, dict[str
     shared = unit.is_not_null() & (pl.len().over("name", "unit") >= 0.8 * pl.len().over("name"))
     point, comma = (cell.str.contains(_number_pattern(mark)) for mark in ".,")
     bare = cell.str.strip_suffix(unit).str.replace(_CURRENCY, "").str.strip_chars(PADDING)
+    is_number = pl.col("point") | pl.col("comma")
     counts = (
         sample.with_columns(unit=affix)
         .with_columns(unit=pl.when(shared).then(unit).otherwise(pl.lit("")))
@@ -127,6 +168,8 @@ def _count_forms(text: pl.DataFrame, options: ReadOptions) -> dict[str, dict[str
         .agg(
             pl.len().alias("present"),
             unit.max(),
+            (is_number & pl.col("limit")).sum().alias("limits"),
+            cell.filter(is_number & ~pl.col("limit")).n_unique().alias("distinct exact"),
             (pl.col("point") & pl.col("comma")).sum().alias("both"),
             (pl.col("point") & ~pl.col("comma")).sum().alias("."),
             (pl.col("comma") & ~pl.col("point")).sum().alias(","),
@@ -142,7 +185,9 @@ def _stack_values(columns: list[pl.Series], options: ReadOptions) -> pl.DataFram
     owners = np.repeat(np.arange(len(columns)), [len(column) for column in columns])
     names = pl.Series([column.name for column in columns]).gather(owners)
     cells = _tidied(pl.concat(columns, rechunk=True))
-    return pl.DataFrame({"name": names, "cell": cells}).filter(~_is_missing(cells, options))
+    bare, is_limit = cells.str.replace(_LIMIT, ""), cells.str.contains(_LIMIT)
+    stacked = pl.DataFrame({"name": names, "cell": bare, "limit": is_limit})
+    return stacked.filter(~_is_missing(cells, options))
 
 
 def _decimal_mark(count: Mapping[str, int], marks: set[str], comma_separated: bool) -> str | None:
@@ -165,15 +210,18 @@ def _number_pattern(decimal: str) -> str:
 
 def _read_numbers(
     cells: pl.Series, spelling: Spelling, options: ReadOptions
-) -> tuple[pl.Series, Fault | None]:
+) -> tuple[pl.Series, Fault | None, bool]:
+    """The values, the first fault, and whether some of the values are limits."""
     if spelling == Spelling():
         # Nearly every column is plain, and a cast is ten times as fast as the patterns below.
         values = cells.cast(pl.Float64, strict=False)
         is_whole = values.null_count() == cells.null_count()
         if is_whole or _is_missing(cells.filter(values.is_null()), options).all():
-            return _exact(values, cells), None
+            return _exact(values, cells), None, False
 
     text = _tidied(_without(cells, _is_missing(cells, options)))
+    if has_limits := text.str.contains(_LIMIT).any():
+        text = text.str.replace(_LIMIT, "")
     if spelling.unit:
         unit = re.escape(spelling.unit)
         text = text.str.replace(rf"^([-+−]?){unit}\s*|\s*{unit}$", "${1}")
@@ -181,17 +229,18 @@ def _read_numbers(
     unreadable = ~text.str.contains(_number_pattern(spelling.decimal))
     values = _without(text, unreadable).str.replace_many(plain).cast(pl.Float64)
 
+    fault = None
     if spelling.doubtful and (marked := text.str.contains("[.,]")).any():
         advice = "Say which mark is the decimal one, with --decimal ',' or --decimal '.'."
-        return values, Fault(marked.arg_true()[0], f"may hold decimals or thousands. {advice}")
-    if count := int(unreadable.sum()):
+        fault = Fault(marked.arg_true()[0], f"may hold decimals or thousands. {advice}")
+    elif count := int(unreadable.sum()):
         others = f" (nor are {count - 1:,} more)" if count > 1 else ""
-        return values, Fault(
+        fault = Fault(
             unreadable.arg_true()[0],
             f"is not a number like the rest of the column{others}. Correct it, declare it with "
             "--missing if it means a missing value, or leave the column out with --columns.",
         )
-    return values, None
+    return values, fault, has_limits
 
 
 def _exact(values: pl.Series, cells: pl.Series) -> pl.Series:

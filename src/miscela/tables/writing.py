@@ -104,9 +104,8 @@ def cells_to_write(table: Table, path: AnyPath, used: Sequence[str]) -> pl.DataF
     """The input's cells as they were. In formats that have types, `used` columns are values."""
     if _format(path) in _SEPARATORS:
         return table.cells
-    values = (
-        table.frame[name] for name in table.find(used) if table.given(name).dtype == pl.String
-    )
+    exact = (name for name in table.find(used) if name not in table.censored)
+    values = (table.frame[name] for name in exact if table.given(name).dtype == pl.String)
     return table.cells.with_columns(each for each in values if not each.dtype.is_integer())
 
 

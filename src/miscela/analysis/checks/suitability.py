@@ -7,6 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from miscela.analysis.checks.columns import MOST_NAMED
+from miscela.analysis.checks.families import diagnose_families
 from miscela.arrays import Floats
 from miscela.data.rows import Rows
 from miscela.domains import COUNT, REAL
@@ -18,7 +19,6 @@ from miscela.tables.table import listing
 from miscela.words import listed
 
 _DOMINANT = 0.9  # of the squared distances
-_SKEWED, _EVEN = 2.0, 1.0
 _WIDEST = 0.6  # of a range: no values within it have a standard deviation above half of it
 _OVERDISPERSED = 1.5  # times the model's variance, which would make standard errors a fifth larger
 _MOST_PARAMETERS, _MOST_GROUPS = 500, 20
@@ -29,8 +29,8 @@ def diagnose_mixture(model: MixtureModel, data: Rows, sample: Block) -> Iterator
     yield from _scaled_weights(weights_of(sample))
     yield from _two_values(model, sample)
     yield from _overdispersion(model, sample, data.total_weight / data.row_weight)
+    yield from diagnose_families(model, sample, data.row_weight)
     if model.n_components > 1:
-        yield from _long_tails(model, sample)
         yield from _too_wide(model, sample, data)
         if not data.census.n_labelled:
             yield from _unidentified(model)
@@ -54,7 +54,7 @@ def _two_values(model: MixtureModel, sample: Block) -> Iterator[str]:
 def _too_wide(model: MixtureModel, sample: Block, data: Rows) -> Iterator[str]:
     """A group with few values in a column takes its spread there from a regression on the rest."""
     spreads = model._spreads.max(0)
-    is_free = np.array([family.has_free_spread for family in model._families])
+    is_free = np.array([x.has_covariance or x.is_directional for x in model._families])
     seen = np.ma.masked_invalid(sample.rows).ptp(0).filled(0)
     if (is_free & (seen > 0) & (spreads > _WIDEST * seen)).any():
         ranges = data.ranges[1] - data.ranges[0]
@@ -74,10 +74,11 @@ def _unidentified(model: MixtureModel) -> Iterator[str]:
     if not all(family.domain.is_coded for family in model._families):
         return
     k, sizes = model.n_components, [len(each or ()) for each in model._schema.categories]
-    n_parameters, n_patterns = k * (1 + sum(sizes) - len(sizes)) - 1, math.prod(sizes)
+    n_parameters, n_patterns = model._density.family.count_parameters(k) + k - 1, math.prod(sizes)
     rank = n_patterns - 1
     if n_parameters <= rank:
-        if n_parameters > _MOST_PARAMETERS or n_patterns > 20 * n_parameters:
+        is_constrained = n_parameters < k * (1 + sum(sizes) - len(sizes)) - 1
+        if is_constrained or n_parameters > _MOST_PARAMETERS or n_patterns > 20 * n_parameters:
             return
         rank = _jacobian_rank(k, sizes)
     if rank < n_parameters:
@@ -111,11 +112,13 @@ def _overdispersion(model: MixtureModel, sample: Block, n_rows: float) -> Iterat
     weights = weights_of(sample) * (n_rows / weights_of(sample).sum())
     responsibilities = model._density.memberships(sample._replace(labels=None))
     responsibilities = responsibilities * weights[:, None]
+    inflated = all("zero_probability" in model.parameters.get(name, ()) for name in names)
+    advice = f"Try --family {'zero_inflated_' * inflated}negative_binomial."
     if sliced := _slices(model, kept, counts, responsibilities):
         yield (
             f"In {listing(names, MOST_NAMED)}, groups {listed(map(str, sliced))} are described as "
             "well by one population whose counts are overdispersed (negative binomial). They may "
-            "be slices of it rather than groups."
+            f"be slices of it rather than groups. {advice}"
         )
         return
     shares, means = model._density.group_weights, model.means[:, kept]
@@ -124,7 +127,8 @@ def _overdispersion(model: MixtureModel, sample: Block, n_rows: float) -> Iterat
     if is_wider.any():
         yield (
             f"The counts in {listing(np.array(names)[is_wider].tolist(), MOST_NAMED)} spread more "
-            "than the model allows: they are overdispersed, or there are more groups."
+            "than the model allows: they are overdispersed (negative binomial), or there are more groups. "
+            + advice
         )
 
 
@@ -177,34 +181,6 @@ def _scaled_weights(weights: Floats) -> Iterator[str]:
             f"sample for {'larger' if mean > 1 else 'smaller'} than it is. If they are survey "
             "weights or shares, scale them to average 1."
         )
-
-
-def _long_tails(model: MixtureModel, sample: Block) -> Iterator[str]:
-    """Several bell curves will line up along a long tail, whether or not there are groups."""
-    skewed = [
-        name
-        for name, family, values in zip(model.columns, model._families, sample.rows.T, strict=True)
-        if family.domain is REAL and _suits_logarithms(values, weights_of(sample))
-    ]
-    if skewed:
-        yield (
-            f"The values of {listing(skewed, MOST_NAMED)} have a long tail on one side, so the "
-            "groups may only be tracing that tail. Their logarithms are more even: try those."
-        )
-
-
-def _suits_logarithms(values: Floats, weights: Floats) -> bool:
-    is_seen = ~np.isnan(values)
-    values, weights = values[is_seen], weights[is_seen]
-    if not len(values) or not 0 < 2 * values.min() < values.max():
-        return False
-
-    def skewness(values: Floats) -> float:
-        offsets = values - np.average(values, weights=weights)
-        second, third = (np.average(offsets**power, weights=weights) for power in (2, 3))
-        return float(third / second**1.5)
-
-    return skewness(values / values.max()) > _SKEWED and abs(skewness(np.log(values))) < _EVEN
 
 
 def dominance(model: Centres) -> Iterator[str]:

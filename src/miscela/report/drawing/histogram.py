@@ -83,6 +83,8 @@ def _curves(ax: Axes, scene: Scene, density: Density, trait: Trait, edges: Float
     if is_count := trait.is_count:
         points = np.unique(np.maximum(points.round(), 0))
     points = points[(points >= edges[0]) & (points <= edges[-1])]
+    if (domain := trait.family.domain).rule:
+        points = points[~domain.outside(points)]
     line = density.outline(np.array([trait.position]))
     densities = np.exp(line.log_joint(Block(points[:, None])))
     n_seen = scene.weights[~np.isnan(scene.rows[:, trait.position])].sum()

@@ -1,0 +1,1 @@
+"""Counts that spread more than Poisson's, or have more zeros."""

@@ -1,0 +1,1 @@
+"""Continuous columns that are independent within a component, and may be censored."""

@@ -1,0 +1,51 @@
+"""SPSS and Stata files, with their labels. The codes that they declare as missing become gaps."""
+
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+import pyreadstat
+
+from miscela.errors import InputError
+from miscela.machine import check_room
+from miscela.tables.codebook import Variable
+from miscela.tables.options import ReadOptions
+from miscela.tables.table import RawRows, Span, check_width
+
+_CELL_BYTES = 48  # while a cell is a Python object
+
+
+def read_labelled(
+    path: Path, name: str, options: ReadOptions, notes: list[str]
+) -> tuple[RawRows, dict[str, Variable]]:
+    """The rows with their numeric codes, and what the file says of each column."""
+    is_stata = path.suffix.lower() == ".dta"
+    kind = "a Stata" if is_stata else "an SPSS"
+    reader = pyreadstat.read_dta if is_stata else pyreadstat.read_sav
+    read = partial(reader, path.absolute(), encoding=options.encoding, output_format="polars")
+    try:
+        _, meta = read(metadataonly=True)
+        check_width(name, len(meta.column_names))
+        check_room(name, _CELL_BYTES * len(meta.column_names) * (meta.number_rows or 0))
+        cells, meta = read()
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError, OverflowError) as e:
+        raise InputError(
+            f"Cannot read {name} as {kind} file: {str(e).rstrip('.')}. If it is whole and has no "
+            "password, give its --encoding, or save it again."
+        ) from e
+    assert isinstance(cells, pl.DataFrame)
+    notes.append(f"Read {kind} file, with the codes that it declares as missing for gaps.")
+    codebook = {}
+    for column, label in meta.column_names_to_labels.items():
+        codes = cells[column]
+        is_text = codes.dtype == pl.String
+        # Among numbers, Stata's labels for .a to .z have letters for their codes.
+        labels = meta.variable_value_labels.get(column, {}).items()
+        own = {code: text for code, text in labels if isinstance(code, str) == is_text}
+        variable = Variable.of(label, own if is_text or codes.dtype.is_numeric() else {})
+        if missing := [code for code, text in variable.values.items() if text in options.missing]:
+            codes = codes.replace(missing, None)
+        if is_text and variable.values:  # Such codes are of no use as numbers.
+            codes, variable = variable.as_text(codes), variable._replace(values={})
+        cells, codebook[column] = cells.with_columns(codes), variable
+    return RawRows(cells, Span(name, "row", range(1, cells.height + 1))), codebook
