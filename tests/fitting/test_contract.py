@@ -32,6 +32,7 @@ GAPS = rng.random(ROWS.shape) < 0.1
 LABELS = np.where(rng.random(120) < 0.15, GROUPS, -1)
 MEANS = np.array([[0.0, 0, 6, 2], [3, 4, 12, 3]])
 
+EXACT_FAMILY = "a student, vmf or count family for their column"
 OPTIONS = {
     "missing values": {"gaps": True},
     "labels": {"labels": LABELS},
@@ -49,14 +50,18 @@ OPTIONS = {
     "several values of n_factors": {"covariance_type": "factor", "n_factors": "auto"},
     "given precisions": {"start": GivenStart(None, MEANS, np.array([np.diag([1, 1, 9, 2])] * 2))},
     "the vmf family": {"families": "vmf"},
+    "lognormal or gamma columns": {"families": {2: "gamma"}},
+    "censored cells": {"limit": -0.5},
+    EXACT_FAMILY: {"families": {0: "poisson"}},
 }
 IMPLIED = {"given precisions": "a given start", "several values of n_factors": "factor covariances"}
-PAIRS = list(combinations(OPTIONS, 2))
+PAIRS = [pair for pair in combinations(OPTIONS, 2) if EXACT_FAMILY not in pair]
 ROW_FEATURES = ("missing values", "labels", "a prior", "hard", "student", "a noise component")
 
 
 def is_refused(names):
     names = {*names, *map(IMPLIED.get, names)}
+    names |= {EXACT_FAMILY} if "the vmf family" in names else set()
     return any({first, second} <= names for first, second in UNSUPPORTED)
 
 
@@ -65,6 +70,9 @@ def fitted(names, repeated=False, **more):
     for name in names:
         options |= OPTIONS[name]
     rows = np.where(GAPS, np.nan, ROWS) if options.pop("gaps", False) else ROWS
+    if limit := options.pop("limit", None):
+        rows = rows.astype(object)
+        rows[ROWS[:, 0] < limit, 0] = f"<{limit}"
     labels, weights, settings = options.pop("labels", None), REPEATS, Settings(**options)
     if repeated:
         rows, weights = rows.repeat(REPEATS, 0), None

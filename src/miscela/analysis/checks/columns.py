@@ -95,8 +95,9 @@ def _beyond_limits(model: Grouping, sample: Block, n_rows: float) -> Iterator[st
     for group, own in enumerate(exact < np.minimum(_FEWEST_EXACT, censored / _FEWEST_EXACT)):
         if names := [model.columns[at] for at in np.flatnonzero(own)]:
             yield (
-                f"Group {group} has next to no exact values in {listing(names, MOST_NAMED)}. It lies "
-                "beyond the limit there, but how far is not known: distrust its mean and spread."
+                f"Group {group} has next to no exact values in {listing(names, MOST_NAMED)}. "
+                "It lies beyond the limit there, but how far is not known: distrust its mean and "
+                "spread."
             )
 
 

@@ -127,8 +127,8 @@ def _overdispersion(model: MixtureModel, sample: Block, n_rows: float) -> Iterat
     if is_wider.any():
         yield (
             f"The counts in {listing(np.array(names)[is_wider].tolist(), MOST_NAMED)} spread more "
-            "than the model allows: they are overdispersed (negative binomial), or there are more groups. "
-            + advice
+            "than the model allows: they are overdispersed (negative binomial), or there are "
+            f"more groups. {advice}"
         )
 
 

@@ -110,6 +110,7 @@ class MeasureFamily(IndependentFamily[Curves]):
     @classmethod
     def for_data(cls, columns: Columns, sample: Block) -> Self:
         values = censoring.exact_only(sample.rows)
+        values = np.where(cls.domain.outside(values), np.nan, values)  # A pass will refuse these.
         points = cls._scaled(values)
         floor = rounding_variance(points)
         steps = tuple(least_steps(values).tolist()) if cls.is_logged else ()

@@ -1,0 +1,126 @@
+"""SPSS and Stata files, and the order of categories."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyreadstat
+import pytest
+
+import miscela
+from miscela import InputError
+from miscela.analysis import applying
+from miscela.analysis.options import Options
+from miscela.progress import silent
+from miscela.tables import read_table
+
+RNG = np.random.default_rng(0)
+GROUPS = RNG.integers(2, size=200)
+ANSWERS = ["never", "sometimes", "often", "always"]
+CODES = {name: 1.0 + RNG.binomial(3, 0.25 + 0.5 * GROUPS) for name in ("q1", "q2", "q3", "q4")}
+TEXT = {name: [ANSWERS[int(code) - 1] for code in codes] for name, codes in CODES.items()}
+AGES = RNG.integers(18, 80, 200).astype(float)
+
+
+@pytest.fixture(params=[".sav", ".zsav", ".dta"])
+def survey(request, tmp_path):
+    """The first five rows refuse q1 and age. `trust` has labels only at its ends."""
+    is_stata, path = request.param == ".dta", tmp_path / f"survey{request.param}"
+    refused = "a" if is_stata else 99
+    trust = 1.0 + np.arange(200) * 3 % 7
+    frame = pd.DataFrame({"id": np.arange(200.0), **CODES, "age": AGES, "trust": trust})
+    if is_stata:
+        frame = frame.astype({"q1": object, "age": object})
+    frame.loc[:4, ["q1", "age"]] = refused
+    labels = {name: dict(enumerate(ANSWERS, 1)) | {refused: "Refused"} for name in CODES}
+    labels |= {"age": {refused: "Refused"}, "trust": {1: "none", 7: "complete"}}
+    described = {"column_labels": {"q1": "Do you vote?"}, "variable_value_labels": labels}
+    missing = {name: [refused] for name in (*CODES, "age")}
+    if is_stata:
+        pyreadstat.write_dta(frame, path, missing_user_values=missing, **described)
+    else:
+        compress = request.param == ".zsav"
+        pyreadstat.write_sav(frame, path, missing_ranges=missing, compress=compress, **described)
+    return path
+
+
+def test_declared_codes_are_gaps_and_numbers_stay_numbers(survey):
+    table = read_table(survey)
+    assert table.frame["age"].to_list() == [None] * 5 + AGES[5:].tolist()
+    assert table.codebook["q1"].label == "Do you vote?"
+
+
+def test_a_survey_is_fitted_on_its_labels_in_the_order_of_their_codes(survey, tmp_path):
+    found = miscela.fit(survey, 2, out=tmp_path / "out.csv", save=tmp_path / "model.json")
+    kinds = dict.fromkeys(CODES, "categorical") | {"age": "gaussian", "trust": "gaussian"}
+    assert found.model.families == kinds
+    assert [*found.model.probabilities["q1"]] == ANSWERS
+    assert "q1 is 'Do you vote?'" in str(found)
+    written = pl.read_csv(tmp_path / "out.csv")
+    assert written["q1"].to_list() == [None] * 5 + TEXT["q1"][5:]
+    for path in survey, tmp_path / "out.csv":
+        scored = applying.score(tmp_path / "model.json", path, Options(), silent)
+        assert scored["log_likelihood"] == pytest.approx(found.to_dict()["log_likelihood"])
+
+
+def test_a_family_decides_between_labels_and_codes(survey, tmp_path):
+    families = {"q2": "gaussian", "q3": "ordinal", "trust": "ordinal"}
+    found = miscela.fit(survey, 1, columns=[*families], family=families, save=tmp_path / "m.json")
+    assert found.model.means[0, 0] == pytest.approx(CODES["q2"].mean())
+    assert [*found.model.probabilities["trust"]] == ["none", *"23456", "complete"]
+    scored = applying.score(tmp_path / "m.json", survey, Options(), silent)
+    assert scored["log_likelihood"] == pytest.approx(found.to_dict()["log_likelihood"])
+
+
+def test_a_labelled_refusal_that_is_not_declared_is_pointed_out(tmp_path):
+    frame = pd.DataFrame({"age": [*AGES[:-3], 99, 99, 99], "sex": ["m", "f", "x", "f"] * 50})
+    labels = {"age": {99: "Don't know"}, "sex": {"m": "man", "f": "woman"}}
+    options = {"variable_value_labels": labels, "missing_ranges": {"sex": ["x"]}}
+    pyreadstat.write_sav(frame, path := tmp_path / "a.sav", **options)
+    assert "99 is labelled" in miscela.fit(path, 1).warnings[0]
+    found = miscela.fit(path, 1, missing="Don't know")
+    assert not found.warnings
+    assert found.model.means[0, 0] == pytest.approx(AGES[:-3].mean())
+    assert read_table(path).frame["sex"][:4].to_list() == ["man", "woman", None, "woman"]
+
+
+def test_a_damaged_file_and_a_stream_are_refused(survey):
+    with pytest.raises(InputError, match="cannot be streamed"):
+        miscela.fit(survey, stream=True)
+    for content in survey.read_bytes()[:-400], b"a,b\n1,2\n", b"":
+        survey.write_bytes(content)
+        with pytest.raises(InputError, match=r"Cannot read .* as an? S"):
+            read_table(survey)
+
+
+ORDERED = {
+    "pandas": pd.DataFrame({x: pd.Categorical(TEXT[x], ANSWERS, ordered=True) for x in TEXT}),
+    "polars": pl.DataFrame(TEXT).cast(pl.Enum(["unused", *ANSWERS])),
+    "numbered": {x: [f"{ANSWERS.index(y)} - {y}" for y in TEXT[x]] for x in TEXT},
+}
+
+
+@pytest.fixture(scope="module")
+def bic():
+    return miscela.fit(CODES, 2, family="ordinal").to_dict()["bic"]
+
+
+@pytest.mark.parametrize("table", ORDERED.values(), ids=ORDERED)
+def test_ordinal_text_takes_the_order_that_the_data_has(table, bic):
+    assert miscela.fit(table, 2, family="ordinal").to_dict()["bic"] == pytest.approx(bic)
+    fit = miscela.Mixture(2, families="ordinal", random_state=0).fit(table)
+    assert fit.bic(table) == pytest.approx(bic)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_any_other_order_is_asked_for(tmp_path, bic, stream):
+    pl.DataFrame(TEXT).write_csv(path := tmp_path / "a.csv")
+    for order in None, ANSWERS[:3]:
+        with pytest.raises(InputError, match="needs the order of the answers in column 'q1'"):
+            miscela.fit(path, 2, family="ordinal", order=order, stream=stream)
+    found = miscela.fit(path, 2, family="ordinal", order=",".join(ANSWERS), stream=stream)
+    assert found.to_dict()["bic"] == pytest.approx(bic)
+
+
+def test_an_unordered_categorical_gives_no_order():
+    with pytest.raises(InputError, match="needs the order"):
+        miscela.Mixture(families="ordinal").fit(pd.DataFrame(TEXT, dtype="category"))
