@@ -32,6 +32,7 @@ nav:
   - How to:
       - reading.md
       - messy-data.md
+      - families.md
       - clustering.md
       - kmeans.md
       - classification.md

@@ -18,7 +18,8 @@ def fit(data: Any, k: int | str | Iterable[int] = "auto", **options: Any) -> Ana
     Parameters
     ----------
     data : path, data frame or array
-        A CSV, text, Excel, Parquet or .npy file, a folder of files, or a table in memory.
+        A CSV, text, Excel, Parquet, SPSS, Stata or .npy file, a folder of files, or a table in
+        memory. A cell such as "<0.5" or ">200" among measurements is a censored value.
     k : int, several ints, a range such as "2-6", or "auto"
         The number of groups, or those to choose among.
 
@@ -32,8 +33,11 @@ def fit(data: Any, k: int | str | Iterable[int] = "auto", **options: Any) -> Ana
     n_factors : int, several ints, a range such as "2-6", or "auto"
         For ``covariance="factor"``: the number of factors, or those to choose among.
     family : str or dict, default "auto"
-        "gaussian", "student", "categorical", "poisson" or "vmf" (von Mises-Fisher, for the rows'
-        directions), or `{column: family}`.
+        "gaussian", "student", "lognormal", "gamma", "categorical", "ordinal", "poisson",
+        "negative_binomial", "zero_inflated_poisson", "zero_inflated_negative_binomial" or "vmf"
+        (von Mises-Fisher, for the rows' directions), or `{column: family}`.
+    order : sequence of str, optional
+        The answers of ordinal columns of text, from the lowest.
     criterion : {"bic", "icl", "aic", "heldout"}, default "bic"
     method : {"mixture", "kmeans"}, default "mixture"
     metric : {"auto", "euclidean", "cosine"}, default "auto"

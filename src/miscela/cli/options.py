@@ -55,7 +55,8 @@ def group(panel: str, *rows: tuple[str, Any, str | None, str]) -> Group:
 File = Annotated[
     str,
     typer.Argument(
-        metavar="FILE", help="CSV, text, Excel, Parquet, .npy, a folder, or - for standard input."
+        metavar="FILE",
+        help="CSV, text, Excel, Parquet, SPSS, Stata, .npy, a folder, or - for standard input.",
     ),
 ]
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="A model that --save wrote.")]
@@ -106,7 +107,8 @@ MIXTURE = group(
         "--family",
         str,
         "NAME",
-        "gaussian, student, categorical, poisson, or vmf for directions; or for some columns, "
+        "gaussian, student, lognormal, gamma, categorical, ordinal, poisson, negative_binomial, "
+        "either of those two after zero_inflated_, or vmf for directions; or for some columns, "
         "as in visits=poisson.",
     ),
     ("--criterion", str, "NAME", "What chooses the model: bic (default), icl, aic or heldout."),
@@ -157,5 +159,6 @@ READING = group(
     ("--skip-footer", int, "N", "Rows below the table."),
     ("--sheet", str, "NAME", "A workbook's sheet, by name or by position from 1."),
     ("--missing", list[str], "TEXT", "Another spelling of a missing value. May be repeated."),
+    ("--order", str, "A,B,C", "The answers of ordinal columns of text, from the lowest."),
     ("--pad-rows", bool, None, "Take short rows to end in missing values."),
 )
