@@ -54,3 +54,10 @@ def at_limits(cells: Floats) -> Floats:
 def exact_only(cells: Floats) -> Floats:
     """With a gap in the place of each censored cell."""
     return np.where(is_censored(cells), np.nan, cells) if has_censored(cells) else cells
+
+
+def exact_range(cells: Floats) -> tuple[Floats, Floats]:
+    """For each column, the innermost limits. Clipped to these, every cell is known exactly."""
+    limits, beyond, above = at_limits(cells), is_censored(cells), is_above(cells.astype(np.float64))
+    low = np.max(limits, 0, where=beyond & ~above, initial=-np.inf)
+    return low, np.min(limits, 0, where=beyond & above, initial=np.inf)

@@ -78,7 +78,7 @@ def test_a_missing_code_is_not_a_limit():
 def test_frames_of_text_and_of_mixed_objects_agree_with_no_option():
     mixed = pd.DataFrame({"x": [cell if cell[0] in "<>" else float(cell) for cell in CELLS]})
     expected = miscela.fit({"x": CELLS}, 2).model.means
-    assert_allclose(expected[:, 0], [2, 7], atol=0.2)
+    assert_allclose(expected[:, 0], [VALUES[group == GROUPS].mean() for group in (0, 1)], atol=0.1)
     assert_allclose(miscela.fit(mixed, 2).model.means, expected)
     assert_allclose(miscela.Mixture(2, random_state=0).fit(mixed).means_, expected, atol=1e-4)
 
@@ -117,6 +117,12 @@ def test_they_are_written_as_they_came_and_scored(tmp_path):
     assert scored["mean_log_density"] == pytest.approx(np.log(found.model.cdf(1)))
 
 
+def test_held_out_rows_are_compared_within_the_limits():
+    values = np.random.default_rng(0).normal(size=2000).round(2)
+    cells = ["<0" if x < 0 else str(x) for x in values]
+    assert "look like them in every column" in words(miscela.fit({"x": cells}, 1, holdout=0.5))
+
+
 def test_a_stream_finds_them_far_down_its_file(tmp_path, monkeypatch):
     monkeypatch.setattr(sources, "BATCH_CELLS", 400_000)
     values = np.sort(np.random.default_rng(0).normal(size=120_000).round(3))
@@ -125,7 +131,7 @@ def test_a_stream_finds_them_far_down_its_file(tmp_path, monkeypatch):
     assert not miscela.stream(path).file.head.censored
     found = miscela.fit(path, 1, stream=True)
     assert_allclose([found.model.means[0, 0], found.model.covariances[0, 0, 0]], [0, 1], atol=0.01)
-    assert f"{np.sum(values > 1.5):,} above a limit" in words(found)
+    assert f"{np.sum(values > 1.5):,} censored cells, above a limit" in words(found)
 
 
 def test_a_model_of_exact_values_takes_one_given_the_others():

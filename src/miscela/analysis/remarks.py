@@ -53,8 +53,10 @@ def on_ratings(table: Table, undecided: Collection[str]) -> Iterator[str]:
 
 
 def on_censoring(column: str, n_below: int, n_above: int) -> str:
-    sides = (f"{n:,} {side}" for n, side in ((n_below, "below"), (n_above, "above")) if n)
+    sides = "below" if n_below else "above"
+    if n_below and n_above:
+        sides = f"{n_below:,} below and {n_above:,} above"
     return (
-        f"Column {column!r} has {counted(n_below + n_above, 'censored cell')}: {listed(sides)} a "
+        f"Column {column!r} has {counted(n_below + n_above, 'censored cell')}, {sides} a "
         "limit. Each counts by the chance of lying beyond its limit."
     )

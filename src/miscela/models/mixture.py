@@ -15,6 +15,7 @@ from miscela.arrays import Array, Floats, Integers
 from miscela.covariance.forms import describe_structure
 from miscela.data.columns import Columns
 from miscela.data.rows import Rows
+from miscela.domains import REAL
 from miscela.errors import InputError
 from miscela.families.product import ProductFamily, parts_of
 from miscela.fields import Fields
@@ -322,8 +323,9 @@ class MixtureModel(Grouping):
         noise = ", with uniform noise" if self.noise_density else ""
         article = "An" if families[0] in "aeiou" else "A"
         yield f"{article} {families} {'mixture' if k > 1 else 'distribution'}{shape}{noise}."
-        censored = [short(self.columns[at]) for at in sorted(self._schema.censored)]
-        if censored and len(self._schema) > 1:
+        real = [at for at, family in enumerate(self._families) if family.domain is REAL]
+        censored = [short(self.columns[at]) for at in real if at in self._schema.censored]
+        if censored and len(real) > 1:
             yield (
                 f"Having censored cells, {listed(censored)} {'are' if censored[1:] else 'is'} "
                 "taken to be independent of the other columns within a group."
@@ -362,7 +364,7 @@ class MixtureModel(Grouping):
 def _spelt_out(name: str, values: Floats) -> str:
     """Once, if the groups share it."""
     shown = values[:1] if np.ptp(values) == 0 else values
-    figures = (f"{float(f'{value:.3g}'):z,g}" for value in shown)
+    figures = (f"{x:,.0f}" if 100 <= abs(x) < 1e9 else f"{x:z.3g}" for x in shown)
     return f"{name.replace('_', ' ')} {listed(figures)}"
 
 

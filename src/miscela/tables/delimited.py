@@ -13,6 +13,7 @@ from typing import IO, Any, NamedTuple, cast
 import numpy as np
 import polars as pl
 
+from miscela.censoring import SIGN
 from miscela.errors import InputError
 from miscela.tables.grid import RawTable
 from miscela.tables.options import ReadOptions
@@ -24,7 +25,7 @@ MOST_LINE_CHARACTERS = 1 << 24
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 _WORD = r'"(?:\\.|[^"\\])*"|"[^"]*"|\S+'
-_AMOUNT = re.compile(r'\s*"?-?[0-9.]+(,[0-9]+|(,[0-9]{3})+)?"?\s*')
+_AMOUNT = re.compile(rf'\s*"?(?:{SIGN})?-?[0-9.]+(,[0-9]+|(,[0-9]{{3}})+)?"?\s*')
 _SNIFFED = 1 << 15  # characters
 _FIRST_CELLS = re.compile(r'(?:[,;\t|]?+(?:"[^"]*+"|[^,;\t|"]++)*+){100}(?=[,;\t|])')
 _LONG_CELL = re.compile(r'(?<![^,;\t|\n])"[^"\n]*"|[^,;\t|"\n]{80,}')

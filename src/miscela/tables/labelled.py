@@ -1,5 +1,6 @@
 """SPSS and Stata files, with their labels. The codes that they declare as missing become gaps."""
 
+import os
 from functools import partial
 from pathlib import Path
 
@@ -33,6 +34,8 @@ def read_labelled(
             f"Cannot read {name} as {kind} file: {str(e).rstrip('.')}. If it is whole and has no "
             "password, give its --encoding, or save it again."
         ) from e
+    if is_stata and _is_cut_short(path):
+        raise InputError(f"Cannot read {name} as {kind} file: it is cut short. Copy it again.")
     assert isinstance(cells, pl.DataFrame)
     notes.append(f"Read {kind} file, with the codes that it declares as missing for gaps.")
     codebook = {}
@@ -49,3 +52,11 @@ def read_labelled(
             codes, variable = variable.as_text(codes), variable._replace(values={})
         cells, codebook[column] = cells.with_columns(codes), variable
     return RawRows(cells, Span(name, "row", range(1, cells.height + 1))), codebook
+
+
+def _is_cut_short(path: Path) -> bool:
+    """Stata keeps its value labels last, and pyreadstat does not miss those that are lost."""
+    with path.open("rb") as file:
+        is_tagged = file.read(11) == b"<stata_dta>"
+        file.seek(-min(64, path.stat().st_size), os.SEEK_END)
+        return is_tagged and b"</stata_dta>" not in file.read()

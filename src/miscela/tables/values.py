@@ -146,10 +146,8 @@ def _count_forms(text: pl.DataFrame, options: ReadOptions) -> dict[str, dict[str
         found = sample.filter(~pl.col("limit"))["name"].value_counts()
         found = found.filter(pl.col("count") >= 5)
         if sparse := [text[name] for name in sorted({*text.columns} - {*found["name"]})]:
-            firsts = [
-                column.filter(~_is_missing(column, options) & (sides_of(column) == 0)).head(rows)
-                for column in sparse
-            ]
+            present = (column.filter(~_is_missing(column, options)) for column in sparse)
+            firsts = [column.filter(sides_of(column) == 0).head(rows) for column in present]
             dense = sample.filter(pl.col("name").is_in(found["name"].to_list()) | pl.col("limit"))
             sample = pl.concat([dense, _stack_values(firsts, options)])
 

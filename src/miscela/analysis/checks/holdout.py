@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from miscela import censoring
 from miscela.analysis.options import Options
 from miscela.analysis.predictions import Predictions
 from miscela.arrays import Floats
@@ -92,18 +93,20 @@ def _check_columns(
 ) -> Iterator[ColumnCheck]:
     """Kolmogorov and Smirnov's test, allowing for the error of the fit as well."""
     numeric = [at for at, names in enumerate(density.columns.categories) if names is None]
+    lows, highs = censoring.exact_range(rows)
     rows, whole = density.as_modelled(rows), None
     if any(family.is_directional for family in density.families):  # which has no marginals
         whole = density.draw(min(_N_SIMULATED, _MOST_SIMULATED // rows.shape[1]), rng)[0]
     for at in numeric:
         is_seen = ~np.isnan(rows[:, at])
-        if not is_seen.any():
+        if not is_seen.any() or lows[at] >= highs[at]:
             continue
         real, shares = rows[is_seen, at], weights[is_seen] / weights[is_seen].sum()
         if whole is None:
             simulated = np.sort(density.marginal(np.array([at])).draw(_N_SIMULATED, rng)[0][:, 0])
         else:
             simulated = np.sort(whole[:, at])
+        real, simulated = (each.clip(lows[at], highs[at]) for each in (real, simulated))
         size = max(weights[is_seen].sum(), len(real))
         variance = 1 / size + 1 / len(simulated) + 1 / n_fitted
         limit = math.sqrt(variance * math.log(2 * len(numeric) / _FALSE_ALARMS) / 2)

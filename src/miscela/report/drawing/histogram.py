@@ -5,9 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
+from miscela import censoring
 from miscela.arrays import Floats
+from miscela.domains import POSITIVE
 from miscela.kernels.mixing import Block
 from miscela.models.density import Density
 from miscela.report.drawing import style
@@ -19,6 +21,8 @@ from miscela.words import exact, rounding_for, short
 
 _CURVE_POINTS = 300
 _MOST_CATEGORIES, _MOST_CUTOFFS, _MOST_SINGLE_COUNTS = 12, 6, 50
+_WIDE_RATIO = 30  # of the greatest value to the least, for a logarithmic axis
+_LOG_BINS = 8, 24
 
 
 def histogram(ax: Axes, scene: Scene, position: int, with_legend: bool = True) -> None:
@@ -29,6 +33,8 @@ def histogram(ax: Axes, scene: Scene, position: int, with_legend: bool = True) -
     values, edges = scene.rows[:, position], edges_for(scene, trait)
     style.label_axes(ax, trait.label(), "Rows")
     ax.yaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    if is_logged := _suits_log_axis(scene, trait):
+        edges = _log_axis(ax, values[~np.isnan(values)])
     if trait.is_count:
         ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     entries = style.group_entries(scene)
@@ -37,12 +43,14 @@ def histogram(ax: Axes, scene: Scene, position: int, with_legend: bool = True) -
             ax.stairs(above, edges, baseline=below, fill=True, color=colour_of(group), alpha=0.8)
     else:
         counts = bars(ax, scene, position, edges)
-        entries += _curves(ax, scene, density, trait, edges)
+        entries += _curves(ax, scene, density, trait, edges, is_logged)
         # A group that has collapsed on a value would otherwise flatten the bars.
         ax.set_ylim(0, min(ax.get_ylim()[1], 1.5 * counts.max() or 1))
     ax.set_xlim(edges[0], edges[-1])
     entries += _cutoffs(ax, scene, trait, edges)
     entries += style.left_out(int(np.sum((values < edges[0]) | (values > edges[-1]))))
+    n_censored = int(censoring.is_censored(scene.sample.rows[:, position]).sum())
+    entries += style.left_out(n_censored, "shown at the limit", "censored row")
     top = ax.get_ylim()[1]
     style.legend_above(ax, entries * with_legend)
     _keep_below(ax, top)
@@ -55,7 +63,29 @@ def edges_for(scene: Scene, trait: Trait) -> Floats:
     width = suggested_width(trait.spreads, scene.model.weights, n_rows)
     if trait.is_count and high - low <= _MOST_SINGLE_COUNTS:
         width = 0.0
-    return aligned_edges(np.append(values[(values > low) & (values < high)], [low, high]), width)
+    edges = aligned_edges(np.append(values[(values > low) & (values < high)], [low, high]), width)
+    # A bar that is half outside the domain would seem to fall short of the curve.
+    overhang = trait.family.domain.lowest - 0.5 * trait.is_count - edges[0]
+    return edges + overhang if overhang > 0 else edges
+
+
+def _suits_log_axis(scene: Scene, trait: Trait) -> bool:
+    """Panels of several columns share their axes, and so keep them linear."""
+    values = scene.rows[~np.isnan(scene.rows)]
+    is_alone = trait.family.domain is POSITIVE and len(scene.model.columns) == 1
+    return bool(is_alone and len(values) and values.max() > _WIDE_RATIO * values.min())
+
+
+def _log_axis(ax: Axes, values: Floats) -> Floats:
+    """Set it up, and give the edges of bars that are equally wide on it."""
+    low, high = values.min(), values.max()
+    ax.set_xscale("log")
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 3) if high < 1e3 * low else (1,)))
+    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
+    ax.xaxis.set_minor_formatter(NullFormatter())
+    # Bars narrower than the rounding of the small values would show a comb of false peaks.
+    rounding = np.log1p(np.diff(np.unique(values)).min() / np.quantile(values, 0.1))
+    return np.geomspace(low, high, int(np.clip(np.log(high / low) / rounding, *_LOG_BINS)) + 1)
 
 
 def bars(ax: Axes, scene: Scene, position: int, edges: Floats, colour: str = FAINT) -> Floats:
@@ -77,9 +107,12 @@ def _stacked(scene: Scene, values: Floats, edges: Floats) -> Iterator[tuple[int,
         below = above
 
 
-def _curves(ax: Axes, scene: Scene, density: Density, trait: Trait, edges: Floats) -> list[Entry]:
+def _curves(
+    ax: Axes, scene: Scene, density: Density, trait: Trait, edges: Floats, is_logged: bool
+) -> list[Entry]:
     """How many rows the model expects in a bar at each point, from each group and from all."""
-    points = np.union1d(np.linspace(edges[0], edges[-1], _CURVE_POINTS), trait.values)
+    spaced = np.geomspace if is_logged else np.linspace
+    points = np.union1d(spaced(edges[0], edges[-1], _CURVE_POINTS), trait.values)
     if is_count := trait.is_count:
         points = np.unique(np.maximum(points.round(), 0))
     points = points[(points >= edges[0]) & (points <= edges[-1])]
@@ -88,7 +121,8 @@ def _curves(ax: Axes, scene: Scene, density: Density, trait: Trait, edges: Float
     line = density.outline(np.array([trait.position]))
     densities = np.exp(line.log_joint(Block(points[:, None])))
     n_seen = scene.weights[~np.isnan(scene.rows[:, trait.position])].sum()
-    scale = n_seen * max(edges[1] - edges[0], is_count)
+    width = points * np.log(edges[1] / edges[0]) if is_logged else edges[1] - edges[0]
+    scale = n_seen * np.maximum(width, is_count)
     is_dotted = is_count and len(points) <= _MOST_SINGLE_COUNTS
     for group, curve in enumerate(scale * densities.T):
         ax.plot(points, curve, color=colour_of(group), lw=1.8, marker="." * is_dotted)

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from miscela import censoring
 from miscela.arrays import Array, Floats, Integers
 from miscela.data.memory import MemoryRows
 from miscela.domains import Domain
@@ -70,7 +71,7 @@ class Scene:
         return [trait for trait in self.traits if trait.category is None]
 
     def simulated(self, seed: int) -> "Scene":
-        """As many rows as these stand for, drawn from the model, and with the same gaps."""
+        """As many rows as these stand for, drawn from the model, with the same gaps and limits."""
         assert self.model._density
         rng, missing = np.random.default_rng(seed), np.isnan(self.rows)
         if self.sample.weights is not None:
@@ -79,6 +80,8 @@ class Scene:
             )
             missing = rng.choice(missing, size, p=self.weights / self.weights.sum())
         rows, groups = self.model._density.draw(len(missing), rng)
+        lows, highs = censoring.exact_range(self.sample.rows)
+        np.clip(rows, lows, highs, out=rows, where=lows < highs)
         rows[missing] = np.nan
         return replace(self, sample=PlotSample(rows, groups=groups))
 
