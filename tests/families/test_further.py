@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -277,6 +278,15 @@ def test_counts_that_spread_too_little_become_poisson():
     assert wider.log_likelihood_ == pytest.approx(plain.log_likelihood_, abs=1e-4)
 
 
+def test_no_group_is_spent_on_the_structural_zeros():
+    rng = np.random.default_rng(0)
+    counts = binomial(np.log(rng.choice([3, 9, 30], N)), 1.7).rvs(random_state=rng)
+    fit = mixture("zero_inflated_negative_binomial", 3, search=False)
+    own = fit.fit((counts * (rng.random(N) > 0.25))[:, None]).model_.parameters["x0"]
+    assert own["mean"].min() > 1
+    assert own["zero_probability"][0] == pytest.approx(0.25, abs=0.06)
+
+
 def test_counts_without_zeros_need_no_inflation():
     counts = np.random.default_rng(0).poisson(30, (300, 1))
     inflated, plain = (
@@ -305,3 +315,33 @@ def test_gamma_tails_do_not_underflow(limit, side):
     cell = censoring.censored(np.array([[limit]]), np.array([[side]]))
     found = GammaFamily(1).log_densities(components, Block(cell))
     assert found[0, 0] == pytest.approx(np.log(area) + each.logpdf(limit), rel=1e-8)
+
+
+def test_a_file_of_format_3_means_what_the_manual_says():
+    """It must load in every later release, so never write it again."""
+    path = Path(__file__).parents[1] / "models/format_3/families.json"
+    document = json.loads(path.read_text())
+    parts = {
+        part["family"]: {key: np.squeeze(values) for key, values in part.items()}
+        for part in document["parts"]
+    }
+
+    def counts(own):
+        plain = binomial(np.log(own["means"]), own["log_sizes"]) if "means" in own else None
+        return (plain or stats.poisson(own["rates"])).pmf(3) * (
+            1 - own.get("zero_probabilities", 0)
+        )
+
+    normal, logged, gamma = (parts[name] for name in ("censored_gaussian", "lognormal", "gamma"))
+    terms = [
+        stats.norm.cdf(3, normal["centres"], normal["variances"] ** 0.5),
+        stats.lognorm.pdf(3, logged["variances"] ** 0.5, 0, np.exp(logged["centres"])),
+        stats.gamma.pdf(
+            3, 1 / gamma["variances"], 0, np.exp(gamma["centres"]) * gamma["variances"]
+        ),
+        special.softmax(parts["ordinal"]["logits"], 1)[:, 3],
+        *(counts(parts[name]) for name in NAMED[2:]),
+    ]
+    row = {name: [3] for name in (*NAMED, "ordinal")} | {"gaussian": ["<3"]}
+    expected = np.log(np.prod(terms, 0) @ document["weights"])
+    assert miscela.load(path).log_density(row)[0] == pytest.approx(expected)

@@ -71,10 +71,11 @@ class ZeroInflatedFamily(CountFamily[Inflated]):
         return Inflated(own, zeros.repeat(len(counts), 0))
 
     def start(self, block: Block, responsibilities: Floats) -> Inflated:
+        """The zeros do not place a component: one that began on them alone would stay there."""
         weights = responsibilities.sum(1)
         seen = np.maximum(weights @ ~np.isnan(block.rows), 1e-300)
         zeros = _START_SHARE * (weights @ (block.rows == 0)) / seen
-        own = self._plain.start(block, responsibilities)
+        own = self._plain.start(_without(block, block.rows == 0), responsibilities)
         return Inflated(own, np.tile(zeros, (responsibilities.shape[1], 1)))
 
     def count_parameters(self, n_components: int) -> int:
