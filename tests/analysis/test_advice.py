@@ -46,6 +46,13 @@ def test_a_plain_case_is_named(draw, k, family, expected):
     assert advised({"x": draw(np.random.default_rng(0))}, k, family=family) == {expected}
 
 
+def test_a_censored_column_is_judged_by_its_likelihood():
+    normal = np.random.default_rng(0).normal(size=N)
+    for values, expected in (np.exp(normal), {"lognormal"}), (1 + normal, set()):
+        cells = ["<0.5" if x < 0.5 else ">3" if x > 3 else f"{x:.3f}" for x in values]
+        assert advised({"x": cells}, 1) == expected
+
+
 def test_a_battery_of_ratings_is_named():
     rng = np.random.default_rng(0)
     table = {f"q{at}": rng.integers(1, 6, N) for at in range(4)}

@@ -266,7 +266,7 @@ def test_coarse_rounding_makes_no_groups(name):
 @pytest.mark.parametrize("name", ["lognormal", "gamma"])
 def test_zero_is_refused_by_its_place(name):
     with pytest.raises(InputError, match=r"row 2, column 'x'.* needs numbers above 0"):
-        miscela.fit({"x": [1.5, 2.5, 0.0, 4.1]}, 1, columns=["x"], family=name)
+        miscela.fit({"x": [1.5, 2.5, 0.0, 4.1]}, 1, family=name)
     with pytest.raises(InputError, match="must be numbers above 0"):
         mixture(name, 1).fit([[1.5], [2.5], [-1.0]])
 

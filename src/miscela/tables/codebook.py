@@ -14,18 +14,18 @@ _NO_ANSWER = re.compile(
 )
 
 
-class Variable(NamedTuple):
+class CodebookEntry(NamedTuple):
     label: str
     """What the column is, such as the wording of a question. May be empty."""
     values: Mapping[Any, str]
     """The label of each code that has one. No two are the same."""
 
     @staticmethod
-    def of(label: str | None, values: Mapping[Any, str]) -> "Variable":
+    def of(label: str | None, values: Mapping[Any, str]) -> "CodebookEntry":
         named = {code: text.strip() for code, text in values.items() if text.strip()}
         uses = Counter(named.values())
         distinct = {c: x if uses[x] == 1 else f"{x} ({_spelt(c)})" for c, x in named.items()}
-        return Variable((label or "").strip(), distinct)
+        return CodebookEntry((label or "").strip(), distinct)
 
     def is_nominal(self, codes: pl.Series) -> bool:
         """Whether words stand for all the codes, unlike on a scale with only its ends labelled."""

@@ -9,7 +9,7 @@ import pyreadstat
 
 from miscela.errors import InputError
 from miscela.machine import check_room
-from miscela.tables.codebook import Variable
+from miscela.tables.codebook import CodebookEntry
 from miscela.tables.options import ReadOptions
 from miscela.tables.table import RawRows, Span, check_width
 
@@ -18,7 +18,7 @@ _CELL_BYTES = 48  # while a cell is a Python object
 
 def read_labelled(
     path: Path, name: str, options: ReadOptions, notes: list[str]
-) -> tuple[RawRows, dict[str, Variable]]:
+) -> tuple[RawRows, dict[str, CodebookEntry]]:
     """The rows with their numeric codes, and what the file says of each column."""
     is_stata = path.suffix.lower() == ".dta"
     kind = "a Stata" if is_stata else "an SPSS"
@@ -45,7 +45,7 @@ def read_labelled(
         # Among numbers, Stata's labels for .a to .z have letters for their codes.
         labels = meta.variable_value_labels.get(column, {}).items()
         own = {code: text for code, text in labels if isinstance(code, str) == is_text}
-        variable = Variable.of(label, own if is_text or codes.dtype.is_numeric() else {})
+        variable = CodebookEntry.of(label, own if is_text or codes.dtype.is_numeric() else {})
         if missing := [code for code, text in variable.values.items() if text in options.missing]:
             codes = codes.replace(missing, None)
         if is_text and variable.values:  # Such codes are of no use as numbers.

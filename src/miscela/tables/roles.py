@@ -196,6 +196,9 @@ def _default_columns(
     if wanted:
         return [name for name in roles if name in wanted], categorical
     domain = domain or REAL
+    measurements = [name for name, role in roles.items() if role is Role.MEASUREMENT]
+    if measurements and not domain.is_discrete:
+        return measurements, []  # The check of their cells will name the first that is unsuited.
     kind = f"{domain.plural} ({domain.rule})" if domain.rule else domain.plural
     reasons = "; ".join(f"{name!r} is {role}" for name, role in list(roles.items())[:12])
     raise InputError(

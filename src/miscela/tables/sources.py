@@ -15,7 +15,7 @@ import polars as pl
 from miscela.errors import InputError
 from miscela.files import AnyPath, local_path
 from miscela.machine import check_room, claim_polars
-from miscela.tables.codebook import Variable
+from miscela.tables.codebook import CodebookEntry
 from miscela.tables.delimited import TextFile
 from miscela.tables.frames import any_zone, stored_index, to_polars, with_known_zones
 from miscela.tables.layout import cut_table
@@ -61,7 +61,7 @@ class InputFiles:
         self._unread = listing(sorted(file.name for file in others), 3) if others else None
         self.text_files: dict[Path | None, TextFile] = {}
         self.index: set[str] = set()
-        self.codebook: dict[str, Variable] = {}
+        self.codebook: dict[str, CodebookEntry] = {}
 
     @property
     def can_stream(self) -> bool:

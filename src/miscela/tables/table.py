@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from miscela.censoring import ABOVE, BELOW
 from miscela.errors import InputError
-from miscela.tables.codebook import Variable
+from miscela.tables.codebook import CodebookEntry
 
 Integers = NDArray[np.int64]
 
@@ -87,7 +87,7 @@ class Table:
     needs_mark: bool = False
     censored: frozenset[str] = frozenset()
     orders: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    codebook: Mapping[str, Variable] = field(default_factory=dict)
+    codebook: Mapping[str, CodebookEntry] = field(default_factory=dict)
 
     def given(self, column: str) -> pl.Series:
         """A column's cells. One that was unpacked from a list has only its values."""

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from miscela import censoring
+from miscela.analysis.checks.limits import diagnose_limits
 from miscela.arrays import Floats, Integers
 from miscela.data.rows import Rows
-from miscela.fitting.sample import weights_of
 from miscela.kernels.mixing import Block
 from miscela.models.model import Grouping
 from miscela.tables.roles import MISSING_CODE
@@ -17,14 +17,13 @@ from miscela.words import listed, percent
 
 MOST_NAMED = 5
 _MOST_CODES = 3  # refused, don't know, not asked
-_FEWEST_EXACT = 5  # values, to place a group by
 _HEAP = 5  # rows at one value beyond a gap: more than the end of a tail would have
 
 
 def diagnose_columns(model: Grouping, sample: Block, data: Rows) -> Iterator[str]:
     """Sentences, from a sample of the fitted rows."""
     yield from _missing_codes(model, sample._replace(rows=censoring.exact_only(sample.rows)))
-    yield from _beyond_limits(model, sample, data.total_weight / data.row_weight)
+    yield from diagnose_limits(model, sample, data.total_weight / data.row_weight, MOST_NAMED)
     yield from _spellings(model)
     yield from _repeats(sample.rows, data.census.n_used)
 
@@ -82,23 +81,6 @@ def _as_typed(value: float) -> str:
     """In single precision, -999.9 has gained digits."""
     with np.errstate(over="ignore"):
         return f"{value:.{7 if np.float32(value) == np.float64(value) else 15}g}"
-
-
-def _beyond_limits(model: Grouping, sample: Block, n_rows: float) -> Iterator[str]:
-    """Where a group's cells are nearly all censored, the limit is all that is known of them."""
-    if not (model._density and censoring.has_censored(sample.rows)):
-        return
-    weights = weights_of(sample) * (n_rows / weights_of(sample).sum())
-    shares = model._density.memberships(sample).T * weights
-    censored = shares @ censoring.is_censored(sample.rows)
-    exact = shares @ ~np.isnan(censoring.exact_only(sample.rows))
-    for group, own in enumerate(exact < np.minimum(_FEWEST_EXACT, censored / _FEWEST_EXACT)):
-        if names := [model.columns[at] for at in np.flatnonzero(own)]:
-            yield (
-                f"Group {group} has next to no exact values in {listing(names, MOST_NAMED)}. "
-                "It lies beyond the limit there, but how far is not known: distrust its mean and "
-                "spread."
-            )
 
 
 def _spellings(model: Grouping) -> Iterator[str]:

@@ -64,13 +64,19 @@ def _long_tail(
 ) -> tuple[str, str] | None:
     """Several bell curves will line up along a long tail, whether or not there are groups."""
     skewness = _skewness(values, weights)
-    if skewness < _LEANING or values.max() <= 2 * values.min():
+    is_alone = len(model.columns) == 1
+    # A lone censored column is judged by its likelihood, in `limits`.
+    if (
+        skewness < _LEANING
+        or values.max() <= 2 * values.min()
+        or (is_alone and model._schema.censored)
+    ):
         return None
     scores = {kind: _one_curve(kind, values, weights) for kind in (LognormalFamily, GammaFamily)}
     best = max(scores, key=scores.__getitem__)
     evened = np.log(values) if best is LognormalFamily else np.cbrt(values)
     is_plain = skewness > _SKEWED and abs(_skewness(evened, weights)) < _EVEN
-    if not is_plain and len(model.columns) == 1 and not model._schema.censored:
+    if not is_plain and is_alone:
         k, fitted = model.n_components, weights @ model.log_density(values)
         # At least two parameters for each further group.
         is_plain = 2 * (scores[best] - fitted) + 2 * (k - 1) * math.log(weights.sum()) > DECISIVE

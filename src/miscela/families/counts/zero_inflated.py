@@ -71,7 +71,6 @@ class ZeroInflatedFamily(CountFamily[Inflated]):
         return Inflated(own, zeros.repeat(len(counts), 0))
 
     def start(self, block: Block, responsibilities: Floats) -> Inflated:
-        """The zeros do not place a component: one that began on them alone would stay there."""
         weights = responsibilities.sum(1)
         seen = np.maximum(weights @ ~np.isnan(block.rows), 1e-300)
         zeros = _START_SHARE * (weights @ (block.rows == 0)) / seen
@@ -92,7 +91,8 @@ class ZeroInflatedFamily(CountFamily[Inflated]):
         return stats._replace(counts=self._plain.recentre(stats.counts, old.counts, new.counts))
 
     def embed(self, block: Block) -> Floats:
-        return self._plain.embed(block)
+        """Zeros count as gaps. A component that began on them alone would stay there."""
+        return self._plain.embed(_without(block, block.rows == 0))
 
     def draw(self, components: Inflated, groups: Integers, rng: np.random.Generator) -> Floats:
         counts = self._plain.draw(components.counts, groups, rng)
