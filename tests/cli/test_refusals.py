@@ -24,7 +24,7 @@ FILES = {
         ("fit penguins.csv -k 5-2", "-k must be"),
         ("fit penguins.csv -k 1-999999999", "at most 200"),
         ("fit penguins.csv --covariance round", "Unknown --covariance 'round'"),
-        ("fit penguins.csv --family gamma", "--family must be one of"),
+        ("fit penguins.csv --family weibull", "--family must be one of"),
         ("fit penguins.csv --family bill_depth_mm=poisson", "'18.7' is not a count"),
         ("kmeans penguins.csv -k 2 --columns sex", "line 2, column 'sex': 'male' is not a number"),
         ("fit penguins.csv --weights body_mass_g", "line 5, column 'body_mass_g': an empty cell"),
