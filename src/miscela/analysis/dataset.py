@@ -56,7 +56,8 @@ class Fenced(Stream):
 
 def strays(table: Table, fence: Fence) -> Mask:
     values = table.numbers([fence.column], limits=True)[:, 0]
-    return ((values < fence.low) | (values > fence.high)) & (table.sides(fence.column) == 0)
+    is_exact: Mask = table.sides(fence.column) == 0
+    return ((values < fence.low) | (values > fence.high)) & is_exact
 
 
 class Batch(NamedTuple):
@@ -86,7 +87,7 @@ class Batch(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Dataset:
     stream: Fenced
-    categorical: Collection[str] = ()
+    categorical: Collection[str | int] = ()
     on_cluster: bool = False
     held: Mask | None = None
     """The rows that are kept from the fit, to test it."""

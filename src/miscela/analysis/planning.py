@@ -64,9 +64,8 @@ def plan(
     }
     categorical = [name for name, family in families.items() if family.domain.is_coded]
     # Among categories, ">5" is an answer like any other, and a code goes by its label.
-    file = file.with_text(
-        {*categorical, *choice.comparable, labels} & {*head.censored, *head.codebook}
-    )
+    as_text = {*categorical, *choice.comparable, labels}
+    file = file.with_text([name for name in (*head.censored, *head.codebook) if name in as_text])
     head = file.head
     check_cells(head, families, is_fitted=True)
     is_mixture = default is None and not every_kind

@@ -97,7 +97,10 @@ class Table:
         """-1 for each cell that is below its limit, 1 for one above, and 0 for any other."""
         if column not in self.censored:
             return np.zeros(self.frame.height, np.int8)
-        return sides_of(self.cells[column]) * self.frame[column].is_not_null().to_numpy()
+        sides: NDArray[np.int8] = (
+            sides_of(self.cells[column]) * self.frame[column].is_not_null().to_numpy()
+        )
+        return sides
 
     def place(self, row: int) -> str:
         """Where a row, counted from 0, is in its source: "birds.csv, line 14"."""
