@@ -28,15 +28,16 @@ _MOST_COPIED = 2**27  # bytes
 _SEEDING_ROWS = 32  # for each cluster
 _LISTED = 8
 _CLOSE_SHARES = 0.2, 0.04  # of the rows: the closer a row's call, the more often it is swept
-_CLOSE_SWEEPS = 3
+_CLOSE_SWEEPS = 2
 _STALE = 0.1  # of the rows that fresh shortlists moved: once fewer move, they are made again
 _SEARCH_SWEEPS, _FINISHING_SWEEPS = 4, 24  # of all the rows, at most, in a round
 _SPLITTING_SWEEPS = 4
 _DEPTH = 1 / 16  # of the clusters: those that are moved on trial, at first
 _WORTHWHILE = 1e-3  # of the inertia, in a round
 _NOTABLE = 0.05  # of one cluster's share of the inertia
-_CHEAP_WORK = 2**29  # rows × columns × clusters: a dearer round has to gain more
+_CHEAP_WORK = 2**28  # rows × columns × clusters: a dearer round has to gain more
 _FINISHING_ROUNDS = 50
+_FEW_MOVED = 1e-4  # of the rows: Lloyd's algorithm finishes from there in a pass or two
 
 
 def applies(data: Rows, k: int) -> bool:
@@ -93,8 +94,8 @@ def refine(
 
     A round that fails to gain is followed by fewer moves on trial.
     """
-    work = sum(block.rows.size for block in blocks) * len(centres)
-    effort *= min(max(_CHEAP_WORK / work, 1 / 4), 8)
+    n_rows = sum(len(block.rows) for block in blocks)
+    effort *= min(max(_CHEAP_WORK / (n_rows * centres.size), 1 / 4), 8)
     state = _Refinement(blocks, centres, rng, threads)
     best, least, depth, n_rounds = centres, math.inf, _DEPTH * len(centres), 0
     while True:
@@ -113,7 +114,7 @@ def refine(
         if not may_go_on(n_rounds + n_later):
             break
         state.list_again()
-        if not state.settle(_FINISHING_SWEEPS, looks_ahead=False):
+        if state.settle(_FINISHING_SWEEPS, looks_ahead=False) <= _FEW_MOVED * n_rows:
             break
     return state.centres
 

@@ -24,7 +24,7 @@ _SMALL_WORK, _SMALL_VALUES = 2**23, 2**20  # rows × columns × clusters, and ro
 _SHAKES_PER_PAIR = 14  # of clusters
 _PATIENCE = 45_000  # rows × columns × clusters × passes without a gain, over clusters³
 _ROW_WORK, _CENTRE_WORK = 4, 64  # what ranking a row and moving a centre cost, in columns and rows
-_SEEDING_WORK = 2**28  # rows × columns × clusters, beyond which seeds are drawn in batches
+_SEEDING_WORK = 2**26  # rows × columns × clusters, beyond which seeds are drawn in batches
 _BATCH_SHARE, _BATCH_TRIALS = 6, 4
 
 
