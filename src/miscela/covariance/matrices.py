@@ -62,4 +62,4 @@ def expand(matrices: Floats, n_components: int) -> Floats:
     n_columns = matrices.shape[-1]
     if matrices.ndim == 2:
         matrices = matrices[:, :, None] * np.eye(n_columns)
-    return np.broadcast_to(matrices, (n_components, n_columns, n_columns)).copy()
+    return matrices.repeat(n_components // len(matrices), axis=0)

@@ -331,7 +331,7 @@ class GaussianFamily(Family[Gaussians]):
         z = (limit * (1 - 2 / (9 * dof)) - 1 + 2 / (9 * d)) / np.sqrt(
             2 / 9 * (1 / d + limit**2 / dof)
         )
-        return bool(np.average([math.erfc(each / 2**0.5) / 2 for each in z], weights=counts) > 0.02)
+        return bool(counts @ [math.erfc(each / 2**0.5) / 2 for each in z] > 0.02 * counts.sum())
 
     def nearer_tails(self, components: Gaussians, points: Floats) -> tuple[Array, Floats]:
         means, spreads = components.means[:, 0], np.sqrt(self.variances(components)[:, 0])

@@ -205,14 +205,15 @@ def polish(run: Run, data: Rows, settings: Settings) -> Run:
     if not (is_automatic and result.converged and max_iter >= _LEAST_POLISH):
         return run
     with suppress(CollapseError):
-        more = iterate(
+        polished = iterate(
             model, run.params, data, gap=1e-8, max_iter=max_iter, accelerate=settings.accelerate
-        ).result
-        trace, n_passes = np.append(result.trace, more.trace[1:]), result.n_passes + more.n_passes
-        joined = more._replace(trace=trace, n_passes=n_passes, stop=result.stop)
-        polished = replace(run, result=joined)
+        )
+        more = polished.result
         if more.stop in _SOUND_STOPS and len(polished.faults) <= len(run.faults):
-            return polished
+            trace = np.concatenate((result.trace, more.trace[1:]))
+            n_passes = result.n_passes + more.n_passes
+            joined = more._replace(trace=trace, n_passes=n_passes, stop=result.stop)
+            return replace(run, result=joined)
     return run
 
 

@@ -18,6 +18,8 @@ _KEPT, _MOVED = (0.4, 0.25), 0.15
 
 class Split(NamedTuple):
     component: int
+    promise: float
+    """About twice the log-likelihood that the component leaves unused."""
     groups: Integers
     leaves: NDArray[np.bool_]
     """For each row, whether it would go to the new component if its own were split."""
@@ -33,7 +35,7 @@ def rank_splits(view: Floats, weights: Floats, groups: Integers, k: int) -> list
         view = _on_own_axes(view, weights, groups, k)
     promises, leaves = best_cuts(np.ascontiguousarray(view), weights, groups, k)
     ranked = sorted(enumerate(promises.tolist()), key=lambda pair: -pair[1])
-    return [Split(component, groups, leaves) for component, promise in ranked if promise > 0]
+    return [Split(at, promise, groups, leaves) for at, promise in ranked if promise > 0]
 
 
 def removal_losses(assignment: Assignment, weights: Floats, shares: Floats) -> Floats:
@@ -62,8 +64,9 @@ def perturbations(memberships: Floats, rng: np.random.Generator) -> Iterator[Flo
     for donor in cycle(np.flatnonzero(np.arange(k) != least)):
         for kept in _KEPT:
             yield memberships * np.where(rng.random((n, 1)) < kept, 1, 1e-3)
-        anywhere = np.eye(k)[rng.integers(k, size=n)]
-        yield np.where(rng.random((n, 1)) < _MOVED, anywhere, memberships)
+        moved, scattered = np.flatnonzero(rng.random(n) < _MOVED), memberships.copy()
+        scattered[moved] = np.eye(k)[rng.integers(k, size=len(moved))]
+        yield scattered
         halved = others.copy()
         halved[:, least] = others[:, donor] * (rng.random(n) < 0.5)
         halved[:, donor] -= halved[:, least]

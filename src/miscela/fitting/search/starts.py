@@ -11,6 +11,7 @@ from miscela.arrays import Floats, Integers
 from miscela.covariance.axes import leading_axes
 from miscela.families.rounding import column_steps
 from miscela.fitting.kmeans import partition, seed_centres
+from miscela.fitting.kmeans.search import random_centres
 from miscela.fitting.search.cuts import group_means
 from miscela.kernels import nearest as kernel
 from miscela.kernels.mixing import Block
@@ -43,7 +44,7 @@ class Starts:
             if turn % 3:
                 yield partition(view, self.weights, k, rng, search=False)
             else:
-                yield nearest(view, self._random_rows(view, k, rng))
+                yield nearest(view, random_centres(view, self.weights, k, rng))
 
     def pilot(self, k: int, rng: np.random.Generator) -> Integers:
         view = self._reduced_scaled if k <= _KEPT_AXES else self.scaled
@@ -70,7 +71,7 @@ class Starts:
             return partition(self.raw, self.weights, k, rng, search=False)
         if kind == "k-means++":
             return nearest(self.raw, seed_centres(self.raw, self.weights, k, rng))
-        return nearest(self.raw, self._random_rows(self.raw, k, rng))
+        return nearest(self.raw, random_centres(self.raw, self.weights, k, rng))
 
     def scaled_within(self, groups: Integers) -> Floats:
         """The columns in units of their spread within groups, where round groups look round."""
@@ -126,9 +127,6 @@ class Starts:
     def _spread(self, deviations: Floats) -> Floats:
         return np.sqrt(self._shares @ (deviations * deviations))
 
-    def _random_rows(self, view: Floats, k: int, rng: np.random.Generator) -> Floats:
-        return view[rng.choice(len(view), k, replace=False, p=self._shares)]
-
 
 def principal_axes(
     centred: Floats, weights: Floats, most: int | None = None
@@ -152,7 +150,7 @@ def nearest(rows: Floats, centres: Floats) -> Integers:
 
 def memberships_of(groups: Integers, k: int) -> Floats:
     """(n, k) indicators. A group without rows shares those of the largest, rather than be empty."""
-    memberships: Floats = (groups[:, None] == np.arange(k)).astype(np.float64)
+    memberships: Floats = np.eye(k).take(groups, axis=0)
     sizes = np.bincount(groups, minlength=k)
     if sizes.min() == 0:
         largest = sizes.argmax()

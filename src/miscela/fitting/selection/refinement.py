@@ -133,11 +133,13 @@ class Refinement:
 
     def _fit(self, key: CandidateKey, short: Run, most_iterations: int | None = None) -> Candidate:
         builder = self.builder
-        model, settings = builder.model(*key), replace(builder.settings, checkpoint=None)
+        model, settings = builder.model(*key), builder.settings
         if self.rows is builder.data:
-            settings = builder.settings.for_run(f"{key.n_components}-{key.structure.label}")
-        if most_iterations:
-            settings = replace(settings, max_iter=min(settings.max_iter, most_iterations))
+            settings = settings.for_run(f"{key.n_components}-{key.structure.label}")
+        elif settings.checkpoint:
+            settings = replace(settings, checkpoint=None)
+        if most_iterations and most_iterations < settings.max_iter:
+            settings = replace(settings, max_iter=most_iterations)
         try:
             run = finish(model, short.params, self.rows, settings, short.collapsed)
         except CollapseError:
