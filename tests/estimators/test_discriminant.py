@@ -5,14 +5,16 @@ import sys
 import tracemalloc
 import warnings
 
+import array_api_strict as xp
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
+from scipy import linalg, stats
 from scipy.special import log_softmax, softmax
-from sklearn.datasets import load_iris, load_wine
+from sklearn.datasets import load_digits, load_iris, load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
@@ -23,6 +25,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import miscela
 from miscela import DiscriminantAnalysis, FitWarning, GaussianMixture, InputError
 from miscela.covariance import STRUCTURES
+from miscela.kernels import classes
+from miscela.kernels.mixing import Block
 
 pytestmark = pytest.mark.filterwarnings("error::miscela.FitWarning")
 
@@ -97,7 +101,9 @@ def test_a_row_with_gaps_is_classified_by_the_cells_that_it_has():
     assert_allclose(DiscriminantAnalysis().fit(X, Y).predict_proba(rows), expected, atol=1e-8)
 
 
-@pytest.mark.parametrize("settings", [{}, {"covariance_type": "VEV"}, {"n_components": 2}])
+@pytest.mark.parametrize(
+    "settings", [{}, {"covariance_type": "VEV"}, {"n_components": 2}, {"shrinkage": "auto"}]
+)
 def test_weights_are_repeated_rows(settings):
     weights = np.random.default_rng(0).integers(4, size=150) * (SPECIES > 0)
     model = DiscriminantAnalysis(random_state=0, **settings)
@@ -187,6 +193,11 @@ def test_a_prior_of_zero_rules_a_class_out():
         ({"n_components": 60}, SPECIES, "In class 0: .*60 components"),
         ({"covariance_type": "linear"}, SPECIES, "Unknown covariance_type"),
         ({}, ["a", None] * 75, "y is missing, NaN or infinity in row 1"),
+        ({}, np.where(np.arange(150) == 7, np.nan, SPECIES), "NaN or infinity in row 7"),
+        ({"shrinkage": 1.5}, SPECIES, "shrinkage must be None, 'auto' or a number"),
+        ({"shrinkage": "oas"}, SPECIES, "shrinkage must be"),
+        ({"shrinkage": True}, SPECIES, "shrinkage must be"),
+        ({"shrinkage": 0.1, "n_components": 2}, SPECIES, "shrinkage cannot.*a mixture"),
         ({}, SPECIES[:100], "the data has 150 rows"),
         ({}, IRIS[:, 0], "continuous"),
     ],
@@ -239,12 +250,134 @@ def test_a_search_over_a_pipeline_routes_weights_and_pickles():
     assert np.mean(search.predict(frame) == SPECIES) == 0.98
 
 
+@pytest.mark.parametrize("kind", [int, float, str, object])
+def test_rare_labels_are_found_among_many_rows(kind):
+    codes = np.r_[np.arange(5000) % 2 * 2 + 3, [1, 1, 4, 4, 9, 9]]
+    codes = np.random.default_rng(0).permutation(codes)
+    y = codes.astype(str).astype(object) if kind is object else codes.astype(kind)
+    rows = (codes + np.random.default_rng(0).normal(0, 0.01, len(y)))[:, None]
+    fitted = DiscriminantAnalysis("tied").fit(rows, y)
+    assert_array_equal(fitted.classes_, np.unique(y), strict=True)
+    assert_array_equal(fitted.predict(rows), y)
+
+
+@pytest.mark.parametrize("shape", [(4, 3), (1, 3, 3), (4, 3, 3)])
+@pytest.mark.parametrize("kernel", [classes.sums, classes.plain_sums])
+def test_class_sums_follow_their_definition(kernel, shape):
+    rng = np.random.default_rng(0)
+    rows, centres = rng.normal(size=(50, 3)).astype(np.float32), rng.normal(size=(4, 3))
+    weights, labels = rng.random(50), rng.choice([0, 1, 3], 50)
+    found = kernel(centres, shape, Block(rows, weights, labels))
+    shares, offsets = np.eye(4)[labels].T * weights, rows - centres[labels]
+    second = np.einsum("kn,ni,nj->kij", shares, offsets, offsets)
+    expected = {(4, 3): second.diagonal(0, 1, 2), (1, 3, 3): second.sum(0)[None]}.get(shape, second)
+    for ours, theirs in zip(found, (shares.sum(1), shares @ offsets, expected), strict=True):
+        assert_allclose(ours, theirs, 1e-12)
+
+
+TABLES = {
+    "wine": (X, Y),
+    "two classes": (X[Y > 0], Y[Y > 0]),
+    "wide, with constant columns": tuple(each[:60] for each in load_digits(return_X_y=True)),
+}
+
+
+@pytest.mark.parametrize("table", TABLES)
+@pytest.mark.parametrize("shrinkage", ["auto", 0.3, 1])
+def test_shrinkage_is_scikit_learns(shrinkage, table):
+    rows, y = TABLES[table]
+    ours = DiscriminantAnalysis("tied", shrinkage=shrinkage).fit(rows, y)
+    theirs = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=shrinkage).fit(rows, y)
+    assert_allclose(ours.covariances_, theirs.covariance_, 1e-9, 1e-12)
+    assert_allclose(ours.coef_, theirs.coef_, 1e-7, 1e-9)
+    assert_allclose(ours.intercept_, theirs.intercept_, 1e-7)
+    ours = DiscriminantAnalysis(shrinkage=shrinkage).fit(rows, y)
+    theirs = QuadraticDiscriminantAnalysis(solver="eigen", shrinkage=shrinkage).fit(rows, y)
+    assert_allclose(ours.predict_proba(rows), theirs.predict_proba(rows), atol=1e-8)
+    own = ours.model_.log_joint(rows)[np.arange(len(y)), ours.classes_.searchsorted(y)]
+    assert ours.log_likelihood_ == pytest.approx(own.sum())
+
+
+@pytest.mark.parametrize("shrinkage", ["auto", 0.3])
+def test_diagonal_shrinkage_is_the_diagonal_of_the_full_one(shrinkage):
+    full, diagonal = (
+        DiscriminantAnalysis(name, shrinkage=shrinkage).fit(X, Y).covariances_
+        for name in ("full", "diag")
+    )
+    assert_allclose(diagonal, full.diagonal(0, 1, 2))
+
+
+def test_shrinkage_takes_streams_and_any_scale_of_weights_but_no_gaps(tmp_path):
+    pd.DataFrame(X).add_prefix("x").to_parquet(tmp_path / "wine.parquet")
+    model = DiscriminantAnalysis(shrinkage="auto")
+    covariances, projected = model.fit(X, Y).covariances_, model.transform(X)
+    assert_allclose(model.fit(X, Y, np.full(len(Y), 1e-3)).covariances_, covariances)
+    for rows in miscela.stream(tmp_path / "wine.parquet"), da.from_array(X, 50), xp.asarray(X):
+        assert_allclose(np.asarray(model.fit_transform(rows, Y)), projected, atol=1e-9)
+        assert_allclose(model.covariances_, covariances)
+    with pytest.raises(InputError, match="shrinkage cannot be combined with missing values"):
+        model.fit(np.where(X > 1500, np.nan, X), Y)
+
+
+def assert_same_but_for_signs(found, expected):
+    assert_allclose(found * np.sign(np.sum(found * expected, axis=0)), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("rows", "y", "priors"),
+    [(X, Y, None), (X, Y, [0.7, 0.2, 0.1]), (X[:, :1], Y, None), (*TABLES["two classes"], None)],
+)
+def test_axes_and_coefficients_are_scikit_learns(rows, y, priors):
+    ours = DiscriminantAnalysis("tied", priors=priors).fit(rows, y)
+    theirs = LinearDiscriminantAnalysis(priors=priors).fit(rows, y)
+    assert_same_but_for_signs(ours.transform(rows), theirs.transform(rows))
+    assert_allclose(ours.coef_, theirs.coef_, 1e-8)
+    assert_allclose(ours.intercept_, theirs.intercept_, 1e-8)
+    assert (np.diff(ours.transform(ours.means_[[0, -1]]), axis=0) > 0).all()
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"covariance_type": "diag"}, {"shrinkage": "auto"}, {"n_components": 2}]
+)
+def test_axes_solve_fishers_problem_for_the_mean_covariance(settings):
+    fitted = DiscriminantAnalysis(random_state=0, **settings).fit(IRIS, SPECIES)
+    between = np.cov(fitted.means_.T, bias=True)
+    axes = linalg.eigh(between, fitted.model_.covariances.mean(0))[1][:, :-3:-1]
+    assert_same_but_for_signs(fitted.transform(IRIS), (IRIS - fitted.means_.mean(0)) @ axes)
+    with pytest.raises(AttributeError, match="covariance_type='tied'"):
+        _ = fitted.coef_
+
+
+@pytest.mark.parametrize("name", ["EII", "EEI", "EEE"])
+def test_every_shared_covariance_has_a_linear_rule(name):
+    fitted = DiscriminantAnalysis(name).fit(IRIS, SPECIES)
+    found = softmax(IRIS @ fitted.coef_.T + fitted.intercept_, axis=1)
+    assert_allclose(found, fitted.predict_proba(IRIS), atol=1e-10)
+
+
+def test_axes_have_names_take_gaps_and_are_stored(tmp_path):
+    frame = pd.DataFrame(IRIS, np.arange(150) + 7, list("abcd"))
+    model = DiscriminantAnalysis("tied", shrinkage="auto").set_output(transform="pandas")
+    projected = model.fit_transform(frame, SPECIES)
+    assert projected.columns.tolist() == ["discriminantanalysis0", "discriminantanalysis1"]
+    assert projected.index.equals(frame.index)
+    holed = frame.mask(frame > 7)
+    filled = pd.DataFrame(model.model_.mixture.impute(holed), columns=frame.columns)
+    assert_allclose(model.transform(holed), model.transform(filled))
+    revived = pickle.loads(pickle.dumps(model))
+    assert revived.transform(frame).equals(projected)
+    assert_array_equal(revived.coef_, model.coef_)
+    model.model_.save(tmp_path / "model.json")
+    loaded = miscela.load(tmp_path / "model.json")
+    assert_array_equal(loaded.predict_proba(frame), model.predict_proba(frame))
+
+
 def test_fitting_needs_no_scikit_learn():
     code = "import sys, miscela.fitting.discriminant; sys.exit('sklearn' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-@parametrize_with_checks([DiscriminantAnalysis()])
+@parametrize_with_checks([DiscriminantAnalysis(), DiscriminantAnalysis("tied", shrinkage="auto")])
 def test_scikit_learns_conventions(estimator, check):
     with warnings.catch_warnings(action="ignore", category=FitWarning):
         check(estimator)

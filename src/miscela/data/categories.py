@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from miscela.arrays import Array
+from miscela.arrays import Array, Integers
 from miscela.errors import FitWarning
 
 _TRUTHS = {"false": 0.0, "true": 1.0}
+_GLANCE = 256
 
 
 def is_missing(value: Any) -> bool:
@@ -49,6 +50,24 @@ def find_codes(names: Sequence[str | None], categories: Sequence[str]) -> Array:
         for name in names
     ]
     return np.array(codes, np.float64)
+
+
+def factorize(values: Array) -> tuple[Array, Integers]:
+    """The distinct values of a vector in order, and each one's position among them.
+
+    It is `np.unique` with the inverse, without the sort of all the values. None may be missing.
+    """
+    if values.dtype.kind == "O":
+        items = values.tolist()
+        codes = {value: code for code, value in enumerate(sorted(set(items)))}
+        distinct = np.fromiter(codes, object, len(codes))
+        return distinct, np.fromiter(map(codes.__getitem__, items), np.intp, len(items))
+    distinct = np.unique(values[:: len(values) // _GLANCE + 1])
+    positions = distinct.searchsorted(values)
+    if (is_new := distinct.take(positions, mode="clip") != values).any():
+        distinct = np.union1d(distinct, values[is_new])
+        positions = distinct.searchsorted(values)
+    return distinct, positions
 
 
 def warn_of_unseen(names: Sequence[str], column: str) -> None:

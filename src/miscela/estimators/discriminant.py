@@ -2,18 +2,20 @@
 
 import warnings
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
+from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from miscela.arrays import Array
+from miscela.covariance import structure_named
 from miscela.covariance.shapes import to_named_shape
 from miscela.data.blocks import one_for_each_row, to_host
-from miscela.data.categories import is_missing
+from miscela.data.categories import factorize, is_missing
 from miscela.data.memory import MemoryRows
 from miscela.data.source import library_of
 from miscela.errors import FitWarning, InputError
@@ -24,7 +26,12 @@ from miscela.kernels.mixing import Block
 from miscela.models.classifier import Classifier
 
 
-class DiscriminantAnalysis(ClassifierMixin, Estimator):  # type: ignore[misc]
+class DiscriminantAnalysis(
+    ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
+    ClassifierMixin,  # type: ignore[misc]
+    TransformerMixin,  # type: ignore[misc]
+    Estimator,
+):
     """A classifier that models each class as a Gaussian, or as a mixture of them.
 
     NaN is a missing value, in fitting and in prediction. Estimates are those of maximum
@@ -48,6 +55,10 @@ class DiscriminantAnalysis(ClassifierMixin, Estimator):  # type: ignore[misc]
         For the search within each class, and for the rows from which rounding is judged.
     n_jobs : int, optional
         Threads; all available cores by default. Results do not depend on it.
+    shrinkage : "auto" or float, optional
+        Steadies the covariances where rows are few for the columns. "auto" shrinks each class's
+        correlations by Ledoit and Wolf's rule. A number from 0 to 1 is the share of a sphere of
+        the same trace. It needs complete rows and `n_components=1`.
 
     Attributes
     ----------
@@ -58,6 +69,10 @@ class DiscriminantAnalysis(ClassifierMixin, Estimator):  # type: ignore[misc]
     covariances_ : ndarray
         Shaped as in `GaussianMixture`. Where classes are mixtures, it is (n_classes, n_features,
         n_features) and describes each class as a whole; `model_.mixture` has the components.
+    coef_ : ndarray of shape (n_classes, n_features), or (1, n_features) for two classes
+        Only where the classes share one covariance, as under "tied". The softmax of
+        ``X @ coef_.T + intercept_`` is `predict_proba`; for two classes, it is the log odds.
+    intercept_ : ndarray of shape (n_classes,), or (1,) for two classes
     model_ : Classifier
         The fitted classifier, which can be saved.
     n_components_ : ndarray of shape (n_classes,)
@@ -79,6 +94,7 @@ class DiscriminantAnalysis(ClassifierMixin, Estimator):  # type: ignore[misc]
     """
 
     model_: Classifier
+    shrinkage: float | Literal["auto"] | None = None  # for pickles from before it was an argument
 
     __module__ = "miscela"
 
@@ -91,6 +107,7 @@ class DiscriminantAnalysis(ClassifierMixin, Estimator):  # type: ignore[misc]
         priors: Any = None,
         random_state: Any = None,
         n_jobs: int | None = None,
+        shrinkage: float | Literal["auto"] | None = None,
     ) -> None:
         self._keep_arguments(locals())
 
@@ -114,7 +131,8 @@ class DiscriminantAnalysis(ClassifierMixin, Estimator):  # type: ignore[misc]
         else:
             classes, labels = _encode(y, sample_weight)
         data = self._rows(X, sample_weight, labels, reset=True)
-        fit = fit_classifier(data, classes, settings, rng_from(self.random_state), self.priors)
+        rng = rng_from(self.random_state)
+        fit = fit_classifier(data, classes, settings, rng, self.priors, self.shrinkage)
         for message in fit.warnings:
             warnings.warn(message, FitWarning, stacklevel=2)
         model = self.model_ = fit.model
@@ -134,6 +152,25 @@ class DiscriminantAnalysis(ClassifierMixin, Estimator):  # type: ignore[misc]
             return self.model_.covariances
         matrices = self.model_.mixture._density.components.covariances.matrices
         return to_named_shape(matrices, self.covariance_type_, len(self.classes_))
+
+    @property
+    def coef_(self) -> Array:
+        """The slopes of the linear rule."""
+        return self._linear_rule()[0]
+
+    @property
+    def intercept_(self) -> Array:
+        """Its constants."""
+        return self._linear_rule()[1]
+
+    def transform(self, X: Any) -> Array:
+        """The rows along the discriminant axes, of shape (n_samples, n_axes).
+
+        The axes are Fisher's, for the mean of the classes' covariances, and the first parts the
+        classes most. There is one fewer than there are classes, and at most one for each column.
+        """
+        data = self._rows(X, reset=False)
+        return self.model_._ask(self.model_._project, data)
 
     def predict(self, X: Any) -> Array:
         """The likeliest class of each row, of shape (n_samples,)."""
@@ -166,6 +203,30 @@ class DiscriminantAnalysis(ClassifierMixin, Estimator):  # type: ignore[misc]
         data = self._rows(X, sample_weight, positions(X, y, self.classes_), reset=False)
         return data.sum(partial(_weight_right, self.model_)) / data.total_weight
 
+    @property
+    def _n_features_out(self) -> int:
+        return min(len(self.classes_) - 1, self.n_features_in_)
+
+    def _linear_rule(self) -> tuple[Array, Array]:
+        check_is_fitted(self)
+        name, model = self.covariance_type_, self.model_
+        if isinstance(name, list) or not _is_shared(name, self.n_features_in_):
+            raise AttributeError(
+                "coef_ and intercept_ exist only where each class is one Gaussian and all share "
+                "a covariance. Fit with covariance_type='tied'."
+            )
+        # scikit-learn's default solver measures from the mean, and those that shrink from zero.
+        is_centred = self.shrinkage is None or len(self.classes_) == 2
+        slopes, intercepts = model._linear_rule(is_centred * model.weights @ model.means)
+        if len(self.classes_) == 2:
+            return np.diff(slopes, axis=0), np.diff(intercepts)
+        return slopes, intercepts
+
+
+def _is_shared(name: str, n_columns: int) -> bool:
+    structure = structure_named(name, n_columns)
+    return structure.count_parameters(2, n_columns) == structure.count_parameters(1, n_columns)
+
 
 def _weight_right(model: Classifier, block: Block) -> float:
     joint = model.log_joint(MemoryRows(block.rows, columns=model._schema, n_jobs=1))
@@ -177,20 +238,40 @@ def _encode(y: Any, sample_weight: Any) -> tuple[Array, Array]:
     """The sorted classes of the rows that count, and each row's position among them."""
     if y is None:
         raise InputError("DiscriminantAnalysis requires y to be passed, but the target y is None.")
-    y = column_or_1d(to_host(y), warn=True)
+    y = to_host(y)
+    y = y if y.ndim == 1 else column_or_1d(y, warn=True)
+    if sample_weight is None:
+        return _factorize(y, range(len(y)))
+    counted = np.flatnonzero(one_for_each_row(sample_weight, len(y), "weights"))
+    labels = np.full(len(y), -1)
+    classes, labels[counted] = _factorize(y[counted], counted)
+    return classes, labels
+
+
+def _factorize(y: Array, rows: Sequence[int] | Array) -> tuple[Array, Array]:
+    """Checking every label takes longer than the fit, so plain ones are judged by their classes."""
+    if y.dtype.kind in "biufUO" and len(y):
+        with suppress(TypeError):  # from objects that have no order or hash
+            classes, labels = factorize(y)
+            if _are_plain(classes) and 2 * len(classes) <= len(y):
+                return classes, labels
     if y.dtype.kind == "O":
         is_unknown = np.array([*map(is_missing, y.tolist())], bool)
     else:
         is_unknown = ~np.isfinite(y) if y.dtype.kind == "f" else np.zeros(len(y), bool)
-    counts = np.ones(len(y), bool)
-    if sample_weight is not None:
-        counts = one_for_each_row(sample_weight, len(y), "weights") != 0
-    for row in np.flatnonzero(is_unknown & counts)[:1]:
+    for at in np.flatnonzero(is_unknown)[:1]:
         raise InputError(
-            f"y is missing, NaN or infinity in row {row}. Leave such rows out, or give the known "
-            "classes to GaussianMixture.fit as labels."
+            f"y is missing, NaN or infinity in row {rows[at]}. Leave such rows out, or give the "
+            "known classes to GaussianMixture.fit as labels."
         )
-    known, labels = y[counts], np.full(len(y), -1)
-    check_classification_targets(known)
-    classes, labels[counts] = np.unique(known, return_inverse=True)
-    return classes, labels
+    check_classification_targets(y)
+    return np.unique(y, return_inverse=True)
+
+
+def _are_plain(classes: Array) -> bool:
+    """Whether they are all text, whole numbers or booleans."""
+    if classes.dtype.kind == "O":
+        return all(isinstance(each, str) for each in classes)
+    if classes.dtype.kind == "f":
+        return all(each.is_integer() and abs(each) < 2**53 for each in classes.tolist())
+    return True

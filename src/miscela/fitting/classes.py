@@ -1,22 +1,26 @@
 """One Gaussian for each known class, under any covariance structure."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from miscela import em, policy
 from miscela.arrays import Floats
 from miscela.covariance import Structure, structure_named
 from miscela.data.rows import Rows
 from miscela.diagnostics import Status
+from miscela.em.result import Stop
 from miscela.errors import CollapseError, InputError
 from miscela.families.gaussian import GaussianFamily, Gaussians
 from miscela.fitting.continuous import Continuous
 from miscela.fitting.diagnostics import name_columns
 from miscela.fitting.run import Run, finish
 from miscela.fitting.sample import Sample
+from miscela.fitting.scatter import Scatters, Shrinkage
 from miscela.fitting.selection.candidates import Candidate
 from miscela.fitting.settings import Settings
 from miscela.objectives.labelled import LabelledEM
@@ -24,6 +28,8 @@ from miscela.objectives.mixture import MixtureParams, MixtureStats
 
 _TOLERANCE_WITH_MISSING = 1e-11
 _MOST_NAMED = 5
+_SAMPLE_ROWS = 2_000
+_LEAST_REACH = 1e-3  # of a column's size: the step that a constant one is taken to have
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,37 +39,82 @@ class Classes:
     data: Rows
     names: Sequence[Any]
     settings: Settings
-    sample: Sample
+    rng: np.random.Generator
+    shrinkage: Shrinkage = None
 
-    @property
+    @cached_property
     def counts(self) -> Floats:
         """(c,) the weight of each class's rows."""
-        return self._first_pass[0]
+        counts = self._first_pass[0] if self._has_missing else self._scatters.about_zero.counts
+        self._refuse_empty(counts)
+        return counts
 
     def fit(self, structure: Structure, name: Any, priors: Floats, n_priors: int) -> Candidate:
         """Maximum likelihood, or the floored fit if some class has a singular matrix."""
-        family, has_missing = self._continuous.family(structure), self.data.census.n_missing.any()
-        model = LabelledEM(family, fixed_weights=True, has_missing=bool(has_missing))
-        n_parameters = model.count_parameters(len(priors)) + n_priors
+        family = GaussianFamily(structure, len(self.data.columns))
+        n_parameters = family.count_parameters(len(priors)) + n_priors
         candidate = Candidate(
             1, structure, name, n_parameters, self.data.total_weight, Status.CONVERGED
         )
-        overall = self._overall(family)
-        start = MixtureParams(priors, overall._replace(means=self._first_pass[1]))
-        settings = replace(self.settings, tol=_TOLERANCE_WITH_MISSING if has_missing else "auto")
         try:
-            run = finish(model, start, self.data, settings)
+            run = (self._iterate if self._has_missing else self._solve)(family, priors)
         except CollapseError as error:
             return candidate.marked(Status.COLLAPSED, self._describe_collapse(error.component))
         candidate, log_likelihood = candidate.stopped(run.result.stop), run.result.log_likelihood
+        if run.is_floored or self.shrinkage:
+            log_likelihood = self._log_likelihood(family, run.params)
         if run.is_floored:
-            log_likelihood = self.data.sum(partial(model.without_floor().expect, run.params))[0]
             # Flatness that all the data shares is no reason to prefer another structure.
+            family = self._continuous.family(structure)
             flat = family.count_flat_directions
-            if flat(run.params.components).max() > flat(overall).max():
+            if flat(run.params.components).max() > flat(self._overall(family)).max():
                 reason = "a class has a singular covariance matrix"
                 candidate = candidate.marked(Status.COLLAPSED, reason)
         return replace(candidate, run=run, log_likelihood=log_likelihood, icl_penalty=0.0)
+
+    def _iterate(self, bare: GaussianFamily, priors: Floats) -> Run:
+        """By EM, over rows with gaps."""
+        family = self._continuous.family(bare.structure)
+        model = LabelledEM(family, fixed_weights=True, has_missing=True)
+        start = MixtureParams(priors, self._overall(family)._replace(means=self._first_pass[1]))
+        return finish(model, start, self.data, replace(self.settings, tol=_TOLERANCE_WITH_MISSING))
+
+    def _solve(self, bare: GaussianFamily, priors: Floats) -> Run:
+        """By one M-step, from the sums of complete rows."""
+        spheres = bare.entrywise.independent(np.ones((len(priors), bare.n_columns)), self.counts)
+        scatter = self._scatters.shrunk(spheres.whiteners.shape, self.shrinkage)
+        start, stats = MixtureParams(priors, Gaussians(scatter.means, spheres)), scatter.stats
+
+        def solved(family: GaussianFamily) -> Run:
+            model = LabelledEM(family, fixed_weights=True)
+            params = model.maximize(start, stats)
+            objective = scatter.log_likelihood(model, params)
+            result = em.Result(params, objective, stats, np.array([objective]), Stop.CONVERGED, 0)
+            return Run(model, result, self.data.row_weight)
+
+        if not self.settings.allows_floor:
+            return solved(replace(bare, ridge=float(self.settings.reg_covar)))
+        with suppress(CollapseError):
+            if not self._is_singular(bare, (run := solved(bare)).params.components):
+                return run
+        return solved(self._continuous.family(bare.structure))
+
+    def _is_singular(self, bare: GaussianFamily, components: Gaussians) -> bool:
+        # Judging the rounding takes longer than the fit, and no step is longer than the range.
+        low, high = self.data.ranges
+        coarsest = np.maximum(high - low, _LEAST_REACH * np.maximum(high, -low)) ** 2 / 12
+        return (
+            replace(bare, floor=coarsest).narrowness(components) > policy.SINGULAR
+            and self._continuous.family(bare.structure).narrowness(components) > policy.SINGULAR
+        )
+
+    def _log_likelihood(self, bare: GaussianFamily, params: MixtureParams) -> float:
+        """That of the rows as they are, with no floor or shrinkage."""
+        model = LabelledEM(bare)
+        if self._has_missing:
+            return float(self.data.sum(partial(model.expect, params))[0])
+        scatter = self._scatters.shaped(params.components.covariances.whiteners.shape)
+        return scatter.log_likelihood(model, params)
 
     def diagnostics(self, run: Run) -> Iterator[str]:
         if not run.result.converged:
@@ -79,7 +130,8 @@ class Classes:
             f"The covariance matrix of {self._name([each.component for each in degeneracies])} is "
             f"singular{f' (in {columns})' if columns else ''}: there are too few rows, or a column "
             "is constant or follows from the others. Variances are kept above the rounding of the "
-            "values. A simpler covariance_type, or a number for reg_covar, may predict better."
+            "values. A simpler covariance_type, shrinkage='auto' or a number for reg_covar may "
+            "predict better."
         )
 
     def _describe_collapse(self, label: int | None) -> str:
@@ -96,21 +148,36 @@ class Classes:
 
     def _overall(self, family: GaussianFamily) -> Gaussians:
         """The Gaussian of the whole sample, once for each class. It has any structure."""
-        whole = family.start(self.sample.block, self.sample.weights[:, None])
+        whole = family.start(self._sample.block, self._sample.weights[:, None])
         return family.select(whole, np.zeros(len(self.names), np.intp))
+
+    def _refuse_empty(self, counts: Floats) -> None:
+        for label in np.flatnonzero(counts == 0).tolist():
+            raise InputError(f"There are no rows of {self._name([label])}. Leave it out.")
+
+    @cached_property
+    def _has_missing(self) -> bool:
+        return bool(self.data.census.n_missing.any())
+
+    @cached_property
+    def _scatters(self) -> Scatters:
+        return Scatters(self.data, len(self.names))
+
+    @cached_property
+    def _sample(self) -> Sample:
+        return Sample.draw(self.data, _SAMPLE_ROWS, self.rng)
 
     @cached_property
     def _continuous(self) -> Continuous:
         positions = tuple(range(len(self.data.columns)))
-        return Continuous(self.settings, self.data, self.sample, positions)
+        return Continuous(self.settings, self.data, self._sample, positions)
 
     @cached_property
     def _first_pass(self) -> tuple[Floats, Floats]:
-        """Each class's count and mean. Squares summed about any other point would lose digits."""
+        """Each class's count, and a mean for EM to start from, where rows have gaps."""
         family = self._continuous.family(structure_named("diag", len(self.data.columns)))
         params = MixtureParams(np.ones(len(self.names)), self._overall(family))
         stats: MixtureStats = self.data.sum(partial(LabelledEM(family).expect, params))[1]
-        for label in np.flatnonzero(stats.counts == 0).tolist():
-            raise InputError(f"There are no rows of {self._name([label])}. Leave it out.")
+        self._refuse_empty(stats.counts)
         shifts = stats.components.first / stats.counts[:, None]
         return stats.counts, params.components.means + shifts

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -17,15 +18,13 @@ from miscela.families.gaussian import GaussianFamily, Gaussians
 from miscela.fitting.build import structures_to_try
 from miscela.fitting.classes import Classes
 from miscela.fitting.mixture import MixtureFit, fit_mixture
-from miscela.fitting.sample import Sample
+from miscela.fitting.scatter import Shrinkage
 from miscela.fitting.selection.candidates import Candidate, choose, statuses_of
 from miscela.fitting.settings import Settings
-from miscela.fitting.support import check_matrix_sizes
+from miscela.fitting.support import MOST_COVARIANCE_ENTRIES, check_matrix_sizes
 from miscela.models.classifier import Classifier
 from miscela.models.mixture import MixtureModel, numbers
 from miscela.objectives.mixture import MixtureEM, MixtureParams
-
-_SAMPLE_ROWS = 2_000
 
 
 @dataclass(frozen=True)
@@ -47,6 +46,7 @@ def fit_classifier(
     settings: Settings,
     rng: np.random.Generator,
     priors: Any = None,
+    shrinkage: Shrinkage = None,
 ) -> ClassifierFit:
     """Fit a classifier to rows that each carry the position of their class among `labels`.
 
@@ -58,7 +58,8 @@ def fit_classifier(
     labels, structures = np.asarray(labels), structures_to_try(settings, data.columns)
     check_matrix_sizes(len(labels) * settings.counts[-1], len(data.columns), structures)
     _check_rows(data, len(labels))
-    classes = Classes(data, labels.tolist(), settings, Sample.draw(data, _SAMPLE_ROWS, rng))
+    _check_shrinkage(shrinkage, data, len(labels), settings)
+    classes = Classes(data, labels.tolist(), settings, rng, shrinkage)
     if priors is None:
         shares, n_priors = classes.counts / classes.counts.sum(), len(labels) - 1
     else:
@@ -80,7 +81,7 @@ def fit_classifier(
             [*classes.diagnostics(best.run)],
         )
 
-    fits = _fit_each_class(classes, rng)
+    fits = _fit_each_class(classes)
     named = list(zip(classes.names, fits, strict=True))
     with np.errstate(divide="ignore"):
         of_priors = float(classes.counts @ np.log(shares))
@@ -109,6 +110,30 @@ def _check_rows(data: Rows, n_classes: int) -> None:
         raise InputError(f"Label {census.highest_label} is out of range for {n_classes} classes.")
 
 
+def _check_shrinkage(shrinkage: Any, data: Rows, n_classes: int, settings: Settings) -> None:
+    is_auto = isinstance(shrinkage, str) and shrinkage == "auto"
+    is_share = isinstance(shrinkage, Real) and 0 <= float(shrinkage) <= 1
+    if isinstance(shrinkage, bool) or not (shrinkage is None or is_auto or is_share):
+        raise InputError(
+            f"shrinkage must be None, 'auto' or a number from 0 to 1, not {shrinkage!r}."
+        )
+    if shrinkage and settings.counts != (1,):
+        raise InputError(
+            "shrinkage cannot be combined with a mixture for each class. Use n_components=1, or "
+            "a number for reg_covar."
+        )
+    if shrinkage and data.census.n_missing.any():
+        raise InputError(
+            "shrinkage cannot be combined with missing values (NaN). Fill the gaps, or use a "
+            "number for reg_covar."
+        )
+    if is_auto and (entries := n_classes * len(data.columns) ** 2) > MOST_COVARIANCE_ENTRIES:
+        raise InputError(
+            f"shrinkage='auto' needs a full matrix for each class, which is {entries:,} numbers, "
+            f"past the limit of {MOST_COVARIANCE_ENTRIES:,}. Give shrinkage a number."
+        )
+
+
 def _checked_priors(priors: Any, n_classes: int) -> Floats:
     shares = numbers(priors, "priors")
     if shares.shape != (n_classes,) or (shares < 0).any() or not 0 < shares.sum() < np.inf:
@@ -119,14 +144,14 @@ def _checked_priors(priors: Any, n_classes: int) -> Floats:
     return shares / float(shares.sum())
 
 
-def _fit_each_class(classes: Classes, rng: np.random.Generator) -> list[MixtureFit]:
+def _fit_each_class(classes: Classes) -> list[MixtureFit]:
     data, fits = classes.data, []
     whole = data.take(np.arange(data.census.n_used))
     for label, name in enumerate(classes.names):
         rows, weights, *_ = select(whole, np.flatnonzero(whole.labels == label))
         own = MemoryRows(rows, weights, None, data.columns, data.threads)
         try:
-            fits.append(fit_mixture(own, classes.settings, rng))
+            fits.append(fit_mixture(own, classes.settings, classes.rng))
         except InputError as error:
             raise InputError(f"In class {name!r}: {error}") from None
     return fits

@@ -6,7 +6,7 @@ import numpy as np
 
 from miscela.arrays import Array
 from miscela.errors import InputError
-from miscela.kernels.devices import namespace
+from miscela.kernels.devices import namespace, rarely
 from miscela.kernels.mixing import Block
 
 
@@ -26,7 +26,7 @@ def with_scales(block: Block) -> tuple[Array, Array]:
     rows, xp = block.rows, namespace(block.rows)
     if block.has_missing:
         missing = xp.isnan(rows)
-        if xp.any(xp.any(missing, axis=1) & ~xp.all(missing, axis=1)):
+        if rarely(xp.any(missing, axis=1) & ~xp.all(missing, axis=1)):
             raise InputError(
                 "A row with missing values (NaN) has no direction, which the vmf family and the "
                 "cosine metric need. Fill the gaps, or leave such rows out."
@@ -35,7 +35,7 @@ def with_scales(block: Block) -> tuple[Array, Array]:
     with np.errstate(over="ignore"):
         squares = xp.vecdot(rows, rows)
     least = math.sqrt(xp.finfo(rows.dtype).smallest_normal)
-    if not xp.all((squares > least) & (squares < math.inf)):
+    if rarely(~((squares > least) & (squares < math.inf))):
         # The squares may have left the range of floating point.
         peaks = xp.max(xp.abs(rows), axis=1, keepdims=True)
         rows = rows / xp.where(peaks > 0, peaks, xp.ones_like(peaks))
@@ -46,7 +46,7 @@ def with_scales(block: Block) -> tuple[Array, Array]:
 def with_direction(block: Block) -> Block:
     """Those rows that have a direction, at length one. There may be none."""
     rows, kept = unit_rows(block)
-    if namespace(kept).all(kept):
+    if not rarely(~kept):
         return Block(rows, block.weights)
     return Block(rows[kept], None if block.weights is None else block.weights[kept])
 

@@ -3,22 +3,22 @@
 import math
 
 from miscela.arrays import Array
-from miscela.kernels.devices import namespace, to_device, to_host
+from miscela.kernels.devices import namespace, to_device
 from miscela.kernels.mixing import Assignment, Block, Mixing, Totals
 
 
 def expect(log_densities: Array, mixing: Mixing, block: Block) -> tuple[Totals, Array]:
-    """A block's totals, and its (n, k) memberships times the rows' weights."""
+    """A block's totals, and its (n, k) memberships times the rows' weights, on its device."""
     xp, k = namespace(log_densities), len(mixing.log_weights)
     log_density, responsibilities = _normalise(log_densities, mixing, block)
     if block.weights is not None:
         log_density = log_density * block.weights
         responsibilities = responsibilities * block.weights[:, None]
-    counts = to_host(xp.sum(responsibilities, axis=0))
-    totals = Totals(float(xp.sum(log_density)), counts[:k], float(counts[k:].sum()))
-    if len(counts) > k:
-        responsibilities = xp.asarray(responsibilities[:, :k], copy=True)
-    return totals, responsibilities
+    log_likelihood, counts = xp.sum(log_density), xp.sum(responsibilities, axis=0)
+    if counts.shape[0] == k:
+        return Totals(log_likelihood, counts, 0.0), responsibilities
+    responsibilities = xp.asarray(responsibilities[:, :k], copy=True)
+    return Totals(log_likelihood, counts[:k], counts[k]), responsibilities
 
 
 def assign(
@@ -33,12 +33,12 @@ def assign(
     return Assignment(groups, log_density, certainty, memberships)
 
 
-def summarise(assignment: Assignment, weights: Array | None) -> tuple[float, float]:
-    """The weighted sums of log densities and of -log(certainty)."""
+def summarise(assignment: Assignment, weights: Array | None) -> tuple[Array, Array]:
+    """The weighted sums of log densities and of -log(certainty), on their device."""
     xp = namespace(assignment.log_density)
     terms = assignment.log_density, xp.log(assignment.certainty)
     log_likelihood, log_certainty = (
-        float(xp.sum(term if weights is None else term * weights)) for term in terms
+        xp.sum(term if weights is None else term * weights) for term in terms
     )
     return log_likelihood, -log_certainty
 

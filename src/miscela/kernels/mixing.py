@@ -42,7 +42,7 @@ class Mixing(NamedTuple):
 
 
 class Totals(NamedTuple):
-    """What any mixture adds up in a pass."""
+    """What any mixture adds up in a pass. On a device, they stay there until its end."""
 
     log_likelihood: float
     """Weighted. A labelled or hard-assigned row counts its own component only."""

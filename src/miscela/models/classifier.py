@@ -2,20 +2,21 @@
 
 import operator
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
+from miscela.covariance import factorize
 from miscela.data.blocks import to_host
 from miscela.data.columns import Columns
 from miscela.data.rows import Rows
 from miscela.data.source import library_of
 from miscela.errors import InputError
 from miscela.fields import Fields
-from miscela.kernels.devices import namespace
+from miscela.kernels.devices import namespace, to_device
 from miscela.kernels.mixing import Assignment, Block
 from miscela.models.density import Density
 from miscela.models.display import Overview
@@ -119,6 +120,46 @@ class Classifier(FittedModel):
     def _ask(self, question: Callable[[Block], Array], X: Any) -> Array:
         return self._rows(X).map(partial(_unlabelled, question))
 
+    def _project(self, block: Block) -> Array:
+        """(n, axes) along the discriminant axes, with expected values in the gaps."""
+        centre, axes = (to_device(each, block.rows) for each in self._axes)
+        return (self._density.impute(block) - centre) @ axes
+
+    @cached_property
+    def _axes(self) -> tuple[Floats, Floats]:
+        """The overall mean, and (d, axes) Fisher's directions, which part the classes most.
+
+        The variance within classes is 1 along each, and the last class lies above the first.
+        """
+        centre, whitener = self.weights @ self.means, self._pooled_whitener
+        white = _times(self.means - centre, whitener.T)
+        directions = np.linalg.svd(np.sqrt(self.weights)[:, None] * white, full_matrices=False).Vh
+        directions = directions[: len(white) - 1]
+        signs = np.where(directions @ (white[-1] - white[0]) < 0, -1, 1)
+        return centre, _times(directions, whitener).T * signs
+
+    def _linear_rule(self, origin: Floats) -> tuple[Floats, Floats]:
+        """(c, d) slopes and (c,) intercepts of the log posteriors, under a shared covariance.
+
+        All classes leave out the same term, which is the log density of a class at `origin`.
+        """
+        whitener = self._pooled_whitener
+        white = _times(self.means - origin, whitener.T)
+        slopes = _times(white, whitener)
+        with np.errstate(divide="ignore"):
+            return slopes, np.log(self.weights) - np.vecdot(white, white) / 2 - slopes @ origin
+
+    @cached_property
+    def _pooled_whitener(self) -> Floats:
+        """That of the classes' mean covariance: (d, d), or (d,) if it is diagonal."""
+        matrices = self._density.components.covariances.matrices
+        if len(self._classes) < len(self._group_classes):
+            matrices = self.covariances
+        if len(matrices) > 1:
+            matrices = np.tensordot(self.weights, matrices, 1)[None]
+        whitener: Floats = factorize(matrices, 1).whiteners[0]
+        return whitener
+
     def _likeliest(self, block: Block) -> Array:
         if len(self._classes) == len(self._group_classes):
             return self._density.groups(block)
@@ -190,6 +231,11 @@ class Classifier(FittedModel):
         return Overview.of(
             title, ("class", "prior"), labels, self.weights, self.means, self._schema
         )
+
+
+def _times(rows: Floats, matrix: Floats) -> Floats:
+    """A vector stands for a diagonal matrix."""
+    return rows * matrix if matrix.ndim == 1 else rows @ matrix
 
 
 def _unlabelled(question: Callable[[Block], Array], block: Block) -> Array:

@@ -20,8 +20,9 @@ from typing import NamedTuple
 import numpy as np
 
 from miscela.arrays import Array, Floats
-from miscela.errors import InputError
 from miscela.kernels import e_step, memberships
+from miscela.kernels.devices import is_on_device
+from miscela.kernels.gaussian import plain
 from miscela.kernels.gaussian.shapes import (
     FARTHEST,
     Moments,
@@ -65,7 +66,34 @@ class FactorAxes(NamedTuple):
         return np.maximum(1 - explained, self.uncertainties[:, 0])
 
 
+class PlainFactorTile(plain.Tile):
+    """Whole rows in the array API: the path for GPUs, and an oracle for the other tiles."""
+
+    @staticmethod
+    def _whitening(whiteners: Floats) -> tuple[Floats, ...]:
+        return whiteners[:, :1], *FactorAxes.of(whiteners)
+
+    def _squares(self) -> Array:
+        xp, (scales, _, loadings, uncertainties) = self.xp, self.whitening
+        white = self.offsets * scales
+        self.scores = white @ loadings.mT * uncertainties.mT
+        self.residuals = white - self.scores @ loadings
+        return xp.sum(self.residuals**2, axis=2) + xp.sum(self.scores**2, axis=2)
+
+    def _sums(self, weights: Array) -> tuple[Array, Array]:
+        xp, (scales, rotation, *_) = self.xp, self.whitening
+        factors = self.scores @ rotation.mT
+        weighted = (weights * factors).mT
+        squares = weights.mT @ self.residuals**2 / scales**2
+        top = xp.concat([squares, xp.zeros_like(rotation[:, :1, :])], axis=2)
+        below = xp.concat([weighted @ self.residuals / scales, weighted @ factors], axis=2)
+        return (weights.mT @ self.offsets)[:, 0, :], xp.concat([top, below], axis=1)
+
+
 def expect(shapes: Shapes, mixing: Mixing, block: Block) -> tuple[Totals, Moments]:
+    if is_on_device(block.rows):
+        return plain.expect(shapes, mixing, block, PlainFactorTile)
+
     def sums(tile: _FactorTile) -> tuple[Totals, Moments]:
         totals, responsibilities = e_step.expect(tile.log_densities(), mixing, tile.block)
         return totals, tile.moments(responsibilities)
@@ -80,20 +108,29 @@ def assign(shapes: Shapes, mixing: Mixing, block: Block, with_memberships: bool)
 
 
 def log_densities(shapes: Shapes, block: Block) -> Array:
+    if is_on_device(block.rows):
+        return plain.log_densities(shapes, block, PlainFactorTile)
     return np.concatenate([tile.log_densities() for tile in _Turned(shapes).tiles(block)])
 
 
 def distances(shapes: Shapes, block: Block) -> Array:
+    if is_on_device(block.rows):
+        return plain.distances(shapes, block, PlainFactorTile)
     return np.concatenate([tile.distances for tile in _Turned(shapes).tiles(block)])
 
 
 def moments(shapes: Shapes, block: Block, responsibilities: Array) -> Moments:
+    if is_on_device(block.rows):
+        return plain.moments(shapes, block, responsibilities, PlainFactorTile)
     turned = _Turned(shapes)
     parts = (tile.moments(responsibilities[tile.at]) for tile in turned.tiles(block))
     return turned.restored(reduce(add, parts))
 
 
 def impute(shapes: Shapes, block: Block, memberships: Array) -> Array:
+    if is_on_device(block.rows):
+        plain.refuse_missing(block)
+        return block.rows
     tiles = _Turned(shapes).tiles(block)
     return np.concatenate([tile.imputed(memberships[tile.at]) for tile in tiles])
 
@@ -117,11 +154,6 @@ class _Turned:
         return (both * self.scales).reshape(-1, both.shape[2]), both @ self.offsets.mT
 
     def tiles(self, block: Block) -> Iterator["_FactorTile"]:
-        if not isinstance(block.rows, np.ndarray):
-            raise InputError(
-                "Factor covariances are not supported for arrays on a device, such as a GPU."
-                " Pass a NumPy array."
-            )
         k, q, d = self.loadings.shape
         rows, weights, labels, has_missing = block
         expands = not has_missing and self._is_well_scaled()

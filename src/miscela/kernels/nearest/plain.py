@@ -1,6 +1,6 @@
 """Nearest centres in the array API: the path for GPUs, and the oracle for the compiled kernels.
 
-Rows stay on their device and are handled in tiles of bounded size. Only sums come back.
+Rows stay on their device and are handled in tiles that fit its memory. Only sums come back.
 """
 
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from miscela.arrays import Array, Floats
-from miscela.kernels.devices import namespace, tiles, to_device, to_host
+from miscela.kernels.devices import fetch, namespace, rarely, tiles, to_device
 from miscela.kernels.mixing import Block
 
 
@@ -20,7 +20,7 @@ def nearest(centres: Array, block: Block) -> Array:
 def totals(centres: Array, block: Block, labels: Array) -> tuple[Floats, Floats, Floats, Floats]:
     xp, placed = _place(centres, block.rows)
     clusters = xp.arange(len(centres), dtype=xp.int32, device=placed.device)
-    totals = [0.0] * 4
+    totals: list[Array] = [0.0] * 4
     for _, tile in tiles(block._replace(labels=labels), sum(centres.shape)):
         seen, offsets = ~xp.isnan(tile.rows), _offsets(xp, placed, tile)
         shares = xp.astype(clusters[:, None] == tile.labels, xp.float64)
@@ -31,7 +31,7 @@ def totals(centres: Array, block: Block, labels: Array) -> tuple[Floats, Floats,
             total + shares @ xp.astype(part, xp.float64)
             for total, part in zip(totals, parts, strict=True)
         ]
-    counts, observed, sums, squares = map(to_host, totals)
+    counts, observed, sums, squares = fetch(tuple(totals))
     return counts, observed, sums, squares
 
 
@@ -58,7 +58,7 @@ def _label(xp: Any, centres: Array, tile: Block) -> Array:
     best = xp.min(scores, axis=1)
     tolerance = rounding_error(centres.shape[1], np.float64) * (5 * xp.vecdot(rows, rows) + best)
     unsure = xp.count_nonzero(scores <= (best + tolerance)[:, None], axis=1) != 1
-    if xp.any(unsure):
+    if rarely(unsure):
         labels = xp.argmin(scores, axis=1)
         labels[unsure] = xp.argmin(_squared(xp, centres, tile.rows[unsure]), axis=1)
         return xp.astype(labels, xp.int32)
