@@ -11,6 +11,7 @@ from pathlib import Path
 
 import page
 import speed_costs as costs
+import speed_discriminant as discriminant
 import speed_iterations as iterations
 import speed_peers as peers
 import speed_waits as waits
@@ -43,6 +44,7 @@ SECTIONS = {
     "mixtures": iterations.mixtures,
     "kmeans": iterations.kmeans,
     "defaults": waits.defaults,
+    "discriminant": discriminant.fits,
     "predictions": waits.predictions,
     "command": waits.command_line,
     "scaling": costs.scaling,

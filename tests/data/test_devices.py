@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from miscela import GaussianMixture, InputError, KMeans, StudentMixture
+from miscela import GaussianMixture, InputError, KMeans, Mixture, StudentMixture
 from miscela.covariance import STRUCTURES
 from miscela.data.blocks import to_host
 
@@ -89,3 +89,15 @@ def test_batches_may_be_on_the_device(rows):
 def test_gaps_in_a_mixture_are_refused_by_name(survey):
     with pytest.raises(InputError, match=r"Missing values.*on a device"):
         GaussianMixture(3).fit(placed(survey[list("abc")].to_numpy()))
+
+
+def test_counts_are_refused_by_name():
+    with pytest.raises(InputError, match=r"poisson family.*on a device"):
+        Mixture(2, families="poisson").fit(placed(np.arange(60).reshape(30, 2)))
+
+
+def test_rows_with_nothing_observed_are_left_out(rows):
+    rows = rows.copy()
+    rows[::9] = np.nan
+    found, expected = (GaussianMixture(3, **START).fit(place(rows)) for place in (placed, np.array))
+    assert found.log_likelihood_ == pytest.approx(expected.log_likelihood_, rel=1e-12)

@@ -337,7 +337,13 @@ def test_axes_and_coefficients_are_scikit_learns(rows, y, priors):
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"covariance_type": "diag"}, {"shrinkage": "auto"}, {"n_components": 2}]
+    "settings",
+    [
+        {},
+        {"covariance_type": "diag"},
+        {"shrinkage": "auto"},
+        {"covariance_type": "tied", "n_components": 2},
+    ],
 )
 def test_axes_solve_fishers_problem_for_the_mean_covariance(settings):
     fitted = DiscriminantAnalysis(random_state=0, **settings).fit(IRIS, SPECIES)
@@ -370,6 +376,8 @@ def test_axes_have_names_take_gaps_and_are_stored(tmp_path):
     model.model_.save(tmp_path / "model.json")
     loaded = miscela.load(tmp_path / "model.json")
     assert_array_equal(loaded.predict_proba(frame), model.predict_proba(frame))
+    assert_allclose(loaded.transform(frame[list("dcba")]), projected, atol=1e-12)
+    assert_array_equal(model.set_params(shrinkage=None).coef_, revived.coef_)
 
 
 def test_fitting_needs_no_scikit_learn():
@@ -377,7 +385,10 @@ def test_fitting_needs_no_scikit_learn():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-@parametrize_with_checks([DiscriminantAnalysis(), DiscriminantAnalysis("tied", shrinkage="auto")])
+@parametrize_with_checks(
+    [DiscriminantAnalysis(), DiscriminantAnalysis("tied", shrinkage="auto")],
+    expected_failed_checks=lambda _: {"check_estimators_nan_inf": "predictions always take gaps"},
+)
 def test_scikit_learns_conventions(estimator, check):
     with warnings.catch_warnings(action="ignore", category=FitWarning):
         check(estimator)

@@ -7,7 +7,7 @@ import numpy as np
 
 from miscela.arrays import Floats, Integers
 from miscela.data.blocks import is_sparse, to_host
-from miscela.kernels.devices import namespace
+from miscela.kernels.devices import fetch, namespace
 from miscela.kernels.mixing import Block
 
 
@@ -25,8 +25,8 @@ class Ranges:
             low, high = rows.min(axis=0).toarray(), rows.max(axis=0).toarray()
         elif not isinstance(rows, np.ndarray):
             xp = namespace(rows)
-            low = to_host(xp.min(xp.where(xp.isnan(rows), math.inf, rows), axis=0))
-            high = to_host(xp.max(xp.where(xp.isnan(rows), -math.inf, rows), axis=0))
+            low = xp.min(xp.where(xp.isnan(rows), math.inf, rows), axis=0)
+            low, high = fetch((low, xp.max(xp.where(xp.isnan(rows), -math.inf, rows), axis=0)))
         else:
             # NumPy is slow down narrow columns, so several rows are laid side by side.
             wide = rows.reshape(-1, math.gcd(len(rows), 256), rows.shape[1])

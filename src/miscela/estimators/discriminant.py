@@ -95,6 +95,7 @@ class DiscriminantAnalysis(
 
     model_: Classifier
     shrinkage: float | Literal["auto"] | None = None  # for pickles from before it was an argument
+    _is_shrunk = False
 
     __module__ = "miscela"
 
@@ -142,6 +143,7 @@ class DiscriminantAnalysis(
         self.covariance_type_ = names[0] if settings.counts == (1,) else names
         self.log_likelihood_, self.n_parameters_ = fit.log_likelihood, fit.n_parameters
         self.selection_, self._statuses = fit.selection, fit.statuses
+        self._is_shrunk = self.shrinkage is not None
         return self
 
     @property
@@ -170,7 +172,7 @@ class DiscriminantAnalysis(
         classes most. There is one fewer than there are classes, and at most one for each column.
         """
         data = self._rows(X, reset=False)
-        return self.model_._ask(self.model_._project, data)
+        return self.model_.transform(data)
 
     def predict(self, X: Any) -> Array:
         """The likeliest class of each row, of shape (n_samples,)."""
@@ -203,6 +205,11 @@ class DiscriminantAnalysis(
         data = self._rows(X, sample_weight, positions(X, y, self.classes_), reset=False)
         return data.sum(partial(_weight_right, self.model_)) / data.total_weight
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = not self.shrinkage
+        return tags
+
     @property
     def _n_features_out(self) -> int:
         return min(len(self.classes_) - 1, self.n_features_in_)
@@ -216,7 +223,7 @@ class DiscriminantAnalysis(
                 "a covariance. Fit with covariance_type='tied'."
             )
         # scikit-learn's default solver measures from the mean, and those that shrink from zero.
-        is_centred = self.shrinkage is None or len(self.classes_) == 2
+        is_centred = not self._is_shrunk or len(self.classes_) == 2
         slopes, intercepts = model._linear_rule(is_centred * model.weights @ model.means)
         if len(self.classes_) == 2:
             return np.diff(slopes, axis=0), np.diff(intercepts)

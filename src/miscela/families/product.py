@@ -12,6 +12,7 @@ from miscela.errors import InputError
 from miscela.families.base import Degeneracy, EMFamily
 from miscela.families.family import Family
 from miscela.kernels import e_step
+from miscela.kernels.devices import namespace, rarely, refuse_on_device, take_columns
 from miscela.kernels.mixing import Block, Mixing, Totals
 
 Each: TypeAlias = tuple[Any, ...]
@@ -25,8 +26,8 @@ class Part(NamedTuple):
     columns: tuple[int, ...]
 
     def cut(self, block: Block) -> Block:
-        rows = block.rows.take(self.columns, axis=1)
-        has_missing = block.has_missing and bool(np.isnan(rows).any())
+        rows = take_columns(block.rows, self.columns)
+        has_missing = block.has_missing and rarely(namespace(rows).isnan(rows))
         return block._replace(rows=rows, has_missing=has_missing)
 
 
@@ -162,6 +163,7 @@ def check_cells(parts: Sequence[Part], columns: Columns, block: Block) -> int:
     """Refuse a value that its column's family cannot take. Gives 0, for a pass to add up."""
     for family, own in parts:
         if (domain := family.domain).rule:
+            refuse_on_device(block, f"Columns of the {family.name} family")
             rows = block.rows.take(own, axis=1)
             for row, at in np.argwhere(domain.outside(rows))[:1]:
                 raise InputError(

@@ -334,4 +334,4 @@ def _measured(block: Block) -> tuple[Array, Array]:
 
 def _resultants(rows: Array, scales: Array, responsibilities: Array) -> Resultants:
     sums = (responsibilities * scales[:, None]).T @ rows
-    return Resultants(to_host(sums), to_host(namespace(rows).sign(scales) @ responsibilities))
+    return Resultants(sums, namespace(rows).sign(scales) @ responsibilities)

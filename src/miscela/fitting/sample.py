@@ -12,6 +12,7 @@ from miscela.data.columns import Columns
 from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
 from miscela.data.summaries import Examples
+from miscela.kernels.devices import take_columns
 from miscela.kernels.mixing import Block
 
 _RARE_SHARE = 0.01
@@ -103,7 +104,7 @@ def _mode(column: Floats, weights: Floats) -> tuple[float, float]:
 
 def _rare_values(columns: Integers, modes: Floats, limit: int, block: Block) -> Examples:
     """For each of these columns, the first rows that have a value other than its mode."""
-    keys = to_host(block.rows)[:, columns]
+    keys = to_host(take_columns(block.rows, columns))
     is_rare = (keys != modes) & ~np.isnan(keys)
     return Examples.of(limit, Block(keys, labels=np.where(is_rare.any(1), is_rare.argmax(1), -1)))
 

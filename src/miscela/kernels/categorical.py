@@ -5,49 +5,19 @@ The categories of all columns are laid end to end: those of column j take the pl
 """
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
-from miscela.kernels.devices import is_on_device, namespace, take_columns, tiles, to_device
 from miscela.kernels.jit import jit
-from miscela.kernels.mixing import Block
 
 LEAST_PROBABILITY = 1e-12
 """Stands in for zero, so that every row has a density and EM can leave the boundary."""
 
 
-def log_densities(probabilities: Floats, offsets: Integers, rows: Array) -> Array:
-    """(n, k) sums of the log probabilities (k, places) of each row's categories."""
-    kernel = plain_log_densities if is_on_device(rows) else _log_densities
-    return kernel(probabilities, offsets, rows)
-
-
-def count(offsets: Integers, rows: Array, responsibilities: Array) -> Array:
-    """(places, k) sums of the shares (n, k) of the rows that have each category."""
-    return (plain_count if is_on_device(rows) else _count)(offsets, rows, responsibilities)
-
-
-def plain_log_densities(probabilities: Floats, offsets: Integers, rows: Array) -> Array:
-    table = to_device(np.log(np.maximum(probabilities, LEAST_PROBABILITY)).T, rows)
-    return namespace(rows).concat([part @ table for _, part in _indicators(offsets, rows)])
-
-
-def plain_count(offsets: Integers, rows: Array, responsibilities: Array) -> Array:
-    return sum(part.T @ responsibilities[at, :] for at, part in _indicators(offsets, rows))
-
-
-def _indicators(offsets: Integers, rows: Array) -> Iterator[tuple[slice, Array]]:
-    """For each tile, (n, places) with 1 at each row's categories."""
-    xp, columns = namespace(rows), np.repeat(np.arange(rows.shape[1]), np.diff(offsets))
-    codes = to_device(np.arange(offsets[-1]) - offsets[columns], rows)
-    for at, tile in tiles(Block(rows), len(columns)):
-        yield at, xp.astype(take_columns(tile.rows, columns) == codes, xp.float64)
-
-
 @jit
-def _log_densities(probabilities: Floats, offsets: Integers, rows: Array) -> Floats:
+def log_densities(probabilities: Floats, offsets: Integers, rows: Array) -> Floats:
+    """(n, k) sums of the log probabilities (k, places) of each row's categories."""
     k, places = probabilities.shape
     table, result = np.empty((places, k)), np.zeros((len(rows), k))
     for place in range(places):
@@ -64,7 +34,8 @@ def _log_densities(probabilities: Floats, offsets: Integers, rows: Array) -> Flo
 
 
 @jit
-def _count(offsets: Integers, rows: Array, responsibilities: Floats) -> Floats:
+def count(offsets: Integers, rows: Array, responsibilities: Floats) -> Floats:
+    """(places, k) sums of the shares (n, k) of the rows that have each category."""
     k = responsibilities.shape[1]
     counts = np.zeros((offsets[-1], k))
     for row in range(len(rows)):

@@ -163,6 +163,13 @@ def take_columns(rows: Array, positions: Any) -> Array:
     return xp.take(rows, xp.astype(to_device(positions, rows), xp.int64), axis=1)
 
 
+def refuse_on_device(block: Block, what: str) -> None:
+    if is_on_device(block.rows):
+        raise InputError(
+            f"{what} are not supported in arrays on a device, such as a GPU. Pass a NumPy array."
+        )
+
+
 def check_readable(tensor: Array) -> None:
     if tensor.is_meta or tensor.is_sparse:
         raise InputError("A meta or sparse tensor has no dense values to read. Give a dense one.")

@@ -127,9 +127,9 @@ class Centres(Grouping):
     def inertia(self, X: Any, sample_weight: ArrayLike | None = None) -> float:
         """The weighted sum of squared distances from the rows to their nearest centres."""
         data = self._rows(X, sample_weight)
-        return (
-            data.sum(partial(_inertia, self._is_cosine, self._means)) if data.census.n_used else 0.0
-        )
+        if not data.census.n_used:
+            return 0.0
+        return float(data.sum(partial(_inertia, self._is_cosine, self._means)))
 
     def _each_row(self, kernel: _Kernel) -> Callable[[Block], Array]:
         return partial(partial(_by_direction, kernel) if self._is_cosine else kernel, self._means)
@@ -230,6 +230,6 @@ def _by_direction(kernel: _Kernel, means: Array, block: Block) -> Array:
     return xp.where(is_kept, found, xp.zeros_like(found))
 
 
-def _inertia(is_cosine: bool, means: Array, block: Block) -> float:
+def _inertia(is_cosine: bool, means: Array, block: Block) -> Array:
     block = with_direction(block) if is_cosine else block
-    return float(nearest.totals(means, block).squares.sum())
+    return nearest.totals(means, block).inertia

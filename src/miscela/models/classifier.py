@@ -90,6 +90,10 @@ class Classifier(FittedModel):
         """(n, c) log(prior × density) of each class."""
         return self._ask(self._log_joint, X)
 
+    def transform(self, X: Any) -> Array:
+        """(n, min(c − 1, d)) along Fisher's axes, with expected values in the gaps."""
+        return self._ask(self._project, X)
+
     def log_density(self, X: Any) -> Array:
         """(n,) log densities, whatever the class."""
         return self._ask(self._density.log_density, X)
@@ -121,7 +125,6 @@ class Classifier(FittedModel):
         return self._rows(X).map(partial(_unlabelled, question))
 
     def _project(self, block: Block) -> Array:
-        """(n, axes) along the discriminant axes, with expected values in the gaps."""
         centre, axes = (to_device(each, block.rows) for each in self._axes)
         return (self._density.impute(block) - centre) @ axes
 

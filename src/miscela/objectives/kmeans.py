@@ -8,7 +8,7 @@ import numpy as np
 from miscela.arrays import Array, Floats, Integers
 from miscela.data.blocks import is_sparse
 from miscela.kernels import nearest
-from miscela.kernels.devices import namespace, to_host
+from miscela.kernels.devices import fetch, namespace, rarely, to_host
 from miscela.kernels.directions import unit_rows
 from miscela.kernels.mixing import Block
 from miscela.kernels.nearest import ClusterTotals
@@ -93,10 +93,11 @@ class KMeansEM:
     def expect(self, params: KMeansParams, block: Block) -> tuple[float, KMeansStats]:
         labels = nearest.nearest(params.centres, block)
         totals = nearest.totals(params.centres, block, labels)
+        farthest = _NO_ROWS
         # A cluster is empty only if it is empty in every block.
-        n_empty = len(params.centres) - int(np.count_nonzero(totals.counts))
-        farthest = Farthest.of(params.centres, block, labels, n_empty) if n_empty else _NO_ROWS
-        return -float(totals.squares.sum()), KMeansStats(totals, farthest)
+        if rarely(is_empty := totals.counts == 0):
+            farthest = Farthest.of(params.centres, block, labels, int(fetch(is_empty).sum()))
+        return -totals.inertia, KMeansStats(totals, farthest)
 
     def maximize(self, params: KMeansParams, stats: KMeansStats) -> KMeansParams:
         centres, totals = params.centres, stats.totals

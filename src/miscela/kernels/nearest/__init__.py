@@ -1,7 +1,7 @@
 """Rows and their nearest centres, for every kind of block.
 
 Distances are Euclidean, over a row's observed cells. A tie goes to the first centre. Centres are
-(k, d) NumPy arrays; whatever has an entry for each row stays on the block's device.
+(k, d) NumPy arrays; what is found, sums included, stays on the block's device.
 """
 
 from typing import Any, NamedTuple
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from miscela.arrays import Array, Floats
+from miscela.kernels.devices import namespace
 from miscela.kernels.mixing import Block
 from miscela.kernels.nearest import dense, plain, sparse
 
@@ -24,6 +25,11 @@ class ClusterTotals(NamedTuple):
     """(k, d) Σ w (x − c)."""
     squares: Floats
     """(k, d) Σ w (x − c)²."""
+
+    @property
+    def inertia(self) -> Any:
+        """The sum of the squares, on their device."""
+        return namespace(self.squares).sum(self.squares)
 
     @property
     def spreads(self) -> Floats:

@@ -3,13 +3,15 @@
 Rows stay on their device and are handled in tiles that fit its memory. Only sums come back.
 """
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from miscela.arrays import Array, Floats
-from miscela.kernels.devices import fetch, namespace, rarely, tiles, to_device
+from miscela.arrays import Array
+from miscela.kernels.devices import namespace, rarely, tiles, to_device
 from miscela.kernels.mixing import Block
+from miscela.trees import add
 
 
 def nearest(centres: Array, block: Block) -> Array:
@@ -17,22 +19,24 @@ def nearest(centres: Array, block: Block) -> Array:
     return xp.concat([_label(xp, placed, tile) for _, tile in tiles(block, sum(centres.shape))])
 
 
-def totals(centres: Array, block: Block, labels: Array) -> tuple[Floats, Floats, Floats, Floats]:
+def totals(centres: Array, block: Block, labels: Array) -> tuple[Array, Array, Array, Array]:
     xp, placed = _place(centres, block.rows)
     clusters = xp.arange(len(centres), dtype=xp.int32, device=placed.device)
-    totals: list[Array] = [0.0] * 4
-    for _, tile in tiles(block._replace(labels=labels), sum(centres.shape)):
-        seen, offsets = ~xp.isnan(tile.rows), _offsets(xp, placed, tile)
+
+    def of(tile: Block) -> tuple[Array, Array, Array, Array]:
         shares = xp.astype(clusters[:, None] == tile.labels, xp.float64)
-        if tile.weights is not None:
-            shares = shares * tile.weights
-        parts = (xp.any(seen, axis=1), seen, offsets, offsets**2)
-        totals = [
-            total + shares @ xp.astype(part, xp.float64)
-            for total, part in zip(totals, parts, strict=True)
-        ]
-    counts, observed, sums, squares = fetch(tuple(totals))
-    return counts, observed, sums, squares
+        shares = shares if tile.weights is None else shares * tile.weights
+        if tile.has_missing:
+            seen = xp.astype(~xp.isnan(tile.rows), xp.float64)
+            counts, observed = shares @ xp.max(seen, axis=1), shares @ seen
+        else:
+            counts = xp.sum(shares, axis=1)
+            observed = xp.broadcast_to(counts[:, None], centres.shape)
+        offsets = _offsets(xp, placed, tile)
+        return counts, observed, shares @ offsets, shares @ offsets**2
+
+    parts = tiles(block._replace(labels=labels), sum(centres.shape))
+    return reduce(add, (of(tile) for _, tile in parts))
 
 
 def errors(centres: Array, block: Block, labels: Array) -> Array:
@@ -49,12 +53,13 @@ def distances(centres: Array, block: Block) -> Array:
 def _label(xp: Any, centres: Array, tile: Block) -> Array:
     """Rank by |c|² − 2 x·c, a matrix product, and measure directly where rounding could decide."""
     origin = centres[0, :]
-    moved, seen = centres - origin, ~xp.isnan(tile.rows)
-    rows = xp.where(seen, tile.rows - origin, 0.0)
-    norms = (
-        xp.astype(seen, xp.float64) @ (moved**2).T if tile.has_missing else xp.vecdot(moved, moved)
-    )
-    scores = norms - 2 * (rows @ moved.T)
+    moved, rows = centres - origin, tile.rows - origin
+    if tile.has_missing:
+        seen = ~xp.isnan(rows)
+        rows, norms = xp.where(seen, rows, 0.0), xp.astype(seen, xp.float64) @ (moved**2).T
+    else:
+        norms = xp.vecdot(moved, moved)
+    scores = norms - rows @ (2 * moved.T)
     best = xp.min(scores, axis=1)
     tolerance = rounding_error(centres.shape[1], np.float64) * (5 * xp.vecdot(rows, rows) + best)
     unsure = xp.count_nonzero(scores <= (best + tolerance)[:, None], axis=1) != 1
@@ -75,8 +80,8 @@ def rounding_error(n_columns: Any, dtype: Any) -> Any:
 
 
 def _offsets(xp: Any, centres: Array, tile: Block) -> Array:
-    own = xp.take(centres, xp.astype(tile.labels, xp.int64), axis=0)
-    return xp.where(xp.isnan(tile.rows), 0.0, tile.rows - own)
+    offsets = tile.rows - xp.take(centres, xp.astype(tile.labels, xp.int64), axis=0)
+    return xp.where(xp.isnan(offsets), 0.0, offsets) if tile.has_missing else offsets
 
 
 def _squared(xp: Any, centres: Array, rows: Array) -> Array:
