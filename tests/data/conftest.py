@@ -9,7 +9,7 @@ from miscela.tables import delimited, sources
 @pytest.fixture
 def small_pieces(monkeypatch):
     """Several blocks, batches and shares in a few thousand rows."""
-    monkeypatch.setattr(source, "_FEWEST_VALUES", 512)
+    monkeypatch.setattr(source, "FEWEST_VALUES", 512)
     monkeypatch.setattr(sources, "BATCH_CELLS", 8 * 1100)
     monkeypatch.setattr(sources, "SHARE_CELLS", 8 * 900)
     monkeypatch.setattr(delimited, "CHUNK_CHARACTERS", 60_000)

@@ -20,7 +20,7 @@ from miscela.kernels import devices
 from miscela.kernels.gaussian import plain
 from miscela.kernels.mixing import Block
 
-pytestmark = pytest.mark.filterwarnings("ignore:The fit did not converge", "ignore:.*max_iter")
+pytestmark = pytest.mark.filterwarnings("ignore::miscela.FitWarning")
 
 DEVICE = xp.Device("device1")
 K, D = 4, 6
@@ -181,7 +181,7 @@ def test_tiles_shrink_when_the_memory_runs_out(monkeypatch):
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_ties_zeros_and_empty_clusters_are_worth_a_wait(metric, passes, set_memory):
     set_memory(2**22)
-    rows = np.round(ROWS)
+    rows = ROWS.copy()
     rows[::100] = 0
     start = np.vstack([MEANS, MEANS[:1]])
     found, expected = (

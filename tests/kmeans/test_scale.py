@@ -50,7 +50,7 @@ def test_every_source_gives_the_fit_in_memory(wrap, is_messy, tmp_path, monkeypa
         )
     model = KMeans(5, init=init, tol=1e-3, random_state=0)
     expected = KMeans(**model.get_params()).fit(rows, sample_weight=weights)
-    monkeypatch.setattr(source, "_FEWEST_VALUES", 4096)
+    monkeypatch.setattr(source, "FEWEST_VALUES", 4096)
     wrapped = wrap(rows, tmp_path)
     model.fit(wrapped, sample_weight=weights)
     fetch = to_host if wrap is device else np.asarray

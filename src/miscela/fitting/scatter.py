@@ -58,6 +58,8 @@ class Scatters:
         return self.data.sum(partial(kernel.sums, zeros, zeros.shape))
 
     def shaped(self, shape: tuple[int, ...]) -> Scatter:
+        if whole := self._found.get(self._whole_shape):
+            return whole._replace(second=_reduced(whole.second, shape))
         if shape not in self._found:
             centres = self.about_zero.first / self.about_zero.counts[:, None]
             counts, first, second = self.data.sum(partial(kernel.sums, centres, shape))
@@ -74,10 +76,7 @@ class Scatters:
             return self.shaped(shape)
         if shrinkage == "auto":
             scatter, second = self._ledoit_wolf
-            if len(shape) == 2:
-                second = second.diagonal(0, 1, 2).copy()
-            elif shape[0] == 1:
-                second = second.sum(0, keepdims=True)
+            second = _reduced(second, shape)
         else:
             scatter = self.shaped(shape)
             second = scatter.second
@@ -88,6 +87,10 @@ class Scatters:
             second = (1 - shrinkage) * second + shrinkage * sphere
         return scatter._replace(second=second)
 
+    @property
+    def _whole_shape(self) -> tuple[int, int, int]:
+        return self.n_classes, len(self.data.columns), len(self.data.columns)
+
     @cached_property
     def _ledoit_wolf(self) -> tuple[Scatter, Floats]:
         """Each class's scatter, and the same shrunk as Ledoit and Wolf (2004) find best.
@@ -95,7 +98,7 @@ class Scatters:
         The columns are standardised within each class. A constant one keeps its units.
         """
         d = len(self.data.columns)
-        scatter = self.shaped((self.n_classes, d, d))
+        scatter = self.shaped(self._whole_shape)
         counts, means, second = scatter
         variances = second.diagonal(0, 1, 2) / counts[:, None]
         spreads = np.sqrt(np.where(variances > (_ROUND_OFF * means) ** 2, variances, 1))
@@ -108,3 +111,10 @@ class Scatters:
         distance = ((correlations - sphere) ** 2).sum((1, 2))
         shares = np.clip(error, 0, distance) / np.where(distance > 0, distance, 1)
         return scatter, second + shares[:, None, None] * (sphere * units - second)
+
+
+def _reduced(matrices: Floats, shape: tuple[int, ...]) -> Floats:
+    """Each class's matrix, their sum or their diagonals, whichever has this shape."""
+    if len(shape) == 2:
+        return matrices.diagonal(0, 1, 2).copy()
+    return matrices.sum(0, keepdims=True) if shape[0] == 1 else matrices
