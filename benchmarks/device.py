@@ -77,6 +77,7 @@ def plain_kmeans(case, rows, start, n_iterations):
 
 def one_iteration(fit):
     """Its time, and the means after a few. They come to the host, so the device is waited for."""
+    fit(1)  # may compile
     (few, means), (many, _) = (fastest(partial(fit, count)) for count in (_FEW, _MANY))
     return (many - few) / (_MANY - _FEW), means
 

@@ -109,7 +109,7 @@ def centres(fitted):
 def test_a_pass_waits_once_and_sends_its_parameters_once(name, passes, set_memory):
     estimator, weights = ESTIMATORS[name], np.arange(len(ROWS)) % 7
     expected, found = centres(estimator.fit(ROWS, sample_weight=weights)), []
-    for n_bytes in 2**34, 2**22:
+    for n_bytes in 2**34, 2**21:
         set_memory(n_bytes)
         estimator.fit(placed(ROWS), sample_weight=weights)
         assert_allclose(centres(estimator), expected, atol=1e-8)
@@ -156,20 +156,20 @@ def test_tiles_take_a_fixed_share_of_the_memory(gigabytes):
 
 
 def test_tiles_shrink_when_the_memory_runs_out(monkeypatch):
-    squares, refused = plain.Tile._squares, []
+    squares, refused = plain.ExpandedTile._squares, []
 
     def within(limit):
         def limited(tile):
-            if tile.offsets.size > limit:
-                refused.append(tile.offsets.size)
+            if tile.block.rows.size > limit:
+                refused.append(tile.block.rows.size)
                 raise MemoryError
             return squares(tile)
 
-        monkeypatch.setattr(plain.Tile, "_squares", limited)
+        monkeypatch.setattr(plain.ExpandedTile, "_squares", limited)
 
     mixture = ESTIMATORS["full"]
     expected = mixture.fit(ROWS).log_likelihood_
-    within(20_000)
+    within(5000)
     assert mixture.fit(placed(ROWS)).log_likelihood_ == pytest.approx(expected, rel=1e-12)
     assert refused
     assert_array_equal(to_host(mixture.predict(placed(ROWS))), mixture.predict(ROWS))

@@ -101,3 +101,16 @@ def test_rows_with_nothing_observed_are_left_out(rows):
     rows[::9] = np.nan
     found, expected = (GaussianMixture(3, **START).fit(place(rows)) for place in (placed, np.array))
     assert found.log_likelihood_ == pytest.approx(expected.log_likelihood_, rel=1e-12)
+
+
+@pytest.mark.parametrize("structure", ["full", "tied", "diag"])
+@pytest.mark.parametrize(("origin", "apart"), [(1e6, 0), (0, 300), (0, 1e7)])
+def test_far_groups_keep_their_digits(structure, origin, apart, rows):
+    shifts = origin + apart * np.eye(3)
+    rows = rows + shifts.repeat(1000, axis=0)
+    settings = START | {"covariance_type": structure, "means_init": shifts + 2 * np.eye(3)}
+    found, expected = (
+        GaussianMixture(3, **settings).fit(place(rows)) for place in (placed, np.asarray)
+    )
+    assert_allclose(found.covariances_, expected.covariances_, rtol=0, atol=1e-9)
+    assert_allclose(fetched(found.score_samples(placed(rows))), found.score_samples(rows), 0, 1e-9)

@@ -1,8 +1,7 @@
 """Passes over a block of rows for Gaussian and Student-t components.
 
 Rows in a NumPy array go to the compiled pass. Any other array stays on its device, where the plain
-pass works on it: parameters and sums are NumPy arrays either way, and what is said of each row
-stays with the rows.
+pass works on it. Parameters are NumPy arrays either way, and what is found stays with the rows.
 """
 
 import numpy as np

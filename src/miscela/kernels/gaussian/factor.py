@@ -70,8 +70,8 @@ class PlainFactorTile(plain.Tile):
     """Whole rows in the array API: the path for GPUs, and an oracle for the other tiles."""
 
     @staticmethod
-    def _whitening(whiteners: Floats) -> tuple[Floats, ...]:
-        return whiteners[:, :1], *FactorAxes.of(whiteners)
+    def _whitening(shapes: Shapes) -> tuple[Floats, ...]:
+        return shapes.whiteners[:, :1], *FactorAxes.of(shapes.whiteners)
 
     def _squares(self) -> Array:
         xp, (scales, _, loadings, uncertainties) = self.xp, self.whitening
