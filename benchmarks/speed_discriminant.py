@@ -43,5 +43,6 @@ def _fit(case, is_ours, threads):
         estimator = miscela.DiscriminantAnalysis(case.model, n_jobs=threads)
     else:
         estimator = getattr(discriminant_analysis, _PEERS[case.model])()
+    estimator.fit(rows, classes)  # may compile
     seconds, fitted = fastest(partial(estimator.fit, rows, classes), 0.5)
     return seconds, fitted.predict_proba(rows[:1000])
