@@ -156,7 +156,7 @@ def test_tiles_take_a_fixed_share_of_the_memory(gigabytes):
 
 
 def test_tiles_shrink_when_the_memory_runs_out(monkeypatch):
-    squares, refused = plain.ExpandedTile._squares, []
+    squares, refused = plain.ProductTile._squares, []
 
     def within(limit):
         def limited(tile):
@@ -165,7 +165,7 @@ def test_tiles_shrink_when_the_memory_runs_out(monkeypatch):
                 raise MemoryError
             return squares(tile)
 
-        monkeypatch.setattr(plain.ExpandedTile, "_squares", limited)
+        monkeypatch.setattr(plain.ProductTile, "_squares", limited)
 
     mixture = ESTIMATORS["full"]
     expected = mixture.fit(ROWS).log_likelihood_

@@ -91,6 +91,15 @@ def test_gaps_in_a_mixture_are_refused_by_name(survey):
         GaussianMixture(3).fit(placed(survey[list("abc")].to_numpy()))
 
 
+def test_a_start_may_be_on_the_device(rows):
+    start = {"weights": [0.2, 0.3, 0.5], "means": 2 * np.eye(3), "precisions": [np.eye(3)] * 3}
+    found, expected = (
+        GaussianMixture(3, **START | {f"{name}_init": place(x) for name, x in start.items()})
+        for place in (placed, np.asarray)
+    )
+    assert_allclose(found.fit(placed(rows)).means_, expected.fit(rows).means_, atol=1e-9)
+
+
 def test_counts_are_refused_by_name():
     with pytest.raises(InputError, match=r"poisson family.*on a device"):
         Mixture(2, families="poisson").fit(placed(np.arange(60).reshape(30, 2)))

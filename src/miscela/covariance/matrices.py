@@ -49,8 +49,10 @@ def collapse(component: int | None) -> CollapseError:
     owner = "shared by the {component}s" if component is None else "of {component} {index}"
     message = worded(
         "The covariance matrix " + owner + " is not positive definite: its rows are too few, or a "
-        "column is constant or redundant among them. Use {floor}fewer {component}s or a "
+        "column is constant or redundant among them. {sought}Use {floor}fewer {component}s or a "
         "simpler {covariance_type}.",
+        # Programs written for scikit-learn know the error by these words.
+        sought=either("That gives an ill-defined empirical covariance. ", ""),
         index=component,
         floor=either("reg_covar='auto', ", ""),
     )

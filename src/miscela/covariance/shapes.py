@@ -6,6 +6,7 @@ import numpy as np
 
 from miscela.arrays import Floats
 from miscela.covariance.matrices import expand
+from miscela.data.blocks import to_host
 from miscela.errors import InputError
 
 
@@ -30,7 +31,7 @@ def to_named_shape(compact: Floats, covariance_type: Any, k: int) -> Floats:
 
 
 def shaped(name: str, values: Any, shape: tuple[int, ...]) -> Floats:
-    array = np.array(values, np.float64)
+    array = np.array(to_host(values), np.float64)
     if array.shape != shape:
         raise InputError(f"{name} should have the shape of {shape}, but got {array.shape}.")
     if not np.isfinite(array).all():

@@ -143,16 +143,19 @@ class MixtureEstimator(MixturePredictor):
     def bic(self, X: Any, sample_weight: Any = None) -> float:
         """The Bayesian information criterion on `X`. Lower is better."""
         log_likelihood, _, weight = self._assess(X, sample_weight)
-        return self.n_parameters_ * math.log(weight) - 2 * log_likelihood
+        return self._n_parameters() * math.log(weight) - 2 * log_likelihood
 
     def icl(self, X: Any, sample_weight: Any = None) -> float:
         """BIC plus a charge for rows whose component is uncertain. Lower is better."""
         log_likelihood, icl_penalty, weight = self._assess(X, sample_weight)
-        return self.n_parameters_ * math.log(weight) - 2 * (log_likelihood - icl_penalty)
+        return self._n_parameters() * math.log(weight) - 2 * (log_likelihood - icl_penalty)
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
         """Akaike's information criterion on `X`. Lower is better."""
-        return 2 * self.n_parameters_ - 2 * self._assess(X, sample_weight)[0]
+        return -2 * self._assess(X, sample_weight)[0] + 2 * self._n_parameters()
+
+    def _n_parameters(self) -> int:
+        return self.n_parameters_
 
     def _settings(self, data: Rows) -> Settings:
         names = [field.name for field in fields(Settings) if hasattr(self, field.name)]

@@ -2,9 +2,13 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
+import numpy as np
+
 from miscela.arrays import Array
+from miscela.covariance import structure_named
 from miscela.data.rows import Rows
 from miscela.estimators.density import MixtureEstimator
 from miscela.estimators.parameters import DENSE, dense_attribute, model_as_edited, show_gaussians
@@ -115,6 +119,7 @@ class GaussianMixture(MixtureEstimator):
     """
 
     __module__ = "miscela"
+    means_: Array
     _dense_names = DENSE
 
     def __init__(
@@ -181,3 +186,22 @@ class GaussianMixture(MixtureEstimator):
 
     def _current_model(self) -> MixtureModel:
         return model_as_edited(self)
+
+    # These three are private in scikit-learn, but its users call them for want of public ones.
+
+    def _n_parameters(self) -> int:
+        if hasattr(self, "n_parameters_"):
+            return self.n_parameters_
+        k, d = np.shape(self.means_)  # set by hand
+        return (
+            k * (d + 1) - 1 + structure_named(str(self.covariance_type), d).count_parameters(k, d)
+        )
+
+    def _estimate_log_prob(self, X: Any) -> Array:
+        """(n, k) log densities of the components."""
+        data, density = self._rows(X, reset=False), self._current_model()._density
+        return data.map(partial(density.family.log_densities, density.components))
+
+    def _estimate_weighted_log_prob(self, X: Any) -> Array:
+        """The same, plus the log weights."""
+        return self._rows(X, reset=False).map(self._current_model()._density.log_joint)

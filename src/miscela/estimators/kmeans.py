@@ -210,10 +210,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     def _current_model(self) -> Centres:
         """Users of scikit-learn reorder or replace `cluster_centers_`, and predictions follow."""
         centres = self.cluster_centers_
-        if np.array_equal(centres, self.model_.means):
-            return self.model_
+        model: Centres | None = vars(self).get("model_")  # they also set it with no fit
+        if model is not None and np.array_equal(centres, model.means):
+            return model
         arrays = np.zeros(len(centres)), centres, np.zeros_like(centres)
-        return Centres(*arrays, self._columns, metric=self.model_.metric)
+        return Centres(*arrays, self._columns, metric=getattr(model, "metric", self.metric))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -116,7 +116,7 @@ class Tile:
         return xp.sum(weighted, axis=1), second
 
 
-class ExpandedTile(Tile):
+class ProductTile(Tile):
     """Rows centred once, between the means, so that plain matrix products do the work.
 
     Only own full matrices then need k × d values for each row. The price is cancellation, which
@@ -176,7 +176,7 @@ def _whitened(offsets: Array, whiteners: Array) -> Array:
 
 def _tiles(shapes: Shapes, block: Block, kind: type[Tile] | None) -> Iterator[Tile]:
     if kind is None:
-        kind = ExpandedTile if is_on_device(block.rows) and ExpandedTile.suits(shapes) else Tile
+        kind = ProductTile if is_on_device(block.rows) and ProductTile.suits(shapes) else Tile
     return kind.over(shapes, block)
 
 
