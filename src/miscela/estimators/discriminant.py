@@ -217,7 +217,7 @@ class DiscriminantAnalysis(
     def _linear_rule(self) -> tuple[Array, Array]:
         check_is_fitted(self)
         name, model = self.covariance_type_, self.model_
-        if isinstance(name, list) or not _is_shared(name, self.n_features_in_):
+        if not isinstance(name, str) or not _is_shared(name, self.n_features_in_):
             raise AttributeError(
                 "coef_ and intercept_ exist only where each class is one Gaussian and all share "
                 "a covariance. Fit with covariance_type='tied'."

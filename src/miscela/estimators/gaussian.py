@@ -192,7 +192,7 @@ class GaussianMixture(MixtureEstimator):
     def _n_parameters(self) -> int:
         if hasattr(self, "n_parameters_"):
             return self.n_parameters_
-        k, d = np.shape(self.means_)  # set by hand
+        k, d = map(int, np.shape(self.means_))  # set by hand
         return (
             k * (d + 1) - 1 + structure_named(str(self.covariance_type), d).count_parameters(k, d)
         )
