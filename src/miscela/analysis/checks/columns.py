@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from miscela import censoring
+from miscela.analysis.checks.limits import diagnose_limits
 from miscela.arrays import Floats, Integers
 from miscela.data.rows import Rows
 from miscela.kernels.mixing import Block
@@ -20,7 +22,8 @@ _HEAP = 5  # rows at one value beyond a gap: more than the end of a tail would h
 
 def diagnose_columns(model: Grouping, sample: Block, data: Rows) -> Iterator[str]:
     """Sentences, from a sample of the fitted rows."""
-    yield from _missing_codes(model, sample)
+    yield from _missing_codes(model, sample._replace(rows=censoring.exact_only(sample.rows)))
+    yield from diagnose_limits(model, sample, data.total_weight / data.row_weight, MOST_NAMED)
     yield from _spellings(model)
     yield from _repeats(sample.rows, data.census.n_used)
 
