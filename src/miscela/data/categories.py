@@ -63,7 +63,7 @@ def factorize(values: Array) -> tuple[Array, Integers]:
         distinct = np.fromiter(codes, object, len(codes))
         return distinct, np.fromiter(map(codes.__getitem__, items), np.intp, len(items))
     distinct = np.unique(values[:: len(values) // _GLANCE + 1])
-    positions = distinct.searchsorted(values)
+    positions: Array = distinct.searchsorted(values)
     if (is_new := distinct.take(positions, mode="clip") != values).any():
         distinct = np.union1d(distinct, values[is_new])
         positions = distinct.searchsorted(values)
