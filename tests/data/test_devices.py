@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from miscela import GaussianMixture, InputError, KMeans, StudentMixture
+from miscela import GaussianMixture, InputError, KMeans, Mixture, StudentMixture
 from miscela.covariance import STRUCTURES
 from miscela.data.blocks import to_host
 
@@ -89,3 +89,37 @@ def test_batches_may_be_on_the_device(rows):
 def test_gaps_in_a_mixture_are_refused_by_name(survey):
     with pytest.raises(InputError, match=r"Missing values.*on a device"):
         GaussianMixture(3).fit(placed(survey[list("abc")].to_numpy()))
+
+
+def test_a_start_may_be_on_the_device(rows):
+    start = {"weights": [0.2, 0.3, 0.5], "means": 2 * np.eye(3), "precisions": [np.eye(3)] * 3}
+    found, expected = (
+        GaussianMixture(3, **START | {f"{name}_init": place(x) for name, x in start.items()})
+        for place in (placed, np.asarray)
+    )
+    assert_allclose(found.fit(placed(rows)).means_, expected.fit(rows).means_, atol=1e-9)
+
+
+def test_counts_are_refused_by_name():
+    with pytest.raises(InputError, match=r"poisson family.*on a device"):
+        Mixture(2, families="poisson").fit(placed(np.arange(60).reshape(30, 2)))
+
+
+def test_rows_with_nothing_observed_are_left_out(rows):
+    rows = rows.copy()
+    rows[::9] = np.nan
+    found, expected = (GaussianMixture(3, **START).fit(place(rows)) for place in (placed, np.array))
+    assert found.log_likelihood_ == pytest.approx(expected.log_likelihood_, rel=1e-12)
+
+
+@pytest.mark.parametrize("structure", ["full", "tied", "diag"])
+@pytest.mark.parametrize(("origin", "apart"), [(1e6, 0), (0, 300), (0, 1e7)])
+def test_far_groups_keep_their_digits(structure, origin, apart, rows):
+    shifts = origin + apart * np.eye(3)
+    rows = rows + shifts.repeat(1000, axis=0)
+    settings = START | {"covariance_type": structure, "means_init": shifts + 2 * np.eye(3)}
+    found, expected = (
+        GaussianMixture(3, **settings).fit(place(rows)) for place in (placed, np.asarray)
+    )
+    assert_allclose(found.covariances_, expected.covariances_, rtol=0, atol=1e-9)
+    assert_allclose(fetched(found.score_samples(placed(rows))), found.score_samples(rows), 0, 1e-9)
