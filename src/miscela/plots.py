@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 
 from miscela.errors import InputError
 from miscela.report import subjects
-from miscela.report.drawing import curves, planes
+from miscela.report.drawing import curves, lines, planes
 from miscela.report.drawing import histogram as _histogram
 from miscela.report.drawing import profiles as _profiles
 from miscela.report.drawing import scatter as _scatter
@@ -27,8 +27,10 @@ __all__ = [
     "pairs",
     "profiles",
     "regions",
+    "regressions",
     "scatter",
     "selection",
+    "shares",
     "simulated",
     "trace",
 ]
@@ -140,6 +142,38 @@ def profiles(fit: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def regressions(
+    fit: Any,
+    X: Any = None,
+    column: Column | None = None,
+    along: str | None = None,
+    *,
+    ax: Axes | None = None,
+) -> Axes:
+    """Each group's regression over its rows, or over its subjects' trajectories.
+
+    Parameters
+    ----------
+    column : str or int, optional
+        The response. By default, the first.
+    along : str, optional
+        One of `given`: by default, the first that is a scale. Terms that follow from it, such as
+        its square, move with it, and the others stay at their means.
+    """
+    model, rows = subjects.conditioned(fit, X, "given")
+    response, along = model._schema.position(column or 0), _along(model, rows, model.given, along)
+    lines.regressions(ax := ax or _new_axes(), model, rows, response, along)
+    return ax
+
+
+def shares(fit: Any, X: Any = None, along: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """Each group's share along one of the covariates, which is chosen as in `regressions`."""
+    model, rows = subjects.conditioned(fit, X, "covariates")
+    along = _along(model, rows, model.covariates, along)
+    lines.shares(ax := ax or _new_axes(), model, rows, along)
+    return ax
+
+
 def selection(fit: Any, *, ax: Axes | None = None) -> Axes:
     """BIC, or whichever criterion chose, against the number of groups.
 
@@ -190,6 +224,12 @@ def simulated(
     axes = _grid_of_axes(ax, (2,), (8, 3.8))
     simulation(axes, scene, positions, seed)
     return axes
+
+
+def _along(model: Any, rows: Any, names: list[str], name: str | None) -> str:
+    if name is not None and name not in names:
+        raise InputError(f"along must be one of {names}, not {name!r}.")
+    return name or lines.leading(model, rows, names)
 
 
 def _telling_column(scene: Scene) -> int:

@@ -42,6 +42,15 @@ def fit(data: Any, k: int | str | Iterable[int] = "auto", **options: Any) -> Ana
         Add a uniform component for outliers, whose rows get group -1.
     weights, labels : str, optional
         Columns that hold frequencies, and known groups with gaps where they are unknown.
+    covariates : sequence of str, optional
+        Columns in which the groups' shares follow a multinomial logit, against group 0.
+    given : sequence of str, optional
+        Within a group, each fitted column is a regression on these, with an intercept: linear,
+        Poisson or logistic by its family.
+    subject : str, optional
+        A column whose equal values mark rows that share one group, as in a growth model.
+    outcomes : sequence of str, optional
+        Columns to compare across the groups after the fit, corrected for misclassification (BCH).
     keep_typos : bool, default False
         Fit the rows whose values look like typos. They are named and assigned either way.
     unusual : float, optional

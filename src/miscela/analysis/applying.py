@@ -5,28 +5,33 @@ import os
 import shutil
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from miscela.analysis.checks.holdout import Scores
+from miscela.analysis.conditions import incomplete_rows, observe
 from miscela.analysis.dataset import Dataset, Fenced, open_table
 from miscela.analysis.options import Options, check_seed
 from miscela.analysis.planning import check_cells, column_names
 from miscela.analysis.predictions import Assigner, renaming
+from miscela.arrays import Integers
 from miscela.errors import FitWarning, InputError
 from miscela.files import AnyPath, local_path
-from miscela.models.containers import present
+from miscela.models.conditional import ConditionalModel
 from miscela.models.loading import load
 from miscela.models.model import FittedModel
 from miscela.progress import Progress
 from miscela.tables import (
+    HeldTable,
     Table,
     TableStream,
     can_stream,
     check_table_output,
     choose_columns,
+    read_table,
     write_table,
 )
 from miscela.tables.table import RowNote, listing
@@ -41,10 +46,39 @@ def predict(saved: AnyPath, path: AnyPath, options: Options, progress: Progress)
     check_table_output(options.out, [saved, path])
     model = load(saved)
     # What is printed cannot be taken back, so all the rows are checked first.
-    stream = options.stream or (os.fspath(options.out) != "-" and can_stream(path))
-    dataset = _match(model, open_table(path, options.reading, stream), options)
+    dataset = _open(model, path, options, os.fspath(options.out) != "-")
     Assigner(model, dataset, options.unusual).write(options.out, progress)
     _tell_of_rows(dataset.file)
+
+
+def _open(model: FittedModel, path: AnyPath, options: Options, may_stream: bool) -> Dataset:
+    if not isinstance(model, ConditionalModel):
+        stream = options.stream or (may_stream and can_stream(path))
+        return _match(model, open_table(path, options.reading, stream), options)
+    if options.stream:
+        raise InputError(
+            "A model with --covariates, --given or --subject cannot be combined with --stream. "
+            "It needs the whole table in memory."
+        )
+    table = read_table(path, options.reading)
+    if options.columns is None and not any(_has(table, name) for name in model.columns):
+        lack = f"{table.name} lacks {listing(model.columns)}, so only its other columns are used."
+        gaps = (pl.lit(None, pl.Float64).alias(name) for name in model.columns)
+        notes = (*table.notes, RowNote(lack))
+        table = replace(table, frame=table.frame.with_columns(gaps), notes=notes)
+    dataset = _match(model, HeldTable(table, options.reading), options)
+    predictors, height = model._predictors, table.frame.height
+    rows = observe(dataset.file, predictors, np.empty((height, 0)), np.ones(height))
+    for which in incomplete_rows(table, predictors, rows, ~predictors.is_complete(rows)):
+        warnings.warn(f"{which}, so less is known of them.", FitWarning, stacklevel=2)
+    return dataset
+
+
+def _has(table: Table, name: str) -> bool:
+    try:
+        return bool(table.find([name]))
+    except InputError:
+        return False
 
 
 def _tell_of_rows(file: TableStream) -> None:
@@ -93,24 +127,25 @@ def score(saved: AnyPath, path: AnyPath, options: Options, progress: Progress) -
         raise InputError(
             "A model from cluster has no likelihood to score rows by. Save one with `miscela fit`."
         )
-    file = open_table(path, options.reading, options.stream or can_stream(path))
-    dataset = _match(model, file, options)
+    dataset = _open(model, path, options, may_stream=True)
     scores, n_rows = Scores(), 0
     for predictions in Assigner(model, dataset).predictions():
         batch = predictions.batch
-        scores.add(predictions.scores, batch.weights * ~batch.is_empty)
+        scores.add(predictions.scores, batch.weights * predictions.is_scored)
         n_rows += len(batch.values)
         progress("Scoring rows", n_rows, None)
     _tell_of_rows(dataset.file)
     if not scores.weight:
         raise InputError(f"No row of {dataset.file.name} has a value in the model's columns.")
-    return {
+    figures = {
         "n_rows": n_rows,
         "columns": list(dataset.stream.names),
         model._score.total: scores.total,
         model._score.mean: scores.mean,
-        "standard_error": scores.error if scores.size > 1 else math.nan,
     }
+    if isinstance(model, ConditionalModel) and model.subject:
+        return figures  # a subject's rows are not independent
+    return figures | {"standard_error": scores.error if scores.size > 1 else math.nan}
 
 
 def sample(
@@ -119,7 +154,7 @@ def sample(
     """New rows, drawn and written a batch at a time."""
     check_table_output(path, [saved], n_rows)
     model = load(saved)
-    if not model._density:
+    if not (model._density or isinstance(model, ConditionalModel)):
         raise InputError(
             "K-means and cluster models have no distribution to draw from. Save a mixture with "
             "`miscela fit FILE --save MODEL`."
@@ -135,6 +170,24 @@ def sample(
     write_table(_draws(model, n_rows, np.random.default_rng(seed), with_groups, progress), path)
 
 
+def sample_at(saved: AnyPath, source: AnyPath, path: AnyPath, seed: int, with_groups: bool) -> None:
+    """A new row at the predictors of each of a table's."""
+    check_table_output(path, [saved, source])
+    check_seed(seed)
+    model = load(saved)
+    if not isinstance(model, ConditionalModel):
+        raise InputError("--at needs a model with --covariates, --given or --subject. Use -n.")
+    file = open_table(source, Options().reading, stream=False)
+    height = file.head.frame.height
+    rows = observe(file, model._predictors, np.empty((height, 0)), np.ones(height))
+    drawn, groups = model._draw_at(rows, np.random.default_rng(seed))
+    write_table(_with_groups(drawn, groups) if with_groups else drawn, path)
+
+
+def _with_groups(rows: pl.DataFrame, groups: Integers) -> pl.DataFrame:
+    return rows.rename(renaming(rows.columns, ["group"])).with_columns(group=groups)
+
+
 def _draws(
     model: FittedModel,
     n_rows: int,
@@ -142,13 +195,8 @@ def _draws(
     with_groups: bool,
     progress: Progress,
 ) -> Iterator[pl.DataFrame]:
-    assert model._density
     step = max(_BATCH_VALUES // len(model.columns), 1)
     for start in range(0, n_rows, step):
         progress("Drawing rows", start, n_rows)
-        codes, components = model._density.draw(min(step, n_rows - start), rng)
-        rows = present(codes, model._density, as_table=True)
-        if with_groups:
-            groups = model._group_of(components)
-            rows = rows.rename(renaming(rows.columns, ["group"])).with_columns(group=groups)
-        yield rows
+        rows, groups = model._draw_table(min(step, n_rows - start), rng, start)
+        yield _with_groups(rows, groups) if with_groups else rows

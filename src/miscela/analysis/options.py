@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -21,12 +21,15 @@ from miscela.models.centres import METRICS
 from miscela.tables import ReadOptions
 
 _MOST_COUNTS = 200
+_LISTS = ("covariates", "given", "outcomes")
 _OPPOSITES = {"header": "--no-header", "day_first": "--month-first"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """The keywords of `miscela.fit`, where they are described."""
+
+    CONDITIONS: ClassVar[tuple[str, ...]] = ("given", "covariates", "subject")
 
     method: str = "mixture"
     k: int | str | Iterable[int] = "auto"
@@ -39,6 +42,10 @@ class Options:
     noise: bool = False
     weights: str | None = None
     labels: str | None = None
+    covariates: str | Sequence[str] | None = None
+    given: str | Sequence[str] | None = None
+    subject: str | None = None
+    outcomes: str | Sequence[str] | None = None
     keep_typos: bool = False
     unusual: float | None = None
     holdout: float | None = None
@@ -74,19 +81,22 @@ class Options:
         return Options(**given, reading=ReadOptions(**reading))
 
     def __post_init__(self) -> None:
-        for name in ("k", "columns", "covariance", "n_factors"):
+        for name in ("k", "columns", "covariance", "n_factors", *_LISTS):
             value = getattr(self, name)
             if isinstance(value, Iterable) and not isinstance(value, str | range):
                 object.__setattr__(self, name, list(value))
+        for name in _LISTS:
+            if getattr(self, name) in ([], ""):
+                object.__setattr__(self, name, None)
         check_option("--criterion", self.criterion, CRITERIA)
         check_option("--metric", self.metric, ("auto", *METRICS))
         check_share("--holdout", self.holdout)
         check_share("--unusual", self.unusual)
         check_seed(self.seed)
-        for name in ("weights", "labels", "holdout_by"):
+        for name in ("weights", "labels", "holdout_by", "subject"):
             if not isinstance(getattr(self, name), str | None):
                 raise InputError(f"{name} must be the name of a column of the table.")
-        for name in ("columns", "covariance"):
+        for name in ("columns", "covariance", *_LISTS):
             if not isinstance(value := getattr(self, name), str | Sequence | None):
                 raise InputError(f"{name} must be a name or a list, not {value!r}.")
         if self.holdout_by is not None and self.holdout is None:
@@ -106,6 +116,15 @@ class Options:
     @property
     def time_column(self) -> str | None:
         return None if self.holdout_by in ("order", "random") else self.holdout_by
+
+    @property
+    def is_conditional(self) -> bool:
+        return any(getattr(self, name) is not None for name in self.CONDITIONS)
+
+    @property
+    def related_columns(self) -> list[str | Sequence[str]]:
+        """Those that the groups depend on or are compared with, as each option names them."""
+        return [names for name in (*self.CONDITIONS, "outcomes") if (names := getattr(self, name))]
 
     def counts(self) -> list[int] | None:
         """The numbers of groups to choose among, or None to leave them open."""

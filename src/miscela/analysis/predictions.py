@@ -8,11 +8,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from miscela.analysis.dataset import Batch, Dataset
+from miscela.analysis.conditions import observe
+from miscela.analysis.dataset import Batch, Dataset, Mask
 from miscela.arrays import Floats
 from miscela.data.pieces import Vocabulary
 from miscela.errors import InputError
 from miscela.files import AnyPath
+from miscela.kernels.mixing import Assignment
+from miscela.models.conditional import ConditionalModel, Observations
+from miscela.models.conditional.predictors import Units
 from miscela.models.model import FittedModel
 from miscela.progress import Progress, silent
 from miscela.tables import Table, cells_to_write, write_table
@@ -31,7 +35,7 @@ class Predictions:
 
     def __init__(self, model: FittedModel, batch: Batch) -> None:
         self.model, self.batch, self._rows = model, batch, batch.rows(model._schema)
-        self.assignment = model._evaluate(self._rows, with_memberships=True)
+        self.assignment = self._evaluate()
         self.groups, self.scores, self.certainty, memberships = self.assignment
         self.memberships = np.asarray(memberships)
         if batch.labels is not None:
@@ -47,6 +51,67 @@ class Predictions:
             self._rows.map(density.typicality) if density and density.offers("surprises") else None
         )
 
+    @property
+    def is_blank(self) -> Mask:
+        """The rows of whose group nothing is known."""
+        return self.batch.is_blank
+
+    @property
+    def is_scored(self) -> Mask:
+        return ~self.batch.is_empty
+
+    @property
+    def units(self) -> Units:
+        return Units(np.arange(len(self.groups)))
+
+    @property
+    def unit_weights(self) -> Floats:
+        """(n,) the rows' weights in a comparison of groups, in which a subject counts once."""
+        return self.batch.weights * ~self.is_blank
+
+    def outputs(self) -> dict[str, Any]:
+        """The columns to write after each row's group."""
+        return self.model._outputs(self.assignment)
+
+    def _evaluate(self) -> Assignment:
+        return self.model._evaluate(self._rows, with_memberships=True)
+
+
+class ConditionalPredictions(Predictions):
+    """Of a whole table, since a subject's rows may lie anywhere in it."""
+
+    model: ConditionalModel
+
+    def __init__(self, model: ConditionalModel, batch: Batch, observed: Observations) -> None:
+        self.observed = observed
+        super().__init__(model, batch)
+
+    @cached_property
+    def is_blank(self) -> Mask:
+        return ~self.model._is_informed(self.observed)
+
+    @cached_property
+    def is_scored(self) -> Mask:
+        return self.model._predictors.has_density(self.observed)
+
+    @property
+    def units(self) -> Units:
+        return self.observed.units
+
+    @cached_property
+    def unit_weights(self) -> Floats:
+        weights, units = self.batch.weights * self.is_scored, self.units
+        sizes = np.bincount(units.of_rows, weights > 0)[units.of_rows]
+        return np.asarray(weights / np.maximum(sizes, 1))
+
+    def outputs(self) -> dict[str, Any]:
+        scores = {"log_density": np.where(self.is_scored, self.scores, np.nan)}
+        own = scores | self.model._fitted(self.observed, self.memberships)
+        return super().outputs() | {name: pl.Series(x, nan_to_null=True) for name, x in own.items()}
+
+    def _evaluate(self) -> Assignment:
+        return self.model._assess(self.observed)
+
 
 @dataclass(frozen=True)
 class Assigner:
@@ -60,7 +125,8 @@ class Assigner:
     def __post_init__(self) -> None:
         if self.unusual is not None and not self.model._density:
             raise InputError(
-                "--unusual needs a mixture. K-means gives each row's distance instead."
+                "--unusual needs a mixture that is not of regressions. K-means gives each row's "
+                "distance instead, and a regression its fitted value."
             )
         for family in self.model._families if self.unusual else ():
             if not family.offers("surprises"):
@@ -73,8 +139,15 @@ class Assigner:
         columns = replace(self.model._schema, names=stream.names, named=True)
         has_names = stream.classes is not None and not stream.numbered
         vocabulary = Vocabulary(columns, self.model._group_names if has_names else None)
-        for batch in self.dataset.batches(vocabulary, len(self.model.weights), whole):
-            yield Predictions(self.model, batch)
+        model, file = self.model, self.dataset.file
+        batches = self.dataset.batches(vocabulary, len(model.weights), whole)
+        if not isinstance(model, ConditionalModel):
+            yield from (Predictions(model, batch) for batch in batches)
+            return
+        arrays = zip(*((each.values, each.weights, each.held) for each in batches), strict=True)
+        values, weights, held = map(np.concatenate, arrays)
+        observed = observe(file, model._predictors, values, weights)
+        yield ConditionalPredictions(model, Batch(file.head, values, weights, None, held), observed)
 
     def frames(
         self, cells: Callable[[Table], pl.DataFrame], progress: Progress = silent
@@ -97,13 +170,13 @@ class Assigner:
         if names := self.model._group_names:
             padded = pl.Series(names).extend_constant(None, k + 1 - len(names))
             columns["group_name"] = padded.gather(predictions.groups % (k + 1))
-        columns |= self.model._outputs(predictions.assignment)
+        columns |= predictions.outputs()
         if self.unusual is not None:
             typicality = predictions.typicality
             assert typicality is not None
             columns |= {"typicality": typicality, "unusual": typicality < self.unusual}
         # A row with no value would get the largest group, and pass for the most typical of all.
-        is_known, nothing = pl.Series(~predictions.batch.is_blank), {"group": -1, "unusual": False}
+        is_known, nothing = pl.Series(~predictions.is_blank), {"group": -1, "unusual": False}
         blanked = (pl.when(is_known).then(name).otherwise(nothing.get(name)) for name in columns)
         return pl.DataFrame(columns).select(blanked)
 

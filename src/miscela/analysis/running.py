@@ -8,13 +8,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from miscela.analysis.checks.survey import Survey
+from miscela.analysis.conditions import check_related
 from miscela.analysis.dataset import Dataset, open_table
-from miscela.analysis.methods import METHODS
+from miscela.analysis.methods import method_for
 from miscela.analysis.methods.method import Method, Outcome
-from miscela.analysis.options import Options, check_option
+from miscela.analysis.options import Options
 from miscela.analysis.outputs import check_outputs, write_outputs
 from miscela.analysis.planning import Plan, plan
 from miscela.analysis.predictions import Assigner
+from miscela.analysis.refusals import check_combinations
 from miscela.analysis.result import Analysis, ClusterAnalysis
 from miscela.analysis.typos import Fence, find_fences
 from miscela.budget import Budget
@@ -29,9 +31,8 @@ from miscela.tables import HeldTable, check_table_output
 
 def analyse(source: Any, options: Options, progress: Progress = silent) -> Analysis:
     """What `miscela.fit` does."""
-    check_option("method", options.method, METHODS)
     with _running(options):
-        job = _Preparation.prepare(source, options, METHODS[options.method], progress)
+        job = _Preparation.prepare(source, options, method_for(options), progress)
         analysis = Analysis(*job.survey(job.fit(), options), source)
     write_outputs(analysis, options, progress)
     return analysis
@@ -62,6 +63,7 @@ class _Preparation(NamedTuple):
     def prepare(cls, source: Any, options: Options, kind: type[Method], progress: Progress) -> Self:
         splitting, fitting = np.random.default_rng(options.seed).spawn(2)
         method = kind(options, fitting, progress, Budget(options.effort, options.time_limit))
+        check_combinations(options, method.verb)
         method.check_options()
         check_outputs(source, options)
         progress("Reading", 0, None)
@@ -69,9 +71,10 @@ class _Preparation(NamedTuple):
         if options.out is not None and isinstance(file, HeldTable):
             check_table_output(options.out, n_rows=file.head.frame.height)
         planned = plan(file, options, method.family, splitting, method.takes_every_kind)
+        check_related(planned.dataset.file.head, options)
         method.check_size(planned.families)
         dataset, data, fences = _without_typos(planned, options, method.is_robust)
-        return cls(source, method, planned._replace(dataset=dataset), data, fences)
+        return cls(source, method.on(dataset), planned._replace(dataset=dataset), data, fences)
 
     def fit(self) -> Outcome:
         self.method.progress("Fitting", 0, None)

@@ -13,6 +13,7 @@ from miscela.errors import InputError
     shared.GROUPS,
     shared.MIXTURE,
     shared.WEIGHTS,
+    shared.RELATIONS,
     shared.ANALYSIS,
     shared.UNUSUAL,
     shared.SPEED,

@@ -114,6 +114,14 @@ MIXTURE = group(
     ("--labels", str, "COLUMN", "Known groups, left empty where they are unknown."),
 ) | group(CHECKS, ("--intervals", bool, None, "Bootstrap standard errors and 95% intervals."))
 
+RELATIONS = group(
+    "Other columns",
+    ("--covariates", str, "A,B", "The groups' shares follow a multinomial logit in these."),
+    ("--given", str, "A,B", "Within a group, each fitted column is a regression on these."),
+    ("--subject", str, "COLUMN", "Rows with the same value share one group."),
+    ("--outcomes", str, "A,B", "Compare these across the groups, with the BCH correction."),
+)
+
 ANALYSIS = (
     group(
         MODEL,

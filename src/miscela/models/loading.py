@@ -10,14 +10,22 @@ from miscela.models import document
 from miscela.models.centres import Centres
 from miscela.models.classifier import Classifier
 from miscela.models.clusters import Clusters
+from miscela.models.conditional import CovariateModel, RegressionModel
 from miscela.models.mixture import MixtureModel
 from miscela.models.model import FittedModel
 
-_KINDS: tuple[type[FittedModel], ...] = (MixtureModel, Centres, Classifier, Clusters)
+_KINDS: tuple[type[FittedModel], ...] = (
+    MixtureModel,
+    Centres,
+    Classifier,
+    Clusters,
+    CovariateModel,
+    RegressionModel,
+)
 
 
 def load(path: AnyPath) -> Any:
-    """Read the mixture, clusters, k-means model or classifier that `save` wrote.
+    """Read the mixture, regressions, clusters, k-means model or classifier that `save` wrote.
 
     The file is plain JSON, and nothing in it is run. One that is cut short, edited or from a
     newer format raises `InputError`.

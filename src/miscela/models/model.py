@@ -16,6 +16,7 @@ from miscela.fields import Fields
 from miscela.files import AnyPath
 from miscela.kernels.mixing import Assignment
 from miscela.models import document
+from miscela.models.containers import present
 from miscela.models.density import Density
 from miscela.models.display import Overview
 
@@ -97,6 +98,14 @@ class FittedModel(ABC):
     def _group_of(self, components: Integers) -> Integers:
         """The groups that these components of `_density` belong to."""
         return components
+
+    def _draw_table(
+        self, n_rows: int, rng: np.random.Generator, n_before: int = 0
+    ) -> tuple[Any, Integers]:
+        """New rows as a Polars frame, to follow so many others, and their groups."""
+        assert self._density
+        codes, components = self._density.draw(n_rows, rng)
+        return present(codes, self._density, as_table=True), self._group_of(components)
 
     @abstractmethod
     def _pictured(self) -> "tuple[Grouping, Sequence[str]]":

@@ -11,7 +11,8 @@ from typing import NamedTuple
 from matplotlib import style
 from matplotlib.figure import Figure
 
-from miscela.report.drawing import curves, planes, scatter
+from miscela.models.conditional import ConditionalModel, RegressionModel
+from miscela.report.drawing import curves, lines, planes, scatter
 from miscela.report.drawing.histogram import histogram
 from miscela.report.drawing.levels import flows
 from miscela.report.drawing.profiles import height_of, profiles
@@ -56,6 +57,8 @@ class Figures:
 
     def main(self) -> Picture | None:
         scene = self._scene
+        if isinstance(scene.model, RegressionModel):
+            return self._regressions(scene.model)
         if not self._is_mostly_numeric:
             return self._profiles()
         figure = Figure((_WIDTH, _HEIGHT + 0.3 * (len(scene.numeric) > 1)))
@@ -78,6 +81,8 @@ class Figures:
         """The columns that the main figure leaves out."""
         scene, n_columns = self._scene, len(self._scene.model._schema)
         n_numeric = len(scene.numeric)
+        if isinstance(scene.model, RegressionModel):
+            return None
         if not self._is_mostly_numeric or n_columns == n_numeric <= 2:
             return None
         if n_columns > min(n_numeric, _MOST_PAIRED):
@@ -85,6 +90,15 @@ class Figures:
         figure = Figure((1.3 * _WIDTH, 1.2 * _WIDTH))
         scatter.pairs(figure.subplots(n_columns, n_columns), scene, range(n_columns))
         return _picture(figure, "Every pair of columns, and each column by itself.")
+
+    def shares(self) -> Picture | None:
+        model, effects = self._findings.model, self._findings.effects
+        if not (effects and isinstance(model, ConditionalModel) and model.covariates):
+            return None
+        figure = Figure((_WIDTH, _HEIGHT - 0.4))
+        along = lines.leading(model, effects.shown, model.covariates)
+        lines.shares(figure.subplots(), model, effects.shown, along)
+        return _picture(figure, f"Each group's share by {short(along)}{_others(model.covariates)}.")
 
     def map(self) -> Picture | None:
         """The rows of a clustering: by their own columns if two suffice, and else projected."""
@@ -149,6 +163,17 @@ class Figures:
         caption += " Noise is not drawn from the model." * (noise_share(scene.model) > 0)
         return _picture(figure, f"{title.replace(' ', '-')} {caption}")
 
+    def _regressions(self, model: RegressionModel) -> Picture:
+        assert self._findings.effects
+        rows, count = self._findings.effects.shown, min(len(model.columns), _MOST_PAIRED)
+        figure = Figure((_WIDTH, _HEIGHT if count == 1 else 2.6 * count))
+        along = lines.leading(model, rows, model.given)
+        for response, ax in enumerate(figure.subplots(count, squeeze=False)[:, 0]):
+            lines.regressions(ax, model, rows, response, along)
+        caption = f"Each thick line is a group's regression{_others(model.given)}. "
+        caption += "Each point is a row, in the colour of its likeliest group."
+        return _picture(figure, caption + self._sampling())
+
     def _profiles(self) -> Picture:
         scene = self._scene
         figure = Figure((_WIDTH, height_of(scene.model)))
@@ -169,8 +194,12 @@ class Figures:
 
     def _sampling(self) -> str:
         n_drawn, findings = len(self._scene.rows), self._findings
-        is_part = n_drawn < findings.n_fitted - findings.source.n_empty
+        is_part = n_drawn < findings.n_fitted - findings.source.n_empty * (not findings.effects)
         return f" Drawn from a sample of {n_drawn:,} rows." if is_part else ""
+
+
+def _others(predictors: list[str]) -> str:
+    return ", with unrelated predictors at their means" * (len(predictors) > 1)
 
 
 def _picture(figure: Figure, caption: str) -> Picture:

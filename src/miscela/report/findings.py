@@ -12,6 +12,8 @@ from miscela.diagnostics import Status
 
 if TYPE_CHECKING:
     from miscela.arrays import Floats, Integers
+    from miscela.fitting.conditional import Coefficient
+    from miscela.models.conditional import Observations, Predictors
     from miscela.models.model import Grouping
 
 CandidateRow = Mapping[str, Any]
@@ -209,6 +211,34 @@ class Levels(NamedTuple):
     n_sampled: int
 
 
+class Effects(NamedTuple):
+    """What a fit with covariates, predictors or subjects knows beyond its model."""
+
+    coefficients: "Sequence[Coefficient]"
+    n_rows: int
+    """Those that were fitted."""
+    n_units: int
+    unit_weight: float
+    """The subjects, or else the rows, and the sum of their weights."""
+    shown: "Observations"
+    """Fitted rows for pictures: those of all the units, or of some drawn evenly."""
+
+
+class Distal(NamedTuple):
+    """An outcome in each group, corrected for misclassification."""
+
+    column: str
+    categories: Sequence[str] | None
+    means: "Floats"
+    errors: "Floats"
+    """(k, 1), or (k, categories) for proportions. NaN if they cannot be estimated."""
+    wald: float
+    df: int
+    p_value: float
+    """Of the test that all the groups are alike."""
+    n_missing: int
+
+
 class PlotSample(NamedTuple):
     """Fitted rows for pictures: all of them, or a few thousand drawn evenly."""
 
@@ -247,9 +277,21 @@ class Findings:
     levels: Levels | None = None
     exemplars: Sequence[tuple[int, Row]] = ()
     """Typical rows of each group, with their positions among the input rows."""
+    effects: Effects | None = None
+    outcomes: Sequence[Distal] = ()
+
+    @property
+    def predictors(self) -> "Predictors | None":
+        return getattr(self.model, "_predictors", None)
+
+    @property
+    def subject(self) -> str | None:
+        return self.predictors.subject if self.predictors else None
 
     @property
     def n_fitted(self) -> int:
+        if self.effects:
+            return self.effects.n_rows
         return self.source.n_rows - (self.holdout.n_rows if self.holdout else 0)
 
     @property

@@ -33,6 +33,7 @@ from miscela.words import (
 
 _MOST_TRAITS, _MOST_GROUPS, _MOST_LEVELS, _MOST_VALUES, _MOST_ESTIMATES = 30, 50, 12, 8, 200
 _FEW_GROUPS = 5
+_ABOUT_LINE = "Measurements show the mean (standard deviation about the regression)."
 _STATUSES = {
     Status.COLLAPSED: "A collapsed fit has a group that shrank onto a few values.",
     Status.SPURIOUS: "A spurious fit has a group too small or narrow to believe.",
@@ -58,11 +59,15 @@ def groups(findings: Findings, most_traits: int = _MOST_TRAITS) -> TextTable:
     shown += [NOISE] * (noise_share(model) > 0)
     shares = [*model.weights, noise_share(model)]
     count, decimals = ("Effective count", 1) if model._density else ("Rows", 0)
-    if findings.total_weight < k and not model._density:
+    weight, is_regression = findings.total_weight, bool(findings.predictors and not model._density)
+    if findings.effects:
+        weight, decimals = findings.effects.unit_weight, 1
+        count = "Subjects" if findings.subject else "Effective count"
+    elif weight < k and not model._density:
         count, decimals = "Weight", 3
     lines = [
         ("Share", [percent(share, 1) for share in shares]),
-        (count, [f"{share * findings.total_weight:,.{decimals}f}" for share in shares]),
+        (count, [f"{share * weight:,.{decimals}f}" for share in shares]),
         *((trait.label(), [*_described(trait), ""]) for trait in traits),
     ]
     if findings.levels and k > 1:
@@ -72,6 +77,8 @@ def groups(findings: Findings, most_traits: int = _MOST_TRAITS) -> TextTable:
     if model._density and (tight := model._density.attribute("concentrations")) is not None:
         lines.insert(2, ("Concentration", [*(f"{float(f'{x:.3g}'):,g}" for x in tight), ""]))
     notes = list(dict.fromkeys(trait.family.legend for trait in traits))
+    if is_regression:
+        notes = [_ABOUT_LINE if note == Family.legend else note for note in notes]
     if len(traits) < len(every_trait):
         how = "differ most between groups" if k > 1 else "are shown"
         notes.append(f"These {len(traits)} of {len(every_trait):,} {how}.")

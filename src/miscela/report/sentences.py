@@ -52,6 +52,8 @@ def answer(findings: Findings) -> str:
     """The result in one sentence."""
     kind = "fitted " * bool(findings.holdout) + "weighted " * (findings.source.weights is not None)
     model, rows = findings.model, counted(findings.n_fitted, f"{kind}row")
+    if findings.effects and findings.subject:
+        rows = f"{counted(findings.effects.n_units, 'subject')} ({rows})"
     k = len(model.weights)
     noise = f"; {percent(share)} are noise" if (share := noise_share(model)) else ""
     if k == 1 and findings.chose_count:
@@ -66,7 +68,7 @@ def answer(findings: Findings) -> str:
     if k > _MOST_SHARES:
         low, high = percent(model.weights.min()), percent(model.weights.max())
         sizes = f"holding {low if low == high else f'from {low} to {high}'} each"
-    elif len(model._schema) == 1 and not model._schema.has_categories:
+    elif len(model._schema) == 1 and not (model._schema.has_categories or findings.effects):
         sizes = _along_one_column(findings, shares)
     else:
         sizes = f"holding {listed(shares)}"

@@ -9,6 +9,7 @@ from miscela.arrays import Floats
 from miscela.data.inputs import as_rows
 from miscela.em import Result
 from miscela.errors import InputError
+from miscela.models.conditional import ConditionalModel, Observations
 from miscela.models.model import FittedModel, Grouping
 from miscela.report.drawing.scene import Scene
 from miscela.report.findings import Choice, Findings, PlotSample, count_of
@@ -21,7 +22,7 @@ Column = str | int
 def model_of(fit: Any) -> tuple[Grouping, Sequence[str]]:
     """The model of an analysis or an estimator, or a model itself, and its groups' names."""
     if findings := _findings(fit):
-        return findings.model, findings.group_names
+        return findings.model._pictured()[0], findings.group_names
     model = getattr(fit, "model_", fit)
     if not isinstance(model, FittedModel):
         raise _unfit(fit, "an analysis, a fitted estimator or a model")
@@ -41,6 +42,22 @@ def scene_of(fit: Any, X: Any, weights: Any = None) -> Scene:
     block = data.sample(size, np.random.default_rng(0))
     sample = PlotSample(np.asarray(block.rows, np.float64), block.weights)
     return Scene(model, sample, data.total_weight, names)
+
+
+def conditioned(fit: Any, X: Any, option: str) -> tuple[Any, Observations]:
+    """A model that was fitted with this option, and some rows with their predictors."""
+    findings = _findings(fit)
+    model = findings.model if findings else fit
+    if not (isinstance(model, ConditionalModel) and getattr(model, option)):
+        raise InputError(f"This plot needs an analysis or a model that was fitted with {option}.")
+    if X is None:
+        if not (findings and findings.effects):
+            raise InputError("A model holds no rows, so give the rows to plot as X.")
+        return model, findings.effects.shown
+    rows = model._read(X)
+    if not len(complete := np.flatnonzero(model._predictors.is_complete(rows))):
+        raise InputError("X has no rows to plot.")
+    return model, rows.of_rows(complete)
 
 
 def choice_of(fit: Any) -> Choice:

@@ -51,7 +51,7 @@ class Lowest:
         values = getattr(predictions, self.measure)
         below = np.flatnonzero(values < self.threshold)
         # A row with nothing observed is uncertain for a reason that is told on its own.
-        below = below[~np.isnan(predictions.batch.values[below]).all(1)]
+        below = below[predictions.is_scored[below]]
         self._count += len(below)
         worst = below[np.argsort(values[below], kind="stable")[:_MOST_ROWS_SHOWN]].tolist()
         found = self._rows + [(values[row], _describe(predictions, row)) for row in worst]
@@ -112,7 +112,9 @@ class Sizes:
     def add(self, predictions: Predictions) -> None:
         batch, k = predictions.batch, len(self._weights)
         groups = np.where(
-            (batch.weights > 0) & ~batch.held & ~batch.is_blank, predictions.groups % (k + 1), k
+            (batch.weights > 0) & ~batch.held & ~predictions.is_blank,
+            predictions.groups % (k + 1),
+            k,
         )
         self._weights += np.bincount(groups, np.maximum(batch.weights, 1), k + 1)[:k]
         for group in np.flatnonzero(self._weights <= _HANDFUL).tolist():
@@ -136,7 +138,7 @@ class Overlaps:
 
     def add(self, predictions: Predictions) -> None:
         batch, k = predictions.batch, len(self._shares)
-        weights = batch.weights * ~batch.held * ~batch.is_empty
+        weights = predictions.unit_weights * ~batch.held * predictions.is_scored
         self._total += weights.sum()
         for lost, memberships in zip(self._lost, predictions.memberships.T, strict=False):
             lost += np.bincount(predictions.groups % (k + 1), weights * memberships, k + 1)[:k]

@@ -21,7 +21,7 @@ class Crosstab:
         batch, k = predictions.batch, self._n_groups
         if len(self._counts) > MOST_CATEGORIES:
             return  # A stream has shown further down that this is no column of categories.
-        values, weights = batch.table.frame[self._column], batch.weights * ~batch.is_blank
+        values, weights = batch.table.frame[self._column], predictions.unit_weights
         for level in values.drop_nulls().unique().head(MOST_CATEGORIES + 1).to_list():
             rows = (values == level).fill_null(False).to_numpy()
             counts = np.bincount(predictions.groups[rows] % k, weights[rows], k)

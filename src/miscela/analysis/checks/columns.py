@@ -8,6 +8,7 @@ import numpy as np
 from miscela.arrays import Floats, Integers
 from miscela.data.rows import Rows
 from miscela.kernels.mixing import Block
+from miscela.models.conditional import ConditionalModel
 from miscela.models.model import Grouping
 from miscela.tables.roles import MISSING_CODE
 from miscela.tables.table import listing
@@ -22,7 +23,9 @@ def diagnose_columns(model: Grouping, sample: Block, data: Rows) -> Iterator[str
     """Sentences, from a sample of the fitted rows."""
     yield from _missing_codes(model, sample)
     yield from _spellings(model)
-    yield from _repeats(sample.rows, data.census.n_used)
+    # Responses may repeat where their predictors differ, or within a subject.
+    if not isinstance(model, ConditionalModel):
+        yield from _repeats(sample.rows, data.census.n_used)
 
 
 def _missing_codes(model: Grouping, sample: Block) -> Iterator[str]:

@@ -13,7 +13,9 @@ from miscela.domains import COUNT, REAL
 from miscela.fitting.sample import weights_of
 from miscela.kernels.mixing import Block
 from miscela.models.centres import Centres
+from miscela.models.conditional import ConditionalModel
 from miscela.models.mixture import MixtureModel
+from miscela.models.model import Grouping
 from miscela.tables.table import listing
 from miscela.words import listed
 
@@ -36,7 +38,12 @@ def diagnose_mixture(model: MixtureModel, data: Rows, sample: Block) -> Iterator
             yield from _unidentified(model)
 
 
-def _two_values(model: MixtureModel, sample: Block) -> Iterator[str]:
+def diagnose_conditional(model: ConditionalModel, sample: Block) -> Iterator[str]:
+    yield from _scaled_weights(weights_of(sample))
+    yield from _two_values(model, sample)
+
+
+def _two_values(model: Grouping, sample: Block) -> Iterator[str]:
     names = [
         name
         for name, family, values in zip(model.columns, model._families, sample.rows.T, strict=True)

@@ -8,6 +8,8 @@ from miscela.analysis.checks import accumulators
 from miscela.analysis.checks.association import Crosstab
 from miscela.analysis.checks.columns import diagnose_columns
 from miscela.analysis.checks.holdout import HoldoutCheck
+from miscela.analysis.checks.outcomes import OutcomeSums, diagnose_outcome
+from miscela.analysis.conditions import holds_categories, named
 from miscela.analysis.methods.method import Outcome
 from miscela.analysis.options import Options
 from miscela.analysis.predictions import Assigner, Predictions
@@ -16,6 +18,7 @@ from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
 from miscela.diagnostics import in_plain_words
 from miscela.kernels.mixing import Block
+from miscela.models.conditional import ConditionalModel
 from miscela.progress import Progress
 from miscela.report.findings import UNCERTAIN_BELOW, Findings, PlotSample, Provenance
 from miscela.tables import ColumnChoice
@@ -56,13 +59,20 @@ class Survey:
         self._unusual = accumulators.Lowest("typicality", threshold) if has_typicality else None
         self._overlaps = accumulators.Overlaps(model.weights) if density else None
         self._holdout = None if dataset.held is None else HoldoutCheck(int(dataset.held.sum()))
+        head = dataset.file.head
+        self._outcomes = [
+            OutcomeSums(name, holds_categories(head, options, name), k, options.noise)
+            for name in named(head, options, "outcomes")
+        ]
 
     def run(self, progress: Progress) -> None:
         optional = (self._uncertain, self._unusual, self._overlaps, self._holdout)
         every: list[_Accumulator] = [self._missing, self._typos, self._sizes, *self._crosstabs]
-        every.append(self._exemplars)
+        every += [self._exemplars, *self._outcomes]
         every += filter(None, optional)
-        for predictions in self._assigner.predictions(whole=bool(self._crosstabs)):
+        for predictions in self._assigner.predictions(
+            whole=bool(self._crosstabs or self._outcomes)
+        ):
             for accumulator in every:
                 accumulator.add(predictions)
             progress("Checking rows", self._missing.n_rows, None)
@@ -73,7 +83,10 @@ class Survey:
         compared = filter(None, (each.result(row_weight) for each in self._crosstabs))
         sample = data.sample(_PICTURED_ROWS, rng)
         modelled = sample._replace(rows=model._as_modelled(sample.rows))
-        checks = *diagnose_columns(model, sample, data), *outcome.diagnose(modelled)
+        checks = [*diagnose_columns(model, sample, data), *outcome.diagnose(modelled)]
+        outcomes = [each.result(row_weight) for each in self._outcomes]
+        for each in outcomes:
+            checks += diagnose_outcome(each, "subject" if self._options.subject else "row")
         notes = (*self._assigner.dataset.file.notes, *self._choice.warnings)
         of_reading = [str(note) for note in notes if isinstance(note, ReadingWarning)]
         return Findings(
@@ -100,6 +113,8 @@ class Survey:
             holdout=self._holdout.result(model, self._options, rng) if self._holdout else None,
             intervals=outcome.intervals,
             levels=outcome.levels,
+            effects=outcome.effects,
+            outcomes=outcomes,
             exemplars=self._exemplars.result(),
         )
 
@@ -118,6 +133,12 @@ class Survey:
 
 
 def _pictured(outcome: Outcome, sample: Block) -> PlotSample:
+    if effects := outcome.effects:
+        assert isinstance(outcome.model, ConditionalModel)
+        shown, groups = effects.shown, outcome.model._assess(effects.shown).groups
+        return PlotSample(
+            shown.responses, None if (shown.weights == 1).all() else shown.weights, groups
+        )
     rows, weights, labels, _ = sample
     weights = None if weights is None or (weights == 1).all() else weights
     if labels is None:

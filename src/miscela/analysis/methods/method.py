@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from miscela.analysis.dataset import Dataset
 from miscela.analysis.options import Options
 from miscela.budget import Budget
 from miscela.data.rows import Rows
@@ -15,7 +16,7 @@ from miscela.families.family import FamilyType
 from miscela.kernels.mixing import Block
 from miscela.models.model import Grouping
 from miscela.progress import Progress
-from miscela.report.findings import Choice, Convergence, Intervals, Levels
+from miscela.report.findings import Choice, Convergence, Effects, Intervals, Levels
 
 
 class Outcome(NamedTuple):
@@ -27,6 +28,7 @@ class Outcome(NamedTuple):
     """Further warnings, from a sample of the fitted rows."""
     intervals: Intervals | None = None
     levels: Levels | None = None
+    effects: Effects | None = None
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,10 @@ class Method(ABC):
 
     def check_size(self, families: Mapping[str, FamilyType]) -> None:  # noqa: B027
         """Refuse what cannot work, before any pass over the rows."""
+
+    def on(self, dataset: Dataset) -> Self:
+        """Ready for this table, if it needs more of it than the fitted columns."""
+        return self
 
     @abstractmethod
     def fit(self, data: Rows, families: Mapping[str, FamilyType]) -> Outcome: ...

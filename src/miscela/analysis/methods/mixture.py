@@ -41,10 +41,45 @@ class MixtureMethod(Method):
             check_matrix_sizes(most, n_columns, structures)
 
     def fit(self, data: Rows, families: Mapping[str, FamilyType]) -> Outcome:
+        options, counts = self.options, self._counts(data)
+        settings, notes = self._settings(data, families, counts)
+        fit = fit_mixture(data, settings, self.rng, self.progress)
+        result, k = fit.run.result, fit.model.n_components
+
+        def prefers_fewer() -> bool:
+            fewer = replace(settings, n_components=[k - 1, k], checkpoint=None)
+            fewer = replace(fewer, covariance_type=fit.chosen.covariance_type or "full")
+            return fit_mixture(data, fewer, self.rng.spawn(1)[0]).model.n_components < k
+
+        edges = self._at_edge(k, counts or (), data, prefers_fewer)
+        outcome = Outcome(
+            fit.model._named(data.classes or ()),
+            choice_of(fit.chosen, fit.candidates, options.criterion),
+            Convergence(result.converged, result.trace, *(fit.agreement or ())),
+            [*filter(None, [result.stop.advice]), *notes, *fit.warnings, *edges],
+            partial(diagnose_mixture, fit.model, data),
+        )
+        if not options.intervals:
+            return outcome
+        from miscela.analysis.methods.intervals import intervals
+        from miscela.fitting.bootstrap import bootstrap
+
+        found = intervals(fit.model, bootstrap(fit, data, settings, self.rng, self.progress))
+        if found is None:
+            outcome.warnings.append(
+                "No intervals can be given, since most bootstrap refits collapsed or did not "
+                "converge. Try fewer groups, or a simpler --covariance."
+            )
+        return outcome._replace(intervals=found)
+
+    def _settings(
+        self, data: Rows, families: Mapping[str, FamilyType], counts: list[int] | None
+    ) -> tuple[Settings, list[str]]:
+        """With a note, if fewer shapes are to be tried than usual."""
         options, census = self.options, data.census
         unless_given = len(data.classes or ()) if census.n_labelled == census.n_used else "auto"
         names, notes = options.covariances(), []
-        n_columns, counts = count_covarying(families.values()), self._counts(data)
+        n_columns = count_covarying(families.values())
         is_huge = (counts or policy.AUTO_COUNTS)[-1] * n_columns**2 > MOST_COVARIANCE_ENTRIES
         if names == ["auto"] and (is_huge or 1 < census.n_used <= n_columns):
             names = [name for name, each in STRUCTURES.items() if each.is_diagonal]
@@ -63,37 +98,10 @@ class MixtureMethod(Method):
             n_factors=options.ranks() or "auto",
             budget=self.budget,
         )
-        fit = fit_mixture(data, settings, self.rng, self.progress)
-        result, k = fit.run.result, fit.model.n_components
-
-        def prefers_fewer() -> bool:
-            fewer = replace(settings, n_components=[k - 1, k], checkpoint=None)
-            fewer = replace(fewer, covariance_type=fit.chosen.covariance_type or "full")
-            return fit_mixture(data, fewer, self.rng.spawn(1)[0]).model.n_components < k
-
-        edges = self._at_edge(k, counts or (), data, prefers_fewer)
-        outcome = Outcome(
-            fit.model._named(data.classes or ()),
-            _choice(fit.chosen, fit.candidates, options.criterion),
-            Convergence(result.converged, result.trace, *(fit.agreement or ())),
-            [*filter(None, [result.stop.advice]), *notes, *fit.warnings, *edges],
-            partial(diagnose_mixture, fit.model, data),
-        )
-        if not options.intervals:
-            return outcome
-        from miscela.analysis.methods.intervals import intervals
-        from miscela.fitting.bootstrap import bootstrap
-
-        found = intervals(fit.model, bootstrap(fit, data, settings, self.rng, self.progress))
-        if found is None:
-            outcome.warnings.append(
-                "No intervals can be given, since most bootstrap refits collapsed or did not "
-                "converge. Try fewer groups, or a simpler --covariance."
-            )
-        return outcome._replace(intervals=found)
+        return settings, notes
 
 
-def _choice(chosen: Candidate, candidates: list[Candidate], criterion: str) -> Choice:
+def choice_of(chosen: Candidate, candidates: list[Candidate], criterion: str) -> Choice:
     def other_count(candidate: Candidate) -> dict[str, Any] | None:
         is_rival = candidate.status in (Status.CONVERGED, Status.SCREENED_OUT)
         is_other = candidate.n_components != chosen.n_components

@@ -1,0 +1,107 @@
+"""The columns that a fit depends on or is compared with, from a table in memory."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from miscela.analysis.dataset import Mask
+from miscela.analysis.options import Options
+from miscela.analysis.planning import column_names
+from miscela.arrays import Floats
+from miscela.data.columns import Columns
+from miscela.data.frames import Frame
+from miscela.errors import InputError
+from miscela.models.conditional import Observations, Predictors
+from miscela.tables import Table, TableStream
+from miscela.tables.roles import MOST_CATEGORIES
+from miscela.tables.table import listing
+from miscela.words import counted, listed, short
+
+_MOST_PLACES = 3
+
+
+def named(table: Table, options: Options, option: str) -> list[str]:
+    """The columns that one of the options names."""
+    names = table.find(column_names(table, getattr(options, option)) or ())
+    if len({*names}) < len(names):
+        repeated = [name for name in dict.fromkeys(names) if names.count(name) > 1]
+        raise InputError(f"--{option} names {listing(repeated)} more than once.")
+    return names
+
+
+def check_related(table: Table, options: Options) -> None:
+    """Refuse what is wrong with these columns before any time is spent on a fit."""
+    given, covariates, subjects = (named(table, options, x) for x in options.CONDITIONS)
+    if len(subjects) > 1:
+        raise InputError("--subject takes one column. Join several into one first.")
+    for name in {*subjects} & {*given, *covariates}:
+        raise InputError(f"Column {name!r} cannot be both the subject and a predictor.")
+    for name in [*given, *covariates, *named(table, options, "outcomes")]:
+        kind = table.frame[name].dtype
+        table.check([name])
+        if not (kind.is_numeric() or kind in (pl.String, pl.Boolean, pl.Null)):
+            raise InputError(f"The type of column {name!r} is {kind}. Make it numbers or text.")
+        if not table.frame[name].count():
+            raise InputError(f"Column {name!r} of {table.name} is empty. Leave it out.")
+
+
+def holds_categories(table: Table, options: Options, name: str) -> bool:
+    """Text does, and so do numbers that `family` calls categorical."""
+    own = options.families()[1]
+    family = dict(zip(table.find(own), own.values(), strict=True)).get(name)
+    return not table.frame[name].dtype.is_numeric() or bool(family and family.domain.is_coded)
+
+
+def find_predictors(file: TableStream, options: Options, counts: Floats) -> Predictors:
+    """Only the rows with a positive count, and no gap in `given`, make categories."""
+    table = file.head
+    given, covariates, subjects = (named(table, options, x) for x in options.CONDITIONS)
+    names = [*dict.fromkeys([*given, *covariates])]
+    columns = Columns((), ())
+    if names:
+        coded = [name for name in names if holds_categories(table, options, name)]
+        whole = given if subjects else names
+        counts = counts * np.prod([table.frame[x].is_not_null().to_numpy() for x in whole], axis=0)
+        columns = Frame.of(table.frame[names]).describe(coded, counts)
+    for name, levels in zip(names, columns.categories, strict=True):
+        if levels is not None and not 1 < len(levels) <= MOST_CATEGORIES:
+            raise InputError(
+                f"Column {name!r} has {counted(len(levels), 'different value')} in the fitted "
+                f"rows, and a predictor of categories needs from 2 to {MOST_CATEGORIES}. "
+                "Leave it out, or make it numbers."
+            )
+    return Predictors(columns, tuple(given), tuple(covariates), next(iter(subjects), None))
+
+
+def observe(
+    file: TableStream, predictors: Predictors, responses: Floats, weights: Floats
+) -> Observations:
+    """A subject is known by its text, so that 007 is not 7, and a long key keeps its digits."""
+    coded = [name for name in predictors.columns.names if predictors.categories(name)]
+    file = file.with_text(file.head.find([*coded, *filter(None, [predictors.subject])]))
+    table, found = file.head, file.head.find(predictors.names)
+    table.check(found)
+    if predictors.subject is not None:
+        for row in table.frame[found[-1]].is_null().arg_true()[:1]:
+            raise table.cell_error(row, found[-1], "names no subject. Fill it in.")
+    frame = table.frame[found].rename(dict(zip(found, predictors.names, strict=True)))
+    return predictors.read(Frame.of(frame), responses, weights)
+
+
+def incomplete_rows(
+    table: Table, predictors: Predictors, rows: Observations, is_lacking: Mask
+) -> Iterator[str]:
+    """As in "4 rows have a gap in GPA (line 3, …)", if any do."""
+    if len(lacking := np.flatnonzero(is_lacking).tolist()):
+        gaps = np.isnan(rows.predictors[is_lacking]).any(0)
+        names = [short(name) for name in np.compress(gaps, predictors.columns.names)]
+        yield (
+            f"{counted(len(lacking), 'row')} {'has' if len(lacking) == 1 else 'have'} no value of "
+            f"{' or '.join(names)} ({_places(table, lacking)})"
+        )
+
+
+def _places(table: Table, rows: Sequence[int]) -> str:
+    places = [table.place(row).removeprefix(f"{table.name}, ") for row in rows[:_MOST_PLACES]]
+    return listed([*places, *[f"{len(rows) - len(places):,} more"] * (len(rows) > len(places))])

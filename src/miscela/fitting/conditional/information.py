@@ -1,0 +1,165 @@
+"""Standard errors of the coefficients, from the observed information of the whole model.
+
+The coefficients' block of the inverse information is the inverse curvature of their profile
+likelihood. So they are nudged, EM fits all else again, and their score is differenced. That needs
+no derivative from a family, respects any constraint on its parameters, and leaves a probability
+that is on the boundary there.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from miscela.arrays import Floats
+from miscela.budget import Budget
+from miscela.errors import CollapseError
+from miscela.fitting.conditional.fit import ConditionalFit
+from miscela.fitting.conditional.study import Study
+from miscela.fitting.run import Run, iterate
+from miscela.objectives.conditional.newton import Curvature
+from miscela.objectives.conditional.panel import PanelComponents, PanelFamily
+from miscela.objectives.mixture import MixtureEM, MixtureParams
+from miscela.progress import Progress, silent
+
+_NUDGE = 0.03  # of a standard error that known groups would give
+_GAP, _MOST_ITERATIONS = 1e-11, 1_000
+_SEPARATED = 0.02  # information with known groups: a standard error of 7 in log odds
+_UNIDENTIFIED = 1e-4  # of that information, left when the groups are unknown
+
+
+class Coefficient(NamedTuple):
+    group: int
+    response: str | None
+    """None for the log odds of the group against group 0."""
+    term: str
+    estimate: float
+    standard_error: float
+    """Infinite if the data does not bound the estimate, and NaN if it was not worked out."""
+
+
+def coefficients_of(
+    fit: ConditionalFit, budget: Budget | None = None, progress: Progress = silent
+) -> list[Coefficient]:
+    """Those of the shares, and then those of the regressions."""
+    profile = _Profile(fit.run, fit.study)
+    if not (labels := profile.labels()):
+        return []
+    basis = profile.basis()
+    try:
+        errors = _standard_errors(profile, basis, budget or Budget(), progress)
+    except CollapseError:
+        errors = np.full(len(basis), np.inf)
+    figures = zip(labels, (basis @ profile.vector()).tolist(), errors.tolist(), strict=True)
+    return [Coefficient(*label, estimate, error) for label, estimate, error in figures]
+
+
+def _standard_errors(
+    profile: "_Profile", basis: Floats, budget: Budget, progress: Progress
+) -> Floats:
+    """Directions with next to no information are held, and what they sway gets no error."""
+    run, units = profile.run, profile.units()
+    complete = profile.curvature(run).information * np.outer(units, units)
+    amounts, axes = np.linalg.eigh(complete)
+    axes = units[:, None] * axes / np.sqrt(np.maximum(amounts, 1e-300))
+    is_free = amounts > _SEPARATED * run.row_weight
+    free, changes = axes[:, is_free], []
+    for done, axis in enumerate(free.T):
+        if not budget.allows("standard errors"):
+            return np.full(len(basis), np.nan)
+        progress("Finding standard errors", done, free.shape[1])
+        # A flat direction is also a curved one, so its nudge is shorter.
+        size = min(_NUDGE * run.row_weight**0.5, _NUDGE / np.linalg.norm(axis / units))
+        changes.append((profile.score(-size * axis) - profile.score(size * axis)) / (2 * size))
+    observed = np.reshape(changes, (-1, len(basis))) @ free
+    kept, turns = np.linalg.eigh((observed + observed.T) / 2)
+    terms = (basis @ free @ turns) ** 2 / np.maximum(kept, _UNIDENTIFIED / 100)
+    bounded = terms[:, kept > _UNIDENTIFIED].sum(1)
+    unbounded = terms[:, kept <= _UNIDENTIFIED].sum(1) + ((basis @ axes[:, ~is_free]) ** 2).sum(1)
+    return np.where(unbounded > bounded, np.inf, np.sqrt((bounded + unbounded) * run.row_weight))
+
+
+@dataclass(frozen=True)
+class _Profile:
+    """The likelihood along one vector: the logits less group 0's, and then the regressions."""
+
+    run: Run
+    study: Study
+
+    def labels(self) -> list[tuple[int, str | None, str]]:
+        predictors, groups = self.study.predictors, range(len(self.run.counts))
+        labels: list[tuple[int, str | None, str]] = []
+        if terms := predictors.covariates and predictors.terms(predictors.covariates):
+            labels += [(group, None, term) for group in groups[1:] for term in terms]
+        if terms := predictors.given and predictors.terms(predictors.given):
+            names = self.study.columns.names
+            labels += [(group, name, term) for group in groups for name in names for term in terms]
+        return labels
+
+    def vector(self) -> Floats:
+        own, logits = self.run.params.components
+        parts = [] if logits is None else [logits[1:] - logits[0]]
+        return np.concatenate(parts + ([own.coefficients] if self.study.given else []), axis=None)
+
+    def basis(self) -> Floats:
+        """From the vector to the coefficients in the columns' own units."""
+        study, k = self.study, len(self.run.counts)
+        blocks = [study.covariates.basis] * (k - 1) if study.covariates else []
+        blocks += [study.given.basis] * (k * len(study.columns)) if study.given else []
+        return _block_diagonal(blocks)
+
+    def units(self) -> Floats:
+        """Of each entry: a linear response's residual spread, and otherwise 1."""
+        units = np.ones(len(self.vector()))
+        if self.study.given:
+            own = self.run.params.components.own
+            spreads = np.sqrt(own.variances).repeat(own.coefficients.shape[2])
+            units[-len(spreads) :] = spreads
+        return units
+
+    def score(self, nudge: Floats) -> Floats:
+        """The gradient at the best of all the other parameters."""
+        options = {"gap": _GAP, "max_iter": _MOST_ITERATIONS}
+        run = iterate(self._holding(), self._nudged(nudge), self.study.units, **options)
+        return self.curvature(run).gradient
+
+    def curvature(self, run: Run) -> Curvature:
+        """As if the groups were known."""
+        family: Any = run.model.family
+        (own, logits), sums = run.params.components, run.result.stats.components
+        gradients, blocks = [], []
+        if logits is not None:
+            gradient, information = family.curvature(logits, sums.logits)
+            q = logits.shape[1]
+            gradients, blocks = [gradient[q:]], [information[q:, q:]]
+        if self.study.given:
+            gradient, information = family.inner.curvature(own, sums.own)
+            gradients.append(gradient)
+            blocks += list(information.reshape(-1, *information.shape[2:]))
+        return Curvature(np.concatenate(gradients, axis=None), _block_diagonal(blocks))
+
+    def _holding(self) -> MixtureEM:
+        family = self.run.model.family
+        assert isinstance(family, PanelFamily)
+        inner: Any = family.inner
+        inner = replace(inner, holds_coefficients=True) if self.study.given else inner
+        return replace(self.run.model, family=replace(family, inner=inner, holds_logits=True))
+
+    def _nudged(self, nudge: Floats) -> MixtureParams:
+        own, logits = self.run.params.components
+        if logits is not None:
+            of_logits, nudge = np.split(nudge, [logits[1:].size])
+            logits = logits + np.append(0 * logits[0], of_logits).reshape(logits.shape)
+        if self.study.given:
+            own = own._replace(
+                coefficients=own.coefficients + nudge.reshape(own.coefficients.shape)
+            )
+        return self.run.params._replace(components=PanelComponents(own, logits))
+
+
+def _block_diagonal(blocks: list[Floats]) -> Floats:
+    ends = np.cumsum([len(block) for block in blocks])
+    matrix = np.zeros((ends[-1], ends[-1]))
+    for block, end in zip(blocks, ends, strict=True):
+        matrix[end - len(block) : end, end - len(block) : end] = block
+    return matrix

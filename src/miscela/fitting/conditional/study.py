@@ -1,0 +1,198 @@
+"""Rows with their predictors, arranged and whitened for fitting, and the models to fit to them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from miscela.arrays import Floats
+from miscela.covariance import Structure
+from miscela.data.columns import Columns
+from miscela.data.memory import MemoryRows
+from miscela.data.rows import Rows
+from miscela.diagnostics import Status
+from miscela.errors import InputError
+from miscela.families.base import EMFamily
+from miscela.families.rounding import finest_variance, rounding_variance
+from miscela.fitting.build import ModelBuilder, structures_to_try
+from miscela.fitting.columns import families_of
+from miscela.fitting.sample import Sample
+from miscela.fitting.selection.candidates import Candidate
+from miscela.fitting.settings import Settings
+from miscela.kernels.mixing import Block
+from miscela.models.conditional import Observations, Predictors
+from miscela.objectives.conditional.links import LINKS
+from miscela.objectives.conditional.newton import RIDGE, Reach
+from miscela.objectives.conditional.panel import Panel, PanelFamily
+from miscela.objectives.conditional.regression import RegressionFamily
+from miscela.objectives.mixture import MixtureEM
+from miscela.tables.table import listing
+
+MOST_TERMS = 200
+_COLLINEAR = 1e-7  # of a term's spread, left over by the terms before it
+_GLANCE_ROWS = 5_000
+
+
+class Whitened(NamedTuple):
+    """A design whose terms, but for the intercept, have mean 0, variance 1 and no correlation."""
+
+    design: Floats
+    basis: Floats
+    """(p, p): coefficients in the columns' own units are basis @ those of the design."""
+
+    @classmethod
+    def of(cls, design: Floats, weights: Floats, terms: Sequence[str], option: str) -> Self:
+        if len(terms) > min(MOST_TERMS, len(design) - 1):
+            raise InputError(
+                f"{option} makes {len(terms):,} terms, and there can be at most {MOST_TERMS}, and "
+                f"fewer than the {len(design):,} values to fit. Leave some columns out."
+            )
+        for at in np.flatnonzero(np.ptp(design[:, 1:], axis=0) == 0)[:1]:
+            raise InputError(
+                f"{terms[at + 1]!r} is the same in every fitted row, so it has no effect that can "
+                f"be estimated. Leave it out of {option}."
+            )
+        shares = weights / weights.sum()
+        means = np.append(0, shares @ design[:, 1:])
+        spreads = np.sqrt(shares @ (design - means) ** 2)
+        scaled = (design - means) / spreads
+        triangle = np.linalg.qr(scaled * np.sqrt(shares)[:, None], mode="r")
+        for at in np.flatnonzero(abs(triangle.diagonal()) < _COLLINEAR)[:1]:
+            parts = abs(np.linalg.solve(triangle[:at, :at], triangle[:at, at]))
+            others = [terms[each] for each in np.flatnonzero(parts > 1e-4 * parts.max())]
+            raise InputError(
+                f"{terms[at]!r} follows from {listing(others)}, so their effects cannot be told "
+                f"apart. Leave one of them out of {option}."
+            )
+        inverse = np.linalg.inv(triangle * np.sign(triangle.diagonal())[:, None])
+        basis = inverse / spreads[:, None]
+        basis[0] -= means @ basis
+        return cls(scaled @ inverse, basis)
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """What a fit is made from. Rows that lack a predictor, or every response, are left out."""
+
+    columns: Columns
+    predictors: Predictors
+    observations: Observations
+
+    @cached_property
+    def fitted(self) -> Observations:
+        """The rows that count, each unit's together, with its covariates in all of them."""
+        predictors, rows = self.predictors, self.observations
+        counts = predictors.is_complete(rows) & predictors.has_density(rows) & (rows.weights > 0)
+        if not counts.any():
+            raise InputError(
+                f"No row has a response together with all of {listing(predictors.columns.names)}."
+            )
+        values, units = rows.predictors.copy(), rows.units
+        for at in map(predictors.columns.position, predictors.covariates):
+            values[:, at] = units.constant(values[:, at], "a covariate")[units.of_rows]
+        used = np.flatnonzero(counts)
+        order = used[np.argsort(units.of_rows[used], kind="stable")]
+        return rows._replace(predictors=values).of_rows(order)
+
+    @cached_property
+    def units(self) -> Rows:
+        """The units' numbers and weights: the engine's data."""
+        weights = self.fitted.units.constant(self.fitted.weights, "the weight")
+        numbers = np.arange(len(weights), dtype=np.float64)[:, None]
+        return MemoryRows(numbers, None if (weights == 1).all() else weights)
+
+    @cached_property
+    def responses(self) -> Rows:
+        return MemoryRows(self.fitted.responses, self.fitted.weights, columns=self.columns)
+
+    @cached_property
+    def given(self) -> Whitened | None:
+        if not self.predictors.given:
+            return None
+        design, terms = self.predictors.row_design, self.predictors.terms(self.predictors.given)
+        return Whitened.of(design(self.fitted), self.fitted.weights, terms, "--given")
+
+    @cached_property
+    def covariates(self) -> Whitened | None:
+        if not (names := self.predictors.covariates):
+            return None
+        design, terms = self.predictors.unit_design(self.fitted), self.predictors.terms(names)
+        weights = self.fitted.units.constant(self.fitted.weights, "the weight")
+        return Whitened.of(design, weights, terms, "--covariates")
+
+    def panel(self, rows: Floats) -> Panel:
+        units, bounds = self.fitted.units, None
+        if units.size < len(rows):
+            bounds = np.searchsorted(units.of_rows, np.arange(units.size + 1))
+        block = Block(np.ascontiguousarray(rows), has_missing=bool(np.isnan(rows).any()))
+        return Panel(block, bounds, self.covariates and self.covariates.design)
+
+
+@dataclass(frozen=True, eq=False)
+class StudyBuilder:
+    """As `ModelBuilder` does, it makes models with the variance floor."""
+
+    study: Study
+    settings: Settings
+    rng: np.random.Generator
+    _made: dict[Structure, MixtureEM] = field(default_factory=dict, init=False)
+
+    def model(self, structure: Structure) -> MixtureEM:
+        """For any number of components."""
+        if structure not in self._made:
+            family = PanelFamily(self._family(structure), self._panel, self._ridge)
+            self._made[structure] = MixtureEM(family)
+        return self._made[structure]
+
+    def candidate(self, n_components: int, structure: Structure) -> Candidate:
+        """What is known of a candidate before it is fitted. Its criteria count units."""
+        n_parameters = self.model(structure).count_parameters(n_components)
+        name, weight = self.structures[structure], self.study.units.total_weight
+        return Candidate(n_components, structure, name, n_parameters, weight, Status.TOO_FEW_ROWS)
+
+    def can_fit(self, n_components: int, structure: Structure) -> bool:
+        rows, given = self.study.fitted, self.study.given
+        if n_components > rows.units.size:
+            return False
+        if given is None:
+            return self._plain.can_fit(n_components, structure)
+        return n_components * (len(given.basis) + 1) <= len(rows.weights)
+
+    @cached_property
+    def structures(self) -> dict[Structure, str | None]:
+        return structures_to_try(self.settings, self.study.columns)
+
+    def _family(self, structure: Structure) -> EMFamily[Any]:
+        if self.study.given is None:
+            return self._plain.model(1, structure).family
+        return replace(self._regressions, shares_variances=structure.name.startswith("E"))
+
+    @cached_property
+    def _plain(self) -> ModelBuilder:
+        data = self.study.responses
+        return ModelBuilder(self.settings, data, Sample.draw(data, _GLANCE_ROWS, self.rng))
+
+    @cached_property
+    def _regressions(self) -> RegressionFamily:
+        study = self.study
+        assert study.given
+        families = families_of(self.settings.families, study.columns)
+        links, design = tuple(LINKS[family.name] for family in families), study.given.design
+        # Residuals can rightly be far finer than the typical gap between the responses.
+        responses = study.fitted.responses
+        floor = np.minimum(rounding_variance(responses), finest_variance(responses))
+        floor *= [link.has_variance for link in links]
+        return RegressionFamily(
+            links, design.shape[1], False, floor, bool(floor.any()), Reach.of(design), self._ridge
+        )
+
+    @cached_property
+    def _panel(self) -> Panel:
+        rows, given = self.study.fitted.responses, self.study.given
+        return self.study.panel(self._regressions.rows(rows, given.design) if given else rows)
+
+    @property
+    def _ridge(self) -> float:
+        return RIDGE * self.study.units.row_weight

@@ -1,0 +1,8 @@
+"""Fitted mixtures that depend on other columns."""
+
+from miscela.models.conditional.covariates import CovariateModel
+from miscela.models.conditional.model import ConditionalModel
+from miscela.models.conditional.predictors import Observations, Predictors
+from miscela.models.conditional.regression import RegressionModel
+
+__all__ = ["ConditionalModel", "CovariateModel", "Observations", "Predictors", "RegressionModel"]

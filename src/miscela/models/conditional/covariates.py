@@ -1,0 +1,91 @@
+"""An ordinary mixture whose shares depend on covariates, or whose groups hold whole subjects."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from miscela.arrays import Array, Floats, Integers
+from miscela.data.columns import Columns
+from miscela.data.rows import Rows
+from miscela.families.product import check_cells
+from miscela.fields import Fields
+from miscela.kernels.mixing import Assignment, Block
+from miscela.models.conditional.model import ConditionalModel, Conditions
+from miscela.models.density import Density
+from miscela.models.display import Overview
+from miscela.models.mixture import MixtureModel
+
+
+class CovariateModel(ConditionalModel):
+    """What `miscela.fit` gives with `covariates` or `subject`, but without `given`."""
+
+    _kind = "covariates"
+    _density: Density
+
+    def __init__(self, mixture: MixtureModel, conditions: Conditions) -> None:
+        self._mixture, self._conditions = mixture, conditions
+        self._density, self._schema = mixture._density, mixture._schema
+
+    @property
+    def mixture(self) -> MixtureModel:
+        """The same groups at their mean shares, as a model of single rows with no covariates."""
+        return self._mixture
+
+    @property
+    def weights(self) -> Array:
+        """(k,) mean shares: of the subjects, if there are any."""
+        return self._mixture.weights
+
+    @property
+    def means(self) -> Array:
+        """(k, d) means. A categorical column has the position of its likeliest category."""
+        return self._mixture.means
+
+    @property
+    def probabilities(self) -> dict[str, dict[str, Array]]:
+        """For each categorical column, and each of its categories, the (k,) probabilities."""
+        return self._mixture.probabilities
+
+    def _log_densities(self, responses: Floats, design: Floats) -> Floats:
+        density, block = self._density, Block(responses, has_missing=np.isnan(responses).any())
+        check_cells(density.parts, self._schema, block)
+        return np.asarray(density.family.log_densities(density.components, block))
+
+    def _draw(self, groups: Integers, design: Floats, rng: np.random.Generator) -> Floats:
+        return self._density.family.draw(self._density.components, groups, rng)
+
+    def _evaluate(self, rows: Rows, with_memberships: bool) -> Assignment:
+        return self._mixture._evaluate(rows, with_memberships)
+
+    @property
+    def _spreads(self) -> Floats:
+        return self._mixture._spreads
+
+    @property
+    def _covariances(self) -> Floats:
+        return self._mixture._covariances
+
+    def _marginal(self, kept: Sequence[int]) -> MixtureModel:
+        return self._mixture._marginal(kept)
+
+    def _described(self, figures: Mapping[str, Any]) -> str:
+        return next(self._mixture._sentences(figures))
+
+    def _record(self) -> dict[str, Any]:
+        return self._mixture._record() | super()._record() | {"cutoffs": None}
+
+    def _encode(self) -> dict[str, Any]:
+        return self._mixture._encode() | self._conditions.encode()
+
+    @classmethod
+    def _decode(cls, fields: Fields, columns: Columns) -> Self:
+        mixture = MixtureModel._decode(fields, columns)
+        conditions = Conditions.decode(fields, mixture.n_components, columns)
+        if conditions.predictors.given or mixture.noise_density:
+            raise fields.complaint("given", "and noise must be null in this kind of model")
+        return cls(mixture, conditions)
+
+    def _overview(self) -> Overview:
+        overview = self._mixture._overview()
+        return overview._replace(title=self._title(overview.title))

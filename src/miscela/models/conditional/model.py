@@ -1,0 +1,257 @@
+"""What all mixtures that depend on other columns share."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from numbers import Integral
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from miscela.arrays import Array, Floats, Integers
+from miscela.data.blocks import check_cells
+from miscela.data.columns import Columns
+from miscela.errors import InputError
+from miscela.fields import Fields
+from miscela.kernels import memberships
+from miscela.kernels.mixing import Assignment, Block, Mixing
+from miscela.models.conditional.population import Population
+from miscela.models.conditional.predictors import Observations, Predictors
+from miscela.models.containers import category_values
+from miscela.models.model import Grouping, frozen
+from miscela.objectives.conditional.panel import log_shares
+from miscela.words import counted, listed, short
+
+SINCE_FORMAT = 3
+
+
+class Conditions(NamedTuple):
+    """What a model depends on, and how its shares do."""
+
+    predictors: Predictors
+    logits: Floats | None
+    """(k, q), whose first row is zero."""
+    population: Population
+
+    def encode(self) -> dict[str, Any]:
+        own = {"share_coefficients": self.logits, "population": self.population.encode()}
+        return self.predictors.encode() | own
+
+    @classmethod
+    def decode(cls, fields: Fields, n_components: int, columns: Columns) -> Self:
+        predictors, logits = Predictors.decode(fields), None
+        if len({*columns.names, *predictors.names}) < len(columns) + len(predictors.names):
+            raise fields.complaint("columns", "must differ from the predictors and the subject")
+        if predictors.covariates or not fields.is_null("share_coefficients"):
+            n_terms = len(predictors.terms(predictors.covariates))
+            logits = fields.numbers("share_coefficients", n_components, n_terms)
+        return cls(predictors, logits, Population.decode(fields.record("population"), predictors))
+
+
+class ConditionalModel(Grouping):
+    """A mixture of `columns`, given predictors, covariates or subjects.
+
+    `X` is a table with named columns. It may lack all of `columns`, as new rows do that have no
+    response yet. A row with a gap in a covariate gets the mean shares, and one with a gap in a
+    `given` column says nothing of its group.
+    """
+
+    _conditions: Conditions
+
+    @property
+    def n_components(self) -> int:
+        """The number of groups."""
+        return len(self.weights)
+
+    @property
+    def families(self) -> dict[str, str]:
+        """The name of each column's family."""
+        return {name: each.name for name, each in zip(self.columns, self._families, strict=True)}
+
+    @property
+    def given(self) -> list[str]:
+        """The columns on which the responses are regressed."""
+        return list(self._predictors.given)
+
+    @property
+    def covariates(self) -> list[str]:
+        """The columns on which the shares depend."""
+        return list(self._predictors.covariates)
+
+    @property
+    def subject(self) -> str | None:
+        """The column whose equal values mark rows that share a group."""
+        return self._predictors.subject
+
+    @property
+    def share_coefficients(self) -> dict[str, Array]:
+        """For each term of the covariates, the (k,) log odds of each group against group 0."""
+        if (logits := self._conditions.logits) is None:
+            return {}
+        return dict(zip(self._predictors.terms(self.covariates), frozen(logits.T), strict=True))
+
+    def predict(self, X: Any) -> Array:
+        """(n,) each row's likeliest group."""
+        return self._assess(self._read(X)).groups
+
+    def predict_proba(self, X: Any) -> Array:
+        """(n, k) memberships, which are the same for all the rows of a subject."""
+        return self._assess(self._read(X)).memberships
+
+    def log_density(self, X: Any) -> Array:
+        """(n,) log densities of the responses. A subject's is divided evenly among its rows."""
+        return self._assess(self._read(X)).log_density
+
+    def shares(self, X: Any) -> Array:
+        """(n, k) the chance of each group from the covariates alone."""
+        rows = self._read(X)
+        return np.exp(self._log_shares(rows))[rows.units.of_rows]
+
+    def sample(
+        self, n: Any, seed: Any = None, *, table: bool = True, with_groups: bool = False
+    ) -> Any:
+        """Draw new rows: the model's columns, then its predictors and any subject.
+
+        Parameters
+        ----------
+        n : a table of predictors, at whose rows to draw; or a number of rows, whose predictors
+            are made up to resemble the fitted ones.
+        seed : None, an integer or a NumPy generator.
+        table : return a Polars data frame, and not an array.
+        with_groups : also return the (n,) group of each row.
+        """
+        try:
+            rng = np.random.default_rng(seed)
+        except (TypeError, ValueError):
+            raise InputError(f"seed must be None, from 0, or a generator, not {seed!r}.") from None
+        if not np.isscalar(n):
+            frame, groups = self._draw_at(self._read(n), rng)
+        elif isinstance(n, Integral) and int(n) >= 0:
+            frame, groups = self._draw_table(int(n), rng)
+        else:
+            raise InputError(f"n must be a whole number from 0, or a table, not {n!r}.")
+        sample = frame if table else frame.to_numpy()
+        return (sample, groups) if with_groups else sample
+
+    @property
+    def _predictors(self) -> Predictors:
+        return self._conditions.predictors
+
+    @abstractmethod
+    def _log_densities(self, responses: Floats, design: Floats) -> Floats:
+        """(n, k)."""
+
+    @abstractmethod
+    def _draw(self, groups: Integers, design: Floats, rng: np.random.Generator) -> Floats:
+        """(n, d)."""
+
+    @abstractmethod
+    def _described(self, figures: Mapping[str, Any]) -> str:
+        """A sentence on the groups' own distributions."""
+
+    def _fitted(self, rows: Observations, memberships: Floats) -> dict[str, Floats]:
+        """Further columns to write beside each row."""
+        return {}
+
+    def _read(self, X: Any) -> Observations:
+        from miscela.data import frames
+
+        table = frames.Frame.of(X if frames.is_frame(X) else np.atleast_2d(frames.as_array(X)))
+        table = table._replace(names=table.names or Columns.numbered(len(table.columns)).names)
+        responses = np.full((table.height, len(self._schema)), np.nan)
+        if {*self.columns} & {*(table.names or ())}:
+            responses = np.array(table.encode(self._schema)[:], np.float64)
+            check_cells(Block(responses), self._schema, 0)
+        return self._predictors.read(table, responses)
+
+    def _log_shares(self, rows: Observations) -> Floats:
+        """(m, k)."""
+        with np.errstate(divide="ignore"):
+            logs = np.tile(np.log(self.weights), (rows.units.size, 1))
+        if (logits := self._conditions.logits) is not None:
+            design = self._predictors.unit_design(rows)
+            is_whole = ~np.isnan(design).any(1)
+            logs[is_whole] = log_shares(logits, design[is_whole])
+        return logs
+
+    def _assess(self, rows: Observations) -> Assignment:
+        units, counts = rows.units, self._predictors.has_density(rows)
+        of_rows = np.zeros((len(counts), self.n_components))
+        if counts.any():
+            design = self._predictors.row_design(rows)
+            of_rows[counts] = self._log_densities(rows.responses[counts], design[counts])
+        joint = units.add_up(of_rows) + self._log_shares(rows)
+        found = memberships.assign(joint, Mixing(np.zeros(self.n_components)), Block(joint), True)
+        sizes = np.maximum(units.add_up(counts[:, None] * 1.0)[units.of_rows, 0], 1)
+        own = Assignment(*(np.asarray(each)[units.of_rows] for each in found))
+        return own._replace(log_density=np.where(counts, own.log_density / sizes, 0.0))
+
+    def _is_informed(self, rows: Observations) -> NDArray[np.bool_]:
+        """The rows of whose group more is known than the mean shares."""
+        known = rows.units.add_up(self._predictors.has_density(rows)[:, None] * 1.0)[:, 0] > 0
+        if self.covariates:
+            known |= ~np.isnan(self._predictors.unit_design(rows)).any(1)
+        return known[rows.units.of_rows]
+
+    def _simulate(self, rows: Observations, rng: np.random.Generator) -> tuple[Floats, Integers]:
+        """New responses and groups at these rows, with gaps only where `given` has any."""
+        below = np.exp(self._log_shares(rows)).cumsum(1)[:, :-1]
+        groups = (rng.random((len(below), 1)) >= below).sum(1)[rows.units.of_rows]
+        design = self._predictors.row_design(rows)
+        responses = self._draw(groups, np.nan_to_num(design), rng)
+        responses[np.isnan(design).any(1)] = np.nan
+        return responses, groups
+
+    def _draw_table(
+        self, n_rows: int, rng: np.random.Generator, n_before: int = 0
+    ) -> tuple[Any, Integers]:
+        rows = self._conditions.population.draw(self._predictors, n_rows, rng, n_before)
+        return self._draw_at(rows, rng)
+
+    def _draw_at(self, rows: Observations, rng: np.random.Generator) -> tuple[Any, Integers]:
+        import polars as pl
+
+        responses, groups = self._simulate(rows, rng)
+        own, others = self._schema, self._predictors.columns
+        names, vectors = [*own.names, *others.names], [*responses.T, *rows.predictors.T]
+        levels = [*own.categories, *others.categories]
+        if self.subject is not None:
+            names, vectors = [*names, self.subject], [*vectors, rows.units.of_rows * 1.0]
+            levels.append(tuple(rows.units.names or ()))
+        columns = dict(zip(names, (pl.Series(v, nan_to_null=True) for v in vectors), strict=True))
+        for name, family in zip(own.names, self._families, strict=True):
+            columns[name] = columns[name].cast(pl.Int64 if family.domain.is_discrete else float)
+        for name, categories in zip(names, levels, strict=True):
+            if categories:
+                values = pl.Series(category_values(categories).tolist())
+                columns[name] = values.gather(columns[name].cast(pl.Int64))
+        return pl.DataFrame(columns), groups
+
+    @property
+    def _version(self) -> int:
+        return max(SINCE_FORMAT, super()._version)
+
+    def _cutoffs(self) -> None:
+        return None
+
+    def _record(self) -> dict[str, Any]:
+        return {
+            name: getattr(self, name) for name in ("families", "given", "covariates", "subject")
+        }
+
+    def _sentences(self, figures: Mapping[str, Any]) -> Iterator[str]:
+        yield self._described(figures)
+        if self.covariates and self.n_components > 1:
+            yield f"The shares follow a multinomial logit in {listed(map(short, self.covariates))}."
+        if self.subject is not None:
+            yield f"Rows with the same {short(self.subject)} share one group."
+        yield (
+            f"Log-likelihood {figures['log_likelihood']:,.1f} with "
+            f"{counted(figures['n_parameters'], 'parameter')}; BIC {figures['bic']:,.1f}"
+            f"{', whose n is the number of subjects' * (self.subject is not None)}."
+        )
+
+    def _title(self, own: str) -> str:
+        covariates = self.covariates and f"shares by {listed(map(short, self.covariates))}"
+        subject = self.subject and f"one group for each {short(self.subject)}"
+        return "; ".join(filter(None, [own, covariates or "", subject]))

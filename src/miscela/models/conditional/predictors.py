@@ -1,0 +1,166 @@
+"""The columns that a model depends on but does not describe, and rows that have them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from miscela.arrays import Floats, Integers
+from miscela.data.blocks import check_cells
+from miscela.data.columns import Columns
+from miscela.errors import InputError
+from miscela.fields import Fields
+from miscela.kernels.mixing import Block
+from miscela.models import document
+
+INTERCEPT = "intercept"
+
+
+class Units(NamedTuple):
+    """What belongs to a group: each subject, or else each row."""
+
+    of_rows: Integers
+    """(n,) numbered from 0 in the order in which they first appear."""
+    names: Sequence[str] | None = None
+    """Of the subjects."""
+
+    @property
+    def size(self) -> int:
+        return len(self.of_rows) if self.names is None else len(self.names)
+
+    def add_up(self, values: Floats) -> Floats:
+        """(m, d) from (n, d)."""
+        sums = [np.bincount(self.of_rows, column, self.size) for column in values.T]
+        return np.column_stack(sums).astype(np.float64)
+
+    def constant(self, values: Floats, what: str) -> Floats:
+        """(m,) the one value that each unit's rows have, apart from gaps."""
+        if self.names is None:
+            return values
+        own, is_seen = np.full(self.size, np.nan), ~np.isnan(values)
+        own[self.of_rows[is_seen]] = values[is_seen]
+        for row in np.flatnonzero(is_seen & (own[self.of_rows] != values))[:1]:
+            raise InputError(
+                f"Subject {self.names[self.of_rows[row]][:60]!r} has more than one value of "
+                f"{what}. A subject is in one group, so it needs one value for all its rows."
+            )
+        return own
+
+
+class Observations(NamedTuple):
+    """Coded rows in the input's order, with NaN for a gap."""
+
+    responses: Floats
+    predictors: Floats
+    units: Units
+    weights: Floats
+
+    def of_rows(self, rows: Integers) -> "Observations":
+        _, firsts, numbers = np.unique(self.units.of_rows[rows], True, True)
+        names = self.units.names and [
+            self.units.names[at] for at in self.units.of_rows[rows[firsts]]
+        ]
+        units = Units(numbers, names)
+        return Observations(self.responses[rows], self.predictors[rows], units, self.weights[rows])
+
+
+@dataclass(frozen=True)
+class Predictors:
+    """A column of categories has a term for each but its first."""
+
+    columns: Columns
+    given: tuple[str, ...] = ()
+    covariates: tuple[str, ...] = ()
+    subject: str | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.columns.names, *filter(None, [self.subject])]
+
+    def terms(self, names: Sequence[str]) -> list[str]:
+        terms = [INTERCEPT]
+        for name in names:
+            levels = self.categories(name)
+            terms += [name] if levels is None else [f"{name}={level}" for level in levels[1:]]
+        return terms
+
+    def categories(self, name: str) -> tuple[str, ...] | None:
+        return self.columns.categories[self.columns.position(name)]
+
+    def row_design(self, rows: Observations) -> Floats:
+        """(n, p) for the regressions, with NaN where a predictor is missing."""
+        vectors = [rows.predictors[:, self.columns.position(name)] for name in self.given]
+        return self._design(self.given, vectors, len(rows.predictors))
+
+    def unit_design(self, rows: Observations) -> Floats:
+        """(m, q) for the shares."""
+        vectors = [
+            rows.units.constant(
+                rows.predictors[:, self.columns.position(name)], f"the covariate {name!r}"
+            )
+            for name in self.covariates
+        ]
+        return self._design(self.covariates, vectors, rows.units.size)
+
+    def is_complete(self, rows: Observations) -> NDArray[np.bool_]:
+        """The rows that have all their predictors. One row of a subject can give a covariate."""
+        lacks_covariate = np.isnan(self.unit_design(rows)).any(1)[rows.units.of_rows]
+        return np.asarray(~lacks_covariate & ~np.isnan(self.row_design(rows)).any(1))
+
+    def has_density(self, rows: Observations) -> NDArray[np.bool_]:
+        """The rows that have a response, and all that it is regressed on."""
+        given = rows.predictors[:, [*map(self.columns.position, self.given)]]
+        return np.asarray(~np.isnan(rows.responses).all(1) & ~np.isnan(given).any(1))
+
+    def read(self, table: Any, responses: Floats, weights: Floats | None = None) -> Observations:
+        """From a `Frame` with named columns."""
+        values = np.empty((table.height, 0))
+        if len(self.columns):
+            values = np.array(table.encode(self.columns, weights)[:], np.float64)
+            check_cells(Block(values), self.columns, 0)
+        weights = np.ones(table.height) if weights is None else weights
+        return Observations(responses, values, self._units(table), weights)
+
+    def encode(self) -> dict[str, Any]:
+        return {
+            "predictors": document.encode_columns(self.columns) if len(self.columns) else None,
+            "given": list(self.given) or None,
+            "covariates": list(self.covariates) or None,
+            "subject": self.subject,
+        }
+
+    @classmethod
+    def decode(cls, fields: Fields) -> Self:
+        columns = Columns((), ())
+        if not fields.is_null("predictors"):
+            columns = document.decode_columns(fields.record("predictors"))
+        given, covariates = (
+            () if fields.is_null(key) else tuple(fields.distinct(key, str))
+            for key in ("given", "covariates")
+        )
+        if {*given, *covariates} != {*columns.names}:
+            raise fields.complaint("predictors", "must be those of given and covariates")
+        subject = None if fields.is_null("subject") else fields.typed("subject", str)
+        return cls(columns, given, covariates, subject)
+
+    def _design(self, names: Sequence[str], vectors: list[Floats], height: int) -> Floats:
+        parts = [np.ones((height, 1))]
+        for name, values in zip(names, vectors, strict=True):
+            column, levels = values[:, None], self.categories(name)
+            if levels is not None:
+                column = np.where(np.isnan(column), np.nan, column == np.arange(1, len(levels)))
+            parts.append(column)
+        return np.hstack(parts)
+
+    def _units(self, table: Any) -> Units:
+        if self.subject is None:
+            return Units(np.arange(table.height))
+        (at,) = Columns((self.subject,), (None,)).locate(table.names, len(table.columns))
+        names, positions = table.columns[at].factors
+        for row in np.flatnonzero(np.array([name is None for name in names])[positions])[:1]:
+            raise InputError(f"Row {row} has no subject in {self.subject!r}. Fill it in.")
+        found, firsts, numbers = np.unique(positions, return_index=True, return_inverse=True)
+        order = np.argsort(firsts)
+        return Units(np.argsort(order)[numbers], [names[at] for at in found[order].tolist()])

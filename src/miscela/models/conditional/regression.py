@@ -1,0 +1,185 @@
+"""A fitted mixture of regressions."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from miscela.arrays import Array, Floats, Integers
+from miscela.covariance import expand
+from miscela.data.columns import Columns
+from miscela.data.rows import Rows
+from miscela.errors import InputError
+from miscela.families.family import FamilyType
+from miscela.fields import Fields
+from miscela.kernels.mixing import Block
+from miscela.models.conditional.model import ConditionalModel, Conditions
+from miscela.models.conditional.predictors import Observations
+from miscela.models.display import Overview
+from miscela.models.model import frozen
+from miscela.objectives.conditional.links import LINKS, Link
+from miscela.objectives.conditional.regression import RegressionFamily, Regressions
+from miscela.words import counted, listed, short
+
+
+class RegressionModel(ConditionalModel):
+    """What `miscela.fit` gives with `given`: each group's regressions of `columns` on those."""
+
+    _kind = "regression"
+
+    def __init__(
+        self,
+        columns: Columns,
+        links: Sequence[Link],
+        weights: Floats,
+        coefficients: Floats,
+        variances: Floats,
+        averages: Floats,
+        conditions: Conditions,
+    ) -> None:
+        self._schema, self._conditions = columns, conditions
+        self._family = RegressionFamily(tuple(links), coefficients.shape[2])
+        self._components = Regressions(np.array(coefficients, order="C"), variances, variances)
+        self._weights, self._averages = weights, averages
+
+    @property
+    def weights(self) -> Array:
+        """(k,) mean shares: of the subjects, if there are any."""
+        return frozen(self._weights)
+
+    @property
+    def means(self) -> Array:
+        """(k, d) each group's mean response, or the position of its likelier category."""
+        is_coded = [levels is not None for levels in self._schema.categories]
+        return frozen(np.where(is_coded, self._averages.round(), self._averages))
+
+    @property
+    def coefficients(self) -> dict[str, dict[str, Array]]:
+        """For each response, and each of its terms, the (k,) coefficients."""
+        terms, each = self._terms, self._components.coefficients.transpose(1, 2, 0)
+        return {
+            name: dict(zip(terms, frozen(own), strict=True))
+            for name, own in zip(self.columns, each, strict=True)
+        }
+
+    @property
+    def residual_sd(self) -> dict[str, Array]:
+        """For each linear response, the (k,) standard deviations about the regressions."""
+        each = zip(self.columns, self._family.links, self._components.variances.T, strict=True)
+        return {name: frozen(np.sqrt(own)) for name, link, own in each if link.has_variance}
+
+    def predict_response(self, X: Any, by_group: bool = False) -> Array:
+        """(n, d) expected responses, or with `by_group` (n, k, d) those of each group.
+
+        The groups are weighted by `predict_proba`, so a subject's known rows inform its new ones.
+        A logistic response has the probability of its second category.
+        """
+        rows = self._read(X)
+        if by_group:
+            return self._group_means(rows)
+        return np.column_stack([*self._fitted(rows, self._assess(rows).memberships).values()])
+
+    @property
+    def _terms(self) -> list[str]:
+        return self._predictors.terms(self.given)
+
+    def _group_means(self, rows: Observations) -> Floats:
+        return self._family.means(self._components, self._predictors.row_design(rows))
+
+    def _fitted(self, rows: Observations, memberships: Floats) -> dict[str, Floats]:
+        expected = np.einsum("nk,nkd->dn", memberships, self._group_means(rows))
+        return {f"fitted_{name}": own for name, own in zip(self.columns, expected, strict=True)}
+
+    def _log_densities(self, responses: Floats, design: Floats) -> Floats:
+        for at, family in enumerate(self._families):
+            values, domain = responses[:, at], family.domain
+            for value in values[domain.outside(values)][:1]:
+                raise InputError(
+                    f"There is {value} in {self._schema.describe(at)}, but {family.title} "
+                    f"{domain.plural} must be {domain.rule}."
+                )
+        block = Block(self._family.rows(responses, design), has_missing=True)
+        with np.errstate(over="ignore"):
+            return np.maximum(self._family.log_densities(self._components, block), -1e300)
+
+    def _draw(self, groups: Integers, design: Floats, rng: np.random.Generator) -> Floats:
+        return self._family.draw(self._components, groups, rng, design)
+
+    @property
+    def _families(self) -> list[FamilyType]:
+        return [link.family for link in self._family.links]
+
+    @property
+    def _spreads(self) -> Floats:
+        each = zip(self._family.links, self._averages.T, strict=True)
+        slopes = np.column_stack([link.slope(own) for link, own in each])
+        return np.sqrt(slopes * self._components.variances)
+
+    @property
+    def _covariances(self) -> Floats:
+        return expand(self._spreads**2, self.n_components)
+
+    @property
+    def _tables(self) -> dict[int, Floats]:
+        each = enumerate(zip(self._schema.categories, self._averages.T, strict=True))
+        return {at: np.column_stack([1 - own, own]) for at, (levels, own) in each if levels}
+
+    def _evaluate(self, rows: Rows, with_memberships: bool) -> NoReturn:
+        self._pictured()
+
+    def _marginal(self, kept: Sequence[int]) -> NoReturn:
+        self._pictured()
+
+    def _pictured(self) -> NoReturn:
+        raise InputError(
+            "The groups of a mixture of regressions are lines, and have no place in this plot. "
+            "Use plots.regressions."
+        )
+
+    def _described(self, figures: Mapping[str, Any]) -> str:
+        kinds = listed(dict.fromkeys(link.title for link in self._family.links))
+        what = f"mixture of {kinds} regressions" if self.n_components > 1 else f"{kinds} regression"
+        responses, given = (listed(map(short, names)) for names in (self.columns, self.given))
+        return f"A {what} of {responses} on {given}."
+
+    def _record(self) -> dict[str, Any]:
+        return super()._record() | {"residual_sd": self.residual_sd}
+
+    def _encode(self) -> dict[str, Any]:
+        coefficients, variances, _ = self._components
+        regressions = [
+            {"family": link.family.name, "coefficients": coefficients[:, at]}
+            | ({"variances": variances[:, at]} if link.has_variance else {})
+            | {"means": self._averages[:, at]}
+            for at, link in enumerate(self._family.links)
+        ]
+        return {"weights": self._weights, "regressions": regressions} | self._conditions.encode()
+
+    @classmethod
+    def _decode(cls, fields: Fields, columns: Columns) -> Self:
+        weights = fields.shares("weights", None)
+        k, records = len(weights), fields.records("regressions")
+        conditions = Conditions.decode(fields, k, columns)
+        n_terms = len(conditions.predictors.terms(conditions.predictors.given))
+        if len(records) != len(columns):
+            raise fields.complaint("regressions", "must have an entry for each column")
+        links, parts = [], []
+        for record, levels in zip(records, columns.categories, strict=True):
+            links.append(link := LINKS[record.choice("family", LINKS)])
+            if len(levels or ()) != 2 * link.family.domain.is_coded:
+                raise record.complaint("family", "does not suit its column's categories")
+            variances = record.positive("variances", k) if link.has_variance else np.ones(k)
+            coefficients = record.numbers("coefficients", k, n_terms)
+            parts.append((coefficients, variances, record.numbers("means", k)))
+        coefficients, variances, means = (np.stack(each, 1) for each in zip(*parts, strict=True))
+        return cls(columns, links, weights, coefficients, variances, means, conditions)
+
+    def _overview(self) -> Overview:
+        k, terms = self.n_components, self._terms
+        if len(self._schema) > 1:
+            terms = [f"{name}: {term}" for name in self.columns for term in terms]
+        title = f"Mixture of {counted(k, 'regression')} of {listed(map(short, self.columns))}"
+        columns = Columns(tuple(terms), (None,) * len(terms))
+        table = self._components.coefficients.reshape(k, -1)
+        headings = ("group", "weight")
+        return Overview.of(self._title(title), headings, range(k), self.weights, table, columns)

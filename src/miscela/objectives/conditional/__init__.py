@@ -1,0 +1,1 @@
+"""Mixtures that depend on other columns: regressions, covariates on the shares, and subjects."""

@@ -1,0 +1,236 @@
+"""Components in which each response is a regression on the same design."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from miscela import policy
+from miscela.arrays import Floats, Integers
+from miscela.diagnostics import Status
+from miscela.errors import CollapseError
+from miscela.families.base import Degeneracy, EMFamily
+from miscela.kernels.mixing import Block
+from miscela.objectives.conditional.links import Link
+from miscela.objectives.conditional.newton import RIDGE, Curvature, Reach
+
+_STARTING_STEPS = 2
+_LEAST_COUNT = 1e-300
+
+
+class Regressions(NamedTuple):
+    coefficients: Floats
+    """(k, d, p)."""
+    variances: Floats
+    """(k, d) of the residuals, and 1 for a response whose link has no variance."""
+    slopes: Floats
+    """(k, d) the link's mean slope, by which a step in the coefficients is measured."""
+
+
+class RegressionSums(NamedTuple):
+    gradient: Floats
+    """(k, d, p), and like `information` not yet divided by the variance."""
+    information: Floats
+    squares: Floats
+    """(k, d) of the residuals."""
+    exposure: Floats
+    """(k, d) Σ responsibility, over the rows that have the response."""
+
+
+@dataclass(frozen=True, eq=False)
+class RegressionFamily(EMFamily[Regressions]):
+    """f(y | x) = Π_j f_j(y_j | x β_kj), over the responses that a row has. Blocks hold `rows`.
+
+    The variance floor works as that of `GaussianFamily` does.
+    """
+
+    links: tuple[Link, ...]
+    n_terms: int
+    shares_variances: bool = False
+    floor: Floats | None = None
+    """(d,) rounding variances, and 0 for a response whose link has no variance."""
+    floored: bool = False
+    reach: Reach | None = None
+    ridge: float = RIDGE
+    holds_coefficients: bool = False
+
+    def rows(self, responses: Floats, design: Floats) -> Floats:
+        """The responses, the design, and each row's constant, which is costly to compute."""
+        constants = (link.constant(y) for link, y in zip(self.links, responses.T, strict=True))
+        return np.column_stack([responses, design, sum(map(np.nan_to_num, constants))])
+
+    def log_densities(self, components: Regressions, block: Block) -> Floats:
+        coefficients, variances, _ = components
+        design, total = self._design(block), block.rows[:, -1:]
+        for at, link, y, is_seen in self._responses(block):
+            own = link.log_density(y, design @ coefficients[:, at].T, variances[:, at])
+            if self.floored:
+                own -= self._added_floor[at] / (2 * variances[:, at])
+            total = total + (own if is_seen is None else own * is_seen)
+        return np.ascontiguousarray(total)
+
+    def statistics(
+        self, components: Regressions, block: Block, responsibilities: Floats
+    ) -> RegressionSums:
+        design, each = self._design(block), []
+        for at, link, y, is_seen in self._responses(block):
+            means = link.mean(components.coefficients[:, at] @ design.T)
+            own = responsibilities if is_seen is None else responsibilities * is_seen
+            each.append(_sums(design, own.T, y.T - means, link.slope(means)))
+        return _side_by_side(each)
+
+    def update(self, components: Regressions, stats: RegressionSums, counts: Floats) -> Regressions:
+        steps = np.zeros_like(stats.gradient)
+        if not self.holds_coefficients:
+            steps = self._with_prior(components, stats).step()
+            for at in np.flatnonzero(~self.has_variance):
+                assert self.reach
+                steps[:, at] *= self.reach.safe_shares(steps[:, at])[:, None]
+        bent = (stats.information @ steps[..., None])[..., 0]
+        squares = stats.squares - (steps * (2 * stats.gradient - bent)).sum(2)
+        slopes = abs(stats.information[..., 0, 0] / (stats.exposure + _LEAST_COUNT))
+        variances = self._variances(squares, stats.exposure)
+        return Regressions(components.coefficients + steps, variances, slopes)
+
+    def start(self, block: Block, responsibilities: Floats) -> Regressions:
+        """Least squares on the scale of η, and then a few Newton steps."""
+        design, each, centres = self._design(block), [], []
+        for _, link, y, is_seen in self._responses(block):
+            own = responsibilities if is_seen is None else responsibilities * is_seen
+            eta = link.guess(y.T)
+            centres.append(float(eta[0] @ own.sum(1) / (own.sum() + _LEAST_COUNT)))
+            slopes = link.slope(link.mean(eta))
+            each.append(_sums(design, own.T, slopes * (eta - centres[-1]), slopes))
+        sums = _side_by_side(each)
+        coefficients = Curvature(*sums[:2]).with_prior(0 * sums.gradient, self.ridge).step()
+        coefficients[..., 0] += centres
+        components = Regressions(coefficients, sums.squares, sums.exposure)
+        for _ in range(1 if self.has_variance.all() else _STARTING_STEPS):
+            sums = self.statistics(components, block, responsibilities)
+            components = self.update(components, sums, responsibilities.sum(0))
+        return components
+
+    def curvature(self, components: Regressions, stats: RegressionSums) -> Curvature:
+        """(k, d, p) and (k, d, p, p), of the objective itself."""
+        gradient, information = self._with_prior(components, stats)
+        variances = components.variances[..., None]
+        return Curvature(gradient / variances, information / variances[..., None])
+
+    def count_parameters(self, n_components: int) -> int:
+        n_variances = int(self.has_variance.sum()) * (1 if self.shares_variances else n_components)
+        return n_components * len(self.links) * self.n_terms + n_variances
+
+    def movement(self, before: Regressions, after: Regressions) -> Floats:
+        scales = np.sqrt(abs(before.slopes / before.variances))[..., None]
+        shifts = scales * (after.coefficients - before.coefficients)
+        stretches = (after.variances / before.variances - 1) * 0.5**0.5
+        return np.concatenate((shifts.reshape(len(shifts), -1), stretches), axis=1)
+
+    def means(self, components: Regressions, design: Floats) -> Floats:
+        """(n, k, d) each group's mean responses at these rows of the design."""
+        etas = (design @ own.T for own in components.coefficients.swapaxes(0, 1))
+        return np.stack([link.mean(eta) for link, eta in zip(self.links, etas, strict=True)], 2)
+
+    def draw(
+        self,
+        components: Regressions,
+        groups: Integers,
+        rng: np.random.Generator,
+        design: Floats | None = None,
+    ) -> Floats:
+        """At these rows of the design, or else where all its terms but the intercept are zero."""
+        design = np.eye(1, self.n_terms) if design is None else design
+        etas = (components.coefficients[groups] * design[:, None]).sum(2)
+        paired = zip(self.links, etas.T, components.variances[groups].T, strict=True)
+        return np.column_stack([link.draw(link.mean(eta), own, rng) for link, eta, own in paired])
+
+    def expectations(self, components: Regressions) -> Floats:
+        return self.means(components, np.eye(1, self.n_terms))[0]  # type: ignore[no-any-return]
+
+    def embed(self, block: Block) -> Floats:
+        """Each row's pull on the coefficients of one regression through all the rows."""
+        pooled = self.start(block, np.ones((len(block.rows), 1)))
+        design = self._design(block)
+        residuals = block.rows[:, : len(self.links)] - self.means(pooled, design)[:, 0]
+        return (residuals[:, :, None] * design[:, None]).reshape(len(design), -1)
+
+    def penalty(self, components: Regressions) -> float:
+        return -self.ridge / 2 * float((components.coefficients[:, ~self.has_variance] ** 2).sum())
+
+    def without_floor(self) -> Self:
+        return replace(self, floored=False) if self.floored else self
+
+    def narrowness(self, components: Regressions) -> float:
+        return 0.0 if self.floor is None else float((self.floor / components.variances).max())
+
+    def degeneracies(self, components: Regressions, counts: Floats) -> list[Degeneracy]:
+        """A line can pass through any p rows, and close by a few more."""
+        if self.floor is None or not self.has_variance.any():
+            return []
+        variances, found = components.variances, []
+        is_flat = variances < self.floor * (1 + self.floored)
+        ratios = variances / np.maximum(counts @ variances / counts.sum(), self.floor)
+        gains = counts * np.maximum(-np.log(ratios), 0).sum(1) / 2
+        small = max(policy.SMALL, policy.SMALL_FOR_EACH_COLUMN * (self.n_terms + 1))
+        is_suspect = counts < np.where(ratios.min(1) < policy.FLAT, small, 2 * (self.n_terms + 1))
+        for index, count in enumerate(counts.tolist()):
+            if columns := tuple(np.flatnonzero(is_flat[index]).tolist()):
+                status = None if is_flat[:, columns].all() else Status.COLLAPSED
+                reason = "is a spike: its regression passes exactly through its rows"
+                penalty = gains[index] + policy.TIE_PENALTY * count if status else 0.0
+                found.append(Degeneracy(index, status, reason, penalty, columns))
+            elif len(counts) > 1 and is_suspect[index] and not self.shares_variances:
+                reason = f"has only about {count:.0f} rows, which may lie in line by chance"
+                found.append(Degeneracy(index, Status.SPURIOUS, reason, gains[index]))
+        return found
+
+    @cached_property
+    def has_variance(self) -> NDArray[np.bool_]:
+        return np.array([link.has_variance for link in self.links])
+
+    @cached_property
+    def _added_floor(self) -> Floats:
+        return self.floor if self.floored and self.floor is not None else np.zeros(len(self.links))
+
+    def _with_prior(self, components: Regressions, stats: RegressionSums) -> Curvature:
+        """A linear response has its own units, so the ridge only steadies its step."""
+        shrunk = components.coefficients * ~self.has_variance[:, None]
+        return Curvature(stats.gradient, stats.information).with_prior(shrunk, self.ridge)
+
+    def _variances(self, squares: Floats, exposure: Floats) -> Floats:
+        if self.shares_variances:
+            squares, exposure = squares.sum(0) + 0 * squares, exposure.sum(0)
+        estimates = squares / (exposure + _LEAST_COUNT) + self._added_floor
+        variances = np.where(self.has_variance, estimates, 1.0)
+        if not (variances.min() > 0 and exposure.min() >= 0):
+            raise CollapseError("A regression passes exactly through its rows. Try fewer groups.")
+        return variances
+
+    def _design(self, block: Block) -> Floats:
+        design: Floats = block.rows[:, len(self.links) : -1]
+        return design
+
+    def _responses(self, block: Block) -> Iterator[tuple[int, Link, Floats, Floats | None]]:
+        """Each as (n, 1), with zeros in any gaps, and where it was seen."""
+        for at, link in enumerate(self.links):
+            y = block.rows[:, at : at + 1]
+            if block.has_missing:
+                is_seen = ~np.isnan(y)
+                yield at, link, np.where(is_seen, y, 0.0), is_seen
+            else:
+                yield at, link, y, None
+
+
+def _sums(design: Floats, weights: Floats, residuals: Floats, slopes: Floats) -> RegressionSums:
+    """For one response, from (k, n) arrays."""
+    weights = np.ascontiguousarray(weights)
+    pulls, terms = weights * residuals, np.ascontiguousarray(design.T)
+    information = np.array([(terms * own) @ design for own in weights * slopes])
+    return RegressionSums(pulls @ design, information, (pulls * residuals).sum(1), weights.sum(1))
+
+
+def _side_by_side(each: list[RegressionSums]) -> RegressionSums:
+    return RegressionSums(*(np.array(sums).swapaxes(0, 1) for sums in zip(*each, strict=True)))
