@@ -38,7 +38,9 @@ def plan(
     general, own = options.families()
     general = general or default
     own = dict(zip(head.find(own), own.values(), strict=True))
-    reserved = filter(None, (weights, labels, time))
+    lists = (column_names(head, names) or () for names in options.related_columns)
+    related = head.find(name for names in lists for name in names)
+    reserved = filter(None, (weights, labels, time, *related))
     named = column_names(head, options.columns)
     if named:
         file, named = file.with_vectors(head.find(named))
@@ -50,6 +52,7 @@ def plan(
     nominal = [name for name, family in asked.items() if family and family.domain.is_coded]
     file = _with_names(file, [*nominal, *filter(None, [labels])])
     head = file.head
+    own = {name: family for name, family in own.items() if name not in related}
     choice = choose_columns(
         head, named, reserved, general.domain if general else None, own, every_kind
     )

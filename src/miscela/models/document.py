@@ -60,7 +60,7 @@ def read(
         raise _not_a_model(path)
     version, newest = (
         document.get("format_version"),
-        max(2, *(f.since_format for f in FAMILIES.values())),
+        max(3, *(f.since_format for f in FAMILIES.values())),
     )
     if type(version) is int and version > newest:
         raise InputError(

@@ -105,8 +105,9 @@ class ConditionalMethod(MixtureMethod):
                     f"--given cannot be combined with a response of {len(levels):,} categories, "
                     f"as {name!r} is. A logistic regression takes two."
                 )
-        names = [name.replace("auto", "diag") for name in self.options.covariances()]
         n_linear = count_covarying(families.values())
+        own = "V" if n_linear == 1 else "VVI"
+        names = [name.replace("auto", own) for name in self.options.covariances()]
         for name in names if n_linear else ():
             if name.lower() == "factor" or (
                 structure_named(name, n_linear).name not in ("E", "V", "EEI", "VVI")

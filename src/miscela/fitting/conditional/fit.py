@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -47,23 +48,10 @@ class ConditionalFit:
 def fit_conditional(
     study: Study, settings: Settings, rng: np.random.Generator, progress: Progress = silent
 ) -> ConditionalFit:
-    """Fit one mixture, or choose among several. Groups are in order of falling share.
-
-    If the number is left open, it rises until a few in a row have brought no gain.
-    """
+    """Fit one mixture, or choose among several. Groups are in order of falling share."""
     study.responses.check_fittable()
-    ascent, budget = Ascent(StudyBuilder(study, settings, rng), rng), settings.budget
-    counts = range(1, policy.MOST_AUTO_COMPONENTS + 1) if settings.open_ended else settings.counts
-    candidates: list[Candidate] = []
-    for done, k in enumerate(counts):
-        if candidates:
-            behind = k - choose(candidates, settings.criterion).n_components
-            if settings.open_ended and behind > budget.pick(1, 2, 4):
-                break
-            if not budget.allows(f"{k} groups or more"):
-                break
-        progress("Searching", done, None if settings.open_ended else len(counts))
-        candidates += ascent.candidates(k)
+    ascent = Ascent(StudyBuilder(study, settings, rng), rng)
+    candidates = _select(ascent, settings, progress)
     leader = choose(candidates, settings.criterion)
     chosen = ascent.polished(leader)
     if chosen.run is None:
@@ -118,6 +106,36 @@ def model_of(run: Run, study: Study) -> ConditionalModel:
     return RegressionModel(
         study.columns, inner.links, weights, coefficients, own.variances, means, conditions
     )
+
+
+def _select(ascent: Ascent, settings: Settings, progress: Progress) -> list[Candidate]:
+    """Each number of groups that was named gets the full search.
+
+    If it is left open, it rises until a few in a row have brought no gain, and the full search
+    goes to the winner and its neighbours.
+    """
+    budget, is_open = settings.budget, settings.open_ended
+    table: dict[int, list[Candidate]] = {}
+
+    def winner() -> int:
+        return choose(chain(*table.values()), settings.criterion).n_components
+
+    counts = range(1, policy.MOST_AUTO_COMPONENTS + 1) if is_open else settings.counts
+    for done, k in enumerate(counts):
+        if table and is_open and k - winner() > budget.pick(1, 2, 4):
+            break
+        if table and not budget.allows(f"{k} groups or more"):
+            break
+        progress("Searching", done, None if is_open else len(counts))
+        table[k] = ascent.candidates(k, in_full=not is_open)
+    waiting = set(table) if is_open else set()
+    while near := [k for k in sorted(waiting) if abs(k - winner()) <= budget.pick(0, 1, 4)]:
+        if not budget.allows("more starts"):
+            break
+        progress("Comparing", len(table) - len(waiting), None)
+        waiting.remove(near[-1])
+        table[near[-1]] = ascent.candidates(near[-1], in_full=True)
+    return list(chain(*table.values()))
 
 
 def _largest_first(run: Run, study: Study) -> Run:

@@ -24,6 +24,7 @@ from miscela.progress import Progress, silent
 
 _NUDGE = 0.03  # of a standard error that known groups would give
 _GAP, _MOST_ITERATIONS = 1e-11, 1_000
+_QUICK = 100_000  # rows × coefficients, which take too little time for a limit to save
 _SEPARATED = 0.02  # information with known groups: a standard error of 7 in log odds
 _UNIDENTIFIED = 1e-4  # of that information, left when the groups are unknown
 
@@ -64,8 +65,9 @@ def _standard_errors(
     axes = units[:, None] * axes / np.sqrt(np.maximum(amounts, 1e-300))
     is_free = amounts > _SEPARATED * run.row_weight
     free, changes = axes[:, is_free], []
+    is_costly = len(profile.study.fitted.weights) * len(basis) > _QUICK
     for done, axis in enumerate(free.T):
-        if not budget.allows("standard errors"):
+        if is_costly and not budget.allows("standard errors"):
             return np.full(len(basis), np.nan)
         progress("Finding standard errors", done, free.shape[1])
         # A flat direction is also a curved one, so its nudge is shorter.

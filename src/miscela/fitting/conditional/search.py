@@ -16,46 +16,45 @@ from miscela.errors import CollapseError
 from miscela.fitting.conditional.study import StudyBuilder
 from miscela.fitting.run import Run, finish, polish
 from miscela.fitting.sample import Sample
-from miscela.fitting.search.climb import CAREFUL, SHORT, Search, Start
+from miscela.fitting.search.climb import CAREFUL, SHORT, Search, Start, at
 from miscela.fitting.selection.candidates import Candidate, assess
 
 _SAMPLED_ROWS, _FEWEST_UNITS, _UNITS_FOR_EACH_PARAMETER = 5_000, 500, 20
 _AFFORDABLE = 2e7  # rows × cost of a row × starts, past which there are fewer starts
-_FEWEST_STARTS = 8
+_FEWEST_STARTS, _MOST_STARTS = 8, 48
+_AT_THE_FLOOR = 1 - 1 / policy.SINGULAR
 _FINISHED = 3
 _NEAR = 1.0  # log-likelihood by which a careful run may yet overtake another
 
 
 @dataclass(eq=False)
 class Ascent:
-    """Goes up the numbers of groups: a light search of each structure, a full one of the best."""
+    """Gives each number of groups a light search of every structure, and on request a full one."""
 
     builder: StudyBuilder
     rng: np.random.Generator
     explored: dict[tuple[int, Structure], list[Run]] = field(default_factory=dict, init=False)
-    _latest: dict[Structure, Run] = field(default_factory=dict, init=False)
+    _runs: dict[int, dict[Structure, list[Run]]] = field(default_factory=dict, init=False)
 
-    def candidates(self, k: int) -> list[Candidate]:
+    def candidates(self, k: int, in_full: bool) -> list[Candidate]:
+        """One for each structure that the rows allow."""
         builder, search = self.builder, self._search
-        runs: dict[Structure, list[Run]] = {}
-        fresh = list(islice(search.fresh(k, self.rng), 2))
-        for structure in builder.structures:
-            is_due = not any(runs.values()) or builder.settings.budget.allows("other shapes")
-            if is_due and builder.can_fit(k, structure):
-                starts = chain(self._splits(k, structure), fresh, self._offer(k, runs))
-                runs[structure] = search.rank(search.runs(builder.model(structure), starts, SHORT))
-        if k > 1 and runs:
-            self._explore(k, self._leader(k, runs), runs)
-            for structure in runs.keys() if len(runs) > 1 else ():
-                borrowed = search.runs(builder.model(structure), self._offer(k, runs), CAREFUL)
+        if k not in self._runs:
+            self._runs[k] = self._glance(k)
+        if not (runs := self._runs[k]):
+            return [builder.candidate(k, next(iter(builder.structures)))]
+        if k > 1:
+            self._explore(k, self._leader(k, runs), in_full)
+            for structure in runs if len(runs) > 1 and self._allows("other shapes") else ():
+                borrowed = search.runs(builder.model(structure), self._offer(k, runs), SHORT)
                 runs[structure] = search.rank([*runs[structure], *borrowed])
-            self._explore(k, self._leader(k, runs), runs)
-        self._latest = {structure: own[0] for structure, own in runs.items() if own}
-        leader = self._leader(k, runs) if runs else None
+            if in_full:
+                self._explore(k, self._leader(k, runs), in_full)
+        leader = self._leader(k, runs)
         return [
-            self._finished(builder.candidate(k, structure), runs[structure], structure == leader)
-            for structure in runs
-        ] or [builder.candidate(k, next(iter(builder.structures)))]
+            self._finished(builder.candidate(k, structure), own, in_full and structure == leader)
+            for structure, own in runs.items()
+        ]
 
     def polished(self, candidate: Candidate) -> Candidate:
         """At the optimum itself, where that is cheap."""
@@ -91,10 +90,26 @@ class Ascent:
 
         return min(runs, key=standing)
 
-    def _splits(self, k: int, structure: Structure) -> Iterator[Start]:
-        smaller = self._latest.get(structure)
-        if smaller and len(smaller.counts) == k - 1:
+    def _allows(self, step: str) -> bool:
+        return self.builder.settings.budget.allows(step)
+
+    def _glance(self, k: int) -> dict[Structure, list[Run]]:
+        builder, search = self.builder, self._search
+        runs: dict[Structure, list[Run]] = {}
+        fresh = list(islice(search.fresh(k, self.rng), 2))
+        for structure in builder.structures:
+            is_due = not any(runs.values()) or self._allows("other shapes")
+            if is_due and builder.can_fit(k, structure):
+                starts = chain(self._moves(k, structure), fresh, self._offer(k, runs))
+                runs[structure] = search.rank(search.race(builder.model(structure), starts, None))
+        return runs
+
+    def _moves(self, k: int, structure: Structure) -> Iterator[Start]:
+        """From the best with a group fewer, and with a group more."""
+        for smaller in self._runs.get(k - 1, {}).get(structure, [])[:1]:
             yield from islice(self._search.splits(smaller.model, smaller.params), 2)
+        for larger in self._runs.get(k + 1, {}).get(structure, [])[:1]:
+            yield from map(at, islice(self._search.removals(larger.model, larger.params), 2))
 
     def _offer(self, k: int, runs: dict[Structure, list[Run]]) -> Iterator[Start]:
         """The groups that the best structure so far has found."""
@@ -103,22 +118,27 @@ class Ascent:
             found = run.model.assign(run.params, True, self._search.sample.block)
             yield self._search.from_memberships(np.array(found.memberships))
 
-    def _explore(self, k: int, structure: Structure, runs: dict[Structure, list[Run]]) -> None:
-        search, model = self._search, self.builder.model(structure)
-        budget = self.builder.settings.budget
-        if (k, structure) in self.explored or not budget.allows("more starts"):
+    def _explore(self, k: int, structure: Structure, in_full: bool) -> None:
+        """Many short runs, of which the best go on. In full, the engine's own search follows."""
+        search, model, runs = self._search, self.builder.model(structure), self._runs[k]
+        if (k, structure) in self.explored:
             return
         affordable = _AFFORDABLE / (len(search.sample) * model.row_cost(k))
-        count = int(np.clip(affordable, _FEWEST_STARTS, 12 * k) * budget.pick(0.3, 1, 5))
-        starts = map(search.from_memberships, islice(self._scattered(k), count))
-        in_time = takewhile(lambda _: budget.allows("more starts"), starts)
-        short = search.rank([*runs[structure], *search.runs(model, in_time, SHORT)])
-        leaders = takewhile(lambda _: budget.allows("more starts"), short[: 1 + count // 4])
+        count = np.clip(affordable, _FEWEST_STARTS, _MOST_STARTS if in_full else _FEWEST_STARTS)
+        count = int(count * self.builder.settings.budget.pick(0.3, 1, 5))
+
+        def in_time(_: object) -> bool:
+            return self._allows("more starts")
+
+        scattered = map(search.from_memberships, islice(self._scattered(k), count))
+        starts = takewhile(in_time, chain(self._moves(k, structure), scattered))
+        short = search.rank([*runs[structure], *search.runs(model, starts, SHORT)])
+        leaders = takewhile(in_time, short[: 1 + count // 4])
         careful = [search.resume(run, CAREFUL) for run in leaders]
-        found = search.rank([*careful, *short[len(careful) :]])
-        if budget.allows("more starts"):
-            found = search.explore(model, k, self.rng, found)
-        runs[structure] = self.explored[k, structure] = found
+        runs[structure] = search.rank([*careful, *short[len(careful) :]])
+        if in_full and self._allows("more starts"):
+            runs[structure] = search.explore(model, k, self.rng, runs[structure])
+            self.explored[k, structure] = runs[structure]
 
     def _scattered(self, k: int) -> Iterator[Floats]:
         """Without end, memberships that found each group on a few units taken at random.
@@ -137,30 +157,27 @@ class Ascent:
                 yield memberships
 
     def _finished(self, candidate: Candidate, runs: list[Run], leads: bool) -> Candidate:
-        """On all the units. A run can collapse on the way, or be overtaken."""
+        """On all the units. A run can collapse on the way, and a leader can be overtaken."""
+        search, data = self._search, self.builder.study.units
         fits: list[Run] = []
-        for run in _distinct(runs):
-            best = self._search.best(fits)
-            if (
-                best
-                and not best.faults
-                and (not leads or run.objective < runs[0].objective - _NEAR)
-            ):
+        for run in _distinct(runs, policy.BETTER / 10 if search.sample.is_whole else _NEAR):
+            best = search.best(fits)
+            if best and (not leads or len(fits) == _FINISHED):
                 break
+            if best and not best.faults and search.worth(run) < search.worth(runs[0]) - _NEAR:
+                break
+            is_flat = run.model.family.narrowness(run.params.components) > _AT_THE_FLOOR
+            is_lost = (run.collapsed or is_flat) and search.sample.is_whole
             with suppress(CollapseError):
-                is_lost = run.collapsed and self._search.sample.is_whole
-                data, settings = self.builder.study.units, self.builder.settings
-                fits.append(finish(run.model, run.params, data, settings, is_lost))
-            if fits and (len(fits) == _FINISHED or not leads):
-                break
-        if not (best := self._search.best(fits)):
+                fits.append(finish(run.model, run.params, data, self.builder.settings, is_lost))
+        if not (best := search.best(fits)):
             return candidate.marked(Status.COLLAPSED)
-        return candidate.fitted(best, *assess(best.model, best.params, self.builder.study.units))
+        return candidate.fitted(best, *assess(best.model, best.params, data))
 
 
-def _distinct(runs: Iterable[Run]) -> Iterator[Run]:
+def _distinct(runs: Iterable[Run], gap: float) -> Iterator[Run]:
     latest = np.inf
     for run in runs:
-        if abs(run.objective - latest) > policy.BETTER / 10:
+        if abs(run.objective - latest) > gap:
             latest = run.objective
             yield run

@@ -173,18 +173,19 @@ class RegressionFamily(EMFamily[Regressions]):
         variances, found = components.variances, []
         is_flat = variances < self.floor * (1 + self.floored)
         ratios = variances / np.maximum(counts @ variances / counts.sum(), self.floor)
-        gains = counts * np.maximum(-np.log(ratios), 0).sum(1) / 2
+        # Such a line gains by where it lies as well as by being narrow.
+        penalties = (counts * np.maximum(-np.log(ratios), 0).sum(1) + policy.OUTCLASSED) / 2
         small = max(policy.SMALL, policy.SMALL_FOR_EACH_COLUMN * (self.n_terms + 1))
         is_suspect = counts < np.where(ratios.min(1) < policy.FLAT, small, 2 * (self.n_terms + 1))
         for index, count in enumerate(counts.tolist()):
             if columns := tuple(np.flatnonzero(is_flat[index]).tolist()):
                 status = None if is_flat[:, columns].all() else Status.COLLAPSED
                 reason = "is a spike: its regression passes exactly through its rows"
-                penalty = gains[index] + policy.TIE_PENALTY * count if status else 0.0
+                penalty = penalties[index] + policy.TIE_PENALTY * count if status else 0.0
                 found.append(Degeneracy(index, status, reason, penalty, columns))
             elif len(counts) > 1 and is_suspect[index] and not self.shares_variances:
                 reason = f"has only about {count:.0f} rows, which may lie in line by chance"
-                found.append(Degeneracy(index, Status.SPURIOUS, reason, gains[index]))
+                found.append(Degeneracy(index, Status.SPURIOUS, reason, penalties[index]))
         return found
 
     @cached_property
