@@ -10,17 +10,28 @@ import numpy as np
 
 from miscela import em, policy
 from miscela.arrays import Floats
+from miscela.budget import Budget
 from miscela.data.rows import Rows
 from miscela.diagnostics import Status
+from miscela.em.compiled.loop import HOPE, WATCH_EVERY
+from miscela.em.compiled.program import COLLAPSED, NARROW, SPURIOUS, USUAL, TooNarrow
 from miscela.em.result import Step, Stop
 from miscela.errors import CollapseError
 from miscela.families.base import Degeneracy
 from miscela.fitting.settings import Settings
 from miscela.objectives.mixture import MixtureEM, MixtureParams
+from miscela.objectives.packed import PackedMixture, PackedResult
 from miscela.progress import Progress, silent
 
+_GAP = 0.01
+_TO_THE_END = "running EM until it converged"
+_VERDICTS = {None: NARROW, Status.SPURIOUS: SPURIOUS, Status.COLLAPSED: COLLAPSED}
+_COLLAPSING = (
+    "A component is collapsing onto tied or too few rows. Use reg_covar='auto', fewer components "
+    "or a simpler covariance_type."
+)
 _HOPELESS = 1e40  # narrower than any rounding of a double
-_SOUND_STOPS = (Stop.CONVERGED, Stop.ITERATION_LIMIT)
+_SOUND_STOPS = (Stop.CONVERGED, Stop.ITERATION_LIMIT, Stop.ABANDONED)
 _POLISH_WORK = 2e7
 _LEAST_POLISH, _MOST_POLISH = 20, 500
 
@@ -28,7 +39,7 @@ _LEAST_POLISH, _MOST_POLISH = 20, 500
 @dataclass(frozen=True, eq=False)
 class Run:
     model: MixtureEM
-    result: em.Result
+    result: em.Result | PackedResult
     row_weight: float = 1.0
     """The weight that counts as one row: less than one if weights were scaled down."""
 
@@ -39,17 +50,20 @@ class Run:
 
     @property
     def objective(self) -> float:
-        return float(self.result.trace[-1])
+        return self.result.trace.item(-1)
 
     @cached_property
     def counts(self) -> Floats:
         """(k,) the effective number of rows in each component."""
-        counts: Floats = self.result.stats.counts / self.row_weight
-        return counts
+        result = self.result
+        counts: Floats = result.counts if isinstance(result, PackedResult) else result.stats.counts
+        return counts / self.row_weight
 
     @cached_property
     def degeneracies(self) -> list[Degeneracy]:
-        degeneracies = self.model.family.degeneracies(self.params.components, self.counts)
+        is_usual = isinstance(self.result, PackedResult) and self._verdict[0] == USUAL
+        family = self.model.family
+        degeneracies = [] if is_usual else family.degeneracies(self.params.components, self.counts)
         faulty = {each.component for each in degeneracies if each.status}
         return degeneracies + [
             Degeneracy(index, Status.SPURIOUS, f"holds only {_rows(count)}, too few to be a group")
@@ -72,10 +86,14 @@ class Run:
         """The degeneracies that another fit could have avoided."""
         return [each for each in self.degeneracies if each.status]
 
-    @cached_property
+    @property
+    def has_faults(self) -> bool:
+        return self._verdict[0] >= SPURIOUS or bool(self.strays)
+
+    @property
     def penalised_objective(self) -> float:
         """The objective, less what components gained by being too narrow."""
-        return self.objective - self.row_weight * sum(each.penalty for each in self.degeneracies)
+        return self.objective - self.row_weight * self._verdict[1]
 
     @property
     def is_floored(self) -> bool:
@@ -83,15 +101,63 @@ class Run:
 
     @property
     def collapsed(self) -> bool:
-        return any(each.status is Status.COLLAPSED for each in self.degeneracies)
+        return self._verdict[0] == COLLAPSED
+
+    @cached_property
+    def _verdict(self) -> tuple[int, float]:
+        """What the search needs of `degeneracies`, which compiled code finds in far less time."""
+        if isinstance(self.result, PackedResult):
+            return self.result.judge()
+        worst = max((_VERDICTS[each.status] for each in self.degeneracies), default=USUAL)
+        return worst, sum(each.penalty for each in self.degeneracies)
 
 
 def _rows(count: float) -> str:
     return "one row" if round(count) == 1 else f"{count:.0f} rows"
 
 
-def iterate(model: MixtureEM, start: MixtureParams, data: Rows, **options: Any) -> Run:
-    """Every run of EM on a mixture goes through here. The options are those of `em.fit`."""
+def iterate(
+    model: MixtureEM,
+    start: MixtureParams,
+    data: Rows,
+    *,
+    gap: float = _GAP,
+    max_iter: int = 10_000,
+    accelerate: bool = True,
+    bar: float = -math.inf,
+    narrowest: float = math.inf,
+    progress: Progress = silent,
+    budget: Budget | None = None,
+    **options: Any,
+) -> Run:
+    """Every run of EM on a mixture goes through here. Further options are those of `em.fit`.
+
+    A run ends early once it shows no hope of reaching `bar`, or the budget is spent. It collapses
+    once a component's narrowness is beyond `narrowest`.
+    """
+    packed = None if options else PackedMixture.of(model, len(start.weights), data)
+    if packed and (state := packed.pack(start)) is not None:
+        try:
+            result = packed.fit(state, gap, int(max_iter), bar, narrowest, accelerate)
+        except TooNarrow:
+            raise CollapseError(_COLLAPSING) from None
+        if result:
+            for iteration in range(1, len(result.trace) if progress is not silent else 0):
+                progress("Fitting", iteration, None)
+            return Run(model, result, data.row_weight)
+    latest = -math.inf
+
+    def watch(step: Step) -> bool:
+        nonlocal latest
+        progress("Fitting", step.iteration, None)
+        # A variance can shrink for hundreds of iterations before it is singular in floating point.
+        is_watched = narrowest < math.inf and step.iteration % WATCH_EVERY == 0
+        if is_watched and model.family.narrowness(step.params.components) > narrowest:
+            raise CollapseError(_COLLAPSING)
+        gain, latest = step.objective - latest, step.objective
+        return latest + HOPE * gain < bar or bool(budget and not budget.allows(_TO_THE_END))
+
+    options |= {"gap": gap, "max_iter": max_iter, "accelerate": accelerate, "callback": watch}
     return Run(model, em.fit(model, data, start, **options), data.row_weight)
 
 
@@ -129,8 +195,9 @@ def polish(run: Run, data: Rows, settings: Settings) -> Run:
     if not (is_automatic and result.converged and max_iter >= _LEAST_POLISH):
         return run
     with suppress(CollapseError):
-        options = {"accelerate": settings.accelerate, "gap": 1e-8, "max_iter": max_iter}
-        more = iterate(model, run.params, data, **options).result
+        more = iterate(
+            model, run.params, data, gap=1e-8, max_iter=max_iter, accelerate=settings.accelerate
+        ).result
         trace, n_passes = np.append(result.trace, more.trace[1:]), result.n_passes + more.n_passes
         joined = more._replace(trace=trace, n_passes=n_passes, stop=result.stop)
         polished = replace(run, result=joined)
@@ -156,15 +223,16 @@ def _run(
     progress: Progress,
     narrowest: float,
 ) -> Run:
-    def watch(step: Step) -> None:
-        progress("Fitting", step.iteration, None)
-        # A variance can shrink for hundreds of iterations before it is singular in floating point.
-        if step.iteration % 4 == 0 and model.family.narrowness(step.params.components) > narrowest:
-            raise CollapseError(
-                "A component is collapsing onto tied or too few rows. Use reg_covar='auto', fewer "
-                "components or a simpler covariance_type."
-            )
-
-    names = "accelerate", "tol", "param_tol", "max_iter", "checkpoint"
-    options = {name: getattr(settings, name) for name in names}
-    return iterate(model, start, data, callback=watch, **options)
+    names = "tol", "param_tol", "checkpoint"
+    unusual = {x: value for x in names if (value := getattr(settings, x)) not in (None, "auto")}
+    return iterate(
+        model,
+        start,
+        data,
+        max_iter=settings.max_iter,
+        accelerate=settings.accelerate,
+        narrowest=narrowest,
+        progress=progress,
+        budget=settings.budget,
+        **unusual,
+    )

@@ -11,7 +11,7 @@ from miscela.analysis.checks.suitability import diagnose_conditional
 from miscela.analysis.conditions import find_predictors, incomplete_rows, observe
 from miscela.analysis.dataset import Dataset
 from miscela.analysis.methods.method import Outcome
-from miscela.analysis.methods.mixture import MixtureMethod, choice_of
+from miscela.analysis.methods.mixture import MixtureMethod, advice_on, choice_of
 from miscela.covariance.forms import structure_named
 from miscela.data.rows import Rows
 from miscela.errors import InputError
@@ -72,7 +72,7 @@ class ConditionalMethod(MixtureMethod):
 
         warnings = [
             *self._left_out(study),
-            *filter(None, [result.stop.advice]),
+            *advice_on(result.stop),
             *notes,
             *fit.warnings,
             *_unbounded(coefficients),

@@ -12,6 +12,7 @@ from miscela.covariance import STRUCTURES
 from miscela.covariance.forms import structures_named
 from miscela.data.rows import Rows
 from miscela.diagnostics import Status
+from miscela.em import Stop
 from miscela.errors import InputError
 from miscela.families.family import FamilyType
 from miscela.fitting.columns import count_covarying
@@ -56,7 +57,7 @@ class MixtureMethod(Method):
             fit.model._named(data.classes or ()),
             choice_of(fit.chosen, fit.candidates, options.criterion),
             Convergence(result.converged, result.trace, *(fit.agreement or ())),
-            [*filter(None, [result.stop.advice]), *notes, *fit.warnings, *edges],
+            [*advice_on(result.stop), *notes, *fit.warnings, *edges],
             partial(diagnose_mixture, fit.model, data),
         )
         if not options.intervals:
@@ -99,6 +100,11 @@ class MixtureMethod(Method):
             budget=self.budget,
         )
         return settings, notes
+
+
+def advice_on(stop: Stop) -> list[str]:
+    """The budget has its own warning for a run that it cut short."""
+    return [] if stop in (Stop.CONVERGED, Stop.ABANDONED) else [stop.advice]
 
 
 def choice_of(chosen: Candidate, candidates: list[Candidate], criterion: str) -> Choice:

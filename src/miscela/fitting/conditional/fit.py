@@ -8,6 +8,7 @@ import numpy as np
 
 from miscela import policy
 from miscela.arrays import Integers
+from miscela.budget import SEARCHING
 from miscela.errors import InputError
 from miscela.fitting.conditional.search import Ascent
 from miscela.fitting.conditional.study import Study, StudyBuilder
@@ -124,13 +125,13 @@ def _select(ascent: Ascent, settings: Settings, progress: Progress) -> list[Cand
     for done, k in enumerate(counts):
         if table and is_open and k - winner() > budget.pick(1, 2, 4):
             break
-        if table and not budget.allows(f"{k} groups or more"):
+        if table and not budget.allows(f"{k} groups or more", SEARCHING):
             break
         progress("Searching", done, None if is_open else len(counts))
         table[k] = ascent.candidates(k, in_full=not is_open)
     waiting = set(table) if is_open else set()
     while near := [k for k in sorted(waiting) if abs(k - winner()) <= budget.pick(0, 1, 4)]:
-        if not budget.allows("more starts"):
+        if not budget.allows("more starts", SEARCHING):
             break
         progress("Comparing", len(table) - len(waiting), None)
         waiting.remove(near[-1])

@@ -10,13 +10,15 @@ import numpy as np
 
 from miscela import policy
 from miscela.arrays import Floats
+from miscela.budget import SEARCHING
 from miscela.covariance import Structure
 from miscela.diagnostics import Status
 from miscela.errors import CollapseError
 from miscela.fitting.conditional.study import StudyBuilder
 from miscela.fitting.run import Run, finish, polish
 from miscela.fitting.sample import Sample
-from miscela.fitting.search.climb import CAREFUL, SHORT, Search, Start, at
+from miscela.fitting.search.climb import CAREFUL, SHORT, Search
+from miscela.fitting.search.runner import Start, at
 from miscela.fitting.selection.candidates import Candidate, assess
 
 _SAMPLED_ROWS, _FEWEST_UNITS, _UNITS_FOR_EACH_PARAMETER = 5_000, 500, 20
@@ -91,7 +93,7 @@ class Ascent:
         return min(runs, key=standing)
 
     def _allows(self, step: str) -> bool:
-        return self.builder.settings.budget.allows(step)
+        return self.builder.settings.budget.allows(step, SEARCHING)
 
     def _glance(self, k: int) -> dict[Structure, list[Run]]:
         builder, search = self.builder, self._search
