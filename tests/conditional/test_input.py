@@ -10,7 +10,7 @@ import pytest
 
 import miscela
 from miscela import InputError
-from miscela.analysis.refusals import UNSUPPORTED_OPTIONS
+from miscela.fitting.support import UNSUPPORTED_OPTIONS
 
 LINES = {"k": 2, "columns": "y", "given": "x", "effort": "quick"}
 OTHERS = {
@@ -27,14 +27,16 @@ OTHERS = {
     "cluster": {},
 }
 REFUSED = [(name, other) for names, other in UNSUPPORTED_OPTIONS for name in names]
+BY_RESPONSE = ("other families", "more than two categories", "correlated responses")
 
 
 def says(analysis, pattern):
     return any(re.search(pattern, warning) for warning in analysis.warnings)
 
 
-@pytest.mark.parametrize(("name", "other"), REFUSED)
-def test_an_unsupported_pair_is_refused_by_name(crossing, name, other):
+@pytest.mark.parametrize(("name", "other"), [x for x in REFUSED if x[1] not in BY_RESPONSE])
+def test_an_unsupported_pair_is_refused_by_name(crossing, name, other, monkeypatch):
+    monkeypatch.setattr("miscela.data.dask.scheduler.connect", lambda _: pytest.fail("connected"))
     call = miscela.cluster if other == "cluster" else miscela.fit
     with pytest.raises(InputError, match=f"--{name} cannot be combined with -*{other}"):
         call(crossing, **{name: "x"}, **OTHERS[other])
@@ -44,7 +46,7 @@ def test_the_manual_lists_each_refusal():
     page = (Path(__file__).parents[2] / "docs" / "regression.md").read_text("utf-8")
     rows = page.split("## What does not combine")[1].splitlines()
     for name, other in REFUSED:
-        assert any(re.search(rf"`--{name}`.* \| .*{other}`", row) for row in rows), (name, other)
+        assert any(re.search(rf"`--{name}`.* \| .*{other}", row) for row in rows), (name, other)
 
 
 @pytest.mark.parametrize(
@@ -63,6 +65,7 @@ def test_the_manual_lists_each_refusal():
         (pl.when(pl.row_index() != 7).then(1), {"subject": "w"}, "row 7.* names no subject"),
         (pl.lit(1), {"subject": "w"}, "2 groups need at least as many subjects"),
         (pl.row_index() % 3, {"columns": "w", "family": "categorical"}, "response of 3 categories"),
+        (pl.lit("a"), {"columns": "w"}, "'w' has only one value"),
         (pl.lit(1), {"family": "student"}, "--given cannot be combined with the student family"),
         (pl.lit(1), {"columns": "y,level", "covariance": "full"}, "with --covariance full"),
         (pl.lit(1), {"given": "x,x"}, "--given names 'x' more than once"),
@@ -155,3 +158,11 @@ def test_a_spent_time_limit_still_gives_an_answer(crossing):
     analysis = miscela.fit(crossing, time_limit=1e-9, **LINES | {"k": "2-4"})
     assert says(analysis, "time limit.*more starts; 3 groups or more")
     assert analysis.model.n_components == 2
+    assert analysis.to_dict()["converged"]
+
+
+def test_a_fit_that_was_cut_short_gives_no_standard_errors(crossing):
+    analysis = miscela.fit(pl.concat([crossing] * 120), time_limit=1e-9, **LINES)
+    assert says(analysis, "time limit.*until it converged; standard errors")
+    assert {each["standard_error"] for each in analysis.to_dict()["coefficients"]} == {None}
+    assert not says(analysis, "callback|no bound")

@@ -158,6 +158,13 @@ class Options:
             names = (each.name for each in fields(record) if each.name != "reading")
             yield from ((name, getattr(record, name)) for name in names)
 
+    def in_use(self, verb: str) -> dict[str, str]:
+        """What was asked for, as `check_combinations` takes it."""
+        defaults = dict(Options().items())
+        names = [name for name, value in self.items() if value != defaults[name]]
+        flags = {name: f"--{name}" for name in (*names, f"criterion {self.criterion}")}
+        return flags | {verb: verb, self.method: self.method}
+
     def command(self, source: Any, verb: str) -> str:
         """What repeats the analysis: a shell command for a file, and otherwise a Python call."""
         defaults = dict(Options().items())

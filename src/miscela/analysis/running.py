@@ -16,7 +16,6 @@ from miscela.analysis.options import Options
 from miscela.analysis.outputs import check_outputs, write_outputs
 from miscela.analysis.planning import Plan, plan
 from miscela.analysis.predictions import Assigner
-from miscela.analysis.refusals import check_combinations
 from miscela.analysis.result import Analysis, ClusterAnalysis
 from miscela.analysis.typos import Fence, find_fences
 from miscela.budget import Budget
@@ -24,6 +23,7 @@ from miscela.data.rows import Rows
 from miscela.data.threads import limited_to
 from miscela.diagnostics import Diagnostic
 from miscela.errors import InputError
+from miscela.fitting.support import check_combinations
 from miscela.progress import Progress, silent
 from miscela.report.findings import Findings
 from miscela.tables import HeldTable, check_table_output
@@ -31,6 +31,7 @@ from miscela.tables import HeldTable, check_table_output
 
 def analyse(source: Any, options: Options, progress: Progress = silent) -> Analysis:
     """What `miscela.fit` does."""
+    check_combinations(options.in_use("fit"))
     with _running(options):
         job = _Preparation.prepare(source, options, method_for(options), progress)
         analysis = Analysis(*job.survey(job.fit(), options), source)
@@ -42,6 +43,7 @@ def find_clusters(source: Any, options: Options, progress: Progress = silent) ->
     """What `miscela.cluster` does."""
     from miscela.analysis.methods.clusters import ClusterMethod  # SciPy's graphs are slow to load
 
+    check_combinations(options.in_use("cluster"))
     with _running(options):
         job = _Preparation.prepare(source, options, ClusterMethod, progress)
         surveyed = job.survey(job.fit(), options)
@@ -63,7 +65,6 @@ class _Preparation(NamedTuple):
     def prepare(cls, source: Any, options: Options, kind: type[Method], progress: Progress) -> Self:
         splitting, fitting = np.random.default_rng(options.seed).spawn(2)
         method = kind(options, fitting, progress, Budget(options.effort, options.time_limit))
-        check_combinations(options, method.verb)
         method.check_options()
         check_outputs(source, options)
         progress("Reading", 0, None)

@@ -1,6 +1,6 @@
-"""What cannot be fitted: one table of combinations, and the limits on size."""
+"""What cannot be fitted: the tables of combinations, and the limits on size."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import TypeAlias
 
 from miscela.covariance import Structure
@@ -79,6 +79,37 @@ UNSUPPORTED: dict[tuple[str, str], str] = {
         "Allow one more group instead: at a concentration of 0 it is uniform."
     ),
 }
+
+
+_CONDITIONS = ("given", "covariates", "subject")
+
+UNSUPPORTED_OPTIONS: dict[tuple[tuple[str, ...], str], str] = {
+    (_CONDITIONS, "stream"): "These models need the whole table in memory.",
+    (_CONDITIONS, "scheduler"): "These models need the whole table in memory.",
+    (_CONDITIONS, "checkpoint"): "Use --time-limit to bound the search.",
+    (_CONDITIONS, "noise"): "Allow one more group, to take the outliers.",
+    (_CONDITIONS, "labels"): "Make the known groups a column of --covariates or --given.",
+    (_CONDITIONS, "intervals"): "The coefficients have standard errors and intervals without it.",
+    (_CONDITIONS, "holdout"): "Save the model, and give other rows to `miscela score`.",
+    (_CONDITIONS, "criterion heldout"): "Use bic, aic or icl.",
+    ((*_CONDITIONS, "outcomes"), "kmeans"): "It needs a mixture. Use `miscela fit`.",
+    ((*_CONDITIONS, "outcomes"), "cluster"): "It needs a mixture. Use `miscela fit`.",
+    (("given",), "unusual"): "Compare each response with its fitted value instead.",
+    (("given",), "other families"): "It takes gaussian, poisson and categorical columns.",
+    (("given",), "more than two categories"): "A logistic regression takes two.",
+    (("given",), "correlated responses"): (
+        "Responses are independent within a group: use VVI, or EEI for variances that groups share."
+    ),
+}
+"""For `miscela.fit` and the command line: each of some options, and what it does not take."""
+
+
+def check_combinations(used: Mapping[str, str]) -> None:
+    """`used` has what was asked for, each with the words by which a message names it."""
+    for (names, other), advice in UNSUPPORTED_OPTIONS.items():
+        for name in names:
+            if name in used and other in used:
+                raise InputError(f"{used[name]} cannot be combined with {used[other]}. {advice}")
 
 
 def check_support(settings: Settings, data: Rows, structures: Collection[Structure]) -> None:

@@ -21,7 +21,7 @@ from miscela.fitting.columns import count_covarying
 from miscela.fitting.conditional import Coefficient, Study, coefficients_of, fit_conditional
 from miscela.fitting.sample import weights_of
 from miscela.fitting.settings import Settings
-from miscela.fitting.support import check_support
+from miscela.fitting.support import check_combinations, check_support
 from miscela.objectives.conditional.links import LINKS
 from miscela.report.findings import Convergence, Effects
 from miscela.words import counted, listed, short
@@ -43,10 +43,7 @@ class ConditionalMethod(MixtureMethod):
             super().check_size(families)
         for name, family in families.items() if self.options.given else ():
             if family.name not in LINKS:
-                raise InputError(
-                    f"--given cannot be combined with the {family.name} family, which {name!r} "
-                    f"has. It takes {listed(LINKS)} columns."
-                )
+                _check_given("other families", f"the {family.name} family, which {name!r} has")
 
     def fit(self, data: Rows, families: Mapping[str, FamilyType]) -> Outcome:
         study = self._study(data)
@@ -100,11 +97,11 @@ class ConditionalMethod(MixtureMethod):
     ) -> Settings:
         """Each group has its own residual variances, unless others are asked for."""
         for name, levels in zip(families, data.columns.categories, strict=True):
-            if levels is not None and len(levels) != 2:
-                raise InputError(
-                    f"--given cannot be combined with a response of {len(levels):,} categories, "
-                    f"as {name!r} is. A logistic regression takes two."
-                )
+            if levels is not None and len(levels) == 1:
+                raise InputError(f"The response {name!r} has only one value. Leave it out.")
+            if levels is not None and len(levels) > 2:
+                what = f"a response of {len(levels):,} categories, as {name!r} is"
+                _check_given("more than two categories", what)
         n_linear = count_covarying(families.values())
         own = "V" if n_linear == 1 else "VVI"
         names = [name.replace("auto", own) for name in self.options.covariances()]
@@ -112,10 +109,7 @@ class ConditionalMethod(MixtureMethod):
             if name.lower() == "factor" or (
                 structure_named(name, n_linear).name not in ("E", "V", "EEI", "VVI")
             ):
-                raise InputError(
-                    f"--given cannot be combined with --covariance {name}. Responses are "
-                    "independent within a group: use VVI, or EEI for variances that groups share."
-                )
+                _check_given("correlated responses", f"--covariance {name}")
         return replace(settings, covariance_type=names)
 
     def _left_out(self, study: Study) -> Iterator[str]:
@@ -139,6 +133,10 @@ class ConditionalMethod(MixtureMethod):
             study.units.total_weight,
             rows.of_rows(np.flatnonzero(shown[units.of_rows])),
         )
+
+
+def _check_given(feature: str, words: str) -> None:
+    check_combinations({"given": "--given", feature: words})
 
 
 def _unbounded(coefficients: Sequence[Coefficient]) -> Iterator[str]:

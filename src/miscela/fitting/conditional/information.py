@@ -13,6 +13,7 @@ import numpy as np
 
 from miscela.arrays import Floats
 from miscela.budget import Budget
+from miscela.em import Stop
 from miscela.errors import CollapseError
 from miscela.fitting.conditional.fit import ConditionalFit
 from miscela.fitting.conditional.study import Study
@@ -60,6 +61,8 @@ def _standard_errors(
 ) -> Floats:
     """Directions with next to no information are held, and what they sway gets no error."""
     run, units = profile.run, profile.units()
+    if run.result.stop is Stop.ABANDONED and not budget.allows("standard errors"):
+        return np.full(len(basis), np.nan)  # they hold only at the optimum
     complete = profile.curvature(run).information * np.outer(units, units)
     amounts, axes = np.linalg.eigh(complete)
     axes = units[:, None] * axes / np.sqrt(np.maximum(amounts, 1e-300))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, islice, takewhile
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from miscela import policy
 from miscela.arrays import Floats
-from miscela.budget import SEARCHING
+from miscela.budget import SEARCHING, Budget
 from miscela.covariance import Structure
 from miscela.diagnostics import Status
 from miscela.errors import CollapseError
@@ -26,6 +26,7 @@ _AFFORDABLE = 2e7  # rows × cost of a row × starts, past which there are fewer
 _FEWEST_STARTS, _MOST_STARTS = 8, 48
 _AT_THE_FLOOR = 1 - 1 / policy.SINGULAR
 _FINISHED = 3
+_INSTANT = 1e6  # rows × cost of a row, below which a time limit gains nothing by stopping EM
 _NEAR = 1.0  # log-likelihood by which a careful run may yet overtake another
 
 
@@ -160,7 +161,10 @@ class Ascent:
 
     def _finished(self, candidate: Candidate, runs: list[Run], leads: bool) -> Candidate:
         """On all the units. A run can collapse on the way, and a leader can be overtaken."""
-        search, data = self._search, self.builder.study.units
+        search, data, settings = self._search, self.builder.study.units, self.builder.settings
+        cost = self.builder.model(candidate.structure).row_cost(candidate.n_components)
+        if cost * self.builder.study.fitted.units.size < _INSTANT:
+            settings = replace(settings, budget=Budget(settings.budget.effort))
         fits: list[Run] = []
         for run in _distinct(runs, policy.BETTER / 10 if search.sample.is_whole else _NEAR):
             best = search.best(fits)
@@ -171,7 +175,7 @@ class Ascent:
             is_flat = run.model.family.narrowness(run.params.components) > _AT_THE_FLOOR
             is_lost = (run.collapsed or is_flat) and search.sample.is_whole
             with suppress(CollapseError):
-                fits.append(finish(run.model, run.params, data, self.builder.settings, is_lost))
+                fits.append(finish(run.model, run.params, data, settings, is_lost))
         if not (best := search.best(fits)):
             return candidate.marked(Status.COLLAPSED)
         return candidate.fitted(best, *assess(best.model, best.params, data))

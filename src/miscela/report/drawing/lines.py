@@ -51,6 +51,8 @@ def regressions(
     limits = ax.get_ylim()
     _curves(ax, model, along, grid, model._family.means(model._components, design)[:, :, response])
     ax.set_ylim(limits)  # a line may leave the rows far behind
+    if not levels and model._families[response].domain.is_discrete:
+        ax.yaxis.set_major_locator(_whole_ticks())
     style.label_axes(ax, short(along), label)
     _legend(ax, model)
 
@@ -113,7 +115,11 @@ def _curves(ax: Axes, model: ConditionalModel, along: str, grid: Floats, heights
         ax.set_xticks(grid, [short(levels[int(code)], 12) for code in grid], **LITERAL)
         ax.set_xlim(grid[0] - 0.4, grid[-1] + 0.4)
     else:
-        ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+        ax.xaxis.set_major_locator(_whole_ticks())
+
+
+def _whole_ticks() -> MaxNLocator:
+    return MaxNLocator(6, integer=True, steps=[1, 2, 5, 10])
 
 
 def _legend(ax: Axes, model: ConditionalModel) -> None:

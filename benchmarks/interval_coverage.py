@@ -1,6 +1,6 @@
 """How often the 95% intervals of coefficients and BCH means hold the true value.
 
-    python benchmarks/coverage.py [REPLICATES]
+    python benchmarks/interval_coverage.py [REPLICATES]
 
 It fails unless each kind of interval covers from 92 to 98% of the time.
 """
