@@ -116,6 +116,8 @@ def _table(findings: Findings, coefficients: Sequence[Coefficient], ratio: str |
     ]
     note = "Standard errors are from the observed information of the whole model."
     note += f" Intervals are of the {ratio.lower()}." if ratio else ""
+    if math.isnan(coefficients[0].standard_error):
+        note = "The time limit left no time for standard errors."
     return TextTable(header, rows, note + _references(findings, coefficients[0]), (0, 1))
 
 

@@ -137,5 +137,5 @@ def diagnose_outcome(outcome: Distal, unit: str) -> Iterator[str]:
     if outcome.categories and (outcome.means < -_ROUND_OFF).any():
         yield (
             f"The correction for misclassification takes a proportion of {name} below zero. Read "
-            "it as about zero, or merge rare categories."
+            "it as about zero, and the test as rough, or merge rare categories."
         )

@@ -12,6 +12,7 @@ from miscela.covariance import Structure
 from miscela.data.columns import Columns
 from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
+from miscela.data.source import block_bounds
 from miscela.diagnostics import Status
 from miscela.errors import InputError
 from miscela.families.base import EMFamily
@@ -33,6 +34,7 @@ from miscela.tables.table import listing
 MOST_TERMS = 200
 _COLLINEAR = 1e-7  # of a term's spread, left over by the terms before it
 _GLANCE_ROWS = 5_000
+_VALUES_FOR_A_ROW = 16  # about, with its design and its memberships
 
 
 class Whitened(NamedTuple):
@@ -72,6 +74,18 @@ class Whitened(NamedTuple):
         return cls(scaled @ inverse, basis)
 
 
+class _UnitRows(MemoryRows):
+    """Cut into blocks by the rows that the numbers stand for, so that a pass stays in the cache."""
+
+    def __init__(self, weights: Floats, n_rows: int) -> None:
+        numbers = np.arange(len(weights), dtype=np.float64)[:, None]
+        super().__init__(numbers, None if (weights == 1).all() else weights)
+        self._unit_size = _VALUES_FOR_A_ROW * n_rows // len(weights)
+
+    def _cut(self) -> list[slice]:
+        return block_bounds(self.n_rows, self._unit_size)
+
+
 @dataclass(frozen=True, eq=False)
 class Study:
     """What a fit is made from. Rows that lack a predictor, or every response, are left out."""
@@ -100,8 +114,7 @@ class Study:
     def units(self) -> Rows:
         """The units' numbers and weights: the engine's data."""
         weights = self.fitted.units.constant(self.fitted.weights, "the weight")
-        numbers = np.arange(len(weights), dtype=np.float64)[:, None]
-        return MemoryRows(numbers, None if (weights == 1).all() else weights)
+        return _UnitRows(weights, len(self.fitted.weights))
 
     @cached_property
     def responses(self) -> Rows:
