@@ -27,7 +27,12 @@ OTHERS = {
     "cluster": {},
 }
 REFUSED = [(name, other) for names, other in UNSUPPORTED_OPTIONS for name in names]
-BY_RESPONSE = ("other families", "more than two categories", "correlated responses")
+BY_RESPONSE = (
+    "other families",
+    "censored responses",
+    "more than two categories",
+    "correlated responses",
+)
 
 
 def says(analysis, pattern):

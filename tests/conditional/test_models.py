@@ -105,8 +105,8 @@ def test_the_command_line(visits, everything, tmp_path, monkeypatch):
     record = json.loads(
         run(
             "fit visits.csv -k 2 --columns level,events,cured --given dose --covariates age,site "
-            "--family events=poisson,cured=categorical --subject patient --weights n --effort quick "
-            "--outcomes age --save model.json --out rows.csv --report page.html --json"
+            "--family events=poisson,cured=categorical --subject patient --weights n "
+            "--effort quick --outcomes age --save model.json --out rows.csv --report page.html --json"
         ).stdout
     )
     assert record["bic"] == pytest.approx(everything.to_dict()["bic"])

@@ -61,6 +61,7 @@ def find_predictors(file: TableStream, options: Options, counts: Floats) -> Pred
     columns = Columns((), ())
     if names:
         coded = [name for name in names if holds_categories(table, options, name)]
+        table = file.with_text(coded).head
         whole = given if subjects else names
         counts = counts * np.prod([table.frame[x].is_not_null().to_numpy() for x in whole], axis=0)
         columns = Frame.of(table.frame[names]).describe(coded, counts)
@@ -82,6 +83,7 @@ def observe(
     file = file.with_text(file.head.find([*coded, *filter(None, [predictors.subject])]))
     table, found = file.head, file.head.find(predictors.names)
     table.check(found)
+    table.numbers([name for name in found if name in table.censored])  # refuses a censored cell
     if predictors.subject is not None:
         for row in table.frame[found[-1]].is_null().arg_true()[:1]:
             raise table.cell_error(row, found[-1], "names no subject. Fill it in.")

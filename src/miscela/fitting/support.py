@@ -111,6 +111,7 @@ UNSUPPORTED_OPTIONS: dict[tuple[tuple[str, ...], str], str] = {
     ((*_CONDITIONS, "outcomes"), "cluster"): "It needs a mixture. Use `miscela fit`.",
     (("given",), "unusual"): "Compare each response with its fitted value instead.",
     (("given",), "other families"): "It takes gaussian, poisson and categorical columns.",
+    (("given",), "censored responses"): "A regression needs exact values. Leave that column out.",
     (("given",), "more than two categories"): "A logistic regression takes two.",
     (("given",), "correlated responses"): (
         "Responses are independent within a group: use VVI, or EEI for variances that groups share."

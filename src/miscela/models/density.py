@@ -183,7 +183,7 @@ class Density:
         return self.assign(True, block).memberships
 
     def log_joint(self, block: Block) -> Array:
-        log_densities = self._log_densities(block)
+        log_densities = self.log_densities(block)
         return log_densities + to_device(self.mixing.log_weights, log_densities)
 
     def typicality(self, block: Block) -> Floats:
@@ -258,11 +258,11 @@ class Density:
 
     def _assign(self, mixing: Mixing, with_memberships: bool, block: Block) -> Assignment:
         if censoring.has_censored(block.rows):
-            return memberships.assign(self._log_densities(block), mixing, block, with_memberships)
+            return memberships.assign(self.log_densities(block), mixing, block, with_memberships)
         check_cells(self.parts, self.columns, block)
         return self.family.assign(self.components, mixing, block, with_memberships)
 
-    def _log_densities(self, block: Block) -> Array:
+    def log_densities(self, block: Block) -> Array:
         check_cells(self.parts, self.columns, block)
         if not censoring.has_censored(block.rows):
             return self.family.log_densities(self.components, block)

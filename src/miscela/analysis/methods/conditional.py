@@ -46,6 +46,8 @@ class ConditionalMethod(MixtureMethod):
                 _check_given("other families", f"the {family.name} family, which {name!r} has")
 
     def fit(self, data: Rows, families: Mapping[str, FamilyType]) -> Outcome:
+        for at in sorted(data.columns.censored) if self.options.given else ():
+            _check_given("censored responses", f"censored cells, as in {data.columns.describe(at)}")
         study = self._study(data)
         counts, n_units = self.options.counts(), study.fitted.units.size
         if counts and counts[0] > n_units:

@@ -8,7 +8,6 @@ import numpy as np
 from miscela.arrays import Array, Floats, Integers
 from miscela.data.columns import Columns
 from miscela.data.rows import Rows
-from miscela.families.product import check_cells
 from miscela.fields import Fields
 from miscela.kernels.mixing import Assignment, Block
 from miscela.models.conditional.model import ConditionalModel, Conditions
@@ -47,10 +46,14 @@ class CovariateModel(ConditionalModel):
         """For each categorical column, and each of its categories, the (k,) probabilities."""
         return self._mixture.probabilities
 
+    @property
+    def parameters(self) -> dict[str, dict[str, Array]]:
+        """For each column whose family has parameters of its own, their (k,) values by name."""
+        return self._mixture.parameters
+
     def _log_densities(self, responses: Floats, design: Floats) -> Floats:
-        density, block = self._density, Block(responses, has_missing=np.isnan(responses).any())
-        check_cells(density.parts, self._schema, block)
-        return np.asarray(density.family.log_densities(density.components, block))
+        block = Block(responses, has_missing=np.isnan(responses).any())
+        return np.asarray(self._density.log_densities(block))
 
     def _draw(self, groups: Integers, design: Floats, rng: np.random.Generator) -> Floats:
         return self._density.family.draw(self._density.components, groups, rng)
@@ -70,7 +73,8 @@ class CovariateModel(ConditionalModel):
         return self._mixture._marginal(kept)
 
     def _described(self, figures: Mapping[str, Any]) -> str:
-        return next(self._mixture._sentences(figures))
+        *sentences, _ = self._mixture._sentences(figures)
+        return " ".join(sentences)
 
     def _record(self) -> dict[str, Any]:
         return self._mixture._record() | super()._record() | {"cutoffs": None}
