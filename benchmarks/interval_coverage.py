@@ -1,6 +1,6 @@
 """How often the 95% intervals of coefficients and BCH means hold the true value.
 
-    python benchmarks/interval_coverage.py [REPLICATES]
+    python benchmarks/interval_coverage.py [REPLICATES [DESIGN ...]]
 
 It fails unless each kind of interval covers from 92 to 98% of the time.
 """
@@ -86,10 +86,16 @@ def distal_means(rng):
         yield "BCH means", group, abs(mean - means[group]) <= 1.96 * error
 
 
-def main(n_replicates):
+DESIGNS = {
+    design.__name__: design
+    for design in (latent_classes, crossing_lines, poisson_lines, logistic_growth, distal_means)
+}
+
+
+def main(n_replicates, names):
     print(f"{'Design':<18}{'Intervals':<14}{'Cover':>6}  Least and most for one parameter")
     passes = True
-    for design in (latent_classes, crossing_lines, poisson_lines, logistic_growth, distal_means):
+    for design in (DESIGNS[name] for name in names):
         hits = defaultdict(lambda: defaultdict(list))
         for rng in np.random.default_rng(0).spawn(n_replicates):
             for kind, parameter, covers in design(rng):
@@ -103,4 +109,4 @@ def main(n_replicates):
 
 
 if __name__ == "__main__":
-    sys.exit(not main(int(sys.argv[1]) if sys.argv[1:] else 300))
+    sys.exit(not main(int(sys.argv[1]) if sys.argv[1:] else 300, sys.argv[2:] or DESIGNS))
