@@ -106,7 +106,8 @@ def test_the_command_line(visits, everything, tmp_path, monkeypatch):
         run(
             "fit visits.csv -k 2 --columns level,events,cured --given dose --covariates age,site "
             "--family events=poisson,cured=categorical --subject patient --weights n "
-            "--effort quick --outcomes age --save model.json --out rows.csv --report page.html --json"
+            "--effort quick --outcomes age --save model.json --out rows.csv --report page.html "
+            "--json"
         ).stdout
     )
     assert record["bic"] == pytest.approx(everything.to_dict()["bic"])
