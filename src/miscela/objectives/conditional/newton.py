@@ -27,7 +27,8 @@ class Curvature(NamedTuple):
         )
 
     def step(self) -> Floats:
-        return np.linalg.solve(self.information, self.gradient[..., None])[..., 0]
+        solved = np.linalg.solve(self.information, self.gradient[..., None])
+        return np.asarray(solved[..., 0], np.float64)
 
 
 class Reach(NamedTuple):
