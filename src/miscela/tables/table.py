@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from miscela.censoring import ABOVE, BELOW
 from miscela.errors import InputError
-from miscela.tables.codebook import Variable
+from miscela.tables.codebook import CodebookEntry
 
 Integers = NDArray[np.int64]
 
@@ -87,7 +87,7 @@ class Table:
     needs_mark: bool = False
     censored: frozenset[str] = frozenset()
     orders: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    codebook: Mapping[str, Variable] = field(default_factory=dict)
+    codebook: Mapping[str, CodebookEntry] = field(default_factory=dict)
 
     def given(self, column: str) -> pl.Series:
         """A column's cells. One that was unpacked from a list has only its values."""
@@ -97,7 +97,10 @@ class Table:
         """-1 for each cell that is below its limit, 1 for one above, and 0 for any other."""
         if column not in self.censored:
             return np.zeros(self.frame.height, np.int8)
-        return sides_of(self.cells[column]) * self.frame[column].is_not_null().to_numpy()
+        sides: NDArray[np.int8] = (
+            sides_of(self.cells[column]) * self.frame[column].is_not_null().to_numpy()
+        )
+        return sides
 
     def place(self, row: int) -> str:
         """Where a row, counted from 0, is in its source: "birds.csv, line 14"."""
