@@ -131,7 +131,7 @@ def _select(ascent: Ascent, settings: Settings, progress: Progress) -> list[Cand
         table[k] = ascent.candidates(k, in_full=not is_open)
     waiting = set(table) if is_open else set()
     while near := [k for k in sorted(waiting) if abs(k - winner()) <= budget.pick(0, 1, 4)]:
-        if not budget.allows("more starts", SEARCHING):
+        if not budget.allows("further starts", SEARCHING):
             break
         progress("Comparing", len(table) - len(waiting), None)
         waiting.remove(near[-1])

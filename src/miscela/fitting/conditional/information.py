@@ -44,7 +44,7 @@ def coefficients_of(
     fit: ConditionalFit, budget: Budget | None = None, progress: Progress = silent
 ) -> list[Coefficient]:
     """Those of the shares, and then those of the regressions."""
-    profile = _Profile(fit.run, fit.study)
+    profile = _ProfileLikelihood(fit.run, fit.study)
     if not (labels := profile.labels()):
         return []
     basis = profile.basis()
@@ -57,7 +57,7 @@ def coefficients_of(
 
 
 def _standard_errors(
-    profile: "_Profile", basis: Floats, budget: Budget, progress: Progress
+    profile: "_ProfileLikelihood", basis: Floats, budget: Budget, progress: Progress
 ) -> Floats:
     """Directions with next to no information are held, and what they sway gets no error."""
     run, units = profile.run, profile.units()
@@ -85,7 +85,7 @@ def _standard_errors(
 
 
 @dataclass(frozen=True)
-class _Profile:
+class _ProfileLikelihood:
     """The likelihood along one vector: the logits less group 0's, and then the regressions."""
 
     run: Run

@@ -104,7 +104,8 @@ class Ascent:
             is_due = not any(runs.values()) or self._allows("other shapes")
             if is_due and builder.can_fit(k, structure):
                 starts = chain(self._moves(k, structure), fresh, self._offer(k, runs))
-                runs[structure] = search.rank(search.race(builder.model(structure), starts, None))
+                raced = search.race(builder.model(structure), starts, None, -np.inf)
+                runs[structure] = search.rank(raced)
         return runs
 
     def _moves(self, k: int, structure: Structure) -> Iterator[Start]:
@@ -131,7 +132,7 @@ class Ascent:
         count = int(count * self.builder.settings.budget.pick(0.3, 1, 5))
 
         def in_time(_: object) -> bool:
-            return self._allows("more starts")
+            return self._allows("further starts")
 
         scattered = map(search.from_memberships, islice(self._scattered(k), count))
         starts = takewhile(in_time, chain(self._moves(k, structure), scattered))
@@ -139,7 +140,7 @@ class Ascent:
         leaders = takewhile(in_time, short[: 1 + count // 4])
         careful = [search.resume(run, CAREFUL) for run in leaders]
         runs[structure] = search.rank([*careful, *short[len(careful) :]])
-        if in_full and self._allows("more starts"):
+        if in_full and self._allows("further starts"):
             runs[structure] = search.explore(model, k, self.rng, runs[structure])
             self.explored[k, structure] = runs[structure]
 

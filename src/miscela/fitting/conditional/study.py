@@ -26,7 +26,7 @@ from miscela.kernels.mixing import Block
 from miscela.models.conditional import Observations, Predictors
 from miscela.objectives.conditional.links import LINKS
 from miscela.objectives.conditional.newton import RIDGE, Reach
-from miscela.objectives.conditional.panel import Panel, PanelFamily
+from miscela.objectives.conditional.panel import PanelData, PanelFamily
 from miscela.objectives.conditional.regression import RegressionFamily
 from miscela.objectives.mixture import MixtureEM
 from miscela.tables.table import listing
@@ -135,12 +135,12 @@ class Study:
         weights = self.fitted.units.constant(self.fitted.weights, "the weight")
         return Whitened.of(design, weights, terms, "--covariates")
 
-    def panel(self, rows: Floats) -> Panel:
+    def panel(self, rows: Floats) -> PanelData:
         units, bounds = self.fitted.units, None
         if units.size < len(rows):
             bounds = np.searchsorted(units.of_rows, np.arange(units.size + 1))
         block = Block(np.ascontiguousarray(rows), has_missing=bool(np.isnan(rows).any()))
-        return Panel(block, bounds, self.covariates and self.covariates.design)
+        return PanelData(block, bounds, self.covariates and self.covariates.design)
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,7 +202,7 @@ class StudyBuilder:
         )
 
     @cached_property
-    def _panel(self) -> Panel:
+    def _panel(self) -> PanelData:
         rows, given = self.study.fitted.responses, self.study.given
         return self.study.panel(self._regressions.rows(rows, given.design) if given else rows)
 

@@ -17,7 +17,7 @@ from miscela.kernels.mixing import Assignment, Block, Mixing, Totals
 from miscela.objectives.conditional.newton import RIDGE, Curvature, Reach
 
 
-class Panel(NamedTuple):
+class PanelData(NamedTuple):
     block: Block
     """The units' rows, each unit's together."""
     bounds: Integers | None
@@ -25,7 +25,7 @@ class Panel(NamedTuple):
     covariates: Floats | None
     """(m, q) the design of the shares."""
 
-    def of(self, units: Block) -> "Panel":
+    def of(self, units: Block) -> "PanelData":
         """The part that these units make up."""
         numbers = units.rows[:, 0].astype(np.intp)
         if not (numbers[1:] - numbers[:-1] == 1).all():
@@ -41,7 +41,7 @@ class Panel(NamedTuple):
             bounds = np.append(0, np.cumsum(sizes))
             rows = np.arange(bounds[-1]) + np.repeat(firsts - bounds[:-1], sizes)
         covariates = None if self.covariates is None else self.covariates[chosen]
-        return Panel(self.block._replace(rows=self.block.rows[rows]), bounds, covariates)
+        return PanelData(self.block._replace(rows=self.block.rows[rows]), bounds, covariates)
 
     @property
     def n_units(self) -> int:
@@ -78,7 +78,7 @@ class PanelFamily(EMFamily[PanelComponents]):
     """
 
     inner: EMFamily[Any]
-    panel: Panel
+    panel: PanelData
     ridge: float = RIDGE
     holds_logits: bool = False
 
@@ -207,11 +207,11 @@ class PanelFamily(EMFamily[PanelComponents]):
     def degeneracies(self, components: PanelComponents, counts: Floats) -> list[Degeneracy]:
         return self.inner.degeneracies(components.own, counts * self._mean_size)
 
-    def _log_densities(self, components: PanelComponents, panel: Panel) -> Floats:
+    def _log_densities(self, components: PanelComponents, panel: PanelData) -> Floats:
         return panel.add_up(self.inner.log_densities(components.own, panel.block))
 
     def _sums(
-        self, components: PanelComponents, panel: Panel, responsibilities: Floats
+        self, components: PanelComponents, panel: PanelData, responsibilities: Floats
     ) -> PanelSums:
         of_rows = panel.spread(responsibilities)
         own = self.inner.statistics(components.own, panel.block, of_rows)
