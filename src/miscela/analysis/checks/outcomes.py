@@ -48,7 +48,7 @@ class OutcomeSums:
         groups, weights, values = groups[is_seen], weights[is_seen], values[is_seen]
         for code in np.unique(values).astype(int).tolist() if self._is_categorical else ():
             counts = np.bincount(groups, weights * (values == code), size)
-            self._levels[names[code]] = self._levels.get(names[code], 0) + counts
+            self._levels[names[code]] = self._levels.get(names[code], np.zeros(size)) + counts
             if len(self._levels) > MOST_CATEGORIES:
                 raise InputError(
                     f"The outcome {self._column!r} has more than {MOST_CATEGORIES} categories. "

@@ -101,7 +101,7 @@ def model_of(run: Run, study: Study) -> ConditionalModel:
         mixture = MixtureModel(MixtureEM(inner), params, study.columns, counts)
         return CovariateModel(mixture, conditions)
     found = study.units.map(lambda block: run.model.assign(run.params, True, block).memberships)
-    shares = (family.panel.spread(found) + 1e-300) * study.fitted.weights[:, None]
+    shares = (family.panel.spread(np.asarray(found)) + 1e-300) * study.fitted.weights[:, None]
     means = np.einsum("nk,nkd->kd", shares / shares.sum(0), inner.means(own, study.given.design))
     coefficients = own.coefficients @ study.given.basis.T
     return RegressionModel(

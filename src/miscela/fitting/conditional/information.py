@@ -124,7 +124,7 @@ class _ProfileLikelihood:
 
     def score(self, nudge: Floats) -> Floats:
         """The gradient at the best of all the other parameters."""
-        options = {"gap": _GAP, "max_iter": _MOST_ITERATIONS}
+        options: dict[str, Any] = {"gap": _GAP, "max_iter": _MOST_ITERATIONS}
         run = iterate(self._holding(), self._nudged(nudge), self.study.units, **options)
         return self.curvature(run).gradient
 

@@ -60,10 +60,10 @@ class Whitened(NamedTuple):
         means = np.append(0, shares @ design[:, 1:])
         spreads = np.sqrt(shares @ (design - means) ** 2)
         scaled = (design - means) / spreads
-        triangle = np.linalg.qr(scaled * np.sqrt(shares)[:, None], mode="r")
+        triangle = np.asarray(np.linalg.qr(scaled * np.sqrt(shares)[:, None], mode="r"))
         for at in np.flatnonzero(abs(triangle.diagonal()) < _COLLINEAR)[:1]:
             parts = abs(np.linalg.solve(triangle[:at, :at], triangle[:at, at]))
-            others = [terms[each] for each in np.flatnonzero(parts > 1e-4 * parts.max())]
+            others = [terms[each] for each in np.flatnonzero(parts > 1e-4 * parts.max()).tolist()]
             raise InputError(
                 f"{terms[at]!r} follows from {listing(others)}, so their effects cannot be told "
                 f"apart. Leave one of them out of {option}."

@@ -52,7 +52,7 @@ class CovariateModel(ConditionalModel):
         return self._mixture.parameters
 
     def _log_densities(self, responses: Floats, design: Floats) -> Floats:
-        block = Block(responses, has_missing=np.isnan(responses).any())
+        block = Block(responses, has_missing=bool(np.isnan(responses).any()))
         return np.asarray(self._density.log_densities(block))
 
     def _draw(self, groups: Integers, design: Floats, rng: np.random.Generator) -> Floats:

@@ -30,7 +30,7 @@ class Units(NamedTuple):
     def size(self) -> int:
         return len(self.of_rows) if self.names is None else len(self.names)
 
-    def add_up(self, values: Floats) -> Floats:
+    def add_up(self, values: NDArray[Any]) -> Floats:
         """(m, d) from (n, d)."""
         sums = [np.bincount(self.of_rows, column, self.size) for column in values.T]
         return np.column_stack(sums).astype(np.float64)
@@ -106,7 +106,7 @@ class Predictors:
 
     def is_complete(self, rows: Observations) -> NDArray[np.bool_]:
         """The rows that have all their predictors. One row of a subject can give a covariate."""
-        lacks_covariate = np.isnan(self.unit_design(rows)).any(1)[rows.units.of_rows]
+        lacks_covariate = np.isnan(self.unit_design(rows))[rows.units.of_rows].any(1)
         return np.asarray(~lacks_covariate & ~np.isnan(self.row_design(rows)).any(1))
 
     def has_density(self, rows: Observations) -> NDArray[np.bool_]:

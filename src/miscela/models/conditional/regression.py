@@ -77,7 +77,8 @@ class RegressionModel(ConditionalModel):
         rows = self._read(X)
         if by_group:
             return self._group_means(rows)
-        return np.column_stack([*self._fitted(rows, self._assess(rows).memberships).values()])
+        memberships = np.asarray(self._assess(rows).memberships)
+        return np.column_stack([*self._fitted(rows, memberships).values()])
 
     @property
     def _terms(self) -> list[str]:

@@ -123,8 +123,8 @@ class PanelFamily(EMFamily[PanelComponents]):
     ) -> PanelComponents:
         own, logits = components
         if logits is not None and stats.logits and not self.holds_logits:
-            steps = self.curvature(logits, stats.logits).step().reshape(logits.shape)
-            contrasts = (steps[:, None] - steps).reshape(-1, steps.shape[1])
+            steps: Floats = self.curvature(logits, stats.logits).step().reshape(len(logits), -1)
+            contrasts = (steps[:, None] - steps).reshape(len(steps) ** 2, -1)
             logits = logits + steps * self._reach.safe_shares(contrasts).min()
         return PanelComponents(self.inner.update(own, stats.own, stats.counts), logits)
 

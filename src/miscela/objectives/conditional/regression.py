@@ -155,7 +155,8 @@ class RegressionFamily(EMFamily[Regressions]):
         pooled = self.start(block, np.ones((len(block.rows), 1)))
         design = self._design(block)
         residuals = block.rows[:, : len(self.links)] - self.means(pooled, design)[:, 0]
-        return (residuals[:, :, None] * design[:, None]).reshape(len(design), -1)
+        pulls: Floats = residuals[:, :, None] * design[:, None]
+        return pulls.reshape(len(design), -1)
 
     def penalty(self, components: Regressions) -> float:
         return -self.ridge / 2 * float((components.coefficients[:, ~self.has_variance] ** 2).sum())

@@ -1,6 +1,7 @@
 """Each group's regression, or its share, along one predictor."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -45,7 +46,11 @@ def regressions(
     is_traced = not levels and not _is_coded(model, along) and _trajectories(ax, rows, x, y, groups)
     size, alpha = (5, 0.35) if is_traced or len(x) > 1_000 else (12, 0.5)
     for group in np.unique(groups).tolist():
-        look = {"marker": marker_of(group), "color": colour_of(group), "alpha": alpha}
+        look: dict[str, Any] = {
+            "marker": marker_of(group),
+            "color": colour_of(group),
+            "alpha": alpha,
+        }
         own = groups == group
         ax.scatter(x[own], y[own], size, linewidths=0, rasterized=True, **look)
     limits = ax.get_ylim()
@@ -109,7 +114,8 @@ def _trajectories(ax: Axes, rows: Observations, x: Floats, y: Floats, groups: In
 def _curves(ax: Axes, model: ConditionalModel, along: str, grid: Floats, heights: Floats) -> None:
     levels = model._predictors.categories(along)
     for group, own in enumerate(heights.T):
-        look = {"marker": marker_of(group), "ms": 8, "mec": "white", "ls": ":"} if levels else {}
+        marks = {"marker": marker_of(group), "ms": 8, "mec": "white", "ls": ":"}
+        look: dict[str, Any] = marks if levels else {}
         ax.plot(grid, own, color=colour_of(group), lw=1.2 if levels else 2.4, zorder=3, **look)
     if levels:
         ax.set_xticks(grid, [short(levels[int(code)], 12) for code in grid], **LITERAL)
