@@ -75,14 +75,17 @@ class _Preparation(NamedTuple):
 
     def fit(self) -> Outcome:
         self.method.progress("Fitting", 0, None)
-        outcome = self.method.fit(self.data, self.planned.families)
+        return self._with_untried(self.method.fit(self.data, self.planned.families))
+
+    def _with_untried(self, outcome: Outcome) -> Outcome:
         return outcome._replace(warnings=[*self.method.budget.warnings, *outcome.warnings])
 
     def regroup(self, k: int) -> tuple[Findings, Assigner]:
         if self.method.options.scheduler is not None:
             raise InputError("The Dask cluster's rows are gone. Call miscela.cluster again with k.")
         options = replace(self.method.options, k=k, out=None, save=None, report=None)
-        return self.survey(self.method.outcome(options.counts()), options)  # type: ignore[attr-defined]
+        outcome = self.method.outcome(options.counts())  # type: ignore[attr-defined]
+        return self.survey(self._with_untried(outcome), options)
 
     def survey(self, outcome: Outcome, options: Options) -> tuple[Findings, Assigner]:
         assigner = Assigner(outcome.model, self.planned.dataset, options.unusual)

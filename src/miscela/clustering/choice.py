@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from miscela.arrays import Floats
+from miscela.budget import Budget
 from miscela.clustering.partitions import Partition, adjusted_rand, count_groups, silhouettes
 from miscela.clustering.proposals import FEWEST_ROWS, Proposal, Proposer
 
@@ -36,10 +37,10 @@ class Judge:
     the same partition, and that its groups are compact.
     """
 
-    def __init__(self, proposer: Proposer) -> None:
+    def __init__(self, proposer: Proposer, budget: Budget) -> None:
         self._proposer = proposer
         self._shows_necks = proposer.points.shape[1] in _NECK_DIMENSIONS
-        self.survey = proposer.survey()
+        self.survey = proposer.survey(budget)
         partitions = [proposal.labels for proposal in self.survey]
         necks = self._necks(partitions)
         self.by_necks = self._shows_necks and any(map(_is_clear, partitions, necks))
@@ -98,7 +99,8 @@ class Judge:
         voters = np.setdiff1d(methods, _NOT_INDEPENDENT)
         closest = np.array([rand[:, methods == voter].max(1) for voter in voters])
         others = voters[:, None] != [proposal.method for proposal in proposals]
-        return np.asarray((closest * others).sum(0) / np.maximum(others.sum(0), 1))
+        means = (closest * others).sum(0) / np.maximum(others.sum(0), 1)
+        return np.where(others.any(0), means, 1)  # Where no other ran, none disagrees.
 
 
 def _is_clear(labels: Partition, necks: Floats) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from miscela.arrays import Floats, Integers
+from miscela.budget import Budget
 from miscela.clustering.choice import Judge
 from miscela.clustering.evidence import find_evidence
 from miscela.clustering.model import GroupModel, fit_model
@@ -20,13 +21,14 @@ from miscela.clustering.partitions import (
     renumber,
 )
 from miscela.clustering.proposals import Proposal, Proposer
-from miscela.clustering.sampling import SAMPLE_SIZE, draw
+from miscela.clustering.sampling import SAMPLE_SIZES, draw
 from miscela.clustering.space import Distance, Space, blur, fit_space
 from miscela.clustering.subgroups import Division, divide_again, subdivide
 from miscela.errors import InputError
 
 _MOST_ALTERNATIVES = 3
-_RESAMPLES = 8
+_RESAMPLES = 4, 8, 24  # by effort
+_FEWEST_RESAMPLES = 2
 _RESAMPLED_SHARE = 0.8
 _MOST_RESAMPLED = 800
 _FEWEST_TO_JUDGE = 10
@@ -56,7 +58,8 @@ def find_groups(
     weights: Floats | None = None,
     metric: Distance = "auto",
     seed: int = 0,
-    sample_size: int = SAMPLE_SIZE,
+    sample_size: int | None = None,
+    budget: Budget | None = None,
 ) -> "GroupSearch":
     """Prepare to group the rows of an (n, d) matrix, in which NaN is a missing value.
 
@@ -71,8 +74,8 @@ def find_groups(
         usable = np.isfinite(weights).all() and (weights >= 0).all() and weights.any()
         if weights.shape != (len(rows),) or not usable:
             raise InputError("Give one finite weight for each row: none negative, and not all 0.")
-    rng = np.random.default_rng(seed)
-    positions = draw(rows, weights, sample_size, rng)
+    rng, budget = np.random.default_rng(seed), budget or Budget()
+    positions = draw(rows, weights, sample_size or budget.pick(*SAMPLE_SIZES), rng)
     sample = np.asarray(rows[positions], float)
     if np.isinf(sample).any():
         raise InputError("Some values are infinite. Make them missing, or leave their rows out.")
@@ -80,7 +83,7 @@ def find_groups(
     if not kept.any():
         raise InputError("Every row is empty.")
     space = fit_space(sample[kept], list(categorical), metric, rng)
-    return GroupSearch(space, sample[kept], positions[kept], seed)
+    return GroupSearch(space, sample[kept], positions[kept], seed, budget)
 
 
 class GroupSearch:
@@ -91,11 +94,14 @@ class GroupSearch:
     space : the fitted transform.
     positions : (m,) where the sample's rows are among the rows given.
     points : (m, q) the sample in that space.
+    budget : the effort and the time for what is still to be worked out.
     """
 
-    def __init__(self, space: Space, sample: Floats, positions: Integers, seed: int) -> None:
+    def __init__(
+        self, space: Space, sample: Floats, positions: Integers, seed: int, budget: Budget
+    ) -> None:
         self.space, self.positions, self.points = space, positions, space.transform(sample)
-        self._sample, self._seed = sample, seed
+        self._sample, self._seed, self.budget = sample, seed, budget
         self._spread, self._is_continuous = blur(sample, space, self._rng(0))
         self._n_distinct = len(np.unique(self.points.round(9), axis=0))
         self._levels: dict[int, Level] = {}
@@ -143,7 +149,7 @@ class GroupSearch:
             self._levels[k] = self._choose(k)
         return self._levels[k]
 
-    def stability(self, level: Level, resamples: int = _RESAMPLES) -> Floats:
+    def stability(self, level: Level) -> Floats:
         """Each group's mean Jaccard index with its best match in subsamples (Hennig, 2007).
 
         The level's own method runs again on each. Above 0.75 is stable, and below 0.5 dissolved.
@@ -153,7 +159,9 @@ class GroupSearch:
         rng, n = self._rng(2), len(self.points)
         size = max(2, min(_MOST_RESAMPLED, round(_RESAMPLED_SHARE * n)))
         totals, counts = np.zeros((2, level.n_groups))
-        for _ in range(resamples):
+        for turn in range(self.budget.pick(*_RESAMPLES)):
+            if turn >= _FEWEST_RESAMPLES and not self.budget.allows("more resamples for stability"):
+                break
             rows = rng.choice(n, size, replace=False)
             proposer = Proposer(blur(self._sample, self.space, rng)[0][rows])
             again = proposer.repeat(level.method, level.asked)
@@ -201,13 +209,13 @@ class GroupSearch:
 
     @cached_property
     def _judge(self) -> Judge:
-        return Judge(self._proposer)
+        return Judge(self._proposer, self.budget)
 
     @cached_property
     def _best_split(self) -> Level:
         winner = self._judge.survey[self._judge.scores.argmax()]
         labels = self._proposer.detach(winner.labels)
-        labels, divisions = subdivide(self._spread, labels, self._judge.by_necks)
+        labels, divisions = subdivide(self._spread, labels, self._judge.by_necks, self.budget)
         return replace(self._settle(winner._replace(labels=labels)), divisions=divisions)
 
     def _choose(self, k: int) -> Level:

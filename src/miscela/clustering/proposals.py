@@ -9,6 +9,7 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist, squareform
 
 from miscela.arrays import Floats
+from miscela.budget import Budget
 from miscela.clustering.gaussians import MixtureFitter, kmeans
 from miscela.clustering.graph import NeighbourGraph
 from miscela.clustering.partitions import Partition, count_groups, renumber
@@ -20,6 +21,9 @@ _MOST_LINKED = 12
 # Single linkage has nothing to say once it leaves more of the rows than this in no group.
 _MOST_STRAYS = 0.2
 _RARE = 0.2
+# Under a time limit, k-means always runs, and these follow while this share of it lasts.
+_BY_URGENCY = ("single linkage", "tied mixture", "spectral", "mixture", "necks", "spectral mixture")
+_SURVEYING = 0.5
 
 
 class Proposal(NamedTuple):
@@ -40,10 +44,10 @@ class Proposer:
         by_spectrum = cache(lambda k: self.graph.spectral(k))
         self._methods: dict[str, Callable[[int], Partition | None]] = {
             "k-means": by_kmeans,
-            "tied mixture": lambda k: fitter.fit(by_kmeans(k), tied=True)[0],
-            "mixture": lambda k: fitter.fit(by_kmeans(k))[0],
+            "tied mixture": cache(lambda k: fitter.fit(by_kmeans(k), tied=True)[0]),
+            "mixture": cache(lambda k: fitter.fit(by_kmeans(k))[0]),
             "spectral": by_spectrum,
-            "spectral mixture": lambda k: fitter.fit(by_spectrum(k))[0],
+            "spectral mixture": cache(lambda k: fitter.fit(by_spectrum(k))[0]),
             "necks": lambda k: self._merged.get(k),
             "single linkage": lambda k: self._linked.get(k),
         }
@@ -60,12 +64,22 @@ class Proposer:
     def graph(self) -> NeighbourGraph:
         return NeighbourGraph(self.distances)
 
-    def survey(self) -> list[Proposal]:
-        """Every method's proposals, over the numbers of groups that the rows can support."""
+    def survey(self, budget: Budget) -> list[Proposal]:
+        """Every method's proposals, over the numbers of groups that the rows can support.
+
+        A method that there is no time for is dropped whole, or it would favour some numbers.
+        """
         n = len(self.points)
         counts = [k for k in _COUNTS if k <= min(n, max(3, n / 6))]
+        for name in "k-means", *_BY_URGENCY:
+            if name in _BY_URGENCY and not budget.allows(f"the {name} method", _SURVEYING):
+                del self._methods[name]
+                continue
+            for k in counts:
+                self._methods[name](k)
         proposals = [proposal for k in counts for proposal in self.propose(k)]
-        proposals += [Proposal("necks", k, p) for k, p in self._merged.items() if k not in counts]
+        merged = self._merged if "necks" in self._methods else {}
+        proposals += [Proposal("necks", k, p) for k, p in merged.items() if k not in counts]
         return [proposal for proposal in proposals if count_groups(proposal.labels) > 1]
 
     def propose(self, k: int) -> Iterator[Proposal]:

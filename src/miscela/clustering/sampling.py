@@ -5,7 +5,7 @@ import numpy as np
 from miscela.arrays import Floats, Integers
 
 # The search holds a few n × n matrices, and factorises two of them.
-SAMPLE_SIZE = 2000
+SAMPLE_SIZES = 1000, 2000, 3000  # by effort
 # Columns with fewer steps than this are coarse enough for many rows to be truly alike.
 _COARSE = 200
 

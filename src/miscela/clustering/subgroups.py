@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from miscela.arrays import Floats
+from miscela.budget import SEARCHING, Budget
 from miscela.clustering.gaussians import MixtureFitter
 from miscela.clustering.partitions import (
     Partition,
@@ -42,7 +43,7 @@ class Division(NamedTuple):
 
 
 def subdivide(
-    points: Floats, labels: Partition, by_necks: bool
+    points: Floats, labels: Partition, by_necks: bool, budget: Budget
 ) -> tuple[Partition, list[Division]]:
     """Divide each group in which several methods find the same two parts, with a valley between."""
     labels, divisions = labels.copy(), []
@@ -50,6 +51,8 @@ def subdivide(
         rows = labels == group
         if rows.sum() < _ROWS_PER_DIMENSION * points.shape[1]:
             continue
+        if not budget.allows("a look inside each group", SEARCHING):
+            break
         if found := _bisect(_standardise(points[rows]), by_necks):
             method, halves = found
             labels[rows] = np.where(halves, count_groups(labels), group)

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from sklearn.base import ClusterMixin
 
 from miscela.arrays import Array
+from miscela.budget import Budget
 from miscela.data.threads import serial_blas
 from miscela.errors import InputError
 from miscela.estimators.base import Estimator, labels_of, rng_from
@@ -73,7 +74,7 @@ class Clustering(ClusterMixin, Estimator):  # type: ignore[misc]
         drawn = rng_from(seed).integers(2**31)
         data = self._rows(X, sample_weight, reset=True, categorical="auto")
         search = ClusterSearch(
-            data, self.metric, int(seed if isinstance(seed, Integral) else drawn)
+            data, self.metric, int(seed if isinstance(seed, Integral) else drawn), Budget()
         )
         with serial_blas:
             level = search.level(None if isinstance(k, str) else int(k))

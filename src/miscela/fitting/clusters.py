@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from miscela.arrays import Floats
+from miscela.budget import Budget
 from miscela.clustering import GroupModel, Level, find_groups
-from miscela.clustering.sampling import SAMPLE_SIZE
+from miscela.clustering.sampling import SAMPLE_SIZES
 from miscela.clustering.space import Distance
 from miscela.data.blocks import to_host
 from miscela.data.columns import Columns
@@ -27,12 +28,13 @@ class ClusterSearch:
     """One search, from which the model of any level follows."""
 
     @serial_blas
-    def __init__(self, data: Rows, metric: Distance, seed: int) -> None:
+    def __init__(self, data: Rows, metric: Distance, seed: int, budget: Budget) -> None:
         data.check_fittable()
         # Rows are drawn again by their weights, which needs more to choose from.
         size = min(_WEIGHTED_ROWS, _MOST_VALUES // len(data.columns))
         is_weighted = data.total_weight != data.census.n_used
-        sample = data.sample(max(size * is_weighted, SAMPLE_SIZE), np.random.default_rng(seed))
+        size = max(size * is_weighted, budget.pick(*SAMPLE_SIZES))
+        sample = data.sample(size, np.random.default_rng(seed))
         weights = None if (weights_of(sample) == 1).all() else sample.weights
         coded = [at for at, names in enumerate(data.columns.categories) if names is not None]
         self.data, self.rows = data, np.asarray(sample.rows, np.float64)
@@ -45,7 +47,7 @@ class ClusterSearch:
                 "square. Change their unit, or make them missing if they are codes."
             )
         self.groups = find_groups(
-            self.rows, categorical=coded, weights=weights, metric=metric, seed=seed
+            self.rows, categorical=coded, weights=weights, metric=metric, seed=seed, budget=budget
         )
 
     @serial_blas

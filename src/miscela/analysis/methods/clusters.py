@@ -9,6 +9,7 @@ import numpy as np
 from miscela.analysis.checks.suitability import has_scaled_weights
 from miscela.analysis.methods.method import Method, Outcome
 from miscela.arrays import Floats, Integers
+from miscela.budget import Budget
 from miscela.clustering import Level
 from miscela.clustering.space import Distance
 from miscela.data.rows import Rows
@@ -47,9 +48,11 @@ class ClusterMethod(Method):
             raise InputError("For cluster, --family can only say which columns are categorical.")
 
     def fit(self, data: Rows, families: Mapping[str, FamilyType]) -> Outcome:
-        counts = self._counts(data)
-        self._search = ClusterSearch(data, cast(Distance, self.options.metric), self.options.seed)
-        return self.outcome(counts)
+        counts, metric = self._counts(data), cast(Distance, self.options.metric)
+        self._search = ClusterSearch(data, metric, self.options.seed, self.budget)
+        outcome = self.outcome(counts)
+        self._search.groups.budget = Budget(self.budget.effort)  # `regroup` may come at any time.
+        return outcome
 
     @serial_blas
     def outcome(self, counts: list[int] | None) -> Outcome:

@@ -9,6 +9,7 @@ import numpy as np
 
 from miscela import em
 from miscela.arrays import Array, Floats
+from miscela.budget import SEARCHING
 from miscela.data.blocks import is_sparse, to_host
 from miscela.data.rows import Rows
 from miscela.em import Step, Stop
@@ -33,7 +34,8 @@ from miscela.objectives.kmeans import KMeansEM
 from miscela.progress import Progress, silent
 
 _NEGLIGIBLE_STEP = 3e-4  # of a cluster's radius
-_EFFORTS = 0.25, 1.0, 16.0  # multiples of the usual search
+_EFFORTS = 0.25, 1.0, 4.0  # multiples of the usual search
+_SEARCH = "the whole search for better centres"
 _SEARCH_WORK = 2e10  # rows × columns × clusters × passes that any search may take...
 _SEARCH_PASSES = 200  # ...or as much as this many passes over the data
 
@@ -84,7 +86,7 @@ def fit_kmeans(
     fitter = _Fitter(data, settings, rng, progress, callback)
     runs: list[_KMeansRun] = []
     for k in counts:
-        if runs and not settings.budget.allows(f"{k} or more clusters"):
+        if runs and not settings.budget.allows(f"{k} or more clusters", SEARCHING):
             break
         runs.append(fitter.best_run(k))
         if len(counts) > 1:
@@ -145,7 +147,7 @@ class _Fitter:
     def best_run(self, k: int) -> _KMeansRun:
         best = self._run(k, 0)
         for turn in range(1, self.settings.n_runs):
-            if not self.settings.budget.allows("more starts"):
+            if not self.settings.budget.allows("further starts", SEARCHING):
                 break
             best = max(best, self._run(k, turn), key=lambda run: run.result.log_likelihood)
         return best
@@ -172,14 +174,14 @@ class _Fitter:
             checkpoint=settings.checkpoint_for(k, turn),
         )
         if result.stop is Stop.ABANDONED:
-            settings.budget.allows("the last iterations")
+            settings.budget.allows("iterating to convergence")  # for the warning's sake
         return _KMeansRun(start, result)
 
     def _search(self, k: int) -> Array:
         block, rows, settings = self.sample.block, self.sample.filled, self.settings
         assert block.weights is not None
         centres, budget = self._draw(rows, block.weights, k), settings.budget
-        if not (settings.search and budget.allows("the search for better centres")):
+        if not (settings.search and budget.allows(_SEARCH, SEARCHING)):
             return centres
         effort = budget.pick(*_EFFORTS)
         if is_small(block, k):
@@ -213,7 +215,7 @@ class _Fitter:
 
     def _may_search(self, n_moves: int) -> bool:
         self.progress("searching", n_moves, None)
-        return self.settings.budget.allows("the rest of the search for better centres")
+        return self.settings.budget.allows(_SEARCH, SEARCHING)
 
     def _on_step(self, step: Step) -> bool:
         self.progress("iterating", step.iteration, None)

@@ -19,7 +19,7 @@ from miscela.data.rows import Rows
 from miscela.data.source import block_bounds
 from miscela.data.threads import add_up, for_each
 from miscela.kernels.mixing import Block
-from miscela.kernels.nearest import ClusterTotals, dense, totals
+from miscela.kernels.nearest import ClusterTotals, dense, errors, totals
 from miscela.kernels.nearest.transfers import Listed, sweep
 
 _FEWEST_CLUSTERS, _MOST_CLUSTERS = 128, 2**15  # the halves' labels must fit in 16 bits
@@ -27,6 +27,7 @@ _FEWEST_COLUMNS = 8  # with fewer, ranking is cheap and breaths find better opti
 _MOST_COPIED = 2**27  # bytes
 _SEEDING_ROWS = 32  # for each cluster
 _LISTED = 8
+_PROBED_ROWS, _BLUR = 512, 0.1
 _CLOSE_SHARES = 0.2, 0.04  # of the rows: the closer a row's call, the more often it is swept
 _CLOSE_SWEEPS = 2
 _STALE = 0.1  # of the rows that fresh shortlists moved: once fewer move, they are made again
@@ -100,11 +101,12 @@ def refine(
     best, least, depth, n_rounds = centres, math.inf, _DEPTH * len(centres), 0
     while True:
         state.settle(_SEARCH_SWEEPS, looks_ahead=True)
-        if not state.inertia < least * (1 - _WORTHWHILE / effort):
-            depth /= 4 ** (1 / effort)
+        has_failed = not state.inertia < least * (1 - _WORTHWHILE / effort)
         if state.inertia < least:
             best, least = state.centres, state.inertia
         n_rounds += 1
+        if has_failed and (depth := depth / 4 ** (1 / effort)) < 1:
+            break
         if not (0 < least < math.inf and may_go_on(n_rounds) and state.relocate(int(depth))):
             break
         state.list_again()
@@ -127,6 +129,7 @@ class _Refinement:
     ) -> None:
         self._blocks, self._rng, self._threads = blocks, rng, threads
         self._means, self._dtype = centres.astype(np.float64), centres.dtype
+        self._ranked_in = _precision_for(centres, blocks[0])
         self._lists = [
             Listed(np.empty(n, np.int32), np.empty((n, _LISTED), np.uint16), np.zeros(n, "f4"))
             for n in (len(block.rows) for block in blocks)
@@ -143,7 +146,7 @@ class _Refinement:
     def list_again(self) -> None:
         # Centres that share a tile hide one another, so they must not share one each time.
         order = self._rng.permutation(len(self._means)).astype(np.uint16)
-        centres = self.centres[order]
+        centres = self._means[order].astype(self._ranked_in)
 
         def fill(index: int) -> None:
             found = dense.shortlists(centres, self._blocks[index], _LISTED)
@@ -230,12 +233,25 @@ class _Refinement:
 
     def _partners(self) -> tuple[Integers, Floats]:
         """The neighbour with which each cluster would merge at least cost, and that cost."""
-        means, counts, centres = self._means, self._counts, self.centres
+        means, counts, centres = self._means, self._counts, self._means.astype(self._ranked_in)
         own, order = np.arange(len(means)), self._rng.permutation(len(means))
         near = order[dense.shortlists(centres[order], Block(centres), _LISTED)]
         costs = np.array([_merging_costs(means, means[at], counts, counts[at]) for at in near.T]).T
         best = np.where(near == own[:, None], math.inf, costs).argmin(1)
         return near[own, best], costs[own, best]
+
+
+def _precision_for(centres: Array, block: Block) -> np.dtype[np.floating]:
+    """That of the centres, unless rounding or range would blur the distances between neighbours."""
+    near = float(np.median(errors(centres, Block(block.rows[:_PROBED_ROWS]))))
+    far = float(np.square(np.ptp(centres.astype(np.float64), 0)).sum())
+    limits = np.finfo(centres.dtype)
+    eps, tiny, most = map(float, (limits.eps, limits.tiny, limits.max))
+    return (
+        limits.dtype
+        if max(far * eps, tiny) < _BLUR * near and far < most * eps
+        else np.dtype(float)
+    )
 
 
 def _merging_costs(first: Floats, second: Floats, some: Floats, other: Floats) -> Floats:

@@ -86,7 +86,8 @@ class KMeansSettings:
         if self.has_centres:
             return 1
         if self.n_init == "auto":
-            return 1 if self.searches or self.init == "k-means++" else 10
+            plain = 1 if self.init == "k-means++" else 10
+            return self.budget.pick(1, 1, 4) if self.searches else plain
         return self.n_init
 
     def checkpoint_for(self, k: int, turn: int) -> Path | None:
