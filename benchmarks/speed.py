@@ -12,6 +12,7 @@ from pathlib import Path
 import page
 import speed_costs as costs
 import speed_iterations as iterations
+import speed_kmeans as kmeans
 import speed_peers as peers
 import speed_waits as waits
 from threadpoolctl import threadpool_info
@@ -43,6 +44,8 @@ SECTIONS = {
     "mixtures": iterations.mixtures,
     "kmeans": iterations.kmeans,
     "defaults": waits.defaults,
+    "kmeans-small": kmeans.small,
+    "kmeans-many": kmeans.many,
     "predictions": waits.predictions,
     "command": waits.command_line,
     "scaling": costs.scaling,

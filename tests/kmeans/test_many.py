@@ -1,5 +1,6 @@
 """The search among many clusters, and its kernels."""
 
+import dask.array as da
 import numpy as np
 import pytest
 from kmeans.groups import overlapping, squared_distances
@@ -7,7 +8,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import cluster
 from sklearn.metrics import adjusted_rand_score
 
-import miscela
 from miscela import FitWarning, KMeans
 from miscela.fitting.kmeans import search
 from miscela.kernels.mixing import Block
@@ -85,9 +85,9 @@ def test_without_groups_it_ends_below_scikit_learn_at_a_fixed_point_whatever_the
     assert_array_equal(other.cluster_centers_, fit.cluster_centers_)
 
 
-def test_a_stream_is_searched_on_a_sample():
+def test_rows_that_are_not_in_memory_are_searched_on_a_sample():
     rows, truth = far_groups(40_000, 8, 128)
-    fit = KMeans(128, random_state=0).fit(miscela.stream(lambda: iter(np.split(rows, 4))))
+    fit = KMeans(128, random_state=0).fit(da.from_array(rows, (10_000, -1)))
     assert adjusted_rand_score(truth, fit.predict(rows)) > 0.999
 
 

@@ -25,6 +25,7 @@ from miscela.kernels.nearest.transfers import Listed, sweep
 _FEWEST_CLUSTERS, _MOST_CLUSTERS = 128, 2**15  # the halves' labels must fit in 16 bits
 _FEWEST_COLUMNS = 8  # with fewer, ranking is cheap and breaths find better optima
 _MOST_COPIED = 2**27  # bytes
+_MOST_HELD = 2**21  # rows, for each of which the search keeps about 30 bytes
 _SEEDING_ROWS = 32  # for each cluster
 _LISTED = 8
 _PROBED_ROWS, _BLUR = 512, 0.1
@@ -48,8 +49,8 @@ def applies(data: Rows, k: int) -> bool:
 
 
 def hold(data: Rows, row_bytes: int) -> list[Block]:
-    """All the blocks, if they are in memory and that takes no large copy. Otherwise none."""
-    if not isinstance(data, MemoryRows):
+    """All the blocks, if they are in memory and that takes little more of it. Otherwise none."""
+    if not isinstance(data, MemoryRows) or data.census.n_used > _MOST_HELD:
         return []
     return data.sum(partial(_Held.of, data.census.n_used * row_bytes <= _MOST_COPIED)).blocks
 
