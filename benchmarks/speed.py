@@ -13,6 +13,7 @@ import page
 import speed_costs as costs
 import speed_discriminant as discriminant
 import speed_iterations as iterations
+import speed_kmeans as kmeans
 import speed_peers as peers
 import speed_waits as waits
 from threadpoolctl import threadpool_info
@@ -45,6 +46,8 @@ SECTIONS = {
     "kmeans": iterations.kmeans,
     "defaults": waits.defaults,
     "discriminant": discriminant.fits,
+    "kmeans-small": kmeans.small,
+    "kmeans-many": kmeans.many,
     "predictions": waits.predictions,
     "command": waits.command_line,
     "scaling": costs.scaling,
