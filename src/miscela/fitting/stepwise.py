@@ -73,8 +73,9 @@ class StepwiseState:
     def encode(self) -> dict[str, Any]:
         """As plain data for a pickle, less what the fitted model has."""
         start, parts = self.settings.start, parts_of(self.floored.family, 0)
+        settings = {name: x for name, x in _fields(self.settings).items() if name != "budget"}
         return _fields(self) | {
-            "settings": _fields(self.settings) | {"start": start and tuple(start)},
+            "settings": settings | {"start": start and tuple(start)},
             "floored": _fields(self.floored) | {"family": [each.options() for each, _ in parts]},
             "params": leaves(self.params),
             "early_rows": self.early_rows and tuple(self.early_rows),
