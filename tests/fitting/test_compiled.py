@@ -71,7 +71,8 @@ def test_every_structure_takes_the_same_steps(name, gaps):
 )
 @pytest.mark.parametrize("n", [300, 1500])
 def test_it_stops_where_the_oracle_does(options, n):
-    rows, memberships = table(n, seed=1)
+    # The groups overlap. At an exact fixed point, rounding alone would decide the last step.
+    rows, memberships = table(n, seed=0)
     assert_same(*both(gaussian("VVV", floored=False), MemoryRows(rows), memberships, **options))
 
 
@@ -117,3 +118,24 @@ def test_no_address_is_pickled_or_shared_with_a_changed_family():
     assert family.program(2, block) is program
     assert not pickle.loads(pickle.dumps(family))._programs
     assert replace(family, ridge=1.0).program(2, block) is not program
+
+
+@pytest.mark.parametrize("name", ["VII", "EEI", "VVI", "EEE", "VEE", "VVE", "VEV", "VVV"])
+def test_degenerate_components_are_judged_alike(name):
+    verdicts = set()
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        rows, memberships = table(rng.choice([30, 60, 200]), k=rng.integers(2, 7), seed=seed)
+        if seed % 4 == 0:
+            rows[memberships.argmax(1) == 0, : 1 + seed % 3] = 2.0
+        if seed % 5 == 0:
+            rows[:, 2] = 1.0
+        data, model = MemoryRows(rows), MixtureEM(gaussian(name, n_flat_directions=seed % 5 == 0))
+        ours = iterate(model, model.start(data.only_block, memberships), data, max_iter=30)
+        theirs = replace(ours, result=ours.result._replace())
+        assert isinstance(ours.result, packed.PackedResult)
+        assert (ours.collapsed, ours.has_faults) == (theirs.collapsed, theirs.has_faults)
+        assert ours.degeneracies == theirs.degeneracies
+        assert ours.penalised_objective == pytest.approx(theirs.penalised_objective, rel=1e-8)
+        verdicts.add(ours.has_faults)
+    assert verdicts == {False, True}

@@ -1,6 +1,7 @@
 """Options that several commands share, each declared once."""
 
 import inspect
+import os
 from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
 
@@ -40,6 +41,13 @@ def taking(*groups: Group) -> Callable[[Command], Command]:
         return command
 
     return declare
+
+
+def _limit_reading(n_jobs: int | None) -> int | None:
+    """Polars sizes its pool of threads when it is imported, which is yet to come."""
+    if n_jobs and n_jobs > 0:
+        os.environ["POLARS_MAX_THREADS"] = str(n_jobs)
+    return n_jobs
 
 
 def group(panel: str, *rows: tuple[str, Any, str | None, str]) -> Group:
@@ -155,6 +163,7 @@ SPEED = group(
     ("--time-limit", float, "SECONDS", "Then give the best answer so far."),
     ("--n-jobs", int, "N", "Threads. By default, all the cores that may be used."),
 )
+SPEED["n_jobs"][1].callback = _limit_reading
 
 READING = group(
     READ,

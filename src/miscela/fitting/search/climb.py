@@ -33,6 +33,7 @@ _MOST_MEMBERSHIPS = 2**20
 _STARTS = (1, 4), (2, 12), (6, 48)  # the fewest and the most, at each effort
 # Of 1,500 small tables, real and simulated, none that met all these gained 2 from a full search.
 _QUORUM, _UNANIMOUS, _PLAIN_ROWS, _LITTLE_DOUBT, _SAFETY = 4, 0.5, 15, 0.1, 8
+_GAUSSIAN_ENOUGH = 10.0  # a Gaussian component promises more about once in a hundred times
 _MOVES = "moving groups to better places"
 
 
@@ -307,7 +308,7 @@ class Search:
         groups = assignment.groups.astype(np.int64)
         splits = rank_splits(self.starts.scaled_within(groups), weights, groups, k)
         least_loss = removal_losses(assignment, weights, best.params.weights).min()
-        return all(_SAFETY * split.promise < least_loss for split in splits)
+        return all(split.promise < min(_GAUSSIAN_ENOUGH, least_loss / _SAFETY) for split in splits)
 
     def _in_time(self, starts: Iterable[Start]) -> Iterator[Start]:
         for start in starts:

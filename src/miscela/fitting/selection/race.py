@@ -63,6 +63,8 @@ class Race:
         sound = [key for key in earlier[:2] if below > 1 and not self._sits_on_ties(key)]
         near = {key.structure for key in sound if self.could_win(key)}
         near = near if any(key in self.best for key in row) else {x.structure for x in earlier[:1]}
+        if not self.builder.settings.open_ended:  # each count that was asked for is reported
+            near |= {key.structure for key in self.ranked(self.best)[:1]}
         return [key for key in row if key.structure in near]
 
     def has_peaked(self, k: int) -> bool:
