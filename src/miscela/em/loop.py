@@ -6,10 +6,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from miscela.em.acceleration import Accelerator, when_to_extrapolate
+from miscela.em.acceleration import when_to_extrapolate
 from miscela.em.checkpoint import Checkpoint
 from miscela.em.model import Model, Point, Problem
 from miscela.em.result import Result, Step, Stop
+from miscela.em.scoring import accelerator_for
 from miscela.em.settings import check_max_iter, choose_rule
 from miscela.em.stopping import Rule
 from miscela.errors import InputError
@@ -137,7 +138,7 @@ class _LoopState:
         while len(trace) <= self._max_iter:
             before, stop = self.point, None
             if len(trace) >= warm and not accelerator and rule.rate > slow_rate:
-                accelerator = Accelerator(problem, rule)
+                accelerator = accelerator_for(problem, rule, before.params, self._max_iter)
             try:
                 updated = problem.maximize(before.params, before.stats)
                 if rule.is_fixed_point(before.params, updated):

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 from miscela.data.inputs import as_source
+from miscela.data.source import Source
 from miscela.errors import InputError
 from miscela.trees import leaves
 
@@ -69,18 +70,18 @@ class Problem:
         self.unit = source.row_weight
         self.n_passes = 0
 
-    def evaluate(self, params: Any) -> Point:
-        """The E-step."""
+    def evaluate(self, params: Any, stand_in: Source[Any] | None = None) -> Point:
+        """The E-step, on the data or on something that stands in for it."""
         self.n_passes += 1
-        log_likelihood, stats = self.source.sum(partial(self.expect, params))
+        log_likelihood, stats = (stand_in or self.source).sum(partial(self.expect, params))
         objective = log_likelihood = float(log_likelihood)
         if self._penalty:
             objective += float(self._penalty(params))
         return tuple.__new__(Point, (params, stats, log_likelihood, objective))
 
-    def resolution(self, objective: float) -> float:
+    def resolution(self, objective: float, is_single: bool = False) -> float:
         """An objective's usual rounding error. Its terms may cancel, so their count is added."""
-        return _RESOLUTION[self.is_single] * (abs(objective) + self.total_weight)
+        return _RESOLUTION[self.is_single or is_single] * (abs(objective) + self.total_weight)
 
     def greatest_error(self, objective: float) -> float:
         """More than rounding can explain, even in an ill-conditioned model."""

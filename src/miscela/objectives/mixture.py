@@ -11,6 +11,7 @@ from miscela.arrays import Floats, Integers
 from miscela.errors import CollapseError
 from miscela.families.base import EMFamily
 from miscela.kernels.mixing import Assignment, Block, Mixing
+from miscela.objectives.chart import GaussianChart
 
 _TINY = float(np.finfo(np.float64).tiny)
 _STARTING_NOISE = 0.05
@@ -69,6 +70,10 @@ class MixtureEM:
         """The largest change in a weight, or in a component's parameter in units of its spread."""
         components = self.family.movement(before.components, after.components)
         return float(max(abs(components).max(), abs(after.weights - before.weights).max()))
+
+    def chart(self, params: MixtureParams) -> GaussianChart | None:
+        """Coordinates for quasi-Newton steps on large data, if this mixture has any."""
+        return GaussianChart.of(self, params)
 
     @property
     def monotone(self) -> bool:

@@ -1,0 +1,234 @@
+"""Quasi-Newton steps for large data on which EM is slow.
+
+EM steps along the gradient as if the groups were known. Where they overlap, hundreds of
+directions hold a small share of that information, which is more than a few secants can learn.
+Here limited-memory BFGS (Liu and Nocedal, 1989) starts from the model's own Fisher information,
+as in Fisher's scoring, so that the secants need only learn how the data differs from the model.
+"""
+
+import math
+from collections import deque
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from miscela.arrays import Floats
+from miscela.data.rounded import RoundedRows
+from miscela.data.rows import Rows
+from miscela.data.threads import serial_blas
+from miscela.em.acceleration import Accelerator
+from miscela.em.model import Point, Problem
+from miscela.em.stopping import NearOptimum, Rule
+from miscela.errors import CollapseError
+
+_FEWEST_ROWS = 10_000
+_LEAST_WORK = 2e7  # multiplications in a pass: below this, planning a step takes as long
+_AMPLE_ITERATIONS = 1_000  # a lower limit is meant to bound the passes, and a leap makes several
+_WATCHED, _SLOW_FALL = 3, 0.01  # EM is slow unless, in so many steps, gains fall to this share
+_DEAREST_INFORMATION = 40  # passes
+_LIFETIME, _LEAST_LIFETIME = 6, 8  # steps for each pass that the information costs, and at least
+_DEPTH = 30
+_RADIUS = 0.3  # in spreads of a component
+_LEAP = 12  # steps, of which only the last is in double precision
+_TRIALS = 8
+_MOST_FAILURES = 3
+_SMALL_MATRIX = 64
+
+
+class Chart(Protocol):
+    """Coordinates about any parameters, in which one complete row's information is the identity.
+
+    So the EM step is the gradient of the objective for each row.
+    """
+
+    row_cost: int
+    """About the multiplications that a pass spends on one row."""
+    information_cost: float
+    """The same for `information`."""
+
+    def step(self, before: Any, after: Any) -> Floats:
+        """Where `after` lies, seen from `before`."""
+
+    def moved(self, params: Any, step: Floats) -> Any:
+        """The inverse of `step`. Raises `CollapseError` where there are no such parameters."""
+
+    def information(self, params: Any, data: Rows) -> Floats:
+        """A positive definite guess at minus the Hessian for each row, made without a pass."""
+
+    def single_precision_error(self, params: Any, n_rows: int) -> float:
+        """About how far the EM step moves if a pass is in float32."""
+
+
+def accelerator_for(
+    problem: Problem, rule: Rule, params: Any, max_iter: int
+) -> "Accelerator | Scoring":
+    data = problem.source
+    if (
+        isinstance(data, Rows)
+        and data.census.n_used >= _FEWEST_ROWS
+        and max_iter >= _AMPLE_ITERATIONS
+        and isinstance(rule, NearOptimum)
+        and hasattr(problem.model, "chart")
+        and (chart := problem.model.chart(params))
+        and data.census.n_used * chart.row_cost >= _LEAST_WORK
+    ):
+        return Scoring(problem, rule, chart, data)
+    return Accelerator(problem, rule)
+
+
+class _Slope(NamedTuple):
+    point: Point
+    gradient: Floats
+    is_exact: bool
+
+
+class Scoring:
+    """Leaves a fit to `Accelerator` until it proves slow, and again if these steps keep failing.
+
+    Far from the optimum, one extrapolation is a leap of several steps in single precision, which
+    is twice as fast. The loop sees only where it lands, and that is evaluated exactly.
+    """
+
+    def __init__(self, problem: Problem, rule: Rule, chart: Chart, data: Rows) -> None:
+        self._problem, self._rule, self._chart, self._data = problem, rule, chart, data
+        self._usual = Accelerator(problem, rule)
+        self._gains: deque[float] = deque(maxlen=_WATCHED + 1)
+        self._is_engaged = False
+        self._rounded = RoundedRows(data)
+        # Rows with gaps are always summed in double precision.
+        self._may_round = not (problem.is_single or data.census.n_missing.any())
+        self._n_failures = self._n_steps = 0
+        self._curvature = Curvature()
+        cost = chart.information_cost / (data.census.n_used * chart.row_cost)
+        self._is_informed = cost <= _DEAREST_INFORMATION
+        self._lifetime = max(round(_LIFETIME * cost), _LEAST_LIFETIME)
+        # Waiting for as many passes as the information costs at most doubles a quick fit's time.
+        self._earliest = problem.n_passes + cost * self._is_informed
+
+    def extrapolate(self, point: Point, updated: Any) -> Point | None:
+        """A point above `point`, or None if the plain step to `updated` should be taken."""
+        here = _Slope(point, self._chart.step(point.params, updated), is_exact=True)
+        gain = self._gain(here)
+        self._is_engaged = self._is_engaged or self._proves_slow(gain)
+        if not self._is_engaged or self._n_failures >= _MOST_FAILURES:
+            return self._usual.extrapolate(point, updated)
+        if math.isnan(self._rule.gain) and self._rule.is_small(gain):
+            return None
+        with serial_blas, np.errstate(all="ignore"):
+            landing = self._leap(here)
+        slack = self._problem.resolution(point.objective)
+        if landing is here or not point.objective - slack <= landing.point.objective < math.inf:
+            self._n_failures += 1
+            self._may_round = False
+            self._curvature.forget()
+            self._usual = Accelerator(self._problem, self._rule)
+            return None
+        self._n_failures = 0
+        self._rule.extrapolated(self._gain(landing), (1 - min(self._curvature.least, 1.0)) ** 2)
+        return landing.point
+
+    def _proves_slow(self, gain: float) -> bool:
+        self._gains.append(gain)
+        has_waited = len(self._gains) > _WATCHED and self._problem.n_passes >= self._earliest
+        return has_waited and gain > _SLOW_FALL * self._gains[0] and not self._rule.is_small(gain)
+
+    def _leap(self, here: _Slope) -> _Slope:
+        error = self._chart.single_precision_error(here.point.params, self._data.census.n_used)
+        for turn in range(1, _LEAP + 1):
+            is_steep = np.linalg.norm(here.gradient) > error
+            ahead = self._climb(here, exactly=turn == _LEAP or not (self._may_round and is_steep))
+            if ahead is None:
+                break
+            if (here := ahead).is_exact:
+                return here
+        return here if here.is_exact else self._evaluate(here.point.params, exactly=True)
+
+    def _climb(self, here: _Slope, exactly: bool) -> _Slope | None:
+        """One step, shortened until it goes up."""
+        params, total = here.point.params, self._problem.total_weight
+        if self._is_informed and self._n_steps % self._lifetime == 0:
+            self._curvature.start_from(self._chart.information(params, self._data))
+        self._n_steps += 1
+        step = self._curvature.solve(here.gradient)
+        step *= min(1.0, _RADIUS / np.linalg.norm(step))
+        for _ in range(_TRIALS):
+            try:
+                ahead = self._evaluate(self._chart.moved(params, step), exactly)
+            except CollapseError:
+                step /= 2
+                continue
+            slope, rise = total * (step @ here.gradient), ahead.point.objective - here.point.objective
+            is_rough = not (here.is_exact and exactly)
+            if abs(rise) <= self._problem.resolution(here.point.objective, is_rough):
+                # The slopes at both ends tell the rise long after the objective cannot.
+                rise = (slope + total * (step @ ahead.gradient)) / 2
+            if 0 <= rise < math.inf:
+                self._curvature.learn(step, here.gradient - ahead.gradient)
+                return ahead
+            step *= max(0.1, slope / (2 * (slope - rise)))  # to the top of the parabola
+        return None
+
+    def _evaluate(self, params: Any, exactly: bool) -> _Slope:
+        problem = self._problem
+        point = problem.evaluate(params, None if exactly else self._rounded)
+        gradient = self._chart.step(params, problem.maximize(params, point.stats))
+        return _Slope(point, gradient, exactly)
+
+    def _gain(self, at: _Slope) -> float:
+        """About that of the plain step."""
+        return self._problem.total_weight * float(at.gradient @ at.gradient)
+
+
+class Curvature:
+    """Minus the Hessian: a first guess, amended to agree with the last few secants."""
+
+    def __init__(self) -> None:
+        self._secants: deque[tuple[Floats, Floats, float]] = deque(maxlen=_DEPTH)
+        self._whitener: Floats | None = None
+
+    def start_from(self, information: Floats) -> None:
+        self._whitener = _whitener(information)
+
+    def learn(self, step: Floats, fall: Floats) -> None:
+        """Note how the gradient fell along a step, unless the objective curved upwards there."""
+        if (product := float(step @ fall)) > 0:
+            self._secants.append((step, fall, product))
+
+    def forget(self) -> None:
+        self._secants.clear()
+
+    @property
+    def least(self) -> float:
+        """Along any of the secants, or zero if there is none."""
+        return min((product / (step @ step) for step, _, product in self._secants), default=0.0)
+
+    def solve(self, gradient: Floats) -> Floats:
+        """Newton's step, by the two-loop recursion."""
+        rest, shares = gradient.copy(), []
+        for step, fall, product in reversed(self._secants):
+            shares.append(step @ rest / product)
+            rest -= shares[-1] * fall
+        result = self._solve_by_guess(rest)
+        if self._secants:
+            _, fall, product = self._secants[-1]
+            result *= product / (fall @ self._solve_by_guess(fall))
+        for (step, fall, product), share in zip(self._secants, reversed(shares), strict=True):
+            result += (share - fall @ result / product) * step
+        return result
+
+    def _solve_by_guess(self, vector: Floats) -> Floats:
+        if (whitener := self._whitener) is None:
+            return vector
+        return (whitener @ vector.astype(whitener.dtype) @ whitener).astype(np.float64)
+
+
+def _whitener(matrix: Floats) -> Floats:
+    """W with W M Wᵀ = I. By halves it is nearly all products, and far quicker than `inv`."""
+    if len(matrix) <= _SMALL_MATRIX:
+        return np.linalg.inv(np.linalg.cholesky(matrix))
+    half, whitener = len(matrix) // 2, np.zeros_like(matrix)
+    whitener[:half, :half] = upper = _whitener(matrix[:half, :half])
+    between = matrix[half:, :half] @ upper.T
+    whitener[half:, half:] = lower = _whitener(matrix[half:, half:] - between @ between.T)
+    whitener[half:, :half] = -lower @ (between @ upper)
+    return whitener
