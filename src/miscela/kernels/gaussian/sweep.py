@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from miscela.kernels.gaussian import tiles
+from miscela.kernels.gaussian.expansion import Expansion
 from miscela.kernels.gaussian.job import (
     ASSIGN,
     COUNT,
@@ -22,6 +23,7 @@ from miscela.kernels.gaussian.panel import Panel
 from miscela.kernels.staging import View, either, loop, scratch, when
 from miscela.kernels.strips import exp, lane_bits, log, register_lanes, set_bits, total
 from miscela.kernels.values import (
+    BOOLEAN,
     FLOAT64,
     INT32,
     INT64,
@@ -63,6 +65,8 @@ def sweep(panel: Panel) -> None:
             with when(wants_moments):
                 moments.add()
     with when(wants_moments):
+        if responsibilities.expansion:
+            responsibilities.expansion.finish()
         panel.components.finish_moments()
 
 
@@ -82,12 +86,25 @@ class Responsibilities:
         self._labels, self._groups, self._log_densities = (panel.lines() for _ in range(3))
         self._centred = scratch(panel.kind, panel.n_columns, panel.lanes)
         self._whitened = panel.lines(where(self.components.is_shared, panel.n_columns, 0))
+        self.expansion = None if panel.has_missing else Expansion(panel, self.job.task <= ASSIGN)
+
+    def is_direct(self, k: Value | None = None) -> Value:
+        """Whether component k, or else any, is left to its own whitener and origin."""
+        if not self.expansion:
+            return convert(1, BOOLEAN)
+        return ~(self.expansion.is_complete if k is None else self.expansion.covers(k))
 
     def _strip(self, initial: Operand, kind: Kind = None) -> Variable:
         return Variable(initial, kind or self.panel.kind, self.panel.lanes)
 
     def score(self) -> None:
         """Set the lines to weighted log densities, less the base."""
+        if self.expansion:
+            self.expansion.score(self.lines)
+        with when(self.is_direct()):
+            self._score_directly()
+
+    def _score_directly(self) -> None:
         panel, components = self.panel, self.components
         with when(components.is_shared):
             origin, whitener = components.origins[0], components.whiteners[0]
@@ -96,18 +113,19 @@ class Responsibilities:
                     self._whitened[j, at] = z
         farthest = self._strip(0)
         for k, at in panel.pairs():
-            distance = self._strip(0)
-            for _, z in self._whiten(k, at):
-                distance.add_product(z, z)
-            distance.set(minimum(distance, components.farthest))
-            farthest.set(maximum(distance, farthest))
-            with either(components.is_student) as (student, gaussian):
-                with student:
-                    self.lines[k, at] = self._score_student(k, at, distance)
-                with gaussian:
-                    self.lines[k, at] = fma(distance, -0.5, panel.log_factor(k, at))
-            with when(self.job.task.equals(DISTANCES)):
-                self.lines[k, at] = distance
+            with when(self.is_direct(k)):
+                distance = self._strip(0)
+                for _, z in self._whiten(k, at):
+                    distance.add_product(z, z)
+                distance.set(minimum(distance, components.farthest))
+                farthest.set(maximum(distance, farthest))
+                with either(components.is_student) as (student, gaussian):
+                    with student:
+                        self.lines[k, at] = self._score_student(k, at, distance)
+                    with gaussian:
+                        self.lines[k, at] = fma(distance, -0.5, panel.log_factor(k, at))
+                with when(self.job.task.equals(DISTANCES)):
+                    self.lines[k, at] = distance
         components.refuse_float32(total(farthest) >= components.farthest)
 
     def _whiten(self, k: Value, at: Value) -> Iterator[tuple[Index, Value]]:
@@ -226,7 +244,7 @@ class MomentSums:
         panel = responsibilities.panel
         self.responsibilities, self.panel = responsibilities, panel
         self.job, self.components = panel.job, panel.components
-        self._own, self._pooled, self._kept_own = (panel.lines() for _ in range(3))
+        self._pooled, self._kept_own = (panel.lines() for _ in range(2))
         self._kept, self._centred = (panel.lines(panel.n_columns) for _ in range(2))
         self._weighted = panel.lines(tiles.TILE)
         self._places = scratch(INT64, panel.capacity + panel.lanes)
@@ -239,42 +257,51 @@ class MomentSums:
                 self._pooled[at] = convert(0, panel.kind, panel.lanes)
         for k in loop(components.count):
             self._weigh(k)
-            columns, origin = panel.columns, components.origins[k]
-            count = Variable(panel.count)
-            is_thinned = self._thin(k, columns, count)
-            columns = columns.instead(is_thinned, self._kept)
-            common = columns, count, self._own.instead(is_thinned, self._kept_own), origin
-            first, second = job.first[k], job.second[components.slot(k)]
-            with when(count > 0), either(components.is_shared) as (shared, own):
-                with shared:
-                    tiles.add_diagonal(*common, first, None)
-                with own, either(components.is_diagonal) as (diagonal, triangular):
-                    with diagonal:
-                        tiles.add_diagonal(*common, first, second[0])
-                    with triangular:
-                        tiles.add_triangle(*common, first, second, self._centred, self._weighted)
+            with when(self.responsibilities.is_direct(k)):
+                self._add_directly(k)
+        if self.responsibilities.expansion:
+            self.responsibilities.expansion.add(self.responsibilities.lines)
         with when(components.is_shared):
             common = panel.columns, panel.count, self._pooled, components.origins[0]
             tiles.add_triangle(*common, self._unused, job.second[0], self._centred, self._weighted)
         panel.add_conditional_covariances()
 
+    def _add_directly(self, k: Value) -> None:
+        panel, job, components = self.panel, self.job, self.components
+        shares = self.responsibilities.lines[k]
+        columns, origin = panel.columns, components.origins[k]
+        count = Variable(panel.count)
+        is_thinned = self._thin(k, shares, columns, count)
+        columns = columns.instead(is_thinned, self._kept)
+        common = columns, count, shares.instead(is_thinned, self._kept_own), origin
+        first, second = job.first[k], job.second[components.slot(k)]
+        with when(count > 0), either(components.is_shared) as (shared, own):
+            with shared:
+                tiles.add_diagonal(*common, first, None)
+            with own, either(components.is_diagonal) as (diagonal, triangular):
+                with diagonal:
+                    tiles.add_diagonal(*common, first, second[0])
+                with triangular:
+                    tiles.add_triangle(*common, first, second, self._centred, self._weighted)
+
     def _weigh(self, k: Value) -> None:
-        """Set `_own` to component k's s u, and add up the sums that need no columns."""
+        """Turn component k's line into s u, and add up the sums that need no columns."""
         panel, responsibilities, sums = self.panel, self.responsibilities, self.job.sums
+        shares = responsibilities.lines[k]
         counts, scaled_counts, log_tails = (Variable(0, panel.kind, panel.lanes) for _ in range(3))
         for at in panel.strips():
             share = responsibilities.weighted(k, at)
-            self._own[at] = share
+            shares[at] = share
             counts += share
-        panel.complete(k, self._own)
+        panel.complete(k, shares)
         sums.add((COUNT, k), total(counts))
         with either(self.components.is_student) as (student, gaussian):
             with student:
                 for at in panel.strips():
-                    share = panel.read(self._own, at)
+                    share = panel.read(shares, at)
                     log_tails.add_product(share, panel.read(responsibilities.log_tails[k], at))
                     share = share * panel.read(responsibilities.scales[k], at)
-                    self._own[at] = share
+                    shares[at] = share
                     scaled_counts += share
                 sums.add((SCALED_COUNT, k), total(scaled_counts))
                 sums.add((LOG_SCALE, k), -total(log_tails + scaled_counts))
@@ -282,9 +309,9 @@ class MomentSums:
                 sums[SCALED_COUNT, k] = sums[COUNT, k]
         with when(self.components.is_shared):
             for at in panel.strips():
-                self._pooled.add(at, panel.read(self._own, at))
+                self._pooled.add(at, panel.read(shares, at))
 
-    def _thin(self, k: Value, columns: View, count: Variable) -> Value:
+    def _thin(self, k: Value, shares: View, columns: View, count: Variable) -> Value:
         """Copy out the rows that matter to component k, if they are few enough to repay it.
 
         All the rows left out of a block hold less than a rounding error of the component's count.
@@ -302,18 +329,18 @@ class MomentSums:
         with when(panel.n_columns > tiles.TILE):
             n_kept.set(0)
             for at in panel.strips():
-                n_kept += count_ones(lane_bits(panel.read(self._own, at) > floor))
+                n_kept += count_ones(lane_bits(panel.read(shares, at) > floor))
         is_worthwhile = n_kept * (summing + 2 * copying) < count * summing
         with when(is_worthwhile):
-            self._copy_above(floor, columns)
+            self._copy_above(floor, shares, columns)
             count.set(n_kept)
         return is_worthwhile
 
-    def _copy_above(self, floor: Value, columns: View) -> None:
+    def _copy_above(self, floor: Value, shares: View, columns: View) -> None:
         panel, lanes, count = self.panel, register_lanes(self.panel.kind), Variable(0)
         for at in panel.strips():
-            for lane in set_bits(lane_bits(panel.read(self._own, at) > floor)):
-                self._places[count], self._kept_own[count] = at + lane, self._own[at + lane]
+            for lane in set_bits(lane_bits(panel.read(shares, at) > floor)):
+                self._places[count], self._kept_own[count] = at + lane, shares[at + lane]
                 count += 1
         self._places[count] = convert(0, INT64, lanes)
         self._kept_own[count] = convert(0, panel.kind, lanes)

@@ -4,13 +4,14 @@
 before it multiplies, so that nothing cancels however far the data lie from zero.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from miscela.kernels.staging import View, loop, when
 from miscela.kernels.strips import STRIP_REGISTERS, register_lanes, strip_lanes, tiles, totals
 from miscela.kernels.values import Index, Value, Variable, fma
 
 TILE = 4
+BREADTH = STRIP_REGISTERS + 1  # with a tile's height, as many running sums as the registers hold
 
 
 def whiten(
@@ -123,14 +124,24 @@ def add_triangle(
 
 def _add_band(weighted: View, centred: View, count: Value, top: Value, second: View) -> None:
     """Add the products that lie to the left of the diagonal tile at `top`."""
-    kind, lanes, tile = centred.kind, register_lanes(centred.kind), range(TILE)
-    for left, breadth in tiles(top, STRIP_REGISTERS):
-        products = [[Variable(0, kind, lanes) for _ in range(breadth)] for _ in tile]
-        for at in loop(0, count, lanes):
-            offsets = [centred.load((left + j, at), lanes) for j in range(breadth)]
-            for i in tile:
-                scaled = weighted.load((i, at), lanes)
-                for product, offset in zip(products[i], offsets, strict=True):
-                    product.add_product(scaled, offset)
-        for i in tile:
-            second.add((top + i, left), totals(products[i]))
+    own = [weighted[i] for i in range(TILE)]
+    for left, breadth in tiles(top, BREADTH):
+        others = [centred[left + j] for j in range(breadth)]
+        for i, sums in enumerate(inner_products(own, others, count)):
+            second.add((top + i, left), sums)
+
+
+def inner_products(lefts: Sequence[View], rights: Sequence[View], count: Value) -> list[Value]:
+    """For each left line, a vector of its inner products with the right ones."""
+    kind, lanes = lefts[0].kind, register_lanes(lefts[0].kind)
+    products = [[Variable(0, kind, lanes) for _ in rights] for _ in lefts]
+    # The registers have room for the shorter side, and for one of the longer at a time.
+    is_tall = len(lefts) >= len(rights)
+    held, streamed = (rights, lefts) if is_tall else (lefts, rights)
+    for at in loop(0, count, lanes):
+        values = [line.load(at, lanes) for line in held]
+        for line, row in zip(streamed, products if is_tall else zip(*products, strict=True), strict=True):
+            other = line.load(at, lanes)
+            for product, value in zip(row, values, strict=True):
+                product.add_product(other, value)
+    return [totals(row) for row in products]
