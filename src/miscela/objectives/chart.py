@@ -36,18 +36,6 @@ class GaussianChart:
         self._batch_size = int(n_draws / (_BATCHES * n_components)) + 1
         self.information_cost = n_draws * size * (size + 200) / 5
 
-    @classmethod
-    def of(cls, model: Any, params: Any) -> "GaussianChart | None":
-        """None unless a `MixtureEM` has just these parameters, and maximises over all of them."""
-        family, k = model.family, len(params.weights)
-        if not isinstance(family, GaussianFamily) or params.components.dofs is not None:
-            return None
-        d = family.n_columns
-        is_free = family.count_parameters(k) == k * d * (d + 3) // 2 and not model.fixed_weights
-        is_plain = model.monotone and not (model.hard or model.noisy or family.prior)
-        is_full = params.components.covariances.matrices.shape == (k, d, d)
-        return cls(family, k, model.row_cost(k)) if is_free and is_plain and is_full else None
-
     def step(self, before: Any, after: Any) -> Floats:
         old, new = before.components, after.components
         whiteners, d = old.covariances.whiteners, self._family.n_columns

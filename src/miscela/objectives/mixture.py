@@ -13,6 +13,7 @@ from miscela.em.compiled.program import Program
 from miscela.em.compiled.steps import fixed
 from miscela.errors import CollapseError
 from miscela.families.base import EMFamily
+from miscela.families.gaussian import GaussianFamily
 from miscela.kernels.mixing import Assignment, Block, Mixing
 from miscela.objectives.chart import GaussianChart
 
@@ -74,9 +75,25 @@ class MixtureEM:
         components = self.family.movement(before.components, after.components)
         return float(max(abs(components).max(), abs(after.weights - before.weights).max()))
 
+    def is_free_gaussian(self, params: MixtureParams) -> bool:
+        """Whether these are Gaussians and no more, fitted with no constraint, prior or ridge."""
+        family, k = self.family, len(params.weights)
+        if not isinstance(family, GaussianFamily) or params.components.dofs is not None:
+            return False
+        d = family.n_columns
+        return (
+            self.monotone
+            and not (self.hard or self.noisy or self.fixed_weights or family.prior)
+            and family.count_parameters(k) == k * d * (d + 3) // 2
+            and params.components.covariances.matrices.shape == (k, d, d)
+        )
+
     def chart(self, params: MixtureParams) -> GaussianChart | None:
         """Coordinates for quasi-Newton steps on large data, if this mixture has any."""
-        return GaussianChart.of(self, params)
+        if not (isinstance(self.family, GaussianFamily) and self.is_free_gaussian(params)):
+            return None
+        k = len(params.weights)
+        return GaussianChart(self.family, k, self.row_cost(k))
 
     @property
     def monotone(self) -> bool:

@@ -84,14 +84,21 @@ class Search:
                 break
         return self.rank(runs)
 
-    def refine(self, run: Run) -> list[Run]:
-        """Go on from the best run of another sample. The best comes first."""
-        resumed = list(self.runs(run.model, [at(run.params)], _BRISK))
-        return self.rank([*resumed, *self._improvements(resumed[0], _PATIENCE)]) if resumed else []
+    def refine(self, run: Run, least_gain: Callable[[Run], float] | None = None) -> list[Run]:
+        """Go on from the best run of another sample. The best comes first.
+
+        `least_gain` says what a move must then gain, which is infinite if none is worth trying.
+        """
+        runs = list(self.runs(run.model, [at(run.params)], _BRISK))
+        if runs and (gain := least_gain(runs[0]) if least_gain else policy.BETTER) < math.inf:
+            runs += self._improvements(runs[0], _PATIENCE, gain)
+        return self.rank(runs)
 
     def afresh(self, model: MixtureEM, k: int, rng: np.random.Generator) -> Iterator[Run]:
-        """A short run from the most dependable start, unless it collapses."""
-        return self.runs(model, islice(self.fresh(k, rng), 1), SHORT)
+        """A short run from plain k-means, unless it collapses."""
+        within = self.starts.scaled_within(self.starts.pilot(k, rng))
+        groups = partition(within, self.sample.weights, min(k, len(within)), rng, search=False)
+        return self.runs(model, [self.from_groups(groups, k)], SHORT)
 
     def fresh(self, k: int, rng: np.random.Generator) -> Iterator[Start]:
         """Starts without end, unless only one makes sense."""
@@ -251,10 +258,10 @@ class Search:
             self.from_memberships, perturbations(np.array(memberships)[:, : len(run.counts)], rng)
         )
 
-    def _improvements(self, best: Run, patience: int) -> Iterator[Run]:
+    def _improvements(self, best: Run, patience: int, least_gain: float = policy.BETTER) -> Iterator[Run]:
         """Move a component from where it is least needed to where one is, while that helps."""
         while True:
-            bar = self.worth(best) + policy.BETTER
+            bar = self.worth(best) + least_gain
             trials = self.runs(best.model, islice(self._swaps(best), patience), SHORT, bar)
             better = next((trial for trial in trials if self.worth(trial) > bar), None)
             if better is None:

@@ -29,11 +29,14 @@ class Split(NamedTuple):
 
 def rank_splits(view: Floats, weights: Floats, groups: Integers, k: int) -> list[Split]:
     """A cut for each component that has enough rows, the most promising first."""
-    if view.shape[1] > _NARROW:
-        view = _on_own_axes(view, weights, groups, k)
-    promises, leaves = best_cuts(np.ascontiguousarray(view), weights, groups, k)
+    promises, leaves = _cuts(view, weights, groups, k)
     ranked = sorted(enumerate(promises.tolist()), key=lambda pair: -pair[1])
     return [Split(component, groups, leaves) for component, promise in ranked if promise > 0]
+
+
+def greatest_promise(view: Floats, weights: Floats, groups: Integers, k: int) -> float:
+    """How far from Gaussian the rows of any component look, by Jarque and Bera's statistic."""
+    return float(_cuts(view, weights, groups, k)[0].max())
 
 
 def removal_losses(assignment: Assignment, weights: Floats, shares: Floats) -> Floats:
@@ -68,6 +71,14 @@ def perturbations(memberships: Floats, rng: np.random.Generator) -> Iterator[Flo
         halved[:, least] = others[:, donor] * (rng.random(n) < 0.5)
         halved[:, donor] -= halved[:, least]
         yield halved
+
+
+def _cuts(
+    view: Floats, weights: Floats, groups: Integers, k: int
+) -> tuple[Floats, NDArray[np.bool_]]:
+    if view.shape[1] > _NARROW:
+        view = _on_own_axes(view, weights, groups, k)
+    return best_cuts(np.ascontiguousarray(view), weights, groups, k)
 
 
 def _on_own_axes(view: Floats, weights: Floats, groups: Integers, k: int) -> Floats:

@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from miscela import policy
 from miscela.arrays import Floats
 from miscela.covariance import Structure
 from miscela.data.rows import Rows
@@ -16,6 +17,7 @@ from miscela.fitting.columns import count_searched
 from miscela.fitting.run import Run, iterate
 from miscela.fitting.sample import Sample, worst_rows
 from miscela.fitting.search.climb import Search
+from miscela.fitting.search.moves import greatest_promise
 from miscela.fitting.selection.race import CandidateKey
 from miscela.kernels.mixing import Block
 from miscela.objectives.mixture import MixtureEM, MixtureParams
@@ -24,6 +26,7 @@ _FEWEST_SEARCH_ROWS = 2_000
 _WIDENING = 8
 _RARE_ROWS = 128
 _TRIAL_ITERATIONS = 4
+_CHANCE_PROMISE = 25  # Jarque and Bera's statistic, which a hundred Gaussian axes seldom reach
 
 
 def search_size(n_components: int, n_columns: int, structures: Sequence[Structure]) -> int:
@@ -45,7 +48,7 @@ def explore_samples(
     runs = replace(search, sample=sample).explore(model, k, rng)
     # A small group has too few rows in the first sample to earn a component there.
     search = replace(search, sample=wider)
-    refined = search.refine(runs[0]) if runs else []
+    refined = search.refine(runs[0], partial(_least_gain, search)) if runs else []
     challenged = challenge(refined[0], search, data, rng) if refined else []
     return [*challenged, *refined, *runs], runs
 
@@ -76,6 +79,20 @@ def with_rare_rows(
 def _misfit(model: MixtureEM, params: MixtureParams, block: Block) -> Floats:
     misfit: Floats = -model.assign(params, False, block._replace(labels=None)).log_density
     return misfit
+
+
+def _least_gain(search: Search, run: Run) -> float:
+    """What a move must gain on a sample, if it is to be a gain on the other rows too."""
+    model, sample, k = run.model, search.sample, len(run.counts)
+    if sample.is_whole:
+        return policy.BETTER
+    if model.is_free_gaussian(run.params):
+        groups = model.assign(run.params, False, sample.block).groups
+        view = search.starts.scaled_within(groups)
+        if greatest_promise(view, sample.weights, groups, k) < _CHANCE_PROMISE:
+            return math.inf
+    # Each parameter of a new component gains half a unit by fitting the sample's noise.
+    return max(model.count_parameters(k) / (2 * k), policy.BETTER)
 
 
 def _may_fit_noise(run: Run, search: Search) -> bool:

@@ -2,7 +2,7 @@
 
 With u = x − origin, a Gaussian's log density is a sum of coefficients times the monomials 1, uᵢ and
 uᵢuⱼ, and its moments are sums of shares times the same monomials. These are formed once for all
-components, and the products run twice as fast as many small triangles do.
+components, and the products keep the processor busier than many small triangles do.
 
 The terms of such a sum cancel, the more so the farther a component lies from the origin and the
 more its columns are correlated. So it is used only for components in which few digits are lost.
@@ -16,8 +16,8 @@ from miscela.kernels.staging import View, loop, scratch, when
 from miscela.kernels.strips import exp, tiles, total
 from miscela.kernels.values import FLOAT64, INT64, Value, Variable, maximum, minimum, where
 
-_FEWEST_ROWS, _FEWEST_COMPONENTS = 1_024, 4  # to repay the coefficients, and the monomials
-_MOST_COLUMNS = 16
+_FEWEST_ROWS, _FEWEST_COMPONENTS = 1_024, 6  # to repay the coefficients, and the monomials
+_MOST_COLUMNS = 12  # with more, it pays better to skip the rows that have no share in a component
 _MOST_GROWTH = {False: 1_024, True: 128}  # of the rounding errors, in double and single precision
 _FARTHEST = 1e14  # |u|², within which nothing overflows
 
