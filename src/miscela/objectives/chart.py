@@ -14,7 +14,7 @@ from miscela.families.gaussian import GaussianFamily
 _DRAWS_PER_PARAMETER = 5.5
 _FEWEST_DRAWS = 4_000
 _BATCHES = 4
-_DAMPING, _LEAST_DAMPING = 0.5, 1e-4
+_DAMPING, _LEAST_DAMPING = 0.25, 1e-4
 _SINGLE = float(np.finfo(np.float32).eps)
 
 
