@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from miscela.em.acceleration import when_to_extrapolate
+from miscela.em.acceleration import Accelerator, when_to_extrapolate
 from miscela.em.checkpoint import Checkpoint
 from miscela.em.model import Model, Point, Problem
 from miscela.em.result import Result, Step, Stop
-from miscela.em.scoring import accelerator_for
+from miscela.em.scoring import Scoring
 from miscela.em.settings import check_max_iter, choose_rule
 from miscela.em.stopping import Rule
 from miscela.errors import InputError
@@ -134,12 +134,15 @@ class _LoopState:
         problem, trace = self._problem, self.trace
         n_rows = problem.total_weight / problem.unit if problem.movement else math.inf
         warm_up, slow_rate = when_to_extrapolate(n_rows, self._max_iter)
+        scoring = Scoring.of(problem, rule, self.point.params, self._max_iter)
+        if scoring:
+            warm_up, slow_rate = 1, -math.inf  # its passes are cheaper, even where EM is quick
         warm = len(trace) + warm_up if accelerate else math.inf
         accelerator = None
         while len(trace) <= self._max_iter:
             before, stop = self.point, None
             if len(trace) >= warm and not accelerator and rule.rate > slow_rate:
-                accelerator = accelerator_for(problem, rule, before.params, self._max_iter)
+                accelerator = scoring or Accelerator(problem, rule)
             try:
                 updated = problem.maximize(before.params, before.stats)
                 if rule.is_fixed_point(before.params, updated):

@@ -24,11 +24,10 @@ from miscela.errors import CollapseError
 _FEWEST_ROWS = 10_000
 _LEAST_WORK = 2e7  # multiplications in a pass: below this, planning a step takes as long
 _AMPLE_ITERATIONS = 1_000  # a lower limit is meant to bound the passes, and a leap makes several
-_WATCHED, _SLOW_FALL = 3, 0.01  # EM is slow unless, in so many steps, gains fall to this share
 _DEAREST_INFORMATION = 40  # passes
 _LIFETIME, _LEAST_LIFETIME = 6, 8  # steps for each pass that the information costs, and at least
 _DEPTH = 10  # secants; older ones mislead, as the curvature changes
-_RADIUS = 0.3  # in spreads of a component
+_RADIUS = 0.3  # in spreads of a component; a step may always be as long as EM's
 _LEAP = 12  # steps, of which only the last is in double precision
 _TRIALS = 8
 _MOST_FAILURES = 3
@@ -59,23 +58,6 @@ class Chart(Protocol):
         """About how far the EM step moves if a pass is in float32."""
 
 
-def accelerator_for(
-    problem: Problem, rule: Rule, params: Any, max_iter: int
-) -> "Accelerator | Scoring":
-    data = problem.source
-    if (
-        isinstance(data, Rows)
-        and data.census.n_used >= _FEWEST_ROWS
-        and max_iter >= _AMPLE_ITERATIONS
-        and isinstance(rule, NearOptimum)
-        and hasattr(problem.model, "chart")
-        and (chart := problem.model.chart(params))
-        and data.census.n_used * chart.row_cost >= _LEAST_WORK
-    ):
-        return Scoring(problem, rule, chart, data)
-    return Accelerator(problem, rule)
-
-
 class _Slope(NamedTuple):
     point: Point
     gradient: Floats
@@ -83,7 +65,7 @@ class _Slope(NamedTuple):
 
 
 class Scoring:
-    """Leaves a fit to `Accelerator` until it proves slow, and again if these steps keep failing.
+    """Stands in for `Accelerator`, and hands the fit over to it if these steps keep failing.
 
     Far from the optimum, one extrapolation is a leap of several steps in single precision, which
     is twice as fast. The loop sees only where it lands, and that is evaluated exactly.
@@ -92,8 +74,6 @@ class Scoring:
     def __init__(self, problem: Problem, rule: Rule, chart: Chart, data: Rows) -> None:
         self._problem, self._rule, self._chart, self._data = problem, rule, chart, data
         self._usual = Accelerator(problem, rule)
-        self._gains: deque[float] = deque(maxlen=_WATCHED + 1)
-        self._is_engaged = False
         self._rounded = RoundedRows(data)
         # Rows with gaps are always summed in double precision.
         self._may_round = not (problem.is_single or data.census.n_missing.any())
@@ -102,17 +82,29 @@ class Scoring:
         cost = chart.information_cost / (data.census.n_used * chart.row_cost)
         self._is_informed = cost <= _DEAREST_INFORMATION
         self._lifetime = max(round(_LIFETIME * cost), _LEAST_LIFETIME)
-        # Waiting for as many passes as the information costs at most doubles a quick fit's time.
-        self._earliest = problem.n_passes + cost * self._is_informed
+
+    @classmethod
+    def of(cls, problem: Problem, rule: Rule, params: Any, max_iter: int) -> "Scoring | None":
+        """None unless the data is large, the model has a chart, and the fit is to converge."""
+        data = problem.source
+        if (
+            max_iter >= _AMPLE_ITERATIONS
+            and isinstance(rule, NearOptimum)
+            and isinstance(data, Rows)
+            and data.census.n_used >= _FEWEST_ROWS
+            and hasattr(problem.model, "chart")
+            and (chart := problem.model.chart(params))
+            and data.census.n_used * chart.row_cost >= _LEAST_WORK
+        ):
+            return cls(problem, rule, chart, data)
+        return None
 
     def extrapolate(self, point: Point, updated: Any) -> Point | None:
         """A point above `point`, or None if the plain step to `updated` should be taken."""
-        here = _Slope(point, self._chart.step(point.params, updated), is_exact=True)
-        gain = self._gain(here)
-        self._is_engaged = self._is_engaged or self._proves_slow(gain)
-        if not self._is_engaged or self._n_failures >= _MOST_FAILURES:
+        if self._n_failures >= _MOST_FAILURES:
             return self._usual.extrapolate(point, updated)
-        if math.isnan(self._rule.gain) and self._rule.is_small(gain):
+        here = _Slope(point, self._chart.step(point.params, updated), is_exact=True)
+        if math.isnan(self._rule.gain) and self._rule.is_small(self._gain(here)):
             return None
         with serial_blas, np.errstate(all="ignore"):
             landing = self._leap(here)
@@ -121,16 +113,10 @@ class Scoring:
             self._n_failures += 1
             self._may_round = False
             self._curvature.forget()
-            self._usual = Accelerator(self._problem, self._rule)
             return None
         self._n_failures = 0
         self._rule.extrapolated(self._gain(landing), (1 - min(self._curvature.least, 1.0)) ** 2)
         return landing.point
-
-    def _proves_slow(self, gain: float) -> bool:
-        self._gains.append(gain)
-        has_waited = len(self._gains) > _WATCHED and self._problem.n_passes >= self._earliest
-        return has_waited and gain > _SLOW_FALL * self._gains[0] and not self._rule.is_small(gain)
 
     def _leap(self, here: _Slope) -> _Slope:
         error = self._chart.single_precision_error(here.point.params, self._data.census.n_used)
@@ -146,11 +132,12 @@ class Scoring:
     def _climb(self, here: _Slope, exactly: bool) -> _Slope | None:
         """One step, shortened until it goes up."""
         params, total = here.point.params, self._problem.total_weight
-        if self._is_informed and self._n_steps % self._lifetime == 0:
+        # A fit that is over in half a lifetime never pays for the information.
+        if self._is_informed and self._n_steps % self._lifetime == self._lifetime // 2:
             self._curvature.start_from(self._chart.information(params, self._data))
         self._n_steps += 1
         step = self._curvature.solve(here.gradient)
-        step *= min(1.0, _RADIUS / np.linalg.norm(step))
+        step *= min(1.0, max(_RADIUS, np.linalg.norm(here.gradient)) / np.linalg.norm(step))
         for _ in range(_TRIALS):
             try:
                 ahead = self._evaluate(self._chart.moved(params, step), exactly)

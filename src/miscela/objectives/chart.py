@@ -1,5 +1,6 @@
 """Coordinates for a mixture of free Gaussians, in which `em.scoring` takes its steps."""
 
+import math
 from functools import cached_property, partial
 from typing import Any
 
@@ -16,6 +17,7 @@ _FEWEST_DRAWS = 4_000
 _BATCHES = 4
 _DAMPING, _LEAST_DAMPING = 0.25, 1e-4
 _SINGLE = float(np.finfo(np.float32).eps)
+_WIDEST = 1e8  # in such units, the kernels leave single precision
 
 
 class GaussianChart:
@@ -83,6 +85,8 @@ class GaussianChart:
         """Rounding a whitener moves every row alike, while the rows' own errors average out."""
         means, covariances, _ = params.components
         reach = np.sqrt(self._family.variances(params.components)) + abs(means) / n_rows**0.5
+        if not 1 / _WIDEST < reach.min() <= reach.max() < _WIDEST:
+            return math.inf
         errors = _SINGLE * abs(covariances.whiteners) @ reach[:, :, None]
         return float(np.sqrt(self._shape[1] * params.weights @ errors.max((1, 2)) ** 2))
 

@@ -84,15 +84,10 @@ class Search:
                 break
         return self.rank(runs)
 
-    def refine(self, run: Run, least_gain: Callable[[Run], float] | None = None) -> list[Run]:
-        """Go on from the best run of another sample. The best comes first.
-
-        `least_gain` says what a move must then gain, which is infinite if none is worth trying.
-        """
+    def refine(self, run: Run, least_gain: float = policy.BETTER) -> list[Run]:
+        """Go on from the best run of another sample. The best comes first."""
         runs = list(self.runs(run.model, [at(run.params)], _BRISK))
-        if runs and (gain := least_gain(runs[0]) if least_gain else policy.BETTER) < math.inf:
-            runs += self._improvements(runs[0], _PATIENCE, gain)
-        return self.rank(runs)
+        return self.rank([*runs, *self._improvements(runs[0], _PATIENCE, least_gain)] if runs else [])
 
     def afresh(self, model: MixtureEM, k: int, rng: np.random.Generator) -> Iterator[Run]:
         """A short run from plain k-means, unless it collapses."""

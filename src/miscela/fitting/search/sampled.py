@@ -16,8 +16,9 @@ from miscela.errors import CollapseError
 from miscela.fitting.columns import count_searched
 from miscela.fitting.run import Run, iterate
 from miscela.fitting.sample import Sample, worst_rows
-from miscela.fitting.search.climb import Search
+from miscela.fitting.search.climb import SHORT, Search
 from miscela.fitting.search.moves import greatest_promise
+from miscela.fitting.search.runner import at
 from miscela.fitting.selection.race import CandidateKey
 from miscela.kernels.mixing import Block
 from miscela.objectives.mixture import MixtureEM, MixtureParams
@@ -47,18 +48,13 @@ def explore_samples(
     sample, wider = with_rare_rows(search, model, key, data, rng, wider)
     runs = replace(search, sample=sample).explore(model, k, rng)
     # A small group has too few rows in the first sample to earn a component there.
-    search = replace(search, sample=wider)
-    refined = search.refine(runs[0], partial(_least_gain, search)) if runs else []
-    challenged = challenge(refined[0], search, data, rng) if refined else []
-    return [*challenged, *refined, *runs], runs
+    widened = _widened(runs[0], replace(search, sample=wider), data, rng) if runs else []
+    return [*widened, *runs], runs
 
 
 def challenge(run: Run, search: Search, data: Rows, rng: np.random.Generator) -> list[Run]:
     """If a run may be fitting the sample's noise, it and a fresh one, ranked on all the rows."""
-    if not _may_fit_noise(run, search):
-        return []
-    rivals = [run, *search.afresh(run.model, len(run.counts), rng)]
-    return search.rank(_tried_on(data, rivals, min(_TRIAL_ITERATIONS, search.settings.max_iter)))
+    return search.rank(_trials(run, search, data, rng)) if _count_doubtful(run, search) else []
 
 
 def with_rare_rows(
@@ -81,25 +77,44 @@ def _misfit(model: MixtureEM, params: MixtureParams, block: Block) -> Floats:
     return misfit
 
 
-def _least_gain(search: Search, run: Run) -> float:
-    """What a move must gain on a sample, if it is to be a gain on the other rows too."""
-    model, sample, k = run.model, search.sample, len(run.counts)
-    if sample.is_whole:
-        return policy.BETTER
-    if model.is_free_gaussian(run.params):
-        groups = model.assign(run.params, False, sample.block).groups
-        view = search.starts.scaled_within(groups)
-        if greatest_promise(view, sample.weights, groups, k) < _CHANCE_PROMISE:
-            return math.inf
-    # Each parameter of a new component gains half a unit by fitting the sample's noise.
-    return max(model.count_parameters(k) / (2 * k), policy.BETTER)
+def _widened(run: Run, search: Search, data: Rows, rng: np.random.Generator) -> list[Run]:
+    """Go on from the best run of a smaller sample, with moves unless they could only fit noise."""
+    k, least_gain = len(run.counts), policy.BETTER
+    if not search.sample.is_whole:
+        run = next(search.runs(run.model, [at(run.params)], SHORT), run)
+        if _leaves_nothing_to_split(run, search):
+            return [*challenge(run, search, data, rng), run]
+        # Where most groups are too faint for the sample, a search on it can do more harm than good.
+        if 2 * _count_doubtful(run, search) >= k:
+            trials = _trials(run, search, data, rng)
+            if trials and search.best(trials) is not trials[0]:
+                return [*search.rank(trials), run]
+        # Each parameter of a new component gains half a unit by fitting the sample's noise.
+        least_gain = run.model.count_parameters(k) / (2 * k)
+    refined = search.refine(run, least_gain)
+    return [*challenge(refined[0], search, data, rng), *refined] if refined else []
 
 
-def _may_fit_noise(run: Run, search: Search) -> bool:
-    """Whether some component adds no more than a search can find in a sample by chance."""
+def _trials(run: Run, search: Search, data: Rows, rng: np.random.Generator) -> list[Run]:
+    """A run and then a fresh one, each after a few iterations on all the rows."""
+    rivals = [run, *search.afresh(run.model, len(run.counts), rng)]
+    return list(_tried_on(data, rivals, min(_TRIAL_ITERATIONS, search.settings.max_iter)))
+
+
+def _leaves_nothing_to_split(run: Run, search: Search) -> bool:
+    """Whether each component is a free Gaussian whose rows look like one."""
+    if not run.model.is_free_gaussian(run.params):
+        return False
+    groups = run.model.assign(run.params, False, search.sample.block).groups
+    view = search.starts.scaled_within(groups)
+    return greatest_promise(view, search.sample.weights, groups, len(run.counts)) < _CHANCE_PROMISE
+
+
+def _count_doubtful(run: Run, search: Search) -> int:
+    """How many components add no more than a search can find in a sample by chance."""
     k = len(run.counts)
     chance = run.model.count_parameters(k) / k * math.log(len(search.sample))
-    return k > 1 and bool(search.removal_losses(run.model, run.params).min() < chance)
+    return int((search.removal_losses(run.model, run.params) < chance).sum()) if k > 1 else 0
 
 
 def _tried_on(data: Rows, rivals: Iterable[Run], max_iter: int) -> Iterator[Run]:
