@@ -167,6 +167,16 @@ def log(x: Value) -> Value:
 
 
 def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+    """Even and odd terms apart, since Horner's one long chain leaves the processor waiting.
+
+    The first two terms are added last, and so settle the rounding.
+    """
+    square = x * x
+    even, odd = (_horner(square, coefficients[first::2]) for first in (2, 3))
+    return fma(fma(fma(odd, x, even), x, coefficients[1]), x, coefficients[0])
+
+
+def _horner(x: Value, coefficients: Sequence[float]) -> Value:
     result = convert(coefficients[-1], x.kind, x.lanes)
     for coefficient in reversed(coefficients[:-1]):
         result = fma(result, x, coefficient)
