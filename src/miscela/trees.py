@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterable
+from itertools import starmap
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -19,7 +20,11 @@ def map_leaves(function: Callable[..., Any], tree: Tree, *others: Any) -> Tree:
 
 def add(first: Tree, second: Tree) -> Tree:
     """Add two trees leaf by leaf. A leaf is anything with `+`."""
-    return map_leaves(operator.add, first, second)
+    # Every block of every pass comes through here, and `map_leaves` would take twice as long.
+    if isinstance(first, tuple):
+        pairs = zip(first, cast("Any", second), strict=True)
+        return cast("Tree", tuple.__new__(type(first), starmap(add, pairs)))
+    return first if first is None else cast("Tree", operator.add(first, second))
 
 
 def leaves(tree: Any) -> list[Any]:

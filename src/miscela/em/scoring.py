@@ -24,6 +24,7 @@ from miscela.errors import CollapseError
 _FEWEST_ROWS = 10_000
 _LEAST_WORK = 2e7  # multiplications in a pass: below this, planning a step takes as long
 _AMPLE_ITERATIONS = 1_000  # a lower limit is meant to bound the passes, and a leap makes several
+_WATCHED, _SLOW_FALL = 4, 0.02  # a fit is slow unless, in so many steps, gains fall to this share
 _DEAREST_INFORMATION = 40  # passes
 _LIFETIME, _LEAST_LIFETIME = 6, 8  # steps for each pass that the information costs, and at least
 _DEPTH = 10  # secants; older ones mislead, as the curvature changes
@@ -77,10 +78,13 @@ class Scoring:
         self._rounded = RoundedRows(data)
         # Rows with gaps are always summed in double precision.
         self._may_round = not (problem.is_single or data.census.n_missing.any())
-        self._n_failures = self._n_steps = 0
+        self._n_failures = 0
+        self._gains: deque[float] = deque(maxlen=_WATCHED + 1)
+        self._age: int | None = None
+        """Of the information, in steps."""
         self._curvature = Curvature()
         cost = chart.information_cost / (data.census.n_used * chart.row_cost)
-        self._is_informed = cost <= _DEAREST_INFORMATION
+        self._is_affordable = cost <= _DEAREST_INFORMATION
         self._lifetime = max(round(_LIFETIME * cost), _LEAST_LIFETIME)
 
     @classmethod
@@ -132,10 +136,9 @@ class Scoring:
     def _climb(self, here: _Slope, exactly: bool) -> _Slope | None:
         """One step, shortened until it goes up."""
         params, total = here.point.params, self._problem.total_weight
-        # A fit that is over in half a lifetime never pays for the information.
-        if self._is_informed and self._n_steps % self._lifetime == self._lifetime // 2:
+        if self._wants_information(here):
             self._curvature.start_from(self._chart.information(params, self._data))
-        self._n_steps += 1
+            self._age = 0
         step = self._curvature.solve(here.gradient)
         step *= min(1.0, max(_RADIUS, np.linalg.norm(here.gradient)) / np.linalg.norm(step))
         for _ in range(_TRIALS):
@@ -154,6 +157,15 @@ class Scoring:
                 return ahead
             step *= max(0.1, slope / (2 * (slope - rise)))  # to the top of the parabola
         return None
+
+    def _wants_information(self, here: _Slope) -> bool:
+        """Asked before each step. A fit that is quick without it never pays for it."""
+        if self._age is not None:
+            self._age += 1
+            return self._age >= self._lifetime
+        gains = self._gains
+        gains.append(self._gain(here))
+        return self._is_affordable and len(gains) > _WATCHED and gains[-1] > _SLOW_FALL * gains[0]
 
     def _evaluate(self, params: Any, exactly: bool) -> _Slope:
         problem = self._problem

@@ -68,7 +68,10 @@ class Sample:
         """Add rows that show how a column varies, if it is nearly always missing or one value."""
         if self.is_whole:
             return self
-        modes, shares = np.transpose([_mode(each, self.weights) for each in self.block.rows.T])
+        rows, weights = self.block.rows, self.weights
+        modes, shares = np.empty(rows.shape[1]), _least_shares(rows, weights)
+        for column in np.flatnonzero(shares < _RARE_SHARE):
+            modes[column], shares[column] = _mode(rows[:, column], weights)
         if not len(thin := np.flatnonzero(shares < _RARE_SHARE)):
             return self
         limit = max(len(self) // len(thin), _FEWEST_EXAMPLES)
@@ -99,6 +102,15 @@ def _mode(column: Floats, weights: Floats) -> tuple[float, float]:
     values, codes = np.unique(column[seen], return_inverse=True)
     counts = np.bincount(codes, weights[seen])
     return values[counts.argmax()], (counts.sum() - counts.max()) / weights.sum()
+
+
+def _least_shares(rows: Floats, weights: Floats) -> Floats:
+    """Bounds on `_mode`'s shares that need no sorting: of two unequal values, one is no mode."""
+    half = len(rows) // 2
+    first, second = rows[:half], rows[half : 2 * half]
+    lighter = np.minimum(weights[:half], weights[half : 2 * half])
+    shares: Floats = lighter @ ((first < second) | (first > second)) / weights.sum()
+    return shares
 
 
 def _rare_values(columns: Integers, modes: Floats, limit: int, block: Block) -> Examples:
