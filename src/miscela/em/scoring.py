@@ -1,4 +1,4 @@
-"""Quasi-Newton steps for large data on which EM is slow.
+"""Quasi-Newton steps for large data, most of them in single precision.
 
 EM steps along the gradient as if the groups were known. Where they overlap, hundreds of
 directions hold a small share of that information, which is more than a few secants can learn.
@@ -26,10 +26,11 @@ _LEAST_WORK = 2e7  # multiplications in a pass: below this, planning a step take
 _AMPLE_ITERATIONS = 1_000  # a lower limit is meant to bound the passes, and a leap makes several
 _WATCHED, _SLOW_FALL = 4, 0.02  # a fit is slow unless, in so many steps, gains fall to this share
 _DEAREST_INFORMATION = 40  # passes
-_LIFETIME, _LEAST_LIFETIME = 6, 8  # steps for each pass that the information costs, and at least
+_LIFETIME, _LEAST_LIFETIME = 5, 6  # steps for each pass that the information costs, and at least
 _DEPTH = 10  # secants; older ones mislead, as the curvature changes
 _RADIUS = 0.3  # in spreads of a component; a step may always be as long as EM's
-_LEAP = 12  # steps, of which only the last is in double precision
+_SHORTEST_LEAP, _LONGEST_LEAP = 3, 12  # steps, of which only the last is in double precision
+_LEAP_WORK = 1e10  # multiplications: progress, checkpoints and a time limit wait for a leap
 _TRIALS = 8
 _MOST_FAILURES = 3
 _SMALL_MATRIX = 64
@@ -83,7 +84,9 @@ class Scoring:
         self._age: int | None = None
         """Of the information, in steps."""
         self._curvature = Curvature()
-        cost = chart.information_cost / (data.census.n_used * chart.row_cost)
+        work = data.census.n_used * chart.row_cost
+        self._leap_length = min(max(int(_LEAP_WORK / work), _SHORTEST_LEAP), _LONGEST_LEAP)
+        cost = chart.information_cost / work
         self._is_affordable = cost <= _DEAREST_INFORMATION
         self._lifetime = max(round(_LIFETIME * cost), _LEAST_LIFETIME)
 
@@ -124,9 +127,9 @@ class Scoring:
 
     def _leap(self, here: _Slope) -> _Slope:
         error = self._chart.single_precision_error(here.point.params, self._data.census.n_used)
-        for turn in range(1, _LEAP + 1):
+        for n_left in reversed(range(self._leap_length)):
             is_steep = np.linalg.norm(here.gradient) > error
-            ahead = self._climb(here, exactly=turn == _LEAP or not (self._may_round and is_steep))
+            ahead = self._climb(here, exactly=not (n_left and self._may_round and is_steep))
             if ahead is None:
                 break
             if (here := ahead).is_exact:
@@ -147,7 +150,8 @@ class Scoring:
             except CollapseError:
                 step /= 2
                 continue
-            slope, rise = total * (step @ here.gradient), ahead.point.objective - here.point.objective
+            slope = total * (step @ here.gradient)
+            rise = ahead.point.objective - here.point.objective
             is_rough = not (here.is_exact and exactly)
             if abs(rise) <= self._problem.resolution(here.point.objective, is_rough):
                 # The slopes at both ends tell the rise long after the objective cannot.

@@ -78,7 +78,7 @@ class MixtureEM:
     def is_free_gaussian(self, params: MixtureParams) -> bool:
         """Whether these are Gaussians and no more, fitted with no constraint, prior or ridge."""
         family, k = self.family, len(params.weights)
-        if not isinstance(family, GaussianFamily) or params.components.dofs is not None:
+        if type(self) is not MixtureEM or type(family) is not GaussianFamily:
             return False
         d = family.n_columns
         return (

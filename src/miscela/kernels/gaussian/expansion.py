@@ -17,7 +17,7 @@ from miscela.kernels.strips import exp, tiles, total
 from miscela.kernels.values import FLOAT64, INT64, Value, Variable, maximum, minimum, where
 
 _FEWEST_ROWS, _FEWEST_COMPONENTS = 1_024, 6  # to repay the coefficients, and the monomials
-_MOST_COLUMNS = 12  # with more, it pays better to skip the rows that have no share in a component
+_MOST_COLUMNS = 12  # with more, it pays better to skip the rows in which a component has no share
 _MOST_GROWTH = {False: 1_024, True: 128}  # of the rounding errors, in double and single precision
 _FARTHEST = 1e14  # |u|², within which nothing overflows
 

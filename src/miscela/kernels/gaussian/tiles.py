@@ -138,9 +138,10 @@ def inner_products(lefts: Sequence[View], rights: Sequence[View], count: Value) 
     # The registers have room for the shorter side, and for one of the longer at a time.
     is_tall = len(lefts) >= len(rights)
     held, streamed = (rights, lefts) if is_tall else (lefts, rights)
+    rows = products if is_tall else list(map(list, zip(*products, strict=True)))
     for at in loop(0, count, lanes):
         values = [line.load(at, lanes) for line in held]
-        for line, row in zip(streamed, products if is_tall else zip(*products, strict=True), strict=True):
+        for line, row in zip(streamed, rows, strict=True):
             other = line.load(at, lanes)
             for product, value in zip(row, values, strict=True):
                 product.add_product(other, value)
