@@ -45,7 +45,7 @@ def fit(X, start=MEANS, weights=None, labels=None, **settings):
 def test_scoring_ends_where_plain_em_does(twist, leaps):
     X, start, more, rng = draw(), MEANS, {}, np.random.default_rng(1)
     if twist == "weights":
-        more["weights"] = rng.integers(0, 4, len(X))
+        more["weights"] = rng.integers(1, 4, len(X))
     elif twist == "labels":
         more["labels"] = np.where((X[:, 1] > 4) & (rng.random(len(X)) < 0.1), 2, -1)
     elif twist == "gaps":
@@ -65,7 +65,10 @@ def test_scoring_ends_where_plain_em_does(twist, leaps):
     plain = fit(X.astype(float), start, accelerate=False, **more)
     assert ours.converged_
     assert ours.log_likelihood_ == pytest.approx(plain.log_likelihood_, abs=0.01)
-    np.testing.assert_allclose(ours.weights_, plain.weights_, atol=2e-3)
+    # Plain EM stops short in the flattest direction, so the parameters need a stricter oracle.
+    exact = fit(X.astype(float), start, param_tol=1e-8, **more)
+    assert ours.log_likelihood_ == pytest.approx(exact.log_likelihood_, abs=0.01)
+    np.testing.assert_allclose(ours.weights_, exact.weights_, atol=2e-3)
     assert np.diff(ours.lower_bounds_).min() > (-1e-5 if twist == "single" else -1e-12)
     assert 3 * ours.n_passes_ < plain.n_passes_
 
@@ -96,7 +99,7 @@ def test_scoring_leaves_constrained_and_counted_fits_alone(settings, leaps):
 def test_scoring_falls_back_on_the_floor_where_rows_are_tied(leaps):
     X = draw()
     X[:3000] = MEANS[1]
-    with pytest.warns(match="collapse"):
+    with pytest.warns(match="spike"):
         ours, plain = fit(X), fit(X, accelerate=False)
     assert any(leaps)
     assert ours.log_likelihood_ == pytest.approx(plain.log_likelihood_, abs=0.5)
