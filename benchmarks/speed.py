@@ -11,7 +11,9 @@ from pathlib import Path
 
 import page
 import speed_costs as costs
+import speed_discriminant as discriminant
 import speed_iterations as iterations
+import speed_kmeans as kmeans
 import speed_peers as peers
 import speed_waits as waits
 from threadpoolctl import threadpool_info
@@ -43,6 +45,9 @@ SECTIONS = {
     "mixtures": iterations.mixtures,
     "kmeans": iterations.kmeans,
     "defaults": waits.defaults,
+    "discriminant": discriminant.fits,
+    "kmeans-small": kmeans.small,
+    "kmeans-many": kmeans.many,
     "predictions": waits.predictions,
     "command": waits.command_line,
     "scaling": costs.scaling,

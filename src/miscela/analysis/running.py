@@ -8,10 +8,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from miscela.analysis.checks.survey import Survey
+from miscela.analysis.conditions import check_related
 from miscela.analysis.dataset import Dataset, open_table
-from miscela.analysis.methods import METHODS
+from miscela.analysis.methods import method_for
 from miscela.analysis.methods.method import Method, Outcome
-from miscela.analysis.options import Options, check_option
+from miscela.analysis.options import Options
 from miscela.analysis.outputs import check_outputs, write_outputs
 from miscela.analysis.planning import Plan, plan
 from miscela.analysis.predictions import Assigner
@@ -22,6 +23,7 @@ from miscela.data.rows import Rows
 from miscela.data.threads import limited_to
 from miscela.diagnostics import Diagnostic
 from miscela.errors import InputError
+from miscela.fitting.support import check_combinations
 from miscela.progress import Progress, silent
 from miscela.report.findings import Findings
 from miscela.tables import HeldTable, check_table_output
@@ -29,9 +31,9 @@ from miscela.tables import HeldTable, check_table_output
 
 def analyse(source: Any, options: Options, progress: Progress = silent) -> Analysis:
     """What `miscela.fit` does."""
-    check_option("method", options.method, METHODS)
+    check_combinations(options.in_use("fit"))
     with _running(options):
-        job = _Preparation.prepare(source, options, METHODS[options.method], progress)
+        job = _Preparation.prepare(source, options, method_for(options), progress)
         analysis = Analysis(*job.survey(job.fit(), options), source)
     write_outputs(analysis, options, progress)
     return analysis
@@ -41,6 +43,7 @@ def find_clusters(source: Any, options: Options, progress: Progress = silent) ->
     """What `miscela.cluster` does."""
     from miscela.analysis.methods.clusters import ClusterMethod  # SciPy's graphs are slow to load
 
+    check_combinations(options.in_use("cluster"))
     with _running(options):
         job = _Preparation.prepare(source, options, ClusterMethod, progress)
         surveyed = job.survey(job.fit(), options)
@@ -69,20 +72,24 @@ class _Preparation(NamedTuple):
         if options.out is not None and isinstance(file, HeldTable):
             check_table_output(options.out, n_rows=file.head.frame.height)
         planned = plan(file, options, method.family, splitting, method.takes_every_kind)
+        check_related(planned.dataset.file.head, options)
         method.check_size(planned.families)
         dataset, data, fences = _without_typos(planned, options, method.is_robust)
-        return cls(source, method, planned._replace(dataset=dataset), data, fences)
+        return cls(source, method.on(dataset), planned._replace(dataset=dataset), data, fences)
 
     def fit(self) -> Outcome:
         self.method.progress("Fitting", 0, None)
-        outcome = self.method.fit(self.data, self.planned.families)
+        return self._with_untried(self.method.fit(self.data, self.planned.families))
+
+    def _with_untried(self, outcome: Outcome) -> Outcome:
         return outcome._replace(warnings=[*self.method.budget.warnings, *outcome.warnings])
 
     def regroup(self, k: int) -> tuple[Findings, Assigner]:
         if self.method.options.scheduler is not None:
             raise InputError("The Dask cluster's rows are gone. Call miscela.cluster again with k.")
         options = replace(self.method.options, k=k, out=None, save=None, report=None)
-        return self.survey(self.method.outcome(options.counts()), options)  # type: ignore[attr-defined]
+        outcome = self.method.outcome(options.counts())  # type: ignore[attr-defined]
+        return self.survey(self._with_untried(outcome), options)
 
     def survey(self, outcome: Outcome, options: Options) -> tuple[Findings, Assigner]:
         assigner = Assigner(outcome.model, self.planned.dataset, options.unusual)
