@@ -176,6 +176,58 @@ def test_a_faint_component_keeps_its_own_accuracy(form):
         assert_close(sums[2] / plain.scaled_counts[2], expected[2] / plain.scaled_counts[2], 1e-10)
 
 
+@settings(max_examples=60)
+@given(
+    st.integers(1024, 1600),
+    st.integers(1, 12),
+    st.integers(6, 17),
+    options,
+    st.sampled_from([0.3, 3, 10]),  # all components are near the mixture's mean, or only some
+    st.sampled_from([(float, 1e-11), (np.float32, 3e-5)]),
+    seeds,
+)
+def test_many_components_in_few_columns(n, d, k, options, spread, precision, seed):
+    dtype, tolerance = precision
+    options = options - {"student"} - ({"hard"} if dtype is np.float32 else set())
+    case = make_case(n, d, k, "full", options, seed=seed, spread=spread, dtype=dtype)
+    check_against_plain(case, tolerance)
+
+
+@pytest.mark.parametrize(("unit", "zero"), [(1e-140, 0), (1e140, 0), (1, 1e12)])
+def test_many_components_in_any_units(unit, zero):
+    case = in_other_units(make_case(1100, 5, 8), unit, zero)
+    (totals, ours), (expected, plain) = (m.expect(*case) for m in (gaussian, gaussian_plain))
+    assert_close(totals, expected, 1e-11)
+    assert_close(ours.second / unit**2, plain.second / unit**2, 1e-11)
+
+
+@pytest.mark.parametrize("oddity", ["far", "narrow", "flat"])
+def test_an_odd_component_among_many_keeps_its_own_accuracy(oddity):
+    shapes, mixing, block = make_case(1100, 4, 8)
+    mixing.log_weights[3] = -20
+    shapes.means[3] += 1e6 * (oddity == "far")
+    shapes.whiteners[3] *= 1e5 if oddity == "narrow" else 1
+    shapes.whiteners[3, 1] *= 1e5 if oddity == "flat" else 1
+    shapes.log_scales[3] = np.log(shapes.whiteners[3].diagonal()).sum() + 20
+    noise = np.random.default_rng(0).normal(size=(4, 50))
+    block.rows[:50] = shapes.means[3] + np.linalg.solve(shapes.whiteners[3], noise).T
+    check_against_plain((shapes, mixing, block), 1e-10)
+    ours, plain = (m.expect(shapes, mixing, block)[1].second[3] for m in (gaussian, gaussian_plain))
+    np.testing.assert_allclose(ours, plain, 1e-9)
+
+
+@pytest.mark.parametrize(("dtype", "wild"), [(float, 1e300), (float, 1e9), (np.float32, 3e38)])
+def test_a_wild_row_among_many_components(dtype, wild):
+    shapes, mixing, block = make_case(1100, 6, 8, dtype=dtype)
+    tame = gaussian.assign(shapes, mixing, block, True)
+    block.rows[0, :5] = wild * np.array([1, -1, 1, -1, 1])
+    ours = gaussian.assign(shapes, mixing, block, True)
+    assert ours.memberships[0].sum() == pytest.approx(1)
+    assert_close(ours.memberships[1:], tame.memberships[1:], 3e-5)
+    if wild < 1e10:
+        check_against_plain((shapes, mixing, block), 1e-10)
+
+
 def test_student_tends_to_gaussian():
     shapes, _, block = make_case(50, 7, 2)
     nearly = gaussian.log_densities(shapes._replace(dofs=np.full(2, 1e14)), block)
