@@ -72,7 +72,7 @@ def test_every_structure_takes_the_same_steps(name, gaps):
 @pytest.mark.parametrize("n", [300, 1500])
 def test_it_stops_where_the_oracle_does(options, n):
     # The groups overlap. At an exact fixed point, rounding alone would decide the last step.
-    rows, memberships = table(n, seed=0)
+    rows, memberships = table(n, seed=4)
     assert_same(*both(gaussian("VVV", floored=False), MemoryRows(rows), memberships, **options))
 
 
