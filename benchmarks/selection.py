@@ -94,7 +94,7 @@ def main():
     total = row("All", "", "", ari, matches, seconds)
     total[3] = page.judged(total[3], ari[0] >= ari[1])
     total[4] = page.judged(total[4], matches[0] >= 0.95 * matches[1])
-    total[5] = page.judged(total[5], seconds[0] <= seconds[1] / 3)
+    total[5] = page.judged(total[5], seconds[0] <= seconds[1] / 15)
     header = ["Data", "Choice", "Gain in BIC", "ARI", "Cells matched", "Time"]
     print(text := page.table(header, [*rows, total]))
     page.write("selection", text)

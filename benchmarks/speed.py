@@ -10,6 +10,7 @@ import re
 from pathlib import Path
 
 import page
+import speed_answers as answers
 import speed_costs as costs
 import speed_discriminant as discriminant
 import speed_iterations as iterations
@@ -44,7 +45,10 @@ SECTIONS = {
     "machine": machine,
     "mixtures": iterations.mixtures,
     "kmeans": iterations.kmeans,
+    "small": answers.small,
     "defaults": waits.defaults,
+    "wide": answers.wide,
+    "tables": answers.tables,
     "discriminant": discriminant.fits,
     "kmeans-small": kmeans.small,
     "kmeans-many": kmeans.many,
@@ -60,6 +64,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; all by default")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the numbers of rows")
+    parser.add_argument("--tables", type=Path, help="a folder of real tables, as for groups.py")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--peers", nargs="*", choices=peers.PEERS, default=list(peers.PEERS))
     parser.add_argument(
@@ -76,7 +81,8 @@ def main():
         print(f"Skipping {name}, which is not installed.")
         options.peers.remove(name)
     for name in options.sections or SECTIONS:
-        text = SECTIONS[name](options)
+        if (text := SECTIONS[name](options)) is None:
+            continue
         print(f"\n## {name}\n\n{text}", flush=True)
         if options.write:
             page.write(f"speed {name}", text)
