@@ -42,17 +42,6 @@ class PackedMixture:
     def start(self, memberships: Floats) -> Floats:
         return self.program.start(self._data, memberships)
 
-    def leader(self, starts: Floats, n_iter: int) -> Floats | None:
-        """The best state after a few iterations from each of (m, n, k) memberships."""
-        objectives, states = self.program.glance(self._data, starts, n_iter)
-        best, leader = -math.inf, None
-        for at in (-objectives).argsort():
-            if objectives[at] <= best:  # a penalty only lowers it
-                break
-            worth = objectives[at] - self.unit * self.program.judge(states[at], self.unit)[1]
-            best, leader = (worth, states[at]) if worth > best else (best, leader)
-        return leader
-
     def score(self, state: Floats) -> float:
         return self.program.score(self._data, state)
 

@@ -1,7 +1,7 @@
 """The search in one bootstrap replicate, for whether a further component gains as much as it did.
 
 A p-value needs only the answer to that, and not the gain itself. So the search ends as soon as the
-gain is reached and a second look at the smaller model confirms it, and is longest where it is close.
+gain is reached and a second look at the smaller model confirms it. It is longest where it is close.
 """
 
 import math
@@ -10,73 +10,89 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from miscela import policy
 from miscela.arrays import Floats
 from miscela.fitting.enumeration.newcomers import newcomers, standardised
-from miscela.fitting.run import Run
-from miscela.fitting.search.climb import Effort, Search
-from miscela.fitting.search.runner import at, at_end_of
-from miscela.objectives.mixture import MixtureEM, MixtureParams
+from miscela.fitting.enumeration.trials import GLANCE, Trial, Trials
+from miscela.fitting.search.climb import SHORT, Effort
+from miscela.objectives.mixture import MixtureParams
 
-_GLANCE, _ONWARD, _FINAL = Effort(1.0, 3), Effort(0.05, 200), Effort(0.01, 1_000)
-_HOPELESS = 5.0  # log-likelihood that, on top of doubling the gain, further starts do not find
-_FLOOR_COST = 0.5  # log-likelihood that the floor may hide, on top of a fifth of the gain
-_RANDOM_STARTS = 2
-
-
-def worth(run: Run) -> float:
-    """The log-likelihood, less what degenerate components gained by being narrow."""
-    return run.result.log_likelihood - (run.objective - run.penalised_objective)
+_ONWARD, _FINAL = Effort(0.05, 200), Effort(0.01, 1_000)
+_RANDOM_STARTS = 2  # in a round
+_RETURNS = 3  # to the best optimum, after which no better one is expected
 
 
 @dataclass(eq=False)
 class Contest:
-    search: Search
-    model: MixtureEM
-    """With the floor, for any number of components."""
+    trials: Trials
+    gain: float
+    """The log-likelihood that one more component gained in the real rows."""
     rng: np.random.Generator
     _fewer: float = field(default=-math.inf, init=False)
 
-    def reaches(self, truth: MixtureParams, gain: float, n_rounds: int) -> bool | None:
-        """Whether one more component gains so much log-likelihood. None if nothing can be fitted."""
-        search, model = self.search, self.model
-        if not (null := next(search.runs(model, [at(truth)], _ONWARD), None)):
+    def is_reached(self, truth: MixtureParams, n_rounds: int) -> bool | None:
+        """None if not even the model that the rows were drawn from can be fitted."""
+        trials, gain = self.trials, self.gain
+        if not (null := trials.run(truth, _ONWARD)):
             return None
-        base, best = worth(null), 0.0
+        best, n_returns = 0.0, 0
         for _, starts in zip(range(n_rounds), self._rounds(null), strict=False):
-            leaders = search.leader(model, starts, _GLANCE.max_iter)
-            for run in search.runs(model, leaders, _ONWARD):
-                found = worth(run) - base
-                is_new, best = abs(found - best) > _ONWARD.gap, max(best, found)
-                if is_new and 1.2 * found + _FLOOR_COST >= gain and self._holds(null, run, gain):
-                    return True
-            if 2 * best + _HOPELESS < gain:
+            leader = trials.leader(starts)
+            if leader and gain > _most_after_short_run(leader.worth - null.worth):
+                leader = trials.resume(leader, SHORT)
+                if leader and gain > _most_after_short_run(max(leader.worth - null.worth, best)):
+                    return False
+            if not (leader := leader and trials.resume(leader, _ONWARD)):
+                continue
+            found = leader.worth - null.worth
+            is_known = best > 0 and abs(found - best) < policy.BETTER / 2
+            if not is_known and gain <= _most_without_floor(found) and self._holds(null, leader):
+                return True
+            n_returns = n_returns + 1 if is_known else n_returns * (found < best)
+            best = max(best, found)
+            if n_returns == _RETURNS or gain > _most_from_more_starts(best):
                 break
         return False
 
-    def _holds(self, null: Run, run: Run, gain: float) -> bool:
-        """Whether a run's gain stands against the best of the smaller models that it suggests."""
+    def _holds(self, null: Trial, larger: Trial) -> bool:
+        """Whether a gain stands against the best of the smaller models that it suggests."""
+        trials, every = self.trials, np.arange(larger.n_components)
         if self._fewer == -math.inf:
             self._fewer = self._exact(null)
-        if (more := self._exact(run)) - self._fewer < gain:
-            return False
-        search, model, every = self.search, self.model, np.arange(len(run.counts))
-        if len(every) > 2:
-            reduced = (at(model.select(run.params, every[every != each])) for each in every)
-            for glance in search.rank(search.runs(model, reduced, _GLANCE))[:2]:
-                self._fewer = max(self._fewer, self._exact(search.resume(glance, _ONWARD)))
-        return more - self._fewer >= gain
+        if (more := self._exact(larger)) - self._fewer >= self.gain and len(every) > 2:
+            params = trials.params(larger)
+            reduced = (trials.model.select(params, every[every != each]) for each in every)
+            glances = filter(None, (trials.run(each, GLANCE) for each in reduced))
+            for glance in sorted(glances, key=lambda trial: -trial.worth)[:2]:
+                self._fewer = max(self._fewer, self._exact(glance))
+        return more - self._fewer >= self.gain
 
-    def _exact(self, run: Run) -> float:
-        """Its worth without the floor, unless it collapses there."""
-        exact = next(self.search.runs(self.model.without_floor(), [at_end_of(run)], _FINAL), run)
-        return worth(run if exact.collapsed else exact)
+    def _exact(self, trial: Trial) -> float:
+        """Its worth at the optimum without the floor, unless it collapses there."""
+        exact = self.trials.resume(trial, _FINAL, floored=False)
+        return exact.worth if exact and not exact.collapsed else trial.worth
 
-    def _rounds(self, null: Run) -> Iterator[Floats]:
+    def _rounds(self, null: Trial) -> Iterator[Floats]:
         """Memberships for a few starts at a time. Each round tries another row that fits badly."""
-        block, rng = self.search.sample.block, self.rng
-        _, log_densities, _, before = self.model.assign(null.params, True, block)
-        points, k = standardised(self.search.embed(block)), before.shape[1]
+        model, block, k = self.trials.model, self.trials.block, null.n_components
+        _, log_densities, _, before = model.assign(self.trials.params(null), True, block)
+        points = standardised(model.family.embed(block))
         for misfit in log_densities.argsort():
-            directions = rng.normal(size=(k, points.shape[1]))
-            chances = rng.random((k + 1 + _RANDOM_STARTS, 2))
+            directions = self.rng.normal(size=(k, points.shape[1]))
+            chances = self.rng.random((k + 1 + _RANDOM_STARTS, 2))
             yield newcomers(points, before, misfit, directions, chances)
+
+
+# Generous bounds on what a gain in log-likelihood may yet become.
+
+
+def _most_after_short_run(gain: float) -> float:
+    return 3 * max(gain, 0) + 12
+
+
+def _most_from_more_starts(gain: float) -> float:
+    return 2 * gain + 5
+
+
+def _most_without_floor(gain: float) -> float:
+    return 1.2 * gain + 0.5

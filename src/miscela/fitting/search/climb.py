@@ -181,13 +181,6 @@ class Search:
         scored.sort(key=lambda pair: pair[0], reverse=True)
         return [start for _, start in scored[:count]]
 
-    def leader(self, model: MixtureEM, starts: Floats, n_iter: int) -> list[Start]:
-        """The best after a few iterations from each of (m, n, k) memberships, unless all collapse."""
-        if (compiled := self._runner.leader(model, starts, n_iter)) is not None:
-            return compiled
-        best = self.best(self.runs(model, map(self.from_memberships, starts), Effort(1.0, n_iter)))
-        return [at_end_of(best)] if best else []
-
     def resume(self, run: Run, effort: Effort) -> Run:
         return next(self.runs(run.model, [at_end_of(run)], effort), run)
 

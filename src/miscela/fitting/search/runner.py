@@ -66,14 +66,6 @@ class Runner:
             return start.mixture.score(start.state), start
         return model.expect(start(model), self._sample.block)[0], start
 
-    def leader(self, model: MixtureEM, starts: Floats, n_iter: int) -> list[Start] | None:
-        """As `Search.leader`, or None if the model's starts are not compiled."""
-        mixture = self._mixture(model, starts.shape[2])
-        if not (mixture and mixture.program.can_start):
-            return None
-        state = mixture.leader(starts, n_iter)
-        return [] if state is None else [_FromState(mixture, state)]
-
     def _made(self, model: MixtureEM, start: Start) -> Start:
         if type(start) is _FromState and start.mixture is self._mixture(model, start.mixture.k):
             return start
