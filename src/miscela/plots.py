@@ -15,6 +15,7 @@ from miscela.errors import InputError
 from miscela.report import subjects
 from miscela.report.drawing import curves, lines, planes
 from miscela.report.drawing import histogram as _histogram
+from miscela.report.drawing import profile_lines as _profile_lines
 from miscela.report.drawing import profiles as _profiles
 from miscela.report.drawing import scatter as _scatter
 from miscela.report.drawing.scene import Scene
@@ -23,8 +24,10 @@ from miscela.report.subjects import Column
 from miscela.report.traits import most_telling
 
 __all__ = [
+    "elbow",
     "histogram",
     "pairs",
+    "profile_lines",
     "profiles",
     "regions",
     "regressions",
@@ -142,6 +145,19 @@ def profiles(fit: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def profile_lines(fit: Any, *, ax: Axes | None = None) -> Axes:
+    """The profile plot: a line for each group through its means, or its items' probabilities.
+
+    An analysis with `intervals=True` gets a bar for each 95% interval. Ordinal columns show their
+    mean score, counted from 1, and columns on different scales are standardised. Of many, it shows
+    the 30 in which the groups differ most.
+    """
+    model, names = subjects.model_of(fit)
+    ax = ax or _new_axes(figsize=(_profile_lines.width_of(model) + 1, 4.4))
+    _profile_lines.profile_lines(ax, model, names, subjects.intervals_of(fit))
+    return ax
+
+
 def regressions(
     fit: Any,
     X: Any = None,
@@ -181,6 +197,13 @@ def selection(fit: Any, *, ax: Axes | None = None) -> Axes:
     """
     choice = subjects.choice_of(fit)
     curves.selection(ax := ax or _new_axes(), choice)
+    return ax
+
+
+def elbow(fit: Any, *, ax: Axes | None = None) -> Axes:
+    """AIC, BIC and sample-size adjusted BIC against the number of groups, for an analysis."""
+    rows, chosen = subjects.fit_table_of(fit).rows, len(subjects.model_of(fit)[0].weights)
+    curves.elbow(ax := ax or _new_axes(), rows, chosen)
     return ax
 
 

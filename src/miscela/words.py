@@ -52,6 +52,10 @@ def percent(share: float, decimals: int = 0) -> str:
     return f"{share:.{decimals}%}"
 
 
+def p_value(p: float) -> str:
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
 def exact(value: float | str | None) -> str:
     """A cell as it was typed, or shortened if it has more digits than anyone types."""
     if isinstance(value, str):

@@ -65,6 +65,8 @@ def fit(data: Any, k: int | str | Iterable[int] = "auto", **options: Any) -> Ana
         "order" for the last in the file (the default), "random", or a time column for the latest.
     intervals : bool, default False
         Give bootstrap standard errors and 95% intervals.
+    lrt : bool, default False
+        Test each number of groups against one fewer, by the bootstrap likelihood-ratio test.
     seed : int, default 0
     effort : {"quick", "normal", "thorough"}, default "normal"
         How hard to search. A seeded run repeats exactly at each.

@@ -52,6 +52,7 @@ class Options:
     holdout_by: str | None = None
     day_first: bool | None = None
     intervals: bool = False
+    lrt: bool = False
     seed: int = 0
     effort: str = "normal"
     time_limit: float | None = None

@@ -114,7 +114,11 @@ MIXTURE = group(
     ("--criterion", str, "NAME", "What chooses the model: bic (default), icl, aic or heldout."),
     ("--noise", bool, None, "Add a uniform component for outliers, as group -1."),
     ("--labels", str, "COLUMN", "Known groups, left empty where they are unknown."),
-) | group(CHECKS, ("--intervals", bool, None, "Bootstrap standard errors and 95% intervals."))
+) | group(
+    CHECKS,
+    ("--intervals", bool, None, "Bootstrap standard errors and 95% intervals."),
+    ("--lrt", bool, None, "Test each number of groups against one fewer, by the bootstrap."),
+)
 
 RELATIONS = group(
     "Other columns",

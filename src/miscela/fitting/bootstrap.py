@@ -5,6 +5,7 @@ converges. Large data is stood in for by a sample that is weighted up to its ful
 does not grow with the rows (Kleiner, Talwalkar, Sarkar and Jordan, 2014).
 """
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,11 +15,10 @@ from miscela.arrays import Floats, Integers
 from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
 from miscela.errors import CollapseError
-from miscela.fitting.mixture import MixtureFit
 from miscela.fitting.run import Run, finish
 from miscela.fitting.sample import Sample
 from miscela.fitting.settings import Settings
-from miscela.models.mixture import MixtureModel
+from miscela.objectives.mixture import MixtureParams
 from miscela.progress import Progress, silent
 
 _FEWEST_ROWS = 20_000
@@ -28,28 +28,25 @@ _WORK = 5e7  # refits × rows × parameters
 
 
 class Bootstrap(NamedTuple):
-    centre: MixtureModel
+    centre: MixtureParams
     """What the refits scatter about: the fit itself, or for large data the fit to a sample."""
-    refits: list[MixtureModel]
+    refits: list[MixtureParams]
     """Their groups are in the order of the fit's."""
     n_failed: int
 
 
 def bootstrap(
-    fit: MixtureFit,
-    data: Rows,
-    settings: Settings,
-    rng: np.random.Generator,
-    progress: Progress = silent,
+    fit: Run, data: Rows, settings: Settings, rng: np.random.Generator, progress: Progress = silent
 ) -> Bootstrap:
-    n_parameters, settings = fit.chosen.n_parameters, replace(settings, checkpoint=None)
+    n_parameters = fit.model.count_parameters(len(fit.counts))
+    settings = replace(settings, checkpoint=None)
     sample = Sample.draw(data, max(_FEWEST_ROWS, _ROWS_FOR_EACH_PARAMETER * n_parameters), rng)
     # A fit that needed the variance floor keeps it and others do without, so that all are alike.
-    model, block = fit.run.model, sample.block
+    model, block = fit.model, sample.block
 
     def refit(weights: Floats, start: Run) -> Run:
         rows = MemoryRows(block.rows, weights, block.labels, data.columns)
-        return finish(model, start.params, rows, settings, fit.run.is_floored)
+        return finish(model, start.params, rows, settings, fit.is_floored)
 
     def memberships(run: Run) -> Floats:
         shares = np.asarray(model.assign(run.params, True, block).memberships)
@@ -57,24 +54,26 @@ def bootstrap(
 
     size = round(data.total_weight / data.row_weight)
     chances = sample.weights / sample.weights.sum()
-    centre = fit.run if sample.is_whole else refit(size * chances, fit.run)
-    reference = memberships(fit.run) * chances[:, None]
+    centre = fit if sample.is_whole else refit(size * chances, fit)
+    reference = memberships(fit) * chances[:, None]
 
-    def matched(run: Run) -> MixtureModel:
-        params = model.select(run.params, match_groups(reference, memberships(run)))
-        return MixtureModel(model, params, data.columns)
+    def matched(run: Run) -> MixtureParams:
+        return model.select(run.params, match_groups(reference, memberships(run)))
 
     n_refits = int(np.clip(_WORK / (len(sample) * n_parameters), _FEWEST_REFITS, _MOST_REFITS))
-    refits = []
+    refits, n_failed = [], 0
     for done in range(n_refits):
+        if not settings.budget.allows("more refits for the intervals"):
+            break
         progress("Resampling", done, n_refits)
-        try:
+        run = None
+        with suppress(CollapseError):
             run = refit(rng.multinomial(size, chances).astype(np.float64), centre)
-        except CollapseError:
-            continue
-        if run.result.converged:
+        if run and run.result.converged:
             refits.append(matched(run))
-    return Bootstrap(matched(centre), refits, n_refits - len(refits))
+        else:
+            n_failed += 1
+    return Bootstrap(matched(centre), refits, n_failed)
 
 
 def match_groups(reference: Floats, memberships: Floats) -> Integers:

@@ -38,6 +38,8 @@ def structures_to_try(settings: Settings, columns: Columns) -> dict[Structure, s
         else:
             for structure in structures_named(name, n_columns, settings.ranks):
                 chosen.setdefault(structure, name)
+    if settings.only in chosen:
+        return {settings.only: chosen[settings.only]}
     return chosen if n_columns else {_NO_STRUCTURE: None}
 
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from miscela import policy
 from miscela.arrays import Floats
 from miscela.budget import Budget
+from miscela.covariance import Structure
 from miscela.covariance.forms import is_factor
 from miscela.errors import InputError
 from miscela.files import AnyPath
@@ -65,6 +66,8 @@ class Settings:
     checkpoint: AnyPath | None = None
     n_factors: int | Iterable[int] | str = "auto"
     budget: Budget = field(default_factory=Budget)
+    only: Structure | None = None
+    """The one to try, of the structures that the other settings name."""
 
     def __post_init__(self) -> None:
         check_choice("criterion", self.criterion, CRITERIA)

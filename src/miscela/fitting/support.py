@@ -13,6 +13,7 @@ from miscela.fitting.settings import Settings
 
 MOST_COMPONENTS = 2_000
 MOST_COVARIANCE_ENTRIES = 50_000_000
+MOST_TESTED_ROWS = 100_000
 
 _Test: TypeAlias = Callable[[Settings, Rows], bool]
 
@@ -104,16 +105,28 @@ UNSUPPORTED_OPTIONS: dict[tuple[tuple[str, ...], str], str] = {
     (_CONDITIONS, "checkpoint"): "Use --time-limit to bound the search.",
     (_CONDITIONS, "noise"): "Allow one more group, to take the outliers.",
     (_CONDITIONS, "labels"): "Make the known groups a column of --covariates or --given.",
-    (_CONDITIONS, "intervals"): "The coefficients have standard errors and intervals without it.",
+    (("given",), "intervals"): "The coefficients have standard errors and intervals without it.",
     (_CONDITIONS, "holdout"): "Save the model, and give other rows to `miscela score`.",
     (_CONDITIONS, "criterion heldout"): "Use bic, aic or icl.",
-    ((*_CONDITIONS, "outcomes"), "kmeans"): "It needs a mixture. Use `miscela fit`.",
-    ((*_CONDITIONS, "outcomes"), "cluster"): "It needs a mixture. Use `miscela fit`.",
+    ((*_CONDITIONS, "outcomes", "lrt"), "kmeans"): "It needs a mixture. Use `miscela fit`.",
+    ((*_CONDITIONS, "outcomes", "lrt"), "cluster"): "It needs a mixture. Use `miscela fit`.",
     (("given",), "unusual"): "Compare each response with its fitted value instead.",
     (("given",), "other families"): "It takes gaussian, poisson and categorical columns.",
     (("given",), "more than two categories"): "A logistic regression takes two.",
     (("given",), "correlated responses"): (
         "Responses are independent within a group: use VVI, or EEI for variances that groups share."
+    ),
+    (("lrt",), "labels"): "Known groups cannot be drawn again from a model with fewer.",
+    (("lrt",), "noise"): "Use --family student for outliers.",
+    (("lrt",), "fractional weights"): (
+        "The test draws whole rows, so weights must be counts. With survey weights, go by the "
+        "criteria, or run the test without them."
+    ),
+    (("lrt",), "very many rows"): (
+        f"The test takes at most {MOST_TESTED_ROWS:,}. With more, go by the criteria."
+    ),
+    (("lrt",), "limits that vary"): (
+        "The test censors new values as the real ones were, which takes one limit on each side."
     ),
 }
 """For `miscela.fit` and the command line: each of some options, and what it does not take."""

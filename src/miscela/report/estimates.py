@@ -9,7 +9,7 @@ from miscela.fitting.conditional import Coefficient
 from miscela.objectives.conditional.links import LINKS
 from miscela.report.findings import Distal, Findings
 from miscela.report.grids import TextTable
-from miscela.words import counted, group_label, group_title, listed, rounding_for, short
+from miscela.words import counted, group_label, group_title, listed, p_value, rounding_for, short
 
 _Z = 1.959963984540054
 _GREATEST_LOG = 700.0
@@ -127,7 +127,7 @@ def _figures(estimate: float, error: float, with_ratio: bool) -> list[str]:
     if with_ratio:
         shown = [_shown_ratio(each, error) for each in (estimate, low, high)]
     interval = " to ".join(shown[-2:])
-    return [show(estimate), show(error), *shown[:-2], interval, _shown_p(_p_value(estimate, error))]
+    return [show(estimate), show(error), *shown[:-2], interval, p_value(_p_value(estimate, error))]
 
 
 def _shown_ratio(log: float, error: float) -> str:
@@ -151,7 +151,7 @@ def _outcome(findings: Findings, outcome: Distal) -> Exhibit:
     what = "proportions" if outcome.categories else "means"
     caption = f"The {what} of {name} in each group, corrected for misclassification (BCH)."
     if outcome.df:
-        p = _shown_p(outcome.p_value).replace("<", "< ")
+        p = p_value(outcome.p_value).replace("<", "< ")
         caption += (
             f" Test of equal {what}: Wald χ² = {outcome.wald:,.2f} on "
             f"{counted(outcome.df, 'degree')} of freedom, p {p if '<' in p else f'= {p}'}."
@@ -185,10 +185,6 @@ def _outcome(findings: Findings, outcome: Distal) -> Exhibit:
 
 def _p_value(estimate: float, error: float) -> float:
     return math.erfc(abs(estimate) / error / 2**0.5) if 0 < error < math.inf else math.nan
-
-
-def _shown_p(p: float) -> str:
-    return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def _exp(log: float) -> float:

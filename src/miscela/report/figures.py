@@ -15,6 +15,7 @@ from miscela.models.conditional import ConditionalModel, RegressionModel
 from miscela.report.drawing import curves, lines, planes, scatter
 from miscela.report.drawing.histogram import histogram
 from miscela.report.drawing.levels import flows
+from miscela.report.drawing.profile_lines import profile_lines, width_of
 from miscela.report.drawing.profiles import height_of, profiles
 from miscela.report.drawing.scene import Scene
 from miscela.report.drawing.simulation import simulation
@@ -24,7 +25,8 @@ from miscela.words import percent, short
 
 # Narrow enough that the lettering can still be read on a phone.
 _WIDTH, _HEIGHT = 5.0, 3.6
-_MOST_PAIRED = 4
+_MOST_PAIRED, _FEWEST_PROFILED = 4, 3
+_NO_BARS = ". With --intervals, it shows their uncertainty."
 _SETTINGS = {
     "figure.constrained_layout.use": True,
     # As text, the browser can find a font for any script.
@@ -141,6 +143,25 @@ class Figures:
             caption = "Each line is one shape of group. Fits that were ruled out leave gaps."
         curves.selection(figure.subplots(), self._findings.choice)
         return _picture(figure, caption)
+
+    def elbow(self) -> Picture | None:
+        table = self._findings.fit_table
+        if not table or len(table.rows) < 2:
+            return None
+        figure = Figure((_WIDTH, _HEIGHT - 0.3))
+        curves.elbow(figure.subplots(), table.rows, len(self._scene.model.weights))
+        return _picture(figure, "Look for the lowest point, or for where the lines level off.")
+
+    def profile_lines(self) -> Picture | None:
+        scene, intervals = self._scene, self._findings.intervals
+        if isinstance(scene.model, RegressionModel) or not self._findings.fit_table:
+            return None
+        if len(scene.model.weights) == 1 or len(scene.model.columns) < _FEWEST_PROFILED:
+            return None
+        figure = Figure((width_of(scene.model), _HEIGHT + 0.2))
+        profile_lines(figure.subplots(), scene.model, scene.names, intervals)
+        bars = f"with {percent(intervals.level)} intervals." if intervals else ""
+        return _picture(figure, f"Each group's profile{f', {bars}' if bars else _NO_BARS}")
 
     def trace(self) -> Picture | None:
         converged, objectives, *_ = self._findings.convergence

@@ -13,6 +13,7 @@ from miscela.diagnostics import Status
 if TYPE_CHECKING:
     from miscela.arrays import Floats, Integers
     from miscela.fitting.conditional import Coefficient
+    from miscela.fitting.enumeration.table import FitTable
     from miscela.models.conditional import Observations, Predictors
     from miscela.models.model import Grouping
 
@@ -170,9 +171,13 @@ class Holdout(NamedTuple):
     """Whether a few held-out rows score so badly that they swell the error and hide the loss."""
 
 
+Quantity = Literal["share", "mean", "spread", "probability", "mean score"]
+"""A mean score is of ordered categories, which count from 1."""
+
+
 class Estimate(NamedTuple):
     group: int
-    quantity: Literal["share", "mean", "spread", "probability"]
+    quantity: Quantity
     column: str | None
     """None for a share."""
     value: float
@@ -279,6 +284,7 @@ class Findings:
     """Typical rows of each group, with their positions among the input rows."""
     effects: Effects | None = None
     outcomes: Sequence[Distal] = ()
+    fit_table: "FitTable | None" = None
 
     @property
     def predictors(self) -> "Predictors | None":
@@ -293,6 +299,10 @@ class Findings:
         if self.effects:
             return self.effects.n_rows
         return self.source.n_rows - (self.holdout.n_rows if self.holdout else 0)
+
+    @property
+    def chose_shape(self) -> bool:
+        return len(set(map(shape_of, self.choice.candidates))) > 1
 
     @property
     def chose_count(self) -> bool:

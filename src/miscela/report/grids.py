@@ -49,6 +49,8 @@ class TextTable(NamedTuple):
     """The columns that hold words, and so are aligned to the left."""
     marked: int | None = None
     """A row to stress."""
+    title: str = ""
+    """Goes with it when it is copied from a page."""
 
 
 def groups(findings: Findings, most_traits: int = _MOST_TRAITS) -> TextTable:

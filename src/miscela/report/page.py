@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from miscela.files import AnyPath, replacing
-from miscela.report import clusters, estimates, grids, sentences
+from miscela.report import clusters, estimates, fit_table, grids, sentences
 from miscela.report.figures import Figures, plain_style
 from miscela.report.findings import Findings
 from miscela.words import visible
@@ -26,6 +26,7 @@ def render(template: str, findings: Findings) -> str:
             "figures": Figures(findings),
             "grids": grids,
             "estimates": estimates,
+            "fit_table": fit_table,
             "say": sentences,
             "clusters": clusters,
         }

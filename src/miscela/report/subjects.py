@@ -9,10 +9,11 @@ from miscela.arrays import Floats
 from miscela.data.inputs import as_rows
 from miscela.em import Result
 from miscela.errors import InputError
+from miscela.fitting.enumeration.table import FitTable
 from miscela.models.conditional import ConditionalModel, Observations
 from miscela.models.model import FittedModel, Grouping
 from miscela.report.drawing.scene import Scene
-from miscela.report.findings import Choice, Findings, PlotSample, count_of
+from miscela.report.findings import Choice, Findings, Intervals, PlotSample, count_of
 
 _MOST_ROWS, _MOST_CELLS = 100_000, 5_000_000
 
@@ -70,6 +71,17 @@ def choice_of(fit: Any) -> Choice:
     chosen = next(c for c in fit.selection_ if (count_of(c), *map(c.get, keys)) == wanted)
     criterion, statuses = getattr(fit, "criterion", "gap"), getattr(fit, "_statuses", {})
     return Choice(chosen, fit.selection_, criterion, statuses=statuses)
+
+
+def intervals_of(fit: Any) -> Intervals | None:
+    findings = _findings(fit)
+    return findings.intervals if findings else None
+
+
+def fit_table_of(fit: Any) -> FitTable:
+    if not ((findings := _findings(fit)) and findings.fit_table):
+        raise _unfit(fit, "the analysis of a mixture, from miscela.fit")
+    return findings.fit_table
 
 
 def trace_of(fit: Any) -> tuple[Floats, str, int]:

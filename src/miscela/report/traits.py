@@ -44,9 +44,14 @@ class Trait(NamedTuple):
 
     def contrasts(self, weights: Floats) -> Floats:
         """(k,) each group's distance from the overall mean, in overall standard deviations."""
-        offsets: Floats = self.values - np.average(self.values, weights=weights)
-        scale = np.sqrt(np.average(offsets**2 + self.spreads**2, weights=weights))
-        return offsets / (float(scale) or 1.0)
+        mean, spread = self.overall(weights)
+        return (self.values - mean) / (spread or 1.0)
+
+    def overall(self, weights: Floats) -> tuple[float, float]:
+        """The mean and standard deviation of all the groups together."""
+        mean = float(np.average(self.values, weights=weights))
+        squares = (self.values - mean) ** 2 + self.spreads**2
+        return mean, float(np.sqrt(np.average(squares, weights=weights)))
 
     def power(self, weights: Floats) -> float:
         """The share of the variance that lies between the groups."""
@@ -57,13 +62,19 @@ def noise_share(model: Grouping) -> float:
     return model._density.noise.weight if model._density and model._density.noise else 0.0
 
 
-def traits_of(model: Grouping, both_of_two: bool = False) -> list[Trait]:
+def traits_of(model: Grouping, both_of_two: bool = False, as_scores: bool = False) -> list[Trait]:
+    """With `as_scores`, a column of ordered categories is one trait, which counts them from 1."""
     means, spreads = np.asarray(model.means, np.float64), model._spreads
     tables = model._tables
     traits = []
     for at, (column, family) in enumerate(zip(model.columns, model._families, strict=True)):
         if at not in tables:
             traits.append(Trait(at, column, family, means[:, at], spreads[:, at]))
+            continue
+        if as_scores and family.domain.is_ordered:
+            scores = np.arange(1.0, tables[at].shape[1] + 1)
+            mean, square = tables[at] @ scores, tables[at] @ scores**2
+            traits.append(Trait(at, column, family, mean, np.sqrt(np.maximum(square - mean**2, 0))))
             continue
         categories = list(zip(model._schema.categories[at] or (), tables[at].T, strict=True))
         # Of two categories, the first says nothing that the second does not.

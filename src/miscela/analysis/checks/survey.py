@@ -114,6 +114,7 @@ class Survey:
             intervals=outcome.intervals,
             levels=outcome.levels,
             effects=outcome.effects,
+            fit_table=outcome.fit_table,
             outcomes=outcomes,
             exemplars=self._exemplars.result(),
         )

@@ -19,6 +19,8 @@ from miscela.families.family import FamilyType
 from miscela.fitting.build import structures_to_try
 from miscela.fitting.columns import count_covarying
 from miscela.fitting.conditional import Coefficient, Study, coefficients_of, fit_conditional
+from miscela.fitting.enumeration.problems import ConditionalProblem
+from miscela.fitting.enumeration.table import enumerate_groups
 from miscela.fitting.sample import weights_of
 from miscela.fitting.settings import Settings
 from miscela.fitting.support import check_combinations, check_support
@@ -58,7 +60,8 @@ class ConditionalMethod(MixtureMethod):
         if study.predictors.given:
             settings, notes = self._for_regressions(settings, data, families), []
         check_support(settings, study.responses, structures_to_try(settings, data.columns))
-        fit = fit_conditional(study, settings, self.rng, self.progress)
+        problem = ConditionalProblem(study.units, study)
+        fit, table = enumerate_groups(problem, settings, self.options.lrt, self.rng, self.progress)
         result, k = fit.run.result, fit.model.n_components
         coefficients = coefficients_of(fit, self.budget, self.progress)
 
@@ -75,14 +78,16 @@ class ConditionalMethod(MixtureMethod):
             *_unbounded(coefficients),
             *self._at_edge(k, counts or (), study.units, prefers_fewer),
         ]
-        return Outcome(
+        outcome = Outcome(
             fit.model,
             choice_of(fit.chosen, fit.candidates, settings.criterion),
             Convergence(result.converged, result.trace, *(fit.agreement or ())),
             warnings,
             partial(diagnose_conditional, fit.model),
             effects=self._effects(study, coefficients),
+            fit_table=table,
         )
+        return self._with_intervals(outcome, problem, fit, settings)
 
     def _study(self, data: Rows) -> Study:
         assert self.dataset

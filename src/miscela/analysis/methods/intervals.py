@@ -1,28 +1,29 @@
 """Standard errors and intervals for the figures in the table of groups."""
 
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from miscela.fitting.bootstrap import Bootstrap
 from miscela.models.mixture import MixtureModel
-from miscela.report.findings import Estimate, Intervals
+from miscela.objectives.mixture import MixtureParams
+from miscela.report.findings import Estimate, Intervals, Quantity
 
 _LEVEL = 0.95
 _FEWEST_REFITS = 50
 
-_Quantity = Literal["share", "mean", "spread", "probability"]
-_Figure = tuple[int, _Quantity, str | None, str | None, float]
+_Figure = tuple[int, Quantity, str | None, str | None, float]
 
 
-def intervals(model: MixtureModel, resampled: Bootstrap) -> Intervals | None:
+def intervals(
+    model_of: Callable[[MixtureParams], MixtureModel], params: MixtureParams, resampled: Bootstrap
+) -> Intervals | None:
     """Percentile intervals, or None if too few refits converged to give any."""
     if len(resampled.refits) < _FEWEST_REFITS:
         return None
     fitted, centre, *refits = (
-        np.array([figure[-1] for figure in _figures(each)])
-        for each in (model, resampled.centre, *resampled.refits)
+        np.array([figure[-1] for figure in _figures(model_of(each))])
+        for each in (params, resampled.centre, *resampled.refits)
     )
     draws = np.array(refits) + (fitted - centre)
     errors = draws.std(0, ddof=1).tolist()
@@ -30,7 +31,7 @@ def intervals(model: MixtureModel, resampled: Bootstrap) -> Intervals | None:
     estimates = [
         Estimate(group, quantity, column, value, error, low, high, category)
         for (group, quantity, column, category, value), error, low, high in zip(
-            _figures(model), errors, lows, highs, strict=True
+            _figures(model_of(params)), errors, lows, highs, strict=True
         )
     ]
     return Intervals(estimates, len(refits), resampled.n_failed, _LEVEL)
@@ -44,6 +45,9 @@ def _figures(model: MixtureModel) -> Iterator[_Figure]:
         for at, column in enumerate(model.columns):
             for category, chances in probabilities.get(column, {}).items():
                 yield group, "probability", column, category, float(chances[group])
+            if families[at].domain.is_ordered:
+                ranked = enumerate(probabilities[column].values(), 1)
+                yield group, "mean score", column, None, float(sum(n * p[group] for n, p in ranked))
             if column not in probabilities:
                 yield group, "mean", column, None, means[group][at]
             if families[at].has_free_spread:

@@ -13,6 +13,7 @@ from miscela.budget import Budget
 from miscela.data.rows import Rows
 from miscela.errors import InputError
 from miscela.families.family import FamilyType
+from miscela.fitting.enumeration.table import FitTable
 from miscela.kernels.mixing import Block
 from miscela.models.model import Grouping
 from miscela.progress import Progress
@@ -29,6 +30,7 @@ class Outcome(NamedTuple):
     intervals: Intervals | None = None
     levels: Levels | None = None
     effects: Effects | None = None
+    fit_table: FitTable | None = None
 
 
 @dataclass(frozen=True)

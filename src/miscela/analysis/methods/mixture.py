@@ -16,6 +16,8 @@ from miscela.em import Stop
 from miscela.errors import InputError
 from miscela.families.family import FamilyType
 from miscela.fitting.columns import count_covarying
+from miscela.fitting.enumeration.problems import Fit, PlainProblem, Problem
+from miscela.fitting.enumeration.table import enumerate_groups
 from miscela.fitting.mixture import fit_mixture
 from miscela.fitting.selection.candidates import Candidate, choose, statuses_of
 from miscela.fitting.settings import Settings
@@ -44,7 +46,8 @@ class MixtureMethod(Method):
     def fit(self, data: Rows, families: Mapping[str, FamilyType]) -> Outcome:
         options, counts = self.options, self._counts(data)
         settings, notes = self._settings(data, families, counts)
-        fit = fit_mixture(data, settings, self.rng, self.progress)
+        problem = PlainProblem(data)
+        fit, table = enumerate_groups(problem, settings, options.lrt, self.rng, self.progress)
         result, k = fit.run.result, fit.model.n_components
 
         def prefers_fewer() -> bool:
@@ -59,13 +62,20 @@ class MixtureMethod(Method):
             Convergence(result.converged, result.trace, *(fit.agreement or ())),
             [*advice_on(result.stop), *notes, *fit.warnings, *edges],
             partial(diagnose_mixture, fit.model, data),
+            fit_table=table,
         )
-        if not options.intervals:
+        return self._with_intervals(outcome, problem, fit, settings)
+
+    def _with_intervals(
+        self, outcome: Outcome, problem: Problem[Fit], fit: Fit, settings: Settings
+    ) -> Outcome:
+        if not self.options.intervals:
             return outcome
         from miscela.analysis.methods.intervals import intervals
         from miscela.fitting.bootstrap import bootstrap
 
-        found = intervals(fit.model, bootstrap(fit, data, settings, self.rng, self.progress))
+        resampled = bootstrap(fit.run, problem.data, settings, self.rng, self.progress)
+        found = intervals(partial(problem.mixture_of, fit.run.model), fit.run.params, resampled)
         if found is None:
             outcome.warnings.append(
                 "No intervals can be given, since most bootstrap refits collapsed or did not "

@@ -65,7 +65,7 @@ class Contest:
             glances = filter(None, (trials.run(each, GLANCE) for each in reduced))
             for glance in sorted(glances, key=lambda trial: -trial.worth)[:2]:
                 self._fewer = max(self._fewer, self._exact(glance))
-        return more - self._fewer >= self.gain
+        return max(more - self._fewer, 0) >= self.gain
 
     def _exact(self, trial: Trial) -> float:
         """Its worth at the optimum without the floor, unless it collapses there."""

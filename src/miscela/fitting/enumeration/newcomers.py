@@ -36,7 +36,7 @@ def standardised(points: Floats) -> Floats:
 def newcomers(
     points: Floats, before: Floats, misfit: int, directions: Floats, chances: Floats
 ) -> Floats:
-    """(starts, n, k + 1) memberships, in which some rows have left those of `before` for a new group.
+    """(starts, n, k + 1) memberships, in which some rows have left `before` for a new group.
 
     The first k starts cut a side off each group, across `directions`. The next takes the rows about
     `misfit`, and any others those about a random row. Each start uses two uniform `chances`.

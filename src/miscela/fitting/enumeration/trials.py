@@ -15,7 +15,7 @@ from miscela.em.acceleration import when_to_extrapolate
 from miscela.em.compiled.program import COLLAPSED, Program
 from miscela.em.compiled.steps import fixed
 from miscela.errors import CollapseError
-from miscela.fitting.run import Run, iterate
+from miscela.fitting.run import iterate
 from miscela.fitting.search.climb import Effort
 from miscela.kernels.mixing import Block
 from miscela.objectives.mixture import MixtureEM, MixtureParams
@@ -32,16 +32,14 @@ class Trial(NamedTuple):
     """Where it ended, in the form that its `Trials` keep."""
 
 
-def worth_of(run: Run) -> float:
-    return run.result.log_likelihood - (run.objective - run.penalised_objective)
-
-
 def best_of(trials: Iterable[Trial | None]) -> Trial | None:
     return max(filter(None, trials), key=lambda trial: trial.worth, default=None)
 
 
 class Trials(ABC):
     """Each method gives None for a run that breaks down. `model` has the floor."""
+
+    is_compiled = False
 
     def __init__(self, model: MixtureEM, block: Block) -> None:
         self.model, self.block = model, block
@@ -94,10 +92,13 @@ class PlainTrials(Trials):
             return None
         if not math.isfinite(run.result.log_likelihood):
             return None
-        return Trial(worth_of(run), run.collapsed, len(params.weights), run.params)
+        worth = run.result.log_likelihood - (run.objective - run.penalised_objective)
+        return Trial(worth, run.collapsed, len(params.weights), run.params)
 
 
 class CompiledTrials(Trials):
+    is_compiled = True
+
     def __init__(self, model: MixtureEM, block: Block) -> None:
         super().__init__(model, block)
         self._rows, self._programs = fixed(block), dict[tuple[int, bool], Program]()
@@ -120,7 +121,9 @@ class CompiledTrials(Trials):
         if not program.can_start:
             return super().leader(starts)
         objectives, states = program.glance(program.bind(self._rows), starts, GLANCE.max_iter)
-        for objective, at in sorted(zip(objectives.tolist(), range(len(states)), strict=True))[::-1]:
+        for objective, at in sorted(zip(objectives.tolist(), range(len(states)), strict=True))[
+            ::-1
+        ]:
             if objective <= (leader.worth if leader else -math.inf):  # a penalty only lowers it
                 break
             leader = best_of([leader, self._judged(program, k, states[at])])

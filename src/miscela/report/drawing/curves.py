@@ -8,6 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from miscela.arrays import Floats
+from miscela.fitting.enumeration.table import FitRow
+from miscela.report import fit_table
 from miscela.report.candidates import CRITERIA, cost_of
 from miscela.report.drawing import style
 from miscela.report.drawing.style import FAINT, INK, Entry, colour_of, marker_of
@@ -69,6 +71,24 @@ def _zoom_on_leaders(ax: Axes, leaders: Sequence[CandidateRow], criterion: str) 
         heights = np.asarray(curve.get_ydata(), np.float64)
         if curve.get_color() == FAINT:
             curve.set_ydata(np.where(heights > high, np.nan, heights))
+
+
+def elbow(ax: Axes, rows: Sequence[FitRow], chosen: int) -> None:
+    """A line for each criterion of the fit table, with a gap for a fit that was ruled out."""
+    counts, entries = [row.n_components for row in rows], list[Entry]()
+    for at, (name, title) in enumerate(fit_table.CRITERIA.items()):
+        scores = [
+            getattr(row, name) if row.status.is_credible or row.n_components == chosen else math.nan
+            for row in rows
+        ]
+        (curve,) = ax.plot(counts, scores, color=colour_of(at), marker=marker_of(at), ms=4, lw=1.3)
+        entries.append((curve, title))
+    mark = ax.axvline(chosen, ymax=0.88, color=FAINT, lw=6, zorder=0, solid_capstyle="butt")
+    style.label_axes(ax, "Number of groups", "Criterion (lower is better)")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.set_xlim(counts[0] - 0.4, counts[-1] + 0.4)
+    ax.ticklabel_format(axis="y", useOffset=False)
+    style.legend_above(ax, [*entries, (mark, "Chosen")])
 
 
 def trace(ax: Axes, objectives: Floats, label: str, first: int = 0) -> None:

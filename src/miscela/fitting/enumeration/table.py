@@ -1,0 +1,162 @@
+"""The fit table: a row of the figures that reviewers ask for, for each number of components."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Generic, NamedTuple
+
+import numpy as np
+
+from miscela.arrays import Floats
+from miscela.diagnostics import Status
+from miscela.fitting.enumeration import searches
+from miscela.fitting.enumeration.lrt import LikelihoodRatio, likelihood_ratios
+from miscela.fitting.enumeration.patterns import MOST_CATEGORIES, GoodnessOfFit, Patterns, Residual
+from miscela.fitting.enumeration.problems import Fit, Problem
+from miscela.fitting.run import Run
+from miscela.fitting.sample import Sample, weights_of
+from miscela.fitting.selection.candidates import Candidate
+from miscela.fitting.settings import Settings
+from miscela.kernels.mixing import Block
+from miscela.progress import Progress
+
+_MOST_ROWS, _MOST_CELLS = 100_000, 2_000_000  # from which memberships and patterns are counted
+
+
+class FitRow(NamedTuple):
+    """What cannot be had is NaN or None."""
+
+    n_components: int
+    covariance_type: str | None
+    log_likelihood: float
+    n_parameters: int
+    aic: float
+    bic: float
+    sabic: float
+    status: Status
+    entropy: float = math.nan
+    smallest_share: float = math.nan
+    smallest_share_modal: float = math.nan
+    goodness: GoodnessOfFit | None = None
+    max_bvr: float | None = None
+    lrt: LikelihoodRatio | None = None
+
+
+class FitTable(NamedTuple):
+    rows: list[FitRow]
+    is_searched: bool
+    """Whether each row had a search of its own, and so has the chosen structure."""
+    is_tested: bool
+    classification: Floats
+    """(k, k) the mean memberships of the rows assigned to each of the chosen model's groups."""
+    residuals: list[Residual]
+    """The chosen model's, the largest first."""
+
+
+def enumerate_groups(
+    problem: Problem[Fit],
+    settings: Settings,
+    with_tests: bool,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> tuple[Fit, FitTable]:
+    """Fit a mixture or choose among several, and compare the numbers of components."""
+    if with_tests:
+        problem.check_testable()
+    fit = problem.fit(settings, rng, progress)
+    searching, testing, sampling = rng.spawn(3)
+    best = searches.best_of_each_count(fit.candidates, settings.criterion)
+    counts, tests = list(best), {}
+    if is_searched := with_tests or searches.is_worth_searching(problem, fit, settings):
+        needed = sorted({*counts, *(k - 1 for k in counts if with_tests)} - {0})
+        fit, best = searches.search_each_count(problem, fit, needed, settings, searching, progress)
+    best[fit.chosen.n_components] = fit.chosen
+    if with_tests:
+        pairs = {k: (best[k - 1], best[k]) for k in counts if k in best and k - 1 in best}
+        tests = likelihood_ratios(problem, fit, pairs, settings, testing, progress)
+    figures = _Figures(problem, fit, sampling)
+    rows = [figures.row(best[k])._replace(lrt=tests.get(k)) for k in counts if k in best]
+    residuals = sorted(figures.residuals(fit.run), key=lambda each: -each.bvr)
+    is_searched |= len(rows) == 1
+    return fit, FitTable(rows, is_searched, with_tests, figures.classification(fit.run), residuals)
+
+
+@dataclass(frozen=True, eq=False)
+class _Figures(Generic[Fit]):
+    problem: Problem[Fit]
+    fit: Fit
+    rng: np.random.Generator
+
+    def row(self, candidate: Candidate) -> FitRow:
+        k, n_parameters, run = candidate.n_components, candidate.n_parameters, candidate.run
+        # Sclove (1987).
+        sabic = n_parameters * math.log((candidate.total_weight + 2) / 24)
+        criteria = candidate.aic, candidate.bic, sabic - 2 * candidate.log_likelihood
+        shape = candidate.structure.label if candidate.structure.n_factors else None
+        known = shape or candidate.covariance_type, candidate.log_likelihood, n_parameters
+        row = FitRow(k, *known, *criteria, candidate.status)
+        if run is None:
+            return row
+        memberships, weights = self._memberships(run), weights_of(self._block)
+        spread = weights @ (memberships * np.log(np.maximum(memberships, 1e-300))).sum(1)
+        most = weights.sum() * math.log(memberships.shape[1])
+        assigned = np.bincount(memberships.argmax(1), weights, k)[:k] / weights.sum()
+        return row._replace(
+            entropy=float(1 + spread / most) if most else math.nan,
+            smallest_share=float(run.params.weights.min()),
+            smallest_share_modal=float(assigned.min()),
+            goodness=self._goodness(run, n_parameters),
+            max_bvr=max((each.bvr for each in self.residuals(run)), default=None),
+        )
+
+    def classification(self, run: Run) -> Floats:
+        memberships, k = self._memberships(run), len(run.params.weights)
+        assigned = (memberships.argmax(1) == np.arange(k)[:, None]) * weights_of(self._block)
+        totals = assigned.sum(1, keepdims=True)
+        means: Floats = assigned @ memberships[:, :k] / np.where(totals > 0, totals, np.nan)
+        return means
+
+    def residuals(self, run: Run) -> list[Residual]:
+        return self._patterns.residuals(*self._classes(run)) if self._patterns else []
+
+    def _goodness(self, run: Run, n_parameters: int) -> GoodnessOfFit | None:
+        """Only where the patterns are all that the likelihood is of."""
+        data, patterns = self.problem.data, self._patterns
+        if not patterns or data is not self.problem.responses or data.census.n_labelled:
+            return None
+        is_all = len(patterns.sizes) == len(data.columns)
+        return patterns.goodness(*self._classes(run), n_parameters) if is_all else None
+
+    def _classes(self, run: Run) -> tuple[Floats, list[Floats]]:
+        model = self.problem.mixture_of(run.model, run.params)
+        return np.asarray(model.weights), [table for _, table in sorted(model._tables.items())]
+
+    def _memberships(self, run: Run) -> Floats:
+        found = run.model.without_floor().assign(run.params, True, self._block)
+        return np.asarray(found.memberships, np.float64)
+
+    @cached_property
+    def _block(self) -> Block:
+        data = self.problem.data
+        return data.sample(_affordable_rows(len(data.columns)), self.rng)
+
+    @cached_property
+    def _patterns(self) -> Patterns | None:
+        """Of the categorical columns, if there are a few and all their rows are at hand."""
+        if (data := self.problem.responses) is None:
+            return None
+        kept = sorted(self.fit.model._tables)
+        sizes = [len(data.columns.categories[at] or ()) for at in kept]
+        is_large = data.census.n_used > _affordable_rows(len(data.columns))
+        if len(kept) < 2 or sum(sizes) > MOST_CATEGORIES or is_large:
+            return None
+        every = np.arange(data.census.n_used)
+        block = self._block if data is self.problem.data else data.take(every)
+        sample = Sample.of(Block(block.rows[:, kept], block.weights), data)
+        names = [data.columns.names[at] for at in kept]
+        codes = np.ascontiguousarray(sample.block.rows)
+        return Patterns(codes, sample.weights * data.row_weight, names, sizes)
+
+
+def _affordable_rows(n_columns: int) -> int:
+    return min(_MOST_ROWS, _MOST_CELLS // n_columns)

@@ -1,0 +1,222 @@
+"""The fit table and what goes with it, as a paper would print them and as plain data."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from miscela.diagnostics import Status
+from miscela.fitting.enumeration.lrt import LEVEL
+from miscela.fitting.enumeration.table import FitRow, FitTable
+from miscela.report.findings import Findings
+from miscela.report.grids import TextTable
+from miscela.words import counted, group_label, group_title, listed, p_value, percent, short
+
+CRITERIA = {"aic": "AIC", "bic": "BIC", "sabic": "SABIC"}
+
+_LARGE_RESIDUAL = 4.0  # about the 95th percentile of χ² on one degree of freedom
+_MOST_PAIRS, _MOST_GROUPS = 10, 12
+_NO_FIGURE = "–"
+_NOTES = {
+    Status.COLLAPSED: "A collapsed fit has a group that shrank onto a few values.",
+    Status.SPURIOUS: "A spurious fit has a group too small or narrow to believe.",
+    Status.SCREENED_OUT: "A fit that was screened out was not brought to its optimum.",
+}
+
+
+def compares_counts(findings: Findings) -> bool:
+    """Whether there is a table worth the room that it takes in a summary."""
+    table = findings.fit_table
+    return bool(table and table.is_searched and (table.is_tested or len(table.rows) > 1))
+
+
+def members(findings: Findings) -> dict[str, Any]:
+    """Those of the record."""
+    if not (table := findings.fit_table):
+        return {}
+    found = {
+        "fit_table": [_entry(row, table.is_tested) for row in table.rows],
+        "classification_probabilities": table.classification,
+    }
+    return found | ({"bivariate_residuals": table.residuals} if table.residuals else {})
+
+
+def _entry(row: FitRow, is_tested: bool) -> dict[str, Any]:
+    entry = row._asdict() | {"status": row.status.value}
+    goodness, max_bvr, lrt = (entry.pop(name) for name in ("goodness", "max_bvr", "lrt"))
+    if max_bvr is not None:
+        entry |= {
+            name: getattr(goodness, name, None) for name in ("g_squared", "chi_squared", "df")
+        }
+        entry["max_bvr"] = max_bvr
+    if is_tested:
+        entry |= zip(("lrt_statistic", "lrt_p", "lrt_replicates"), lrt or [None] * 3, strict=True)
+    return entry
+
+
+def criteria(findings: Findings) -> TextTable:
+    """The fit table itself."""
+    table, k = _table(findings), len(findings.model.weights)
+    columns: dict[str, Callable[[FitRow], str]] = {
+        "Groups": lambda row: str(row.n_components),
+        "Log-likelihood": lambda row: _shown(row.log_likelihood, 2),
+        "Parameters": lambda row: f"{row.n_parameters:,}",
+        "AIC": lambda row: _shown(row.aic),
+        "BIC": lambda row: _shown(row.bic),
+        "SABIC": lambda row: _shown(row.sabic),
+        "Entropy": lambda row: _shown(row.entropy, 3),
+        "Smallest": lambda row: _share(row.smallest_share),
+    }
+    notes = [
+        "SABIC is BIC adjusted for the sample's size. Entropy is 1 if every row's group is certain."
+        " Smallest is the least share of a group."
+    ]
+    if table.is_tested:
+        columns["LRT"] = lambda row: _shown(row.lrt.statistic if row.lrt else None, 2)
+        columns["p"] = lambda row: _shown(row.lrt and row.lrt.p_value, 3)
+        notes += _on_replicates(table)
+    if statuses := {row.status for row in table.rows} - {Status.CONVERGED}:
+        columns[""] = lambda row: row.status.value if row.status in statuses else ""
+        notes += [note for status, note in _NOTES.items() if status in statuses]
+    if shape := table.rows[0].covariance_type:
+        notes.append(f"Every fit has the shape {shape}.")
+    rows = [[cell(row) for cell in columns.values()] for row in table.rows]
+    marked = [row.n_components for row in table.rows].index(k)
+    words = [len(columns) - 1] * bool(statuses)
+    return TextTable(list(columns), rows, " ".join(notes), words, marked, "Fit by number of groups")
+
+
+def patterns(findings: Findings) -> TextTable:
+    """For categories, how well each fit reproduces the answers. It has no rows otherwise."""
+    table = _table(findings)
+    fits = [row for row in table.rows if row.max_bvr is not None]
+    header, notes = ["Groups"], []
+    rows = [[str(row.n_components)] for row in fits]
+    if known := next((row.goodness for row in fits if row.goodness), None):
+        is_whole = not math.isnan(known.chi_squared)
+        header += ["G²", *["χ²"] * is_whole, "df", *["p of G²"] * (not known.is_sparse)]
+        for cells, (g_squared, chi_squared, df, _) in zip(
+            rows, (row.goodness or known for row in fits), strict=True
+        ):
+            cells += [_shown(g_squared, 2), *[_shown(chi_squared, 2)] * is_whole, f"{df:,}"]
+            cells += [] if known.is_sparse else [_tail(g_squared, df)]
+        notes.append("G² compares the counts of whole patterns of answers with the model's.")
+        if known.is_sparse:
+            notes.append("There are too few rows to a pattern for it to have a p-value.")
+    for cells, row in zip(rows, fits, strict=True):
+        cells.append(_shown(row.max_bvr, 2))
+    notes.append(
+        f"A bivariate residual (BVR) above about {_LARGE_RESIDUAL:g} marks two columns that are "
+        "related within the groups."
+    )
+    counts, k = [row.n_components for row in fits], len(findings.model.weights)
+    marked = counts.index(k) if k in counts else None
+    title = "Fit to the patterns of answers"
+    return TextTable([*header, "Largest BVR"], rows, " ".join(notes), (), marked, title)
+
+
+def residuals(findings: Findings) -> TextTable:
+    every = _table(findings).residuals
+    rows = [
+        [*map(short, pair), _shown(pearson, 2), str(df), _shown(bvr, 2)]
+        for pair, pearson, df, bvr in every[:_MOST_PAIRS]
+    ]
+    note = f"The {len(rows)} largest of {len(every):,}." * (len(rows) < len(every))
+    title = f"Bivariate residuals with {counted(len(findings.model.weights), 'group')}"
+    return TextTable(["Column", "And", "χ²", "df", "BVR"], rows, note, (0, 1), title=title)
+
+
+def classification(findings: Findings) -> TextTable:
+    means, names = _table(findings).classification, findings.group_names
+    groups = range(len(means) if 1 < len(means) <= _MOST_GROUPS else 0)
+    return TextTable(
+        ["Assigned to", *(group_title(group, names) for group in groups)],
+        [[group_label(group, names), *(_shown(x, 3) for x in means[group])] for group in groups],
+        "The mean probability of each group, among those that were assigned to one.",
+        title="Average posterior probabilities",
+    )
+
+
+def verdicts(findings: Findings) -> Iterator[str]:
+    """What the criteria, the test and the residuals say."""
+    if not (table := findings.fit_table):
+        return
+    if compares_counts(findings):
+        yield from _on_criteria(table)
+    if table.is_tested:
+        yield from _on_tests(table)
+    large = [each for each in table.residuals if each.bvr > _LARGE_RESIDUAL]
+    # Among many pairs, some are that large by chance.
+    if large and _upper_tail(large[0].pearson, large[0].df) * len(table.residuals) < LEVEL:
+        pairs = (f"{' with '.join(map(short, x.pair))} ({x.bvr:,.1f})" for x in large)
+        yield (
+            "Within the groups, some columns are still related, which the model rules out. Their "
+            f"bivariate residuals are large: {listed(pairs, 4)}."
+        )
+
+
+def _on_criteria(table: FitTable) -> Iterator[str]:
+    if (
+        len(sound := [row for row in table.rows if row.status.is_credible and row.bic == row.bic])
+        < 2
+    ):
+        return
+    favoured: dict[int, list[str]] = {}
+    for name, title in CRITERIA.items():
+        best = min(sound, key=lambda row: getattr(row, name))
+        favoured.setdefault(best.n_components, []).append(title)
+    parts = [
+        f"{listed(titles)} {'is' if len(titles) == 1 else 'are'} lowest with {counted(k, 'group')}"
+        for k, titles in sorted(favoured.items())
+    ]
+    yield f"{'; '.join(parts)}."
+
+
+def _on_tests(table: FitTable) -> Iterator[str]:
+    """The usual reading: add groups for as long as each one more is significant."""
+    tests = [(row.n_components, row.lrt and row.lrt.p_value) for row in table.rows]
+    if not (tests := [test for test in tests if test[0] > 1]):
+        yield "One group has no fewer to be tested against. Give -k a range, such as 1-4."
+        return
+    level = f"At the {percent(LEVEL)} level, the bootstrap test"
+    gains = [k for k, p in tests if p and p <= LEVEL]
+    k, p = next((test for test in tests if test[0] not in gains), tests[-1])
+    if p is None:
+        yield f"The bootstrap test of {k} groups against {k - 1} could not be made."
+    elif k in gains:
+        yield f"{level} prefers {k} groups to {k - 1} (p = {p:.3f}). More were not tested."
+    elif k - 1 in gains or k == 2:
+        yield f"{level} supports {counted(k - 1, 'group')}: {k} fit no better (p = {p:.3f})."
+    else:
+        yield f"{level} finds that {k} groups fit no better than {k - 1} (p = {p:.3f})."
+
+
+def _on_replicates(table: FitTable) -> Iterator[str]:
+    if counts := [row.lrt.n_replicates for row in table.rows if row.lrt]:
+        span = f"{min(counts):,} to " * (min(counts) < max(counts)) + f"{max(counts):,}"
+        yield (
+            "LRT is twice the gain in log-likelihood over one group fewer, and its p is from "
+            f"{span} bootstrap replicates."
+        )
+
+
+def _table(findings: Findings) -> FitTable:
+    assert findings.fit_table
+    return findings.fit_table
+
+
+def _upper_tail(statistic: float, df: int) -> float:
+    from scipy.special import chdtrc
+
+    return float(chdtrc(df, statistic))
+
+
+def _tail(statistic: float, df: int) -> str:
+    return p_value(_upper_tail(statistic, df)) if df > 0 else _NO_FIGURE
+
+
+def _share(share: float) -> str:
+    return _NO_FIGURE if math.isnan(share) else percent(share, 1)
+
+
+def _shown(value: float | None, decimals: int = 1) -> str:
+    return f"{value:z,.{decimals}f}" if value is not None and math.isfinite(value) else _NO_FIGURE
