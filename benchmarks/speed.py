@@ -12,6 +12,7 @@ from pathlib import Path
 import page
 import speed_costs as costs
 import speed_iterations as iterations
+import speed_lrt
 import speed_peers as peers
 import speed_waits as waits
 from threadpoolctl import threadpool_info
@@ -45,6 +46,7 @@ SECTIONS = {
     "defaults": waits.defaults,
     "predictions": waits.predictions,
     "command": waits.command_line,
+    "lrt": speed_lrt.lrt,
     "scaling": costs.scaling,
     "features": costs.features,
     "memory": costs.memory,

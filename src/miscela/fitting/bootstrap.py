@@ -60,7 +60,8 @@ def bootstrap(
     def matched(run: Run) -> MixtureParams:
         return model.select(run.params, match_groups(reference, memberships(run)))
 
-    n_refits = int(np.clip(_WORK / (len(sample) * n_parameters), _FEWEST_REFITS, _MOST_REFITS))
+    affordable = settings.budget.pick(0, _WORK / (len(sample) * n_parameters), _MOST_REFITS)
+    n_refits = int(np.clip(affordable, _FEWEST_REFITS, _MOST_REFITS))
     refits, n_failed = [], 0
     for done in range(n_refits):
         if not settings.budget.allows("more refits for the intervals"):

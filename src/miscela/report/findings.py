@@ -41,6 +41,8 @@ class Provenance(NamedTuple):
     weights: str | None = None
     labels: str | None = None
     """The columns that held weights and known groups."""
+    wordings: Mapping[str, str] = {}
+    """The variable labels of an SPSS or Stata file, where they tell the columns apart."""
 
 
 class Choice(NamedTuple):

@@ -32,7 +32,7 @@ from miscela.words import (
 )
 
 _MOST_TRAITS, _MOST_GROUPS, _MOST_LEVELS, _MOST_VALUES, _MOST_ESTIMATES = 30, 50, 12, 8, 200
-_FEW_GROUPS = 5
+_FEW_GROUPS, _LONGEST_WORDING = 5, 120
 _ABOUT_LINE = "Measurements show the mean (standard deviation about the regression)."
 _STATUSES = {
     Status.COLLAPSED: "A collapsed fit has a group that shrank onto a few values.",
@@ -53,7 +53,8 @@ class TextTable(NamedTuple):
     """Goes with it when it is copied from a page."""
 
 
-def groups(findings: Findings, most_traits: int = _MOST_TRAITS) -> TextTable:
+def groups(findings: Findings, most_traits: int = _MOST_TRAITS, in_full: bool = False) -> TextTable:
+    """`in_full` gives the wording of each column that has any, in place of its name."""
     model = findings.model
     every_trait, k = traits_of(model), len(model.weights)
     traits = most_telling(every_trait, model.weights, most_traits)
@@ -67,10 +68,15 @@ def groups(findings: Findings, most_traits: int = _MOST_TRAITS) -> TextTable:
         count = "Subjects" if findings.subject else "Effective count"
     elif weight < k and not model._density:
         count, decimals = "Weight", 3
+
+    def named(trait: Trait) -> str:
+        wording = findings.source.wordings.get(trait.column) if in_full else None
+        return trait._replace(column=wording).label(_LONGEST_WORDING) if wording else trait.label()
+
     lines = [
         ("Share", [percent(share, 1) for share in shares]),
         (count, [f"{share * weight:,.{decimals}f}" for share in shares]),
-        *((trait.label(), [*_described(trait), ""]) for trait in traits),
+        *((named(trait), [*_described(trait), ""]) for trait in traits),
     ]
     if findings.levels and k > 1:
         lines.insert(2, ("Stability", [*(f"{each:.2f}" for each in findings.levels.stability), ""]))
@@ -225,13 +231,18 @@ def holdout(check: Holdout) -> TextTable:
 
 
 def intervals(findings: Findings, bootstrap: Intervals) -> TextTable:
-    estimates = sorted(bootstrap.estimates, key=lambda each: (each.group == NOISE, each.group))
+    traits = {(trait.column, trait.category) for trait in traits_of(findings.model)}
+    estimates = sorted(
+        (x for x in bootstrap.estimates if x.category is None or (x.column, x.category) in traits),
+        key=lambda each: (each.group == NOISE, each.group),
+    )
     rows = [
         [group_label(each.group, findings.group_names), _quantity(each), *_figures(each)]
         for each in estimates[:_MOST_ESTIMATES]
     ]
     header = ["Group", "", "Estimate", "Std. error", f"{percent(bootstrap.level)} interval"]
-    return TextTable(header, rows, _cut_short(len(rows), len(estimates)).strip(), (0, 1))
+    note = _cut_short(len(rows), len(estimates)).strip()
+    return TextTable(header, rows, note, (0, 1), title="Standard errors and intervals")
 
 
 def _quantity(estimate: Estimate) -> str:

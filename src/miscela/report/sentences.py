@@ -148,11 +148,18 @@ def choice(findings: Findings) -> Iterator[str]:
         yield f"The runner-up has {_sized(runner_up)} and is {_behind(margin, criterion)}."
     if by_icl:
         yield f"ICL, which favours groups that are well apart, would choose {_sized(by_icl)}."
-    if findings.overlaps or findings.blends:
+    if (findings.overlaps or findings.blends) and not _seeks_latent_groups(findings):
         yield (
             "These groups do not stand apart, so they may only trace the shape of the data. "
             "`miscela cluster` looks for groups that a person would recognise."
         )
+
+
+def _seeks_latent_groups(findings: Findings) -> bool:
+    """Classes that are not expected to show as clumps of rows."""
+    is_tested = findings.fit_table and findings.fit_table.is_tested
+    has_classes = 2 * len(findings.model._tables) > len(findings.model.columns)
+    return bool(is_tested or has_classes or findings.effects or findings.outcomes)
 
 
 def criterion(findings: Findings) -> str:

@@ -1,6 +1,8 @@
 """Standard errors and intervals for the figures in the table of groups."""
 
+import math
 from collections.abc import Callable, Iterator
+from statistics import NormalDist
 
 import numpy as np
 
@@ -16,7 +18,10 @@ _Figure = tuple[int, Quantity, str | None, str | None, float]
 
 
 def intervals(
-    model_of: Callable[[MixtureParams], MixtureModel], params: MixtureParams, resampled: Bootstrap
+    model_of: Callable[[MixtureParams], MixtureModel],
+    params: MixtureParams,
+    resampled: Bootstrap,
+    n_rows: float,
 ) -> Intervals | None:
     """Percentile intervals, or None if too few refits converged to give any."""
     if len(resampled.refits) < _FEWEST_REFITS:
@@ -25,16 +30,31 @@ def intervals(
         np.array([figure[-1] for figure in _figures(model_of(each))])
         for each in (params, resampled.centre, *resampled.refits)
     )
-    draws = np.array(refits) + (fitted - centre)
+    draws, tails = np.array(refits) + (fitted - centre), [(1 - _LEVEL) / 2, (1 + _LEVEL) / 2]
     errors = draws.std(0, ddof=1).tolist()
-    lows, highs = np.quantile(draws, [(1 - _LEVEL) / 2, (1 + _LEVEL) / 2], axis=0).tolist()
+    lows, highs = np.quantile(draws, tails, axis=0, method="weibull").tolist()
     estimates = [
         Estimate(group, quantity, column, value, error, low, high, category)
         for (group, quantity, column, category, value), error, low, high in zip(
             _figures(model_of(params)), errors, lows, highs, strict=True
         )
     ]
-    return Intervals(estimates, len(refits), resampled.n_failed, _LEVEL)
+    widened = [_off_the_boundary(x, n_rows * params.weights.item(x.group)) for x in estimates]
+    return Intervals(widened, len(refits), resampled.n_failed, _LEVEL)
+
+
+def _off_the_boundary(estimate: Estimate, n_rows: float) -> Estimate:
+    """A probability of 0 or 1 is so in every refit, which would claim that it is known exactly.
+
+    So its interval takes in Wilson's (1927), which would hold if the group's rows were known.
+    """
+    if estimate.quantity != "probability":
+        return estimate
+    p, square = min(max(estimate.value, 0), 1), NormalDist().inv_cdf((1 + _LEVEL) / 2) ** 2
+    middle = (n_rows * p + square / 2) / (n_rows + square)
+    reach = math.sqrt(square * (n_rows * p * (1 - p) + square / 4)) / (n_rows + square)
+    low, high = min(estimate.low, middle - reach), max(estimate.high, middle + reach)
+    return estimate._replace(low=max(low, 0.0), high=min(high, 1.0))
 
 
 def _figures(model: MixtureModel) -> Iterator[_Figure]:

@@ -75,11 +75,12 @@ class MixtureMethod(Method):
         from miscela.fitting.bootstrap import bootstrap
 
         resampled = bootstrap(fit.run, problem.data, settings, self.rng, self.progress)
-        found = intervals(partial(problem.mixture_of, fit.run.model), fit.run.params, resampled)
+        model_of = partial(problem.mixture_of, fit.run.model)
+        found = intervals(model_of, fit.run.params, resampled, float(fit.run.counts.sum()))
         if found is None:
             outcome.warnings.append(
                 "No intervals can be given, since most bootstrap refits collapsed or did not "
-                "converge. Try fewer groups, or a simpler --covariance."
+                "converge, or time ran out. Try fewer groups, or a simpler --covariance."
             )
         return outcome._replace(intervals=found)
 

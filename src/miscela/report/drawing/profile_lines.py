@@ -45,7 +45,7 @@ def profile_lines(
             ax.vlines(x, lows, highs, color=colour, lw=1, alpha=0.8)
         entries.append((line, f"{group_title(group, names)}: {percent(shares[group])}"))
     for _, following in pairwise(stretches):
-        ax.axvline(following.start - 0.5, color=FAINT, lw=0.8, zorder=0)
+        ax.axvline(following.start - 0.5, ymax=0.88, color=FAINT, lw=0.8, zorder=0)
     if label == "Probability":
         ax.set(ylim=(-0.03, 1.03), yticks=np.linspace(0, 1, 6))
         ax.yaxis.set_major_formatter(PercentFormatter(1))
