@@ -36,6 +36,7 @@ nav:
       - clustering.md
       - kmeans.md
       - classification.md
+      - latent-classes.md
       - regression.md
       - models.md
       - plots.md

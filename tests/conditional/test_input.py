@@ -26,7 +26,7 @@ OTHERS = {
     "kmeans": {"method": "kmeans"},
     "cluster": {},
 }
-REFUSED = [(name, other) for names, other in UNSUPPORTED_OPTIONS for name in names]
+REFUSED = [(x, other) for names, other in UNSUPPORTED_OPTIONS for x in names if x != "lrt"]
 BY_RESPONSE = ("other families", "more than two categories", "correlated responses")
 
 

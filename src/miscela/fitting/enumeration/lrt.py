@@ -23,6 +23,7 @@ from miscela.progress import Progress
 
 LEVEL = 0.05
 
+_REPLICATES = 199, 999, 999  # at each effort
 _BATCH = 25  # replicates that share a generator and a thread
 _FEWEST_ROUNDS, _MOST_ROUNDS = 2, 24
 _CHEAP_PASS = 50_000  # multiplications
@@ -80,7 +81,7 @@ def likelihood_ratios(
     The tests take turns, so that a time limit leaves each as many replicates.
     """
     budget, seed = settings.budget, int(rng.integers(2**63))
-    n_replicates = budget.pick(199, 999, 999)
+    n_replicates = budget.pick(*_REPLICATES)
     tallies = {
         k: _tally(problem, fit, *pair, settings, n_replicates, seed)
         for k, pair in pairs.items()
