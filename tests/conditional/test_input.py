@@ -27,7 +27,12 @@ OTHERS = {
     "cluster": {},
 }
 REFUSED = [(x, other) for names, other in UNSUPPORTED_OPTIONS for x in names if x != "lrt"]
-BY_RESPONSE = ("other families", "more than two categories", "correlated responses")
+BY_RESPONSE = (
+    "other families",
+    "censored responses",
+    "more than two categories",
+    "correlated responses",
+)
 
 
 def says(analysis, pattern):

@@ -75,7 +75,8 @@ def test_a_replicate_is_searched_as_well_as_a_real_table(k, shape):
         gain = lrt._worth(more) - lrt._worth(fewer)
         n_short += not Contest(trials, max(gain - 0.2, 0), own).is_reached(truth, 3)
         n_beyond += Contest(trials, gain + 3, own).is_reached(truth, 3)
-    assert n_short <= 2 and n_beyond <= 1
+    assert n_short <= 2
+    assert n_beyond <= 1
 
 
 @pytest.mark.parametrize("shape", ["EEI", "VVV"])
@@ -136,7 +137,8 @@ def test_each_kind_of_model_finds_its_two_groups(options, monkeypatch):
     limited = pl.when(pl.col("x") < 9).then(pl.lit("<9")).otherwise(pl.col("x").cast(str))
     two, three = results_of(quick(TABLE.with_columns(limited=limited), "2-3", **options))
     assert two[2:] == (1 / 40, 39)
-    assert three[2] > 0.05 and three[2] * three[3] == pytest.approx(2)
+    assert three[2] > 0.05
+    assert three[2] * three[3] == pytest.approx(2)
 
 
 def test_a_time_limit_leaves_fewer_replicates_and_says_so(monkeypatch):
@@ -168,8 +170,8 @@ REFUSALS = {
 def test_what_cannot_be_drawn_again_is_refused_by_name(other):
     options, words = REFUSALS[other]
     table = TABLE.with_columns(varied=pl.Series(["<9", "<12", *map(str, TABLE["x"][2:])]))
+    call = miscela.cluster if other == "cluster" else miscela.fit
     with pytest.raises(InputError, match=f"--lrt cannot be combined with {words}"):
-        call = miscela.cluster if other == "cluster" else miscela.fit
         call(table, 2, lrt=True, **{"columns": "x"} | options)
     page = (Path(__file__).parents[2] / "docs" / "latent-classes.md").read_text("utf-8")
     assert re.search(rf"^\| `--lrt` \| .*{other}", page, re.MULTILINE)
