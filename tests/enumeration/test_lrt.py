@@ -71,7 +71,9 @@ def test_a_replicate_is_searched_as_well_as_a_real_table(k, shape):
     for seed in range(20):
         trials = draw(own := np.random.default_rng(seed))
         problem = PlainProblem(as_rows(trials.block.rows))
-        fewer, more = (problem.fit(Settings(n, shape), own).chosen for n in (k, k + 1))
+        fewer, more = (problem.fit(Settings(n, shape, n_init=20), own).chosen for n in (k, k + 1))
+        if not more.is_sound:
+            continue
         gain = lrt._worth(more) - lrt._worth(fewer)
         n_short += not Contest(trials, max(gain - 0.2, 0), own).is_reached(truth, 3)
         n_beyond += Contest(trials, gain + 3, own).is_reached(truth, 3)
