@@ -14,7 +14,11 @@ import speed_answers as answers
 import speed_costs as costs
 import speed_discriminant as discriminant
 import speed_iterations as iterations
+<<<<<<< HEAD
+import speed_lrt
+=======
 import speed_kmeans as kmeans
+>>>>>>> main
 import speed_peers as peers
 import speed_waits as waits
 from threadpoolctl import threadpool_info
@@ -54,6 +58,7 @@ SECTIONS = {
     "kmeans-many": kmeans.many,
     "predictions": waits.predictions,
     "command": waits.command_line,
+    "lrt": speed_lrt.lrt,
     "scaling": costs.scaling,
     "features": costs.features,
     "memory": costs.memory,
