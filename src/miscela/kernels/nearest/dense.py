@@ -1,8 +1,8 @@
 """Nearest centres for rows in a NumPy array: the ways into the SIMD kernels.
 
 A row is ranked in the cheapest arithmetic that provably gives the right answer: 16-bit integers
-(`screen`), then the rows' own precision (`rank`), then direct float64 distances (`direct`). So
-labels do not depend on the processor, on an offset, or on how rows are cut into blocks.
+(`screen`), then floats (`rank`), then direct float64 distances (`direct`). So labels do not depend
+on the processor, on an offset, or on how rows are cut into blocks.
 """
 
 import numpy as np
@@ -28,7 +28,9 @@ def nearest(centres: Array, block: Block) -> Array:
     unsure = np.flatnonzero(labels == UNSURE)
     if 2 * len(unsure) > len(rows):
         return _ranked(rows, centres, False, _NOTHING)
-    labels[unsure] = _ranked(frozen(rows.take(unsure, 0)), centres, False, _NOTHING)
+    # Single precision would leave many of these close calls to be measured one by one.
+    close, centres = (frozen(np.asarray(x, np.float64)) for x in (rows.take(unsure, 0), centres))
+    labels[unsure] = _ranked(close, centres, False, _NOTHING)
     return labels
 
 

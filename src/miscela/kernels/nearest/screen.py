@@ -1,8 +1,8 @@
 """Ranking in 16-bit integers, of which x86 multiplies twice as many at a time as float32.
 
-Rows and centres are moved to the centres' mean, scaled into a ball of radius 2¹⁵ and rounded:
-x̂ = x + e and ĉ = c + f. Scores |c|²/2 − x̂·ĉ are then summed exactly in 32 bits, and the
-difference of two of them errs by at most 2 |e| max|c| + 2 |x̂| max|f| + 1. A row whose runner-up
+Rows and centres are moved to the centres' mean, scaled to fill a ball of radius 2¹⁵, and rounded:
+x̂ = a x + e and ĉ = b c + f. Scores a b |c|²/2 − x̂·ĉ are then summed exactly in 32 bits, and the
+difference of two of them errs by at most 2 |e| b max|c| + 2 |x̂| max|f| + 1. A row whose runner-up
 trails by less, or which lies outside the ball, is left for finer arithmetic: about one in 100.
 """
 
@@ -56,6 +56,7 @@ _WIDEST = 2**20
 _ROUNDER = 1.5 * 2**23  # adding this to a float32 leaves the nearest integer in the lowest bits
 _WORST = 2**31 - 1
 _INT16 = ir.IntType(16)
+_LEAST_REACH = 1e-4  # of the rows' squared lengths, should the centres coincide
 _PROBES = 16  # rows that help to choose the scale
 
 
@@ -114,7 +115,8 @@ def _prepare(rows: View, centres: View) -> _RoundedScores:
     for probe in loop(_PROBES):
         probed.set(maximum(_squared_length(rows[probe * rows.shape[0] // _PROBES], origin), probed))
     scale = (_RADIUS / sqrt(maximum(reach, 2 * probed))).to(rows.kind)
-    factor, rounding = scale.to(FLOAT64), Variable(0.0)
+    # In many columns, centres lie much nearer to their mean than rows do.
+    factor, rounding = _RADIUS / sqrt(maximum(reach, _LEAST_REACH * probed)), Variable(0.0)
 
     slopes = scratch(INT32, whole_tiles(k), (d + 1) // 2)
     intercepts = scratch(INT32, whole_tiles(k))
@@ -130,7 +132,7 @@ def _prepare(rows: View, centres: View) -> _RoundedScores:
             rounded = exact.to(FLOAT32) + _ROUNDER
             halves[j] = rounded.reinterpret(INT32)
             lost.add_square(exact - (rounded - _ROUNDER))
-        intercepts[cluster] = minimum(norms[cluster] * factor * factor / 2, _RADIUS**2)
+        intercepts[cluster] = minimum(norms[cluster] * factor * scale.to(FLOAT64) / 2, _RADIUS**2)
         rounding.set(maximum(rounding, lost.value))
     # A cell errs by a little over a half, and the scores by their conversion to float32.
     tolerance = 1.03 * sqrt(d * reach) * factor + 300
