@@ -11,6 +11,7 @@ from pathlib import Path
 
 import page
 import speed_costs as costs
+import speed_discriminant as discriminant
 import speed_iterations as iterations
 import speed_kmeans as kmeans
 import speed_peers as peers
@@ -44,6 +45,7 @@ SECTIONS = {
     "mixtures": iterations.mixtures,
     "kmeans": iterations.kmeans,
     "defaults": waits.defaults,
+    "discriminant": discriminant.fits,
     "kmeans-small": kmeans.small,
     "kmeans-many": kmeans.many,
     "predictions": waits.predictions,
