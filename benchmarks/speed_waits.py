@@ -12,8 +12,8 @@ import page
 from speed_cases import DISTINCT, Case, apart, fastest, timed
 
 _DEFAULT_FITS = {  # with the greatest share of scikit-learn's time that we aim for
-    Case("full", "float64", 200_000, 8, 16, DISTINCT): 0.2,
-    Case("full", "float64", 200_000, 8, 16): 0.2,
+    Case("full", "float64", 200_000, 9, 15, DISTINCT): 0.125,
+    Case("full", "float64", 200_000, 9, 15): 0.5,
     Case("k-means", "float32", 500_000, 16, 64, DISTINCT): 1,
     Case("k-means", "float32", 500_000, 16, 64): 1,
 }
@@ -38,7 +38,7 @@ def defaults(options):
                 f"{case}, {'distinct' if case.separation == DISTINCT else 'overlapping'}",
                 page.duration(ours),
                 page.duration(theirs),
-                page.judged(f"{share:.2f} (aim {aim})", share <= aim),
+                page.judged(f"{share:.3f} (aim {aim})", share <= aim),
                 page.judged(f"{gain:+,.1f}", gain >= 0),
             ]
         )

@@ -33,6 +33,7 @@ _MOST_MEMBERSHIPS = 2**20
 _STARTS = (1, 4), (2, 12), (6, 48)  # the fewest and the most, at each effort
 # Of 1,500 small tables, real and simulated, none that met all these gained 2 from a full search.
 _QUORUM, _UNANIMOUS, _PLAIN_ROWS, _LITTLE_DOUBT, _SAFETY = 4, 0.5, 15, 0.1, 8
+_GAUSSIAN_ENOUGH = 10.0  # a Gaussian component promises more about once in a hundred times
 _MOVES = "moving groups to better places"
 
 
@@ -100,14 +101,17 @@ class Search:
                 break
         return self.rank(runs)
 
-    def refine(self, run: Run) -> list[Run]:
+    def refine(self, run: Run, least_gain: float = policy.BETTER) -> list[Run]:
         """Go on from the best run of another sample. The best comes first."""
         resumed = list(self.runs(run.model, [at(run.params)], _BRISK))
-        return self.rank([*resumed, *self._improvements(resumed[0], _PATIENCE)]) if resumed else []
+        moved = self._improvements(resumed[0], _PATIENCE, gain=least_gain) if resumed else ()
+        return self.rank([*resumed, *moved])
 
     def afresh(self, model: MixtureEM, k: int, rng: np.random.Generator) -> Iterator[Run]:
-        """A short run from the most dependable start, unless it collapses."""
-        return self.runs(model, islice(self.fresh(k, rng), 1), SHORT)
+        """A short run from plain k-means, unless it collapses."""
+        within = self.starts.reduced(self.starts.scaled_within(self.starts.pilot(k, rng)), k)
+        groups = partition(within, self.sample.weights, min(k, len(within)), rng, search=False)
+        return self.runs(model, [self.from_groups(groups, k)], SHORT)
 
     def fresh(self, k: int, rng: np.random.Generator) -> Iterator[Start]:
         """Starts without end, unless only one makes sense."""
@@ -271,10 +275,12 @@ class Search:
             self.from_memberships, perturbations(np.array(memberships)[:, : len(run.counts)], rng)
         )
 
-    def _improvements(self, best: Run, patience: int, least: float = -math.inf) -> Iterator[Run]:
+    def _improvements(
+        self, best: Run, patience: int, least: float = -math.inf, gain: float = policy.BETTER
+    ) -> Iterator[Run]:
         """Move a component from where it is least needed to where one is, while that helps."""
         while self._budget.allows(_MOVES, SEARCHING):
-            bar = self.worth(best) + policy.BETTER
+            bar = self.worth(best) + gain
             trials = self.runs(best.model, islice(self._swaps(best), patience), SHORT, bar)
             better = next((trial for trial in trials if self.worth(trial) > bar), None)
             if better is None:
@@ -307,7 +313,7 @@ class Search:
         groups = assignment.groups.astype(np.int64)
         splits = rank_splits(self.starts.scaled_within(groups), weights, groups, k)
         least_loss = removal_losses(assignment, weights, best.params.weights).min()
-        return all(_SAFETY * split.promise < least_loss for split in splits)
+        return all(split.promise < min(_GAUSSIAN_ENOUGH, least_loss / _SAFETY) for split in splits)
 
     def _in_time(self, starts: Iterable[Start]) -> Iterator[Start]:
         for start in starts:
