@@ -6,6 +6,7 @@ from sklearn.datasets import make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 
 from miscela import InputError
+from miscela.budget import Budget
 from miscela.clustering import find_groups, storage
 from miscela.clustering.subgroups import subdivide
 from miscela.fields import Fields
@@ -155,7 +156,7 @@ def test_a_wide_gap_does_not_hide_a_valley(rng):
 @pytest.mark.parametrize("name", ["gaussian", "uniform", "heavy tails"])
 def test_a_group_without_a_valley_stays_whole(name, rng):
     points = SINGLE[name](rng)
-    assert not subdivide(points, np.zeros(len(points), np.intp), by_necks=False)[1]
+    assert not subdivide(points, np.zeros(len(points), np.intp), False, Budget())[1]
 
 
 @pytest.mark.parametrize("k", [None, 7])

@@ -44,12 +44,13 @@ def test_a_seeded_run_finds_the_groups_and_repeats_whatever_the_clock_says(find,
     assert json.dumps(records[0]) == json.dumps(records[1])
 
 
-@pytest.mark.parametrize("size", ["small", "many"])
-def test_more_effort_finds_a_lower_inertia(size):
-    n, d, k = {"small": (300, 10, 12), "many": SIZES["many"]}[size]
-    rows = np.random.default_rng(0).normal(size=(n, d))
-    quick, thorough = (kmeans(rows, k=k, effort=each).model for each in ("quick", "thorough"))
-    assert thorough.inertia(rows) < quick.inertia(rows)
+@pytest.mark.parametrize(
+    ("shape", "k", "more"), [((300, 10), 12, "thorough"), ((6000, 12), 128, "normal")]
+)
+def test_more_effort_finds_a_lower_inertia(shape, k, more):
+    rows = np.random.default_rng(0).normal(size=shape)
+    quick, longer = (kmeans(rows, k=k, effort=each).model for each in ("quick", more))
+    assert longer.inertia(rows) < quick.inertia(rows)
 
 
 @pytest.mark.parametrize("size", SIZES)

@@ -86,9 +86,9 @@ def test_without_groups_it_ends_below_scikit_learn_at_a_fixed_point_whatever_the
 
 
 def test_rows_that_are_not_in_memory_are_searched_on_a_sample():
-    rows, truth = far_groups(40_000, 8, 128)
+    rows, truth = far_groups(40_000, 16, 128)
     fit = KMeans(128, random_state=0).fit(da.from_array(rows, (10_000, -1)))
-    assert adjusted_rand_score(truth, fit.predict(rows)) > 0.999
+    assert adjusted_rand_score(truth, fit.predict(rows)) == 1
 
 
 @pytest.mark.parametrize("n", [6000, 40_000])

@@ -98,7 +98,7 @@ def refine(
     """
     n_rows = sum(len(block.rows) for block in blocks)
     effort *= min(max(_CHEAP_WORK / (n_rows * centres.size), 1 / 4), 8)
-    state = _Refinement(blocks, centres, rng, threads)
+    state = _ListedPartition(blocks, centres, rng, threads)
     best, least, depth, n_rounds = centres, math.inf, _DEPTH * len(centres), 0
     while True:
         state.settle(_SEARCH_SWEEPS, looks_ahead=True)
@@ -112,7 +112,7 @@ def refine(
             break
         state.list_again()
     if state.inertia > least:
-        state = _Refinement(blocks, best, rng, threads)
+        state = _ListedPartition(blocks, best, rng, threads)
     for n_later in range(_FINISHING_ROUNDS):
         if not may_go_on(n_rounds + n_later):
             break
@@ -122,7 +122,7 @@ def refine(
     return state.centres
 
 
-class _Refinement:
+class _ListedPartition:
     """A partition of some blocks without gaps, and its means."""
 
     def __init__(
