@@ -8,6 +8,7 @@ import sys
 import typer
 
 from miscela.cli.cluster import cluster
+from miscela.cli.examples import epilog
 from miscela.cli.fit import fit
 from miscela.cli.kmeans import kmeans
 from miscela.cli.predict import predict
@@ -22,7 +23,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (cluster, fit, kmeans, predict, score, sample):
-    app.command(no_args_is_help=True)(command)
+    app.command(no_args_is_help=True, epilog=epilog(command.__name__))(command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,0 +1,17 @@
+"""The examples at the end of each command's help. They run, in this order, on examples/."""
+
+EXAMPLES = {
+    "cluster": ["penguins.csv --out groups.csv --report groups.html"],
+    "fit": [
+        "penguins.csv -k 3 --out groups.csv --save model.json",
+        "survey.sav -k 1-4 --covariates age,sex --outcomes grade",
+    ],
+    "kmeans": ["wine.csv -k 3 --out clusters.csv"],
+    "predict": ["model.json penguins.csv --unusual 0.01 --out groups.csv"],
+    "score": ["model.json penguins.csv"],
+    "sample": ["model.json -n 1000 --out simulated.csv"],
+}
+
+
+def epilog(command: str) -> str:
+    return "\n\n".join(f"Example: miscela {command} {each}" for each in EXAMPLES[command])
