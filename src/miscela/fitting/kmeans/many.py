@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from miscela.arrays import Array, Floats, Integers
 from miscela.data.blocks import is_sparse, join, select
@@ -160,9 +161,8 @@ class _ListedPartition:
 
         def sweep_within(limit: float) -> int:
             shared = self._means, self._counts, limit, looks_ahead
-            return sum(
-                sweep(*each, *shared) for each in zip(self._blocks, self._lists, strict=True)
-            )
+            pairs = zip(self._blocks, self._lists, strict=True)
+            return sum(sweep(block, listed, *shared) for block, listed in pairs)
 
         def sweep_close(limits: list[float]) -> None:
             for _ in range(_CLOSE_SWEEPS if limits else 0):
@@ -242,17 +242,14 @@ class _ListedPartition:
         return near[own, best], costs[own, best]
 
 
-def _precision_for(centres: Array, block: Block) -> np.dtype[np.floating]:
+def _precision_for(centres: Array, block: Block) -> DTypeLike:
     """That of the centres, unless rounding or range would blur the distances between neighbours."""
     near = float(np.median(errors(centres, Block(block.rows[:_PROBED_ROWS]))))
     far = float(np.square(np.ptp(centres.astype(np.float64), 0)).sum())
     limits = np.finfo(centres.dtype)
     eps, tiny, most = map(float, (limits.eps, limits.tiny, limits.max))
-    return (
-        limits.dtype
-        if max(far * eps, tiny) < _BLUR * near and far < most * eps
-        else np.dtype(float)
-    )
+    is_sharp = max(far * eps, tiny) < _BLUR * near and far < most * eps
+    return limits.dtype if is_sharp else np.float64
 
 
 def _merging_costs(first: Floats, second: Floats, some: Floats, other: Floats) -> Floats:

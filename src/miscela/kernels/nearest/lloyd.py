@@ -5,11 +5,11 @@ once, and after the first pass only those that change cluster touch the sums.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from miscela.arrays import Floats, Integers
+from miscela.arrays import Floats
 from miscela.kernels.jit import jit
 from miscela.kernels.mixing import Block
 from miscela.kernels.nearest.layout import Leaders, chunks, frozen
@@ -35,20 +35,23 @@ _ROUNDING = 1e-12  # of a cluster's weight
 
 
 class Workbench(NamedTuple):
-    """Rows, and what the last pass found. All that is for each row is padded to whole strips."""
+    """Rows, and what the last pass found. All that is for each row is padded to whole strips.
 
-    rows: Floats
-    columns: Floats
+    The members are arrays and flags, for which staged code sees stand-ins.
+    """
+
+    rows: Any
+    columns: Any
     """(strips, d, lanes)."""
-    weights: Floats
-    has_missing: bool
-    spherical: bool
-    labels: Integers
-    errors: Floats
+    weights: Any
+    has_missing: Any
+    spherical: Any
+    labels: Any
+    errors: Any
     """The squared distance to the nearest centre."""
-    leads: Floats
+    leads: Any
     """How much greater it is to the runner-up."""
-    tally: Floats
+    tally: Any
     """The inertia, and the passes made since the rows were laid out."""
 
 

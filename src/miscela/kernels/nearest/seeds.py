@@ -131,7 +131,7 @@ def fingerprints(rows: Array) -> Integers:
 @jit
 def _fingerprints(words: Array, keys: Integers) -> None:
     for row in range(len(keys)):
-        key = 0
+        key = np.int64(0)
         for j in range(words.shape[1]):
             mixed = (np.int64(words[row, j]) + (j << 32)) * 6364136223846793005
             key += (mixed ^ (mixed >> 29)) * 1442695040888963407 ^ (mixed >> 37)
