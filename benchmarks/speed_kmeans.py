@@ -59,6 +59,7 @@ def _small_fits(case, is_ours, threads):
 
     rows, _ = case.draw()
     library = partial(miscela.KMeans, n_jobs=threads) if is_ours else cluster.KMeans
+    library(case.k).fit(rows)  # Loads or compiles whatever it needs.
     seconds, inertias = fastest(
         lambda: [library(case.k, random_state=seed).fit(rows).inertia_ for seed in _SEEDS], 0.5
     )
