@@ -6,7 +6,7 @@ from scipy import optimize
 
 from miscela import GaussianMixture, em
 from miscela.data.memory import MemoryRows
-from miscela.em.scoring import Curvature, Scoring
+from miscela.em.scoring import LimitedBFGS, Scoring
 from miscela.fitting.sample import Sample
 from miscela.fitting.search.climb import Search
 
@@ -145,7 +145,7 @@ def test_the_information_is_near_the_curvature_at_the_optimum(problem):
 def test_curvature_is_the_bfgs_update_of_its_first_guess():
     rng = np.random.default_rng(0)
     guess, hessian = (np.cov(rng.normal(size=(150, 600))) for _ in range(2))
-    curvature, steps, slope = Curvature(), rng.normal(size=(4, 150)), rng.normal(size=150)
+    curvature, steps, slope = LimitedBFGS(), rng.normal(size=(4, 150)), rng.normal(size=150)
     curvature.start_from(guess)
     np.testing.assert_allclose(curvature.solve(slope), np.linalg.solve(guess, slope))
     last = hessian @ steps[-1]

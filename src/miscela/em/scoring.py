@@ -83,7 +83,7 @@ class Scoring:
         self._gains: deque[float] = deque(maxlen=_WATCHED + 1)
         self._age: int | None = None
         """Of the information, in steps."""
-        self._curvature = Curvature()
+        self._curvature = LimitedBFGS()
         work = data.census.n_used * chart.row_cost
         self._leap_length = min(max(int(_LEAP_WORK / work), _SHORTEST_LEAP), _LONGEST_LEAP)
         cost = chart.information_cost / work
@@ -182,7 +182,7 @@ class Scoring:
         return self._problem.total_weight * float(at.gradient @ at.gradient)
 
 
-class Curvature:
+class LimitedBFGS:
     """Minus the Hessian: a first guess, amended to agree with the last few secants."""
 
     def __init__(self) -> None:
