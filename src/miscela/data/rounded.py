@@ -7,7 +7,7 @@ import numpy as np
 
 from miscela.data.blocks import join
 from miscela.data.rows import Rows
-from miscela.data.source import Source, block_bounds
+from miscela.data.source import Source, block_bounds, take_rows
 from miscela.data.threads import add_up
 from miscela.kernels.mixing import Block
 from miscela.trees import Tree
@@ -37,10 +37,9 @@ class RoundedRows(Source[Block]):
         pieces = self._data.sum(_in_a_list) if n_rows * width <= _KEPT_VALUES else []
         if not pieces:
             return []
-        whole = join(pieces)[:3]
+        whole = join(pieces)
         return [
-            Block(*(None if part is None else part[bound] for part in whole))
-            for bound in block_bounds(n_rows, (width + 1) // 2)
+            Block(*take_rows(whole[:3], bound)) for bound in block_bounds(n_rows, (width + 1) // 2)
         ]
 
 

@@ -143,23 +143,25 @@ class Scoring:
             self._curvature.start_from(self._chart.information(params, self._data))
             self._age = 0
         step = self._curvature.solve(here.gradient)
-        step *= min(1.0, max(_RADIUS, np.linalg.norm(here.gradient)) / np.linalg.norm(step))
+        radius = max(_RADIUS, float(np.linalg.norm(here.gradient)))
+        step *= min(1.0, float(radius / np.linalg.norm(step)))
         for _ in range(_TRIALS):
             try:
                 ahead = self._evaluate(self._chart.moved(params, step), exactly)
             except CollapseError:
                 step /= 2
                 continue
-            slope = total * (step @ here.gradient)
+            slope = total * float(step @ here.gradient)
             rise = ahead.point.objective - here.point.objective
             is_rough = not (here.is_exact and exactly)
             if abs(rise) <= self._problem.resolution(here.point.objective, is_rough):
                 # The slopes at both ends tell the rise long after the objective cannot.
-                rise = (slope + total * (step @ ahead.gradient)) / 2
+                rise = (slope + total * float(step @ ahead.gradient)) / 2
             if 0 <= rise < math.inf:
                 self._curvature.learn(step, here.gradient - ahead.gradient)
                 return ahead
-            step *= max(0.1, slope / (2 * (slope - rise)))  # to the top of the parabola
+            # To the top of the parabola, if there is one.
+            step *= max(0.1, slope / (2 * (slope - rise))) if rise < 0 < slope else 0.1
         return None
 
     def _wants_information(self, here: _Slope) -> bool:
@@ -203,7 +205,7 @@ class LimitedBFGS:
     @property
     def least(self) -> float:
         """Along any of the secants, or zero if there is none."""
-        return min((product / (step @ step) for step, _, product in self._secants), default=0.0)
+        return min((each / float(step @ step) for step, _, each in self._secants), default=0.0)
 
     def solve(self, gradient: Floats) -> Floats:
         """Newton's step, by the two-loop recursion."""

@@ -49,7 +49,8 @@ class GaussianChart:
         step[:, 1 : d + 1] = shifts[:, :, 0]
         step[:, d + 1 :] = (changes + shifts * shifts.mT)[:, *self._lower] * self._scales
         step[:, 1:] *= growth[:, None]
-        return (step * np.sqrt(before.weights)[:, None]).ravel()
+        step *= np.sqrt(before.weights)[:, None]
+        return step.ravel()
 
     def moved(self, params: Any, step: Floats) -> Any:
         (means, covariances, _), d = params.components, self._family.n_columns
