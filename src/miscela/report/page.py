@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from miscela.files import AnyPath, replacing
-from miscela.report import clusters, estimates, grids, sentences
+from miscela.report import clusters, estimates, fit_table, grids, sentences
 from miscela.report.figures import Figures, plain_style
 from miscela.report.findings import Findings
 from miscela.words import visible
@@ -26,6 +26,7 @@ def render(template: str, findings: Findings) -> str:
             "figures": Figures(findings),
             "grids": grids,
             "estimates": estimates,
+            "fit_table": fit_table,
             "say": sentences,
             "clusters": clusters,
         }
@@ -34,7 +35,7 @@ def render(template: str, findings: Findings) -> str:
 
 @cache
 def _environment() -> Environment:
-    environment = Environment(
+    return Environment(
         loader=PackageLoader("miscela.report"),
         autoescape=True,
         undefined=StrictUndefined,
@@ -42,13 +43,6 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["breakable"] = _breakable
-    return environment
-
-
-def _breakable(text: str) -> Markup:
-    """Lets a name_like_this wrap, so that its table fits the page."""
-    return Markup("_<wbr>").join(visible(text).split("_"))
 
 
 def _visible_text(value: Any) -> Any:

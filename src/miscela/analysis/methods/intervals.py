@@ -1,39 +1,60 @@
 """Standard errors and intervals for the figures in the table of groups."""
 
-from collections.abc import Iterator
-from typing import Literal
+import math
+from collections.abc import Callable, Iterator
+from statistics import NormalDist
 
 import numpy as np
 
 from miscela.fitting.bootstrap import Bootstrap
 from miscela.models.mixture import MixtureModel
-from miscela.report.findings import Estimate, Intervals
+from miscela.objectives.mixture import MixtureParams
+from miscela.report.findings import Estimate, Intervals, Quantity
 
 _LEVEL = 0.95
 _FEWEST_REFITS = 50
 
-_Quantity = Literal["share", "mean", "spread", "probability"]
-_Figure = tuple[int, _Quantity, str | None, str | None, float]
+_Figure = tuple[int, Quantity, str | None, str | None, float]
 
 
-def intervals(model: MixtureModel, resampled: Bootstrap) -> Intervals | None:
+def intervals(
+    model_of: Callable[[MixtureParams], MixtureModel],
+    params: MixtureParams,
+    resampled: Bootstrap,
+    n_rows: float,
+) -> Intervals | None:
     """Percentile intervals, or None if too few refits converged to give any."""
     if len(resampled.refits) < _FEWEST_REFITS:
         return None
     fitted, centre, *refits = (
-        np.array([figure[-1] for figure in _figures(each)])
-        for each in (model, resampled.centre, *resampled.refits)
+        np.array([figure[-1] for figure in _figures(model_of(each))])
+        for each in (params, resampled.centre, *resampled.refits)
     )
-    draws = np.array(refits) + (fitted - centre)
+    draws, tails = np.array(refits) + (fitted - centre), [(1 - _LEVEL) / 2, (1 + _LEVEL) / 2]
     errors = draws.std(0, ddof=1).tolist()
-    lows, highs = np.quantile(draws, [(1 - _LEVEL) / 2, (1 + _LEVEL) / 2], axis=0).tolist()
+    lows, highs = np.quantile(draws, tails, axis=0, method="weibull").tolist()
     estimates = [
         Estimate(group, quantity, column, value, error, low, high, category)
         for (group, quantity, column, category, value), error, low, high in zip(
-            _figures(model), errors, lows, highs, strict=True
+            _figures(model_of(params)), errors, lows, highs, strict=True
         )
     ]
-    return Intervals(estimates, len(refits), resampled.n_failed, _LEVEL)
+    widened = [_off_the_boundary(x, n_rows * params.weights.item(x.group)) for x in estimates]
+    return Intervals(widened, len(refits), resampled.n_failed, _LEVEL)
+
+
+def _off_the_boundary(estimate: Estimate, n_rows: float) -> Estimate:
+    """A probability of 0 or 1 is so in every refit, which would claim that it is known exactly.
+
+    So its interval takes in Wilson's (1927), which would hold if the group's rows were known.
+    """
+    if estimate.quantity != "probability":
+        return estimate
+    p, square = min(max(estimate.value, 0), 1), NormalDist().inv_cdf((1 + _LEVEL) / 2) ** 2
+    middle = (n_rows * p + square / 2) / (n_rows + square)
+    reach = math.sqrt(square * (n_rows * p * (1 - p) + square / 4)) / (n_rows + square)
+    low, high = min(estimate.low, middle - reach), max(estimate.high, middle + reach)
+    return estimate._replace(low=max(low, 0.0), high=min(high, 1.0))
 
 
 def _figures(model: MixtureModel) -> Iterator[_Figure]:
@@ -44,6 +65,9 @@ def _figures(model: MixtureModel) -> Iterator[_Figure]:
         for at, column in enumerate(model.columns):
             for category, chances in probabilities.get(column, {}).items():
                 yield group, "probability", column, category, float(chances[group])
+            if families[at].domain.is_ordered:
+                ranked = enumerate(probabilities[column].values(), 1)
+                yield group, "mean score", column, None, float(sum(n * p[group] for n, p in ranked))
             if column not in probabilities:
                 yield group, "mean", column, None, means[group][at]
             if families[at].has_free_spread:
