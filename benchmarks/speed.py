@@ -13,11 +13,8 @@ import page
 import speed_costs as costs
 import speed_discriminant as discriminant
 import speed_iterations as iterations
-<<<<<<< HEAD
-import speed_lrt
-=======
 import speed_kmeans as kmeans
->>>>>>> main
+import speed_lrt
 import speed_peers as peers
 import speed_waits as waits
 from threadpoolctl import threadpool_info

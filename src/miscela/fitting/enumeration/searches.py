@@ -53,7 +53,7 @@ def search_each_count(
     alone = replace(settings, only=structure, n_init=_STARTS, checkpoint=None)
     table, refits = dict(known), {}
     for done, (k, own) in enumerate(zip(counts, rng.spawn(len(counts)), strict=True)):
-        if k in known and (len(fit.candidates) == 1 or not _is_searchable(known[k])):
+        if k in known and not _is_searchable(known[k]):
             continue
         if not settings.budget.allows("a full search for each number of groups", SEARCHING):
             break
