@@ -16,7 +16,7 @@ from miscela.em import Stop
 from miscela.errors import InputError
 from miscela.families.family import FamilyType
 from miscela.fitting.columns import count_covarying
-from miscela.fitting.enumeration.problems import Fit, PlainProblem, Problem
+from miscela.fitting.enumeration.problems import Fit, MixtureProblem, PlainProblem
 from miscela.fitting.enumeration.table import enumerate_groups
 from miscela.fitting.mixture import fit_mixture
 from miscela.fitting.selection.candidates import Candidate, choose, statuses_of
@@ -67,7 +67,7 @@ class MixtureMethod(Method):
         return self._with_intervals(outcome, problem, fit, settings)
 
     def _with_intervals(
-        self, outcome: Outcome, problem: Problem[Fit], fit: Fit, settings: Settings
+        self, outcome: Outcome, problem: MixtureProblem[Fit], fit: Fit, settings: Settings
     ) -> Outcome:
         if not self.options.intervals:
             return outcome

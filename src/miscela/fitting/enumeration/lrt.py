@@ -15,7 +15,7 @@ from miscela.budget import Budget
 from miscela.data.threads import in_order
 from miscela.diagnostics import Status
 from miscela.fitting.enumeration.contest import Contest
-from miscela.fitting.enumeration.problems import Fit, Problem, Replicator
+from miscela.fitting.enumeration.problems import Fit, MixtureProblem, Replicator
 from miscela.fitting.run import Run
 from miscela.fitting.selection.candidates import Candidate
 from miscela.fitting.settings import Settings
@@ -69,7 +69,7 @@ class _Tally:
 
 
 def likelihood_ratios(
-    problem: Problem[Fit],
+    problem: MixtureProblem[Fit],
     fit: Fit,
     pairs: Mapping[int, tuple[Candidate, Candidate]],
     settings: Settings,
@@ -110,7 +110,7 @@ def likelihood_ratios(
 
 
 def _tally(
-    problem: Problem[Fit],
+    problem: MixtureProblem[Fit],
     fit: Fit,
     fewer: Candidate,
     more: Candidate,

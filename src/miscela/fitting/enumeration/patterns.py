@@ -48,7 +48,7 @@ class Patterns:
         self, shares: Floats, tables: list[Floats], n_parameters: int
     ) -> GoodnessOfFit | None:
         """The rows must be distinct. With gaps G² is Fuchs's (1982), and there is no χ²."""
-        n_cells, n = math.prod(self.sizes), self.counts.sum()
+        n_cells, n = math.prod(self.sizes), float(self.counts.sum())
         if n_cells > _MOST_CELLS or math.isnan(self._saturated):
             return None
         probabilities = np.ascontiguousarray(np.hstack(tables))

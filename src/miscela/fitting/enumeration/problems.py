@@ -31,7 +31,7 @@ Replicator: TypeAlias = Callable[[np.random.Generator], Trials]
 
 
 @dataclass(frozen=True, eq=False)
-class Problem(ABC, Generic[Fit]):
+class MixtureProblem(ABC, Generic[Fit]):
     data: Rows
     """What runs take: rows, or subjects."""
 
@@ -66,7 +66,7 @@ class Problem(ABC, Generic[Fit]):
         return self.data.take(np.arange(self.data.census.n_used))
 
 
-class PlainProblem(Problem[MixtureFit]):
+class PlainProblem(MixtureProblem[MixtureFit]):
     def fit(
         self, settings: Settings, rng: np.random.Generator, progress: Progress = silent
     ) -> MixtureFit:
@@ -103,7 +103,7 @@ class PlainProblem(Problem[MixtureFit]):
 
 
 @dataclass(frozen=True, eq=False)
-class ConditionalProblem(Problem[ConditionalFit]):
+class ConditionalProblem(MixtureProblem[ConditionalFit]):
     study: Study
 
     def fit(

@@ -14,7 +14,7 @@ from miscela import policy
 from miscela.budget import SEARCHING
 from miscela.diagnostics import Status
 from miscela.errors import CollapseError, InputError
-from miscela.fitting.enumeration.problems import Fit, Problem
+from miscela.fitting.enumeration.problems import Fit, MixtureProblem
 from miscela.fitting.selection.candidates import Candidate, choose, rank
 from miscela.fitting.settings import Settings
 from miscela.progress import Progress
@@ -24,7 +24,7 @@ _UNASKED_WORK, _ASKED_WORK = 1e7, 2e8
 _STARTS = 20
 
 
-def is_worth_searching(problem: Problem[Fit], fit: Fit, settings: Settings) -> bool:
+def is_worth_searching(problem: MixtureProblem[Fit], fit: Fit, settings: Settings) -> bool:
     """Whether the numbers were named or are all that was chosen, and the searches affordable."""
     counts = {each.n_components for each in fit.candidates}
     has_one_shape = len({each.structure for each in fit.candidates}) == 1
@@ -40,7 +40,7 @@ def best_of_each_count(candidates: Collection[Candidate], criterion: str) -> dic
 
 
 def search_each_count(
-    problem: Problem[Fit],
+    problem: MixtureProblem[Fit],
     fit: Fit,
     counts: Collection[int],
     settings: Settings,

@@ -12,7 +12,7 @@ from miscela.diagnostics import Status
 from miscela.fitting.enumeration import searches
 from miscela.fitting.enumeration.lrt import LikelihoodRatio, likelihood_ratios
 from miscela.fitting.enumeration.patterns import MOST_CATEGORIES, GoodnessOfFit, Patterns, Residual
-from miscela.fitting.enumeration.problems import Fit, Problem
+from miscela.fitting.enumeration.problems import Fit, MixtureProblem
 from miscela.fitting.run import Run
 from miscela.fitting.sample import Sample, weights_of
 from miscela.fitting.selection.candidates import Candidate
@@ -54,7 +54,7 @@ class FitTable(NamedTuple):
 
 
 def enumerate_groups(
-    problem: Problem[Fit],
+    problem: MixtureProblem[Fit],
     settings: Settings,
     with_tests: bool,
     rng: np.random.Generator,
@@ -74,16 +74,16 @@ def enumerate_groups(
     if with_tests:
         pairs = {k: (best[k - 1], best[k]) for k in counts if k in best and k - 1 in best}
         tests = likelihood_ratios(problem, fit, pairs, settings, testing, progress)
-    figures = _Figures(problem, fit, sampling)
-    rows = [figures.row(best[k])._replace(lrt=tests.get(k)) for k in counts if k in best]
-    residuals = sorted(figures.residuals(fit.run), key=lambda each: -each.bvr)
+    maker = _RowMaker(problem, fit, sampling)
+    rows = [maker.row(best[k])._replace(lrt=tests.get(k)) for k in counts if k in best]
+    residuals = sorted(maker.residuals(fit.run), key=lambda each: -each.bvr)
     is_searched |= len(rows) == 1
-    return fit, FitTable(rows, is_searched, with_tests, figures.classification(fit.run), residuals)
+    return fit, FitTable(rows, is_searched, with_tests, maker.classification(fit.run), residuals)
 
 
 @dataclass(frozen=True, eq=False)
-class _Figures(Generic[Fit]):
-    problem: Problem[Fit]
+class _RowMaker(Generic[Fit]):
+    problem: MixtureProblem[Fit]
     fit: Fit
     rng: np.random.Generator
 
