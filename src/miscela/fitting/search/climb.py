@@ -31,7 +31,7 @@ _AMPLE_ROWS = 20  # for each parameter: a row then has too little pull to hold i
 _LAST_RESORT = 1e12
 _MOST_MEMBERSHIPS = 2**20
 _STARTS = (1, 4), (2, 12), (6, 48)  # the fewest and the most, at each effort
-# Of 1,500 small tables, real and simulated, none that met all these gained 2 from a full search.
+# Where all these are met, a full search next to never finds a better optimum.
 _QUORUM, _UNANIMOUS, _PLAIN_ROWS, _LITTLE_DOUBT, _SAFETY = 4, 0.5, 15, 0.1, 8
 _GAUSSIAN_ENOUGH = 10.0  # a Gaussian component promises more about once in a hundred times
 _MOVES = "moving groups to better places"
@@ -249,8 +249,8 @@ class Search:
         scarcity = _AMPLE_ROWS * model.count_parameters(k) / len(self.sample)
         if scarcity < 1 or best.collapsed or best.objective < bar:
             return best
-        affordable = min(max(self._affordable(model, k), 3), self._budget.pick(10, 100, 400))
-        most = max(int(affordable), 10 * (self.settings.n_init - 1))
+        wanted = min(8 * scarcity**2, 100) * self._budget.pick(0.1, 1, 4)
+        most = max(int(min(self._affordable(model, k), wanted)), 3, 10 * (self.settings.n_init - 1))
         n_failed = n_returned = 0
         trials = self._perturbations(best, rng)
         # Where trials keep coming back, no other optimum is near. Fewer rows hide one better.
