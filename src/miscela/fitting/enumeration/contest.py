@@ -80,7 +80,7 @@ class Contest:
         for misfit in log_densities.argsort():
             directions = self.rng.normal(size=(k, points.shape[1]))
             chances = self.rng.random((k + 1 + _RANDOM_STARTS, 2))
-            yield newcomers(points, before, misfit, directions, chances)
+            yield newcomers(points, np.asarray(before), misfit, directions, chances)
 
 
 # Generous bounds on what a gain in log-likelihood may yet become.

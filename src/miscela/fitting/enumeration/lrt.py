@@ -126,13 +126,13 @@ def _tally(
     work = len(example.block.rows) * example.model.row_cost(k)
     is_cheap = example.is_compiled and work <= _CHEAP_PASS
     # With so many, all the replicates could not bring p down to the level.
-    enough = None if is_cheap or budget.pick(False, False, True) else LEVEL * (n_replicates + 1)
+    enough = round(LEVEL * (n_replicates + 1))
     return _Tally(
         fewer.run,
         max(_worth(more) - _worth(fewer), 0.0),
         draw,
         int(n_rounds * budget.pick(1, 1, 3)),
-        enough and round(enough),
+        None if is_cheap else budget.pick(enough, enough, None),
     )
 
 

@@ -34,7 +34,7 @@ def profile_lines(
     groups = np.sort(np.argsort(-shares, kind="stable")[:MOST_IN_LEGEND])
     centres, scales, label = _axis(traits, shares)
     values = (np.array([trait.values for trait in traits]).T - centres) / scales
-    places, stretches, entries = np.arange(len(traits)), _stretches(traits), []
+    places, stretches, entries = np.arange(len(traits)), _stretches(traits), list[style.Entry]()
     for at, group in enumerate(groups.tolist()):
         x, colour = places + _DODGE * (at - (len(groups) - 1) / 2), colour_of(group)
         for own in stretches:
@@ -99,6 +99,7 @@ def _name_columns(ax: Axes, traits: Sequence[Trait], label: str) -> None:
     if len(categories) == 1 and (category := categories.pop()) is not None:
         label, labels = f"{label} of {short(category, 30)}", [short(x.column, 30) for x in traits]
     is_level = max(map(len, labels)) * len(labels) <= _LETTERS
-    slant = {} if is_level else {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
-    ax.set_xticks(range(len(traits)), labels, size=9, **slant, **LITERAL)
+    ax.set_xticks(range(len(traits)), labels, size=9, **LITERAL)
+    for text in () if is_level else ax.get_xticklabels():
+        text.set(rotation=40, ha="right", rotation_mode="anchor")
     style.label_axes(ax, "", textwrap.fill(label, 28))
