@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
+from kernel_calls import unlisted_calls, warm_up_keeps_up  # noqa: F401
 
 ROOT = Path(__file__).parents[1]
 

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from miscela.estimators.student import StudentMixture as StudentMixture
     from miscela.models.known import gaussian_mixture as gaussian_mixture
     from miscela.models.loading import load as load
+    from miscela.models.loading import loads as loads
+    from miscela.warmup import warm_up as warm_up
 
 # Each name is imported on first use: scikit-learn alone takes longer to load than a small fit.
 _HOMES = {
@@ -41,7 +43,9 @@ _HOMES = {
     "KMeans": "estimators.kmeans",
     "gaussian_mixture": "models.known",
     "load": "models.loading",
+    "loads": "models.loading",
     "stream": "data.streams",
+    "warm_up": "warmup",
 }
 _MODULES = ("em", "plots")
 

@@ -8,11 +8,13 @@ import sys
 import typer
 
 from miscela.cli.cluster import cluster
+from miscela.cli.export import export
 from miscela.cli.fit import fit
 from miscela.cli.kmeans import kmeans
 from miscela.cli.predict import predict
 from miscela.cli.sample import sample
 from miscela.cli.score import score
+from miscela.cli.warm_up import warm_up
 from miscela.machine import threads_asked
 
 app = typer.Typer(
@@ -21,8 +23,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (cluster, fit, kmeans, predict, score, sample):
+for command in (cluster, fit, kmeans, predict, score, sample, export):
     app.command(no_args_is_help=True)(command)
+app.command()(warm_up)
 
 
 def _show_version(wanted: bool) -> None:

@@ -51,6 +51,16 @@ def find_codes(names: Sequence[str | None], categories: Sequence[str]) -> Array:
     return np.array(codes, np.float64)
 
 
+def spellings(name: str) -> list[str]:
+    """The commonest ways in which a typed column, cast to text, shows this category."""
+    value = _value(name)
+    if isinstance(value, str):
+        return [name]
+    truths = [text for text, truth in _TRUTHS.items() if truth == value]
+    wholes = [f"{value:.{places}f}" for places in range(3)] if value.is_integer() else []
+    return [name, repr(value), *wholes, *truths]
+
+
 def warn_of_unseen(names: Sequence[str], column: str) -> None:
     shown = ", ".join(repr(name[:60]) for name in names[:5])
     more = f" and {len(names) - 5} more" if len(names) > 5 else ""

@@ -1,11 +1,12 @@
 """Compiled code on disk, kept so that it cannot go stale.
 
-Numba chooses the folder and serialises the code, but its own bookkeeping falls short in four ways:
+Numba names the folders and serialises the code, but its own bookkeeping falls short in five ways:
 
 - It watches only the file that defines a function, and serves old code after a helper changes.
 - Processes that save different signatures at once can both claim one numbered file, and leave an
   index that points at the wrong code.
 - A full disk or a damaged file raises an error, where compiling again would do.
+- It reads no folder that it cannot write, such as one in a container's image.
 - It loads the whole compiler, and SciPy's linear algebra, before it reads anything. That takes
   longer than a small fit.
 
@@ -17,7 +18,7 @@ import pickle
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -36,32 +37,49 @@ _COMPILER = numba.__version__, llvmlite.__version__, np.__version__
 _CHECKS_BOUNDS = bool(config.BOUNDSCHECK)
 
 
+class _Locator(caching.InTreeCacheLocator):  # type: ignore[misc]
+    def ensure_cache_path(self) -> None:
+        """`Cache` finds its own folders, when it first needs them."""
+
+
+class _Serialiser(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (_Locator,)
+
+
 class Cache(caching.FunctionCache):  # type: ignore[misc]
-    """Raises `RuntimeError` if no folder can be written, and `OSError` if there is no source."""
+    """Raises `RuntimeError` or `OSError` if the function has no source file."""
+
+    _impl_class = _Serialiser
 
     def __init__(self, function: Callable[..., Any]) -> None:
         if function.__closure__:
             raise TypeError("A closure cannot be cached: its name does not say what it holds.")
         super().__init__(function)
         source = Path(function.__code__.co_filename)
+        self.function = function
         self._stem = f"{source.stem}.{function.__name__}"
         self._fingerprint = fingerprint(source)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            saved = self._path(signature, context.codegen()).read_bytes()
-        except OSError:
-            return None
-        checksum, _, payload = saved.partition(b"\n")
-        if checksum.decode("latin-1") != _hash(payload):
+        if not (payload := self.saved(signature, context)):
             return None
         rtsys.initialize(context)
         return self._impl.rebuild(context, pickle.loads(payload))
 
+    def saved(self, signature: Any, context: Any) -> bytes | None:
+        """The code for this signature, from the first folder that has it whole."""
+        name = self._file_name(signature, context.codegen())
+        for folder in self._folders:
+            with suppress(OSError):
+                checksum, _, payload = (folder / name).read_bytes().partition(b"\n")
+                if checksum.decode("latin-1") == _hash(payload):
+                    return payload
+        return None
+
     def save_overload(self, signature: Any, compiled: Any) -> None:
         if not self._impl.check_cachable(compiled):
             return
-        path = self._path(signature, compiled.codegen)
+        path = self._folders[-1] / self._file_name(signature, compiled.codegen)
         payload = serialize.dumps(self._impl.reduce(compiled))
         with suppress(OSError, InputError):
             for other in path.parent.glob(f"{self._stem}-*.nbc"):
@@ -70,11 +88,24 @@ class Cache(caching.FunctionCache):  # type: ignore[misc]
             with replacing(path) as draft:
                 draft.write_bytes(_hash(payload).encode() + b"\n" + payload)
 
-    def _path(self, signature: Any, codegen: Any) -> Path:
+    @cached_property
+    def _folders(self) -> list[Path]:
+        """Numba's, in its order, as far as the first that can be written."""
+        named = [caching.UserProvidedCacheLocator] if config.CACHE_DIR else []
+        folders = []
+        for kind in *named, caching.InTreeCacheLocator, caching.UserWideCacheLocator:
+            locator = kind(self.function, self.function.__code__.co_filename)
+            folders.append(Path(locator.get_cache_path()))
+            with suppress(OSError):
+                locator.ensure_cache_path()
+                break
+        return folders
+
+    def _file_name(self, signature: Any, codegen: Any) -> str:
         # The base names the version of Python, and the tuple names the processor.
         target = self._impl.filename_base, codegen.magic_tuple(), _COMPILER, _CHECKS_BOUNDS
         variant = _hash(repr((signature, target)).encode())
-        return Path(self.cache_path, f"{self._stem}-{self._fingerprint}-{variant}.nbc")
+        return f"{self._stem}-{self._fingerprint}-{variant}.nbc"
 
 
 @cache

@@ -59,6 +59,12 @@ def summing(function: Function) -> Function:
     return cast(Function, numba.njit(_nrt=False, no_cpython_wrapper=True, **options)(function))
 
 
+def is_saved(kernel: Any, signature: Any) -> bool:
+    """Whether another process would find a `jit` function compiled for these argument types."""
+    cache = kernel._cache
+    return isinstance(cache, Cache) and cache.saved(signature, kernel.targetctx) is not None
+
+
 @contextmanager
 def on_compile(callback: Callable[[], object]) -> Iterator[None]:
     """Call back once, as soon as any thread starts to compile what the cache does not hold."""

@@ -13,6 +13,7 @@ from miscela.data.columns import Columns
 from miscela.data.inputs import as_rows
 from miscela.data.rows import Rows
 from miscela.errors import InputError
+from miscela.export.rules import NearestCentre
 from miscela.fields import Fields
 from miscela.kernels import nearest
 from miscela.kernels.devices import namespace
@@ -133,6 +134,9 @@ class Centres(Grouping):
 
     def _each_row(self, kernel: _Kernel) -> Callable[[Block], Array]:
         return partial(partial(_by_direction, kernel) if self._is_cosine else kernel, self._means)
+
+    def _rule(self) -> NearestCentre:
+        return NearestCentre(self._schema, self._means, self._is_cosine)
 
     def _as_modelled(self, rows: Floats) -> Floats:
         return directions_of(rows) if self._is_cosine else rows

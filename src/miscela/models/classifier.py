@@ -14,6 +14,7 @@ from miscela.data.columns import Columns
 from miscela.data.rows import Rows
 from miscela.data.source import library_of
 from miscela.errors import InputError
+from miscela.export.rules import BayesRule, Classes
 from miscela.fields import Fields
 from miscela.kernels.devices import namespace
 from miscela.kernels.mixing import Assignment, Block
@@ -107,6 +108,9 @@ class Classifier(FittedModel):
 
     def _group_of(self, components: Integers) -> Integers:
         return self._group_classes[components]
+
+    def _rule(self) -> BayesRule:
+        return self._mixture._rule()._replace(classes=Classes(self._classes, self._group_classes))
 
     def _pictured(self) -> tuple[MixtureModel, list[str]]:
         return self._mixture, [str(name) for name in self._classes[self._group_classes]]

@@ -42,20 +42,44 @@ def decode_columns(fields: Fields) -> Columns:
     return Columns(names, categories, named)
 
 
-def write(path: AnyPath, document: dict[str, Any]) -> None:
+def encode(document: dict[str, Any]) -> bytes:
     document = _with_lists(document)
     document["checksum"] = _checksum(document)
+    # A lone surrogate has no UTF-8 form, and its backslash escape is also JSON's.
+    return f"{_layout(document)}\n".encode(errors="backslashreplace")
+
+
+def write(path: AnyPath, document: dict[str, Any]) -> None:
+    content = encode(document)
     with replacing(path) as draft:
-        # A lone surrogate has no UTF-8 form, and its backslash escape is also JSON's.
-        draft.write_bytes(f"{_layout(document)}\n".encode(errors="backslashreplace"))
+        draft.write_bytes(content)
 
 
 def read(
     source: AnyPath | dict[str, Any], decoders: Mapping[str, Callable[[Fields], Value]]
 ) -> Value:
     """The model in a file, or in a pickle's document, built by the decoder for its kind."""
-    path = "The pickled model" if isinstance(source, dict) else source
-    document = source | {"checksum": None} if isinstance(source, dict) else _parse(source)
+    if isinstance(source, dict):
+        return _build(source | {"checksum": None}, "The pickled model", decoders)
+    return _build(_parse(_content(source), source), source, decoders)
+
+
+def read_text(text: str | bytes, decoders: Mapping[str, Callable[[Fields], Value]]) -> Value:
+    """As `read`, from what a file would hold."""
+    if not isinstance(text, str | bytes | bytearray):
+        raise InputError(f"loads takes text or bytes, not {type(text).__name__}.")
+    content = text.encode(errors="surrogatepass") if isinstance(text, str) else bytes(text)
+    if not _opens_object(content):
+        raise InputError(
+            "The text is not a miscela model. Give what model.dumps() gave, or read a file with "
+            "miscela.load(path)."
+        )
+    return _build(_parse(content, "The text"), "The text", decoders)
+
+
+def _build(
+    document: dict[str, Any], path: AnyPath, decoders: Mapping[str, Callable[[Fields], Value]]
+) -> Value:
     if document.get("format") != FORMAT:
         raise _not_a_model(path)
     version, newest = (
@@ -85,15 +109,22 @@ def read(
     return model
 
 
-def _parse(path: AnyPath) -> dict[str, Any]:
+def _opens_object(content: bytes) -> bool:
+    return content.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
+
+
+def _content(path: AnyPath) -> bytes:
     try:
         with local_path(path).open("rb") as file:
             # A data file given by mistake may be far too large to read.
-            if not (head := file.read(4096)).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
+            if not _opens_object(head := file.read(4096)):
                 raise _not_a_model(path)
-            text = head + file.read()
+            return head + file.read()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+
+
+def _parse(text: bytes, path: AnyPath) -> dict[str, Any]:
     try:
         document: dict[str, Any] = json.loads(text, object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError) as error:

@@ -1,6 +1,7 @@
 """Bringing back a model of any kind, from a file or a pickle."""
 
 import copyreg
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -22,7 +23,16 @@ def load(path: AnyPath) -> Any:
     The file is plain JSON, and nothing in it is run. One that is cut short, edited or from a
     newer format raises `InputError`.
     """
-    return document.read(path, {kind._kind: partial(_decode, kind) for kind in _KINDS})
+    return document.read(path, _decoders())
+
+
+def loads(text: str | bytes) -> Any:
+    """As `load`, from the text that `dumps` gave."""
+    return document.read_text(text, _decoders())
+
+
+def _decoders() -> dict[str, Callable[[Fields], FittedModel]]:
+    return {kind._kind: partial(_decode, kind) for kind in _KINDS}
 
 
 def _decode(kind: type[FittedModel], fields: Fields) -> FittedModel:

@@ -17,6 +17,7 @@ from miscela.data.columns import Columns
 from miscela.data.rows import Rows
 from miscela.domains import REAL
 from miscela.errors import InputError
+from miscela.export.rules import BayesRule
 from miscela.families.product import ProductFamily, parts_of
 from miscela.fields import Fields
 from miscela.kernels.mixing import Assignment
@@ -306,6 +307,9 @@ class MixtureModel(Grouping):
 
     def _evaluate(self, rows: Rows, with_memberships: bool) -> Assignment:
         return self.evaluate(rows, with_memberships)
+
+    def _rule(self) -> BayesRule:
+        return BayesRule.of(self._schema, self._density.mixing, self._density.factors)
 
     def _record(self) -> dict[str, Any]:
         names = "families", "probabilities", "dofs", "noise_weight"

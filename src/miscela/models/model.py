@@ -1,8 +1,8 @@
 """What every fitted model shares: columns, a file form and a display."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from miscela.arrays import Array, Floats, Integers
 from miscela.data.columns import Columns
 from miscela.data.inputs import as_rows
 from miscela.data.rows import Rows
+from miscela.export import needing
+from miscela.export.rules import Rule, not_exported
 from miscela.families.family import FamilyType
 from miscela.families.registry import default_family
 from miscela.fields import Fields
@@ -18,6 +20,9 @@ from miscela.kernels.mixing import Assignment
 from miscela.models import document
 from miscela.models.density import Density
 from miscela.models.display import Overview
+
+if TYPE_CHECKING:
+    import onnx
 
 
 class Score(NamedTuple):
@@ -64,6 +69,55 @@ class FittedModel(ABC):
     def save(self, path: AnyPath) -> None:
         """Write the model as JSON for `miscela.load`. The file appears whole or not at all."""
         document.write(path, self._document())
+
+    def dumps(self) -> str:
+        """The text that `save` writes, for `miscela.loads`."""
+        return document.encode(self._document()).decode()
+
+    def to_onnx(self) -> "onnx.ModelProto":
+        """The model as an ONNX graph. It needs the extra `miscela[onnx]`.
+
+        The input `X` is float64, with `columns` in order and NaN for a missing value. The outputs
+        are `label`, as `predict` gives it, and except for k-means `probabilities` and
+        `log_density`.
+        """
+        with needing("onnx", "onnx"):
+            from miscela.export.onnx import to_onnx
+        return to_onnx(self._rule())
+
+    def to_sql(
+        self,
+        table: str | Sequence[str],
+        dialect: str = "duckdb",
+        *,
+        outputs: str | Iterable[str] | Mapping[str, str] = "group",
+    ) -> str:
+        """A SELECT that adds `group` to a table's columns. It needs the extra `miscela[sql]`.
+
+        Parameters
+        ----------
+        table : a name such as "sales.customers", or its parts, without quotes.
+        dialect : "duckdb", "postgres", "sqlite", "spark" or "bigquery".
+        outputs : the columns to add, or a dict from each to the name that it is to have. `group` is
+            what `predict` gives, or null. The others are `group_name`, `log_density`,
+            `uncertainty` and `p_0`, `p_1`, ..., or for k-means `distance`.
+        """
+        with needing("sqlglot", "sql"):
+            from miscela.export.sql import to_sql
+        return to_sql(self._rule(), self._group_names, table, dialect, outputs)
+
+    def to_sklearn(self) -> Any:
+        """A fitted estimator of scikit-learn's own, which predicts the same for complete rows.
+
+        It is a pipeline if rows must first be scaled to length 1, or brought near the origin.
+        """
+        from miscela.export.sklearn import to_sklearn
+
+        return to_sklearn(self._rule())
+
+    def _rule(self) -> Rule:
+        """How it assigns a row, for export."""
+        raise not_exported(f"A model of the kind {self._kind!r}")
 
     @property
     def _families(self) -> list[FamilyType]:

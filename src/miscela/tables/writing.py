@@ -34,6 +34,8 @@ _EXACT_DATE = r"^(?:19[1-9]|20[0-9])[0-9]-[0-9]{2}-[0-9]{2}$"
 _OWN_STARTS = {
     "model": rb'.{0,3}\{.*"format":\s*"miscela model"',
     "report": rb"<!DOCTYPE html>.*<title>Groups in ",
+    "onnx export": rb"\x08.\x12\x07miscela",
+    "sql export": rb"SELECT\s+miscela_rows\.",
     "checkpoint": rb"",  # One that exists is read, and refused then if it is anything else.
 }
 _PERIOD_UNITS = {"Y-DEC": "Y", "A-DEC": "Y", "M": "M", "D": "D", "h": "h", "min": "m", "s": "s"}
@@ -41,7 +43,7 @@ _TIME_FORMATS = {dt.date: "yyyy-mm-dd", dt.time: "hh:mm:ss"}
 
 
 def check_output(path: AnyPath, inputs: Iterable[object] = (), kind: str = "report") -> None:
-    """For a report, model or checkpoint, which may replace only an earlier one of its `kind`."""
+    """For a file that is no table, which may replace only an earlier one of its `kind`."""
     _check_path(path, inputs)
     if not (target := local_path(path)).exists():
         return

@@ -1,0 +1,66 @@
+"""`miscela export`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from miscela.cli import options as shared
+from miscela.cli.surroundings import show, surrounded
+from miscela.errors import InputError
+
+_SQL = "SQL"
+
+
+class ExportTarget(StrEnum):
+    ONNX = "onnx"
+    SQL = "sql"
+
+
+def _for_sql(metavar: str, help: str) -> object:
+    return shared.option(panel=_SQL, metavar=metavar, help=help)
+
+
+def export(
+    model: shared.Model,
+    to: Annotated[ExportTarget, typer.Option(help="The form to write.")],
+    out: Annotated[
+        str,
+        typer.Option(
+            metavar="FILE", help="By default, SQL goes to standard output.", show_default=False
+        ),
+    ] = "-",
+    table: Annotated[
+        str | None, _for_sql("NAME", "The table to select from. By default, data.")
+    ] = None,
+    dialect: Annotated[
+        str | None, _for_sql("NAME", "duckdb (the default), postgres, sqlite, spark or bigquery.")
+    ] = None,
+    outputs: Annotated[
+        str | None, _for_sql("A,B", "The columns to add, such as group=segment,log_density.")
+    ] = None,
+) -> None:
+    """Write a saved model as ONNX or SQL, to run without miscela."""
+    with surrounded():
+        from miscela.files import replacing
+        from miscela.models.loading import load
+        from miscela.tables import check_output
+
+        if out != "-":
+            check_output(out, [model], f"{to} export")
+        if to is ExportTarget.SQL:
+            names = (each.strip().partition("=") for each in (outputs or "group").split(","))
+            aliases = {name: alias or name for name, _, alias in names}
+            query = load(model).to_sql(table or "data", dialect or "duckdb", outputs=aliases)
+            content = f"{query}\n".encode()
+        elif table or dialect or outputs:
+            raise InputError("--table, --dialect and --outputs apply only with --to sql.")
+        elif out == "-":
+            raise InputError("ONNX is binary. Name a file with --out.")
+        else:
+            content = load(model).to_onnx().SerializeToString()
+        if out != "-":
+            with replacing(out) as draft:
+                draft.write_bytes(content)
+    if out == "-":
+        show(query)

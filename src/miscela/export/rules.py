@@ -1,0 +1,153 @@
+"""How a model assigns a row, in plain arrays."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from miscela.arrays import Array, Floats, Integers
+from miscela.data.columns import Columns
+from miscela.errors import InputError
+from miscela.families.categorical import CategoricalFamily
+from miscela.families.gaussian import GaussianFamily, Gaussians
+from miscela.families.ordinal import OrdinalFamily
+from miscela.families.product import Factor
+from miscela.kernels.categorical import LEAST_PROBABILITY
+from miscela.kernels.gaussian.factor import FactorAxes
+from miscela.kernels.gaussian.job import LOG_ROOT_TWO_PI
+from miscela.kernels.gaussian.shapes import FARTHEST
+from miscela.kernels.mixing import Mixing
+
+
+class NearestCentre(NamedTuple):
+    columns: Columns
+    centres: Array
+    """(k, d)."""
+    is_cosine: bool
+
+
+class GaussianTerm(NamedTuple):
+    """The log densities `constants + Σ_observed cell_constants − δ²/2` of some columns.
+
+    With y = W (x − μ), δ² is |y|². Under factors it is |y − Aᵀz|² + |z|², where z = B y.
+    """
+
+    positions: tuple[int, ...]
+    means: Floats
+    """(k, d)."""
+    whiteners: Floats
+    """W: lower triangular (k, d, d), or the (k, d) diagonals."""
+    constants: Floats
+    """(k,)."""
+    cell_constants: Floats
+    """(k, d)."""
+    is_tied: bool = False
+    loadings: Floats | None = None
+    """(k, q, d) A."""
+    scorers: Floats | None = None
+    """(k, q, d) B."""
+
+    @classmethod
+    def of(
+        cls, positions: tuple[int, ...], family: GaussianFamily, components: Gaussians
+    ) -> "GaussianTerm":
+        means, (_, whiteners, log_dets, _), _ = components
+        (k, d), loadings, scorers = means.shape, None, None
+        if family.structure.is_low_rank:
+            _, loadings, uncertainties = FactorAxes.of(whiteners)
+            whiteners, scorers = whiteners[:, 0], uncertainties * loadings
+        elif not family.structure.is_diagonal:
+            whole, cells = np.broadcast_to(whiteners, (k, d, d)), np.full((k, d), -LOG_ROOT_TWO_PI)
+            return cls(positions, means, whole, log_dets, cells, len(whiteners) < k)
+        logs = np.log(whiteners)
+        constants = np.zeros(k) if loadings is None else log_dets - logs.sum(1)
+        cells = logs - LOG_ROOT_TWO_PI
+        return cls(positions, means, whiteners, constants, cells, False, loadings, scorers)
+
+    @property
+    def is_diagonal(self) -> bool:
+        """Whether columns are independent, so that a missing one just drops out."""
+        return self.whiteners.ndim == 2 and self.loadings is None
+
+
+class Classes(NamedTuple):
+    labels: Array
+    owners: Integers
+    """(k,) the position of each component's class."""
+
+    @property
+    def are_mixtures(self) -> bool:
+        return len(self.owners) > len(self.labels)
+
+    def plain_labels(self) -> list[Any]:
+        """For a target that has only text, numbers and booleans."""
+        labels = [each.item() if isinstance(each, np.generic) else each for each in self.labels]
+        kinds = {*map(type, labels)}
+        is_huge = kinds == {int} and max(map(abs, labels)) >= 2**63 - 1
+        if is_huge or len(kinds) > 1 or not kinds <= {str, int, float, bool}:
+            raise InputError(
+                "Only labels that are all text, all 64-bit numbers or all booleans can be "
+                f"exported, not {labels[-1]!r}. Convert them, and fit again."
+            )
+        return labels
+
+
+class BayesRule(NamedTuple):
+    """A row goes where weight × density is greatest."""
+
+    columns: Columns
+    mixing: Mixing
+    gaussians: GaussianTerm | None
+    log_tables: dict[int, Floats]
+    """For each categorical column's position, (k, categories) log probabilities."""
+    classes: Classes | None = None
+
+    @classmethod
+    def of(cls, columns: Columns, mixing: Mixing, factors: Sequence[Factor]) -> "BayesRule":
+        gaussians, tables = None, {}
+        # By exact type, since a subclass has a density of its own.
+        for (family, positions), components in factors:
+            if type(family) is GaussianFamily and gaussians is None:
+                gaussians = GaussianTerm.of(positions, family, components)
+            elif type(family) is CategoricalFamily or type(family) is OrdinalFamily:
+                for at, table in zip(positions, family.tables(components), strict=True):
+                    tables[at] = np.log(np.maximum(table, LEAST_PROBABILITY))
+            else:
+                name = (family.stored_as or family.name).replace("_", " ")
+                raise not_exported(f"The {name} family, of {columns.describe(positions[0])},")
+        # No target has a literal for −∞.
+        mixing = mixing._replace(log_weights=np.maximum(mixing.log_weights, -FARTHEST))
+        return cls(columns, mixing, gaussians, tables)
+
+    @property
+    def has_noise(self) -> bool:
+        return self.mixing.log_noise > -math.inf
+
+    @property
+    def groups(self) -> list[int]:
+        """What each column of memberships stands for."""
+        count = len(self.classes.labels if self.classes else self.mixing.log_weights)
+        return [*range(count), *[-1] * self.has_noise]
+
+    def only_gaussians(self, target: str) -> GaussianTerm:
+        """For a target that takes one array of numbers."""
+        for at in self.log_tables:
+            raise InputError(
+                f"The categorical {self.columns.describe(at)} cannot be exported to {target}. "
+                "Export the model to SQL."
+            )
+        assert self.gaussians is not None
+        if self.gaussians.positions != tuple(range(len(self.columns))):
+            raise not_exported("A part that lists its columns out of order")
+        return self.gaussians
+
+
+Rule: TypeAlias = NearestCentre | BayesRule
+
+
+def not_exported(subject: str) -> InputError:
+    return InputError(
+        f"{subject} cannot be exported. Only k-means, Gaussian mixtures, classifiers and, to SQL, "
+        "latent classes can. Save the model, and apply it with miscela."
+    )

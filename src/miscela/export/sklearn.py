@@ -1,0 +1,140 @@
+"""A rule as one of scikit-learn's own estimators, with the attributes that its fit would set."""
+
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+from sklearn.cluster import KMeans
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+from sklearn.mixture import GaussianMixture
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Normalizer, StandardScaler
+
+from miscela.arrays import Array, Floats
+from miscela.errors import InputError
+from miscela.export.rules import BayesRule, Classes, GaussianTerm, NearestCentre, Rule
+
+# scikit-learn multiplies before it subtracts, and so loses digits far from the origin.
+_FAR = 1e4  # in spreads: from here on, the rows are centred first
+_FAR_FOR_SQUARES = 300  # from here on, its diagonal form would miss nine digits
+
+
+def to_sklearn(rule: Rule) -> Any:
+    steps = _kmeans(rule) if isinstance(rule, NearestCentre) else _bayes(rule)
+    for step in steps:
+        step.n_features_in_ = len(rule.columns)
+    if rule.columns.named:
+        steps[0].feature_names_in_ = np.array(rule.columns.names, object)
+    return make_pipeline(*steps) if steps[1:] else steps[0]
+
+
+def _fitted(estimator: Any, **attributes: Any) -> Any:
+    for name, value in attributes.items():
+        setattr(estimator, name, value.copy() if isinstance(value, np.ndarray) else value)
+    return estimator
+
+
+def _centred(means: Array, spreads: Array) -> tuple[list[Any], Array]:
+    """The step that centres rows, if one is needed, and the means as they are after it."""
+    if not (abs(means) > _FAR * spreads).any():
+        return [], means
+    origin = means.mean(0)
+    scaler = _fitted(StandardScaler(with_std=False), mean_=origin, var_=None, scale_=None)
+    return [scaler], means - origin
+
+
+def _kmeans(rule: NearestCentre) -> list[Any]:
+    k = len(rule.centres)
+    before, centres = _centred(rule.centres, np.ptp(rule.centres, axis=0).max() or np.inf)
+    kmeans = _fitted(KMeans(k), cluster_centers_=centres, _n_features_out=k, _n_threads=1)
+    return [*[Normalizer()] * rule.is_cosine, *before, kmeans]
+
+
+def _bayes(rule: BayesRule) -> list[Any]:
+    term, weights = rule.only_gaussians("scikit-learn"), np.exp(rule.mixing.log_weights)
+    if rule.has_noise:
+        raise _lacks("a noise component")
+    if rule.classes and rule.classes.are_mixtures:
+        raise _lacks("classes of several groups")
+    weights = np.maximum(weights, np.finfo(np.float64).tiny)  # it takes their logarithms
+    sharpness = term.whiteners if term.whiteners.ndim == 2 else abs(term.whiteners).max(1)
+    before, means = _centred(term.means, 1 / sharpness)
+    term = term._replace(means=means)
+    if rule.classes:
+        return [*before, _classifier(term, weights, rule.classes)]
+    return [*before, _mixture(term, weights)]
+
+
+def _mixture(term: GaussianTerm, weights: Floats) -> Any:
+    if term.is_diagonal and (abs(term.means) * term.whiteners).max() < _FAR_FOR_SQUARES:
+        kind, roots = "diag", term.whiteners
+        precisions, covariances = roots**2, roots**-2
+    else:
+        whiteners = _dense_whiteners(term)
+        kind, whiteners = ("tied", whiteners[0]) if term.is_tied else ("full", whiteners)
+        roots, precisions = whiteners.mT, whiteners.mT @ whiteners
+        covariances = _covariances(whiteners)
+    return _fitted(
+        GaussianMixture(len(weights), covariance_type=kind),
+        weights_=weights,
+        means_=term.means,
+        covariances_=covariances,
+        precisions_=precisions,
+        precisions_cholesky_=roots,
+        converged_=True,
+    )
+
+
+def _classifier(term: GaussianTerm, priors: Floats, classes: Classes) -> Any:
+    labels, means = classes.labels, term.means
+    if term.is_diagonal:
+        variances = term.whiteners**-2
+        return _fitted(
+            GaussianNB(), classes_=labels, class_prior_=priors, theta_=means, var_=variances
+        )
+    whiteners = _dense_whiteners(term)
+    shared = {"classes_": labels, "priors_": priors, "means_": means}
+    if term.is_tied:
+        centre, whitener = priors @ means, whiteners[0]
+        whitened = (means - centre) @ whitener.T
+        slopes = whitened @ whitener
+        intercepts = np.log(priors) - (whitened**2).sum(1) / 2 - slopes @ centre
+        if len(labels) == 2:
+            slopes, intercepts = np.diff(slopes, axis=0), np.diff(intercepts)
+        linear = {"coef_": slopes, "intercept_": intercepts, "covariance_": _covariances(whitener)}
+        return _fitted(LinearDiscriminantAnalysis(solver="lsqr"), **shared, **linear)
+    _, roots, axes = np.linalg.svd(whiteners)
+    scalings, rotations = list(roots[:, ::-1] ** -2), list(axes[:, ::-1].mT)
+    return _fitted(
+        QuadraticDiscriminantAnalysis(), **shared, scalings_=scalings, rotations_=rotations
+    )
+
+
+def _dense_whiteners(term: GaussianTerm) -> Array:
+    """(k, d, d), lower triangular."""
+    if term.whiteners.ndim == 3:
+        return term.whiteners
+    identity = np.eye(term.means.shape[1])
+    if term.loadings is None:
+        return identity * term.whiteners[:, None]
+    # R of [I; A] has RᵀR = I + AᵀA, which is the covariance of the scaled rows.
+    roots = [np.linalg.qr(np.vstack([identity, own]), mode="r") for own in term.loadings]
+    roots = [root.T * np.sign(root.diagonal()) for root in roots]
+    return _inverses(np.array(roots)) * term.whiteners[:, None]
+
+
+def _covariances(whiteners: Floats) -> Array:
+    roots = _inverses(whiteners)
+    return roots @ roots.mT
+
+
+def _inverses(lower: Floats) -> Array:
+    identity = np.eye(lower.shape[-1])
+    matrices = lower.reshape(-1, *identity.shape)
+    inverses = [linalg.solve_triangular(each, identity, lower=True) for each in matrices]
+    return np.reshape(inverses, lower.shape)
+
+
+def _lacks(feature: str) -> InputError:
+    return InputError(f"No scikit-learn estimator has {feature}. Export the model to ONNX or SQL.")

@@ -1,0 +1,46 @@
+"""A rule as one SELECT, which sqlglot writes in each dialect.
+
+Neither PostgreSQL nor SQLite can leave a column out of `*`. So each output is a scalar subquery
+on the row, and what that works out on the way never reaches the result.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from sqlglot import exp
+
+from miscela.errors import InputError
+from miscela.export.rules import Rule
+from miscela.export.sql import outputs as offered
+from miscela.export.sql.dialects import dialect_named
+from miscela.export.sql.stages import ROWS
+from miscela.words import listed
+
+
+def to_sql(
+    rule: Rule,
+    group_names: Sequence[object],
+    table: str | Sequence[str],
+    dialect_name: str,
+    outputs: str | Iterable[str] | Mapping[str, str],
+) -> str:
+    dialect = dialect_named(dialect_name)
+    dialect.check_distinct(rule.columns.names)
+    known = offered.outputs_of(rule, group_names, dialect)
+    added = []
+    for name, alias in _aliases(outputs).items():
+        if name not in known:
+            raise InputError(f"The model has no output {name!r}. It has {listed(known, 12)}.")
+        added.append(exp.Alias(this=known[name](), alias=dialect.identifier(alias)))
+    parts = table.split(".") if isinstance(table, str) else table
+    if not isinstance(parts, Sequence) or not 0 < len(parts) < 4:
+        raise InputError(f"table must be a name, such as 'sales.customers', not {table!r}.")
+    names = zip(("this", "db", "catalog"), map(dialect.identifier, reversed(parts)), strict=False)
+    source = exp.Table(**dict(names), alias=exp.TableAlias(this=exp.to_identifier(ROWS)))
+    own = exp.Column(this=exp.Star(), table=exp.to_identifier(ROWS))
+    return dialect.write(exp.Select(expressions=[own, *added]).from_(source, copy=False))
+
+
+def _aliases(outputs: str | Iterable[str] | Mapping[str, str]) -> Mapping[str, str]:
+    if isinstance(outputs, Mapping):
+        return outputs
+    return {name: name for name in ([outputs] if isinstance(outputs, str) else outputs)}

@@ -1,0 +1,85 @@
+"""Expressions in double precision, kept shallow enough for every engine's parser."""
+
+from collections.abc import Callable, Iterable
+from functools import reduce
+from typing import Any, TypeAlias
+
+from sqlglot import exp
+
+Sql: TypeAlias = Any
+"""A node of sqlglot's tree, whose base class differs between releases."""
+
+_WIDEST = 32  # SQLite allows a depth of 1000, and 127 arguments
+
+
+def number(value: float) -> Sql:
+    """An exponent makes it a double and not a decimal, and 18 digits suit SQLite's reader."""
+    digits, _, exponent = f"{value:.17e}".partition("e")
+    return exp.Literal(this=f"{digits.rstrip('0').rstrip('.')}e{int(exponent)}", is_string=False)
+
+
+def whole(value: int) -> Sql:
+    return exp.Literal.number(value)
+
+
+def call(function: str, *arguments: Sql) -> Sql:
+    return exp.Anonymous(this=function, expressions=list(arguments))
+
+
+def cast(value: Sql, kind: str) -> Sql:
+    return exp.Cast(this=value, to=exp.DataType.build(kind))
+
+
+def minus(left: Sql, right: Sql) -> Sql:
+    return exp.Paren(this=exp.Sub(this=left, expression=right))
+
+
+def offset(value: Sql, origin: float) -> Sql:
+    if origin < 0:
+        return exp.Paren(this=exp.Add(this=value, expression=number(-origin)))
+    return minus(value, number(origin)) if origin else value
+
+
+def times(factor: float, value: Sql) -> Sql:
+    return exp.Mul(this=number(factor), expression=value)
+
+
+def over(value: Sql, divisor: Sql) -> Sql:
+    return exp.Div(this=value, expression=divisor, typed=True)
+
+
+def square(value: Sql) -> Sql:
+    return call("POWER", value, whole(2))
+
+
+def total(terms: Iterable[Sql]) -> Sql:
+    def add(some: list[Sql]) -> Sql:
+        return exp.Paren(this=reduce(lambda a, b: exp.Add(this=a, expression=b), some))
+
+    return in_bundles(add, list(terms) or [number(0)])
+
+
+def in_bundles(combine: Callable[[list[Sql]], Sql], values: list[Sql]) -> Sql:
+    while len(values) > 1:
+        bundles = (values[at : at + _WIDEST] for at in range(0, len(values), _WIDEST))
+        values = [combine(bundle) if bundle[1:] else bundle[0] for bundle in bundles]
+    return values[0]
+
+
+def case(branches: Iterable[tuple[Sql, Sql]], otherwise: Sql = None, *, of: Sql = None) -> Sql:
+    """Each branch is a condition, or a value that `of` may have, and the result."""
+    ifs = [exp.If(this=condition, true=result) for condition, result in branches]
+    return exp.Case(this=of, ifs=ifs, default=otherwise)
+
+
+def at_most(value: Sql, limit: Sql) -> Sql:
+    """Never true of NaN, which an engine either ranks above infinity or compares with nothing."""
+    return exp.LTE(this=value, expression=limit)
+
+
+def above(value: Sql, limit: Sql) -> Sql:
+    return exp.GT(this=value, expression=limit)
+
+
+def is_present(value: Sql) -> Sql:
+    return exp.Not(this=exp.Is(this=value, expression=exp.Null()))

@@ -1,0 +1,115 @@
+"""What differs between engines beyond the spelling, which sqlglot knows."""
+
+import math
+import re
+from collections.abc import Iterable
+
+from sqlglot import exp
+from sqlglot.generator import Generator
+
+from miscela.errors import InputError
+from miscela.export.sql.arithmetic import Sql, call, case, cast, in_bundles, is_present
+from miscela.words import listed, short
+
+_UNWRITABLE = "[\0\ud800-\udfff]"
+
+
+class SqlDialect:
+    """As it stands, DuckDB's."""
+
+    name, title = "duckdb", "DuckDB"
+    most_columns = math.inf
+    inlines_subqueries = False
+    """Whether it would work a subquery's column out again at each mention, unless fenced off."""
+    greatest_function = "GREATEST"
+    unwritable = _UNWRITABLE
+
+    def identifier(self, name: str) -> Sql:
+        if not isinstance(name, str) or not name:
+            raise InputError(f"A name in SQL must be some text, not {name!r}.")
+        return exp.Identifier(this=self._checked(name), quoted=True)
+
+    def text(self, value: str) -> Sql:
+        return exp.Literal.string(self._checked(value))
+
+    def infinity(self) -> Sql:
+        return cast(self.text("Infinity"), "double")
+
+    def measurement(self, cell: Sql) -> Sql:
+        """As a double. Text that is no number must not pass for one."""
+        return cast(cell, "double")
+
+    def greatest(self, values: list[Sql]) -> Sql:
+        return in_bundles(lambda some: call(self.greatest_function, *some), values)
+
+    def folded(self, name: str) -> object:
+        """What the engine tells columns apart by."""
+        return name.encode(errors="replace").lower()
+
+    def check_distinct(self, names: Iterable[str]) -> None:
+        seen: dict[object, str] = {}
+        for name in names:
+            if (other := seen.setdefault(self.folded(name), name)) != name:
+                raise InputError(
+                    f"{self.title} cannot tell the column {other!r} from {name!r}. "
+                    "Rename one, and fit again."
+                )
+
+    def write(self, query: Sql) -> str:
+        # To indent a query, sqlglot puts this word in the place of the line breaks in any text.
+        leaves = query.find_all(exp.Literal, exp.Identifier)
+        pretty = not any(Generator.SENTINEL_LINE_BREAK.strip("_") in leaf.name for leaf in leaves)
+        text: str = query.sql(self.name, copy=False, pretty=pretty)
+        return text
+
+    def _checked(self, text: str) -> str:
+        if found := re.search(self.unwritable, text):
+            raise InputError(
+                f"{short(text)!r} holds {found[0]!r}, which {self.title} cannot take in a query. "
+                "Change it, and fit again."
+            )
+        return text
+
+
+class _PostgreSql(SqlDialect):
+    name, title = "postgres", "PostgreSQL"
+    most_columns, inlines_subqueries = 1664, True
+
+    def folded(self, name: str) -> object:
+        return name.encode(errors="replace")[:63].decode(errors="ignore")
+
+
+class _Sqlite(SqlDialect):
+    name, title = "sqlite", "SQLite"
+    most_columns, inlines_subqueries, greatest_function = 2000, True, "MAX"
+
+    def infinity(self) -> Sql:
+        return exp.Literal(this="9e999", is_string=False)
+
+    def measurement(self, cell: Sql) -> Sql:
+        """Any column may hold text, and a cast makes 0 of it without complaint."""
+        value = cast(cell, "double")
+        is_whole = exp.EQ(this=call("TYPEOF", cell), expression=self.text("integer"))
+        is_number = exp.Or(this=is_whole, expression=exp.EQ(this=value, expression=cell))
+        return case([(is_number, value), (is_present(cell), self.infinity())])
+
+
+class _Spark(SqlDialect):
+    name, title = "spark", "Spark"
+    unwritable = _UNWRITABLE + r"|\$\{"  # it fills in ${variables}, even within quotes
+
+
+class _BigQuery(SqlDialect):
+    name, title = "bigquery", "BigQuery"
+    most_columns = 10_000
+
+
+_DIALECTS = [SqlDialect(), _PostgreSql(), _Sqlite(), _Spark(), _BigQuery()]
+
+
+def dialect_named(name: str) -> SqlDialect:
+    for dialect in _DIALECTS:
+        if str(name).lower() in (dialect.name, dialect.title.lower()):
+            return dialect
+    names = listed(dialect.name for dialect in _DIALECTS)
+    raise InputError(f"There is no dialect {name!r}. The dialects are {names}.")

@@ -1,0 +1,236 @@
+"""Nested subqueries on one row, which end in a score for each component.
+
+PostgreSQL raises an error where a product overflows or underflows. So a value that is negligible
+in its column's units becomes 0, and a row with one beyond all reach gets no score.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from sqlglot import exp
+
+from miscela.arrays import Floats
+from miscela.data.categories import find_codes, spellings
+from miscela.data.columns import Columns
+from miscela.errors import InputError
+from miscela.export.rules import BayesRule, GaussianTerm, NearestCentre
+from miscela.export.sql.arithmetic import (
+    Sql,
+    above,
+    at_most,
+    call,
+    case,
+    cast,
+    is_present,
+    minus,
+    number,
+    offset,
+    over,
+    square,
+    times,
+    total,
+    whole,
+)
+from miscela.export.sql.dialects import SqlDialect
+
+ROWS = "miscela_rows"
+
+_NEGLIGIBLE, _REACH = 1e-25, 1e100  # in a column's units
+_LARGEST = 1e150  # whose square is still a number
+_SEEN = "seen"
+"""The column that is above 0 for a row with an answer, and otherwise 0 or null."""
+
+
+def column(name: str) -> Sql:
+    return exp.Column(this=exp.Identifier(this=name, quoted=False))
+
+
+@dataclass(frozen=True)
+class SqlStage:
+    """A SELECT of named values, each worked out from those of the stage before."""
+
+    dialect: SqlDialect
+    values: Mapping[str, Sql]
+    before: "SqlStage | None" = None
+
+    def then(self, values: Mapping[str, Sql]) -> "SqlStage":
+        return SqlStage(self.dialect, values, self)
+
+    def adding(self, values: Mapping[str, Sql]) -> "SqlStage":
+        return self.then({name: column(name) for name in self.values} | dict(values))
+
+    def scalar(self, value: Sql) -> Sql:
+        return exp.Subquery(this=exp.Select(expressions=[value]).from_(self._table(), copy=False))
+
+    def _table(self, depth: int = 1) -> Sql:
+        if len(self.values) > self.dialect.most_columns:
+            raise InputError(
+                f"The model needs {len(self.values):,} columns at once, and {self.dialect.title} "
+                f"allows {self.dialect.most_columns:,}. Export it to ONNX, or for DuckDB."
+            )
+        named = [
+            value
+            if isinstance(value, exp.Column) and value.name == name
+            else exp.Alias(this=value, alias=column(name).this)
+            for name, value in self.values.items()
+        ]
+        select = exp.Select(expressions=named)
+        if self.before:
+            select = select.from_(self.before._table(depth + 1), copy=False)
+        if self.dialect.inlines_subqueries:
+            select = select.offset(0, copy=False)
+        alias = exp.TableAlias(this=exp.to_identifier(f"stage_{depth}"))
+        return exp.Subquery(this=select, alias=alias)
+
+
+def centre_scores(rule: NearestCentre, dialect: SqlDialect) -> SqlStage:
+    """Minus the squared distances."""
+    centres, positions = rule.centres.astype(np.float64), range(len(rule.columns))
+    cells = _cells(rule.columns, dialect)
+    if rule.is_cosine:
+        unit, stage = 1.0, _directions(cells)
+        values = [over(_cell(at), column("radius")) for at in positions]
+    else:
+        unit = float(np.ptp(centres, axis=0).max()) or 1.0
+        stage, values = _tamed(cells, dict.fromkeys(positions, unit)), [*map(_cell, positions)]
+    squares = (
+        total(_or_zero(square(offset(*pair))) for pair in zip(values, centre, strict=True))
+        for centre in _flushed(centres, unit)
+    )
+    return _scores(stage, (times(-1, each) for each in squares))
+
+
+def bayes_scores(rule: BayesRule, dialect: SqlDialect) -> SqlStage:
+    """log(weight × density), with that of any noise last."""
+    term, mixing = rule.gaussians, rule.mixing
+    terms = [[number(log_weight)] for log_weight in mixing.log_weights]
+    cells = _cells(rule.columns, dialect)
+    if term is None:
+        stage = _tamed(cells, {})
+    else:
+        units = 1 / abs(term.whiteners).reshape(-1, len(term.positions)).max(0)
+        by_position = dict(zip(term.positions, units, strict=True))
+        stage = _tamed(cells, by_position, allows_gaps=term.is_diagonal)
+        stage, logs = _gaussians(stage, term._replace(means=_flushed(term.means, units)))
+        for own, log_density in zip(terms, logs, strict=True):
+            own.append(log_density)
+    for at, table in rule.log_tables.items():
+        for own, logs in zip(terms, table, strict=True):
+            branches = ((whole(code), number(log)) for code, log in enumerate(logs))
+            own.append(case(branches, number(0), of=_cell(at)))
+    if rule.has_noise:
+        ranges = enumerate(mixing.ranges_for_missing())
+        gaps = (case([(is_present(_cell(at)), number(0))], number(log)) for at, log in ranges)
+        terms.append([number(mixing.log_noise), *gaps])
+    return _scores(stage, map(total, terms))
+
+
+def _cell(position: int) -> Sql:
+    return column(f"x{position}")
+
+
+def _cells(columns: Columns, dialect: SqlDialect) -> SqlStage:
+    """Doubles, and the codes of categories."""
+    values = {}
+    for at, (name, categories) in enumerate(zip(columns.names, columns.categories, strict=True)):
+        # Without the table's name, SQLite would take a column that is lacking for text.
+        cell = exp.Column(this=dialect.identifier(name), table=exp.to_identifier(ROWS))
+        values[f"x{at}"] = (
+            _code(cell, categories, dialect) if categories else dialect.measurement(cell)
+        )
+    return SqlStage(dialect, values)
+
+
+def _code(cell: Sql, categories: tuple[str, ...], dialect: SqlDialect) -> Sql:
+    """-1 for text that is no category. It may be one that this engine spells in its own way."""
+    texts = [*dict.fromkeys(text for name in categories for text in spellings(name))]
+    codes = (whole(int(code)) for code in find_codes(texts, categories))
+    unseen = case([(is_present(cell), whole(-1))])
+    return case(zip(map(dialect.text, texts), codes, strict=True), unseen, of=cast(cell, "text"))
+
+
+def _tamed(cells: SqlStage, units: Mapping[int, float], allows_gaps: bool = True) -> SqlStage:
+    """With null for NaN, and a count of the cells. A column without a unit holds codes."""
+    values, counts = {}, []
+    for at, name in enumerate(cells.values):
+        cell, size = _cell(at), call("ABS", _cell(at))
+        if at not in units:
+            values[name] = cell
+            counts.append(_count(above(cell, whole(-1)), is_present(cell)))
+            continue
+        is_usable = at_most(size, number(min(_REACH * units[at], _LARGEST)))
+        is_zero = at_most(size, number(_NEGLIGIBLE * units[at]))
+        values[name] = case([(is_zero, number(0)), (is_usable, cell)])
+        is_value = at_most(size, cells.dialect.infinity())
+        counts.append(_count(is_usable, is_value) if allows_gaps else case([(is_usable, whole(1))]))
+    return cells.then(values | {_SEEN: total(counts)})
+
+
+def _count(is_usable: Sql, is_value: Sql) -> Sql:
+    """1 for a usable cell, null for any other value, and 0 for a gap."""
+    return case([(is_usable, whole(1)), (is_value, exp.Null())], whole(0))
+
+
+def _directions(cells: SqlStage) -> SqlStage:
+    """The row over the sum of its sizes, whose squares are in range, and then its `radius`."""
+    sizes = {name: call("ABS", column(name)) for name in cells.values}
+    usable = (case([(at_most(size, number(_LARGEST)), size)]) for size in sizes.values())
+    stage, seen = cells.adding({_SEEN: total(usable)}), column(_SEEN)
+    scaled = {}
+    for name, size in sizes.items():
+        share = case(
+            [(above(times(1 / _NEGLIGIBLE, size), seen), over(column(name), seen))], number(0)
+        )
+        scaled[name] = case([(above(seen, whole(0)), share)])
+    radius = call("SQRT", total(square(column(name)) for name in sizes))
+    return stage.then(scaled | {_SEEN: seen}).adding({"radius": radius})
+
+
+def _gaussians(stage: SqlStage, term: GaussianTerm) -> tuple[SqlStage, list[Sql]]:
+    """Each component's log density, and the stage that it is worked out from."""
+    logs, factor_scores = [], {}
+    for k, (mean, whitener) in enumerate(zip(term.means, term.whiteners, strict=True)):
+        offsets = [offset(_cell(at), own) for at, own in zip(term.positions, mean, strict=True)]
+        if whitener.ndim == 2:
+            whitened = [*_products(_flushed(whitener, whitener.diagonal()), offsets)]
+        else:
+            whitened = [*map(times, whitener, offsets)]
+        if term.is_diagonal:
+            cells = zip(term.cell_constants[k], whitened, strict=True)
+            logs.append(total(_or_zero(_fallen(peak, square(z))) for peak, z in cells))
+            continue
+        if term.loadings is not None and term.scorers is not None:
+            scores = _products(_flushed(term.scorers[k], 1.0), whitened)
+            own = {f"z{k}_{factor}": score for factor, score in enumerate(scores)}
+            factors = [*map(column, own)]
+            explained = _products(_flushed(term.loadings[k].T, 1.0), factors)
+            whitened = [*map(minus, whitened, explained), *factors]
+            factor_scores |= own
+        peak = term.constants[k] + term.cell_constants[k].sum()
+        logs.append(_fallen(peak, total(map(square, whitened))))
+    return stage.adding(factor_scores) if factor_scores else stage, logs
+
+
+def _products(matrix: Floats, vector: list[Sql]) -> Iterator[Sql]:
+    for row in matrix:
+        yield total(times(row[at], vector[at]) for at in np.flatnonzero(row))
+
+
+def _fallen(peak: float, squares: Sql) -> Sql:
+    return minus(number(peak), times(0.5, squares))
+
+
+def _or_zero(value: Sql) -> Sql:
+    return call("COALESCE", value, number(0))
+
+
+def _flushed(values: Floats, units: Floats | float) -> Floats:
+    return np.where(abs(values) > _NEGLIGIBLE * units, values, 0.0)
+
+
+def _scores(stage: SqlStage, scores: Iterable[Sql]) -> SqlStage:
+    """All of them are null, or none is."""
+    has_answer = above(column(_SEEN), whole(0))
+    values = (cast(case([(has_answer, score)]), "double") for score in scores)
+    return stage.then({f"s{k}": value for k, value in enumerate(values)})
