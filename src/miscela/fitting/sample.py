@@ -12,6 +12,7 @@ from miscela.data.columns import Columns
 from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
 from miscela.data.summaries import Examples
+from miscela.kernels.devices import take_columns
 from miscela.kernels.mixing import Block
 
 _RARE_SHARE = 0.01
@@ -68,7 +69,10 @@ class Sample:
         """Add rows that show how a column varies, if it is nearly always missing or one value."""
         if self.is_whole:
             return self
-        modes, shares = np.transpose([_mode(each, self.weights) for each in self.block.rows.T])
+        rows, weights = self.block.rows, self.weights
+        modes, shares = np.empty(rows.shape[1]), _least_shares(rows, weights)
+        for column in np.flatnonzero(shares < _RARE_SHARE):
+            modes[column], shares[column] = _mode(rows[:, column], weights)
         if not len(thin := np.flatnonzero(shares < _RARE_SHARE)):
             return self
         limit = max(len(self) // len(thin), _FEWEST_EXAMPLES)
@@ -101,9 +105,18 @@ def _mode(column: Floats, weights: Floats) -> tuple[float, float]:
     return values[counts.argmax()], (counts.sum() - counts.max()) / weights.sum()
 
 
+def _least_shares(rows: Floats, weights: Floats) -> Floats:
+    """Bounds on `_mode`'s shares that need no sorting: of two unequal values, one is no mode."""
+    half = len(rows) // 2
+    first, second = rows[:half], rows[half : 2 * half]
+    lighter = np.minimum(weights[:half], weights[half : 2 * half])
+    shares: Floats = lighter @ ((first < second) | (first > second)) / weights.sum()
+    return shares
+
+
 def _rare_values(columns: Integers, modes: Floats, limit: int, block: Block) -> Examples:
     """For each of these columns, the first rows that have a value other than its mode."""
-    keys = to_host(block.rows)[:, columns]
+    keys = to_host(take_columns(block.rows, columns))
     is_rare = (keys != modes) & ~np.isnan(keys)
     return Examples.of(limit, Block(keys, labels=np.where(is_rare.any(1), is_rare.argmax(1), -1)))
 
