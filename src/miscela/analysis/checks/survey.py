@@ -1,5 +1,6 @@
 """One pass over the input rows, and the findings that it completes."""
 
+from collections import Counter
 from typing import Protocol
 
 import numpy as np
@@ -114,12 +115,15 @@ class Survey:
             intervals=outcome.intervals,
             levels=outcome.levels,
             effects=outcome.effects,
+            fit_table=outcome.fit_table,
             outcomes=outcomes,
             exemplars=self._exemplars.result(),
         )
 
     def _source(self) -> Provenance:
         stream, missing = self._assigner.dataset.stream, self._missing
+        wordings = {name: own.label for name, own in stream.file.head.codebook.items()}
+        uses = Counter(wordings.values())
         return Provenance(
             stream.file.name,
             missing.n_rows,
@@ -129,6 +133,7 @@ class Survey:
             missing.n_empty,
             stream.weights,
             stream.classes,
+            {name: wording for name, wording in wordings.items() if uses[wording] == 1},
         )
 
 
