@@ -39,6 +39,8 @@ nav:
       - latent-classes.md
       - regression.md
       - models.md
+      - exporting.md
+      - serving.md
       - plots.md
       - scale.md
       - own-model.md

@@ -27,7 +27,7 @@ def test_sql_is_printed_with_the_outputs_asked_for(run, model):
         connection.execute("CREATE TABLE t AS SELECT 43 + 10 AS bill_length_mm")
         found = connection.sql(query)
         assert found.columns == ["bill_length_mm", "size", "p_1"]
-        assert found.fetchone() == (53, 1, pytest.approx(model.predict_proba([53.0])[0, 1]))
+        assert found.fetchall() == [(53, 1, pytest.approx(model.predict_proba([53.0])[0, 1]))]
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ def rows(n=300, seed=0, shift=0.0):
     """Three groups that overlap, in correlated columns of unequal scale, and their numbers."""
     shapes, rng = np.random.default_rng(0), np.random.default_rng(seed)
     means, mixers = shapes.normal(0, 1.5, (3, 5)), shapes.normal(0, 0.5, (3, 5, 5)) + np.eye(5)
-    groups = np.arange(n) % 3
+    groups = np.resize([0, 1, 2, 1, 2, 1], n)  # unequal, or an empty row would be a tie
     X = means[groups] + np.einsum("ni,nij->nj", rng.normal(size=(n, 5)), mixers[groups])
     return X * [1, 10, 0.1, 1, 3] + shift, groups
 

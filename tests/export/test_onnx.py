@@ -7,10 +7,14 @@ import onnx
 import onnxruntime
 import pytest
 from export.exported import DENSITIES, FITS, assert_close, centres, fitted, rows, with_gaps
+from scipy.special import logsumexp
+from scipy.stats import multivariate_normal
 
 import miscela
 
 pytestmark = pytest.mark.filterwarnings("ignore::miscela.FitWarning")
+
+OWN_GAPS = "cosine", "factor"  # each has a test of its own for those
 
 
 def run(model, X):
@@ -38,7 +42,26 @@ def assert_same(model, X):
 def test_every_row_gets_the_librarys_answer(name, shift):
     X = rows(seed=1, shift=shift)[0]
     X[:5] += 300
-    assert_same(fitted(name, shift), X if name == "cosine" else np.vstack([X, with_gaps(X)]))
+    assert_same(fitted(name, shift), X if name in OWN_GAPS else np.vstack([X, with_gaps(X)]))
+
+
+def test_gaps_under_factors_whose_noise_is_near_zero():
+    """The library keeps only seven digits here, so SciPy is the judge."""
+    model, X = fitted("factor"), with_gaps(rows(80, seed=1)[0])[:-1]
+    assert model.noise_variances.min() < 1e-6
+    expected = [
+        logsumexp(
+            [
+                multivariate_normal(mean[seen], matrix[np.ix_(seen, seen)]).logpdf(row[seen])
+                for mean, matrix in zip(model.means, model.covariances, strict=True)
+            ],
+            b=model.weights,
+        )
+        for row, seen in zip(X, ~np.isnan(X), strict=True)
+    ]
+    found = run(model, X)
+    assert_close(found["log_density"], expected)
+    assert found["label"].tolist() == model.predict(X).tolist()
 
 
 @pytest.mark.parametrize("name", ["VVV", "VVI", "factor", "linear", "kmeans", "cosine"])

@@ -1,6 +1,5 @@
 """What cannot be exported says so, by name."""
 
-import datetime
 import sys
 
 import numpy as np
@@ -47,7 +46,7 @@ def test_categories_go_only_to_sql():
 
 def test_labels_of_other_types():
     X, groups = rows(60)
-    days = [datetime.date(2020, 1, 1 + group) for group in groups]
+    days = groups.astype("datetime64[D]")
     model = miscela.DiscriminantAnalysis().fit(X, days).model_
     assert_refused(model, "Only labels that are all text", ["onnx", "sql"])
 

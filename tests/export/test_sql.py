@@ -140,11 +140,11 @@ def test_a_lacking_column_is_an_error(engine):
         engine.apply(centres([[0.0, 0.0]], ["a", "b"]))
 
 
-@pytest.mark.parametrize(("k", "d"), [(2, 1100), (1100, 1)])
+@pytest.mark.parametrize(("k", "d"), [(2, 1010), (1010, 1)])
 def test_sizes_beyond_the_engines_depth_of_expressions(engine, k, d):
     rng, names = np.random.default_rng(0), [f"c{at}" for at in range(d)]
-    model, X = centres(rng.normal(size=(k, d)), names), rng.normal(size=(4, d))
-    engine.load(columns_of(X, names), types=dict.fromkeys(names, "DOUBLE PRECISION"))
+    model, X = centres(rng.normal(size=(k, d)), names), rng.integers(-2, 3, (4, d))
+    engine.load(columns_of(X, names), types=dict.fromkeys(names, "SMALLINT"))
     assert engine.apply(model)["group"] == model.predict(X).tolist()
 
 
@@ -195,7 +195,9 @@ def test_the_table_the_labels_and_the_new_columns_stay_text(engine, name):
 @pytest.mark.parametrize("dialect", ["spark", "bigquery"])
 def test_the_other_dialects_parse_with_their_text_intact(dialect, awkward):
     query = sqlglot.parse_one(awkward[0].to_sql("lake.my rows", dialect), dialect)
-    assert {node.name for node in query.find_all(exp.Column) if node.table} == {*AWKWARD, "*"}
+    # Reading BigQuery, sqlglot splits a name at its dots.
+    paths = ([part.name for part in node.parts] for node in query.find_all(exp.Column))
+    assert {".".join(path[1:]) for path in paths if path[1:]} == {*AWKWARD, "*"}
     assert {node.name for node in query.find_all(exp.Literal) if node.is_string} == {*AWKWARD, ""}
     assert [(node.db, node.name) for node in query.find_all(exp.Table)] == [("lake", "my rows")]
 

@@ -92,6 +92,43 @@ def test_no_folder_need_be_writable(package):
     assert not list(package.folder.rglob("*.nbc"))
 
 
+# Permissions would not stop the superuser, so Numba's test of a folder is made to fail.
+READ_ONLY = """
+import errno, tempfile
+
+def refuse(**_):
+    raise OSError(errno.EROFS, "Read-only file system")
+
+tempfile.TemporaryFile = refuse
+"""
+WARM_UP = """
+import numba, warnings
+from miscela import warmup
+
+warmup.signatures = lambda: [("miscela.kernels.kernel:scale", (numba.int64,))]
+with warnings.catch_warnings(record=True) as caught:
+    warmup.warm_up()
+print(*(each.message for each in caught))
+"""
+
+
+@pytest.mark.parametrize("folder", ["", "named"])
+def test_a_folder_that_was_warmed_up_is_read_once_it_is_read_only(package, folder):
+    settings = {"NUMBA_CACHE_DIR": folder and str(package.folder / folder)}
+    settings["XDG_CACHE_HOME"] = str(package.folder / "home")
+    assert package.run(WARM_UP, **settings) == [""]
+    assert package.run(f"{READ_ONLY}report(1); report(0.5)", **settings) == ["2", "1.0 compiled"]
+
+
+def test_a_warm_up_that_cannot_be_kept_says_so(package):
+    blocked = package.kernels / "__pycache__"
+    blocked.touch()
+    homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
+    message, answer = package.run(f"{WARM_UP}report(1)", **homes)
+    assert "Set NUMBA_CACHE_DIR" in message
+    assert answer == "2"
+
+
 def test_the_folder_may_vanish_after_the_import(package):
     remove = f"import shutil; shutil.rmtree({str(package.kernels / '__pycache__')!r})"
     assert package.run(f"{remove}; report(1)") == ["2 compiled"]

@@ -52,6 +52,33 @@ def test_every_family_loads_to_the_same_bits(specimen, path):
     assert_array_equal(twin.sample(5, seed=0), model.sample(5, seed=0))
 
 
+def test_text_is_the_file_and_loads_to_the_same_model(specimen, path):
+    specimen.model.save(path)
+    text = specimen.model.dumps()
+    assert text == path.read_text("utf-8")
+    assert miscela.loads(text).dumps() == miscela.loads(text.encode()).dumps() == text
+
+
+def test_any_name_survives_as_text():
+    names = ["größe", "lone \udc80"]
+    text = miscela.gaussian_mixture([1], [[0, 0]], 1, names).dumps()
+    assert miscela.loads(text.encode()).columns == names
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda text: text[:-20], "The text is not valid JSON"),
+        (lambda text: text.replace("7.5", "7.6"), "The text was changed"),
+        (lambda _: "model.json", r"read a file with miscela.load\(path\)"),
+        (lambda _: None, "not NoneType"),
+    ],
+)
+def test_damaged_text_is_refused(spoil, message):
+    with pytest.raises(InputError, match=message):
+        miscela.loads(spoil(miscela.gaussian_mixture([1], [7.5], 1).dumps()))
+
+
 def test_marginals_and_conditionals_can_be_saved(specimen, path):
     rows = specimen.table(specimen.codes(5))
     first = {specimen.names[0]: rows[specimen.names[0]][0]}

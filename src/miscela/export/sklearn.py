@@ -17,6 +17,7 @@ from miscela.export.rules import BayesRule, Classes, GaussianTerm, NearestCentre
 
 # scikit-learn multiplies before it subtracts, and so loses digits far from the origin.
 _FAR = 1e4  # in spreads: from here on, the rows are centred first
+_GAIN = 30  # unless the means lie so far apart that it brings them less than this much nearer
 _FAR_FOR_SQUARES = 300  # from here on, its diagonal form would miss nine digits
 
 
@@ -37,9 +38,9 @@ def _fitted(estimator: Any, **attributes: Any) -> Any:
 
 def _centred(means: Array, spreads: Array) -> tuple[list[Any], Array]:
     """The step that centres rows, if one is needed, and the means as they are after it."""
-    if not (abs(means) > _FAR * spreads).any():
-        return [], means
     origin = means.mean(0)
+    if not (abs(origin) > np.maximum(_FAR * spreads, _GAIN * np.ptp(means, axis=0))).any():
+        return [], means
     scaler = _fitted(StandardScaler(with_std=False), mean_=origin, var_=None, scale_=None)
     return [scaler], means - origin
 

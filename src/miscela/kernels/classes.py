@@ -10,6 +10,7 @@ from miscela.arrays import Array, Floats, Integers
 from miscela.kernels.devices import is_on_device, namespace, tiles, to_device
 from miscela.kernels.jit import jit
 from miscela.kernels.mixing import Block
+from miscela.kernels.nearest.layout import frozen
 from miscela.trees import add
 
 _NO_WEIGHTS = np.empty(0)
@@ -30,9 +31,9 @@ def sums(centres: Floats, shape: tuple[int, ...], block: Block) -> ClassSums:
     """`shape` is that of the second moments. A row costs the same for any number of classes."""
     if is_on_device(block.rows):
         return plain_sums(centres, shape, block)
-    rows, labels = block.rows, block.labels
-    assert labels is not None
-    weights = _NO_WEIGHTS if block.weights is None else block.weights
+    assert block.labels is not None
+    rows, labels = frozen(block.rows), frozen(block.labels)
+    weights = frozen(_NO_WEIGHTS if block.weights is None else block.weights)
     found = ClassSums(*_diagonal_sums(centres, rows, weights, labels))
     if len(shape) == 2:
         return found

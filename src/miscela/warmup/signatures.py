@@ -26,7 +26,10 @@ def const(writable: Any) -> Any:
 def _mixtures(kind: Any) -> list[tuple[Any, ...]]:
     """The passes over rows of this precision."""
     rows = {array(kind, 2), const(array(kind, 2))}
+    labelled = MATRIX, const(array(kind, 2)), const(VECTOR), const(INDICES)
     return [
+        ("kernels.classes:_diagonal_sums", *labelled),
+        ("kernels.classes:_offsets_by_class", *labelled),
         ("kernels.gaussian.fused:sweep_complete_rows", _job(kind)),
         ("kernels.categorical:log_densities", MATRIX, INDICES, rows),
         ("kernels.categorical:count", INDICES, rows, MATRIX),
@@ -82,6 +85,7 @@ _SUMS = MATRIX, MATRIX, _FORMS, VECTOR, VECTOR, VECTOR, float64
 _WHOLE_SUMS = MATRIX, MATRIX, STACK, VECTOR, VECTOR, VECTOR, float64
 _DATA = const(MATRIX), const(VECTOR), const(INDICES), INDICES, VECTOR
 _LOOP = boolean, *[float64] * 3, int64, int64, *[float64] * 3
+_RULES = float64, float64, int64, int64, boolean
 _MISSING = STACK, MATRIX, VECTOR, MATRIX, MATRIX
 _BENCH = Workbench._make([const(MATRIX), STACK, VECTOR, boolean, boolean, INDICES, *[VECTOR] * 3])
 
@@ -107,6 +111,10 @@ _CALLS: list[tuple[Any, ...]] = [
     ("em.compiled.loop:run", int64, _DATA, VECTOR, (int64,) * 3, *_LOOP),
     ("families.compiled.categorical:_steps", int64, _DATA, VECTOR, VECTOR, VECTOR),
     ("families.compiled.gaussian:_steps", int64, _DATA, VECTOR, VECTOR, VECTOR),
+    ("families.compiled.gaussian:_judge", INDICES, VECTOR, VECTOR, *_RULES),
+    ("em.compiled.glances:glance", int64, _DATA, STACK, int64, MATRIX),
+    ("fitting.enumeration.newcomers:standardised", {MATRIX, const(MATRIX)}),
+    ("fitting.enumeration.newcomers:newcomers", MATRIX, MATRIX, int64, MATRIX, MATRIX),
     ("fitting.search.cuts:group_means", MATRIX, VECTOR, INDICES, int64),
     ("fitting.search.cuts:best_cuts", MATRIX, VECTOR, INDICES, int64),
     *_kmeans(float64),

@@ -41,7 +41,7 @@ def offset(value: Sql, origin: float) -> Sql:
 
 
 def times(factor: float, value: Sql) -> Sql:
-    return exp.Mul(this=number(factor), expression=value)
+    return value if factor == 1 else exp.Mul(this=number(factor), expression=value)
 
 
 def over(value: Sql, divisor: Sql) -> Sql:

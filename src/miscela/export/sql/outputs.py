@@ -75,7 +75,9 @@ def _best(scores: SqlStage) -> Sql:
 def _winner(stage: SqlStage, scores: list[Sql], labels: Sequence[Any]) -> Sql:
     """The label of the first greatest score."""
     results = (_constant(label, stage.dialect) for label in labels)
-    return stage.scalar(case(zip(scores, results, strict=True), of=stage.dialect.greatest(scores)))
+    # Written within the CASE, DuckDB would work it out again for each branch.
+    ranked = stage.adding({"greatest_score": stage.dialect.greatest(scores)})
+    return ranked.scalar(case(zip(scores, results, strict=True), of=column("greatest_score")))
 
 
 def _constant(label: Any, dialect: SqlDialect) -> Sql:
