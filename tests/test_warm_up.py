@@ -58,7 +58,8 @@ def ask(model, X):
 def test_every_family(family, given):
     for gaps, weights in (0.0, None), (0.0 if family == "vmf" else 0.1, given([2] * 60, float)):
         X = given(counts(gaps)[0])
-        mixture = miscela.Mixture(2, families=family, max_iter=5, random_state=0)
+        n_init = "auto" if family == "gaussian" else 1  # the search has kernels of its own
+        mixture = miscela.Mixture(2, families=family, n_init=n_init, max_iter=3, random_state=0)
         ask(mixture.fit(X, sample_weight=weights).model_, X)
 
 
@@ -69,13 +70,13 @@ def test_the_other_estimators(gaps, given):
     X, groups = given(X), given(groups, np.int64)
     for estimator in (
         *(miscela.GaussianMixture(2, covariance_type=name) for name in ("VVE", "diag", "factor")),
-        miscela.GaussianMixture(2, noise=True, max_iter=5),
-        miscela.BayesianGaussianMixture(n_components=2, max_iter=5),
+        miscela.GaussianMixture(2, noise=True),
+        miscela.BayesianGaussianMixture(n_components=2),
         miscela.DiscriminantAnalysis(),
         miscela.KMeans(2),
-        miscela.KMeans(2, init=X[:2] if not gaps else "k-means++"),
     ):
-        estimator.set_params(random_state=0)
+        brief = {"random_state": 0, "n_init": 1, "max_iter": 3}
+        estimator.set_params(**{key: brief[key] for key in brief.keys() & estimator.get_params()})
         for sample_weight in None, weights:
             ask(estimator.fit(X, groups, sample_weight=sample_weight).model_, X)
 

@@ -14,7 +14,7 @@ import numpy as np
 import onnx
 
 from miscela.arrays import Array
-from miscela.export.rules import BayesRule, Classes, GaussianTerm, NearestCentre, Rule
+from miscela.export.rules import BayesRule, ClassLabels, GaussianTerm, NearestCentre, Rule
 from miscela.kernels.gaussian.shapes import FARTHEST
 
 _HEAD = '<ir_version: 8, opset_import: ["": 17], producer_name: "miscela">'
@@ -258,7 +258,7 @@ def _add_distances(graph: _OnnxGraph, term: GaussianTerm) -> None:
         )
 
 
-def _class_labels(classes: Classes) -> Array:
+def _class_labels(classes: ClassLabels) -> Array:
     """With one more, which is no class. Booleans have none to spare, and so become 0 and 1."""
     labels = classes.plain_labels()
     if isinstance(labels[0], str):

@@ -71,7 +71,7 @@ class GaussianTerm(NamedTuple):
         return self.whiteners.ndim == 2 and self.loadings is None
 
 
-class Classes(NamedTuple):
+class ClassLabels(NamedTuple):
     labels: Array
     owners: Integers
     """(k,) the position of each component's class."""
@@ -101,7 +101,7 @@ class BayesRule(NamedTuple):
     gaussians: GaussianTerm | None
     log_tables: dict[int, Floats]
     """For each categorical column's position, (k, categories) log probabilities."""
-    classes: Classes | None = None
+    classes: ClassLabels | None = None
 
     @classmethod
     def of(cls, columns: Columns, mixing: Mixing, factors: Sequence[Factor]) -> "BayesRule":

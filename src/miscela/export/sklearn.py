@@ -13,7 +13,7 @@ from sklearn.preprocessing import Normalizer, StandardScaler
 
 from miscela.arrays import Array, Floats
 from miscela.errors import InputError
-from miscela.export.rules import BayesRule, Classes, GaussianTerm, NearestCentre, Rule
+from miscela.export.rules import BayesRule, ClassLabels, GaussianTerm, NearestCentre, Rule
 
 # scikit-learn multiplies before it subtracts, and so loses digits far from the origin.
 _FAR = 1e4  # in spreads: from here on, the rows are centred first
@@ -87,7 +87,7 @@ def _mixture(term: GaussianTerm, weights: Floats) -> Any:
     )
 
 
-def _classifier(term: GaussianTerm, priors: Floats, classes: Classes) -> Any:
+def _classifier(term: GaussianTerm, priors: Floats, classes: ClassLabels) -> Any:
     labels, means = classes.labels, term.means
     if term.is_diagonal:
         variances = term.whiteners**-2

@@ -15,7 +15,7 @@ from miscela.data.columns import Columns
 from miscela.data.rows import Rows
 from miscela.data.source import library_of
 from miscela.errors import InputError
-from miscela.export.rules import BayesRule, Classes
+from miscela.export.rules import BayesRule, ClassLabels
 from miscela.fields import Fields
 from miscela.kernels.devices import namespace, to_device
 from miscela.kernels.mixing import Assignment, Block
@@ -115,7 +115,8 @@ class Classifier(FittedModel):
         return self._group_classes[components]
 
     def _rule(self) -> BayesRule:
-        return self._mixture._rule()._replace(classes=Classes(self._classes, self._group_classes))
+        classes = ClassLabels(self._classes, self._group_classes)
+        return self._mixture._rule()._replace(classes=classes)
 
     def _pictured(self) -> tuple[MixtureModel, list[str]]:
         return self._mixture, [str(name) for name in self._classes[self._group_classes]]

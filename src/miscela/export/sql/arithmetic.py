@@ -81,5 +81,9 @@ def above(value: Sql, limit: Sql) -> Sql:
     return exp.GT(this=value, expression=limit)
 
 
+def among(value: Sql, options: Iterable[Sql]) -> Sql:
+    return exp.In(this=value, expressions=list(options))
+
+
 def is_present(value: Sql) -> Sql:
     return exp.Not(this=exp.Is(this=value, expression=exp.Null()))

@@ -6,6 +6,7 @@ in its column's units becomes 0, and a row with one beyond all reach gets no sco
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from sqlglot import exp
@@ -18,6 +19,7 @@ from miscela.export.rules import BayesRule, GaussianTerm, NearestCentre
 from miscela.export.sql.arithmetic import (
     Sql,
     above,
+    among,
     at_most,
     call,
     case,
@@ -93,7 +95,8 @@ def centre_scores(rule: NearestCentre, dialect: SqlDialect) -> SqlStage:
         values = [over(_cell(at), column("radius")) for at in positions]
     else:
         unit = float(np.ptp(centres, axis=0).max()) or 1.0
-        stage, values = _tamed(cells, dict.fromkeys(positions, unit)), [*map(_cell, positions)]
+        stage = _tamed(cells, dict.fromkeys(positions, unit), {}, allows_gaps=True)
+        values = [*map(_cell, positions)]
     squares = (
         total(_or_zero(square(offset(*pair))) for pair in zip(values, centre, strict=True))
         for centre in _flushed(centres, unit)
@@ -106,19 +109,20 @@ def bayes_scores(rule: BayesRule, dialect: SqlDialect) -> SqlStage:
     term, mixing = rule.gaussians, rule.mixing
     terms = [[number(log_weight)] for log_weight in mixing.log_weights]
     cells = _cells(rule.columns, dialect)
+    texts = {at: _spellings(rule.columns.categories[at] or (), dialect) for at in rule.log_tables}
     if term is None:
-        stage = _tamed(cells, {})
+        stage = _tamed(cells, {}, texts, allows_gaps=True)
     else:
         units = 1 / abs(term.whiteners).reshape(-1, len(term.positions)).max(0)
         by_position = dict(zip(term.positions, units, strict=True))
-        stage = _tamed(cells, by_position, allows_gaps=term.is_diagonal)
+        stage = _tamed(cells, by_position, texts, allows_gaps=term.is_diagonal)
         stage, logs = _gaussians(stage, term._replace(means=_flushed(term.means, units)))
         for own, log_density in zip(terms, logs, strict=True):
             own.append(log_density)
     for at, table in rule.log_tables.items():
-        for own, logs in zip(terms, table, strict=True):
-            branches = ((whole(code), number(log)) for code, log in enumerate(logs))
-            own.append(case(branches, number(0), of=_cell(at)))
+        matches = [among(_cell(at), each) for each in texts[at]]
+        for own, row in zip(terms, table, strict=True):
+            own.append(case(zip(matches, map(number, row), strict=True), number(0)))
     if rule.has_noise:
         ranges = enumerate(mixing.ranges_for_missing())
         gaps = (case([(is_present(_cell(at)), number(0))], number(log)) for at, log in ranges)
@@ -131,33 +135,40 @@ def _cell(position: int) -> Sql:
 
 
 def _cells(columns: Columns, dialect: SqlDialect) -> SqlStage:
-    """Doubles, and the codes of categories."""
+    """As doubles, or for categories as text."""
     values = {}
     for at, (name, categories) in enumerate(zip(columns.names, columns.categories, strict=True)):
         # Without the table's name, SQLite would take a column that is lacking for text.
         cell = exp.Column(this=dialect.identifier(name), table=exp.to_identifier(ROWS))
-        values[f"x{at}"] = (
-            _code(cell, categories, dialect) if categories else dialect.measurement(cell)
-        )
+        values[f"x{at}"] = cast(cell, "text") if categories else dialect.measurement(cell)
     return SqlStage(dialect, values)
 
 
-def _code(cell: Sql, categories: tuple[str, ...], dialect: SqlDialect) -> Sql:
-    """-1 for text that is no category. It may be one that this engine spells in its own way."""
+def _spellings(categories: tuple[str, ...], dialect: SqlDialect) -> list[list[Sql]]:
+    """For each category, the texts that miscela would take for it."""
     texts = [*dict.fromkeys(text for name in categories for text in spellings(name))]
-    codes = (whole(int(code)) for code in find_codes(texts, categories))
-    unseen = case([(is_present(cell), whole(-1))])
-    return case(zip(map(dialect.text, texts), codes, strict=True), unseen, of=cast(cell, "text"))
+    found: list[list[Sql]] = [[] for _ in categories]
+    for text, code in zip(texts, find_codes(texts, categories), strict=True):
+        found[int(code)].append(dialect.text(text))
+    return found
 
 
-def _tamed(cells: SqlStage, units: Mapping[int, float], allows_gaps: bool = True) -> SqlStage:
-    """With null for NaN, and a count of the cells. A column without a unit holds codes."""
+def _tamed(
+    cells: SqlStage,
+    units: Mapping[int, float],
+    texts: Mapping[int, list[list[Sql]]],
+    allows_gaps: bool,
+) -> SqlStage:
+    """With null for NaN, and a count of the cells.
+
+    Unseen text leaves a row without an answer: it may be a category in the engine's own spelling.
+    """
     values, counts = {}, []
     for at, name in enumerate(cells.values):
         cell, size = _cell(at), call("ABS", _cell(at))
-        if at not in units:
+        if at in texts:
             values[name] = cell
-            counts.append(_count(above(cell, whole(-1)), is_present(cell)))
+            counts.append(_count(among(cell, chain(*texts[at])), is_present(cell)))
             continue
         is_usable = at_most(size, number(min(_REACH * units[at], _LARGEST)))
         is_zero = at_most(size, number(_NEGLIGIBLE * units[at]))
