@@ -58,8 +58,7 @@ def ask(model, X):
 def test_every_family(family, given):
     for gaps, weights in (0.0, None), (0.0 if family == "vmf" else 0.1, given([2] * 60, float)):
         X = given(counts(gaps)[0])
-        n_init = "auto" if family == "gaussian" else 1  # the search has kernels of its own
-        mixture = miscela.Mixture(2, families=family, n_init=n_init, max_iter=3, random_state=0)
+        mixture = miscela.Mixture(2, families=family, max_iter=3, random_state=0)
         ask(mixture.fit(X, sample_weight=weights).model_, X)
 
 
