@@ -26,7 +26,7 @@ app = typer.Typer(
 )
 for command in (cluster, fit, kmeans, predict, score, sample, export):
     app.command(no_args_is_help=True, epilog=epilog(command.__name__))(command)
-app.command()(warm_up)
+app.command(epilog=epilog("warm-up"))(warm_up)
 
 
 def _show_version(wanted: bool) -> None:

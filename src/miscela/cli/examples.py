@@ -14,8 +14,9 @@ EXAMPLES = {
         "model.json --to onnx --out model.onnx",
         "model.json --to sql --table penguins --dialect postgres",
     ],
+    "warm-up": [""],
 }
 
 
 def epilog(command: str) -> str:
-    return "\n\n".join(f"Example: miscela {command} {each}" for each in EXAMPLES[command])
+    return "\n\n".join(f"Example: miscela {command} {each}".strip() for each in EXAMPLES[command])

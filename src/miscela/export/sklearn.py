@@ -120,8 +120,8 @@ def _dense_whiteners(term: GaussianTerm) -> Array:
     if term.loadings is None:
         return identity * term.whiteners[:, None]
     # R of [I; A] has RᵀR = I + AᵀA, which is the covariance of the scaled rows.
-    roots = [np.linalg.qr(np.vstack([identity, own]), mode="r") for own in term.loadings]
-    roots = [root.T * np.sign(root.diagonal()) for root in roots]
+    uppers = (linalg.qr(np.vstack([identity, own]), mode="economic")[1] for own in term.loadings)
+    roots = [root.T * np.sign(root.diagonal()) for root in uppers]
     return _inverses(np.array(roots)) * term.whiteners[:, None]
 
 

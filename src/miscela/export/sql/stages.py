@@ -200,7 +200,8 @@ def _directions(cells: SqlStage) -> SqlStage:
 
 def _gaussians(stage: SqlStage, term: GaussianTerm) -> tuple[SqlStage, list[Sql]]:
     """Each component's log density, and the stage that it is worked out from."""
-    logs, factor_scores = [], {}
+    logs = []
+    factor_scores: dict[str, Sql] = {}
     for k, (mean, whitener) in enumerate(zip(term.means, term.whiteners, strict=True)):
         offsets = [offset(_cell(at), own) for at, own in zip(term.positions, mean, strict=True)]
         if whitener.ndim == 2:
