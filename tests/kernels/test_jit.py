@@ -129,9 +129,9 @@ def test_a_warm_up_that_cannot_be_kept_says_so(package):
     assert answer == "2"
 
 
-def test_the_folder_may_vanish_after_the_import(package):
+def test_the_folder_may_vanish_once_it_is_in_use(package):
     remove = f"import shutil; shutil.rmtree({str(package.kernels / '__pycache__')!r})"
-    assert package.run(f"{remove}; report(1)") == ["2 compiled"]
+    assert package.run(f"report(1); {remove}; report(0.5)") == ["2 compiled", "1.0 compiled"]
 
 
 def test_threads_and_children_may_call_while_it_compiles(package):
