@@ -9,11 +9,13 @@ import typer
 
 from miscela.cli.cluster import cluster
 from miscela.cli.examples import epilog
+from miscela.cli.export import export
 from miscela.cli.fit import fit
 from miscela.cli.kmeans import kmeans
 from miscela.cli.predict import predict
 from miscela.cli.sample import sample
 from miscela.cli.score import score
+from miscela.cli.warm_up import warm_up
 from miscela.machine import threads_asked
 
 app = typer.Typer(
@@ -22,8 +24,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (cluster, fit, kmeans, predict, score, sample):
+for command in (cluster, fit, kmeans, predict, score, sample, export):
     app.command(no_args_is_help=True, epilog=epilog(command.__name__))(command)
+app.command(epilog=epilog("warm-up"))(warm_up)
 
 
 def _show_version(wanted: bool) -> None:

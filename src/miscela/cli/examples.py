@@ -10,8 +10,13 @@ EXAMPLES = {
     "predict": ["model.json penguins.csv --unusual 0.01 --out groups.csv"],
     "score": ["model.json penguins.csv"],
     "sample": ["model.json -n 1000 --out simulated.csv"],
+    "export": [
+        "model.json --to onnx --out model.onnx",
+        "model.json --to sql --table penguins --dialect postgres",
+    ],
+    "warm-up": [""],
 }
 
 
 def epilog(command: str) -> str:
-    return "\n\n".join(f"Example: miscela {command} {each}" for each in EXAMPLES[command])
+    return "\n\n".join(f"Example: miscela {command} {each}".strip() for each in EXAMPLES[command])
