@@ -36,6 +36,8 @@ nav:
       - clustering.md
       - kmeans.md
       - classification.md
+      - latent-classes.md
+      - regression.md
       - models.md
       - plots.md
       - scale.md

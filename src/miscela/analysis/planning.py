@@ -42,7 +42,9 @@ def plan(
     general, own = options.families()
     general = general or default
     own = dict(zip(head.find(own), own.values(), strict=True))
-    reserved = filter(None, (weights, labels, time))
+    lists = (column_names(head, names) or () for names in options.related_columns)
+    related = head.find(name for names in lists for name in names)
+    reserved = filter(None, (weights, labels, time, *related))
     named = column_names(head, options.columns)
     if named:
         file, named = file.with_vectors(head.find(named))
@@ -56,6 +58,7 @@ def plan(
     coded, worded = head, _worded(head) - numeric - {weights, time}
     file = _with_names(file, [*nominal, *filter(None, [labels])]).with_text(worded)
     head = file.head
+    own = {name: family for name, family in own.items() if name not in related}
     choice = choose_columns(
         head, named, reserved, general.domain if general else None, own, every_kind
     )

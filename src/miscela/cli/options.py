@@ -114,7 +114,19 @@ MIXTURE = group(
     ("--criterion", str, "NAME", "What chooses the model: bic (default), icl, aic or heldout."),
     ("--noise", bool, None, "Add a uniform component for outliers, as group -1."),
     ("--labels", str, "COLUMN", "Known groups, left empty where they are unknown."),
-) | group(CHECKS, ("--intervals", bool, None, "Bootstrap standard errors and 95% intervals."))
+) | group(
+    CHECKS,
+    ("--intervals", bool, None, "Bootstrap standard errors and 95% intervals."),
+    ("--lrt", bool, None, "Test each number of groups against one fewer, by the bootstrap."),
+)
+
+RELATIONS = group(
+    "Other columns",
+    ("--covariates", str, "A,B", "The groups' shares follow a multinomial logit in these."),
+    ("--given", str, "A,B", "Within a group, each fitted column is a regression on these."),
+    ("--subject", str, "COLUMN", "Rows with the same value share one group."),
+    ("--outcomes", str, "A,B", "Compare these across the groups, with the BCH correction."),
+)
 
 ANALYSIS = (
     group(

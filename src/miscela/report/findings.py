@@ -12,6 +12,9 @@ from miscela.diagnostics import Status
 
 if TYPE_CHECKING:
     from miscela.arrays import Floats, Integers
+    from miscela.fitting.conditional import Coefficient
+    from miscela.fitting.enumeration.table import FitTable
+    from miscela.models.conditional import Observations, Predictors
     from miscela.models.model import Grouping
 
 CandidateRow = Mapping[str, Any]
@@ -38,6 +41,8 @@ class Provenance(NamedTuple):
     weights: str | None = None
     labels: str | None = None
     """The columns that held weights and known groups."""
+    wordings: Mapping[str, str] = {}
+    """The variable labels of an SPSS or Stata file, where they tell the columns apart."""
 
 
 class Choice(NamedTuple):
@@ -168,9 +173,13 @@ class Holdout(NamedTuple):
     """Whether a few held-out rows score so badly that they swell the error and hide the loss."""
 
 
+Quantity = Literal["share", "mean", "spread", "probability", "mean score"]
+"""A mean score is of ordered categories, which count from 1."""
+
+
 class Estimate(NamedTuple):
     group: int
-    quantity: Literal["share", "mean", "spread", "probability"]
+    quantity: Quantity
     column: str | None
     """None for a share."""
     value: float
@@ -207,6 +216,34 @@ class Levels(NamedTuple):
     project: "Callable[[Floats], Floats]"
     """From coded rows to (n, 2) places on a map."""
     n_sampled: int
+
+
+class Effects(NamedTuple):
+    """What a fit with covariates, predictors or subjects knows beyond its model."""
+
+    coefficients: "Sequence[Coefficient]"
+    n_rows: int
+    """Those that were fitted."""
+    n_units: int
+    unit_weight: float
+    """The subjects, or else the rows, and the sum of their weights."""
+    shown: "Observations"
+    """Fitted rows for pictures: those of all the units, or of some drawn evenly."""
+
+
+class Distal(NamedTuple):
+    """An outcome in each group, corrected for misclassification."""
+
+    column: str
+    categories: Sequence[str] | None
+    means: "Floats"
+    errors: "Floats"
+    """(k, 1), or (k, categories) for proportions. NaN if they cannot be estimated."""
+    wald: float
+    df: int
+    p_value: float
+    """Of the test that all the groups are alike."""
+    n_missing: int
 
 
 class PlotSample(NamedTuple):
@@ -247,10 +284,27 @@ class Findings:
     levels: Levels | None = None
     exemplars: Sequence[tuple[int, Row]] = ()
     """Typical rows of each group, with their positions among the input rows."""
+    effects: Effects | None = None
+    outcomes: Sequence[Distal] = ()
+    fit_table: "FitTable | None" = None
+
+    @property
+    def predictors(self) -> "Predictors | None":
+        return getattr(self.model, "_predictors", None)
+
+    @property
+    def subject(self) -> str | None:
+        return self.predictors.subject if self.predictors else None
 
     @property
     def n_fitted(self) -> int:
+        if self.effects:
+            return self.effects.n_rows
         return self.source.n_rows - (self.holdout.n_rows if self.holdout else 0)
+
+    @property
+    def chose_shape(self) -> bool:
+        return len(set(map(shape_of, self.choice.candidates))) > 1
 
     @property
     def chose_count(self) -> bool:

@@ -32,7 +32,8 @@ from miscela.words import (
 )
 
 _MOST_TRAITS, _MOST_GROUPS, _MOST_LEVELS, _MOST_VALUES, _MOST_ESTIMATES = 30, 50, 12, 8, 200
-_FEW_GROUPS = 5
+_FEW_GROUPS, _LONGEST_WORDING = 5, 120
+_ABOUT_LINE = "Measurements show the mean (standard deviation about the regression)."
 _STATUSES = {
     Status.COLLAPSED: "A collapsed fit has a group that shrank onto a few values.",
     Status.SPURIOUS: "A spurious fit has a group too small or narrow to believe.",
@@ -48,9 +49,12 @@ class TextTable(NamedTuple):
     """The columns that hold words, and so are aligned to the left."""
     marked: int | None = None
     """A row to stress."""
+    title: str = ""
+    """Goes with it when it is copied from a page."""
 
 
-def groups(findings: Findings, most_traits: int = _MOST_TRAITS) -> TextTable:
+def groups(findings: Findings, most_traits: int = _MOST_TRAITS, in_full: bool = False) -> TextTable:
+    """`in_full` gives the wording of each column that has any, in place of its name."""
     model = findings.model
     every_trait, k = traits_of(model), len(model.weights)
     traits = most_telling(every_trait, model.weights, most_traits)
@@ -58,12 +62,21 @@ def groups(findings: Findings, most_traits: int = _MOST_TRAITS) -> TextTable:
     shown += [NOISE] * (noise_share(model) > 0)
     shares = [*model.weights, noise_share(model)]
     count, decimals = ("Effective count", 1) if model._density else ("Rows", 0)
-    if findings.total_weight < k and not model._density:
+    weight, is_regression = findings.total_weight, bool(findings.predictors and not model._density)
+    if findings.effects:
+        weight, decimals = findings.effects.unit_weight, 1
+        count = "Subjects" if findings.subject else "Effective count"
+    elif weight < k and not model._density:
         count, decimals = "Weight", 3
+
+    def named(trait: Trait) -> str:
+        wording = findings.source.wordings.get(trait.column) if in_full else None
+        return trait._replace(column=wording).label(_LONGEST_WORDING) if wording else trait.label()
+
     lines = [
         ("Share", [percent(share, 1) for share in shares]),
-        (count, [f"{share * findings.total_weight:,.{decimals}f}" for share in shares]),
-        *((trait.label(), [*_described(trait), ""]) for trait in traits),
+        (count, [f"{share * weight:,.{decimals}f}" for share in shares]),
+        *((named(trait), [*_described(trait), ""]) for trait in traits),
     ]
     if findings.levels and k > 1:
         lines.insert(2, ("Stability", [*(f"{each:.2f}" for each in findings.levels.stability), ""]))
@@ -72,6 +85,8 @@ def groups(findings: Findings, most_traits: int = _MOST_TRAITS) -> TextTable:
     if model._density and (tight := model._density.attribute("concentrations")) is not None:
         lines.insert(2, ("Concentration", [*(f"{float(f'{x:.3g}'):,g}" for x in tight), ""]))
     notes = list(dict.fromkeys(trait.family.legend for trait in traits))
+    if is_regression:
+        notes = [_ABOUT_LINE if note == Family.legend else note for note in notes]
     if len(traits) < len(every_trait):
         how = "differ most between groups" if k > 1 else "are shown"
         notes.append(f"These {len(traits)} of {len(every_trait):,} {how}.")
@@ -216,13 +231,18 @@ def holdout(check: Holdout) -> TextTable:
 
 
 def intervals(findings: Findings, bootstrap: Intervals) -> TextTable:
-    estimates = sorted(bootstrap.estimates, key=lambda each: (each.group == NOISE, each.group))
+    traits = {(trait.column, trait.category) for trait in traits_of(findings.model)}
+    estimates = sorted(
+        (x for x in bootstrap.estimates if x.category is None or (x.column, x.category) in traits),
+        key=lambda each: (each.group == NOISE, each.group),
+    )
     rows = [
         [group_label(each.group, findings.group_names), _quantity(each), *_figures(each)]
         for each in estimates[:_MOST_ESTIMATES]
     ]
     header = ["Group", "", "Estimate", "Std. error", f"{percent(bootstrap.level)} interval"]
-    return TextTable(header, rows, _cut_short(len(rows), len(estimates)).strip(), (0, 1))
+    note = _cut_short(len(rows), len(estimates)).strip()
+    return TextTable(header, rows, note, (0, 1), title="Standard errors and intervals")
 
 
 def _quantity(estimate: Estimate) -> str:

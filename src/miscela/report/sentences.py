@@ -52,6 +52,8 @@ def answer(findings: Findings) -> str:
     """The result in one sentence."""
     kind = "fitted " * bool(findings.holdout) + "weighted " * (findings.source.weights is not None)
     model, rows = findings.model, counted(findings.n_fitted, f"{kind}row")
+    if findings.effects and findings.subject:
+        rows = f"{counted(findings.effects.n_units, 'subject')} ({rows})"
     k = len(model.weights)
     noise = f"; {percent(share)} are noise" if (share := noise_share(model)) else ""
     if k == 1 and findings.chose_count:
@@ -66,7 +68,7 @@ def answer(findings: Findings) -> str:
     if k > _MOST_SHARES:
         low, high = percent(model.weights.min()), percent(model.weights.max())
         sizes = f"holding {low if low == high else f'from {low} to {high}'} each"
-    elif len(model._schema) == 1 and not model._schema.has_categories:
+    elif len(model._schema) == 1 and not (model._schema.has_categories or findings.effects):
         sizes = _along_one_column(findings, shares)
     else:
         sizes = f"holding {listed(shares)}"
@@ -146,11 +148,18 @@ def choice(findings: Findings) -> Iterator[str]:
         yield f"The runner-up has {_sized(runner_up)} and is {_behind(margin, criterion)}."
     if by_icl:
         yield f"ICL, which favours groups that are well apart, would choose {_sized(by_icl)}."
-    if findings.overlaps or findings.blends:
+    if (findings.overlaps or findings.blends) and not _seeks_latent_groups(findings):
         yield (
             "These groups do not stand apart, so they may only trace the shape of the data. "
             "`miscela cluster` looks for groups that a person would recognise."
         )
+
+
+def _seeks_latent_groups(findings: Findings) -> bool:
+    """Classes that are not expected to show as clumps of rows."""
+    is_tested = findings.fit_table and findings.fit_table.is_tested
+    has_classes = 2 * len(findings.model._tables) > len(findings.model.columns)
+    return bool(is_tested or has_classes or findings.effects or findings.outcomes)
 
 
 def criterion(findings: Findings) -> str:

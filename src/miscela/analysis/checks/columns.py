@@ -10,6 +10,7 @@ from miscela.analysis.checks.limits import diagnose_limits
 from miscela.arrays import Floats, Integers
 from miscela.data.rows import Rows
 from miscela.kernels.mixing import Block
+from miscela.models.conditional import ConditionalModel
 from miscela.models.model import Grouping
 from miscela.tables.roles import MISSING_CODE
 from miscela.tables.table import listing
@@ -25,7 +26,9 @@ def diagnose_columns(model: Grouping, sample: Block, data: Rows) -> Iterator[str
     yield from _missing_codes(model, sample._replace(rows=censoring.exact_only(sample.rows)))
     yield from diagnose_limits(model, sample, data.total_weight / data.row_weight, MOST_NAMED)
     yield from _spellings(model)
-    yield from _repeats(sample.rows, data.census.n_used)
+    # Responses may repeat where their predictors differ, or within a subject.
+    if not isinstance(model, ConditionalModel):
+        yield from _repeats(sample.rows, data.census.n_used)
 
 
 def _missing_codes(model: Grouping, sample: Block) -> Iterator[str]:

@@ -3,19 +3,21 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from miscela.analysis.dataset import Dataset
 from miscela.analysis.options import Options
 from miscela.budget import Budget
 from miscela.data.rows import Rows
 from miscela.errors import InputError
 from miscela.families.family import FamilyType
+from miscela.fitting.enumeration.table import FitTable
 from miscela.kernels.mixing import Block
 from miscela.models.model import Grouping
 from miscela.progress import Progress
-from miscela.report.findings import Choice, Convergence, Intervals, Levels
+from miscela.report.findings import Choice, Convergence, Effects, Intervals, Levels
 
 
 class Outcome(NamedTuple):
@@ -27,6 +29,8 @@ class Outcome(NamedTuple):
     """Further warnings, from a sample of the fitted rows."""
     intervals: Intervals | None = None
     levels: Levels | None = None
+    effects: Effects | None = None
+    fit_table: FitTable | None = None
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,10 @@ class Method(ABC):
 
     def check_size(self, families: Mapping[str, FamilyType]) -> None:  # noqa: B027
         """Refuse what cannot work, before any pass over the rows."""
+
+    def on(self, dataset: Dataset) -> Self:
+        """Ready for this table, if it needs more of it than the fitted columns."""
+        return self
 
     @abstractmethod
     def fit(self, data: Rows, families: Mapping[str, FamilyType]) -> Outcome: ...
