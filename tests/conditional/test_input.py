@@ -26,7 +26,8 @@ OTHERS = {
     "kmeans": {"method": "kmeans"},
     "cluster": {},
 }
-REFUSED = [(x, other) for names, other in UNSUPPORTED_OPTIONS for x in names if x != "lrt"]
+REFUSED = [(x, other) for names, other in UNSUPPORTED_OPTIONS for x in names]
+REFUSED = [(x, other) for x, other in REFUSED if x not in ("lrt", "start", "by")]
 BY_RESPONSE = ("other families", "more than two categories", "correlated responses")
 
 

@@ -1,15 +1,38 @@
 """The two calls."""
 
-from collections.abc import Iterable
-from typing import Any
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any, overload
 
 from miscela.analysis.options import Options
+from miscela.analysis.parts.fitting import analyse_parts
+from miscela.analysis.parts.result import Parts
 from miscela.analysis.result import Analysis, ClusterAnalysis
-from miscela.analysis.running import analyse, find_clusters
+from miscela.analysis.running import analyse
 from miscela.data.streams import Stream
+from miscela.errors import FitWarning
+from miscela.progress import Progress, silent
 
 
-def fit(data: Any, k: int | str | Iterable[int] = "auto", **options: Any) -> Analysis:
+def run(verb: str, source: Any, options: Options, progress: Progress = silent) -> Analysis | Parts:
+    """What "fit" and "cluster" do, in Python and on the command line."""
+    return (analyse if options.by is None else analyse_parts)(verb, source, options, progress)
+
+
+def _told(found: Analysis | Parts) -> Analysis | Parts:
+    """A program that only loops over the parts would not notice those that are not there."""
+    for notice in found._notices if isinstance(found, Parts) else ():
+        warnings.warn(notice, FitWarning, stacklevel=3)
+    return found
+
+
+@overload
+def fit(
+    data: Any, k: int | str | Iterable[int] = ..., *, by: str | Sequence[str], **options: Any
+) -> Parts: ...
+@overload
+def fit(data: Any, k: int | str | Iterable[int] = ..., **options: Any) -> Analysis: ...
+def fit(data: Any, k: int | str | Iterable[int] = "auto", **options: Any) -> Any:
     """Find the groups in a table, as a careful statistician would.
 
     The measurements are picked out, the number and shape of the groups are chosen, and whatever
@@ -18,8 +41,9 @@ def fit(data: Any, k: int | str | Iterable[int] = "auto", **options: Any) -> Ana
     Parameters
     ----------
     data : path, data frame or array
-        A CSV, text, Excel, Parquet, SPSS, Stata or .npy file, a folder of files, or a table in
-        memory. A cell such as "<0.5" or ">200" among measurements is a censored value.
+        A CSV, text, Excel, Parquet, SPSS, Stata or .npy file, a folder or a pattern of files,
+        a Delta table, or a table in memory.
+        A cell such as "<0.5" or ">200" among measurements is a censored value.
     k : int, several ints, a range such as "2-6", or "auto"
         The number of groups, or those to choose among.
 
@@ -55,6 +79,11 @@ def fit(data: Any, k: int | str | Iterable[int] = "auto", **options: Any) -> Ana
         A column whose equal values mark rows that share one group, as in a growth model.
     outcomes : sequence of str, optional
         Columns to compare across the groups after the fit, corrected for misclassification (BCH).
+    start : model or path, optional
+        A mixture or k-means model to refit. Its groups keep their numbers and names, it settles
+        the columns and the kind of model, and the summary says how each group moved.
+    by : str or sequence of str, optional
+        Fit the rows of each value of these columns on their own.
     keep_typos : bool, default False
         Fit the rows whose values look like typos. They are named and assigned either way.
     unusual : float, optional
@@ -90,6 +119,7 @@ pad_rows, day_first : optional
     Returns
     -------
     Analysis
+        With `by`, a mapping from each value to its `Analysis`, which also has `failures`.
 
     Raises
     ------
@@ -97,10 +127,16 @@ pad_rows, day_first : optional
         If the data or an option cannot be used. Nothing has then been written, unless it is an
         output that failed: the others are then kept, and the message names them.
     """
-    return analyse(data, Options.of({"k": k, **options}))
+    return _told(run("fit", data, Options.of({"k": k, **options})))
 
 
-def cluster(data: Any, k: int | str | Iterable[int] = "auto", **options: Any) -> ClusterAnalysis:
+@overload
+def cluster(
+    data: Any, k: int | str | Iterable[int] = ..., *, by: str | Sequence[str], **options: Any
+) -> Parts: ...
+@overload
+def cluster(data: Any, k: int | str | Iterable[int] = ..., **options: Any) -> ClusterAnalysis: ...
+def cluster(data: Any, k: int | str | Iterable[int] = "auto", **options: Any) -> Any:
     """Find the groups that a person would recognise, of any shape and however many there are.
 
     `fit` describes a distribution, and may spend several components on one skewed or curved group.
@@ -123,7 +159,7 @@ def cluster(data: Any, k: int | str | Iterable[int] = "auto", **options: Any) ->
         "auto" is cosine for many columns whose rows have unit length, as embeddings do.
     family : dict, optional
         `{column: "categorical"}` for numbers that are codes with no order.
-    weights, seed, effort, time_limit, n_jobs, stream, scheduler, out, save, report : optional
+    weights, by, seed, effort, time_limit, n_jobs, stream, scheduler, out, save, report : optional
         As for `fit`, and so are the options for reading a file.
 
     Returns
@@ -139,4 +175,4 @@ def cluster(data: Any, k: int | str | Iterable[int] = "auto", **options: Any) ->
         data = data.file.name
     elif hasattr(data, "map_partitions"):
         options = {"stream": True} | options
-    return find_clusters(data, Options.of({"k": k, **options}, "cluster"))
+    return _told(run("cluster", data, Options.of({"k": k, **options}, "cluster")))

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from miscela.analysis.checks.drift import DriftCheck
 from miscela.analysis.checks.holdout import Scores
 from miscela.analysis.conditions import incomplete_rows, observe
 from miscela.analysis.dataset import Dataset, Fenced, open_table
@@ -54,7 +55,7 @@ def predict(saved: AnyPath, path: AnyPath, options: Options, progress: Progress)
 def _open(model: FittedModel, path: AnyPath, options: Options, may_stream: bool) -> Dataset:
     if not isinstance(model, ConditionalModel):
         stream = options.stream or (may_stream and can_stream(path))
-        return _match(model, open_table(path, options.reading, stream), options)
+        return match_columns(model, open_table(path, options.reading, stream), options)
     if options.stream:
         raise InputError(
             "A model with --covariates, --given or --subject cannot be combined with --stream. "
@@ -66,7 +67,7 @@ def _open(model: FittedModel, path: AnyPath, options: Options, may_stream: bool)
         gaps = (pl.lit(None, pl.Float64).alias(name) for name in model.columns)
         notes = (*table.notes, RowNote(lack))
         table = replace(table, frame=table.frame.with_columns(gaps), notes=notes)
-    dataset = _match(model, HeldTable(table, options.reading), options)
+    dataset = match_columns(model, HeldTable(table, options.reading), options)
     predictors, height = model._predictors, table.frame.height
     rows = observe(dataset.file, predictors, np.empty((height, 0)), np.ones(height))
     for which in incomplete_rows(table, predictors, rows, ~predictors.is_complete(rows)):
@@ -88,7 +89,7 @@ def _tell_of_rows(file: TableStream) -> None:
             warnings.warn(note, FitWarning, stacklevel=2)
 
 
-def _match(model: FittedModel, file: TableStream, options: Options) -> Dataset:
+def match_columns(model: FittedModel, file: TableStream, options: Options) -> Dataset:
     """The file's columns that stand for the model's: those given, or else those of their names."""
     given = column_names(file.head, options.columns)
     file, wanted = file.with_vectors(given or model.columns)
@@ -121,31 +122,27 @@ def _namesakes(model: FittedModel, table: Table, weights: str | None) -> list[st
 
 
 def score(saved: AnyPath, path: AnyPath, options: Options, progress: Progress) -> dict[str, Any]:
-    """How well the saved model describes the rows, in all and for each that has a value."""
+    """How well the saved model describes the rows, and whether they are like those it fitted."""
     model = load(saved)
-    if not model._is_scored:
-        raise InputError(
-            "A model from cluster has no likelihood to score rows by. Save one with `miscela fit`."
-        )
     dataset = _open(model, path, options, may_stream=True)
-    scores, n_rows = Scores(), 0
+    names, scores, n_rows = dataset.stream.names, Scores(), 0
+    check = None if isinstance(model, ConditionalModel) else DriftCheck(model, names)
     for predictions in Assigner(model, dataset).predictions():
         batch = predictions.batch
         scores.add(predictions.scores, batch.weights * predictions.is_scored)
+        if check:
+            check.add(predictions)
         n_rows += len(batch.values)
         progress("Scoring rows", n_rows, None)
     _tell_of_rows(dataset.file)
     if not scores.weight:
         raise InputError(f"No row of {dataset.file.name} has a value in the model's columns.")
-    figures = {
-        "n_rows": n_rows,
-        "columns": list(dataset.stream.names),
-        model._score.total: scores.total,
-        model._score.mean: scores.mean,
-    }
-    if isinstance(model, ConditionalModel) and model.subject:
-        return figures  # a subject's rows are not independent
-    return figures | {"standard_error": scores.error if scores.size > 1 else math.nan}
+    figures: dict[str, Any] = {"n_rows": n_rows, "columns": list(names)}
+    if model._is_scored:
+        figures |= {model._score.total: scores.total, model._score.mean: scores.mean}
+        if not (isinstance(model, ConditionalModel) and model.subject):  # its rows are dependent
+            figures["standard_error"] = scores.error if scores.size > 1 else math.nan
+    return figures | {"drift": check and check.result()}
 
 
 def sample(

@@ -21,7 +21,7 @@ from miscela.models.centres import METRICS
 from miscela.tables import ReadOptions
 
 _MOST_COUNTS = 200
-_LISTS = ("covariates", "given", "outcomes")
+_LISTS = ("covariates", "given", "outcomes", "by")
 _OPPOSITES = {"header": "--no-header", "day_first": "--month-first"}
 
 
@@ -46,6 +46,8 @@ class Options:
     given: str | Sequence[str] | None = None
     subject: str | None = None
     outcomes: str | Sequence[str] | None = None
+    start: Any = None
+    by: str | Sequence[str] | None = None
     keep_typos: bool = False
     unusual: float | None = None
     holdout: float | None = None
@@ -124,8 +126,9 @@ class Options:
 
     @property
     def related_columns(self) -> list[str | Sequence[str]]:
-        """Those that the groups depend on or are compared with, as each option names them."""
-        return [names for name in (*self.CONDITIONS, "outcomes") if (names := getattr(self, name))]
+        """Those that the groups depend on, are compared with or are fitted by, for each option."""
+        options = (*self.CONDITIONS, "outcomes", "by")
+        return [names for name in options if (names := getattr(self, name))]
 
     def counts(self) -> list[int] | None:
         """The numbers of groups to choose among, or None to leave them open."""
@@ -174,9 +177,13 @@ class Options:
             for name, value in self.items()
             if value != defaults[name]
         }
-        if not isinstance(source, str | os.PathLike):
-            function = "fit" if "method" in given else verb
-            return f"miscela.{function}(data{''.join(f', {n}={v!r}' for n, v in given.items())})"
+        has_model = not isinstance(given.get("start", ""), str)
+        if has_model or not isinstance(source, str | os.PathLike):
+            shown = {
+                n: "model" if n == "start" and has_model else repr(v) for n, v in given.items()
+            }
+            function = "fit" if verb == "kmeans" else verb
+            return f"miscela.{function}(data{''.join(f', {n}={v}' for n, v in shown.items())})"
         given.pop("method", None)
         words = [word for name, value in given.items() for word in _words(name, value)]
         path = re.sub("^-(?=.)", "./-", os.fspath(source))

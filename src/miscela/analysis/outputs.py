@@ -1,7 +1,7 @@
 """The files that an analysis writes: checked before the work, and each tried after it."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import combinations
 from typing import Any
 
@@ -11,6 +11,10 @@ from miscela.errors import InputError
 from miscela.files import AnyPath, local_path
 from miscela.progress import Progress
 from miscela.tables import check_output, check_table_output
+from miscela.words import listed
+
+Writer = tuple[AnyPath | None, Callable[[AnyPath], None]]
+_MOST_ERRORS = 3
 
 
 def check_outputs(source: Any, options: Options) -> None:
@@ -30,17 +34,22 @@ def check_outputs(source: Any, options: Options) -> None:
 
 
 def write_outputs(analysis: Analysis, options: Options, progress: Progress) -> None:
-    """The model first, since it is small and holds the work. One failure stops no other."""
+    """The model first, since it is small and holds the work."""
 
     def report(path: AnyPath) -> None:
         progress("Drawing the report", 0, None)
         analysis.report(path)
 
-    writers: list[tuple[AnyPath | None, Callable[[AnyPath], None]]] = [
+    writers: list[Writer] = [
         (options.save, analysis.model.save),
         (options.out, lambda path: analysis._assigner.write(path, progress)),
         (options.report, report),
     ]
+    write_each(writers)
+
+
+def write_each(writers: Iterable[Writer]) -> None:
+    """One failure stops no other."""
     written, errors = [], []
     for path, write in writers:
         if path is not None:
@@ -50,5 +59,5 @@ def write_outputs(analysis: Analysis, options: Options, progress: Progress) -> N
             except InputError as error:
                 errors.append(error)
     if errors:
-        kept = [f"Wrote {' and '.join(written)} all the same."] * bool(written)
-        raise InputError(" ".join([*map(str, errors), *kept])) from errors[0]
+        kept = [f"Wrote {listed(written)} all the same."] * bool(written)
+        raise InputError(" ".join([*map(str, errors[:_MOST_ERRORS]), *kept])) from errors[0]

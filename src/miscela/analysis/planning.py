@@ -78,7 +78,7 @@ def plan(
     coding = Coding(categorical, ordered, () if is_mixture else None)
     if labels is not None:
         _check_classes(head, labels)
-    held = None if options.holdout is None else _hold_out(file, choice.used, time, options, rng)
+    held = None if options.holdout is None else hold_out(file, choice.used, time, options, rng)
     numbered = labels is not None and _are_group_numbers(file, labels, options.counts())
     stream = Fenced(file, choice.used, weights, labels, numbered=numbered)
     return Plan(Dataset(stream, coding, options.scheduler is not None, held), choice, families)
@@ -156,7 +156,7 @@ def _are_group_numbers(file: TableStream, labels: str, counts: list[int] | None)
     return all(table.frame[labels].is_between(-1, counts[0] - 1).all() for table in tables)
 
 
-def _hold_out(
+def hold_out(
     file: TableStream,
     used: Sequence[str],
     time: str | None,

@@ -47,10 +47,7 @@ class Analysis:
         """
         source, assigner = self._source, self._assigner
         if library_of(source) == "pandas":
-            own = source.to_frame() if source.ndim == 1 else source
-            added = pl.concat(map(assigner.added, assigner.predictions()))
-            own = own.rename(columns=renaming(list(own.columns), added.columns))
-            return own.assign(**{column.name: column.to_numpy() for column in added})
+            return beside_pandas(source, pl.concat(map(assigner.added, assigner.predictions())))
         frame = pl.concat(assigner.frames(Table.typed), how="vertical_relaxed")
         return frame.to_arrow() if library_of(source) == "pyarrow" else frame
 
@@ -80,6 +77,12 @@ class Analysis:
         from miscela.report.page import render
 
         return render(self._templates[1], self._findings)
+
+
+def beside_pandas(source: Any, added: pl.DataFrame) -> Any:
+    own = source.to_frame() if source.ndim == 1 else source
+    own = own.rename(columns=renaming(list(own.columns), added.columns))
+    return own.assign(**{column.name: column.to_numpy() for column in added})
 
 
 class ClusterAnalysis(Analysis):

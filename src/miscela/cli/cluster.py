@@ -17,6 +17,7 @@ _OWN = shared.group(
 @shared.taking(
     shared.GROUPS | _OWN,
     shared.WEIGHTS,
+    shared.BY,
     {name: shared.ANALYSIS[name] for name in _TAKEN},
     shared.SPEED,
     shared.STREAM,
@@ -24,4 +25,4 @@ _OWN = shared.group(
 )
 def cluster(file: shared.File, as_json: shared.Json = False, **options: Any) -> None:
     """Find the groups that a person would recognise, of any shape."""
-    run_analysis(file, as_json, options, "find_clusters")
+    run_analysis(file, as_json, options, "cluster")

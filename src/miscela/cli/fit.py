@@ -1,11 +1,10 @@
 """`miscela fit`."""
 
-import shutil
 import sys
 from typing import Any
 
 from miscela.cli import options as shared
-from miscela.cli.surroundings import print_json, show, surrounded, warn
+from miscela.cli.surroundings import print_json, screen_width, show, surrounded, warn
 from miscela.errors import InputError
 
 
@@ -13,6 +12,8 @@ from miscela.errors import InputError
     shared.GROUPS,
     shared.MIXTURE,
     shared.WEIGHTS,
+    shared.START,
+    shared.BY,
     shared.RELATIONS,
     shared.ANALYSIS,
     shared.UNUSUAL,
@@ -25,20 +26,19 @@ def fit(file: shared.File, as_json: shared.Json = False, **options: Any) -> None
     run_analysis(file, as_json, options)
 
 
-def run_analysis(file: str, as_json: bool, keywords: dict[str, Any], job: str = "analyse") -> None:
+def run_analysis(file: str, as_json: bool, keywords: dict[str, Any], verb: str = "fit") -> None:
     rows_are_printed = keywords["out"] == "-"
     with surrounded() as progress:
         if as_json and rows_are_printed:
             raise InputError("--json and --out - would both print. Give --out a file.")
-        from miscela.analysis import running
+        from miscela.analysis.api import run
         from miscela.analysis.options import Options
 
-        analysis = getattr(running, job)(file, Options.of(keywords), progress)
+        analysis = run(verb, file, Options.of(keywords), progress)
     if as_json:
         print_json(analysis.to_dict())
     else:
-        width = min(shutil.get_terminal_size((100, 0)).columns, 120)
-        text = analysis._summary(width, with_warnings=False)
+        text = analysis._summary(screen_width(), with_warnings=False)
         if rows_are_printed:
             print(text, file=sys.stderr)
         else:

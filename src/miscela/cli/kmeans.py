@@ -10,6 +10,8 @@ from miscela.cli.fit import run_analysis
     shared.GROUPS,
     shared.METRIC,
     shared.WEIGHTS,
+    shared.START,
+    shared.BY,
     shared.ANALYSIS,
     shared.SPEED,
     shared.STREAM,

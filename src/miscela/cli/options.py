@@ -56,7 +56,8 @@ File = Annotated[
     str,
     typer.Argument(
         metavar="FILE",
-        help="CSV, text, Excel, Parquet, SPSS, Stata, .npy, a folder, or - for standard input.",
+        help="CSV, text, Excel, Parquet, SPSS, Stata, .npy, a folder, a quoted pattern such as "
+        "'2024/*.csv', a Delta table, or - for standard input.",
     ),
 ]
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="A model that --save wrote.")]
@@ -81,6 +82,8 @@ Columns = Annotated[
 ]
 
 WEIGHTS = group(MODEL, ("--weights", str, "COLUMN", "How many times each row counts."))
+START = group(MODEL, ("--start", str, "MODEL", "Refit a saved model, keeping its groups' numbers."))
+BY = group(MODEL, ("--by", str, "COLUMN", "One fit for each value of this column, or of several."))
 METRIC = group(MODEL, ("--metric", str, "NAME", "euclidean, or cosine to compare directions."))
 UNUSUAL = group(
     OUTPUT,

@@ -3,7 +3,7 @@
 from typing import Any
 
 from miscela.cli import options as shared
-from miscela.cli.surroundings import print_json, show, surrounded
+from miscela.cli.surroundings import print_json, screen_width, show, surrounded
 
 _LABELS = {
     "n_rows": "Rows",
@@ -23,16 +23,19 @@ def score(
     columns: shared.Columns = None,
     **options: Any,
 ) -> None:
-    """Say how well a saved model describes the rows of a table."""
+    """Say how well a saved model describes a table, and whether its rows have drifted."""
     with surrounded() as progress:
         from miscela.analysis import applying
         from miscela.analysis.options import Options
+        from miscela.report import drift, text
         from miscela.report.record import plain
 
         figures = applying.score(model, file, Options.of(options | {"columns": columns}), progress)
+    found = figures["drift"]
     if as_json:
-        print_json(plain(figures))
+        print_json(plain(figures | {"drift": found and found.record()}))
         return
     for name, label in _LABELS.items():
         if name in figures:
             show(f"{label:<26}{figures[name]:,.{12 if name == 'n_rows' else 7}g}")
+    show("\n" + text.headed(screen_width(), ("Drift", drift.sentences(found))))

@@ -6,6 +6,10 @@ from functools import lru_cache
 from numbers import Integral
 from typing import Literal, TypeAlias
 
+import numpy as np
+
+from miscela.arrays import Floats
+from miscela.data.categories import find_codes
 from miscela.errors import InputError
 
 # The columns that hold categories, by name or position; "auto" for text and booleans.
@@ -98,6 +102,15 @@ class Columns:
         pairs = [(self.names[at], self.categories[at]) for at in positions]
         names, categories = zip(*pairs, strict=True)
         return Columns(names, categories, self.named)
+
+    def recoded(self, rows: Floats, other: "Columns") -> Floats:
+        """Rows of these columns in the codes of `other`, with gaps for categories that it lacks."""
+        rows = np.array(rows, np.float64)
+        for at, (own, known) in enumerate(zip(self.categories, other.categories, strict=True)):
+            if own and known and own != known:
+                is_seen = ~np.isnan(rows[:, at])
+                rows[is_seen, at] = find_codes(own, known)[rows[is_seen, at].astype(np.intp)]
+        return rows
 
     def describe(self, index: int) -> str:
         """How a message refers to a column."""

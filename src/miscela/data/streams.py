@@ -1,4 +1,4 @@
-"""Rows in CSV or Parquet files, read again for each pass."""
+"""Rows in files, read again for each pass."""
 
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -53,7 +53,7 @@ class Stream:
             None if name is None else find([name])[0] for name in (weights, classes)
         )
         if names is None:
-            taken = {weights, classes, *file.head.index}
+            taken = {weights, classes, *file.head.index, *file.head.keys}
             names = [name for name in file.head.frame.columns if name not in taken]
         file, found = file.with_vectors(find([names] if isinstance(names, str) else names))
         if not found or len({*found}) < len(found):
@@ -118,9 +118,11 @@ def stream(
     Parameters
     ----------
     path : str or path
-        A CSV or Parquet file, or a folder of them. It must not change while it is in use.
+        A CSV or Parquet file, or a folder or a pattern of them, which must not change while it is
+        in use. Or a Delta table, whose version at this moment is read.
     columns : sequence of str, optional
-        The columns to use, in this order. By default all but `weights` and a stored index.
+        The columns to use, in this order. By default all but `weights`, a stored index and
+        partition keys.
     weights : str, optional
         A column of frequencies.
     **options

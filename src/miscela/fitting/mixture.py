@@ -89,7 +89,7 @@ def fit_mixture(
     if chosen.run is None:
         template = "No candidate could be fitted. The simplest: {status_text}."
         raise InputError(worded(template, status_text=candidates[0].status_text))
-    keeps_order = settings.start is not None or data.census.n_labelled > 0
+    keeps_order = settings.start or settings.resume or data.census.n_labelled > 0
     run = chosen.run if keeps_order else _in_stable_order(chosen.run)
     warnings = [*diagnose_fit(run, data.columns), *diagnose_selection(chosen, rival, settings)]
     # A covariance is estimated from the rows that have both of its columns.
@@ -118,7 +118,9 @@ def _fit_one(
         own = settings.for_run(str(turn)) if turn else settings
         return finish(model, start, data, own, progress=progress)
 
-    if settings.start is not None:
+    if settings.resume:
+        run = finished(settings.resume(model))
+    elif settings.start is not None:
         run = finished(complete_start(settings.start, model, k, search, rng))
         run = judged_as_resumed(run, data, settings) if settings.start.is_warm else run
     elif settings.search and not settings.held - {"weights"}:

@@ -1,7 +1,7 @@
 """Everything that a user can choose about a mixture fit, checked once."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral, Real
@@ -15,6 +15,7 @@ from miscela.covariance import Structure
 from miscela.covariance.forms import is_factor
 from miscela.errors import InputError
 from miscela.files import AnyPath
+from miscela.objectives.mixture import MixtureEM, MixtureParams
 
 CRITERIA = ("bic", "icl", "aic", "heldout")
 INITS = ("kmeans", "k-means++", "random", "random_from_data")
@@ -63,6 +64,8 @@ class Settings:
     families: str | Mapping[Any, str] = "auto"
     """Where it does not name a column: categorical if the rows say so, and else Gaussian."""
     start: GivenStart | None = None
+    resume: Callable[[MixtureEM], MixtureParams] | None = None
+    """Makes the one start, from the groups of an earlier model."""
     checkpoint: AnyPath | None = None
     n_factors: int | Iterable[int] | str = "auto"
     budget: Budget = field(default_factory=Budget)

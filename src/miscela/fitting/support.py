@@ -116,6 +116,14 @@ UNSUPPORTED_OPTIONS: dict[tuple[tuple[str, ...], str], str] = {
     (("given",), "correlated responses"): (
         "Responses are independent within a group: use VVI, or EEI for variances that groups share."
     ),
+    **{(("start",), name): "A refit takes a plain mixture or k-means." for name in _CONDITIONS},
+    (("start",), "cluster"): "Assign new rows with `miscela predict`, or use fit or kmeans.",
+    (("start",), "labels"): "The groups keep the names that the model gives them.",
+    (("start",), "lrt"): "A refit keeps the number of groups.",
+    (("start",), "checkpoint"): "Use --time-limit to bound the fit.",
+    (("by",), "stream"): "The parts are cut from a table in memory.",
+    (("by",), "scheduler"): "The parts are cut from a table in memory.",
+    (("by",), "checkpoint"): "Use --time-limit to bound each part's fit.",
     (("lrt",), "labels"): "Known groups cannot be drawn again from a model with fewer.",
     (("lrt",), "noise"): "Use --family student for outliers.",
     (("lrt",), "fractional weights"): (

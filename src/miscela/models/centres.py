@@ -7,7 +7,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from miscela.arrays import Array, Floats
+from miscela.arrays import Array, Floats, Integers
 from miscela.covariance import expand
 from miscela.data.columns import Columns
 from miscela.data.inputs import as_rows
@@ -159,6 +159,12 @@ class Centres(Grouping):
             spreads = np.sqrt(np.maximum(spreads**2 - shortfalls**2, 0))
         schema = self._schema.select(kept)
         return type(self)(self.weights, means[:, kept], spreads[:, kept], schema, metric=metric)
+
+    def _among(self, earlier: Self, groups: Integers) -> Self:
+        weights = np.zeros(len(earlier.weights))
+        means, spreads = np.array(earlier.means, float), np.array(earlier.spreads)
+        weights[groups], means[groups], spreads[groups] = self.weights, self.means, self.spreads
+        return type(self)(weights, means, spreads, self._schema, metric=self._metric)
 
     def _cutoffs(self) -> Floats | None:
         centres = np.unique(self.means)

@@ -20,6 +20,7 @@ from miscela.kernels import memberships
 from miscela.kernels.devices import to_device
 from miscela.kernels.mixing import Assignment, Block, Mixing
 from miscela.models.typicality import typicality
+from miscela.trees import map_leaves
 
 _TINY = float(np.finfo(np.float64).tiny)
 
@@ -223,6 +224,33 @@ class Density:
         ]
         noise = self.noise and self.noise._replace(widths=self.noise.widths[kept])
         return Density(self.weights, factors, self.columns.select(kept), noise)
+
+    def among(self, earlier: "Density", groups: Integers) -> "Density":
+        """In the places of some components of an earlier density, whose others get no weight.
+
+        Those keep their parameters, or where the columns are coded anew, copy the largest's.
+        """
+        if len(groups) == (k := len(earlier.weights)):
+            return self
+        order, weights = np.full(k, self.weights.argmax()), np.zeros(k)
+        order[groups], weights[groups] = np.arange(len(groups)), self.weights
+        before = {earlier._layout(part): own for part, own in earlier.factors}
+
+        def merged(new: Floats, old: Floats) -> Floats:
+            if new.shape != old.shape or len(new) != k:  # The groups share it.
+                return new
+            return np.where((weights > 0).reshape(k, *[1] * (new.ndim - 1)), new, old)
+
+        factors = []
+        for part, fitted in self.factors:
+            own = part.family.select(fitted, order)
+            factors.append((part, map_leaves(merged, own, before.get(self._layout(part), own))))
+        density = Density.fitted(weights, factors, self.columns, self.noise)
+        density.counts = None if self.counts is None else self.counts[order]
+        return density
+
+    def _layout(self, part: Part) -> tuple[Any, ...]:
+        return type(part.family), part.columns, self.columns.select(part.columns).categories
 
     def as_modelled(self, rows: Floats) -> Floats:
         rows = censoring.at_limits(rows)

@@ -7,6 +7,7 @@ from typing import Any
 from miscela.fields import Fields
 from miscela.files import AnyPath
 from miscela.models import document
+from miscela.models.baseline import Baseline
 from miscela.models.centres import Centres
 from miscela.models.classifier import Classifier
 from miscela.models.clusters import Clusters
@@ -34,7 +35,10 @@ def load(path: AnyPath) -> Any:
 
 
 def _decode(kind: type[FittedModel], fields: Fields) -> FittedModel:
-    return kind._decode(fields, document.decode_columns(fields))
+    model = kind._decode(fields, columns := document.decode_columns(fields))
+    if "baseline" in fields:
+        model._baseline = Baseline.decode(fields.record("baseline"), columns, len(model.weights))
+    return model
 
 
 def _reduce(model: FittedModel) -> tuple[Any, ...]:

@@ -299,6 +299,9 @@ class MixtureModel(Grouping):
     def _marginal(self, kept: Sequence[int] | Integers) -> Self:
         return self._of(self._density.outline(np.array(kept, np.intp)), self._names)
 
+    def _among(self, earlier: Self, groups: Integers) -> Self:
+        return self._of(self._density.among(earlier._density, groups), earlier._names)
+
     def _cutoffs(self) -> Floats | None:
         return (
             self.cutoffs() if len(self._schema) == 1 and self._density.offers("crossings") else None

@@ -15,7 +15,8 @@ from miscela.families.registry import default_family
 from miscela.fields import Fields
 from miscela.files import AnyPath
 from miscela.kernels.mixing import Assignment
-from miscela.models import document
+from miscela.models import baseline, document
+from miscela.models.baseline import Baseline
 from miscela.models.containers import present
 from miscela.models.density import Density
 from miscela.models.display import Overview
@@ -45,6 +46,8 @@ class FittedModel(ABC):
     _schema: Columns
     _density: Density | None = None
     """The distribution of the rows, if the model has one."""
+    _baseline: Baseline | None = None
+    """What the fitted rows were like, if an analysis fitted it."""
 
     @property
     @abstractmethod
@@ -120,8 +123,10 @@ class FittedModel(ABC):
 
     def _document(self) -> dict[str, Any]:
         """In the oldest format that can hold it."""
-        head = {"format": document.FORMAT, "format_version": self._version, "kind": self._kind}
-        return head | document.encode_columns(self._schema) | self._encode()
+        version = max(self._version, baseline.SINCE_FORMAT if self._baseline else 1)
+        head = {"format": document.FORMAT, "format_version": version, "kind": self._kind}
+        tail = {"baseline": self._baseline.encode()} if self._baseline else {}
+        return head | document.encode_columns(self._schema) | self._encode() | tail
 
     def _pickled(self) -> tuple[dict[str, Any], dict[str, Any] | None]:
         """Its document, and any attributes that the document cannot hold."""
@@ -181,6 +186,10 @@ class Grouping(FittedModel):
     def _record(self) -> dict[str, Any]:
         """The members of an analysis's record that belong to this kind."""
         return {}
+
+    def _among(self, earlier: Self, groups: Integers) -> Self:
+        """As these groups of an earlier model, with its names, and its others at a share of 0."""
+        raise NotImplementedError
 
     def _pictured(self) -> tuple[Self, Sequence[str]]:
         return self, ()

@@ -246,6 +246,37 @@ class Distal(NamedTuple):
     n_missing: int
 
 
+class Shift(NamedTuple):
+    """A group's mean in one column, or its share of one category, in two models."""
+
+    column: str
+    category: str | None
+    before: float
+    after: float
+    size: float
+    """The change in the group's earlier standard deviations; for a category, Cohen's h."""
+    spread_before: float
+    spread_after: float
+
+
+class GroupMove(NamedTuple):
+    group: int
+    share_before: float
+    share_after: float
+    rows_kept: float
+    """Of the new rows that the earlier model puts in the group, the share that stays there."""
+    vanished: bool
+    shifts: Sequence[Shift]
+    """Empty if it has vanished."""
+
+
+class Movement(NamedTuple):
+    """The groups of a refit, beside those of the model that it started from."""
+
+    groups: Sequence[GroupMove]
+    rows_kept: float
+
+
 class PlotSample(NamedTuple):
     """Fitted rows for pictures: all of them, or a few thousand drawn evenly."""
 
@@ -282,6 +313,7 @@ class Findings:
     holdout: Holdout | None = None
     intervals: Intervals | None = None
     levels: Levels | None = None
+    movement: Movement | None = None
     exemplars: Sequence[tuple[int, Row]] = ()
     """Typical rows of each group, with their positions among the input rows."""
     effects: Effects | None = None

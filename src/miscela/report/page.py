@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from miscela.files import AnyPath, replacing
-from miscela.report import clusters, estimates, fit_table, grids, sentences
+from miscela.report import clusters, estimates, fit_table, grids, movement, sentences
 from miscela.report.figures import Figures, plain_style
 from miscela.report.findings import Findings
 from miscela.words import visible
@@ -25,6 +25,7 @@ def render(template: str, findings: Findings) -> str:
         parts = {
             "figures": Figures(findings),
             "grids": grids,
+            "movement": movement,
             "estimates": estimates,
             "fit_table": fit_table,
             "say": sentences,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from miscela.report import estimates, fit_table, text
+from miscela.report import estimates, fit_table, movement, text
 from miscela.report.findings import Findings
 
 _FIGURES = ("covariance_type", "log_likelihood", "n_parameters", "bic")
@@ -42,6 +42,7 @@ def record(findings: Findings) -> dict[str, Any]:
     private = ("rows", "is_uneven")
     members["holdout"] = held and {n: x for n, x in held._asdict().items() if n not in private}
     members |= estimates.members(findings) | fit_table.members(findings)
+    members |= movement.members(findings)
     return {name: plain(value) for name, value in members.items()}
 
 

@@ -134,7 +134,8 @@ def choice(findings: Findings) -> Iterator[str]:
     chosen, candidates, criterion, runner_up, by_icl, _ = findings.choice
     name, counts = CRITERIA[criterion], sorted({count_of(each) for each in candidates})
     if not findings.chose_count:
-        yield "The number of groups was given, so it was not tested."
+        how = "is that of the earlier model" if findings.movement else "was given"
+        yield f"The number of groups {how}, so it was not tested."
         if len(candidates) > 1:
             yield f"Their shape was chosen by {name} among {len(candidates)} candidates."
         return

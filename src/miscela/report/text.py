@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
-from miscela.report import estimates, fit_table, grids, sentences
+from miscela.report import estimates, fit_table, grids, movement, sentences
 from miscela.report.findings import Findings
 from miscela.report.grids import TextTable
 from miscela.words import visible
@@ -28,6 +28,8 @@ def _blocks(findings: Findings, width: int, with_warnings: bool) -> Iterator[str
     topics = partial(headed, width)
     yield paragraph(sentences.answer(findings), width)
     yield table(grids.groups(findings), width)
+    yield topics(("Moved", movement.sentences(findings)))
+    yield table(movement.table(findings), width)
     yield topics(("Fit", fit_table.verdicts(findings)))
     if fit_table.compares_counts(findings):
         yield table(fit_table.criteria(findings), width)

@@ -16,10 +16,11 @@ from miscela import censoring
 from miscela.errors import InputError
 from miscela.files import AnyPath
 from miscela.machine import claim_polars
+from miscela.tables.folders import list_parts
 from miscela.tables.frames import stored_index, to_polars
 from miscela.tables.options import ReadOptions
-from miscela.tables.sources import InputFiles, Share, array_piece, list_parts, stamp_of
-from miscela.tables.table import ROW_NAMES, RawRows, Span, Table, excerpt, sides_of
+from miscela.tables.sources import InputFiles, Share, array_piece, stamp_of
+from miscela.tables.table import ROW_NAMES, Integers, RawRows, Span, Table, excerpt, sides_of
 from miscela.tables.values import Spelling, find_orders, find_spellings, read_values, unpacked
 
 _INDEX = re.compile(rf"__index_level_\d+__|__null_dask_index__|Unnamed: 0(\.\d+)?|{ROW_NAMES}")
@@ -73,11 +74,12 @@ def _settled(
     decimal = "," if any(each.decimal == "," for each in spellings.values()) else "."
     needs_mark = any(codecs.lookup(text.encoding).name != "utf-8" for text in texts)
     table = Table(name, frame, cells, spans, said, faults, index, decimal, needs_mark)
-    return replace(table, censored=censored, orders=orders, codebook=codebook), spellings
+    keys = frozenset(files.keys if files else ())
+    return replace(table, censored=censored, orders=orders, codebook=codebook, keys=keys), spellings
 
 
 class TableStream:
-    """CSV or Parquet, in a file or a folder, read again for each pass in bounded memory.
+    """CSV or Parquet files, or a Delta table, read again for each pass in bounded memory.
 
     `head` is the first batch. It settles which columns are numbers, and how they are spelled.
     """
@@ -91,7 +93,7 @@ class TableStream:
         self.name = self._source.name
         if not self._source.can_stream:
             raise InputError(
-                f"{self.name} cannot be streamed: only CSV and Parquet files, and folders of them, "
+                f"{self.name} cannot be streamed: only CSV and Parquet files and Delta tables "
                 "can be read again in pieces. Leave out --stream, or save it as Parquet."
             )
         self._stamps = self._read_stamps()
@@ -151,6 +153,13 @@ class TableStream:
         other._spellings = {name: s for name, s in self._spellings.items() if name not in given}
         return other
 
+    def with_orders(self, orders: Mapping[str, tuple[str, ...]]) -> "TableStream":
+        """A copy whose columns of text have these orders, unless they have their own."""
+        other = copy.copy(self)
+        text = {name: x for name, x in orders.items() if self.head.frame[name].dtype == pl.String}
+        other.head = replace(self.head, orders={**text, **self.head.orders})
+        return other
+
     def note(self, sentences: Iterable[str]) -> None:
         """Add to the notes those that are not there yet."""
         self.notes = tuple(dict.fromkeys([*self.notes, *sentences]))
@@ -208,7 +217,7 @@ class TableStream:
         return table
 
     def _read_stamps(self) -> dict[str, tuple[int, ...]]:
-        return {str(x): (x.stat().st_ino, *stamp_of(x)) for x in list_parts(self.name)[0]}
+        return {str(x): (x.stat().st_ino, *stamp_of(x)) for x in list_parts(self.name).parts}
 
     def _check_unchanged(self) -> None:
         if changed := self._stamps.items() ^ self._read_stamps().items():
@@ -225,6 +234,12 @@ class HeldTable(TableStream):
     def batches(self, columns: Sequence[str] | None = None, check: bool = True) -> Iterator[Table]:
         claim_polars()
         yield self.head
+
+    def take(self, rows: Integers) -> "HeldTable":
+        """The rows at these rising positions."""
+        other = copy.copy(self)
+        other.head = self.head.take(rows)
+        return other
 
 
 class PartitionedTable(TableStream):

@@ -61,6 +61,7 @@ class Role(StrEnum):
     CONSTANT = "the same in every row"
     ROW_NUMBER = "a row number"
     INDEX = "a stored index"
+    KEY = "a partition key"
     IDENTIFIER = "an identifier"
     TIME = "dates or times"
     YEAR = "years"
@@ -119,6 +120,7 @@ def choose_columns(
         # A blank first name is only a hint, which decimals and categories outweigh.
         is_hint = name == ROW_NAMES and not _is_whole(table.frame[name])
         roles[name] = roles[name] if is_aside or is_hint else Role.INDEX
+    roles |= dict.fromkeys(table.keys & roles.keys(), Role.KEY)
     if every_kind and columns is None:
         roles |= {name: Role.CLASS for name in roles if _is_label(name, roles)}
         kinds = (Role.MEASUREMENT, Role.CODE, Role.FLAG, Role.CATEGORY)
@@ -145,7 +147,7 @@ def choose_columns(
     comparable = [
         name
         for name, role in others.items()
-        if role in comparable_kinds
+        if role in (*comparable_kinds, Role.KEY)
         and name not in table.faults
         and _has_few_values(table.frame[name])
     ]

@@ -1,11 +1,9 @@
-"""Files and folders as successive pieces of one table."""
+"""Files, folders and Delta tables as successive pieces of one table."""
 
 import math
-import os
-import re
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,34 +11,23 @@ import numpy as np
 import polars as pl
 
 from miscela.errors import InputError
-from miscela.files import AnyPath, local_path
 from miscela.machine import check_room, claim_polars
 from miscela.tables.codebook import CodebookEntry
 from miscela.tables.delimited import TextFile
+from miscela.tables.delta import Snapshot, delta_errors
+from miscela.tables.folders import LABELLED, PARQUET, WORKBOOK, ends_in, list_parts
 from miscela.tables.frames import any_zone, stored_index, to_polars, with_known_zones
 from miscela.tables.layout import cut_table
 from miscela.tables.options import ReadOptions
-from miscela.tables.table import RawRows, Span, check_width, distinct_names, excerpt, listing
+from miscela.tables.table import RawRows, Span, check_width, distinct_names, listing
 
 BATCH_CELLS = 2_000_000
 SHARE_CELLS = 8_000_000
 
-_PARQUET = (".parquet", ".pq", ".parq")
-_WORKBOOK = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_LABELLED = (".sav", ".zsav", ".dta")
-_TEXT = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
-_FOREIGN = (
-    *(".json", ".jsonl", ".xml", ".html", ".pdf", ".docx", ".png", ".jpg", ".numbers"),
-    *(".zip", ".bz2", ".xz", ".zst", ".npz", ".pkl", ".feather", ".arrow", ".h5", ".mat"),
-    *(".por", ".rds", ".rdata", ".sas7bdat", ".db", ".sqlite"),
-)
-# Their folders keep the files of deleted and replaced rows, which only a log tells from the rest.
-_LOGS = {"_delta_log": "Delta Lake", "metadata/*.metadata.json": "Iceberg", ".hoodie": "Hudi"}
-
 
 @dataclass(frozen=True)
 class Share:
-    """Rows that can be read on their own: some of a Parquet file, or all of a text file."""
+    """Rows that can be read alone: some of a Parquet or Delta table, or a whole text file."""
 
     part: Path
     rows: range | None
@@ -48,16 +35,22 @@ class Share:
     """Those that every part must have."""
     stamp: tuple[int, int]
     """The file's size and time of change, which are the same from every machine."""
+    keys: pl.DataFrame
+    """One row: the values that the names of its folders give."""
 
 
 class InputFiles:
-    """A file, a folder of files, or "-" for standard input."""
+    """A file, a folder or a pattern of files, a Delta table, or "-" for standard input."""
 
     def __init__(self, path: str, options: ReadOptions) -> None:
         self.name = "standard input" if path == "-" else path
         self.options = options
-        parts, others = ([], set()) if path == "-" else list_parts(path)
-        self.parts: list[Path | None] = [None] if path == "-" else [*parts]
+        found = None if path == "-" else list_parts(path)
+        self.parts: list[Path | None] = [*found.parts] if found else [None]
+        self._keys, others = (found.keys(), found.others) if found else (pl.DataFrame(), set())
+        self._delta = Snapshot.latest(found.parts[0]) if found and found.parts[0].is_dir() else None
+        #: The columns by which the table is partitioned, unless its files hold them too.
+        self.keys = {*(self._delta.partition_columns if self._delta else ())}
         self._unread = listing(sorted(file.name for file in others), 3) if others else None
         self.text_files: dict[Path | None, TextFile] = {}
         self.index: set[str] = set()
@@ -65,8 +58,8 @@ class InputFiles:
 
     @property
     def can_stream(self) -> bool:
-        return all(
-            part and part.is_file() and not _is(part, (*_WORKBOOK, *_LABELLED, ".npy"))
+        return bool(self._delta) or all(
+            part and part.is_file() and not ends_in(part, (*WORKBOOK, *LABELLED, ".npy"))
             for part in self.parts
         )
 
@@ -84,31 +77,50 @@ class InputFiles:
             notes.append(f"Read {len(self.parts):,} files, in the order of their names.")
         if self._unread:
             notes.append(f"Did not read the folder's other files: {self._unread}.")
-        for part in [share.part] if share else self.parts:
-            name = str(part or self.name)
-            with _reading(name):
+        if self._delta:
+            notes.append(f"Read version {self._delta.version:,} of the Delta Lake table.")
+        for at, part in enumerate([share.part] if share else self.parts):
+            name, keys = str(part or self.name), share.keys if share else self._keys.slice(at, 1)
+            with self._reading(part):
                 rows = share.rows if share else None
                 for found, piece in self._read(part, name, notes, columns, in_batches, rows):
+                    added = [key for key in keys if key.name not in found]
+                    self.keys.update(key.name for key in added)
+                    found = [*found, *(key.name for key in added)]
                     expected = expected or found
                     _check_columns(name, found, expected)
                     if not in_batches:  # Its values will take about as much as its cells.
                         held += max(16 * math.prod(piece.cells.shape), piece.cells.estimated_size())
                         text = self.text_files.get(part) if len(self.parts) == 1 else None
                         check_room(self.name, held / (text.share_read if text else 1))
-                    yield RawRows(piece.cells[columns or expected], piece.span)
+                    filled = (key.new_from_index(0, piece.cells.height) for key in added)
+                    yield RawRows(piece.cells.hstack([*filled])[columns or expected], piece.span)
 
     def forget_parts(self) -> None:
-        self.parts, self.text_files = [], {}
+        self.parts, self.text_files, self._keys = [], {}, pl.DataFrame()
 
     def shares(self, columns: list[str]) -> Iterator[Share]:
         step = max(SHARE_CELLS // max(len(columns), 8), 100)
-        for part in filter(None, self.parts):
+        for at, part in enumerate(filter(None, self.parts)):
             cuts: list[range | None] = [None]
-            if _is(part, _PARQUET):
-                with _reading(str(part)):
-                    rows = range(_count_parquet_rows(part))
-                cuts = [rows[start : start + step] for start in rows[::step]]
-            yield from (Share(part.absolute(), cut, columns, stamp_of(part)) for cut in cuts)
+            with self._reading(part):
+                if (scan := self._scan(part)) is not None:
+                    rows = range(_count_rows(scan))
+                    cuts = [rows[start : start + step] for start in rows[::step]]
+            stamp, keys = stamp_of(part), self._keys.slice(at, 1)
+            yield from (Share(part.absolute(), cut, columns, stamp, keys) for cut in cuts)
+
+    def _scan(self, part: Path) -> pl.LazyFrame | None:
+        """If Polars reads the part by itself."""
+        if self._delta:
+            return self._delta.scan()
+        return pl.scan_parquet(part.absolute(), glob=False) if ends_in(part, PARQUET) else None
+
+    @contextmanager
+    def _reading(self, part: Path | None) -> Iterator[None]:
+        of_log = delta_errors(part) if part and self._delta else nullcontext()
+        with _file_errors(str(part or self.name)), of_log:
+            yield
 
     def _read(
         self,
@@ -120,18 +132,19 @@ class InputFiles:
         rows: range | None,
     ) -> Iterator[tuple[list[str], RawRows]]:
         """Each piece of a part, after the names of all the columns that the part has."""
-        if part and _is(part, _PARQUET):
-            self.index |= stored_index(pl.read_parquet_metadata(part.absolute()).get("pandas"))
-            yield from _read_parquet(part, columns, in_batches, rows)
+        if part and (scan := self._scan(part)) is not None:
+            if not self._delta:
+                self.index |= stored_index(pl.read_parquet_metadata(part.absolute()).get("pandas"))
+            yield from _read_scan(scan, part, columns, in_batches, rows)
             return
-        if part and _is(part, (".npy",)):
+        if part and ends_in(part, (".npy",)):
             pieces = iter([array_piece(_load_array(part), name)])
-        elif part and _is(part, _LABELLED):
+        elif part and ends_in(part, LABELLED):
             from miscela.tables.labelled import read_labelled
 
             piece, self.codebook = read_labelled(part, name, self.options, notes)
             pieces = iter([piece])
-        elif part and _is(part, _WORKBOOK):
+        elif part and ends_in(part, WORKBOOK):
             from miscela.tables.workbook import read_sheet, with_times
 
             grid = read_sheet(part, name, self.options.sheet, notes)
@@ -146,7 +159,7 @@ class InputFiles:
 
 
 @contextmanager
-def _reading(name: str) -> Iterator[None]:
+def _file_errors(name: str) -> Iterator[None]:
     try:
         yield
     except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
@@ -155,69 +168,15 @@ def _reading(name: str) -> Iterator[None]:
 
 
 def stamp_of(part: Path) -> tuple[int, int]:
-    with _reading(str(part)):
+    """A Delta table's never changes, since one version of it is read."""
+    with _file_errors(str(part)):
         status = part.stat()
-    return status.st_size, status.st_mtime_ns
+    return (0, 0) if part.is_dir() else (status.st_size, status.st_mtime_ns)
 
 
 def array_piece(cells: pl.DataFrame, name: str) -> RawRows:
     """Rows in memory are counted from 0, as their owner would index them."""
     return RawRows(cells, Span(name, "row", range(cells.height)))
-
-
-def find_input(name: AnyPath) -> Path | None:
-    """Where an input is, if anywhere. Path's own method raises on a long name."""
-    path = local_path(name)
-    return path if name and os.path.exists(path) else None  # noqa: PTH110
-
-
-def is_table_name(path: Path) -> bool:
-    return _is(path, (*_TEXT, *_PARQUET, *_WORKBOOK, *_LABELLED, ".npy"))
-
-
-def list_parts(name: str) -> tuple[list[Path], set[Path]]:
-    """The files to read, and a folder's others.
-
-    Those of a folder are its Parquet or else its CSV files, with part-2 before part-10.
-    """
-    if (path := find_input(name)) is None:
-        raise InputError(f"There is no file or folder {excerpt(name, 300)}.")
-    if not path.is_dir():
-        if _is(path, _FOREIGN):
-            raise InputError(
-                f"{name}: {path.suffix} files cannot be read. "
-                "Save the table as CSV, Excel or Parquet."
-            )
-        return [path], set()
-    entries = list(path.rglob("*"))
-    root = path.resolve()
-    while "=" in root.name or root.name == "data":  # a partition of a table
-        root = root.parent
-    for log, kind in _LOGS.items():
-        if any(entry.match(log) for entry in entries) or any(root.glob(log)):
-            raise InputError(
-                f"{name} holds files of a {kind} table, deleted rows among them. Export the table "
-                "as Parquet, or fit a frame of it, such as polars.read_delta or scan_iceberg gives."
-            )
-    files = [
-        file
-        for file in entries
-        if file.is_file() and not any(step[0] in "._" for step in file.relative_to(path).parts)
-    ]
-    parts = [file for file in files if _is(file, _PARQUET)]
-    parts = parts or [file for file in files if _is(file, _TEXT)]
-    if not parts:
-        raise InputError(f"The folder {name} holds no Parquet or CSV files.")
-    for copy in {part.with_name(f"{part.name}.gz") for part in parts}.intersection(parts):
-        raise InputError(
-            f"{copy} would repeat the rows of {copy.stem}. Move one out of the folder."
-        )
-    parts.sort(key=lambda part: re.sub(r"\d+", lambda n: n[0].zfill(20), str(part)))
-    return parts, {*files}.difference(parts)
-
-
-def _is(path: Path, suffixes: tuple[str, ...]) -> bool:
-    return path.name.lower().endswith(suffixes)
 
 
 def _check_columns(name: str, found: list[str], expected: list[str]) -> None:
@@ -232,16 +191,19 @@ def _check_columns(name: str, found: list[str], expected: list[str]) -> None:
         )
 
 
-def _read_parquet(
-    path: Path, columns: list[str] | None, in_batches: bool, within: range | None
+def _read_scan(
+    scan: pl.LazyFrame,
+    path: Path,
+    columns: list[str] | None,
+    in_batches: bool,
+    within: range | None,
 ) -> Iterator[tuple[list[str], RawRows]]:
-    scan = pl.scan_parquet(path.absolute(), glob=False)
     with any_zone():
         given = scan.collect_schema().names()
     check_width(str(path), len(given))
     found = distinct_names(given)
     scan = scan.rename({old: new for old, new in zip(given, found, strict=True) if old != new})
-    within = within or range(_count_parquet_rows(path))
+    within = within or range(_count_rows(scan))
     wanted = [*{*found}.intersection(columns or ())]
     scan = scan.select(wanted) if wanted else scan
     # Slices, because collect_batches reads ahead of a slow consumer and its memory grows.
@@ -255,9 +217,9 @@ def _read_parquet(
         yield found, RawRows(cells, Span(str(path), "row", rows))
 
 
-def _count_parquet_rows(path: Path) -> int:
+def _count_rows(scan: pl.LazyFrame) -> int:
     with any_zone():
-        return int(pl.scan_parquet(path.absolute(), glob=False).select(pl.len()).collect().item())
+        return int(scan.select(pl.len()).collect().item())
 
 
 def _load_array(path: Path) -> pl.DataFrame:

@@ -33,6 +33,12 @@ class ReadingWarning(RowNote):
     """A note on how a table was read that could change the answer, and so is also a warning."""
 
 
+class CellError(InputError):
+    """A refusal that is due to one row of a table, counted from 0."""
+
+    row: int
+
+
 class Span(NamedTuple):
     """Successive rows of one source, with the numbers by which a user would find them."""
 
@@ -56,6 +62,13 @@ class Fault(NamedTuple):
 
     row: int
     complaint: str
+    rows: Integers | None = None
+    """Those of all such cells."""
+
+    def among(self, rows: Integers) -> "Fault | None":
+        """In the table of just these rows."""
+        found = np.flatnonzero(np.isin(rows, self.row if self.rows is None else self.rows))
+        return Fault(int(found[0]), self.complaint, found) if len(found) else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +87,7 @@ class Table:
     censored : the columns with cells such as <0.5, for which `frame` has the limits.
     orders : the categories, from the lowest, of the columns of text that are given an order.
     codebook : the labels of an SPSS or Stata file, by column. `frame` has their codes.
+    keys : the columns by which the files are partitioned, whose values only their folders give.
     """
 
     name: str
@@ -88,6 +102,7 @@ class Table:
     censored: frozenset[str] = frozenset()
     orders: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     codebook: Mapping[str, CodebookEntry] = field(default_factory=dict)
+    keys: frozenset[str] = frozenset()
 
     def given(self, column: str) -> pl.Series:
         """A column's cells. One that was unpacked from a list has only its values."""
@@ -128,11 +143,25 @@ class Table:
             frame, cells = self.frame.slice(start, size), self.cells.slice(start, size)
             yield replace(self, frame=frame, cells=cells, spans=spans)
 
+    def take(self, rows: Integers) -> "Table":
+        """The rows at these rising positions, which still know where they are."""
+        spans, start = [], 0
+        for span in self.spans:
+            numbers = span.numbers
+            first, last = rows.searchsorted((start, start + len(numbers)))
+            if len(own := rows[first:last] - start):
+                picked = own + numbers.start if isinstance(numbers, range) else numbers[own]
+                spans.append(span._replace(numbers=picked))
+            start += len(numbers)
+        faults = {name: own for name, fault in self.faults.items() if (own := fault.among(rows))}
+        frame, cells = self.frame[rows], self.cells[rows]
+        return replace(self, frame=frame, cells=cells, spans=tuple(spans), faults=faults)
+
     def typed(self) -> pl.DataFrame:
         """The cells as a program wants them: text as values, wherever that loses nothing."""
-        return pl.DataFrame([self._typed(name) for name in self.cells.columns])
+        return pl.DataFrame([self.typed_column(name) for name in self.cells.columns])
 
-    def _typed(self, name: str) -> pl.Series:
+    def typed_column(self, name: str) -> pl.Series:
         cells, values = self.cells[name], self.frame[name]
         if cells.dtype != pl.String or name in self.faults or name in self.censored:
             return cells
@@ -150,7 +179,9 @@ class Table:
         return f"{self.place(row)}, column {column!r}: {cell}"
 
     def cell_error(self, row: int, column: str, complaint: str) -> InputError:
-        return InputError(f"{self.cell(row, column)} {complaint}")
+        error = CellError(f"{self.cell(row, column)} {complaint}")
+        error.row = row
+        return error
 
     def find(self, names: Iterable[str]) -> list[str]:
         """The columns meant by `names`: exact matches, or else up to case and outer space."""

@@ -127,8 +127,12 @@ def unpacked(cells: pl.Series, width: int) -> tuple[list[pl.Series], Fault | Non
     lists = cells.cast(pl.List(pl.Float64))
     items = (lists.list.get(at, null_on_oob=True).fill_nan(None) for at in range(width))
     odd = (lists.list.len() != width).arg_true()
-    fault = Fault(odd[0], f"is in a list whose length is not {width}.") if len(odd) else None
+    fault = _fault(odd, f"is in a list whose length is not {width}.") if len(odd) else None
     return [item.rename(f"{cells.name}[{at}]") for at, item in enumerate(items)], fault
+
+
+def _fault(rows: pl.Series, complaint: str) -> Fault:
+    return Fault(rows[0], complaint, rows.cast(pl.Int64).to_numpy())
 
 
 def _is_numeric(count: Mapping[str, int]) -> bool:
@@ -230,11 +234,11 @@ def _read_numbers(
     fault = None
     if spelling.doubtful and (marked := text.str.contains("[.,]")).any():
         advice = "Say which mark is the decimal one, with --decimal ',' or --decimal '.'."
-        fault = Fault(marked.arg_true()[0], f"may hold decimals or thousands. {advice}")
+        fault = _fault(marked.arg_true(), f"may hold decimals or thousands. {advice}")
     elif count := int(unreadable.sum()):
         others = f" (nor are {count - 1:,} more)" if count > 1 else ""
-        fault = Fault(
-            unreadable.arg_true()[0],
+        fault = _fault(
+            unreadable.arg_true(),
             f"is not a number like the rest of the column{others}. Correct it, declare it with "
             "--missing if it means a missing value, or leave the column out with --columns.",
         )

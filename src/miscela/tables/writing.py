@@ -19,7 +19,7 @@ import polars.selectors as cs
 
 from miscela.errors import InputError
 from miscela.files import AnyPath, local_path, replacing
-from miscela.tables.sources import find_input, is_table_name
+from miscela.tables.folders import find_inputs, is_table_name, would_match
 from miscela.tables.table import Table
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
@@ -77,13 +77,8 @@ def _check_path(path: AnyPath, inputs: Iterable[object]) -> None:
     for given in inputs:
         if isinstance(given, str) and given == "-" and _is_standard_input(target):
             raise InputError(f"{path} is also the standard input. Choose another name to write.")
-        if not isinstance(given, str | os.PathLike) or not (source := find_input(given)):
-            continue
-        if source.is_dir() and target.is_relative_to(source.resolve()):
-            raise InputError(f"{path} is inside the input folder {given}. Write it elsewhere.")
-        files = source.rglob("*") if source.is_dir() else [source]
-        if target.exists() and any(file.exists() and target.samefile(file) for file in files):
-            raise InputError(f"{path} is also an input ({given}). Choose another name to write.")
+        if isinstance(given, str | os.PathLike):
+            _check_apart(path, target, given)
     if target.exists() and not target.is_file():
         raise InputError(f"Cannot write {path}: it is a folder or a device. Name a file.")
     if not target.parent.is_dir():
@@ -92,6 +87,17 @@ def _check_path(path: AnyPath, inputs: Iterable[object]) -> None:
         target.exists() and not os.access(target, os.W_OK)
     ):
         raise InputError(f"Cannot write {path}: permission denied.")
+
+
+def _check_apart(path: AnyPath, target: Path, given: AnyPath) -> None:
+    for source in find_inputs(given):
+        if source.is_dir() and target.is_relative_to(source.resolve()):
+            raise InputError(f"{path} is inside the input folder {given}. Write it elsewhere.")
+        files = source.rglob("*") if source.is_dir() else [source]
+        if target.exists() and any(file.exists() and target.samefile(file) for file in files):
+            raise InputError(f"{path} is also an input ({given}). Choose another name to write.")
+    if is_table_name(target) and would_match(given, target):
+        raise InputError(f"{path} would be among the input files {given}. Write it elsewhere.")
 
 
 def _is_standard_input(path: Path) -> bool:

@@ -98,7 +98,7 @@ class Survey:
             convergence=outcome.convergence,
             sample=_pictured(outcome, sample),
             command=command,
-            group_names=data.classes or (),
+            group_names=data.classes or model._group_names,
             warnings=[
                 *of_reading,
                 *map(in_plain_words, outcome.warnings),
@@ -114,6 +114,7 @@ class Survey:
             holdout=self._holdout.result(model, self._options, rng) if self._holdout else None,
             intervals=outcome.intervals,
             levels=outcome.levels,
+            movement=outcome.movement,
             effects=outcome.effects,
             fit_table=outcome.fit_table,
             outcomes=outcomes,

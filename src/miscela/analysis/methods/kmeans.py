@@ -1,6 +1,10 @@
 """K-means, with the number of clusters chosen by the gap statistic."""
 
+import math
 from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
 
 from miscela import policy
 from miscela.analysis.checks.suitability import dominance
@@ -9,6 +13,7 @@ from miscela.data.rows import Rows
 from miscela.families.family import FamilyType
 from miscela.families.gaussian import GaussianFamily
 from miscela.fitting.kmeans import KMeansSettings, fit_kmeans
+from miscela.models.centres import Centres
 from miscela.report.findings import Choice, Convergence
 
 
@@ -23,6 +28,8 @@ class KMeansMethod(Method):
         settings = KMeansSettings(
             counts, checkpoint=self.options.checkpoint, metric=metric, budget=self.budget
         )
+        if self.start:
+            settings = replace(settings, init=self.start.model.means[self.start.groups])
         fit = fit_kmeans(data, settings, self.rng, self.progress)
         chosen = fit.selection[counts.index(len(fit.model.weights))]
         others = (each for each in fit.selection if each is not chosen)
@@ -39,5 +46,18 @@ class KMeansMethod(Method):
         k = len(fit.model.weights)  # the fit itself warns at the top of the range
         edges = self._at_edge(k, counts, data, prefers_fewer) if k < counts[-1] else []
         return Outcome(
-            fit.model, choice, convergence, [*fit.warnings, *edges], lambda _: dominance(fit.model)
+            fit.model,
+            choice,
+            convergence,
+            [*fit.warnings, *edges],
+            lambda _: dominance(fit.model),
+            cost=_cost(fit.model, data.total_weight / data.row_weight) if self.start else math.nan,
         )
+
+
+def _cost(model: Centres, n_rows: float) -> float:
+    """The BIC of the partition as axis-aligned Gaussians, after Pelleg and Moore (2000)."""
+    variances, shares = model.weights @ model.spreads**2, model.weights[model.weights > 0]
+    variances += 1e-12 * variances.max() + 1e-300
+    for_each_row = np.log(variances).sum() - 2 * shares @ np.log(shares)
+    return float(n_rows * for_each_row + len(shares) * (len(variances) + 1) * math.log(n_rows))

@@ -1,8 +1,9 @@
 """A way to fit a model as the options ask, and its outcome in the report's terms."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -14,10 +15,11 @@ from miscela.data.rows import Rows
 from miscela.errors import InputError
 from miscela.families.family import FamilyType
 from miscela.fitting.enumeration.table import FitTable
+from miscela.fitting.resumption import Resumption
 from miscela.kernels.mixing import Block
 from miscela.models.model import Grouping
 from miscela.progress import Progress
-from miscela.report.findings import Choice, Convergence, Effects, Intervals, Levels
+from miscela.report.findings import Choice, Convergence, Effects, Intervals, Levels, Movement
 
 
 class Outcome(NamedTuple):
@@ -31,6 +33,9 @@ class Outcome(NamedTuple):
     levels: Levels | None = None
     effects: Effects | None = None
     fit_table: FitTable | None = None
+    cost: float = math.nan
+    """A BIC by which to compare the fits from several starts, if this had one."""
+    movement: Movement | None = None
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,7 @@ class Method(ABC):
     rng: np.random.Generator
     progress: Progress
     budget: Budget
+    start: Resumption | None = field(default=None, kw_only=True)
 
     verb: ClassVar[str]
     """On the command line."""

@@ -1,5 +1,6 @@
 """A mixture, with the number and shape of its components chosen by a criterion."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -18,7 +19,7 @@ from miscela.families.family import FamilyType
 from miscela.fitting.columns import count_covarying
 from miscela.fitting.enumeration.problems import Fit, PlainProblem, Problem
 from miscela.fitting.enumeration.table import enumerate_groups
-from miscela.fitting.mixture import fit_mixture
+from miscela.fitting.mixture import MixtureFit, fit_mixture
 from miscela.fitting.selection.candidates import Candidate, choose, statuses_of
 from miscela.fitting.settings import Settings
 from miscela.fitting.support import MOST_COVARIANCE_ENTRIES, check_matrix_sizes
@@ -63,6 +64,7 @@ class MixtureMethod(Method):
             [*advice_on(result.stop), *notes, *fit.warnings, *edges],
             partial(diagnose_mixture, fit.model, data),
             fit_table=table,
+            cost=_cost(fit) if self.start else math.nan,
         )
         return self._with_intervals(outcome, problem, fit, settings)
 
@@ -109,8 +111,14 @@ class MixtureMethod(Method):
             checkpoint=options.checkpoint,
             n_factors=options.ranks() or "auto",
             budget=self.budget,
+            resume=self.start.start if self.start else None,
         )
         return settings, notes
+
+
+def _cost(fit: MixtureFit) -> float:
+    """With no credit for a group that has shrunk onto a few rows."""
+    return fit.chosen.bic + 2 * (fit.run.objective - fit.run.penalised_objective)
 
 
 def advice_on(stop: Stop) -> list[str]:

@@ -1,0 +1,1 @@
+"""`by=`: one analysis for each value of a column."""

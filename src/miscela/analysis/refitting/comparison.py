@@ -1,0 +1,94 @@
+"""The groups of two models of the same columns, side by side."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from miscela.arrays import Floats, Integers
+from miscela.data.categories import find_codes
+from miscela.models.model import Grouping
+from miscela.report.findings import GroupMove, Movement, Shift
+from miscela.words import listed, short
+
+_MOST_NAMED = 5
+
+
+class _Pair(NamedTuple):
+    """A numeric column, or one category, in the earlier model and the later."""
+
+    column: str
+    category: str | None
+    values: Floats
+    """(2, k) means, or the category's shares."""
+    spreads: Floats
+
+    def shift(self, group: int) -> Shift:
+        (before, after), spreads = self.values[:, group].tolist(), self.spreads[:, group].tolist()
+        if self.category is None:
+            unit = next((x for x in spreads if 0 < x < math.inf), abs(after - before) or 1.0)
+            size = (after - before) / unit
+        else:
+            size = 2 * (math.asin(math.sqrt(after)) - math.asin(math.sqrt(before)))
+        return Shift(self.column, self.category, before, after, size, *spreads)
+
+
+def _pairs(earlier: Grouping, later: Grouping) -> Iterator[_Pair]:
+    means = np.array([earlier.means, later.means], np.float64)
+    spreads, tables = np.array([earlier._spreads, later._spreads]), (earlier._tables, later._tables)
+    for at, column in enumerate(later.columns):
+        old, new = earlier._schema.categories[at], later._schema.categories[at]
+        if old is None or new is None:
+            yield _Pair(column, None, means[..., at], spreads[..., at])
+            continue
+        names = [*new, *_lacking(old, new)]
+        shares = np.zeros((len(names), 2, len(later.weights)))
+        shares[find_codes(old, names).astype(np.intp), 0] = tables[0][at].T
+        shares[: len(new), 1] = tables[1][at].T
+        for name, own in zip(names, shares.clip(0, 1), strict=True):
+            yield _Pair(column, name, own, np.sqrt(own * (1 - own)))
+
+
+def _lacking(names: tuple[str, ...], known: tuple[str, ...]) -> list[str]:
+    return [x for x, code in zip(names, find_codes(names, known), strict=True) if math.isnan(code)]
+
+
+def matching(earlier: Grouping, later: Grouping) -> Integers:
+    """For each earlier group, a later one, so that they move least in all.
+
+    Squared distances give the same answer if a column shifts as a whole.
+    """
+    from scipy.optimize import linear_sum_assignment
+
+    costs = np.zeros((len(earlier.weights),) * 2)
+    for _, category, values, spreads in _pairs(earlier, later):
+        spreads = np.where(np.isfinite(spreads), spreads, 0)
+        variance = values[0].var() + (spreads[0] ** 2).mean() if category is None else 0.5
+        for before, after in values, spreads:
+            costs += np.subtract.outer(before, after) ** 2 / (variance or 1.0)
+    return np.asarray(linear_sum_assignment(costs)[1])
+
+
+def movement(earlier: Grouping, later: Grouping, flows: Floats) -> Movement:
+    """`flows` are the rows that go from each earlier group to each later, with noise last."""
+    pairs, moves = list(_pairs(earlier, later)), []
+    for group, (before, after) in enumerate(zip(earlier.weights, later.weights, strict=True)):
+        n_rows = flows[group].sum()
+        kept = float(flows[group, group] / n_rows) if n_rows else math.nan
+        shifts = [pair.shift(group) for pair in pairs] if after else []
+        moves.append(GroupMove(group, float(before), float(after), kept, not after, shifts))
+    return Movement(moves, float(flows.trace() / flows.sum()))
+
+
+def changed_categories(earlier: Grouping, later: Grouping) -> Iterator[str]:
+    known = zip(later.columns, earlier._schema.categories, later._schema.categories, strict=True)
+    for column, old, new in known:
+        if old and new and (added := _lacking(new, old)):
+            yield f"New in {short(column)}, and fitted like the others: {_shown(added)}."
+        if old and new and (gone := _lacking(old, new)):
+            yield f"No longer in {short(column)}, and so not in the new model: {_shown(gone)}."
+
+
+def _shown(categories: list[str]) -> str:
+    return listed((repr(short(name)) for name in categories), _MOST_NAMED)

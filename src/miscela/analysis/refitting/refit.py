@@ -1,0 +1,184 @@
+"""Going on from an earlier model, so that a group's number keeps its meaning.
+
+EM from the earlier groups is usually all there is to it. But a group whose rows have gone would
+take half of a neighbour's, and one that has moved far would be lost. So where a group dwindles or
+rows change sides, that fit must beat one without the group, and one from a new search.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from miscela import policy
+from miscela.analysis.methods.method import Method, Outcome
+from miscela.analysis.refitting.comparison import changed_categories, matching, movement
+from miscela.arrays import Floats, Integers
+from miscela.data.rows import Rows
+from miscela.diagnostics import in_plain_words
+from miscela.errors import InputError
+from miscela.families.family import FamilyType
+from miscela.fitting.resumption import Resumption
+from miscela.fitting.sample import weights_of
+from miscela.kernels.mixing import Block
+from miscela.models.model import Grouping
+from miscela.words import group_label, group_title, percent
+
+_SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 10_000_000
+_DWINDLED = 0.25  # of a group's earlier share
+_SETTLED, _RECOGNISED = 0.8, 0.5  # of a group's rows, that were its own under the earlier model
+_CLEARLY_BETTER = 10  # in BIC, after Kass and Raftery (1995)
+_MOST_DROPPED = 10
+
+
+def refit(
+    earlier: Grouping, method: Method, data: Rows, families: Mapping[str, FamilyType]
+) -> Outcome:
+    return _Refit(earlier, method, data, families).run()
+
+
+class _Attempt(NamedTuple):
+    start: Resumption
+    places: Integers
+    """The earlier groups that the outcome's stand for."""
+    outcome: Outcome
+
+
+@dataclass(frozen=True)
+class _Refit:
+    earlier: Grouping
+    method: Method
+    data: Rows
+    families: Mapping[str, FamilyType]
+
+    def run(self) -> Outcome:
+        every, dwindled = np.arange(len(self.earlier.weights)), self._dwindled()
+        best, refusal = None, None
+        try:
+            best = self._fit(self._from(self.earlier, every), every)
+        except InputError as error:
+            refusal = error
+        kept, absent = every, [group for group in dwindled if self._counts[group] < 0.5]
+        for dropped in [absent] * (len(absent) > 1) + [[x] for x in dwindled[:_MOST_DROPPED]]:
+            fewer = np.setdiff1d(kept, dropped)
+            if 0 < len(fewer) < len(kept) and (
+                tried := self._better(best, self.earlier, fewer, fewer)
+            ):
+                best, kept = tried, fewer
+        searched = None
+        if best is None or dwindled or self._origins(self._model(best)).min() < _SETTLED:
+            best = (searched := self._search(best)) or best
+        if best is None:
+            assert refusal
+            raise refusal
+        return self._finished(best, was_searched=searched is not None)
+
+    def _dwindled(self) -> list[int]:
+        """The groups that the earlier model finds few of these rows for, the emptiest first."""
+        counts = self._counts
+        least = np.maximum(_DWINDLED * self.earlier.weights * counts.sum(), policy.HANDFUL)
+        return [group for group in np.argsort(counts).tolist() if counts[group] < least[group]]
+
+    def _search(self, rival: _Attempt | None) -> _Attempt | None:
+        if not self.method.budget.allows("a new search for groups that may have moved far"):
+            return None
+        options = replace(self.method.options, intervals=False)
+        try:
+            found = replace(self.method, options=options).fit(self.data, self.families).model
+        except InputError:
+            return None
+        every = np.arange(len(self.earlier.weights))
+        return self._better(rival, found, matching(self.earlier, found), every, _CLEARLY_BETTER)
+
+    def _better(
+        self,
+        rival: _Attempt | None,
+        model: Grouping,
+        groups: Integers,
+        places: Integers,
+        margin: float = 0.0,
+    ) -> _Attempt | None:
+        try:
+            tried = self._fit(self._from(model, groups), places)
+        except InputError:
+            return None
+        return tried if rival is None or tried.outcome.cost + margin < rival.outcome.cost else None
+
+    def _fit(self, start: Resumption, places: Integers, intervals: bool = False) -> _Attempt:
+        options = replace(self.method.options, k=len(places), intervals=intervals)
+        method = replace(self.method, options=options, start=start)
+        return _Attempt(start, places, method.fit(self.data, self.families))
+
+    def _from(self, model: Grouping, groups: Integers) -> Resumption:
+        return Resumption(model, groups, self._sample, self.data.columns, self.method.options.seed)
+
+    def _model(self, attempt: _Attempt) -> Grouping:
+        return attempt.outcome.model._among(self.earlier, attempt.places)
+
+    def _finished(self, best: _Attempt, was_searched: bool) -> Outcome:
+        earlier, wants_intervals = self.earlier, self.method.options.intervals
+        is_whole = len(best.places) == len(earlier.weights)
+        if wants_intervals and is_whole:
+            best = self._fit(best.start, best.places, intervals=True)
+        model, outcome = self._model(best), best.outcome
+        if not is_whole:
+            lost = ["No intervals are given, since a group has vanished."] * wants_intervals
+            outcome = outcome._replace(
+                warnings=[*lost, *_renumbered(outcome.warnings)],
+                diagnose=lambda sample: _renumbered(best.outcome.diagnose(sample)),
+                fit_table=None,
+            )
+        told = [*self._warnings(model, was_searched), *changed_categories(earlier, model)]
+        moved = movement(earlier, model, self._flows(model))
+        return outcome._replace(model=model, warnings=[*told, *outcome.warnings], movement=moved)
+
+    def _warnings(self, model: Grouping, was_searched: bool) -> Iterator[str]:
+        names, origins = self.earlier._group_names, self._origins(model)
+        if was_searched:
+            yield (
+                "A new search fits these rows far better than the earlier groups do. Its groups "
+                "took the numbers of the nearest earlier ones, so check that they mean the same."
+            )
+        for group in np.flatnonzero(model.weights == 0).tolist():
+            yield (
+                f"{group_title(group, names)} has vanished: these rows are fitted better without "
+                "it. It keeps its number with a share of 0, and a later refit can bring it back."
+            )
+        for group in np.flatnonzero(origins < _RECOGNISED).tolist()[:_MOST_DROPPED]:
+            yield (
+                f"Group {group_label(group, names)} may not be the same group as before: the "
+                f"earlier model puts {percent(1 - origins[group])} of its rows elsewhere."
+            )
+
+    def _origins(self, model: Grouping) -> Floats:
+        """Of each group's rows, the share that the earlier model puts in it too."""
+        flows = self._flows(model)[:, :-1]
+        return np.divide(flows.diagonal(), n := flows.sum(0), out=np.ones(len(n)), where=n > 0)
+
+    def _flows(self, model: Grouping) -> Floats:
+        size = len(model.weights) + 1
+        before, after = (self._from(x, np.arange(0)).labels() % size for x in (self.earlier, model))
+        flows = np.bincount(before * size + after, weights_of(self._sample), size * size)
+        return np.asarray(flows, np.float64).reshape(size, size)
+
+    @cached_property
+    def _counts(self) -> Floats:
+        """(k,) the sample's rows in each earlier group."""
+        start = self._from(self.earlier, np.arange(len(self.earlier.weights)))
+        return weights_of(self._sample) / self.data.row_weight @ start.memberships()
+
+    @cached_property
+    def _sample(self) -> Block:
+        size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(self.earlier.means.shape))
+        return self.data.sample(size, self.method.rng)
+
+
+def _renumbered(warnings: Iterable[str]) -> list[str]:
+    """The fit that gave them did not count the groups that have vanished."""
+    aside = " (This counts only the groups that remain, from 0.)"
+    return [
+        x + aside if re.search(r"[Gg]roups? \d", x) else x for x in map(in_plain_words, warnings)
+    ]
