@@ -32,7 +32,7 @@ for name, (_, *chances) in ITEMS.items():
 columns["grade"] = rng.normal(np.take([72, 68, 58], kinds), 10).round()
 
 questions = {name: question for name, (question, *_) in ITEMS.items()}
-answers = dict.fromkeys(ITEMS, {0: "No", 1: "Yes", REFUSED: "Refused"})
+answers = {name: {0: "No", 1: "Yes", REFUSED: "Refused"} for name in ITEMS}
 pyreadstat.write_sav(
     pl.DataFrame(columns).cast(pl.Float64),
     Path(__file__).with_name("survey.sav"),

@@ -113,10 +113,11 @@ class Job(NamedTuple):
         method, earlier, families = self.method, self.request.earlier, self.planned.families
         method.progress("Fitting", 0, None)
         if earlier:
-            outcome = refit(earlier, method, self.data, families)
-        else:
-            outcome = method.fit(self.data, families)
-        return outcome._replace(warnings=[*method.budget.warnings, *outcome.warnings])
+            return self._with_untried(refit(earlier, method, self.data, families))
+        return self._with_untried(method.fit(self.data, families))
+
+    def _with_untried(self, outcome: Outcome) -> Outcome:
+        return outcome._replace(warnings=[*self.method.budget.warnings, *outcome.warnings])
 
     def analysis(self, outcome: Outcome, source: Any) -> Analysis:
         surveyed = self.survey(outcome, self.request.options)
@@ -139,7 +140,8 @@ class Job(NamedTuple):
         if self.method.options.scheduler is not None:
             raise InputError("The Dask cluster's rows are gone. Call miscela.cluster again with k.")
         options = replace(self.method.options, k=k, out=None, save=None, report=None)
-        return self.survey(self.method.outcome(options.counts()), options)  # type: ignore[attr-defined]
+        outcome = self.method.outcome(options.counts())  # type: ignore[attr-defined]
+        return self.survey(self._with_untried(outcome), options)
 
     def survey(self, outcome: Outcome, options: Options) -> tuple[Findings, Assigner]:
         """`options` are those that would repeat it."""

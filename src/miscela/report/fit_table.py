@@ -16,6 +16,11 @@ CRITERIA = {"aic": "AIC", "bic": "BIC", "sabic": "SABIC"}
 _LARGE_RESIDUAL = 4.0  # about the 95th percentile of χ² on one degree of freedom
 _MOST_PAIRS, _MOST_GROUPS = 10, 12
 _NO_FIGURE = "–"
+_BVR = "Max BVR"
+_ON_BVR = (
+    f"A bivariate residual (BVR) above about {_LARGE_RESIDUAL:g} marks two columns that are "
+    "related within the groups."
+)
 _NOTES = {
     Status.COLLAPSED: "A collapsed fit has a group that shrank onto a few values.",
     Status.SPURIOUS: "A spurious fit has a group too small or narrow to believe.",
@@ -23,10 +28,12 @@ _NOTES = {
 }
 
 
-def compares_counts(findings: Findings) -> bool:
-    """Whether there is a table worth the room that it takes in a summary."""
-    table = findings.fit_table
-    return bool(table and table.is_searched and (table.is_tested or len(table.rows) > 1))
+def is_wanted(findings: Findings) -> bool:
+    """Whether the table is worth the room that it takes in a summary."""
+    if not (table := findings.fit_table) or not table.is_searched:
+        return False
+    is_for_a_paper = table.is_tested or table.residuals or findings.effects or findings.outcomes
+    return bool(is_for_a_paper or len(table.rows) > 1)
 
 
 def members(findings: Findings) -> dict[str, Any]:
@@ -70,6 +77,9 @@ def criteria(findings: Findings) -> TextTable:
         "SABIC is BIC adjusted for the sample's size. Entropy is 1 if every row's group is certain."
         " Smallest is the least share of a group."
     ]
+    if table.residuals and not any(row.goodness for row in table.rows):
+        columns[_BVR] = lambda row: _shown(row.max_bvr, 2)
+        notes.append(_ON_BVR)
     if table.is_tested:
         columns["LRT"] = lambda row: _shown(row.lrt.statistic if row.lrt else None, 2)
         columns["p"] = lambda row: _shown(row.lrt and row.lrt.p_value, 3)
@@ -86,32 +96,27 @@ def criteria(findings: Findings) -> TextTable:
 
 
 def patterns(findings: Findings) -> TextTable:
-    """For categories, how well each fit reproduces the answers. It has no rows otherwise."""
-    table = _table(findings)
-    fits = [row for row in table.rows if row.max_bvr is not None]
-    header, notes = ["Groups"], []
-    rows = [[str(row.n_components)] for row in fits]
-    if known := next((row.goodness for row in fits if row.goodness), None):
-        is_whole = not math.isnan(known.chi_squared)
-        header += ["G²", *["χ²"] * is_whole, "df", *["p of G²"] * (not known.is_sparse)]
-        for cells, (g_squared, chi_squared, df, _) in zip(
-            rows, (row.goodness or known for row in fits), strict=True
-        ):
-            cells += [_shown(g_squared, 2), *[_shown(chi_squared, 2)] * is_whole, f"{df:,}"]
-            cells += [] if known.is_sparse else [_tail(g_squared, df)]
-        notes.append("G² compares the counts of whole patterns of answers with the model's.")
-        if known.is_sparse:
-            notes.append("There are too few rows to a pattern for it to have a p-value.")
-    for cells, row in zip(rows, fits, strict=True):
-        cells.append(_shown(row.max_bvr, 2))
-    notes.append(
-        f"A bivariate residual (BVR) above about {_LARGE_RESIDUAL:g} marks two columns that are "
-        "related within the groups."
-    )
-    counts, k = [row.n_components for row in fits], len(findings.model.weights)
+    """For latent classes, how well each fit reproduces the answers. It has no rows otherwise."""
+    fits = [(row, row.goodness) for row in _table(findings).rows if row.goodness]
+    if not fits:
+        return TextTable([], [])
+    is_whole, is_sparse = not math.isnan(fits[0][1].chi_squared), fits[0][1].is_sparse
+    header = ["Groups", "G²", *["χ²"] * is_whole, "df", *["p of G²"] * (not is_sparse), _BVR]
+    rows = [
+        [
+            str(row.n_components),
+            *(_shown(each, 2) for each in [g_squared, *[chi_squared] * is_whole]),
+            f"{df:,}",
+            *([] if is_sparse else [_tail(g_squared, df)]),
+            _shown(row.max_bvr, 2),
+        ]
+        for row, (g_squared, chi_squared, df, _) in fits
+    ]
+    note = "G² compares the counts of whole patterns of answers with the model's. "
+    note += "There are too few rows to a pattern for it to have a p-value. " * is_sparse
+    counts, k = [row.n_components for row, _ in fits], len(findings.model.weights)
     marked = counts.index(k) if k in counts else None
-    title = "Fit to the patterns of answers"
-    return TextTable([*header, "Largest BVR"], rows, " ".join(notes), (), marked, title)
+    return TextTable(header, rows, note + _ON_BVR, (), marked, "Fit to the patterns of answers")
 
 
 def residuals(findings: Findings) -> TextTable:
@@ -140,7 +145,7 @@ def verdicts(findings: Findings) -> Iterator[str]:
     """What the criteria, the test and the residuals say."""
     if not (table := findings.fit_table):
         return
-    if compares_counts(findings):
+    if table.is_searched:
         yield from _on_criteria(table)
     if table.is_tested:
         yield from _on_tests(table)

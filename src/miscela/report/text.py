@@ -31,7 +31,7 @@ def _blocks(findings: Findings, width: int, with_warnings: bool) -> Iterator[str
     yield topics(("Moved", movement.sentences(findings)))
     yield table(movement.table(findings), width)
     yield topics(("Fit", fit_table.verdicts(findings)))
-    if fit_table.compares_counts(findings):
+    if fit_table.is_wanted(findings):
         yield table(fit_table.criteria(findings), width)
         yield table(fit_table.patterns(findings), width)
     for heading, caption, grid in estimates.exhibits(findings):
