@@ -237,7 +237,7 @@ class Density:
         before = {earlier._layout(part): own for part, own in earlier.factors}
 
         def merged(new: Floats, old: Floats) -> Floats:
-            if new.shape != old.shape or len(new) != k:  # The groups share it.
+            if new.shape != old.shape or len(new) != k or (old == old[0]).all():  # It is shared.
                 return new
             return np.where((weights > 0).reshape(k, *[1] * (new.ndim - 1)), new, old)
 

@@ -137,8 +137,9 @@ class DriftCheck:
                 continue
             # A heavy tail shows in one sample and not in the other.
             wide = max(spread, new.spread) if math.isfinite(spread) else new.spread
-            error = wide * math.sqrt(1 / (new.weight * self._size.scale()) + 1 / n_fitted)
-            limit = max(error * math.sqrt(2 * math.log(20 / chance)), least * wide)
+            # Bernstein's bound, since the mean of a few skewed values is far from normal.
+            share = math.log(2 / chance) * (1 / (new.weight * self._size.scale()) + 1 / n_fitted)
+            limit = wide * max(math.sqrt(2 * share) + share, least)
             if abs(new.mean) > limit + 1e-6 * abs(value) * (wide == 0):
                 size = new.mean / (wide or abs(new.mean))
                 yield Difference("mean", self._names[at], "", value, value + new.mean, size)
