@@ -16,6 +16,7 @@ import speed_discriminant as discriminant
 import speed_iterations as iterations
 import speed_kmeans as kmeans
 import speed_lrt
+import speed_parts
 import speed_peers as peers
 import speed_waits as waits
 from threadpoolctl import threadpool_info
@@ -56,6 +57,7 @@ SECTIONS = {
     "predictions": waits.predictions,
     "command": waits.command_line,
     "lrt": speed_lrt.lrt,
+    "parts": speed_parts.parts,
     "scaling": costs.scaling,
     "features": costs.features,
     "memory": costs.memory,

@@ -104,9 +104,10 @@ class Job(NamedTuple):
     fences: tuple[Fence, ...]
 
     @classmethod
-    def of(cls, request: Request, planned: Plan) -> Self:
+    def of(cls, request: Request, planned: Plan, rows: Rows | None = None) -> Self:
+        """`rows` are those of the plan, if they are at hand."""
         method = request.method
-        dataset, data, fences = _without_typos(planned, method.options, method.is_robust)
+        dataset, data, fences = _without_typos(planned, rows, method.options, method.is_robust)
         return cls(request, method.on(dataset), planned._replace(dataset=dataset), data, fences)
 
     def fit(self) -> Outcome:
@@ -171,10 +172,10 @@ def running(verb: str, options: Options) -> Iterator[None]:
 
 
 def _without_typos(
-    planned: Plan, options: Options, is_robust: bool
+    planned: Plan, rows: Rows | None, options: Options, is_robust: bool
 ) -> tuple[Dataset, Rows, tuple[Fence, ...]]:
     """Noise and heavy tails are there to take far values, so those fits keep them."""
-    dataset, data = planned.dataset, planned.dataset.rows()
+    dataset, data = planned.dataset, rows or planned.dataset.rows()
     data.check_fittable()
     if options.metric == "cosine" or all(x.is_directional for x in planned.families.values()):
         return dataset, data, ()  # however large a value, its row pulls no harder than another

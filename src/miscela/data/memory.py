@@ -111,6 +111,11 @@ class MemoryRows(Rows):
         rows, weights, labels, _ = self._convert(slice(None), self._first_row)
         return MemoryRows(rows, weights, labels, self.columns, self.threads, self._first_row)
 
+    def subset(self, positions: Integers) -> "MemoryRows":
+        """A copy of some of the rows, which has the same columns."""
+        weights, labels = (x if x is None else x[positions] for x in (self._weights, self._labels))
+        return MemoryRows(self._rows[positions], weights, labels, self.columns, self.threads, None)
+
     def __sizeof__(self) -> int:
         """Dask goes by this when it decides what to move between workers and what to spill."""
         return sum(getattr(x, "nbytes", 0) for x in (self._rows, self._weights, self._labels))

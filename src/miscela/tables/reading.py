@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -237,9 +238,23 @@ class HeldTable(TableStream):
 
     def take(self, rows: Integers) -> "HeldTable":
         """The rows at these rising positions."""
-        other = copy.copy(self)
-        other.head = self.head.take(rows)
-        return other
+        return _TakenRows(self, rows)
+
+
+class _TakenRows(HeldTable):
+    """They are copied only when they are read."""
+
+    def __init__(self, whole: HeldTable, rows: Integers) -> None:
+        vars(self).update({name: x for name, x in vars(whole).items() if name != "head"})
+        self._take = partial(whole.head.take, rows)
+
+    @cached_property
+    def head(self) -> Table:  # type: ignore[override]
+        return self._take()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the rest of the table."""
+        return vars(self) | {"head": self.head, "_take": None}
 
 
 class PartitionedTable(TableStream):

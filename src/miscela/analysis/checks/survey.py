@@ -116,7 +116,7 @@ class Survey:
             levels=outcome.levels,
             movement=outcome.movement,
             effects=outcome.effects,
-            fit_table=outcome.fit_table,
+            fit_table=outcome.fit_table() if outcome.fit_table else None,
             outcomes=outcomes,
             exemplars=self._exemplars.result(),
         )

@@ -32,7 +32,7 @@ class Outcome(NamedTuple):
     intervals: Intervals | None = None
     levels: Levels | None = None
     effects: Effects | None = None
-    fit_table: FitTable | None = None
+    fit_table: Callable[[], FitTable] | None = None
     cost: float = math.nan
     """A BIC by which to compare the fits from several starts, if this had one."""
     movement: Movement | None = None

@@ -5,11 +5,12 @@ from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from miscela.analysis.conditions import named
+from miscela.analysis.dataset import Dataset
 from miscela.analysis.methods.method import Outcome
 from miscela.analysis.options import Options
 from miscela.analysis.outputs import Writer, write_each
@@ -20,6 +21,7 @@ from miscela.analysis.result import Analysis
 from miscela.analysis.running import FITTING, SPLITTING, Job, Request, generator, running
 from miscela.arrays import Integers
 from miscela.budget import Budget
+from miscela.data.memory import MemoryRows
 from miscela.data.source import library_of
 from miscela.data.threads import count_threads, for_each
 from miscela.diagnostics import in_plain_words
@@ -40,7 +42,7 @@ def analyse_parts(verb: str, source: Any, options: Options, progress: Progress) 
         columns = named(table, options, "by")
         rows = split(table, columns, isinstance(source, str | os.PathLike))
         _check_paths(source, options, rows)
-        planned, planned_rows, failures = _plan(request, rows)
+        shared, failures = _plan(request, rows)
         values = [value for value in rows if value not in failures]
         found: dict[Hashable, Analysis] = {}
         done = count(1)
@@ -48,8 +50,7 @@ def analyse_parts(verb: str, source: Any, options: Options, progress: Progress) 
         def fit(index: int) -> None:
             value = values[index]
             try:
-                own = planned_rows.searchsorted(rows[value])
-                found[value] = _fit(request, planned, own, rows[value])
+                found[value] = _fit(request, shared, rows[value])
             except MemoryError:
                 raise
             except Exception as error:
@@ -60,15 +61,23 @@ def analyse_parts(verb: str, source: Any, options: Options, progress: Progress) 
     if not found:
         first = next(iter(rows))
         raise InputError(f"No part could be fitted. The first is {label(first)}: {failures[first]}")
-    parts = Parts(columns, rows, found, failures, planned.dataset.stream.names, table, source)
+    parts = Parts(columns, rows, found, failures, shared.plan.choice.used, table, source)
     _write(parts, options, progress)
     return parts
 
 
-def _plan(
-    request: Request, rows: dict[Hashable, Integers]
-) -> tuple[Plan, Integers, dict[Hashable, str]]:
-    """One plan gives all the parts the same columns. It leaves out any part with a bad cell."""
+class _Shared(NamedTuple):
+    """One plan gives all the parts the same columns."""
+
+    plan: Plan
+    rows: Integers
+    """Those of the source that are in the planned table."""
+    numbers: MemoryRows | None
+    """Those rows as a matrix, unless each part has to code its own categories or the like."""
+
+
+def _plan(request: Request, rows: dict[Hashable, Integers]) -> tuple[_Shared, dict[Hashable, str]]:
+    """A part with a bad cell is left out, with the reason."""
     whole, failures = request.file, {}
     assert isinstance(whole, HeldTable)
     values, owners = list(rows), np.empty(whole.head.frame.height, np.intp)
@@ -78,21 +87,28 @@ def _plan(
     while True:
         try:
             planned = request.plan(file)
+            return _Shared(planned, kept, _numbers(planned.dataset)), failures
         except CellError as error:
             owner = owners[kept[error.row]]
             failures[values[owner]] = str(error)
             if not len(kept := kept[owners[kept] != owner]):
                 raise InputError(next(iter(failures.values()))) from None
             file = whole.take(kept)
-        else:
-            return planned, kept, failures
 
 
-def _fit(request: Request, planned: Plan, within: Integers, rows: Integers) -> Analysis:
-    """As if the part were the whole table, with the same seed.
+def _numbers(dataset: Dataset) -> MemoryRows | None:
+    stream = dataset.stream
+    has_limits = dataset.file.head.censored.intersection(stream.names)
+    if dataset.categorical or has_limits or stream.classes or dataset.held is not None:
+        return None
+    rows = dataset.rows()
+    assert isinstance(rows, MemoryRows)
+    return rows
 
-    Its `rows` of the source are those `within` the planned table.
-    """
+
+def _fit(request: Request, shared: _Shared, rows: Integers) -> Analysis:
+    """As if the part were the whole table, with the same seed."""
+    planned, within = shared.plan, shared.rows.searchsorted(rows)
     dataset, options = planned.dataset, request.method.options
     assert isinstance(dataset.file, HeldTable)
     file, held = dataset.file.take(within), None
@@ -103,7 +119,8 @@ def _fit(request: Request, planned: Plan, within: Integers, rows: Integers) -> A
     dataset = replace(dataset, stream=replace(dataset.stream, file=file), held=held)
     rng, budget = generator(options.seed, FITTING), Budget(options.effort, options.time_limit)
     method = replace(request.method, rng=rng, budget=budget, progress=silent)
-    job = Job.of(request._replace(method=method), planned._replace(dataset=dataset))
+    numbers = shared.numbers and shared.numbers.subset(within)
+    job = Job.of(request._replace(method=method), planned._replace(dataset=dataset), numbers)
     outcome = job.fit()
     if outcome.levels or held is not None:  # Their checks are part of the work, and may fail.
         return job.analysis(outcome, _rows_of(request.source, rows))

@@ -1,6 +1,7 @@
 """The fit table: a row of the figures that reviewers ask for, for each number of components."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Generic, NamedTuple
@@ -59,8 +60,8 @@ def enumerate_groups(
     with_tests: bool,
     rng: np.random.Generator,
     progress: Progress,
-) -> tuple[Fit, FitTable]:
-    """Fit a mixture or choose among several, and compare the numbers of components."""
+) -> tuple[Fit, Callable[[], FitTable]]:
+    """Fit a mixture or choose among several. The table of the numbers of components can wait."""
     if with_tests:
         problem.check_testable()
     fit = problem.fit(settings, rng, progress)
@@ -74,11 +75,15 @@ def enumerate_groups(
     if with_tests:
         pairs = {k: (best[k - 1], best[k]) for k in counts if k in best and k - 1 in best}
         tests = likelihood_ratios(problem, fit, pairs, settings, testing, progress)
-    figures = _Figures(problem, fit, sampling)
-    rows = [figures.row(best[k])._replace(lrt=tests.get(k)) for k in counts if k in best]
-    residuals = sorted(figures.residuals(fit.run), key=lambda each: -each.bvr)
-    is_searched |= len(rows) == 1
-    return fit, FitTable(rows, is_searched, with_tests, figures.classification(fit.run), residuals)
+
+    def tabulate() -> FitTable:
+        figures = _Figures(problem, fit, sampling)
+        rows = [figures.row(best[k])._replace(lrt=tests.get(k)) for k in counts if k in best]
+        residuals = sorted(figures.residuals(fit.run), key=lambda each: -each.bvr)
+        is_whole = is_searched or len(rows) == 1
+        return FitTable(rows, is_whole, with_tests, figures.classification(fit.run), residuals)
+
+    return fit, tabulate
 
 
 @dataclass(frozen=True, eq=False)
