@@ -39,6 +39,7 @@ nav:
       - latent-classes.md
       - regression.md
       - models.md
+      - upkeep.md
       - plots.md
       - scale.md
       - own-model.md

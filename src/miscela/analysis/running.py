@@ -78,6 +78,9 @@ class Request(NamedTuple):
         planned = plan(file, options, method.family, splitting, method.takes_every_kind)
         check_related(planned.dataset.file.head, options)
         method.check_size(planned.families)
+        if self.earlier:
+            skipped = dict.fromkeys(planned.choice.skipped, "not in the model")
+            return planned._replace(choice=replace(planned.choice, skipped=skipped))
         return planned
 
 

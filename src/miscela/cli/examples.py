@@ -5,6 +5,8 @@ EXAMPLES = {
     "fit": [
         "penguins.csv -k 3 --out groups.csv --save model.json",
         "survey.sav -k 1-4 --covariates age,sex --outcomes grade",
+        "penguins.csv --start model.json --save refitted.json",
+        "penguins.csv -k 2 --by species --out groups.csv",
     ],
     "kmeans": ["wine.csv -k 3 --out clusters.csv"],
     "predict": ["model.json penguins.csv --unusual 0.01 --out groups.csv"],

@@ -1,7 +1,7 @@
 """What `miscela.fit` and `miscela.cluster` return with `by`."""
 
-from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -63,16 +63,8 @@ class Parts(Mapping[Any, Analysis]):
 
     @property
     def warnings(self) -> list[str]:
-        """The failures, and the first few of the parts' own warnings."""
-        every = (
-            f"{self._name(value)}: {warning}"
-            for value, analysis in self.items()
-            for warning in analysis.warnings
-        )
-        told = [*islice(every, _MOST_TOLD + 1)]
-        if len(told) > _MOST_TOLD:
-            told[-1] = "There are more warnings, in each part's own record (--json)."
-        return [*self._notices, *told]
+        """The failures, and the commonest of the parts' own warnings."""
+        return self._warnings_of(self)
 
     def assign(self) -> Any:
         """Every input row, in order, with what its own part's model says of it.
@@ -125,6 +117,19 @@ class Parts(Mapping[Any, Analysis]):
             )
         return told
 
+    def _warnings_of(self, values: Iterable[Hashable]) -> list[str]:
+        where = defaultdict(list)
+        for value in values:
+            for warning in self[value].warnings:
+                where[warning].append(value)
+        told = [
+            f"{self._name(first)}{f' and {len(others):,} more' * bool(others)}: {warning}"
+            for warning, (first, *others) in sorted(where.items(), key=lambda x: -len(x[1]))
+        ]
+        if (n_more := len(told) - _MOST_TOLD) > 1:
+            told[_MOST_TOLD:] = [f"The parts' own records (--json) have {n_more:,} more warnings."]
+        return [*self._notices, *told]
+
     def _name(self, value: Hashable) -> str:
         return f"{', '.join(map(short, self._by))} = {label(value)}"
 
@@ -153,7 +158,7 @@ class Parts(Mapping[Any, Analysis]):
         )
         findings = next(iter(self.values()))._findings
         about = findings.source._replace(n_missing={}, n_empty=0, weights=None)
-        told = self.warnings if with_warnings else []
+        told = self._warnings_of(islice(self, _MOST_SHOWN)) if with_warnings else []
         blocks = [
             text.paragraph(answer, width),
             text.table(self._grid(), width),
