@@ -92,7 +92,7 @@ def test_parts_that_fail_are_told_and_the_others_go_on(sales, tmp_path):
 
 
 def test_it_is_an_error_if_every_part_fails(sales):
-    with pytest.raises(InputError, match="No part could be fitted.*200 groups need"):
+    with pytest.raises(InputError, match=r"No part could be fitted.*200 groups need"):
         miscela.fit(sales, 200, by="store")
 
 

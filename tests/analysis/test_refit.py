@@ -30,7 +30,7 @@ def says(analysis, words):
 @METHODS
 def test_groups_keep_their_numbers_where_a_new_fit_would_sort_them_anew(method, tmp_path):
     (model := first(method)).save(tmp_path / "model.json")
-    rows, truth = month((100, 200, 300), CENTRES + [[2, 0], [0, 0], [0, 0]])
+    rows, truth = month((100, 200, 300), CENTRES + np.array([[2, 0], [0, 0], [0, 0]]))
     assert (miscela.fit(rows, 3, method=method).assign()["group"] != truth).any()
     for start in model, tmp_path / "model.json":
         refit = miscela.fit(rows.select("b", "a", extra=pl.col("b") ** 2), start=start)

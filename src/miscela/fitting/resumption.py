@@ -32,7 +32,7 @@ class Resumption(NamedTuple):
         """(n, groups), once the groups' shares have been fitted to the sample, but nothing else."""
         density, block = self.model._density, _block(self._rows)
         if density is None:
-            return (self.labels()[:, None] == self.groups) * 1.0
+            return np.asarray(self.labels()[:, None] == self.groups, np.float64)
         shares = density.weights * (1 - _BLUR) + _BLUR * density.weights.mean()
         blurred = Density(shares, density.factors, density.columns, density.noise)
         is_grouped = blurred.memberships(block)[:, : len(shares)].sum(1, keepdims=True)
@@ -45,7 +45,7 @@ class Resumption(NamedTuple):
             found *= fitted / shares
             found /= found.sum(1, keepdims=True)
             shares = fitted
-        return found * is_grouped
+        return np.asarray(found * is_grouped)
 
     def labels(self) -> Integers:
         """The model's group for each row of the sample."""

@@ -14,7 +14,7 @@ _LEVELS = np.array([0.01, *np.linspace(0.05, 0.95, 19), 0.99])
 _MARGIN = 0.1  # of the range: how far out the outermost cuts lie
 
 
-class Tally(NamedTuple):
+class BinCounts(NamedTuple):
     """The rows in each bin of a column.
 
     Numbers have a bin on each side of every cut, and categories have one each and one for any
@@ -29,13 +29,13 @@ class Tally(NamedTuple):
         is_seen = np.isfinite(values)
         cuts = _cuts(values[is_seen], weights[is_seen]) if is_seen.any() else np.zeros(1)
         empty = cls(cuts, np.zeros(len(cuts) + 2))
-        return cls(cuts, empty.count(values, weights))
+        return cls(cuts, empty.bin(values, weights))
 
     @classmethod
     def of_codes(cls, codes: Floats | Integers, weights: Floats, n_categories: int) -> Self:
-        return cls(None, cls(None, np.zeros(n_categories + 2)).count(codes, weights))
+        return cls(None, cls(None, np.zeros(n_categories + 2)).bin(codes, weights))
 
-    def count(self, values: Floats | Integers, weights: Floats) -> Floats:
+    def bin(self, values: Floats | Integers, weights: Floats) -> Floats:
         """Other rows in these bins."""
         bins = values if self.cuts is None else self.cuts.searchsorted(values)
         bins = np.where(np.isnan(values), len(self.counts) - 1, bins).astype(np.intp)
@@ -63,10 +63,10 @@ class Tally(NamedTuple):
 class Baseline(NamedTuple):
     """Counts are in independent rows, so that their sum says how precise the shares are."""
 
-    columns: list[Tally]
-    groups: Tally
+    columns: list[BinCounts]
+    groups: BinCounts
     """Noise is in the bin for any other."""
-    misfits: Tally | None
+    misfits: BinCounts | None
     """Of minus the log density, or of the squared distance."""
     optimism: float
     """How much better the fitted rows score for having been fitted, in standard deviations."""
@@ -85,9 +85,9 @@ class Baseline(NamedTuple):
             raise fields.complaint("columns", f"must have {len(columns)} entries")
         sizes = (None if names is None else len(names) for names in columns.categories)
         return cls(
-            [*map(Tally.decode, records, sizes)],
-            Tally.decode(fields.record("groups"), n_groups),
-            None if fields.is_null("misfits") else Tally.decode(fields.record("misfits"), None),
+            [*map(BinCounts.decode, records, sizes)],
+            BinCounts.decode(fields.record("groups"), n_groups),
+            None if fields.is_null("misfits") else BinCounts.decode(fields.record("misfits"), None),
             float(fields.positive("optimism", or_zero=True)),
         )
 

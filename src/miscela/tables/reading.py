@@ -48,7 +48,7 @@ def read_censored(cells: Sequence[str | None], description: str) -> NDArray[np.f
     text, options = pl.DataFrame({"x": pl.Series(cells, dtype=pl.String)}), ReadOptions()
     spellings = find_spellings(text, options, False, [], all_numbers=True)
     frame, faults, _ = read_values(text, spellings, options)
-    for row, _ in faults.values():
+    for row, *_ in faults.values():
         raise InputError(
             f"In {description}, row {row}, {excerpt(str(cells[row]))} is not plainly a number, or "
             "a limit such as '<0.5'. Correct it, or make it missing."

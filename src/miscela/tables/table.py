@@ -153,7 +153,7 @@ class Table:
                 picked = own + numbers.start if isinstance(numbers, range) else numbers[own]
                 spans.append(span._replace(numbers=picked))
             start += len(numbers)
-        faults = {name: own for name, fault in self.faults.items() if (own := fault.among(rows))}
+        faults = {name: x for name, fault in self.faults.items() if (x := fault.among(rows))}
         frame, cells = self.frame[rows], self.cells[rows]
         return replace(self, frame=frame, cells=cells, spans=tuple(spans), faults=faults)
 

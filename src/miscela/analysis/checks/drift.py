@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from miscela import censoring
 from miscela.analysis.checks.holdout import Scores
@@ -18,7 +19,7 @@ from miscela.arrays import Floats
 from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
 from miscela.fitting.sample import weights_of
-from miscela.models.baseline import Baseline, Tally
+from miscela.models.baseline import Baseline, BinCounts
 from miscela.models.model import FittedModel
 from miscela.report.drift import Difference, Drift
 from miscela.report.traits import Trait, traits_of
@@ -29,6 +30,7 @@ _CHANCE = 0.05  # a bound on false alarms for a whole table, and a loose one
 _LEAST_EFFECT = 0.1  # Cohen's h: from 50% to 55%, or from 1% to 2.3%
 _MOST_OPTIMISM = 0.5
 _LEAST_SHIFT = 0.25  # standard deviations
+_RARE = 0.03
 _ASSUMED_ROWS = 200  # where a model does not say how many it was fitted to
 
 
@@ -40,11 +42,13 @@ def baseline_of(model: FittedModel, data: Rows, n_parameters: int | None, seed: 
     rows, weights = np.asarray(block.rows, np.float64), weights_of(block)
     weights = weights * _Independent().add(weights).scale(are_counts=size == n_used)
     columns = [
-        Tally.of_numbers(x, weights) if names is None else Tally.of_codes(x, weights, len(names))
+        BinCounts.of_numbers(x, weights)
+        if names is None
+        else BinCounts.of_codes(x, weights, len(names))
         for x, names in zip(model._as_modelled(rows).T, model._schema.categories, strict=True)
     ]
     found = model._evaluate(MemoryRows(rows, columns=model._schema), with_memberships=False)
-    groups = Tally.of_codes(found.groups % (k + 1), weights, k)
+    groups = BinCounts.of_codes(found.groups % (k + 1), weights, k)
     if not model._is_scored:
         return Baseline(columns, groups, None, 0.0)
     misfits = -model._score.sign * found.log_density
@@ -55,7 +59,7 @@ def baseline_of(model: FittedModel, data: Rows, n_parameters: int | None, seed: 
     spread = np.subtract(*np.quantile(misfits, [0.84, 0.16])) / 2
     if gain >= _MOST_OPTIMISM * spread:
         return Baseline(columns, groups, None, _MOST_OPTIMISM)
-    return Baseline(columns, groups, Tally.of_numbers(misfits, weights), float(gain / spread))
+    return Baseline(columns, groups, BinCounts.of_numbers(misfits, weights), float(gain / spread))
 
 
 class _Independent:
@@ -81,12 +85,12 @@ class DriftCheck:
         self._model, self._names, self._size = model, names, _Independent()
         self._n_rows = 0
         if baseline := model._baseline:
-            self._tallies = dict(enumerate([*baseline.columns, baseline.groups]))
-            self._tallies |= {len(names) + 1: baseline.misfits} if baseline.misfits else {}
+            self._histograms = dict(enumerate([*baseline.columns, baseline.groups]))
+            self._histograms |= {len(names) + 1: baseline.misfits} if baseline.misfits else {}
             self._means: dict[int, _Mean] = {}
         else:
-            self._tallies, self._means = _expected(model)
-        self._counts = {at: np.zeros_like(own.counts) for at, own in self._tallies.items()}
+            self._histograms, self._means = _expected(model)
+        self._counts = {at: np.zeros_like(own.counts) for at, own in self._histograms.items()}
 
     def add(self, predictions: Predictions) -> None:
         model, batch = self._model, predictions.batch
@@ -101,8 +105,8 @@ class DriftCheck:
         self._n_rows += int(np.count_nonzero(weights))
         groups = predictions.groups % (len(model.weights) + 1)
         every = [*values.T, groups, -model._score.sign * predictions.scores]
-        for at, tally in self._tallies.items():
-            self._counts[at] += tally.count(every[at], weights)
+        for at, histogram in self._histograms.items():
+            self._counts[at] += histogram.bin(every[at], weights)
         for at, mean in list(self._means.items()):
             mean.new.add(values[:, at] - mean.value, weights * ~np.isnan(values[:, at]))
             if censoring.has_censored(batch.values[:, at]):
@@ -110,25 +114,26 @@ class DriftCheck:
 
     def result(self) -> Drift:
         chance = _CHANCE / (len(self._names) + 2)
-        found = [*self._of_tallies(chance), *self._of_means(chance)]
+        found = [*self._of_histograms(chance), *self._of_means(chance)]
         found.sort(key=lambda each: (each.column is None, -abs(each.size)))
         return Drift(found, self._n_rows, self._model._baseline is not None)
 
-    def _of_tallies(self, chance: float) -> Iterator[Difference]:
+    def _of_histograms(self, chance: float) -> Iterator[Difference]:
         model, d, baseline = self._model, len(self._names), self._model._baseline
-        allowance = 2 * baseline.optimism if baseline else 0.0
-        for at, tally in self._tallies.items():
+        optimism = baseline.optimism if baseline else 0.0
+        allowances = {d: optimism / 2, d + 1: optimism}
+        for at, histogram in self._histograms.items():
             counts = self._counts[at] * self._size.scale()
             kind: Literal["column", "groups", "fit"] = "column"
             if at < d:
-                events = _of_column(tally, counts, model._schema.categories[at], bool(baseline))
+                events = _of_column(histogram, counts, model._schema.categories[at], bool(baseline))
             elif at == d:
                 labels = (group_label(x, model._group_names) for x in range(len(model.weights)))
                 words = [*(f"are in group {x}" for x in labels), f"are {group_label(NOISE)}"]
-                kind, events = "groups", _each_bin(tally.counts, counts, words)
+                kind, events = "groups", _each_bin(histogram.counts, counts, words)
             else:
-                kind, events = "fit", _upper_tails(tally, counts, model)
-            if plainest := events.plainest(chance, 0.0 if at < d else allowance):
+                kind, events = "fit", _upper_tails(histogram, counts, model)
+            if plainest := events.plainest(chance, allowances.get(at, 0.0)):
                 yield Difference(kind, self._names[at] if at < d else None, *plainest)
 
     def _of_means(self, chance: float) -> Iterator[Difference]:
@@ -155,17 +160,21 @@ class _Mean(NamedTuple):
     new: Scores
 
 
-def _expected(model: FittedModel) -> tuple[dict[int, Tally], dict[int, _Mean]]:
+def _expected(model: FittedModel) -> tuple[dict[int, BinCounts], dict[int, _Mean]]:
     """Even a rough fit has about the means of its rows, and their shares of each category."""
     shown = model._pictured()[0]._marginal(range(len(model.columns)))
     density, weights = model._density, shown.weights
     n_fitted = float(_ASSUMED_ROWS)
     if density and density.counts is not None:
         n_fitted = min(n_fitted, max(density.counts.sum(), 1))
-    tallies = {
-        at: Tally(None, np.append(n_fitted * weights @ table / weights.sum(), [0, 0]))
-        for at, table in shown._tables.items()
-    }
+
+    def counts_of(shares: Floats) -> BinCounts:
+        # A rare category may have had one row, which bounds how many there are sure to have been.
+        rarest = shares[shares > 0].min()
+        n_rows = min(n_fitted, 1 / rarest) if rarest < _RARE else n_fitted
+        return BinCounts(None, np.append(n_rows * shares, [0, 0]))
+
+    histograms = {at: counts_of(weights @ x / weights.sum()) for at, x in shown._tables.items()}
 
     def mean_of(trait: Trait) -> _Mean:
         spares_outliers = trait.family.is_robust or bool(density and density.noise)
@@ -173,7 +182,7 @@ def _expected(model: FittedModel) -> tuple[dict[int, Tally], dict[int, _Mean]]:
             value, spread = trait.overall(weights)
         return _Mean(value, spread, _LEAST_SHIFT * (1 + spares_outliers), n_fitted, Scores())
 
-    return tallies, {x.position: mean_of(x) for x in traits_of(shown) if x.category is None}
+    return histograms, {x.position: mean_of(x) for x in traits_of(shown) if x.category is None}
 
 
 class _Events(NamedTuple):
@@ -183,27 +192,27 @@ class _Events(NamedTuple):
     before: Floats
     now: Floats
     """(2, kinds)."""
-    only_rises: bool = False
+    may_fall: NDArray[np.bool_] | bool = True
+    """Whether it counts if there are fewer."""
 
     def plainest(self, chance: float, allowance: float) -> tuple[str, float, float, float] | None:
         """By the G-test of each, with Chernoff's bound and Bonferroni's.
 
-        So much of a change, in Cohen's h, is to be expected.
+        A change in a share up to the allowance is to be expected.
         """
         (n, m), tiny = (self.before[1], self.now[1]), np.finfo(float).tiny
         before, now = (np.clip(x / (total + tiny), 0, 1) for x, total in (self.before, self.now))
-        start, end = 2 * np.arcsin(np.sqrt([before, now]))
-        sizes = end - start
-        allowed = np.sin((start + np.clip(sizes, -allowance, allowance)) / 2) ** 2
+        allowed = before + np.clip(now - before, -allowance, allowance)
         pooled = (n * allowed + m * now) / (n + m + tiny)
         evidence = n * _divergence(allowed, pooled) + m * _divergence(now, pooled)
-        excess = (sizes if self.only_rises else abs(sizes)) - allowance
-        is_plain = (evidence > math.log(len(self.words) / chance)) & (excess >= _LEAST_EFFECT)
+        start, limit, end = 2 * np.arcsin(np.sqrt(np.clip([before, allowed, now], 0, 1)))
+        is_plain = evidence > math.log(len(self.words) / chance)
+        is_plain &= (abs(end - limit) >= _LEAST_EFFECT) & ((now > before) | self.may_fall)
         if not is_plain.any():
             return None
         # A kind and its opposite are equally plain, and the one that grew is easier to read.
-        at = np.where(is_plain, evidence * (1 + 1e-6 * (sizes > 0)), 0).argmax()
-        return self.words[at], float(before[at]), float(now[at]), float(sizes[at])
+        at = int(np.where(is_plain, evidence * (1 + 1e-6 * (now > before)), 0).argmax())
+        return self.words[at], float(before[at]), float(now[at]), float(end[at] - start[at])
 
 
 def _divergence(p: Floats, q: Floats) -> Floats:
@@ -218,31 +227,35 @@ def _out_of(counts: Floats, total: float) -> Floats:
 
 
 def _each_bin(before: Floats, now: Floats, words: Sequence[str]) -> _Events:
-    return _Events(words, *(_out_of(x[:-1], x[:-1].sum()) for x in (before, now)))
+    return _Events(
+        words, _out_of(before[:-1], before[:-1].sum()), _out_of(now[:-1], now[:-1].sum())
+    )
 
 
 def _of_column(
-    tally: Tally, counts: Floats, categories: Sequence[str] | None, knows_gaps: bool
+    histogram: BinCounts, counts: Floats, categories: Sequence[str] | None, knows_gaps: bool
 ) -> _Events:
     if categories is None:
-        events = _intervals(tally, counts)
+        events = _intervals(histogram, counts)
     else:
-        # As many rows are of unseen categories as are of those seen once (Good, 1953).
-        before = tally.counts.copy()
-        before[-2] = np.count_nonzero((before[:-2] > 0) & (before[:-2] <= 1))
         words = [*(f"are {short(name)!r}" for name in categories), "are of a new category"]
-        events = _each_bin(before, counts, words)
+        events = _each_bin(histogram.counts, counts, words)
+        # As many rows are of unseen categories as are of those seen once (Good, 1953).
+        known = histogram.counts[:-2]
+        events.before[0, -1] = known @ (known < 1.5 * known.min(where=known > 0, initial=1))
+        events = events._replace(may_fall=np.arange(len(words)) < len(categories))
     if not knows_gaps:
         return events
-    sides = zip((events.before, events.now), (tally.counts, counts), strict=True)
-    with_gaps = (np.hstack([own, _out_of(x[-1:], x.sum())]) for own, x in sides)
-    return _Events([*events.words, "have no value"], *with_gaps)
+    sides = zip((events.before, events.now), (histogram.counts, counts), strict=True)
+    before, now = (np.hstack([own, _out_of(x[-1:], x.sum())]) for own, x in sides)
+    may_fall = np.append(np.broadcast_to(events.may_fall, len(events.words)), True)
+    return _Events([*events.words, "have no value"], before, now, may_fall)
 
 
-def _intervals(tally: Tally, counts: Floats) -> _Events:
+def _intervals(histogram: BinCounts, counts: Floats) -> _Events:
     """Between any two cuts, which shows a change of place, of spread or of one mode."""
-    assert tally.cuts is not None
-    cuts, last = ["", *(f"{cut:.12g}" for cut in tally.cuts), ""], len(tally.cuts) + 1
+    assert histogram.cuts is not None
+    cuts, last = ["", *(f"{cut:.12g}" for cut in histogram.cuts), ""], len(histogram.cuts) + 1
     lows, highs = np.triu_indices(last + 1, 1)
 
     def worded(low: int, high: int) -> str:
@@ -250,15 +263,18 @@ def _intervals(tally: Tally, counts: Floats) -> _Events:
             return f"lie between {cuts[low]} and {cuts[high]}"
         return f"lie above {cuts[low]}" if low else f"lie below {cuts[high]}"
 
-    below = (np.append(0, x[:-1].cumsum()) for x in (tally.counts, counts))
+    below = (np.append(0, x[:-1].cumsum()) for x in (histogram.counts, counts))
     words = [*map(worded, lows.tolist(), highs.tolist())]
-    return _Events(words, *(_out_of(x[highs] - x[lows], x[-1]) for x in below))
+    before, now = (_out_of(x[highs] - x[lows], x[-1]) for x in below)
+    return _Events(words, before, now)
 
 
-def _upper_tails(tally: Tally, counts: Floats, model: FittedModel) -> _Events:
-    assert tally.cuts is not None
+def _upper_tails(histogram: BinCounts, counts: Floats, model: FittedModel) -> _Events:
+    assert histogram.cuts is not None
     sign, noun = model._score.sign, model._score.noun
     side = "below" if sign > 0 else "above"
-    words = [f"fit poorly, with a {noun} {side} {-sign * cut:z.4g}" for cut in tally.cuts]
-    above = (_out_of(x[:-1].sum() - x[:-2].cumsum(), x[:-1].sum()) for x in (tally.counts, counts))
-    return _Events(words, *above, only_rises=True)
+    words = [f"fit poorly, with a {noun} {side} {-sign * cut:z.4g}" for cut in histogram.cuts]
+    before, now = (
+        _out_of(x[:-1].sum() - x[:-2].cumsum(), x[:-1].sum()) for x in (histogram.counts, counts)
+    )
+    return _Events(words, before, now, may_fall=False)

@@ -78,7 +78,8 @@ class _Shared(NamedTuple):
 
 def _plan(request: Request, rows: dict[Hashable, Integers]) -> tuple[_Shared, dict[Hashable, str]]:
     """A part with a bad cell is left out, with the reason."""
-    whole, failures = request.file, {}
+    whole = request.file
+    failures: dict[Hashable, str] = {}
     assert isinstance(whole, HeldTable)
     values, owners = list(rows), np.empty(whole.head.frame.height, np.intp)
     for index, own in enumerate(rows.values()):

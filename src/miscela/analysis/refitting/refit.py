@@ -156,7 +156,8 @@ class _Refit:
     def _origins(self, model: Grouping) -> Floats:
         """Of each group's rows, the share that the earlier model puts in it too."""
         flows = self._flows(model)[:, :-1]
-        return np.divide(flows.diagonal(), n := flows.sum(0), out=np.ones(len(n)), where=n > 0)
+        sizes = flows.sum(0)
+        return np.where(sizes > 0, flows.diagonal() / np.where(sizes > 0, sizes, 1), 1.0)
 
     def _flows(self, model: Grouping) -> Floats:
         size = len(model.weights) + 1
