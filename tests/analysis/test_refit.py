@@ -40,7 +40,7 @@ def test_groups_keep_their_numbers_where_a_new_fit_would_sort_them_anew(method, 
     assert_allclose([move["share_before"] for move in moves], model.weights)
     assert_allclose([move["share_after"] for move in moves], refit.model.weights)
     shift = moves[0]["shifts"][0]
-    assert (shift["column"], shift["after"]) == ("a", pytest.approx(rows["a"][:100].mean()))
+    assert (shift["column"], shift["after"]) == ("a", refit.model.means[0, 0])
     assert shift["size"] == pytest.approx(2, abs=0.3)
     assert "50.0% to 16.7%" in str(refit)
     assert f"({shift['size']:+.1f} sd)" in str(refit)

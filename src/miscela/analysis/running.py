@@ -39,7 +39,7 @@ def analyse(verb: str, source: Any, options: Options, progress: Progress = silen
     """One analysis of a whole table."""
     with running(verb, options):
         request = Request.of(verb, source, options, progress)
-        job = Job.of(request, request.plan(request.file))
+        job = Preparation.of(request, request.plan(request.file))
         analysis = job.analysis(job.fit(), source)
     write_outputs(analysis, options, progress)
     return analysis
@@ -97,7 +97,7 @@ def generator(seed: int, purpose: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(purpose,)))
 
 
-class Job(NamedTuple):
+class Preparation(NamedTuple):
     """Rows that are ready to be fitted."""
 
     request: Request

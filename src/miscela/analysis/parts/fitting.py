@@ -18,7 +18,7 @@ from miscela.analysis.parts.result import Parts
 from miscela.analysis.parts.splitting import label, path_for, split
 from miscela.analysis.planning import Plan, hold_out
 from miscela.analysis.result import Analysis
-from miscela.analysis.running import FITTING, SPLITTING, Job, Request, generator, running
+from miscela.analysis.running import FITTING, SPLITTING, Preparation, Request, generator, running
 from miscela.arrays import Integers
 from miscela.budget import Budget
 from miscela.data.memory import MemoryRows
@@ -121,7 +121,9 @@ def _fit(request: Request, shared: _Shared, rows: Integers) -> Analysis:
     rng, budget = generator(options.seed, FITTING), Budget(options.effort, options.time_limit)
     method = replace(request.method, rng=rng, budget=budget, progress=silent)
     numbers = shared.numbers and shared.numbers.subset(within)
-    job = Job.of(request._replace(method=method), planned._replace(dataset=dataset), numbers)
+    job = Preparation.of(
+        request._replace(method=method), planned._replace(dataset=dataset), numbers
+    )
     outcome = job.fit()
     if outcome.levels or held is not None:  # Their checks are part of the work, and may fail.
         return job.analysis(outcome, _rows_of(request.source, rows))
@@ -131,7 +133,7 @@ def _fit(request: Request, shared: _Shared, rows: Integers) -> Analysis:
 class _Deferred(Analysis):
     """Its rows are surveyed on first use, which takes longer than a small fit."""
 
-    def __init__(self, job: Job, outcome: Outcome, rows: Integers) -> None:
+    def __init__(self, job: Preparation, outcome: Outcome, rows: Integers) -> None:
         self._job, self._outcome, self._rows = job, outcome, rows
         self._assigner = job.assigner(outcome)
 
