@@ -29,9 +29,9 @@ _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 10_000, 1_000, 2_000_000
 _CHANCE = 0.05  # a bound on false alarms for a whole table, and a loose one
 _LEAST_EFFECT = 0.1  # Cohen's h: from 50% to 55%, or from 1% to 2.3%
 _MOST_OPTIMISM = 0.5
-_LEAST_SHIFT = 0.25  # standard deviations
+_OUTLIERS_PULL = 0.5  # standard deviations, on a mean
 _RARE = 0.03
-_ASSUMED_ROWS = 200  # where a model does not say how many it was fitted to
+_ASSUMED_ROWS = 100  # where a model does not say how many it was fitted to
 
 
 def baseline_of(model: FittedModel, data: Rows, n_parameters: int | None, seed: int) -> Baseline:
@@ -180,7 +180,7 @@ def _expected(model: FittedModel) -> tuple[dict[int, BinCounts], dict[int, _Mean
         spares_outliers = trait.family.is_robust or bool(density and density.noise)
         with np.errstate(invalid="ignore"):
             value, spread = trait.overall(weights)
-        return _Mean(value, spread, _LEAST_SHIFT * (1 + spares_outliers), n_fitted, Scores())
+        return _Mean(value, spread, _OUTLIERS_PULL * spares_outliers, n_fitted, Scores())
 
     return histograms, {x.position: mean_of(x) for x in traits_of(shown) if x.category is None}
 
