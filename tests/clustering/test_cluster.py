@@ -58,7 +58,7 @@ def test_a_mixed_table_gives_its_groups_described_in_its_own_units(found):
 
 def test_the_model_predicts_saves_and_loads(found, tmp_path):
     found.model.save(path := tmp_path / "model.json")
-    assert json.loads(path.read_text())["format_version"] == 2
+    assert json.loads(path.read_text())["format_version"] == 3  # for its baseline
     for model in found.model, miscela.load(path), pickle.loads(pickle.dumps(found.model)):
         assert_array_equal(model.predict(TABLE.iloc[:, ::-1]), found.assign()["group"])
         assert_allclose(model.predict_proba(TABLE), found.assign().filter(like="p_"), atol=1e-12)
