@@ -67,7 +67,8 @@ def enumerate_groups(
     fit = problem.fit(settings, rng, progress)
     searching, testing, sampling = rng.spawn(3)
     best = searches.best_of_each_count(fit.candidates, settings.criterion)
-    counts, tests = list(best), dict[int, LikelihoodRatio]()
+    counts: list[int] = list(best)
+    tests: dict[int, LikelihoodRatio] = {}
     if is_searched := with_tests or searches.is_worth_searching(problem, fit, settings):
         needed = sorted({*counts, *(k - 1 for k in counts if with_tests)} - {0})
         fit, best = searches.search_each_count(problem, fit, needed, settings, searching, progress)
