@@ -29,22 +29,26 @@ plugins:
             show_source: false
 nav:
   - Tutorial: index.md
-  - How to:
+  - switching.md
+  - Get the data in:
       - reading.md
       - messy-data.md
       - families.md
+      - scale.md
+  - Find groups:
       - clustering.md
       - kmeans.md
       - classification.md
+      - own-model.md
+  - Write a paper:
       - latent-classes.md
       - regression.md
+      - plots.md
+  - Put a model to work:
       - models.md
       - exporting.md
       - serving.md
-      - plots.md
-      - scale.md
-      - own-model.md
-      - switching.md
+      - upkeep.md
   - Reference:
       - api.md
       - command-line.md

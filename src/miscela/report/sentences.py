@@ -134,8 +134,9 @@ def choice(findings: Findings) -> Iterator[str]:
     chosen, candidates, criterion, runner_up, by_icl, _ = findings.choice
     name, counts = CRITERIA[criterion], sorted({count_of(each) for each in candidates})
     if not findings.chose_count:
+        how = "is that of the earlier model" if findings.movement else "was given"
         is_tested = findings.fit_table and findings.fit_table.is_tested
-        yield f"The number of groups was given{'' if is_tested else ', so it was not tested'}."
+        yield f"The number of groups {how}{'' if is_tested else ', so it was not tested'}."
         if len(candidates) > 1:
             yield f"Their shape was chosen by {name} among {len(candidates)} candidates."
         return

@@ -1,6 +1,7 @@
 """The fit table: a row of the figures that reviewers ask for, for each number of components."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Generic, NamedTuple
@@ -59,8 +60,8 @@ def enumerate_groups(
     with_tests: bool,
     rng: np.random.Generator,
     progress: Progress,
-) -> tuple[Fit, FitTable]:
-    """Fit a mixture or choose among several, and compare the numbers of components."""
+) -> tuple[Fit, Callable[[], FitTable]]:
+    """Fit a mixture or choose among several. The table of the numbers of components can wait."""
     if with_tests:
         problem.check_testable()
     fit = problem.fit(settings, rng, progress)
@@ -75,11 +76,15 @@ def enumerate_groups(
     if with_tests:
         pairs = {k: (best[k - 1], best[k]) for k in counts if k in best and k - 1 in best}
         tests = likelihood_ratios(problem, fit, pairs, settings, testing, progress)
-    maker = _RowMaker(problem, fit, sampling)
-    rows = [maker.row(best[k])._replace(lrt=tests.get(k)) for k in counts if k in best]
-    residuals = sorted(maker.residuals(fit.run), key=lambda each: -each.bvr)
-    is_searched |= len(rows) == 1
-    return fit, FitTable(rows, is_searched, with_tests, maker.classification(fit.run), residuals)
+
+    def tabulate() -> FitTable:
+        maker = _RowMaker(problem, fit, sampling)
+        rows = [maker.row(best[k])._replace(lrt=tests.get(k)) for k in counts if k in best]
+        residuals = sorted(maker.residuals(fit.run), key=lambda each: -each.bvr)
+        is_whole = is_searched or len(rows) == 1
+        return FitTable(rows, is_whole, with_tests, maker.classification(fit.run), residuals)
+
+    return fit, tabulate
 
 
 @dataclass(frozen=True, eq=False)
