@@ -116,6 +116,29 @@ def test_a_group_that_vanishes_keeps_its_place_and_can_come_back(method, tmp_pat
     assert_array_equal(miscela.fit(rows, start=refit).assign()["group"], truth)
 
 
+@pytest.mark.parametrize("options", [{"method": "kmeans"}, {"covariance": "EII"}], ids=str)
+@pytest.mark.parametrize("absent", range(3))
+def test_an_absent_group_takes_no_half_of_a_neighbour_that_the_shape_suits_badly(options, absent):
+    def slanted(sizes, seed):
+        rows, truth = month(sizes, 3 * CENTRES, seed)
+        along = np.random.default_rng(seed + 10).normal(0, 1 + truth)
+        return rows.with_columns(pl.all() + along), truth
+
+    model = miscela.fit(slanted((900, 600, 300), 0)[0], 3, **options).model
+    rows, truth = slanted(np.where(np.arange(3) == absent, 0, 600), 1)
+    refit = miscela.fit(rows, start=model)
+    assert_array_equal(refit.assign()["group"], truth)
+    assert says(refit, f"Group {absent} has vanished")
+
+
+@METHODS
+def test_a_small_group_that_moves_past_a_neighbour_has_not_vanished(method):
+    rows, truth = month((600, 400, 30), np.array([*CENTRES[:2], [1.0, 25.0]]))
+    refit = miscela.fit(rows, start=first(method))
+    assert refit.model.weights.min() > 0
+    assert len({*zip(refit.assign()["group"], truth, strict=True)}) == 3
+
+
 @METHODS
 def test_a_group_that_only_dwindles_stays(method):
     rows, truth = month((600, 12, 300))

@@ -13,6 +13,7 @@ from miscela.report.findings import GroupMove, Movement, Shift
 from miscela.words import listed, short
 
 _MOST_NAMED = 5
+_WITHIN = 2.0  # standard deviations; the halves of a Gaussian lie 0.8 from its mean
 
 
 class _Pair(NamedTuple):
@@ -55,19 +56,35 @@ def _lacking(names: tuple[str, ...], known: tuple[str, ...]) -> list[str]:
 
 
 def matching(earlier: Grouping, later: Grouping) -> Integers:
-    """For each earlier group, a later one, so that they move least in all.
-
-    Squared distances give the same answer if a column shifts as a whole.
-    """
+    """For each earlier group, a later one, so that they move least in all."""
     from scipy.optimize import linear_sum_assignment
 
+    return np.asarray(linear_sum_assignment(_distances(earlier, later))[1])
+
+
+def deserted(earlier: Grouping, later: Grouping) -> set[int]:
+    """The earlier groups that have no successor, if the later ones only divide up the others."""
+    live = np.flatnonzero(later.weights).tolist()
+    nearest = _distances(earlier, later).argmin(0)
+    if not (found := {*range(len(nearest))}.difference(nearest[live].tolist())):
+        return found
+    for pair in _pairs(earlier, later):
+        values, spreads = (np.array([x[0, nearest], x[1]]) for x in (pair.values, pair.spreads))
+        moved = pair._replace(values=values, spreads=spreads)
+        if any(abs(moved.shift(group).size) > _WITHIN for group in live):
+            return set()
+    return found
+
+
+def _distances(earlier: Grouping, later: Grouping) -> Floats:
+    """(earlier, later). Squares give the same matching if a column shifts as a whole."""
     costs = np.zeros((len(earlier.weights),) * 2)
     for _, category, values, spreads in _pairs(earlier, later):
         spreads = np.where(np.isfinite(spreads), spreads, 0)
         variance = values[0].var() + (spreads[0] ** 2).mean() if category is None else 0.5
         for before, after in values, spreads:
             costs += np.subtract.outer(before, after) ** 2 / (variance or 1.0)
-    return np.asarray(linear_sum_assignment(costs)[1])
+    return costs
 
 
 def movement(earlier: Grouping, later: Grouping, flows: Floats) -> Movement:

@@ -2,7 +2,8 @@
 
 EM from the earlier groups is usually all there is to it. But a group whose rows have gone would
 take half of a neighbour's, and one that has moved far would be lost. So where a group dwindles or
-rows change sides, that fit must beat one without the group, and one from a new search.
+rows change sides, that fit must beat one without the group, and one from a new search. No fit wins
+by dividing a neighbour, though BIC favours that wherever the model's shape is only roughly right.
 """
 
 import re
@@ -15,7 +16,7 @@ import numpy as np
 
 from miscela import policy
 from miscela.analysis.methods.method import Method, Outcome
-from miscela.analysis.refitting.comparison import changed_categories, matching, movement
+from miscela.analysis.refitting.comparison import changed_categories, deserted, matching, movement
 from miscela.arrays import Floats, Integers
 from miscela.data.rows import Rows
 from miscela.diagnostics import in_plain_words
@@ -64,9 +65,10 @@ class _Refit:
         kept, absent = every, [group for group in dwindled if self._counts[group] < 0.5]
         for dropped in [absent] * (len(absent) > 1) + [[x] for x in dwindled[:_MOST_DROPPED]]:
             fewer = np.setdiff1d(kept, dropped)
-            if 0 < len(fewer) < len(kept) and (
-                tried := self._better(best, self.earlier, fewer, fewer)
-            ):
+            if not 0 < len(fewer) < len(kept):
+                continue
+            rival = None if best and self._deserted(best).issuperset(dropped) else best
+            if tried := self._better(rival, self.earlier, fewer, fewer):
                 best, kept = tried, fewer
         searched = None
         if best is None or dwindled or self._origins(self._model(best)).min() < _SETTLED:
@@ -91,7 +93,11 @@ class _Refit:
         except InputError:
             return None
         every = np.arange(len(self.earlier.weights))
-        return self._better(rival, found, matching(self.earlier, found), every, _CLEARLY_BETTER)
+        tried = self._better(rival, found, matching(self.earlier, found), every, _CLEARLY_BETTER)
+        return None if rival and tried and self._deserted(tried) else tried
+
+    def _deserted(self, attempt: _Attempt) -> set[int]:
+        return deserted(self.earlier, self._model(attempt))
 
     def _better(
         self,
@@ -144,8 +150,8 @@ class _Refit:
             )
         for group in np.flatnonzero(model.weights == 0).tolist():
             yield (
-                f"{group_title(group, names)} has vanished: these rows are fitted better without "
-                "it. It keeps its number with a share of 0, and a later refit can bring it back."
+                f"{group_title(group, names)} has vanished: too few of these rows are like it. "
+                "It keeps its number with a share of 0, and a later refit can bring it back."
             )
         for group in np.flatnonzero(origins < _RECOGNISED).tolist()[:_MOST_DROPPED]:
             yield (
