@@ -71,6 +71,20 @@ def test_a_change_in_a_tenth_of_the_rows_is_described(run, drift, column, change
     assert (first["before"], first["now"]) == (0, pytest.approx(0.1))
 
 
+@pytest.mark.parametrize("column", ["b", "plan"])
+def test_an_empty_column_shows_without_a_baseline(run, drift, column):
+    miscela.Mixture(2, random_state=0).fit(rows(300, 0)).model_.save("model.json")
+    assert drift(rows(200, 1).with_columns(pl.lit(None).alias(column)))["columns"] == [column]
+    printed = run("score model.json new.parquet").stdout
+    assert f"{column}: 100% of the rows have no value." in printed
+
+
+def test_rows_with_no_value_are_not_passed_over_in_silence(run, drift):
+    run("fit old.parquet -k 2 --columns a --save model.json")
+    drift(rows(200, 1).with_columns(pl.when(pl.int_range(200) >= 50).then("a").alias("a")))
+    assert "50 rows (25%) had no value" in run("score model.json new.parquet").stderr
+
+
 def test_a_broken_relation_shows_though_no_column_changes(run, drift):
     x, noise = np.random.default_rng(0).normal(size=(2, 1000))
     (old := pl.DataFrame({"x": x, "y": x + noise / 3})).write_parquet("old.parquet")

@@ -36,6 +36,7 @@ from miscela.tables import (
     write_table,
 )
 from miscela.tables.table import RowNote, listing
+from miscela.words import counted, percent
 
 _BATCH_VALUES = 2**21
 _LEAST_BYTES = 4  # that a written value takes
@@ -125,7 +126,7 @@ def score(saved: AnyPath, path: AnyPath, options: Options, progress: Progress) -
     """How well the saved model describes the rows, and whether they are like those it fitted."""
     model = load(saved)
     dataset = _open(model, path, options, may_stream=True)
-    names, scores, n_rows = dataset.stream.names, Scores(), 0
+    names, scores, n_rows, n_empty = dataset.stream.names, Scores(), 0, 0
     check = None if isinstance(model, ConditionalModel) else DriftCheck(model, names)
     for predictions in Assigner(model, dataset).predictions():
         batch = predictions.batch
@@ -133,10 +134,18 @@ def score(saved: AnyPath, path: AnyPath, options: Options, progress: Progress) -
         if check:
             check.add(predictions)
         n_rows += len(batch.values)
+        n_empty += int(batch.is_empty.sum())
         progress("Scoring rows", n_rows, None)
     _tell_of_rows(dataset.file)
     if not scores.weight:
         raise InputError(f"No row of {dataset.file.name} has a value in the model's columns.")
+    if n_empty:
+        warnings.warn(
+            f"{counted(n_empty, 'row')} ({percent(n_empty / n_rows)}) had no value in any of the "
+            "model's columns, and so counted neither in the scores nor towards drift.",
+            FitWarning,
+            stacklevel=2,
+        )
     figures: dict[str, Any] = {"n_rows": n_rows, "columns": list(names)}
     if model._is_scored:
         figures |= {model._score.total: scores.total, model._score.mean: scores.mean}

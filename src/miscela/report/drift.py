@@ -1,5 +1,6 @@
 """Whether new rows look like those that a model was fitted to, in words."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -18,7 +19,7 @@ class Difference(NamedTuple):
     """Completes "40% of the rows …". Empty for a mean."""
     before: float
     now: float
-    """The shares of such rows, or the means."""
+    """The shares of such rows, or the means. NaN if it is not known."""
     size: float
     """Cohen's h, or for means his d."""
 
@@ -48,7 +49,8 @@ def sentences(drift: Drift | None) -> Iterator[str]:
         return
     if not drift.differences:
         caveat = f" With {counted(drift.n_rows, 'row')}, only a large change would show."
-        yield "These rows look like those that were fitted." + caveat * (drift.n_rows < _FEW_ROWS)
+        subject = "These rows look" if drift.has_baseline else "On average, these rows are"
+        yield f"{subject} like those that were fitted." + caveat * (drift.n_rows < _FEW_ROWS)
     elif drift.columns:
         where = listed(map(short, drift.columns))
         yield f"These rows differ from those that were fitted, in {where}."
@@ -60,7 +62,8 @@ def sentences(drift: Drift | None) -> Iterator[str]:
     if not drift.has_baseline:
         yield (
             "The model file has no histograms of the fitted rows, so only means and the shares of "
-            "categories were compared. `miscela fit --save` stores them."
+            "categories were compared, and a change of spread would not show. Models from "
+            "`miscela fit`, `kmeans` and `cluster` have them."
         )
 
 
@@ -70,6 +73,8 @@ def _worded(difference: Difference) -> str:
     if kind == "mean":
         show = rounding_for([abs((now - before) / size)])
         return f"{lead}the mean is {show(now)}, against {show(before)} in the model."
+    if math.isnan(before):
+        return f"{lead}{percent(now)} of the rows {rows}."
     decimals = int(max(before, now) < 0.1)
     now_shown, before_shown = (percent(round(share, 6), decimals) for share in (now, before))
     return f"{lead}{now_shown} of the rows {rows}, against {before_shown} before."

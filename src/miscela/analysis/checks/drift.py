@@ -83,7 +83,7 @@ class _Independent:
 class DriftCheck:
     def __init__(self, model: FittedModel, names: Sequence[str]) -> None:
         self._model, self._names, self._size = model, names, _Independent()
-        self._n_rows = 0
+        self._n_rows, self._has_values = 0, np.zeros(len(names), bool)
         if baseline := model._baseline:
             self._histograms = dict(enumerate([*baseline.columns, baseline.groups]))
             self._histograms |= {len(names) + 1: baseline.misfits} if baseline.misfits else {}
@@ -102,6 +102,7 @@ class DriftCheck:
         # As in a fit, a row with no value counts for nothing.
         weights = batch.weights * ~np.isnan(values).all(1)
         self._size.add(weights)
+        self._has_values |= weights @ ~np.isnan(values) > 0
         self._n_rows += int(np.count_nonzero(weights))
         groups = predictions.groups % (len(model.weights) + 1)
         every = [*values.T, groups, -model._score.sign * predictions.scores]
@@ -114,7 +115,7 @@ class DriftCheck:
 
     def result(self) -> Drift:
         chance = _CHANCE / (len(self._names) + 2)
-        found = [*self._of_histograms(chance), *self._of_means(chance)]
+        found = [*self._of_histograms(chance), *self._of_means(chance), *self._of_empty_columns()]
         found.sort(key=lambda each: (each.column is None, -abs(each.size)))
         return Drift(found, self._n_rows, self._model._baseline is not None)
 
@@ -135,6 +136,12 @@ class DriftCheck:
                 kind, events = "fit", _upper_tails(histogram, counts, model)
             if plainest := events.plainest(chance, allowances.get(at, 0.0)):
                 yield Difference(kind, self._names[at] if at < d else None, *plainest)
+
+    def _of_empty_columns(self) -> Iterator[Difference]:
+        """Without a baseline, all that is known of the gaps is that each column had values."""
+        if self._model._baseline is None and self._n_rows >= _ASSUMED_ROWS:
+            for at in np.flatnonzero(~self._has_values):
+                yield Difference("column", self._names[at], "have no value", math.nan, 1.0, math.pi)
 
     def _of_means(self, chance: float) -> Iterator[Difference]:
         for at, (value, spread, least, n_fitted, new) in self._means.items():
