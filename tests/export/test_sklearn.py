@@ -46,6 +46,13 @@ def test_kmeans_transforms_and_takes_arrays_if_it_was_fitted_to_one():
     assert_close(model.to_sklearn().transform(X), model.distances(X))
 
 
+@pytest.mark.parametrize("shift", [0.0, 1e9])
+@pytest.mark.parametrize("name", ["linear", "two classes"])
+def test_a_linear_classifier_keeps_its_axes(name, shift):
+    model, X = fitted(name, shift), frame(rows(seed=1, shift=shift)[0])
+    np.testing.assert_allclose(model.to_sklearn().transform(X), model.transform(X), atol=1e-5)
+
+
 def test_a_missing_value_is_refused():
     with pytest.raises(ValueError, match="NaN"):
         fitted("VVV").to_sklearn().predict(frame(np.full((1, 5), np.nan)))

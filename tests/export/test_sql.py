@@ -230,6 +230,7 @@ def test_named_groups_noise_and_uncertainty(engine):
     [
         (["a"], {"dialect": "oracle"}, "duckdb, postgres, sqlite, spark and bigquery"),
         (["a"], {"outputs": "log_density"}, "no output 'log_density'. It has group and distance"),
+        (["a"], {"outputs": {"group": "x", "distance": "X"}}, "Two outputs are named"),
         (["a"], {"table": "a..b"}, "must be some text"),
         (["a"], {"table": None}, "table must be a name"),
         (["a", "A"], {}, "DuckDB cannot tell"),
@@ -242,3 +243,16 @@ def test_named_groups_noise_and_uncertainty(engine):
 def test_what_an_engine_would_misread_is_refused(names, settings, message):
     with pytest.raises(miscela.InputError, match=message):
         centres(np.zeros((1, len(names))), names).to_sql(**{"table": "data"} | settings)
+
+
+def test_an_output_that_a_column_of_the_model_would_hide_is_warned_of():
+    with pytest.warns(miscela.FitWarning, match="--outputs group=other"):
+        centres(np.zeros((1, 2)), ["a", "Group"]).to_sql("data")
+
+
+def test_codes_may_be_held_as_decimals(engine):
+    table = {"count": survey()["count"]}
+    model = miscela.Mixture(1, families="categorical").fit(pl.DataFrame(table)).model_
+    engine.load(table, types={"count": "DECIMAL(18, 3)"})
+    found = engine.apply(model, outputs="log_density")["log_density"]
+    assert_close(found, model.log_density(pl.DataFrame(table)))

@@ -58,7 +58,7 @@ def spellings(name: str) -> list[str]:
     if isinstance(value, str):
         return [name]
     truths = [text for text, truth in _TRUTHS.items() if truth == value]
-    wholes = [f"{value:.{places}f}" for places in range(3)] if value.is_integer() else []
+    wholes = [f"{value:.{places}f}" for places in range(4)] if value.is_integer() else []
     return [name, repr(value), *wholes, *truths]
 
 

@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer, StandardScaler
 
 from miscela.arrays import Array, Floats
+from miscela.covariance.fisher import fisher_axes
 from miscela.errors import InputError
 from miscela.export.rules import BayesRule, ClassLabels, GaussianTerm, NearestCentre, Rule
 
@@ -104,7 +105,10 @@ def _classifier(term: GaussianTerm, priors: Floats, classes: ClassLabels) -> Any
         if len(labels) == 2:
             slopes, intercepts = np.diff(slopes, axis=0), np.diff(intercepts)
         linear = {"coef_": slopes, "intercept_": intercepts, "covariance_": _covariances(whitener)}
-        return _fitted(LinearDiscriminantAnalysis(solver="lsqr"), **shared, **linear)
+        axes = fisher_axes(whitened, priors) @ whitener
+        projection = {"xbar_": centre, "scalings_": axes.T}
+        projection |= dict.fromkeys(["_max_components", "_n_features_out"], len(axes))
+        return _fitted(LinearDiscriminantAnalysis(), **shared, **linear, **projection)
     _, roots, axes = np.linalg.svd(whiteners)
     scalings, rotations = list(roots[:, ::-1] ** -2), list(axes[:, ::-1].mT)
     return _fitted(

@@ -10,6 +10,7 @@ import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
 from miscela.covariance import factorize
+from miscela.covariance.fisher import fisher_axes
 from miscela.data.blocks import to_host
 from miscela.data.columns import Columns
 from miscela.data.rows import Rows
@@ -135,16 +136,10 @@ class Classifier(FittedModel):
 
     @cached_property
     def _axes(self) -> tuple[Floats, Floats]:
-        """The overall mean, and (d, axes) Fisher's directions, which part the classes most.
-
-        The variance within classes is 1 along each, and the last class lies above the first.
-        """
+        """The overall mean, and (d, axes) directions along which the variance in classes is 1."""
         centre, whitener = self.weights @ self.means, self._pooled_whitener
         white = _times(self.means - centre, whitener.T)
-        directions = np.linalg.svd(np.sqrt(self.weights)[:, None] * white, full_matrices=False).Vh
-        directions = directions[: len(white) - 1]
-        signs = np.where(directions @ (white[-1] - white[0]) < 0, -1, 1)
-        return centre, _times(directions, whitener).T * signs
+        return centre, _times(fisher_axes(white, self.weights), whitener).T
 
     def _linear_rule(self, origin: Floats) -> tuple[Floats, Floats]:
         """(c, d) slopes and (c,) intercepts of the log posteriors, under a shared covariance.

@@ -4,14 +4,15 @@ Neither PostgreSQL nor SQLite can leave a column out of `*`. So each output is a
 on the row, and what that works out on the way never reaches the result.
 """
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 
 from sqlglot import exp
 
-from miscela.errors import InputError
+from miscela.errors import FitWarning, InputError
 from miscela.export.rules import Rule
 from miscela.export.sql import outputs as offered
-from miscela.export.sql.dialects import dialect_named
+from miscela.export.sql.dialects import SqlDialect, dialect_named
 from miscela.export.sql.stages import ROWS
 from miscela.words import listed
 
@@ -26,11 +27,12 @@ def to_sql(
     dialect = dialect_named(dialect_name)
     dialect.check_distinct(rule.columns.names)
     known = offered.outputs_of(rule, group_names, dialect)
-    added = []
-    for name, alias in _aliases(outputs).items():
+    added, aliases = [], _aliases(outputs)
+    for name, alias in aliases.items():
         if name not in known:
             raise InputError(f"The model has no output {name!r}. It has {listed(known, 12)}.")
         added.append(exp.Alias(this=known[name](), alias=dialect.identifier(alias)))
+    _check_aliases(aliases, rule.columns.names, dialect)
     parts = table.split(".") if isinstance(table, str) else table
     if not isinstance(parts, Sequence) or not 0 < len(parts) < 4:
         raise InputError(f"table must be a name, such as 'sales.customers', not {table!r}.")
@@ -44,3 +46,19 @@ def _aliases(outputs: str | Iterable[str] | Mapping[str, str]) -> Mapping[str, s
     if isinstance(outputs, Mapping):
         return outputs
     return {name: name for name in ([outputs] if isinstance(outputs, str) else outputs)}
+
+
+def _check_aliases(aliases: Mapping[str, str], columns: Sequence[str], dialect: SqlDialect) -> None:
+    """Engines allow a name twice in a result, and then give the first to whoever asks for it."""
+    inputs, seen = {*map(dialect.folded, columns)}, set()
+    for name, alias in aliases.items():
+        if (folded := dialect.folded(alias)) in seen:
+            raise InputError(f"Two outputs are named {alias!r}. Give each a name of its own.")
+        seen.add(folded)
+        if folded in inputs:
+            warnings.warn(
+                f"The table has a column {alias!r} already, so the query gives two. Rename the "
+                f"new one, as with outputs={{{name!r}: 'other'}} or --outputs {name}=other.",
+                FitWarning,
+                stacklevel=4,
+            )
