@@ -14,6 +14,9 @@ FILES = {
     ("command", "complaint"),
     [
         ("fit absent.csv", "no file or folder 'absent.csv'"),
+        ("fit file:///absent.csv", "Only local paths are read"),
+        ("fit text.csv empty.csv", "put their pattern in quotes"),
+        ("predict model.json text.csv empty.csv", "put their pattern in quotes"),
         ("fit empty.csv", "no rows of data in empty.csv"),
         ("fit text.csv", "line 3, column 'b': '3o' is not a number"),
         ("fit infinite.csv", "line 3, column 'a': 'inf' is infinite"),

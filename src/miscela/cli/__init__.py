@@ -1,9 +1,11 @@
 """The command line. A command imports the engine only when it runs, so that help is instant."""
 
 import gc
+import inspect
 import io
 import os
 import sys
+from collections.abc import Callable
 
 import typer
 
@@ -15,6 +17,7 @@ from miscela.cli.kmeans import kmeans
 from miscela.cli.predict import predict
 from miscela.cli.sample import sample
 from miscela.cli.score import score
+from miscela.cli.surroundings import OneTableCommand
 from miscela.cli.warm_up import warm_up
 from miscela.machine import threads_asked
 
@@ -24,9 +27,21 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (cluster, fit, kmeans, predict, score, sample, export):
-    app.command(no_args_is_help=True, epilog=epilog(command.__name__))(command)
-app.command(epilog=epilog("warm-up"))(warm_up)
+_COMMANDS: dict[str, list[Callable[..., None]]] = {
+    "Find groups": [cluster, fit, kmeans],
+    "Use a saved model": [predict, score, sample],
+    "Deploy": [export, warm_up],
+}
+for panel, commands in _COMMANDS.items():
+    for command in commands:
+        name, takes = command.__name__.replace("_", "-"), inspect.signature(command).parameters
+        app.command(
+            name,
+            cls=OneTableCommand if "file" in takes else None,
+            epilog=epilog(name),
+            no_args_is_help=bool(takes),
+            rich_help_panel=panel,
+        )(command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -3,8 +3,6 @@
 from enum import StrEnum
 from typing import Annotated
 
-import typer
-
 from miscela.cli import options as shared
 from miscela.cli.surroundings import show, surrounded
 from miscela.errors import InputError
@@ -23,11 +21,11 @@ def _for_sql(metavar: str, help: str) -> object:
 
 def export(
     model: shared.Model,
-    to: Annotated[ExportTarget, typer.Option(help="The form to write.")],
+    to: Annotated[ExportTarget, shared.option(panel=shared.OUTPUT, help="The form to write.")],
     out: Annotated[
         str,
-        typer.Option(
-            metavar="FILE", help="By default, SQL goes to standard output.", show_default=False
+        shared.option(
+            panel=shared.OUTPUT, metavar="FILE", help="By default, SQL goes to standard output."
         ),
     ] = "-",
     table: Annotated[

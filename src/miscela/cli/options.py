@@ -12,7 +12,9 @@ Command = TypeVar("Command", bound=Callable[..., None])
 Group = dict[str, tuple[Any, OptionInfo]]
 """For each keyword of `miscela.fit`, its type and its option."""
 
-MODEL, CHECKS, OUTPUT, LARGE, READ = "Model", "Checks", "Output", "Large data", "Reading the file"
+MODEL, OUTPUT, OTHERS, CHECKS = "Model", "Output", "Other columns", "Checks"
+EFFORT, LARGE, READ = "Speed", "Large data", "Reading the file"
+_PANELS = [None, MODEL, OUTPUT, OTHERS, CHECKS, EFFORT, LARGE, READ]
 
 
 def option(*names: str, panel: str, help: str, metavar: str | None = None) -> Any:
@@ -25,9 +27,7 @@ def taking(*groups: Group) -> Callable[[Command], Command]:
     """Show Typer these options in place of a command's `**options`. One not given is None."""
 
     def declare(command: Command) -> Command:
-        own = inspect.signature(command).parameters.values()
-        parameters = [each for each in own if each.kind is not each.VAR_KEYWORD]
-        parameters += [
+        parameters = [
             inspect.Parameter(
                 name,
                 inspect.Parameter.KEYWORD_ONLY,
@@ -37,6 +37,9 @@ def taking(*groups: Group) -> Callable[[Command], Command]:
             for each in groups
             for name, (kind, declaration) in each.items()
         ]
+        own = inspect.signature(command).parameters.values()
+        parameters += [x.replace(kind=x.KEYWORD_ONLY) for x in own if x.kind is not x.VAR_KEYWORD]
+        parameters.sort(key=lambda x: _PANELS.index(x.annotation.__metadata__[0].rich_help_panel))
         command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         return command
 
@@ -91,7 +94,10 @@ Columns = Annotated[
 
 WEIGHTS = group(MODEL, ("--weights", str, "COLUMN", "How many times each row counts."))
 START = group(MODEL, ("--start", str, "MODEL", "Refit a saved model, keeping its groups' numbers."))
-BY = group(MODEL, ("--by", str, "COLUMN", "One fit for each value of this column, or of several."))
+BY = group(
+    MODEL,
+    ("--by", str, "A,B", "One fit for each value of these. --save then writes model-VALUE.json."),
+)
 METRIC = group(MODEL, ("--metric", str, "NAME", "euclidean, or cosine to compare directions."))
 UNUSUAL = group(
     OUTPUT,
@@ -132,7 +138,7 @@ MIXTURE = group(
 )
 
 RELATIONS = group(
-    "Other columns",
+    OTHERS,
     ("--covariates", str, "A,B", "The groups' shares follow a multinomial logit in these."),
     ("--given", str, "A,B", "Within a group, each fitted column is a regression on these."),
     ("--subject", str, "COLUMN", "Rows with the same value share one group."),
@@ -165,7 +171,7 @@ ANALYSIS = (
 )
 
 SPEED = group(
-    "Speed",
+    EFFORT,
     ("--effort", str, "LEVEL", "How hard to search: quick, normal (default) or thorough."),
     ("--time-limit", float, "SECONDS", "Then give the best answer so far."),
     ("--n-jobs", int, "N", "Threads. By default, all the cores that may be used."),

@@ -2,25 +2,27 @@
 
 from typing import Annotated
 
-import typer
-
 from miscela.cli import options as shared
 from miscela.cli.surroundings import surrounded
 from miscela.errors import InputError
 
 
+def _of_rows(flag: str, metavar: str, help: str) -> object:
+    return shared.option(flag, panel="Rows", metavar=metavar, help=help)
+
+
 def sample(
     model: shared.Model,
-    n_rows: Annotated[int | None, typer.Option("-n", metavar="N", help="How many rows.")] = None,
+    n_rows: Annotated[int | None, _of_rows("-n", "N", "How many rows.")] = None,
     at: Annotated[
         str | None,
-        typer.Option(
-            metavar="FILE", help="Instead, draw a row at the predictors of each of these."
-        ),
+        _of_rows("--at", "FILE", "Instead, one for each row of this table, at its covariates."),
     ] = None,
+    seed: Annotated[int, _of_rows("--seed", "N", "Another gives other rows; 0 by default.")] = 0,
     out: shared.Out = "-",
-    with_groups: Annotated[bool, typer.Option("--with-groups", help="Add their groups.")] = False,
-    seed: Annotated[int, typer.Option(metavar="N", help="Another seed gives other rows.")] = 0,
+    with_groups: Annotated[
+        bool, shared.option("--with-groups", panel=shared.OUTPUT, help="Add each row's group.")
+    ] = False,
 ) -> None:
     """Draw new rows from a saved model."""
     with surrounded() as progress:

@@ -14,14 +14,29 @@ from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import typer
+from typer.core import TyperCommand
 
 from miscela.cli.meter import Meter
 from miscela.errors import InputError
-from miscela.words import visible
+from miscela.words import short, visible
 
 _BAD_INPUT, _SIGNALLED = 2, 128
 _SHOW_CURSOR = "\x1b[?25h\n"  # the progress bar hides it
 _GRACE_SECONDS = 2.0
+
+
+class OneTableCommand(TyperCommand):
+    """Says what to do about the files that a shell makes of a pattern."""
+
+    allow_extra_args = True
+
+    def invoke(self, ctx: Any) -> Any:
+        if ctx.args:
+            _fail(
+                f"{short(ctx.args[0])!r} is one argument too many. To read several files as one "
+                "table, name their folder, or put their pattern in quotes, as in 'sales/*.csv'."
+            )
+        return super().invoke(ctx)
 
 
 @contextmanager

@@ -26,6 +26,7 @@ _FOREIGN = (
 )
 _DELTA_LOG = "_delta_log"
 _EXPORT = "Export the table as Parquet, or fit a Polars frame of it."
+_LOCAL_ONLY = " Only local paths are read. Copy it here, or in Python give a Polars scan of it."
 # Their folders keep the files of deleted and replaced rows, which only a log tells from the rest.
 _LOGS = {
     _DELTA_LOG: ("Delta Lake", f"Name the table's own folder, which holds {_DELTA_LOG}."),
@@ -102,7 +103,8 @@ def list_parts(name: str) -> Listing:
     """Of a folder, its Parquet or else its CSV files, with part-2 before part-10."""
     if not (found := find_inputs(name)):
         how = "that matches " * bool(_WILDCARD.search(name))
-        raise InputError(f"There is no file or folder {how}{excerpt(name, 300)}.")
+        advice = _LOCAL_ONLY * ("://" in name)
+        raise InputError(f"There is no file or folder {how}{excerpt(name, 300)}.{advice}")
     root = find_input(name)
     if root and (not root.is_dir() or (root / _DELTA_LOG).is_dir()):
         if root.is_file():

@@ -236,7 +236,7 @@ def _read_numbers(
         advice = "Say which mark is the decimal one, with --decimal ',' or --decimal '.'."
         fault = _fault(marked.arg_true(), f"may hold decimals or thousands. {advice}")
     elif count := int(unreadable.sum()):
-        others = f" (nor are {count - 1:,} more)" if count > 1 else ""
+        others = f" (nor {'is' if count == 2 else 'are'} {count - 1:,} more)" if count > 1 else ""
         fault = _fault(
             unreadable.arg_true(),
             f"is not a number like the rest of the column{others}. Correct it, declare it with "
