@@ -17,10 +17,13 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+def blocks_of(page):
+    return re.findall(r"^```(\w*)\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+
+
 def examples_of(page):
     """Its Python blocks and its `miscela` commands, in order."""
-    text = page.read_text("utf-8")
-    for language, code in re.findall(r"^```(\w*)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
+    for language, code in blocks_of(page):
         if language == "python":
             yield language, code
         elif language == "sh":
@@ -51,6 +54,13 @@ def test_a_pages_examples_run_in_order(page, clone):
             exec(compile(code, page.name, "exec"), names)
         else:
             run(code)
+
+
+def test_no_example_is_in_a_block_that_would_not_be_run():
+    for page in PAGES:
+        for language, code in blocks_of(page):
+            if language not in ("python", "sh"):
+                assert not re.search(r"^(\$ |uv run )?miscela |^import ", code, re.MULTILINE), page
 
 
 def test_the_readme_shows_real_output(clone):
