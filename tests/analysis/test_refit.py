@@ -4,6 +4,8 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.cluster import KMeans
+from sklearn.metrics import adjusted_rand_score
 
 import miscela
 from miscela import InputError
@@ -151,6 +153,22 @@ def test_groups_that_all_move_far_are_found_again_with_a_warning(method):
     refit = miscela.fit(rows, start=first(method))
     assert_array_equal(refit.assign()["group"], truth)
     assert says(refit, "may not be the same group")
+
+
+@pytest.mark.parametrize("k", [10, 40])
+def test_segments_of_a_continuum_are_not_cut_anew_for_rows_of_the_same_kind(k):
+    old, *months = np.random.default_rng(0).normal(size=(5, 2000, 3))
+    model = miscela.fit(old, k, method="kmeans").model
+    for rows in months:
+        plain = KMeans(k, init=model.means, tol=0).fit_predict(rows)
+        assert np.mean(miscela.fit(rows, start=model).model.predict(rows) == plain) > 0.8
+
+
+@METHODS
+def test_two_groups_that_come_to_lie_on_either_side_of_one_stay_two(method):
+    rows, truth = month((300, 300, 100), np.array([[0.0, -2.2], [0.0, 2.2], CENTRES[2]]))
+    refit = miscela.fit(rows, start=first(method))
+    assert adjusted_rand_score(refit.assign()["group"], truth) > 0.9
 
 
 def test_names_are_kept():

@@ -13,7 +13,10 @@ from miscela.report.findings import GroupMove, Movement, Shift
 from miscela.words import listed, short
 
 _MOST_NAMED = 5
-_WITHIN = 2.0  # standard deviations; the halves of a Gaussian lie 0.8 from its mean
+_WITHIN = 2.5  # standard deviations; the halves of a Gaussian lie 0.8 from its mean
+_ADJOINING = 3.5  # its halves lie 2.7 of their own apart, and those of an even spread 3.5
+_UNIT_OF_SHARES = 0.5  # Cohen's h that counts as a standard deviation
+_WIDER = 1.5  # in the variance within groups
 
 
 class _Pair(NamedTuple):
@@ -62,17 +65,34 @@ def matching(earlier: Grouping, later: Grouping) -> Integers:
     return np.asarray(linear_sum_assignment(_distances(earlier, later))[1])
 
 
+def has_widened(earlier: Grouping, later: Grouping) -> bool:
+    """Whether the groups spread more in some column, as they do if one has taken in another."""
+    spreads = np.array([earlier._spreads, later._spreads])
+    before, after = later.weights @ np.where(np.isfinite(spreads).all(0), spreads, 0) ** 2
+    return bool((after > _WIDER * before).any())
+
+
 def deserted(earlier: Grouping, later: Grouping) -> set[int]:
     """The earlier groups that have no successor, if the later ones only divide up the others."""
-    live = np.flatnonzero(later.weights).tolist()
-    nearest = _distances(earlier, later).argmin(0)
-    if not (found := {*range(len(nearest))}.difference(nearest[live].tolist())):
-        return found
-    for pair in _pairs(earlier, later):
-        values, spreads = (np.array([x[0, nearest], x[1]]) for x in (pair.values, pair.spreads))
-        moved = pair._replace(values=values, spreads=spreads)
-        if any(abs(moved.shift(group).size) > _WITHIN for group in live):
-            return set()
+    live = np.flatnonzero(later.weights)
+    nearest = _distances(earlier, later).argmin(0)[live]
+    are_pieces = np.equal.outer(nearest, nearest)
+    gaps = np.where(are_pieces, _reaches(later, later)[np.ix_(live, live)], np.inf)
+    np.fill_diagonal(gaps, np.inf)
+    is_outside = _reaches(earlier, later).min(0)[live] > _WITHIN
+    if is_outside.any() or (gaps.min(0)[are_pieces.sum(0) > 1] > _ADJOINING).any():
+        return set()
+    return {*range(len(later.weights))}.difference(nearest.tolist())
+
+
+def _reaches(earlier: Grouping, later: Grouping) -> Floats:
+    """(earlier, later) the largest shift in any column, in the earlier's standard deviations."""
+    found = np.zeros((len(earlier.weights),) * 2)
+    for _, category, values, spreads in _pairs(earlier, later):
+        units = np.nan_to_num(spreads[0, :, None], posinf=0) + 1e-9 * abs(values).max() + 1e-300
+        if category is not None:
+            values, units = 2 * np.arcsin(np.sqrt(values)), np.array(_UNIT_OF_SHARES)
+        found = np.maximum(found, abs(np.subtract.outer(*values)) / units)
     return found
 
 

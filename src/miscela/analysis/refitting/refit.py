@@ -2,8 +2,9 @@
 
 EM from the earlier groups is usually all there is to it. But a group whose rows have gone would
 take half of a neighbour's, and one that has moved far would be lost. So where a group dwindles or
-rows change sides, that fit must beat one without the group, and one from a new search. No fit wins
-by dividing a neighbour, though BIC favours that wherever the model's shape is only roughly right.
+rows change sides, that fit must beat one without the group, and one from a new search. But BIC is
+not enough: wherever the model is only roughly right, it favours dividing a neighbour, or another
+cut of the same rows. Neither is worth a change in what the numbers mean.
 """
 
 import re
@@ -16,7 +17,13 @@ import numpy as np
 
 from miscela import policy
 from miscela.analysis.methods.method import Method, Outcome
-from miscela.analysis.refitting.comparison import changed_categories, deserted, matching, movement
+from miscela.analysis.refitting.comparison import (
+    changed_categories,
+    deserted,
+    has_widened,
+    matching,
+    movement,
+)
 from miscela.arrays import Floats, Integers
 from miscela.data.rows import Rows
 from miscela.diagnostics import in_plain_words
@@ -31,7 +38,9 @@ from miscela.words import group_label, group_title, percent
 _SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 10_000_000
 _DWINDLED = 0.25  # of a group's earlier share
 _SETTLED, _RECOGNISED = 0.8, 0.5  # of a group's rows, that were its own under the earlier model
-_CLEARLY_BETTER = 10  # in BIC, after Kass and Raftery (1995)
+_CLEARLY_BETTER = 10.0  # in BIC, after Kass and Raftery (1995)
+_WORTHWHILE = 0.1  # in BIC, for each row
+_BEYOND_CHANCE = 4  # standard deviations of a count
 _MOST_DROPPED = 10
 
 
@@ -46,6 +55,10 @@ class _Attempt(NamedTuple):
     places: Integers
     """The earlier groups that the outcome's stand for."""
     outcome: Outcome
+
+    @property
+    def cost(self) -> float:
+        return self.outcome.cost
 
 
 @dataclass(frozen=True)
@@ -63,16 +76,15 @@ class _Refit:
         except InputError as error:
             refusal = error
         kept, absent = every, [group for group in dwindled if self._counts[group] < 0.5]
+        spare = deserted(self.earlier, self._model(best)) if best and dwindled else set()
         for dropped in [absent] * (len(absent) > 1) + [[x] for x in dwindled[:_MOST_DROPPED]]:
             fewer = np.setdiff1d(kept, dropped)
-            if not 0 < len(fewer) < len(kept):
-                continue
-            rival = None if best and self._deserted(best).issuperset(dropped) else best
-            if tried := self._better(rival, self.earlier, fewer, fewer):
+            tried = self._try(self.earlier, fewer, fewer) if 0 < len(fewer) < len(kept) else None
+            if tried and (not best or spare >= {*dropped} or tried.cost < best.cost):
                 best, kept = tried, fewer
         searched = None
         if best is None or dwindled or self._origins(self._model(best)).min() < _SETTLED:
-            best = (searched := self._search(best)) or best
+            best = (searched := self._better_by_search(best) if best else self._search()) or best
         if best is None:
             assert refusal
             raise refusal
@@ -81,10 +93,25 @@ class _Refit:
     def _dwindled(self) -> list[int]:
         """The groups that the earlier model finds few of these rows for, the emptiest first."""
         counts = self._counts
-        least = np.maximum(_DWINDLED * self.earlier.weights * counts.sum(), policy.HANDFUL)
+        fewest = policy.HANDFUL if self.earlier._density else 1  # a centre needs no spread
+        least = np.maximum(_DWINDLED * self.earlier.weights * counts.sum(), fewest)
         return [group for group in np.argsort(counts).tolist() if counts[group] < least[group]]
 
-    def _search(self, rival: _Attempt | None) -> _Attempt | None:
+    def _better_by_search(self, rival: _Attempt) -> _Attempt | None:
+        """Only if the rows have changed. Otherwise it would just cut them up in another way."""
+        expected = self.earlier.weights * self._counts.sum()
+        least = np.minimum(_DWINDLED * expected, expected - _BEYOND_CHANCE * np.sqrt(expected))
+        if (self._counts < least).any():
+            margin = _CLEARLY_BETTER
+        elif has_widened(self.earlier, self._model(rival)):
+            margin = max(_CLEARLY_BETTER, _WORTHWHILE * self.data.total_weight)
+        else:
+            return None
+        if not (found := self._search()) or found.cost + margin >= rival.cost:
+            return None
+        return None if deserted(self.earlier, self._model(found)) else found
+
+    def _search(self) -> _Attempt | None:
         if not self.method.budget.allows("a new search for groups that may have moved far"):
             return None
         options = replace(self.method.options, intervals=False)
@@ -92,26 +119,13 @@ class _Refit:
             found = replace(self.method, options=options).fit(self.data, self.families).model
         except InputError:
             return None
-        every = np.arange(len(self.earlier.weights))
-        tried = self._better(rival, found, matching(self.earlier, found), every, _CLEARLY_BETTER)
-        return None if rival and tried and self._deserted(tried) else tried
+        return self._try(found, matching(self.earlier, found), np.arange(len(found.weights)))
 
-    def _deserted(self, attempt: _Attempt) -> set[int]:
-        return deserted(self.earlier, self._model(attempt))
-
-    def _better(
-        self,
-        rival: _Attempt | None,
-        model: Grouping,
-        groups: Integers,
-        places: Integers,
-        margin: float = 0.0,
-    ) -> _Attempt | None:
+    def _try(self, model: Grouping, groups: Integers, places: Integers) -> _Attempt | None:
         try:
-            tried = self._fit(self._from(model, groups), places)
+            return self._fit(self._from(model, groups), places)
         except InputError:
             return None
-        return tried if rival is None or tried.outcome.cost + margin < rival.outcome.cost else None
 
     def _fit(self, start: Resumption, places: Integers, intervals: bool = False) -> _Attempt:
         options = replace(self.method.options, k=len(places), intervals=intervals)
