@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import miscela
 from miscela import FitWarning, InputError
+from miscela.analysis.running import Request
 
 QUICK = {"k": 2, "covariance": "full"}
 
@@ -146,3 +147,16 @@ def test_refusals(sales, options, cause, tmp_path, monkeypatch):
     with pytest.raises(InputError, match=cause):
         miscela.fit(sales, 2, **{"by": "store"} | options)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("bad", "family"), [("ERR", "gaussian"), ("-1", "poisson")])
+def test_many_parts_with_bad_cells_are_each_named_after_one_pass(bad, family, monkeypatch):
+    cells = [bad if at in range(40, 60) else str(at % 7) for at in range(400)]
+    table = pl.DataFrame({"sensor": np.arange(400) % 40, "count": cells})
+    plans, plan = [], Request.plan
+    monkeypatch.setattr(Request, "plan", lambda *given: plans.append(1) or plan(*given))
+    with pytest.warns(FitWarning):
+        parts = miscela.fit(table, 1, by="sensor", columns="count", family=family)
+    assert (list(parts), len(plans)) == (list(range(20, 40)), 2)
+    for sensor in range(20):
+        assert f"row {40 + sensor}, column 'count': '{bad}' is not" in parts.failures[sensor]

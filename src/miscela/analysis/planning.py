@@ -109,9 +109,9 @@ def check_cells(table: Table, families: dict[str, FamilyType], is_fitted: bool =
         if not is_fitted and cells.dtype == pl.String and sides_of(cells).any():
             continue  # A few new rows may hold little but limits, and so pass for text.
         values = table.numbers([name], limits=True)[:, 0]
-        for row in np.flatnonzero(domain.outside(values))[:1].tolist() if domain.rule else ():
+        if domain.rule and len(rows := np.flatnonzero(domain.outside(values))):
             complaint = f"is not a {domain.noun}. The {family.name} family needs {domain.rule}."
-            raise table.cell_error(row, name, complaint)
+            raise table.cell_error(int(rows[0]), name, complaint, rows)
 
 
 def _family(general: FamilyType | None, is_categorical: bool) -> FamilyType:

@@ -34,9 +34,10 @@ class ReadingWarning(RowNote):
 
 
 class CellError(InputError):
-    """A refusal that is due to one row of a table, counted from 0."""
+    """A refusal that is due to some cells of one column."""
 
-    row: int
+    column: str
+    fault: "Fault"
 
 
 class Span(NamedTuple):
@@ -178,9 +179,12 @@ class Table:
         cell = "an empty cell" if content in (None, "") else excerpt(str(content))
         return f"{self.place(row)}, column {column!r}: {cell}"
 
-    def cell_error(self, row: int, column: str, complaint: str) -> InputError:
+    def cell_error(
+        self, row: int, column: str, complaint: str, rows: Integers | None = None
+    ) -> InputError:
+        """`rows` are those of all such cells, if they are known."""
         error = CellError(f"{self.cell(row, column)} {complaint}")
-        error.row = row
+        error.column, error.fault = column, Fault(row, complaint, rows)
         return error
 
     def find(self, names: Iterable[str]) -> list[str]:
@@ -193,7 +197,7 @@ class Table:
         """Refuse a cell of these columns that is too large, or is not the number it should be."""
         for column in self.find(columns):
             if fault := self.faults.get(column):
-                raise self.cell_error(fault.row, column, fault.complaint)
+                raise self.cell_error(fault.row, column, fault.complaint, fault.rows)
             values = self.frame[column]
             if values.dtype.is_float() and (huge := beyond(values, _GREATEST)) is not None:
                 complaint = "is infinite. Correct it, or empty it if the value is missing."

@@ -90,9 +90,14 @@ def _plan(request: Request, rows: dict[Hashable, Integers]) -> tuple[_Shared, di
             planned = request.plan(file)
             return _Shared(planned, kept, _numbers(planned.dataset)), failures
         except CellError as error:
-            owner = owners[kept[error.row]]
-            failures[values[owner]] = str(error)
-            if not len(kept := kept[owners[kept] != owner]):
+            # All at once, since a plan takes a pass over the whole table.
+            (first, complaint, every), table = error.fault, file.head
+            bad = every if every is not None and error.column in table.frame else np.array([first])
+            failed, firsts = np.unique(owners[kept[bad]], return_index=True)
+            for owner, row in zip(failed.tolist(), bad[firsts].tolist(), strict=True):
+                own = str(error) if row == first else f"{table.cell(row, error.column)} {complaint}"
+                failures[values[owner]] = own
+            if not len(kept := kept[~np.isin(owners[kept], failed)]):
                 raise InputError(next(iter(failures.values()))) from None
             file = whole.take(kept)
 
