@@ -19,7 +19,7 @@ from miscela.fitting.enumeration.contest import Contest
 from miscela.fitting.enumeration.newcomers import newcomers, standardised
 from miscela.fitting.enumeration.problems import PlainProblem, limits_of, within
 from miscela.fitting.enumeration.trials import CompiledTrials, PlainTrials
-from miscela.fitting.search.climb import CAREFUL
+from miscela.fitting.search.search import CAREFUL
 from miscela.fitting.settings import Settings
 from miscela.fitting.support import UNSUPPORTED_OPTIONS
 

@@ -8,7 +8,7 @@ from miscela import GaussianMixture, em
 from miscela.data.memory import MemoryRows
 from miscela.em.scoring import LimitedBFGS, Scoring
 from miscela.fitting.sample import Sample
-from miscela.fitting.search.climb import Search
+from miscela.fitting.search import sampled
 
 MEANS = np.array([[0, 0, 0], [2, 0, 0.5], [0, 2.5, 1]])
 
@@ -160,7 +160,7 @@ def test_curvature_is_the_bfgs_update_of_its_first_guess():
 
 
 def test_no_moves_are_tried_on_a_sample_of_gaussian_groups(monkeypatch):
-    monkeypatch.setattr(Search, "refine", lambda *_: pytest.fail("Moves were tried."))
+    monkeypatch.setattr(sampled, "refine", lambda *_: pytest.fail("Moves were tried."))
     mixture = GaussianMixture(3, random_state=0).fit(draw(40_000, 8 * MEANS))
     np.testing.assert_allclose(np.sort(mixture.means_, 0), np.sort(8 * MEANS, 0), atol=0.05)
 

@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import miscela
 from miscela import budget
-from miscela.fitting.search.climb import Search
+from miscela.fitting.search import climb
 from miscela.fitting.selection import grid
 
 pytestmark = pytest.mark.filterwarnings("ignore::miscela.FitWarning")
@@ -134,14 +134,14 @@ def test_a_bad_budget_is_refused(options, message):
 
 
 def test_a_search_that_ends_early_loses_nothing(monkeypatch):
-    verdicts, judge = [], Search._leave_no_doubt
+    verdicts, judge = [], climb._leave_no_doubt
     for seed in range(30):
         rows, _ = groups_of("VII", n=300, d=1 + seed % 2, k=2 + seed % 3, seed=seed)
         mixture = miscela.GaussianMixture(2 + seed % 4 // 2, random_state=seed)
         monkeypatch.setattr(
-            Search, "_leave_no_doubt", lambda *given: verdicts.append(judge(*given)) or verdicts[-1]
+            climb, "_leave_no_doubt", lambda *given: verdicts.append(judge(*given)) or verdicts[-1]
         )
         early = mixture.fit(rows).log_likelihood_
-        monkeypatch.setattr(Search, "_leave_no_doubt", lambda *_: False)
+        monkeypatch.setattr(climb, "_leave_no_doubt", lambda *_: False)
         assert not verdicts[-1] or early > mixture.fit(rows).log_likelihood_ - 0.01
     assert set(verdicts) == {False, True}

@@ -14,9 +14,10 @@ from miscela.fitting.columns import check_domains, count_searched
 from miscela.fitting.diagnostics import diagnose_fit, diagnose_selection
 from miscela.fitting.run import Run, finish, judged_as_resumed, polish
 from miscela.fitting.sample import Sample
-from miscela.fitting.search.climb import Search, count_agreeing
+from miscela.fitting.search.climb import count_agreeing, explore
 from miscela.fitting.search.given import complete_start
 from miscela.fitting.search.sampled import explore_samples, search_size, with_rare_rows
+from miscela.fitting.search.search import Search
 from miscela.fitting.selection.candidates import Candidate, assess, choose
 from miscela.fitting.selection.choice import Selection
 from miscela.fitting.selection.grid import Grid
@@ -128,7 +129,7 @@ def _fit_one(
         if k > 1 and not search.sample.is_whole:
             short_runs, runs = explore_samples(search, model, key, data, rng)
         else:
-            short_runs = runs = search.explore(model, k, rng)
+            short_runs = runs = explore(search, model, k, rng)
         run = _first_to_finish(
             short_runs, lambda short: finished(short.params, _lost(short, search))
         )

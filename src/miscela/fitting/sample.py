@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from miscela.arrays import Floats, Integers
+from miscela.arrays import Array, Floats, Integers
 from miscela.data.blocks import join, select, to_host
 from miscela.data.columns import Columns
 from miscela.data.memory import MemoryRows
@@ -123,10 +123,15 @@ def _rare_values(columns: Integers, modes: Floats, limit: int, block: Block) -> 
 
 def _distinct(block: Block) -> Block:
     """Merge equal rows, so that neither row order nor weights in place of repeats matter."""
-    leading = np.nan_to_num(block.rows[:, 0], nan=np.inf)
+    leading = np.fmin(block.rows[:, 0], np.inf)  # gaps become equal, and sort last
     order = np.argsort(leading, kind="stable")
-    # Only ties need the other columns, and sorting by them all costs as much as a pass or two.
     repeats = leading[order[1:]] == leading[order[:-1]]
+    merged = _merge_ties(block, order, repeats) if repeats.any() else select(block, order)
+    return merged._replace(weights=None) if (weights_of(merged) == 1).all() else merged
+
+
+def _merge_ties(block: Block, order: Integers, repeats: Array) -> Block:
+    """Only ties need the other columns, and sorting by them all costs as much as a pass or two."""
     tied = np.flatnonzero(np.append(repeats, False) | np.append(False, repeats))
     keys = np.nan_to_num(block.rows[order[tied]], nan=np.inf)
     keys = keys if block.labels is None else np.column_stack((keys, block.labels[order[tied]]))
@@ -135,8 +140,7 @@ def _distinct(block: Block) -> Block:
     is_first = np.ones(len(order), bool)
     is_first[tied[1:]] = (keys[1:] != keys[:-1]).any(1)
     weights = np.add.reduceat(weights_of(block)[order], np.flatnonzero(is_first))
-    merged = select(block, order[is_first])
-    return merged._replace(weights=None if (weights == 1).all() else weights)
+    return select(block, order[is_first])._replace(weights=weights)
 
 
 @dataclass(frozen=True)

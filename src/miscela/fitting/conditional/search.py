@@ -17,8 +17,9 @@ from miscela.errors import CollapseError
 from miscela.fitting.conditional.study import StudyBuilder
 from miscela.fitting.run import Run, finish, polish
 from miscela.fitting.sample import Sample
-from miscela.fitting.search.climb import CAREFUL, SHORT, Search
+from miscela.fitting.search.climb import explore
 from miscela.fitting.search.runner import Start, at
+from miscela.fitting.search.search import CAREFUL, SHORT, Search
 from miscela.fitting.selection.candidates import Candidate, assess
 
 _SAMPLED_ROWS, _FEWEST_UNITS, _UNITS_FOR_EACH_PARAMETER = 5_000, 500, 20
@@ -141,7 +142,7 @@ class Ascent:
         careful = [search.resume(run, CAREFUL) for run in leaders]
         runs[structure] = search.rank([*careful, *short[len(careful) :]])
         if in_full and self._allows("further starts"):
-            runs[structure] = search.explore(model, k, self.rng, runs[structure])
+            runs[structure] = explore(search, model, k, self.rng, runs[structure])
             self.explored[k, structure] = runs[structure]
 
     def _scattered(self, k: int) -> Iterator[Floats]:

@@ -14,7 +14,7 @@ from miscela import policy
 from miscela.arrays import Floats
 from miscela.fitting.enumeration.newcomers import newcomers, standardised
 from miscela.fitting.enumeration.trials import GLANCE, Trial, Trials
-from miscela.fitting.search.climb import SHORT, Effort
+from miscela.fitting.search.search import SHORT, Effort
 from miscela.objectives.mixture import MixtureParams
 
 _ONWARD, _FINAL = Effort(0.05, 200), Effort(0.01, 1_000)

@@ -16,7 +16,7 @@ from miscela.em.compiled.program import COLLAPSED, Program
 from miscela.em.compiled.steps import fixed
 from miscela.errors import CollapseError
 from miscela.fitting.run import iterate
-from miscela.fitting.search.climb import Effort
+from miscela.fitting.search.search import Effort
 from miscela.kernels.mixing import Block
 from miscela.objectives.mixture import MixtureEM, MixtureParams
 

@@ -9,7 +9,7 @@ from miscela.arrays import Floats
 from miscela.covariance.shapes import from_named_shape, shaped
 from miscela.errors import InputError
 from miscela.families.gaussian import GaussianFamily
-from miscela.fitting.search.climb import Search
+from miscela.fitting.search.search import Search
 from miscela.fitting.search.starts import nearest
 from miscela.fitting.settings import GivenStart
 from miscela.objectives.mixture import MixtureEM, MixtureParams

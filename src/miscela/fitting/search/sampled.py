@@ -16,9 +16,10 @@ from miscela.errors import CollapseError
 from miscela.fitting.columns import count_searched
 from miscela.fitting.run import Run, iterate
 from miscela.fitting.sample import Sample, worst_rows
-from miscela.fitting.search.climb import SHORT, Search
+from miscela.fitting.search.climb import explore, refine
 from miscela.fitting.search.moves import greatest_promise
 from miscela.fitting.search.runner import at
+from miscela.fitting.search.search import SHORT, Search
 from miscela.fitting.selection.race import CandidateKey
 from miscela.kernels.mixing import Block
 from miscela.objectives.mixture import MixtureEM, MixtureParams
@@ -46,7 +47,7 @@ def explore_samples(
     width = count_searched(search.settings.families, data.columns)
     wider = Sample.draw(data, _WIDENING * search_size(k, width, [key.structure]), rng)
     sample, wider = with_rare_rows(search, model, key, data, rng, wider)
-    runs = replace(search, sample=sample).explore(model, k, rng)
+    runs = explore(replace(search, sample=sample), model, k, rng)
     # A small group has too few rows in the first sample to earn a component there.
     widened = _widened(runs[0], replace(search, sample=wider), data, rng) if runs else []
     return [*widened, *runs], runs
@@ -91,7 +92,7 @@ def _widened(run: Run, search: Search, data: Rows, rng: np.random.Generator) -> 
                 return [*search.rank(trials), run]
         # Each parameter of a new component gains half a unit by fitting the sample's noise.
         least_gain = run.model.count_parameters(k) / (2 * k)
-    refined = search.refine(run, least_gain)
+    refined = refine(search, run, least_gain)
     return [*challenge(refined[0], search, data, rng), *refined] if refined else []
 
 

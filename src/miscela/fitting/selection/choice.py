@@ -11,6 +11,7 @@ from miscela.data.threads import in_order
 from miscela.diagnostics import Status
 from miscela.fitting.run import Run, iterate
 from miscela.fitting.sample import Sample
+from miscela.fitting.search.climb import explore, refine
 from miscela.fitting.search.sampled import challenge
 from miscela.fitting.selection.candidates import Candidate, choose, rank
 from miscela.fitting.selection.eligibility import Review
@@ -192,7 +193,7 @@ class Selection:
             if hopes[key] > min(others, key=self._rank, default=winner).cost(self._by):
                 continue
             known = search.rank(grid.tried[key])[:1]
-            runs = search.explore(grid.builder.model(*key), key.n_components, grid.rng, known)
+            runs = explore(search, grid.builder.model(*key), key.n_components, grid.rng, known)
             # A run that is barely sound can slide into the spurious optimum as it converges.
             fits = (refinement.first_round(key, [run]) for run in runs if not run.faults)
             found = next((each for each in fits if each.is_sound), None)
@@ -214,7 +215,7 @@ class Selection:
         """Search on in the comparison sample, where a small group can earn a component."""
         if (run := self.table[key].run) and key.n_components > 1:
             search = replace(self.grid.search, sample=self.comparison)
-            runs = search.refine(replace(run, model=self.grid.builder.model(*key)))
+            runs = refine(search, replace(run, model=self.grid.builder.model(*key)))
             self.table[key] = min(
                 self.table[key], refinement.first_round(key, runs), key=self._rank
             )

@@ -15,8 +15,9 @@ from miscela.covariance import Structure
 from miscela.data.threads import in_order
 from miscela.fitting.build import ModelBuilder
 from miscela.fitting.run import Run
-from miscela.fitting.search.climb import Search
+from miscela.fitting.search.climb import explore
 from miscela.fitting.search.runner import Start, at
+from miscela.fitting.search.search import Search
 from miscela.fitting.selection.race import CandidateKey, Race, Row
 from miscela.progress import Progress
 
@@ -86,7 +87,7 @@ class Grid:
         def explore_one(key: CandidateKey) -> list[Run]:
             model, known = self.builder.model(*key), self.best[key]
             bar = self.race.bar(key) if self.is_raced else -math.inf
-            runs = self.search.explore(model, key.n_components, seeds[key], [known], bar)
+            runs = explore(self.search, model, key.n_components, seeds[key], [known], bar)
             self.explored[key] = runs
             return runs
 

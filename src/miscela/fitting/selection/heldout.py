@@ -10,7 +10,7 @@ from miscela.arrays import Floats
 from miscela.covariance import Structure
 from miscela.data.blocks import select
 from miscela.fitting.sample import Sample
-from miscela.fitting.search.climb import CAREFUL
+from miscela.fitting.search.search import CAREFUL
 from miscela.fitting.selection.grid import Grid
 from miscela.fitting.selection.race import CandidateKey
 

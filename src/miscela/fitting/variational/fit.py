@@ -15,8 +15,8 @@ from miscela.fitting.continuous import Continuous
 from miscela.fitting.diagnostics import name_columns
 from miscela.fitting.run import Run, finish, judged_as_resumed, polish
 from miscela.fitting.sample import Sample
-from miscela.fitting.search.climb import Search
 from miscela.fitting.search.sampled import search_size, with_rare_rows
+from miscela.fitting.search.search import Search
 from miscela.fitting.selection.candidates import Candidate, assess
 from miscela.fitting.selection.race import CandidateKey
 from miscela.fitting.settings import GivenStart, Settings

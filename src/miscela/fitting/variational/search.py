@@ -16,7 +16,8 @@ from miscela.arrays import Integers
 from miscela.data.rows import Rows
 from miscela.errors import CollapseError
 from miscela.fitting.run import Run, iterate
-from miscela.fitting.search.climb import SHORT, Search
+from miscela.fitting.search.climb import explore
+from miscela.fitting.search.search import SHORT, Search
 from miscela.fitting.variational.separation import separated_sets
 from miscela.objectives.mixture import MixtureParams
 from miscela.objectives.variational import VariationalEM
@@ -46,7 +47,7 @@ def best_start(
     coarse = [partition(k >> halvings) for halvings in range(1, k.bit_length() - 1)]
     best = climber.highest([start(fine)], [start(groups) for groups in (separated, *coarse)])
     if (size := len(_in_use(best.params))) > 1:
-        explored = climber.explore(model, size, rng)
+        explored = explore(climber, model, size, rng)
         best = climber.highest([best.params, *(run.params for run in explored[:1])])
     if np.isclose(sample.scale, 1):
         return best.params
