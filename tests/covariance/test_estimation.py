@@ -98,8 +98,9 @@ def test_matrices_that_have_the_structure_are_their_own_estimate(name, d):
 
 
 @pytest.mark.parametrize("name", ITERATIVE)
-@pytest.mark.parametrize("d", [4, WIDE])
-def test_resumed_steps_never_lose_and_end_at_an_optimum(name, d):
+@pytest.mark.parametrize(("d", "wide"), [(4, WIDE), (20, WIDE), (20, 20)])
+def test_resumed_steps_never_lose_and_end_at_an_optimum(name, d, wide, monkeypatch):
+    monkeypatch.setattr("miscela.covariance.estimation.WIDE", wide)  # LAPACK's way, at less cost
     scatter = scatters(d) + 0.1 * scatters(d, seed=1)
     covariances = fit(name, scatters(d))
     losses = [loss(covariances.matrices, scatter)]

@@ -87,7 +87,7 @@ def test_weights_labels_and_a_ridge():
 def test_latent_classes(pseudo_count):
     rows, memberships = table(d=6, gaps=0.1, seed=3)
     codes = np.where(np.isnan(rows), np.nan, np.digitize(rows, [-1, 1]))
-    family = CategoricalFamily((3,) * 6, pseudo_count)
+    family = CategoricalFamily((3,) * 6, float(pseudo_count))
     assert_same(*both(family, MemoryRows(codes), memberships, max_iter=30))
 
 
@@ -130,7 +130,10 @@ def test_degenerate_components_are_judged_alike(name):
             rows[memberships.argmax(1) == 0, : 1 + seed % 3] = 2.0
         if seed % 5 == 0:
             rows[:, 2] = 1.0
-        data, model = MemoryRows(rows), MixtureEM(gaussian(name, n_flat_directions=seed % 5 == 0))
+        data, model = (
+            MemoryRows(rows),
+            MixtureEM(gaussian(name, n_flat_directions=int(seed % 5 == 0))),
+        )
         ours = iterate(model, model.start(data.only_block, memberships), data, max_iter=30)
         theirs = replace(ours, result=ours.result._replace())
         assert isinstance(ours.result, packed.PackedResult)

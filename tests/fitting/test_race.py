@@ -136,7 +136,7 @@ def test_a_bad_budget_is_refused(options, message):
 def test_a_search_that_ends_early_loses_nothing(monkeypatch):
     verdicts, judge = [], climb._leave_no_doubt
     for seed in range(30):
-        rows, _ = groups_of("VII", n=300, d=1 + seed % 2, k=2 + seed % 3, seed=seed)
+        rows, _ = groups_of("VII", n=300, d=1 + seed % 5, k=2 + seed % 3, seed=seed)
         mixture = miscela.GaussianMixture(2 + seed % 4 // 2, random_state=seed)
         monkeypatch.setattr(
             climb, "_leave_no_doubt", lambda *given: verdicts.append(judge(*given)) or verdicts[-1]

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from functools import cache
+from itertools import chain, islice
 
 import numpy as np
 
@@ -18,8 +19,10 @@ from miscela.objectives.mixture import MixtureEM
 _SAME_OPTIMUM = 2.0  # short runs stop this far from theirs
 _AMPLE_ROWS = 20  # for each parameter: a row then has too little pull to hold itself in place
 _STARTS = (1, 4), (2, 12), (6, 48)  # the fewest and the most, at each effort
-# Where all these are met, a full search next to never finds a better optimum.
-_QUORUM, _UNANIMOUS, _PLAIN_ROWS, _LITTLE_DOUBT, _SAFETY = 4, 0.5, 15, 0.1, 8
+_QUORUM, _AGREED, _SAFETY = 4, 0.5, 8
+# Agreeing starts, rows for each parameter and mean uncertainty, with any of which a full search
+# next to never finds a better optimum.
+_PLAIN = (3, 6, 0.005), (4, 15, 0.02), (4, 30, 0.1)
 _GAUSSIAN_ENOUGH = 10.0  # a Gaussian component promises more about once in a hundred times
 _MOVES = "moving groups to better places"
 _BRISK, _PATIENCE = Effort(1.0, 30), 4
@@ -41,16 +44,18 @@ def explore(
     """Runs from many starts, the best first. Little is spent on those below `bar`."""
     n_starts, patience = _breadth(search, model, k)
     fresh = islice(search.fresh(k, rng), max(n_starts, search.settings.n_init))
-    starts = _in_time(search, fresh)
-    runs = search.rank([*known, *search.runs(model, islice(starts, _QUORUM), SHORT, bar)])
+    # Many starts are the same groups, whose run need not be made again.
+    short = cache(lambda start: list(search.runs(model, [start], SHORT, bar)))
+    careful = cache(lambda run: search.resume(run, CAREFUL, bar))
+    outcomes = map(short, _in_time(search, fresh))
+    runs = search.rank(chain(known, *islice(outcomes, _QUORUM)))
     if _leave_no_doubt(search, runs):
         return runs
-    runs += search.runs(model, starts, SHORT, bar)
+    runs += chain(*outcomes)
     special = search.unscaled(k, rng) if model.family.compares_columns else []
     runs = search.rank([*runs, *search.runs(model, special + search.by_subspaces(model, k), SHORT)])
     leaders = 1 + n_starts // 4
-    careful = (search.resume(run, CAREFUL, bar) for run in runs[:leaders])
-    runs = search.rank([*careful, *runs[leaders:]])
+    runs = search.rank([*map(careful, runs[:leaders]), *runs[leaders:]])
     for turn in range(min(2, len(runs)) if 1 < k < len(search.sample) else 0):
         runs[turn] = _improved(search, runs[turn], patience, rng, bar)
         # An optimum that only one start leads to may not be the best, so climb from another.
@@ -129,11 +134,13 @@ def _leave_no_doubt(search: Search, runs: Sequence[Run]) -> bool:
         return False
     best, weights = runs[0], search.sample.weights
     k, model = len(best.counts), best.model
-    is_ample = len(weights) >= _PLAIN_ROWS * model.count_parameters(k)
-    if not is_ample or best.has_faults or best.objective - runs[-1].objective > _UNANIMOUS:
+    n_agreeing = sum(best.objective - run.objective <= _AGREED for run in runs)
+    rows_each = len(weights) / model.count_parameters(k)
+    limits = [most for starts, rows, most in _PLAIN if n_agreeing >= starts and rows_each >= rows]
+    if not limits or best.has_faults or model.noisy:
         return False
     assignment = model.assign(best.params, False, search.sample.block)
-    if model.noisy or weights @ (1 - assignment.certainty) > _LITTLE_DOUBT * weights.sum():
+    if weights @ (1 - assignment.certainty) > max(limits) * weights.sum():
         return False
     groups = assignment.groups.astype(np.int64)
     splits = rank_splits(search.starts.scaled_within(groups), weights, groups, k)

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from miscela.arrays import Floats
+from miscela.arrays import Floats, Integers
 from miscela.fitting.run import Run, iterate
 from miscela.fitting.sample import Sample
+from miscela.fitting.search.starts import memberships_of, unnumbered
 from miscela.kernels.mixing import Block
 from miscela.objectives.mixture import MixtureEM, MixtureParams
 from miscela.objectives.packed import PackedMixture, PackedResult
@@ -22,6 +23,27 @@ class FromMemberships:
 
     def __call__(self, model: MixtureEM) -> MixtureParams:
         return model.start(self.block, self.memberships)
+
+
+class FromGroups:
+    """Equal to any start from the same groups, however they are numbered."""
+
+    def __init__(self, block: Block, groups: Integers, k: int) -> None:
+        self._block, self._groups, self._k = block, groups, k
+        self._key = unnumbered(groups, k)
+
+    @property
+    def memberships(self) -> Floats:
+        return memberships_of(self._groups, self._k)
+
+    def __call__(self, model: MixtureEM) -> MixtureParams:
+        return model.start(self._block, self.memberships)
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, FromGroups) and self._key == other._key
 
 
 @dataclass(slots=True, eq=False)
@@ -69,10 +91,11 @@ class Runner:
     def _made(self, model: MixtureEM, start: Start) -> Start:
         if type(start) is _FromState and start.mixture is self._mixture(model, start.mixture.k):
             return start
-        if type(start) is FromMemberships:
-            mixture = self._mixture(model, start.memberships.shape[1])
+        if isinstance(start, FromMemberships | FromGroups):
+            memberships = start.memberships
+            mixture = self._mixture(model, memberships.shape[1])
             if mixture and mixture.program.can_start:
-                return _FromState(mixture, mixture.start(start.memberships))
+                return _FromState(mixture, mixture.start(memberships))
         params = start(model)
         mixture = self._mixture(model, len(params.weights))
         if mixture and (state := mixture.pack(params)) is not None:

@@ -16,7 +16,7 @@ from miscela.fitting.kmeans import partition
 from miscela.fitting.run import Run
 from miscela.fitting.sample import Sample
 from miscela.fitting.search.moves import rank_splits, removal_losses
-from miscela.fitting.search.runner import FromMemberships, Runner, Start, at_end_of
+from miscela.fitting.search.runner import FromGroups, FromMemberships, Runner, Start, at_end_of
 from miscela.fitting.search.starts import Starts, honour_labels, memberships_of
 from miscela.fitting.search.subspaces import subspace_partition
 from miscela.fitting.settings import Settings
@@ -96,7 +96,7 @@ class Search:
         if (labels := self.sample.block.labels) is not None:
             groups = honour_labels(groups, labels, self.sample.weights, k)
         if len(groups) * k <= _MOST_MEMBERSHIPS:
-            return self.from_memberships(memberships_of(groups, k))
+            return FromGroups(self.sample.block, groups, k)
         return partial(self._start_without_matrix, groups, k)
 
     def splits(self, model: MixtureEM, params: MixtureParams) -> Iterator[Start]:

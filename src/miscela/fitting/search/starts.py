@@ -159,6 +159,13 @@ def memberships_of(groups: Integers, k: int) -> Floats:
     return memberships
 
 
+def unnumbered(groups: Integers, k: int) -> bytes:
+    """The same for any numbering of the same groups, among which may be -1."""
+    firsts = np.full(k + 1, len(groups))
+    np.minimum.at(firsts, groups, np.arange(len(groups)))
+    return firsts[groups].tobytes()
+
+
 def honour_labels(groups: Integers, labels: Integers, weights: Floats, k: int) -> Integers:
     """Number the groups to agree best with the known labels, then impose those."""
     from scipy.optimize import linear_sum_assignment

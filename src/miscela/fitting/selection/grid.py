@@ -18,6 +18,7 @@ from miscela.fitting.run import Run
 from miscela.fitting.search.climb import explore
 from miscela.fitting.search.runner import Start, at
 from miscela.fitting.search.search import Search
+from miscela.fitting.search.starts import unnumbered
 from miscela.fitting.selection.race import CandidateKey, Race, Row
 from miscela.progress import Progress
 
@@ -221,7 +222,8 @@ class Grid:
         for key in self.promising(row)[: breadth.offered]:
             if not (run := self.best[key]).collapsed:
                 groups, start = self._grouping_of(run)
-                if (grouping := (len(row), _unnumbered(groups))) not in self._offered:
+                grouping = len(row), unnumbered(groups, key.n_components)
+                if grouping not in self._offered:
                     self._offered.add(grouping)
                     offers[key] = start
 
@@ -231,9 +233,3 @@ class Grid:
             return self._from(self.search.shortlist(model, others, breadth.borrowed), key)
 
         self._improve(row, borrow)
-
-
-def _unnumbered(groups: Integers) -> bytes:
-    """The same for any numbering of the same groups."""
-    _, firsts, codes = np.unique(groups, return_index=True, return_inverse=True)
-    return firsts[codes].tobytes()
