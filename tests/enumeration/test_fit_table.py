@@ -15,7 +15,7 @@ from scipy.stats import chi2_contingency
 import miscela
 from miscela.data.inputs import as_rows
 from miscela.fitting.enumeration.problems import PlainProblem
-from miscela.fitting.enumeration.searches import search_each_count
+from miscela.fitting.enumeration.searches import search_each_count, search_for_table
 from miscela.fitting.settings import Settings
 from miscela.progress import silent
 
@@ -119,3 +119,22 @@ def test_the_summary_names_items_that_are_related_within_the_classes():
     twins = ANSWERS.copy()
     twins[:, 1] = np.where(np.arange(500) % 3, twins[:, 0], twins[:, 1])
     assert "large: a with b (" in " ".join(str(classes(twins, 1)).split())
+
+
+def test_an_open_table_ends_two_past_the_choice_and_a_named_one_is_whole():
+    for k, last in ((None, 4), ("1-5", 5)):
+        record = classes(ANSWERS, k).to_dict()
+        assert record["n_components"] == 2
+        assert [row["n_components"] for row in record["fit_table"]] == [*range(1, last + 1)]
+
+
+def test_an_open_table_follows_a_choice_that_moves():
+    problem, settings = PlainProblem(as_rows(SCORES)), Settings("auto", "EII")
+    fit = problem.fit(Settings(range(1, 7), "EII"), np.random.default_rng(0))
+    one, *others = fit.candidates
+    missed = [replace(each, log_likelihood=one.log_likelihood) for each in others]
+    poor = replace(fit, chosen=one, candidates=[one, *missed])
+    mended, counts, table = search_for_table(
+        problem, poor, False, settings, np.random.default_rng(0), silent
+    )
+    assert (mended.model.n_components, counts, [*table]) == (2, [1, 2, 3, 4], [1, 2, 3, 4])

@@ -1,6 +1,6 @@
 """From a study and settings to a model, and from a model to a study like the one it came from."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -9,6 +9,7 @@ import numpy as np
 from miscela import policy
 from miscela.arrays import Integers
 from miscela.budget import SEARCHING
+from miscela.covariance import Structure
 from miscela.errors import InputError
 from miscela.fitting.conditional.search import Ascent
 from miscela.fitting.conditional.study import Study, StudyBuilder
@@ -44,6 +45,8 @@ class ConditionalFit:
     agreement: tuple[int, int] | None
     warnings: list[str]
     study: Study
+    searched: Collection[tuple[int, Structure]]
+    """The numbers of groups, each with a structure, that had the full search."""
 
 
 def fit_conditional(
@@ -70,6 +73,7 @@ def fit_conditional(
         (count_agreeing(runs), len(runs)) if len(runs) > 1 else None,
         [*_diagnose(run, study), *diagnose_selection(chosen, None, settings)],
         study,
+        set(ascent.explored),
     )
 
 

@@ -52,6 +52,10 @@ class MixtureProblem(ABC, Generic[Fit]):
     def responses(self) -> Rows | None:
         """The modelled rows, if the model says how often each occurs, whatever else is known."""
 
+    def has_searched(self, fit: Fit, k: int) -> bool:
+        """Whether `fit` gave k components of its structure all the search that they get alone."""
+        return False
+
     def check_testable(self) -> None:
         """Refuse data that the bootstrap cannot draw again."""
         data = self.data
@@ -120,6 +124,9 @@ class ConditionalProblem(MixtureProblem[ConditionalFit]):
     def responses(self) -> Rows | None:
         predictors = self.study.predictors
         return None if predictors.given or predictors.subject else self.study.responses
+
+    def has_searched(self, fit: ConditionalFit, k: int) -> bool:
+        return (k, fit.chosen.structure) in fit.searched
 
     def check_testable(self) -> None:
         super().check_testable()

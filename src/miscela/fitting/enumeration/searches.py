@@ -22,6 +22,7 @@ from miscela.progress import Progress
 # Multiplications in one pass of every fit. The first is a second or two, the other some minutes.
 _UNASKED_WORK, _ASKED_WORK = 1e7, 2e8
 _STARTS = 20
+_PAST = 2  # groups
 
 
 def is_worth_searching(problem: MixtureProblem[Fit], fit: Fit, settings: Settings) -> bool:
@@ -39,6 +40,30 @@ def best_of_each_count(candidates: Collection[Candidate], criterion: str) -> dic
     return {k: choose([c for c in candidates if c.n_components == k], criterion) for k in counts}
 
 
+def search_for_table(
+    problem: MixtureProblem[Fit],
+    fit: Fit,
+    with_fewer: bool,
+    settings: Settings,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> tuple[Fit, list[int], dict[int, Candidate]]:
+    """The choice, the numbers that get a row, and their fits, `with_fewer` by one for each.
+
+    Where no numbers were named, the rows end a little past the choice, wherever that moves to.
+    Fits with still more groups have the most optima, so they would take most of the time.
+    """
+    asked = sorted({each.n_components for each in fit.candidates})
+    reach = settings.budget.pick(_PAST, _PAST, np.inf) if settings.open_ended else np.inf
+    counts: list[int] = []
+    table: dict[int, Candidate] = {}
+    while due := [k for k in asked[len(counts) :] if k <= fit.chosen.n_components + reach]:
+        needed = sorted({*due, *(k - 1 for k in due if with_fewer)} - {0, *counts})
+        fit, found = search_each_count(problem, fit, needed, settings, rng, progress)
+        counts, table = counts + due, table | found
+    return fit, counts, table
+
+
 def search_each_count(
     problem: MixtureProblem[Fit],
     fit: Fit,
@@ -53,7 +78,7 @@ def search_each_count(
     alone = replace(settings, only=structure, n_init=_STARTS, checkpoint=None)
     table, refits = dict(known), {}
     for done, (k, own) in enumerate(zip(counts, rng.spawn(len(counts)), strict=True)):
-        if k in known and not _is_searchable(known[k]):
+        if k in known and (problem.has_searched(fit, k) or not _is_searchable(known[k])):
             continue
         if not settings.budget.allows("a full search for each number of groups", SEARCHING):
             break

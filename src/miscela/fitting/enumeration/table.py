@@ -70,8 +70,9 @@ def enumerate_groups(
     counts: list[int] = list(best)
     tests: dict[int, LikelihoodRatio] = {}
     if is_searched := with_tests or searches.is_worth_searching(problem, fit, settings):
-        needed = sorted({*counts, *(k - 1 for k in counts if with_tests)} - {0})
-        fit, best = searches.search_each_count(problem, fit, needed, settings, searching, progress)
+        fit, counts, best = searches.search_for_table(
+            problem, fit, with_tests, settings, searching, progress
+        )
     best[fit.chosen.n_components] = fit.chosen
     if with_tests:
         pairs = {k: (best[k - 1], best[k]) for k in counts if k in best and k - 1 in best}
