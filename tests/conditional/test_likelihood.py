@@ -185,3 +185,25 @@ def test_a_replicate_keeps_the_predictors_and_can_be_fitted_again(visits, everyt
     slopes = [each.coefficients["level"]["dose"] for each in (model, refit)]
     assert_allclose(*slopes, atol=0.4)
     assert not np.allclose(*slopes)
+
+
+@pytest.mark.parametrize("scale", [1, 500, 1 / 500])
+def test_sampling_weights_give_the_sandwich_in_any_units(crossing, scale):
+    y, x, z = (crossing[name].to_numpy()[:, None] for name in "yxz")
+    weights = np.random.default_rng(0).lognormal(0, 0.7, 200)
+
+    def terms(t):
+        lines = stats.norm.logpdf(y, t[2:6:2] + t[3:6:2] * x, np.exp(t[6:]))
+        return weights * logsumexp(log_softmax(np.c_[0 * z, t[0] + t[1] * z], 1) + lines, 1)
+
+    def scores(t):
+        return np.array([terms(t + step) - terms(t - step) for step in 1e-4 * np.eye(8)]) / 2e-4
+
+    best = maximised(lambda t: terms(t).sum(), np.array([-0.6, 1, 0, 2, 0, -2, -0.7, -0.7]))[1]
+    bread = np.linalg.inv(optimize.approx_fprime(best, lambda t: scores(t).sum(1), 1e-5))
+    errors = np.linalg.norm(bread @ scores(best), axis=1)
+    options = {"columns": "y", "given": "x", "covariates": "z", "effort": "quick"}
+    analysis = miscela.fit(crossing.with_columns(w=weights * scale), 2, weights="w", **options)
+    found = [each["standard_error"] for each in analysis.to_dict()["coefficients"]]
+    assert_allclose(found, errors[:6], rtol=0.005)
+    assert "allow for sampling weights" in " ".join(str(analysis).split())

@@ -21,7 +21,7 @@ def table():
     return pl.DataFrame(columns | {"n": rng.integers(1, 4, 600)}).fill_nan(None)
 
 
-def corrected(memberships, values, weights, k=2):
+def corrected(memberships, values, weights, k=2, power=1):
     """(k, width) means, and their covariance."""
     assigned = np.eye(memberships.shape[1])[memberships.argmax(1)]
     errors = (memberships.T * weights) @ assigned / (weights @ memberships)[:, None]
@@ -30,7 +30,7 @@ def corrected(memberships, values, weights, k=2):
     own = own / (weights @ own)
     means = (own.T * weights) @ values
     scores = (own[:, :, None] * (values[:, None] - means)).reshape(len(own), -1)
-    return means, (scores.T * weights) @ scores
+    return means, (scores.T * weights**power) @ scores
 
 
 @pytest.mark.parametrize("noise", [False, True])
@@ -102,3 +102,22 @@ def test_a_group_without_the_outcome_is_told(table):
     analysis = miscela.fit(lopsided, outcomes="pay", **OPTIONS)
     assert analysis.to_dict()["outcomes"]["pay"]["means"] == [None, None]
     assert any("cannot be compared" in each for each in analysis.warnings)
+
+
+def test_sampling_weights_count_squared_in_the_errors(table):
+    weights = np.random.default_rng(0).lognormal(0, 0.7, 600)
+    analysis = miscela.fit(table.with_columns(w=weights), outcomes="n,vote", weights="w", **OPTIONS)
+    indicators = 1.0 * (table["vote"].to_numpy()[:, None] == ["a", "b", "c"])
+    for name, values in {"n": 1.0 * table[["n"]].to_numpy(), "vote": indicators}.items():
+        covariance = corrected(analysis.model.predict_proba(table), values, weights, power=2)[1]
+        found = analysis.to_dict()["outcomes"][name]["standard_errors"]
+        assert_allclose(np.ravel(found), covariance.diagonal() ** 0.5)
+
+
+def test_rows_that_were_left_out_of_the_fit_are_not_compared(table):
+    options = OPTIONS | {"covariates": "pay", "outcomes": "n", "effort": "quick"}
+    whole, complete = (
+        miscela.fit(each, **options).to_dict()["outcomes"]["n"]
+        for each in (table, table.drop_nulls("pay"))
+    )
+    assert_allclose(whole["standard_errors"], complete["standard_errors"], rtol=1e-5)

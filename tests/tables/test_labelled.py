@@ -124,3 +124,17 @@ def test_any_other_order_is_asked_for(tmp_path, bic, stream):
 def test_an_unordered_categorical_gives_no_order():
     with pytest.raises(InputError, match="needs the order"):
         miscela.Mixture(families="ordinal").fit(pd.DataFrame(TEXT, dtype="category"))
+
+
+def test_predictors_and_outcomes_keep_the_order_of_their_codes(survey, tmp_path):
+    options = {"columns": "q1,q2", "covariates": "q3", "outcomes": "q4", "effort": "quick"}
+    found = miscela.fit(survey, 2, out=tmp_path / "out.csv", **options)
+    ordered = miscela.fit(TEXT, 2, order=ANSWERS, **options)
+    for each in found, ordered:
+        assert [*each.model.share_coefficients][1:] == [f"q3={answer}" for answer in ANSWERS[1:]]
+        assert each.to_dict()["outcomes"]["q4"]["categories"] == ANSWERS
+    written = pl.read_csv(tmp_path / "out.csv")
+    assert written["id"].dtype == pl.Int64
+    found.model.save(tmp_path / "model.json")
+    again = miscela.load(tmp_path / "model.json").predict_proba(written)
+    assert again[:, 0] == pytest.approx(written["p_0"].to_numpy())

@@ -9,7 +9,7 @@ from miscela.analysis.dataset import Mask
 from miscela.analysis.options import Options
 from miscela.analysis.planning import column_names
 from miscela.arrays import Floats
-from miscela.data.columns import Columns
+from miscela.data.columns import Coding, Columns
 from miscela.data.frames import Frame
 from miscela.errors import InputError
 from miscela.models.conditional import Observations, Predictors
@@ -54,7 +54,10 @@ def holds_categories(table: Table, options: Options, name: str) -> bool:
 
 
 def find_predictors(file: TableStream, options: Options, counts: Floats) -> Predictors:
-    """Only the rows with a positive count, and no gap in `given`, make categories."""
+    """Only the rows with a positive count, and no gap in `given`, make categories.
+
+    These keep any order that the data gives them, since the first is the baseline.
+    """
     table = file.head
     given, covariates, subjects = (named(table, options, x) for x in options.CONDITIONS)
     names = [*dict.fromkeys([*given, *covariates])]
@@ -64,7 +67,9 @@ def find_predictors(file: TableStream, options: Options, counts: Floats) -> Pred
         table = file.with_text(coded).head
         whole = given if subjects else names
         counts = counts * np.prod([table.frame[x].is_not_null().to_numpy() for x in whole], axis=0)
-        columns = Frame.of(table.frame[names]).describe(coded, counts)
+        orders = {name: pl.Enum(table.orders[name]) for name in coded if name in table.orders}
+        frame = table.frame[names].cast(dict(orders.items()))
+        columns = Frame.of(frame).describe(Coding(coded, coded), counts)
     for name, levels in zip(names, columns.categories, strict=True):
         if levels is not None and not 1 < len(levels) <= MOST_CATEGORIES:
             raise InputError(

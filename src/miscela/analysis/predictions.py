@@ -100,7 +100,9 @@ class ConditionalPredictions(Predictions):
 
     @cached_property
     def unit_weights(self) -> Floats:
-        weights, units = self.batch.weights * self.is_scored, self.units
+        """A row that was left out of the fit is left out of these too, so that all have one n."""
+        is_fitted = self.is_scored & self.model._predictors.is_complete(self.observed)
+        weights, units = self.batch.weights * is_fitted, self.units
         sizes = np.bincount(units.of_rows, weights > 0)[units.of_rows]
         return np.asarray(weights / np.maximum(sizes, 1))
 

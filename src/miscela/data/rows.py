@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from miscela.arrays import Floats, Integers
-from miscela.data.blocks import Census
+from miscela.data.blocks import Census, to_host
 from miscela.data.columns import Columns
 from miscela.data.source import Source
 from miscela.data.summaries import Examples, Ranges
@@ -102,5 +102,17 @@ class Rows(Source[Block]):
         return min(self.census.total_weight / self.census.n_used, 1.0)
 
     @cached_property
+    def has_sampling_weights(self) -> bool:
+        """Whether weights differ and are not all whole, so that they cannot be counts of rows."""
+        squares, n_fractional = self.sum(_weight_sums)
+        is_even = squares * self.census.n_used <= (1 + 1e-9) * self.total_weight**2
+        return bool(n_fractional and not is_even)
+
+    @cached_property
     def is_single(self) -> bool:
         return bool(self.take(np.arange(0)).rows.dtype == np.float32)
+
+
+def _weight_sums(block: Block) -> Floats:
+    weights = np.zeros(0) if block.weights is None else to_host(block.weights).astype(np.float64)
+    return np.array([weights @ weights, np.count_nonzero(weights % 1)])

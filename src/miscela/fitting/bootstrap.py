@@ -3,6 +3,8 @@
 Each refit gives the rows new multinomial weights, starts from the fit itself, and runs until it
 converges. Large data is stood in for by a sample that is weighted up to its full size, so the cost
 does not grow with the rows (Kleiner, Talwalkar, Sarkar and Jordan, 2014).
+
+A row with a sampling weight is drawn as often as any other, and keeps that weight.
 """
 
 from contextlib import suppress
@@ -16,7 +18,7 @@ from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
 from miscela.errors import CollapseError
 from miscela.fitting.run import Run, finish
-from miscela.fitting.sample import Sample
+from miscela.fitting.sample import Sample, weights_of
 from miscela.fitting.settings import Settings
 from miscela.objectives.mixture import MixtureParams
 from miscela.progress import Progress, silent
@@ -40,27 +42,32 @@ def bootstrap(
 ) -> Bootstrap:
     n_parameters = fit.model.count_parameters(len(fit.counts))
     settings = replace(settings, checkpoint=None)
-    sample = Sample.draw(data, max(_FEWEST_ROWS, _ROWS_FOR_EACH_PARAMETER * n_parameters), rng)
+    drawn = data.sample(max(_FEWEST_ROWS, _ROWS_FOR_EACH_PARAMETER * n_parameters), rng)
+    if data.has_sampling_weights:
+        block, size = drawn._replace(rows=drawn.rows.astype(np.float64)), data.census.n_used
+        worth = weights_of(block) / weights_of(block).mean()
+        chances = np.full(len(worth), 1 / len(worth))
+    else:
+        block, size = Sample.of(drawn, data).block, round(data.total_weight / data.row_weight)
+        worth, chances = np.ones(len(block.rows)), weights_of(block) / weights_of(block).sum()
     # A fit that needed the variance floor keeps it and others do without, so that all are alike.
-    model, block = fit.model, sample.block
+    model = fit.model
 
-    def refit(weights: Floats, start: Run) -> Run:
-        rows = MemoryRows(block.rows, weights, block.labels, data.columns)
+    def refit(copies: Floats, start: Run) -> Run:
+        rows = MemoryRows(block.rows, copies * worth, block.labels, data.columns)
         return finish(model, start.params, rows, settings, fit.is_floored)
 
     def memberships(run: Run) -> Floats:
         shares = np.asarray(model.assign(run.params, True, block).memberships)
         return shares[:, : len(run.params.weights)]
 
-    size = round(data.total_weight / data.row_weight)
-    chances = sample.weights / sample.weights.sum()
-    centre = fit if sample.is_whole else refit(size * chances, fit)
-    reference = memberships(fit) * chances[:, None]
+    centre = fit if len(drawn.rows) == data.census.n_used else refit(size * chances, fit)
+    reference = memberships(fit) * (chances * worth)[:, None]
 
     def matched(run: Run) -> MixtureParams:
         return model.select(run.params, match_groups(reference, memberships(run)))
 
-    affordable = settings.budget.pick(0, _WORK / (len(sample) * n_parameters), _MOST_REFITS)
+    affordable = settings.budget.pick(0, _WORK / (len(worth) * n_parameters), _MOST_REFITS)
     n_refits = int(np.clip(affordable, _FEWEST_REFITS, _MOST_REFITS))
     refits, n_failed = [], 0
     for done in range(n_refits):

@@ -115,6 +115,8 @@ def _table(findings: Findings, coefficients: Sequence[Coefficient], ratio: str |
         "p",
     ]
     note = "Standard errors are from the observed information of the whole model."
+    if findings.has_sampling_weights:
+        note = "Standard errors are of the sandwich kind, for the whole model with its weights."
     note += f" Intervals are of the {ratio.lower()}." if ratio else ""
     if math.isnan(coefficients[0].standard_error):
         note = "The time limit left no time for standard errors."

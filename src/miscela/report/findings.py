@@ -174,7 +174,7 @@ class Holdout(NamedTuple):
 
 
 Quantity = Literal["share", "mean", "spread", "probability", "mean score"]
-"""A mean score is of ordered categories, which count from 1."""
+"""A mean score is of ordered categories."""
 
 
 class Estimate(NamedTuple):
@@ -319,6 +319,8 @@ class Findings:
     effects: Effects | None = None
     outcomes: Sequence[Distal] = ()
     fit_table: "FitTable | None" = None
+    has_sampling_weights: bool = False
+    """Whether the standard errors take the weights so, and not as counts of rows."""
 
     @property
     def predictors(self) -> "Predictors | None":

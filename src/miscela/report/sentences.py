@@ -272,6 +272,19 @@ def columns(findings: Findings) -> str:
     return listed(map(short, findings.model.columns))
 
 
+def _errors_with_weights(findings: Findings) -> Iterator[str]:
+    has_coefficients = findings.effects and findings.effects.coefficients
+    if not (has_coefficients or findings.outcomes or findings.intervals):
+        return
+    if findings.has_sampling_weights:
+        yield "Standard errors allow for sampling weights, though not for strata or clusters."
+    else:
+        yield (
+            "Standard errors take the weights for counts of rows. If they are survey weights, "
+            "scale them to average 1."
+        )
+
+
 def reading(findings: Findings) -> Iterator[str]:
     """How the table was read, what was fitted, and why the rest was not."""
     source = findings.source
@@ -286,6 +299,7 @@ def reading(findings: Findings) -> Iterator[str]:
     if source.weights is not None:
         weight = total(findings.total_weight)
         yield f"Rows are weighted by {short(source.weights)}, which totals {weight}."
+        yield from _errors_with_weights(findings)
     if source.labels is not None:
         yield f"Known groups were taken from {short(source.labels)}."
     if source.n_empty:

@@ -50,8 +50,14 @@ def read_labelled(
             codes = codes.replace(missing, None)
         if is_text and variable.values:  # Such codes are of no use as numbers.
             codes, variable = variable.as_text(codes), variable._replace(values={})
-        cells, codebook[column] = cells.with_columns(codes), variable
+        cells, codebook[column] = cells.with_columns(_whole(codes)), variable
     return RawRows(cells, Span(name, "row", range(1, cells.height + 1))), codebook
+
+
+def _whole(values: pl.Series) -> pl.Series:
+    """SPSS has no integers, and a case that is written out as 1001.0 no longer matches 1001."""
+    is_whole = values.dtype.is_float() and ((values % 1 == 0) & (values.abs() < 2**53)).all()
+    return values.cast(pl.Int64) if is_whole and values.count() else values
 
 
 def _is_cut_short(path: Path) -> bool:

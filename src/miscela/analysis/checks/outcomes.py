@@ -5,7 +5,7 @@ each row by the inverse of the table of such errors undoes that (Bolck, Croon an
 Vermunt, 2010). All that is needed adds up batch by batch.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -23,12 +23,22 @@ _ROUND_OFF = 1e-10
 
 
 class OutcomeSums:
-    """For each assigned group: its memberships, and the outcome's first three moments."""
+    """For each assigned group: its memberships, and the outcome's first three moments.
 
-    def __init__(self, column: str, is_categorical: bool, n_groups: int, has_noise: bool) -> None:
+    Moments and levels are summed with the weights, and with their squares.
+    """
+
+    def __init__(
+        self,
+        column: str,
+        is_categorical: bool,
+        order: Sequence[str],
+        n_groups: int,
+        has_noise: bool,
+    ) -> None:
         self._column, self._is_categorical, self._n_groups = column, is_categorical, n_groups
-        size = n_groups + has_noise
-        self._memberships, self._moments = np.zeros((size, size)), np.zeros((3, size))
+        self._order, size = order, n_groups + has_noise
+        self._memberships, self._moments = np.zeros((size, size)), np.zeros((2, 3, size))
         self._levels: dict[str, Floats] = {}
         self._origin: float | None = None
         self._n_missing = 0
@@ -46,9 +56,12 @@ class OutcomeSums:
         is_seen = ~np.isnan(values) & (weights > 0)
         self._n_missing += int((weights > 0).sum() - is_seen.sum())
         groups, weights, values = groups[is_seen], weights[is_seen], values[is_seen]
+
+        def summed(terms: Floats) -> Floats:
+            return np.array([np.bincount(groups, weights**power * terms, size) for power in (1, 2)])
+
         for code in np.unique(values).astype(int).tolist() if self._is_categorical else ():
-            counts = np.bincount(groups, weights * (values == code), size)
-            self._levels[names[code]] = self._levels.get(names[code], np.zeros(size)) + counts
+            self._levels[names[code]] = self._levels.get(names[code], 0) + summed(values == code)
             if len(self._levels) > MOST_CATEGORIES:
                 raise InputError(
                     f"The outcome {self._column!r} has more than {MOST_CATEGORIES} categories. "
@@ -56,18 +69,13 @@ class OutcomeSums:
                 )
         if len(values) and self._origin is None:
             self._origin = float(np.median(values))
-        for power, sums in enumerate(self._moments):
-            sums += np.bincount(groups, weights * (values - (self._origin or 0.0)) ** power, size)
+        for power in range(3):
+            self._moments[:, power] += summed((values - (self._origin or 0.0)) ** power)
 
-    def result(self, row_weight: float) -> Distal:
+    def result(self, row_weight: float, has_sampling_weights: bool) -> Distal:
         """With a sandwich covariance that takes the table of errors as known."""
-        k, (counts, sums, squares) = self._n_groups, self._moments / row_weight
-        levels = sort_categories(self._levels) if self._is_categorical else None
-        if levels:
-            firsts = np.column_stack([self._levels[level] for level in levels]) / row_weight
-            seconds = firsts[:, :, None] * np.eye(len(levels))
-        else:
-            firsts, seconds = sums[:, None], squares[:, None, None]
+        k, levels = self._n_groups, self._ordered_levels() if self._is_categorical else None
+        counts, firsts, seconds = self._sums(levels, 1, row_weight)
         width = firsts.shape[1]
         errors = self._memberships / np.maximum(self._memberships.sum(1, keepdims=True), 1e-300)
         is_regular = np.linalg.cond(errors) < _SINGULAR
@@ -80,6 +88,8 @@ class OutcomeSums:
             )
         weights = weights / totals
         means = weights.T @ firsts
+        if has_sampling_weights:  # a row then adds its weight squared to the variance
+            counts, firsts, seconds = self._sums(levels, 2, row_weight)
         scatter = (
             seconds[:, None, :, None]
             - np.einsum("sa,db->sadb", firsts, means)[:, None]
@@ -93,6 +103,22 @@ class OutcomeSums:
         test = _wald(means, covariance, width - bool(levels))
         means += 0.0 if levels else self._origin or 0.0
         return Distal(self._column, levels, means, spreads, *test, self._n_missing)
+
+    def _ordered_levels(self) -> tuple[str, ...]:
+        places = {level: at for at, level in enumerate(self._order)}
+        return tuple(
+            sorted(sort_categories(self._levels), key=lambda x: places.get(x, len(places)))
+        )
+
+    def _sums(
+        self, levels: Sequence[str] | None, power: int, row_weight: float
+    ) -> tuple[Floats, Floats, Floats]:
+        """Of 1, the outcome or its indicators, and their products, by this power of the weights."""
+        counts, sums, squares = self._moments[power - 1] / row_weight**power
+        if not levels:
+            return counts, sums[:, None], squares[:, None, None]
+        firsts = np.column_stack([self._levels[x][power - 1] for x in levels]) / row_weight**power
+        return counts, firsts, firsts[:, :, None] * np.eye(len(levels))
 
     def _values(self, predictions: Predictions) -> tuple[Floats, list[str]]:
         """Numbers, or positions among the names."""

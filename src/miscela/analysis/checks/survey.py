@@ -62,7 +62,13 @@ class Survey:
         self._holdout = None if dataset.held is None else HoldoutCheck(int(dataset.held.sum()))
         head = dataset.file.head
         self._outcomes = [
-            OutcomeSums(name, holds_categories(head, options, name), k, options.noise)
+            OutcomeSums(
+                name,
+                holds_categories(head, options, name),
+                head.orders.get(name, ()),
+                k,
+                options.noise,
+            )
             for name in named(head, options, "outcomes")
         ]
 
@@ -85,7 +91,9 @@ class Survey:
         sample = data.sample(_PICTURED_ROWS, rng)
         modelled = sample._replace(rows=model._as_modelled(sample.rows))
         checks = [*diagnose_columns(model, sample, data), *outcome.diagnose(modelled)]
-        outcomes = [each.result(row_weight) for each in self._outcomes]
+        has_errors = bool(self._outcomes or outcome.effects or outcome.intervals)
+        is_sampled = has_errors and data.has_sampling_weights
+        outcomes = [each.result(row_weight, is_sampled) for each in self._outcomes]
         for each in outcomes:
             checks += diagnose_outcome(each, "subject" if self._options.subject else "row")
         notes = (*self._assigner.dataset.file.notes, *self._choice.warnings)
@@ -118,6 +126,7 @@ class Survey:
             effects=outcome.effects,
             fit_table=outcome.fit_table() if outcome.fit_table else None,
             outcomes=outcomes,
+            has_sampling_weights=is_sampled,
             exemplars=self._exemplars.result(),
         )
 

@@ -3,7 +3,8 @@
 The coefficients' block of the inverse information is the inverse curvature of their profile
 likelihood. So they are nudged, EM fits all else again, and their score is differenced. That needs
 no derivative from a family, respects any constraint on its parameters, and leaves a probability
-that is on the boundary there.
+that is on the boundary there. The same nudges give each unit's score, and from those the sandwich
+that sampling weights call for (Binder, 1983).
 """
 
 from dataclasses import dataclass, replace
@@ -18,6 +19,8 @@ from miscela.errors import CollapseError
 from miscela.fitting.conditional.fit import ConditionalFit
 from miscela.fitting.conditional.study import Study
 from miscela.fitting.run import Run, iterate
+from miscela.fitting.sample import weights_of
+from miscela.kernels.mixing import Block
 from miscela.objectives.conditional.newton import Curvature
 from miscela.objectives.conditional.panel import PanelComponents, PanelFamily
 from miscela.objectives.mixture import MixtureEM, MixtureParams
@@ -67,7 +70,7 @@ def _standard_errors(
     amounts, axes = np.linalg.eigh(complete)
     axes = units[:, None] * axes / np.sqrt(np.maximum(amounts, 1e-300))
     is_free = amounts > _SEPARATED * run.row_weight
-    free, changes = axes[:, is_free], []
+    free, changes, pulls = axes[:, is_free], [], []
     is_costly = len(profile.study.fitted.weights) * len(basis) > _QUICK
     for done, axis in enumerate(free.T):
         if is_costly and not budget.allows("standard errors"):
@@ -75,13 +78,22 @@ def _standard_errors(
         progress("Finding standard errors", done, free.shape[1])
         # A flat direction is also a curved one, so its nudge is shorter.
         size = min(_NUDGE * run.row_weight**0.5, _NUDGE / np.linalg.norm(axis / units))
-        changes.append((profile.score(-size * axis) - profile.score(size * axis)) / (2 * size))
+        before, after = profile.at(-size * axis), profile.at(size * axis)
+        change = profile.curvature(before).gradient - profile.curvature(after).gradient
+        changes.append(change / (2 * size))
+        if profile.study.units.has_sampling_weights:
+            pulls.append((profile.terms(after) - profile.terms(before)) / (2 * size))
     observed = np.reshape(changes, (-1, len(basis))) @ free
     kept, turns = np.linalg.eigh((observed + observed.T) / 2)
-    terms = (basis @ free @ turns) ** 2 / np.maximum(kept, _UNIDENTIFIED / 100)
-    bounded = terms[:, kept > _UNIDENTIFIED].sum(1)
-    unbounded = terms[:, kept <= _UNIDENTIFIED].sum(1) + ((basis @ axes[:, ~is_free]) ** 2).sum(1)
-    return np.where(unbounded > bounded, np.inf, np.sqrt((bounded + unbounded) * run.row_weight))
+    loadings, is_kept = basis @ free @ turns, kept > _UNIDENTIFIED
+    terms = loadings**2 / np.maximum(kept, _UNIDENTIFIED / 100)
+    bounded = terms[:, is_kept].sum(1)
+    unbounded = terms[:, ~is_kept].sum(1) + ((basis @ axes[:, ~is_free]) ** 2).sum(1)
+    variances = (bounded + unbounded) * run.row_weight
+    if pulls:
+        bread = loadings[:, is_kept] / kept[is_kept] @ turns[:, is_kept].T
+        variances = ((bread @ pulls) ** 2).sum(1) + unbounded * run.row_weight
+    return np.where(unbounded > bounded, np.inf, np.sqrt(variances))
 
 
 @dataclass(frozen=True)
@@ -122,11 +134,18 @@ class _ProfileLikelihood:
             units[-len(spreads) :] = spreads
         return units
 
-    def score(self, nudge: Floats) -> Floats:
-        """The gradient at the best of all the other parameters."""
+    def at(self, nudge: Floats) -> Run:
+        """With all the other parameters at their best."""
         options: dict[str, Any] = {"gap": _GAP, "max_iter": _MOST_ITERATIONS}
-        run = iterate(self._holding(), self._nudged(nudge), self.study.units, **options)
-        return self.curvature(run).gradient
+        return iterate(self._holding(), self._nudged(nudge), self.study.units, **options)
+
+    def terms(self, run: Run) -> Floats:
+        """Each unit's part of the log-likelihood."""
+
+        def of(block: Block) -> Floats:
+            return weights_of(block) * run.model.assign(run.params, False, block).log_density
+
+        return self.study.units.map(of)
 
     def curvature(self, run: Run) -> Curvature:
         """As if the groups were known."""
