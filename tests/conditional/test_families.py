@@ -83,3 +83,19 @@ def test_a_regression_takes_no_limit_for_a_new_response():
     model = fit({"y": LEVEL}, given="z")[1].model
     with pytest.raises(miscela.InputError, match="is censored"):
         model.predict(pl.DataFrame({"y": CENSORED, "z": Z}))
+
+
+def test_a_better_family_is_named_whatever_the_counts_depend_on():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=400)
+    rates = np.exp(0.5 + 0.3 * x)
+    table = {"x": x, "even": rng.poisson(rates), "wide": rng.poisson(rates * rng.gamma(1, 2, 400))}
+
+    def advice(column, **options):
+        return " ".join(miscela.fit(table, 1, columns=column, **options).warnings)
+
+    assert "--family negative_binomial" in advice("wide", covariates="x")
+    assert "--family negative_binomial" in advice("wide", covariates="x", family="poisson")
+    assert "--family wide=poisson" in advice("wide", given="x")
+    assert "times the variance" in advice("wide", given="x", family="poisson")
+    assert not advice("even", given="x", family="poisson")

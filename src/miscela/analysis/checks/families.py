@@ -20,9 +20,12 @@ from miscela.families.measures.lognormal import LognormalFamily
 from miscela.families.poisson import PoissonFamily
 from miscela.fitting.sample import weights_of
 from miscela.kernels.mixing import Block
+from miscela.models.conditional import Observations, RegressionModel
 from miscela.models.mixture import MixtureModel
 from miscela.policy import DECISIVE
 from miscela.tables.table import listing
+
+OVERDISPERSED = 1.5  # times the model's variance, which would make standard errors a fifth larger
 
 _LEANING, _SKEWED, _EVEN = 0.5, 2.0, 1.0  # skewnesses
 _FEWEST_VALUES = 5  # distinct ones. With fewer, a column is more of a code than a count.
@@ -57,6 +60,30 @@ def diagnose_families(model: MixtureModel, sample: Block, row_weight: float) -> 
         own = f"{names[0]}=" * (len(names) < len(model.columns))
         option = f"--family {own}{better}" + " and so on" * bool(own and names[1:])
         yield f"{what.format(listing(names, MOST_NAMED))} Try {option}."
+
+
+def diagnose_responses(model: RegressionModel, rows: Observations) -> Iterator[str]:
+    """Counts that were regressed as if they were Gaussian, or that spread more than Poisson's."""
+    memberships, means = model._assess(rows).memberships, model._group_means(rows)
+    for at, (name, family) in enumerate(zip(model.columns, model._families, strict=True)):
+        is_seen = ~np.isnan(rows.responses[:, at])
+        values, weights = rows.responses[is_seen, at], rows.weights[is_seen]
+        if len(np.unique(values)) < _FEWEST_VALUES:
+            continue
+        if family.domain is REAL and (advice := _counts(values, weights)):
+            yield f"{advice[0].format(listing([name]))} Try --family {name}=poisson."
+        if family.domain is not COUNT:
+            continue
+        # Pearson's residuals, whose squares average 1 if the model is right.
+        rates = np.maximum(means[is_seen, :, at], _NOTHING)
+        squares = (memberships[is_seen] * (values[:, None] - rates) ** 2 / rates).sum(1)
+        ratio = np.average(squares, weights=weights)
+        if ratio > OVERDISPERSED + _SURPLUS_ERRORS * (2 / len(values)) ** 0.5:
+            yield (
+                f"The counts in {listing([name])} have {ratio:.1f} times the variance that a "
+                f"Poisson regression allows, so its standard errors are about {ratio**0.5:.1f} "
+                "times too small. Try more groups, or more --given columns."
+            )
 
 
 def _long_tail(

@@ -7,14 +7,19 @@ from itertools import combinations
 import numpy as np
 
 from miscela.analysis.checks.columns import MOST_NAMED
-from miscela.analysis.checks.families import diagnose_families
+from miscela.analysis.checks.families import OVERDISPERSED, diagnose_families, diagnose_responses
 from miscela.arrays import Floats
 from miscela.data.rows import Rows
 from miscela.domains import COUNT, REAL
 from miscela.fitting.sample import weights_of
 from miscela.kernels.mixing import Block
 from miscela.models.centres import Centres
-from miscela.models.conditional import ConditionalModel
+from miscela.models.conditional import (
+    ConditionalModel,
+    CovariateModel,
+    Observations,
+    RegressionModel,
+)
 from miscela.models.mixture import MixtureModel
 from miscela.models.model import Grouping
 from miscela.tables.table import listing
@@ -22,7 +27,6 @@ from miscela.words import listed
 
 _DOMINANT = 0.9  # of the squared distances
 _WIDEST = 0.6  # of a range: no values within it have a standard deviation above half of it
-_OVERDISPERSED = 1.5  # times the model's variance, which would make standard errors a fifth larger
 _MOST_PARAMETERS, _MOST_GROUPS = 500, 20
 
 
@@ -38,9 +42,18 @@ def diagnose_mixture(model: MixtureModel, data: Rows, sample: Block) -> Iterator
             yield from _unidentified(model)
 
 
-def diagnose_conditional(model: ConditionalModel, sample: Block) -> Iterator[str]:
+def diagnose_conditional(
+    model: ConditionalModel, data: Rows, rows: Observations, sample: Block
+) -> Iterator[str]:
+    """`data` has the fitted responses, and `rows` some of them with their predictors."""
     yield from _scaled_weights(weights_of(sample))
     yield from _two_values(model, sample)
+    if isinstance(model, RegressionModel):
+        yield from diagnose_responses(model, rows)
+    elif isinstance(model, CovariateModel):
+        if model.subject is None:  # Repeated counts tell groups from slices, as single ones cannot.
+            yield from _overdispersion(model.mixture, sample, data.total_weight / data.row_weight)
+        yield from diagnose_families(model.mixture, sample, data.row_weight)
 
 
 def _two_values(model: Grouping, sample: Block) -> Iterator[str]:
@@ -130,7 +143,7 @@ def _overdispersion(model: MixtureModel, sample: Block, n_rows: float) -> Iterat
         return
     shares, means = model._density.group_weights, model.means[:, kept]
     implied = shares @ (model._spreads[:, kept] ** 2 + (means - shares @ means) ** 2)
-    is_wider = _moments(counts, weights)[1] > _OVERDISPERSED * implied + 10 * implied / n_rows**0.5
+    is_wider = _moments(counts, weights)[1] > OVERDISPERSED * implied + 10 * implied / n_rows**0.5
     if is_wider.any():
         yield (
             f"The counts in {listing(np.array(names)[is_wider].tolist(), MOST_NAMED)} spread more "

@@ -80,13 +80,14 @@ class ConditionalMethod(MixtureMethod):
             *_unbounded(coefficients),
             *self._at_edge(k, counts or (), study.units, prefers_fewer),
         ]
+        effects = self._effects(study, coefficients)
         outcome = Outcome(
             fit.model,
             choice_of(fit.chosen, fit.candidates, settings.criterion),
             Convergence(result.converged, result.trace, *(fit.agreement or ())),
             warnings,
-            partial(diagnose_conditional, fit.model),
-            effects=self._effects(study, coefficients),
+            partial(diagnose_conditional, fit.model, data, effects.shown),
+            effects=effects,
             fit_table=table,
         )
         return self._with_intervals(outcome, problem, fit, settings)
