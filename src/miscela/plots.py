@@ -149,7 +149,7 @@ def profile_lines(fit: Any, *, ax: Axes | None = None) -> Axes:
     """The profile plot: a line for each group through its means, or its items' probabilities.
 
     An analysis with `intervals=True` gets a bar for each 95% interval. Ordinal columns show their
-    mean score, counted from 1, and columns on different scales are standardised. Of many, it shows
+    mean score, and columns on different scales are standardised. Of many, it shows
     the 30 in which the groups differ most.
     """
     model, names = subjects.model_of(fit)

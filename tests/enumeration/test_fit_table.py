@@ -14,10 +14,12 @@ from scipy.stats import chi2_contingency
 
 import miscela
 from miscela.data.inputs import as_rows
+from miscela.diagnostics import Status
 from miscela.fitting.enumeration.problems import PlainProblem
 from miscela.fitting.enumeration.searches import search_each_count, search_for_table
 from miscela.fitting.settings import Settings
 from miscela.progress import silent
+from miscela.report.fit_table import verdicts
 
 rng = np.random.default_rng(0)
 GROUPS = rng.integers(2, size=500)
@@ -138,3 +140,11 @@ def test_an_open_table_follows_a_choice_that_moves():
         problem, poor, False, settings, np.random.default_rng(0), silent
     )
     assert (mended.model.n_components, counts, [*table]) == (2, [1, 2, 3, 4], [1, 2, 3, 4])
+
+
+def test_the_verdict_says_when_it_passes_over_a_lower_score():
+    findings = classes(ANSWERS, "1-3")._findings
+    *sound, last = findings.fit_table.rows
+    rows = [*sound, last._replace(aic=0.0, status=Status.SPURIOUS)]
+    said = next(verdicts(replace(findings, fit_table=findings.fit_table._replace(rows=rows))))
+    assert said == "Of the fits that are not spurious, AIC, BIC and SABIC are lowest with 2 groups."

@@ -42,14 +42,41 @@ def test_columns_on_different_scales_are_standardised(examples):
     assert_allclose(heights_of(plots.profile_lines(model), 3), scores, atol=1e-3)
 
 
-def test_ratings_show_their_mean_scores():
+@pytest.mark.parametrize("lowest", [0, 1])
+def test_ratings_show_their_mean_scores(lowest):
     rng, groups = np.random.default_rng(0), np.arange(200) % 2
-    ratings = 1 + rng.binomial(4, 0.15 + 0.7 * groups[:, None], (200, 5))
+    ratings = lowest + rng.binomial(4, 0.15 + 0.7 * groups[:, None], (200, 5))
     fit = miscela.fit(ratings, 2, family="ordinal", intervals=True, effort="quick")
     ax = plots.profile_lines(fit)
     means = [ratings[groups == group].mean(0) for group in range(2)]
     assert_allclose(heights_of(ax, 2), means, atol=0.02)
     assert (ax.get_ylabel(), len(ax.collections)) == ("Mean score", 2)
+    middles = [[bar[:, 1].mean() for bar in group.get_segments()] for group in ax.collections]
+    assert_allclose(middles, means, atol=0.05)
+
+
+def test_a_long_questionnaire_is_summed_up_in_the_summary_and_whole_in_the_report():
+    rng, groups = np.random.default_rng(0), np.arange(200) % 2
+    scale = ["Strongly disagree", "Disagree", "Neither", "Agree", "Strongly agree"]
+    codes = rng.binomial(4, 0.2 + 0.6 * groups, (8, 200))
+    table = {f"trust_in_institution_{at}": np.take(scale, own) for at, own in enumerate(codes)}
+    fit = miscela.fit(table, 2, family="ordinal", order=scale, effort="quick")
+    line = next(x for x in str(fit).splitlines() if x.startswith("trust_in_institution_0"))
+    means = [1 + codes[0, groups == group].mean() for group in range(2)]
+    assert_allclose(sorted(map(float, line.split()[1:])), means, atol=0.02)
+    html = render("page.html", fit._findings)
+    assert all(f"{name} = {answer}" in html for name in table for answer in scale)
+    labels = plots.profiles(miscela.fit(table, 2, effort="quick")).get_yticklabels()
+    assert {label.get_text().split(" = ")[1] for label in labels} <= {*scale}
+
+
+def test_the_bootstrap_keeps_each_rows_sampling_weight():
+    values, weights = np.random.default_rng(0).normal(size=(2, 400))
+    weights = 1000 * np.exp(0.8 * weights)
+    fit = miscela.fit({"x": values, "w": weights}, 1, weights="w", intervals=True)
+    mean = next(x for x in fit.to_dict()["intervals"]["estimates"] if x["quantity"] == "mean")
+    pulls = weights * (values - np.average(values, weights=weights)) / weights.sum()
+    assert mean["error"] == pytest.approx(np.linalg.norm(pulls), rel=0.1)
 
 
 def test_a_probability_of_zero_is_not_taken_for_certain():

@@ -40,6 +40,12 @@ def sort_categories(names: Iterable[str | None]) -> tuple[str, ...]:
     return tuple(sorted({name for name in names if name is not None}, key=order))
 
 
+def scores_of(categories: Sequence[str]) -> Array:
+    """What ordered answers count for in a mean: their own numbers, or else 1, 2 and so on."""
+    numbers = [*map(_number, categories)]
+    return np.arange(1.0, len(numbers) + 1) if None in numbers else np.array(numbers)
+
+
 def find_codes(names: Sequence[str | None], categories: Sequence[str]) -> Array:
     """The code of each name, and NaN for one that is missing or not among the categories."""
     exact = {name: code for code, name in enumerate(categories)}

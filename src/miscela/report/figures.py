@@ -16,11 +16,11 @@ from miscela.report.drawing import curves, lines, planes, scatter
 from miscela.report.drawing.histogram import histogram
 from miscela.report.drawing.levels import flows
 from miscela.report.drawing.profile_lines import profile_lines, width_of
-from miscela.report.drawing.profiles import height_of, profiles
+from miscela.report.drawing.profiles import height_of, profiles, shown_traits
 from miscela.report.drawing.scene import Scene
 from miscela.report.drawing.simulation import simulation
 from miscela.report.findings import Findings, PlotSample
-from miscela.report.traits import noise_share
+from miscela.report.traits import ON_SCORES, noise_share
 from miscela.words import percent, short
 
 # Narrow enough that the lettering can still be read on a phone.
@@ -199,7 +199,9 @@ class Figures:
         scene = self._scene
         figure = Figure((_WIDTH, height_of(scene.model)))
         profiles(figure.subplots(), scene.model, scene.names)
-        return _picture(figure, "What sets each group apart: red is above average, blue below.")
+        caption = "What sets each group apart: red is above average, blue below."
+        has_scores = any(trait.is_score for trait in shown_traits(scene.model))
+        return _picture(figure, caption + f" {ON_SCORES}" * has_scores)
 
     def _scatter_caption(self, plane: planes.Plane) -> str:
         scene, n_columns = self._scene, len(self._scene.model._schema)

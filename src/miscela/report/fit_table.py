@@ -160,10 +160,8 @@ def verdicts(findings: Findings) -> Iterator[str]:
 
 
 def _on_criteria(table: FitTable) -> Iterator[str]:
-    if (
-        len(sound := [row for row in table.rows if row.status.is_credible and row.bic == row.bic])
-        < 2
-    ):
+    scored = [row for row in table.rows if not math.isnan(row.bic)]
+    if len(sound := [row for row in scored if row.status.is_credible]) < 2:
         return
     favoured: dict[int, list[str]] = {}
     for name, title in CRITERIA.items():
@@ -173,7 +171,9 @@ def _on_criteria(table: FitTable) -> Iterator[str]:
         f"{listed(titles)} {'is' if len(titles) == 1 else 'are'} lowest with {counted(k, 'group')}"
         for k, titles in sorted(favoured.items())
     ]
-    yield f"{'; '.join(parts)}."
+    doubts = dict.fromkeys(row.status.value for row in scored if not row.status.is_credible)
+    among = f"Of the fits that are not {' or '.join(doubts)}, " * bool(doubts)
+    yield f"{among}{'; '.join(parts)}."
 
 
 def _on_tests(table: FitTable) -> Iterator[str]:

@@ -19,7 +19,7 @@ from miscela.report.findings import (
     count_of,
     shape_of,
 )
-from miscela.report.traits import Trait, most_telling, noise_share, traits_of
+from miscela.report.traits import Trait, most_telling, noise_share, traits_of, traits_within
 from miscela.words import (
     NOISE,
     exact,
@@ -54,9 +54,11 @@ class TextTable(NamedTuple):
 
 
 def groups(findings: Findings, most_traits: int = _MOST_TRAITS, in_full: bool = False) -> TextTable:
-    """`in_full` gives the wording of each column that has any, in place of its name."""
+    """`in_full` gives each column's wording in place of its name, and a questionnaire whole."""
     model = findings.model
-    every_trait, k = traits_of(model), len(model.weights)
+    if in_full and model._tables and len(traits_of(model)) <= _MOST_ESTIMATES:
+        most_traits = _MOST_ESTIMATES
+    every_trait, k = traits_within(model, most_traits), len(model.weights)
     traits = most_telling(every_trait, model.weights, most_traits)
     shown = np.sort(np.argsort(-model.weights, kind="stable")[:_MOST_GROUPS]).tolist()
     shown += [NOISE] * (noise_share(model) > 0)
@@ -70,8 +72,10 @@ def groups(findings: Findings, most_traits: int = _MOST_TRAITS, in_full: bool = 
         count, decimals = "Weight", 3
 
     def named(trait: Trait) -> str:
-        wording = findings.source.wordings.get(trait.column) if in_full else None
-        return trait._replace(column=wording).label(_LONGEST_WORDING) if wording else trait.label()
+        wording = findings.source.wordings.get(trait.column)
+        if not (in_full and (wording or trait.category)):
+            return trait.label()
+        return trait._replace(column=wording or trait.column).label(_LONGEST_WORDING)
 
     lines = [
         ("Share", [percent(share, 1) for share in shares]),
@@ -84,7 +88,7 @@ def groups(findings: Findings, most_traits: int = _MOST_TRAITS, in_full: bool = 
         lines.append(("Degrees of freedom", [*(f"{dof:.3g}" for dof in dofs), ""]))
     if model._density and (tight := model._density.attribute("concentrations")) is not None:
         lines.insert(2, ("Concentration", [*(f"{float(f'{x:.3g}'):,g}" for x in tight), ""]))
-    notes = list(dict.fromkeys(trait.family.legend for trait in traits))
+    notes = list(dict.fromkeys(trait.legend for trait in traits))
     if is_regression:
         notes = [_ABOUT_LINE if note == Family.legend else note for note in notes]
     if len(traits) < len(every_trait):

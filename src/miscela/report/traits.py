@@ -7,9 +7,12 @@ import numpy as np
 
 from miscela import censoring
 from miscela.arrays import Floats
+from miscela.data.categories import scores_of
 from miscela.families.family import FamilyType
 from miscela.models.model import Grouping
 from miscela.words import percent, rounding_for, short
+
+ON_SCORES = "Ratings show the mean score, and answers in words score from 1."
 
 _LEAST_RATE_SPREAD = 0.1  # of the largest
 
@@ -29,10 +32,18 @@ class Trait(NamedTuple):
     def is_count(self) -> bool:
         return self.family.domain.is_discrete and self.category is None
 
+    @property
+    def is_score(self) -> bool:
+        return self.family.domain.is_ordered and self.category is None
+
+    @property
+    def legend(self) -> str:
+        return ON_SCORES if self.is_score else self.family.legend
+
     def label(self, length: int = 40) -> str:
         if self.category is None:
             return short(self.column, length)
-        category = short(self.category, length // 2)
+        category = short(self.category, max(length // 2, length - len(self.column) - 3))
         return f"{short(self.column, length - len(category) - 3)} = {category}"
 
     def shown(self) -> list[str]:
@@ -63,7 +74,7 @@ def noise_share(model: Grouping) -> float:
 
 
 def traits_of(model: Grouping, both_of_two: bool = False, as_scores: bool = False) -> list[Trait]:
-    """With `as_scores`, a column of ordered categories is one trait, which counts them from 1."""
+    """With `as_scores`, a column of ordered categories is one trait: its mean score."""
     means, spreads = np.asarray(model.means, np.float64), model._spreads
     tables = model._tables
     traits = []
@@ -72,7 +83,7 @@ def traits_of(model: Grouping, both_of_two: bool = False, as_scores: bool = Fals
             traits.append(Trait(at, column, family, means[:, at], spreads[:, at]))
             continue
         if as_scores and family.domain.is_ordered:
-            scores = np.arange(1.0, tables[at].shape[1] + 1)
+            scores = scores_of(model._schema.categories[at] or ())
             mean, square = tables[at] @ scores, tables[at] @ scores**2
             traits.append(Trait(at, column, family, mean, np.sqrt(np.maximum(square - mean**2, 0))))
             continue
@@ -82,6 +93,12 @@ def traits_of(model: Grouping, both_of_two: bool = False, as_scores: bool = Fals
             spread = np.sqrt(np.maximum(chances * (1 - chances), 0))
             traits.append(Trait(at, column, family, chances, spread, category))
     return traits
+
+
+def traits_within(model: Grouping, most: int) -> list[Trait]:
+    """With ratings as their mean scores, if their answers would make more than so many."""
+    traits = traits_of(model)
+    return traits if len(traits) <= most else traits_of(model, as_scores=True)
 
 
 def most_telling(traits: Sequence[Trait], weights: Floats, most: int) -> list[Trait]:

@@ -6,6 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 
+from miscela.data.categories import scores_of
 from miscela.fitting.bootstrap import Bootstrap
 from miscela.models.mixture import MixtureModel
 from miscela.objectives.mixture import MixtureParams
@@ -66,8 +67,8 @@ def _figures(model: MixtureModel) -> Iterator[_Figure]:
             for category, chances in probabilities.get(column, {}).items():
                 yield group, "probability", column, category, float(chances[group])
             if families[at].domain.is_ordered:
-                ranked = enumerate(probabilities[column].values(), 1)
-                yield group, "mean score", column, None, float(sum(n * p[group] for n, p in ranked))
+                score = scores_of([*probabilities[column]]) @ [*probabilities[column].values()]
+                yield group, "mean score", column, None, float(score[group])
             if column not in probabilities:
                 yield group, "mean", column, None, means[group][at]
             if families[at].has_free_spread:

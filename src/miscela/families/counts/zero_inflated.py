@@ -41,6 +41,7 @@ class InflatedSums(NamedTuple):
 class ZeroInflatedFamily(CountFamily[Inflated]):
     """f(x) = Π_j (z_j [x_j = 0] + (1 - z_j) g_kj(x_j)), where g is another family's."""
 
+    legend = "Zero-inflated counts show the mean, with the structural zeros."
     inflates: ClassVar[type[IndependentFamily[Any]]]
 
     def log_densities(self, components: Inflated, block: Block) -> Array:
@@ -151,13 +152,12 @@ class ZeroInflatedFamily(CountFamily[Inflated]):
 
 class ZeroInflatedPoissonFamily(ZeroInflatedFamily):
     name, title = "zero_inflated_poisson", "zero-inflated Poisson"
-    legend = "Counts show the mean, with the structural zeros."
     inflates, has_free_spread = PoissonFamily, False
 
 
 class ZeroInflatedNegativeBinomialFamily(ZeroInflatedFamily):
     name, title = "zero_inflated_negative_binomial", "zero-inflated negative binomial"
-    legend = "Counts show the mean (standard deviation), with the structural zeros."
+    legend = "Zero-inflated counts show the mean (standard deviation), with the structural zeros."
     inflates, is_robust = NegativeBinomialFamily, True
 
 

@@ -69,7 +69,7 @@ def _axis(traits: Sequence[Trait], shares: Floats) -> tuple[Floats, Floats, str]
     if all(is_chance):
         return *as_they_are, "Probability"
     if not any(is_chance) and max(spreads.max(), np.ptp(means)) <= _SAME_SCALE * spreads.min():
-        is_ranked = all(trait.family.domain.is_ordered for trait in traits)
+        is_ranked = all(trait.is_score for trait in traits)
         return *as_they_are, "Mean score" if is_ranked else "Mean"
     return means, np.where(spreads > 0, spreads, 1), "Standard deviations from the overall mean"
 
@@ -95,7 +95,7 @@ def _bounds(intervals: Intervals, traits: Sequence[Trait], group: int) -> Floats
 def _name_columns(ax: Axes, traits: Sequence[Trait], label: str) -> None:
     """A category that all the points share is named once, on the other axis."""
     categories = {trait.category for trait in traits}
-    labels = [trait.label(30) for trait in traits]
+    labels = [trait.label(34) for trait in traits]
     if len(categories) == 1 and (category := categories.pop()) is not None:
         label, labels = f"{label} of {short(category, 30)}", [short(x.column, 30) for x in traits]
     is_level = max(map(len, labels)) * len(labels) <= _LETTERS

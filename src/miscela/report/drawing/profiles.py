@@ -8,21 +8,24 @@ from matplotlib.colors import CenteredNorm
 
 from miscela.models.model import Grouping
 from miscela.report.drawing.style import INK, LITERAL
-from miscela.report.traits import most_telling, traits_of
+from miscela.report.traits import Trait, most_telling, traits_within
 from miscela.words import group_label, percent
 
 _MOST_TRAITS, _MOST_GROUPS, _MOST_WITH_FIGURES = 20, 24, 7
 _FULL_SHADE = 2.0  # standard deviations
 
 
+def shown_traits(model: Grouping) -> list[Trait]:
+    return most_telling(traits_within(model, _MOST_TRAITS), model.weights, _MOST_TRAITS)
+
+
 def height_of(model: Grouping) -> float:
     """In inches, for a figure that holds only this."""
-    return 1.2 + 0.22 * min(max(len(traits_of(model)), 3), _MOST_TRAITS)
+    return 1.2 + 0.22 * max(len(shown_traits(model)), 3)
 
 
 def profiles(ax: Axes, model: Grouping, names: Sequence[str] = ()) -> None:
-    shares = model.weights
-    traits = most_telling(traits_of(model), shares, _MOST_TRAITS)
+    shares, traits = model.weights, shown_traits(model)
     groups = np.sort(np.argsort(-shares, kind="stable")[:_MOST_GROUPS])
     contrasts = np.array([trait.contrasts(shares)[groups] for trait in traits])
     edges = [np.arange(size + 1) - 0.5 for size in contrasts.shape[::-1]]
@@ -41,7 +44,12 @@ def profiles(ax: Axes, model: Grouping, names: Sequence[str] = ()) -> None:
     bar = ax.figure.colorbar(mesh, ax=ax, ticks=[-_FULL_SHADE, 0, _FULL_SHADE], aspect=30)
     bar.ax.set_yticklabels(["low", "average", "high"], size=9, rotation=90, va="center")
     ax.set_xticks(range(len(groups)), labels, **LITERAL)
-    ax.set_yticks(range(len(traits)), [trait.label(26) for trait in traits], size=9, **LITERAL)
+    ax.set_yticks(
+        range(len(traits)),
+        [trait.label(34 if trait.category else 26) for trait in traits],
+        size=9,
+        **LITERAL,
+    )
     ax.set_xlabel("Group" if len(groups) == len(shares) else f"The {len(groups)} largest groups")
     ax.set_ylim(len(traits) - 0.5, -0.5)
     ax.tick_params(length=0)
