@@ -172,3 +172,16 @@ def test_a_fit_that_was_cut_short_gives_no_standard_errors(crossing):
     assert says(analysis, "time limit.*until it converged; standard errors")
     assert {each["standard_error"] for each in analysis.to_dict()["coefficients"]} == {None}
     assert not says(analysis, "callback|no bound")
+
+
+@pytest.mark.parametrize("option", ["given", "covariates", "outcomes"])
+def test_a_code_or_a_typo_in_a_related_column_is_pointed_out(crossing, option):
+    ages = np.random.default_rng(0).integers(18, 80, 200)
+
+    def said(column):
+        table, options = crossing.with_columns(age=column), {option: "age", "effort": "quick"}
+        return " ".join(miscela.fit(table, 2, columns="level", **options).warnings)
+
+    assert "--missing -99" in said(np.where(np.arange(200) < 12, -99, ages))
+    assert "row 7: age is 4500" in said(np.where(np.arange(200) == 7, 4500, ages))
+    assert "'age'" not in said(ages)

@@ -77,6 +77,7 @@ def test_a_labelled_refusal_that_is_not_declared_is_pointed_out(tmp_path):
     options = {"variable_value_labels": labels, "missing_ranges": {"sex": ["x"]}}
     pyreadstat.write_sav(frame, path := tmp_path / "a.sav", **options)
     assert "99 is labelled" in miscela.fit(path, 1).warnings[0]
+    assert "99 is labelled" in miscela.fit(path, 1, outcomes="age").warnings[0]
     found = miscela.fit(path, 1, missing="Don't know")
     assert not found.warnings
     assert found.model.means[0, 0] == pytest.approx(AGES[:-3].mean())

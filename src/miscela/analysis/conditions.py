@@ -11,6 +11,7 @@ from miscela.analysis.planning import column_names
 from miscela.arrays import Floats
 from miscela.data.columns import Coding, Columns
 from miscela.data.frames import Frame
+from miscela.data.memory import MemoryRows
 from miscela.errors import InputError
 from miscela.models.conditional import Observations, Predictors
 from miscela.tables import Table, TableStream
@@ -44,6 +45,16 @@ def check_related(table: Table, options: Options) -> None:
             raise InputError(f"The type of column {name!r} is {kind}. Make it numbers or text.")
         if not table.frame[name].count():
             raise InputError(f"Column {name!r} of {table.name} is empty. Leave it out.")
+
+
+def related_numbers(table: Table, options: Options) -> MemoryRows | None:
+    """The predictors and outcomes that hold numbers, which can have slips as fitted columns do."""
+    every = (
+        x for option in ("given", "covariates", "outcomes") for x in named(table, options, option)
+    )
+    names = [name for name in dict.fromkeys(every) if table.frame[name].dtype.is_numeric()]
+    columns = Columns(tuple(names), (None,) * len(names))
+    return MemoryRows(table.numbers(names), columns=columns) if names else None
 
 
 def holds_categories(table: Table, options: Options, name: str) -> bool:

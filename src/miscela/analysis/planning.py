@@ -73,7 +73,7 @@ def plan(
     check_cells(head, families, is_fitted=True)
     is_mixture = default is None and not every_kind
     undecided = [name for name in choice.used if is_mixture and not (general or name in own)]
-    file.note([*on_labels(coded, choice.used), *on_ratings(coded, undecided)])
+    file.note([*on_labels(coded, [*choice.used, *related]), *on_ratings(coded, undecided)])
     ordered = [x for x in categorical if families[x].domain.is_ordered or x in head.codebook]
     coding = Coding(categorical, ordered, () if is_mixture else None)
     if labels is not None:

@@ -29,7 +29,7 @@ def on_labels(table: Table, used: Sequence[str]) -> Iterator[str]:
     for (code, label), names in list(columns.items())[:_MOST_NAMED]:
         yield ReadingWarning(
             f"In {listing(names, _MOST_NAMED)}, {code} is labelled {excerpt(label)} but is not "
-            f"declared as missing, so it was fitted like any answer. To make it a gap, pass "
+            f"declared as missing, so it was used like any answer. To make it a gap, pass "
             f"--missing {excerpt(label)}."
         )
 

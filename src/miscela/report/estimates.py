@@ -137,7 +137,7 @@ def _figures(estimate: float, error: float, with_ratio: bool) -> list[str]:
 def _shown_ratio(log: float, error: float) -> str:
     """Two decimals, or more if the interval would otherwise close up."""
     decimals = min(max(2, -math.floor(math.log10(error))), 9)
-    return f"{_exp(log):.{decimals}f}" if -2.3 < log < 9 else f"{_exp(log):.2g}"
+    return f"{_exp(log):.{decimals}f}" if -2.3 < log < 9 else f"{_exp(log):#.2g}"
 
 
 def _references(findings: Findings, coefficient: Coefficient) -> str:

@@ -104,7 +104,7 @@ def _typo(typo: Typo) -> str:
     ) + (
         "The groups were fitted without this row; --keep-typos puts it back."
         if typo.left_out
-        else "Check it, since one such value can change the groups."
+        else "Check it, since one such value can change the results."
     )
 
 

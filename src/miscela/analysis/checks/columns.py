@@ -8,6 +8,7 @@ import numpy as np
 from miscela import censoring
 from miscela.analysis.checks.limits import diagnose_limits
 from miscela.arrays import Floats, Integers
+from miscela.data.columns import Columns
 from miscela.data.rows import Rows
 from miscela.kernels.mixing import Block
 from miscela.models.conditional import ConditionalModel
@@ -23,7 +24,7 @@ _HEAP = 5  # rows at one value beyond a gap: more than the end of a tail would h
 
 def diagnose_columns(model: Grouping, sample: Block, data: Rows) -> Iterator[str]:
     """Sentences, from a sample of the fitted rows."""
-    yield from _missing_codes(model, sample._replace(rows=censoring.exact_only(sample.rows)))
+    yield from missing_codes(model._schema, censoring.exact_only(sample.rows))
     yield from diagnose_limits(model, sample, data.total_weight / data.row_weight, MOST_NAMED)
     yield from _spellings(model)
     # Responses may repeat where their predictors differ, or within a subject.
@@ -31,12 +32,10 @@ def diagnose_columns(model: Grouping, sample: Block, data: Rows) -> Iterator[str
         yield from _repeats(sample.rows, data.census.n_used)
 
 
-def _missing_codes(model: Grouping, sample: Block) -> Iterator[str]:
+def missing_codes(schema: Columns, rows: Floats) -> Iterator[str]:
     """Such as -999: too common to pass for a typo, and sure to be taken for a group."""
     columns = defaultdict(list)
-    for name, categories, values in zip(
-        model.columns, model._schema.categories, sample.rows.T, strict=True
-    ):
+    for name, categories, values in zip(schema.names, schema.categories, rows.T, strict=True):
         values = values[~np.isnan(values)]
         if categories is not None:
             try:

@@ -7,14 +7,14 @@ import numpy as np
 
 from miscela.analysis.checks import accumulators
 from miscela.analysis.checks.association import Crosstab
-from miscela.analysis.checks.columns import diagnose_columns
+from miscela.analysis.checks.columns import diagnose_columns, missing_codes
 from miscela.analysis.checks.holdout import HoldoutCheck
 from miscela.analysis.checks.outcomes import OutcomeSums, diagnose_outcome
-from miscela.analysis.conditions import holds_categories, named
+from miscela.analysis.conditions import holds_categories, named, related_numbers
 from miscela.analysis.methods.method import Outcome
 from miscela.analysis.options import Options
 from miscela.analysis.predictions import Assigner, Predictions
-from miscela.analysis.typos import Fence
+from miscela.analysis.typos import Fence, find_fences
 from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
 from miscela.diagnostics import in_plain_words
@@ -22,7 +22,7 @@ from miscela.kernels.mixing import Block
 from miscela.models.conditional import ConditionalModel
 from miscela.progress import Progress
 from miscela.report.findings import UNCERTAIN_BELOW, Findings, PlotSample, Provenance
-from miscela.tables import ColumnChoice
+from miscela.tables import ColumnChoice, HeldTable
 from miscela.tables.table import ReadingWarning
 
 _UNUSUAL = 0.001
@@ -71,11 +71,15 @@ class Survey:
             )
             for name in named(head, options, "outcomes")
         ]
+        self._related = related_numbers(head, options)
+        # The head of a stream does not show where the other values lie.
+        held = self._related if isinstance(dataset.file, HeldTable) else None
+        self._related_typos = accumulators.Typos(find_fences(held) if held else (), left_out=False)
 
     def run(self, progress: Progress) -> None:
         optional = (self._uncertain, self._unusual, self._overlaps, self._holdout)
         every: list[_Accumulator] = [self._missing, self._typos, self._sizes, *self._crosstabs]
-        every += [self._exemplars, *self._outcomes]
+        every += [self._exemplars, self._related_typos, *self._outcomes]
         every += filter(None, optional)
         for predictions in self._assigner.predictions(
             whole=bool(self._crosstabs or self._outcomes)
@@ -91,6 +95,8 @@ class Survey:
         sample = data.sample(_PICTURED_ROWS, rng)
         modelled = sample._replace(rows=model._as_modelled(sample.rows))
         checks = [*diagnose_columns(model, sample, data), *outcome.diagnose(modelled)]
+        if related := self._related:
+            checks += missing_codes(related.columns, related.sample(_PICTURED_ROWS, rng).rows)
         has_errors = bool(self._outcomes or outcome.effects or outcome.intervals)
         is_sampled = has_errors and data.has_sampling_weights
         outcomes = [each.result(row_weight, is_sampled) for each in self._outcomes]
@@ -115,7 +121,7 @@ class Survey:
             ],
             uncertain=self._uncertain.result() if self._uncertain else None,
             unusual=self._unusual.result() if self._unusual else None,
-            typos=self._typos.found,
+            typos=[*self._typos.found, *self._related_typos.found],
             overlaps=self._overlaps.result() if self._overlaps else (),
             blends=bool(self._overlaps and self._overlaps.blends),
             comparisons=sorted(compared, key=lambda comparison: -comparison.cramers_v),
