@@ -4,13 +4,15 @@ import io
 import json
 import pickle
 import shlex
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import expit
+from scipy import stats
+from scipy.special import expit, softmax
 from typer.testing import CliRunner
 
 import miscela
@@ -152,3 +154,25 @@ def test_plots_suit_the_model(everything, profiles, crossing):
         plots.scatter(everything)
     with pytest.raises(InputError, match="fitted with given"):
         plots.regressions(profiles)
+
+
+@pytest.mark.parametrize("kind", ["regression", "covariates"])
+def test_a_file_of_format_3_means_what_the_manual_says(kind, tmp_path):
+    """They must load in every later release, so never write them again."""
+    path = Path(__file__).parents[1] / "models" / "format_3" / f"{kind}.json"
+    document, model = json.loads(path.read_text()), miscela.load(path)
+    rows = {"pid": ["a", "a"], "arm": ["placebo"] * 2, "week": [0, 3]}
+    rows |= {"score": [19.0, 17.5], "seizures": [5, 3], "relapse": ["yes", "no"]}
+    scores, seizures = (np.array(rows[name])[:, None] for name in ("score", "seizures"))
+    if kind == "regression":
+        own = document["regressions"]
+        line, rate, odds = ([[1, 0], [1, 3]] @ np.transpose(x["coefficients"]) for x in own)
+        chances = stats.norm.pdf(scores, line, np.sqrt(own[0]["variances"]))
+        chances *= stats.poisson.pmf(seizures, np.exp(rate)) * expit([[1], [-1]] * odds)
+    else:
+        chances = stats.poisson.pmf(seizures, np.ravel(document["parts"][0]["rates"]))
+    joint = softmax(np.sum(document["share_coefficients"], 1)) * chances.prod(0)
+    assert_allclose(model.predict_proba(rows), [joint / joint.sum()] * 2)
+    assert model.log_density(rows).sum() == pytest.approx(np.log(joint.sum()))
+    model.save(tmp_path / "again.json")
+    assert json.loads((tmp_path / "again.json").read_text()) == document
