@@ -167,3 +167,11 @@ def test_a_model_of_exact_values_takes_one_given_the_others():
 def test_where_they_cannot_be_used_the_cause_is_named(call):
     with pytest.raises(InputError, match=r"[Cc]ensored"):
         call({"x": CELLS, **OTHERS})
+
+
+@pytest.mark.parametrize(("letter", "n_parameters"), [("E", 4), ("V", 5)])
+def test_a_lone_censored_column_takes_the_names_for_one_column(letter, n_parameters):
+    found = miscela.fit({"x": CELLS}, 2, covariance=letter)
+    assert found.to_dict()["n_parameters"] == n_parameters
+    with pytest.raises(miscela.InputError, match="for a Gaussian column, and there is none"):
+        miscela.fit({"x": [1, 2, 3, 5]}, 1, family="poisson", covariance=letter)

@@ -29,7 +29,10 @@ _NO_STRUCTURE = Diagonal("III", "no continuous column")
 
 def structures_to_try(settings: Settings, columns: Columns) -> dict[Structure, str | None]:
     """Each distinct structure, with the name that the user gave it."""
-    n_columns = count_covarying(families_of(settings.families, columns))
+    families = families_of(settings.families, columns)
+    n_covarying = count_covarying(families)
+    # Censored columns have no matrix, but E or V still says whether groups share their variance.
+    n_columns = n_covarying or int(CensoredGaussianFamily in families)
     chosen: dict[Structure, str | None] = {}
     for name in settings.structure_names:
         if name == "auto":
@@ -38,9 +41,9 @@ def structures_to_try(settings: Settings, columns: Columns) -> dict[Structure, s
         else:
             for structure in structures_named(name, n_columns, settings.ranks):
                 chosen.setdefault(structure, name)
-    if settings.only in chosen:
+    if n_covarying and settings.only in chosen:
         return {settings.only: chosen[settings.only]}
-    return chosen if n_columns else {_NO_STRUCTURE: None}
+    return chosen if n_covarying else {_NO_STRUCTURE: None}
 
 
 @dataclass(frozen=True, eq=False)

@@ -55,6 +55,11 @@ def structure_named(name: str, n_columns: int) -> Entrywise:
         raise InputError(worded(template, name=name, known=", ".join(STRUCTURES)))
     if n_columns == 1:
         return _ONE_COLUMN[letters[0]]
+    if letters in _ONE_COLUMN and not n_columns:
+        template = (
+            "{covariance_type} {name!r} is for a Gaussian column, and there is none. Omit it."
+        )
+        raise InputError(worded(template, name=name))
     if letters in _ONE_COLUMN:
         template = (
             "{covariance_type} {name!r} is for one column, but there are {d}. "
