@@ -188,7 +188,9 @@ def test_overdispersed_counts_are_not_quietly_cut_into_groups():
 
 
 def test_yes_or_no_items_fitted_as_bell_curves_point_to_their_family():
-    assert "only two values in 'q0', 'q1'" in told(answers(200, 2), columns="q0,q1")
+    assert "only two values in 'q0', 'q1'" in told(
+        answers(200, 2), family="gaussian", columns="q0,q1"
+    )
 
 
 def test_a_group_wider_than_its_column_is_distrusted():

@@ -148,3 +148,13 @@ def test_the_verdict_says_when_it_passes_over_a_lower_score():
     rows = [*sound, last._replace(aic=0.0, status=Status.SPURIOUS)]
     said = next(verdicts(replace(findings, fit_table=findings.fit_table._replace(rows=rows))))
     assert said == "Of the fits that are not spurious, AIC, BIC and SABIC are lowest with 2 groups."
+
+
+def test_named_yes_or_no_items_need_no_family():
+    items = pl.DataFrame(ANSWERS[:, [0, 1, 3]] + 1, ["a", "b", "d"])
+    table = items.with_columns(age=SCORES[:, 0])
+    named = miscela.fit(table, 1, columns=items.columns).to_dict()
+    counts = [np.unique(column, return_counts=True)[1] for column in items]
+    assert named["log_likelihood"] == pytest.approx(xlogy(counts, np.divide(counts, 500)).sum())
+    assert miscela.fit(table, 1, columns="a", given="age").model.families == {"a": "categorical"}
+    assert miscela.fit(table, 1, columns="a", family="gaussian").model.families == {"a": "gaussian"}

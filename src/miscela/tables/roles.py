@@ -133,6 +133,10 @@ def choose_columns(
         used = table.find([columns] if isinstance(columns, str) else columns)
         _check_named(table, used, roles)
         categorical = [name for name in used if not table.frame[name].dtype.is_numeric()]
+        numbers = {*used} - {*categorical, *required}
+        # Yes-or-no items are categories whether or not they are named.
+        if not (domain or every_kind) and all(roles[name] is Role.FLAG for name in numbers):
+            categorical = [name for name in used if name in {*categorical, *numbers}]
         for name in sorted({*required} - {*used}):
             raise InputError(f"--family names {name!r}, which is not among --columns.")
     table.check(used)
