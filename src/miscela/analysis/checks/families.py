@@ -64,7 +64,7 @@ def diagnose_families(model: MixtureModel, sample: Block, row_weight: float) -> 
 
 def diagnose_responses(model: RegressionModel, rows: Observations) -> Iterator[str]:
     """Counts that were regressed as if they were Gaussian, or that spread more than Poisson's."""
-    memberships, means = model._assess(rows).memberships, model._group_means(rows)
+    memberships, means = np.asarray(model._assess(rows).memberships), model._group_means(rows)
     for at, (name, family) in enumerate(zip(model.columns, model._families, strict=True)):
         is_seen = ~np.isnan(rows.responses[:, at])
         values, weights = rows.responses[is_seen, at], rows.weights[is_seen]

@@ -143,7 +143,8 @@ class _ProfileLikelihood:
         """Each unit's part of the log-likelihood."""
 
         def of(block: Block) -> Floats:
-            return weights_of(block) * run.model.assign(run.params, False, block).log_density
+            found = run.model.assign(run.params, False, block)
+            return weights_of(block) * np.asarray(found.log_density, np.float64)
 
         return self.study.units.map(of)
 

@@ -57,6 +57,7 @@ def search_for_table(
     reach = settings.budget.pick(_PAST, _PAST, np.inf) if settings.open_ended else np.inf
     counts: list[int] = []
     table: dict[int, Candidate] = {}
+    due: list[int]
     while due := [k for k in asked[len(counts) :] if k <= fit.chosen.n_components + reach]:
         needed = sorted({*due, *(k - 1 for k in due if with_fewer)} - {0, *counts})
         fit, found = search_each_count(problem, fit, needed, settings, rng, progress)
