@@ -9,8 +9,9 @@ from miscela.analysis.dataset import Mask
 from miscela.analysis.options import Options
 from miscela.analysis.planning import column_names
 from miscela.arrays import Floats
-from miscela.data.columns import Columns
+from miscela.data.columns import Coding, Columns
 from miscela.data.frames import Frame
+from miscela.data.memory import MemoryRows
 from miscela.errors import InputError
 from miscela.models.conditional import Observations, Predictors
 from miscela.tables import Table, TableStream
@@ -46,6 +47,16 @@ def check_related(table: Table, options: Options) -> None:
             raise InputError(f"Column {name!r} of {table.name} is empty. Leave it out.")
 
 
+def related_numbers(table: Table, options: Options) -> MemoryRows | None:
+    """The predictors and outcomes that hold numbers, which can have slips as fitted columns do."""
+    every = (
+        x for option in ("given", "covariates", "outcomes") for x in named(table, options, option)
+    )
+    names = [name for name in dict.fromkeys(every) if table.frame[name].dtype.is_numeric()]
+    columns = Columns(tuple(names), (None,) * len(names))
+    return MemoryRows(table.numbers(names), columns=columns) if names else None
+
+
 def holds_categories(table: Table, options: Options, name: str) -> bool:
     """Text does, and so do numbers that `family` calls categorical."""
     own = options.families()[1]
@@ -54,7 +65,10 @@ def holds_categories(table: Table, options: Options, name: str) -> bool:
 
 
 def find_predictors(file: TableStream, options: Options, counts: Floats) -> Predictors:
-    """Only the rows with a positive count, and no gap in `given`, make categories."""
+    """Only the rows with a positive count, and no gap in `given`, make categories.
+
+    These keep any order that the data gives them, since the first is the baseline.
+    """
     table = file.head
     given, covariates, subjects = (named(table, options, x) for x in options.CONDITIONS)
     names = [*dict.fromkeys([*given, *covariates])]
@@ -64,7 +78,9 @@ def find_predictors(file: TableStream, options: Options, counts: Floats) -> Pred
         table = file.with_text(coded).head
         whole = given if subjects else names
         counts = counts * np.prod([table.frame[x].is_not_null().to_numpy() for x in whole], axis=0)
-        columns = Frame.of(table.frame[names]).describe(coded, counts)
+        orders = {name: pl.Enum(table.orders[name]) for name in coded if name in table.orders}
+        frame = table.frame[names].cast(dict(orders.items()))
+        columns = Frame.of(frame).describe(Coding(coded, coded), counts)
     for name, levels in zip(names, columns.categories, strict=True):
         if levels is not None and not 1 < len(levels) <= MOST_CATEGORIES:
             raise InputError(

@@ -115,6 +115,8 @@ def _table(findings: Findings, coefficients: Sequence[Coefficient], ratio: str |
         "p",
     ]
     note = "Standard errors are from the observed information of the whole model."
+    if findings.has_sampling_weights:
+        note = "Standard errors are of the sandwich kind, for the whole model with its weights."
     note += f" Intervals are of the {ratio.lower()}." if ratio else ""
     if math.isnan(coefficients[0].standard_error):
         note = "The time limit left no time for standard errors."
@@ -135,7 +137,7 @@ def _figures(estimate: float, error: float, with_ratio: bool) -> list[str]:
 def _shown_ratio(log: float, error: float) -> str:
     """Two decimals, or more if the interval would otherwise close up."""
     decimals = min(max(2, -math.floor(math.log10(error))), 9)
-    return f"{_exp(log):.{decimals}f}" if -2.3 < log < 9 else f"{_exp(log):.2g}"
+    return f"{_exp(log):.{decimals}f}" if -2.3 < log < 9 else f"{_exp(log):#.2g}"
 
 
 def _references(findings: Findings, coefficient: Coefficient) -> str:
