@@ -111,6 +111,8 @@ class Starts:
 
     @cached_property
     def _principal_components(self) -> tuple[Floats, Floats]:
+        if self.scaled.shape[1] == 1:
+            return self.scaled, np.ones(1)
         most = _WIDE_AXES if self.is_wide else None
         variances, axes = principal_axes(self.scaled, self.weights, most)
         return self.scaled @ axes, np.sqrt(np.maximum(variances, 1e-6))
