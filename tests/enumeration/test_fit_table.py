@@ -14,10 +14,12 @@ from scipy.stats import chi2_contingency
 
 import miscela
 from miscela.data.inputs import as_rows
+from miscela.diagnostics import Status
 from miscela.fitting.enumeration.problems import PlainProblem
-from miscela.fitting.enumeration.searches import search_each_count
+from miscela.fitting.enumeration.searches import search_each_count, search_for_table
 from miscela.fitting.settings import Settings
 from miscela.progress import silent
+from miscela.report.fit_table import verdicts
 
 rng = np.random.default_rng(0)
 GROUPS = rng.integers(2, size=500)
@@ -119,3 +121,40 @@ def test_the_summary_names_items_that_are_related_within_the_classes():
     twins = ANSWERS.copy()
     twins[:, 1] = np.where(np.arange(500) % 3, twins[:, 0], twins[:, 1])
     assert "large: a with b (" in " ".join(str(classes(twins, 1)).split())
+
+
+def test_an_open_table_ends_two_past_the_choice_and_a_named_one_is_whole():
+    for k, last in ((None, 4), ("1-5", 5)):
+        record = classes(ANSWERS, k).to_dict()
+        assert record["n_components"] == 2
+        assert [row["n_components"] for row in record["fit_table"]] == [*range(1, last + 1)]
+
+
+def test_an_open_table_follows_a_choice_that_moves():
+    problem, settings = PlainProblem(as_rows(SCORES)), Settings("auto", "EII")
+    fit = problem.fit(Settings(range(1, 7), "EII"), np.random.default_rng(0))
+    one, *others = fit.candidates
+    missed = [replace(each, log_likelihood=one.log_likelihood) for each in others]
+    poor = replace(fit, chosen=one, candidates=[one, *missed])
+    mended, counts, table = search_for_table(
+        problem, poor, False, settings, np.random.default_rng(0), silent
+    )
+    assert (mended.model.n_components, counts, [*table]) == (2, [1, 2, 3, 4], [1, 2, 3, 4])
+
+
+def test_the_verdict_says_when_it_passes_over_a_lower_score():
+    findings = classes(ANSWERS, "1-3")._findings
+    *sound, last = findings.fit_table.rows
+    rows = [*sound, last._replace(aic=0.0, status=Status.SPURIOUS)]
+    said = next(verdicts(replace(findings, fit_table=findings.fit_table._replace(rows=rows))))
+    assert said == "Of the fits that are not spurious, AIC, BIC and SABIC are lowest with 2 groups."
+
+
+def test_named_yes_or_no_items_need_no_family():
+    items = pl.DataFrame(ANSWERS[:, [0, 1, 3]] + 1, ["a", "b", "d"])
+    table = items.with_columns(age=SCORES[:, 0])
+    named = miscela.fit(table, 1, columns=items.columns).to_dict()
+    counts = [np.unique(column, return_counts=True)[1] for column in items]
+    assert named["log_likelihood"] == pytest.approx(xlogy(counts, np.divide(counts, 500)).sum())
+    assert miscela.fit(table, 1, columns="a", given="age").model.families == {"a": "categorical"}
+    assert miscela.fit(table, 1, columns="a", family="gaussian").model.families == {"a": "gaussian"}

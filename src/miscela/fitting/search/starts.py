@@ -111,6 +111,8 @@ class Starts:
 
     @cached_property
     def _principal_components(self) -> tuple[Floats, Floats]:
+        if self.scaled.shape[1] == 1:
+            return self.scaled, np.ones(1)
         most = _WIDE_AXES if self.is_wide else None
         variances, axes = principal_axes(self.scaled, self.weights, most)
         return self.scaled @ axes, np.sqrt(np.maximum(variances, 1e-6))
@@ -157,6 +159,13 @@ def memberships_of(groups: Integers, k: int) -> Floats:
         sharing = np.append(np.flatnonzero(sizes == 0), largest)
         memberships[:, sharing] = memberships[:, [largest]] / len(sharing)
     return memberships
+
+
+def unnumbered(groups: Integers, k: int) -> bytes:
+    """The same for any numbering of the same groups, among which may be -1."""
+    firsts = np.full(k + 1, len(groups))
+    np.minimum.at(firsts, groups, np.arange(len(groups)))
+    return firsts[groups].tobytes()
 
 
 def honour_labels(groups: Integers, labels: Integers, weights: Floats, k: int) -> Integers:
