@@ -59,6 +59,13 @@ def test_text_is_the_file_and_loads_to_the_same_model(specimen, path):
     assert miscela.loads(text).dumps() == miscela.loads(text.encode()).dumps() == text
 
 
+def test_a_blob_loads_and_text_is_not_taken_for_a_path():
+    text = miscela.gaussian_mixture([1], [7.5], 1).dumps()
+    assert miscela.loads(memoryview(text.encode())).dumps() == text
+    with pytest.raises(InputError, match=r"^That is a model's text"):
+        miscela.load(text)
+
+
 def test_any_name_survives_as_text():
     names = ["größe", "lone \udc80"]
     text = miscela.gaussian_mixture([1], [[0, 0]], 1, names).dumps()

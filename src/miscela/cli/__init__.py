@@ -27,10 +27,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "Find groups": [cluster, fit, kmeans],
-    "Use a saved model": [predict, score, sample],
-    "Deploy": [export, warm_up],
+_COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
+    "Find groups": (cluster, fit, kmeans),
+    "Use a saved model": (predict, score, sample),
+    "Deploy": (export, warm_up),
 }
 for panel, commands in _COMMANDS.items():
     for command in commands:

@@ -61,12 +61,14 @@ def read(
     """The model in a file, or in a pickle's document, built by the decoder for its kind."""
     if isinstance(source, dict):
         return _build(source | {"checksum": None}, "The pickled model", decoders)
+    if isinstance(source, str) and source.startswith("{") and FORMAT in source:
+        raise InputError("That is a model's text, and not a path. Read it with miscela.loads.")
     return _build(_parse(_content(source), source), source, decoders)
 
 
 def read_text(text: str | bytes, decoders: Mapping[str, Callable[[Fields], Value]]) -> Value:
     """As `read`, from what a file would hold."""
-    if not isinstance(text, str | bytes | bytearray):
+    if not isinstance(text, str | bytes | bytearray | memoryview):  # as drivers give a blob
         raise InputError(f"loads takes text or bytes, not {type(text).__name__}.")
     content = text.encode(errors="surrogatepass") if isinstance(text, str) else bytes(text)
     if not _opens_object(content):

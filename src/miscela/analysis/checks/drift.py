@@ -140,7 +140,7 @@ class DriftCheck:
     def _of_empty_columns(self) -> Iterator[Difference]:
         """Without a baseline, all that is known of the gaps is that each column had values."""
         if self._model._baseline is None and self._n_rows >= _ASSUMED_ROWS:
-            for at in np.flatnonzero(~self._has_values):
+            for at in np.flatnonzero(~self._has_values).tolist():
                 yield Difference("column", self._names[at], "have no value", math.nan, 1.0, math.pi)
 
     def _of_means(self, chance: float) -> Iterator[Difference]:

@@ -95,8 +95,9 @@ def _plan(request: Request, rows: dict[Hashable, Integers]) -> tuple[_Shared, di
             bad = every if every is not None and error.column in table.frame else np.array([first])
             failed, firsts = np.unique(owners[kept[bad]], return_index=True)
             for owner, row in zip(failed.tolist(), bad[firsts].tolist(), strict=True):
-                own = str(error) if row == first else f"{table.cell(row, error.column)} {complaint}"
-                failures[values[owner]] = own
+                failures[values[owner]] = (
+                    str(error) if row == first else f"{table.cell(row, error.column)} {complaint}"
+                )
             if not len(kept := kept[~np.isin(owners[kept], failed)]):
                 raise InputError(next(iter(failures.values()))) from None
             file = whole.take(kept)
