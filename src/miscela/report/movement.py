@@ -36,7 +36,7 @@ def table(findings: Findings) -> TextTable:
         shifts = shifts[:1] + [shift for shift in shifts[1:] if abs(shift.size) >= _NOTABLE]
         first, *others = [*map(_worded, shifts)] or ["vanished"]
         shares = f"{percent(move.share_before, 1)} to {percent(move.share_after, 1)}"
-        kept = "" if math.isnan(move.rows_kept) else percent(move.rows_kept)
+        kept = "" if move.vanished or math.isnan(move.rows_kept) else percent(move.rows_kept)
         rows.append([group_label(move.group, findings.group_names), shares, kept, first])
         rows += [["", "", "", words] for words in others]
     note = f"The first {_MOST_GROUPS} of {len(moves):,} groups." * (len(moves) > _MOST_GROUPS)
