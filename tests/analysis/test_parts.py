@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import miscela
 from miscela import FitWarning, InputError
+from miscela.analysis.parts import fitting
 from miscela.analysis.running import Request
 
 QUICK = {"k": 2, "covariance": "full"}
@@ -25,6 +26,13 @@ def sales():
     return pl.DataFrame({"store": store, "a": a + 9 * (rows % 2) + store, "b": b})
 
 
+@pytest.fixture(params=["here", "in processes"])
+def anywhere(request, monkeypatch):
+    for name in "_SLOW_PART", "_SLOW_REST":
+        monkeypatch.setattr(fitting, name, np.inf if request.param == "here" else 0)
+
+
+@pytest.mark.usefixtures("anywhere")
 @pytest.mark.parametrize(
     "options",
     [
@@ -56,6 +64,7 @@ def test_each_part_is_what_its_rows_alone_give(sales, options):
         assert assigned.filter(store=store).equals(alone.assign())
 
 
+@pytest.mark.usefixtures("anywhere")
 def test_cluster_takes_it_too(sales):
     parts = miscela.cluster(sales, by="store")
     assert [part.to_dict()["n_groups"] for part in parts.values()] == [2, 2, 2]
@@ -63,6 +72,7 @@ def test_cluster_takes_it_too(sales):
     assert "3 with 2 groups" in str(parts)
 
 
+@pytest.mark.usefixtures("anywhere")
 def test_one_start_gives_all_the_parts_the_same_numbers(sales):
     sales = sales.with_columns(a=pl.col("a") - pl.col("store"))
     start = miscela.gaussian_mixture([0.5, 0.5], [[9.0, 0], [0, 0]], [np.eye(2)] * 2)
@@ -70,6 +80,7 @@ def test_one_start_gives_all_the_parts_the_same_numbers(sales):
         assert_allclose(part.model.means[:, 0], [9, 0], atol=0.5)
 
 
+@pytest.mark.usefixtures("anywhere")
 def test_parts_that_fail_are_told_and_the_others_go_on(sales, tmp_path):
     lines = ["5,1.5,2.5", "6,oops,1", "6,1,2", "8,inf,1", "8,1,2", "9,,1", "9,,2", "9,,3"]
     (path := tmp_path / "sales.csv").write_text(sales.write_csv() + "\n".join(lines))
@@ -109,6 +120,7 @@ def test_rows_with_no_value_are_a_part_and_text_stays_text(sales):
     pd.testing.assert_frame_equal(parts[None].assign(), parts.assign()[given["store"].isna()])
 
 
+@pytest.mark.usefixtures("anywhere")
 def test_a_typo_is_judged_within_its_part_and_named_by_its_line(sales, tmp_path):
     sales[300, "a"] = 112.0
     sales.write_csv(tmp_path / "sales.csv")

@@ -1,36 +1,37 @@
 """Fitting every part of a table, so that one that fails stops no other."""
 
 import os
-from collections.abc import Hashable, Iterable
+import time
+from collections import deque
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
-from itertools import count
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from miscela.analysis.conditions import named
 from miscela.analysis.dataset import Dataset
-from miscela.analysis.methods.method import Outcome
 from miscela.analysis.options import Options
 from miscela.analysis.outputs import Writer, write_each
+from miscela.analysis.parts.part import Part, attempt, rows_of
 from miscela.analysis.parts.result import Parts
 from miscela.analysis.parts.splitting import label, path_for, split
-from miscela.analysis.planning import Plan, hold_out
+from miscela.analysis.planning import Plan
 from miscela.analysis.result import Analysis
-from miscela.analysis.running import FITTING, SPLITTING, Preparation, Request, generator, running
+from miscela.analysis.running import Request, running
 from miscela.arrays import Integers
-from miscela.budget import Budget
 from miscela.data.memory import MemoryRows
 from miscela.data.source import library_of
-from miscela.data.threads import count_threads, for_each
-from miscela.diagnostics import in_plain_words
+from miscela.data.threads import count_threads
 from miscela.errors import InputError
 from miscela.files import AnyPath
 from miscela.progress import Progress, silent
-from miscela.report.findings import Findings
 from miscela.tables import HeldTable, check_output
 from miscela.tables.table import CellError
+
+# Seconds for one part, and for all that are left, that repay sending them and starting workers.
+_SLOW_PART, _SLOW_REST = 0.02, 5.0
 
 
 def analyse_parts(verb: str, source: Any, options: Options, progress: Progress) -> Parts:
@@ -45,19 +46,13 @@ def analyse_parts(verb: str, source: Any, options: Options, progress: Progress) 
         shared, failures = _plan(request, rows)
         values = [value for value in rows if value not in failures]
         found: dict[Hashable, Analysis] = {}
-        done = count(1)
-
-        def fit(index: int) -> None:
-            value = values[index]
-            try:
-                found[value] = _fit(request, shared, rows[value])
-            except MemoryError:
-                raise
-            except Exception as error:
-                failures[value] = _reason(error)
-            progress("Fitting parts", next(done), len(values))
-
-        for_each(fit, len(values), count_threads(None))
+        results = _fit_each(request, shared, [rows[value] for value in values])
+        for done, (value, fitted) in enumerate(zip(values, results, strict=True), 1):
+            if isinstance(fitted, str):
+                failures[value] = fitted
+            else:
+                found[value] = fitted
+            progress("Fitting parts", done, len(values))
     if not found:
         first = next(iter(rows))
         raise InputError(f"No part could be fitted. The first is {label(first)}: {failures[first]}")
@@ -113,61 +108,44 @@ def _numbers(dataset: Dataset) -> MemoryRows | None:
     return rows
 
 
-def _fit(request: Request, shared: _Shared, rows: Integers) -> Analysis:
-    """As if the part were the whole table, with the same seed."""
-    planned, within = shared.plan, shared.rows.searchsorted(rows)
-    dataset, options = planned.dataset, request.method.options
+def _fit_each(
+    request: Request, shared: _Shared, parts: Sequence[Integers]
+) -> Iterator[Analysis | str]:
+    """In order. Threads would mostly wait for Python, so slow parts are shared among processes."""
+    waiting, n_jobs, seconds = deque(parts), count_threads(None), [0.0]
+    while waiting:
+        pace = min(seconds[-2:])  # of two, since a first use loads kernels
+        if min(n_jobs, len(waiting)) > 1 and pace >= max(_SLOW_PART, _SLOW_REST / len(waiting)):
+            yield from _fit_in_processes(request, shared, waiting, min(n_jobs, len(waiting)))
+            return
+        begun = time.perf_counter()
+        fitted = attempt(_cut(request, shared, waiting.popleft()).analyse)
+        seconds.append(time.perf_counter() - begun)
+        yield fitted
+
+
+def _fit_in_processes(
+    request: Request, shared: _Shared, parts: Collection[Integers], n_jobs: int
+) -> Iterator[Analysis | str]:
+    from joblib import Parallel, delayed
+
+    cut = (_cut(request, shared, rows).detached() for rows in parts)
+    workers = Parallel(n_jobs, return_as="generator", max_nbytes=None)
+    results = workers(delayed(attempt)(part.analyse_in_worker) for part in cut)
+    for rows, fitted in zip(parts, results, strict=True):
+        if isinstance(fitted, Analysis):
+            fitted._source = rows_of(request.source, rows)
+        yield fitted
+
+
+def _cut(request: Request, shared: _Shared, rows: Integers) -> Part:
+    dataset, within = shared.plan.dataset, shared.rows.searchsorted(rows)
     assert isinstance(dataset.file, HeldTable)
-    file, held = dataset.file.take(within), None
-    if options.holdout is not None:
-        time = options.time_column and file.head.find([options.time_column])[0]
-        splitting = generator(options.seed, SPLITTING)
-        held = hold_out(file, planned.choice.used, time, options, splitting)
-    dataset = replace(dataset, stream=replace(dataset.stream, file=file), held=held)
-    rng, budget = generator(options.seed, FITTING), Budget(options.effort, options.time_limit)
-    method = replace(request.method, rng=rng, budget=budget, progress=silent)
+    file = dataset.file.take(within)
+    dataset = replace(dataset, stream=replace(dataset.stream, file=file), held=None)
+    own = request._replace(file=file, method=replace(request.method, progress=silent))
     numbers = shared.numbers and shared.numbers.subset(within)
-    job = Preparation.of(
-        request._replace(method=method), planned._replace(dataset=dataset), numbers
-    )
-    outcome = job.fit()
-    if outcome.levels or held is not None:  # Their checks are part of the work, and may fail.
-        return job.analysis(outcome, _rows_of(request.source, rows))
-    return _Deferred(job, outcome, rows)
-
-
-class _Deferred(Analysis):
-    """Its rows are surveyed on first use, which takes longer than a small fit."""
-
-    def __init__(self, job: Preparation, outcome: Outcome, rows: Integers) -> None:
-        self._job, self._outcome, self._rows = job, outcome, rows
-        self._assigner = job.assigner(outcome)
-
-    @cached_property
-    def model(self) -> Any:
-        return self._job.model(self._outcome)
-
-    @cached_property
-    def _findings(self) -> Findings:  # type: ignore[override]
-        return self._job.survey(self._outcome, self._job.request.options)[0]
-
-    @cached_property
-    def _source(self) -> Any:
-        return _rows_of(self._job.request.source, self._rows)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Analysis, (self._findings, self._assigner, self._source)
-
-
-def _rows_of(source: Any, rows: Integers) -> Any:
-    """Only of a pandas frame does an analysis use more than the kind."""
-    return source.iloc[rows] if library_of(source) == "pandas" else source
-
-
-def _reason(error: Exception) -> str:
-    if isinstance(error, InputError):
-        return in_plain_words(error.args[0]) if len(error.args) == 1 else str(error)
-    return f"{type(error).__name__}: {error}"
+    return Part(own, shared.plan._replace(dataset=dataset), numbers, rows)
 
 
 def _check_paths(source: Any, options: Options, values: Iterable[Hashable]) -> None:
