@@ -14,7 +14,7 @@ from miscela.analysis.conditions import named
 from miscela.analysis.dataset import Dataset
 from miscela.analysis.options import Options
 from miscela.analysis.outputs import Writer, write_each
-from miscela.analysis.parts.part import Part, attempt, rows_of
+from miscela.analysis.parts.part import TablePart, attempt, rows_of
 from miscela.analysis.parts.result import Parts
 from miscela.analysis.parts.splitting import label, path_for, split
 from miscela.analysis.planning import Plan
@@ -138,14 +138,14 @@ def _fit_in_processes(
         yield fitted
 
 
-def _cut(request: Request, shared: _Shared, rows: Integers) -> Part:
+def _cut(request: Request, shared: _Shared, rows: Integers) -> TablePart:
     dataset, within = shared.plan.dataset, shared.rows.searchsorted(rows)
     assert isinstance(dataset.file, HeldTable)
     file = dataset.file.take(within)
     dataset = replace(dataset, stream=replace(dataset.stream, file=file), held=None)
     own = request._replace(file=file, method=replace(request.method, progress=silent))
     numbers = shared.numbers and shared.numbers.subset(within)
-    return Part(own, shared.plan._replace(dataset=dataset), numbers, rows)
+    return TablePart(own, shared.plan._replace(dataset=dataset), numbers, rows)
 
 
 def _check_paths(source: Any, options: Options, values: Iterable[Hashable]) -> None:

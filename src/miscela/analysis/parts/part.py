@@ -21,7 +21,7 @@ from miscela.report.findings import Findings
 from miscela.tables import HeldTable
 
 
-class Part(NamedTuple):
+class TablePart(NamedTuple):
     """It is fitted as if it were the whole table, with the same seed."""
 
     request: Request
