@@ -174,7 +174,8 @@ class GaussianMixture(MixtureEstimator):
             return replace(settings, start=start, n_components=k, covariance_type=name)
         given = self.weights_init, self.means_init, self.precisions_init
         sizes = settings.counts[-1], len(data.columns)
-        return replace(settings, start=checked_start(*given, self.covariance_type, *sizes))
+        checked = checked_start(*given, self.covariance_type, *sizes)
+        return replace(settings, start=checked) if checked else settings
 
     def _show(self, model: MixtureModel, data: Rows) -> None:
         super()._show(model, data)

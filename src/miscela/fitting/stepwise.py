@@ -59,7 +59,7 @@ class StepwiseState:
         enough = min(_WARM_UP_ROWS * len(run.counts), _MOST_KEPT_VALUES // len(data.columns))
         early_rows = _whole(data) if warm_up and n_rows < enough else None
         seen = leaves(run.result.stats), data.total_weight, n_rows, n_rows, early_rows
-        settings = replace(settings, checkpoint=None)
+        settings = replace(settings, checkpoint=None) if settings.checkpoint else settings
         return cls(
             settings,
             fit.chosen.structure.label,

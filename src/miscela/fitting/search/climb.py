@@ -121,7 +121,8 @@ def _improvements(
 def _swaps(search: Search, run: Run) -> Iterator[Start]:
     """Each removal with each split, in order of the sum of their ranks."""
     opened: list[Iterator[Start]] = []
-    for reduced in search.removals(run.model, run.params):
+    most = 1 if len(run.counts) == 2 else None  # a lone component gets all the rows either way
+    for reduced in islice(search.removals(run.model, run.params), most):
         opened.append(search.splits(run.model, reduced))
         for splits in opened:
             yield from islice(splits, 1)

@@ -163,9 +163,9 @@ def memberships_of(groups: Integers, k: int) -> Floats:
 
 def unnumbered(groups: Integers, k: int) -> bytes:
     """The same for any numbering of the same groups, among which may be -1."""
-    firsts = np.full(k + 1, len(groups))
-    np.minimum.at(firsts, groups, np.arange(len(groups)))
-    return firsts[groups].tobytes()
+    lasts = np.empty(k + 1, np.intp)
+    lasts[groups] = np.arange(len(groups))
+    return lasts[groups].tobytes()
 
 
 def honour_labels(groups: Integers, labels: Integers, weights: Floats, k: int) -> Integers:
