@@ -250,3 +250,11 @@ def test_changing_a_frame_in_place_does_not_shift_its_groups():
     frame.sort_values("a", inplace=True)
     frame.drop(index=0, inplace=True)
     pd.testing.assert_frame_equal(analysis.assign(), before)
+
+
+def test_a_model_knows_the_padded_categories_that_it_was_fitted_to():
+    rng = np.random.default_rng(0)
+    kinds = np.array([["yes ", " no"], [" no", "yes "]])[rng.integers(2, size=60)]
+    frame = pl.DataFrame(np.tile(kinds, 2))
+    analysis = miscela.fit(frame, k=2)
+    assert (analysis.model.predict(frame) == analysis.assign()["group"].to_numpy()).all()

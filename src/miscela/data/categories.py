@@ -49,7 +49,7 @@ def scores_of(categories: Sequence[str]) -> Array:
 def find_codes(names: Sequence[str | None], categories: Sequence[str]) -> Array:
     """The code of each name, and NaN for one that is missing or not among the categories."""
     exact = {name: code for code, name in enumerate(categories)}
-    # A CSV file spells as "TRUE" or "1.0" what a data frame held as True or 1.
+    # A CSV file spells as "TRUE" or "1.0" what a frame held as True or 1, and reading trims cells.
     by_value = {_value(name): code for name, code in exact.items()}
     codes = [
         math.nan if name is None else exact.get(name, by_value.get(_value(name), math.nan))
@@ -105,5 +105,5 @@ def _number(name: str) -> float | None:
 
 
 def _value(name: str) -> float | str:
-    number = _TRUTHS.get(name.lower(), _number(name))
-    return name if number is None or abs(number) >= 2**53 else number
+    number = _TRUTHS.get(name.strip().lower(), _number(name))
+    return name.strip() if number is None or abs(number) >= 2**53 else number
