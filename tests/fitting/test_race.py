@@ -145,3 +145,12 @@ def test_a_search_that_ends_early_loses_nothing(monkeypatch):
         monkeypatch.setattr(climb, "_leave_no_doubt", lambda *_: False)
         assert not verdicts[-1] or early > mixture.fit(rows).log_likelihood_ - 0.01
     assert set(verdicts) == {False, True}
+
+
+def test_shared_axes_with_more_angles_than_rows_are_left_out(raced):
+    def statuses(n):
+        rows = record(groups_of("VVE", n=n, d=36, k=2)[0], k="1-2")["selection"]
+        return [x["status"] for x in rows if x["covariance_type"] == "VVE"]
+
+    assert "too few rows for shared axes" in statuses(620)[-1]
+    assert statuses(640)[-1] == "converged"

@@ -1,12 +1,13 @@
 """From settings to the model that EM fits, for each number of components and structure."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any
 
 from miscela import policy
-from miscela.covariance import STRUCTURES, Structure, structure_named
+from miscela.covariance import STRUCTURES, Entrywise, Structure, structure_named
 from miscela.covariance.forms import structures_named
 from miscela.covariance.forms.diagonal import Diagonal
 from miscela.data.columns import Columns
@@ -92,6 +93,11 @@ class ModelBuilder:
             return n_components <= n_rows
         span = structure.count_dimensions(n_columns)
         return n_components + span * (n_components if structure.has_own_shapes else 1) <= n_rows
+
+    def count_shared_angles(self, structure: Structure) -> int:
+        """The parameters of axes that components of different shapes share, if it has any."""
+        is_turned = isinstance(structure, Entrywise) and structure.keeps_axes
+        return math.comb(len(self._continuous.positions), 2) * is_turned
 
     @cached_property
     def counts(self) -> list[int]:

@@ -156,6 +156,8 @@ class Grid:
                     self.skipped[key] = "it cannot make up for its parameters"
                 elif race.keeps_collapsing(key):
                     self.skipped[key] = "it collapses with fewer groups"
+                elif race.lacks_rows(key):
+                    self.skipped[key] = "too few rows for shared axes in so many columns"
                 elif self.pass_work(key) > self.builder.settings.budget.pick(*_MOST_CHALLENGE):
                     self.skipped[key] = "too slow on so many columns at this effort"
                 else:

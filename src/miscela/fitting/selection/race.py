@@ -14,6 +14,7 @@ from miscela.fitting.run import Run
 
 _SCOUTS = ("VII", "VVI", "EEE", "VVV")  # the freest of each kind, which can find what others miss
 _RISES = 2  # of its cost in a row, after which a scout retires and the count stops rising
+_FEW_ANGLES = 0, 600, 5_000  # at each effort: those of 35 and 100 columns
 _CHANCE_GAIN = 0.8  # Wilks: a needless parameter adds 1 to twice the log-likelihood, on average
 
 
@@ -101,6 +102,11 @@ class Race:
             for freer in row
             if freer in self.best and _contains(freer.structure, key.structure)
         )
+
+    def lacks_rows(self, key: CandidateKey) -> bool:
+        """Whether its shared axes would creep on for hundreds of costly steps, fitting noise."""
+        few = self.builder.settings.budget.pick(*_FEW_ANGLES)
+        return self.builder.count_shared_angles(key.structure) > max(few, len(self.builder.sample))
 
     def twin(self, key: CandidateKey, row: Row) -> CandidateKey | None:
         """An earlier name for the same model that has had a run, as one component has several."""
