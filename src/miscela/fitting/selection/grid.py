@@ -63,7 +63,9 @@ class Grid:
         rows = [[key for key in row if self.builder.can_fit(*key)] for row in rows]
         rows, budget = [row for row in rows if row], self.builder.settings.budget
         self._work += sum(self.pass_work(key) for row in rows for key in row)
-        self.is_raced = self._work > budget.pick(0, _MOST_UNRACED, 40 * _MOST_UNRACED)
+        # Further counts have the most optima, so a table that began with care is slow to drop it.
+        most = _MOST_UNRACED * budget.pick(0, 1, 40) * (3 if self.best else 1)
+        self.is_raced |= self._work > most
         # Scouts go first, so that the rest know from the outset what they have to beat.
         for step in (self._scout, self._challenge_scouts) if self.is_raced else (self._climb,):
             rows_done = self._ascend(rows, step)
