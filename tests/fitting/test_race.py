@@ -114,6 +114,12 @@ def test_out_of_time_a_selection_gives_its_best_so_far(time_limit, is_raced, tic
     assert found.to_dict()["n_components"] >= min(time_limit // 4, 3)
 
 
+@pytest.mark.parametrize("options", [{}, {"method": "kmeans"}], ids=str)
+def test_out_of_time_one_group_is_not_called_the_best(options, ticks):
+    found = miscela.fit(groups_of("VVV")[0], time_limit=0.5, **options)
+    assert str(found).startswith("Only one group could be tried")
+
+
 def test_out_of_time_one_model_gets_one_start(ticks):
     found = record(groups_of("VVV")[0], k=3, covariance="full", time_limit=0.5)
     assert any("further starts" in each for each in found["warnings"])

@@ -58,6 +58,8 @@ class Choice(NamedTuple):
     """ICL's choice, if it has another number of groups."""
     statuses: Mapping[str, str] = {}
     """The `Status` behind each text in the candidates. Those of k-means are all credible."""
+    is_open: bool = False
+    """Whether other numbers of groups were wanted, even if none is among the candidates."""
 
     def status(self, candidate: CandidateRow) -> Status:
         return Status(self.statuses.get(candidate["status"], Status.CONVERGED))

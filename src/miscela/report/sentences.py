@@ -1,5 +1,6 @@
 """The findings in words, for the terminal and the page alike."""
 
+import math
 from collections.abc import Iterator
 
 from miscela.models.model import Score
@@ -48,6 +49,11 @@ _SIGNIFICANT = 0.01  # stricter than usual, since several columns are compared
 _ERRORS_ALLOWED = 2
 
 
+def _was_rival(candidate: CandidateRow) -> bool:
+    """Whether it has several groups, and was fitted at all."""
+    return count_of(candidate) > 1 and not math.isnan(candidate.get("log_likelihood", 0.0))
+
+
 def answer(findings: Findings) -> str:
     """The result in one sentence."""
     kind = "fitted " * bool(findings.holdout) + "weighted " * (findings.source.weights is not None)
@@ -56,6 +62,9 @@ def answer(findings: Findings) -> str:
         rows = f"{counted(findings.effects.n_units, 'subject')} ({rows})"
     k = len(model.weights)
     noise = f"; {percent(share)} are noise" if (share := noise_share(model)) else ""
+    is_open = findings.chose_count or findings.choice.is_open
+    if k == 1 and is_open and not any(map(_was_rival, findings.choice.candidates)):
+        return f"Only one group could be tried on the {rows}, so there may be more{noise}."
     if k == 1 and findings.chose_count:
         return f"The {rows} show no evidence of groups: a single group describes them best{noise}."
     if k == 1:
@@ -131,10 +140,11 @@ def model(findings: Findings) -> Iterator[str]:
 
 def choice(findings: Findings) -> Iterator[str]:
     """Why this number of groups, and what came close."""
-    chosen, candidates, criterion, runner_up, by_icl, _ = findings.choice
+    chosen, candidates, criterion, runner_up, by_icl, _, is_open = findings.choice
     name, counts = CRITERIA[criterion], sorted({count_of(each) for each in candidates})
     if not findings.chose_count:
         how = "is that of the earlier model" if findings.movement else "was given"
+        how = "is the only one that could be tried" if is_open else how
         is_tested = findings.fit_table and findings.fit_table.is_tested
         yield f"The number of groups {how}{'' if is_tested else ', so it was not tested'}."
         if len(candidates) > 1:

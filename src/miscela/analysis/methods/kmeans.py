@@ -34,7 +34,7 @@ class KMeansMethod(Method):
         chosen = fit.selection[counts.index(len(fit.model.weights))]
         others = (each for each in fit.selection if each is not chosen)
         runner_up = max(others, key=lambda each: each["gap"], default=None)
-        choice = Choice(chosen, fit.selection, "gap", runner_up)
+        choice = Choice(chosen, fit.selection, "gap", runner_up, is_open=len(counts) > 1)
         convergence = Convergence(fit.converged, fit.trace)
 
         def prefers_fewer() -> bool:
