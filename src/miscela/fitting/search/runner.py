@@ -21,6 +21,10 @@ class FromMemberships:
     block: Block
     memberships: Floats
 
+    @property
+    def k(self) -> int:
+        return int(self.memberships.shape[1])
+
     def __call__(self, model: MixtureEM) -> MixtureParams:
         return model.start(self.block, self.memberships)
 
@@ -29,12 +33,12 @@ class FromGroups:
     """Equal to any start from the same groups, however they are numbered."""
 
     def __init__(self, block: Block, groups: Integers, k: int) -> None:
-        self._block, self._groups, self._k = block, groups, k
+        self._block, self._groups, self.k = block, groups, k
         self._key = unnumbered(groups, k)
 
     @property
     def memberships(self) -> Floats:
-        return memberships_of(self._groups, self._k)
+        return memberships_of(self._groups, self.k)
 
     def __call__(self, model: MixtureEM) -> MixtureParams:
         return model.start(self._block, self.memberships)
@@ -92,10 +96,9 @@ class Runner:
         if type(start) is _FromState and start.mixture is self._mixture(model, start.mixture.k):
             return start
         if isinstance(start, FromMemberships | FromGroups):
-            memberships = start.memberships
-            mixture = self._mixture(model, memberships.shape[1])
+            mixture = self._mixture(model, start.k)
             if mixture and mixture.program.can_start:
-                return _FromState(mixture, mixture.start(memberships))
+                return _FromState(mixture, mixture.start(start.memberships))
         params = start(model)
         mixture = self._mixture(model, len(params.weights))
         if mixture and (state := mixture.pack(params)) is not None:
