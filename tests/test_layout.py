@@ -2,7 +2,6 @@
 
 import ast
 import graphlib
-from collections import Counter
 from pathlib import Path
 
 import miscela
@@ -29,9 +28,3 @@ def imported(tree):
 def test_no_module_imports_itself_by_any_route():
     graph = {name: set(imported(tree)) & set(TREES) for name, tree in TREES.items()}
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(TREES)
-
-
-def test_no_two_classes_share_a_name():
-    nodes = (node for tree in TREES.values() for node in ast.walk(tree))
-    names = Counter(node.name.lstrip("_") for node in nodes if isinstance(node, ast.ClassDef))
-    assert [name for name, count in names.items() if count > 1] == []

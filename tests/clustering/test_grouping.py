@@ -185,7 +185,6 @@ def test_regroups_to_any_number_largest_first(found, k):
     sizes = np.bincount(found.level(k).labels)
     assert len(sizes) == found.level(k).n_groups == k
     assert (np.diff(sizes) <= 0).all()
-    assert found.splits(found.best, found.level(k)).sum(0) == pytest.approx(sizes / sizes.sum())
 
 
 @pytest.mark.parametrize("n", [2, 5, 10, 11, 17])

@@ -16,7 +16,6 @@ from miscela.clustering.partitions import (
     Partition,
     best_jaccard,
     centroids,
-    contingency,
     count_groups,
     renumber,
 )
@@ -197,11 +196,6 @@ class GroupSearch:
         scatter = means.T @ means + 0.05 * points.T @ points
         axes = linalg.eigh(scatter)[1][:, :-3:-1]
         return np.asarray(axes * np.where(((points @ axes) ** 3).sum(0) < 0, -1, 1))
-
-    @staticmethod
-    def splits(coarse: Level, fine: Level) -> Floats:
-        """(k₁, k₂) the share of the sample in each pair of groups. Levels need not nest."""
-        return contingency(coarse.labels, fine.labels) / len(coarse.labels)
 
     @cached_property
     def _proposer(self) -> Proposer:
