@@ -13,9 +13,26 @@ from miscela.fields import Fields
 
 
 def encode(model: GroupModel) -> dict[str, Any]:
-    """An array that is empty is left out."""
-    space = {name: x for name, x in vars(model.space).items() if np.size(x) and name != "n_columns"}
-    return {"space": space, "components": model.components._asdict() | {"groups": model.owners}}
+    """The members `space` and `components`. An array that is empty is left out."""
+    space, (weights, means, covariances) = model.space, model.components
+    members: dict[str, Any] = {
+        "scaling": space.scaling,
+        "numeric": space.numeric,
+        "levels": space.levels,
+        "logged": space.logged,
+        "origins": space.origins,
+        "bounds": space.bounds,
+        "scales": space.scales,
+        "donors": space.donors,
+        "centre": space.centre,
+        "axes": space.axes,
+        "explained": space.explained,
+    }
+    components = {"weights": weights, "means": means, "covariances": covariances}
+    return {
+        "space": {key: value for key, value in members.items() if np.size(value)},
+        "components": components | {"groups": model.owners},
+    }
 
 
 def decode(fields: Fields, n_columns: int, n_groups: int) -> GroupModel:

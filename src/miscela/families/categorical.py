@@ -37,6 +37,7 @@ class CategoricalFamily(Family[Categoricals]):
     """
 
     name, title, domain, since_format = "categorical", "categorical", CATEGORY, 1
+    stored_options = ("pseudo_count",)
     legend = "Categories show their share of the group."
     has_free_spread = False
 

@@ -1,7 +1,7 @@
 """What a named family offers beyond fitting: it is chosen, saved, described and queried."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -50,6 +50,8 @@ class Family(EMFamily[Components]):
     """Whether categorical columns stay so when it is asked for in general."""
     takes_censored: ClassVar[bool] = False
     """Whether its own methods read the cells that `censoring` describes."""
+    stored_options: ClassVar[tuple[str, ...]] = ()
+    """The fields that a pickle keeps beside the model. Pickles hold these names, so they stay."""
 
     @classmethod
     def for_data(cls, columns: Columns, sample: Block) -> Self:
@@ -67,10 +69,11 @@ class Family(EMFamily[Components]):
 
     def options(self) -> dict[str, Any]:
         """What `fitted` leaves out, as plain data: with it, a pickled fit can go on."""
-        return {each.name: getattr(self, each.name) for each in fields(self) if each.init}
+        return {key: getattr(self, key) for key in self.stored_options}
 
     def with_options(self, options: dict[str, Any]) -> Self:
-        return replace(self, **options)
+        """The inverse of `options`. Those of an earlier release may be more, or fewer."""
+        return replace(self, **{key: options[key] for key in self.stored_options if key in options})
 
     @abstractmethod
     def encode(self, components: Components) -> dict[str, Any]:

@@ -48,6 +48,10 @@ class GaussianFamily(Family[Gaussians]):
 
     name, title, since_format = "gaussian", "Gaussian", 1
     has_covariance = True
+    stored_options: ClassVar[tuple[str, ...]] = (
+        "floor", "floored", "ridge", "prior",
+        "fixed_means", "fixed_covariances", "n_flat_directions",
+    )  # fmt: skip
     settings: ClassVar[tuple[str, ...]] = ()
     """Those of a fit's settings that are further fields of a subclass."""
 
@@ -261,11 +265,11 @@ class GaussianFamily(Family[Gaussians]):
         return self.of(self.structure, means, covariances.matrices, dofs)
 
     def options(self) -> dict[str, Any]:
-        return super().options() | {"structure": None, "prior": self.prior and tuple(self.prior)}
+        return super().options() | {"prior": self.prior and tuple(self.prior)}
 
     def with_options(self, options: dict[str, Any]) -> Self:
         prior = options["prior"] and ConjugatePrior(*options["prior"])
-        return super().with_options(options | {"structure": self.structure, "prior": prior})
+        return super().with_options(options | {"prior": prior})
 
     def encode(self, components: Gaussians) -> dict[str, Any]:
         matrices = self.structure.encode(components.covariances.matrices)

@@ -25,6 +25,7 @@ class StudentFamily(GaussianFamily):
     """t(μ_k, Σ_k, ν_k), as a Gaussian with a gamma-distributed scale (Peel and McLachlan, 2000)."""
 
     name, title = "student", "Student's t"
+    stored_options = (*GaussianFamily.stored_options, "dof")
     legend = "Measurements show the centre (scale)."
     is_robust = spares_categories = True
     settings = ("dof",)

@@ -66,6 +66,7 @@ class VonMisesFisherFamily(Family[Caps]):
     """
 
     name, title = "vmf", "von Mises-Fisher"
+    stored_options = ("floor", "floored")
     legend = "Rows are scaled to length 1, and show the mean (standard deviation)."
     is_directional = is_robust = spares_categories = True
 

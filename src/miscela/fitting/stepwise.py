@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -27,6 +27,15 @@ from miscela.trees import leaves, map_leaves, with_leaves
 _FORGETTING = 0.7  # below 1, statistics gathered under early, poor parameters fade faster
 _WARM_UP_ROWS = 2000  # for each component
 _MOST_KEPT_VALUES = 2**22
+
+# Pickles hold these names. If a field is renamed, its key here must stay.
+_STORED_PROGRESS = ("structure", "is_floored", "stats", "weight", "n_rows", "n_searched")
+_STORED_MODEL = ("noise_density", "hard", "fixed_weights", "noise_box")
+_STORED_SETTINGS = (
+    "n_components", "covariance_type", "n_factors", "families", "criterion", "reg_covar", "tol",
+    "param_tol", "max_iter", "accelerate", "search", "n_init", "init_params", "assignment", "prior",
+    "noise", "fixed", "dof",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -73,30 +82,31 @@ class StepwiseState:
     def encode(self) -> dict[str, Any]:
         """As plain data for a pickle, less what the fitted model has."""
         start, parts = self.settings.start, parts_of(self.floored.family, 0)
-        settings = {name: x for name, x in _fields(self.settings).items() if name != "budget"}
-        return _fields(self) | {
-            "settings": settings | {"start": start and tuple(start)},
-            "floored": _fields(self.floored) | {"family": [each.options() for each, _ in parts]},
+        families = [family.options() for family, _ in parts]
+        return _attributes(self, _STORED_PROGRESS) | {
+            "settings": _attributes(self.settings, _STORED_SETTINGS)
+            | {"start": start and tuple(start)},
+            "floored": _attributes(self.floored, _STORED_MODEL) | {"family": families},
             "params": leaves(self.params),
             "early_rows": self.early_rows and tuple(self.early_rows),
-            "fit": None,
         }
 
     @classmethod
     def decode(cls, saved: dict[str, Any], density: Density) -> "StepwiseState":
+        """The inverse of `encode`. An earlier release may have stored more keys, or fewer."""
         settings, floored, early_rows = saved["settings"], saved["floored"], saved["early_rows"]
         start = settings["start"] and GivenStart(*settings["start"])
         pairs = zip(density.parts, floored["family"], strict=True)
         parts = [Part(family.with_options(own), columns) for (family, columns), own in pairs]
         # joblib gives arrays that are read-only, which the kernels do not take.
         arrays = (np.array(x) if isinstance(x, np.ndarray) else x for x in saved["params"])
-        rebuilt: dict[str, Any] = {
-            "settings": Settings(**settings | {"start": start}),
-            "floored": MixtureEM(**floored | {"family": joined(parts)}),
-            "params": with_leaves(MixtureParams(density.weights, density.components), arrays),
-            "early_rows": early_rows and Block(*early_rows),
-        }
-        return cls(**saved | rebuilt)
+        return cls(
+            settings=Settings(start=start, **_entries(settings, _STORED_SETTINGS)),
+            floored=MixtureEM(joined(parts), **_entries(floored, _STORED_MODEL)),
+            params=with_leaves(MixtureParams(density.weights, density.components), arrays),
+            early_rows=early_rows and Block(*early_rows),
+            **_entries(saved, _STORED_PROGRESS),
+        )
 
     def absorb(self, batch: Rows, make_rng: Callable[[], np.random.Generator]) -> "StepwiseState":
         """Take one step. While rows are few, search them all afresh each time that they double."""
@@ -157,5 +167,9 @@ def _whole(data: Rows) -> Block:
     return block._replace(weights=weights_of(block), labels=labels)
 
 
-def _fields(record: Any) -> dict[str, Any]:
-    return {each.name: getattr(record, each.name) for each in fields(record)}
+def _attributes(record: Any, keys: tuple[str, ...]) -> dict[str, Any]:
+    return {key: getattr(record, key) for key in keys}
+
+
+def _entries(saved: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
+    return {key: saved[key] for key in keys if key in saved}

@@ -67,6 +67,7 @@ class MeasureFamily(IndependentFamily[Curves]):
 
     since_format, n_parameters = 3, 2
     takes_censored = spares_categories = True
+    stored_options = ("floor", "floored", "steps", "flat_columns", "shares_variance")
     is_logged: ClassVar[bool] = True
 
     floor: tuple[float, ...] = ()
