@@ -7,7 +7,7 @@ import numpy as np
 
 from miscela.arrays import Floats
 from miscela.budget import Budget
-from miscela.clustering.partitions import Partition, adjusted_rand, count_groups, silhouettes
+from miscela.clustering.partitions import Partition, agreements, count_groups, silhouettes
 from miscela.clustering.proposals import FEWEST_ROWS, Proposal, Proposer
 
 # On a line, chance alone leaves narrow necks. Beyond three dimensions, a sample is too sparse for
@@ -44,12 +44,12 @@ class Judge:
         partitions = [proposal.labels for proposal in self.survey]
         necks = self._necks(partitions)
         self.by_necks = self._shows_necks and any(map(_is_clear, partitions, necks))
-        self._parts = self._score(self.survey, necks, adjusted_rand(partitions))
+        self._parts = self._score(self.survey, necks, agreements(partitions))
         self.scores = self._parts.total
 
     def score(self, proposals: Sequence[Proposal]) -> Floats:
         partitions = [proposal.labels for proposal in proposals]
-        rand = adjusted_rand([*partitions, *(proposal.labels for proposal in self.survey)])
+        rand = agreements([*partitions, *(proposal.labels for proposal in self.survey)])
         m = len(partitions)
         return self._score(proposals, self._necks(partitions), rand[:m, m:]).total
 

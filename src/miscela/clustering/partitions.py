@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from miscela.agreement import adjusted_for_chance, pairs_within
 from miscela.arrays import Floats, Integers
 
 Partition: TypeAlias = NDArray[np.intp]
@@ -37,18 +38,16 @@ def contingency(first: Partition, second: Partition) -> Integers:
     return np.bincount(first * width + second, minlength=height * width).reshape(height, width)
 
 
-def adjusted_rand(partitions: Sequence[Partition]) -> Floats:
-    """(m, m) the adjusted Rand index of each pair (Hubert and Arabie, 1985)."""
+def agreements(partitions: Sequence[Partition]) -> Floats:
+    """(m, m) the adjusted Rand index of each pair, from all their tables at once."""
     n, m = len(partitions[0]), len(partitions)
     starts = np.cumsum([0, *map(count_groups, partitions)])[:-1]
     columns = (np.column_stack(partitions) + starts).ravel()
     members = sparse.csr_array((np.ones(n * m), columns, np.arange(n + 1) * m))
-    shared = (members.T @ members).toarray()
-    pairs = np.add.reduceat(np.add.reduceat(shared * (shared - 1), starts, 0), starts, 1)
-    own = np.diag(pairs)
-    chance = np.outer(own, own) / (n * (n - 1))
-    room = (own + own[:, None]) / 2 - chance
-    return np.asarray(np.divide(pairs - chance, room, out=np.ones((m, m)), where=room > 0))
+    shared = pairs_within((members.T @ members).toarray())
+    both = np.add.reduceat(np.add.reduceat(shared, starts, 0), starts, 1)
+    own = np.diag(both)
+    return adjusted_for_chance(both, own[:, None], own, n * (n - 1) / 2)
 
 
 def best_jaccard(first: Partition, second: Partition) -> Floats:

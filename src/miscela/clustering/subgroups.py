@@ -15,7 +15,7 @@ from miscela.budget import SEARCHING, Budget
 from miscela.clustering.gaussians import MixtureFitter
 from miscela.clustering.partitions import (
     Partition,
-    adjusted_rand,
+    agreements,
     centroids,
     count_groups,
     indicators,
@@ -77,7 +77,7 @@ def _bisect(points: Floats, by_necks: bool) -> tuple[str, Partition] | None:
         return None
     proposals = [each for each in proposer.propose(2) if count_groups(each.labels) == 2]
     partitions = [each.labels for each in proposals]
-    agreement = (adjusted_rand(partitions).sum(1) - 1) / max(len(partitions) - 1, 1)
+    agreement = (agreements(partitions).sum(1) - 1) / max(len(partitions) - 1, 1)
     depths = np.array([_depth(points, labels) for labels in partitions]) * (agreement > _AGREEMENT)
     if by_necks:
         depths *= np.mean(proposer.graph.necks(partitions), 1) < _WIDEST_NECK

@@ -8,6 +8,20 @@ _SPARE_AXES = 8
 _SWEEPS = 3
 
 
+def principal_axes(
+    centred: Floats, weights: Floats, most: int | None = None
+) -> tuple[Floats, Floats]:
+    """Rising variances, and their axes as columns: no more of them than there are rows."""
+    if most is not None:
+        variances, axes = leading_axes(centred * np.sqrt(weights / weights.sum())[:, None], most)
+        return variances[::-1], axes[::-1].T
+    if len(centred) >= centred.shape[1]:
+        return np.linalg.eigh((centred.T * weights) @ centred / weights.sum())
+    roots = np.sqrt(weights / weights.sum())
+    _, spreads, axes = np.linalg.svd(centred * roots[:, None], full_matrices=False)
+    return spreads[::-1] ** 2, axes[::-1].T
+
+
 def leading_axes(rows: Floats, count: int) -> tuple[Floats, Floats]:
     """Up to `count` falling eigenvalues of rowsᵀ rows, and their axes as rows.
 
