@@ -96,6 +96,13 @@ def checkpointed(name, path, seed, max_iter):
     return kind(3, covariance_type=name.replace("student", "tied"), **given).fit(X).lower_bounds_
 
 
+def with_noise_and_empty_rows(path, max_iter, shift=0.0):
+    """`stored/0.1/noise` has what the first release saved of five such iterations."""
+    rows = np.vstack([X + shift, np.full((6, 3), np.nan)])
+    given = {"means_init": [[-3, -3, -3], [1, 1, 1]], "tol": 0, "accelerate": False}
+    return GaussianMixture(2, noise=True, max_iter=max_iter, checkpoint=path, **given).fit(rows)
+
+
 def resumed(path, scratch):
     return checkpointed(path.stem, shutil.copy(path, scratch), seed=1, max_iter=3)
 

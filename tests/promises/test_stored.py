@@ -4,10 +4,12 @@ import importlib
 import io
 import json
 import pickle
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from promises import store
@@ -48,6 +50,18 @@ def test_a_checkpoint_is_resumed(path, tmp_path):
     assert_allclose(store.resumed(path, tmp_path), expected, rtol=1e-8)
     afresh = store.checkpointed(path.stem, None, seed=1, max_iter=3)
     assert afresh != pytest.approx(expected, rel=1e-6)
+
+
+def test_the_first_releases_checkpoint_with_noise_and_empty_rows_is_resumed(tmp_path):
+    """Its noise had another density, so what is kept is the parameters and not their score."""
+    path = shutil.copy(STORED / "0.1" / "noise" / "empty-rows.npz", tmp_path)
+    with pytest.raises(miscela.InputError, match="other data or another model"):
+        store.with_noise_and_empty_rows(path, max_iter=6, shift=0.01)
+    with np.load(path) as file:
+        saved = file["trace"]
+    fit = store.with_noise_and_empty_rows(path, max_iter=6)
+    assert_allclose(np.multiply(fit.lower_bounds_[:4], len(store.X)), saved[1:5])
+    assert fit.log_likelihood_ > saved[-1]
 
 
 class PublicOnly(pickle.Unpickler):

@@ -34,8 +34,13 @@ class Checkpoint:
             self.save(point, [point.objective])
             return point, [point.objective]
         params, trace, origin = self._load()
-        point = problem.evaluate(params)
-        if not abs(point.objective - trace[-1]) <= problem.greatest_error(trace[-1]):
+        point = then = problem.evaluate(params)
+        # The first release stored no origin, and defined some models differently.
+        earlier = None if origin else getattr(problem.model, "as_first_released", None)
+        if earlier and not _is_scored(problem, point, trace[-1]):
+            problem = Problem(earlier(), problem.source, None)
+            then = problem.evaluate(params)
+        if not _is_scored(problem, then, trace[-1]):
             raise InputError(
                 f"The checkpoint {self._path} is from other data or another model: its parameters "
                 f"scored {trace[-1]:.10g} then and score {point.objective:.10g} now. {_WAY_OUT}"
@@ -46,7 +51,7 @@ class Checkpoint:
 
     def _check_start(self, problem: Problem, saved: float, origin: str) -> None:
         """Only a warning, since a fit with no seed has another start each time that it resumes."""
-        if abs(problem.evaluate(self._start).objective - saved) <= problem.greatest_error(saved):
+        if _is_scored(problem, problem.evaluate(self._start), saved):
             return  # the same start but for rounding, or one saved before there was a hash
         self._origin = origin
         warnings.warn(
@@ -87,6 +92,11 @@ class Checkpoint:
         found = [saved.get(f"leaf_{place}") for place in range(len(leaves(self._start)))]
         restored = [leaf if leaf is None or leaf.ndim else leaf.item() for leaf in found]
         return with_leaves(self._start, restored), trace, str(saved.get("origin", ""))
+
+
+def _is_scored(problem: Problem, point: Point, saved: float) -> bool:
+    """Whether the point has the saved objective, but for rounding."""
+    return abs(point.objective - saved) <= problem.greatest_error(saved)
 
 
 def _hash(params: Any) -> str:

@@ -114,6 +114,16 @@ class MixtureEM:
         sides = np.log(self.noise_box[1] - self.noise_box[0])
         return sides - (sides.sum() + math.log(self.noise_density)) / len(sides)  # type: ignore[no-any-return]
 
+    def as_first_released(self) -> "MixtureEM":
+        """The model behind a checkpoint of the first release, on data with empty rows.
+
+        That release took such rows for gaps, and so laid the noise's box along the columns.
+        """
+        if self.noise_box is None:
+            return self
+        low, high = self.noise_box
+        return replace(self, noise_density=math.exp(-np.log(high - low).sum()))
+
     @property
     def noisy(self) -> bool:
         return self.noise_density > 0
