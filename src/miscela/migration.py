@@ -109,6 +109,7 @@ def upgraded(state: dict[str, Any]) -> dict[str, Any]:
         return state
     texts = (row["status"] for row in state.get("selection_", ()) if "n_components" in row)
     state = state | {"_statuses": {text: text.split(":")[0] for text in texts}}
+    del state["_columns"]
     if "_tally" in state:
         state["_totals"] = tuple(state.pop("_tally"))
     if "_online" in state:

@@ -381,7 +381,7 @@ def test_axes_have_names_take_gaps_and_are_stored(tmp_path):
 
 
 def test_fitting_needs_no_scikit_learn():
-    code = "import sys, miscela.fitting.discriminant; sys.exit('sklearn' in sys.modules)"
+    code = "import sys, miscela.fitting.discriminant.fit; sys.exit('sklearn' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

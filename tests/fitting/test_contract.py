@@ -12,7 +12,7 @@ from miscela import InputError
 from miscela.covariance import STRUCTURES
 from miscela.data.blocks import select
 from miscela.data.inputs import as_rows
-from miscela.fitting.columns import rows_for_families
+from miscela.estimators.coding import rows_for_families
 from miscela.fitting.mixture import fit_mixture
 from miscela.fitting.settings import GivenStart, Settings
 from miscela.fitting.support import FEATURES, UNSUPPORTED

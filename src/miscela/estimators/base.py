@@ -1,8 +1,9 @@
 """What all the estimators share: scikit-learn's conventions for input and for seeds."""
 
 import warnings
+from dataclasses import dataclass, fields
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -19,22 +20,34 @@ from miscela.data.rows import Rows
 from miscela.errors import FitWarning, InputError
 from miscela.models.model import FittedModel
 
+Record = TypeVar("Record")
+
 
 class NotConverged(FitWarning, ConvergenceWarning):  # type: ignore[misc]
     """Caught by a filter for either library."""
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Estimator(BaseEstimator):  # type: ignore[misc]
-    """An estimator that takes its rows from any source, with NaN for a missing value."""
+    """An estimator that takes its rows from any source, with NaN for a missing value.
 
+    Its fields are its arguments, unchecked until `fit`, as scikit-learn asks. A pickle that was
+    made before an argument existed finds the default on the class.
+    """
+
+    random_state: Any = None
     n_jobs: int | None = None
-    _columns: Columns | None = None
 
-    def _keep_arguments(self, arguments: dict[str, Any]) -> None:
-        """Each as an attribute of its name, unchecked until `fit`, as scikit-learn asks."""
-        for name, value in arguments.items():
-            if value is not self and name != "__class__":
-                setattr(self, name, value)
+    _takes_sparse = _takes_text = False
+
+    @property
+    def _columns(self) -> Columns | None:
+        return self.model_._schema if "model_" in vars(self) else None
+
+    def _arguments(self, kind: type[Record], **others: Any) -> Record:
+        """A dataclass with those of the arguments that it has fields for."""
+        names = (field.name for field in fields(kind) if hasattr(self, field.name))  # type: ignore[arg-type]
+        return kind(**{name: getattr(self, name) for name in names} | others)
 
     def _rows(
         self,
@@ -42,11 +55,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         sample_weight: Any = None,
         labels: Any = None,
         *,
-        reset: bool,
-        sparse: bool = False,
+        reset: bool = False,
         categorical: Categorical = (),
     ) -> Rows:
-        """Wrap `X`, and remember its columns if `reset` or else hold it to those remembered."""
+        """Wrap `X`, and note its columns if `reset`, or else hold it to those of the model."""
         if not reset:
             check_is_fitted(self)
         if self._has_names_to_check(X, reset):
@@ -59,7 +71,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 columns=None if reset else self._columns,
                 categorical=categorical,
                 n_jobs=self.n_jobs,
-                sparse=sparse,
+                sparse=self._takes_sparse,
             )
         except WidthError as error:
             raise WidthError(error.found, error.expected, type(self).__name__) from None
@@ -69,7 +81,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 "minimum of 1 is required."
             )
         if reset:
-            self._remember(rows.columns)
+            self._show_columns(rows.columns)
         return rows
 
     def _has_names_to_check(self, X: Any, reset: bool) -> bool:
@@ -78,26 +90,20 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             return not reset and hasattr(self, "feature_names_in_") and not X.dtype.names
         return type(X).__module__.partition(".")[0] in ("pandas", "polars", "pyarrow")
 
-    def _remember(self, columns: Columns) -> None:
-        self._columns = columns
+    def _show_columns(self, columns: Columns) -> None:
         self.n_features_in_ = len(columns)
         if columns.named:
             self.feature_names_in_ = np.array(columns.names, dtype=object)
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Arguments, public attributes, the model and plain data: nothing that may be moved."""
-        return {name: value for name, value in vars(self).items() if name != "_columns"}
-
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(migration.upgraded(state))
-        if "model_" in state:
-            self._columns = state["model_"]._schema
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        inputs = tags.input_tags
+        inputs.allow_nan, inputs.sparse, inputs.string = True, self._takes_sparse, self._takes_text
         return tags
 
 

@@ -1,7 +1,7 @@
 """The variational Gaussian mixture as a scikit-learn estimator."""
 
-from dataclasses import fields, replace
-from typing import Any, Literal, Self, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,9 +14,8 @@ from miscela.estimators.parameters import show_gaussians
 from miscela.fitting.settings import GivenStart, Settings
 from miscela.fitting.variational import Priors, VariationalFit, fit_variational
 
-Arguments = TypeVar("Arguments", Priors, Settings)
 
-
+@dataclass(eq=False, repr=False, kw_only=True)
 class BayesianGaussianMixture(MixturePredictor):
     """A Gaussian mixture with priors, fitted by variational EM, that uses only what it needs.
 
@@ -100,37 +99,13 @@ class BayesianGaussianMixture(MixturePredictor):
 
     __module__ = "miscela"
 
-    def __init__(
-        self,
-        n_components: int = 1,
-        *,
-        covariance_type: str = "full",
-        tol: float | Literal["auto"] = "auto",
-        param_tol: float | None = None,
-        reg_covar: float | Literal["auto"] = "auto",
-        max_iter: int = 10_000,
-        accelerate: bool = True,
-        search: bool = True,
-        n_init: int = 1,
-        init_params: str = "kmeans",
-        weight_concentration_prior_type: str = "dirichlet_process",
-        weight_concentration_prior: float | None = None,
-        mean_precision_prior: float | None = None,
-        mean_prior: Any = None,
-        degrees_of_freedom_prior: float | None = None,
-        covariance_prior: Any = None,
-        random_state: Any = None,
-        warm_start: bool = False,
-        verbose: int = 0,
-        verbose_interval: int = 10,
-        n_jobs: int | None = None,
-    ) -> None:
-        self._keep_arguments(locals())
-        self.tol, self.param_tol, self.max_iter = tol, param_tol, max_iter
-        self.reg_covar, self.accelerate = reg_covar, accelerate
-        self.search, self.n_init, self.init_params = search, n_init, init_params
-        self.random_state, self.warm_start, self.n_jobs = random_state, warm_start, n_jobs
-        self.verbose, self.verbose_interval = verbose, verbose_interval
+    weight_concentration_prior_type: str = "dirichlet_process"
+    weight_concentration_prior: float | None = None
+    mean_precision_prior: float | None = None
+    mean_prior: Any = None
+    degrees_of_freedom_prior: float | None = None
+    covariance_prior: Any = None
+    warm_start: bool = False
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the posterior.
@@ -160,15 +135,9 @@ class BayesianGaussianMixture(MixturePredictor):
         result, candidate = fit.run.result, fit.candidate
         self._announce(fit.warnings, result, settings)
         self.model_, self.selection_ = fit.model, [candidate.as_row()]
-        self.log_likelihood_, self.n_parameters_ = candidate.log_likelihood, candidate.n_parameters
-        self.n_components_, self.covariance_type_ = candidate.n_components, self.covariance_type
-        self.converged_, self.n_iter_ = result.converged, result.n_iter
+        self._show_choice(candidate, result)
         self.lower_bound_, self.lower_bounds_ = fit.run.objective, result.trace[1:].tolist()
         self._show_posterior(fit, data)
-
-    def _arguments(self, kind: type[Arguments]) -> Arguments:
-        names = [field.name for field in fields(kind) if hasattr(self, field.name)]
-        return kind(**{name: getattr(self, name) for name in names})
 
     def _last_fit(self, k: int, d: int) -> GivenStart:
         precisions = shaped("mean_precision_ of a warm start", self.mean_precision_, (k,))
@@ -179,7 +148,7 @@ class BayesianGaussianMixture(MixturePredictor):
         )
 
     def _show_posterior(self, fit: VariationalFit, data: Rows) -> None:
-        family, weight_prior, name = fit.em.family, fit.em.weight_prior, self.covariance_type
+        family, weight_prior, name = fit.em.family, fit.em.weight_prior, self.covariance_type_
         posteriors, prior = fit.run.params.components, family.prior
         self.weights_ = weight_prior.weights(posteriors.counts)
         show_gaussians(self, posteriors.gaussians, name, data)

@@ -1,5 +1,6 @@
 """`miscela.cluster` as a scikit-learn clusterer."""
 
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, Literal, Self
 
@@ -13,6 +14,7 @@ from miscela.estimators.base import Estimator, labels_of, rng_from
 from miscela.fitting.clusters import ClusterSearch
 
 
+@dataclass(eq=False, repr=False)
 class Clustering(ClusterMixin, Estimator):  # type: ignore[misc]
     """Find the groups that a person would recognise, of any shape and however many there are.
 
@@ -53,16 +55,11 @@ class Clustering(ClusterMixin, Estimator):  # type: ignore[misc]
     """
 
     __module__ = "miscela"
+    _takes_text = True
 
-    def __init__(
-        self,
-        n_clusters: int | Literal["auto"] = "auto",
-        *,
-        metric: Literal["auto", "euclidean", "cosine"] = "auto",
-        random_state: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self._keep_arguments(locals())
+    n_clusters: int | Literal["auto"] = "auto"
+    _: KW_ONLY
+    metric: Literal["auto", "euclidean", "cosine"] = "auto"
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the groups on a sample, and assign all the rows. `y` is ignored."""
@@ -90,15 +87,10 @@ class Clustering(ClusterMixin, Estimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         """The likeliest group of each row, of shape (n_samples,)."""
-        data = self._rows(X, reset=False)
+        data = self._rows(X)
         return self.model_.predict(data)
 
     def predict_proba(self, X: Any) -> Array:
         """Memberships, of shape (n_samples, n_clusters_)."""
-        data = self._rows(X, reset=False)
+        data = self._rows(X)
         return self.model_.predict_proba(data)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.string = True
-        return tags

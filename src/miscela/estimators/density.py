@@ -2,9 +2,10 @@
 
 import math
 import warnings
-from dataclasses import fields, replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from sklearn.base import DensityMixin
@@ -16,35 +17,46 @@ from miscela.em import Result
 from miscela.errors import FitWarning, InputError
 from miscela.estimators.base import Estimator, NotConverged, rng_from
 from miscela.estimators.parameters import DENSE
+from miscela.files import AnyPath
 from miscela.fitting.mixture import MixtureFit, fit_mixture
-from miscela.fitting.selection.candidates import assess, statuses_of, total_up
+from miscela.fitting.selection.candidates import Candidate, assess, statuses_of, total_up
 from miscela.fitting.settings import Settings
 from miscela.fitting.stepwise import StepwiseState
 from miscela.models.mixture import MixtureModel
 from miscela.objectives.packed import PackedResult
 
 
+@dataclass(eq=False, repr=False)
 class MixturePredictor(DensityMixin, Estimator):  # type: ignore[misc]
-    """The methods that need only `model_`, and what is said during a fit."""
+    """The arguments of every mixture, the methods that need only `model_`, and what a fit says."""
 
-    model_: MixtureModel
-    random_state: Any
+    n_components: int | Iterable[int] | Literal["auto"] = 1
+    _: KW_ONLY
+    covariance_type: str | Sequence[str] = "full"
+    tol: float | Literal["auto"] = "auto"
+    param_tol: float | None = None
+    reg_covar: float | Literal["auto"] = "auto"
+    max_iter: int = 10_000
+    accelerate: bool = True
+    search: bool = True
+    n_init: int = 1
+    init_params: str = "kmeans"
     verbose: int = 0
     verbose_interval: int = 10
 
     def predict(self, X: Any) -> Array:
         """The likeliest component of each row, or -1 for noise, of shape (n_samples,)."""
-        data = self._rows(X, reset=False)
+        data = self._rows(X)
         return self._current_model().predict(data)
 
     def predict_proba(self, X: Any) -> Array:
         """Memberships of shape (n_samples, n_components), with one more column for any noise."""
-        data = self._rows(X, reset=False)
+        data = self._rows(X)
         return self._current_model().predict_proba(data)
 
     def score_samples(self, X: Any) -> Array:
         """The log density of each row's observed cells, of shape (n_samples,)."""
-        data = self._rows(X, reset=False)
+        data = self._rows(X)
         return self._current_model().log_density(data)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -64,13 +76,14 @@ class MixturePredictor(DensityMixin, Estimator):  # type: ignore[misc]
         return rows[order], groups[order]
 
     def _assess(self, X: Any, sample_weight: Any) -> tuple[float, float, float]:
-        data, model = self._rows(X, sample_weight, reset=False), self._current_model()
+        data, model = self._rows(X, sample_weight), self._current_model()
         if sample_weight is None and not data.census.n_used:
             return 0.0, 0.0, 1.0  # rows with no value have density 1 under any model
         return *total_up(partial(model._density.assign, False), data), data.total_weight
 
     def _current_model(self) -> MixtureModel:
-        return self.model_
+        model: MixtureModel = self.model_
+        return model
 
     def _report(self, stage: str, done: int, total: int | None) -> None:
         if self.verbose and (total or done % self.verbose_interval == 0):
@@ -87,13 +100,26 @@ class MixturePredictor(DensityMixin, Estimator):  # type: ignore[misc]
         if self.verbose:
             print(f"Stopped after {result.n_iter} iterations: {result.stop}.")
 
+    def _show_choice(self, chosen: Candidate, result: Result | PackedResult) -> None:
+        self.n_components_ = chosen.n_components
+        self.covariance_type_: Any = chosen.covariance_type
+        self.n_parameters_, self.log_likelihood_ = chosen.n_parameters, chosen.log_likelihood
+        self.converged_, self.n_iter_ = result.converged, result.n_iter
 
+
+@dataclass(eq=False, repr=False, kw_only=True)
 class MixtureEstimator(MixturePredictor):
     """A mixture fitted by maximum likelihood. Subclasses say how, and show their parameters."""
 
-    _online: StepwiseState
-    _dense_names: tuple[str, ...] = DENSE[:1]
-    n_factors: Any = "auto"  # for pickles that were made before it was an argument
+    criterion: Literal["bic", "icl", "aic", "heldout"] = "bic"
+    assignment: Literal["soft", "hard"] = "soft"
+    prior: str | Mapping[str, Any] | None = None
+    noise: bool | float = False
+    fixed: str | Collection[str] | None = None
+    checkpoint: AnyPath | None = None
+    n_factors: int | Iterable[int] | Literal["auto"] = "auto"
+
+    _dense_names: ClassVar[tuple[str, ...]] = DENSE[:1]
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, labels: Any = None) -> Self:
         """Fit the mixture.
@@ -129,7 +155,7 @@ class MixtureEstimator(MixturePredictor):
         if not hasattr(self, "_online"):
             self._fit(self._training_rows(X, sample_weight, labels), by_batches=True)
             return self
-        batch = self._rows(X, sample_weight, labels, reset=False)
+        batch = self._rows(X, sample_weight, labels)
         if batch.census.highest_label >= self.n_components_:
             raise InputError(f"Labels must be below the {self.n_components_} components.")
         online = self._online.absorb(batch, partial(rng_from, self.random_state))
@@ -158,8 +184,7 @@ class MixtureEstimator(MixturePredictor):
         return self.n_parameters_
 
     def _settings(self, data: Rows) -> Settings:
-        names = [field.name for field in fields(Settings) if hasattr(self, field.name)]
-        return Settings(**{name: getattr(self, name) for name in names})
+        return self._arguments(Settings)
 
     def _training_rows(self, X: Any, sample_weight: Any, labels: Any) -> Rows:
         return self._rows(X, sample_weight, labels, reset=True)
@@ -171,7 +196,7 @@ class MixtureEstimator(MixturePredictor):
         self._keep(StepwiseState.begin(fit, data, settings, warm_up=by_batches), fit.model, data)
 
     def _keep(self, online: StepwiseState, model: MixtureModel, data: Rows) -> None:
-        self._online = online
+        self._online: StepwiseState = online
         if online.fit:
             self._show_fit(online.fit)
             self._online = replace(online, fit=None)
@@ -180,6 +205,7 @@ class MixtureEstimator(MixturePredictor):
     def _show(self, model: MixtureModel, data: Rows) -> None:
         """Set the attributes that hold parameters."""
         self.model_, self.weights_ = model, model.weights.copy()
+        self.noise_weight_ = model.noise_weight
         for name in ("loadings_", "noise_variances_", "n_factors_", *DENSE):
             self.__dict__.pop(name, None)
         if (loadings := model.loadings) is not None:
@@ -198,7 +224,8 @@ class MixtureEstimator(MixturePredictor):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
+        """Arguments, public attributes, the model and plain data: nothing that may be moved."""
+        state = dict(vars(self))
         return state | {"_online": self._online.encode()} if "_online" in state else state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -208,13 +235,9 @@ class MixtureEstimator(MixturePredictor):
 
     def _show_fit(self, fit: MixtureFit) -> None:
         chosen, result = fit.chosen, fit.run.result
-        self.n_components_: int = chosen.n_components
-        self.covariance_type_: Any = chosen.covariance_type
-        self.n_parameters_: int = chosen.n_parameters
-        self.log_likelihood_ = chosen.log_likelihood
+        self._show_choice(chosen, result)
         self.selection_ = [candidate.as_row() for candidate in fit.candidates]
         self._statuses = statuses_of(fit.candidates)
-        self.converged_, self.n_iter_ = result.converged, result.n_iter
         self.n_passes_ = result.n_passes
         self.lower_bounds_ = (result.trace[1:] / chosen.total_weight).tolist()
         self.lower_bound_ = float(result.trace[-1] / chosen.total_weight)

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, Literal, Self
 
@@ -20,12 +21,13 @@ from miscela.data.memory import MemoryRows
 from miscela.data.source import library_of
 from miscela.errors import FitWarning, InputError
 from miscela.estimators.base import Estimator, rng_from
-from miscela.fitting.discriminant import fit_classifier
+from miscela.fitting.discriminant.fit import fit_classifier
 from miscela.fitting.settings import Settings
 from miscela.kernels.mixing import Block
 from miscela.models.classifier import Classifier
 
 
+@dataclass(eq=False, repr=False)
 class DiscriminantAnalysis(
     ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
     ClassifierMixin,  # type: ignore[misc]
@@ -93,24 +95,15 @@ class DiscriminantAnalysis(
     ['F', 'M']
     """
 
-    model_: Classifier
-    shrinkage: float | Literal["auto"] | None = None  # for pickles from before it was an argument
+    __module__ = "miscela"
     _is_shrunk = False
 
-    __module__ = "miscela"
-
-    def __init__(
-        self,
-        covariance_type: str | Sequence[str] = "full",
-        *,
-        n_components: int | Iterable[int] | Literal["auto"] = 1,
-        reg_covar: float | Literal["auto"] = "auto",
-        priors: Any = None,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        shrinkage: float | Literal["auto"] | None = None,
-    ) -> None:
-        self._keep_arguments(locals())
+    covariance_type: str | Sequence[str] = "full"
+    _: KW_ONLY
+    n_components: int | Iterable[int] | Literal["auto"] = 1
+    reg_covar: float | Literal["auto"] = "auto"
+    priors: Any = None
+    shrinkage: float | Literal["auto"] | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the classifier.
@@ -123,7 +116,7 @@ class DiscriminantAnalysis(
         sample_weight : array of shape (n_samples,), optional
             Frequencies: a weight of 2 is the same as a row that comes twice.
         """
-        settings = Settings(self.n_components, self.covariance_type, reg_covar=self.reg_covar)
+        settings = self._arguments(Settings)
         if library_of(y) == "dask":
             from miscela.data.dask.classes import gather, positions
 
@@ -171,27 +164,27 @@ class DiscriminantAnalysis(
         The axes are Fisher's, for the mean of the classes' covariances, and the first parts the
         classes most. There is one fewer than there are classes, and at most one for each column.
         """
-        data = self._rows(X, reset=False)
+        data = self._rows(X)
         return self.model_.transform(data)
 
     def predict(self, X: Any) -> Array:
         """The likeliest class of each row, of shape (n_samples,)."""
-        data = self._rows(X, reset=False)
+        data = self._rows(X)
         return self.model_.predict(data)
 
     def predict_proba(self, X: Any) -> Array:
         """Posterior probabilities, of shape (n_samples, n_classes)."""
-        data = self._rows(X, reset=False)
+        data = self._rows(X)
         return self.model_.predict_proba(data)
 
     def predict_log_proba(self, X: Any) -> Array:
         """Their logarithms, which stay finite where the probabilities underflow."""
-        data = self._rows(X, reset=False)
+        data = self._rows(X)
         return self.model_.predict_log_proba(data)
 
     def decision_function(self, X: Any) -> Array:
         """log(prior × density) of each class; for two classes, the log odds of the second."""
-        data = self._rows(X, reset=False)
+        data = self._rows(X)
         joint = self.model_.log_joint(data)
         return joint[:, 1] - joint[:, 0] if len(self.classes_) == 2 else joint
 
@@ -202,7 +195,7 @@ class DiscriminantAnalysis(
         from miscela.data.dask.classes import positions
 
         check_is_fitted(self)
-        data = self._rows(X, sample_weight, positions(X, y, self.classes_), reset=False)
+        data = self._rows(X, sample_weight, positions(X, y, self.classes_))
         return data.sum(partial(_weight_right, self.model_)) / data.total_weight
 
     def __sklearn_tags__(self) -> Any:

@@ -1,9 +1,8 @@
 """The Gaussian mixture as a scikit-learn estimator."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -12,12 +11,12 @@ from miscela.covariance import structure_named
 from miscela.data.rows import Rows
 from miscela.estimators.density import MixtureEstimator
 from miscela.estimators.parameters import DENSE, dense_attribute, model_as_edited, show_gaussians
-from miscela.files import AnyPath
 from miscela.fitting.search.given import checked_start
 from miscela.fitting.settings import GivenStart, Settings
 from miscela.models.mixture import MixtureModel
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class GaussianMixture(MixtureEstimator):
     """A mixture of Gaussians, fitted by EM to the best optimum that a search can find.
 
@@ -119,39 +118,12 @@ class GaussianMixture(MixtureEstimator):
     """
 
     __module__ = "miscela"
-    means_: Array
     _dense_names = DENSE
 
-    def __init__(
-        self,
-        n_components: int | Iterable[int] | Literal["auto"] = 1,
-        *,
-        covariance_type: str | Sequence[str] = "full",
-        criterion: Literal["bic", "icl", "aic", "heldout"] = "bic",
-        tol: float | Literal["auto"] = "auto",
-        param_tol: float | None = None,
-        reg_covar: float | Literal["auto"] = "auto",
-        max_iter: int = 10_000,
-        accelerate: bool = True,
-        search: bool = True,
-        n_init: int = 1,
-        init_params: str = "kmeans",
-        weights_init: Any = None,
-        means_init: Any = None,
-        precisions_init: Any = None,
-        assignment: Literal["soft", "hard"] = "soft",
-        prior: str | Mapping[str, Any] | None = None,
-        noise: bool | float = False,
-        fixed: str | Collection[str] | None = None,
-        random_state: Any = None,
-        warm_start: bool = False,
-        checkpoint: AnyPath | None = None,
-        verbose: int = 0,
-        verbose_interval: int = 10,
-        n_jobs: int | None = None,
-        n_factors: int | Iterable[int] | Literal["auto"] = "auto",
-    ) -> None:
-        self._keep_arguments(locals())
+    weights_init: Any = None
+    means_init: Any = None
+    precisions_init: Any = None
+    warm_start: bool = False
 
     def _training_rows(self, X: Any, sample_weight: Any, labels: Any) -> Rows:
         return self._rows(X, sample_weight, labels, reset=not self._is_resuming)
@@ -179,7 +151,6 @@ class GaussianMixture(MixtureEstimator):
 
     def _show(self, model: MixtureModel, data: Rows) -> None:
         super()._show(model, data)
-        self.noise_weight_ = model.noise_weight
         show_gaussians(self, self._online.params.components, self.covariance_type_, data)
 
     def _dense(self, name: str) -> Array:
@@ -200,9 +171,9 @@ class GaussianMixture(MixtureEstimator):
 
     def _estimate_log_prob(self, X: Any) -> Array:
         """(n, k) log densities of the components."""
-        data, density = self._rows(X, reset=False), self._current_model()._density
+        data, density = self._rows(X), self._current_model()._density
         return data.map(partial(density.family.log_densities, density.components))
 
     def _estimate_weighted_log_prob(self, X: Any) -> Array:
         """The same, plus the log weights."""
-        return self._rows(X, reset=False).map(self._current_model()._density.log_joint)
+        return self._rows(X).map(self._current_model()._density.log_joint)

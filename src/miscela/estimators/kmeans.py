@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, Literal, Self
 
@@ -11,16 +12,17 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 from miscela.arrays import Array
 from miscela.data.rows import Rows
 from miscela.em import Step
-from miscela.errors import InputError
 from miscela.estimators.base import Estimator, NotConverged, labels_of, rng_from
 from miscela.files import AnyPath
 from miscela.fitting.kmeans import KMeansSettings, fit_kmeans, online
+from miscela.fitting.settings import check_choice
 from miscela.kernels.nearest import ClusterTotals
 from miscela.models.centres import Centres, centres_from
 
 _MOST_VALUES = 2**27  # that a callable `init` is shown
 
 
+@dataclass(eq=False, repr=False)
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):  # type: ignore[misc]
     """K-means clustering, with a search for the best optimum.
 
@@ -94,30 +96,24 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     """
 
     __module__ = "miscela"
-    metric = "euclidean"  # for pickles that were made before it was an argument
+    _takes_sparse = True
 
-    def __init__(
-        self,
-        n_clusters: int | Sequence[int] = 8,
-        *,
-        init: Any = "k-means++",
-        n_init: int | Literal["auto"] = "auto",
-        max_iter: int = 300,
-        tol: float | Literal["auto"] = "auto",
-        verbose: int = 0,
-        random_state: Any = None,
-        copy_x: bool = True,
-        algorithm: Literal["lloyd", "elkan"] = "lloyd",
-        search: bool = True,
-        checkpoint: AnyPath | None = None,
-        n_jobs: int | None = None,
-        metric: Literal["euclidean", "cosine"] = "euclidean",
-    ) -> None:
-        self._keep_arguments(locals())
+    n_clusters: int | Sequence[int] = 8
+    _: KW_ONLY
+    init: Any = "k-means++"
+    n_init: int | Literal["auto"] = "auto"
+    max_iter: int = 300
+    tol: float | Literal["auto"] = "auto"
+    verbose: int = 0
+    copy_x: bool = True
+    algorithm: Literal["lloyd", "elkan"] = "lloyd"
+    search: bool = True
+    checkpoint: AnyPath | None = None
+    metric: Literal["euclidean", "cosine"] = "euclidean"
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the clusters. Weights are frequencies, and `y` is ignored."""
-        data = self._rows(X, sample_weight, reset=True, sparse=True)
+        data = self._rows(X, sample_weight, reset=True)
         rng = rng_from(self.random_state)
         settings = self._settings(data, rng)
         if settings.has_centres and self.n_init not in ("auto", 1):
@@ -145,7 +141,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         """
         is_first = not hasattr(self, "model_")
         metric = self.metric if is_first else self.model_.metric
-        data = self._rows(X, sample_weight, reset=is_first, sparse=True)
+        data = self._rows(X, sample_weight, reset=is_first)
         if is_first:
             rng = rng_from(self.random_state)
             state = online.begin(data, self._settings(data, rng), rng)
@@ -169,37 +165,27 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
 
     def predict(self, X: Any) -> Array:
         """The index of each row's nearest centre, of shape (n_samples,)."""
-        data = self._rows(X, reset=False, sparse=True)
+        data = self._rows(X)
         return self._current_model().predict(data)
 
     def transform(self, X: Any) -> Array:
         """The distance from each row to each centre, of shape (n_samples, n_clusters_)."""
-        data = self._rows(X, reset=False, sparse=True)
+        data = self._rows(X)
         return self._current_model().distances(data)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of `X`, so that higher is better."""
-        data = self._rows(X, sample_weight, reset=False, sparse=True)
+        data = self._rows(X, sample_weight)
         return -self._current_model().inertia(data)
 
     def _settings(self, data: Rows, rng: np.random.Generator) -> KMeansSettings:
-        if self.algorithm not in ("lloyd", "elkan"):
-            raise InputError(f"algorithm must be 'lloyd' or 'elkan', not {self.algorithm!r}.")
+        check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
         init = self.init
         if callable(init):
             data.check_fittable()
             rows = data.sample(_MOST_VALUES // len(data.columns), rng).rows
             init = partial(init, rows, random_state=np.random.RandomState(rng.integers(2**32)))
-        return KMeansSettings(
-            self.n_clusters,
-            init,
-            self.n_init,
-            self.max_iter,
-            self.tol,
-            self.search,
-            self.checkpoint,
-            self.metric,
-        )
+        return self._arguments(KMeansSettings, init=init)
 
     def _keep(self, model: Centres, totals: ClusterTotals, data: Rows) -> None:
         self.model_, self._totals = model, tuple(totals)
@@ -218,7 +204,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse, tags.input_tags.allow_nan = True, self.metric != "cosine"
+        tags.input_tags.allow_nan = self.metric != "cosine"
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 

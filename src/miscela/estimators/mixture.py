@@ -1,15 +1,16 @@
 """The mixture for categorical, count and mixed columns as a scikit-learn estimator."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
 
 from miscela.data.rows import Rows
+from miscela.estimators.coding import rows_for_families
 from miscela.estimators.density import MixtureEstimator
-from miscela.files import AnyPath
-from miscela.fitting.columns import rows_for_families
 from miscela.models.mixture import MixtureModel
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Mixture(MixtureEstimator):
     """A mixture for columns of any kind, straight from a data frame with strings.
 
@@ -49,34 +50,9 @@ class Mixture(MixtureEstimator):
     """
 
     __module__ = "miscela"
+    _takes_text = True
 
-    def __init__(
-        self,
-        n_components: int | Iterable[int] | Literal["auto"] = 1,
-        *,
-        families: str | Mapping[Any, str] = "auto",
-        covariance_type: str | Sequence[str] = "full",
-        criterion: Literal["bic", "icl", "aic", "heldout"] = "bic",
-        tol: float | Literal["auto"] = "auto",
-        param_tol: float | None = None,
-        reg_covar: float | Literal["auto"] = "auto",
-        max_iter: int = 10_000,
-        accelerate: bool = True,
-        search: bool = True,
-        n_init: int = 1,
-        init_params: str = "kmeans",
-        assignment: Literal["soft", "hard"] = "soft",
-        prior: str | Mapping[str, Any] | None = None,
-        noise: bool | float = False,
-        fixed: str | Collection[str] | None = None,
-        random_state: Any = None,
-        checkpoint: AnyPath | None = None,
-        verbose: int = 0,
-        verbose_interval: int = 10,
-        n_jobs: int | None = None,
-        n_factors: int | Iterable[int] | Literal["auto"] = "auto",
-    ) -> None:
-        self._keep_arguments(locals())
+    families: str | Mapping[Any, str] = "auto"
 
     def _training_rows(self, X: Any, sample_weight: Any, labels: Any) -> Rows:
         return rows_for_families(
@@ -87,13 +63,7 @@ class Mixture(MixtureEstimator):
     def _show(self, model: MixtureModel, data: Rows) -> None:
         super()._show(model, data)
         self.families_, self.means_ = model.families, model.means.copy()
-        self.noise_weight_, self._columns = model.noise_weight, model._schema
         if not model._density.family.is_for_wide_data:
             self.covariances_ = model.covariances.copy()
         self.probabilities_, self.rates_ = model.probabilities, model.rates
         self.directions_, self.concentrations_ = model.directions, model.concentrations
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.string = True
-        return tags

@@ -1,12 +1,10 @@
 """Which family each column belongs to."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
 from typing import Any, TypeAlias
 
-import numpy as np
-
-from miscela.data.columns import Categorical, Coding, Columns
+from miscela.data.columns import Columns
 from miscela.data.ordering import check_ordered
 from miscela.data.rows import Rows
 from miscela.errors import InputError
@@ -14,50 +12,16 @@ from miscela.families.base import EMFamily
 from miscela.families.family import FamilyType
 from miscela.families.product import check_cells, check_exact, parts_of
 from miscela.families.registry import FAMILIES, default_family, for_censored
-from miscela.fitting.sample import Sample
 from miscela.words import listed
 
 Families: TypeAlias = str | Mapping[Any, str]
 """A family's name, "auto", or a family for some columns by name or position."""
 
-_GLANCE_ROWS = 2_000
-_MOST_BANDS = 10  # values beside "<1" or ">5" that are still answers to choose from
-
-
-def rows_for_families(families: Families, wrap: Callable[[Categorical], Rows]) -> Rows:
-    """The rows from `wrap`, with codes in just those columns that are to be categorical."""
-    rows = wrap("auto")
-    named = _named(families, rows.columns)
-    coded = {at for at, categories in enumerate(rows.columns.categories) if categories is not None}
-    wanted = {at for at, family in named.items() if family.domain.is_coded}
-    ordered = sorted(at for at in wanted if named[at].domain.is_ordered)
-    censored = {
-        at for at in coded - wanted if _has_limits(rows.columns.categories[at], at in named)
-    }
-    if censored := censored | rows.columns.censored:
-        coded -= censored
-        rows = wrap(Coding(sorted(coded), censored=censored))
-    guessed = coded | _two_valued(rows) if len(named) < len(rows.columns) else set()
-    wanted |= guessed - set(named) - censored
-    if wanted != coded or ordered:
-        rows = wrap(Coding(sorted(wanted), ordered, censored or None))
-    return rows
-
-
-def _has_limits(cells: Collection[str] | None, is_numeric: bool) -> bool:
-    """Whether these distinct cells of text are measurements, some of them censored."""
-    from miscela.data.frames import is_limit
-
-    others = [cell for cell in cells or () if not is_limit(cell)]
-    n_numbers = sum(is_limit(f"<{cell}") for cell in others)
-    is_measured = is_numeric or n_numbers > max(_MOST_BANDS, len(others) / 2)
-    return is_measured and len(others) < len(cells or ())
-
 
 def families_of(families: Families, columns: Columns) -> list[FamilyType]:
     """The family of each column of rows whose categories are already coded."""
     found = [default_family(categories is not None) for categories in columns.categories]
-    for at, family in _named(families, columns).items():
+    for at, family in named_families(families, columns).items():
         if family.domain.is_coded != found[at].domain.is_coded:
             holds = "numbers" if family.domain.is_coded else "categories"
             raise InputError(
@@ -80,7 +44,8 @@ def count_searched(families: Families, columns: Columns) -> int:
     return sum(not family.is_directional for family in families_of(families, columns))
 
 
-def _named(families: Families, columns: Columns) -> dict[int, FamilyType]:
+def named_families(families: Families, columns: Columns) -> dict[int, FamilyType]:
+    """By position, the family of each column that is not left to "auto"."""
     if isinstance(families, Mapping):
         named = {columns.position(key): family for key, family in families.items()}
     else:
@@ -92,15 +57,6 @@ def _named(families: Families, columns: Columns) -> dict[int, FamilyType]:
                 "dict with one of them for each column."
             )
     return {at: FAMILIES[name] for at, name in named.items() if name != "auto"}
-
-
-def _two_valued(rows: Rows) -> set[int]:
-    """A Gaussian on a yes-or-no column would become two spikes."""
-    rows.check_fittable()
-    sample = Sample.draw(rows, _GLANCE_ROWS, np.random.default_rng(0))
-    values = sample.with_rare_values(rows).block.rows
-    counts = [len(np.unique(column[~np.isnan(column)])) for column in values.T]
-    return {at for at, count in enumerate(counts) if count == 2}
 
 
 def check_orders(families: Families, columns: Columns) -> None:

@@ -16,9 +16,9 @@ from miscela.data.rows import Rows
 from miscela.errors import InputError
 from miscela.families.gaussian import GaussianFamily, Gaussians
 from miscela.fitting.build import structures_to_try
-from miscela.fitting.classes import Classes
+from miscela.fitting.discriminant.classes import Classes
+from miscela.fitting.discriminant.scatter import Shrinkage
 from miscela.fitting.mixture import MixtureFit, fit_mixture
-from miscela.fitting.scatter import Shrinkage
 from miscela.fitting.selection.candidates import Candidate, choose, statuses_of
 from miscela.fitting.settings import Settings
 from miscela.fitting.support import MOST_COVARIANCE_ENTRIES, check_matrix_sizes
@@ -57,7 +57,7 @@ def fit_classifier(
         covariance.structure_named(name, len(data.columns))  # refuses it
     labels, structures = np.asarray(labels), structures_to_try(settings, data.columns)
     check_matrix_sizes(len(labels) * settings.counts[-1], len(data.columns), structures)
-    _check_rows(data, len(labels))
+    data.check_fittable()
     _check_shrinkage(shrinkage, data, len(labels), settings)
     classes = Classes(data, labels.tolist(), settings, rng, shrinkage)
     if priors is None:
@@ -94,20 +94,6 @@ def fit_classifier(
         statuses_of(each for fit in fits for each in fit.candidates),
         [f"In class {name!r}: {text}" for name, fit in named for text in _diagnostics(fit)],
     )
-
-
-def _check_rows(data: Rows, n_classes: int) -> None:
-    if data.columns.has_categories:
-        raise InputError("Discriminant analysis takes measurements. Leave categories out.")
-    data.check_fittable()
-    census = data.census
-    if census.n_labelled < census.n_used:
-        raise InputError(
-            f"The class of {census.n_used - census.n_labelled} of the rows is unknown. Leave them "
-            "out, or give a mixture the labels that are known."
-        )
-    if census.highest_label >= n_classes:
-        raise InputError(f"Label {census.highest_label} is out of range for {n_classes} classes.")
 
 
 def _check_shrinkage(shrinkage: Any, data: Rows, n_classes: int, settings: Settings) -> None:

@@ -18,13 +18,14 @@ from miscela.errors import CollapseError, InputError
 from miscela.families.gaussian import GaussianFamily, Gaussians
 from miscela.fitting.continuous import Continuous
 from miscela.fitting.diagnostics import name_columns
+from miscela.fitting.discriminant.scatter import Scatters, Shrinkage
 from miscela.fitting.run import Run, finish
 from miscela.fitting.sample import Sample
-from miscela.fitting.scatter import Scatters, Shrinkage
 from miscela.fitting.selection.candidates import Candidate
 from miscela.fitting.settings import Settings
 from miscela.objectives.labelled import LabelledEM
 from miscela.objectives.mixture import MixtureParams, MixtureStats
+from miscela.words import listed
 
 _TOLERANCE_WITH_MISSING = 1e-11
 _MOST_NAMED = 5
@@ -59,7 +60,12 @@ class Classes:
         try:
             run = (self._iterate if self._has_missing else self._solve)(family, priors)
         except CollapseError as error:
-            return candidate.marked(Status.COLLAPSED, self._describe_collapse(error.component))
+            culprit = self._name([] if error.component is None else [error.component])
+            return candidate.marked(
+                Status.COLLAPSED,
+                f"the covariance matrix of {culprit} is singular. Use reg_covar='auto', or a "
+                "simpler covariance_type.",
+            )
         candidate, log_likelihood = candidate.stopped(run.result.stop), run.result.log_likelihood
         if run.is_floored or self.shrinkage:
             log_likelihood = self._log_likelihood(family, run.params)
@@ -134,17 +140,10 @@ class Classes:
             "predict better."
         )
 
-    def _describe_collapse(self, label: int | None) -> str:
-        return (
-            f"the covariance matrix of {self._name([] if label is None else [label])} "
-            "is singular. Use reg_covar='auto', or a simpler covariance_type."
-        )
-
     def _name(self, labels: list[int]) -> str:
         if not labels or len(labels) == len(self.names) > 1:
             return "the classes"
-        more = f" and {len(labels) - _MOST_NAMED} more" if labels[_MOST_NAMED:] else ""
-        return ", ".join(f"class {self.names[label]!r}" for label in labels[:_MOST_NAMED]) + more
+        return listed((f"class {self.names[label]!r}" for label in labels), _MOST_NAMED)
 
     def _overall(self, family: GaussianFamily) -> Gaussians:
         """The Gaussian of the whole sample, once for each class. It has any structure."""

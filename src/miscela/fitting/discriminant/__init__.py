@@ -1,0 +1,1 @@
+"""Classifiers: a Gaussian, or a mixture, for each known class."""
