@@ -10,7 +10,6 @@ from miscela.data.source import Items
 from miscela.kernels.mixing import Block
 from miscela.kernels.nearest import moves
 from miscela.kernels.nearest.lloyd import Pace, descend, lay_out
-from miscela.kernels.nearest.seeds import fingerprints
 from miscela.objectives.kmeans import KMeansEM, on_sphere
 
 SHAPES = [(37, 1, 3), (200, 2, 5), (301, 11, 4)]
@@ -75,11 +74,3 @@ def test_an_empty_cluster_gets_a_row():
     start, block = make_case(200, 2, 5)
     start[3:] = 1e3
     assert len(np.unique(moves.settle(block, start).labels)) == 5
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_only_equal_rows_share_a_fingerprint(dtype):
-    lattice = np.indices((20, 20, 20), dtype).reshape(3, -1).T
-    keys = fingerprints(np.vstack((lattice, lattice))).reshape(2, -1)
-    assert_array_equal(*keys)
-    assert len(np.unique(keys)) == len(lattice)

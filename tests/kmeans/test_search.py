@@ -36,9 +36,17 @@ def test_the_search_finds_every_group_where_a_plain_start_does_not(seed):
 
 def test_more_starts_keep_the_best():
     X, _ = grid(0)
-    fits = [KMeans(49, n_init=n, search=False, random_state=0).fit(X) for n in (1, 4, 12)]
-    assert fits[0].inertia_ >= fits[1].inertia_ >= fits[2].inertia_
-    assert fits[0].inertia_ > fits[2].inertia_
+    inertias = np.array(
+        [
+            [
+                KMeans(49, n_init=n, search=False, random_state=seed).fit(X).inertia_
+                for n in (1, 4, 12)
+            ]
+            for seed in range(4)
+        ]
+    )
+    assert (np.diff(inertias) <= 0).all()
+    assert np.median(inertias[:, 0] - inertias[:, 2]) > 0
 
 
 def test_one_column_reaches_the_exact_optimum():

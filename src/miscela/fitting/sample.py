@@ -6,10 +6,11 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from miscela.arrays import Array, Floats, Integers
+from miscela.arrays import Floats, Integers
 from miscela.data.blocks import join, select, to_host
 from miscela.data.columns import Columns
 from miscela.data.memory import MemoryRows
+from miscela.data.merging import merge_equal_rows
 from miscela.data.rows import Rows
 from miscela.data.summaries import Examples
 from miscela.kernels.devices import take_columns
@@ -122,25 +123,8 @@ def _rare_values(columns: Integers, modes: Floats, limit: int, block: Block) -> 
 
 
 def _distinct(block: Block) -> Block:
-    """Merge equal rows, so that neither row order nor weights in place of repeats matter."""
-    leading = np.fmin(block.rows[:, 0], np.inf)  # gaps become equal, and sort last
-    order = np.argsort(leading, kind="stable")
-    repeats = leading[order[1:]] == leading[order[:-1]]
-    merged = _merge_ties(block, order, repeats) if repeats.any() else select(block, order)
+    merged = merge_equal_rows(block)
     return merged._replace(weights=None) if (weights_of(merged) == 1).all() else merged
-
-
-def _merge_ties(block: Block, order: Integers, repeats: Array) -> Block:
-    """Only ties need the other columns, and sorting by them all costs as much as a pass or two."""
-    tied = np.flatnonzero(np.append(repeats, False) | np.append(False, repeats))
-    keys = np.nan_to_num(block.rows[order[tied]], nan=np.inf)
-    keys = keys if block.labels is None else np.column_stack((keys, block.labels[order[tied]]))
-    within = np.lexsort(keys.T[::-1])
-    order[tied], keys = order[tied[within]], keys[within]
-    is_first = np.ones(len(order), bool)
-    is_first[tied[1:]] = (keys[1:] != keys[:-1]).any(1)
-    weights = np.add.reduceat(weights_of(block)[order], np.flatnonzero(is_first))
-    return select(block, order[is_first])._replace(weights=weights)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from itertools import product
 from typing import Any
 
 from numba import types
-from numba.types import boolean, float32, float64, int32, int64, uint16, uint32
+from numba.types import boolean, float32, float64, int32, int64, uint16
 
 from miscela.kernels.indirect import INDICES, MATRIX, STACK, VECTOR
 from miscela.kernels.nearest.lloyd import Pace, Workbench
@@ -131,7 +131,6 @@ _CALLS: list[tuple[Any, ...]] = [
         float64,
     ),
     ("kernels.nearest.seeds:_largest", VECTOR, INDICES),
-    ("kernels.nearest.seeds:_fingerprints", const(array(uint32, 2)), INDICES),
     *(call for kinds in product([float64, float32], [int32, int64]) for call in _sparse(*kinds)),
 ]
 

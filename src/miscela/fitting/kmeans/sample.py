@@ -6,12 +6,12 @@ from functools import cached_property, partial
 import numpy as np
 
 from miscela.arrays import Array, Floats
-from miscela.data.blocks import is_sparse
+from miscela.data.blocks import is_sparse, select, without_weightless
+from miscela.data.merging import merge_equal_rows
 from miscela.data.rows import Rows
 from miscela.fitting.kmeans.search import seed_centres
 from miscela.kernels.mixing import Block
 from miscela.kernels.nearest import errors, nearest, totals
-from miscela.kernels.nearest.seeds import fingerprints
 from miscela.objectives.kmeans import Farthest
 
 _USUAL_ROWS = 2**13
@@ -56,8 +56,10 @@ def draw_sample(data: Rows, k: int, rng: np.random.Generator) -> KMeansSample:
     if is_sparse(first):
         block = block._replace(rows=block.rows.toarray())
     if len(block.rows) < data.census.n_used:
-        block = _with_remote_rows(block, data, k, rng)
-    return KMeansSample(_distinct(block))
+        block = without_weightless(_with_remote_rows(block, data, k, rng))
+    block = merge_equal_rows(block)
+    # Rows are offered to other clusters in turn, and in sorted order that finds fewer optima.
+    return KMeansSample(select(block, rng.permutation(len(block.rows))))
 
 
 def sample_size(k: int, row_bytes: int) -> int:
@@ -88,21 +90,6 @@ def _with_remote_rows(block: Block, data: Rows, k: int, rng: np.random.Generator
 
 def _farthest(centres: Array, block: Block) -> Farthest:
     return Farthest.of(centres, block, nearest(centres, block), _FAR_ROWS)
-
-
-def _distinct(block: Block) -> Block:
-    """Merge equal rows and sort them, so that neither order nor weights for repeats matter."""
-    assert block.weights is not None
-    keys = fingerprints(block.rows)
-    order = keys.argsort()
-    order = order[block.weights[order] > 0]
-    keys, weights = keys[order], block.weights[order]
-    if (is_new := keys[1:] != keys[:-1]).all():
-        return Block(block.rows.take(order, 0), weights, None, block.has_missing)
-    starts = np.flatnonzero(np.append(True, is_new))
-    # Sums of fractions depend on their order, which an unstable sort leaves to the processor.
-    weights = np.add.reduceat(weights[np.lexsort((weights, keys))], starts)
-    return Block(block.rows.take(order[starts], 0), weights, None, block.has_missing)
 
 
 def _filled(block: Block) -> Array:

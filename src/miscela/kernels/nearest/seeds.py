@@ -119,20 +119,3 @@ def _largest(values: Floats, indices: Integers) -> int:
             if n_held == len(indices):
                 threshold = values[indices[n_held - 1]]
     return n_held
-
-
-def fingerprints(rows: Array) -> Integers:
-    """(n,) numbers that equal rows share, and other rows only by a chance of about 2⁻⁶⁴."""
-    keys = np.empty(len(rows), np.int64)
-    _fingerprints(frozen(np.ascontiguousarray(rows).view(np.uint32)), keys)
-    return keys
-
-
-@jit
-def _fingerprints(words: Array, keys: Integers) -> None:
-    for row in range(len(keys)):
-        key = np.int64(0)
-        for j in range(words.shape[1]):
-            mixed = (np.int64(words[row, j]) + (j << 32)) * 6364136223846793005
-            key += (mixed ^ (mixed >> 29)) * 1442695040888963407 ^ (mixed >> 37)
-        keys[row] = key
