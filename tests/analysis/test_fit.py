@@ -172,7 +172,7 @@ def test_a_stream_in_small_batches_gives_the_same_findings(pair, tmp_path, monke
     whole = miscela.fit(folder, **options)
     expected, rows = whole.to_dict(), whole.assign()
     assert expected["typos"][0]["place"].endswith("1.parquet, row 71")
-    monkeypatch.setattr("miscela.analysis.dataset._BATCH_VALUES", 1)
+    monkeypatch.setattr("miscela.analysis.predictions.BATCH_VALUES", 1)
     for stream in (False, True):
         batched = miscela.fit(folder, stream=stream, **options)
         found = batched.to_dict()

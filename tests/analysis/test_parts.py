@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import miscela
 from miscela import FitWarning, InputError
+from miscela.analysis import pipeline
 from miscela.analysis.parts import fitting
-from miscela.analysis.running import Request
 
 QUICK = {"k": 2, "covariance": "full"}
 
@@ -165,8 +165,8 @@ def test_refusals(sales, options, cause, tmp_path, monkeypatch):
 def test_many_parts_with_bad_cells_are_each_named_after_one_pass(bad, family, monkeypatch):
     cells = [bad if at in range(40, 60) else str(at % 7) for at in range(400)]
     table = pl.DataFrame({"sensor": np.arange(400) % 40, "count": cells})
-    plans, plan = [], Request.plan
-    monkeypatch.setattr(Request, "plan", lambda *given: plans.append(1) or plan(*given))
+    plans, plan = [], pipeline.plan
+    monkeypatch.setattr(pipeline, "plan", lambda *given: plans.append(1) or plan(*given))
     with pytest.warns(FitWarning):
         parts = miscela.fit(table, 1, by="sensor", columns="count", family=family)
     assert (list(parts), len(plans)) == (list(range(20, 40)), 2)

@@ -69,7 +69,7 @@ def test_bad_input_gets_one_message_and_changes_nothing(run, folder, command, co
 
 def test_a_bad_cell_late_in_a_stream_is_named_and_leaves_no_output(run, folder, monkeypatch):
     monkeypatch.setattr("miscela.tables.delimited.CHUNK_CHARACTERS", 200_000)
-    monkeypatch.setattr("miscela.analysis.dataset._BATCH_VALUES", 2**14)
+    monkeypatch.setattr("miscela.analysis.predictions.BATCH_VALUES", 2**14)
     (folder / "long.csv").write_text("a\n" + "1.5\n" * 290_000 + "1.5x\n2.5\n")
     miscela.gaussian_mixture([1.0], [[0.0]], [[[1.0]]], ["a"]).save("model.json")
     before = set(folder.iterdir())

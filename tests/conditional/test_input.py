@@ -28,6 +28,11 @@ OTHERS = {
 }
 REFUSED = [(x, other) for names, other in UNSUPPORTED_OPTIONS for x in names]
 REFUSED = [(x, other) for x, other in REFUSED if x not in ("lrt", "start", "by")]
+REFUSED += [
+    (name, verb)
+    for name in ("given", "covariates", "subject", "outcomes")
+    for verb in ("kmeans", "cluster")
+]
 BY_RESPONSE = (
     "other families",
     "censored responses",

@@ -5,18 +5,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any, overload
 
 from miscela.analysis.options import Options
-from miscela.analysis.parts.fitting import analyse_parts
 from miscela.analysis.parts.result import Parts
+from miscela.analysis.pipeline import analyse
 from miscela.analysis.result import Analysis, ClusterAnalysis
-from miscela.analysis.running import analyse
 from miscela.data.streams import Stream
 from miscela.errors import FitWarning
-from miscela.progress import Progress, silent
-
-
-def run(verb: str, source: Any, options: Options, progress: Progress = silent) -> Analysis | Parts:
-    """What "fit" and "cluster" do, in Python and on the command line."""
-    return (analyse if options.by is None else analyse_parts)(verb, source, options, progress)
 
 
 def _told(found: Analysis | Parts) -> Analysis | Parts:
@@ -127,7 +120,7 @@ pad_rows, day_first : optional
         If the data or an option cannot be used. Nothing has then been written, unless it is an
         output that failed: the others are then kept, and the message names them.
     """
-    return _told(run("fit", data, Options.of({"k": k, **options})))
+    return _told(analyse(data, Options.of("fit", {"k": k, **options})))
 
 
 @overload
@@ -175,4 +168,4 @@ def cluster(data: Any, k: int | str | Iterable[int] = "auto", **options: Any) ->
         data = data.file.name
     elif hasattr(data, "map_partitions"):
         options = {"stream": True} | options
-    return _told(run("cluster", data, Options.of({"k": k, **options}, "cluster")))
+    return _told(analyse(data, Options.of("cluster", {"k": k, **options})))

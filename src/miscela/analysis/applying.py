@@ -13,67 +13,71 @@ import polars as pl
 
 from miscela.analysis.checks.drift import DriftCheck
 from miscela.analysis.checks.holdout import Scores
-from miscela.analysis.conditions import incomplete_rows, observe
+from miscela.analysis.conditions import column_names, incomplete_rows, observe
 from miscela.analysis.dataset import Dataset, Fenced, open_table
-from miscela.analysis.options import Options, check_seed
-from miscela.analysis.planning import check_cells, column_names
-from miscela.analysis.predictions import Assigner, renaming
+from miscela.analysis.options import Options
+from miscela.analysis.planning import check_cells
+from miscela.analysis.predictions import BATCH_VALUES, Assigner, renaming
+from miscela.analysis.values import check_seed
 from miscela.arrays import Integers
 from miscela.errors import FitWarning, InputError
 from miscela.files import AnyPath, local_path
-from miscela.models.conditional import ConditionalModel
 from miscela.models.loading import load
 from miscela.models.model import FittedModel
+from miscela.models.predictors import Observations
 from miscela.progress import Progress
 from miscela.tables import (
-    HeldTable,
     Table,
     TableStream,
     can_stream,
     check_table_output,
     choose_columns,
-    read_table,
     write_table,
 )
 from miscela.tables.table import RowNote, listing
 from miscela.words import counted, percent
 
-_BATCH_VALUES = 2**21
 _LEAST_BYTES = 4  # that a written value takes
 
 
 def predict(saved: AnyPath, path: AnyPath, options: Options, progress: Progress) -> None:
     """Write the file's rows beside what the saved model says of them."""
-    assert options.out is not None
-    check_table_output(options.out, [saved, path])
+    out = "-" if options.out is None else options.out
+    check_table_output(out, [saved, path])
     model = load(saved)
     # What is printed cannot be taken back, so all the rows are checked first.
-    dataset = _open(model, path, options, os.fspath(options.out) != "-")
-    Assigner(model, dataset, options.unusual).write(options.out, progress)
+    dataset = _open(model, path, options, os.fspath(out) != "-")
+    Assigner(model, dataset, options.unusual).write(out, progress)
     _tell_of_rows(dataset.file)
 
 
 def _open(model: FittedModel, path: AnyPath, options: Options, may_stream: bool) -> Dataset:
-    if not isinstance(model, ConditionalModel):
+    if not (predictors := model._predictors):
         stream = options.stream or (may_stream and can_stream(path))
-        return match_columns(model, open_table(path, options.reading, stream), options)
+        return match_columns(model, open_table(path, options, stream), options)
     if options.stream:
         raise InputError(
             "A model with --covariates, --given or --subject cannot be combined with --stream. "
             "It needs the whole table in memory."
         )
-    table = read_table(path, options.reading)
+    file = open_table(path, options, stream=False)
+    table = file.head
     if options.columns is None and not any(_has(table, name) for name in model.columns):
         lack = f"{table.name} lacks {listing(model.columns)}, so only its other columns are used."
         gaps = (pl.lit(None, pl.Float64).alias(name) for name in model.columns)
-        notes = (*table.notes, RowNote(lack))
-        table = replace(table, frame=table.frame.with_columns(gaps), notes=notes)
-    dataset = match_columns(model, HeldTable(table, options.reading), options)
-    predictors, height = model._predictors, table.frame.height
-    rows = observe(dataset.file, predictors, np.empty((height, 0)), np.ones(height))
+        file.head = replace(table, frame=table.frame.with_columns(gaps))
+        file.note([RowNote(lack)])
+    dataset = match_columns(model, file, options)
+    rows = _predictors_in(dataset.file, model)
     for which in incomplete_rows(table, predictors, rows, ~predictors.is_complete(rows)):
         warnings.warn(f"{which}, so less is known of them.", FitWarning, stacklevel=2)
     return dataset
+
+
+def _predictors_in(file: TableStream, model: FittedModel) -> Observations:
+    """The table's rows, without their responses."""
+    height = file.head.frame.height
+    return observe(file, model._predictors, np.empty((height, 0)), np.ones(height))
 
 
 def _has(table: Table, name: str) -> bool:
@@ -127,7 +131,7 @@ def score(saved: AnyPath, path: AnyPath, options: Options, progress: Progress) -
     model = load(saved)
     dataset = _open(model, path, options, may_stream=True)
     names, scores, n_rows, n_empty = dataset.stream.names, Scores(), 0, 0
-    check = None if isinstance(model, ConditionalModel) else DriftCheck(model, names)
+    check = None if model._predictors else DriftCheck(model, names)
     for predictions in Assigner(model, dataset).predictions():
         batch = predictions.batch
         scores.add(predictions.scores, batch.weights * predictions.is_scored)
@@ -149,7 +153,7 @@ def score(saved: AnyPath, path: AnyPath, options: Options, progress: Progress) -
     figures: dict[str, Any] = {"n_rows": n_rows, "columns": list(names)}
     if model._is_scored:
         figures |= {model._score.total: scores.total, model._score.mean: scores.mean}
-        if not (isinstance(model, ConditionalModel) and model.subject):  # its rows are dependent
+        if not model._predictors.subject:  # or its rows are dependent
             figures["standard_error"] = scores.error if scores.size > 1 else math.nan
     return figures | {"drift": check and check.result()}
 
@@ -160,12 +164,12 @@ def sample(
     """New rows, drawn and written a batch at a time."""
     check_table_output(path, [saved], n_rows)
     model = load(saved)
-    if not (model._density or isinstance(model, ConditionalModel)):
+    if not (model._density or model._predictors):
         raise InputError(
             "K-means and cluster models have no distribution to draw from. Save a mixture with "
             "`miscela fit FILE --save MODEL`."
         )
-    check_seed(seed)
+    check_seed("--seed", seed)
     if n_rows < 1:
         raise InputError(f"-n must be a whole number from 1, not {n_rows}.")
     if os.fspath(path) != "-":
@@ -179,13 +183,9 @@ def sample(
 def sample_at(saved: AnyPath, source: AnyPath, path: AnyPath, seed: int, with_groups: bool) -> None:
     """A new row at the predictors of each of a table's."""
     check_table_output(path, [saved, source])
-    check_seed(seed)
+    check_seed("--seed", seed)
     model = load(saved)
-    if not isinstance(model, ConditionalModel):
-        raise InputError("--at needs a model with --covariates, --given or --subject. Use -n.")
-    file = open_table(source, Options().reading, stream=False)
-    height = file.head.frame.height
-    rows = observe(file, model._predictors, np.empty((height, 0)), np.ones(height))
+    rows = _predictors_in(open_table(source, Options(), stream=False), model)
     drawn, groups = model._draw_at(rows, np.random.default_rng(seed))
     write_table(_with_groups(drawn, groups) if with_groups else drawn, path)
 
@@ -201,7 +201,7 @@ def _draws(
     with_groups: bool,
     progress: Progress,
 ) -> Iterator[pl.DataFrame]:
-    step = max(_BATCH_VALUES // len(model.columns), 1)
+    step = max(BATCH_VALUES // len(model.columns), 1)
     for start in range(0, n_rows, step):
         progress("Drawing rows", start, n_rows)
         rows, groups = model._draw_table(min(step, n_rows - start), rng, start)

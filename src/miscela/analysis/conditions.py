@@ -1,4 +1,4 @@
-"""The columns that a fit depends on or is compared with, from a table in memory."""
+"""The columns that options name, and those that a fit depends on or is compared with."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,20 +6,52 @@ import numpy as np
 import polars as pl
 
 from miscela.analysis.dataset import Mask
-from miscela.analysis.options import Options
-from miscela.analysis.planning import column_names
+from miscela.analysis.options import CONDITIONS, Options
+from miscela.analysis.values import families_in
 from miscela.arrays import Floats
 from miscela.data.columns import Coding, Columns
 from miscela.data.frames import Frame
 from miscela.data.memory import MemoryRows
 from miscela.errors import InputError
-from miscela.models.conditional import Observations, Predictors
+from miscela.families.family import FamilyType
+from miscela.families.registry import FAMILIES
+from miscela.models.predictors import Observations, Predictors, Units
 from miscela.tables import Table, TableStream
 from miscela.tables.roles import MOST_CATEGORIES
 from miscela.tables.table import listing
 from miscela.words import counted, listed, short
 
+RELATED = (*CONDITIONS, "outcomes", "by")
+"""The options whose columns the groups depend on, are compared with or are fitted by."""
+
 _MOST_PLACES = 3
+
+
+def column_names(table: Table, columns: str | Sequence[str | int] | None) -> list[str] | None:
+    """From a list of names or positions, or from names with commas between and within them."""
+    known = table.frame.columns
+    if columns is None:
+        return None
+    # A frame may have numbers for names, and those go before positions.
+    meanings = {str(at): name for at, name in enumerate(known)} | {name: name for name in known}
+    if not isinstance(columns, str):
+        return [x if isinstance(x, str) else meanings.get(str(x), str(x)) for x in columns]
+    names, parts = [], columns.split(",")
+    while parts:
+        lengths = range(min(len(parts), 8), 1, -1)
+        length = next((n for n in lengths if ",".join(parts[:n]).strip() in known), 1)
+        names.append(",".join(parts[:length]))
+        del parts[:length]
+    return [meanings.get(name, name) for name in names if name.strip()]
+
+
+def families_asked(
+    table: Table, options: Options
+) -> tuple[FamilyType | None, dict[str, FamilyType]]:
+    """The family of columns in general, if any, and the columns that are given their own."""
+    own = families_in(options.family)
+    general = FAMILIES.get(own.pop("", "auto"))
+    return general, dict(zip(table.find(own), (FAMILIES[x] for x in own.values()), strict=True))
 
 
 def named(table: Table, options: Options, option: str) -> list[str]:
@@ -33,7 +65,7 @@ def named(table: Table, options: Options, option: str) -> list[str]:
 
 def check_related(table: Table, options: Options) -> None:
     """Refuse what is wrong with these columns before any time is spent on a fit."""
-    given, covariates, subjects = (named(table, options, x) for x in options.CONDITIONS)
+    given, covariates, subjects = (named(table, options, x) for x in CONDITIONS)
     if len(subjects) > 1:
         raise InputError("--subject takes one column. Join several into one first.")
     for name in {*subjects} & {*given, *covariates}:
@@ -59,8 +91,7 @@ def related_numbers(table: Table, options: Options) -> MemoryRows | None:
 
 def holds_categories(table: Table, options: Options, name: str) -> bool:
     """Text does, and so do numbers that `family` calls categorical."""
-    own = options.families()[1]
-    family = dict(zip(table.find(own), own.values(), strict=True)).get(name)
+    family = families_asked(table, options)[1].get(name)
     return not table.frame[name].dtype.is_numeric() or bool(family and family.domain.is_coded)
 
 
@@ -70,7 +101,7 @@ def find_predictors(file: TableStream, options: Options, counts: Floats) -> Pred
     These keep any order that the data gives them, since the first is the baseline.
     """
     table = file.head
-    given, covariates, subjects = (named(table, options, x) for x in options.CONDITIONS)
+    given, covariates, subjects = (named(table, options, x) for x in CONDITIONS)
     names = [*dict.fromkeys([*given, *covariates])]
     columns = Columns((), ())
     if names:
@@ -95,6 +126,9 @@ def observe(
     file: TableStream, predictors: Predictors, responses: Floats, weights: Floats
 ) -> Observations:
     """A subject is known by its text, so that 007 is not 7, and a long key keeps its digits."""
+    if not predictors:
+        n_rows = len(weights)
+        return Observations(responses, np.empty((n_rows, 0)), Units(np.arange(n_rows)), weights)
     coded = [name for name in predictors.columns.names if predictors.categories(name)]
     file = file.with_text(file.head.find([*coded, *filter(None, [predictors.subject])]))
     table, found = file.head, file.head.find(predictors.names)
@@ -120,6 +154,11 @@ def incomplete_rows(
         )
 
 
+def place(table: Table, row: int) -> str:
+    """Where a row is, without the name of the file unless there are several."""
+    return table.place(row).removeprefix(f"{table.name}, ")
+
+
 def _places(table: Table, rows: Sequence[int]) -> str:
-    places = [table.place(row).removeprefix(f"{table.name}, ") for row in rows[:_MOST_PLACES]]
+    places = [place(table, row) for row in rows[:_MOST_PLACES]]
     return listed([*places, *[f"{len(rows) - len(places):,} more"] * (len(rows) > len(places))])

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from miscela.analysis.options import Options
 from miscela.analysis.remarks import on_censoring
 from miscela.analysis.typos import Fence
 from miscela.arrays import Floats, Integers
@@ -23,10 +24,9 @@ from miscela.tables.reading import PartitionedTable
 
 Mask = NDArray[np.bool_]
 
-_BATCH_VALUES = 2**21
 
-
-def open_table(source: Any, reading: ReadOptions, stream: bool) -> TableStream:
+def open_table(source: Any, options: Options, stream: bool) -> TableStream:
+    reading = ReadOptions(**{x.name: getattr(options, x.name) for x in fields(ReadOptions)})
     if not stream:
         return HeldTable(read_table(source, reading), reading)
     if hasattr(source, "map_partitions"):
@@ -75,14 +75,6 @@ class Batch(NamedTuple):
         """The rows that have no value in any of the model's columns."""
         return np.asarray(np.isnan(self.values).all(1))
 
-    @property
-    def is_blank(self) -> Mask:
-        """The empty rows whose group is not known either."""
-        return self.is_empty if self.labels is None else self.is_empty & (self.labels < 0)
-
-    def rows(self, columns: Columns) -> Rows:
-        return MemoryRows(self.values, columns=columns)
-
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
@@ -119,11 +111,9 @@ class Dataset:
         rows.classes = vocabulary.classes
         return rows
 
-    def batches(
-        self, vocabulary: Vocabulary, n_groups: int, whole: bool = False
-    ) -> Iterator[Batch]:
+    def batches(self, vocabulary: Vocabulary, size: int, whole: bool = False) -> Iterator[Batch]:
         """Every input row, in order. `whole` tables have the columns that are not fitted too."""
-        size, start = max(_BATCH_VALUES // (n_groups + len(vocabulary.columns)), 100), 0
+        start = 0
         n_censored = np.zeros((len(self.stream.names), 3), int)
         for read in self.file.batches(None if whole else self.stream.wanted):
             read.check(self.stream.wanted)

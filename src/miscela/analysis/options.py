@@ -1,107 +1,349 @@
-"""The options of an analysis, which are the same in Python and on the command line."""
+"""Every option of an analysis, declared once.
+
+The keywords of `miscela.fit` and `miscela.cluster`, the command line's flags and help, what each
+command refuses, and the command that repeats an analysis all follow from `Options`. So that help
+is instant, importing this module loads no numerical library.
+"""
+
+# ruff: noqa: RUF009 (`_option` makes a dataclass field)
 
 import difflib
-import os
-import re
-import shlex
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any, NamedTuple, Self
 
-import numpy as np
-
-from miscela.covariance.forms import is_factor
+from miscela.analysis import values
 from miscela.errors import InputError
-from miscela.families.family import FamilyType
-from miscela.families.registry import FAMILIES
 from miscela.files import AnyPath
-from miscela.fitting.settings import CRITERIA
-from miscela.models.centres import METRICS
-from miscela.tables import ReadOptions
+from miscela.words import listed
 
-_MOST_COUNTS = 200
-_LISTS = ("covariates", "given", "outcomes", "by")
-_OPPOSITES = {"header": "--no-header", "day_first": "--month-first"}
+MODEL, OUTPUT, OTHERS, CHECKS = "Model", "Output", "Other columns", "Checks"
+SPEED, LARGE, READING = "Speed", "Large data", "Reading the file"
+
+_FIT = ("fit",)
+_FITS = ("fit", "kmeans")
+_ANALYSES = (*_FITS, "cluster")
+_ALL = (*_ANALYSES, "predict", "score")
+
+CONDITIONS = ("given", "covariates", "subject")
+"""The options that make a mixture depend on other columns."""
+
+_STAND_INS = "The columns that stand for the model's, in its order, if their names differ."
+
+
+class Declaration(NamedTuple):
+    verbs: Sequence[str]
+    """The commands that take the option."""
+    panel: str | None
+    """Its place in their help, or None if it has no flag."""
+    metavar: str | None
+    help: str
+    check: Callable[[str, Any], Any] | None = None
+    """From the flag and a value to the value to keep. It raises if that cannot be used."""
+    flag: str = ""
+    """By default, the name with dashes. One that can be on or off has both, as in "--a/--no-a"."""
+    help_in: Mapping[str, str] = {}
+    """For a command in which it means something else."""
+    advice: str = ""
+    """For someone who gives it to a command that does not take it."""
+
+
+def _option(default: Any, *declared: Any, **more: Any) -> Any:
+    return field(default=default, metadata={"declaration": Declaration(*declared, **more)})
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """The keywords of `miscela.fit`, where they are described."""
+    """What a command was asked to do. The docstring of `miscela.fit` describes each keyword."""
 
-    CONDITIONS: ClassVar[tuple[str, ...]] = ("given", "covariates", "subject")
+    verb: str = "fit"
 
-    method: str = "mixture"
-    k: int | str | Iterable[int] = "auto"
-    columns: str | Sequence[str] | None = None
-    covariance: str | Sequence[str] = "auto"
-    n_factors: int | str | Iterable[int] = "auto"
-    family: str | Mapping[str, str] = "auto"
-    metric: str = "auto"
-    criterion: str = "bic"
-    noise: bool = False
-    weights: str | None = None
-    labels: str | None = None
-    covariates: str | Sequence[str] | None = None
-    given: str | Sequence[str] | None = None
-    subject: str | None = None
-    outcomes: str | Sequence[str] | None = None
-    start: Any = None
-    by: str | Sequence[str] | None = None
-    keep_typos: bool = False
-    unusual: float | None = None
-    holdout: float | None = None
-    holdout_by: str | None = None
-    day_first: bool | None = None
-    intervals: bool = False
-    lrt: bool = False
-    seed: int = 0
-    effort: str = "normal"
-    time_limit: float | None = None
-    n_jobs: int | None = None
-    stream: bool = False
-    scheduler: str | None = None
-    checkpoint: AnyPath | None = None
-    out: AnyPath | None = None
-    save: AnyPath | None = None
-    report: AnyPath | None = None
-    reading: ReadOptions = field(default_factory=ReadOptions)
+    method: str = _option(
+        "mixture", _FITS, None, None, "", values.one_of("mixture", "kmeans"), flag="method"
+    )
+    k: int | str | Iterable[int] = _option(
+        "auto",
+        _ANALYSES,
+        MODEL,
+        "N|A-B",
+        "The number of groups, or a range to choose from. By default, chosen.",
+        values.check_counts,
+        flag="-k",
+    )
+    columns: str | Sequence[str] | None = _option(
+        None,
+        _ALL,
+        MODEL,
+        "A,B",
+        "The columns to fit. By default, the measurements.",
+        values.check_names,
+        help_in={
+            "cluster": "The columns to use. By default, all but identifiers and labels.",
+            "predict": _STAND_INS,
+            "score": _STAND_INS,
+        },
+    )
+    covariance: str | Sequence[str] = _option(
+        "auto",
+        _FIT,
+        MODEL,
+        "NAME",
+        "full, tied, diag, spherical, or mclust's EII to VVV. By default, the best of all 14. "
+        "For many columns, factor.",
+        values.check_names,
+    )
+    n_factors: int | str | Iterable[int] = _option(
+        "auto",
+        _FIT,
+        MODEL,
+        "N|A-B",
+        "For --covariance factor. By default, chosen.",
+        values.check_counts,
+    )
+    metric: str = _option(
+        "auto",
+        ("kmeans", "cluster"),
+        MODEL,
+        "NAME",
+        "euclidean, or cosine to compare directions.",
+        values.one_of("auto", "euclidean", "cosine"),
+        help_in={"cluster": "euclidean or cosine. By default, cosine for embeddings."},
+        advice=" For directions, use --family vmf.",
+    )
+    family: str | Mapping[str, str] = _option(
+        "auto",
+        ("fit", "cluster"),
+        MODEL,
+        "NAME",
+        "gaussian, student, lognormal, gamma, categorical, ordinal, poisson, negative_binomial, "
+        "either of those two after zero_inflated_, or vmf for directions; or for some columns, "
+        "as in visits=poisson.",
+        values.check_families,
+        help_in={"cluster": "Numbers that are codes with no order, as in region=categorical."},
+    )
+    criterion: str = _option(
+        "bic",
+        _FIT,
+        MODEL,
+        "NAME",
+        "What chooses the model: bic (default), icl, aic or heldout.",
+        values.one_of("bic", "icl", "aic", "heldout"),
+    )
+    noise: bool = _option(
+        False, _FIT, MODEL, None, "Add a uniform component for outliers, as group -1."
+    )
+    labels: str | None = _option(
+        None,
+        _FIT,
+        MODEL,
+        "COLUMN",
+        "Known groups, left empty where they are unknown.",
+        values.check_column,
+    )
+    weights: str | None = _option(
+        None,
+        (*_ANALYSES, "score"),
+        MODEL,
+        "COLUMN",
+        "How many times each row counts.",
+        values.check_column,
+    )
+    start: Any = _option(
+        None,
+        _FITS,
+        MODEL,
+        "MODEL",
+        "Refit a saved model, keeping its groups' numbers.",
+        advice=" Assign new rows with `miscela predict`.",
+    )
+    by: str | Sequence[str] | None = _option(
+        None,
+        _ANALYSES,
+        MODEL,
+        "A,B",
+        "One fit for each value of these. --save then writes model-VALUE.json.",
+        values.check_any_names,
+    )
+    keep_typos: bool = _option(
+        False, _FITS, MODEL, None, "Fit the rows whose values look like typos, too."
+    )
+    seed: int = _option(
+        0,
+        _ANALYSES,
+        MODEL,
+        "N",
+        "For the starts and all other random draws; 0 by default.",
+        values.check_seed,
+    )
 
-    @staticmethod
-    def of(keywords: Mapping[str, Any], function: str = "fit") -> "Options":
-        """From flat keywords. None stands for an option's default."""
-        known = list(dict(Options().items()))
-        for name in keywords.keys() - known:
-            nearest = difflib.get_close_matches(name, known, 1, 0.7)
-            hint = f"Did you mean {nearest[0]!r}?" if nearest else f"It takes {', '.join(known)}."
-            raise TypeError(f"miscela.{function} has no option {name!r}. {hint}")
+    out: AnyPath | None = _option(
+        None,
+        (*_ANALYSES, "predict"),
+        OUTPUT,
+        "FILE",
+        "Every row with its group: .csv, .tsv, .parquet, .xlsx or -.",
+        help_in={
+            "predict": "A .csv, .tsv, .parquet or .xlsx file. By default, CSV on standard output."
+        },
+    )
+    save: AnyPath | None = _option(None, _ANALYSES, OUTPUT, "FILE", "The model, as JSON.")
+    report: AnyPath | None = _option(
+        None, _ANALYSES, OUTPUT, "FILE", "A page with pictures, as HTML."
+    )
+    unusual: float | None = _option(
+        None,
+        ("fit", "predict"),
+        OUTPUT,
+        "P",
+        "Add each row's typicality, and flag those below P, such as 0.01.",
+        values.check_share,
+    )
+
+    covariates: str | Sequence[str] | None = _option(
+        None,
+        _FIT,
+        OTHERS,
+        "A,B",
+        "The groups' shares follow a multinomial logit in these.",
+        values.check_any_names,
+    )
+    given: str | Sequence[str] | None = _option(
+        None,
+        _FIT,
+        OTHERS,
+        "A,B",
+        "Within a group, each fitted column is a regression on these.",
+        values.check_any_names,
+    )
+    subject: str | None = _option(
+        None,
+        _FIT,
+        OTHERS,
+        "COLUMN",
+        "Rows with the same value share one group.",
+        values.check_column,
+    )
+    outcomes: str | Sequence[str] | None = _option(
+        None,
+        _FIT,
+        OTHERS,
+        "A,B",
+        "Compare these across the groups, with the BCH correction.",
+        values.check_any_names,
+    )
+
+    intervals: bool = _option(
+        False, _FIT, CHECKS, None, "Bootstrap standard errors and 95% intervals."
+    )
+    lrt: bool = _option(
+        False, _FIT, CHECKS, None, "Test each number of groups against one fewer, by the bootstrap."
+    )
+    holdout: float | None = _option(
+        None,
+        _FITS,
+        CHECKS,
+        "FRACTION",
+        "Keep this share of rows from the fit, to test it on.",
+        values.check_share,
+    )
+    holdout_by: str | None = _option(
+        None,
+        _FITS,
+        CHECKS,
+        "HOW",
+        "order (the last rows; default), random, or a time column.",
+        values.check_column,
+    )
+
+    effort: str = _option(
+        "normal",
+        _ANALYSES,
+        SPEED,
+        "LEVEL",
+        "How hard to search: quick, normal (default) or thorough.",
+    )
+    time_limit: float | None = _option(
+        None, _ANALYSES, SPEED, "SECONDS", "Then give the best answer so far."
+    )
+    n_jobs: int | None = _option(
+        None, _ANALYSES, SPEED, "N", "Threads. By default, all the cores that may be used."
+    )
+
+    scheduler: str | None = _option(
+        None, _ANALYSES, LARGE, "ADDRESS", "Fit on the Dask cluster at this address."
+    )
+    checkpoint: AnyPath | None = _option(
+        None, _FITS, LARGE, "FILE", "Save progress here, and resume from it."
+    )
+    stream: bool = _option(False, _ALL, LARGE, None, "Never hold the whole file in memory.")
+
+    separator: str | None = _option(
+        None, _ALL, READING, "CHAR", "Between fields: one character, tab or space."
+    )
+    quote: str | None = _option(None, _ALL, READING, "CHAR", "Around text, or '' for none.")
+    decimal: str | None = _option(None, _ALL, READING, "CHAR", "The decimal mark: . or ,")
+    encoding: str | None = _option(None, _ALL, READING, "NAME", "Such as cp1252 or shift_jis.")
+    header: bool | None = _option(
+        None,
+        _ALL,
+        READING,
+        None,
+        "Whether the first row names the columns.",
+        flag="--header/--no-header",
+    )
+    skip_rows: int | None = _option(None, _ALL, READING, "N", "Lines above the table.")
+    skip_footer: int | None = _option(None, _ALL, READING, "N", "Rows below the table.")
+    sheet: str | int | None = _option(
+        None, _ALL, READING, "NAME", "A workbook's sheet, by name or by position from 1."
+    )
+    missing: tuple[str, ...] = _option(
+        (),
+        _ALL,
+        READING,
+        "TEXT",
+        "Another spelling of a missing value. May be repeated.",
+        values.as_texts,
+    )
+    order: str | Sequence[str] | None = _option(
+        None,
+        _ALL,
+        READING,
+        "A,B,C",
+        "The answers of ordinal columns of text, from the lowest.",
+        values.check_names,
+    )
+    pad_rows: bool = _option(
+        False, _ALL, READING, None, "Take short rows to end in missing values."
+    )
+    day_first: bool | None = _option(
+        None,
+        _FITS,
+        READING,
+        None,
+        "How the column of --holdout-by writes 01/02/2024.",
+        flag="--day-first/--month-first",
+    )
+
+    @classmethod
+    def of(cls, verb: str, keywords: Mapping[str, Any]) -> Self:
+        """From a call's keywords, in which None stands for the default."""
+        for name in keywords.keys() - DECLARED:
+            nearest = difflib.get_close_matches(name, DECLARED, 1, 0.7)
+            hint = f"It takes {', '.join(DECLARED)}."
+            hint = f"Did you mean {nearest[0]!r}?" if nearest else hint
+            raise TypeError(f"miscela.{verb} has no option {name!r}. {hint}")
         given = {
-            name: value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+            name: value.tolist() if hasattr(value, "tolist") else value
             for name, value in keywords.items()
             if value is not None
         }
-        reading = {f.name: given.pop(f.name) for f in fields(ReadOptions) if f.name in given}
-        return Options(**given, reading=ReadOptions(**reading))
+        is_kmeans = verb == "fit" and given.get("method") == "kmeans"
+        return cls(verb="kmeans" if is_kmeans else verb, **given)
 
     def __post_init__(self) -> None:
-        for name in ("k", "columns", "covariance", "n_factors", *_LISTS):
-            value = getattr(self, name)
-            if isinstance(value, Iterable) and not isinstance(value, str | range):
-                object.__setattr__(self, name, list(value))
-        for name in _LISTS:
-            if getattr(self, name) in ([], ""):
-                object.__setattr__(self, name, None)
-        check_option("--criterion", self.criterion, CRITERIA)
-        check_option("--metric", self.metric, ("auto", *METRICS))
-        check_share("--holdout", self.holdout)
-        check_share("--unusual", self.unusual)
-        check_seed(self.seed)
-        for name in ("weights", "labels", "holdout_by", "subject"):
-            if not isinstance(getattr(self, name), str | None):
-                raise InputError(f"{name} must be the name of a column of the table.")
-        for name in ("columns", "covariance", *_LISTS):
-            if not isinstance(value := getattr(self, name), str | Sequence | None):
-                raise InputError(f"{name} must be a name or a list, not {value!r}.")
+        for name, value in self.asked().items():
+            if check := DECLARED[name].check:
+                object.__setattr__(self, name, check(flag_of(name), value))
         if self.holdout_by is not None and self.holdout is None:
             raise InputError("--holdout-by needs --holdout, such as --holdout 0.1.")
         if self.holdout is not None and self.scheduler is not None:
@@ -111,10 +353,23 @@ class Options:
                 "--holdout-by a column needs the whole table in memory. Leave out --stream, or "
                 "sort the file by time and leave out --holdout-by."
             )
-        self.counts()
-        self.families()
-        if self.ranks() and not any(map(is_factor, self.covariances())):
+        if self.ranks() and "factor" not in map(str.lower, self.covariances()):
             raise InputError("--n-factors needs --covariance factor.")
+
+    def asked(self) -> dict[str, Any]:
+        """The options that are not at their defaults."""
+        every = {name: getattr(self, name) for name in DECLARED}
+        return {name: value for name, value in every.items() if value != getattr(Options, name)}
+
+    def check_verb(self) -> None:
+        """Refuse what this command does not take. How a file is written is no reason to."""
+        for name in self.asked():
+            declared = DECLARED[name]
+            if self.verb not in declared.verbs and declared.panel != READING:
+                raise InputError(
+                    f"{flag_of(name)} cannot be combined with {self.verb}. "
+                    f"It is an option of {listed(declared.verbs)}.{declared.advice}"
+                )
 
     @property
     def time_column(self) -> str | None:
@@ -122,123 +377,25 @@ class Options:
 
     @property
     def is_conditional(self) -> bool:
-        return any(getattr(self, name) is not None for name in self.CONDITIONS)
-
-    @property
-    def related_columns(self) -> list[str | Sequence[str]]:
-        """Those that the groups depend on, are compared with or are fitted by, for each option."""
-        options = (*self.CONDITIONS, "outcomes", "by")
-        return [names for name in options if (names := getattr(self, name))]
+        return any(getattr(self, name) is not None for name in CONDITIONS)
 
     def counts(self) -> list[int] | None:
         """The numbers of groups to choose among, or None to leave them open."""
-        return _numbers("-k", self.k)
+        return values.counts_in("-k", self.k)
 
     def ranks(self) -> list[int] | None:
         """The numbers of factors to choose among, or None to leave them open."""
-        return _numbers("--n-factors", self.n_factors)
+        return values.counts_in("--n-factors", self.n_factors)
 
     def covariances(self) -> list[str]:
         names = self.covariance
         return [str(x).strip() for x in (names.split(",") if isinstance(names, str) else names)]
 
-    def families(self) -> tuple[FamilyType | None, dict[str, FamilyType]]:
-        """The family of columns in general, if any, and those that are given one of their own."""
-        family = self.family
-        if isinstance(family, Mapping):
-            own = dict(family)
-        else:
-            pairs = (each.rpartition("=") for each in str(family).split(","))
-            own = {column.strip(): name.strip().lower() for column, _, name in pairs}
-        general = own.pop("", "auto")
-        check_option("--family", general, ("auto", *FAMILIES))
-        for name in own.values():
-            check_option("--family", name, FAMILIES)
-        return FAMILIES.get(general), {column: FAMILIES[name] for column, name in own.items()}
 
-    def items(self) -> Iterator[tuple[str, Any]]:
-        """As flat keywords."""
-        for record in (self, self.reading):
-            names = (each.name for each in fields(record) if each.name != "reading")
-            yield from ((name, getattr(record, name)) for name in names)
-
-    def in_use(self, verb: str) -> dict[str, str]:
-        """What was asked for, as `check_combinations` takes it."""
-        defaults = dict(Options().items())
-        names = [name for name, value in self.items() if value != defaults[name]]
-        flags = {name: f"--{name}" for name in (*names, f"criterion {self.criterion}")}
-        return flags | {verb: verb, self.method: self.method}
-
-    def command(self, source: Any, verb: str) -> str:
-        """What repeats the analysis: a shell command for a file, and otherwise a Python call."""
-        defaults = dict(Options().items())
-        given = {
-            name: os.fspath(value) if isinstance(value, os.PathLike) else value
-            for name, value in self.items()
-            if value != defaults[name]
-        }
-        has_model = not isinstance(given.get("start", ""), str)
-        if has_model or not isinstance(source, str | os.PathLike):
-            shown = {
-                n: "model" if n == "start" and has_model else repr(v) for n, v in given.items()
-            }
-            function = "fit" if verb == "kmeans" else verb
-            return f"miscela.{function}(data{''.join(f', {n}={v}' for n, v in shown.items())})"
-        given.pop("method", None)
-        words = [word for name, value in given.items() for word in _words(name, value)]
-        path = re.sub("^-(?=.)", "./-", os.fspath(source))
-        return " ".join(map(_quoted, ["miscela", verb, path, *words]))
+DECLARED: dict[str, Declaration] = {
+    each.name: each.metadata["declaration"] for each in fields(Options) if each.metadata
+}
 
 
-def _quoted(word: str) -> str:
-    """For a shell. A character that a page cannot show is spelt out, which plain quotes cannot."""
-    if word.isprintable():
-        return shlex.quote(word)
-    return "$'" + "".join(f"\\x{byte:02x}" for byte in os.fsencode(word)) + "'"
-
-
-def _numbers(flag: str, k: Any) -> list[int] | None:
-    if isinstance(k, str) and k.strip().lower() == "auto":
-        return None
-    spans: list[Any] = [k] if not isinstance(k, list) else k
-    if isinstance(k, str):
-        found = [re.fullmatch(r" *(\d{1,18}) *(?:- *(\d{1,18}) *)?", x) for x in k.split(",")]
-        spans = [span and range(int(span[1]), int(span[2] or span[1]) + 1) for span in found]
-    spans = [range(int(x), int(x) + 1) if isinstance(x, Integral) else x for x in spans]
-    if not spans or not all(isinstance(x, range) and x and min(x[0], x[-1]) > 0 for x in spans):
-        raise InputError(
-            f"{flag} must be a whole number from 1, a range such as 2-6, or auto, not {k!r}."
-        )
-    if sum(map(len, spans)) > _MOST_COUNTS:
-        raise InputError(
-            f"{flag} can name at most {_MOST_COUNTS} numbers to choose among. Narrow the range, "
-            f"or list a few, as in {flag} 50,100,200."
-        )
-    return sorted({count for span in spans for count in span})
-
-
-def check_share(option: str, share: Any) -> None:
-    if share is not None and not (isinstance(share, Real) and 0 < float(share) < 1):
-        raise InputError(f"{option} must be a number between 0 and 1, such as 0.1, not {share!r}.")
-
-
-def check_seed(seed: Any) -> None:
-    if not isinstance(seed, Integral) or int(seed) < 0:
-        raise InputError(f"--seed must be a whole number from 0, not {seed!r}.")
-
-
-def check_option(option: str, value: Any, choices: Collection[str]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise InputError(f"{option} must be one of {', '.join(choices)}, not {value!r}.")
-
-
-def _words(name: str, value: Any) -> list[str]:
-    flag = "-k" if name == "k" else "--" + name.replace("_", "-")
-    if isinstance(value, bool):
-        return [flag if value else _OPPOSITES[name]]
-    if name == "missing":
-        return [f"{flag}={text}" for text in value]
-    if isinstance(value, Mapping):
-        value = [f"{column}={family}" for column, family in value.items()]
-    is_many = isinstance(value, list | range)
-    return [flag, ",".join(map(str, value)) if is_many else str(value)]
+def flag_of(name: str) -> str:
+    return DECLARED[name].flag or "--" + name.replace("_", "-")

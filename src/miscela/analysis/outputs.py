@@ -1,15 +1,13 @@
 """The files that an analysis writes: checked before the work, and each tried after it."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from itertools import combinations
 from typing import Any
 
 from miscela.analysis.options import Options
-from miscela.analysis.result import Analysis
 from miscela.errors import InputError
 from miscela.files import AnyPath, local_path
-from miscela.progress import Progress
 from miscela.tables import check_output, check_table_output
 from miscela.words import listed
 
@@ -33,22 +31,7 @@ def check_outputs(source: Any, options: Options) -> None:
             raise InputError(f"--{first} and --{second} both name {paths[first]}. Change one.")
 
 
-def write_outputs(analysis: Analysis, options: Options, progress: Progress) -> None:
-    """The model first, since it is small and holds the work."""
-
-    def report(path: AnyPath) -> None:
-        progress("Drawing the report", 0, None)
-        analysis.report(path)
-
-    writers: list[Writer] = [
-        (options.save, analysis.model.save),
-        (options.out, lambda path: analysis._assigner.write(path, progress)),
-        (options.report, report),
-    ]
-    write_each(writers)
-
-
-def write_each(writers: Iterable[Writer]) -> None:
+def write_each(*writers: Writer) -> None:
     """One failure stops no other."""
     written, errors = [], []
     for path, write in writers:

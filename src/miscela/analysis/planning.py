@@ -1,37 +1,34 @@
 """Giving each column of a table its job, before anything is fitted."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from miscela.analysis.dataset import Dataset, Fenced, Mask
+from miscela.analysis.conditions import RELATED, check_related, column_names, families_asked, named
+from miscela.analysis.dataset import Dataset, Fenced
 from miscela.analysis.options import Options
 from miscela.analysis.remarks import on_labels, on_ratings
 from miscela.data.columns import Coding
 from miscela.errors import InputError
 from miscela.families.family import FamilyType
 from miscela.families.registry import default_family
-from miscela.tables import ColumnChoice, HeldTable, Table, TableStream, choose_columns, time_order
+from miscela.tables import ColumnChoice, Table, TableStream, choose_columns
 from miscela.tables.table import sides_of
 
 _MOST_CLASSES = 1_000
 
 
 class Plan(NamedTuple):
+    options: Options
     dataset: Dataset
     choice: ColumnChoice
     families: dict[str, FamilyType]
     """For each fitted column."""
 
 
-def plan(
-    file: TableStream,
-    options: Options,
-    default: FamilyType | None,
-    rng: np.random.Generator,
-    every_kind: bool = False,
+def plan_columns(
+    file: TableStream, options: Options, default: FamilyType | None, every_kind: bool
 ) -> Plan:
     """`default` is the family of the columns that the options give none; None lets them tell."""
     head = file.head
@@ -39,20 +36,18 @@ def plan(
         None if name is None else head.find([name])[0]
         for name in (options.weights, options.labels, options.time_column)
     )
-    general, own = options.families()
+    general, own = families_asked(head, options)
     general = general or default
-    own = dict(zip(head.find(own), own.values(), strict=True))
-    lists = (column_names(head, names) or () for names in options.related_columns)
-    related = head.find(name for names in lists for name in names)
+    related = [name for option in RELATED for name in named(head, options, option)]
     reserved = filter(None, (weights, labels, time, *related))
-    named = column_names(head, options.columns)
-    if named:
-        file, named = file.with_vectors(head.find(named))
+    wanted = column_names(head, options.columns)
+    if wanted:
+        file, wanted = file.with_vectors(head.find(wanted))
         head = file.head
     elif every_kind:
         file = file.with_vectors(head.frame.columns)[0]
         head = file.head
-    asked = dict.fromkeys(head.find(named or ()), general) | own
+    asked = dict.fromkeys(head.find(wanted or ()), general) | own
     nominal = [name for name, family in asked.items() if family and family.domain.is_coded]
     numeric = {name for name, family in asked.items() if family and not family.domain.is_coded}
     coded, worded = head, _worded(head) - numeric - {weights, time}
@@ -60,7 +55,7 @@ def plan(
     head = file.head
     own = {name: family for name, family in own.items() if name not in related}
     choice = choose_columns(
-        head, named, reserved, general.domain if general else None, own, every_kind
+        head, wanted, reserved, general.domain if general else None, own, every_kind
     )
     families = {
         name: own.get(name) or _family(general, name in choice.categorical) for name in choice.used
@@ -78,10 +73,10 @@ def plan(
     coding = Coding(categorical, ordered, () if is_mixture else None)
     if labels is not None:
         _check_classes(head, labels)
-    held = None if options.holdout is None else hold_out(file, choice.used, time, options, rng)
+    check_related(head, options)
     numbered = labels is not None and _are_group_numbers(file, labels, options.counts())
     stream = Fenced(file, choice.used, weights, labels, numbered=numbered)
-    return Plan(Dataset(stream, coding, options.scheduler is not None, held), choice, families)
+    return Plan(options, Dataset(stream, coding, options.scheduler is not None), choice, families)
 
 
 def _worded(table: Table) -> set[str]:
@@ -120,24 +115,6 @@ def _family(general: FamilyType | None, is_categorical: bool) -> FamilyType:
     return general
 
 
-def column_names(table: Table, columns: str | Sequence[str | int] | None) -> list[str] | None:
-    """From a list of names or positions, or from names with commas between and within them."""
-    known = table.frame.columns
-    if columns is None:
-        return None
-    # A frame may have numbers for names, and those go before positions.
-    meanings = {str(at): name for at, name in enumerate(known)} | {name: name for name in known}
-    if not isinstance(columns, str):
-        return [x if isinstance(x, str) else meanings.get(str(x), str(x)) for x in columns]
-    names, parts = [], columns.split(",")
-    while parts:
-        lengths = range(min(len(parts), 8), 1, -1)
-        length = next((n for n in lengths if ",".join(parts[:n]).strip() in known), 1)
-        names.append(",".join(parts[:length]))
-        del parts[:length]
-    return [meanings.get(name, name) for name in names if name.strip()]
-
-
 def _check_classes(table: Table, column: str) -> None:
     values = table.frame[column]
     is_measured = values.dtype.is_float() and (values != values.floor()).any()
@@ -154,27 +131,3 @@ def _are_group_numbers(file: TableStream, labels: str, counts: list[int] | None)
         return False
     tables = file.batches([labels])
     return all(table.frame[labels].is_between(-1, counts[0] - 1).all() for table in tables)
-
-
-def hold_out(
-    file: TableStream,
-    used: Sequence[str],
-    time: str | None,
-    options: Options,
-    rng: np.random.Generator,
-) -> Mask:
-    assert options.holdout is not None
-    n_rows = sum(table.frame.height for table in file.batches(used[:1]))
-    n_held = round(options.holdout * n_rows)
-    if not 0 < n_held < n_rows:
-        raise InputError(
-            f"--holdout {options.holdout:g} of {n_rows:,} rows leaves none to "
-            f"{'fit' if n_held else 'test on'}. Choose a share nearer to a half."
-        )
-    held = np.arange(n_rows) >= n_rows - n_held
-    if options.holdout_by == "random":
-        rng.shuffle(held)
-    elif time is not None:
-        assert isinstance(file, HeldTable)
-        held[time_order(file.head, time, options.day_first)] = held.copy()
-    return held

@@ -14,12 +14,12 @@ from miscela.arrays import Floats
 from miscela.data.pieces import Vocabulary
 from miscela.errors import InputError
 from miscela.files import AnyPath
-from miscela.kernels.mixing import Assignment
-from miscela.models.conditional import ConditionalModel, Observations
-from miscela.models.conditional.predictors import Units
 from miscela.models.model import FittedModel
+from miscela.models.predictors import Observations
 from miscela.progress import Progress, silent
 from miscela.tables import Table, cells_to_write, write_table
+
+BATCH_VALUES = 2**21
 
 
 class Predictions:
@@ -33,9 +33,9 @@ class Predictions:
     memberships : (n, k), with one more column for any noise. K-means has no columns.
     """
 
-    def __init__(self, model: FittedModel, batch: Batch) -> None:
-        self.model, self.batch, self._rows = model, batch, batch.rows(model._schema)
-        self.assignment = self._evaluate()
+    def __init__(self, model: FittedModel, batch: Batch, rows: Observations) -> None:
+        self.model, self.batch, self.rows = model, batch, rows
+        self.assignment = model._assess(rows)
         self.groups, self.scores, self.certainty, memberships = self.assignment
         self.memberships = np.asarray(memberships)
         if batch.labels is not None:
@@ -47,72 +47,35 @@ class Predictions:
     @cached_property
     def typicality(self) -> Floats | None:
         density = self.model._density
-        return (
-            self._rows.map(density.typicality) if density and density.offers("surprises") else None
-        )
-
-    @property
-    def is_blank(self) -> Mask:
-        """The rows of whose group nothing is known."""
-        return self.batch.is_blank
-
-    @property
-    def is_scored(self) -> Mask:
-        return ~self.batch.is_empty
-
-    @property
-    def units(self) -> Units:
-        return Units(np.arange(len(self.groups)))
-
-    @property
-    def unit_weights(self) -> Floats:
-        """(n,) the rows' weights in a comparison of groups, in which a subject counts once."""
-        return self.batch.weights * ~self.is_blank
-
-    def outputs(self) -> dict[str, Any]:
-        """The columns to write after each row's group."""
-        return self.model._outputs(self.assignment)
-
-    def _evaluate(self) -> Assignment:
-        return self.model._evaluate(self._rows, with_memberships=True)
-
-
-class ConditionalPredictions(Predictions):
-    """Of a whole table, since a subject's rows may lie anywhere in it."""
-
-    model: ConditionalModel
-
-    def __init__(self, model: ConditionalModel, batch: Batch, observed: Observations) -> None:
-        self.observed = observed
-        super().__init__(model, batch)
-
-    @cached_property
-    def is_blank(self) -> Mask:
-        return ~self.model._is_informed(self.observed)
+        if not (density and density.offers("surprises")):
+            return None
+        return self.model._coded(self.batch.values).map(density.typicality)
 
     @cached_property
     def is_scored(self) -> Mask:
-        return self.model._predictors.has_density(self.observed)
+        return self.model._predictors.has_density(self.rows)
 
-    @property
-    def units(self) -> Units:
-        return self.observed.units
+    @cached_property
+    def is_blank(self) -> Mask:
+        """The rows of whose group no more is known than the mean shares."""
+        units, predictors, is_known = self.rows.units, self.model._predictors, self.is_scored
+        if predictors.subject:
+            is_known = np.bincount(units.of_rows, is_known)[units.of_rows] > 0
+        if predictors.covariates:
+            is_known = is_known | predictors.has_covariates(self.rows)
+        return ~is_known if self.batch.labels is None else ~is_known & (self.batch.labels < 0)
 
     @cached_property
     def unit_weights(self) -> Floats:
-        """A row that was left out of the fit is left out of these too, so that all have one n."""
-        is_fitted = self.is_scored & self.model._predictors.is_complete(self.observed)
-        weights, units = self.batch.weights * is_fitted, self.units
-        sizes = np.bincount(units.of_rows, weights > 0)[units.of_rows]
-        return np.asarray(weights / np.maximum(sizes, 1))
+        """(n,) the rows' weights in a comparison of groups, in which a subject counts once.
 
-    def outputs(self) -> dict[str, Any]:
-        scores = {"log_density": np.where(self.is_scored, self.scores, np.nan)}
-        own = scores | self.model._fitted(self.observed, self.memberships)
-        return super().outputs() | {name: pl.Series(x, nan_to_null=True) for name, x in own.items()}
-
-    def _evaluate(self) -> Assignment:
-        return self.model._assess(self.observed)
+        A row that was left out of the fit is left out of these too, so that all have one n.
+        """
+        if not (predictors := self.model._predictors):
+            return self.batch.weights * ~self.is_blank
+        weights = self.batch.weights * (self.is_scored & predictors.is_complete(self.rows))
+        units = self.rows.units.of_rows
+        return np.asarray(weights / np.maximum(np.bincount(units, weights > 0)[units], 1))
 
 
 @dataclass(frozen=True)
@@ -137,19 +100,16 @@ class Assigner:
                 )
 
     def predictions(self, whole: bool = False) -> Iterator[Predictions]:
-        stream = self.dataset.stream
-        columns = replace(self.model._schema, names=stream.names, named=True)
+        model, stream = self.model, self.dataset.stream
+        columns = replace(model._schema, names=stream.names, named=True)
         has_names = stream.classes is not None and not stream.numbered
-        vocabulary = Vocabulary(columns, self.model._group_names if has_names else None)
-        model, file = self.model, self.dataset.file
-        batches = self.dataset.batches(vocabulary, len(model.weights), whole)
-        if not isinstance(model, ConditionalModel):
-            yield from (Predictions(model, batch) for batch in batches)
-            return
-        arrays = zip(*((each.values, each.weights, each.held) for each in batches), strict=True)
-        values, weights, held = map(np.concatenate, arrays)
-        observed = observe(file, model._predictors, values, weights)
-        yield ConditionalPredictions(model, Batch(file.head, values, weights, None, held), observed)
+        vocabulary = Vocabulary(columns, model._group_names if has_names else None)
+        size = max(BATCH_VALUES // (len(model.weights) + len(columns)), 100)
+        if model._predictors:  # A subject's rows may lie anywhere in the table.
+            size = stream.file.head.frame.height
+        for batch in self.dataset.batches(vocabulary, size, whole):
+            rows = observe(stream.file, model._predictors, batch.values, batch.weights)
+            yield Predictions(model, batch, rows)
 
     def frames(
         self, cells: Callable[[Table], pl.DataFrame], progress: Progress = silent
@@ -172,7 +132,7 @@ class Assigner:
         if names := self.model._group_names:
             padded = pl.Series(names).extend_constant(None, k + 1 - len(names))
             columns["group_name"] = padded.gather(predictions.groups % (k + 1))
-        columns |= predictions.outputs()
+        columns |= self.model._outputs(predictions.assignment, predictions.rows)
         if self.unusual is not None:
             typicality = predictions.typicality
             assert typicality is not None
@@ -180,7 +140,7 @@ class Assigner:
         # A row with no value would get the largest group, and pass for the most typical of all.
         is_known, nothing = pl.Series(~predictions.is_blank), {"group": -1, "unusual": False}
         blanked = (pl.when(is_known).then(name).otherwise(nothing.get(name)) for name in columns)
-        return pl.DataFrame(columns).select(blanked)
+        return pl.DataFrame(columns, nan_to_null=True).select(blanked)
 
 
 def renaming(own: list[Any], added: list[str]) -> dict[str, str]:

@@ -1,13 +1,15 @@
 """What `miscela.fit` and `miscela.cluster` return."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import polars as pl
 
 from miscela.analysis.predictions import Assigner, renaming
+from miscela.arrays import Integers
 from miscela.data.source import library_of
 from miscela.files import AnyPath
+from miscela.progress import Progress
 from miscela.report import clusters, text
 from miscela.report.findings import Findings
 from miscela.report.record import record
@@ -18,11 +20,11 @@ class Analysis:
     """The groups that `miscela.fit` found. Print it, or show it in a notebook, for a summary."""
 
     _templates = "page.html", "notebook.html"
+    _rows: Integers | None = None
+    """Its own among the source's, if it is of one part."""
 
     def __init__(self, findings: Findings, assigner: Assigner, source: Any) -> None:
-        self._findings, self._assigner = findings, assigner
-        # Its owner may change a frame or its array before `assign` lines groups up with it.
-        self._source = source.copy() if library_of(source) == "pandas" else source
+        self._findings, self._assigner, self._source = findings, assigner, kept_copy(source)
 
     @property
     def model(self) -> Any:
@@ -45,7 +47,7 @@ class Analysis:
         A pandas frame with the input's index, or an Arrow table, if that is what was fitted.
         Otherwise a Polars frame.
         """
-        source, assigner = self._source, self._assigner
+        source, assigner = self._own_source, self._assigner
         if library_of(source) == "pandas":
             return beside_pandas(source, pl.concat(map(assigner.added, assigner.predictions())))
         frame = pl.concat(assigner.frames(Table.typed), how="vertical_relaxed")
@@ -67,6 +69,19 @@ class Analysis:
         """The findings as plain data, as `--json` prints them."""
         return record(self._findings)
 
+    @property
+    def _own_source(self) -> Any:
+        """Only of a pandas frame does an analysis use more than the kind."""
+        is_cut = self._rows is not None and library_of(self._source) == "pandas"
+        return self._source.iloc[self._rows] if is_cut else self._source
+
+    def _for_each(self, path: AnyPath | None) -> "list[tuple[AnyPath | None, Analysis]]":
+        """The file that each analysis gets from an option's path."""
+        return [(path, self)]
+
+    def _write(self, progress: Progress, path: AnyPath) -> None:
+        self._assigner.write(path, progress)
+
     def __repr__(self) -> str:
         return self._summary(100, with_warnings=True)
 
@@ -77,6 +92,11 @@ class Analysis:
         from miscela.report.page import render
 
         return render(self._templates[1], self._findings)
+
+
+def kept_copy(source: Any) -> Any:
+    """Its owner may change a frame, or its array, before `assign` lines groups up with it."""
+    return source.copy() if library_of(source) == "pandas" else source
 
 
 def beside_pandas(source: Any, added: pl.DataFrame) -> Any:
@@ -95,14 +115,14 @@ class ClusterAnalysis(Analysis):
         findings: Findings,
         assigner: Assigner,
         source: Any,
-        regroup: Callable[[int], tuple[Findings, Assigner]],
+        regroup: Callable[[int, Any], Any],
     ) -> None:
         super().__init__(findings, assigner, source)
         self._regroup = regroup
 
     def regroup(self, k: int) -> Self:
         """The same search at the level with `k` groups. This analysis stays as it is."""
-        return type(self)(*self._regroup(k), self._source, self._regroup)
+        return cast(Self, self._regroup(k, self._own_source))
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as plain data, as `--json` prints them."""

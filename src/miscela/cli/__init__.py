@@ -9,11 +9,9 @@ from collections.abc import Callable
 
 import typer
 
-from miscela.cli.cluster import cluster
+from miscela.cli.analyses import cluster, fit, kmeans
 from miscela.cli.examples import epilog
 from miscela.cli.export import export
-from miscela.cli.fit import fit
-from miscela.cli.kmeans import kmeans
 from miscela.cli.predict import predict
 from miscela.cli.sample import sample
 from miscela.cli.score import score

@@ -3,7 +3,8 @@
 from enum import StrEnum
 from typing import Annotated
 
-from miscela.cli import options as shared
+from miscela.analysis.options import OUTPUT
+from miscela.cli.options import Model, option
 from miscela.cli.surroundings import show, surrounded
 from miscela.errors import InputError
 
@@ -16,17 +17,15 @@ class ExportTarget(StrEnum):
 
 
 def _for_sql(metavar: str, help: str) -> object:
-    return shared.option(panel=_SQL, metavar=metavar, help=help)
+    return option(panel=_SQL, metavar=metavar, help=help)
 
 
 def export(
-    model: shared.Model,
-    to: Annotated[ExportTarget, shared.option(panel=shared.OUTPUT, help="The form to write.")],
+    model: Model,
+    to: Annotated[ExportTarget, option(panel=OUTPUT, help="The form to write.")],
     out: Annotated[
         str,
-        shared.option(
-            panel=shared.OUTPUT, metavar="FILE", help="By default, SQL goes to standard output."
-        ),
+        option(panel=OUTPUT, metavar="FILE", help="By default, SQL goes to standard output."),
     ] = "-",
     table: Annotated[
         str | None, _for_sql("NAME", "The table to select from. By default, data.")

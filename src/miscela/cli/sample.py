@@ -2,26 +2,29 @@
 
 from typing import Annotated
 
-from miscela.cli import options as shared
+from miscela.analysis.options import DECLARED, OUTPUT
+from miscela.cli.options import Model, option
 from miscela.cli.surroundings import surrounded
 from miscela.errors import InputError
 
+_OUT = DECLARED["out"].help_in["predict"]
+
 
 def _of_rows(flag: str, metavar: str, help: str) -> object:
-    return shared.option(flag, panel="Rows", metavar=metavar, help=help)
+    return option(flag, panel="Rows", metavar=metavar, help=help)
 
 
 def sample(
-    model: shared.Model,
+    model: Model,
     n_rows: Annotated[int | None, _of_rows("-n", "N", "How many rows.")] = None,
     at: Annotated[
         str | None,
         _of_rows("--at", "FILE", "Instead, one for each row of this table, at its covariates."),
     ] = None,
     seed: Annotated[int, _of_rows("--seed", "N", "Another gives other rows; 0 by default.")] = 0,
-    out: shared.Out = "-",
+    out: Annotated[str, option(panel=OUTPUT, metavar="FILE", help=_OUT)] = "-",
     with_groups: Annotated[
-        bool, shared.option("--with-groups", panel=shared.OUTPUT, help="Add each row's group.")
+        bool, option("--with-groups", panel=OUTPUT, help="Add each row's group.")
     ] = False,
 ) -> None:
     """Draw new rows from a saved model."""

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from miscela.cli import options as shared
+from miscela.analysis.options import Options
+from miscela.cli.options import File, Json, Model, with_options
 from miscela.cli.surroundings import print_json, screen_width, show, surrounded
 
 _LABELS = {
@@ -15,22 +16,15 @@ _LABELS = {
 }
 
 
-@shared.taking(shared.WEIGHTS, shared.STREAM, shared.READING)
-def score(
-    model: shared.Model,
-    file: shared.File,
-    as_json: shared.Json = False,
-    columns: shared.Columns = None,
-    **options: Any,
-) -> None:
+@with_options
+def score(model: Model, file: File, as_json: Json = False, **options: Any) -> None:
     """Say how well a saved model describes a table, and whether its rows have drifted."""
     with surrounded() as progress:
         from miscela.analysis import applying
-        from miscela.analysis.options import Options
         from miscela.report import drift, text
         from miscela.report.record import plain
 
-        figures = applying.score(model, file, Options.of(options | {"columns": columns}), progress)
+        figures = applying.score(model, file, Options.of("score", options), progress)
     found = figures["drift"]
     if as_json:
         print_json(plain(figures | {"drift": found and found.record()}))

@@ -6,7 +6,6 @@ import numpy as np
 
 from miscela.arrays import Floats, Integers
 from miscela.data.columns import Columns
-from miscela.data.memory import MemoryRows
 from miscela.fitting.sample import weights_of
 from miscela.kernels.mixing import Block
 from miscela.models.density import Density
@@ -49,7 +48,7 @@ class Resumption(NamedTuple):
 
     def labels(self) -> Integers:
         """The model's group for each row of the sample."""
-        return np.asarray(self.model.predict(MemoryRows(self._rows, columns=self.model._schema)))
+        return np.asarray(self.model.predict(self.model._coded(self._rows)))
 
     def start(self, objective: MixtureEM) -> MixtureParams:
         """An M-step from the memberships, which any family can take.

@@ -108,8 +108,6 @@ UNSUPPORTED_OPTIONS: dict[tuple[tuple[str, ...], str], str] = {
     (("given",), "intervals"): "The coefficients have standard errors and intervals without it.",
     (_CONDITIONS, "holdout"): "Save the model, and give other rows to `miscela score`.",
     (_CONDITIONS, "criterion heldout"): "Use bic, aic or icl.",
-    ((*_CONDITIONS, "outcomes", "lrt"), "kmeans"): "It needs a mixture. Use `miscela fit`.",
-    ((*_CONDITIONS, "outcomes", "lrt"), "cluster"): "It needs a mixture. Use `miscela fit`.",
     (("given",), "unusual"): "Compare each response with its fitted value instead.",
     (("given",), "other families"): "It takes gaussian, poisson and categorical columns.",
     (("given",), "censored responses"): "A regression needs exact values. Leave that column out.",
@@ -118,7 +116,6 @@ UNSUPPORTED_OPTIONS: dict[tuple[tuple[str, ...], str], str] = {
         "Responses are independent within a group: use VVI, or EEI for variances that groups share."
     ),
     **{(("start",), name): "A refit takes a plain mixture or k-means." for name in _CONDITIONS},
-    (("start",), "cluster"): "Assign new rows with `miscela predict`, or use fit or kmeans.",
     (("start",), "labels"): "The groups keep the names that the model gives them.",
     (("start",), "lrt"): "A refit keeps the number of groups.",
     (("start",), "checkpoint"): "Use --time-limit to bound the fit.",

@@ -22,6 +22,7 @@ from miscela.kernels.mixing import Assignment, Block
 from miscela.kernels.nearest import ClusterTotals
 from miscela.models.display import Overview
 from miscela.models.model import Grouping, Score
+from miscela.models.predictors import Observations
 from miscela.words import counted, total
 
 _Kernel: TypeAlias = Callable[[Array, Block], Array]
@@ -164,6 +165,9 @@ class Centres(Grouping):
         schema = self._schema.select(kept)
         return type(self)(self.weights, means[:, kept], spreads[:, kept], schema, metric=metric)
 
+    def _refit_options(self) -> dict[str, Any]:
+        return {"verb": "kmeans", "metric": self._metric}
+
     def _among(self, earlier: Self, groups: Integers) -> Self:
         weights = np.zeros(len(earlier.weights))
         means, spreads = np.array(earlier.means, float), np.array(earlier.spreads)
@@ -178,7 +182,7 @@ class Centres(Grouping):
         groups, distances = self.predict(rows).astype(np.int64), self.distance(rows).astype(float)
         return Assignment(groups, distances**2, np.ones(len(groups)), np.empty((len(groups), 0)))
 
-    def _outputs(self, assignment: Assignment) -> dict[str, Array]:
+    def _outputs(self, assignment: Assignment, rows: Observations) -> dict[str, Array]:
         return {"distance": np.sqrt(assignment.log_density)}
 
     def _sentences(self, figures: Mapping[str, Any]) -> Iterator[str]:

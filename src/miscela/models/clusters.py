@@ -15,6 +15,7 @@ from miscela.kernels.mixing import Assignment, Block
 from miscela.models.centres import Centres
 from miscela.models.display import Overview
 from miscela.models.model import Grouping, frozen
+from miscela.models.predictors import Observations
 from miscela.words import counted, short
 
 if TYPE_CHECKING:
@@ -87,11 +88,11 @@ class Clusters(Grouping):
     def _evaluate(self, rows: Rows, with_memberships: bool) -> Assignment:
         return rows.map(self._assign)
 
-    def _outputs(self, assignment: Assignment) -> dict[str, Array]:
+    def _outputs(self, assignment: Assignment, rows: Observations) -> dict[str, Array]:
         """The density is over a projection, and would pass for one over the columns."""
-        return {
-            name: x for name, x in super()._outputs(assignment).items() if name != "log_density"
-        }
+        outputs = super()._outputs(assignment, rows)
+        del outputs["log_density"]
+        return outputs
 
     @property
     def _tables(self) -> dict[int, Floats]:

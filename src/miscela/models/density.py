@@ -135,6 +135,10 @@ class Density:
         return [found[at] for at in range(len(found))]
 
     @property
+    def means(self) -> Floats:
+        return self.family.expectations(self.components)
+
+    @property
     def variances(self) -> Floats:
         variances = np.empty((len(self.weights), len(self.columns)))
         for (family, at), own in self.factors:

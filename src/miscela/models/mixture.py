@@ -91,7 +91,7 @@ class MixtureModel(Grouping):
     @property
     def means(self) -> Array:
         """(k, d) means. A categorical column has the position of its likeliest category."""
-        return frozen(self._density.family.expectations(self._density.components))
+        return frozen(self._density.means)
 
     @property
     def covariances(self) -> Array:
@@ -299,6 +299,14 @@ class MixtureModel(Grouping):
 
     def _marginal(self, kept: Sequence[int] | Integers) -> Self:
         return self._of(self._density.outline(np.array(kept, np.intp)), self._names)
+
+    def _refit_options(self) -> dict[str, Any]:
+        return {
+            "verb": "fit",
+            "covariance": self.covariance_type or "auto",
+            "n_factors": "auto" if self.loadings is None else self.loadings.shape[2],
+            "noise": self.noise_density is not None,
+        }
 
     def _among(self, earlier: Self, groups: Integers) -> Self:
         return self._of(self._density.among(earlier._density, groups), earlier._names)

@@ -9,7 +9,9 @@ import numpy as np
 from miscela.arrays import Array, Floats, Integers
 from miscela.data.columns import Columns
 from miscela.data.inputs import as_rows
+from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
+from miscela.errors import InputError
 from miscela.export import needing
 from miscela.export.rules import Rule, not_exported
 from miscela.families.family import FamilyType
@@ -22,6 +24,7 @@ from miscela.models.baseline import Baseline
 from miscela.models.containers import present
 from miscela.models.density import Density
 from miscela.models.display import Overview
+from miscela.models.predictors import Observations, Predictors
 
 if TYPE_CHECKING:
     import onnx
@@ -49,6 +52,8 @@ class FittedModel(ABC):
     _has_memberships: ClassVar[bool] = True
     _score: ClassVar[Score] = Score()
     _schema: Columns
+    _predictors = Predictors(Columns((), ()))
+    """The other columns that it depends on."""
     _density: Density | None = None
     """The distribution of the rows, if the model has one."""
     _baseline: Baseline | None = None
@@ -123,6 +128,13 @@ class FittedModel(ABC):
         """How it assigns a row, for export."""
         raise not_exported(f"A model of the kind {self._kind!r}")
 
+    def _refit_options(self) -> dict[str, Any]:
+        """The options with which `miscela.fit` fits a model of this form."""
+        raise InputError(
+            f"--start takes a plain mixture or a k-means model, not a {self._kind!r} model. "
+            "Fit the new rows without it, or assign them with `miscela predict`."
+        )
+
     @property
     def _families(self) -> list[FamilyType]:
         """Each column's."""
@@ -139,7 +151,15 @@ class FittedModel(ABC):
     def _evaluate(self, rows: Rows, with_memberships: bool) -> Assignment:
         """Each row's group, and its `_score` in the place of the log density."""
 
-    def _outputs(self, assignment: Assignment) -> dict[str, Array]:
+    def _assess(self, rows: Observations) -> Assignment:
+        """As `_evaluate`, with memberships, for rows that come with any predictors."""
+        return self._evaluate(self._coded(rows.responses), with_memberships=True)
+
+    def _coded(self, rows: Floats) -> Rows:
+        """Rows that it takes as they are, with its categories as codes."""
+        return MemoryRows(rows, columns=self._schema)
+
+    def _outputs(self, assignment: Assignment, rows: Observations) -> dict[str, Array]:
         """The columns to write after each row's group."""
         k, shares = len(self.weights), enumerate(np.asarray(assignment.memberships).T)
         columns = {f"p_{group if group < k else 'noise'}": own for group, own in shares}
@@ -163,6 +183,10 @@ class FittedModel(ABC):
         assert self._density
         codes, components = self._density.draw(n_rows, rng)
         return present(codes, self._density, as_table=True), self._group_of(components)
+
+    def _draw_at(self, rows: Observations, rng: np.random.Generator) -> tuple[Any, Integers]:
+        """As `_draw_table`, with one row at the predictors of each of these."""
+        raise InputError("--at needs a model with --covariates, --given or --subject. Use -n.")
 
     @abstractmethod
     def _pictured(self) -> "tuple[Grouping, Sequence[str]]":

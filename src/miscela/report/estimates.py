@@ -141,8 +141,7 @@ def _shown_ratio(log: float, error: float) -> str:
 
 
 def _references(findings: Findings, coefficient: Coefficient) -> str:
-    predictors = findings.predictors
-    assert predictors
+    predictors = findings.model._predictors
     names = predictors.covariates if coefficient.response is None else predictors.given
     firsts = [
         short(f"{name}={levels[0]}") for name in names if (levels := predictors.categories(name))

@@ -11,7 +11,6 @@ from typing import NamedTuple
 from matplotlib import style
 from matplotlib.figure import Figure
 
-from miscela.models.conditional import ConditionalModel, RegressionModel
 from miscela.report.drawing import curves, lines, planes, scatter
 from miscela.report.drawing.histogram import histogram
 from miscela.report.drawing.levels import flows
@@ -19,7 +18,7 @@ from miscela.report.drawing.profile_lines import profile_lines, width_of
 from miscela.report.drawing.profiles import height_of, profiles, shown_traits
 from miscela.report.drawing.scene import Scene
 from miscela.report.drawing.simulation import simulation
-from miscela.report.findings import Findings, PlotSample
+from miscela.report.findings import Effects, Findings, PlotSample
 from miscela.report.traits import ON_SCORES, noise_share
 from miscela.words import percent, short
 
@@ -55,12 +54,13 @@ class Figures:
 
     def __init__(self, findings: Findings) -> None:
         self._findings, self._scene = findings, Scene.of(findings)
+        self._regressed = findings.effects if findings.model._predictors.given else None
         self._is_mostly_numeric = 2 * len(self._scene.numeric) >= len(findings.model._schema)
 
     def main(self) -> Picture | None:
         scene = self._scene
-        if isinstance(scene.model, RegressionModel):
-            return self._regressions(scene.model)
+        if self._regressed:
+            return self._regressions(self._regressed)
         if not self._is_mostly_numeric:
             return self._profiles()
         figure = Figure((_WIDTH, _HEIGHT + 0.3 * (len(scene.numeric) > 1)))
@@ -83,9 +83,7 @@ class Figures:
         """The columns that the main figure leaves out."""
         scene, n_columns = self._scene, len(self._scene.model._schema)
         n_numeric = len(scene.numeric)
-        if isinstance(scene.model, RegressionModel):
-            return None
-        if not self._is_mostly_numeric or n_columns == n_numeric <= 2:
+        if self._regressed or not self._is_mostly_numeric or n_columns == n_numeric <= 2:
             return None
         if n_columns > min(n_numeric, _MOST_PAIRED):
             return self._profiles() if len(scene.model.weights) > 1 else None
@@ -94,8 +92,7 @@ class Figures:
         return _picture(figure, "Every pair of columns, and each column by itself.")
 
     def shares(self) -> Picture | None:
-        model, effects = self._findings.model, self._findings.effects
-        if not (effects and isinstance(model, ConditionalModel) and model.covariates):
+        if not ((effects := self._findings.effects) and (model := effects.model).covariates):
             return None
         figure = Figure((_WIDTH, _HEIGHT - 0.4))
         along = lines.leading(model, effects.shown, model.covariates)
@@ -154,7 +151,7 @@ class Figures:
 
     def profile_lines(self) -> Picture | None:
         scene, intervals = self._scene, self._findings.intervals
-        if isinstance(scene.model, RegressionModel) or not self._findings.fit_table:
+        if self._regressed or not self._findings.fit_table:
             return None
         if len(scene.model.weights) == 1 or len(scene.model.columns) < _FEWEST_PROFILED:
             return None
@@ -184,9 +181,9 @@ class Figures:
         caption += " Noise is not drawn from the model." * (noise_share(scene.model) > 0)
         return _picture(figure, f"{title.replace(' ', '-')} {caption}")
 
-    def _regressions(self, model: RegressionModel) -> Picture:
-        assert self._findings.effects
-        rows, count = self._findings.effects.shown, min(len(model.columns), _MOST_PAIRED)
+    def _regressions(self, effects: Effects) -> Picture:
+        model, rows = effects.model, effects.shown
+        count = min(len(model.columns), _MOST_PAIRED)
         figure = Figure((_WIDTH, _HEIGHT if count == 1 else 2.6 * count))
         along = lines.leading(model, rows, model.given)
         for response, ax in enumerate(figure.subplots(count, squeeze=False)[:, 0]):

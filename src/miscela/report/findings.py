@@ -4,6 +4,7 @@ Users' text is held as it came; whatever shows it makes it safe. A group is numb
 noise is -1. Shares, means, spreads, categories and rates are read from the model.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -14,8 +15,9 @@ if TYPE_CHECKING:
     from miscela.arrays import Floats, Integers
     from miscela.fitting.conditional import Coefficient
     from miscela.fitting.enumeration.table import FitTable
-    from miscela.models.conditional import Observations, Predictors
+    from miscela.models.conditional import ConditionalModel
     from miscela.models.model import Grouping
+    from miscela.models.predictors import Observations
 
 CandidateRow = Mapping[str, Any]
 """One entry of an estimator's `selection_`, for a mixture or for k-means."""
@@ -218,11 +220,14 @@ class Levels(NamedTuple):
     project: "Callable[[Floats], Floats]"
     """From coded rows to (n, 2) places on a map."""
     n_sampled: int
+    outcome_among: "Callable[[list[int] | None], Outcome]"
+    """The same search at the best level among these numbers of groups."""
 
 
 class Effects(NamedTuple):
-    """What a fit with covariates, predictors or subjects knows beyond its model."""
+    """A model with covariates, predictors or subjects, and what its fit knows beyond it."""
 
+    model: "ConditionalModel"
     coefficients: "Sequence[Coefficient]"
     n_rows: int
     """Those that were fitted."""
@@ -289,21 +294,37 @@ class PlotSample(NamedTuple):
     """Given where known labels make them differ from the model's predictions."""
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Findings:
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """What a fit itself finds."""
+
     model: "Grouping"
+    choice: Choice
+    convergence: Convergence
+    warnings: Sequence[str]
+    """Typos and overlaps are not among these, but are worded from their own records."""
+    intervals: Intervals | None = None
+    levels: Levels | None = None
+    effects: Effects | None = None
+    movement: Movement | None = None
+    tabulate: "Callable[[], FitTable] | None" = None
+    """Makes the fit table, which can wait until it is asked for."""
+    cost: float = math.nan
+    """In a refit, a BIC by which to compare the fits from several starts."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Findings(Outcome):
+    """A fit's outcome, with what the input rows show when its model is put to them."""
+
     source: Provenance
     total_weight: float
     """The fitted rows, or the sum of their weights. Times a share, it is an effective count."""
-    choice: Choice
-    convergence: Convergence
     sample: PlotSample
     command: str
     """The shell command, or the Python call, that repeats the analysis."""
     group_names: Sequence[str] = ()
     """What the first groups are called, where their labels were known."""
-    warnings: Sequence[str] = ()
-    """Sentences from the fit. Typos and overlaps are worded from their own records."""
     uncertain: Flagged | None = None
     unusual: Flagged | None = None
     typos: Sequence[Typo] = ()
@@ -313,24 +334,16 @@ class Findings:
     """Whether most of several groups lose enough rows to the others to have no gap around them."""
     comparisons: Sequence[Comparison] = ()
     holdout: Holdout | None = None
-    intervals: Intervals | None = None
-    levels: Levels | None = None
-    movement: Movement | None = None
     exemplars: Sequence[tuple[int, Row]] = ()
     """Typical rows of each group, with their positions among the input rows."""
-    effects: Effects | None = None
     outcomes: Sequence[Distal] = ()
     fit_table: "FitTable | None" = None
     has_sampling_weights: bool = False
     """Whether the standard errors take the weights so, and not as counts of rows."""
 
     @property
-    def predictors(self) -> "Predictors | None":
-        return getattr(self.model, "_predictors", None)
-
-    @property
     def subject(self) -> str | None:
-        return self.predictors.subject if self.predictors else None
+        return self.model._predictors.subject
 
     @property
     def n_fitted(self) -> int:

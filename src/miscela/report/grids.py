@@ -64,7 +64,7 @@ def groups(findings: Findings, most_traits: int = _MOST_TRAITS, in_full: bool = 
     shown += [NOISE] * (noise_share(model) > 0)
     shares = [*model.weights, noise_share(model)]
     count, decimals = ("Effective count", 1) if model._density else ("Rows", 0)
-    weight, is_regression = findings.total_weight, bool(findings.predictors and not model._density)
+    weight, is_regression = findings.total_weight, model._predictors.given
     if findings.effects:
         weight, decimals = findings.effects.unit_weight, 1
         count = "Subjects" if findings.subject else "Effective count"

@@ -10,7 +10,7 @@ from miscela.data.inputs import as_rows
 from miscela.em import Result
 from miscela.errors import InputError
 from miscela.fitting.enumeration.table import FitTable
-from miscela.models.conditional import ConditionalModel, Observations
+from miscela.models.conditional import Observations
 from miscela.models.model import FittedModel, Grouping
 from miscela.report.drawing.scene import Scene
 from miscela.report.findings import Choice, Findings, Intervals, PlotSample, count_of
@@ -48,8 +48,8 @@ def scene_of(fit: Any, X: Any, weights: Any = None) -> Scene:
 def conditioned(fit: Any, X: Any, option: str) -> tuple[Any, Observations]:
     """A model that was fitted with this option, and some rows with their predictors."""
     findings = _findings(fit)
-    model = findings.model if findings else fit
-    if not (isinstance(model, ConditionalModel) and getattr(model, option)):
+    model: Any = findings.model if findings else fit
+    if not getattr(model, option, None):
         raise InputError(f"This plot needs an analysis or a model that was fitted with {option}.")
     if X is None:
         if not (findings and findings.effects):

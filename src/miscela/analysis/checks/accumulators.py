@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from miscela.analysis.conditions import place
 from miscela.analysis.dataset import strays
 from miscela.analysis.predictions import Predictions
 from miscela.analysis.typos import Fence
 from miscela.arrays import Floats, Integers
 from miscela.report.findings import Flagged, Overlap, Row, Typo
-from miscela.tables import Table
 
 _MOST_ROWS_SHOWN = 10
 _HANDFUL = 5
@@ -155,11 +155,6 @@ class Overlaps:
         pairs = np.argwhere(np.triu((confusion > _CONFUSED) | is_swamped | is_swamped.T, 1))
         found = [Overlap(a, b, float(confusion[a, b])) for a, b in pairs.tolist()]
         return sorted(found, key=lambda overlap: -overlap.confusion)
-
-
-def place(table: Table, row: int) -> str:
-    """Where a row is, without the name of the file unless there are several."""
-    return table.place(row).removeprefix(f"{table.name}, ")
 
 
 def _describe(predictions: Predictions, row: int) -> Row:

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from miscela.agreement import adjusted_rand
 from miscela.analysis.predictions import Predictions
 from miscela.arrays import Floats
 from miscela.data.categories import name_of, sort_categories
@@ -60,15 +61,3 @@ def association(counts: Floats) -> tuple[float, float]:
         return 0.0, 1.0
     v = math.sqrt(max(statistic - mean, 0) / (n * (min(r, c) - 1) - mean))
     return v, float(gammaincc(mean**2 / variance, statistic * mean / variance))
-
-
-def adjusted_rand(counts: Floats) -> float:
-    """Hubert and Arabie's (1985) index, from a table of two partitions."""
-
-    def pairs(sizes: Floats) -> float:
-        return float((sizes * (sizes - 1)).sum() / 2)
-
-    first, second = pairs(counts.sum(1)), pairs(counts.sum(0))
-    chance = first * second / max(pairs(counts.sum(keepdims=True)), 1)
-    room = (first + second) / 2 - chance
-    return (pairs(counts) - chance) / room if room > 0 else 0.0

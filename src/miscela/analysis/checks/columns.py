@@ -6,18 +6,18 @@ from collections.abc import Iterator
 import numpy as np
 
 from miscela import censoring
-from miscela.analysis.checks.limits import diagnose_limits
 from miscela.arrays import Floats, Integers
 from miscela.data.columns import Columns
 from miscela.data.rows import Rows
+from miscela.fitting.sample import weights_of
 from miscela.kernels.mixing import Block
-from miscela.models.conditional import ConditionalModel
 from miscela.models.model import Grouping
 from miscela.tables.roles import MISSING_CODE
 from miscela.tables.table import listing
 from miscela.words import listed, percent
 
 MOST_NAMED = 5
+_FEWEST_EXACT = 5  # values, to place a group by
 _MOST_CODES = 3  # refused, don't know, not asked
 _HEAP = 5  # rows at one value beyond a gap: more than the end of a tail would have
 
@@ -25,10 +25,10 @@ _HEAP = 5  # rows at one value beyond a gap: more than the end of a tail would h
 def diagnose_columns(model: Grouping, sample: Block, data: Rows) -> Iterator[str]:
     """Sentences, from a sample of the fitted rows."""
     yield from missing_codes(model._schema, censoring.exact_only(sample.rows))
-    yield from diagnose_limits(model, sample, data.total_weight / data.row_weight, MOST_NAMED)
+    yield from _hidden_by_limits(model, sample, data.total_weight / data.row_weight)
     yield from _spellings(model)
     # Responses may repeat where their predictors differ, or within a subject.
-    if not isinstance(model, ConditionalModel):
+    if not model._predictors:
         yield from _repeats(sample.rows, data.census.n_used)
 
 
@@ -83,6 +83,22 @@ def _as_typed(value: float) -> str:
     """In single precision, -999.9 has gained digits."""
     with np.errstate(over="ignore"):
         return f"{value:.{7 if np.float32(value) == np.float64(value) else 15}g}"
+
+
+def _hidden_by_limits(model: Grouping, sample: Block, n_rows: float) -> Iterator[str]:
+    if not (model._density and censoring.has_censored(sample.rows)):
+        return
+    weights = weights_of(sample) * (n_rows / weights_of(sample).sum())
+    shares = model._density.memberships(sample) * weights[:, None]
+    censored = shares.T @ censoring.is_censored(sample.rows)
+    exact = shares.T @ ~np.isnan(censoring.exact_only(sample.rows))
+    for group, own in enumerate(exact < np.minimum(_FEWEST_EXACT, censored / _FEWEST_EXACT)):
+        if names := [model.columns[at] for at in np.flatnonzero(own)]:
+            yield (
+                f"Group {group} has next to no exact values in {listing(names, MOST_NAMED)}. It "
+                "lies beyond the limit there, but how far is not known: distrust its mean and "
+                "spread."
+            )
 
 
 def _spellings(model: Grouping) -> Iterator[str]:

@@ -16,7 +16,6 @@ from miscela import censoring
 from miscela.analysis.checks.holdout import Scores
 from miscela.analysis.predictions import Predictions
 from miscela.arrays import Floats
-from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
 from miscela.fitting.sample import weights_of
 from miscela.models.baseline import Baseline, BinCounts
@@ -47,7 +46,7 @@ def baseline_of(model: FittedModel, data: Rows, n_parameters: int | None, seed: 
         else BinCounts.of_codes(x, weights, len(names))
         for x, names in zip(model._as_modelled(rows).T, model._schema.categories, strict=True)
     ]
-    found = model._evaluate(MemoryRows(rows, columns=model._schema), with_memberships=False)
+    found = model._evaluate(model._coded(rows), with_memberships=False)
     groups = BinCounts.of_codes(found.groups % (k + 1), weights, k)
     if not model._is_scored:
         return Baseline(columns, groups, None, 0.0)

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from miscela import censoring, em
 from miscela.analysis.checks.columns import MOST_NAMED
 from miscela.arrays import Floats
+from miscela.data.rows import Rows
 from miscela.domains import COUNT, REAL
 from miscela.families.counts.negative_binomial import NegativeBinomialFamily
 from miscela.families.counts.zero_inflated import (
@@ -20,8 +22,10 @@ from miscela.families.measures.lognormal import LognormalFamily
 from miscela.families.poisson import PoissonFamily
 from miscela.fitting.sample import weights_of
 from miscela.kernels.mixing import Block
-from miscela.models.conditional import Observations, RegressionModel
-from miscela.models.mixture import MixtureModel
+from miscela.models.conditional import ConditionalModel, Observations
+from miscela.models.density import Density
+from miscela.models.model import Grouping
+from miscela.objectives.mixture import MixtureEM
 from miscela.policy import DECISIVE
 from miscela.tables.table import listing
 
@@ -30,6 +34,7 @@ OVERDISPERSED = 1.5  # times the model's variance, which would make standard err
 _LEANING, _SKEWED, _EVEN = 0.5, 2.0, 1.0  # skewnesses
 _FEWEST_VALUES = 5  # distinct ones. With fewer, a column is more of a code than a count.
 _HIGHEST_RATING = 10
+_STEPS = 10  # of EM, from the fitted groups
 _HEAP = 0.1  # of the rows, at zero
 _SURPLUS, _SURPLUS_ERRORS = 0.03, 4.0  # of zeros: as a share of the rows, and in standard errors
 _NOTHING = 0.05  # a group's mean count, if it only holds zeros
@@ -38,41 +43,50 @@ _INFLATED: dict[FamilyType, FamilyType] = {
     NegativeBinomialFamily: ZeroInflatedNegativeBinomialFamily,
 }
 
+_Advice = tuple[str, str]
+"""What is wrong, with {} for the columns, and the family to try."""
 
-def diagnose_families(model: MixtureModel, sample: Block, row_weight: float) -> Iterator[str]:
-    weights = weights_of(sample) / row_weight
-    found: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for at, family in enumerate(model._families):
-        is_seen = ~np.isnan(sample.rows[:, at])
-        values = sample.rows[is_seen, at].astype(np.float64)
-        if len(np.unique(values)) < _FEWEST_VALUES:
-            continue
-        column = model, at, values, weights[is_seen]
-        if family in _INFLATED:
-            advice = _excess_zeros(*column)
-        elif family.domain is REAL and not family.is_directional:
-            advice = _long_tail(*column) if values.min() > 0 else _counts(*column[2:])
-        else:
-            continue
-        if advice:
+
+def diagnose_families(model: Grouping, sample: Block, data: Rows) -> Iterator[str]:
+    """One sentence for all the columns that call for the same family for the same reason."""
+    found: dict[_Advice, list[str]] = defaultdict(list)
+    weights = weights_of(sample) / data.row_weight
+    for at, values in enumerate(model._as_modelled(sample.rows).T):
+        is_seen = ~np.isnan(values)
+        if advice := _advice(model, at, values[is_seen].astype(np.float64), weights[is_seen]):
             found[advice].append(model.columns[at])
+    if model._density and (advice := _beyond_limits(model._density, sample, data)):
+        found[advice] += model.columns
     for (what, better), names in found.items():
         own = f"{names[0]}=" * (len(names) < len(model.columns))
         option = f"--family {own}{better}" + " and so on" * bool(own and names[1:])
         yield f"{what.format(listing(names, MOST_NAMED))} Try {option}."
 
 
-def diagnose_responses(model: RegressionModel, rows: Observations) -> Iterator[str]:
-    """Counts that were regressed as if they were Gaussian, or that spread more than Poisson's."""
-    memberships, means = np.asarray(model._assess(rows).memberships), model._group_means(rows)
+def _advice(model: Grouping, at: int, values: Floats, weights: Floats) -> _Advice | None:
+    family, density, n_distinct = model._families[at], model._density, len(np.unique(values))
+    if family.domain is REAL and n_distinct == 2 and len(values) > 10:
+        return "There are only two values in {}, which a bell curve cannot describe.", "categorical"
+    if n_distinct < _FEWEST_VALUES:
+        return None
+    if density and family in _INFLATED:
+        return _excess_zeros(density, at, values, weights)
+    if family.domain is not REAL or family.is_directional:
+        return None
+    if density and values.min() > 0:
+        return _long_tail(density, values, weights)
+    advice = _counts(values, weights)
+    return advice if density else advice and (advice[0], "poisson")  # A regression has no other.
+
+
+def diagnose_responses(model: ConditionalModel, rows: Observations) -> Iterator[str]:
+    """Counts that spread more about their regressions than Poisson's do."""
+    memberships = np.asarray(model._assess(rows).memberships)
+    means = model._means_at(model._predictors.row_design(rows))
     for at, (name, family) in enumerate(zip(model.columns, model._families, strict=True)):
         is_seen = ~np.isnan(rows.responses[:, at])
         values, weights = rows.responses[is_seen, at], rows.weights[is_seen]
-        if len(np.unique(values)) < _FEWEST_VALUES:
-            continue
-        if family.domain is REAL and (advice := _counts(values, weights)):
-            yield f"{advice[0].format(listing([name]))} Try --family {name}=poisson."
-        if family.domain is not COUNT:
+        if family.domain is not COUNT or len(np.unique(values)) < _FEWEST_VALUES:
             continue
         # Pearson's residuals, whose squares average 1 if the model is right.
         rates = np.maximum(means[is_seen, :, at], _NOTHING)
@@ -86,35 +100,47 @@ def diagnose_responses(model: RegressionModel, rows: Observations) -> Iterator[s
             )
 
 
-def _long_tail(
-    model: MixtureModel, at: int, values: Floats, weights: Floats
-) -> tuple[str, str] | None:
+def _long_tail(density: Density, values: Floats, weights: Floats) -> _Advice | None:
     """Several bell curves will line up along a long tail, whether or not there are groups."""
-    skewness = _skewness(values, weights)
-    is_alone = len(model.columns) == 1
-    # A lone censored column is judged by its likelihood, in `limits`.
-    if (
-        skewness < _LEANING
-        or values.max() <= 2 * values.min()
-        or (is_alone and model._schema.censored)
-    ):
+    skewness, k, is_alone = (
+        _skewness(values, weights),
+        len(density.weights),
+        len(density.columns) == 1,
+    )
+    is_limited = is_alone and density.columns.censored  # and so left to `_beyond_limits`
+    if skewness < _LEANING or values.max() <= 2 * values.min() or is_limited:
         return None
     scores = {kind: _one_curve(kind, values, weights) for kind in (LognormalFamily, GammaFamily)}
     best = max(scores, key=scores.__getitem__)
     evened = np.log(values) if best is LognormalFamily else np.cbrt(values)
     is_plain = skewness > _SKEWED and abs(_skewness(evened, weights)) < _EVEN
     if not is_plain and is_alone:
-        k, fitted = model.n_components, weights @ model.log_density(values)
+        fitted = weights @ density.log_density(Block(values[:, None]))
         # At least two parameters for each further group.
         is_plain = 2 * (scores[best] - fitted) + 2 * (k - 1) * math.log(weights.sum()) > DECISIVE
-    if not is_plain:
+    harm = "so the groups may only be tracing that tail" if k > 1 else "which a bell curve lacks"
+    what = f"The values of {{}} have a long tail on one side, {harm}."
+    return (what, best.name) if is_plain else None
+
+
+def _beyond_limits(density: Density, sample: Block, data: Rows) -> _Advice | None:
+    """Limits cut off the tail by which skewness would show, so lognormal groups are fitted."""
+    is_gaussian = [family.domain for family in density.families] == [REAL]
+    if not (is_gaussian and censoring.has_censored(sample.rows)):
         return None
-    harm = "so the groups may only be tracing that tail"
-    harm = harm if model.n_components > 1 else "which a bell curve lacks"
-    return f"The values of {{}} have a long tail on one side, {harm}.", best.name
+    if np.nanmin(censoring.at_limits(sample.rows)) <= 0:
+        return None
+    rival = MixtureEM(LognormalFamily.for_data(density.columns, sample))
+    start = rival.start(sample, density.memberships(sample)[:, density.weights > 0])
+    objective = em.fit(rival, [sample], start, accelerate=False, max_iter=_STEPS).trace[-1]
+    weights = weights_of(sample)
+    gain = objective - weights @ np.logaddexp.reduce(density.log_joint(sample), 1)
+    is_plain = 2 * gain / weights.sum() * data.total_weight / data.row_weight > DECISIVE
+    what = "The values of {} are described far better on a logarithmic scale."
+    return (what, LognormalFamily.name) if is_plain else None
 
 
-def _counts(values: Floats, weights: Floats) -> tuple[str, str] | None:
+def _counts(values: Floats, weights: Floats) -> _Advice | None:
     is_heaped = np.average(values == 0, weights=weights) > _HEAP
     if not is_heaped or COUNT.outside(values).any():
         return None
@@ -129,17 +155,15 @@ def _counts(values: Floats, weights: Floats) -> tuple[str, str] | None:
     return what, better.name
 
 
-def _excess_zeros(
-    model: MixtureModel, at: int, values: Floats, weights: Floats
-) -> tuple[str, str] | None:
-    better, n_rows = _INFLATED[model._families[at]].name, weights.sum()
+def _excess_zeros(density: Density, at: int, values: Floats, weights: Floats) -> _Advice | None:
+    better, n_rows = _INFLATED[density.families[at]].name, weights.sum()
     share = float(np.average(values == 0, weights=weights))
-    expected = math.exp(model.marginal(at).log_density([0.0])[0])
+    expected = math.exp(density.marginal(np.array([at])).log_density(Block(np.zeros((1, 1))))[0])
     error = math.sqrt(share * (1 - share) / n_rows)
     if share - expected > max(_SURPLUS, _SURPLUS_ERRORS * error):
         return "There are more zeros in {} than the model allows.", better
-    is_empty = (model.means[:, at] < _NOTHING) & (model.weights > _SURPLUS)
-    if len(model.columns) == 1 and is_empty.any() and not is_empty.all():
+    is_empty = (density.means[:, at] < _NOTHING) & (density.weights > _SURPLUS)
+    if len(density.columns) == 1 and is_empty.any() and not is_empty.all():
         return "One group holds nothing but the zeros of {}, which may be structural.", better
     return None
 

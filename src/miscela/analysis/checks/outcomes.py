@@ -9,12 +9,15 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from miscela.analysis.conditions import holds_categories
+from miscela.analysis.options import Options
 from miscela.analysis.predictions import Predictions
 from miscela.arrays import Floats
 from miscela.data.categories import sort_categories
 from miscela.data.frames import Column
 from miscela.errors import InputError
 from miscela.report.findings import Distal
+from miscela.tables import Table
 from miscela.tables.roles import MOST_CATEGORIES
 from miscela.words import counted, short
 
@@ -28,23 +31,17 @@ class OutcomeSums:
     Moments and levels are summed with the weights, and with their squares.
     """
 
-    def __init__(
-        self,
-        column: str,
-        is_categorical: bool,
-        order: Sequence[str],
-        n_groups: int,
-        has_noise: bool,
-    ) -> None:
-        self._column, self._is_categorical, self._n_groups = column, is_categorical, n_groups
-        self._order, size = order, n_groups + has_noise
+    def __init__(self, table: Table, options: Options, column: str, n_groups: int) -> None:
+        self._column, self._is_categorical = column, holds_categories(table, options, column)
+        self._order, self._n_groups = table.orders.get(column, ()), n_groups
+        size = n_groups + options.noise
         self._memberships, self._moments = np.zeros((size, size)), np.zeros((2, 3, size))
         self._levels: dict[str, Floats] = {}
         self._origin: float | None = None
         self._n_missing = 0
 
     def add(self, predictions: Predictions) -> None:
-        batch, units, size = predictions.batch, predictions.units, len(self._memberships)
+        batch, units, size = predictions.batch, predictions.rows.units, len(self._memberships)
         values, names = self._values(predictions)
         values = units.constant(values, f"the outcome {self._column!r}")
         weights = units.add_up(predictions.unit_weights[:, None])[:, 0]

@@ -10,18 +10,12 @@ from miscela.analysis.checks.columns import MOST_NAMED
 from miscela.analysis.checks.families import OVERDISPERSED, diagnose_families, diagnose_responses
 from miscela.arrays import Floats
 from miscela.data.rows import Rows
-from miscela.domains import COUNT, REAL
+from miscela.domains import COUNT
 from miscela.fitting.sample import weights_of
 from miscela.kernels.mixing import Block
-from miscela.models.centres import Centres
-from miscela.models.conditional import (
-    ConditionalModel,
-    CovariateModel,
-    Observations,
-    RegressionModel,
-)
-from miscela.models.mixture import MixtureModel
+from miscela.models.density import Density
 from miscela.models.model import Grouping
+from miscela.report.findings import Outcome
 from miscela.tables.table import listing
 from miscela.words import listed
 
@@ -30,50 +24,30 @@ _WIDEST = 0.6  # of a range: no values within it have a standard deviation above
 _MOST_PARAMETERS, _MOST_GROUPS = 500, 20
 
 
-def diagnose_mixture(model: MixtureModel, data: Rows, sample: Block) -> Iterator[str]:
+def diagnose_model(outcome: Outcome, sample: Block, data: Rows) -> Iterator[str]:
     """Sentences, from a sample of the fitted rows."""
-    yield from _scaled_weights(weights_of(sample))
-    yield from _two_values(model, sample)
-    yield from _overdispersion(model, sample, data.total_weight / data.row_weight)
-    yield from diagnose_families(model, sample, data.row_weight)
-    if model.n_components > 1:
-        yield from _too_wide(model, sample, data)
+    model, density, predictors = outcome.model, outcome.model._density, outcome.model._predictors
+    if not model._has_memberships:
+        yield from _dominance(model)
+        return
+    yield from _scaled_weights(weights_of(sample), has_bic=not outcome.levels)
+    if outcome.levels:
+        return
+    modelled = sample._replace(rows=model._as_modelled(sample.rows))
+    if density and not predictors.subject:  # Repeated counts tell groups from slices.
+        yield from _overdispersion(density, modelled, data.total_weight / data.row_weight)
+    yield from diagnose_families(model, sample, data)
+    if outcome.effects and predictors.given:
+        yield from diagnose_responses(outcome.effects.model, outcome.effects.shown)
+    if density and not predictors and np.count_nonzero(model.weights) > 1:
+        yield from _too_wide(model, modelled, data)
         if not data.census.n_labelled:
-            yield from _unidentified(model)
+            yield from _unidentified(density)
 
 
-def diagnose_conditional(
-    model: ConditionalModel, data: Rows, rows: Observations, sample: Block
-) -> Iterator[str]:
-    """`data` has the fitted responses, and `rows` some of them with their predictors."""
-    yield from _scaled_weights(weights_of(sample))
-    yield from _two_values(model, sample)
-    if isinstance(model, RegressionModel):
-        yield from diagnose_responses(model, rows)
-    elif isinstance(model, CovariateModel):
-        if model.subject is None:  # Repeated counts tell groups from slices, as single ones cannot.
-            yield from _overdispersion(model.mixture, sample, data.total_weight / data.row_weight)
-        yield from diagnose_families(model.mixture, sample, data.row_weight)
-
-
-def _two_values(model: Grouping, sample: Block) -> Iterator[str]:
-    names = [
-        name
-        for name, family, values in zip(model.columns, model._families, sample.rows.T, strict=True)
-        if family.domain is REAL
-        and len(seen := values[~np.isnan(values)]) > 10
-        and len(np.unique(seen)) == 2
-    ]
-    if names:
-        yield (
-            f"There are only two values in {listing(names, MOST_NAMED)}, which a bell curve cannot "
-            "describe. Fit them as categories, with --family categorical or COLUMN=categorical."
-        )
-
-
-def _too_wide(model: MixtureModel, sample: Block, data: Rows) -> Iterator[str]:
+def _too_wide(model: Grouping, sample: Block, data: Rows) -> Iterator[str]:
     """A group with few values in a column takes its spread there from a regression on the rest."""
-    spreads = model._spreads.max(0)
+    spreads = model._spreads[model.weights > 0].max(0)
     is_free = np.array([x.has_covariance or x.is_directional for x in model._families])
     seen = np.ma.masked_invalid(sample.rows).ptp(0).filled(0)
     if (is_free & (seen > 0) & (spreads > _WIDEST * seen)).any():
@@ -86,15 +60,18 @@ def _too_wide(model: MixtureModel, sample: Block, data: Rows) -> Iterator[str]:
             )
 
 
-def _unidentified(model: MixtureModel) -> Iterator[str]:
+def _unidentified(density: Density) -> Iterator[str]:
     """Latent classes are identified if the patterns' probabilities have a Jacobian of full rank.
 
     Counting is not enough: three classes of four yes-or-no items fail (Goodman, 1974).
     """
-    if not all(family.domain.is_coded for family in model._families):
+    if not all(family.domain.is_coded for family in density.families):
         return
-    k, sizes = model.n_components, [len(each or ()) for each in model._schema.categories]
-    n_parameters, n_patterns = model._density.family.count_parameters(k) + k - 1, math.prod(sizes)
+    k, sizes = (
+        int(np.count_nonzero(density.weights)),
+        [len(each or ()) for each in density.columns.categories],
+    )
+    n_parameters, n_patterns = density.family.count_parameters(k) + k - 1, math.prod(sizes)
     rank = n_patterns - 1
     if n_parameters <= rank:
         is_constrained = n_parameters < k * (1 + sum(sizes) - len(sizes)) - 1
@@ -122,27 +99,27 @@ def _jacobian_rank(k: int, sizes: list[int]) -> int:
     return int(np.linalg.matrix_rank(slopes)) - 1  # less the direction that changes the total
 
 
-def _overdispersion(model: MixtureModel, sample: Block, n_rows: float) -> Iterator[str]:
+def _overdispersion(density: Density, sample: Block, n_rows: float) -> Iterator[str]:
     """Counts whose spread follows from their mean are cut into slices if they spread more."""
-    families = enumerate(model._families)
+    families = enumerate(density.families)
     kept = [at for at, family in families if family.domain is COUNT and not family.has_free_spread]
     if not kept:
         return
-    counts, names = sample.rows[:, kept], [model.columns[at] for at in kept]
+    counts, names = sample.rows[:, kept], [density.columns.names[at] for at in kept]
     weights = weights_of(sample) * (n_rows / weights_of(sample).sum())
-    responsibilities = model._density.memberships(sample._replace(labels=None))
+    responsibilities = density.memberships(sample._replace(labels=None))
     responsibilities = responsibilities * weights[:, None]
-    inflated = all("zero_probability" in model.parameters.get(name, ()) for name in names)
+    inflated = all("zero_probability" in density.parameters.get(at, ()) for at in kept)
     advice = f"Try --family {'zero_inflated_' * inflated}negative_binomial."
-    if sliced := _slices(model, kept, counts, responsibilities):
+    if sliced := _slices(density, kept, counts, responsibilities):
         yield (
             f"In {listing(names, MOST_NAMED)}, groups {listed(map(str, sliced))} are described as "
             "well by one population whose counts are overdispersed (negative binomial). They may "
             f"be slices of it rather than groups. {advice}"
         )
         return
-    shares, means = model._density.group_weights, model.means[:, kept]
-    implied = shares @ (model._spreads[:, kept] ** 2 + (means - shares @ means) ** 2)
+    shares, means = density.group_weights, density.means[:, kept]
+    implied = shares @ (density.variances[:, kept] + (means - shares @ means) ** 2)
     is_wider = _moments(counts, weights)[1] > OVERDISPERSED * implied + 10 * implied / n_rows**0.5
     if is_wider.any():
         yield (
@@ -153,16 +130,20 @@ def _overdispersion(model: MixtureModel, sample: Block, n_rows: float) -> Iterat
 
 
 def _slices(
-    model: MixtureModel, kept: list[int], counts: Floats, responsibilities: Floats
+    density: Density, kept: list[int], counts: Floats, responsibilities: Floats
 ) -> list[int]:
     """The longest run of groups, by their means, that a negative binomial matches in BIC."""
     from scipy.special import betaln, logsumexp
 
-    if model.n_components > _MOST_GROUPS:
+    if len(density.weights) > _MOST_GROUPS:
         return []
-    joint = model._density.marginal(np.array(kept)).log_joint(Block(np.ascontiguousarray(counts)))
-    others = np.delete(model.means, kept, axis=1), np.delete(model._spreads, kept, axis=1)
-    order = np.argsort(np.sqrt(model.means[:, kept]).sum(1)).tolist()
+    joint = density.marginal(np.array(kept)).log_joint(Block(np.ascontiguousarray(counts)))
+    others = (
+        np.delete(density.means, kept, axis=1),
+        np.delete(np.sqrt(density.variances), kept, axis=1),
+    )
+    order = np.argsort(np.sqrt(density.means[:, kept]).sum(1)).tolist()
+    order = [group for group in order if density.weights[group]]  # A refit's may have vanished.
     spans = combinations(range(len(order) + 1), 2)
     for run in sorted((order[a:b] for a, b in spans if b - a > 1), key=len, reverse=True):
         if not (np.ptp(others[0][run], axis=0) < others[1][run].mean(0)).all():
@@ -173,7 +154,7 @@ def _slices(
         size = mean**2 / np.maximum(variance - mean, 1e-6 * mean**2)
         cells = -betaln(size, counts + 1) - np.log(size + counts)
         cells -= size * np.log1p(mean / size) + counts * np.log1p(size / mean)
-        mixed = logsumexp(joint[:, run], axis=1) - np.log(model.weights[run].sum())
+        mixed = logsumexp(joint[:, run], axis=1) - np.log(density.weights[run].sum())
         saved = (len(run) - 2) * len(kept) + len(run) - 1
         if 2 * weights @ (mixed - np.nansum(cells, axis=1)) < saved * math.log(
             responsibilities.sum()
@@ -189,25 +170,24 @@ def _moments(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
     return mean, weights @ np.nan_to_num(values - mean) ** 2 / totals
 
 
-def has_scaled_weights(weights: Floats) -> bool:
-    return bool((weights != np.floor(weights)).any() and not 0.5 < weights.mean() < 2)
-
-
-def _scaled_weights(weights: Floats) -> Iterator[str]:
-    if has_scaled_weights(weights):
-        mean = weights.mean()
+def _scaled_weights(weights: Floats, has_bic: bool) -> Iterator[str]:
+    mean = weights.mean()
+    if (weights != np.floor(weights)).any() and not 0.5 < mean < 2:
+        harm = "in the tests against other columns too"
+        if has_bic:
+            size = "larger" if mean > 1 else "smaller"
+            harm = f"and these average {mean:.3g}, so BIC takes the sample for {size} than it is"
         yield (
-            f"Weights count as repeats of a row, and these average {mean:.3g}, so BIC takes the "
-            f"sample for {'larger' if mean > 1 else 'smaller'} than it is. If they are survey "
-            "weights or shares, scale them to average 1."
+            f"Weights count as repeats of a row, {harm}. If they are survey weights or shares, "
+            "scale them to average 1."
         )
 
 
-def dominance(model: Centres) -> Iterator[str]:
+def _dominance(model: Grouping) -> Iterator[str]:
     """K-means takes the columns in their own units, so the largest can drown the others."""
     offsets = model.means - model.weights @ model.means
-    variances = model.weights @ (model.spreads**2 + offsets**2)
-    within = model.weights @ model.spreads**2
+    variances = model.weights @ (model._spreads**2 + offsets**2)
+    within = model.weights @ model._spreads**2
     widest = int(variances.argmax())
     # Groups that lie apart along one column are no fault of its units.
     if len(within) > 1 and min(x[widest] / (x.sum() or 1) for x in (variances, within)) > _DOMINANT:

@@ -1,14 +1,15 @@
-"""The values of `method=`. A new one is a file here and an entry in the table."""
+"""The ways to find groups. A new one is a file here with a `METHOD`, and an entry in the table."""
 
-from miscela.analysis.methods.conditional import ConditionalMethod
-from miscela.analysis.methods.kmeans import KMeansMethod
+from importlib import import_module
+
 from miscela.analysis.methods.method import Method
-from miscela.analysis.methods.mixture import MixtureMethod
-from miscela.analysis.options import Options, check_option
+from miscela.analysis.options import Options
 
-METHODS: dict[str, type[Method]] = {"mixture": MixtureMethod, "kmeans": KMeansMethod}
+_MODULES = {"fit": "mixture", "kmeans": "kmeans", "cluster": "clusters"}
 
 
-def method_for(options: Options) -> type[Method]:
-    check_option("method", options.method, METHODS)
-    return ConditionalMethod if options.is_conditional else METHODS[options.method]
+def method_for(options: Options) -> Method:
+    """Each is imported on first use, since SciPy's graphs take longer to load than a small fit."""
+    module = "conditional" if options.is_conditional else _MODULES[options.verb]
+    method: Method = import_module(f"{__name__}.{module}").METHOD
+    return method

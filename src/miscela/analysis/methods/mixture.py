@@ -7,14 +7,14 @@ from functools import partial
 from typing import Any
 
 from miscela import policy
-from miscela.analysis.checks.suitability import diagnose_mixture
-from miscela.analysis.methods.method import Method, Outcome
+from miscela.analysis.job import Job
+from miscela.analysis.methods.method import Method, at_edge
+from miscela.analysis.options import Options
 from miscela.covariance import STRUCTURES
 from miscela.covariance.forms import structures_named
 from miscela.data.rows import Rows
 from miscela.diagnostics import Status
 from miscela.em import Stop
-from miscela.errors import InputError
 from miscela.families.family import FamilyType
 from miscela.fitting.columns import count_covarying
 from miscela.fitting.enumeration.problems import Fit, MixtureProblem, PlainProblem
@@ -23,97 +23,88 @@ from miscela.fitting.mixture import MixtureFit, fit_mixture
 from miscela.fitting.selection.candidates import Candidate, choose, statuses_of
 from miscela.fitting.settings import Settings
 from miscela.fitting.support import MOST_COVARIANCE_ENTRIES, check_matrix_sizes
-from miscela.report.findings import Choice, Convergence
+from miscela.report.findings import Choice, Convergence, Outcome
 
 
-class MixtureMethod(Method):
-    verb = "fit"
+def check(options: Options, families: Mapping[str, FamilyType]) -> None:
+    """With "auto", the rows decide whether any matrices are tried."""
+    if n_columns := count_covarying(families.values(), "--family"):
+        names = [each.replace("auto", "diag") for each in options.covariances()]
+        ranks = options.ranks() or ()
+        structures = [x for name in names for x in structures_named(name, n_columns, ranks)]
+        most = (options.counts() or policy.AUTO_COUNTS)[-1]
+        check_matrix_sizes(most, n_columns, structures)
 
-    def check_options(self) -> None:
-        if self.options.metric != "auto":
-            raise InputError(
-                "metric applies to k-means, not to mixtures. For directions, use --family vmf."
-            )
 
-    def check_size(self, families: Mapping[str, FamilyType]) -> None:
-        """With "auto", the rows decide whether any matrices are tried."""
-        if n_columns := count_covarying(families.values(), "--family"):
-            names = [each.replace("auto", "diag") for each in self.options.covariances()]
-            ranks = self.options.ranks() or ()
-            structures = [x for name in names for x in structures_named(name, n_columns, ranks)]
-            most = (self.options.counts() or policy.AUTO_COUNTS)[-1]
-            check_matrix_sizes(most, n_columns, structures)
+def fit(job: Job) -> Outcome:
+    options, data, context, counts = job.options, job.data, job.context, job.counts()
+    settings, notes = settings_for(job, data)
+    problem = PlainProblem(data)
+    found, table = enumerate_groups(problem, settings, options.lrt, context.rng, context.progress)
+    result, k = found.run.result, found.model.n_components
 
-    def fit(self, data: Rows, families: Mapping[str, FamilyType]) -> Outcome:
-        options, counts = self.options, self._counts(data)
-        settings, notes = self._settings(data, families, counts)
-        problem = PlainProblem(data)
-        fit, table = enumerate_groups(problem, settings, options.lrt, self.rng, self.progress)
-        result, k = fit.run.result, fit.model.n_components
+    def prefers_fewer() -> bool:
+        fewer = replace(settings, n_components=[k - 1, k], checkpoint=None)
+        fewer = replace(fewer, covariance_type=found.chosen.covariance_type or "full")
+        return fit_mixture(data, fewer, context.rng.spawn(1)[0]).model.n_components < k
 
-        def prefers_fewer() -> bool:
-            fewer = replace(settings, n_components=[k - 1, k], checkpoint=None)
-            fewer = replace(fewer, covariance_type=fit.chosen.covariance_type or "full")
-            return fit_mixture(data, fewer, self.rng.spawn(1)[0]).model.n_components < k
+    edges = at_edge(k, counts or (), data, prefers_fewer)
+    outcome = Outcome(
+        found.model._named(data.classes or ()),
+        choice_of(found.chosen, found.candidates, options.criterion),
+        Convergence(result.converged, result.trace, *(found.agreement or ())),
+        [*advice_on(result.stop), *notes, *found.warnings, *edges],
+        tabulate=table,
+        cost=_cost(found) if job.start else math.nan,
+    )
+    return with_intervals(job, outcome, problem, found, settings)
 
-        edges = self._at_edge(k, counts or (), data, prefers_fewer)
-        outcome = Outcome(
-            fit.model._named(data.classes or ()),
-            choice_of(fit.chosen, fit.candidates, options.criterion),
-            Convergence(result.converged, result.trace, *(fit.agreement or ())),
-            [*advice_on(result.stop), *notes, *fit.warnings, *edges],
-            partial(diagnose_mixture, fit.model, data),
-            fit_table=table,
-            cost=_cost(fit) if self.start else math.nan,
-        )
-        return self._with_intervals(outcome, problem, fit, settings)
 
-    def _with_intervals(
-        self, outcome: Outcome, problem: MixtureProblem[Fit], fit: Fit, settings: Settings
-    ) -> Outcome:
-        if not self.options.intervals:
-            return outcome
-        from miscela.analysis.methods.intervals import intervals
-        from miscela.fitting.bootstrap import bootstrap
+def with_intervals(
+    job: Job, outcome: Outcome, problem: MixtureProblem[Fit], fit: Fit, settings: Settings
+) -> Outcome:
+    if not job.options.intervals:
+        return outcome
+    from miscela.analysis.methods.intervals import intervals
+    from miscela.fitting.bootstrap import bootstrap
 
-        resampled = bootstrap(fit.run, problem.data, settings, self.rng, self.progress)
-        model_of = partial(problem.mixture_of, fit.run.model)
-        found = intervals(model_of, fit.run.params, resampled, float(fit.run.counts.sum()))
-        if found is None:
-            outcome.warnings.append(
-                "No intervals can be given, since most bootstrap refits collapsed or did not "
-                "converge, or time ran out. Try fewer groups, or a simpler --covariance."
-            )
-        return outcome._replace(intervals=found)
+    resampled = bootstrap(fit.run, problem.data, settings, job.context.rng, job.context.progress)
+    model_of = partial(problem.mixture_of, fit.run.model)
+    if found := intervals(model_of, fit.run.params, resampled, float(fit.run.counts.sum())):
+        return replace(outcome, intervals=found)
+    lack = (
+        "No intervals can be given, since most bootstrap refits collapsed or did not "
+        "converge, or time ran out. Try fewer groups, or a simpler --covariance."
+    )
+    return replace(outcome, warnings=[*outcome.warnings, lack])
 
-    def _settings(
-        self, data: Rows, families: Mapping[str, FamilyType], counts: list[int] | None
-    ) -> tuple[Settings, list[str]]:
-        """With a note, if fewer shapes are to be tried than usual."""
-        options, census = self.options, data.census
-        unless_given = len(data.classes or ()) if census.n_labelled == census.n_used else "auto"
-        names, notes = options.covariances(), []
-        n_columns = count_covarying(families.values())
-        is_huge = (counts or policy.AUTO_COUNTS)[-1] * n_columns**2 > MOST_COVARIANCE_ENTRIES
-        if names == ["auto"] and (is_huge or 1 < census.n_used <= n_columns):
-            names = [name for name, each in STRUCTURES.items() if each.is_diagonal]
-            why = "too many columns" if is_huge else "no more rows than columns, too few"
-            notes = [
-                f"There are {why} to tell how columns vary together, so only axis-aligned groups "
-                "were tried."
-            ]
-        settings = Settings(
-            counts or unless_given,
-            names,
-            options.criterion,
-            noise=options.noise,
-            families={at: family.name for at, family in enumerate(families.values())},
-            checkpoint=options.checkpoint,
-            n_factors=options.ranks() or "auto",
-            budget=self.budget,
-            resume=self.start.start if self.start else None,
-        )
-        return settings, notes
+
+def settings_for(job: Job, data: Rows) -> tuple[Settings, list[str]]:
+    """With a note, if fewer shapes are to be tried than usual."""
+    options, counts, census = job.options, job.options.counts(), data.census
+    unless_given = len(data.classes or ()) if census.n_labelled == census.n_used else "auto"
+    names, notes = options.covariances(), []
+    n_columns = count_covarying(job.families.values())
+    is_huge = (counts or policy.AUTO_COUNTS)[-1] * n_columns**2 > MOST_COVARIANCE_ENTRIES
+    if names == ["auto"] and (is_huge or 1 < census.n_used <= n_columns):
+        names = [name for name, each in STRUCTURES.items() if each.is_diagonal]
+        why = "too many columns" if is_huge else "no more rows than columns, too few"
+        notes = [
+            f"There are {why} to tell how columns vary together, so only axis-aligned groups "
+            "were tried."
+        ]
+    settings = Settings(
+        counts or unless_given,
+        names,
+        options.criterion,
+        noise=options.noise,
+        families={at: family.name for at, family in enumerate(job.families.values())},
+        checkpoint=options.checkpoint,
+        n_factors=options.ranks() or "auto",
+        budget=job.context.budget,
+        resume=job.start.start if job.start else None,
+    )
+    return settings, notes
 
 
 def _cost(fit: MixtureFit) -> float:
@@ -141,3 +132,6 @@ def choice_of(chosen: Candidate, candidates: list[Candidate], criterion: str) ->
         other_count(choose(candidates, "icl")),
         statuses_of(candidates),
     )
+
+
+METHOD = Method(fit, check)

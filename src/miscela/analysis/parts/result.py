@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from miscela.analysis.parts.splitting import as_json, label
+from miscela.analysis.parts.splitting import as_json, label, path_for
 from miscela.analysis.predictions import renaming
 from miscela.analysis.result import Analysis, beside_pandas
 from miscela.arrays import Integers
 from miscela.data.source import library_of
 from miscela.files import AnyPath
+from miscela.progress import Progress
 from miscela.report import sentences, text
 from miscela.report.findings import shape_of
 from miscela.report.grids import TextTable
@@ -99,6 +100,12 @@ class Parts(Mapping[Any, Analysis]):
 
     def __repr__(self) -> str:
         return self._summary(100, with_warnings=True)
+
+    def _for_each(self, path: AnyPath | None) -> list[tuple[AnyPath | None, Analysis]]:
+        return [] if path is None else [(path_for(path, x), own) for x, own in self.items()]
+
+    def _write(self, progress: Progress, path: AnyPath) -> None:
+        self.write(path)
 
     @property
     def _notices(self) -> list[str]:

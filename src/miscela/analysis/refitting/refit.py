@@ -7,8 +7,7 @@ not enough: wherever the model is only roughly right, it favours dividing a neig
 cut of the same rows. Neither is worth a change in what the numbers mean.
 """
 
-import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -16,7 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from miscela import policy
-from miscela.analysis.methods.method import Method, Outcome
+from miscela.analysis.job import Job
+from miscela.analysis.methods.method import Method
 from miscela.analysis.refitting.comparison import (
     changed_categories,
     deserted,
@@ -25,14 +25,13 @@ from miscela.analysis.refitting.comparison import (
     movement,
 )
 from miscela.arrays import Floats, Integers
-from miscela.data.rows import Rows
-from miscela.diagnostics import in_plain_words
+from miscela.diagnostics import Diagnostic
 from miscela.errors import InputError
-from miscela.families.family import FamilyType
 from miscela.fitting.resumption import Resumption
 from miscela.fitting.sample import weights_of
 from miscela.kernels.mixing import Block
 from miscela.models.model import Grouping
+from miscela.report.findings import Outcome
 from miscela.words import group_label, group_title, percent
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 10_000_000
@@ -44,10 +43,8 @@ _BEYOND_CHANCE = 4  # standard deviations of a count
 _MOST_DROPPED = 10
 
 
-def refit(
-    earlier: Grouping, method: Method, data: Rows, families: Mapping[str, FamilyType]
-) -> Outcome:
-    return _Refit(earlier, method, data, families).run()
+def refit(job: Job, method: Method) -> Outcome:
+    return _Refit(job.options.start, job, method).run()
 
 
 class _Attempt(NamedTuple):
@@ -64,9 +61,8 @@ class _Attempt(NamedTuple):
 @dataclass(frozen=True)
 class _Refit:
     earlier: Grouping
+    job: Job
     method: Method
-    data: Rows
-    families: Mapping[str, FamilyType]
 
     def run(self) -> Outcome:
         every, dwindled = np.arange(len(self.earlier.weights)), self._dwindled()
@@ -104,7 +100,7 @@ class _Refit:
         if (self._counts < least).any():
             margin = _CLEARLY_BETTER
         elif has_widened(self.earlier, self._model(rival)):
-            margin = max(_CLEARLY_BETTER, _WORTHWHILE * self.data.total_weight)
+            margin = max(_CLEARLY_BETTER, _WORTHWHILE * self.job.data.total_weight)
         else:
             return None
         if not (found := self._search()) or found.cost + margin >= rival.cost:
@@ -112,11 +108,11 @@ class _Refit:
         return None if deserted(self.earlier, self._model(found)) else found
 
     def _search(self) -> _Attempt | None:
-        if not self.method.budget.allows("a new search for groups that may have moved far"):
+        if not self.job.context.budget.allows("a new search for groups that may have moved far"):
             return None
-        options = replace(self.method.options, intervals=False)
+        options = replace(self.job.options, intervals=False)
         try:
-            found = replace(self.method, options=options).fit(self.data, self.families).model
+            found = self.method.fit(replace(self.job, options=options)).model
         except InputError:
             return None
         return self._try(found, matching(self.earlier, found), np.arange(len(found.weights)))
@@ -128,32 +124,29 @@ class _Refit:
             return None
 
     def _fit(self, start: Resumption, places: Integers, intervals: bool = False) -> _Attempt:
-        options = replace(self.method.options, k=len(places), intervals=intervals)
-        method = replace(self.method, options=options, start=start)
-        return _Attempt(start, places, method.fit(self.data, self.families))
+        options = replace(self.job.options, k=len(places), intervals=intervals)
+        job = replace(self.job, options=options, start=start)
+        return _Attempt(start, places, self.method.fit(job))
 
     def _from(self, model: Grouping, groups: Integers) -> Resumption:
-        return Resumption(model, groups, self._sample, self.data.columns, self.method.options.seed)
+        return Resumption(model, groups, self._sample, self.job.data.columns, self.job.options.seed)
 
     def _model(self, attempt: _Attempt) -> Grouping:
         return attempt.outcome.model._among(self.earlier, attempt.places)
 
     def _finished(self, best: _Attempt, was_searched: bool) -> Outcome:
-        earlier, wants_intervals = self.earlier, self.method.options.intervals
+        earlier, wants_intervals = self.earlier, self.job.options.intervals
         is_whole = len(best.places) == len(earlier.weights)
         if wants_intervals and is_whole:
             best = self._fit(best.start, best.places, intervals=True)
         model, outcome = self._model(best), best.outcome
         if not is_whole:
             lost = ["No intervals are given, since a group has vanished."] * wants_intervals
-            outcome = outcome._replace(
-                warnings=[*lost, *_renumbered(outcome.warnings)],
-                diagnose=lambda sample: _renumbered(best.outcome.diagnose(sample)),
-                fit_table=None,
-            )
+            warnings = [*lost, *map(_renumbered, outcome.warnings)]
+            outcome = replace(outcome, warnings=warnings, tabulate=None)
         told = [*self._warnings(model, was_searched), *changed_categories(earlier, model)]
         moved = movement(earlier, model, self._flows(model))
-        return outcome._replace(model=model, warnings=[*told, *outcome.warnings], movement=moved)
+        return replace(outcome, model=model, warnings=[*told, *outcome.warnings], movement=moved)
 
     def _warnings(self, model: Grouping, was_searched: bool) -> Iterator[str]:
         names, origins = self.earlier._group_names, self._origins(model)
@@ -189,17 +182,15 @@ class _Refit:
     def _counts(self) -> Floats:
         """(k,) the sample's rows in each earlier group."""
         start = self._from(self.earlier, np.arange(len(self.earlier.weights)))
-        return weights_of(self._sample) / self.data.row_weight @ start.memberships()
+        return weights_of(self._sample) / self.job.data.row_weight @ start.memberships()
 
     @cached_property
     def _sample(self) -> Block:
         size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(self.earlier.means.shape))
-        return self.data.sample(size, self.method.rng)
+        return self.job.data.sample(size, self.job.context.rng)
 
 
-def _renumbered(warnings: Iterable[str]) -> list[str]:
-    """The fit that gave them did not count the groups that have vanished."""
+def _renumbered(warning: str) -> str:
+    """The fit that gave a warning about its components did not count those that have vanished."""
     aside = " (This counts only the groups that remain, from 0.)"
-    return [
-        x + aside if re.search(r"[Gg]roups? \d", x) else x for x in map(in_plain_words, warnings)
-    ]
+    return warning.plain + aside if isinstance(warning, Diagnostic) else warning

@@ -26,8 +26,8 @@ from miscela.models.conditional import (
 )
 from miscela.models.conditional.model import Conditions
 from miscela.models.conditional.population import Population
-from miscela.models.conditional.predictors import Units
 from miscela.models.mixture import MixtureModel
+from miscela.models.predictors import Units
 from miscela.objectives.conditional.panel import PanelFamily
 from miscela.objectives.conditional.regression import RegressionFamily
 from miscela.objectives.mixture import MixtureEM

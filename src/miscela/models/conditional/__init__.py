@@ -2,7 +2,7 @@
 
 from miscela.models.conditional.covariates import CovariateModel
 from miscela.models.conditional.model import ConditionalModel
-from miscela.models.conditional.predictors import Observations, Predictors
 from miscela.models.conditional.regression import RegressionModel
+from miscela.models.predictors import Observations, Predictors
 
 __all__ = ["ConditionalModel", "CovariateModel", "Observations", "Predictors", "RegressionModel"]

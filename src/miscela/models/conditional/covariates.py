@@ -23,8 +23,8 @@ class CovariateModel(ConditionalModel):
     _density: Density
 
     def __init__(self, mixture: MixtureModel, conditions: Conditions) -> None:
-        self._mixture, self._conditions = mixture, conditions
-        self._density, self._schema = mixture._density, mixture._schema
+        super().__init__(mixture._schema, conditions)
+        self._mixture, self._density = mixture, mixture._density
 
     @property
     def mixture(self) -> MixtureModel:

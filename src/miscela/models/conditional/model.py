@@ -6,7 +6,6 @@ from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from miscela.arrays import Array, Floats, Integers
 from miscela.data.blocks import check_cells
@@ -16,9 +15,9 @@ from miscela.fields import Fields
 from miscela.kernels import memberships
 from miscela.kernels.mixing import Assignment, Block, Mixing
 from miscela.models.conditional.population import Population
-from miscela.models.conditional.predictors import Observations, Predictors
 from miscela.models.containers import category_values
 from miscela.models.model import Grouping, frozen
+from miscela.models.predictors import Observations, Predictors
 from miscela.objectives.conditional.panel import log_shares
 from miscela.words import counted, listed, short
 
@@ -56,7 +55,9 @@ class ConditionalModel(Grouping):
     `given` column says nothing of its group.
     """
 
-    _conditions: Conditions
+    def __init__(self, columns: Columns, conditions: Conditions) -> None:
+        self._schema, self._conditions = columns, conditions
+        self._predictors = conditions.predictors
 
     @property
     def n_components(self) -> int:
@@ -133,10 +134,6 @@ class ConditionalModel(Grouping):
         sample = frame if table else frame.to_numpy()
         return (sample, groups) if with_groups else sample
 
-    @property
-    def _predictors(self) -> Predictors:
-        return self._conditions.predictors
-
     @abstractmethod
     def _log_densities(self, responses: Floats, design: Floats) -> Floats:
         """(n, k)."""
@@ -149,9 +146,13 @@ class ConditionalModel(Grouping):
     def _described(self, figures: Mapping[str, Any]) -> str:
         """A sentence on the groups' own distributions."""
 
-    def _fitted(self, rows: Observations, memberships: Floats) -> dict[str, Floats]:
-        """Further columns to write beside each row."""
-        return {}
+    def _means_at(self, design: Floats) -> Floats:
+        """(n, k, d) each group's expected responses."""
+        return np.tile(self.means, (len(design), 1, 1))
+
+    def _outputs(self, assignment: Assignment, rows: Observations) -> dict[str, Array]:
+        scores = np.where(self._predictors.has_density(rows), assignment.log_density, np.nan)
+        return super()._outputs(assignment._replace(log_density=scores), rows)
 
     def _read(self, X: Any) -> Observations:
         from miscela.data import frames
@@ -185,13 +186,6 @@ class ConditionalModel(Grouping):
         sizes = np.maximum(units.add_up(counts[:, None] * 1.0)[units.of_rows, 0], 1)
         own = Assignment(*(np.asarray(each)[units.of_rows] for each in found))
         return own._replace(log_density=np.where(counts, own.log_density / sizes, 0.0))
-
-    def _is_informed(self, rows: Observations) -> NDArray[np.bool_]:
-        """The rows of whose group more is known than the mean shares."""
-        known = rows.units.add_up(self._predictors.has_density(rows)[:, None] * 1.0)[:, 0] > 0
-        if self.covariates:
-            known |= ~np.isnan(self._predictors.unit_design(rows)).any(1)
-        return known[rows.units.of_rows]
 
     def _simulate(self, rows: Observations, rng: np.random.Generator) -> tuple[Floats, Integers]:
         """New responses and groups at these rows, with gaps only where `given` has any."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from miscela.arrays import Floats
 from miscela.fields import Fields
-from miscela.models.conditional.predictors import Observations, Predictors, Units
+from miscela.models.predictors import Observations, Predictors, Units
 
 _LEVELS = (np.arange(100) + 0.5) / 100
 

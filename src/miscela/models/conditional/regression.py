@@ -12,11 +12,11 @@ from miscela.data.rows import Rows
 from miscela.errors import InputError
 from miscela.families.family import FamilyType
 from miscela.fields import Fields
-from miscela.kernels.mixing import Block
+from miscela.kernels.mixing import Assignment, Block
 from miscela.models.conditional.model import ConditionalModel, Conditions
-from miscela.models.conditional.predictors import Observations
 from miscela.models.display import Overview
 from miscela.models.model import frozen
+from miscela.models.predictors import Observations
 from miscela.objectives.conditional.links import LINKS, Link
 from miscela.objectives.conditional.regression import RegressionFamily, Regressions
 from miscela.words import counted, listed, short
@@ -37,7 +37,7 @@ class RegressionModel(ConditionalModel):
         averages: Floats,
         conditions: Conditions,
     ) -> None:
-        self._schema, self._conditions = columns, conditions
+        super().__init__(columns, conditions)
         self._family = RegressionFamily(tuple(links), coefficients.shape[2])
         self._components = Regressions(np.array(coefficients, order="C"), variances, variances)
         self._weights, self._averages = weights, averages
@@ -75,21 +75,24 @@ class RegressionModel(ConditionalModel):
         A logistic response has the probability of its second category.
         """
         rows = self._read(X)
-        if by_group:
-            return self._group_means(rows)
-        memberships = np.asarray(self._assess(rows).memberships)
-        return np.column_stack([*self._fitted(rows, memberships).values()])
+        return self._group_means(rows) if by_group else self._expected(rows, self._assess(rows))
 
     @property
     def _terms(self) -> list[str]:
         return self._predictors.terms(self.given)
 
-    def _group_means(self, rows: Observations) -> Floats:
-        return self._family.means(self._components, self._predictors.row_design(rows))
+    def _means_at(self, design: Floats) -> Floats:
+        return self._family.means(self._components, design)
 
-    def _fitted(self, rows: Observations, memberships: Floats) -> dict[str, Floats]:
-        expected = np.einsum("nk,nkd->dn", memberships, self._group_means(rows))
-        return {f"fitted_{name}": own for name, own in zip(self.columns, expected, strict=True)}
+    def _group_means(self, rows: Observations) -> Floats:
+        return self._means_at(self._predictors.row_design(rows))
+
+    def _expected(self, rows: Observations, assignment: Assignment) -> Array:
+        return np.einsum("nk,nkd->nd", np.asarray(assignment.memberships), self._group_means(rows))
+
+    def _outputs(self, assignment: Assignment, rows: Observations) -> dict[str, Array]:
+        each = zip(self.columns, self._expected(rows, assignment).T, strict=True)
+        return super()._outputs(assignment, rows) | {f"fitted_{name}": own for name, own in each}
 
     def _log_densities(self, responses: Floats, design: Floats) -> Floats:
         for at, family in enumerate(self._families):

@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from miscela.arrays import Floats, Integers
-from miscela.models.conditional import ConditionalModel, Observations, RegressionModel
+from miscela.models.conditional import ConditionalModel, Observations
 from miscela.objectives.conditional.panel import log_shares
 from miscela.report.drawing import style
 from miscela.report.drawing.style import LITERAL, colour_of, marker_of
@@ -33,7 +33,7 @@ def leading(model: ConditionalModel, rows: Observations, names: Sequence[str]) -
 
 
 def regressions(
-    ax: Axes, model: RegressionModel, rows: Observations, response: int, along: str
+    ax: Axes, model: ConditionalModel, rows: Observations, response: int, along: str
 ) -> None:
     """Lines over the rows, or over each subject's trajectory."""
     predictors, groups = model._predictors, model._assess(rows).groups
@@ -54,7 +54,7 @@ def regressions(
         own = groups == group
         ax.scatter(x[own], y[own], size, linewidths=0, rasterized=True, **look)
     limits = ax.get_ylim()
-    _curves(ax, model, along, grid, model._family.means(model._components, design)[:, :, response])
+    _curves(ax, model, along, grid, model._means_at(design)[:, :, response])
     ax.set_ylim(limits)  # a line may leave the rows far behind
     if not levels and model._families[response].domain.is_discrete:
         ax.yaxis.set_major_locator(_whole_ticks())

@@ -9,7 +9,7 @@ import numpy as np
 
 from miscela.arrays import Floats
 from miscela.models.model import Grouping
-from miscela.report.drawing.scene import Scene, coded
+from miscela.report.drawing.scene import Scene
 from miscela.report.traits import most_telling
 
 _MOST_FOR_A_PAIR = 6  # with more columns than this, any two of them tend to hide the groups
@@ -100,7 +100,7 @@ def _projection(scene: Scene) -> Plane:
     if not model._density:
         rows = np.where(np.isnan(rows), model.means[scene.groups], rows)
     else:
-        rows = coded(model, rows).map(model._density.impute)
+        rows = model._coded(rows).map(model._density.impute)
         whitening = np.linalg.inv(np.linalg.cholesky(np.tensordot(shares, covariances, 1))).T
     origin = shares @ model.means
     offsets = model.means - origin

@@ -14,7 +14,7 @@ from miscela.models.density import Density
 from miscela.report.drawing import planes, style
 from miscela.report.drawing.histogram import histogram
 from miscela.report.drawing.planes import Plane
-from miscela.report.drawing.scene import Scene, coded
+from miscela.report.drawing.scene import Scene
 from miscela.report.drawing.style import INK, Entry, colour_of, marker_of
 from miscela.words import NOISE, percent
 
@@ -44,7 +44,7 @@ def regions(ax: Axes, scene: Scene, first: int, second: int) -> None:
     )
     model = scene.model._marginal((first, second))
     grid = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
-    groups = model.predict(coded(model, grid)).reshape(_PIXELS, _PIXELS)
+    groups = model.predict(model._coded(grid)).reshape(_PIXELS, _PIXELS)
     palette = [*map(colour_of, range(len(model.weights))), colour_of(NOISE)]
     image = to_rgba_array(palette, alpha=0.14)[groups]
     # Neighbours can share a colour when there are many groups.

@@ -8,7 +8,6 @@ import numpy as np
 
 from miscela import censoring
 from miscela.arrays import Array, Floats, Integers
-from miscela.data.memory import MemoryRows
 from miscela.domains import Domain
 from miscela.models.model import Grouping
 from miscela.report.findings import UNCERTAIN_BELOW, Findings, PlotSample
@@ -55,7 +54,7 @@ class Scene:
 
     @cached_property
     def _predictions(self) -> tuple[Integers, Floats]:
-        assignment = self.model._evaluate(coded(self.model, self.rows), with_memberships=False)
+        assignment = self.model._evaluate(self.model._coded(self.rows), with_memberships=False)
         return assignment.groups, assignment.certainty
 
     @cached_property
@@ -97,8 +96,3 @@ class Scene:
         reach = np.ptp(bulk) or np.inf
         near = values[(values >= bulk.min() - reach) & (values <= bulk.max() + reach)]
         return float(near.min()), float(near.max())
-
-
-def coded(model: Grouping, rows: Floats) -> MemoryRows:
-    """Rows that a model takes as they are, with its categories as codes."""
-    return MemoryRows(rows, columns=model._schema)

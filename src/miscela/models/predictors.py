@@ -68,12 +68,15 @@ class Observations(NamedTuple):
 
 @dataclass(frozen=True)
 class Predictors:
-    """A column of categories has a term for each but its first."""
+    """False if there are none. A column of categories has a term for each but its first."""
 
     columns: Columns
     given: tuple[str, ...] = ()
     covariates: tuple[str, ...] = ()
     subject: str | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.names)
 
     @property
     def names(self) -> list[str]:
@@ -104,10 +107,13 @@ class Predictors:
         ]
         return self._design(self.covariates, vectors, rows.units.size)
 
+    def has_covariates(self, rows: Observations) -> NDArray[np.bool_]:
+        """The rows that have all their covariates. One row of a subject can give one."""
+        return np.asarray(~np.isnan(self.unit_design(rows)).any(1))[rows.units.of_rows]
+
     def is_complete(self, rows: Observations) -> NDArray[np.bool_]:
-        """The rows that have all their predictors. One row of a subject can give a covariate."""
-        lacks_covariate = np.isnan(self.unit_design(rows))[rows.units.of_rows].any(1)
-        return np.asarray(~lacks_covariate & ~np.isnan(self.row_design(rows)).any(1))
+        """The rows that have all their predictors."""
+        return np.asarray(self.has_covariates(rows) & ~np.isnan(self.row_design(rows)).any(1))
 
     def has_density(self, rows: Observations) -> NDArray[np.bool_]:
         """The rows that have a response, and all that it is regressed on."""

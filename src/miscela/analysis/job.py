@@ -1,0 +1,113 @@
+"""A planned table, with its rows ready to be fitted."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from miscela.analysis.dataset import Dataset, Mask
+from miscela.analysis.options import Options
+from miscela.analysis.planning import Plan
+from miscela.analysis.predictions import Assigner
+from miscela.analysis.typos import Fence, find_fences
+from miscela.budget import Budget
+from miscela.context import Context
+from miscela.data.rows import Rows
+from miscela.errors import InputError
+from miscela.families.family import FamilyType
+from miscela.fitting.resumption import Resumption
+from miscela.progress import Progress, silent
+from miscela.report.findings import Outcome
+from miscela.tables import ColumnChoice, time_order
+
+SPLITTING, FITTING, CHECKING = range(3)
+"""The uses of a seed, each of which has a generator of its own."""
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """All that a method is given, and that its outcome is described with."""
+
+    options: Options
+    dataset: Dataset
+    choice: ColumnChoice
+    families: dict[str, FamilyType]
+    data: Rows
+    fences: tuple[Fence, ...]
+    """Beyond these lie possible typos, whether or not they were left out of `data`."""
+    context: Context
+    start: Resumption | None = None
+    """In a refit, the groups to go on from."""
+
+    def counts(self) -> list[int] | None:
+        """The numbers of groups that were asked for, if the rows allow them. None is "auto"."""
+        counts, n_known = self.options.counts(), len(self.data.classes or ())
+        check_enough(counts, self.data.census.n_used, "row")
+        if counts and counts[-1] < n_known:
+            raise InputError(
+                f"Column {self.options.labels!r} names {n_known} groups, which is more than -k "
+                "allows. Raise -k, or leave it out."
+            )
+        return counts
+
+    def assigner(self, outcome: Outcome) -> Assigner:
+        return Assigner(outcome.model, self.dataset, self.options.unusual)
+
+
+def check_enough(counts: list[int] | None, n_units: int, unit: str) -> None:
+    if counts and counts[0] > n_units:
+        raise InputError(
+            f"{counts[0]:,} groups need at least as many {unit}s, and there are only "
+            f"{n_units:,} to fit. Lower -k."
+        )
+
+
+def generator(seed: int, use: int) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(use,)))
+
+
+def context_of(options: Options, progress: Progress = silent) -> Context:
+    """The clock of any time limit starts here."""
+    budget = Budget(options.effort, options.time_limit)
+    return Context(generator(options.seed, FITTING), budget, progress)
+
+
+def prepare(plan: Plan, context: Context, rows: Rows | None = None) -> Job:
+    """The job, less any held-out rows and typos. `rows` are the plan's, if they are at hand."""
+    options, dataset, choice, families = plan
+    if options.holdout is not None:
+        dataset = replace(dataset, held=_held_out(dataset, options, options.holdout))
+    data, fences = rows or dataset.rows(), tuple[Fence, ...]()
+    data.check_fittable()
+    # Among directions, a row pulls no harder for having a large value.
+    if options.metric != "cosine" and not all(x.is_directional for x in families.values()):
+        fences = find_fences(data)
+    if fences and not _keeps_typos(plan):
+        del data  # or the rows would be held twice
+        dataset = dataset.within(fences)
+        data = dataset.rows()
+    return Job(options, dataset, choice, families, data, fences, context)
+
+
+def _keeps_typos(plan: Plan) -> bool:
+    """Noise, heavy tails and clusters take far values, and a far predictor may explain one."""
+    options, has_tails = plan.options, any(x.is_robust for x in plan.families.values())
+    is_robust = options.noise or has_tails or options.verb == "cluster"
+    return options.keep_typos or is_robust or options.is_conditional
+
+
+def _held_out(dataset: Dataset, options: Options, share: float) -> Mask:
+    file = dataset.file
+    n_rows = sum(table.frame.height for table in file.batches(dataset.stream.names[:1]))
+    n_held = round(share * n_rows)
+    if not 0 < n_held < n_rows:
+        raise InputError(
+            f"--holdout {share:g} of {n_rows:,} rows leaves none to "
+            f"{'fit' if n_held else 'test on'}. Choose a share nearer to a half."
+        )
+    held = np.arange(n_rows) >= n_rows - n_held
+    if options.holdout_by == "random":
+        generator(options.seed, SPLITTING).shuffle(held)
+    elif options.time_column is not None:
+        (time,) = file.head.find([options.time_column])
+        held[time_order(file.head, time, options.day_first)] = held.copy()
+    return held

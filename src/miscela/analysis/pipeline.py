@@ -1,0 +1,148 @@
+"""An analysis from first to last: read, plan, fit, describe and write.
+
+`fit`, `kmeans` and `cluster` all take these steps, in Python and on the command line. They differ
+only in their `Method`. With `by`, one plan is cut into parts, and each is fitted and described.
+"""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from miscela.analysis.checks.survey import survey
+from miscela.analysis.dataset import open_table
+from miscela.analysis.job import Job, context_of, prepare
+from miscela.analysis.methods import method_for
+from miscela.analysis.options import Options
+from miscela.analysis.outputs import check_outputs, write_each
+from miscela.analysis.parts.fitting import map_over_parts
+from miscela.analysis.parts.part import DeferredAnalysis, Part
+from miscela.analysis.parts.result import Parts
+from miscela.analysis.planning import Plan, plan_columns
+from miscela.analysis.refitting.earlier import with_columns_of_start, with_settings_of_start
+from miscela.analysis.refitting.refit import refit
+from miscela.analysis.repeating import repeat_command
+from miscela.analysis.result import Analysis, ClusterAnalysis
+from miscela.data.threads import limited_to
+from miscela.diagnostics import in_plain_words
+from miscela.errors import InputError
+from miscela.files import AnyPath
+from miscela.fitting.support import check_combinations
+from miscela.progress import Progress, silent
+from miscela.report.findings import Levels, Outcome
+from miscela.tables import HeldTable, TableStream, check_table_output
+
+
+def analyse(source: Any, options: Options, progress: Progress = silent) -> Analysis | Parts:
+    """The groups in a table, once the files that were asked for are written."""
+    context, command = context_of(options, progress), repeat_command(source, options)
+    found: Analysis | Parts
+    with _plain_errors(), limited_to(options.n_jobs):
+        options = _settled(source, options)
+        with _connected(options.scheduler):
+            file, options = read(source, options, progress)
+            if options.by is None:
+                job = prepare(plan(options, file), context)
+                found = describe(job, fit(job), command, source)
+            else:
+                steps = partial(plan, options), partial(_analyse_part, command)
+                found = map_over_parts(source, file, options, *steps, progress)
+    write(found, options, progress)
+    return found
+
+
+def read(source: Any, options: Options, progress: Progress) -> tuple[TableStream, Options]:
+    """The opened table, and the options with the columns of any earlier model."""
+    progress("Reading", 0, None)
+    file = open_table(source, options, options.stream or options.scheduler is not None)
+    if options.out is not None and isinstance(file, HeldTable):
+        check_table_output(options.out, n_rows=file.head.frame.height)
+    return with_columns_of_start(file, options) if options.start else (file, options)
+
+
+def plan(options: Options, file: TableStream) -> Plan:
+    """The job of each column. What cannot work is refused here, before a pass over the rows."""
+    method = method_for(options)
+    planned = plan_columns(file, options, method.family, method.takes_every_kind)
+    if method.check:
+        method.check(options, planned.families)
+    return planned
+
+
+def fit(job: Job) -> Outcome:
+    """The model, and how it was chosen."""
+    job.context.progress("Fitting", 0, None)
+    method = method_for(job.options)
+    return refit(job, method) if job.options.start else method.fit(job)
+
+
+def describe(job: Job, outcome: Outcome, command: str, source: Any = None) -> Analysis:
+    """The outcome with all that a pass over the input rows adds to it."""
+    described = survey(job, outcome, command), job.assigner(outcome), source
+    if outcome.levels:
+        return ClusterAnalysis(*described, partial(_regroup, job, outcome.levels))
+    return Analysis(*described)
+
+
+def write(found: Analysis | Parts, options: Options, progress: Progress) -> None:
+    """The models go first, since they are small and hold the work."""
+    models, pages = found._for_each(options.save), found._for_each(options.report)
+
+    def report(done: int, analysis: Analysis, path: AnyPath) -> None:
+        progress("Drawing reports", done, len(pages))
+        analysis.report(path)
+
+    write_each(
+        *((path, own.model.save) for path, own in models),
+        (options.out, partial(found._write, progress)),
+        *((path, partial(report, done, own)) for done, (path, own) in enumerate(pages)),
+    )
+
+
+def _settled(source: Any, options: Options) -> Options:
+    """The options with all that an earlier model settles, once they are known to go together."""
+    if options.start is not None and options.verb != "cluster":
+        options = with_settings_of_start(options)
+    options.check_verb()
+    asked = *options.asked(), f"criterion {options.criterion}"
+    check_combinations({name: f"--{name}" for name in asked})
+    check_outputs(source, options)
+    return options
+
+
+def _analyse_part(command: str, part: Part, may_defer: bool) -> Analysis:
+    """A part is fitted as if it were the whole table, with the same seed."""
+    job = prepare(part.plan, context_of(part.plan.options), part.numbers)
+    outcome = fit(job)
+    # For clusters and held-out rows, the checks are part of the work, and may fail.
+    if may_defer and not outcome.levels and job.dataset.held is None:
+        return DeferredAnalysis(job, outcome, command)
+    return describe(job, outcome, command)
+
+
+def _regroup(job: Job, levels: Levels, k: int, source: Any) -> Analysis:
+    if job.options.scheduler is not None:
+        raise InputError("The Dask cluster's rows are gone. Call miscela.cluster again with k.")
+    options = replace(job.options, k=k, out=None, save=None, report=None)
+    outcome = levels.outcome_among(options.counts())
+    return describe(job, outcome, repeat_command(source, options), source)
+
+
+def _connected(scheduler: str | None) -> AbstractContextManager[object]:
+    if scheduler is None:
+        return nullcontext()
+    from miscela.data.dask.scheduler import connect
+
+    return connect(scheduler)
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    """Errors speak of groups and flags here, where the estimators' speak of components."""
+    try:
+        yield
+    except InputError as error:
+        if error.args and (plain := in_plain_words(error.args[0])) != error.args[0]:
+            raise InputError(plain) from error
+        raise
