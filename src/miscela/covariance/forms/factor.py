@@ -14,7 +14,7 @@ import numpy as np
 
 from miscela import policy
 from miscela.arrays import Floats, Integers
-from miscela.covariance.axes import leading_axes
+from miscela.covariance.axes import principal_axes
 from miscela.covariance.decomposition import VARYING
 from miscela.covariance.matrices import Covariances, collapse, factorize
 from miscela.covariance.structure import Structure
@@ -83,7 +83,8 @@ class FactorAnalyser(Structure):
             own = own if own.any() else responsibilities.sum(1)
             members = np.flatnonzero(own >= _MINOR_SHARE * own.max())
             mean[:], variances, scaled = _standardised(rows, members, own[members], added)
-            values, axes = leading_axes(scaled, self.n_factors)
+            values, axes = principal_axes(scaled, own[members], self.n_factors)
+            values, axes = values[::-1], axes.T[::-1]
             rest = max(d - values.sum(), 0) / (d - len(values))
             loadings = np.sqrt(np.maximum(values - rest, _WEAKEST_START))[:, None] * axes
             matrix[0] = variances * np.maximum(1 - (loadings**2).sum(0), _WEAKEST_START)
@@ -314,7 +315,7 @@ def _whitened(whiteners: Floats, found: FactorAxes, offsets: Floats) -> Floats:
 def _standardised(
     rows: Floats, members: Integers, weights: Floats, added: Floats
 ) -> tuple[Floats, Floats, Floats]:
-    """The members' means and variances, and their weighted standard scores with 0 in the gaps."""
+    """The members' means and variances, and their standard scores with 0 in the gaps."""
     own, shares = rows[members].astype(np.float64), weights / weights.sum()
     missing = np.isnan(own)
     own[missing] = 0
@@ -327,5 +328,5 @@ def _standardised(
         unseen = np.ma.masked_invalid(rows[:, seen == 0])
         means[seen == 0], variances[seen == 0] = unseen.mean(0).filled(0), unseen.var(0).filled(0)
     variances += added
-    own *= np.sqrt(shares)[:, None] / np.sqrt(np.where(variances > 0, variances, 1))
+    own /= np.sqrt(np.where(variances > 0, variances, 1))
     return means, variances, own

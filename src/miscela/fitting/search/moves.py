@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from miscela.arrays import Floats, Integers
+from miscela.covariance.axes import principal_axes
 from miscela.fitting.search.cuts import MOST_AXES, best_cuts
-from miscela.fitting.search.starts import principal_axes
 from miscela.kernels.mixing import Assignment
 
 _NARROW = 40  # columns; with more, finding only the leading axes is quicker than finding all

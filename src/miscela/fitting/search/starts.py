@@ -8,7 +8,7 @@ from itertools import count
 import numpy as np
 
 from miscela.arrays import Floats, Integers
-from miscela.covariance.axes import leading_axes
+from miscela.covariance.axes import principal_axes
 from miscela.families.rounding import column_steps
 from miscela.fitting.kmeans import partition, seed_centres
 from miscela.fitting.kmeans.search import random_centres
@@ -128,20 +128,6 @@ class Starts:
 
     def _spread(self, deviations: Floats) -> Floats:
         return np.sqrt(self._shares @ (deviations * deviations))
-
-
-def principal_axes(
-    centred: Floats, weights: Floats, most: int | None = None
-) -> tuple[Floats, Floats]:
-    """Rising variances, and their axes as columns: no more of them than there are rows."""
-    if most is not None:
-        variances, axes = leading_axes(centred * np.sqrt(weights / weights.sum())[:, None], most)
-        return variances[::-1], axes[::-1].T
-    if len(centred) >= centred.shape[1]:
-        return np.linalg.eigh((centred.T * weights) @ centred / weights.sum())
-    roots = np.sqrt(weights / weights.sum())
-    _, spreads, axes = np.linalg.svd(centred * roots[:, None], full_matrices=False)
-    return spreads[::-1] ** 2, axes[::-1].T
 
 
 def nearest(rows: Floats, centres: Floats) -> Integers:

@@ -9,7 +9,7 @@ so the groups come from spectral clustering with (v·v′)² as the affinity.
 import numpy as np
 
 from miscela.arrays import Floats, Integers
-from miscela.covariance.axes import leading_axes
+from miscela.covariance.axes import principal_axes
 from miscela.fitting.kmeans import partition
 
 _MOST_AXES = 100  # a sweep costs their square for each row
@@ -18,9 +18,8 @@ _TINY = 1e-300
 
 
 def subspace_partition(centred: Floats, weights: Floats, k: int, n_factors: int) -> Integers:
-    rng, roots = np.random.default_rng(0), np.sqrt(weights / weights.sum())[:, None]
-    variances, axes = leading_axes(centred * roots, min(k * (n_factors + 1) - 1, _MOST_AXES))
-    scores = centred @ axes.T / np.sqrt(np.maximum(variances, 1e-12 * variances[0] + _TINY))
+    variances, axes = principal_axes(centred, weights, min(k * (n_factors + 1) - 1, _MOST_AXES))
+    scores = centred @ axes / np.sqrt(np.maximum(variances, 1e-12 * variances[-1] + _TINY))
     scores = _unit(np.column_stack((np.ones(len(scores)), scores)))
 
     def affinity_times(vector: Floats) -> Floats:
@@ -29,6 +28,7 @@ def subspace_partition(centred: Floats, weights: Floats, k: int, n_factors: int)
         return product
 
     scales = np.sqrt(weights / affinity_times(weights))
+    rng = np.random.default_rng(0)
     basis = rng.standard_normal((len(scores), k + _SPARE_VECTORS))
     for _ in range(_SWEEPS):
         basis = np.linalg.qr(basis)[0]
