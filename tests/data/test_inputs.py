@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from miscela.data.columns import Columns
+from miscela.data.columns import GUESSED, Coding, Columns
 from miscela.data.inputs import as_rows
 from miscela.errors import FitWarning, InputError
 
@@ -44,7 +44,7 @@ def values(rows):
 
 @pytest.mark.parametrize("kind", TABLES)
 def test_every_table_is_coded_alike(kind):
-    rows = as_rows(TABLES[kind](), categorical="auto")
+    rows = as_rows(TABLES[kind](), coding=GUESSED)
     assert rows.columns.categories == (None, None, ("blue", "red"), ("False", "True"))
     assert rows.columns.named == (kind not in ("objects", "lists"))
     assert_array_equal(values(rows), CODED)
@@ -54,7 +54,7 @@ def test_every_table_is_coded_alike(kind):
 
 @pytest.mark.parametrize("kind", TABLES)
 def test_numbers_as_categories_sort_by_value(kind):
-    rows = as_rows(TABLES[kind](), categorical=[0, 1, 2])
+    rows = as_rows(TABLES[kind](), coding=Coding([0, 1, 2]))
     assert rows.columns.categories[:2] == (("1.5", "3", "4"), ("2", "10"))
     assert_array_equal(values(rows)[:, [1, 3]].T, [[1, 0, NAN, 0], [1, NAN, 0, 1]])
 
@@ -81,7 +81,7 @@ def test_arrays_become_c_ordered_floats(dtype, order):
 def test_masks_records_and_single_precision_frames():
     masked = np.ma.masked_equal([[1, -9], [2, 3]], -9)
     assert_array_equal(values(as_rows(masked)), [[1, NAN], [2, 3]])
-    assert_array_equal(values(as_rows(masked, categorical=[1])), [[1, NAN], [2, 0]])
+    assert_array_equal(values(as_rows(masked, coding=Coding([1]))), [[1, NAN], [2, 0]])
     records = as_rows(np.array([(1, 2.5)], [("a", "i4"), ("b", "f8")]))
     assert (records.columns.names, values(records).tolist()) == (("a", "b"), [[1, 2.5]])
     frame = as_rows(pd.DataFrame(np.ones((2, 2), np.float32)))
@@ -109,7 +109,7 @@ def test_an_unseen_category_is_missing():
 
 @pytest.mark.filterwarnings("error")
 def test_a_weightless_row_adds_no_category():
-    rows = as_rows([["a"], ["b"], ["c"]], [1, 0, 2], categorical="auto")
+    rows = as_rows([["a"], ["b"], ["c"]], [1, 0, 2], coding=GUESSED)
     assert rows.columns.categories == (("a", "c"),)
 
 
@@ -140,7 +140,7 @@ def test_a_vector_is_a_column_only_on_request(vector):
         (sparse.eye_array(2), {}, "Sparse"),
         (sparse.csr_array([[0, NAN]]), {"sparse": True}, "NaN in column 1"),
         (sparse.csr_array([[0, np.inf]]), {"sparse": True}, "infinity in column 1"),
-        ([[1]], {"categorical": ["sex"]}, "no column 'sex'"),
+        ([[1]], {"coding": Coding(["sex"])}, "no column 'sex'"),
         ([[1], [2]], {"weights": [1, -1]}, "Negative.*row 1"),
         ([[1], [2]], {"weights": [NAN, 1]}, "NaN.*row 0"),
         ([[1], [2]], {"weights": [1]}, r"shape \(1,\).*2 rows"),

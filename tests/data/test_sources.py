@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import miscela
 from miscela.data.blocks import to_host
+from miscela.data.columns import GUESSED
 from miscela.data.dask.scheduler import read_on_workers
 from miscela.data.inputs import as_rows
 from miscela.data.streams import Stream
@@ -36,12 +37,12 @@ def arguments(kind, survey, folder):
     if kind == "csv folder":
         for at, part in enumerate([survey[:0], survey[:7], survey[7:]]):
             part.write_csv(folder / f"{at}.csv", separator=";")
-        return Stream.of(TableStream(folder), list("abc"), None, "label"), weights, None
+        return Stream(TableStream(folder), tuple("abc"), None, "label"), weights, None
     if kind.endswith("by workers"):
         for at, part in enumerate([survey[:7], survey[:0], survey[7:]]):
             suffix = kind.split()[0]
             getattr(part, f"write_{suffix}")(folder / f"{at}.{suffix}")
-        return (read_on_workers(Stream.of(TableStream(folder), list("abc"), "w", "label")),)
+        return (read_on_workers(Stream(TableStream(folder), tuple("abc"), "w", "label")),)
     if kind == "dask array":
         return uneven(X), da.from_array(weights, 700), labels
     if kind == "dask grid":
@@ -98,12 +99,12 @@ def test_a_source_agrees_with_memory(kind, survey, tmp_path):
 @pytest.mark.parametrize("kind", ["stream", "workers", "dask"])
 def test_categories_are_coded_alike_in_every_piece(kind, survey, tmp_path):
     survey.write_parquet(path := tmp_path / "all.parquet")
-    stream = Stream.of(TableStream(path), ["a", "kind"], classes="kind")
+    stream = Stream(TableStream(path), ("a", "kind"), classes="kind")
     if kind == "dask":
         frame = dd.from_pandas(survey[["a", "kind"]].to_pandas(), npartitions=5)
-        rows = as_rows(frame, categorical="auto")
+        rows = as_rows(frame, coding=GUESSED)
     else:
-        rows = (as_rows if kind == "stream" else read_on_workers)(stream, categorical="auto")
+        rows = (as_rows if kind == "stream" else read_on_workers)(stream, coding=GUESSED)
         assert rows.classes == ("auk", "owl", "wren")
         assert rows.sum(lambda block: int((block.labels == block.rows[:, 1]).sum())) == 3000
     assert rows.columns.categories == (None, ("auk", "owl", "wren"))
@@ -115,7 +116,7 @@ def test_categories_are_coded_alike_in_every_piece(kind, survey, tmp_path):
 def test_a_model_finds_its_columns_by_name(kind, survey, tmp_path):
     survey.write_csv(path := tmp_path / "all.csv")
     X = miscela.stream(path) if kind == "stream" else dd.read_csv(path, blocksize=50_000)
-    expected = as_rows(survey[["kind", "c"]], categorical="auto")
+    expected = as_rows(survey[["kind", "c"]], coding=GUESSED)
     found = as_rows(X, columns=expected.columns)
     assert_allclose(*(np.asarray(x.map(lambda block: block.rows)) for x in (found, expected)))
     with pytest.raises(InputError, match="lacks the model's column 'd'"):

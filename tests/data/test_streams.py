@@ -1,27 +1,13 @@
 import numpy as np
 import polars as pl
 import pytest
-from polars.testing import assert_frame_equal
 
 import miscela
 from miscela.data.dask.scheduler import read_on_workers
 from miscela.data.inputs import as_rows
 from miscela.errors import InputError
-from miscela.tables import write_table
 
 pytestmark = pytest.mark.usefixtures("small_pieces")
-
-
-def test_predictions_stream_out_beside_their_rows(survey, tmp_path):
-    survey.write_parquet(tmp_path / "in.parquet")
-    rows = as_rows(miscela.stream(tmp_path / "in.parquet", ["b", "w"]))
-    batches = (
-        table.cells.with_columns(twice=batch.map(lambda block: 2 * block.rows[:, 1]))
-        for table, batch in rows.batches(all_columns=True)
-    )
-    write_table(batches, tmp_path / "out.parquet")
-    expected = survey.with_columns(twice=2 * pl.col("w"))
-    assert_frame_equal(pl.read_parquet(tmp_path / "out.parquet"), expected)
 
 
 def test_read_options_and_default_columns(tmp_path):

@@ -78,7 +78,7 @@ def fitted(names, repeated=False, **more):
         rows, weights = rows.repeat(REPEATS, 0), None
         labels = None if labels is None else labels.repeat(REPEATS)
     data = rows_for_families(
-        settings.families, lambda coded: as_rows(rows, weights, labels, categorical=coded)
+        settings.families, lambda coded: as_rows(rows, weights, labels, coding=coded)
     )
     return fit_mixture(data, settings, np.random.default_rng(0)), data
 

@@ -1,7 +1,7 @@
 """A table whose columns have their jobs, as rows to fit and as batches to describe."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from miscela.analysis.options import Options
 from miscela.analysis.remarks import on_censoring
 from miscela.analysis.typos import Fence
 from miscela.arrays import Floats, Integers
-from miscela.data.columns import Columns
+from miscela.data.columns import NUMBERS, Coding, Columns
 from miscela.data.memory import MemoryRows
 from miscela.data.pieces import Piece, Vocabulary
 from miscela.data.rows import Rows
@@ -79,7 +79,7 @@ class Batch(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Dataset:
     stream: Fenced
-    categorical: Collection[str | int] = ()
+    categorical: Coding = NUMBERS
     on_cluster: bool = False
     held: Mask | None = None
     """The rows that are kept from the fit, to test it."""
@@ -97,11 +97,11 @@ class Dataset:
         if self.on_cluster:
             from miscela.data.dask.scheduler import read_on_workers
 
-            return read_on_workers(stream, categorical=self.categorical)
+            return read_on_workers(stream, coding=self.categorical)
         weights = None if self.held is None else self._weights() * ~self.held
         if not isinstance(self.file, HeldTable):
             stream = stream if weights is None else replace(stream, weights=None, fences=())
-            return StreamRows(stream, weights, categorical=self.categorical)
+            return StreamRows(stream, weights, coding=self.categorical)
         piece = stream.piece(self.file.head)._replace(first_row=0)
         piece = piece if weights is None else piece._replace(weights=weights)
         numbers = Columns(stream.names, (None,) * len(stream.names))

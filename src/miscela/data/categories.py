@@ -10,6 +10,7 @@ import numpy as np
 
 from miscela.arrays import Array, Integers
 from miscela.errors import FitWarning
+from miscela.words import listed
 
 _TRUTHS = {"false": 0.0, "true": 1.0}
 _GLANCE = 256
@@ -87,10 +88,9 @@ def factorize(values: Array) -> tuple[Array, Integers]:
 
 
 def warn_of_unseen(names: Sequence[str], column: str) -> None:
-    shown = ", ".join(repr(name[:60]) for name in names[:5])
-    more = f" and {len(names) - 5} more" if len(names) > 5 else ""
+    shown = listed((repr(name[:60]) for name in names), 6)
     warnings.warn(
-        f"The model has not seen {shown}{more} in {column}, and treats such cells as missing.",
+        f"The model has not seen {shown} in {column}, and treats such cells as missing.",
         FitWarning,
         stacklevel=2,
     )

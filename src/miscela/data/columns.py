@@ -1,10 +1,10 @@
 """What a model knows about its columns."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from numbers import Integral
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -12,32 +12,24 @@ from miscela.arrays import Floats
 from miscela.data.categories import find_codes
 from miscela.errors import InputError
 
-# The columns that hold categories, by name or position; "auto" for text and booleans.
-Categorical: TypeAlias = Collection[str | int] | Literal["auto"]
-
 
 @dataclass(frozen=True)
-class Coding(Collection[str | int]):
-    """The columns that hold categories, with more on how a mixture reads its text."""
+class Coding:
+    """How to read columns that no model has described yet. Each is given by name or position."""
 
-    categorical: Collection[str | int] = ()
+    categorical: Collection[str | int] | Literal["auto"] = ()
+    """Those that hold categories; "auto" for text and booleans."""
     ordered: Collection[str | int] = ()
     """Those of them whose categories keep the order that the data gives them."""
     censored: Collection[str | int] | None = None
-    """The columns known to have censored cells. None refuses such cells in any."""
+    """Those known to have censored cells. None refuses such cells in any."""
 
-    @staticmethod
-    def of(categorical: Categorical) -> "Coding":
-        return categorical if isinstance(categorical, Coding) else Coding()
+    def __bool__(self) -> bool:
+        """Whether some column may hold categories."""
+        return bool(self.categorical)
 
-    def __contains__(self, key: object) -> bool:
-        return key in self.categorical
 
-    def __iter__(self) -> Iterator[str | int]:
-        return iter(self.categorical)
-
-    def __len__(self) -> int:
-        return len(self.categorical)
+NUMBERS, GUESSED = Coding(), Coding("auto")
 
 
 def censored_refusal(cell: str) -> InputError:

@@ -1,12 +1,10 @@
 """Tables whose columns differ in type, as matrices of numbers and category codes."""
 
 import re
-import sys
-from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
-from itertools import repeat
-from numbers import Integral
+from itertools import compress, repeat
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -15,8 +13,9 @@ import numpy as np
 from miscela import censoring
 from miscela.arrays import Array, Integers
 from miscela.data import categories
-from miscela.data.columns import Categorical, Coding, Columns, censored_refusal
+from miscela.data.columns import Coding, Columns, censored_refusal
 from miscela.errors import InputError
+from miscela.frames import as_array, take_apart
 
 _LIMIT = re.compile(rf"\s*{censoring.SIGN}[-+−]?[0-9.,]+(?:[eE][-+]?[0-9]+)?\s*")
 
@@ -28,12 +27,15 @@ class Column:
         self.values = values
 
     @staticmethod
-    def of(series: Any) -> "Column":
-        """From a series of any library. One that NumPy backs is read without pandas' overhead."""
-        series = nw.from_native(series, series_only=True)
-        dtype = getattr(series.to_native(), "dtype", None)
+    def of(values: Any) -> "Column":
+        """From a series of any library, or a sequence. pandas' plain ones shed their overhead."""
+        dtype = getattr(values, "dtype", None)
         is_plain = isinstance(dtype, np.dtype) and dtype.kind in "biuf"
-        return Column(series.to_native().to_numpy() if is_plain else series)
+        if is_plain or not nw.dependencies.is_into_series(values):
+            return Column(np.atleast_1d(as_array(values)))
+        if str(getattr(values, "type", "")) == "string_view":  # Arrow has few functions for these.
+            values = values.cast("large_string")
+        return Column(nw.from_native(values, series_only=True))
 
     @property
     def is_untyped(self) -> bool:
@@ -59,11 +61,15 @@ class Column:
         names = [categories.name_of(value) for value in distinct]
         return names, positions.astype(np.min_scalar_type(len(names)))
 
-    def categories(self, weights: Array | None, in_order: bool) -> tuple[str, ...]:
-        """Those in use: sorted, or else `in_order`, if the column's type declares one."""
-        used = categories.sort_categories(self.names_in_use(weights))
-        declared = self.declared_order if in_order else None
-        return used if declared is None else tuple(filter({*used}.__contains__, declared))
+    def categories(
+        self, weights: Array | None, order: tuple[str, ...] | None = None
+    ) -> tuple[str, ...]:
+        """Those in use: in the given order, or else sorted."""
+        names, positions = self.factors
+        if weights is not None:
+            names = [names[at] for at in np.unique(positions[weights != 0]).tolist()]
+        used = categories.sort_categories(names)
+        return used if order is None else tuple(filter({*used}.__contains__, order))
 
     @property
     def declared_order(self) -> tuple[str, ...] | None:
@@ -71,12 +77,6 @@ class Column:
         if not isinstance(self.values, nw.Series) or not isinstance(self.values.dtype, nw.Enum):
             return None
         return tuple(str(categories.name_of(each)) for each in self.values.dtype.categories)
-
-    def names_in_use(self, weights: Array | None) -> list[str | None]:
-        names, positions = self.factors
-        if weights is None:
-            return names
-        return [names[at] for at in np.unique(positions[weights != 0]).tolist()]
 
     def _factorize(self) -> tuple[list[Any], Integers]:
         values = self.values
@@ -187,25 +187,15 @@ class Frame(NamedTuple):
 
     @staticmethod
     def of(table: Any) -> "Frame":
-        """From a data frame, a series, a mapping of columns, or an array of rows or records."""
-        if isinstance(table, np.ndarray) and not table.dtype.names:
-            if np.ma.is_masked(table):
-                table = np.where(np.ma.getmaskarray(table), np.array(None), table)
-            return Frame(None, [*map(Column, np.asarray(table).T)], len(table))
-        if isinstance(table, np.ndarray):
-            table = {name: table[name] for name in table.dtype.names or ()}
-        if isinstance(table, Mapping):
-            return _from_mapping(table)
-        if nw.dependencies.is_pyarrow_table(table):
-            table = _plain_arrow(table)
-        try:
-            native = nw.from_native(table, allow_series=True)
-        except nw.exceptions.DuplicateError as error:
-            raise InputError(f"Two columns have the same name. Rename one. {error}") from None
-        native = native.collect() if isinstance(native, nw.LazyFrame) else native
-        series = [native] if isinstance(native, nw.Series) else list(native.iter_columns())
-        names = column_names([each.name for each in series])
-        return Frame(names, [*map(Column.of, series)], len(native))._unpacked()
+        """From anything that `take_apart` takes."""
+        labels, vectors = take_apart(table)
+        names, columns = column_names(labels), [*map(Column.of, vectors)]
+        if names and len({*names}) < len(names):
+            raise InputError("Two columns have the same name. Rename one.")
+        shapes = {column.values.shape for column in columns} or {(0,)}
+        if len(shapes) > 1 or len(min(shapes)) > 1:
+            raise InputError(f"The columns must be vectors of one length, not {sorted(shapes)}.")
+        return Frame(names, columns, min(shapes)[0])._unpacked()
 
     def _unpacked(self) -> "Frame":
         """A column of equally long lists of numbers becomes name[0], name[1] and so on."""
@@ -224,21 +214,24 @@ class Frame(NamedTuple):
         """Whether only the cells can tell what some column holds."""
         return any(column.is_untyped for column in self.columns)
 
-    def describe(self, categorical: Categorical, weights: Array | None = None) -> Columns:
+    def describe(self, coding: Coding, weights: Array | None = None) -> Columns:
         """Names and categories. A category counts only if a row of some weight has it."""
-        numbered = Columns.numbered(len(self.columns))
-        chosen = self._choose(categorical, self.names or numbered.names)
-        coding, names = Coding.of(categorical), self.names or numbered.names
-        ordered = self._choose(coding.ordered, names)
-        found = [
-            column.categories(weights, at in ordered) if at in chosen else None
+        width = len(self.columns)
+        plain = Columns(self.names, (None,) * width) if self.names else Columns.numbered(width)
+        if coding.categorical == "auto":
+            coded = {at for at, column in enumerate(self.columns) if column.holds_words}
+        else:
+            coded = {*map(plain.position, coding.categorical)}
+        orders = {at: self.columns[at].declared_order for at in map(plain.position, coding.ordered)}
+        found = tuple(
+            column.categories(weights, orders.get(at)) if at in coded else None
             for at, column in enumerate(self.columns)
-        ]
-        orders = {at: self.columns[at].declared_order for at in ordered}
+        )
         declared = tuple((at, order) for at, order in orders.items() if order)
-        columns = Columns(names, tuple(found), self.names is not None, orders=declared)
-        censored = self._choose(coding.censored or (), names)
-        return columns.with_censored(censored) if censored else columns
+        columns = replace(plain, categories=found, orders=declared)
+        if coding.censored:
+            return columns.with_censored(map(plain.position, coding.censored))
+        return columns
 
     def encode(self, columns: Columns, weights: Array | None = None) -> "Matrix":
         """These columns of the table. An unseen category is a missing value, with a warning."""
@@ -248,69 +241,17 @@ class Frame(NamedTuple):
             if known is None:
                 parts.append(column.numbers(columns.describe(index), columns.takes_censored))
                 continue
-            in_use = categories.sort_categories(column.names_in_use(weights))
+            in_use = column.categories(weights)
             is_unseen = np.isnan(categories.find_codes(in_use, known))
-            if is_unseen.any():
-                unseen = [in_use[each] for each in np.flatnonzero(is_unseen)]
+            if unseen := [*compress(in_use, is_unseen)]:
                 categories.warn_of_unseen(unseen, columns.describe(index))
             names, positions = column.factors
             parts.append(_Coded(categories.find_codes(names, known), positions))
         return Matrix(parts, self.height)
 
-    def _choose(self, categorical: Categorical, names: Sequence[str]) -> set[int]:
-        if isinstance(categorical, str) and categorical == "auto":
-            return {at for at, column in enumerate(self.columns) if column.holds_words}
-        chosen = set()
-        for key in [categorical] if isinstance(categorical, str) else categorical:
-            if isinstance(key, Integral) and -len(names) <= int(key) < len(names):
-                chosen.add(int(key) % len(names))
-            elif isinstance(key, str) and key in names:
-                chosen.add(names.index(key))
-            else:
-                raise InputError(f"The data has no column {key!r}. It has {list(names[:12])}.")
-        return chosen
-
-
-def _plain_arrow(table: Any) -> Any:
-    """Without views of text, for which Arrow has few functions."""
-    arrow = sys.modules["pyarrow"]
-    for at, field in enumerate(table.schema):
-        if field.type == arrow.string_view():
-            table = table.set_column(at, field.name, table[at].cast(arrow.large_string()))
-    return table
-
-
-def is_frame(table: Any) -> bool:
-    """Whether `Frame.of` should have this, and not NumPy."""
-    checks = nw.dependencies
-    is_lazy = checks.is_polars_lazyframe(table)
-    return isinstance(table, Mapping) or is_lazy or checks.is_into_dataframe(table)
-
-
-def is_series(table: Any) -> bool:
-    return nw.dependencies.is_into_series(table)
-
 
 def column_names(labels: list[Any]) -> tuple[str, ...] | None:
     return tuple(map(str, labels)) if any(isinstance(x, str) and x for x in labels) else None
-
-
-def _from_mapping(table: Mapping[Any, Any]) -> Frame:
-    vectors = [np.atleast_1d(as_array(values)) for values in table.values()]
-    shapes = {vector.shape for vector in vectors} or {(0,)}
-    if len(shapes) > 1 or len(min(shapes)) > 1:
-        raise InputError(f"The columns must be vectors of one length, not {sorted(shapes)}.")
-    return Frame(column_names(list(table)), [*map(Column, vectors)], min(shapes)[0])
-
-
-def as_array(values: Any) -> Array:
-    """As NumPy would, except that numbers beside text stay numbers."""
-    try:
-        array = np.asarray(values)
-    except ValueError as error:
-        raise InputError(f"The rows must all be equally long: {error}") from error
-    is_mixed = array.dtype.kind in "SU" and isinstance(values, list | tuple)
-    return np.array(values, object) if is_mixed else array
 
 
 class _Coded:

@@ -8,7 +8,7 @@ import numpy as np
 
 from miscela.arrays import Array
 from miscela.data.blocks import as_matrix, check_shape, is_sparse
-from miscela.data.columns import Categorical, Columns
+from miscela.data.columns import NUMBERS, Coding, Columns
 from miscela.data.memory import MemoryRows, in_memory, needs_coding
 from miscela.data.rows import Rows
 from miscela.data.source import (
@@ -28,7 +28,7 @@ def as_rows(
     labels: Any = None,
     *,
     columns: Columns | None = None,
-    categorical: Categorical = (),
+    coding: Coding = NUMBERS,
     n_jobs: int | None = None,
     sparse: bool = False,
     one_column: bool = False,
@@ -37,15 +37,15 @@ def as_rows(
 
     `columns` are a fitted model's: a table is matched to them by name, and its categories
     get their codes; one that the model has not seen is a missing value, with a `FitWarning`.
-    Without them, the `categorical` columns (names or positions; "auto" for text and booleans)
-    are coded in sorted order, and text anywhere else is an error unless it spells a number.
+    Without them, `coding` says which columns hold categories. Text anywhere else is an error
+    unless it spells a number.
 
     `sparse` admits SciPy's sparse matrices, whose blocks are CSR. `one_column` admits a number,
     a vector or a series, as one column. The values themselves are checked by the first pass.
     """
     if isinstance(X, np.ndarray):
         X = X if X.dtype.names else as_matrix(X, one_column)
-        return in_memory(X, weights, labels, columns, categorical, n_jobs)
+        return in_memory(X, weights, labels, columns, coding, n_jobs)
     if isinstance(X, Rows):
         if weights is not None or labels is not None:
             raise InputError("These rows already carry their weights and labels.")
@@ -55,18 +55,18 @@ def as_rows(
     if is_stream(X):
         from miscela.data.streams import StreamRows
 
-        return StreamRows(X, weights, labels, columns, categorical, n_jobs)
+        return StreamRows(X, weights, labels, columns, coding, n_jobs)
     if library_of(X) == "dask":
         from miscela.data.dask.rows import from_collection
 
-        return from_collection(X, weights, labels, columns, categorical, n_jobs, one_column)
+        return from_collection(X, weights, labels, columns, coding, n_jobs, one_column)
     if library_of(X) in DEVICE_LIBRARIES:
         from miscela.data.device import on_device
 
-        if needs_coding(False, columns, categorical):
+        if needs_coding(False, columns, coding):
             raise InputError("Categories cannot be fitted on a device. Give a NumPy array.")
         return on_device(as_matrix(X, one_column), weights, labels, columns, n_jobs)
-    return in_memory(_as_table(X, one_column), weights, labels, columns, categorical, n_jobs)
+    return in_memory(_as_table(X, one_column), weights, labels, columns, coding, n_jobs)
 
 
 def as_source(data: Any, n_jobs: int | None = None) -> Source[Any]:
@@ -106,10 +106,9 @@ def _as_table(X: Any, one_column: bool) -> Any:
         )
     check_repeatable(X)
 
-    from miscela.data import frames
+    from miscela import frames
 
-    is_table = frames.is_frame(X) or (one_column and frames.is_series(X))
-    if is_table:
+    if frames.is_frame(X) or (one_column and frames.is_series(X)):
         return X
     array = frames.as_array(X)
     return array if array.dtype.names else as_matrix(array, one_column)

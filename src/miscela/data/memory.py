@@ -9,7 +9,7 @@ import numpy as np
 
 from miscela.arrays import Array, Integers
 from miscela.data import blocks
-from miscela.data.columns import Categorical, Columns
+from miscela.data.columns import GUESSED, Coding, Columns
 from miscela.data.rows import Census, Rows
 from miscela.data.source import block_bounds
 from miscela.data.threads import add_up, count_threads, for_each
@@ -127,22 +127,15 @@ class MemoryRows(Rows):
 
     @cached_property
     def _parts(self) -> list[_Shard]:
-        bounds = self._cut()
         row_bytes = 8 * (self._row_size + (self._weights is not None) + (self._labels is not None))
-        parts: dict[int, _Shard] = {}
 
-        def survey(index: int) -> None:
-            bound = bounds[index]
+        def survey(bound: slice) -> list[_Shard]:
             used = blocks.without_weightless(self._checked(bound))
             is_kept = bound.stop * row_bytes <= _KEPT_BYTES or self._is_view(used)
             census = blocks.count(used, bound.stop - bound.start)
-            parts[index] = _Shard(bound, census, used if is_kept else None)
+            return [_Shard(bound, census, used if is_kept else None)]
 
-        if len(bounds) == 1:
-            survey(0)
-        else:
-            for_each(survey, len(bounds), self.threads)
-        return [parts[index] for index in range(len(bounds))]
+        return add_up(survey, self._cut(), self.threads)
 
     @property
     def _row_size(self) -> int:
@@ -200,13 +193,13 @@ def in_memory(
     weights: Any,
     labels: Any,
     columns: Columns | None,
-    categorical: Categorical,
+    coding: Coding,
     n_jobs: int | None,
     first_row: int | None = 0,
 ) -> MemoryRows:
     """Rows of a NumPy matrix, or of anything that `Frame.of` takes."""
     kind = table.dtype.kind if isinstance(table, np.ndarray) else "O"
-    if kind in "biuf" and not needs_coding(kind == "b", columns, categorical):
+    if kind in "biuf" and not needs_coding(kind == "b", columns, coding):
         if columns is not None:
             columns.locate(None, table.shape[1])
         return MemoryRows(table, weights, labels, columns, n_jobs, first_row)
@@ -217,16 +210,12 @@ def in_memory(
     blocks.check_shape((frame.height, len(frame.columns)))
     weights, labels = blocks.per_row(weights, labels, frame.height)
     if columns is None:
-        columns = frame.describe(categorical, weights)
+        columns = frame.describe(coding, weights)
     return MemoryRows(frame.encode(columns, weights), weights, labels, columns, n_jobs, first_row)
 
 
-def needs_coding(is_boolean: bool, columns: Columns | None, categorical: Categorical) -> bool:
+def needs_coding(is_boolean: bool, columns: Columns | None, coding: Coding) -> bool:
     """Whether a matrix of numbers has a column of categories."""
     if columns is not None:
         return columns.has_categories
-    return (
-        is_boolean
-        if isinstance(categorical, str) and categorical == "auto"
-        else len(categorical) > 0
-    )
+    return is_boolean if coding == GUESSED else bool(coding)

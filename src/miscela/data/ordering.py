@@ -5,9 +5,9 @@ from itertools import pairwise
 
 from miscela.data.columns import Columns
 from miscela.errors import InputError
+from miscela.words import listed
 
 _LEADING_NUMBER = re.compile(r"\s*(-?[0-9]+(?:\.[0-9]+)?(?:e[-+][0-9]+)?)")
-_MOST_SHOWN = 8
 
 
 def check_ordered(columns: Columns, at: int) -> None:
@@ -19,10 +19,10 @@ def check_ordered(columns: Columns, at: int) -> None:
     codes = [float(found[1]) for found in map(_LEADING_NUMBER.match, categories) if found]
     if len(codes) == len(categories) and all(low < high for low, high in pairwise(codes)):
         return
-    shown = ", ".join(repr(name[:40]) for name in categories[:_MOST_SHOWN])
+    shown = listed(repr(name[:40]) for name in categories)
     raise InputError(
-        f"The ordinal family needs the order of the answers in {columns.describe(at)}: {shown}"
-        f"{' and more' * (len(categories) > _MOST_SHOWN)}. Name them all from the lowest, as in "
+        f"The ordinal family needs the order of the answers in {columns.describe(at)}: {shown}. "
+        "Name them all from the lowest, as in "
         "--order never,sometimes,often. Or give numbers or an ordered categorical, or fit the "
         "column as categorical."
     )

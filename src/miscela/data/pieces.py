@@ -8,7 +8,7 @@ import numpy as np
 
 from miscela.data import categories
 from miscela.data.blocks import one_for_each_row
-from miscela.data.columns import Categorical, Coding, Columns, censored_refusal
+from miscela.data.columns import NUMBERS, Coding, Columns, censored_refusal
 from miscela.data.frames import Column, Frame
 from miscela.data.memory import MemoryRows, in_memory
 
@@ -34,11 +34,10 @@ class Vocabulary:
             columns = replace(other.columns, categories=columns.categories, censored=censored)
         return Vocabulary(columns, _union(self.classes, other.classes))
 
-    @property
-    def is_open(self) -> bool:
-        """Whether other pieces could add to it."""
-        columns = self.columns
-        return self.classes is not None or columns.has_categories or bool(columns.censored)
+    def is_open(self, fitted: Columns | None) -> bool:
+        """Whether other pieces could add to it. A fitted model's columns are settled."""
+        may_grow = fitted is None and bool(self.columns.has_categories or self.columns.censored)
+        return may_grow or self.classes is not None
 
 
 class Piece(NamedTuple):
@@ -53,20 +52,20 @@ class Piece(NamedTuple):
     censored: Mapping[int, str] = {}
     """For each column of `table` that holds censored cells, where a user finds the first."""
 
-    def survey(self, columns: Columns | None, categorical: Categorical) -> Vocabulary:
+    def survey(self, columns: Columns | None, coding: Coding) -> Vocabulary:
         """The categories and classes that occur here. A fitted model's `columns` stand."""
         weights = self.weights
         if weights is not None:
             weights = one_for_each_row(weights, len(self.table), "weights")
         if columns is None:
-            columns = Frame.of(self.table).describe(categorical, weights)
+            columns = Frame.of(self.table).describe(coding, weights)
             columns = replace(columns, censored=columns.censored.union(self.censored))
-            if self.censored and Coding.of(categorical).censored is not None:
+            if self.censored and coding.censored is not None:
                 columns = columns.with_censored()
         if self.classes is None:
             return Vocabulary(columns)
-        names = Column.of(self.classes).names_in_use(weights)
-        return Vocabulary(columns, categories.sort_categories({*names} - {"-1"}))
+        names = Column.of(self.classes).categories(weights)
+        return Vocabulary(columns, tuple(name for name in names if name != "-1"))
 
     def rows(self, vocabulary: Vocabulary, n_jobs: int | None) -> MemoryRows:
         if self.censored and not vocabulary.columns.takes_censored:
@@ -77,7 +76,7 @@ class Piece(NamedTuple):
             codes = categories.find_codes(names, vocabulary.classes)
             labels = np.nan_to_num(codes, nan=-1).astype(np.int64)[positions]
         return in_memory(
-            self.table, self.weights, labels, vocabulary.columns, (), n_jobs, self.first_row
+            self.table, self.weights, labels, vocabulary.columns, NUMBERS, n_jobs, self.first_row
         )
 
 

@@ -1,12 +1,11 @@
 """Rows in files, read again for each pass."""
 
-import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,7 +13,7 @@ import polars as pl
 from miscela import censoring
 from miscela.arrays import Array, Integers
 from miscela.data import blocks
-from miscela.data.columns import Categorical, Coding, Columns
+from miscela.data.columns import NUMBERS, Coding, Columns
 from miscela.data.memory import MemoryRows
 from miscela.data.pieces import Piece, Vocabulary
 from miscela.data.rows import Census, Rows
@@ -26,8 +25,6 @@ from miscela.kernels.mixing import Block
 from miscela.tables import ReadOptions, Table, TableStream
 from miscela.trees import Tree, add, map_leaves
 
-Item = TypeVar("Item")
-
 
 @dataclass(frozen=True)
 class Stream:
@@ -37,28 +34,6 @@ class Stream:
     names: tuple[str, ...]
     weights: str | None = None
     classes: str | None = None
-
-    @staticmethod
-    def of(
-        file: TableStream,
-        names: Sequence[str] | None = None,
-        weights: str | None = None,
-        classes: str | None = None,
-    ) -> "Stream":
-        """Find the columns in the file. By default all are taken that have no other job."""
-        find = file.head.find
-        if not isinstance(weights, str | None):
-            raise InputError("A stream's `weights` is a column's name. An array is sample_weight.")
-        weights, classes = (
-            None if name is None else find([name])[0] for name in (weights, classes)
-        )
-        if names is None:
-            taken = {weights, classes, *file.head.index, *file.head.keys}
-            names = [name for name in file.head.frame.columns if name not in taken]
-        file, found = file.with_vectors(find([names] if isinstance(names, str) else names))
-        if not found or len({*found}) < len(found):
-            raise InputError(f"Name at least one column of {file.name}, and each only once.")
-        return Stream(file, tuple(found), weights, classes)
 
     def __repr__(self) -> str:
         return f"stream({self.file.name!r}, columns={list(self.names)}, weights={self.weights!r})"
@@ -74,8 +49,9 @@ class Stream:
         positions = columns.locate(self.names, len(self.names))
         return replace(self, names=tuple(self.names[at] for at in positions))
 
-    def without_rows(self) -> "Stream":
-        return replace(self, file=self.file.without_rows())
+    def pieces(self) -> Generator[Piece, None, None]:
+        """One pass."""
+        return (self.piece(table) for table in self.file.batches(self.wanted))
 
     def piece(self, table: Table) -> Piece:
         """A batch's columns by their jobs. Numbers are float64, as when a file is read whole."""
@@ -128,7 +104,19 @@ def stream(
     **options
         How to read text, as for `miscela.fit`: `separator`, `decimal`, `missing` and so on.
     """
-    return Stream.of(TableStream(path, ReadOptions(**options)), columns, weights)
+    file = TableStream(path, ReadOptions(**options))
+    head = file.head
+    if not isinstance(weights, str | None):
+        raise InputError("A stream's `weights` is a column's name. An array is sample_weight.")
+    if weights is not None:
+        [weights] = head.find([weights])
+    if columns is None:
+        taken = {weights, *head.index, *head.keys}
+        columns = [name for name in head.frame.columns if name not in taken]
+    file, names = file.with_vectors(head.find([columns] if isinstance(columns, str) else columns))
+    if not names or len({*names}) < len(names):
+        raise InputError(f"Name at least one column of {file.name}, and each only once.")
+    return Stream(file, tuple(names), weights)
 
 
 class StreamRows(Rows):
@@ -143,7 +131,7 @@ class StreamRows(Rows):
         weights: Any = None,
         labels: Any = None,
         columns: Columns | None = None,
-        categorical: Categorical = (),
+        coding: Coding = NUMBERS,
         n_jobs: int | None = None,
     ) -> None:
         if (weights is not None and source.weights) or (labels is not None and source.classes):
@@ -154,20 +142,18 @@ class StreamRows(Rows):
         if weights is not None or labels is not None:
             n_rows = sum(batch.frame.height for batch in source.file.batches(source.names[:1]))
             self._weights, self._labels = blocks.per_row(weights, labels, n_rows)
-        head = source.piece(source.file.head)
-        vocabulary = head.survey(columns, categorical)
-        if vocabulary.classes is not None or (columns is None and vocabulary.is_open):
-            surveys = (piece.survey(columns, categorical) for _, piece in self._pieces())
-            vocabulary = reduce(operator.add, surveys)
+        vocabulary = source.piece(source.file.head).survey(columns, coding)
+        if vocabulary.is_open(columns):
+            vocabulary = reduce(add, (piece.survey(columns, coding) for piece in self._pieces()))
         self._vocabulary = vocabulary
         self.columns, self.classes = vocabulary.columns, vocabulary.classes
-        self._finds_censored = columns is None and Coding.of(categorical).censored is not None
+        self._finds_censored = columns is None and coding.censored is not None
 
     @cached_property
     def census(self) -> Census:
         """This pass also finds the columns whose first censored cell lies far down the file."""
         counts = []
-        for _, piece in self._pieces():
+        for piece in self._pieces():
             if piece.censored and self._finds_censored:
                 self.columns = self.columns.with_censored(piece.censored)
                 self._vocabulary = Vocabulary(self.columns, self.classes)
@@ -180,11 +166,11 @@ class StreamRows(Rows):
 
     def sum(self, function: Callable[[Block], Tree]) -> Tree:
         self._check_used()
-        terms = (rows.sum_once(function) for _, rows in self.batches())
+        terms = (rows.sum_once(function) for rows in self._batches())
         return reduce(add, (term for term in terms if term is not None))
 
     def map(self, function: Callable[[Block], Tree]) -> Tree:
-        outputs = (rows.map(function) for _, rows in self.batches())
+        outputs = (rows.map(function) for rows in self._batches())
         whole = map_leaves(partial(np.array, order="C"), next(outputs))
         for output in outputs:
             map_leaves(_extend, whole, output)
@@ -192,7 +178,7 @@ class StreamRows(Rows):
 
     def take(self, indices: Integers) -> Block:
         taken, start = [], 0
-        for _, rows in self.batches():
+        for rows in self._batches():
             stop = start + rows.census.n_used
             first, last = np.searchsorted(indices, [start, stop])
             taken.append(rows.take(indices[first:last] - start))
@@ -201,20 +187,16 @@ class StreamRows(Rows):
                 break
         return blocks.join(taken)
 
-    def batches(self, all_columns: bool = False) -> Iterator[tuple[Table, MemoryRows]]:
-        """One pass. With `all_columns` each table is fit to be written beside its predictions."""
-        for table, piece in self._pieces(all_columns):
-            yield table, piece.rows(self._vocabulary, self.threads)
+    def _batches(self) -> Iterator[MemoryRows]:
+        return (piece.rows(self._vocabulary, self.threads) for piece in self._pieces())
 
-    def _pieces(self, all_columns: bool = False) -> Iterator[tuple[Table, Piece]]:
-        start = 0
-        source = self._source
-        tables = source.file.batches(None if all_columns else source.wanted)
-        for table, piece in _read_ahead((table, source.piece(table)) for table in tables):
-            at = slice(start, start + table.frame.height)
+    def _pieces(self) -> Iterator[Piece]:
+        start, source = 0, self._source
+        for piece in _read_ahead(source.pieces()):
+            at = slice(start, start + len(piece.table))
             weights = piece.weights if self._weights is None else self._weights[at]
             labels = piece.labels if self._labels is None else self._labels[at]
-            yield table, piece._replace(weights=weights, labels=labels, first_row=start)
+            yield piece._replace(weights=weights, labels=labels, first_row=start)
             start = at.stop
 
 
@@ -237,13 +219,12 @@ class StreamArrays(Source[Array]):
         return self._rows.total_weight
 
 
-def _read_ahead(items: Iterable[Item]) -> Iterator[Item]:
-    iterator: Any = iter(items)
-    with closing(iterator), ThreadPoolExecutor(1, "miscela-reader") as reader:
-        following = reader.submit(next, iterator, None)
-        while (item := following.result()) is not None:
-            following = reader.submit(next, iterator, None)
-            yield item
+def _read_ahead(pieces: Generator[Piece, None, None]) -> Iterator[Piece]:
+    with closing(pieces), ThreadPoolExecutor(1, "miscela-reader") as reader:
+        following = reader.submit(next, pieces, None)
+        while (piece := following.result()) is not None:
+            following = reader.submit(next, pieces, None)
+            yield piece
 
 
 def _extend(array: Array, more: Array) -> None:

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from miscela import migration
 from miscela.arrays import Array
-from miscela.data.columns import Categorical, Columns, WidthError
+from miscela.data.columns import NUMBERS, Coding, Columns, WidthError
 from miscela.data.inputs import as_rows
 from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
@@ -56,7 +56,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         labels: Any = None,
         *,
         reset: bool = False,
-        categorical: Categorical = (),
+        coding: Coding = NUMBERS,
     ) -> Rows:
         """Wrap `X`, and note its columns if `reset`, or else hold it to those of the model."""
         if not reset:
@@ -69,7 +69,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 sample_weight,
                 labels,
                 columns=None if reset else self._columns,
-                categorical=categorical,
+                coding=coding,
                 n_jobs=self.n_jobs,
                 sparse=self._takes_sparse,
             )

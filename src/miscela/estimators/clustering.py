@@ -8,6 +8,7 @@ from sklearn.base import ClusterMixin
 
 from miscela.arrays import Array
 from miscela.budget import Budget
+from miscela.data.columns import GUESSED
 from miscela.data.threads import serial_blas
 from miscela.errors import InputError
 from miscela.estimators.base import Estimator, labels_of, rng_from
@@ -69,7 +70,7 @@ class Clustering(ClusterMixin, Estimator):  # type: ignore[misc]
         ):
             raise InputError(f"n_clusters must be a whole number from 1 or 'auto', not {k!r}.")
         drawn = rng_from(seed).integers(2**31)
-        data = self._rows(X, sample_weight, reset=True, categorical="auto")
+        data = self._rows(X, sample_weight, reset=True, coding=GUESSED)
         search = ClusterSearch(
             data, self.metric, int(seed if isinstance(seed, Integral) else drawn), Budget()
         )

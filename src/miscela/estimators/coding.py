@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
-from miscela.data.columns import Categorical, Coding
+from miscela.data.columns import GUESSED, Coding
 from miscela.data.rows import Rows
 from miscela.fitting.columns import Families, named_families
 from miscela.fitting.sample import Sample
@@ -13,9 +13,9 @@ _SAMPLE_ROWS = 2_000
 _MOST_BANDS = 10  # values beside "<1" or ">5" that are still answers to choose from
 
 
-def rows_for_families(families: Families, wrap: Callable[[Categorical], Rows]) -> Rows:
+def rows_for_families(families: Families, wrap: Callable[[Coding], Rows]) -> Rows:
     """The rows from `wrap`, with codes in just those columns that are to be categorical."""
-    rows = wrap("auto")
+    rows = wrap(GUESSED)
     named = named_families(families, rows.columns)
     coded = {at for at, categories in enumerate(rows.columns.categories) if categories is not None}
     wanted = {at for at, family in named.items() if family.domain.is_coded}

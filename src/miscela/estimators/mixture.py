@@ -57,7 +57,7 @@ class Mixture(MixtureEstimator):
     def _training_rows(self, X: Any, sample_weight: Any, labels: Any) -> Rows:
         return rows_for_families(
             self.families,
-            lambda coded: self._rows(X, sample_weight, labels, reset=True, categorical=coded),
+            lambda coding: self._rows(X, sample_weight, labels, reset=True, coding=coding),
         )
 
     def _show(self, model: MixtureModel, data: Rows) -> None:

@@ -86,7 +86,7 @@ def _locate(columns: Columns, labels: Sequence[Any]) -> Sequence[int]:
 
 
 def _as_cells(values: Any) -> Array:
-    from miscela.data.frames import as_array
+    from miscela.frames import as_array
 
     if np.ma.is_masked(values):
         return np.where(values.mask, np.array(None), values.data)

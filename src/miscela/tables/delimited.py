@@ -13,11 +13,12 @@ from typing import IO, Any, NamedTuple, cast
 import numpy as np
 import polars as pl
 
+from miscela.arrays import Integers
 from miscela.censoring import SIGN
 from miscela.errors import InputError
 from miscela.tables.grid import RawTable
 from miscela.tables.options import ReadOptions
-from miscela.tables.table import Integers, check_width
+from miscela.tables.table import check_width
 
 CHUNK_CHARACTERS = 1 << 22
 MOST_LINE_CHARACTERS = 1 << 24

@@ -4,7 +4,7 @@ import json
 import os
 import sys
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from miscela.errors import InputError
+from miscela.frames import is_frame, is_series, take_apart
 from miscela.kernels.devices import to_host
 from miscela.tables.table import check_width, distinct_names
 
@@ -23,26 +24,14 @@ def to_polars(source: Any) -> pl.DataFrame:
     if hasattr(source, "map_partitions"):
         source = source.compute()
     check_width("The data", max(getattr(source, "shape", ())[1:2], default=0))
-    pandas = sys.modules.get("pandas")
-    if pandas and isinstance(source, pandas.Series):
-        source = source.to_frame()
-    if pandas and isinstance(source, pandas.DataFrame):
-        names = distinct_names(map(str, source.columns))
-        return pl.DataFrame(
-            {name: _from_pandas(source.iloc[:, index]) for index, name in enumerate(names)}
-        )
     try:
-        if isinstance(source, pl.DataFrame | pl.LazyFrame):
-            frame = source.lazy().collect()
-        elif isinstance(source, Mapping) or hasattr(source, "__arrow_c_stream__"):
-            with any_zone():
-                frame = with_known_zones(pl.DataFrame(source, strict=False))
-        else:
-            return _from_array(to_host(source) if hasattr(source, "cpu") else source)
+        with any_zone():
+            labels, columns = take_apart(_as_table(source))
+            names = distinct_names(None if label is None else str(label) for label in labels)
+            frame = pl.DataFrame(dict(zip(names, map(_as_series, columns), strict=True)))
+            frame = with_known_zones(frame)
     except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
         raise InputError(f"Cannot take this {type(source).__name__} as a table: {error}") from error
-    is_unnamed = isinstance(source, pl.Series) and not source.name
-    frame.columns = ["x0"] if is_unnamed else distinct_names(frame.columns)
     return frame[np.arange(frame.height)]  # Even a Polars frame may be a view of an array.
 
 
@@ -72,16 +61,21 @@ def stored_index(metadata: str | bytes | None) -> set[str]:
     return {name for name in columns if isinstance(name, str)}
 
 
-def _from_array(source: Any) -> pl.DataFrame:
-    array = np.asarray(source)
-    if array.dtype.names:
-        return pl.DataFrame({name: _from_numpy(array[name]) for name in array.dtype.names})
+def _as_table(source: Any) -> Any:
+    if is_frame(source) or is_series(source):
+        return source
+    if hasattr(source, "__arrow_c_stream__"):
+        return pl.DataFrame(source)
+    array = np.asanyarray(to_host(source) if hasattr(source, "cpu") else source)
     if array.ndim not in (1, 2):
         raise ValueError(f"it has {array.ndim} dimensions. Give a path, a data frame or a matrix.")
-    if np.ma.is_masked(source):
-        array = source.astype(float).filled(np.nan)
-    columns = [array] if array.ndim == 1 else array.T
-    return pl.DataFrame({f"x{index}": _from_numpy(each) for index, each in enumerate(columns)})
+    return array if array.ndim == 2 or array.dtype.names else array[:, None]
+
+
+def _as_series(column: Any) -> pl.Series:
+    if isinstance(column, np.ndarray):
+        return _from_numpy(column)
+    return _from_pandas(column) if hasattr(column, "iloc") else pl.Series(column, strict=False)
 
 
 def _from_numpy(values: np.ndarray[Any, Any]) -> pl.Series:
@@ -107,7 +101,7 @@ def _from_pandas(column: Any) -> pl.Series:
         values = _from_numpy(column.to_numpy(dtype, na_value=0))
         return values.scatter(np.flatnonzero(column.isna().to_numpy()), None)
     if hasattr(column.dtype, "pyarrow_dtype"):  # pandas can convert only some of Arrow's types.
-        return to_polars(sys.modules["pyarrow"].table({"x": column.array})).to_series()
+        return pl.Series(sys.modules["pyarrow"].array(column.array))
     if kind == "O" and all(isinstance(cell, list | np.ndarray) for cell in column):
         with suppress(TypeError, ValueError):
             return pl.Series([np.asarray(x, float) for x in column], dtype=pl.List(pl.Float64))

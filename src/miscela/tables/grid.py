@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from miscela.arrays import Integers
 from miscela.censoring import SIGN
-from miscela.tables.table import Integers, Span
+from miscela.tables.table import Span
 from miscela.tables.values import MISSING_NUMBER, PADDING
 
 Mask = NDArray[np.bool_]

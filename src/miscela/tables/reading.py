@@ -7,13 +7,13 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import islice
 from typing import Any
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from miscela import censoring
+from miscela.arrays import Floats, Integers
 from miscela.errors import InputError
 from miscela.files import AnyPath
 from miscela.machine import claim_polars
@@ -21,7 +21,7 @@ from miscela.tables.folders import list_parts
 from miscela.tables.frames import stored_index, to_polars
 from miscela.tables.options import ReadOptions
 from miscela.tables.sources import InputFiles, Share, array_piece, stamp_of
-from miscela.tables.table import ROW_NAMES, Integers, RawRows, Span, Table, excerpt, sides_of
+from miscela.tables.table import ROW_NAMES, RawRows, Span, Table, excerpt, sides_of
 from miscela.tables.values import Spelling, find_orders, find_spellings, read_values, unpacked
 
 _INDEX = re.compile(rf"__index_level_\d+__|__null_dask_index__|Unnamed: 0(\.\d+)?|{ROW_NAMES}")
@@ -42,7 +42,7 @@ def read_table(source: Any, options: ReadOptions | None = None) -> Table:
     return replace(table, index=table.index | stored_index((metadata or {}).get(b"pandas")))
 
 
-def read_censored(cells: Sequence[str | None], description: str) -> NDArray[np.float64]:
+def read_censored(cells: Sequence[str | None], description: str) -> Floats:
     """Text that must all be numbers, gaps or limits, as the cells that `censoring` describes."""
     claim_polars()
     text, options = pl.DataFrame({"x": pl.Series(cells, dtype=pl.String)}), ReadOptions()
@@ -67,16 +67,26 @@ def _settled(
     spellings = find_spellings(cells, options, any(x.dialect[0] == "," for x in texts), notes)
     frame, faults, censored = read_values(cells, spellings, options)
     orders, codebook = find_orders(cells, frame, options), files.codebook if files else {}
-    if codebook:
-        nominal = {name: own for name, own in codebook.items() if own.is_nominal(frame[name])}
+    if nominal := {name: own for name, own in codebook.items() if own.is_nominal(frame[name])}:
         cells = cells.with_columns(own.as_text(cells[name]) for name, own in nominal.items())
-    spans, said = tuple(piece.span for piece in pieces), tuple(dict.fromkeys(notes))
-    index = frozenset(filter(_INDEX.fullmatch, cells.columns)).union(files.index if files else ())
-    decimal = "," if any(each.decimal == "," for each in spellings.values()) else "."
-    needs_mark = any(codecs.lookup(text.encoding).name != "utf-8" for text in texts)
-    table = Table(name, frame, cells, spans, said, faults, index, decimal, needs_mark)
-    keys = frozenset(files.keys if files else ())
-    return replace(table, censored=censored, orders=orders, codebook=codebook, keys=keys), spellings
+    table = Table(
+        name,
+        frame,
+        cells,
+        tuple(piece.span for piece in pieces),
+        tuple(dict.fromkeys(notes)),
+        faults,
+        index=frozenset(filter(_INDEX.fullmatch, cells.columns)).union(
+            files.index if files else ()
+        ),
+        decimal="," if any(each.decimal == "," for each in spellings.values()) else ".",
+        needs_mark=any(codecs.lookup(text.encoding).name != "utf-8" for text in texts),
+        censored=censored,
+        orders=orders,
+        codebook=codebook,
+        keys=frozenset(files.keys if files else ()),
+    )
+    return table, spellings
 
 
 class TableStream:
@@ -114,19 +124,11 @@ class TableStream:
     def batches(self, columns: Sequence[str] | None = None, check: bool = True) -> Iterator[Table]:
         """One pass, in file order. Named columns come alone; with `check`, a bad cell raises."""
         names = None if columns is None else list(dict.fromkeys(self.head.find(columns)))
-        notes = list(self.notes)
-        self._check_unchanged()
-        try:
-            for piece in self._source.pieces(notes, names and self._stored(names)):
-                batch = self._typed(piece.cells, [piece])
-                if check:
-                    batch.check(names or ())
-                yield batch
-        except InputError:
-            self._check_unchanged()  # A file that is being rewritten looks damaged.
-            raise
-        self._check_unchanged()
-        self.notes = tuple(dict.fromkeys(notes))
+        for piece in self._pieces(names and self._stored(names)):
+            batch = self._typed(piece.cells, [piece])
+            if check:
+                batch.check(names or ())
+            yield batch
 
     def with_text(self, columns: Collection[str]) -> "TableStream":
         """A copy that takes the text in these columns as it is, however much looks like numbers.
@@ -202,6 +204,17 @@ class TableStream:
         light._source.forget_parts()
         return light
 
+    def _pieces(self, names: list[str] | None) -> Iterator[RawRows]:
+        notes: list[str] = []
+        self._check_unchanged()
+        try:
+            yield from self._source.pieces(notes, names)
+        except InputError:
+            self._check_unchanged()  # A file that is being rewritten looks damaged.
+            raise
+        self._check_unchanged()
+        self.note(notes)
+
     def _stored(self, columns: Sequence[str]) -> list[str]:
         return list({_packed(x) if _packed(x) in self._widths else x: None for x in columns})
 
@@ -262,19 +275,8 @@ class PartitionedTable(TableStream):
 
     def __init__(self, frame: Any, options: ReadOptions) -> None:
         self._frame, self._options, self.name = frame, options, "the data"
-        first = next(
-            (piece for piece in self._pieces(None)), array_piece(pl.DataFrame(), self.name)
-        )
-        self.head, self._spellings = _settled([first], None, options, [])
+        self.head, self._spellings = _settled([*islice(self._pieces(None), 1)], None, options, [])
         self.notes = self.head.notes
-
-    def batches(self, columns: Sequence[str] | None = None, check: bool = True) -> Iterator[Table]:
-        names = None if columns is None else list(dict.fromkeys(self.head.find(columns)))
-        for piece in self._pieces(names and self._stored(names)):
-            batch = self._typed(piece.cells, [piece])
-            if check:
-                batch.check(names or ())
-            yield batch
 
     def _pieces(self, names: list[str] | None) -> Iterator[RawRows]:
         claim_polars()

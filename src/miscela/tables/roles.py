@@ -7,14 +7,12 @@ from enum import StrEnum
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from miscela.arrays import Floats
 from miscela.domains import REAL, Domain
 from miscela.errors import InputError
 from miscela.tables.table import ROW_NAMES, ReadingWarning, Table, listing
 from miscela.tables.times import looks_like_times
-
-Values = NDArray[np.float64]
 
 MOST_CATEGORIES = 50
 MOST_CODES = 5
@@ -294,7 +292,7 @@ def _role(values: pl.Series, cells: pl.Series) -> Role:
     return Role.CATEGORY if _has_few_values(values) else Role.TEXT
 
 
-def _number_role(name: str, values: Values, cells: pl.Series) -> Role:
+def _number_role(name: str, values: Floats, cells: pl.Series) -> Role:
     if not np.isfinite(values).all():
         return Role.IDENTIFIER if _IDENTIFIER.fullmatch(name) else Role.MEASUREMENT
     if (_DATE.fullmatch(name) and " to " not in name) or _is_clock(name, values):
@@ -325,7 +323,7 @@ def _is_rating_with_codes(values: pl.Series) -> bool:
     return 2 < len(answers) <= MOST_CODES and len(answers) < len(distinct) and max(answers) < 8
 
 
-def _is_clock(name: str, values: Values) -> bool:
+def _is_clock(name: str, values: Floats) -> bool:
     """A time that counts seconds since 1970 or ticks evenly, and not a duration like a lap time."""
     if not re.fullmatch(r"(.* )?(time|ts|epoch|at)|t|time m?s", name):
         return False
@@ -334,7 +332,7 @@ def _is_clock(name: str, values: Values) -> bool:
     return is_epoch or (len(steps) > 4 and np.allclose(steps, steps[0], rtol=1e-3, atol=0))
 
 
-def _calendar_role(name: str, distinct: Values) -> Role | None:
+def _calendar_role(name: str, distinct: Floats) -> Role | None:
     low, high = distinct[[0, -1]]
     if _YEAR.search(name) and not re.search(r"\bper\b", name) and 1500 <= low <= high <= 2200:
         return Role.YEAR
@@ -350,7 +348,7 @@ def _calendar_role(name: str, distinct: Values) -> Role | None:
     return None
 
 
-def _restarts_counting(values: Values) -> bool:
+def _restarts_counting(values: Floats) -> bool:
     """As in 1, 2, … 50, 1, 2, …: the rows are numbered within batches."""
     is_next = np.diff(values) == 1
     return bool(
@@ -358,7 +356,7 @@ def _restarts_counting(values: Values) -> bool:
     )
 
 
-def _identifier_role(name: str, values: Values, distinct: Values, cells: pl.Series) -> Role | None:
+def _identifier_role(name: str, values: Floats, distinct: Floats, cells: pl.Series) -> Role | None:
     is_unique = len(distinct) == len(values)
     if _IDENTIFIER.fullmatch(name) or (is_unique and _IDENTIFIER_IF_UNIQUE.fullmatch(name)):
         return Role.IDENTIFIER

@@ -10,13 +10,11 @@ from typing import NamedTuple, cast
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from miscela.arrays import Array, Floats, Integers
 from miscela.censoring import ABOVE, BELOW
 from miscela.errors import InputError
 from miscela.tables.codebook import CodebookEntry
-
-Integers = NDArray[np.int64]
 
 # The apostrophe with which written text is kept from running as a formula.
 DEFUSED = r"^'(\s*[=+\-@])"
@@ -109,14 +107,11 @@ class Table:
         """A column's cells. One that was unpacked from a list has only its values."""
         return self.cells.get_column(column, default=self.frame[column])
 
-    def sides(self, column: str) -> NDArray[np.int8]:
+    def sides(self, column: str) -> Array:
         """-1 for each cell that is below its limit, 1 for one above, and 0 for any other."""
         if column not in self.censored:
             return np.zeros(self.frame.height, np.int8)
-        sides: NDArray[np.int8] = (
-            sides_of(self.cells[column]) * self.frame[column].is_not_null().to_numpy()
-        )
-        return sides
+        return sides_of(self.cells[column]) * self.frame[column].is_not_null().to_numpy()
 
     def place(self, row: int) -> str:
         """Where a row, counted from 0, is in its source: "birds.csv, line 14"."""
@@ -127,22 +122,17 @@ class Table:
         raise IndexError("The row is past the end of the table.")
 
     def slices(self, size: int) -> Iterator["Table"]:
-        """Successive parts of at most `size` rows, which still know where their rows are.
+        """Successive parts of at most `size` rows.
 
         `check` the whole first: a part knows which columns have faults, but not always where.
         """
-        if self.frame.height <= size:
+        height = self.frame.height
+        if height <= size:
             yield self
             return
-        firsts = np.cumsum([0, *(len(span.numbers) for span in self.spans)]).tolist()
-        for start in range(0, self.frame.height, size):
-            spans = tuple(
-                span._replace(numbers=span.numbers[max(start - first, 0) :])
-                for span, first, stop in zip(self.spans, firsts, firsts[1:], strict=False)
-                if start < stop and first < start + size
-            )
-            frame, cells = self.frame.slice(start, size), self.cells.slice(start, size)
-            yield replace(self, frame=frame, cells=cells, spans=spans)
+        for start in range(0, height, size):
+            part = self.take(np.arange(start, min(start + size, height)))
+            yield replace(part, faults=self.faults)
 
     def take(self, rows: Integers) -> "Table":
         """The rows at these rising positions, which still know where they are."""
@@ -155,7 +145,9 @@ class Table:
                 spans.append(span._replace(numbers=picked))
             start += len(numbers)
         faults = {name: x for name, fault in self.faults.items() if (x := fault.among(rows))}
-        frame, cells = self.frame[rows], self.cells[rows]
+        is_run = len(rows) and rows[-1] - rows[0] < len(rows)  # which needs no copy
+        index = slice(rows[0], rows[-1] + 1) if is_run else rows
+        frame, cells = self.frame[index], self.cells[index]
         return replace(self, frame=frame, cells=cells, spans=tuple(spans), faults=faults)
 
     def typed(self) -> pl.DataFrame:
@@ -205,7 +197,7 @@ class Table:
                     complaint = f"is too large to square. Rescale the column to within {_GREATEST}."
                 raise self.cell_error(huge, column, complaint)
 
-    def numbers(self, columns: Sequence[str], limits: bool = False) -> NDArray[np.float64]:
+    def numbers(self, columns: Sequence[str], limits: bool = False) -> Floats:
         """The checked columns as a (rows, columns) array, with NaN for what is missing.
 
         A censored cell is refused, unless `limits` may stand for such cells.
@@ -239,7 +231,7 @@ class Table:
         raise InputError(f"{self.name} has no column {name!r}. {hint}")
 
 
-def sides_of(cells: pl.Series) -> NDArray[np.int8]:
+def sides_of(cells: pl.Series) -> Array:
     below, above = (
         cells.str.contains(f"^[^0-9]*(?:{sign})").fill_null(False).cast(pl.Int8)
         for sign in (BELOW, ABOVE)

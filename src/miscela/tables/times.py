@@ -3,8 +3,9 @@
 import numpy as np
 import polars as pl
 
+from miscela.arrays import Integers
 from miscela.errors import InputError
-from miscela.tables.table import Integers, Table
+from miscela.tables.table import Table
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _CLOCK = r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]+)?)?(?: ?[ap]m)?"

@@ -18,13 +18,14 @@ from miscela.analysis.parts.result import Parts
 from miscela.analysis.parts.splitting import label, path_for, split
 from miscela.analysis.planning import Plan
 from miscela.analysis.result import Analysis, kept_copy
+from miscela.arrays import Integers
 from miscela.data.memory import MemoryRows
 from miscela.data.threads import count_threads, limited_to
 from miscela.diagnostics import in_plain_words
 from miscela.errors import InputError
 from miscela.progress import Progress
 from miscela.tables import HeldTable, TableStream, check_output
-from miscela.tables.table import CellError, Integers
+from miscela.tables.table import CellError
 
 Analyser = Callable[[Part, bool], Analysis]
 """Is told whether it may leave the description until that is asked for."""
@@ -49,7 +50,7 @@ def map_over_parts(
     whole, kept, failures = _plan(plan, file, rows)
     values = [value for value in rows if value not in failures]
     found: dict[Hashable, Analysis] = {}
-    positions = deque(kept.searchsorted(rows[value]) for value in values)
+    positions: deque[Integers] = deque(kept.searchsorted(rows[value]) for value in values)
     results = zip(values, _analyse_each(analyse, whole, positions), strict=True)
     for done, (value, result) in enumerate(results, 1):
         if isinstance(result, str):

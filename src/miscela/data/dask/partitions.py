@@ -88,7 +88,7 @@ def _is_in_index_order(part: Any) -> bool:
     return bool(part.index.is_unique and part.index.is_monotonic_increasing)
 
 
-def shuffle_error(what: str) -> InputError:
+def _shuffle_error(what: str) -> InputError:
     return InputError(
         f"The Dask data is shuffled, sorted or merged, which orders its rows anew in each "
         f"computation, so the {what} would not stay with their rows. Call .persist() on the "
@@ -99,7 +99,7 @@ def shuffle_error(what: str) -> InputError:
 def check_ordered(members: Sequence[Any], what: str) -> None:
     """For members that are computed apart, and then matched by position."""
     if any(map(is_shuffled, members)):
-        raise shuffle_error(what)
+        raise _shuffle_error(what)
 
 
 def are_parallel(members: Sequence[Any]) -> bool:
@@ -127,7 +127,7 @@ def _pack(by_index: bool, *parts: Any) -> Any:
             "data frame, or give it as an array."
         )
     if by_index and not all(part.index.equals(parts[0].index) for part in parts):
-        raise shuffle_error("values of a series")
+        raise _shuffle_error("values of a series")
     return sys.modules["pandas"].Series([parts], name="parts", dtype=object)
 
 
@@ -135,16 +135,36 @@ def _unpack(packed: Any) -> Any:
     return packed.item()
 
 
-def known_sizes(data: Any) -> Sizes:
+def cut_alike(
+    members: Sequence[Any], names: Sequence[str], n_jobs: int | None
+) -> tuple[list[list[Any]], Sizes]:
+    """Each member's partitions, cut like those of the first that is a Dask collection.
+
+    Their lengths come too, if Dask knows them or they had to be counted. `names` are for messages.
+    """
+    first = next(each for each in members if library_of(each) == "dask")
+    parallel = [each for each in members if are_parallel([first, each])]
+    if len(parallel) > 1:
+        together = side_by_side(parallel)
+        cut = {id(each): [part[at] for part in together] for at, each in enumerate(parallel)}
+    else:
+        cut = {id(first): partitions_of(first)}
+    leading, sizes = cut[id(first)], _known_sizes(first)
+    for name, values in zip(names, members, strict=True):
+        if np.ndim(values) == 0:
+            cut[id(values)] = [values] * len(leading)
+        elif id(values) not in cut:
+            check_ordered([first, values], name)
+            sizes = sizes or compute([*map(later(len), leading)], n_jobs)
+            cut[id(values)] = _cut_like(values, sizes, name)
+    return [cut[id(each)] for each in members], sizes
+
+
+def _known_sizes(data: Any) -> Sizes:
     return None if is_frame(data) or np.isnan(data.shape[0]) else tuple(data.chunks[0])
 
 
-def measure(data: Any, n_jobs: int | None) -> Sequence[int]:
-    """The partitions' lengths, which cost a pass if Dask does not know them."""
-    return known_sizes(data) or compute([*map(later(len), partitions_of(data))], n_jobs)
-
-
-def cut_like(values: Any, sizes: Sequence[int], what: str) -> list[Any]:
+def _cut_like(values: Any, sizes: Sequence[int], what: str) -> list[Any]:
     """Any array or series, in partitions of the given lengths."""
     import dask.array as da
 
@@ -153,7 +173,7 @@ def cut_like(values: Any, sizes: Sequence[int], what: str) -> list[Any]:
     elif is_frame(values):
         # Optimising may fuse partitions, and the lengths must be those of the outcome.
         values = values.optimize().to_dask_array(lengths=True)
-    elif known_sizes(values) is None:
+    elif _known_sizes(values) is None:
         values = values.copy().compute_chunk_sizes()
     check_length(values.shape[:1], sum(sizes), what)
     # Slices, because `rechunk` does not keep empty chunks in their places.
@@ -167,18 +187,9 @@ class DaskSource(Source[Any]):
 
     def __init__(self, data: Any, n_jobs: int | None) -> None:
         self._n_jobs = n_jobs
-        if isinstance(data, tuple) and are_parallel(data):
-            parts = [*map(later(getattr(data, "_make", tuple)), side_by_side(data))]
-        elif isinstance(data, tuple):
-            check_ordered(data, "other arrays")
-            first = next(each for each in data if library_of(each) == "dask")
-            sizes = measure(first, n_jobs)
-            members = [
-                partitions_of(each) if each is first else cut_like(each, sizes, "other arrays")
-                for each in data
-            ]
-            join = later(partial(_join, getattr(data, "_make", tuple)))
-            parts = [join(*same) for same in zip(*members, strict=True)]
+        if isinstance(data, tuple):
+            members, _ = cut_alike(data, ["other arrays"] * len(data), n_jobs)
+            parts = [*map(later(partial(_join, getattr(data, "_make", tuple))), *members)]
         elif is_frame(data) and not hasattr(data, "ndim"):
             parts = [*map(later(list), partitions_of(data))]
         else:

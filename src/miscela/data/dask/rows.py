@@ -5,7 +5,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial, reduce
-from itertools import accumulate, count
+from itertools import accumulate, count, repeat
 from typing import Any
 
 import dask.array as da
@@ -14,14 +14,13 @@ import numpy as np
 from miscela.arrays import Array, Integers
 from miscela.data import blocks
 from miscela.data.blocks import as_matrix, check_shape
-from miscela.data.columns import Categorical, Columns
+from miscela.data.columns import GUESSED, Coding, Columns
 from miscela.data.dask import partitions
 from miscela.data.dask.partitions import Sizes, compute, later
 from miscela.data.frames import Frame
 from miscela.data.memory import MemoryRows, split
 from miscela.data.pieces import Piece, Vocabulary
 from miscela.data.rows import Census, Rows
-from miscela.data.source import library_of
 from miscela.data.threads import count_threads
 from miscela.errors import InputError
 from miscela.kernels.mixing import Block
@@ -41,18 +40,16 @@ class DaskRows(Rows):
         example: Piece,
         sizes: Sizes,
         columns: Columns | None,
-        categorical: Categorical,
+        coding: Coding,
         n_jobs: int | None,
         collection: Any = None,
     ) -> None:
         self._collection = collection
         self.threads, self._n_jobs, self._sizes = count_threads(n_jobs), n_jobs, sizes
-        vocabulary = example.survey(columns, categorical)
-        is_untyped = (
-            columns is None and categorical == "auto" and Frame.of(example.table).is_untyped
-        )
-        if vocabulary.classes is not None or is_untyped or (columns is None and vocabulary.is_open):
-            survey = partial(Piece.survey, columns=columns, categorical=categorical)
+        vocabulary = example.survey(columns, coding)
+        is_untyped = coding == GUESSED and Frame.of(example.table).is_untyped
+        if is_untyped or vocabulary.is_open(columns):
+            survey = partial(Piece.survey, columns=columns, coding=coding)
             vocabulary = partitions.sum_in_tree(survey, pieces, n_jobs)
         self.columns, self.classes = vocabulary.columns, vocabulary.classes
         self._example = example.rows(vocabulary, 1).take(np.empty(0, np.intp))
@@ -127,7 +124,7 @@ def from_collection(
     weights: Any,
     labels: Any,
     columns: Columns | None,
-    categorical: Categorical,
+    coding: Coding,
     n_jobs: int | None,
     one_column: bool,
 ) -> DaskRows:
@@ -149,33 +146,11 @@ def from_collection(
             raise InputError("The chunks of a Dask array must be dense NumPy arrays.")
         table = np.empty((0, X.shape[1]), X.dtype)
 
-    pieces, sizes = _pieces(X, {"weights": weights, "labels": labels}, n_jobs)
+    parts, sizes = partitions.cut_alike([X, weights, labels], ["rows", "weights", "labels"], n_jobs)
+    starts = [0, *accumulate(sizes[:-1])] if sizes else repeat(None)
+    pieces = [*map(later(Piece), *parts, starts)]
     example = Piece(table, None if weights is None else 1, None if labels is None else -1)
-    return DaskRows(pieces, example, sizes, columns, categorical, n_jobs, X)
-
-
-def _pieces(X: Any, extras: dict[str, Any], n_jobs: int | None) -> tuple[list[Any], Sizes]:
-    """The delayed pieces, and their lengths if those are known or had to be counted."""
-    series = {what: each for what, each in extras.items() if partitions.are_parallel([X, each])}
-    if series:
-        together = partitions.side_by_side([X, *series.values()])
-        parts = {
-            what: [each[at] for each in together] for at, what in enumerate(["table", *series])
-        }
-    else:
-        parts = {"table": partitions.partitions_of(X)}
-    tables, sizes = parts["table"], partitions.known_sizes(X)
-    for what, values in extras.items():
-        if np.ndim(values) == 0:
-            parts[what] = [values] * len(tables)
-        elif what not in parts:
-            partitions.check_ordered([X, values], what)
-            sizes = sizes or compute([*map(later(len), tables)], n_jobs)
-            if library_of(values) != "dask":
-                values = blocks.one_for_each_row(values, sum(sizes), what)
-            parts[what] = partitions.cut_like(values, sizes, what)
-    starts = [0, *accumulate(sizes[:-1])] if sizes else [None] * len(tables)
-    return [*map(later(Piece), tables, parts["weights"], parts["labels"], starts)], sizes
+    return DaskRows(pieces, example, sizes, columns, coding, n_jobs, X)
 
 
 def _load(vocabulary: Vocabulary, piece: Piece) -> MemoryRows:

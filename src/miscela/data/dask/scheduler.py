@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from miscela.data.columns import Categorical, Columns
+from miscela.data.columns import NUMBERS, Coding
 from miscela.data.pieces import Piece
 from miscela.data.streams import Stream
 from miscela.errors import InputError
@@ -70,17 +71,15 @@ async def _greet(address: str) -> None:
         await channel.close()
 
 
-def read_on_workers(
-    source: Stream, columns: Columns | None = None, categorical: Categorical = ()
-) -> "DaskRows":
+def read_on_workers(source: Stream, coding: Coding = NUMBERS) -> "DaskRows":
     """The stream's rows, loaded by workers that see its files under the same path."""
     from miscela.data.dask.partitions import later
     from miscela.data.dask.rows import DaskRows
 
     shares = source.file.shares()
-    source = source.matching(columns).without_rows()
+    source = replace(source, file=source.file.without_rows())
     pieces = [later(partial(_read, source, share))() for share in shares]
-    return DaskRows(pieces, source.piece(source.file.head), None, columns, categorical, None)
+    return DaskRows(pieces, source.piece(source.file.head), None, None, coding, None)
 
 
 def _read(source: Stream, share: Share) -> Piece:

@@ -155,9 +155,10 @@ class ConditionalModel(Grouping):
         return super()._outputs(assignment._replace(log_density=scores), rows)
 
     def _read(self, X: Any) -> Observations:
-        from miscela.data import frames
+        from miscela import frames
+        from miscela.data.frames import Frame
 
-        table = frames.Frame.of(X if frames.is_frame(X) else np.atleast_2d(frames.as_array(X)))
+        table = Frame.of(X if frames.is_frame(X) else np.atleast_2d(frames.as_array(X)))
         table = table._replace(names=table.names or Columns.numbered(len(table.columns)).names)
         responses = np.full((table.height, len(self._schema)), np.nan)
         if {*self.columns} & {*(table.names or ())}:
