@@ -1,7 +1,8 @@
 """What a release stores, with what that release then made of it.
 
-`python tests/promises/store.py FOLDER` writes the installed version's pickles and checkpoints.
-Add a folder under `stored` whenever their form changes, and never rewrite an old one.
+`python tests/promises/store.py FOLDER [NAME ...]` writes the installed version's pickles and
+checkpoints, or only those named. Add a folder under `stored` whenever their form changes, and never
+rewrite an old one.
 """
 
 import json
@@ -35,8 +36,29 @@ def table(seed):
     return frame, classes
 
 
+def further_columns(seed):
+    """Those of the families that the second release added."""
+    rng, (frame, classes) = np.random.RandomState(seed + 100), table(seed)
+    levels = rng.lognormal(classes, 0.5)
+    return frame.assign(
+        cost=rng.lognormal(1.5 * classes, 0.4),
+        level=["<0.7" if x < 0.7 else f"{x:.2f}" for x in levels],
+        rating=1 + rng.binomial(4, 0.2 + 0.3 * classes),
+        claims=rng.negative_binomial(3, 1 / (2 + 2 * classes)) * (rng.rand(150) < 0.8),
+    )
+
+
 FRAME, CLASSES = table(0)
-X, LATER = FRAME[["a", "b", "c"]], table(1)[0][:40]
+X, LATER = FRAME[["a", "b", "c"]], further_columns(1)[:40]
+FURTHER_FAMILIES = {
+    "lognormal": "level",
+    "gamma": "cost",
+    "gaussian": "level",
+    "ordinal": "rating",
+    "negative_binomial": "claims",
+    "zero_inflated_poisson": "claims",
+    "zero_inflated_negative_binomial": "claims",
+}
 
 
 def estimators():
@@ -63,6 +85,10 @@ def estimators():
         yield "factor", GaussianMixture(3, covariance_type="factor", n_factors=1, **seed).fit(X)
         yield "vmf", Mixture(2, families="vmf", **seed).fit(X)
         yield "cosine", KMeans(3, metric="cosine", **seed).fit(X)
+        for family, column in FURTHER_FAMILIES.items():
+            mixture = Mixture(3, families={column: family}, **seed)
+            yield f"with-{family}", mixture.fit(further_columns(0)[["a", column]])
+        yield "shrunk", DiscriminantAnalysis("tied", shrinkage="auto").fit(X, CLASSES)
     edited = GaussianMixture(3, **seed).fit(X)
     edited.means_ = edited.means_[::-1].copy()
     yield "edited", edited
@@ -107,13 +133,17 @@ def resumed(path, scratch):
     return checkpointed(path.stem, shutil.copy(path, scratch), seed=1, max_iter=3)
 
 
-def store(folder):
+def store(folder, names):
     folder.mkdir(parents=True)
     expected = {}
     for name, estimator in estimators():
+        if names and name not in names:
+            continue
         (path := folder / f"{name}.pickle").write_bytes(pickle.dumps(estimator, protocol=4))
         expected[path.name] = answers(estimator)
     for name in "VVE", "diag", "student", "mixed", "kmeans":
+        if names and name not in names:
+            continue
         checkpointed(name, path := folder / f"{name}.npz", seed=0, max_iter=2)
         with tempfile.TemporaryDirectory() as scratch:
             expected[path.name] = resumed(path, scratch)
@@ -123,4 +153,4 @@ def store(folder):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    store(Path(sys.argv[1]))
+    store(Path(sys.argv[1]), sys.argv[2:])

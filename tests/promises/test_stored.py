@@ -78,6 +78,32 @@ def test_a_new_pickle_names_nothing_private_and_loses_nothing():
         assert store.answers(copy) == store.answers(estimator)
 
 
+SETTINGS = """n_components covariance_type n_factors families criterion reg_covar tol param_tol
+max_iter accelerate search n_init init_params assignment prior noise fixed dof start"""
+GAUSSIAN = "floor floored ridge prior fixed_means fixed_covariances n_flat_directions"
+MEASURE = "floor floored steps flat_columns shares_variance"
+FAMILY_KEYS = {
+    "full": [GAUSSIAN],
+    "student": [f"{GAUSSIAN} dof"],
+    "mixed": [GAUSSIAN, "", "pseudo_count"],
+    "vmf": ["floor floored"],
+    "with-gamma": [GAUSSIAN, MEASURE],
+}
+
+
+def test_the_keys_of_stored_state_stay_fixed():
+    """Earlier pickles hold them, so a field may be renamed only if its key stays."""
+    fitted = dict(store.estimators())
+    for name, families in FAMILY_KEYS.items():
+        state = fitted[name].__getstate__()["_online"]
+        progress = "structure is_floored stats weight n_rows n_searched params early_rows"
+        assert {*state} == {"settings", "floored", *progress.split()}
+        assert {*state["settings"]} == {*SETTINGS.split()}
+        model = state["floored"]
+        assert {*model} == {"family", "noise_density", "hard", "fixed_weights", "noise_box"}
+        assert sorted(map(sorted, model["family"])) == sorted(sorted(x.split()) for x in families)
+
+
 def test_errors_and_the_results_of_em_are_pickled_by_their_public_names():
     result = miscela.em.Result(1.0, 0.0, None, [0.0], miscela.em.Stop.CONVERGED, 1)
     kept = [result, miscela.InputError, miscela.FitWarning]
