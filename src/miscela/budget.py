@@ -5,7 +5,7 @@ import time
 from numbers import Real
 from typing import TypeVar
 
-from miscela.errors import InputError
+from miscela.errors import InputError, check_choice
 
 EFFORTS = ("quick", "normal", "thorough")
 
@@ -19,8 +19,7 @@ class Budget:
     """The clock starts when it is made. Effort never looks at the clock, so seeded runs repeat."""
 
     def __init__(self, effort: str = "normal", time_limit: float | None = None) -> None:
-        if not isinstance(effort, str) or effort not in EFFORTS:
-            raise InputError(f"--effort must be one of {', '.join(EFFORTS)}, not {effort!r}.")
+        check_choice("--effort", effort, EFFORTS)
         is_number = isinstance(time_limit, Real) and not isinstance(time_limit, bool)
         if time_limit is not None and not (is_number and time_limit > 0):
             raise InputError(

@@ -1,5 +1,7 @@
 """What miscela raises and warns."""
 
+from collections.abc import Collection
+
 
 class InputError(ValueError):
     """The data or the settings cannot be used. The message names the cause and a way forward."""
@@ -19,3 +21,10 @@ class CollapseError(InputError):
     def __init__(self, message: str, component: int | None = None) -> None:
         super().__init__(message)
         self.component = component
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> str:
+    """The value of an argument or an option that must be one of a few words."""
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
+    return value

@@ -2,21 +2,17 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
-from miscela.errors import InputError
+from miscela.errors import InputError, check_choice
 
 _MOST_COUNTS = 200
 
 
 def one_of(*choices: str) -> Callable[[str, Any], str]:
-    def check(flag: str, value: Any) -> str:
-        if not isinstance(value, str) or value not in choices:
-            raise InputError(f"{flag} must be one of {', '.join(choices)}, not {value!r}.")
-        return value
-
-    return check
+    return partial(check_choice, choices=choices)
 
 
 def check_share(flag: str, share: Any) -> Any:

@@ -12,10 +12,10 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 from miscela.arrays import Array
 from miscela.data.rows import Rows
 from miscela.em import Step
+from miscela.errors import check_choice
 from miscela.estimators.base import Estimator, NotConverged, labels_of, rng_from
 from miscela.files import AnyPath
 from miscela.fitting.kmeans import KMeansSettings, fit_kmeans, online
-from miscela.fitting.settings import check_choice
 from miscela.kernels.nearest import ClusterTotals
 from miscela.models.centres import Centres, centres_from
 

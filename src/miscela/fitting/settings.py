@@ -13,7 +13,7 @@ from miscela.arrays import Floats
 from miscela.budget import Budget
 from miscela.covariance import Structure
 from miscela.covariance.forms import is_factor
-from miscela.errors import InputError
+from miscela.errors import InputError, check_choice
 from miscela.files import AnyPath
 from miscela.objectives.mixture import MixtureEM, MixtureParams
 
@@ -136,11 +136,6 @@ class Settings:
     def allows_floor(self) -> bool:
         """Whether a fit that collapses falls back on the variance floor."""
         return isinstance(self.reg_covar, str)
-
-
-def check_choice(name: str, value: Any, options: Sequence[str]) -> None:
-    if not isinstance(value, str) or value not in options:
-        raise InputError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
 
 
 def check_number(name: str, value: Any, keyword: Any, positive: bool = False) -> None:

@@ -12,7 +12,7 @@ from miscela.covariance import expand
 from miscela.data.columns import Columns
 from miscela.data.inputs import as_rows
 from miscela.data.rows import Rows
-from miscela.errors import InputError
+from miscela.errors import InputError, check_choice
 from miscela.export.rules import NearestCentre
 from miscela.fields import Fields
 from miscela.kernels import nearest
@@ -65,8 +65,7 @@ class Centres(Grouping):
         *,
         metric: str = "euclidean",
     ) -> None:
-        if metric not in METRICS:
-            raise InputError(f"metric must be one of {METRICS}, not {metric!r}.")
+        check_choice("metric", metric, METRICS)
         self._metric, self._is_cosine = metric, metric == "cosine"
         single = np.asarray(means).dtype == np.float32
         arrays = (

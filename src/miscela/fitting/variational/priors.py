@@ -8,10 +8,10 @@ import numpy as np
 from miscela import covariance
 from miscela.arrays import Floats
 from miscela.covariance.shapes import shaped
-from miscela.errors import InputError
+from miscela.errors import InputError, check_choice
 from miscela.families.variational import NormalWishart, VariationalFamily
 from miscela.fitting.continuous import Continuous
-from miscela.fitting.settings import check_choice, check_number
+from miscela.fitting.settings import check_number
 from miscela.objectives.variational import Dirichlet, StickBreaking, VariationalEM
 
 _COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")
