@@ -21,6 +21,8 @@ import speed_peers as peers
 import speed_waits as waits
 from threadpoolctl import threadpool_info
 
+import miscela
+
 
 def machine(options):
     from miscela.kernels.strips import REGISTER_BITS
@@ -84,6 +86,7 @@ def main():
     for name in [name for name in options.peers if peers.version_of(name) is None]:
         print(f"Skipping {name}, which is not installed.")
         options.peers.remove(name)
+    miscela.warm_up()  # or small fits would be timed in NumPy
     for name in options.sections or SECTIONS:
         if (text := SECTIONS[name](options)) is None:
             continue

@@ -108,24 +108,30 @@ def command_line(options):
             return subprocess.run(command, env=environment | settings, **piped).stderr
 
         small, importing = [*_FIT, "-k", "3", "--covariance", "full"], "import sklearn.mixture"
-        for command in small, _FIT, [sys.executable, "-c", importing]:
+        for command in [_COMMAND, "warm-up"], small, _FIT, [sys.executable, "-c", importing]:
             run(command)
         rows = []
-        for name, command in ("-k 3 --covariance full", small), ("with no options", _FIT):
-            environment["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(dir=folder)
-            cold, notes = timed(partial(run, command))
+        for name, command, aim in (
+            ("-k 3 --covariance full", small, 2.5),
+            ("-k 3", [*_FIT, "-k", "3"], 2.5),
+            ("with no options", _FIT, 4),
+        ):
+            cold = min(
+                timed(partial(run, command, NUMBA_CACHE_DIR=tempfile.mkdtemp(dir=folder)))[0]
+                for _ in range(3)
+            )
             warm = fastest(partial(run, command), 4)[0]
-            is_met = cold < 30 and "ompiling" in notes
-            rows.append([name, page.judged(f"{page.duration(cold)} (aim 30 s)", is_met), warm])
+            verdict = page.judged(f"{cold / warm:.1f}× (aim {aim}×)", cold <= aim * warm)
+            rows.append([name, cold, warm, verdict])
         peer = fastest(partial(run, [sys.executable, "-c", importing]), 6)[0]
         helping = fastest(partial(run, [_COMMAND, "--help"]))[0]
         imports = run([_COMMAND, "--help"], PYTHONPROFILEIMPORTTIME="1").split()
     ratio, loaded = rows[0][2] / peer, sorted(_NUMERICAL.intersection(imports))
     verdict = page.judged(f"{ratio:.2f}× (aim 1.5×)", ratio <= 1.5)
-    rows = [[name, cold, page.duration(warm)] for name, cold, warm in rows]
+    rows = [[name, *map(page.duration, times), slower] for name, *times, slower in rows]
+    heads = ["`miscela fit examples/penguins.csv`", "First run ever", "After `warm-up`", "Ratio"]
     return (
-        page.table(["`miscela fit examples/penguins.csv`", "First run ever", "Later runs"], rows)
-        + f"\n\nA later run of the first takes {verdict}"
+        page.table(heads, rows) + f"\n\nOnce warmed up, the first takes {verdict}"
         f' as long as `python -c "{importing}"`, which takes {page.duration(peer)}.'
         f" `miscela --help` takes {page.duration(helping)} and loads"
         f" {page.judged(', '.join(loaded) or 'no numerical library', not loaded)}."

@@ -1,9 +1,15 @@
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
-from kernel_calls import unlisted_calls, warm_up_keeps_up  # noqa: F401
+from kernel_calls import standing_in, unlisted_calls, warm_up_keeps_up  # noqa: F401
+
+from miscela.kernels.stand_ins import account
+
+# Whatever the cache holds, tests run the compiled kernels, except within `standing_in`.
+account.compile_from_now_on()
 
 ROOT = Path(__file__).parents[1]
 
@@ -20,6 +26,12 @@ settings.load_profile("seeded")
 # Hypothesis also draws the literals of whichever modules are loaded, and has no setting to stop it.
 # A test would then get other examples in the suite than alone.
 providers._get_local_constants = lambda: providers._local_constants
+
+
+@pytest.fixture(params=[False, True], ids=["compiled", "stand-ins"])
+def either_path(request):
+    with standing_in() if request.param else nullcontext():
+        yield
 
 
 @pytest.fixture(scope="session")

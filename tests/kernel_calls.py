@@ -1,6 +1,8 @@
 """Watches the whole suite for calls of kernels that `warm_up` would not have compiled."""
 
+import math
 import traceback
+from contextlib import contextmanager
 from pathlib import Path
 
 import numba
@@ -8,11 +10,21 @@ import pytest
 from numba import types
 
 import miscela
-from miscela.kernels import compiler
+from miscela.kernels import compiler, stand_ins
 from miscela.kernels.cache import Cache
 from miscela.warmup.signatures import signatures
 
 NUMBA, PACKAGE = Path(numba.__file__).parent, Path(miscela.__file__).parent
+
+
+@contextmanager
+def standing_in():
+    """Every stand-in takes its kernel's place, however large the work or warm the cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(stand_ins.account, "seconds", -math.inf)
+        patch.setattr(stand_ins, "_LARGE", math.inf)
+        patch.setattr(stand_ins.StandIn, "is_uncached", property(lambda _: True), raising=False)
+        yield
 
 
 def is_from_the_package():

@@ -100,5 +100,5 @@ def test_a_later_process(command, examples):
 def test_a_call_that_is_not_listed_is_noticed(unlisted_calls):
     weights = np.ones(2, np.float32)
     e_step.expect(np.zeros((2, 1)), Mixing(np.zeros(1)), Block(np.zeros((2, 1)), weights))
-    arguments = "array(float64, 2), array(float64, 1), array(float32, 1)"
+    arguments = "array(float64, 2), array(float64, 1), const(array(float32, 1))"
     assert unlisted_calls.pop() == f'("kernels.e_step:normalize_rows", {arguments}),'

@@ -11,6 +11,7 @@ from miscela.trees import map_leaves
 
 ITERATIVE = ["VEI", "VEE", "VEV", "EVE", "VVE"]
 MASS = np.array([12.0, 20.0, 35.0])
+either_path = pytest.mark.usefixtures("either_path")
 every_structure = pytest.mark.parametrize("name", STRUCTURES)
 
 
@@ -71,6 +72,7 @@ def from_free_parameters(name, free):
 
 
 @every_structure
+@either_path
 def test_the_estimate_is_the_numerical_optimum(name):
     scatter = scatters(3)
     starts = np.random.default_rng(1).normal(size=(4 if name in ("EVE", "VVE") else 1, 18)) / 2
@@ -100,7 +102,7 @@ def test_matrices_that_have_the_structure_are_their_own_estimate(name, d):
 @pytest.mark.parametrize("name", ITERATIVE)
 @pytest.mark.parametrize(("d", "wide"), [(4, WIDE), (20, WIDE), (20, 20)])
 def test_resumed_steps_never_lose_and_end_at_an_optimum(name, d, wide, monkeypatch):
-    monkeypatch.setattr("miscela.covariance.estimation.WIDE", wide)  # LAPACK's way, at less cost
+    monkeypatch.setattr("miscela.covariance.cholesky.WIDE", wide)  # LAPACK's way, at less cost
     scatter = scatters(d) + 0.1 * scatters(d, seed=1)
     covariances = fit(name, scatters(d))
     losses = [loss(covariances.matrices, scatter)]
@@ -113,6 +115,7 @@ def test_resumed_steps_never_lose_and_end_at_an_optimum(name, d, wide, monkeypat
 
 
 @pytest.mark.parametrize("name", ITERATIVE)
+@either_path
 def test_a_start_from_any_nested_structure_never_loses(name):
     scatter = scatters(5)
     for other in filter(STRUCTURES[name].contains, STRUCTURES.values()):
@@ -123,6 +126,7 @@ def test_a_start_from_any_nested_structure_never_loses(name):
 
 @pytest.mark.parametrize("name", ITERATIVE)
 @pytest.mark.parametrize("step", [1.2, -40, 1e200, np.nan])
+@either_path
 def test_an_extrapolated_start_is_repaired(name, step):
     ends = fit(name, scatters(4)), fit(name, scatters(4) + scatters(4, seed=1) / 5)
     previous = map_leaves(lambda old, new: old + step * (new - old), *ends)
@@ -130,6 +134,7 @@ def test_an_extrapolated_start_is_repaired(name, step):
 
 
 @pytest.mark.parametrize("name", ["EEI", "VEI", "EVI", "VVI", "EEE", "VEE", "EVV", "VVV"])
+@either_path
 def test_scale_free_structures_follow_the_units(name):
     units = np.outer(*[np.array([1e-8, 1e8, 1, 1e3])] * 2)
     scaled = expand(fit(name, scatters(4) * units).matrices, 3)
@@ -150,6 +155,7 @@ def test_axes_are_accurate_in_very_different_units(name, d):
 
 @pytest.mark.parametrize("name", [name for name in STRUCTURES if "V" in name[:2]])
 @pytest.mark.parametrize("d", [3, WIDE])
+@either_path
 def test_a_component_without_spread_is_named(name, d):
     scatter = scatters(d)
     scatter[1] = 0
@@ -159,6 +165,7 @@ def test_a_component_without_spread_is_named(name, d):
 
 
 @pytest.mark.parametrize("name", list(STRUCTURES)[2:])
+@either_path
 def test_a_constant_column_collapses(name):
     scatter = scatters(3)
     scatter[:, 1] = scatter[:, :, 1] = 0
@@ -173,6 +180,7 @@ def sums_about(name, means, rows, shares):
 
 
 @every_structure
+@either_path
 def test_update_is_the_estimate_from_floored_scatter_about_the_new_means(name):
     rng = np.random.default_rng(0)
     rows, means, shares = rng.normal(size=(40, 3)), rng.normal(size=(3, 3)), rng.random((40, 3))
@@ -196,6 +204,7 @@ def test_update_is_the_estimate_from_floored_scatter_about_the_new_means(name):
 
 @every_structure
 @pytest.mark.parametrize("share", [0, 1e-320])
+@either_path
 def test_an_empty_component_keeps_its_mean_and_stays_valid(name, share):
     rng = np.random.default_rng(0)
     rows, means = rng.normal(size=(40, 3)), rng.normal(size=(3, 3))
@@ -207,6 +216,7 @@ def test_an_empty_component_keeps_its_mean_and_stays_valid(name, share):
 
 
 @pytest.mark.parametrize("name", ["VVI", "EEE", "VVV"])
+@either_path
 def test_cancellation_cannot_break_a_floored_update(name):
     rows = np.tile([0.1, 0.7, 1.3], (40, 1))
     means, shares = np.full((3, 3), 1e6 / 3), np.random.default_rng(0).random((40, 3))

@@ -11,7 +11,7 @@ from kernels.gaussian_cases import FORMS, OPTIONS, Textbook, assert_close, make_
 
 from miscela.data.memory import MemoryRows
 from miscela.kernels import gaussian
-from miscela.kernels.gaussian import plain as gaussian_plain
+from miscela.kernels.gaussian.plain import passes as gaussian_plain
 from miscela.kernels.gaussian.shapes import Shapes
 
 forms, options, seeds = (
@@ -78,14 +78,15 @@ def test_float32_agrees_with_the_plain_pass(n, d, k, form, options, spread, seed
 def test_gaps_agree_with_the_textbook(n, d, k, form, options, gaps, seed):
     case = shapes, _, block = make_case(n, d, k, form, options, seed=seed, spread=3, gaps=gaps)
     book, shares = Textbook(*case), np.random.default_rng(seed).dirichlet(np.ones(k), n)
-    assert_close(gaussian.expect(*case), book.expect(), 1e-10)
-    assert_close(gaussian.assign(*case, True), book.assign(), 1e-10)
-    assert_close(gaussian.log_densities(shapes, block), book.log_densities, 1e-10)
-    assert_close(gaussian.distances(shapes, block), book.distances, 1e-10)
-    assert_close(gaussian.moments(shapes, block, shares), book.moments(shares), 1e-10)
-    imputed, seen = gaussian.impute(shapes, block, shares), ~np.isnan(block.rows)
-    assert_close(imputed, np.einsum("nk,nki->ni", shares, book.filled), 1e-10)
-    assert np.array_equal(imputed[seen], block.rows[seen])
+    for passes in gaussian, gaussian_plain:
+        assert_close(passes.expect(*case), book.expect(), 1e-10)
+        assert_close(passes.assign(*case, True), book.assign(), 1e-10)
+        assert_close(passes.log_densities(shapes, block), book.log_densities, 1e-10)
+        assert_close(passes.distances(shapes, block), book.distances, 1e-10)
+        assert_close(passes.moments(shapes, block, shares), book.moments(shares), 1e-10)
+        imputed, seen = passes.impute(shapes, block, shares), ~np.isnan(block.rows)
+        assert_close(imputed, np.einsum("nk,nki->ni", shares, book.filled), 1e-10)
+        assert np.array_equal(imputed[seen], block.rows[seen])
 
 
 @settings(max_examples=25)

@@ -2,15 +2,18 @@
 
 import numpy as np
 import pytest
+from kernel_calls import standing_in
 from kmeans.groups import overlapping, squared_distances, with_gaps
 from numpy.testing import assert_allclose, assert_array_equal
 
 from miscela import em
 from miscela.data.source import Items
+from miscela.kernels.directions import on_sphere
 from miscela.kernels.mixing import Block
 from miscela.kernels.nearest import moves
-from miscela.kernels.nearest.lloyd import Pace, descend, lay_out
-from miscela.objectives.kmeans import KMeansEM, on_sphere
+from miscela.kernels.nearest.bench import Pace, lay_out
+from miscela.kernels.nearest.seeds import spread_rows
+from miscela.objectives.kmeans import KMeansEM
 
 SHAPES = [(37, 1, 3), (200, 2, 5), (301, 11, 4)]
 
@@ -21,6 +24,12 @@ def make_case(n, d, k, option=""):
     weights = np.random.default_rng(n).exponential(size=n) if option == "weights" else None
     return centres, Block(
         with_gaps(rows, 0.2 * (option == "gaps")), weights, None, option == "gaps"
+    )
+
+
+def search(start, block, option):
+    return moves.search(
+        block, start, np.random.default_rng(0), option == "sphere", None, 20, np.inf
     )
 
 
@@ -42,7 +51,7 @@ def test_the_compiled_loop_takes_the_steps_of_the_python_loop(shape, option, n_s
     expected = em.fit(
         model, Items([block], shape[0], 1), model.start(centres.copy()), tol=0, max_iter=n_steps
     )
-    inertia = descend(lay_out(block, spherical), centres, Pace(n_steps, 0.0, False))
+    inertia = moves.descend(lay_out(block, shape[2], spherical), centres, Pace(n_steps, 0.0, False))
     assert_allclose(centres, expected.params.centres, 1e-10, 1e-10)
     assert_allclose(inertia, -expected.log_likelihood, 1e-9)
 
@@ -51,7 +60,7 @@ def test_the_compiled_loop_takes_the_steps_of_the_python_loop(shape, option, n_s
 @pytest.mark.parametrize("option", ["", "weights", "gaps", "sphere"])
 def test_the_search_reports_what_its_centres_give_and_beats_its_start(shape, option):
     start, block = make_case(*shape, option)
-    found = moves.search(block, start, 0, 20, np.inf, option == "sphere")
+    found = search(start, block, option)
     squared = squared_distances(block.rows, found.centres)
     weights = np.ones(shape[0]) if block.weights is None else block.weights
     assert_array_equal(found.labels, squared.argmin(1))
@@ -62,7 +71,7 @@ def test_the_search_reports_what_its_centres_give_and_beats_its_start(shape, opt
 @pytest.mark.parametrize("option", ["", "weights"])
 def test_after_the_search_no_row_would_gain_by_moving(option):
     start, block = make_case(60, 6, 5, option)
-    found = moves.search(block, start, 0, 0, 0)
+    found = moves.search(block, start, np.random.default_rng(0))
     weights = np.ones(60) if block.weights is None else block.weights
     assert_allclose(inertia_of(block.rows, weights, found.labels), found.inertia)
     for row, label in np.ndindex(60, 5):
@@ -70,6 +79,25 @@ def test_after_the_search_no_row_would_gain_by_moving(option):
         assert inertia_of(block.rows, weights, moved) >= found.inertia * (1 - 1e-9)
 
 
+@pytest.mark.parametrize("shape", [*SHAPES, (90, 3, 14)])
+@pytest.mark.parametrize("option", ["", "weights", "gaps", "offset", "sphere"])
+def test_the_stand_ins_take_the_same_path(shape, option):
+    start, block = make_case(*shape, option)
+    start[-1] = start[0]  # so that a cluster begins empty
+
+    def outcomes():
+        draws, rows = np.random.default_rng(0).random((shape[2], 3)), np.nan_to_num(block.rows)
+        seeds = spread_rows(rows, np.linspace(1, 2, len(rows)), draws)
+        settled = moves.settle(block, start, option == "sphere")
+        return seeds, *settled, *search(start, block, option)
+
+    compiled = outcomes()
+    with standing_in():
+        for plain, expected in zip(outcomes(), compiled, strict=True):
+            assert_allclose(plain, expected, 1e-9, 1e-9)
+
+
+@pytest.mark.usefixtures("either_path")
 def test_an_empty_cluster_gets_a_row():
     start, block = make_case(200, 2, 5)
     start[3:] = 1e3

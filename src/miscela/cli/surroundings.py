@@ -23,6 +23,8 @@ from miscela.words import short, visible
 _BAD_INPUT, _SIGNALLED = 2, 128
 _SHOW_CURSOR = "\x1b[?25h\n"  # the progress bar hides it
 _GRACE_SECONDS = 2.0
+_NOTICEABLE_SECONDS = 0.25
+_NOT_COMPILED = "This ran without compiled code. After `miscela warm-up`, such runs are faster."
 
 
 class OneTableCommand(TyperCommand):
@@ -45,6 +47,7 @@ def surrounded() -> Iterator[Meter]:
     try:
         with _interruptible(), Meter() as meter, warnings.catch_warnings(record=True) as caught:
             from miscela.kernels.jit import on_compile
+            from miscela.kernels.stand_ins import account
 
             with on_compile(meter.announce_compiling):
                 yield meter
@@ -58,6 +61,8 @@ def surrounded() -> Iterator[Meter]:
         _fail("There is not enough memory. Try --stream, fewer columns or fewer groups.")
     for message in dict.fromkeys(str(warning.message) for warning in caught):
         warn(message)
+    if account.seconds > _NOTICEABLE_SECONDS and not account.is_worth_compiling:
+        print(_NOT_COMPILED, file=sys.stderr)
 
 
 def warn(message: str) -> None:

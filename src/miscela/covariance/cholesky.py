@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from miscela.arrays import Floats
-from miscela.kernels.jit import helper, jit
+from miscela.arrays import Array, Floats
+from miscela.kernels.jit import compiled_as, helper, jit
+from miscela.kernels.stand_ins import stand_in
 
 WIDE = 96
 """From this many columns on, LAPACK is worth its import and its calls."""
@@ -17,7 +18,7 @@ _TINY = float(np.finfo(np.float64).tiny)
 
 
 @helper
-def whiten(matrix: Floats, whitener: Floats) -> float:
+def _whiten(matrix: Floats, whitener: Floats) -> float:
     """Write the inverse Cholesky factor and return its log determinant, or NaN if singular.
 
     Elimination reduces the matrix in the upper triangle while its row operations, which are the
@@ -47,9 +48,40 @@ def whiten(matrix: Floats, whitener: Floats) -> float:
     return log_det
 
 
+def _by_lapack(matrices: Floats, n_components: int) -> tuple[Floats, Floats, int]:
+    if matrices.ndim == 2:
+        roots, least = np.sqrt(matrices), np.zeros(1)
+    else:
+        factors = _upper_factors(matrices)
+        roots, least = factors.diagonal(0, 1, 2), _SMALLEST_PIVOT * matrices.diagonal(0, 1, 2)
+    log_dets = -np.log(roots).sum(1)
+    is_sound = np.isfinite(log_dets) & (roots * roots > least).all(1)
+    log_dets = log_dets.repeat(n_components // len(matrices))
+    if not is_sound.all():
+        return matrices, log_dets, int(is_sound.argmin())
+    return 1 / roots if matrices.ndim == 2 else _inverses(factors).mT.copy(), log_dets, -1
+
+
+def _upper_factors(matrices: Floats) -> Array:
+    """NaN for a matrix that has none."""
+    try:
+        return np.linalg.cholesky(matrices).mT
+    except np.linalg.LinAlgError:
+        is_stack = matrices.ndim == 3
+        return np.array([*map(_upper_factors, matrices)]) if is_stack else matrices * np.nan
+
+
+def _inverses(factors: Floats) -> Array:
+    if factors.shape[-1] < WIDE:
+        return np.linalg.inv(factors)  # An upper triangle needs no pivoting, so it stays one.
+    from scipy.linalg import lapack
+
+    return np.array([lapack.dtrtri(each)[0] for each in factors])
+
+
+@stand_in(_by_lapack)
 @jit
-def factor(matrices: Floats, n_components: int) -> tuple[Floats, Floats, int]:
-    """Whiteners and (k,) log determinants for any compact form."""
+def _factor(matrices: Floats, n_components: int) -> tuple[Floats, Floats, int]:
     whiteners = np.empty(matrices.shape)
     log_dets = np.empty(n_components)
     log_det = 0.0
@@ -60,25 +92,18 @@ def factor(matrices: Floats, n_components: int) -> tuple[Floats, Floats, int]:
                 whiteners[component, column] = 1 / math.sqrt(matrices[component, column])
                 log_det += math.log(whiteners[component, column])
         elif component < len(matrices):
-            log_det = whiten(matrices[component], whiteners[component])
+            log_det = _whiten(matrices[component], whiteners[component])
         if not math.isfinite(log_det):
             return whiteners, log_dets, component
         log_dets[component] = log_det
     return whiteners, log_dets, -1
 
 
-def factor_wide(matrices: Floats, n_components: int) -> tuple[Floats, Floats, int]:
-    """As `factor`, through LAPACK, for matrices that are not diagonal."""
-    from scipy.linalg import lapack
+@compiled_as(_factor)
+def factor(matrices: Floats, n_components: int) -> tuple[Floats, Floats, int]:
+    """Whiteners and (k,) log determinants for any compact form."""
+    return (_by_lapack if is_wide(matrices) else _factor)(matrices, n_components)
 
-    whiteners = np.empty(matrices.shape)
-    log_dets = np.empty(len(matrices))
-    for component, matrix in enumerate(matrices):
-        # LAPACK orders by columns, so its upper triangle is the lower one here.
-        root, failed = lapack.dpotrf(matrix.T)
-        roots = root.diagonal()
-        if failed or not (roots**2 > _SMALLEST_PIVOT * matrix.diagonal()).all():
-            return whiteners, log_dets, component
-        log_dets[component] = -np.log(roots).sum()
-        whiteners[component] = lapack.dtrtri(root, overwrite_c=True)[0].T
-    return whiteners, np.resize(log_dets, n_components), -1
+
+def is_wide(matrices: Floats) -> bool:
+    return matrices.ndim == 3 and matrices.shape[-1] >= WIDE

@@ -1,19 +1,17 @@
 """The M-step for means and covariance matrices."""
 
+from typing import Any
+
 import numpy as np
 
 from miscela.arrays import Floats
-from miscela.covariance.cholesky import WIDE
+from miscela.covariance.cholesky import is_wide
 from miscela.covariance.decomposition import Decomposition
 from miscela.covariance.matrices import NO_AXES, Covariances, collapse
 from miscela.covariance.scatter import gather
-from miscela.covariance.stages import (
-    affordable_sweeps,
-    recover_axes,
-    search_axes,
-    solve_wide,
-)
+from miscela.covariance.shared_axes import affordable_sweeps, recover_axes, search_axes
 from miscela.covariance.steps import oriented_step, plain_step
+from miscela.kernels.stand_ins import in_python
 
 _UNKNOWN = np.empty(0)
 _RESUMED_SWEEPS = 2  # the next E-step moves the target anyway
@@ -49,17 +47,16 @@ def update(
             axes = previous.axes
         else:
             axes = recover_axes(previous, n_components)
-    if second.ndim == 3 and n_columns >= WIDE:
-        means, scatter, counts = gather(*sums)
-        return means, solve_wide(structure, scatter, counts, log_dets, axes, sweeps)
-    volume, shape, orientation = structure.sharing
+    step: Any = plain_step if structure.plain else oriented_step
+    if is_wide(second):
+        step = in_python(step)
     if structure.plain:
-        means, matrices, whiteners, log_dets, collapsed = plain_step(
-            *sums, volume, shape, log_dets, sweeps
+        means, matrices, whiteners, log_dets, collapsed = step(
+            *sums, *structure.sharing[:2], log_dets, sweeps
         )
     else:
-        means, matrices, whiteners, log_dets, axes, collapsed = oriented_step(
-            *sums, volume, shape, orientation, log_dets, axes, sweeps
+        means, matrices, whiteners, log_dets, axes, collapsed = step(
+            *sums, *structure.sharing, log_dets, axes, sweeps
         )
     if collapsed >= 0:
         raise collapse(collapsed if len(matrices) == n_components else None)

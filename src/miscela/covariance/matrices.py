@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from miscela.arrays import Floats
-from miscela.covariance import cholesky
+from miscela.covariance.cholesky import factor
 from miscela.diagnostics import either, worded
 from miscela.errors import CollapseError
 
@@ -26,8 +26,6 @@ class Covariances(NamedTuple):
 def factorize(matrices: Floats, n_components: int) -> Covariances:
     """Factor compact matrices. Raises `CollapseError` unless they are positive definite."""
     matrices = np.array(matrices, np.float64, order="C")
-    wide = matrices.ndim == 3 and matrices.shape[-1] >= cholesky.WIDE
-    factor = cholesky.factor_wide if wide else cholesky.factor
     whiteners, log_dets, singular = factor(matrices, n_components)
     if singular >= 0:
         raise collapse(singular if len(matrices) == n_components else None)

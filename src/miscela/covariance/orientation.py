@@ -12,10 +12,12 @@ from miscela.arrays import Floats
 from miscela.covariance.rotations import sweep
 from miscela.covariance.sizes import fit_variances
 from miscela.kernels.jit import jit
+from miscela.kernels.stand_ins import interpreted
 
 _SETTLED = 1e-20  # the square of a correlation
 
 
+@interpreted
 @jit
 def fit_shared_axes(
     volume: int, shape: int, seen: Floats, counts: Floats, axes: Floats, sweeps: int

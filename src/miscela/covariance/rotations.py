@@ -8,10 +8,11 @@ import math
 import numpy as np
 
 from miscela.arrays import Floats
-from miscela.kernels.jit import helper, jit
-from miscela.kernels.linalg import diagonalize, dot
+from miscela.kernels.jit import compiled_as, helper, jit
+from miscela.kernels.linalg import add_multiple, diagonalize, dot, products
+from miscela.kernels.stand_ins import interpreted
 
-GRADED = 1e-8
+_GRADED = 1e-8
 """QR steps give eigenvalues that are exact only to rounding errors in the largest."""
 _UNCORRELATED = 1e-13
 _MOST_SWEEPS = 40  # convergence is quadratic, and takes about seven
@@ -42,19 +43,7 @@ def sweep(seen: Floats, precisions: Floats, axes: Floats) -> float:
             # Of the two half-angle formulas, the one without cancellation.
             cos, sin = (radius - a, -b) if a <= 0 else (-b, radius + a)
             length = math.sqrt(cos * cos + sin * sin)
-            cos, sin = cos / length, sin / length
-            for j in range(d):
-                x, y = axes[p, j], axes[q, j]
-                axes[p, j], axes[q, j] = cos * x + sin * y, cos * y - sin * x
-            for c in range(k):
-                pp, pq, qq = seen[c, p, p], seen[c, p, q], seen[c, q, q]
-                for j in range(d):
-                    x, y = seen[c, p, j], seen[c, q, j]
-                    seen[c, p, j] = cos * x + sin * y
-                    seen[c, q, j] = seen[c, j, q] = cos * y - sin * x
-                seen[c, p, p] = cos * cos * pp + 2 * cos * sin * pq + sin * sin * qq
-                seen[c, q, q] = sin * sin * pp - 2 * cos * sin * pq + cos * cos * qq
-                seen[c, p, q] = seen[c, q, p] = cos * sin * (qq - pp) + (cos * cos - sin * sin) * pq
+            _turn(seen, axes, p, q, cos / length, sin / length)
         # Column p is only read as row p in the meantime, so it is written once.
         for c in range(k):
             for j in range(d):
@@ -62,88 +51,115 @@ def sweep(seen: Floats, precisions: Floats, axes: Floats) -> float:
     return largest
 
 
-@jit
-def decompose(matrices: Floats) -> tuple[Floats, Floats]:
-    """Falling eigenvalues (k, d), and eigenvectors as rows (k, d, d).
+@helper
+def _turn_by_loops(seen: Floats, axes: Floats, p: int, q: int, cos: float, sin: float) -> None:
+    k, d, _ = seen.shape
+    for j in range(d):
+        x, y = axes[p, j], axes[q, j]
+        axes[p, j], axes[q, j] = cos * x + sin * y, cos * y - sin * x
+    for c in range(k):
+        pp, pq, qq = seen[c, p, p], seen[c, p, q], seen[c, q, q]
+        for j in range(d):
+            x, y = seen[c, p, j], seen[c, q, j]
+            seen[c, p, j] = cos * x + sin * y
+            seen[c, q, j] = seen[c, j, q] = cos * y - sin * x
+        seen[c, p, p] = cos * cos * pp + 2 * cos * sin * pq + sin * sin * qq
+        seen[c, q, q] = sin * sin * pp - 2 * cos * sin * pq + cos * cos * qq
+        seen[c, p, q] = seen[c, q, p] = cos * sin * (qq - pp) + (cos * cos - sin * sin) * pq
 
-    QR steps lose an eigenvalue that is tiny beside the largest, and Jacobi's slower method then
-    takes over: with one matrix and rising precisions, a sweep both diagonalises and sorts.
-    """
+
+@compiled_as(_turn_by_loops)
+def _turn(seen: Floats, axes: Floats, p: int, q: int, cos: float, sin: float) -> None:
+    """Turn axes p and q, and the matrices with them, whose column p may be left unwritten."""
+    turn, pair = np.array(((cos, sin), (-sin, cos))), slice(p, q + 1, q - p)
+    for rows in axes[pair], seen[:, pair], seen.mT[:, pair]:
+        rows[:] = turn @ rows
+
+
+@jit
+def _decompose(matrices: Floats) -> tuple[Floats, Floats]:
     k, d, _ = matrices.shape
-    values, axes = np.empty((k, d)), np.empty((k, d, d))
-    seen, rising = np.empty((1, d, d)), np.empty((1, d))
+    values, axes, negated = np.empty((k, d)), np.empty((k, d, d)), np.empty((d, d))
     for component in range(k):
         for row in range(d):
             for column in range(d):
-                seen[0, row, column] = -matrices[component, row, column]
-        diagonalize(seen[0], rising[0], axes[component])
+                negated[row, column] = -matrices[component, row, column]
+        diagonalize(negated, values[component], axes[component])
         for row in range(d):
-            values[component, row] = -rising[0, row]
-        if values[component, d - 1] > GRADED * values[component, 0]:
-            continue
-        for row in range(d):
-            rising[0, row] = row
-            for column in range(d):
-                seen[0, row, column] = matrices[component, row, column]
-                axes[component, row, column] = row == column
-        for _ in range(_MOST_SWEEPS):
-            if not sweep(seen, rising, axes[component]) > _UNCORRELATED:
-                break
-        for row in range(d):
-            values[component, row] = seen[0, row, row]
+            values[component, row] *= -1
+        if not values[component, d - 1] > _GRADED * values[component, 0]:
+            _by_jacobi(matrices[component], values[component], axes[component])
     return values, axes
 
 
+@compiled_as(_decompose)
+def decompose(matrices: Floats) -> tuple[Floats, Floats]:
+    """Falling eigenvalues (k, d), and eigenvectors as rows (k, d, d).
+
+    QR steps lose an eigenvalue that is tiny beside the largest, and Jacobi's method takes over.
+    """
+    is_finite, diagonals = np.isfinite(matrices), matrices.diagonal(0, 1, 2)
+    rising, vectors = np.linalg.eigh(np.where(is_finite, matrices, 0))
+    values, axes = rising[:, ::-1].copy(), vectors.mT[:, ::-1].copy()
+    is_even = is_finite.all((1, 2)) & (diagonals.min(1) > _GRADED * diagonals.max(1))
+    for component in np.flatnonzero(~is_even):
+        _by_jacobi(matrices[component], values[component], axes[component])
+    return values, axes
+
+
+@interpreted
+@jit
+def _by_jacobi(matrix: Floats, values: Floats, axes: Floats) -> None:
+    """With one matrix and rising precisions, a sweep both diagonalises and sorts."""
+    d = len(values)
+    seen, rising = np.empty((1, d, d)), np.empty((1, d))
+    for row in range(d):
+        rising[0, row] = row
+        for column in range(d):
+            seen[0, row, column], axes[row, column] = matrix[row, column], row == column
+    for _ in range(_MOST_SWEEPS):
+        if not sweep(seen, rising, axes) > _UNCORRELATED:
+            break
+    for row in range(d):
+        values[row] = seen[0, row, row]
+
+
+@interpreted
 @jit
 def orthonormalize(rough: Floats) -> Floats:
     """Axes near the given ones, by Gram and Schmidt; the identity if those are far from any."""
-    d = len(rough)
-    axes = np.empty((d, d))
-    usable = True
+    axes, d = rough.copy(), len(rough)
     for row in range(d):
-        for j in range(d):
-            axes[row, j] = rough[row, j]
+        axis = axes[row]
         for other in range(row):
-            overlap = 0.0
-            for j in range(d):
-                overlap += axes[row, j] * axes[other, j]
-            for j in range(d):
-                axes[row, j] -= overlap * axes[other, j]
-        square = 0.0
-        for j in range(d):
-            square += axes[row, j] * axes[row, j]
-        usable &= 0.25 < square < 4
-        for j in range(d):
-            axes[row, j] /= math.sqrt(square)
-    if not usable:
-        for row in range(d):
-            for j in range(d):
-                axes[row, j] = row == j
+            add_multiple(axes[other], -dot(axis, axes[other], d), axis)
+        square = dot(axis, axis, d)
+        if not 0.25 < square < 4:
+            return np.eye(d)
+        axis /= math.sqrt(square)
     return axes
 
 
 @jit
-def project(matrices: Floats, axes: Floats) -> Floats:
-    """D W_k Dᵀ for each of (k, d, d) matrices."""
-    k, d, _ = matrices.shape
-    seen, half = np.empty((k, d, d)), np.empty(d)
-    for component in range(k):
-        for row in range(d):
-            for j in range(d):
-                half[j] = 0.0
-            for i in range(d):
-                weight = axes[row, i]
-                for j in range(d):
-                    half[j] += weight * matrices[component, i, j]
+def _project(matrices: Floats, axes: Floats) -> Floats:
+    seen = np.empty(matrices.shape)
+    for component in range(len(seen)):
+        half = products(axes, matrices[component])
+        for row in range(len(axes)):
             for column in range(row + 1):
-                total = dot(half, axes[column], d)
+                total = dot(half[row], axes[column], len(axes))
                 seen[component, row, column] = seen[component, column, row] = total
     return seen
 
 
+@compiled_as(_project)
+def project(matrices: Floats, axes: Floats) -> Floats:
+    """D W_k Dᵀ for each of (k, d, d) matrices."""
+    return axes @ matrices @ axes.T
+
+
 @helper
-def assemble(variances: Floats, axes: Floats, matrix: Floats) -> None:
-    """Write Dᵀ diag(variances) D into `matrix`."""
+def _assemble(variances: Floats, axes: Floats, matrix: Floats) -> None:
     d = len(variances)
     for row in range(d):
         for column in range(row + 1):
@@ -154,3 +170,10 @@ def assemble(variances: Floats, axes: Floats, matrix: Floats) -> None:
                 matrix[row, column] += weight * axes[axis, column]
         for column in range(row):
             matrix[column, row] = matrix[row, column]
+
+
+@compiled_as(_assemble)
+def assemble(variances: Floats, axes: Floats, matrix: Floats) -> None:
+    """Write Dᵀ diag(variances) D into `matrix`."""
+    product = (axes.T * variances) @ axes
+    matrix[:] = (product + product.T) / 2

@@ -4,11 +4,37 @@ import numpy as np
 
 from miscela.arrays import Floats
 from miscela.kernels.jit import jit
+from miscela.kernels.stand_ins import stand_in
 
 _NEGLIGIBLE = 1e-20  # a share of the count whose sums may have underflowed
 _ROUNDING = 1e-12  # more than cancellation can take from a sum of squares
 
 
+def _plain_gather(
+    means: Floats,
+    first: Floats,
+    second: Floats,
+    scaled_counts: Floats,
+    counts: Floats,
+    floor: Floats,
+    ridge: float,
+) -> tuple[Floats, Floats, Floats]:
+    least = _NEGLIGIBLE * abs(counts).sum()
+    is_empty = (counts <= least) | (scaled_counts <= 0)
+    held = np.where(is_empty, least, counts)
+    shifts = first / np.where(is_empty, np.inf, scaled_counts)[:, None]
+    added, margin = held[:, None] * (floor + ridge), _ROUNDING * floor.any()
+    is_tied = len(second) < len(means)
+    second = second if is_tied else (second.T * ~is_empty).T
+    if second.ndim == 2:
+        return means + shifts, second - shifts * first + added + margin * second, held
+    identity = np.eye(len(floor))
+    change = added[:, None] * identity - shifts[:, :, None] * first[:, None]
+    scatter = second + (change.sum(0) if is_tied else change) + margin * identity * second
+    return means + shifts, (scatter + scatter.mT) / 2, held
+
+
+@stand_in(_plain_gather)
 @jit
 def gather(
     means: Floats,

@@ -1,4 +1,4 @@
-"""The whole M-step in one compiled call, for matrices too small to repay LAPACK.
+"""The whole M-step. Compiled, it is one call; run by Python, its heavy stages go to LAPACK.
 
 There are two entries, so that the common structures do not wait for the rest to compile. Each
 returns new means, the fields of `Covariances`, and a component that has collapsed or -1.
@@ -17,8 +17,10 @@ from miscela.covariance.sizes import (
     fit_variances,
 )
 from miscela.kernels.jit import jit
+from miscela.kernels.stand_ins import interpreted
 
 
+@interpreted
 @jit
 def plain_step(
     means: Floats,
@@ -47,6 +49,7 @@ def plain_step(
     return means, matrices, whiteners, log_dets, collapsed if collapsed >= 0 else singular
 
 
+@interpreted
 @jit
 def oriented_step(
     means: Floats,

@@ -26,8 +26,8 @@ class Structure(Decomposition, ABC):
     slowness: ClassVar[int] = 1
     """As for a family."""
     n_factors = 0
-    kernel = gaussian
-    """The module whose passes over a block take this form."""
+    kernel: ClassVar[Any] = gaussian
+    """The passes over a block that take this form."""
 
     @property
     def label(self) -> str:

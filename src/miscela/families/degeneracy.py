@@ -9,7 +9,7 @@ from miscela.arrays import Floats, Integers
 from miscela.covariance import Covariances, Structure
 from miscela.diagnostics import Status
 from miscela.families.base import Degeneracy
-from miscela.kernels.jit import shared
+from miscela.kernels.jit import helper
 
 SPIKE = "is a spike: its rows repeat one value, or are too few to have a spread"
 NO_SPREAD = "has next to no spread"
@@ -31,17 +31,17 @@ def flat_limit(floored: bool) -> float:
     return 0.5 if floored else 1.0
 
 
-@shared
+@helper
 def is_small(k: int, count: float, span: int) -> bool:
     return k > 1 and count < max(policy.SMALL, policy.SMALL_FOR_EACH_COLUMN * (span + 1))
 
 
-@shared
+@helper
 def is_spike(k: int, n_flat: int, n_flat_in_all: int, floor_ratio: float) -> bool:
     return n_flat > 0 and ((k > 1 and n_flat > n_flat_in_all) or floor_ratio > policy.SINGULAR)
 
 
-@shared
+@helper
 def is_suspect(count: float, mean_count: float, span: int, own_shapes: bool, least: float) -> bool:
     """Of a small component, whose least variance is `least` times the largest component's."""
     # Up to 2(d + 1) rows can be cut off by a plane wherever they lie (Cover, 1965).
@@ -49,7 +49,7 @@ def is_suspect(count: float, mean_count: float, span: int, own_shapes: bool, lea
     return least < policy.FLAT or count < fewest
 
 
-@shared
+@helper
 def is_apart(distance: float, d: int) -> bool:
     return distance > policy.APART + math.sqrt(d)
 

@@ -18,6 +18,7 @@ import pickle
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,13 @@ _IMPORT = re.compile(rb"^ *(?:from|import) miscela([\w.]*)(?: import (\([^)]*|.*
 _PACKAGE = Path(__file__).parents[1]
 _COMPILER = numba.__version__, llvmlite.__version__, np.__version__
 _CHECKS_BOUNDS = bool(config.BOUNDSCHECK)
+
+LOADS_ONLY = ContextVar("loads_only", default=False)
+"""While it is set, a call that would have to compile raises `NotCached`."""
+
+
+class NotCached(Exception):
+    """The cache does not hold the code that a call needs."""
 
 
 class _Locator(caching.InTreeCacheLocator):  # type: ignore[misc]
@@ -62,6 +70,8 @@ class Cache(caching.FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         if not (payload := self.saved(signature, context)):
+            if LOADS_ONLY.get():
+                raise NotCached
             return None
         rtsys.initialize(context)
         return self._impl.rebuild(context, pickle.loads(payload))
@@ -111,18 +121,19 @@ class Cache(caching.FunctionCache):  # type: ignore[misc]
 @cache
 def fingerprint(file: Path) -> str:
     """A hash of a file and of all that it imports from miscela, at any remove."""
-    files, hashes = [file], []
+    files, seen, hashes = [file], {file}, []
     for path in files:
         own, imported = _read(path)
         hashes.append(own)
-        files.extend(new for new in imported if new not in files)
+        files.extend(sorted(imported - seen))
+        seen |= imported
     return _hash("".join(hashes).encode())
 
 
 @cache
-def _read(file: Path) -> tuple[str, list[Path]]:
+def _read(file: Path) -> tuple[str, set[Path]]:
     source = file.read_bytes()
-    return _hash(source), [path for path in _candidates(source) if path.is_file()]
+    return _hash(source), {path for path in _candidates(source) if path.is_file()}
 
 
 def _candidates(source: bytes) -> Iterator[Path]:

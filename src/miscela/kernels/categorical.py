@@ -10,11 +10,28 @@ import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
 from miscela.kernels.jit import jit
+from miscela.kernels.stand_ins import interpreted, stand_in
 
 LEAST_PROBABILITY = 1e-12
 """Stands in for zero, so that every row has a density and EM can leave the boundary."""
 
 
+def _indicators(offsets: Integers, rows: Array) -> Floats:
+    """(n, places): one where the row has that category."""
+    columns = np.repeat(np.arange(rows.shape[1]), np.diff(offsets))
+    indicators: Floats = 1.0 * (rows[:, columns] == np.arange(offsets[-1]) - offsets[columns])
+    return indicators
+
+
+def _plain_log_densities(probabilities: Floats, offsets: Integers, rows: Array) -> Floats:
+    return _indicators(offsets, rows) @ np.log(np.maximum(probabilities.T, LEAST_PROBABILITY))
+
+
+def _plain_count(offsets: Integers, rows: Array, responsibilities: Floats) -> Floats:
+    return _indicators(offsets, rows).T @ responsibilities
+
+
+@stand_in(_plain_log_densities)
 @jit
 def log_densities(probabilities: Floats, offsets: Integers, rows: Array) -> Floats:
     """(n, k) sums of the log probabilities (k, places) of each row's categories."""
@@ -33,6 +50,7 @@ def log_densities(probabilities: Floats, offsets: Integers, rows: Array) -> Floa
     return result
 
 
+@stand_in(_plain_count)
 @jit
 def count(offsets: Integers, rows: Array, responsibilities: Floats) -> Floats:
     """(places, k) sums of the shares (n, k) of the rows that have each category."""
@@ -47,6 +65,7 @@ def count(offsets: Integers, rows: Array, responsibilities: Floats) -> Floats:
     return counts
 
 
+@interpreted
 @jit
 def normalize(
     counts: Floats, offsets: Integers, pseudo_count: float, fallback: Floats

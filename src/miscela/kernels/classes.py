@@ -9,11 +9,9 @@ import numpy as np
 from miscela.arrays import Array, Floats, Integers
 from miscela.kernels.devices import is_on_device, namespace, tiles, to_device
 from miscela.kernels.jit import jit
-from miscela.kernels.mixing import Block
-from miscela.kernels.nearest.layout import frozen
+from miscela.kernels.mixing import Block, fixed
+from miscela.kernels.stand_ins import stand_in
 from miscela.trees import add
-
-_NO_WEIGHTS = np.empty(0)
 
 
 class ClassSums(NamedTuple):
@@ -29,15 +27,14 @@ class ClassSums(NamedTuple):
 
 def sums(centres: Floats, shape: tuple[int, ...], block: Block) -> ClassSums:
     """`shape` is that of the second moments. A row costs the same for any number of classes."""
-    if is_on_device(block.rows):
-        return plain_sums(centres, shape, block)
-    assert block.labels is not None
-    rows, labels = frozen(block.rows), frozen(block.labels)
-    weights = frozen(_NO_WEIGHTS if block.weights is None else block.weights)
-    found = ClassSums(*_diagonal_sums(centres, rows, weights, labels))
+    return (plain_sums if is_on_device(block.rows) else _host_sums)(centres, shape, block)
+
+
+def _compiled_sums(centres: Floats, shape: tuple[int, ...], block: Block) -> ClassSums:
+    found = ClassSums(*_diagonal_sums(centres, *fixed(block)))
     if len(shape) == 2:
         return found
-    offsets, bounds = _offsets_by_class(centres, rows, weights, labels)
+    offsets, bounds = _offsets_by_class(centres, *fixed(block))
     second = np.zeros(shape)
     for label, (start, stop) in enumerate(pairwise(bounds.tolist() if shape[0] > 1 else (0, None))):
         if start != stop:
@@ -63,6 +60,9 @@ def plain_sums(centres: Floats, shape: tuple[int, ...], block: Block) -> ClassSu
         return ClassSums(xp.sum(shares, axis=1), shares @ offsets, second)
 
     return reduce(add, (of(tile) for _, tile in tiles(block, k * d if has_own_matrices else k + d)))
+
+
+_host_sums = stand_in(plain_sums)(_compiled_sums)
 
 
 def fourth_powers(centres: Floats, scales: Floats, block: Block) -> Floats:

@@ -156,6 +156,11 @@ def rarely(conditions: Array) -> bool:
     return is_true
 
 
+def in_c_order(array: Array) -> Array:
+    xp = namespace(array)
+    return xp.reshape(xp.reshape(array, (-1,)), array.shape)
+
+
 def take_columns(rows: Array, positions: Any) -> Array:
     if isinstance(rows, np.ndarray):
         return rows.take(positions, axis=1)

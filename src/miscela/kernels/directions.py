@@ -58,6 +58,13 @@ def directions_of(rows: Array) -> Array:
     return unit
 
 
+def on_sphere(centres: Array, fallback: Array | None = None) -> Array:
+    """At length one. One that has no direction takes that of `fallback`, or the first axis."""
+    unit, has_direction = unit_rows(Block(centres))
+    fallback = np.eye(1, centres.shape[1]) if fallback is None else fallback
+    return np.where(has_direction[:, None], unit, fallback).astype(centres.dtype, copy=False)
+
+
 def _unit_sparse_rows(rows: Array) -> tuple[Array, Array]:
     sizes = np.diff(rows.indptr)
     lengths = np.zeros(len(sizes))

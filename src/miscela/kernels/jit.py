@@ -11,7 +11,6 @@ import miscela.kernels.supported  # noqa: F401
 import numba
 from numba.core import codegen, config, event
 from numba.core.compiler_lock import global_compiler_lock
-from numba.extending import register_jitable
 
 from miscela.kernels.cache import Cache
 from miscela.kernels.compiler import Compiler
@@ -40,23 +39,29 @@ def jit(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
-def helper(function: Function) -> Function:
-    """Compile a part of a `jit` function, which can neither allocate nor be called from Python.
+def helper(function: Function, **options: Any) -> Function:
+    """Leave a function to Python, and let compiled code call it too. It cannot allocate.
 
     It counts no references to arrays, and so is quicker both to compile and to call.
     """
-    return cast(Function, numba.njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function))
-
-
-def shared(function: Function) -> Function:
-    """Leave a function to Python, and let compiled code call it too."""
-    return cast(Function, register_jitable(_nrt=False, error_model="numpy")(function))
+    compiled = numba.njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS, **options)(function)
+    return compiled_as(compiled)(function)
 
 
 def summing(function: Function) -> Function:
     """A `helper` that may add in any order, so that its sums fill the vector registers."""
-    options = _OPTIONS | {"fastmath": {"reassoc", "contract"}}
-    return cast(Function, numba.njit(_nrt=False, no_cpython_wrapper=True, **options)(function))
+    return helper(function, fastmath={"reassoc", "contract"})
+
+
+def compiled_as(kernel: Any) -> Callable[[Function], Function]:
+    """Decorate a function of Python's, in whose place compiled code is to call the kernel."""
+
+    def decorate(function: Function) -> Function:
+        # Numba's type refers to the kernel only weakly.
+        vars(function).update(_numba_type_=kernel._numba_type_, kernel=kernel)
+        return function
+
+    return decorate
 
 
 def is_saved(kernel: Any, signature: Any) -> bool:

@@ -1,21 +1,86 @@
-"""Linear algebra for compiled code, on matrices too small to repay a call to LAPACK."""
+"""Linear algebra for compiled code, on matrices too small to repay a call to LAPACK.
+
+Python can run the same callers, and then gets NumPy in place of the longest loops.
+"""
 
 import math
+from typing import Any
 
-from miscela.arrays import Array, Floats
-from miscela.kernels.jit import helper, summing
+import numpy as np
+
+from miscela.arrays import Array, Floats, Integers
+from miscela.kernels.jit import compiled_as, helper, jit, summing
 
 _ROUNDING = 2.0**-53
 _MOST_SHIFTS = 60  # for one eigenvalue, which usually takes two
 
 
 @summing
-def dot(first: Array, second: Array, count: int) -> float:
-    """Of the first `count` entries."""
+def _dot(first: Array, second: Array, count: int) -> float:
     total = 0.0
     for at in range(count):
         total += first[at] * second[at]
     return total
+
+
+@compiled_as(_dot)
+def dot(first: Array, second: Array, count: int) -> Any:
+    """Of the first `count` entries."""
+    return first[:count] @ second[:count]
+
+
+@helper
+def _add_multiple(source: Floats, multiple: float, target: Floats) -> None:
+    for at in range(len(target)):
+        target[at] += multiple * source[at]
+
+
+@compiled_as(_add_multiple)
+def add_multiple(source: Floats, multiple: float, target: Floats) -> None:
+    target += multiple * source
+
+
+@jit
+def _products(first: Floats, second: Floats) -> Floats:
+    result = np.empty((len(first), len(second)))
+    for row in range(len(first)):
+        for column in range(len(second)):
+            result[row, column] = dot(first[row], second[column], first.shape[1])
+    return result
+
+
+@compiled_as(_products)
+def products(first: Floats, second: Floats) -> Floats:
+    """Of each row of one matrix with each row of another."""
+    return first @ second.T
+
+
+@jit
+def _sums_by(labels: Integers, values: Floats, count: int) -> Floats:
+    sums = np.zeros(count)
+    for at in range(len(labels)):
+        sums[labels[at]] += values[at]
+    return sums
+
+
+@compiled_as(_sums_by)
+def sums_by(labels: Integers, values: Floats, count: int) -> Array:
+    """The sum of the values for each label from 0 up to `count`."""
+    return np.bincount(labels, values, count)
+
+
+@jit
+def _eigenpairs(matrix: Floats) -> tuple[Floats, Floats]:
+    values, axes = np.empty(len(matrix)), np.empty(matrix.shape)
+    diagonalize(matrix, values, axes)
+    return values, axes
+
+
+@compiled_as(_eigenpairs)
+def eigenpairs(matrix: Floats) -> tuple[Floats, Floats]:
+    """The results of `diagonalize`, which may overwrite the matrix."""
+    values, vectors = np.linalg.eigh(np.nan_to_num(matrix))
+    return values, vectors.T
 
 
 @helper

@@ -3,8 +3,20 @@
 import math
 from typing import NamedTuple
 
-from miscela.arrays import Array, Floats
+import numpy as np
+
+from miscela.arrays import Array, Floats, Integers
 from miscela.errors import InputError
+
+
+def read_only(array: Array) -> Array:
+    """A view, since Numba would compile again for each mix of writable and read-only arrays."""
+    view = array.view()
+    view.setflags(False)
+    return view
+
+
+_NO_WEIGHTS, _NO_LABELS = read_only(np.empty(0)), read_only(np.empty(0, np.int64))
 
 
 class Block(NamedTuple):
@@ -18,6 +30,16 @@ class Block(NamedTuple):
     """(n,) int64: the known component of a row, or -1."""
     has_missing: bool = False
     """False promises that `rows` holds no NaN."""
+
+
+def fixed(block: Block) -> tuple[Array, Floats, Integers]:
+    """As kernels take them: the rows, and their weights and labels or else empty arrays."""
+    rows, weights, labels, _ = block
+    return (
+        read_only(rows),
+        _NO_WEIGHTS if weights is None else read_only(weights),
+        _NO_LABELS if labels is None else read_only(labels),
+    )
 
 
 class Mixing(NamedTuple):

@@ -6,6 +6,7 @@ import numpy as np
 
 from miscela.arrays import Array, Floats
 from miscela.kernels.jit import jit
+from miscela.kernels.stand_ins import stand_in
 
 LEAST_RATE = 1e-12
 """Stands in for zero, so that every row has a density and EM can leave the boundary."""
@@ -13,6 +14,18 @@ LEAST_RATE = 1e-12
 _LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(256)])
 
 
+def _plain_log_densities(rates: Floats, rows: Array) -> Array:
+    counts, floored = np.nan_to_num(rows), np.maximum(rates.T, LEAST_RATE)
+    values, places = np.unique(counts, return_inverse=True)
+    constants = np.array([math.lgamma(value + 1) for value in values.tolist()])[places]
+    return counts @ np.log(floored) - ~np.isnan(rows) @ floored - constants.sum(1, keepdims=True)
+
+
+def _plain_totals(rows: Array, responsibilities: Floats) -> tuple[Floats, Floats]:
+    return np.nan_to_num(rows.T) @ responsibilities, ~np.isnan(rows.T) @ responsibilities
+
+
+@stand_in(_plain_log_densities)
 @jit
 def log_densities(rates: Floats, rows: Array) -> Floats:
     """(n, k) Σ_j x_j log λ_kj - λ_kj - log x_j!."""
@@ -35,6 +48,7 @@ def log_densities(rates: Floats, rows: Array) -> Floats:
     return result
 
 
+@stand_in(_plain_totals)
 @jit
 def totals(rows: Array, responsibilities: Floats) -> tuple[Floats, Floats]:
     """(d, k) sums of (n, k) responsibilities times the counts, and over the observed cells."""

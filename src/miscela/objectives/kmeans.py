@@ -9,10 +9,10 @@ from miscela.arrays import Array, Floats, Integers
 from miscela.data.blocks import is_sparse
 from miscela.kernels import nearest
 from miscela.kernels.devices import fetch, namespace, rarely, to_host
-from miscela.kernels.directions import unit_rows
+from miscela.kernels.directions import on_sphere
 from miscela.kernels.mixing import Block
 from miscela.kernels.nearest import ClusterTotals
-from miscela.kernels.nearest.lloyd import OVERSHOOT
+from miscela.kernels.nearest.bench import OVERSHOOT, STEADY
 from miscela.kernels.nearest.seeds import largest
 
 _TINY = float(np.finfo(np.float64).tiny)
@@ -109,7 +109,7 @@ class KMeansEM:
         if self.overshoot:
             # Rounding could leave a centre further from the mean than it began, were the step tiny.
             is_safe = (2 - OVERSHOOT) * np.abs(steps) > np.abs(np.spacing(centres))
-            is_steady = np.vecdot(steps, params.steps) > 0
+            is_steady = np.vecdot(steps, params.steps - STEADY * steps) > 0
             moves = np.where(is_safe & is_steady[:, None], OVERSHOOT * steps, steps)
             if self.spherical:
                 moves = on_sphere(centres + moves) - centres
@@ -123,13 +123,6 @@ class KMeansEM:
         if self.relative:
             return squared / (after.scatter + squared + _TINY)
         return np.array([squared[squared > _ROUNDING * after.scatter].sum()])
-
-
-def on_sphere(centres: Array, fallback: Array | None = None) -> Array:
-    """At length one. One that has no direction takes that of `fallback`, or the first axis."""
-    unit, has_direction = unit_rows(Block(centres))
-    fallback = np.eye(1, centres.shape[1]) if fallback is None else fallback
-    return np.where(has_direction[:, None], unit, fallback).astype(centres.dtype, copy=False)
 
 
 def _refill(

@@ -10,15 +10,16 @@ import numpy as np
 from miscela.arrays import Floats, Integers
 from miscela.data.source import FEWEST_VALUES
 from miscela.em.compiled.program import Program
-from miscela.em.compiled.steps import fixed
 from miscela.errors import CollapseError
 from miscela.families.base import EMFamily
 from miscela.families.gaussian import GaussianFamily
-from miscela.kernels.mixing import Assignment, Block, Mixing
+from miscela.kernels.mixing import Assignment, Block, Mixing, fixed
+from miscela.kernels.stand_ins import account, stand_in
 from miscela.objectives.chart import GaussianChart
 
 _TINY = float(np.finfo(np.float64).tiny)
 _STARTING_NOISE = 0.05
+_LOOP_SECONDS = 5e-4  # about what Python's loop adds to a short run
 
 
 class MixtureParams(NamedTuple):
@@ -145,13 +146,16 @@ class MixtureEM:
         return self.weighted(responsibilities.sum(0), self.family.start(block, responsibilities))
 
     def program(self, n_components: int, block: Block) -> Program | None:
-        """Steps for the compiled loop, which takes a plain mixture on one block of doubles."""
+        """Steps for the compiled loop, which takes a plain mixture on one block of doubles.
+
+        None, too, until they are in the cache or worth compiling.
+        """
         rows = block.rows
         is_plain = not (self.noise_density or self.hard or self.fixed_weights)
         if type(self) is not MixtureEM or not is_plain or not isinstance(rows, np.ndarray):
             return None
         is_small = rows.size <= FEWEST_VALUES and rows.itemsize == 8
-        return self.family.program(n_components, block) if is_small else None
+        return _program(self.family, n_components, block) if is_small else None
 
     def weighted(self, counts: Floats, components: Any) -> MixtureParams:
         """Starting parameters, with weights in proportion to `counts`, or equal if fixed."""
@@ -181,3 +185,12 @@ class MixtureEM:
     def _unfloored(self) -> "MixtureEM | None":
         family = self.family.without_floor()
         return None if family is self.family else replace(self, family=family)
+
+
+def _leave_to_python(*_: Any) -> None:
+    account.seconds += _LOOP_SECONDS
+
+
+@stand_in(_leave_to_python)
+def _program(family: EMFamily[Any], n_components: int, block: Block) -> Program | None:
+    return family.program(n_components, block)

@@ -5,6 +5,7 @@ import warnings
 
 from miscela.errors import FitWarning
 from miscela.kernels.jit import is_saved
+from miscela.kernels.stand_ins import account
 from miscela.progress import Progress, silent
 from miscela.warmup.signatures import signatures
 
@@ -26,6 +27,7 @@ def warm_up() -> None:
 
 def compile_all(progress: Progress) -> bool:
     """Whether all the code is now on disk."""
+    account.compile_from_now_on()
     listed, is_kept = signatures(), True
     for done, (name, arguments) in enumerate(listed):
         progress("Compiling", done, len(listed))

@@ -8,10 +8,10 @@ from itertools import product
 from typing import Any
 
 from numba import types
-from numba.types import boolean, float32, float64, int32, int64, uint16
+from numba.types import boolean, float32, float64, int32, int64, none, uint16
 
 from miscela.kernels.indirect import INDICES, MATRIX, STACK, VECTOR
-from miscela.kernels.nearest.lloyd import Pace, Workbench
+from miscela.kernels.nearest.bench import Pace, Workbench
 from miscela.kernels.nearest.sparse import _Operands
 
 
@@ -80,14 +80,14 @@ def _sparse(kind: Any, index: Any) -> list[tuple[Any, ...]]:
     ]
 
 
-_LABELS, _FORMS, _WEIGHTS = array(int32, 1), {MATRIX, STACK}, {VECTOR, const(VECTOR)}
+_LABELS, _FORMS = array(int32, 1), {MATRIX, STACK}
 _SUMS = MATRIX, MATRIX, _FORMS, VECTOR, VECTOR, VECTOR, float64
 _WHOLE_SUMS = MATRIX, MATRIX, STACK, VECTOR, VECTOR, VECTOR, float64
 _DATA = const(MATRIX), const(VECTOR), const(INDICES), INDICES, VECTOR
 _LOOP = boolean, *[float64] * 3, int64, int64, *[float64] * 3
 _RULES = float64, float64, int64, int64, boolean
 _MISSING = STACK, MATRIX, VECTOR, MATRIX, MATRIX
-_BENCH = Workbench._make([const(MATRIX), STACK, VECTOR, boolean, boolean, INDICES, *[VECTOR] * 3])
+_BENCH = Workbench._make([const(MATRIX), STACK, VECTOR, *[boolean] * 3, INDICES, *[VECTOR] * 3])
 
 # Each is a kernel and its arguments. A set stands for any of its members.
 _CALLS: list[tuple[Any, ...]] = [
@@ -95,12 +95,11 @@ _CALLS: list[tuple[Any, ...]] = [
     *_mixtures(float32),
     ("kernels.gaussian.fused:sweep_incomplete_rows", _job(float64), _MISSING),
     ("kernels.categorical:normalize", MATRIX, INDICES, float64, MATRIX),
-    ("kernels.e_step:normalize_rows", MATRIX, VECTOR, _WEIGHTS),
-    ("covariance.cholesky:factor", _FORMS, int64),
+    ("kernels.e_step:normalize_rows", MATRIX, VECTOR, const(VECTOR)),
+    ("covariance.cholesky:_factor", _FORMS, int64),
     ("covariance.orientation:fit_shared_axes", int64, int64, STACK, VECTOR, MATRIX, int64),
-    ("covariance.rotations:decompose", STACK),
+    ("covariance.rotations:_by_jacobi", MATRIX, VECTOR, MATRIX),
     ("covariance.rotations:orthonormalize", MATRIX),
-    ("covariance.rotations:project", STACK, MATRIX),
     ("covariance.scatter:gather", *_SUMS),
     ("covariance.sizes:divide_by_counts", STACK, VECTOR),
     ("covariance.sizes:equalize_volumes", STACK, STACK, VECTOR, VECTOR),
@@ -120,16 +119,7 @@ _CALLS: list[tuple[Any, ...]] = [
     *_kmeans(float64),
     *_kmeans(float32),
     ("kernels.nearest.lloyd:descend", _BENCH, MATRIX, Pace._make([int64, float64, boolean])),
-    (
-        "kernels.nearest.moves:_search",
-        _BENCH,
-        *[MATRIX] * 3,
-        VECTOR,
-        INDICES,
-        int64,
-        int64,
-        float64,
-    ),
+    ("kernels.nearest.moves:_search", _BENCH, *[MATRIX] * 3, INDICES, int64, int64, float64, none),
     ("kernels.nearest.seeds:_largest", VECTOR, INDICES),
     *(call for kinds in product([float64, float32], [int32, int64]) for call in _sparse(*kinds)),
 ]

@@ -19,8 +19,7 @@ from miscela.covariance.decomposition import VARYING
 from miscela.covariance.matrices import Covariances, collapse, factorize
 from miscela.covariance.structure import Structure
 from miscela.fields import Fields
-from miscela.kernels.gaussian import factor
-from miscela.kernels.gaussian.factor import FactorAxes
+from miscela.kernels.gaussian.factor import FactorAxes, passes
 
 _NEGLIGIBLE = 1e-20  # a share of the count whose sums may have underflowed
 _MINOR_SHARE = 1e-3  # of the largest responsibility: such rows do not turn a start's axes
@@ -35,7 +34,7 @@ class FactorAnalyser(Structure):
     n_factors: int = 1
 
     is_low_rank, since_format, slowness = True, 2, 4
-    kernel = factor
+    kernel = passes
     sharing = VARYING, VARYING, VARYING
 
     @staticmethod

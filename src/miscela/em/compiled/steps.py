@@ -6,12 +6,11 @@ statistics found at them, then the log-likelihood. It returns a number.
 
 from typing import Final
 
-import numpy as np
 from numba import types
 
-from miscela.arrays import Array, Floats, Integers
+from miscela.arrays import Floats, Integers
 from miscela.kernels.indirect import INDICES, MATRIX, VECTOR, caller
-from miscela.kernels.mixing import Block
+from miscela.kernels.mixing import fixed as fixed
 
 EXPECT: Final = 0
 """Fill in the statistics and log-likelihood of `state`, and return the objective."""
@@ -35,22 +34,3 @@ SIGNATURE = types.float64(
     types.int64, types.Tuple([*_FIXED, INDICES, VECTOR]), VECTOR, VECTOR, VECTOR
 )
 call = caller(SIGNATURE)
-
-
-def read_only(array: Array) -> Array:
-    """Numba would compile twice if given both writable and read-only arrays."""
-    view = array.view()
-    view.setflags(False)
-    return view
-
-
-_NO_WEIGHTS, _NO_LABELS = read_only(np.empty(0)), read_only(np.empty(0, np.int64))
-
-
-def fixed(block: Block) -> Fixed:
-    rows, weights, labels, _ = block
-    return (
-        read_only(rows),
-        _NO_WEIGHTS if weights is None else read_only(weights),
-        _NO_LABELS if labels is None else read_only(labels),
-    )

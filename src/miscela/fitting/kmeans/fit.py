@@ -17,18 +17,13 @@ from miscela.errors import InputError
 from miscela.fitting.kmeans import many
 from miscela.fitting.kmeans.directions import DirectionRows
 from miscela.fitting.kmeans.sample import KMeansSample, draw_sample, sample_size
-from miscela.fitting.kmeans.search import (
-    breathe,
-    breathe_and_shake,
-    is_small,
-    random_centres,
-    seed_centres,
-)
+from miscela.fitting.kmeans.search import random_centres, seed_centres, shakes_for
 from miscela.fitting.kmeans.selection import measure_gaps, suggest
 from miscela.fitting.kmeans.settings import KMeansSettings
 from miscela.kernels import nearest
 from miscela.kernels.mixing import Block
-from miscela.kernels.nearest import ClusterTotals
+from miscela.kernels.nearest import ClusterTotals, moves
+from miscela.kernels.nearest.bench import is_small
 from miscela.models.centres import Centres, centres_from
 from miscela.objectives.kmeans import KMeansEM
 from miscela.progress import Progress, silent
@@ -183,16 +178,14 @@ class _Fitter:
         centres, budget = self._draw(rows, block.weights, k), settings.budget
         if not (settings.search and budget.allows(_SEARCH, SEARCHING)):
             return centres
-        effort = budget.pick(*_EFFORTS)
-        if is_small(block, k):
-            return breathe_and_shake(block, centres, self.rng, effort, settings.spherical).centres
-        work = rows.size * k
+        effort, work = budget.pick(*_EFFORTS), rows.size * k
         passes = max(_SEARCH_WORK / work, _SEARCH_PASSES * self.data.census.n_used / len(rows))
 
-        def may_go_on(n_breaths: int, n_passes: int) -> bool:
+        def may_go_on(n_breaths: int, n_passes: float) -> bool:
             return n_passes < effort * passes and self._may_search(n_breaths)
 
-        return breathe(block, centres, self.rng, may_go_on, settings.spherical).centres
+        options = settings.spherical, may_go_on, *shakes_for(block, k, effort)
+        return moves.search(block, centres, self.rng, *options).centres
 
     def _blocks_for_many(self, k: int) -> list[Block]:
         """The rows for the search among many clusters, or none if it does not apply."""

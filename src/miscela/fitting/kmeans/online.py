@@ -10,8 +10,9 @@ from miscela.data.rows import Rows
 from miscela.fitting.kmeans.directions import DirectionRows
 from miscela.fitting.kmeans.fit import check_centres, first_row, fit_kmeans, rows_for
 from miscela.fitting.kmeans.settings import KMeansSettings
+from miscela.kernels.directions import on_sphere
 from miscela.kernels.nearest import ClusterTotals
-from miscela.objectives.kmeans import KMeansEM, KMeansParams, on_sphere
+from miscela.objectives.kmeans import KMeansEM, KMeansParams
 from miscela.trees import add
 
 

@@ -14,9 +14,10 @@ from miscela import policy
 from miscela.arrays import Array, Floats
 from miscela.budget import Budget
 from miscela.fitting.kmeans.sample import KMeansSample
-from miscela.fitting.kmeans.search import breathe, seed_centres, settle
+from miscela.fitting.kmeans.search import seed_centres
+from miscela.kernels.directions import on_sphere
 from miscela.kernels.mixing import Block
-from miscela.objectives.kmeans import on_sphere
+from miscela.kernels.nearest.moves import search, settle
 
 _REFERENCES = 4, 8, 24  # by effort
 _FEWEST_REFERENCES = 2
@@ -49,7 +50,7 @@ def measure_gaps(
     found = _falls(Block(rows, weights), fits, spherical)
     draw = _directions_like(rows, weights) if spherical else lambda cube: cube * scales
 
-    def may_go_on(*_: int) -> bool:
+    def may_go_on(*_: float) -> bool:
         return budget.allows("better fits to the reference samples")
 
     expected: list[Floats] = []
@@ -58,7 +59,7 @@ def measure_gaps(
             break
         block = Block(draw(rng.random((size, len(scales)))))
         seeds = [seed_centres(block.rows, None, len(centres), rng) for centres in fits]
-        searched = [breathe(block, each, rng, may_go_on, spherical).centres for each in seeds]
+        searched = [search(block, each, rng, spherical, may_go_on).centres for each in seeds]
         expected.append(_falls(block, searched, spherical))
     errors = np.std(expected, 0, ddof=1) * math.sqrt(1 + 1 / len(expected))
     return np.mean(expected, 0) - found, errors

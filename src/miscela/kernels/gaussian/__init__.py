@@ -4,53 +4,31 @@ Rows in a NumPy array go to the compiled pass. Any other array stays on its devi
 pass works on it. Parameters are NumPy arrays either way, and what is found stays with the rows.
 """
 
+from collections.abc import Callable
+from typing import Any, cast
+
 import numpy as np
 
-from miscela.arrays import Array
 from miscela.kernels.gaussian import fused, plain
 from miscela.kernels.gaussian.shapes import Moments as Moments
 from miscela.kernels.gaussian.shapes import Shapes as Shapes
-from miscela.kernels.mixing import Assignment, Block, Mixing, Totals
+from miscela.kernels.jit import Function
+from miscela.kernels.stand_ins import StandIn
 
 
-def expect(shapes: Shapes, mixing: Mixing, block: Block) -> tuple[Totals, Moments]:
-    """The E-step, with no (n, k) matrix."""
-    if isinstance(block.rows, np.ndarray):
-        return fused.expect(shapes, mixing, block)
-    return plain.expect(shapes, mixing, block)
+def _either(anywhere: Function, compiled: Callable[..., Any], block_at: int) -> Function:
+    on_host = StandIn(anywhere, compiled)
+
+    def run(*arguments: Any) -> Any:
+        is_on_host = isinstance(arguments[block_at].rows, np.ndarray)
+        return (on_host if is_on_host else anywhere)(*arguments)
+
+    return cast(Function, run)
 
 
-def assign(shapes: Shapes, mixing: Mixing, block: Block, with_memberships: bool) -> Assignment:
-    """What the mixture says of each row. The rows' weights play no part."""
-    if isinstance(block.rows, np.ndarray):
-        return fused.assign(shapes, mixing, block, with_memberships)
-    return plain.assign(shapes, mixing, block, with_memberships)
-
-
-def log_densities(shapes: Shapes, block: Block) -> Array:
-    """(n, k) float64 log densities of the observed cells; zero for a row that has none."""
-    if isinstance(block.rows, np.ndarray):
-        return fused.log_densities(shapes, block)
-    return plain.log_densities(shapes, block)
-
-
-def distances(shapes: Shapes, block: Block) -> Array:
-    """(n, k) float64 squared Mahalanobis distances over the observed cells."""
-    if isinstance(block.rows, np.ndarray):
-        return fused.distances(shapes, block)
-    return plain.distances(shapes, block)
-
-
-def moments(shapes: Shapes, block: Block, responsibilities: Array) -> Moments:
-    """The sums for (n, k) memberships that are already multiplied by the rows' weights."""
-    if isinstance(block.rows, np.ndarray):
-        return fused.moments(shapes, block, responsibilities)
-    return plain.moments(shapes, block, responsibilities)
-
-
-def impute(shapes: Shapes, block: Block, memberships: Array) -> Array:
-    """(n, d) rows whose gaps hold conditional means, averaged by the (n, k) memberships."""
-    if isinstance(block.rows, np.ndarray):
-        return fused.impute(shapes, block, memberships)
-    plain.refuse_missing(block)
-    return block.rows
+expect = _either(plain.passes.expect, fused.expect, 2)
+assign = _either(plain.passes.assign, fused.assign, 2)
+log_densities = _either(plain.passes.log_densities, fused.log_densities, 1)
+distances = _either(plain.passes.distances, fused.distances, 1)
+moments = _either(plain.passes.moments, fused.moments, 1)
+impute = _either(plain.passes.impute, fused.impute, 1)

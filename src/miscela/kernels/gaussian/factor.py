@@ -1,9 +1,8 @@
 """Passes over a block of rows for components with Σ = ΛΛᵀ + Ψ, in O(dq) for each row.
 
-The functions are those of `kernels.gaussian`. A whitener is (1 + q, d): the diagonal of Ψ^-½, and
-below it A = ΛᵀΨ^-½. With y = Ψ^-½ (x − μ), the expected factors are z = (I + AAᵀ)⁻¹ A y, and the
-squared distance is |y − Aᵀz|² + |z|². That is Woodbury's identity as a sum of squares, which does
-not cancel when a noise variance is near zero.
+A whitener is (1 + q, d): the diagonal of Ψ^-½, and below it A = ΛᵀΨ^-½. With y = Ψ^-½ (x − μ), the
+expected factors are z = (I + AAᵀ)⁻¹ A y, and the squared distance is |y − Aᵀz|² + |z|². That is
+Woodbury's identity as a sum of squares, which does not cancel when a noise variance is near zero.
 
 A second moment is (1 + q, d + q). With e = x − μ − Λz, its first row starts with Σ e², and the
 others hold Σ z eᵀ and then Σ z zᵀ.
@@ -11,27 +10,20 @@ others hold Σ z eᵀ and then Σ z zᵀ.
 
 # mypy: no-warn-return-any
 
-import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from miscela.arrays import Array, Floats
-from miscela.kernels import e_step, memberships
+from miscela.kernels import e_step
 from miscela.kernels.devices import is_on_device
-from miscela.kernels.gaussian import plain
-from miscela.kernels.gaussian.shapes import (
-    FARTHEST,
-    Moments,
-    Shapes,
-    student_excess,
-    student_log_scale,
-)
-from miscela.kernels.mixing import Assignment, Block, Mixing, Totals
-from miscela.trees import add
+from miscela.kernels.gaussian.passes import Passes, Radial, Tile
+from miscela.kernels.gaussian.plain import CentredTile
+from miscela.kernels.gaussian.shapes import FARTHEST, Shapes
+from miscela.kernels.mixing import Block, Mixing, Totals
 
 _TILE_VALUES = 2**16  # two arrays of this size stay in the cache
 _FEWEST_ROWS, _FEWEST_EXPANDED_ROWS = 32, 256  # or a tile's sums would cost more than its rows
@@ -66,7 +58,7 @@ class FactorAxes(NamedTuple):
         return np.maximum(1 - explained, self.uncertainties[:, 0])
 
 
-class PlainFactorTile(plain.Tile):
+class PlainFactorTile(CentredTile):
     """Whole rows in the array API: the path for GPUs, and an oracle for the other tiles."""
 
     @staticmethod
@@ -75,64 +67,29 @@ class PlainFactorTile(plain.Tile):
 
     def _squares(self) -> Array:
         xp, (scales, _, loadings, uncertainties) = self.xp, self.whitening
-        white = self.offsets * scales
+        self.offsets = self._offsets()
+        white = self.offsets.mT * scales
         self.scores = white @ loadings.mT * uncertainties.mT
         self.residuals = white - self.scores @ loadings
         return xp.sum(self.residuals**2, axis=2) + xp.sum(self.scores**2, axis=2)
 
-    def _sums(self, weights: Array) -> tuple[Array, Array]:
-        xp, (scales, rotation, *_) = self.xp, self.whitening
+    def _sums(self, weights: Array, responsibilities: Array) -> tuple[Array, Array]:
+        xp, (scales, rotation, *_), weights = self.xp, self.whitening, weights.T[:, :, None]
         factors = self.scores @ rotation.mT
         weighted = (weights * factors).mT
         squares = weights.mT @ self.residuals**2 / scales**2
         top = xp.concat([squares, xp.zeros_like(rotation[:, :1, :])], axis=2)
         below = xp.concat([weighted @ self.residuals / scales, weighted @ factors], axis=2)
-        return (weights.mT @ self.offsets)[:, 0, :], xp.concat([top, below], axis=1)
+        return (self.offsets @ weights)[:, :, 0], xp.concat([top, below], axis=1)
 
 
-def expect(shapes: Shapes, mixing: Mixing, block: Block) -> tuple[Totals, Moments]:
+def _tiles(shapes: Shapes, block: Block) -> Iterator[Tile]:
     if is_on_device(block.rows):
-        return plain.expect(shapes, mixing, block, PlainFactorTile)
-
-    def sums(tile: _FactorTile) -> tuple[Totals, Moments]:
-        totals, responsibilities = e_step.expect(tile.log_densities(), mixing, tile.block)
-        return totals, tile.moments(responsibilities)
-
-    turned = _Turned(shapes)
-    totals, found = reduce(add, map(sums, turned.tiles(block)))
-    return totals, turned.restored(found)
+        return PlainFactorTile.over(shapes, block)
+    return _Turned(shapes).tiles(block)
 
 
-def assign(shapes: Shapes, mixing: Mixing, block: Block, with_memberships: bool) -> Assignment:
-    return memberships.assign(log_densities(shapes, block), mixing, block, with_memberships)
-
-
-def log_densities(shapes: Shapes, block: Block) -> Array:
-    if is_on_device(block.rows):
-        return plain.log_densities(shapes, block, PlainFactorTile)
-    return np.concatenate([tile.log_densities() for tile in _Turned(shapes).tiles(block)])
-
-
-def distances(shapes: Shapes, block: Block) -> Array:
-    if is_on_device(block.rows):
-        return plain.distances(shapes, block, PlainFactorTile)
-    return np.concatenate([tile.distances for tile in _Turned(shapes).tiles(block)])
-
-
-def moments(shapes: Shapes, block: Block, responsibilities: Array) -> Moments:
-    if is_on_device(block.rows):
-        return plain.moments(shapes, block, responsibilities, PlainFactorTile)
-    turned = _Turned(shapes)
-    parts = (tile.moments(responsibilities[tile.at]) for tile in turned.tiles(block))
-    return turned.restored(reduce(add, parts))
-
-
-def impute(shapes: Shapes, block: Block, memberships: Array) -> Array:
-    if is_on_device(block.rows):
-        plain.refuse_missing(block)
-        return block.rows
-    tiles = _Turned(shapes).tiles(block)
-    return np.concatenate([tile.imputed(memberships[tile.at]) for tile in tiles])
+passes = Passes(_tiles)
 
 
 class _Turned:
@@ -144,6 +101,7 @@ class _Turned:
     def __init__(self, shapes: Shapes) -> None:
         self.shapes, self.scales = shapes, shapes.whiteners[:, :1]
         self.rotation, self.loadings, self.uncertainties = FactorAxes.of(shapes.whiteners)
+        self.radial = Radial.of(shapes.log_scales, shapes.dofs, shapes.means.shape[1])
         self.origin = shapes.means.mean(0)
         self.offsets = (shapes.means - self.origin)[:, None] * self.scales
 
@@ -176,52 +134,27 @@ class _Turned:
         reach = max(abs(self.offsets).max(), abs(self.loadings).max())
         return bool(reach < _WELL_SCALED**0.5 and self.scales.max() < _GREATEST_SCALE)
 
-    def restored(self, sums: Moments) -> Moments:
-        """From the rotated factors and the noise's units to the components' own."""
-        d, second = self.scales.shape[2], sums.second
-        second[:, :1, :d] /= self.scales**2
-        second[:, 1:] = self.rotation @ second[:, 1:]
-        second[:, 1:, :d] /= self.scales
-        second[:, 1:, d:] = second[:, 1:, d:] @ self.rotation.mT
-        return sums._replace(first=sums.first / self.scales[:, 0])
 
-
-class _FactorTile(ABC):
-    """Some rows under all the components."""
+class _FactorTile(Tile):
+    """Rows in a NumPy array."""
 
     turned: _Turned
-    at: slice
-    block: Block
-    n_seen: Array
-    log_scales: Floats
-    distances: Floats
-    """(n, k) squared."""
 
-    def log_densities(self) -> Floats:
-        dofs, n_seen = self.turned.shapes.dofs, self.n_seen
-        peaks = self.log_scales - n_seen / 2 * math.log(2 * math.pi)
-        if dofs is None:
-            return peaks - self.distances / 2
-        falls = (dofs + n_seen) / 2 * np.log1p(self.distances / dofs)
-        return peaks + student_excess(dofs, n_seen) - falls
+    def memberships(self, mixing: Mixing) -> tuple[Totals, Array]:
+        return e_step.expect(self.log_densities(), mixing, self.block)
 
-    def moments(self, responsibilities: Floats) -> Moments:
-        dofs, scaled = self.turned.shapes.dofs, responsibilities
-        k, _, d = self.turned.loadings.shape
-        log_scale = np.zeros(k)
-        if dofs is not None:
-            scales = (dofs + self.n_seen) / (dofs + self.distances)
-            logs = student_log_scale(dofs, self.n_seen) - np.log1p(self.distances / dofs)
-            scaled, log_scale = scaled * scales, (responsibilities * (logs - scales)).sum(0)
-        first, second = self._sums(scaled, responsibilities)
+    def _sums(self, weights: Floats, responsibilities: Floats) -> tuple[Floats, Floats]:
+        first, second = self._turned_sums(weights, responsibilities)
+        scales, rotation, d = self.turned.scales, self.turned.rotation, first.shape[1]
         second[:, 0, d:] = 0
-        return Moments(scaled.sum(0), first, second, log_scale)
-
-    def imputed(self, shares: Floats) -> Array:
-        return self.block.rows
+        second[:, :1, :d] /= scales**2
+        second[:, 1:] = rotation @ second[:, 1:]
+        second[:, 1:, :d] /= scales
+        second[:, 1:, d:] = second[:, 1:, d:] @ rotation.mT
+        return first / scales[:, 0], second
 
     @abstractmethod
-    def _sums(self, weights: Floats, responsibilities: Floats) -> tuple[Floats, Floats]:
+    def _turned_sums(self, weights: Floats, responsibilities: Floats) -> tuple[Floats, Floats]:
         """First and second moments, of the rotated factors and in the noise's units."""
 
 
@@ -233,9 +166,8 @@ class _ExpandedTile(_FactorTile):
     """
 
     def __init__(self, turned: _Turned, at: slice, block: Block) -> None:
-        self.turned, self.at, self.block = turned, at, block
-        k, q, self.n_seen = turned.loadings.shape
-        self.log_scales = turned.shapes.log_scales
+        self.turned, self.at, self.block, self.radial = turned, at, block, turned.radial
+        k, q, _ = turned.loadings.shape
         slopes, intercepts = turned.linear_terms
         with np.errstate(over="ignore", invalid="ignore"):
             self.rows = block.rows - turned.origin
@@ -248,7 +180,7 @@ class _ExpandedTile(_FactorTile):
             squares -= np.einsum("kqn,kqn->kn", self.scores, linear[:, 1:])
         self.distances = np.ascontiguousarray(np.fmin(abs(squares), FARTHEST).T)
 
-    def _sums(self, weights: Floats, responsibilities: Floats) -> tuple[Floats, Floats]:
+    def _turned_sums(self, weights: Floats, responsibilities: Floats) -> tuple[Floats, Floats]:
         loadings, scales, offsets = self.turned.loadings, self.turned.scales, self.turned.offsets
         k, q, d = loadings.shape
         own = weights.T[:, None]
@@ -268,10 +200,8 @@ class _ResidualTile(_FactorTile):
     """Any rows, by their (k, n, d) residuals."""
 
     def __init__(self, turned: _Turned, products: Floats | None, at: slice, block: Block) -> None:
-        self.turned, self.at, self.block = turned, at, block
-        loadings, (k, q, d) = turned.loadings, turned.loadings.shape
-        self.n_seen = d
-        self.log_scales = turned.shapes.log_scales
+        self.turned, self.at, self.block, self.radial = turned, at, block, turned.radial
+        loadings, (k, q, _) = turned.loadings, turned.loadings.shape
         self.gaps: Array = None
         if products is not None and (missing := np.isnan(block.rows)).any():
             self.gaps = np.flatnonzero(missing.any(1))
@@ -299,11 +229,11 @@ class _ResidualTile(_FactorTile):
         self.covariances = np.linalg.inv(precisions)
         self.scores[:, self.gaps] = (self.covariances @ pulls[..., None])[..., 0]
         whole = -np.log(turned.uncertainties).sum(1)
-        self.log_scales = self.log_scales - missing @ np.log(turned.scales[:, 0]).T
-        self.log_scales[self.gaps] += (whole - np.linalg.slogdet(precisions)[1]).T / 2
-        self.n_seen = np.sum(~missing, axis=1, keepdims=True)
+        log_scales = turned.shapes.log_scales - missing @ np.log(turned.scales[:, 0]).T
+        log_scales[self.gaps] += (whole - np.linalg.slogdet(precisions)[1]).T / 2
+        self.radial = Radial.of(log_scales, turned.shapes.dofs, np.sum(~missing, 1, keepdims=True))
 
-    def _sums(self, weights: Floats, responsibilities: Floats) -> tuple[Floats, Floats]:
+    def _turned_sums(self, weights: Floats, responsibilities: Floats) -> tuple[Floats, Floats]:
         loadings, d = self.turned.loadings, self.turned.loadings.shape[2]
         weights = np.ascontiguousarray(weights.T)[:, None]
         weighted = np.concatenate((weights, weights * self.scores.mT), axis=1)
@@ -329,8 +259,8 @@ class _ResidualTile(_FactorTile):
         second[:, 1:, :d] -= excess
         second[:, 1:, d:] += weighted.sum(1).reshape(k, q, q) - whole * np.eye(q)
 
-    def imputed(self, shares: Floats) -> Array:
+    def imputed(self, memberships: Floats) -> Array:
         turned, rows = self.turned, self.block.rows
         means = turned.shapes.means[:, None] + self.scores @ (turned.loadings / turned.scales)
-        filled = np.einsum("nk,knd->nd", shares[:, : len(means)], means)
+        filled = np.einsum("nk,knd->nd", memberships[:, : len(means)], means)
         return np.where(np.isnan(rows), filled.astype(rows.dtype), rows)

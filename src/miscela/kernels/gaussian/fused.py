@@ -17,22 +17,13 @@ from miscela.kernels.gaussian.panel import Panel
 from miscela.kernels.gaussian.shapes import Moments, Shapes, student_excess, student_log_scale
 from miscela.kernels.gaussian.sweep import sweep
 from miscela.kernels.jit import jit
-from miscela.kernels.mixing import Assignment, Block, Mixing, Totals
+from miscela.kernels.mixing import Assignment, Block, Mixing, Totals, fixed
 from miscela.kernels.staging import staged
 
 Fields = tuple[Any, ...]
 
-
-def _read_only(array: Array) -> Array:
-    """Numba would compile the pass twice if given both writable and read-only arrays."""
-    view = array.view()
-    view.setflags(False)
-    return view
-
-
 _NO_LINE, _NO_TABLE, _NO_STACK = np.empty(0), np.empty((0, 0)), np.empty((0, 0, 0))
 _NO_GROUPS = np.empty(0, np.int64)
-_NO_WEIGHTS, _NO_LABELS = _read_only(_NO_LINE), _read_only(_NO_GROUPS)
 
 
 def expect(shapes: Shapes, mixing: Mixing, block: Block) -> tuple[Totals, Moments]:
@@ -44,7 +35,7 @@ def expect(shapes: Shapes, mixing: Mixing, block: Block) -> tuple[Totals, Moment
 def assign(shapes: Shapes, mixing: Mixing, block: Block, with_memberships: bool) -> Assignment:
     shape = len(block.rows), len(shapes.means) + (mixing.log_noise > -math.inf)
     table = np.empty(shape) if with_memberships else _NO_TABLE
-    job = _run(tasks.ASSIGN, shapes, mixing, block, table)
+    job = _run(tasks.ASSIGN, shapes, mixing, block._replace(weights=None), table)
     memberships = table if with_memberships else None
     return Assignment(job.groups, job.scores[0], job.scores[1], memberships)
 
@@ -94,7 +85,9 @@ def _run(
     imputed: Floats = _NO_TABLE,
 ) -> Job:
     means, whiteners, log_scales, dofs = shapes
-    rows, weights, labels, has_missing = block
+    rows, _, _, has_missing = block
+    if has_missing:
+        block = block._replace(rows=rows.astype(np.float64, copy=False))
     (n_rows, n_columns), n_components = rows.shape, len(means)
     if not 0 < n_columns == means.shape[1] or not 0 < n_components == len(mixing.log_weights):
         raise ValueError("The rows, the components and their weights disagree in shape.")
@@ -105,9 +98,7 @@ def _run(
     is_summing, is_assigning = task in (tasks.EXPECT, tasks.MOMENTS), task == tasks.ASSIGN
     job = Job(
         task,
-        _read_only(rows.astype(np.float64, copy=False) if has_missing else rows),
-        _NO_WEIGHTS if weights is None or is_assigning else _read_only(weights),
-        _NO_LABELS if labels is None else _read_only(labels),
+        *fixed(block),
         means,
         whiteners,
         log_scales,

@@ -1,89 +1,58 @@
-"""The Gaussian pass in the array API: the path for GPUs, and the oracle for the compiled pass.
+"""The Gaussian pass in the array API: the path for GPUs, and the compiled pass's stand-in.
 
 The work is in float64, whatever the rows are, and the sums stay on their device.
 """
 
-import math
 from collections.abc import Iterator
-from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 
 from miscela.arrays import Array
-from miscela.kernels import memberships
-from miscela.kernels.devices import is_on_device, namespace, refuse_on_device, tiles, to_device
-from miscela.kernels.gaussian.shapes import (
-    FARTHEST,
-    Moments,
-    Shapes,
-    student_excess,
-    student_log_scale,
+from miscela.kernels.devices import (
+    in_c_order,
+    is_on_device,
+    namespace,
+    refuse_on_device,
+    tiles,
+    to_device,
 )
-from miscela.kernels.mixing import Assignment, Block, Mixing, Totals
-from miscela.trees import add, map_leaves
+from miscela.kernels.gaussian.passes import Passes, Radial, Tile
+from miscela.kernels.gaussian.shapes import FARTHEST, Shapes
+from miscela.kernels.mixing import Block
+from miscela.trees import map_leaves
 
 _MOST_CANCELLED = 1e5  # a squared distance that may cancel, which leaves eleven digits
 
 
-class Tile:
-    """Some rows, centred on all k means at once. Another way of working overrides the hooks."""
+class CentredTile(Tile):
+    """Whole rows, centred on all k means at once. Another way of working overrides the hooks."""
 
     def __init__(
-        self,
-        at: slice,
-        block: Block,
-        means: Array,
-        whitening: Any,
-        dofs: Array | None,
-        log_factors: Array,
-        log_scales: Array | None,
+        self, at: slice, block: Block, means: Array, whitening: Any, radial: Radial
     ) -> None:
         xp = self.xp = namespace(block.rows)
-        self.at, self.block, self.whitening, self.dofs = at, block, whitening, dofs
-        self.log_factors, self.log_scales = log_factors, log_scales
-        self.means = means
+        self.at, self.block, self.radial = at, block, radial
+        self.means, self.whitening = means, whitening
         with np.errstate(over="ignore", invalid="ignore"):
             squares = self._squares().T
-        self.distances = xp.where(squares < FARTHEST, squares, FARTHEST)  # (n, k)
+        self.distances = xp.where(squares < FARTHEST, squares, FARTHEST)
 
     @classmethod
-    def over(cls, shapes: Shapes, block: Block) -> Iterator["Tile"]:
-        refuse_missing(block)
-        d, dofs = shapes.means.shape[1], shapes.dofs
-        log_factors = shapes.log_scales - d / 2 * math.log(2 * math.pi)
-        log_scales = None
-        if dofs is not None:
-            log_factors = log_factors + student_excess(dofs, d)
-            log_scales = student_log_scale(dofs, d)
-        parameters = shapes.means, cls._whitening(shapes), dofs, log_factors, log_scales
-        placed = map_leaves(lambda values: to_device(values, block.rows), parameters)
+    def over(cls, shapes: Shapes, block: Block) -> Iterator[Tile]:
+        if block.has_missing:
+            refuse_on_device(block, "Missing values (NaN)")
+        radial = Radial.of(shapes.log_scales, shapes.dofs, shapes.means.shape[1])
+        parameters = shapes.means, cls._whitening(shapes), radial
+        if is_on_device(block.rows):
+            parameters = map_leaves(lambda values: to_device(values, block.rows), parameters)
         # With few columns, the (n, k) arrays weigh as much as the widest.
         for at, part in tiles(block, cls._width(shapes) + 2 * len(shapes.means)):
-            yield cls(at, part, *placed)
+            yield cls(at, part, *parameters)
 
-    @cached_property
-    def offsets(self) -> Array:
-        """(k, n, d)."""
-        return self.block.rows - self.means[:, None, :]
-
-    def log_densities(self) -> Array:
-        if self.dofs is None:
-            return self.log_factors - self.distances / 2
-        powers = (self.dofs + self.means.shape[1]) / 2
-        return self.log_factors - powers * self.xp.log1p(self.distances / self.dofs)
-
-    def moments(self, responsibilities: Array) -> Moments:
-        xp, scaled = self.xp, responsibilities
-        log_scale = xp.zeros_like(self.log_factors)
-        if self.dofs is not None:
-            scales = (self.dofs + self.means.shape[1]) / (self.dofs + self.distances)
-            logs = self.log_scales - xp.log1p(self.distances / self.dofs)
-            scaled, log_scale = (
-                responsibilities * scales,
-                xp.sum(responsibilities * (logs - scales), axis=0),
-            )
-        return Moments(xp.sum(scaled, axis=0), *self._sums(scaled.T[:, :, None]), log_scale)
+    def _offsets(self) -> Array:
+        """(k, d, n), and in that order in memory, so that the innermost loops are long."""
+        return in_c_order(self.block.rows.T) - self.means[..., None]
 
     @staticmethod
     def _width(shapes: Shapes) -> int:
@@ -97,26 +66,67 @@ class Tile:
 
     def _squares(self) -> Array:
         """(k, n) squared distances."""
+        whiteners, offsets = self.whitening, self._offsets()
+        self.offsets = offsets
+        white = whiteners[..., None] * offsets if whiteners.ndim == 2 else whiteners @ offsets
+        white *= white
+        return self.xp.sum(white, axis=1)
+
+    def _sums(self, weights: Array, responsibilities: Array) -> tuple[Array, Array]:
+        xp, weighted = self.xp, self.offsets * weights.T[:, None, :]
         if self.whitening.ndim == 2:
-            white = self.offsets * self.whitening[:, None, :]
+            return xp.sum(weighted, axis=2), xp.vecdot(weighted, self.offsets)
+        return xp.sum(weighted, axis=2), self._stored(weighted @ self.offsets.mT)
+
+    def _stored(self, second: Array) -> Array:
+        """(k, d, d) sums made symmetric, and pooled if the components share a matrix."""
+        if self.whitening.shape[0] == 1:
+            second = self.xp.sum(second, axis=0, keepdims=True)
+        return (second + second.mT) / 2
+
+
+class IncompleteTile(CentredTile):
+    """NumPy rows whose gaps each component fills in its own way, by the formulas of `missing`."""
+
+    def __init__(self, at: slice, block: Block, shapes: Shapes) -> None:
+        self._missing = missing = np.isnan(block.rows)
+        whiteners, self._gaps = shapes.whiteners, np.flatnonzero(missing.any(1))
+        self.offsets = np.where(missing.T, 0, block.rows.T - shapes.means[..., None])
+        log_scales = np.tile(shapes.log_scales, (len(missing), 1))
+        if whiteners.ndim == 2:
+            log_scales -= missing @ np.log(whiteners.T)
         else:
-            white = self.offsets @ self.whitening.mT
-        return self.xp.sum(white * white, axis=2)
+            log_scales[self._gaps] -= self._fill(whiteners.mT @ whiteners).T / 2
+        n_seen = np.sum(~missing, axis=1, keepdims=True)
+        radial = Radial.of(log_scales * (n_seen > 0), shapes.dofs, n_seen)
+        super().__init__(at, block, shapes.means, whiteners, radial)
 
-    def _sums(self, weights: Array) -> tuple[Array, Array]:
-        """First and second moments, under (k, n, 1) weights."""
-        xp, weighted = self.xp, self.offsets * weights
-        if self.whitening.ndim == 2:
-            second = xp.sum(weighted * self.offsets, axis=1)
-        else:
-            second = weighted.mT @ self.offsets
-            if self.whitening.shape[0] == 1:
-                second = xp.sum(second, axis=0, keepdims=True)
-            second = (second + second.mT) / 2
-        return xp.sum(weighted, axis=1), second
+    def _offsets(self) -> Array:
+        return self.offsets
+
+    def _fill(self, precisions: Array) -> Array:
+        """Put conditional means in the offsets, and return log |P_mm| for each row with gaps."""
+        hidden = self._missing[self._gaps, :, None]
+        both = hidden & hidden.mT
+        blocks = np.where(both, precisions[:, None], np.eye(precisions.shape[1]))
+        self._covariances = np.linalg.inv(blocks) * both
+        pulls = (precisions @ self.offsets[:, :, self._gaps]).mT[..., None]
+        self.offsets[:, :, self._gaps] -= (self._covariances @ pulls)[..., 0].mT
+        return np.linalg.slogdet(blocks).logabsdet
+
+    def _sums(self, weights: Array, responsibilities: Array) -> tuple[Array, Array]:
+        first, second = super()._sums(weights, responsibilities)
+        if second.ndim == 2:
+            return first, second + responsibilities.T @ self._missing / self.whitening**2
+        shares = responsibilities[self._gaps].T[:, :, None, None]
+        return first, second + self._stored((shares * self._covariances).sum(1))
+
+    def imputed(self, memberships: Array) -> Array:
+        filled = np.einsum("nk,kdn->nd", memberships, self.offsets + self.means[..., None])
+        return np.where(self._missing, filled, self.block.rows)
 
 
-class ProductTile(Tile):
+class ProductTile(CentredTile):
     """Rows centred once, between the means, so that plain matrix products do the work.
 
     Only own full matrices then need k × d values for each row. The price is cancellation, which
@@ -154,9 +164,9 @@ class ProductTile(Tile):
             own, crossed = xp.sum(white * white, axis=1), (2 * white_means) @ white[0, ...]
         return xp.abs(own - crossed + xp.sum(white_means**2, axis=1, keepdims=True))
 
-    def _sums(self, weights: Array) -> tuple[Array, Array]:
+    def _sums(self, weights: Array, responsibilities: Array) -> tuple[Array, Array]:
         xp, rows, (centre, whiteners, _) = self.xp, self.rows, self.whitening
-        shares, means, (n, d) = weights[:, :, 0], self.means - centre, rows.shape
+        shares, means, (n, d) = weights.T, self.means - centre, rows.shape
         totals, sums = xp.sum(shares, axis=1, keepdims=True), shares @ rows
         first = sums - totals * means
         if whiteners.ndim == 2:
@@ -174,47 +184,13 @@ def _whitened(offsets: Array, whiteners: Array) -> Array:
     return offsets * whiteners if whiteners.ndim == 2 else (whiteners @ offsets[..., None])[..., 0]
 
 
-def _tiles(shapes: Shapes, block: Block, kind: type[Tile] | None) -> Iterator[Tile]:
-    if kind is None:
-        kind = ProductTile if is_on_device(block.rows) and ProductTile.suits(shapes) else Tile
-    return kind.over(shapes, block)
+def _tiles(shapes: Shapes, block: Block) -> Iterator[Tile]:
+    if is_on_device(block.rows):
+        return (ProductTile if ProductTile.suits(shapes) else CentredTile).over(shapes, block)
+    if not block.has_missing:
+        return CentredTile.over(shapes, block)
+    width = len(shapes.means) * shapes.whiteners[0].size
+    return (IncompleteTile(at, part, shapes) for at, part in tiles(block, width))
 
 
-def expect(
-    shapes: Shapes, mixing: Mixing, block: Block, kind: type[Tile] | None = None
-) -> tuple[Totals, Moments]:
-    def sums(tile: Tile) -> tuple[Totals, Moments]:
-        totals, responsibilities = memberships.expect(tile.log_densities(), mixing, tile.block)
-        return totals, tile.moments(responsibilities)
-
-    return reduce(add, map(sums, _tiles(shapes, block, kind)))
-
-
-def assign(shapes: Shapes, mixing: Mixing, block: Block, with_memberships: bool) -> Assignment:
-    parts = [
-        memberships.assign(tile.log_densities(), mixing, tile.block, with_memberships)
-        for tile in _tiles(shapes, block, None)
-    ]
-    return map_leaves(lambda *pieces: namespace(block.rows).concat(pieces), *parts)
-
-
-def log_densities(shapes: Shapes, block: Block, kind: type[Tile] | None = None) -> Array:
-    return namespace(block.rows).concat(
-        [tile.log_densities() for tile in _tiles(shapes, block, kind)]
-    )
-
-
-def distances(shapes: Shapes, block: Block, kind: type[Tile] | None = None) -> Array:
-    return namespace(block.rows).concat([tile.distances for tile in _tiles(shapes, block, kind)])
-
-
-def moments(
-    shapes: Shapes, block: Block, responsibilities: Array, kind: type[Tile] | None = None
-) -> Moments:
-    parts = (tile.moments(responsibilities[tile.at, :]) for tile in _tiles(shapes, block, kind))
-    return reduce(add, parts)
-
-
-def refuse_missing(block: Block) -> None:
-    if block.has_missing:
-        refuse_on_device(block, "Missing values (NaN)")
+passes = Passes(_tiles)

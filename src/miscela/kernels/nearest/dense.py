@@ -9,15 +9,18 @@ import numpy as np
 
 from miscela.arrays import Array, Floats
 from miscela.kernels.jit import jit
-from miscela.kernels.mixing import Block
+from miscela.kernels.mixing import Block, fixed, read_only
+from miscela.kernels.nearest import plain
 from miscela.kernels.nearest.direct import emit_distances, emit_errors, emit_totals
-from miscela.kernels.nearest.layout import LONGEST_STRIP, TILE, frozen
+from miscela.kernels.nearest.layout import LONGEST_STRIP, TILE
 from miscela.kernels.nearest.rank import emit_rank, emit_shortlists
 from miscela.kernels.nearest.screen import UNSURE, emit_screen, is_worth_screening
+from miscela.kernels.stand_ins import stand_in
 
 _NOTHING = np.empty(0)
 
 
+@stand_in(plain.nearest)
 def nearest(centres: Array, block: Block) -> Array:
     rows, centres = _operands(centres, block)
     if block.has_missing or not is_worth_screening(len(rows), *centres.shape):
@@ -29,11 +32,12 @@ def nearest(centres: Array, block: Block) -> Array:
     if 2 * len(unsure) > len(rows):
         return _ranked(rows, centres, False, _NOTHING)
     # Single precision would leave many of these close calls to be measured one by one.
-    close, centres = (frozen(np.asarray(x, np.float64)) for x in (rows.take(unsure, 0), centres))
+    close, centres = (read_only(np.asarray(x, np.float64)) for x in (rows.take(unsure, 0), centres))
     labels[unsure] = _ranked(close, centres, False, _NOTHING)
     return labels
 
 
+@stand_in(plain.leads)
 def leads(centres: Array, block: Block) -> tuple[Array, Floats]:
     """(n,) labels, and about how much greater each row's squared distance to its runner-up is."""
     padded = np.empty(len(block.rows) + LONGEST_STRIP)
@@ -48,20 +52,22 @@ def shortlists(centres: Array, block: Block, length: int) -> Array:
     return out
 
 
+@stand_in(plain.totals)
 def totals(centres: Array, block: Block, labels: Array) -> tuple[Floats, Floats, Floats, Floats]:
     rows, centres = _operands(centres, block)
-    weights = frozen(_NOTHING if block.weights is None else block.weights)
     counts, moments = np.zeros(len(centres)), np.empty((2 + block.has_missing, *centres.shape))
-    _totals(rows, centres, labels, weights, counts, moments)
+    _totals(rows, centres, labels, fixed(block)[1], counts, moments)
     return counts, moments[2] if block.has_missing else counts[:, None], moments[0], moments[1]
 
 
+@stand_in(plain.errors)
 def errors(centres: Array, block: Block, labels: Array) -> Floats:
     out = np.empty(len(labels))
     _errors(*_operands(centres, block), labels, out)
     return out
 
 
+@stand_in(plain.distances)
 def distances(centres: Array, block: Block) -> Array:
     rows, centres = _operands(centres, block)
     out = np.empty((len(rows), len(centres)), rows.dtype)
@@ -79,7 +85,7 @@ def _ranked(rows: Array, centres: Array, has_missing: bool, leads: Floats) -> Ar
 def _operands(centres: Array, block: Block) -> tuple[Array, Array]:
     dtype = np.promote_types(block.rows.dtype, centres.dtype)
     rows, centres = np.ascontiguousarray(block.rows, dtype), np.ascontiguousarray(centres, dtype)
-    return frozen(rows), frozen(centres)
+    return read_only(rows), read_only(centres)
 
 
 @jit

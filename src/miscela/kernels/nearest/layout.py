@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from llvmlite import ir
 
-from miscela.arrays import Array
 from miscela.kernels.staging import View, loop, scratch, when
 from miscela.kernels.strips import register_lanes, strip_lanes, total
 from miscela.kernels.values import (
@@ -26,13 +25,6 @@ TILE = 4
 LONGEST_STRIP = strip_lanes(FLOAT32)
 OVERHANG = 8
 """The most cells that a vector may read past the end of a row."""
-
-
-def frozen(array: Array) -> Array:
-    """A read-only view, since Numba would compile again for each mix of writable arrays."""
-    view = array.view()
-    view.setflags(False)
-    return view
 
 
 class Strips:

@@ -5,17 +5,14 @@ once, and after the first pass only those that change cluster touch the sums.
 """
 
 import math
-from typing import Any, NamedTuple
-
-import numpy as np
 
 from miscela.arrays import Floats
 from miscela.kernels.jit import jit
-from miscela.kernels.mixing import Block
-from miscela.kernels.nearest.layout import Leaders, chunks, frozen
+from miscela.kernels.nearest.bench import LANES, OVERSHOOT, STEADY, Pace, Workbench
+from miscela.kernels.nearest.layout import Leaders, chunks
 from miscela.kernels.nearest.transfers import Offer
 from miscela.kernels.staging import View, either, loop, repeat, scratch, staged, when
-from miscela.kernels.strips import lane_bits, set_bits, strip_lanes, total
+from miscela.kernels.strips import lane_bits, set_bits, total
 from miscela.kernels.values import (
     FLOAT64,
     INT64,
@@ -28,51 +25,7 @@ from miscela.kernels.values import (
     where,
 )
 
-OVERSHOOT = 1.9
-
-_LANES = strip_lanes(FLOAT64)
 _ROUNDING = 1e-12  # of a cluster's weight
-
-
-class Workbench(NamedTuple):
-    """Rows, and what the last pass found. All that is for each row is padded to whole strips.
-
-    The members are arrays and flags, for which staged code sees stand-ins.
-    """
-
-    rows: Any
-    columns: Any
-    """(strips, d, lanes)."""
-    weights: Any
-    has_missing: Any
-    spherical: Any
-    labels: Any
-    errors: Any
-    """The squared distance to the nearest centre."""
-    leads: Any
-    """How much greater it is to the runner-up."""
-    tally: Any
-    """The inertia, and the passes made since the rows were laid out."""
-
-
-class Pace(NamedTuple):
-    most_steps: int
-    tolerance: float
-    """It ends when no squared step is above this share of the mean error."""
-    is_fine: bool
-    """Steps go to the means, and Hartigan's transfers follow where they apply. It ends only when
-    no row moves. Otherwise steps overshoot."""
-
-
-def lay_out(block: Block, spherical: bool = False) -> Workbench:
-    rows = frozen(np.ascontiguousarray(block.rows, np.float64))
-    (n, d), length = rows.shape, -(-len(rows) // _LANES) * _LANES
-    padded, cells = np.empty((length, d)), np.zeros((3, length))
-    padded[:n], padded[n:] = rows, rows[0]
-    cells[0, :n] = 1 if block.weights is None else block.weights
-    columns = padded.reshape(-1, _LANES, d).transpose(0, 2, 1).copy()
-    flags, labels = (bool(block.has_missing), bool(spherical)), np.empty(length, np.int64)
-    return Workbench(rows, columns, cells[0], *flags, labels, cells[1], cells[2], np.zeros(2))
 
 
 @jit
@@ -96,9 +49,8 @@ def _emit_descend(
             with when(is_fine & ~(bench.has_missing | bench.spherical)):
                 descent.transfer()
             is_settled = ~(longest * descent.weight > tolerance * bench.tally[0])
-            is_still = (descent.n_changed + descent.n_overshot).equals(0)
             n_left.set(where(is_settled & ~is_fine, 0, n_left - 1))
-            is_running.set(~is_still)
+            is_running.set(~(is_settled & descent.n_changed.equals(0)))
 
 
 class _Descent:
@@ -113,21 +65,21 @@ class _Descent:
         for cluster in loop(k):
             self._sizes[cluster] = 0
             self._clear(cluster)
-        for start in loop(0, bench.labels.shape[0], _LANES):
-            bench.labels[start] = convert(-1, INT64, _LANES)
-        self.weight, self.n_changed, self.n_overshot = Variable(0.0), Variable(0), Variable(0)
+        for start in loop(0, bench.labels.shape[0], LANES):
+            bench.labels[start] = convert(-1, INT64, LANES)
+        self.weight, self.n_changed = Variable(0.0), Variable(0)
 
     def assign(self, keeps_sums: Value) -> None:
-        bench, inertia = self._bench, Variable(0, FLOAT64, _LANES)
+        bench, inertia = self._bench, Variable(0, FLOAT64, LANES)
         self.n_changed.set(0)
-        for start in loop(0, bench.labels.shape[0], _LANES):
-            leaders = Leaders(math.inf, FLOAT64, _LANES)
+        for start in loop(0, bench.labels.shape[0], LANES):
+            leaders = Leaders(math.inf, FLOAT64, LANES)
             for cluster in loop(self._centres.shape[0]):
-                leaders.offer(cluster, self._measure(bench.columns[start // _LANES], cluster))
-            weights = bench.weights.load(start, _LANES)
+                leaders.offer(cluster, self._measure(bench.columns[start // LANES], cluster))
+            weights = bench.weights.load(start, LANES)
             inertia.add_product(leaders.best, weights)
             bench.errors[start], bench.leads[start] = leaders.best, leaders.lead
-            before = bench.labels.load(start, _LANES)
+            before = bench.labels.load(start, LANES)
             changed = lane_bits(~before.equals(leaders.label) & (weights > 0))
             with when(keeps_sums):
                 for lane in set_bits(changed):
@@ -145,7 +97,6 @@ class _Descent:
         """Move every centre, and give the greatest squared step."""
         longest = Variable(0.0)
         self.weight.set(0)
-        self.n_overshot.set(0)
         for cluster in loop(self._centres.shape[0]):
             with either(self._sizes[cluster] > 0) as (then, otherwise):
                 with then:
@@ -160,9 +111,9 @@ class _Descent:
         bench, k, least = self._bench, self._centres.shape[0], Variable(math.inf)
         for cluster in loop(k):
             least.set(minimum(self._counts[cluster], least))
-        for start in loop(0, bench.labels.shape[0], _LANES):
+        for start in loop(0, bench.labels.shape[0], LANES):
             weights, errors, leads = (
-                each.load(start, _LANES) for each in (bench.weights, bench.errors, bench.leads)
+                each.load(start, LANES) for each in (bench.weights, bench.errors, bench.leads)
             )
             is_close = (leads * (least - weights) < 2 * weights * errors) & (weights > 0)
             for lane in set_bits(lane_bits(is_close)):
@@ -177,12 +128,12 @@ class _Descent:
                     self.n_changed += 1
 
     def _measure(self, columns: View, cluster: Value) -> Value:
-        squared = Variable(0, FLOAT64, _LANES)
+        squared = Variable(0, FLOAT64, LANES)
         with either(self._bench.has_missing) as branches:
             for branch, has_missing in zip(branches, (True, False), strict=True):
                 with branch:
                     for j in loop(columns.shape[0]):
-                        offset = columns[j].load(0, _LANES) - self._centres[cluster, j]
+                        offset = columns[j].load(0, LANES) - self._centres[cluster, j]
                         offset = where(offset.equals(offset), offset, 0) if has_missing else offset
                         squared.add_product(offset, offset)
         return squared
@@ -218,11 +169,10 @@ class _Descent:
             step = Variable(to_mean(j))
             with when(self._bench.spherical):
                 step.set(where(length > 0, (centre[j] + step) / length - centre[j], 0))
-            agreement.add_product(step, steps[j])
+            agreement.add_product(step, steps[j] - STEADY * step)
             steps[j] = step
         # On the sphere, a longer step would leave it.
         is_steady = may_overshoot & ~self._bench.spherical & (agreement > 0)
-        self.n_overshot += is_steady.to(INT64)
         for j in loop(d):
             moved = centre[j] + steps[j] * where(is_steady, OVERSHOOT, 1.0)
             move = moved - centre[j]

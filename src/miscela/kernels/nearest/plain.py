@@ -1,4 +1,4 @@
-"""Nearest centres in the array API: the path for GPUs, and the oracle for the compiled kernels.
+"""Nearest centres in the array API: the path for GPUs, and the compiled kernels' stand-in.
 
 Rows stay on their device and are handled in tiles that fit its memory. Only sums come back.
 """
@@ -17,6 +17,13 @@ from miscela.trees import add
 def nearest(centres: Array, block: Block) -> Array:
     xp, placed = _place(centres, block.rows)
     return xp.concat([_label(xp, placed, tile) for _, tile in tiles(block, sum(centres.shape))])
+
+
+def leads(centres: Array, block: Block) -> tuple[Array, Array]:
+    """For rows in a NumPy array."""
+    squared = _squared(np, centres.astype(np.float64), block.rows)
+    least = np.sort(np.column_stack((squared, np.full(len(squared), np.inf))))
+    return squared.argmin(1).astype(np.int32), least[:, 1] - least[:, 0]
 
 
 def totals(centres: Array, block: Block, labels: Array) -> tuple[Array, Array, Array, Array]:

@@ -6,14 +6,28 @@ import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
 from miscela.kernels.jit import jit
-from miscela.kernels.nearest.layout import OVERHANG, TILE, Strips, frozen, transpose, whole_tiles
+from miscela.kernels.mixing import read_only
+from miscela.kernels.nearest.layout import OVERHANG, TILE, Strips, transpose, whole_tiles
 from miscela.kernels.staging import View, loop, repeat, scratch, staged, when
+from miscela.kernels.stand_ins import interpreted, stand_in
 from miscela.kernels.strips import strip_lanes, total
 from miscela.kernels.values import FLOAT64, INT64, Value, Variable, convert, minimum, where
 
 _LANES = strip_lanes(FLOAT64)
 
 
+def _plain_spread(rows: Array, weights: Floats, draws: Floats) -> Integers:
+    columns, closest, chosen = np.array(rows.T, np.float64, order="C"), math.inf, list[int]()
+    for own in draws:
+        running = np.cumsum(weights * closest if chosen else weights)
+        candidates = running[:-1].searchsorted(running[-1] * (own if chosen else own[:1]), "right")
+        outcomes = np.minimum(np.square(columns - rows[candidates, :, None]).sum(1), closest)
+        best = (outcomes * weights).sum(1).argmin()
+        closest, chosen = outcomes[best], [*chosen, candidates[best]]
+    return np.array(chosen)
+
+
+@stand_in(_plain_spread)
 def spread_rows(rows: Array, weights: Floats, draws: Floats) -> Integers:
     """Indices of k rows by greedy k-means++ (Arthur and Vassilvitskii, 2007).
 
@@ -22,7 +36,7 @@ def spread_rows(rows: Array, weights: Floats, draws: Floats) -> Integers:
     """
     chosen, padded = np.empty(len(draws), np.int64), np.zeros(-(-len(rows) // _LANES) * _LANES)
     padded[: len(rows)] = weights
-    _spread(frozen(np.ascontiguousarray(rows)), padded, draws, chosen)
+    _spread(read_only(np.ascontiguousarray(rows)), padded, draws, chosen)
     return chosen
 
 
@@ -105,6 +119,7 @@ def largest(values: Floats, count: int) -> Integers:
     return indices[: _largest(values, indices)]
 
 
+@interpreted
 @jit
 def _largest(values: Floats, indices: Integers) -> int:
     n_held, threshold = 0, 0.0

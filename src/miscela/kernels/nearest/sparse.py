@@ -11,8 +11,7 @@ import numpy as np
 
 from miscela.arrays import Array, Floats
 from miscela.kernels.jit import helper, jit
-from miscela.kernels.mixing import Block
-from miscela.kernels.nearest.layout import frozen
+from miscela.kernels.mixing import Block, read_only
 
 _ROUNDING = 1e-13  # of a centre's squared norm
 
@@ -33,11 +32,11 @@ class _Operands(NamedTuple):
         by_column = np.ascontiguousarray(centres.T, np.float64)
         has_zeros = 1.0 * (np.bincount(rows.indices, minlength=rows.shape[1]) < rows.shape[0])
         norms = has_zeros @ np.square(by_column)
-        return cls(*_stored(rows), frozen(by_column), has_zeros, norms)
+        return cls(*_stored(rows), read_only(by_column), has_zeros, norms)
 
 
 def _stored(rows: Array) -> tuple[Array, Array, Array]:
-    return frozen(rows.data), frozen(rows.indices), frozen(rows.indptr)
+    return read_only(rows.data), read_only(rows.indices), read_only(rows.indptr)
 
 
 def nearest(centres: Array, block: Block) -> Array:
@@ -50,7 +49,7 @@ def totals(centres: Array, block: Block, labels: Array) -> tuple[Floats, Floats,
     rows, weights = block.rows, np.ones(len(labels)) if block.weights is None else block.weights
     counts = np.bincount(labels, weights, len(centres)).astype(np.float64)
     moments = np.zeros((3, *centres.shape))
-    _add_stored(*_stored(rows), centres.astype(np.float64), labels, frozen(weights), moments)
+    _add_stored(*_stored(rows), centres.astype(np.float64), labels, read_only(weights), moments)
     stored, sums, squares = moments
     zeros = (counts[:, None] - stored) * centres
     return counts, counts[:, None], sums - zeros, squares + zeros * centres

@@ -12,8 +12,9 @@ import numpy as np
 
 from miscela.arrays import Array, Floats
 from miscela.kernels.jit import jit
-from miscela.kernels.mixing import Block
-from miscela.kernels.nearest.layout import OVERHANG, chunks, frozen
+from miscela.kernels.mixing import Block, fixed
+from miscela.kernels.nearest.bench import Workbench
+from miscela.kernels.nearest.layout import OVERHANG, chunks
 from miscela.kernels.staging import View, either, loop, staged, when
 from miscela.kernels.strips import totals
 from miscela.kernels.values import (
@@ -30,7 +31,6 @@ from miscela.kernels.values import (
 
 _ROUNDING = 1e-9  # of a cost, or of a cluster's weight
 _TILE = 8
-_NOTHING = np.empty(0)
 
 
 class Listed(NamedTuple):
@@ -57,8 +57,7 @@ def sweep(
     The labels, odds, means and counts are kept up to date. Unless it `looks_ahead`, a row moves
     only to a centre that is nearer already (MacQueen, 1967).
     """
-    weights = frozen(_NOTHING if block.weights is None else block.weights)
-    return _sweep(frozen(block.rows), weights, *listed, means, counts, limit, looks_ahead)
+    return _sweep(*fixed(block)[:2], *listed, means, counts, limit, looks_ahead)
 
 
 @jit
@@ -115,6 +114,24 @@ def _emit_sweep(
             offer_all(_TILE)
         with otherwise:
             offer_all(1)
+
+
+def transfer(bench: Workbench, labels: Array, means: Floats, counts: Floats) -> bool:
+    """In NumPy, offer to every cluster each row whose lead is slight. True if any row moved."""
+    weights, has_moved = bench.weights, False
+    is_close = bench.leads * (counts.min() - weights) < 2 * weights * bench.errors
+    for row in np.flatnonzero(is_close & (weights > 0)):
+        own, weight, offsets = labels[row], weights[row], bench.rows[row] - means
+        squares, left = np.vecdot(offsets, offsets), counts[own] - weight
+        saving = 0 if left <= _ROUNDING * counts[own] else squares[own] * counts[own] / left
+        costs = squares * counts / (counts + weight)
+        costs[own] = math.inf
+        if costs.min() < saving * (1 - _ROUNDING):
+            labels[row], has_moved = costs.argmin(), True
+            for cluster, change in (own, -weight), (labels[row], weight):
+                counts[cluster] += change
+                means[cluster] += offsets[cluster] * change / counts[cluster]
+    return has_moved
 
 
 class Offer:
