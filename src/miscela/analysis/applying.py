@@ -17,7 +17,7 @@ from miscela.analysis.conditions import column_names, incomplete_rows, observe
 from miscela.analysis.dataset import Dataset, Fenced, open_table
 from miscela.analysis.options import Options
 from miscela.analysis.planning import check_cells
-from miscela.analysis.predictions import BATCH_VALUES, Assigner, renaming
+from miscela.analysis.predictions import BATCH_VALUES, Assigner, beside
 from miscela.analysis.values import check_seed
 from miscela.arrays import Integers
 from miscela.errors import FitWarning, InputError
@@ -186,12 +186,12 @@ def sample_at(saved: AnyPath, source: AnyPath, path: AnyPath, seed: int, with_gr
     check_seed("--seed", seed)
     model = load(saved)
     rows = _predictors_in(open_table(source, Options(), stream=False), model)
-    drawn, groups = model._draw_at(rows, np.random.default_rng(seed))
-    write_table(_with_groups(drawn, groups) if with_groups else drawn, path)
+    write_table(_as_asked(model._draw_at(rows, np.random.default_rng(seed)), with_groups), path)
 
 
-def _with_groups(rows: pl.DataFrame, groups: Integers) -> pl.DataFrame:
-    return rows.rename(renaming(rows.columns, ["group"])).with_columns(group=groups)
+def _as_asked(drawn: tuple[pl.DataFrame, Integers], with_groups: bool) -> pl.DataFrame:
+    rows, groups = drawn
+    return beside(rows, pl.DataFrame({"group": groups})) if with_groups else rows
 
 
 def _draws(
@@ -204,5 +204,4 @@ def _draws(
     step = max(BATCH_VALUES // len(model.columns), 1)
     for start in range(0, n_rows, step):
         progress("Drawing rows", start, n_rows)
-        rows, groups = model._draw_table(min(step, n_rows - start), rng, start)
-        yield _with_groups(rows, groups) if with_groups else rows
+        yield _as_asked(model._draw_table(min(step, n_rows - start), rng, start), with_groups)

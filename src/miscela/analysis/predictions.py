@@ -116,9 +116,8 @@ class Assigner:
     ) -> Iterator[pl.DataFrame]:
         n_done = 0
         for predictions in self.predictions(whole=True):
-            added, own = self.added(predictions), cells(predictions.batch.table)
-            yield own.rename(renaming(own.columns, added.columns)).hstack(added)
-            n_done += added.height
+            yield beside(cells(predictions.batch.table), self.added(predictions))
+            n_done += len(predictions.groups)
             progress("Writing rows", n_done, None)
 
     def write(self, path: AnyPath, progress: Progress = silent) -> None:
@@ -141,6 +140,10 @@ class Assigner:
         is_known, nothing = pl.Series(~predictions.is_blank), {"group": -1, "unusual": False}
         blanked = (pl.when(is_known).then(name).otherwise(nothing.get(name)) for name in columns)
         return pl.DataFrame(columns, nan_to_null=True).select(blanked)
+
+
+def beside(own: pl.DataFrame, added: pl.DataFrame) -> pl.DataFrame:
+    return own.rename(renaming(own.columns, added.columns)).hstack(added)
 
 
 def renaming(own: list[Any], added: list[str]) -> dict[str, str]:

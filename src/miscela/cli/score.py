@@ -5,6 +5,7 @@ from typing import Any
 from miscela.analysis.options import Options
 from miscela.cli.options import File, Json, Model, with_options
 from miscela.cli.surroundings import print_json, screen_width, show, surrounded
+from miscela.layout import headed
 
 _LABELS = {
     "n_rows": "Rows",
@@ -21,7 +22,7 @@ def score(model: Model, file: File, as_json: Json = False, **options: Any) -> No
     """Say how well a saved model describes a table, and whether its rows have drifted."""
     with surrounded() as progress:
         from miscela.analysis import applying
-        from miscela.report import drift, text
+        from miscela.report import drift
         from miscela.report.record import plain
 
         figures = applying.score(model, file, Options.of("score", options), progress)
@@ -32,4 +33,4 @@ def score(model: Model, file: File, as_json: Json = False, **options: Any) -> No
     for name, label in _LABELS.items():
         if name in figures:
             show(f"{label:<26}{figures[name]:,.{12 if name == 'n_rows' else 7}g}")
-    show("\n" + text.headed(screen_width(), ("Drift", drift.sentences(found))))
+    show("\n" + headed(screen_width(), ("Drift", drift.sentences(found))))

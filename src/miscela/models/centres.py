@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from miscela.arrays import Array, Floats, Integers
-from miscela.covariance import expand
 from miscela.data.columns import Columns
 from miscela.data.inputs import as_rows
 from miscela.data.rows import Rows
@@ -20,10 +19,9 @@ from miscela.kernels.devices import namespace
 from miscela.kernels.directions import directions_of, unit_rows, with_direction
 from miscela.kernels.mixing import Assignment, Block
 from miscela.kernels.nearest import ClusterTotals
-from miscela.models.display import Overview
 from miscela.models.model import Grouping, Score
 from miscela.models.predictors import Observations
-from miscela.words import counted, total
+from miscela.words import total
 
 _Kernel: TypeAlias = Callable[[Array, Block], Array]
 
@@ -53,7 +51,7 @@ class Centres(Grouping):
         √(2 − 2 cos). A row of zeros then counts as one with nothing observed.
     """
 
-    _kind, _has_memberships = "kmeans", False
+    _kind, _noun, _has_memberships = "kmeans", ("cluster",), False
     _score = Score("inertia", "mean_squared_distance", "squared distance", "Squared distances", -1)
 
     def __init__(
@@ -150,10 +148,6 @@ class Centres(Grouping):
 
     _spreads = spreads
 
-    @property
-    def _covariances(self) -> Floats:
-        return expand(self.spreads**2, len(self.weights))
-
     def _marginal(self, kept: Sequence[int]) -> Self:
         means, spreads, metric = self.means, self.spreads, self._metric
         if self._is_cosine and not len(kept) == len(self._schema) == 2:
@@ -215,12 +209,8 @@ class Centres(Grouping):
         spreads = fields.positive("spreads", *shape, or_zero=True)
         return cls(weights, means, spreads, columns, metric=metric)
 
-    def _overview(self) -> Overview:
-        k, d = self._means.shape
-        method = "cosine " * self._is_cosine + "k-means"
-        title = f"Centres of {counted(k, 'cluster')} in {counted(d, 'column')} ({method})"
-        headings = ("cluster", "weight")
-        return Overview.of(title, headings, range(k), self.weights, self.means, self._schema)
+    def _title(self) -> str:
+        return f"Centres of {self._size} ({'cosine ' * self._is_cosine}k-means)"
 
 
 def centres_from(means: Array, totals: ClusterTotals, schema: Columns, metric: str) -> Centres:

@@ -20,8 +20,9 @@ from miscela.export.rules import BayesRule, ClassLabels
 from miscela.fields import Fields
 from miscela.kernels.devices import namespace, to_device
 from miscela.kernels.mixing import Assignment, Block
+from miscela.layout import TextTable
 from miscela.models.density import Density
-from miscela.models.display import Overview
+from miscela.models.display import overview
 from miscela.models.mixture import MixtureModel
 from miscela.models.model import FittedModel, frozen
 from miscela.words import counted
@@ -32,12 +33,13 @@ _LABEL_TYPES: dict[str, type] = {"text": str, "integer": int, "number": float, "
 class Classifier(FittedModel):
     """Bayes's rule over c classes, each of which has one or more groups of a mixture."""
 
-    _kind = "classifier"
+    _kind, _noun = "classifier", ("class", "es")
     _density: Density
 
     def __init__(self, mixture: MixtureModel, classes: Array, group_classes: Integers) -> None:
         self._mixture, self._schema, self._density = mixture, mixture._schema, mixture._density
         self._classes, self._group_classes = np.array(classes), np.array(group_classes)
+        self._group_names = tuple(self._classes.tolist())
         self._starts = np.searchsorted(group_classes, np.arange(len(classes)))
 
     @property
@@ -104,16 +106,15 @@ class Classifier(FittedModel):
         """(n,) as `MixtureModel.typicality`: near 0 for a row that is like no class."""
         return self._ask(self._density.typicality, X)
 
-    @property
-    def _group_names(self) -> tuple[Any, ...]:
-        return tuple(self._classes.tolist())
-
     def _evaluate(self, rows: Rows, with_memberships: bool) -> Assignment:
         shares = self.predict_proba(rows)
         return Assignment(shares.argmax(1), self.log_density(rows), shares.max(1), shares)
 
-    def _group_of(self, components: Integers) -> Integers:
-        return self._group_classes[components]
+    def _draw_table(
+        self, n_rows: int, rng: np.random.Generator, n_before: int = 0
+    ) -> tuple[Any, Integers]:
+        rows, groups = super()._draw_table(n_rows, rng)
+        return rows, self._group_classes[groups]
 
     def _rule(self) -> BayesRule:
         classes = ClassLabels(self._classes, self._group_classes)
@@ -226,14 +227,13 @@ class Classifier(FittedModel):
             classes = np.array(labels, object)  # NumPy would round or trim these
         return cls(mixture, classes, owners.astype(np.intp))
 
-    def _overview(self) -> Overview:
-        classes = counted(len(self._classes), "class", "es")
-        size = f"{classes} in {counted(len(self._schema), 'column')}"
-        groups = f"{counted(len(self._group_classes), 'group')}, {self._mixture.covariance_type}"
-        title, labels = f"Classifier of {size} ({groups})", self._classes.tolist()
-        return Overview.of(
-            title, ("class", "prior"), labels, self.weights, self.means, self._schema
-        )
+    def _title(self) -> str:
+        groups = counted(len(self._group_classes), "group")
+        return f"Classifier of {self._size} ({groups}, {self._mixture.covariance_type})"
+
+    def _overview(self) -> TextTable:
+        labels = self._classes.tolist()
+        return overview(self.weights, self.means, self._schema, ("class", "prior"), labels)
 
 
 def _times(rows: Floats, matrix: Floats) -> Floats:

@@ -6,17 +6,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from miscela.arrays import Array, Floats
-from miscela.covariance import expand
 from miscela.data.blocks import to_host
 from miscela.data.columns import Columns
 from miscela.data.rows import Rows
 from miscela.fields import Fields
 from miscela.kernels.mixing import Assignment, Block
 from miscela.models.centres import Centres
-from miscela.models.display import Overview
 from miscela.models.model import Grouping, frozen
 from miscela.models.predictors import Observations
-from miscela.words import counted, short
+from miscela.words import short
 
 if TYPE_CHECKING:
     from miscela.clustering.model import GroupModel
@@ -99,10 +97,6 @@ class Clusters(Grouping):
         coded = (at for at, names in enumerate(self._schema.categories) if names is not None)
         return dict(zip(coded, self._profile.tables, strict=True))
 
-    @property
-    def _covariances(self) -> Floats:
-        return expand(self.spreads**2, len(self.weights))
-
     def _marginal(self, kept: Sequence[int]) -> Grouping:
         """Only the centres and spreads, unless all the columns are kept."""
         if list(kept) == list(range(len(self._schema))):
@@ -110,20 +104,13 @@ class Clusters(Grouping):
         means, spreads = self.means[:, kept], self.spreads[:, kept]
         return Centres(self.weights, means, spreads, self._schema.select(kept))
 
-    def _cutoffs(self) -> None:
-        return None
-
     def _sentences(self, figures: Mapping[str, Any]) -> Iterator[str]:
         steps = self._core.space.describe([*map(short, self._schema.names)])
         yield f"Rows were compared by: {'; '.join(steps)}." if steps else "No column varies."
 
     def _record(self) -> dict[str, Any]:
-        names, categories = self._schema.names, self._schema.categories
-        probabilities = {
-            names[at]: dict(zip(categories[at] or (), table.T, strict=True))
-            for at, table in self._tables.items()
-        }
-        return {"probabilities": probabilities, "space": self._core.space.describe(names)}
+        space = self._core.space.describe(self._schema.names)
+        return {"probabilities": self._probabilities, "space": space}
 
     def _encode(self) -> dict[str, Any]:
         from miscela.clustering import storage
@@ -150,9 +137,5 @@ class Clusters(Grouping):
             raise fields.complaint("means", "must hold the positions of categories")
         return cls(storage.decode(fields, d, k), Profile(weights, means, spreads, tables), columns)
 
-    def _overview(self) -> Overview:
-        k = len(self.weights)
-        title = f"Clusters: {counted(k, 'group')} in {counted(len(self._schema), 'column')}"
-        return Overview.of(
-            title, ("group", "weight"), range(k), self.weights, self.means, self._schema
-        )
+    def _title(self) -> str:
+        return f"Clusters: {self._size}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,8 @@ from miscela.data.categories import find_codes, is_missing, name_of
 from miscela.data.columns import Columns
 from miscela.data.inputs import as_rows
 from miscela.errors import InputError
+from miscela.families.family import FamilyType
 from miscela.kernels.mixing import Block
-from miscela.models.density import Density
 
 
 def category_values(names: Sequence[str]) -> Array:
@@ -29,21 +30,32 @@ def category_values(names: Sequence[str]) -> Array:
     return np.array(names, object)
 
 
-def present(rows: Floats, density: Density, as_table: bool) -> Any:
+def as_array(rows: Floats, columns: Columns, families: Sequence[FamilyType]) -> Array:
     """Complete rows, with categories in place of their codes."""
-    columns = density.columns
-    if not as_table and not any(columns.categories):
+    if not columns.has_categories:
         return rows
-    vectors = list(rows.T)
-    for at in (at for family, own in density.parts if family.domain.is_discrete for at in own):
-        whole, categories = vectors[at].astype(np.int64), columns.categories[at]
-        vectors[at] = category_values(categories)[whole] if categories else whole
-    if not as_table:
-        return np.column_stack(vectors)
+    vectors = []
+    for values, categories, family in zip(rows.T, columns.categories, families, strict=True):
+        values = values.astype(np.int64) if family.domain.is_discrete else values
+        vectors.append(category_values(categories)[values] if categories else values)
+    return np.column_stack(vectors)
+
+
+def as_table(rows: Floats, columns: Columns, families: Sequence[FamilyType]) -> Any:
+    """As `as_array`, in a Polars frame that may have gaps. The last columns may have no family."""
     import polars as pl
 
-    typed = (pl.Series(v.tolist(), dtype=pl.String) if v.dtype == object else v for v in vectors)
-    return pl.DataFrame(dict(zip(columns.names, typed, strict=True)))
+    series = {}
+    for name, values, categories, family in zip_longest(
+        columns.names, rows.T, columns.categories, families
+    ):
+        own = pl.Series(values, nan_to_null=True)
+        if categories or (family and family.domain.is_discrete):
+            own = own.cast(pl.Int64)
+        series[name] = (
+            pl.Series(category_values(categories).tolist()).gather(own) if categories else own
+        )
+    return pl.DataFrame(series)
 
 
 def fill_missing(X: Any, columns: Columns, impute: Callable[[Block], Array]) -> Any:
@@ -86,11 +98,11 @@ def _locate(columns: Columns, labels: Sequence[Any]) -> Sequence[int]:
 
 
 def _as_cells(values: Any) -> Array:
-    from miscela.frames import as_array
+    from miscela import frames
 
     if np.ma.is_masked(values):
         return np.where(values.mask, np.array(None), values.data)
-    return as_array(values)
+    return frames.as_array(values)
 
 
 def _fill_named(X: Any, keys: Sequence[Any], filled: Floats, columns: Columns) -> dict[Any, Array]:

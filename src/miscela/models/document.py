@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -55,18 +55,16 @@ def write(path: AnyPath, document: dict[str, Any]) -> None:
         draft.write_bytes(content)
 
 
-def read(
-    source: AnyPath | dict[str, Any], decoders: Mapping[str, Callable[[Fields], Value]]
-) -> Value:
-    """The model in a file, or in a pickle's document, built by the decoder for its kind."""
+def read(source: AnyPath | dict[str, Any], decode: Callable[[Fields], Value]) -> Value:
+    """The model in a file, or in a pickle's document."""
     if isinstance(source, dict):
-        return _build(source | {"checksum": None}, "The pickled model", decoders)
+        return _build(source | {"checksum": None}, "The pickled model", decode)
     if isinstance(source, str) and source.startswith("{") and FORMAT in source:
         raise InputError("That is a model's text, and not a path. Read it with miscela.loads.")
-    return _build(_parse(_content(source), source), source, decoders)
+    return _build(_parse(_content(source), source), source, decode)
 
 
-def read_text(text: str | bytes, decoders: Mapping[str, Callable[[Fields], Value]]) -> Value:
+def read_text(text: str | bytes, decode: Callable[[Fields], Value]) -> Value:
     """As `read`, from what a file would hold."""
     if not isinstance(text, str | bytes | bytearray | memoryview):  # as drivers give a blob
         raise InputError(f"loads takes text or bytes, not {type(text).__name__}.")
@@ -76,12 +74,10 @@ def read_text(text: str | bytes, decoders: Mapping[str, Callable[[Fields], Value
             "The text is not a miscela model. Give what model.dumps() gave, or read a file with "
             "miscela.load(path)."
         )
-    return _build(_parse(content, "The text"), "The text", decoders)
+    return _build(_parse(content, "The text"), "The text", decode)
 
 
-def _build(
-    document: dict[str, Any], path: AnyPath, decoders: Mapping[str, Callable[[Fields], Value]]
-) -> Value:
+def _build(document: dict[str, Any], path: AnyPath, decode: Callable[[Fields], Value]) -> Value:
     if document.get("format") != FORMAT:
         raise _not_a_model(path)
     version, newest = (
@@ -100,7 +96,7 @@ def _build(
         if type(version) is not int or version < 1:
             known = " or ".join(str(each + 1) for each in range(newest))
             raise fields.complaint("format_version", f"must be {known}")
-        model = decoders[fields.choice("kind", decoders)](fields)
+        model = decode(fields)
         checksum = fields.take("checksum")
         fields.check_all_taken(version)
     if checksum is not None and checksum != _checksum(document):

@@ -1,8 +1,6 @@
 """Bringing back a model of any kind, from a file or a pickle."""
 
 import copyreg
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from miscela.fields import Fields
@@ -32,19 +30,17 @@ def load(path: AnyPath) -> Any:
     The file is plain JSON, and nothing in it is run. One that is cut short, edited or from a
     newer format raises `InputError`.
     """
-    return document.read(path, _decoders())
+    return document.read(path, _decode)
 
 
 def loads(text: str | bytes) -> Any:
     """As `load`, from the text that `dumps` gave."""
-    return document.read_text(text, _decoders())
+    return document.read_text(text, _decode)
 
 
-def _decoders() -> dict[str, Callable[[Fields], FittedModel]]:
-    return {kind._kind: partial(_decode, kind) for kind in _KINDS}
-
-
-def _decode(kind: type[FittedModel], fields: Fields) -> FittedModel:
+def _decode(fields: Fields) -> FittedModel:
+    kinds = {kind._kind: kind for kind in _KINDS}
+    kind = kinds[fields.choice("kind", kinds)]
     model = kind._decode(fields, columns := document.decode_columns(fields))
     if "baseline" in fields:
         model._baseline = Baseline.decode(fields.record("baseline"), columns, len(model.weights))

@@ -1,6 +1,7 @@
 """A fitted mixture, as a probability distribution."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -23,7 +24,6 @@ from miscela.fields import Fields
 from miscela.kernels.mixing import Assignment
 from miscela.models import containers, line
 from miscela.models.density import Density, Noise
-from miscela.models.display import Overview
 from miscela.models.model import Grouping, frozen
 from miscela.objectives.mixture import MixtureEM, MixtureParams
 from miscela.words import counted, listed, short
@@ -32,7 +32,33 @@ _RECORDED_IF_ANY = ("loadings", "noise_variances", "directions", "concentrations
 _MOST_SPELT_OUT = 6  # columns and groups whose parameters fit in a summary
 
 
-class MixtureModel(Grouping):
+class AnyMixture(Grouping):
+    """What all mixtures share, whether or not they depend on other columns."""
+
+    @property
+    def n_components(self) -> int:
+        """The number of groups, not counting noise."""
+        return len(self.weights)
+
+    @property
+    def families(self) -> dict[str, str]:
+        """The name of each column's family."""
+        return {name: each.name for name, each in zip(self.columns, self._families, strict=True)}
+
+    @abstractmethod
+    def _form(self) -> Iterator[str]:
+        """Sentences on what the model is."""
+
+    def _sentences(self, figures: Mapping[str, Any]) -> Iterator[str]:
+        yield from self._form()
+        yield (
+            f"Log-likelihood {figures['log_likelihood']:,.1f} with "
+            f"{counted(figures['n_parameters'], 'parameter')}; BIC {figures['bic']:,.1f}"
+            f"{', whose n is the number of subjects' * bool(self._predictors.subject)}."
+        )
+
+
+class MixtureModel(AnyMixture):
     """A mixture of k groups over d columns: what a fit gives, and `miscela.load` reads.
 
     `X` may be anything that a fit takes, or a vector for a model of one column. NaN is a missing
@@ -43,7 +69,6 @@ class MixtureModel(Grouping):
 
     _kind = "mixture"
     _density: Density
-    _names: tuple[str, ...] = ()
 
     def __init__(
         self, em: MixtureEM, params: MixtureParams, columns: Columns, counts: Floats | None = None
@@ -67,21 +92,16 @@ class MixtureModel(Grouping):
     def _of(cls, density: Density, group_names: Iterable[str] = ()) -> Self:
         model = cls.__new__(cls)
         model._density, model._schema = density, density.columns.with_censored()
-        model._names = tuple(group_names)
+        model._group_names = tuple(group_names)
         return model
 
     def _named(self, group_names: Iterable[str]) -> Self:
         return self._of(self._density, group_names)
 
     @property
-    def n_components(self) -> int:
-        """The number of groups, not counting noise."""
-        return len(self._density.weights)
-
-    @property
     def group_names(self) -> list[str]:
         """The names of the first groups, if `miscela.fit` had a column of labels."""
-        return list(self._names)
+        return list(self._group_names)
 
     @property
     def weights(self) -> Array:
@@ -97,11 +117,6 @@ class MixtureModel(Grouping):
     def covariances(self) -> Array:
         """(k, d, d) covariances: scale matrices for Student's t, and NaN among categories."""
         return frozen(self._density.covariances)
-
-    @property
-    def families(self) -> dict[str, str]:
-        """The name of each column's family."""
-        return {name: each.name for name, each in zip(self.columns, self._families, strict=True)}
 
     @property
     def covariance_type(self) -> str | None:
@@ -136,11 +151,7 @@ class MixtureModel(Grouping):
     @property
     def probabilities(self) -> dict[str, dict[str, Array]]:
         """For each categorical column, and each of its categories, the (k,) probabilities."""
-        names, categories = self._schema.names, self._schema.categories
-        return {
-            names[at]: dict(zip(categories[at] or (), frozen(table.T), strict=True))
-            for at, table in self._density.column_attributes("probabilities")
-        }
+        return self._probabilities
 
     @property
     def rates(self) -> dict[str, Array]:
@@ -222,12 +233,9 @@ class MixtureModel(Grouping):
         """
         if not isinstance(n, Integral) or n < 0:
             raise InputError(f"n must be a whole number from 0, not {n!r}.")
-        try:
-            rng = np.random.default_rng(seed)
-        except (TypeError, ValueError):
-            raise InputError(f"seed must be None, from 0, or a generator, not {seed!r}.") from None
-        rows, groups = self._density.draw(n, rng)
-        sample = containers.present(rows, self._density, table)
+        rows, groups = self._density.draw(n, generator_of(seed))
+        present = containers.as_table if table else containers.as_array
+        sample = present(rows, self._schema, self._families)
         return (sample, groups) if with_groups else sample
 
     def marginal(self, columns: str | int | Iterable[str | int]) -> Self:
@@ -235,7 +243,7 @@ class MixtureModel(Grouping):
         kept = self._find([columns] if isinstance(columns, str | int | np.integer) else columns)
         if not len(kept):
             raise InputError("A marginal needs at least one column.")
-        return self._of(self._density.marginal(kept), self._names)
+        return self._of(self._density.marginal(kept), self._group_names)
 
     def condition(self, values: Mapping[Any, Any]) -> Self:
         """The model of the other columns, given `{column: value}`. Groups keep their numbers."""
@@ -246,7 +254,7 @@ class MixtureModel(Grouping):
         if not len(kept := np.setdiff1d(np.arange(len(self._schema)), given)):
             raise InputError("Every column is given, so none is left. Use predict_proba instead.")
         cells = containers.known_cells(list(values.values()), self._schema.select(given))
-        return self._of(self._density.condition(kept, given, cells), self._names)
+        return self._of(self._density.condition(kept, given, cells), self._group_names)
 
     def cdf(self, x: ArrayLike) -> Array:
         """P(X ≤ x) for a model of one column, in the shape of `x`."""
@@ -285,20 +293,8 @@ class MixtureModel(Grouping):
             raise InputError("The same column is named twice.")
         return np.array(positions, np.intp)
 
-    @property
-    def _group_names(self) -> tuple[str, ...]:
-        return self._names
-
-    @property
-    def _spreads(self) -> Floats:
-        return np.sqrt(self._density.variances)
-
-    @property
-    def _covariances(self) -> Floats:
-        return self._density.covariances
-
     def _marginal(self, kept: Sequence[int] | Integers) -> Self:
-        return self._of(self._density.outline(np.array(kept, np.intp)), self._names)
+        return self._of(self._density.outline(np.array(kept, np.intp)), self._group_names)
 
     def _refit_options(self) -> dict[str, Any]:
         return {
@@ -309,7 +305,7 @@ class MixtureModel(Grouping):
         }
 
     def _among(self, earlier: Self, groups: Integers) -> Self:
-        return self._of(self._density.among(earlier._density, groups), earlier._names)
+        return self._of(self._density.among(earlier._density, groups), earlier._group_names)
 
     def _cutoffs(self) -> Floats | None:
         return (
@@ -331,7 +327,7 @@ class MixtureModel(Grouping):
         own["parameters"] = self.parameters or None
         return record | {name: value for name, value in own.items() if value is not None}
 
-    def _sentences(self, figures: Mapping[str, Any]) -> Iterator[str]:
+    def _form(self) -> Iterator[str]:
         k, name = self.n_components, self._density.attribute("label")
         families = listed(dict.fromkeys(family.title for family in self._families))
         shape = f" ({describe_structure(name)})" if name and k * len(self._schema) > 1 else ""
@@ -348,13 +344,9 @@ class MixtureModel(Grouping):
         if len(parameters := self.parameters) <= _MOST_SPELT_OUT >= k:
             for column, own in parameters.items():
                 yield f"In {short(column)}: {'; '.join(starmap(_spelt_out, own.items()))}."
-        yield (
-            f"Log-likelihood {figures['log_likelihood']:,.1f} "
-            f"with {counted(figures['n_parameters'], 'parameter')}; BIC {figures['bic']:,.1f}."
-        )
 
     def _encode(self) -> dict[str, Any]:
-        names = {"group_names": self.group_names} if self._names else {}
+        names = {"group_names": self.group_names} if self._group_names else {}
         return names | self._density.encode()
 
     @classmethod
@@ -365,15 +357,11 @@ class MixtureModel(Grouping):
             raise fields.complaint("group_names", "has more names than there are groups")
         return cls._of(density, names)
 
-    def _overview(self) -> Overview:
-        k, noise = self.n_components, self._density.noise
+    def _title(self) -> str:
+        noise, label = self._density.noise, self._density.attribute("label")
         notes = [family.name for family, _ in self._density.parts]
-        label = self._density.attribute("label")
         notes += filter(None, [label, noise and f"{noise.weight:.1%} noise"])
-        size = f"{counted(k, 'group')} in {counted(len(self._schema), 'column')}"
-        title = f"Mixture of {size} ({', '.join(notes)})"
-        headings = ("group", "weight")
-        return Overview.of(title, headings, range(k), self.weights, self.means, self._schema)
+        return f"Mixture of {self._size} ({', '.join(notes)})"
 
 
 def _spelt_out(name: str, values: Floats) -> str:
@@ -381,6 +369,13 @@ def _spelt_out(name: str, values: Floats) -> str:
     shown = values[:1] if np.ptp(values) == 0 else values
     figures = (f"{x:,.0f}" if 100 <= abs(x) < 1e9 else f"{x:z.3g}" for x in shown)
     return f"{name.replace('_', ' ')} {listed(figures)}"
+
+
+def generator_of(seed: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise InputError(f"seed must be None, from 0, or a generator, not {seed!r}.") from None
 
 
 def numbers(values: Any, name: str) -> Floats:

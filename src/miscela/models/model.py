@@ -1,5 +1,6 @@
 """What every fitted model shares: columns, a file form and a display."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
+from miscela.covariance import expand
 from miscela.data.columns import Columns
 from miscela.data.inputs import as_rows
 from miscela.data.memory import MemoryRows
@@ -19,12 +21,14 @@ from miscela.families.registry import default_family
 from miscela.fields import Fields
 from miscela.files import AnyPath
 from miscela.kernels.mixing import Assignment
+from miscela.layout import TextTable, table
 from miscela.models import baseline, document
 from miscela.models.baseline import Baseline
-from miscela.models.containers import present
+from miscela.models.containers import as_table
 from miscela.models.density import Density
-from miscela.models.display import Overview
+from miscela.models.display import as_html, overview
 from miscela.models.predictors import Observations, Predictors
+from miscela.words import counted
 
 if TYPE_CHECKING:
     import onnx
@@ -48,10 +52,14 @@ class FittedModel(ABC):
     """
 
     _kind: ClassVar[str]
+    _noun: ClassVar[tuple[str, ...]] = ("group",)
+    """What it calls a group, and the ending of the plural unless that is s."""
     _is_scored: ClassVar[bool] = True
     _has_memberships: ClassVar[bool] = True
     _score: ClassVar[Score] = Score()
     _schema: Columns
+    _group_names: tuple[Any, ...] = ()
+    """What the first groups are called."""
     _predictors = Predictors(Columns((), ()))
     """The other columns that it depends on."""
     _density: Density | None = None
@@ -142,11 +150,6 @@ class FittedModel(ABC):
             return self._density.families
         return [default_family(names is not None) for names in self._schema.categories]
 
-    @property
-    def _group_names(self) -> tuple[Any, ...]:
-        """What the first groups are called."""
-        return ()
-
     @abstractmethod
     def _evaluate(self, rows: Rows, with_memberships: bool) -> Assignment:
         """Each row's group, and its `_score` in the place of the log density."""
@@ -172,17 +175,13 @@ class FittedModel(ABC):
         """The rows on the scale of `means`: at length one, for a model of directions."""
         return self._density.as_modelled(rows) if self._density else rows
 
-    def _group_of(self, components: Integers) -> Integers:
-        """The groups that these components of `_density` belong to."""
-        return components
-
     def _draw_table(
         self, n_rows: int, rng: np.random.Generator, n_before: int = 0
     ) -> tuple[Any, Integers]:
         """New rows as a Polars frame, to follow so many others, and their groups."""
         assert self._density
-        codes, components = self._density.draw(n_rows, rng)
-        return present(codes, self._density, as_table=True), self._group_of(components)
+        codes, groups = self._density.draw(n_rows, rng)
+        return as_table(codes, self._schema, self._families), groups
 
     def _draw_at(self, rows: Observations, rng: np.random.Generator) -> tuple[Any, Integers]:
         """As `_draw_table`, with one row at the predictors of each of these."""
@@ -219,43 +218,64 @@ class FittedModel(ABC):
     def _decode(cls, fields: Fields, columns: Columns) -> Self: ...
 
     @abstractmethod
-    def _overview(self) -> Overview: ...
+    def _title(self) -> str: ...
+
+    def _overview(self) -> TextTable:
+        return overview(self.weights, self.means, self._schema, (self._noun[0], "weight"))
+
+    @property
+    def _size(self) -> str:
+        return (
+            f"{counted(len(self.weights), *self._noun)} in {counted(len(self._schema), 'column')}"
+        )
 
     def _rows(self, X: Any) -> Rows:
         return as_rows(X, columns=self._schema, one_column=len(self._schema) == 1)
 
     def __repr__(self) -> str:
-        return self._overview().text()
+        return f"{self._title()}\n{table(self._overview(), sys.maxsize)}"
 
     def _repr_html_(self) -> str:
-        return self._overview().html()
+        return as_html(self._title(), self._overview())
 
 
 class Grouping(FittedModel):
     """A model whose groups each have a centre and a spread, which is what reports describe."""
 
     @property
-    @abstractmethod
     def _spreads(self) -> Floats:
-        """(k, d) standard deviations."""
+        """(k, d) standard deviations. A model that has no density has its own."""
+        assert self._density
+        return np.sqrt(self._density.variances)
 
     @property
-    @abstractmethod
     def _covariances(self) -> Floats:
         """(k, d, d)."""
+        if self._density:
+            return self._density.covariances
+        return expand(self._spreads**2, len(self.weights))
 
     @property
     def _tables(self) -> dict[int, Floats]:
         """For each categorical column's position, (k, categories) probabilities."""
         return dict(self._density.column_attributes("probabilities")) if self._density else {}
 
+    @property
+    def _probabilities(self) -> dict[str, dict[str, Array]]:
+        """`_tables` by the names of the columns and of their categories."""
+        names, categories = self._schema.names, self._schema.categories
+        return {
+            names[at]: dict(zip(categories[at] or (), frozen(shares.T), strict=True))
+            for at, shares in self._tables.items()
+        }
+
     @abstractmethod
     def _marginal(self, kept: Sequence[int]) -> "Grouping":
         """What a picture of these columns shows, which need not be exact."""
 
-    @abstractmethod
     def _cutoffs(self) -> Floats | None:
         """Where the group changes, if there is just one column and it has an order."""
+        return None
 
     @abstractmethod
     def _sentences(self, figures: Mapping[str, Any]) -> Iterator[str]:

@@ -92,17 +92,18 @@ class Predictors:
     def categories(self, name: str) -> tuple[str, ...] | None:
         return self.columns.categories[self.columns.position(name)]
 
+    def values(self, rows: Observations, name: str) -> Floats:
+        return rows.predictors[:, self.columns.position(name)]
+
     def row_design(self, rows: Observations) -> Floats:
         """(n, p) for the regressions, with NaN where a predictor is missing."""
-        vectors = [rows.predictors[:, self.columns.position(name)] for name in self.given]
+        vectors = [self.values(rows, name) for name in self.given]
         return self._design(self.given, vectors, len(rows.predictors))
 
     def unit_design(self, rows: Observations) -> Floats:
         """(m, q) for the shares."""
         vectors = [
-            rows.units.constant(
-                rows.predictors[:, self.columns.position(name)], f"the covariate {name!r}"
-            )
+            rows.units.constant(self.values(rows, name), f"the covariate {name!r}")
             for name in self.covariates
         ]
         return self._design(self.covariates, vectors, rows.units.size)

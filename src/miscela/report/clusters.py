@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from miscela.layout import TextTable, headed, joined, paragraph, table
 from miscela.report import grids, sentences, text
 from miscela.report.findings import Findings, Levels
-from miscela.report.grids import TextTable
-from miscela.report.record import plain
+from miscela.report.record import record_with
 from miscela.report.traits import Trait, most_telling, traits_of
 from miscela.words import counted, exact, group_title, listed, percent, rounding_for, short
 
@@ -20,13 +20,13 @@ _NOTABLE = 0.5  # overall standard deviations between a group and the rest: Cohe
 
 
 def summary(findings: Findings, width: int, with_warnings: bool) -> str:
-    topics = partial(text.headed, width)
+    topics = partial(headed, width)
     warnings = sentences.warnings(findings) if with_warnings else []
     blocks = (
-        text.paragraph(answer(findings), width),
+        paragraph(answer(findings), width),
         topics(*((title, [marks]) for title, marks in distinctions(findings))),
-        text.table(grids.groups(findings, _MOST_TRAITS), width),
-        topics(*(("Warning", [warning]) for warning in warnings)),
+        table(grids.groups(findings, _MOST_TRAITS), width),
+        text.warned(warnings, width),
         topics(
             ("Data", sentences.reading(findings)),
             ("Method", method(findings)),
@@ -34,9 +34,9 @@ def summary(findings: Findings, width: int, with_warnings: bool) -> str:
             ("Levels", alternatives(findings)),
             ("Compared", map(sentences.comparison, findings.comparisons[:_MOST_COMPARISONS])),
         ),
-        text.table(exemplars(findings, 1), width),
+        table(exemplars(findings, 1), width),
     )
-    return "\n\n".join(filter(None, blocks))
+    return joined(blocks)
 
 
 def answer(findings: Findings) -> str:
@@ -134,25 +134,15 @@ def exemplars(findings: Findings, most: int = 3) -> TextTable:
 
 
 def record(findings: Findings) -> dict[str, Any]:
-    model, levels, k = findings.model, _levels(findings), len(findings.model.weights)
-    members = {
-        "n_rows": findings.source.n_rows,
-        "columns": model.columns,
+    levels, k = _levels(findings), len(findings.model.weights)
+    own = {
         "n_groups": k,
-        "weights": model.weights,
         "stability": levels.stability,
         "alternatives": [{"n_groups": count} for count in levels.alternatives],
         "exemplars": [[at for at, row in findings.exemplars if row.group == g] for g in range(k)],
         "evidence": levels.evidence,
-        "warnings": text.warnings(findings),
-        "means": model.means,
-        "spreads": model._spreads,
-        **model._record(),
-        "total_weight": findings.total_weight,
-        "skipped": findings.source.skipped,
-        **{name: getattr(findings, name) for name in ("uncertain", "typos", "comparisons")},
     }
-    return {name: plain(value) for name, value in members.items()}
+    return record_with(findings, own)
 
 
 def _levels(findings: Findings) -> Levels:

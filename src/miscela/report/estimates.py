@@ -6,9 +6,9 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from miscela.fitting.conditional import Coefficient
+from miscela.layout import TextTable
 from miscela.objectives.conditional.links import LINKS
 from miscela.report.findings import Distal, Findings
-from miscela.report.grids import TextTable
 from miscela.words import counted, group_label, group_title, listed, p_value, rounding_for, short
 
 _Z = 1.959963984540054

@@ -18,7 +18,7 @@ from miscela.report.drawing.profile_lines import profile_lines, width_of
 from miscela.report.drawing.profiles import height_of, profiles, shown_traits
 from miscela.report.drawing.scene import Scene
 from miscela.report.drawing.simulation import simulation
-from miscela.report.findings import Effects, Findings, PlotSample
+from miscela.report.findings import UNCERTAIN_BELOW, Effects, Findings, PlotSample
 from miscela.report.traits import ON_SCORES, noise_share
 from miscela.words import percent, short
 
@@ -209,7 +209,7 @@ class Figures:
             names = " and ".join(short(scene.model.columns[at]) for at in plane.positions)
             caption += f", placed by {names} and grouped by all {n_columns:,} columns"
         if scene.is_uncertain.any():
-            caption += f". A ringed row is less than {percent(scene.threshold)} sure of its group"
+            caption += f". A ringed row is less than {percent(UNCERTAIN_BELOW)} sure of its group"
         return f"{caption}."
 
     def _sampling(self) -> str:

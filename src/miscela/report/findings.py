@@ -352,6 +352,10 @@ class Findings(Outcome):
         return self.source.n_rows - (self.holdout.n_rows if self.holdout else 0)
 
     @property
+    def is_tested(self) -> bool:
+        return bool(self.fit_table and self.fit_table.is_tested)
+
+    @property
     def chose_shape(self) -> bool:
         return len(set(map(shape_of, self.choice.candidates))) > 1
 

@@ -7,8 +7,9 @@ from typing import Any
 from miscela.diagnostics import Status
 from miscela.fitting.enumeration.lrt import LEVEL
 from miscela.fitting.enumeration.table import FitRow, FitTable
+from miscela.layout import TextTable
 from miscela.report.findings import Findings
-from miscela.report.grids import TextTable
+from miscela.report.grids import STATUS_NOTES
 from miscela.words import counted, group_label, group_title, listed, p_value, percent, short
 
 CRITERIA = {"aic": "AIC", "bic": "BIC", "sabic": "SABIC"}
@@ -21,11 +22,6 @@ _ON_BVR = (
     f"A bivariate residual (BVR) above about {_LARGE_RESIDUAL:g} marks two columns that are "
     "related within the groups."
 )
-_NOTES = {
-    Status.COLLAPSED: "A collapsed fit has a group that shrank onto a few values.",
-    Status.SPURIOUS: "A spurious fit has a group too small or narrow to believe.",
-    Status.SCREENED_OUT: "A fit that was screened out was not brought to its optimum.",
-}
 
 
 def is_wanted(findings: Findings) -> bool:
@@ -86,7 +82,7 @@ def criteria(findings: Findings) -> TextTable:
         notes += _on_replicates(table)
     if statuses := {row.status for row in table.rows} - {Status.CONVERGED}:
         columns[""] = lambda row: row.status.value if row.status in statuses else ""
-        notes += [note for status, note in _NOTES.items() if status in statuses]
+        notes += [note for status, note in STATUS_NOTES.items() if status in statuses]
     if shape := table.rows[0].covariance_type:
         notes.append(f"Every fit has the shape {shape}.")
     rows = [[cell(row) for cell in columns.values()] for row in table.rows]

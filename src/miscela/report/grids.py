@@ -1,13 +1,11 @@
 """The findings as tables of text, for the terminal and the page alike."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
 import numpy as np
 
 from miscela.covariance.forms import describe_structure
 from miscela.diagnostics import Status
 from miscela.families.family import Family
+from miscela.layout import TextTable
 from miscela.report.candidates import CRITERIA, best_for_each_count, cost_of
 from miscela.report.findings import (
     Comparison,
@@ -19,7 +17,14 @@ from miscela.report.findings import (
     count_of,
     shape_of,
 )
-from miscela.report.traits import Trait, most_telling, noise_share, traits_of, traits_within
+from miscela.report.traits import (
+    Trait,
+    largest,
+    most_telling,
+    noise_share,
+    traits_of,
+    traits_within,
+)
 from miscela.words import (
     NOISE,
     exact,
@@ -34,23 +39,11 @@ from miscela.words import (
 _MOST_TRAITS, _MOST_GROUPS, _MOST_LEVELS, _MOST_VALUES, _MOST_ESTIMATES = 30, 50, 12, 8, 200
 _FEW_GROUPS, _LONGEST_WORDING = 5, 120
 _ABOUT_LINE = "Measurements show the mean (standard deviation about the regression)."
-_STATUSES = {
+STATUS_NOTES = {
     Status.COLLAPSED: "A collapsed fit has a group that shrank onto a few values.",
     Status.SPURIOUS: "A spurious fit has a group too small or narrow to believe.",
-    Status.SCREENED_OUT: "A fit that was screened out was scored on a sample of the rows.",
+    Status.SCREENED_OUT: "A fit that was screened out was not brought to its optimum.",
 }
-
-
-class TextTable(NamedTuple):
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    note: str = ""
-    words: Sequence[int] = (0,)
-    """The columns that hold words, and so are aligned to the left."""
-    marked: int | None = None
-    """A row to stress."""
-    title: str = ""
-    """Goes with it when it is copied from a page."""
 
 
 def groups(findings: Findings, most_traits: int = _MOST_TRAITS, in_full: bool = False) -> TextTable:
@@ -60,7 +53,7 @@ def groups(findings: Findings, most_traits: int = _MOST_TRAITS, in_full: bool = 
         most_traits = _MOST_ESTIMATES
     every_trait, k = traits_within(model, most_traits), len(model.weights)
     traits = most_telling(every_trait, model.weights, most_traits)
-    shown = np.sort(np.argsort(-model.weights, kind="stable")[:_MOST_GROUPS]).tolist()
+    shown = largest(model.weights, _MOST_GROUPS).tolist()
     shown += [NOISE] * (noise_share(model) > 0)
     shares = [*model.weights, noise_share(model)]
     count, decimals = ("Effective count", 1) if model._density else ("Rows", 0)
@@ -143,7 +136,7 @@ def candidates(findings: Findings) -> TextTable:
         )
     header = ["Groups", "Shape", CRITERIA[criterion], "Behind by", ""]
     statuses = {row[-1] for row in rows}
-    notes = [note for status, note in _STATUSES.items() if status in statuses]
+    notes = [note for status, note in STATUS_NOTES.items() if status in statuses]
     notes += [
         f"{describe_structure(name)}." for name in dict.fromkeys(row[1] for row in rows) if name
     ]
@@ -205,7 +198,7 @@ def _strangest_columns(findings: Findings, flagged: Flagged) -> list[int]:
             if isinstance(value, int | float) and row.group != NOISE:
                 distance = abs(value - trait.values[row.group]) / (trait.spreads[row.group] or 1)
                 distances[trait.position] = max(distances[trait.position], distance)
-    return sorted(np.argsort(-distances, kind="stable")[:_MOST_VALUES].tolist())
+    return list(largest(distances, _MOST_VALUES))
 
 
 def comparison(findings: Findings, compared: Comparison) -> TextTable:

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from miscela.layout import TextTable
 from miscela.report.findings import Findings, Shift
-from miscela.report.grids import TextTable
 from miscela.words import group_label, percent, rounding_for, short
 
 _MOST_GROUPS, _MOST_SHIFTS = 50, 3

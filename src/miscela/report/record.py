@@ -11,39 +11,48 @@ from miscela.report.findings import Findings
 
 _FIGURES = ("covariance_type", "log_likelihood", "n_parameters", "bic")
 _FURTHER_FIGURES = ("icl", "aic", "inertia")
+_OF_ALL = ("total_weight", "uncertain", "typos", "comparisons")
+_OF_FITS = ("group_names", "unusual", "overlaps", "intervals")
+_UNRECORDED = ("rows", "is_uneven")
 
 
 def record(findings: Findings) -> dict[str, Any]:
-    model, source, choice = findings.model, findings.source, findings.choice
-    members = {
-        "n_rows": source.n_rows,
-        "columns": model.columns,
-        "n_components": len(model.weights),
+    """That of a mixture or of k-means."""
+    choice, convergence, held = findings.choice, findings.convergence, findings.holdout
+    own = {
+        "n_components": len(findings.model.weights),
         **{name: choice.chosen.get(name) for name in _FIGURES},
-        "converged": findings.convergence.converged,
-        "weights": model.weights,
-        "means": model.means,
-        "warnings": text.warnings(findings),
         **{name: choice.chosen[name] for name in _FURTHER_FIGURES if name in choice.chosen},
-        "spreads": model._spreads,
-        **model._record(),
-        "group_names": findings.group_names,
-        "total_weight": findings.total_weight,
-        "skipped": source.skipped,
+        "converged": convergence.converged,
         "runner_up": choice.runner_up,
         "icl_choice": choice.by_icl,
         "selection": choice.candidates,
-        "starts_agreeing": findings.convergence.starts_agreeing,
-        "starts_tried": findings.convergence.starts_tried,
+        "starts_agreeing": convergence.starts_agreeing,
+        "starts_tried": convergence.starts_tried,
+        **{name: getattr(findings, name) for name in _OF_FITS},
+        "holdout": held and {n: x for n, x in held._asdict().items() if n not in _UNRECORDED},
+        **estimates.members(findings),
+        **fit_table.members(findings),
+        **movement.members(findings),
     }
-    for name in ("uncertain", "unusual", "typos", "overlaps", "comparisons", "intervals"):
-        members[name] = getattr(findings, name)
-    held = findings.holdout
-    private = ("rows", "is_uneven")
-    members["holdout"] = held and {n: x for n, x in held._asdict().items() if n not in private}
-    members |= estimates.members(findings) | fit_table.members(findings)
-    members |= movement.members(findings)
-    return {name: plain(value) for name, value in members.items()}
+    return record_with(findings, own)
+
+
+def record_with(findings: Findings, own: Mapping[str, Any]) -> dict[str, Any]:
+    """What every analysis records, followed by these members."""
+    model = findings.model
+    shared = {
+        "n_rows": findings.source.n_rows,
+        "columns": model.columns,
+        "skipped": findings.source.skipped,
+        "weights": model.weights,
+        "means": model.means,
+        "spreads": model._spreads,
+        **model._record(),
+        "warnings": text.warnings(findings),
+        **{name: getattr(findings, name) for name in _OF_ALL},
+    }
+    return {name: plain(value) for name, value in {**shared, **own}.items()}
 
 
 def plain(value: Any) -> Any:

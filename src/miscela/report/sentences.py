@@ -90,9 +90,8 @@ def _along_one_column(findings: Findings, shares: list[str]) -> str:
     sizes = f"with {trait.label()} around {listed(places)}"
     if not (cutoffs := cutoffs_within(findings.model, findings.sample.rows[:, 0])):
         return sizes
-    show = exact if trait.is_count else rounding_for(trait.spreads)
     noun = "a cut-off" if len(cutoffs) == 1 else "cut-offs"
-    return f"{sizes}, and {noun} at {listed(map(show, cutoffs))}"
+    return f"{sizes}, and {noun} at {listed(map(trait.cutoff_format, cutoffs))}"
 
 
 def warnings(findings: Findings) -> list[str]:
@@ -145,8 +144,7 @@ def choice(findings: Findings) -> Iterator[str]:
     if not findings.chose_count:
         how = "is that of the earlier model" if findings.movement else "was given"
         how = "is the only one that could be tried" if is_open else how
-        is_tested = findings.fit_table and findings.fit_table.is_tested
-        yield f"The number of groups {how}{'' if is_tested else ', so it was not tested'}."
+        yield f"The number of groups {how}{'' if findings.is_tested else ', so it was not tested'}."
         if len(candidates) > 1:
             yield f"Their shape was chosen by {name} among {len(candidates)} candidates."
         return
@@ -169,9 +167,8 @@ def choice(findings: Findings) -> Iterator[str]:
 
 def _seeks_latent_groups(findings: Findings) -> bool:
     """Classes that are not expected to show as clumps of rows."""
-    is_tested = findings.fit_table and findings.fit_table.is_tested
     has_classes = 2 * len(findings.model._tables) > len(findings.model.columns)
-    return bool(is_tested or has_classes or findings.effects or findings.outcomes)
+    return bool(findings.is_tested or has_classes or findings.effects or findings.outcomes)
 
 
 def criterion(findings: Findings) -> str:

@@ -1,16 +1,16 @@
 """What each group is like, column by column, for any kind of model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from miscela import censoring
-from miscela.arrays import Floats
+from miscela.arrays import Floats, Integers
 from miscela.data.categories import scores_of
 from miscela.families.family import FamilyType
 from miscela.models.model import Grouping
-from miscela.words import percent, rounding_for, short
+from miscela.words import exact, percent, rounding_for, short
 
 ON_SCORES = "Ratings show the mean score, and answers in words score from 1."
 
@@ -39,6 +39,10 @@ class Trait(NamedTuple):
     @property
     def legend(self) -> str:
         return ON_SCORES if self.is_score else self.family.legend
+
+    @property
+    def cutoff_format(self) -> Callable[[float], str]:
+        return exact if self.is_count else rounding_for(self.spreads)
 
     def label(self, length: int = 40) -> str:
         if self.category is None:
@@ -105,8 +109,13 @@ def most_telling(traits: Sequence[Trait], weights: Floats, most: int) -> list[Tr
     """Those in which the groups differ most, in their original order."""
     if len(traits) <= most:
         return list(traits)
-    order = np.argsort([-round(trait.power(weights), 9) for trait in traits], kind="stable")
-    return [traits[at] for at in np.sort(order[:most])]
+    powers = np.round([trait.power(weights) for trait in traits], 9)
+    return [traits[at] for at in largest(powers, most)]
+
+
+def largest(sizes: Floats, most: int) -> Integers:
+    """The positions of so many of the greatest, rising."""
+    return np.sort(np.argsort(-sizes, kind="stable")[:most])
 
 
 def cutoffs_within(model: Grouping, values: Floats) -> list[float]:

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from miscela.families.counts.zero_inflated import (
     ZeroInflatedNegativeBinomialFamily,
     ZeroInflatedPoissonFamily,
 )
-from miscela.families.family import FamilyType
+from miscela.families.family import Family, FamilyType
 from miscela.families.measures.gamma import GammaFamily
 from miscela.families.measures.lognormal import LognormalFamily
 from miscela.families.poisson import PoissonFamily
@@ -110,12 +111,15 @@ def _long_tail(density: Density, values: Floats, weights: Floats) -> _Advice | N
     is_limited = is_alone and density.columns.censored  # and so left to `_beyond_limits`
     if skewness < _LEANING or values.max() <= 2 * values.min() or is_limited:
         return None
-    scores = {kind: _one_curve(kind, values, weights) for kind in (LognormalFamily, GammaFamily)}
+    block = Block(values[:, None])
+    scores = {
+        kind: one_component(kind(1), block, weights) for kind in (LognormalFamily, GammaFamily)
+    }
     best = max(scores, key=scores.__getitem__)
     evened = np.log(values) if best is LognormalFamily else np.cbrt(values)
     is_plain = skewness > _SKEWED and abs(_skewness(evened, weights)) < _EVEN
     if not is_plain and is_alone:
-        fitted = weights @ density.log_density(Block(values[:, None]))
+        fitted = weights @ density.log_density(block)
         # At least two parameters for each further group.
         is_plain = 2 * (scores[best] - fitted) + 2 * (k - 1) * math.log(weights.sum()) > DECISIVE
     harm = "so the groups may only be tracing that tail" if k > 1 else "which a bell curve lacks"
@@ -168,9 +172,8 @@ def _excess_zeros(density: Density, at: int, values: Floats, weights: Floats) ->
     return None
 
 
-def _one_curve(kind: FamilyType, values: Floats, weights: Floats) -> float:
-    """The log-likelihood of a single component, which a start already has at its best."""
-    block, family = Block(values[:, None]), kind(1)  # type: ignore[call-arg]
+def one_component(family: Family[Any], block: Block, weights: Floats) -> float:
+    """The log-likelihood of a single component, which a start already has near its best."""
     return float(weights @ family.log_densities(family.start(block, weights[:, None]), block)[:, 0])
 
 

@@ -7,10 +7,16 @@ from itertools import combinations
 import numpy as np
 
 from miscela.analysis.checks.columns import MOST_NAMED
-from miscela.analysis.checks.families import OVERDISPERSED, diagnose_families, diagnose_responses
+from miscela.analysis.checks.families import (
+    OVERDISPERSED,
+    diagnose_families,
+    diagnose_responses,
+    one_component,
+)
 from miscela.arrays import Floats
 from miscela.data.rows import Rows
 from miscela.domains import COUNT
+from miscela.families.counts.negative_binomial import NegativeBinomialFamily
 from miscela.fitting.sample import weights_of
 from miscela.kernels.mixing import Block
 from miscela.models.density import Density
@@ -120,7 +126,7 @@ def _overdispersion(density: Density, sample: Block, n_rows: float) -> Iterator[
         return
     shares, means = density.group_weights, density.means[:, kept]
     implied = shares @ (density.variances[:, kept] + (means - shares @ means) ** 2)
-    is_wider = _moments(counts, weights)[1] > OVERDISPERSED * implied + 10 * implied / n_rows**0.5
+    is_wider = _variances(counts, weights) > OVERDISPERSED * implied + 10 * implied / n_rows**0.5
     if is_wider.any():
         yield (
             f"The counts in {listing(np.array(names)[is_wider].tolist(), MOST_NAMED)} spread more "
@@ -133,11 +139,10 @@ def _slices(
     density: Density, kept: list[int], counts: Floats, responsibilities: Floats
 ) -> list[int]:
     """The longest run of groups, by their means, that a negative binomial matches in BIC."""
-    from scipy.special import betaln, logsumexp
-
     if len(density.weights) > _MOST_GROUPS:
         return []
-    joint = density.marginal(np.array(kept)).log_joint(Block(np.ascontiguousarray(counts)))
+    block, rival = Block(np.ascontiguousarray(counts)), NegativeBinomialFamily(len(kept))
+    joint = density.marginal(np.array(kept)).log_joint(block)
     others = (
         np.delete(density.means, kept, axis=1),
         np.delete(np.sqrt(density.variances), kept, axis=1),
@@ -149,25 +154,18 @@ def _slices(
         if not (np.ptp(others[0][run], axis=0) < others[1][run].mean(0)).all():
             continue  # other columns tell these groups apart
         weights = responsibilities[:, run].sum(1)
-        mean, variance = _moments(counts, weights)
-        mean = np.maximum(mean, 1e-12)
-        size = mean**2 / np.maximum(variance - mean, 1e-6 * mean**2)
-        cells = -betaln(size, counts + 1) - np.log(size + counts)
-        cells -= size * np.log1p(mean / size) + counts * np.log1p(size / mean)
-        mixed = logsumexp(joint[:, run], axis=1) - np.log(density.weights[run].sum())
+        mixed = np.logaddexp.reduce(joint[:, run], axis=1) - np.log(density.weights[run].sum())
+        gain = weights @ mixed - one_component(rival, block, weights)
         saved = (len(run) - 2) * len(kept) + len(run) - 1
-        if 2 * weights @ (mixed - np.nansum(cells, axis=1)) < saved * math.log(
-            responsibilities.sum()
-        ):
+        if 2 * gain < saved * math.log(responsibilities.sum()):
             return sorted(run)
     return []
 
 
-def _moments(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Each column's mean and variance, over the cells that it has."""
+def _variances(values: Floats, weights: Floats) -> Floats:
+    """Of each column, over the cells that it has."""
     totals = np.maximum(weights @ ~np.isnan(values), 1e-300)
-    mean = weights @ np.nan_to_num(values) / totals
-    return mean, weights @ np.nan_to_num(values - mean) ** 2 / totals
+    return weights @ np.nan_to_num(values - weights @ np.nan_to_num(values) / totals) ** 2 / totals
 
 
 def _scaled_weights(weights: Floats, has_bic: bool) -> Iterator[str]:

@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from miscela import layout
 from miscela.analysis.parts.splitting import as_json, label, path_for
-from miscela.analysis.predictions import renaming
+from miscela.analysis.predictions import beside
 from miscela.analysis.result import Analysis, beside_pandas
 from miscela.arrays import Integers
 from miscela.data.source import library_of
 from miscela.files import AnyPath
+from miscela.layout import TextTable
 from miscela.progress import Progress
 from miscela.report import sentences, text
 from miscela.report.findings import shape_of
-from miscela.report.grids import TextTable
 from miscela.tables import Table, cells_to_write, check_table_output, write_table
 from miscela.words import counted, listed, percent, short, visible
 
@@ -75,7 +76,7 @@ class Parts(Mapping[Any, Analysis]):
         """
         if (library := library_of(self._source)) == "pandas":
             return beside_pandas(self._source, self._added())
-        frame = self._beside(self._table.typed())
+        frame = beside(self._table.typed(), self._added())
         return frame.to_arrow() if library == "pyarrow" else frame
 
     def write(self, path: AnyPath) -> None:
@@ -83,7 +84,7 @@ class Parts(Mapping[Any, Analysis]):
         table = self._table
         check_table_output(path, [self._source], table.frame.height)
         fitted = [x for x in self._fitted if x in table.frame and x not in table.faults]
-        write_table(self._beside(cells_to_write(table, path, fitted)), path, like=table)
+        write_table(beside(cells_to_write(table, path, fitted), self._added()), path, like=table)
 
     def to_dict(self) -> dict[str, Any]:
         """Each part's record with its `value`, and the `failures`, as `--json` prints them."""
@@ -150,10 +151,6 @@ class Parts(Mapping[Any, Analysis]):
         positions[np.concatenate([self._rows[value] for value in self])] = np.arange(added.height)
         return added.vstack(added.clear(1))[positions]
 
-    def _beside(self, own: pl.DataFrame) -> pl.DataFrame:
-        added = self._added()
-        return own.rename(renaming(own.columns, added.columns)).hstack(added)
-
     def _summary(self, width: int, with_warnings: bool) -> str:
         n_failed, by = len(self._failures), listed(map(short, self._by))
         sizes = Counter(len(own._assigner.model.weights) for own in self.values())
@@ -167,12 +164,12 @@ class Parts(Mapping[Any, Analysis]):
         about = findings.source._replace(n_missing={}, n_empty=0, weights=None)
         told = self._warnings_of(islice(self, _MOST_SHOWN)) if with_warnings else []
         blocks = [
-            text.paragraph(answer, width),
-            text.table(self._grid(), width),
-            text.headed(width, *(("Warning", [warning]) for warning in told)),
-            text.headed(width, ("Data", sentences.reading(replace(findings, source=about)))),
+            layout.paragraph(answer, width),
+            layout.table(self._grid(), width),
+            text.warned(told, width),
+            layout.headed(width, ("Data", sentences.reading(replace(findings, source=about)))),
         ]
-        return "\n\n".join(filter(None, blocks))
+        return layout.joined(blocks)
 
     def _grid(self) -> TextTable:
         rows = []

@@ -1,6 +1,6 @@
 """An ordinary mixture whose shares depend on covariates, or whose groups hold whole subjects."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +12,6 @@ from miscela.fields import Fields
 from miscela.kernels.mixing import Assignment, Block
 from miscela.models.conditional.model import ConditionalModel, Conditions
 from miscela.models.density import Density
-from miscela.models.display import Overview
 from miscela.models.mixture import MixtureModel
 
 
@@ -61,20 +60,12 @@ class CovariateModel(ConditionalModel):
     def _evaluate(self, rows: Rows, with_memberships: bool) -> Assignment:
         return self._mixture._evaluate(rows, with_memberships)
 
-    @property
-    def _spreads(self) -> Floats:
-        return self._mixture._spreads
-
-    @property
-    def _covariances(self) -> Floats:
-        return self._mixture._covariances
-
     def _marginal(self, kept: Sequence[int]) -> MixtureModel:
         return self._mixture._marginal(kept)
 
-    def _described(self, figures: Mapping[str, Any]) -> str:
-        *sentences, _ = self._mixture._sentences(figures)
-        return " ".join(sentences)
+    def _form(self) -> Iterator[str]:
+        yield " ".join(self._mixture._form())
+        yield from super()._form()
 
     def _record(self) -> dict[str, Any]:
         return self._mixture._record() | super()._record() | {"cutoffs": None}
@@ -90,6 +81,5 @@ class CovariateModel(ConditionalModel):
             raise fields.complaint("given", "and noise must be null in this kind of model")
         return cls(mixture, conditions)
 
-    def _overview(self) -> Overview:
-        overview = self._mixture._overview()
-        return overview._replace(title=self._title(overview.title))
+    def _title(self) -> str:
+        return self._with_conditions(self._mixture._title())

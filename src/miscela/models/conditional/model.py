@@ -1,7 +1,7 @@
 """What all mixtures that depend on other columns share."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
@@ -15,11 +15,12 @@ from miscela.fields import Fields
 from miscela.kernels import memberships
 from miscela.kernels.mixing import Assignment, Block, Mixing
 from miscela.models.conditional.population import Population
-from miscela.models.containers import category_values
-from miscela.models.model import Grouping, frozen
+from miscela.models.containers import as_table
+from miscela.models.mixture import AnyMixture, generator_of
+from miscela.models.model import frozen
 from miscela.models.predictors import Observations, Predictors
 from miscela.objectives.conditional.panel import log_shares
-from miscela.words import counted, listed, short
+from miscela.words import listed, short
 
 SINCE_FORMAT = 3
 
@@ -47,7 +48,7 @@ class Conditions(NamedTuple):
         return cls(predictors, logits, Population.decode(fields.record("population"), predictors))
 
 
-class ConditionalModel(Grouping):
+class ConditionalModel(AnyMixture):
     """A mixture of `columns`, given predictors, covariates or subjects.
 
     `X` is a table with named columns. It may lack all of `columns`, as new rows do that have no
@@ -58,16 +59,6 @@ class ConditionalModel(Grouping):
     def __init__(self, columns: Columns, conditions: Conditions) -> None:
         self._schema, self._conditions = columns, conditions
         self._predictors = conditions.predictors
-
-    @property
-    def n_components(self) -> int:
-        """The number of groups."""
-        return len(self.weights)
-
-    @property
-    def families(self) -> dict[str, str]:
-        """The name of each column's family."""
-        return {name: each.name for name, each in zip(self.columns, self._families, strict=True)}
 
     @property
     def given(self) -> list[str]:
@@ -121,10 +112,7 @@ class ConditionalModel(Grouping):
         table : return a Polars data frame, and not an array.
         with_groups : also return the (n,) group of each row.
         """
-        try:
-            rng = np.random.default_rng(seed)
-        except (TypeError, ValueError):
-            raise InputError(f"seed must be None, from 0, or a generator, not {seed!r}.") from None
+        rng = generator_of(seed)
         if not np.isscalar(n):
             frame, groups = self._draw_at(self._read(n), rng)
         elif isinstance(n, Integral) and int(n) >= 0:
@@ -141,10 +129,6 @@ class ConditionalModel(Grouping):
     @abstractmethod
     def _draw(self, groups: Integers, design: Floats, rng: np.random.Generator) -> Floats:
         """(n, d)."""
-
-    @abstractmethod
-    def _described(self, figures: Mapping[str, Any]) -> str:
-        """A sentence on the groups' own distributions."""
 
     def _means_at(self, design: Floats) -> Floats:
         """(n, k, d) each group's expected responses."""
@@ -204,49 +188,32 @@ class ConditionalModel(Grouping):
         return self._draw_at(rows, rng)
 
     def _draw_at(self, rows: Observations, rng: np.random.Generator) -> tuple[Any, Integers]:
-        import polars as pl
-
         responses, groups = self._simulate(rows, rng)
-        own, others = self._schema, self._predictors.columns
-        names, vectors = [*own.names, *others.names], [*responses.T, *rows.predictors.T]
-        levels = [*own.categories, *others.categories]
+        names = (*self._schema.names, *self._predictors.names)
+        categories = (*self._schema.categories, *self._predictors.columns.categories)
+        values = [responses, rows.predictors]
         if self.subject is not None:
-            names, vectors = [*names, self.subject], [*vectors, rows.units.of_rows * 1.0]
-            levels.append(tuple(rows.units.names or ()))
-        columns = dict(zip(names, (pl.Series(v, nan_to_null=True) for v in vectors), strict=True))
-        for name, family in zip(own.names, self._families, strict=True):
-            columns[name] = columns[name].cast(pl.Int64 if family.domain.is_discrete else float)
-        for name, categories in zip(names, levels, strict=True):
-            if categories:
-                values = pl.Series(category_values(categories).tolist())
-                columns[name] = values.gather(columns[name].cast(pl.Int64))
-        return pl.DataFrame(columns), groups
+            categories += (tuple(rows.units.names or ()),)
+            values.append(rows.units.of_rows[:, None].astype(float))
+        return as_table(np.hstack(values), Columns(names, categories), self._families), groups
 
     @property
     def _version(self) -> int:
         return max(SINCE_FORMAT, super()._version)
-
-    def _cutoffs(self) -> None:
-        return None
 
     def _record(self) -> dict[str, Any]:
         return {
             name: getattr(self, name) for name in ("families", "given", "covariates", "subject")
         }
 
-    def _sentences(self, figures: Mapping[str, Any]) -> Iterator[str]:
-        yield self._described(figures)
+    def _form(self) -> Iterator[str]:
+        """Those on the conditions, which follow a subclass's own."""
         if self.covariates and self.n_components > 1:
             yield f"The shares follow a multinomial logit in {listed(map(short, self.covariates))}."
         if self.subject is not None:
             yield f"Rows with the same {short(self.subject)} share one group."
-        yield (
-            f"Log-likelihood {figures['log_likelihood']:,.1f} with "
-            f"{counted(figures['n_parameters'], 'parameter')}; BIC {figures['bic']:,.1f}"
-            f"{', whose n is the number of subjects' * (self.subject is not None)}."
-        )
 
-    def _title(self, own: str) -> str:
+    def _with_conditions(self, title: str) -> str:
         covariates = self.covariates and f"shares by {listed(map(short, self.covariates))}"
         subject = self.subject and f"one group for each {short(self.subject)}"
-        return "; ".join(filter(None, [own, covariates or "", subject]))
+        return "; ".join(filter(None, [title, covariates or "", subject]))

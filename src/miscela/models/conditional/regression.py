@@ -1,20 +1,20 @@
 """A fitted mixture of regressions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn, Self
 
 import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
-from miscela.covariance import expand
 from miscela.data.columns import Columns
 from miscela.data.rows import Rows
 from miscela.errors import InputError
 from miscela.families.family import FamilyType
 from miscela.fields import Fields
 from miscela.kernels.mixing import Assignment, Block
+from miscela.layout import TextTable
 from miscela.models.conditional.model import ConditionalModel, Conditions
-from miscela.models.display import Overview
+from miscela.models.display import overview
 from miscela.models.model import frozen
 from miscela.models.predictors import Observations
 from miscela.objectives.conditional.links import LINKS, Link
@@ -120,10 +120,6 @@ class RegressionModel(ConditionalModel):
         return np.sqrt(slopes * self._components.variances)
 
     @property
-    def _covariances(self) -> Floats:
-        return expand(self._spreads**2, self.n_components)
-
-    @property
     def _tables(self) -> dict[int, Floats]:
         each = enumerate(zip(self._schema.categories, self._averages.T, strict=True))
         return {at: np.column_stack([1 - own, own]) for at, (levels, own) in each if levels}
@@ -140,11 +136,12 @@ class RegressionModel(ConditionalModel):
             "Use plots.regressions."
         )
 
-    def _described(self, figures: Mapping[str, Any]) -> str:
+    def _form(self) -> Iterator[str]:
         kinds = listed(dict.fromkeys(link.title for link in self._family.links))
         what = f"mixture of {kinds} regressions" if self.n_components > 1 else f"{kinds} regression"
         responses, given = (listed(map(short, names)) for names in (self.columns, self.given))
-        return f"A {what} of {responses} on {given}."
+        yield f"A {what} of {responses} on {given}."
+        yield from super()._form()
 
     def _record(self) -> dict[str, Any]:
         return super()._record() | {"residual_sd": self.residual_sd}
@@ -178,12 +175,16 @@ class RegressionModel(ConditionalModel):
         coefficients, variances, means = (np.stack(each, 1) for each in zip(*parts, strict=True))
         return cls(columns, links, weights, coefficients, variances, means, conditions)
 
-    def _overview(self) -> Overview:
-        k, terms = self.n_components, self._terms
+    def _title(self) -> str:
+        regressions = counted(self.n_components, "regression")
+        return self._with_conditions(
+            f"Mixture of {regressions} of {listed(map(short, self.columns))}"
+        )
+
+    def _overview(self) -> TextTable:
+        terms = self._terms
         if len(self._schema) > 1:
             terms = [f"{name}: {term}" for name in self.columns for term in terms]
-        title = f"Mixture of {counted(k, 'regression')} of {listed(map(short, self.columns))}"
+        table = self._components.coefficients.reshape(self.n_components, -1)
         columns = Columns(tuple(terms), (None,) * len(terms))
-        table = self._components.coefficients.reshape(k, -1)
-        headings = ("group", "weight")
-        return Overview.of(self._title(title), headings, range(k), self.weights, table, columns)
+        return overview(self.weights, table, columns, ("group", "weight"))

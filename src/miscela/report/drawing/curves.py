@@ -52,10 +52,7 @@ def selection(ax: Axes, choice: Choice) -> None:
         )
         leaders = (each for _, line in ranked[:_MOST_NAMED] for each in line)
         _zoom_on_leaders(ax, [c for c in leaders if choice.status(c).is_credible], criterion)
-    style.label_axes(ax, "Number of groups", label)
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    ax.set_xlim(min(map(count_of, candidates)) - 0.4, max(map(count_of, candidates)) + 0.4)
-    ax.ticklabel_format(axis="y", useOffset=False)
+    _frame(ax, label, [*map(count_of, candidates)])
     style.legend_above(ax, [*entries, (ring, "Chosen")])
 
 
@@ -84,10 +81,7 @@ def elbow(ax: Axes, rows: Sequence[FitRow], chosen: int) -> None:
         (curve,) = ax.plot(counts, scores, color=colour_of(at), marker=marker_of(at), ms=4, lw=1.3)
         entries.append((curve, title))
     mark = ax.axvline(chosen, ymax=0.88, color=FAINT, lw=6, zorder=0, solid_capstyle="butt")
-    style.label_axes(ax, "Number of groups", "Criterion (lower is better)")
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    ax.set_xlim(counts[0] - 0.4, counts[-1] + 0.4)
-    ax.ticklabel_format(axis="y", useOffset=False)
+    _frame(ax, "Criterion (lower is better)", counts)
     style.legend_above(ax, [*entries, (mark, "Chosen")])
 
 
@@ -95,13 +89,22 @@ def trace(ax: Axes, objectives: Floats, label: str, first: int = 0) -> None:
     iterations = first + np.arange(len(objectives))
     marker = "o" if len(objectives) <= _MOST_MARKED else ""
     ax.plot(iterations, objectives, color=colour_of(0), marker=marker, ms=4)
-    style.label_axes(ax, "Iteration", label)
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    _label(ax, "Iteration", label)
     if is_level(objectives):
         ax.set_ylim(*(objectives[-1] + side * _LEVEL * abs(objectives[-1]) for side in (-1, 1)))
-    ax.ticklabel_format(axis="y", useOffset=False)
 
 
 def is_level(objectives: Floats) -> bool:
     """A run from a good start gains next to nothing, which should not be blown up into a climb."""
     return bool(len(objectives) and np.ptp(objectives) < _LEVEL * abs(objectives[-1]))
+
+
+def _frame(ax: Axes, label: str, counts: Sequence[int]) -> None:
+    _label(ax, "Number of groups", label)
+    ax.set_xlim(min(counts) - 0.4, max(counts) + 0.4)
+
+
+def _label(ax: Axes, x: str, y: str) -> None:
+    style.label_axes(ax, x, y)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.ticklabel_format(axis="y", useOffset=False)

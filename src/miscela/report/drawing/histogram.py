@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from miscela import censoring
 from miscela.arrays import Floats
@@ -16,8 +16,8 @@ from miscela.report.drawing import style
 from miscela.report.drawing.bins import aligned_edges, suggested_width
 from miscela.report.drawing.scene import Scene
 from miscela.report.drawing.style import FAINT, INK, LITERAL, Entry, colour_of
-from miscela.report.traits import Trait, cutoffs_within
-from miscela.words import exact, rounding_for, short
+from miscela.report.traits import Trait, cutoffs_within, largest
+from miscela.words import short
 
 _CURVE_POINTS = 300
 _MOST_CATEGORIES, _MOST_CUTOFFS, _MOST_SINGLE_COUNTS = 12, 6, 50
@@ -32,12 +32,12 @@ def histogram(ax: Axes, scene: Scene, position: int, with_legend: bool = True) -
     trait = next(trait for trait in scene.traits if trait.position == position)
     values, edges = scene.rows[:, position], edges_for(scene, trait)
     style.label_axes(ax, trait.label(), "Rows")
-    ax.yaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    ax.yaxis.set_major_locator(style.whole_ticks())
     if is_logged := _suits_log_axis(scene, trait):
         edges = _log_axis(ax, values[~np.isnan(values)])
     if trait.is_count:
-        ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
-    entries = style.group_entries(scene)
+        ax.xaxis.set_major_locator(style.whole_ticks())
+    entries = style.group_entries(scene.model.weights, scene.names)
     if not (density := scene.model._density):
         for group, below, above in _stacked(scene, values, edges):
             ax.stairs(above, edges, baseline=below, fill=True, color=colour_of(group), alpha=0.8)
@@ -135,7 +135,7 @@ def _curves(
 
 def _cutoffs(ax: Axes, scene: Scene, trait: Trait, edges: Floats) -> list[Entry]:
     cutoffs = cutoffs_within(scene.model, np.clip(scene.rows[:, 0], edges[0], edges[-1]))
-    show = exact if trait.is_count else rounding_for(trait.spreads)
+    show = trait.cutoff_format
     top = ax.get_ylim()[1] * (1.1 if cutoffs else 1)
     ax.set_ylim(0, top)
     for cutoff in cutoffs:
@@ -156,11 +156,13 @@ def _category_bars(ax: Axes, scene: Scene, position: int, with_legend: bool) -> 
     categories, codes = scene.model._schema.categories[position] or (), scene.rows[:, position]
     edges = np.arange(-0.5, len(categories), dtype=np.float64)
     totals = _count(codes, scene.weights, edges)
-    shown = np.sort(np.argsort(-totals, kind="stable")[:_MOST_CATEGORIES])
+    shown = largest(totals, _MOST_CATEGORIES)
     places = -np.arange(len(shown))
     for group, below, above in _stacked(scene, codes, edges):
         ax.barh(places, (above - below)[shown], left=below[shown], color=colour_of(group))
     ax.set_yticks(places, [short(categories[at], 20) for at in shown], **LITERAL)
     style.label_axes(ax, "Rows", short(scene.model.columns[position]))
     others = style.left_out(len(categories) - len(shown), "not shown", "rarer value")
-    style.legend_above(ax, [*style.group_entries(scene), *others] * with_legend)
+    style.legend_above(
+        ax, [*style.group_entries(scene.model.weights, scene.names), *others] * with_legend
+    )

@@ -6,19 +6,18 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import PercentFormatter
 
 from miscela.arrays import Floats, Integers
 from miscela.models.conditional import ConditionalModel, Observations
 from miscela.objectives.conditional.panel import log_shares
 from miscela.report.drawing import style
 from miscela.report.drawing.style import LITERAL, colour_of, marker_of
-from miscela.words import group_title, percent, short
+from miscela.words import short
 
 _POINTS = 200
 _DEGREE, _UNEXPLAINED = 5, 0.01
-_MOST_TRAJECTORIES = 300
+_MOST_TRAJECTORIES, _MOST_TICKS = 300, 6
 _JITTER = 0.03
 
 
@@ -26,8 +25,8 @@ def leading(model: ConditionalModel, rows: Observations, names: Sequence[str]) -
     """The first of these predictors that is a scale, with more than a few values."""
 
     def richness(name: str) -> tuple[bool, int]:
-        values = rows.predictors[:, model._predictors.columns.position(name)]
-        return model._predictors.categories(name) is None, min(len(np.unique(values)), 5)
+        values = model._predictors.values(rows, name)
+        return not _is_coded(model, name), min(len(np.unique(values)), 5)
 
     return max(names, key=richness)
 
@@ -37,7 +36,7 @@ def regressions(
 ) -> None:
     """Lines over the rows, or over each subject's trajectory."""
     predictors, groups = model._predictors, model._assess(rows).groups
-    x, y = rows.predictors[:, predictors.columns.position(along)], rows.responses[:, response]
+    x, y = predictors.values(rows, along), rows.responses[:, response]
     grid, design = _path(x, predictors.row_design(rows), rows.weights, _is_coded(model, along))
     label, levels = short(model.columns[response]), model._schema.categories[response]
     if levels:
@@ -46,26 +45,23 @@ def regressions(
     is_traced = not levels and not _is_coded(model, along) and _trajectories(ax, rows, x, y, groups)
     size, alpha = (5, 0.35) if is_traced or len(x) > 1_000 else (12, 0.5)
     for group in np.unique(groups).tolist():
-        look: dict[str, Any] = {
-            "marker": marker_of(group),
-            "color": colour_of(group),
-            "alpha": alpha,
-        }
-        own = groups == group
-        ax.scatter(x[own], y[own], size, linewidths=0, rasterized=True, **look)
+        own, marker, colour = groups == group, marker_of(group), colour_of(group)
+        ax.scatter(
+            x[own], y[own], size, [colour], marker=marker, alpha=alpha, lw=0, rasterized=True
+        )
     limits = ax.get_ylim()
     _curves(ax, model, along, grid, model._means_at(design)[:, :, response])
     ax.set_ylim(limits)  # a line may leave the rows far behind
     if not levels and model._families[response].domain.is_discrete:
-        ax.yaxis.set_major_locator(_whole_ticks())
+        ax.yaxis.set_major_locator(style.whole_ticks(_MOST_TICKS))
     style.label_axes(ax, short(along), label)
-    _legend(ax, model)
+    style.legend_above(ax, style.group_entries(model.weights))
 
 
 def shares(ax: Axes, model: ConditionalModel, rows: Observations, along: str) -> None:
     predictors, logits = model._predictors, model._conditions.logits
     assert logits is not None
-    x = rows.predictors[:, predictors.columns.position(along)]
+    x = predictors.values(rows, along)
     design = predictors.unit_design(rows)[rows.units.of_rows]
     grid, design = _path(x, design, rows.weights, _is_coded(model, along))
     _curves(ax, model, along, grid, np.exp(log_shares(logits, design)))
@@ -73,7 +69,7 @@ def shares(ax: Axes, model: ConditionalModel, rows: Observations, along: str) ->
     ax.set_yticks(np.linspace(0, 1, 5))
     ax.yaxis.set_major_formatter(PercentFormatter(1, 0))
     style.label_axes(ax, short(along), "Share")
-    _legend(ax, model)
+    style.legend_above(ax, style.group_entries(model.weights))
 
 
 def _is_coded(model: ConditionalModel, name: str) -> bool:
@@ -121,16 +117,4 @@ def _curves(ax: Axes, model: ConditionalModel, along: str, grid: Floats, heights
         ax.set_xticks(grid, [short(levels[int(code)], 12) for code in grid], **LITERAL)
         ax.set_xlim(grid[0] - 0.4, grid[-1] + 0.4)
     else:
-        ax.xaxis.set_major_locator(_whole_ticks())
-
-
-def _whole_ticks() -> MaxNLocator:
-    return MaxNLocator(6, integer=True, steps=[1, 2, 5, 10])
-
-
-def _legend(ax: Axes, model: ConditionalModel) -> None:
-    entries: list[style.Entry] = [
-        (Line2D([], [], color=colour_of(group), lw=2.4), f"{group_title(group)}: {percent(share)}")
-        for group, share in enumerate(model.weights)
-    ]
-    style.legend_above(ax, entries if 1 < len(entries) <= style.MOST_IN_LEGEND else [])
+        ax.xaxis.set_major_locator(style.whole_ticks(_MOST_TICKS))

@@ -13,7 +13,7 @@ from miscela.models.model import Grouping
 from miscela.report.drawing import style
 from miscela.report.drawing.style import FAINT, LITERAL, MOST_IN_LEGEND, colour_of, marker_of
 from miscela.report.findings import Intervals
-from miscela.report.traits import Trait, most_telling, traits_of
+from miscela.report.traits import Trait, largest, most_telling, traits_of
 from miscela.words import group_title, percent, short
 
 _MOST_POINTS = 30
@@ -31,7 +31,7 @@ def profile_lines(
     ax: Axes, model: Grouping, names: Sequence[str] = (), intervals: Intervals | None = None
 ) -> None:
     shares, traits = model.weights, _traits(model)
-    groups = np.sort(np.argsort(-shares, kind="stable")[:MOST_IN_LEGEND])
+    groups = largest(shares, MOST_IN_LEGEND)
     centres, scales, label = _axis(traits, shares)
     values = (np.array([trait.values for trait in traits]).T - centres) / scales
     places, stretches, entries = np.arange(len(traits)), _stretches(traits), list[style.Entry]()

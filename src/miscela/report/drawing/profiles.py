@@ -8,7 +8,7 @@ from matplotlib.colors import CenteredNorm
 
 from miscela.models.model import Grouping
 from miscela.report.drawing.style import INK, LITERAL
-from miscela.report.traits import Trait, most_telling, traits_within
+from miscela.report.traits import Trait, largest, most_telling, traits_within
 from miscela.words import group_label, percent
 
 _MOST_TRAITS, _MOST_GROUPS, _MOST_WITH_FIGURES = 20, 24, 7
@@ -26,7 +26,7 @@ def height_of(model: Grouping) -> float:
 
 def profiles(ax: Axes, model: Grouping, names: Sequence[str] = ()) -> None:
     shares, traits = model.weights, shown_traits(model)
-    groups = np.sort(np.argsort(-shares, kind="stable")[:_MOST_GROUPS])
+    groups = largest(shares, _MOST_GROUPS)
     contrasts = np.array([trait.contrasts(shares)[groups] for trait in traits])
     edges = [np.arange(size + 1) - 0.5 for size in contrasts.shape[::-1]]
     shades = CenteredNorm(halfrange=_FULL_SHADE)

@@ -56,7 +56,7 @@ def regions(ax: Axes, scene: Scene, first: int, second: int) -> None:
 
 def pairs(axes: Any, scene: Scene, positions: Sequence[int]) -> None:
     """Histograms on the diagonal of a square of axes, points below it, and a legend above it."""
-    entries = style.group_entries(scene, with_shapes=True)
+    entries = style.group_entries(scene.model.weights, scene.names, with_shapes=True)
     for (row, column), ax in np.ndenumerate(axes):
         if column > row:
             ax.set_axis_off()
@@ -82,7 +82,7 @@ def pairs(axes: Any, scene: Scene, positions: Sequence[int]) -> None:
 def _draw(ax: Axes, scene: Scene, plane: Plane, is_small: bool = False) -> list[Entry]:
     """Everything but the legend, whose entries are returned."""
     shown, n_beyond = _frame(ax, scene, plane)
-    entries = style.group_entries(scene, with_shapes=True)
+    entries = style.group_entries(scene.model.weights, scene.names, with_shapes=True)
     entries += _points(ax, scene, plane.points, shown, is_small)
     if density := scene.model._density:
         entries += _ellipses(ax, density, plane, is_small)

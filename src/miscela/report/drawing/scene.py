@@ -25,14 +25,10 @@ class Scene:
     total_weight: float
     """Of all the rows, of which the sample may be a part."""
     names: Sequence[str] = ()
-    threshold: float = UNCERTAIN_BELOW
 
     @staticmethod
     def of(findings: Findings) -> "Scene":
-        threshold = findings.uncertain.threshold if findings.uncertain else UNCERTAIN_BELOW
-        return Scene(
-            findings.model, findings.sample, findings.total_weight, findings.group_names, threshold
-        )
+        return Scene(findings.model, findings.sample, findings.total_weight, findings.group_names)
 
     @cached_property
     def rows(self) -> Floats:
@@ -50,7 +46,7 @@ class Scene:
 
     @property
     def is_uncertain(self) -> Array:
-        return self._predictions[1] < self.threshold
+        return self._predictions[1] < UNCERTAIN_BELOW
 
     @cached_property
     def _predictions(self) -> tuple[Integers, Floats]:

@@ -9,9 +9,9 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 
-from miscela.arrays import Integers
-from miscela.report.drawing.scene import Scene
+from miscela.arrays import Floats, Integers
 from miscela.words import NOISE, counted, group_title, percent
 
 INK, MUTED, FAINT = "#1f2933", "#7b8794", "#d5dae0"
@@ -48,15 +48,16 @@ def symbol(marker: str, colour: str, **style: Any) -> Line2D:
     return Line2D([], [], marker=marker, color=colour, linestyle="none", **style)
 
 
-def group_entries(scene: Scene, with_shapes: bool = False) -> list[Entry]:
+def group_entries(
+    shares: Floats, names: Sequence[str] = (), with_shapes: bool = False
+) -> list[Entry]:
     """None if there is one group, or too many to list."""
-    shares = scene.model.weights
     if not 1 < len(shares) <= MOST_IN_LEGEND:
         return []
     return [
         (
             symbol(marker_of(group) if with_shapes else "s", colour_of(group)),
-            f"{group_title(group, scene.names)}: {percent(share)}",
+            f"{group_title(group, names)}: {percent(share)}",
         )
         for group, share in enumerate(shares)
     ]
@@ -66,6 +67,10 @@ def label_axes(ax: Axes, x: str, y: str) -> None:
     ax.set_xlabel(x, **LITERAL)
     ax.set_ylabel(y, **LITERAL)
     ax.spines[["top", "right"]].set_visible(False)
+
+
+def whole_ticks(most: Any = "auto") -> MaxNLocator:
+    return MaxNLocator(most, integer=True, steps=[1, 2, 5, 10])
 
 
 def narrow_labels(ax: Axes) -> None:
