@@ -246,3 +246,12 @@ def test_other_kinds_of_model_are_refused_by_name():
         miscela.fit(rows, start=miscela.DiscriminantAnalysis().fit(rows, truth))
     with pytest.raises(InputError, match="no column 'b'"):
         miscela.fit(rows.drop("b"), start=first())
+
+
+def test_a_warning_that_numbers_only_the_remaining_groups_says_so():
+    start = miscela.gaussian_mixture([0.3, 0.4, 0.3], [-20, 0, 20], [1, 1, 1], columns="x")
+    values = np.append(np.random.default_rng(0).normal(size=200), np.full(100, 20.0))
+    vanished, collapsed, *_ = miscela.fit({"x": values}, start=start).warnings
+    assert vanished.startswith("Group 0 has vanished")
+    assert collapsed.startswith("Group 1 ")
+    assert collapsed.endswith("(This counts only the groups that remain, from 0.)")

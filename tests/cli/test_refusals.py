@@ -51,6 +51,7 @@ FILES = {
         ("predict model.json infinite.csv", "line 3, column 'a'"),
         ("predict model.json text.csv --out text.csv", "also an input"),
         ("sample model.json -n 0", "-n must be"),
+        ("sample model.json --at penguins.csv", "--at needs a model with"),
         ("sample model.json -n 1000000000000000000", "room for at most"),
     ],
 )

@@ -96,6 +96,6 @@ def test_a_better_family_is_named_whatever_the_counts_depend_on():
 
     assert "--family negative_binomial" in advice("wide", covariates="x")
     assert "--family negative_binomial" in advice("wide", covariates="x", family="poisson")
-    assert "--family wide=poisson" in advice("wide", given="x")
+    assert "Try --family poisson" in advice("wide", given="x")
     assert "times the variance" in advice("wide", given="x", family="poisson")
     assert not advice("even", given="x", family="poisson")
