@@ -18,7 +18,7 @@ def is_frame(table: Any) -> bool:
 
 
 def is_series(table: Any) -> bool:
-    return hasattr(table, "to_frame")
+    return hasattr(type(table), "to_frame")
 
 
 def take_apart(table: Any) -> tuple[list[Any], list[Any]]:
@@ -33,6 +33,8 @@ def take_apart(table: Any) -> tuple[list[Any], list[Any]]:
     table = table.to_frame() if is_series(table) else table
     if isinstance(table, Mapping) or nw.dependencies.is_pandas_dataframe(table):
         return list(table), [column for _, column in table.items()]
+    if nw.dependencies.is_polars_dataframe(table):  # Narwhals would wrap each column first.
+        return table.columns, table.get_columns()
     try:
         frame = nw.from_native(table)
     except nw.exceptions.DuplicateError as error:

@@ -123,6 +123,16 @@ def test_lists_of_unequal_length_are_refused():
         )
 
 
+def test_a_lone_value_in_a_mapping_fills_its_column():
+    assert read_table({"a": [1, 2], "b": 3}).frame.rows() == [(1, 3), (2, 3)]
+
+
+def test_a_column_may_have_the_name_of_a_method():
+    frame = TABLE.set_axis(["to_frame", "iloc"], axis=1)
+    assert_clean(fit(frame), frame.columns)
+    assert miscela.KMeans(2).fit(frame).feature_names_in_.tolist() == ["to_frame", "iloc"]
+
+
 def test_a_dask_frame_keeps_its_names():
     assert_clean(fit(dd.from_pandas(TABLE, npartitions=2)))
 

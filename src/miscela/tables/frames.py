@@ -4,7 +4,7 @@ import json
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -28,11 +28,10 @@ def to_polars(source: Any) -> pl.DataFrame:
         with any_zone():
             labels, columns = take_apart(_as_table(source))
             names = distinct_names(None if label is None else str(label) for label in labels)
-            frame = pl.DataFrame(dict(zip(names, map(_as_series, columns), strict=True)))
-            frame = with_known_zones(frame)
+            copies = dict(zip(names, map(_copied, columns), strict=True))
+            return with_known_zones(pl.DataFrame(copies))
     except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
         raise InputError(f"Cannot take this {type(source).__name__} as a table: {error}") from error
-    return frame[np.arange(frame.height)]  # Even a Polars frame may be a view of an array.
 
 
 @contextmanager
@@ -62,6 +61,8 @@ def stored_index(metadata: str | bytes | None) -> set[str]:
 
 
 def _as_table(source: Any) -> Any:
+    if isinstance(source, Mapping):
+        return pl.DataFrame(source, strict=False)  # which repeats a lone value down its column
     if is_frame(source) or is_series(source):
         return source
     if hasattr(source, "__arrow_c_stream__"):
@@ -72,10 +73,13 @@ def _as_table(source: Any) -> Any:
     return array if array.ndim == 2 or array.dtype.names else array[:, None]
 
 
-def _as_series(column: Any) -> pl.Series:
+def _copied(column: Any) -> pl.Series:
     if isinstance(column, np.ndarray):
         return _from_numpy(column)
-    return _from_pandas(column) if hasattr(column, "iloc") else pl.Series(column, strict=False)
+    if hasattr(column, "iloc"):
+        return _from_pandas(column)
+    series = pl.Series(column)  # Even one of Polars may be a view of an array.
+    return series.gather(np.arange(len(series), dtype=np.uint32))
 
 
 def _from_numpy(values: np.ndarray[Any, Any]) -> pl.Series:
@@ -101,7 +105,7 @@ def _from_pandas(column: Any) -> pl.Series:
         values = _from_numpy(column.to_numpy(dtype, na_value=0))
         return values.scatter(np.flatnonzero(column.isna().to_numpy()), None)
     if hasattr(column.dtype, "pyarrow_dtype"):  # pandas can convert only some of Arrow's types.
-        return pl.Series(sys.modules["pyarrow"].array(column.array))
+        return _copied(sys.modules["pyarrow"].array(column.array))
     if kind == "O" and all(isinstance(cell, list | np.ndarray) for cell in column):
         with suppress(TypeError, ValueError):
             return pl.Series([np.asarray(x, float) for x in column], dtype=pl.List(pl.Float64))
