@@ -33,8 +33,6 @@ def take_apart(table: Any) -> tuple[list[Any], list[Any]]:
     table = table.to_frame() if is_series(table) else table
     if isinstance(table, Mapping) or nw.dependencies.is_pandas_dataframe(table):
         return list(table), [column for _, column in table.items()]
-    if nw.dependencies.is_polars_dataframe(table):  # Narwhals would wrap each column first.
-        return table.columns, table.get_columns()
     try:
         frame = nw.from_native(table)
     except nw.exceptions.DuplicateError as error:
