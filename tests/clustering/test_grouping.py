@@ -5,16 +5,16 @@ import pytest
 from sklearn.datasets import make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 
-from miscela import InputError
+from miscela import Clustering, InputError
 from miscela.budget import Budget
-from miscela.clustering import find_groups, storage
+from miscela.clustering import GroupSearch, storage
 from miscela.clustering.subgroups import subdivide
 from miscela.fields import Fields
 
 
-def reload(model):
+def reload(model, rows):
     text = json.dumps(storage.encode(model), allow_nan=False, default=np.ndarray.tolist)
-    return storage.decode(Fields(json.loads(text)), model.space.n_columns, model.n_groups)
+    return storage.decode(Fields(json.loads(text)), rows.shape[1], model.n_groups)
 
 
 def stack(*parts):
@@ -87,13 +87,13 @@ def table():
 
 @pytest.fixture(scope="module")
 def found(table):
-    return find_groups(table, categorical=range(3))
+    return GroupSearch(table, categorical=range(3))
 
 
 @pytest.mark.parametrize("name", GROUPED)
 def test_finds_the_groups(name, rng):
     rows, truth = GROUPED[name](rng)
-    best = find_groups(rows).best
+    best = GroupSearch(rows).best
     assert best.n_groups == truth.max() + 1
     assert adjusted_rand_score(truth, best.model.predict(rows)) > 0.9
 
@@ -101,20 +101,20 @@ def test_finds_the_groups(name, rng):
 @pytest.mark.parametrize("name", SINGLE)
 def test_one_population_is_one_group(name, rng):
     rows = SINGLE[name](rng)
-    grouping = find_groups(rows)
+    grouping = GroupSearch(rows)
     assert grouping.evidence is None
     assert grouping.best.model.predict_proba(rows) == pytest.approx(np.ones((len(rows), 1)))
     assert grouping.stability(grouping.best).tolist() == [1]
     assert (grouping.points @ grouping.map_axes(grouping.best)).shape[1] == 2
     assert 1 not in grouping.alternatives
-    assert not reload(grouping.best.model).predict(rows).any()
+    assert not reload(grouping.best.model, rows).predict(rows).any()
 
 
 def test_categories_make_groups_only_if_they_go_together(rng):
     truth, noise = rng.integers(3, size=300), rng.integers(3, size=(300, 8))
-    assert find_groups(noise, categorical=range(8)).best.n_groups == 1
+    assert GroupSearch(noise, categorical=range(8)).best.n_groups == 1
     rows = np.where(rng.random(noise.shape) < 0.7, truth[:, None], noise)
-    assert adjusted_rand_score(truth, find_groups(rows, categorical=range(8)).best.labels) > 0.9
+    assert adjusted_rand_score(truth, GroupSearch(rows, categorical=range(8)).best.labels) > 0.9
 
 
 @pytest.mark.parametrize("categorical", [[0, 1], [1]], ids=["category", "flag"])
@@ -122,32 +122,32 @@ def test_categories_make_groups_only_if_they_go_together(rng):
 def test_unrelated_categories_split_nothing(name, categorical, rng):
     rows, truth = GROUPED[name](rng)
     rows = np.column_stack([rng.integers([2, 3], size=(len(rows), 2)), rows])
-    best = find_groups(rows, categorical=categorical).best
+    best = GroupSearch(rows, categorical=categorical).best
     assert adjusted_rand_score(truth, best.labels) > 0.9
 
 
 def test_a_category_that_shifts_the_numbers_a_little_splits_nothing(rng):
     rows, truth = blobs(rng, (150, 100, 100), d=4, spread=8)
     sex = rng.integers(2, size=(len(rows), 1))
-    best = find_groups(np.hstack([sex, rows + sex]), categorical=[0]).best
+    best = GroupSearch(np.hstack([sex, rows + sex]), categorical=[0]).best
     assert adjusted_rand_score(truth, best.labels) > 0.95
 
 
 def test_one_population_with_unrelated_categories_is_one_group(rng):
     rows = np.hstack([rng.integers([2, 4], size=(300, 2)), SINGLE["gaussian"](rng)])
-    assert find_groups(rows, categorical=[0, 1]).best.n_groups == 1
+    assert GroupSearch(rows, categorical=[0, 1]).best.n_groups == 1
 
 
 def test_a_lone_category_can_be_regrouped_into_its_levels(rng):
     codes = rng.integers(3, size=100)
-    level = find_groups(codes[:, None], categorical=[0]).level(3)
+    level = GroupSearch(codes[:, None], categorical=[0]).level(3)
     assert adjusted_rand_score(codes, level.labels) == 1
 
 
 def test_a_wide_gap_does_not_hide_a_valley(rng):
     centres = [[0, 0, 0, 0], [2.5, 2.5, 2.5, 2.5], [30, 30, 30, 30]]
     rows, truth = stack(*(rng.normal(centre, 1, (100, 4)) for centre in centres))
-    grouping = find_groups(rows)
+    grouping = GroupSearch(rows)
     assert adjusted_rand_score(truth, grouping.best.labels) > 0.9
     assert grouping.stability(grouping.best).min() > 0.75
     assert 2 in grouping.alternatives
@@ -164,13 +164,13 @@ def test_order_units_and_codes_of_columns_do_not_matter(table, found, rng, k):
     changed = table * [1, 1, 1, 1e6, 1e-6, 2.54, 1.8, 7] + [0, 0, 0, 0, 0, -9, 32, 1]
     changed[:, 0] = (changed[:, 0] + 1) % 3
     order = rng.permutation(8)
-    again = find_groups(changed[:, order], categorical=np.flatnonzero(order < 3).tolist())
+    again = GroupSearch(changed[:, order], categorical=np.flatnonzero(order < 3).tolist())
     first, second = (each.level(k) if k else each.best for each in (found, again))
     assert np.array_equal(first.labels, second.labels)
 
 
 def test_a_stored_model_predicts_the_labels(table, found):
-    model = reload(found.best.model)
+    model = reload(found.best.model, table)
     assert np.array_equal(model.predict(table)[found.positions], found.best.labels)
     assert model.predict_proba(table) == pytest.approx(found.best.model.predict_proba(table))
 
@@ -189,27 +189,27 @@ def test_regroups_to_any_number_largest_first(found, k):
 
 @pytest.mark.parametrize("n", [2, 5, 10, 11, 17])
 def test_a_tiny_table_regroups_down_to_its_rows(n, rng):
-    grouping = find_groups(rng.normal(size=(n, 2)))
+    grouping = GroupSearch(rng.normal(size=(n, 2)))
     for k in (2, n):
         assert grouping.level(k).n_groups == len(grouping.stability(grouping.level(k))) == k
 
 
 def test_true_groups_are_stabler_than_their_pieces(rng):
-    found = find_groups(blobs(rng)[0])
+    found = GroupSearch(blobs(rng)[0])
     assert found.stability(found.best).min() > 0.9
     assert found.stability(found.level(10)).mean() < 0.8
 
 
 def test_alternatives_hold_the_other_level_of_nested_groups(rng):
     centres = [[0, 0], [0, 7], [25, 25], [25, 32], [50, 0], [50, 7]]
-    grouping = find_groups(stack(*(rng.normal(centre, 1, (50, 2)) for centre in centres))[0])
+    grouping = GroupSearch(stack(*(rng.normal(centre, 1, (50, 2)) for centre in centres))[0])
     assert {3, 6} <= {grouping.best.n_groups, *grouping.alternatives}
     assert adjusted_rand_score(np.arange(300) // 100, grouping.level(3).labels) == 1
 
 
 def test_exemplars_are_rows_of_their_group_even_from_a_sample(rng):
     rows, truth = blobs(rng, (3000, 2000, 1000))
-    grouping = find_groups(rows, sample_size=300)
+    grouping = GroupSearch(rows, budget=Budget("quick"))
     labels = grouping.best.model.predict(rows)
     assert adjusted_rand_score(truth, labels) > 0.95
     exemplars = grouping.exemplars(grouping.best)
@@ -224,52 +224,54 @@ def test_the_map_is_an_orthogonal_projection(found):
 def test_rows_without_weight_make_no_group(rng):
     rows, truth = blobs(rng)
     weights = (truth < 2) * rng.uniform(1, 3, len(rows))
-    assert find_groups(rows, weights=weights).best.n_groups == 2
+    assert GroupSearch(rows, weights=weights).best.n_groups == 2
 
 
 def test_heavy_rows_are_not_groups(rng):
     weights = rng.integers(1, 50, 200)
-    assert find_groups(rng.normal(size=(200, 2)), weights=weights).best.n_groups == 1
+    assert GroupSearch(rng.normal(size=(200, 2)), weights=weights).best.n_groups == 1
 
 
 def test_a_frequency_table_counts_as_its_rows(rng):
     values = np.concatenate([rng.normal(0, 1.5, 200), rng.normal(9, 1.5, 150)]).round()
     values, counts = np.unique(values, return_counts=True)
-    assert find_groups(values[:, None], weights=counts).best.n_groups == 2
+    assert GroupSearch(values[:, None], weights=counts).best.n_groups == 2
 
 
 def test_cosine_ignores_the_length_of_a_row(rng):
     rows, truth = blobs(rng, spread=8)
-    grouping = find_groups(rows * rng.lognormal(0, 2, (200, 1)), metric="cosine")
+    grouping = GroupSearch(rows * rng.lognormal(0, 2, (200, 1)), metric="cosine")
     assert adjusted_rand_score(truth, grouping.best.labels) > 0.95
 
 
 def test_says_what_it_chose(found, rng):
-    assert "an indicator for each category" in found.space.describe()
-    assert any("predict" in step for step in found.space.describe())
-    assert not any("predict" in step for step in find_groups(wide(rng)[0]).space.describe())
+    assert "an indicator for each category" in found.space.describe("abcdefgh")
+    assert any("predict" in step for step in found.space.describe("abcdefgh"))
+    assert not any(
+        "predict" in step for step in GroupSearch(wide(rng)[0]).space.describe("x" * 400)
+    )
     rows = np.column_stack([rng.normal(size=200), rng.lognormal(size=200)])
-    assert find_groups(rows).space.describe(["age", "income"])[0] == "logarithm of income"
+    assert GroupSearch(rows).space.describe(["age", "income"])[0] == "logarithm of income"
     rows = wide(rng)[0]
-    assert find_groups(rows).space.scaling == "shared"
-    assert find_groups(rows / np.linalg.norm(rows, axis=1)[:, None]).space.scaling == "cosine"
+    assert GroupSearch(rows).space.scaling == "shared"
+    assert GroupSearch(rows / np.linalg.norm(rows, axis=1)[:, None]).space.scaling == "cosine"
 
 
 @pytest.mark.parametrize(
-    ("rows", "options", "message"),
+    ("rows", "weights", "metric", "message"),
     [
-        (np.ones((0, 2)), {}, "no rows"),
-        (np.array([[1], [np.inf]]), {}, "infinite"),
-        (np.full((2, 2), np.nan), {}, "empty"),
-        (np.eye(2), {"weights": np.array([1, -1])}, "weight"),
-        (np.eye(2), {"metric": "manhattan"}, "metric"),
+        (np.ones((0, 2)), None, "auto", "empty"),
+        (np.array([[1], [np.inf]]), None, "auto", "infinit"),
+        (np.full((2, 2), np.nan), None, "auto", "every value is missing"),
+        (np.eye(2), np.array([1, -1]), "auto", "weight"),
+        (np.eye(2), None, "manhattan", "metric"),
     ],
 )
-def test_refuses_bad_input(rows, options, message):
+def test_refuses_bad_input(rows, weights, metric, message):
     with pytest.raises(InputError, match=message):
-        find_groups(rows, **options)
+        Clustering(metric=metric).fit(rows, sample_weight=weights)
 
 
 def test_refuses_more_groups_than_different_rows():
     with pytest.raises(InputError, match="from 1 to 2"):
-        find_groups(np.repeat(np.eye(2), 10, axis=0)).level(3)
+        GroupSearch(np.repeat(np.eye(2), 10, axis=0)).level(3)

@@ -3,11 +3,12 @@ import pytest
 from scipy import stats
 from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score, silhouette_score
+from sklearn.metrics.cluster import contingency_matrix
 
 from miscela.agreement import adjusted_rand
 from miscela.clustering.gaussians import MixtureFitter, quadratic_terms
 from miscela.clustering.graph import NeighbourGraph
-from miscela.clustering.partitions import agreements, contingency, indicators, silhouettes
+from miscela.clustering.partitions import agreements, indicators, silhouettes
 from miscela.clustering.valleys import find_valleys
 
 RNG = np.random.default_rng(0)
@@ -18,7 +19,7 @@ PARTITIONS = [RNG.integers(4, size=80), *(np.digitize(POINTS[:, 0], c) for c in 
 def test_adjusted_rand_matches_scikit_learn():
     expected = [[adjusted_rand_score(a, b) for b in PARTITIONS] for a in PARTITIONS]
     assert agreements(PARTITIONS) == pytest.approx(np.array(expected))
-    found = [[adjusted_rand(contingency(a, b)) for b in PARTITIONS] for a in PARTITIONS]
+    found = [[adjusted_rand(contingency_matrix(a, b)) for b in PARTITIONS] for a in PARTITIONS]
     assert np.array(found) == pytest.approx(np.array(expected))
 
 

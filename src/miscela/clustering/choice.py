@@ -67,11 +67,11 @@ class Judge:
         return [*dict.fromkeys(map(int, worthy))]
 
     def _necks(self, partitions: Sequence[Partition]) -> list[Floats]:
-        graph = self._proposer.graph
-        widths = [np.minimum(each, 1) for each in graph.necks(partitions)]
-        if not self._shows_necks:
-            return widths
-        return [w * ~graph.isolated(p) for w, p in zip(widths, partitions, strict=True)]
+        widths = [np.minimum(each, 1) for each in self._proposer.graph.necks(partitions)]
+        if self._shows_necks:
+            for own, labels in zip(widths, partitions, strict=True):
+                own[self._proposer.isolated(labels)] = 0
+        return widths
 
     def _score(self, proposals: Sequence[Proposal], necks: list[Floats], rand: Floats) -> _Ratings:
         partitions = [proposal.labels for proposal in proposals]

@@ -12,7 +12,7 @@ from scipy import linalg, special
 from miscela.arrays import Floats, Integers
 from miscela.clustering.gaussians import MixtureFitter, kmeans
 from miscela.clustering.partitions import renumber
-from miscela.clustering.space import Space, unround
+from miscela.clustering.space import Space, are_two_valued, skew_signs, unround
 from miscela.clustering.valleys import find_valleys
 
 _DIMENSIONS = (1, 2, 4, 8)
@@ -26,17 +26,15 @@ _SMALL = 300
 
 def find_evidence(sample: Floats, space: Space, rng: np.random.Generator) -> str | None:
     """Why the columns suggest more than one group, or None if they do not."""
-    p = len(space.numeric)
-    unrounded = unround(sample, space, rng)
-    numbers = space.straighten(unrounded)
+    p, sources = len(space.numeric), space.sources
+    numbers = space.straighten(unround(sample, space, rng))
     if find_valleys(numbers).any():
         return "a column has a valley"
 
     coded = space.code(sample)
-    sources = np.concatenate([space.numeric, space.levels[:, 0]])
-    low, high = np.nanmin(coded, 0), np.nanmax(coded, 0)
-    binary = ((coded == low) | (coded == high) | np.isnan(coded)).all(0)
-    if are_associated(np.where(np.isnan(coded), np.nan, coded == high)[:, binary], sources[binary]):
+    flags = np.where(np.isnan(coded), np.nan, coded == np.nanmax(coded, 0))
+    binary = are_two_valued(coded)
+    if are_associated(flags[:, binary], sources[binary]):
         return "categories go together"
 
     # A categorical column counts as a number: its levels' means along the first axis.
@@ -61,18 +59,16 @@ def mixture_gain(columns: Floats, rng: np.random.Generator) -> float:
     if columns.shape[1] > n / 2 and spreads[0] < np.sqrt(n) + np.sqrt(columns.shape[1]):
         return -np.inf  # Below the Marchenko-Pastur edge, the axes are noise.
     axes = axes[:, spreads > 1e-3 * spreads[0]] * np.sqrt(n)
-    axes *= np.sign((axes**3).sum(0) + 1e-12)
+    axes *= skew_signs(axes)
     dimensions = {min(d, axes.shape[1]) for d in _DIMENSIONS}
     return max(_gain(axes[:, :d]) for d in dimensions)
 
 
 def are_associated(flags: Floats, sources: Integers) -> bool:
     """Whether some two yes-or-no columns from different sources go together beyond chance."""
-    n = len(flags)
-    counts = np.nansum(flags, 0)
     # The normal approximation needs an expected count of 5 in every cell.
-    rarer = np.minimum(counts, np.nansum(1 - flags, 0))
-    common = np.flatnonzero(rarer >= np.sqrt(5 * n))[:_MOST_FLAGS]
+    rarer = np.minimum(np.nansum(flags, 0), np.nansum(1 - flags, 0))
+    common = np.flatnonzero(rarer >= np.sqrt(5 * len(flags)))[:_MOST_FLAGS]
     pairs = sources[common, None] < sources[common]
     if not pairs.any():
         return False

@@ -4,7 +4,7 @@ A table needs a hundred rough fits of at most a few thousand rows. Matrix produc
 less time than the compiled kernels take to load.
 """
 
-from functools import cache, cached_property
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,8 @@ _VARIANCE_FLOOR = 1e-3
 _SHRINKAGE = 0.2
 _MOST_STEPS = 20
 _TOLERANCE = 1e-3
+
+_pairs = cache(np.triu_indices)
 
 
 class Ellipsoids(NamedTuple):
@@ -50,11 +52,6 @@ def quadratic_terms(points: Floats) -> Floats:
     return terms
 
 
-@cache
-def _pairs(d: int) -> tuple[Partition, ...]:
-    return tuple(np.triu_indices(d))
-
-
 def normalise(log_joint: Floats) -> tuple[Floats, Floats]:
     """(k, n) responsibilities, and (n,) log densities."""
     top = log_joint.max(0)
@@ -78,11 +75,7 @@ class MixtureFitter:
     """Points, with the products of their coordinates that every fit to them needs."""
 
     def __init__(self, points: Floats) -> None:
-        self.points = points
-
-    @cached_property
-    def terms(self) -> Floats:
-        return quadratic_terms(self.points)
+        self.points, self.terms = points, quadratic_terms(points)
 
     def estimate(self, responsibilities: Floats, tied: bool = False) -> Ellipsoids:
         """The M step. Each covariance has a prior worth d rows, so no group is too small."""

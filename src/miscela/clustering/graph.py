@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import linalg, sparse
 
 from miscela.arrays import Floats
@@ -42,7 +41,6 @@ class NeighbourGraph:
         self._adjacency = directed + directed.T
         self._degrees: Floats = self._adjacency.sum(1)
         self._eigenvectors = np.empty((n, 0))
-        self._distances = distances
 
     def spectral(self, k: int) -> Partition:
         """Spectral clustering, started by pivoted QR (Damle, Minden and Ying, 2019)."""
@@ -86,30 +84,14 @@ class NeighbourGraph:
         closest = between.argmax(1)
 
         pull = visits[np.arange(n), closest[labels]]
-        place = np.empty(n, np.intp)
-        place[np.lexsort((-pull, labels))] = np.arange(n)
-        ends = np.cumsum(np.bincount(labels))
-        starts = np.concatenate([[0], ends[:-1]])
+        place = np.lexsort((-pull, labels)).argsort()
+        starts = np.sort(labels).searchsorted(range(k))
         # An edge is cut from when the sweep passes its tail until it passes its head.
         first = np.where(home == away, place[tail], starts[home])
         cut = weights * np.where(home == away, first < place[head], closest[home] == away)
         profile = np.cumsum(np.bincount(first, cut, n) - np.bincount(place[head], cut, n))
-        inside = [np.sort(part)[3 * (len(part) - 1) // 4] for part in np.split(profile, ends[:-1])]
+        inside = [np.sort(own)[3 * (len(own) - 1) // 4] for own in np.split(profile, starts[1:])]
         return between.max(1) / np.maximum(inside, 1e-9 * weights.min()), closest
-
-    def isolated(self, labels: Partition) -> NDArray[np.bool_]:
-        """Which groups lie twice as far from all others as the longest step needed within them.
-
-        This sees a gap between thin or small groups, which neighbourhoods reach across.
-        """
-        head, tail, lengths = self._spanning_tree
-        home, away, k = labels[head], labels[tail], count_groups(labels)
-        inner, step, gap = home == away, np.zeros(k), np.full(k, np.inf)
-        np.maximum.at(step, home[inner], lengths[inner])
-        for side in (home, away):
-            np.minimum.at(gap, side[~inner], lengths[~inner])
-        whole = np.bincount(home[inner], minlength=k) == np.bincount(labels) - 1
-        return np.asarray(whole & (gap > 2 * step))
 
     def merge_widest(self, labels: Partition) -> list[Partition]:
         """The partitions met while merging across the widest neck, until none is left."""
@@ -144,16 +126,3 @@ class NeighbourGraph:
         # Without a floor, far points would be subnormal, and slow, in single precision.
         visits = np.maximum((upper + np.triu(upper, 1).T) * self._degrees, 1e-25)
         return np.asarray(visits, np.float32)
-
-    @cached_property
-    def _spanning_tree(self) -> tuple[Partition, Partition, Floats]:
-        """By Prim's algorithm. SciPy's sorts every edge, which is slow for a complete graph."""
-        n = len(self._distances)
-        nearest, lengths = np.zeros(n, np.intp), np.full(n, np.inf)
-        outside, point = np.ones(n, bool), 0
-        for _ in range(n - 1):
-            outside[point] = False
-            closer = outside & (self._distances[point] < lengths)
-            nearest[closer], lengths[closer] = point, self._distances[point, closer]
-            point = int(np.where(outside, lengths, np.inf).argmin())
-        return np.arange(1, n), nearest[1:], lengths[1:]

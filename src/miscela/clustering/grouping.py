@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import get_args
 
 import numpy as np
 from scipy import linalg
@@ -21,11 +22,12 @@ from miscela.clustering.partitions import (
 )
 from miscela.clustering.proposals import Proposal, Proposer
 from miscela.clustering.sampling import SAMPLE_SIZES, draw
-from miscela.clustering.space import Distance, Space, blur, fit_space
+from miscela.clustering.space import Distance, blur, fit_space, skew_signs
 from miscela.clustering.subgroups import Division, divide_again, subdivide
-from miscela.errors import InputError
+from miscela.errors import InputError, check_choice
 
 _MOST_ALTERNATIVES = 3
+_EXEMPLARS = 3
 _RESAMPLES = 4, 8, 24  # by effort
 _FEWEST_RESAMPLES = 2
 _RESAMPLED_SHARE = 0.8
@@ -50,43 +52,11 @@ class Level:
         return self.model.n_groups
 
 
-def find_groups(
-    rows: Floats,
-    *,
-    categorical: Sequence[int] = (),
-    weights: Floats | None = None,
-    metric: Distance = "auto",
-    seed: int = 0,
-    sample_size: int | None = None,
-    budget: Budget | None = None,
-) -> "GroupSearch":
-    """Prepare to group the rows of an (n, d) matrix, in which NaN is a missing value.
-
-    The `categorical` columns hold integer codes. Only a sample of the rows is read.
-    """
-    if rows.ndim != 2 or not rows.size:
-        raise InputError(f"There are no rows and columns to group in shape {rows.shape}.")
-    if metric not in ("auto", "euclidean", "cosine"):
-        raise InputError(f"metric must be 'auto', 'euclidean' or 'cosine', not {metric!r}.")
-    if weights is not None:
-        weights = np.asarray(weights, float)
-        usable = np.isfinite(weights).all() and (weights >= 0).all() and weights.any()
-        if weights.shape != (len(rows),) or not usable:
-            raise InputError("Give one finite weight for each row: none negative, and not all 0.")
-    rng, budget = np.random.default_rng(seed), budget or Budget()
-    positions = draw(rows, weights, sample_size or budget.pick(*SAMPLE_SIZES), rng)
-    sample = np.asarray(rows[positions], float)
-    if np.isinf(sample).any():
-        raise InputError("Some values are infinite. Make them missing, or leave their rows out.")
-    kept = ~np.isnan(sample).all(1)
-    if not kept.any():
-        raise InputError("Every row is empty.")
-    space = fit_space(sample[kept], list(categorical), metric, rng)
-    return GroupSearch(space, sample[kept], positions[kept], seed, budget)
-
-
 class GroupSearch:
-    """The groups of one sample. Each part is worked out when it is first asked for, and kept.
+    """The groups of a matrix. Each part is worked out when it is first asked for, and kept.
+
+    The (n, d) rows are finite, and each has a value. NaN is a missing one, and the `categorical`
+    columns hold integer codes. Only a sample of the rows is read.
 
     Attributes
     ----------
@@ -97,25 +67,37 @@ class GroupSearch:
     """
 
     def __init__(
-        self, space: Space, sample: Floats, positions: Integers, seed: int, budget: Budget
+        self,
+        rows: Floats,
+        *,
+        categorical: Sequence[int] = (),
+        weights: Floats | None = None,
+        metric: Distance = "auto",
+        seed: int = 0,
+        budget: Budget | None = None,
     ) -> None:
-        self.space, self.positions, self.points = space, positions, space.transform(sample)
-        self._sample, self._seed, self.budget = sample, seed, budget
-        self._spread, self._is_continuous = blur(sample, space, self._rng(0))
+        check_choice("metric", metric, get_args(Distance))
+        rng, self._seed, self.budget = np.random.default_rng(seed), seed, budget or Budget()
+        self.positions = draw(rows, weights, self.budget.pick(*SAMPLE_SIZES), rng)
+        self._sample = np.asarray(rows[self.positions], float)
+        self.space = fit_space(self._sample, categorical, metric, rng)
+        self.points = self.space.transform(self._sample)
+        self._spread, self._is_continuous = blur(self._sample, self.space, self._rng(0))
         self._n_distinct = len(np.unique(self.points.round(9), axis=0))
+        self._can_judge = len(self.points) >= _FEWEST_TO_JUDGE and self._n_distinct > 1
         self._levels: dict[int, Level] = {}
 
     @cached_property
     def evidence(self) -> str | None:
         """Why there seems to be more than one group, or None if there does not."""
-        if len(self.points) < _FEWEST_TO_JUDGE or self._n_distinct < 2:
+        if not self._can_judge:
             return None
         if reason := find_evidence(self._sample, self.space, self._rng(1)):
             return reason
         if not self._is_continuous:
             return None
         linked = (each for each in self._judge.survey if each.method == "single linkage")
-        if any(self._proposer.graph.isolated(each.labels).all() for each in linked):
+        if any(self._proposer.isolated(each.labels).all() for each in linked):
             return "a gap divides the rows"
         return None
 
@@ -127,7 +109,7 @@ class GroupSearch:
     @cached_property
     def alternatives(self) -> list[int]:
         """Other numbers of groups worth a look, best first."""
-        if len(self.points) < _FEWEST_TO_JUDGE or self._n_distinct < 2:
+        if not self._can_judge:
             return []
         ranked = self._judge.plausible_counts()
         others = [k for k in ranked if k != self.best.n_groups and k <= self._n_distinct]
@@ -173,14 +155,14 @@ class GroupSearch:
             counts[present] += 1
         return np.asarray(totals / np.maximum(counts, 1))
 
-    def exemplars(self, level: Level, count: int = 3) -> list[Integers]:
+    def exemplars(self, level: Level) -> list[Integers]:
         """For each group, the positions of the rows that are closest to the rest of it."""
         found = []
         for group in range(level.n_groups):
             rows = np.flatnonzero(level.labels == group)
             remoteness = self._proposer.distances[np.ix_(rows, rows)].sum(1)
             ranked = self.positions[rows[remoteness.argsort(kind="stable")]]
-            found.append(np.array([*dict.fromkeys(ranked.tolist())][:count]))
+            found.append(np.array([*dict.fromkeys(ranked.tolist())][:_EXEMPLARS]))
         return found
 
     def map_axes(self, level: Level) -> Floats:
@@ -195,7 +177,7 @@ class GroupSearch:
         # The total scatter chooses any direction that the means leave open.
         scatter = means.T @ means + 0.05 * points.T @ points
         axes = linalg.eigh(scatter)[1][:, :-3:-1]
-        return np.asarray(axes * np.where(((points @ axes) ** 3).sum(0) < 0, -1, 1))
+        return np.asarray(axes * skew_signs(points @ axes))
 
     @cached_property
     def _proposer(self) -> Proposer:
@@ -215,7 +197,7 @@ class GroupSearch:
     def _choose(self, k: int) -> Level:
         if k == 1:
             return self._settle(Proposal("none", 1, np.zeros(len(self.points), np.intp)))
-        if len(self.points) >= _FEWEST_TO_JUDGE:
+        if self._can_judge:
             if self._best_split.n_groups == k:
                 return self._best_split
             proposals = [p for p in self._proposer.propose(k) if count_groups(p.labels) == k]

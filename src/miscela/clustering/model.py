@@ -4,18 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.cluster import hierarchy
 
 from miscela.arrays import Floats
-from miscela.clustering.gaussians import (
-    Ellipsoids,
-    MixtureFitter,
-    kmeans,
-    normalise,
-    quadratic_terms,
-)
+from miscela.clustering.gaussians import Ellipsoids, MixtureFitter, normalise, quadratic_terms
 from miscela.clustering.partitions import Partition, count_groups, indicators
-from miscela.clustering.proposals import FEWEST_ROWS, cut_tree
+from miscela.clustering.proposals import FEWEST_ROWS, Proposer
 from miscela.clustering.space import Space
 
 _BLOCK = 2048
@@ -40,23 +33,14 @@ class GroupModel:
         return np.asarray(self.predict_proba(rows).argmax(1))
 
     def predict_proba(self, rows: Floats) -> Floats:
-        return self.evaluate(rows)[0]
-
-    def evaluate(self, rows: Floats) -> tuple[Floats, Floats]:
-        """(n, n_groups) memberships and (n,) log densities in the space, in bounded memory."""
-        memberships, log_densities = np.empty((len(rows), self.n_groups)), np.empty(len(rows))
-        for start in range(0, len(rows), _BLOCK):
-            block = slice(start, start + _BLOCK)
-            memberships[block], log_densities[block] = self._at(self.space.transform(rows[block]))
-        return memberships, log_densities
+        """(n, n_groups) memberships, in bounded memory."""
+        blocks = np.split(rows, range(_BLOCK, len(rows), _BLOCK))
+        return np.concatenate([self.memberships(self.space.transform(each)) for each in blocks])
 
     def memberships(self, points: Floats) -> Floats:
-        """(n, n_groups), for points that are already in the space."""
-        return self._at(points)[0]
-
-    def _at(self, points: Floats) -> tuple[Floats, Floats]:
-        responsibilities, log_densities = normalise(self._coefficients @ quadratic_terms(points))
-        return responsibilities.T @ indicators(self.owners), log_densities
+        """The same, for points that are already in the space."""
+        responsibilities, _ = normalise(self._coefficients @ quadratic_terms(points))
+        return responsibilities.T @ indicators(self.owners)
 
     @cached_property
     def _coefficients(self) -> Floats:
@@ -69,17 +53,14 @@ def fit_model(space: Space, points: Floats, labels: Partition, exact: Floats) ->
     `points` may have been spread out by noise. Every group wins some of the `exact` ones.
     """
     fitter, k = MixtureFitter(points), count_groups(labels)
-    groups = [np.flatnonzero(labels == group) for group in range(k)]
-    trees = [hierarchy.ward(points[rows]) if len(rows) > 1 else None for rows in groups]
+    proposers = [Proposer(points[labels == group]) for group in range(k)]
     tried = []
     for most in _PER_GROUP:
         parts, owners = np.empty_like(labels), list[int]()
-        for group, (rows, tree) in enumerate(zip(groups, trees, strict=True)):
-            count = min(most, len(rows) // max(FEWEST_ROWS, points.shape[1]))
-            inner = np.zeros(len(rows), np.intp)
-            if tree is not None and count > 1:
-                inner = kmeans(points[rows], cut_tree(tree, count))
-            parts[rows] = len(owners) + inner
+        for group, proposer in enumerate(proposers):
+            count = min(most, len(proposer.points) // max(FEWEST_ROWS, points.shape[1]))
+            inner = proposer.repeat("k-means", count) if count > 1 else np.zeros(1, np.intp)
+            parts[labels == group] = len(owners) + inner
             owners += [group] * count_groups(inner)
         model = GroupModel(space, fitter.estimate(indicators(parts).T), np.array(owners))
         moved = np.mean(model.memberships(points).argmax(1) != labels)

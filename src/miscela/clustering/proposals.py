@@ -5,14 +5,15 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist, squareform
 
-from miscela.arrays import Floats
+from miscela.arrays import Floats, Integers
 from miscela.budget import Budget
 from miscela.clustering.gaussians import MixtureFitter, kmeans
 from miscela.clustering.graph import NeighbourGraph
-from miscela.clustering.partitions import Partition, count_groups, renumber
+from miscela.clustering.partitions import Partition, count_groups, indicators, renumber
 
 FEWEST_ROWS = 5
 _COUNTS = (*range(2, 13), 14, 16, 20, 25, 32)
@@ -100,13 +101,10 @@ class Proposer:
         Far means further than two rows of either typically lie apart. Measures that average over
         the rows are blind to so few of them.
         """
-        n, tree = len(labels), self._single_tree
+        tree = self._single_tree
         for join in self._joins(FEWEST_ROWS)[:_MOST_LINKED]:
-            pieces = cut_tree(tree, n - join)
-            joined = cut_tree(tree, n - join - 1)
-            united = np.bincount(joined[np.unique(pieces, return_index=True)[1]]).argmax()
-            sides, sizes = np.unique(pieces[joined == united], return_counts=True)
-            clump = pieces == sides[sizes.argmin()]
+            pieces = _cut(tree, join)
+            clump = min(pieces == tree[join, :2, None], key=np.count_nonzero)
             rest = (labels == np.bincount(labels[clump]).argmax()) & ~clump
             if clump.sum() > _RARE * rest.sum():
                 continue
@@ -114,9 +112,17 @@ class Proposer:
                 labels = renumber(np.where(clump, count_groups(labels), labels))
         return labels
 
+    def isolated(self, labels: Partition) -> NDArray[np.bool_]:
+        """Which groups lie twice as far from all others as the longest step needed within them.
+
+        This sees a gap between thin or small groups, which neighbourhoods reach across.
+        """
+        groups = (np.flatnonzero(column).tolist() for column in indicators(labels).T)
+        return np.array([frozenset(rows) in self._islands for rows in groups])
+
     def ward(self, k: int) -> Partition:
         """Exactly k groups."""
-        return cut_tree(self._ward_tree, k)
+        return renumber(_cut(self._ward_tree, len(self.points) - k))
 
     @cached_property
     def _ward_tree(self) -> Floats:
@@ -125,6 +131,17 @@ class Proposer:
     @cached_property
     def _single_tree(self) -> Floats:
         return np.asarray(hierarchy.single(self._condensed))
+
+    @cached_property
+    def _islands(self) -> set[frozenset[int]]:
+        """The rows of each piece that single linkage merges at over twice its own height."""
+        merges = hierarchy.to_tree(self._single_tree, rd=True)[1][len(self.points) :]
+        return {
+            frozenset(piece.pre_order())
+            for merge in merges
+            for piece in (merge.left, merge.right)
+            if merge.dist > 2 * piece.dist
+        }
 
     def _joins(self, fewest: int) -> Partition:
         """Single linkage's merges of two pieces with at least so many rows, widest gap first."""
@@ -141,11 +158,10 @@ class Proposer:
     @cached_property
     def _linked(self) -> dict[int, Partition]:
         """Single linkage, in which strays join the nearest group instead of making their own."""
-        n = len(self.points)
-        fewest = max(FEWEST_ROWS, n // 100)
+        fewest = max(FEWEST_ROWS, len(self.points) // 100)
         found: dict[int, Partition] = {}
         for join in self._joins(fewest)[: _MOST_LINKED - 1]:
-            labels = cut_tree(self._single_tree, n - join)
+            labels = _cut(self._single_tree, join)
             stray = np.bincount(labels)[labels] < fewest
             if stray.mean() > _MOST_STRAYS:
                 break
@@ -160,11 +176,11 @@ def _typical_distance(points: Floats) -> float:
     return float(np.median(pdist(points[:: len(points) // 100 + 1])))
 
 
-def cut_tree(tree: Floats, k: int) -> Partition:
-    """Undo the last k - 1 merges of a SciPy linkage, even where their heights are tied."""
+def _cut(tree: Floats, n_merges: int) -> Integers:
+    """The node that holds each row after so many merges of a linkage, even where heights tie."""
     n = len(tree) + 1
-    parents = np.arange(2 * n - 1)
-    parents[tree[: n - k, :2].astype(int)] = np.arange(n, 2 * n - k)[:, None]
+    parents = np.arange(n + n_merges)
+    parents[tree[:n_merges, :2].astype(int)] = parents[n:, None]
     while not np.array_equal(ancestors := parents[parents], parents):
         parents = ancestors
-    return renumber(parents[:n])
+    return parents[:n]

@@ -38,7 +38,6 @@ class Space:
     The coded columns are the `numeric` ones, then an indicator for each of `levels`.
     """
 
-    n_columns: int
     #: "columns" if each has its own scale, "shared" if they share a unit, or "cosine".
     scaling: str
     #: (p,) positions of the numeric columns that vary.
@@ -60,27 +59,34 @@ class Space:
     #: The share of the coded columns' variance that the axes keep.
     explained: float
 
+    @property
+    def sources(self) -> Integers:
+        """(p + l,) the table's column that each coded one comes from."""
+        return np.concatenate([self.numeric, self.levels[:, 0]])
+
+    @property
+    def weighs_columns(self) -> bool:
+        """Whether there are enough columns, on scales of their own, to tell the unrelated ones."""
+        return self.scaling == "columns" and len(set(self.sources)) > 3
+
     def transform(self, rows: Floats) -> Floats:
-        """(n, q) points for (n, n_columns) rows. An unseen category matches none of the seen."""
+        """(n, q) points for (n, d) rows. An unseen category matches none of the seen."""
         return self.project(self.code(rows))
 
     def code(self, rows: Floats) -> Floats:
         """(n, p + l), with NaN for missing values."""
-        numbers = self.straighten(rows)
-        np.clip(numbers, *self.bounds, out=numbers)
-        if len(self.levels):
-            codes = rows[:, self.levels[:, 0]]
-            numbers = np.hstack(
-                [numbers, np.where(np.isnan(codes), np.nan, codes == self.levels[:, 1])]
-            )
-        numbers *= self.scales
-        return numbers
+        numbers = self.straighten(rows).clip(*self.bounds)
+        codes = rows[:, self.levels[:, 0]]
+        flags = np.where(np.isnan(codes), np.nan, codes == self.levels[:, 1])
+        coded: Floats = np.hstack([numbers, flags])
+        return coded * self.scales
 
     def straighten(self, rows: Floats) -> Floats:
         """(n, p) the numeric columns after any logarithm or normalisation."""
-        numbers = np.asarray(rows.take(self.numeric, axis=1), float)
+        numbers: Floats = np.asarray(rows.take(self.numeric, axis=1), float)
         if self.scaling == "cosine":
-            return _directions(numbers)
+            lengths = _lengths(numbers)
+            return numbers / np.where(lengths > 0, lengths, 1)
         above = numbers[:, self.logged] - self.origins
         numbers[:, self.logged] = np.log(np.maximum(above, np.finfo(float).tiny))
         return numbers
@@ -97,15 +103,12 @@ class Space:
     def project(self, coded: Floats) -> Floats:
         return (self.fill(coded) - self.centre) @ self.axes
 
-    def describe(self, names: Sequence[str] | None = None) -> list[str]:
+    def describe(self, names: Sequence[str]) -> list[str]:
         """What was done to the table, a phrase for each step."""
         steps = []
-        if len(self.logged):
-            logged = sorted(self.numeric[self.logged].tolist())
-            named = [f"column {i}" if names is None else names[i] for i in logged]
-            steps.append(
-                f"logarithm of {', '.join(named) if len(named) <= 5 else f'{len(named)} columns'}"
-            )
+        if logged := [names[at] for at in sorted(self.numeric[self.logged])]:
+            named = ", ".join(logged) if len(logged) <= 5 else f"{len(logged)} columns"
+            steps.append(f"logarithm of {named}")
         if len(self.numeric):
             steps.append(SCALINGS[self.scaling])
         if len(self.levels):
@@ -116,7 +119,7 @@ class Space:
             products, products[0, 0] * np.eye(len(products)), 0, 1e-6 * products.max()
         ):
             steps.append("categories counted as far as other columns predict them")
-        if self.scaling == "columns" and len(set(self.levels[:, 0])) + len(self.numeric) > 3:
+        if self.weighs_columns:
             steps.append("less weight for columns unrelated to the rest")
         if self.explained < 1 - 1e-6:
             kept = f"{self.explained:.0%} of the variance"
@@ -135,7 +138,8 @@ def fit_space(
     rows: Floats, categorical: Sequence[int], metric: Distance, rng: np.random.Generator
 ) -> Space:
     """Choose the transform for a sample of equally weighted rows."""
-    varying = [i for i in _canonical_order(rows, categorical) if _varies(rows[:, i])]
+    varies = np.fmin.reduce(rows) < np.fmax.reduce(rows)
+    varying = [i for i in _canonical_order(rows, categorical) if varies[i]]
     numeric = np.array([i for i in varying if i not in categorical], np.intp)
     pairs = [(i, code) for i in varying if i in categorical for code in _common_codes(rows[:, i])]
     levels = np.array(pairs, np.intp).reshape(-1, 2)
@@ -143,7 +147,6 @@ def fit_space(
     scaling = _choose_scaling(rows[:, numeric], metric)
     logged, origins = _choose_logarithms(rows[:, numeric], scaling)
     space = Space(
-        n_columns=rows.shape[1],
         scaling=scaling,
         numeric=numeric,
         levels=levels,
@@ -168,7 +171,7 @@ def fit_space(
         low, high = np.nanmin(numbers, 0), np.nanmax(numbers, 0)
         ranges = np.minimum(high, bounds[1]) - np.maximum(low, bounds[0])
         # Two values are two categories, whose indicators would lie √2 apart.
-        binary = ((numbers == low) | (numbers == high) | np.isnan(numbers)).all(0)
+        binary = are_two_valued(numbers)
         scales[: len(numeric)] = np.where(binary, np.sqrt(2) / (high - low), _FARTHEST / ranges)
         discrete[: len(numeric)] = binary
     else:
@@ -176,9 +179,8 @@ def fit_space(
         bounds = np.repeat([[2 * low - high], [2 * high - low]], len(numeric), axis=1)
         scales[: len(numeric)] = 1 / (np.sqrt(np.nanvar(numbers, 0).mean()) or 1)
     space = replace(space, bounds=bounds, scales=scales)
-    sources = np.concatenate([numeric, levels[:, 0]])
-    if scaling == "columns" and len(set(sources)) > 3:
-        relevance = _relevance(space.code(rows), sources)
+    if space.weighs_columns:
+        relevance = _relevance(space.code(rows), space.sources)
         relevance[: len(numeric)][find_valleys(space.straighten(unround(rows, space, rng)))] = 1
         space = replace(space, scales=scales * relevance)
 
@@ -189,16 +191,19 @@ def fit_space(
     # With more columns than rows, each predicts itself, and the cells are too many to matter.
     if not discrete.any() or width > len(rows):
         axes, explained = _principal_axes(centred)
-        return replace(space, axes=axes, explained=explained)
-    images = _images(centred, sources, discrete)
-    axes, explained = _principal_axes(centred @ images)
-    return replace(space, axes=images @ axes, explained=explained)
+    else:
+        images = _images(centred, space.sources, discrete)
+        axes, explained = _principal_axes(centred @ images)
+        axes = images @ axes
+    return replace(space, axes=axes, explained=explained)
 
 
-def unround(rows: Floats, space: Space, rng: np.random.Generator) -> Floats:
+def unround(
+    rows: Floats, space: Space, rng: np.random.Generator, widest: Floats | float = np.inf
+) -> Floats:
     """Spread each number over the interval that rounds to it, lest each value look like a group."""
-    rows = rows.copy()
-    rows[:, space.numeric] += _steps(rows, space) * _uniform(rng, len(rows), len(space.numeric))
+    rows, widths = rows.copy(), np.minimum(_steps(rows, space), widest)
+    rows[:, space.numeric] += widths * rng.uniform(-0.5, 0.5, (len(rows), len(widths)))
     return rows
 
 
@@ -207,30 +212,29 @@ def blur(rows: Floats, space: Space, rng: np.random.Generator) -> tuple[Floats, 
 
     The noise is held to half a column's standard deviation, or it would drown sparse columns.
     """
-    n, p = len(rows), len(space.numeric)
-    steps = _steps(rows, space)
     limits = np.sqrt(3) * np.nanstd(rows[:, space.numeric], 0)
-    rows = rows.copy()
-    rows[:, space.numeric] += np.minimum(steps, limits) * _uniform(rng, n, p)
-    coded = space.fill(space.code(rows))
-    coded[:, p:] += np.sqrt(3) * coded[:, p:].std(0) * _uniform(rng, n, len(space.levels))
-    points = space.project(coded)
+    coded = space.fill(space.code(unround(rows, space, rng, limits)))
+    flags = coded[:, len(limits) :]
+    flags += np.sqrt(3) * flags.std(0) * rng.uniform(-0.5, 0.5, flags.shape)
     # This settles ties, which rounding errors would otherwise settle by a column's unit.
-    points += rng.normal(0, 1e-6, points.shape)
-    return points, bool((steps <= limits).all()) and not len(space.levels)
+    points = rng.normal(space.project(coded), 1e-6)
+    return points, all(_steps(rows, space) <= limits) and not flags.size
+
+
+def are_two_valued(numbers: Floats) -> NDArray[np.bool_]:
+    """Which columns have no value between their least and their greatest."""
+    is_inner = (numbers > np.nanmin(numbers, 0)) & (numbers < np.nanmax(numbers, 0))
+    return np.asarray(~is_inner.any(0))
+
+
+def skew_signs(points: Floats) -> Integers:
+    """What turns each axis towards the longer tail, since a solver may give it either sign."""
+    return np.where((points**3).sum(0) < 0, -1, 1)
 
 
 def _steps(rows: Floats, space: Space) -> Floats:
     steps = np.diff(np.sort(rows.T[space.numeric]))
     return np.asarray(steps.min(1, where=steps > 0, initial=np.inf))
-
-
-def _uniform(rng: np.random.Generator, *shape: int) -> Floats:
-    return rng.uniform(-0.5, 0.5, shape)
-
-
-def _varies(column: Floats) -> bool:
-    return bool(np.fmin.reduce(column) < np.fmax.reduce(column))
 
 
 def _canonical_order(rows: Floats, categorical: Sequence[int]) -> list[int]:
@@ -249,10 +253,8 @@ def _common_codes(column: Floats) -> list[int]:
     return [int(codes[i]) for i in order if counts[i] > 1]
 
 
-def _directions(numbers: Floats) -> Floats:
-    present = np.nan_to_num(numbers) if np.isnan(numbers).any() else numbers
-    lengths = np.sqrt(np.einsum("ij,ij->i", present, present))
-    return np.asarray(numbers / np.where(lengths > 0, lengths, 1)[:, None])
+def _lengths(numbers: Floats) -> Floats:
+    return np.asarray(np.sqrt(np.nansum(numbers**2, 1, keepdims=True)))
 
 
 def _choose_scaling(numbers: Floats, metric: Distance) -> str:
@@ -263,8 +265,8 @@ def _choose_scaling(numbers: Floats, metric: Distance) -> str:
     ranges = np.nanmax(numbers, 0) - np.nanmin(numbers, 0)
     if ranges.max() > 10 * np.quantile(ranges, 0.25):
         return "columns"
-    lengths = np.sqrt(np.nansum(numbers**2, 1))
-    return "cosine" if metric == "auto" and np.allclose(lengths, 1, atol=0.01) else "shared"
+    has_unit_rows = np.allclose(_lengths(numbers), 1, atol=0.01)
+    return "cosine" if metric == "auto" and has_unit_rows else "shared"
 
 
 def _choose_logarithms(numbers: Floats, scaling: str) -> tuple[Integers, Floats]:
@@ -370,5 +372,5 @@ def _principal_axes(centred: Floats) -> tuple[Floats, float]:
     kept = np.flatnonzero(squares > 1e-9 * squares[-1])[::-1]
     squares, vectors = squares[kept], vectors[:, kept]
     axes = vectors if d <= n else centred.T @ vectors / np.sqrt(squares)
-    axes = axes * np.where(((centred @ axes) ** 3).sum(0) < 0, -1, 1)
+    axes = axes * skew_signs(centred @ axes)
     return axes / np.sqrt(squares.mean() / n), float(squares.sum() / np.trace(gram))

@@ -57,7 +57,6 @@ def _space(record: Fields, n_columns: int) -> Space:
     levels = _positions(record, "levels", np.array([n_columns, np.inf]), None, 2).reshape(-1, 2)
     width = len(numeric) + len(levels)
     return Space(
-        n_columns=n_columns,
         scaling=record.choice("scaling", SCALINGS),
         numeric=numeric,
         levels=levels,

@@ -7,7 +7,7 @@ import numpy as np
 
 from miscela.arrays import Floats
 from miscela.budget import Budget
-from miscela.clustering import GroupModel, Level, find_groups
+from miscela.clustering import GroupModel, GroupSearch, Level
 from miscela.clustering.sampling import SAMPLE_SIZES
 from miscela.clustering.space import Distance
 from miscela.data.blocks import to_host
@@ -46,7 +46,7 @@ class ClusterSearch:
                 f"The values in {data.columns.describe(at)} reach {sizes[at]:.3g}, too extreme to "
                 "square. Change their unit, or make them missing if they are codes."
             )
-        self.groups = find_groups(
+        self.groups = GroupSearch(
             self.rows, categorical=coded, weights=weights, metric=metric, seed=seed, budget=budget
         )
 

@@ -69,13 +69,14 @@ class Clusters(Grouping):
     _spreads = spreads
 
     def _assign(self, block: Block) -> Assignment:
+        """With scores of 0: a density over a projection would pass for one over the columns."""
         rows = to_host(block.rows)
-        memberships, log_densities = self._core.evaluate(rows)
+        memberships = self._core.predict_proba(rows)
         groups = memberships.argmax(1)
         if block.has_missing:
             is_empty = np.isnan(rows).all(1)
             groups[is_empty], memberships[is_empty] = -1, self._profile.weights
-        return Assignment(groups, log_densities, memberships.max(1), memberships)
+        return Assignment(groups, np.zeros(len(rows)), memberships.max(1), memberships)
 
     def _groups(self, block: Block) -> Array:
         return self._assign(block).groups
@@ -87,7 +88,6 @@ class Clusters(Grouping):
         return rows.map(self._assign)
 
     def _outputs(self, assignment: Assignment, rows: Observations) -> dict[str, Array]:
-        """The density is over a projection, and would pass for one over the columns."""
         outputs = super()._outputs(assignment, rows)
         del outputs["log_density"]
         return outputs
