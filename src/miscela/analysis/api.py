@@ -1,10 +1,10 @@
 """The two calls."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, overload
 
-from miscela.analysis.options import Options
+from miscela.analysis.options import Counts, Options
 from miscela.analysis.parts.result import Parts
 from miscela.analysis.pipeline import analyse
 from miscela.analysis.result import Analysis, ClusterAnalysis
@@ -20,12 +20,10 @@ def _told(found: Analysis | Parts) -> Analysis | Parts:
 
 
 @overload
-def fit(
-    data: Any, k: int | str | Iterable[int] = ..., *, by: str | Sequence[str], **options: Any
-) -> Parts: ...
+def fit(data: Any, k: Counts = ..., *, by: str | Sequence[str], **options: Any) -> Parts: ...
 @overload
-def fit(data: Any, k: int | str | Iterable[int] = ..., **options: Any) -> Analysis: ...
-def fit(data: Any, k: int | str | Iterable[int] = "auto", **options: Any) -> Any:
+def fit(data: Any, k: Counts = ..., **options: Any) -> Analysis: ...
+def fit(data: Any, k: Counts = "auto", **options: Any) -> Any:
     """Find the groups in a table, as a careful statistician would.
 
     The measurements are picked out, the number and shape of the groups are chosen, and whatever
@@ -124,12 +122,10 @@ pad_rows, day_first : optional
 
 
 @overload
-def cluster(
-    data: Any, k: int | str | Iterable[int] = ..., *, by: str | Sequence[str], **options: Any
-) -> Parts: ...
+def cluster(data: Any, k: Counts = ..., *, by: str | Sequence[str], **options: Any) -> Parts: ...
 @overload
-def cluster(data: Any, k: int | str | Iterable[int] = ..., **options: Any) -> ClusterAnalysis: ...
-def cluster(data: Any, k: int | str | Iterable[int] = "auto", **options: Any) -> Any:
+def cluster(data: Any, k: Counts = ..., **options: Any) -> ClusterAnalysis: ...
+def cluster(data: Any, k: Counts = "auto", **options: Any) -> Any:
     """Find the groups that a person would recognise, of any shape and however many there are.
 
     `fit` describes a distribution, and may spend several components on one skewed or curved group.

@@ -4,13 +4,14 @@ import math
 import os
 import shutil
 import warnings
-from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from miscela.analysis.checks.accumulators import Cells
 from miscela.analysis.checks.drift import DriftCheck
 from miscela.analysis.checks.holdout import Scores
 from miscela.analysis.conditions import column_names, incomplete_rows, observe
@@ -39,6 +40,8 @@ from miscela.words import counted, percent
 
 _LEAST_BYTES = 4  # that a written value takes
 
+_warn = partial(warnings.warn, category=FitWarning)
+
 
 def predict(saved: AnyPath, path: AnyPath, options: Options, progress: Progress) -> None:
     """Write the file's rows beside what the saved model says of them."""
@@ -63,14 +66,13 @@ def _open(model: FittedModel, path: AnyPath, options: Options, may_stream: bool)
     file = open_table(path, options, stream=False)
     table = file.head
     if options.columns is None and not any(_has(table, name) for name in model.columns):
-        lack = f"{table.name} lacks {listing(model.columns)}, so only its other columns are used."
+        _warn(f"{table.name} lacks {listing(model.columns)}, so only its other columns are used.")
         gaps = (pl.lit(None, pl.Float64).alias(name) for name in model.columns)
         file.head = replace(table, frame=table.frame.with_columns(gaps))
-        file.note([RowNote(lack)])
     dataset = match_columns(model, file, options)
     rows = _predictors_in(dataset.file, model)
     for which in incomplete_rows(table, predictors, rows, ~predictors.is_complete(rows)):
-        warnings.warn(f"{which}, so less is known of them.", FitWarning, stacklevel=2)
+        _warn(f"{which}, so less is known of them.")
     return dataset
 
 
@@ -91,7 +93,7 @@ def _tell_of_rows(file: TableStream) -> None:
     """These commands print no summary, in which to say what became of a row."""
     for note in file.notes:
         if isinstance(note, RowNote):
-            warnings.warn(note, FitWarning, stacklevel=2)
+            _warn(note)
 
 
 def match_columns(model: FittedModel, file: TableStream, options: Options) -> Dataset:
@@ -101,7 +103,7 @@ def match_columns(model: FittedModel, file: TableStream, options: Options) -> Da
     head = file.head
     weights = None if options.weights is None else head.find([options.weights])[0]
     names = head.find(wanted if given else _namesakes(model, head, weights))
-    if len(set(names)) != len(model.columns) or len(names) != len(model.columns):
+    if not len(set(names)) == len(names) == len(model.columns):
         raise InputError(
             f"The model takes {listing(model.columns)}, which does not match {listing(names)} in "
             f"{file.name}. Name one column for each, in that order, with --columns."
@@ -130,27 +132,23 @@ def score(saved: AnyPath, path: AnyPath, options: Options, progress: Progress) -
     """How well the saved model describes the rows, and whether they are like those it fitted."""
     model = load(saved)
     dataset = _open(model, path, options, may_stream=True)
-    names, scores, n_rows, n_empty = dataset.stream.names, Scores(), 0, 0
+    names, scores, cells = dataset.stream.names, Scores(), Cells(len(model.columns))
     check = None if model._predictors else DriftCheck(model, names)
     for predictions in Assigner(model, dataset).predictions():
-        batch = predictions.batch
-        scores.add(predictions.scores, batch.weights * predictions.is_scored)
+        scores.add(predictions.scores, predictions.batch.weights * predictions.is_scored)
+        cells.add(predictions)
         if check:
             check.add(predictions)
-        n_rows += len(batch.values)
-        n_empty += int(batch.is_empty.sum())
-        progress("Scoring rows", n_rows, None)
+        progress("Scoring rows", cells.n_rows, None)
     _tell_of_rows(dataset.file)
     if not scores.weight:
         raise InputError(f"No row of {dataset.file.name} has a value in the model's columns.")
-    if n_empty:
-        warnings.warn(
-            f"{counted(n_empty, 'row')} ({percent(n_empty / n_rows)}) had no value in any of the "
-            "model's columns, and so counted neither in the scores nor towards drift.",
-            FitWarning,
-            stacklevel=2,
+    if n_empty := cells.n_empty:
+        _warn(
+            f"{counted(n_empty, 'row')} ({percent(n_empty / cells.n_rows)}) had no value in any of "
+            "the model's columns, and so counted neither in the scores nor towards drift."
         )
-    figures: dict[str, Any] = {"n_rows": n_rows, "columns": list(names)}
+    figures: dict[str, Any] = {"n_rows": cells.n_rows, "columns": list(names)}
     if model._is_scored:
         figures |= {model._score.total: scores.total, model._score.mean: scores.mean}
         if not model._predictors.subject:  # or its rows are dependent
@@ -177,7 +175,13 @@ def sample(
         most = free // (_LEAST_BYTES * len(model.columns))
         if n_rows > most:
             raise InputError(f"The disk has room for at most {most:,} rows. Lower -n.")
-    write_table(_draws(model, n_rows, np.random.default_rng(seed), with_groups, progress), path)
+    rng, step = np.random.default_rng(seed), max(BATCH_VALUES // len(model.columns), 1)
+
+    def batch_from(start: int) -> pl.DataFrame:
+        progress("Drawing rows", start, n_rows)
+        return _as_asked(model._draw_table(min(step, n_rows - start), rng, start), with_groups)
+
+    write_table(map(batch_from, range(0, n_rows, step)), path)
 
 
 def sample_at(saved: AnyPath, source: AnyPath, path: AnyPath, seed: int, with_groups: bool) -> None:
@@ -192,16 +196,3 @@ def sample_at(saved: AnyPath, source: AnyPath, path: AnyPath, seed: int, with_gr
 def _as_asked(drawn: tuple[pl.DataFrame, Integers], with_groups: bool) -> pl.DataFrame:
     rows, groups = drawn
     return beside(rows, pl.DataFrame({"group": groups})) if with_groups else rows
-
-
-def _draws(
-    model: FittedModel,
-    n_rows: int,
-    rng: np.random.Generator,
-    with_groups: bool,
-    progress: Progress,
-) -> Iterator[pl.DataFrame]:
-    step = max(BATCH_VALUES // len(model.columns), 1)
-    for start in range(0, n_rows, step):
-        progress("Drawing rows", start, n_rows)
-        yield _as_asked(model._draw_table(min(step, n_rows - start), rng, start), with_groups)

@@ -1,5 +1,6 @@
 """The columns that options name, and those that a fit depends on or is compared with."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -24,7 +25,8 @@ from miscela.words import counted, listed, short
 RELATED = (*CONDITIONS, "outcomes", "by")
 """The options whose columns the groups depend on, are compared with or are fitted by."""
 
-_MOST_PLACES = 3
+_VALUED = ("given", "covariates", "outcomes")  # as against those that only tell rows apart
+_MOST_PLACES = 4
 
 
 def column_names(table: Table, columns: str | Sequence[str | int] | None) -> list[str] | None:
@@ -54,23 +56,24 @@ def families_asked(
     return general, dict(zip(table.find(own), (FAMILIES[x] for x in own.values()), strict=True))
 
 
-def named(table: Table, options: Options, option: str) -> list[str]:
-    """The columns that one of the options names."""
-    names = table.find(column_names(table, getattr(options, option)) or ())
-    if len({*names}) < len(names):
-        repeated = [name for name in dict.fromkeys(names) if names.count(name) > 1]
-        raise InputError(f"--{option} names {listing(repeated)} more than once.")
-    return names
+def named(table: Table, options: Options, *which: str) -> list[str]:
+    """The columns that these options name, each once."""
+    found = Counter[str]()
+    for option in which:
+        own = Counter(table.find(column_names(table, getattr(options, option)) or ()))
+        if repeated := [name for name in own if own[name] > 1]:
+            raise InputError(f"--{option} names {listing(repeated)} more than once.")
+        found += own
+    return [*found]
 
 
 def check_related(table: Table, options: Options) -> None:
     """Refuse what is wrong with these columns before any time is spent on a fit."""
-    given, covariates, subjects = (named(table, options, x) for x in CONDITIONS)
-    if len(subjects) > 1:
+    if len(subjects := named(table, options, "subject")) > 1:
         raise InputError("--subject takes one column. Join several into one first.")
-    for name in {*subjects} & {*given, *covariates}:
+    for name in set(subjects).intersection(named(table, options, "given", "covariates")):
         raise InputError(f"Column {name!r} cannot be both the subject and a predictor.")
-    for name in [*given, *covariates, *named(table, options, "outcomes")]:
+    for name in named(table, options, *_VALUED):
         kind = table.frame[name].dtype
         table.check([name])
         if not (kind.is_numeric() or kind in (pl.String, pl.Boolean, pl.Null)):
@@ -81,10 +84,7 @@ def check_related(table: Table, options: Options) -> None:
 
 def related_numbers(table: Table, options: Options) -> MemoryRows | None:
     """The predictors and outcomes that hold numbers, which can have slips as fitted columns do."""
-    every = (
-        x for option in ("given", "covariates", "outcomes") for x in named(table, options, option)
-    )
-    names = [name for name in dict.fromkeys(every) if table.frame[name].dtype.is_numeric()]
+    names = [x for x in named(table, options, *_VALUED) if table.frame[x].dtype.is_numeric()]
     columns = Columns(tuple(names), (None,) * len(names))
     return MemoryRows(table.numbers(names), columns=columns) if names else None
 
@@ -145,20 +145,15 @@ def incomplete_rows(
     table: Table, predictors: Predictors, rows: Observations, is_lacking: Mask
 ) -> Iterator[str]:
     """As in "4 rows have a gap in GPA (line 3, …)", if any do."""
-    if len(lacking := np.flatnonzero(is_lacking).tolist()):
-        gaps = np.isnan(rows.predictors[is_lacking]).any(0)
-        names = [short(name) for name in np.compress(gaps, predictors.columns.names)]
+    if n_rows := len(lacking := np.flatnonzero(is_lacking).tolist()):
+        names = np.compress(np.isnan(rows.predictors[is_lacking]).any(0), predictors.columns.names)
+        places = (place(table, row) for row in lacking)
         yield (
-            f"{counted(len(lacking), 'row')} {'has' if len(lacking) == 1 else 'have'} no value of "
-            f"{' or '.join(names)} ({_places(table, lacking)})"
+            f"{counted(n_rows, 'row')} {'has' if n_rows == 1 else 'have'} no value of "
+            f"{' or '.join(map(short, names))} ({listed(places, _MOST_PLACES)})"
         )
 
 
 def place(table: Table, row: int) -> str:
     """Where a row is, without the name of the file unless there are several."""
     return table.place(row).removeprefix(f"{table.name}, ")
-
-
-def _places(table: Table, rows: Sequence[int]) -> str:
-    places = [place(table, row) for row in rows[:_MOST_PLACES]]
-    return listed([*places, *[f"{len(rows) - len(places):,} more"] * (len(rows) > len(places))])

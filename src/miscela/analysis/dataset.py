@@ -4,13 +4,12 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from miscela.analysis.options import Options
-from miscela.analysis.remarks import on_censoring
 from miscela.analysis.typos import Fence
 from miscela.arrays import Floats, Integers
 from miscela.data.columns import NUMBERS, Coding, Columns
@@ -64,6 +63,8 @@ class Batch(NamedTuple):
     """Consecutive input rows, few enough to hold a membership for each group."""
 
     table: Table
+    rows: range
+    """Their positions among all the input rows."""
     values: Floats
     """(n, d) the model's columns, with categories as their codes."""
     weights: Floats
@@ -83,17 +84,26 @@ class Dataset:
     on_cluster: bool = False
     held: Mask | None = None
     """The rows that are kept from the fit, to test it."""
+    numbers: MemoryRows | None = None
+    """What `rows` gives, if it is at hand."""
 
     @property
     def file(self) -> TableStream:
         return self.stream.file
 
     def within(self, fences: tuple[Fence, ...]) -> "Dataset":
-        return replace(self, stream=replace(self.stream, fences=fences))
+        return replace(self, stream=replace(self.stream, fences=fences), numbers=None)
+
+    def take(self, rows: Integers) -> "Dataset":
+        """Some rows of a table that is held in memory."""
+        stream = replace(self.stream, file=cast(HeldTable, self.file).take(rows))
+        return replace(self, stream=stream, numbers=self.numbers and self.numbers.subset(rows))
 
     def rows(self) -> Rows:
         """What is fitted. Rows that are held out or fenced off are there with no weight."""
         stream = self.stream
+        if self.numbers:
+            return self.numbers
         if self.on_cluster:
             from miscela.data.dask.scheduler import read_on_workers
 
@@ -113,29 +123,16 @@ class Dataset:
 
     def batches(self, vocabulary: Vocabulary, size: int, whole: bool = False) -> Iterator[Batch]:
         """Every input row, in order. `whole` tables have the columns that are not fitted too."""
-        start = 0
-        n_censored = np.zeros((len(self.stream.names), 3), int)
+        stop = 0
         for read in self.file.batches(None if whole else self.stream.wanted):
             read.check(self.stream.wanted)
-            for name in read.censored.intersection(self.stream.names):
-                n_censored[self.stream.names.index(name)] += np.bincount(
-                    read.sides(name) + 1, None, 3
-                )
             for table in read.slices(size):
                 piece, count = self.stream.piece(table), table.frame.height
-                rows = _coded(piece, vocabulary)
-                yield Batch(
-                    table,
-                    rows.map(attrgetter("rows")),
-                    np.ones(count) if piece.weights is None else piece.weights.astype(float),
-                    None if self.stream.classes is None else rows.map(attrgetter("labels")),
-                    np.zeros(count, bool) if self.held is None else self.held[start:][:count],
-                )
-                start += count
-        counts = zip(self.stream.names, n_censored.tolist(), strict=True)
-        self.file.note(
-            on_censoring(name, low, high) for name, (low, _, high) in counts if low + high
-        )
+                start, stop = stop, stop + count
+                values, labels = _coded(piece, vocabulary).map(attrgetter("rows", "labels"))
+                weights = np.ones(count) if piece.weights is None else piece.weights.astype(float)
+                held = np.zeros(count, bool) if self.held is None else self.held[start:stop]
+                yield Batch(table, range(start, stop), values, weights, labels, held)
 
     def _weights(self) -> Any:
         if self.stream.weights is None and not self.stream.fences:

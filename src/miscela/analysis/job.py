@@ -71,12 +71,12 @@ def context_of(options: Options, progress: Progress = silent) -> Context:
     return Context(generator(options.seed, FITTING), budget, progress)
 
 
-def prepare(plan: Plan, context: Context, rows: Rows | None = None) -> Job:
-    """The job, less any held-out rows and typos. `rows` are the plan's, if they are at hand."""
+def prepare(plan: Plan, context: Context) -> Job:
+    """The job, less any held-out rows and typos."""
     options, dataset, choice, families = plan
     if options.holdout is not None:
         dataset = replace(dataset, held=_held_out(dataset, options, options.holdout))
-    data, fences = rows or dataset.rows(), tuple[Fence, ...]()
+    data, fences = dataset.rows(), tuple[Fence, ...]()
     data.check_fittable()
     # Among directions, a row pulls no harder for having a large value.
     if options.metric != "cosine" and not all(x.is_directional for x in families.values()):

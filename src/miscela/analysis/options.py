@@ -12,7 +12,18 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple, Self
 
-from miscela.analysis import values
+from miscela.analysis.values import (
+    as_texts,
+    check_any_names,
+    check_column,
+    check_counts,
+    check_families,
+    check_names,
+    check_seed,
+    check_share,
+    counts_in,
+    one_of,
+)
 from miscela.errors import InputError
 from miscela.files import AnyPath
 from miscela.words import listed
@@ -27,6 +38,11 @@ _ALL = (*_ANALYSES, "predict", "score")
 
 CONDITIONS = ("given", "covariates", "subject")
 """The options that make a mixture depend on other columns."""
+
+Counts = int | str | Iterable[int]
+"""Such as 3, [2, 4], "2-6" or "auto"."""
+Names = str | Sequence[str] | None
+"""A list, or text with commas between the names."""
 
 _STAND_INS = "The columns that stand for the model's, in its order, if their names differ."
 
@@ -59,24 +75,24 @@ class Options:
     verb: str = "fit"
 
     method: str = _option(
-        "mixture", _FITS, None, None, "", values.one_of("mixture", "kmeans"), flag="method"
+        "mixture", _FITS, None, None, "", one_of("mixture", "kmeans"), flag="method"
     )
-    k: int | str | Iterable[int] = _option(
+    k: Counts = _option(
         "auto",
         _ANALYSES,
         MODEL,
         "N|A-B",
         "The number of groups, or a range to choose from. By default, chosen.",
-        values.check_counts,
+        check_counts,
         flag="-k",
     )
-    columns: str | Sequence[str] | None = _option(
+    columns: Names = _option(
         None,
         _ALL,
         MODEL,
         "A,B",
         "The columns to fit. By default, the measurements.",
-        values.check_names,
+        check_names,
         help_in={
             "cluster": "The columns to use. By default, all but identifiers and labels.",
             "predict": _STAND_INS,
@@ -90,15 +106,15 @@ class Options:
         "NAME",
         "full, tied, diag, spherical, or mclust's EII to VVV. By default, the best of all 14. "
         "For many columns, factor.",
-        values.check_names,
+        check_names,
     )
-    n_factors: int | str | Iterable[int] = _option(
+    n_factors: Counts = _option(
         "auto",
         _FIT,
         MODEL,
         "N|A-B",
         "For --covariance factor. By default, chosen.",
-        values.check_counts,
+        check_counts,
     )
     metric: str = _option(
         "auto",
@@ -106,7 +122,7 @@ class Options:
         MODEL,
         "NAME",
         "euclidean, or cosine to compare directions.",
-        values.one_of("auto", "euclidean", "cosine"),
+        one_of("auto", "euclidean", "cosine"),
         help_in={"cluster": "euclidean or cosine. By default, cosine for embeddings."},
         advice=" For directions, use --family vmf.",
     )
@@ -118,7 +134,7 @@ class Options:
         "gaussian, student, lognormal, gamma, categorical, ordinal, poisson, negative_binomial, "
         "either of those two after zero_inflated_, or vmf for directions; or for some columns, "
         "as in visits=poisson.",
-        values.check_families,
+        check_families,
         help_in={"cluster": "Numbers that are codes with no order, as in region=categorical."},
     )
     criterion: str = _option(
@@ -127,7 +143,7 @@ class Options:
         MODEL,
         "NAME",
         "What chooses the model: bic (default), icl, aic or heldout.",
-        values.one_of("bic", "icl", "aic", "heldout"),
+        one_of("bic", "icl", "aic", "heldout"),
     )
     noise: bool = _option(
         False, _FIT, MODEL, None, "Add a uniform component for outliers, as group -1."
@@ -138,7 +154,7 @@ class Options:
         MODEL,
         "COLUMN",
         "Known groups, left empty where they are unknown.",
-        values.check_column,
+        check_column,
     )
     weights: str | None = _option(
         None,
@@ -146,7 +162,7 @@ class Options:
         MODEL,
         "COLUMN",
         "How many times each row counts.",
-        values.check_column,
+        check_column,
     )
     start: Any = _option(
         None,
@@ -156,13 +172,13 @@ class Options:
         "Refit a saved model, keeping its groups' numbers.",
         advice=" Assign new rows with `miscela predict`.",
     )
-    by: str | Sequence[str] | None = _option(
+    by: Names = _option(
         None,
         _ANALYSES,
         MODEL,
         "A,B",
         "One fit for each value of these. --save then writes model-VALUE.json.",
-        values.check_any_names,
+        check_any_names,
     )
     keep_typos: bool = _option(
         False, _FITS, MODEL, None, "Fit the rows whose values look like typos, too."
@@ -173,7 +189,7 @@ class Options:
         MODEL,
         "N",
         "For the starts and all other random draws; 0 by default.",
-        values.check_seed,
+        check_seed,
     )
 
     out: AnyPath | None = _option(
@@ -196,24 +212,24 @@ class Options:
         OUTPUT,
         "P",
         "Add each row's typicality, and flag those below P, such as 0.01.",
-        values.check_share,
+        check_share,
     )
 
-    covariates: str | Sequence[str] | None = _option(
+    covariates: Names = _option(
         None,
         _FIT,
         OTHERS,
         "A,B",
         "The groups' shares follow a multinomial logit in these.",
-        values.check_any_names,
+        check_any_names,
     )
-    given: str | Sequence[str] | None = _option(
+    given: Names = _option(
         None,
         _FIT,
         OTHERS,
         "A,B",
         "Within a group, each fitted column is a regression on these.",
-        values.check_any_names,
+        check_any_names,
     )
     subject: str | None = _option(
         None,
@@ -221,15 +237,15 @@ class Options:
         OTHERS,
         "COLUMN",
         "Rows with the same value share one group.",
-        values.check_column,
+        check_column,
     )
-    outcomes: str | Sequence[str] | None = _option(
+    outcomes: Names = _option(
         None,
         _FIT,
         OTHERS,
         "A,B",
         "Compare these across the groups, with the BCH correction.",
-        values.check_any_names,
+        check_any_names,
     )
 
     intervals: bool = _option(
@@ -244,7 +260,7 @@ class Options:
         CHECKS,
         "FRACTION",
         "Keep this share of rows from the fit, to test it on.",
-        values.check_share,
+        check_share,
     )
     holdout_by: str | None = _option(
         None,
@@ -252,7 +268,7 @@ class Options:
         CHECKS,
         "HOW",
         "order (the last rows; default), random, or a time column.",
-        values.check_column,
+        check_column,
     )
 
     effort: str = _option(
@@ -302,15 +318,15 @@ class Options:
         READING,
         "TEXT",
         "Another spelling of a missing value. May be repeated.",
-        values.as_texts,
+        as_texts,
     )
-    order: str | Sequence[str] | None = _option(
+    order: Names = _option(
         None,
         _ALL,
         READING,
         "A,B,C",
         "The answers of ordinal columns of text, from the lowest.",
-        values.check_names,
+        check_names,
     )
     pad_rows: bool = _option(
         False, _ALL, READING, None, "Take short rows to end in missing values."
@@ -381,11 +397,11 @@ class Options:
 
     def counts(self) -> list[int] | None:
         """The numbers of groups to choose among, or None to leave them open."""
-        return values.counts_in("-k", self.k)
+        return counts_in("-k", self.k)
 
     def ranks(self) -> list[int] | None:
         """The numbers of factors to choose among, or None to leave them open."""
-        return values.counts_in("--n-factors", self.n_factors)
+        return counts_in("--n-factors", self.n_factors)
 
     def covariances(self) -> list[str]:
         names = self.covariance

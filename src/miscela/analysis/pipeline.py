@@ -16,12 +16,12 @@ from miscela.analysis.job import Job, context_of, prepare
 from miscela.analysis.methods import method_for
 from miscela.analysis.options import Options
 from miscela.analysis.outputs import check_outputs, write_each
+from miscela.analysis.parts.deferred import DeferredAnalysis
 from miscela.analysis.parts.fitting import map_over_parts
-from miscela.analysis.parts.part import DeferredAnalysis, Part
 from miscela.analysis.parts.result import Parts
 from miscela.analysis.planning import Plan, plan_columns
 from miscela.analysis.refitting.earlier import with_columns_of_start, with_settings_of_start
-from miscela.analysis.refitting.refit import refit
+from miscela.analysis.refitting.refit import Refit
 from miscela.analysis.repeating import repeat_command
 from miscela.analysis.result import Analysis, ClusterAnalysis
 from miscela.data.threads import limited_to
@@ -73,8 +73,8 @@ def plan(options: Options, file: TableStream) -> Plan:
 def fit(job: Job) -> Outcome:
     """The model, and how it was chosen."""
     job.context.progress("Fitting", 0, None)
-    method = method_for(job.options)
-    return refit(job, method) if job.options.start else method.fit(job)
+    earlier, method = job.options.start, method_for(job.options)
+    return Refit(earlier, job, method.fit).run() if earlier else method.fit(job)
 
 
 def describe(job: Job, outcome: Outcome, command: str, source: Any = None) -> Analysis:
@@ -111,14 +111,15 @@ def _settled(source: Any, options: Options) -> Options:
     return options
 
 
-def _analyse_part(command: str, part: Part, may_defer: bool) -> Analysis:
+def _analyse_part(command: str, part: Plan, may_defer: bool) -> Analysis:
     """A part is fitted as if it were the whole table, with the same seed."""
-    job = prepare(part.plan, context_of(part.plan.options), part.numbers)
-    outcome = fit(job)
-    # For clusters and held-out rows, the checks are part of the work, and may fail.
-    if may_defer and not outcome.levels and job.dataset.held is None:
-        return DeferredAnalysis(job, outcome, command)
-    return describe(job, outcome, command)
+    with _plain_errors():
+        job = prepare(part, context_of(part.options))
+        outcome = fit(job)
+        # For clusters and held-out rows, the checks are part of the work, and may fail.
+        if may_defer and not outcome.levels and job.dataset.held is None:
+            return DeferredAnalysis(job, outcome, command)
+        return describe(job, outcome, command)
 
 
 def _regroup(job: Job, levels: Levels, k: int, source: Any) -> Analysis:

@@ -38,19 +38,19 @@ def plan_columns(
     )
     general, own = families_asked(head, options)
     general = general or default
-    related = [name for option in RELATED for name in named(head, options, option)]
+    related = named(head, options, *RELATED)
     reserved = filter(None, (weights, labels, time, *related))
     wanted = column_names(head, options.columns)
     if wanted:
         file, wanted = file.with_vectors(head.find(wanted))
-        head = file.head
     elif every_kind:
         file = file.with_vectors(head.frame.columns)[0]
-        head = file.head
+    head = file.head
     asked = dict.fromkeys(head.find(wanted or ()), general) | own
     nominal = [name for name, family in asked.items() if family and family.domain.is_coded]
     numeric = {name for name, family in asked.items() if family and not family.domain.is_coded}
-    coded, worded = head, _worded(head) - numeric - {weights, time}
+    worded = {name for name, entry in head.codebook.items() if entry.is_nominal(head.frame[name])}
+    coded, worded = head, worded - numeric - {weights, time}
     file = _with_names(file, [*nominal, *filter(None, [labels])]).with_text(worded)
     head = file.head
     own = {name: family for name, family in own.items() if name not in related}
@@ -79,11 +79,6 @@ def plan_columns(
     return Plan(options, Dataset(stream, coding, options.scheduler is not None), choice, families)
 
 
-def _worded(table: Table) -> set[str]:
-    """The columns whose codes all stand for words."""
-    return {name for name, own in table.codebook.items() if own.is_nominal(table.frame[name])}
-
-
 def _with_names(file: TableStream, columns: list[str]) -> TableStream:
     """Among labels and declared categories, words beside numbers (1, 2, 3+) are no bad cells."""
     if not columns:
@@ -97,10 +92,9 @@ def _with_names(file: TableStream, columns: list[str]) -> TableStream:
 def check_cells(table: Table, families: dict[str, FamilyType], is_fitted: bool = False) -> None:
     """Name the first cell that its column's family cannot take."""
     for name, family in families.items():
-        domain = family.domain
-        if domain.is_coded or (table.frame[name].dtype.is_numeric() and not domain.rule):
+        domain, cells = family.domain, table.frame[name]
+        if domain.is_coded or (cells.dtype.is_numeric() and not domain.rule):
             continue
-        cells = table.frame[name]
         if not is_fitted and cells.dtype == pl.String and sides_of(cells).any():
             continue  # A few new rows may hold little but limits, and so pass for text.
         values = table.numbers([name], limits=True)[:, 0]

@@ -1,5 +1,6 @@
 """What a model says of each input row, and those rows written out beside it."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from miscela.analysis.conditions import observe
+from miscela.analysis.conditions import observe, place
 from miscela.analysis.dataset import Batch, Dataset, Mask
 from miscela.arrays import Floats
 from miscela.data.pieces import Vocabulary
@@ -17,7 +18,9 @@ from miscela.files import AnyPath
 from miscela.models.model import FittedModel
 from miscela.models.predictors import Observations
 from miscela.progress import Progress, silent
+from miscela.report.findings import Row
 from miscela.tables import Table, cells_to_write, write_table
+from miscela.words import NOISE
 
 BATCH_VALUES = 2**21
 
@@ -28,21 +31,44 @@ class Predictions:
     Attributes
     ----------
     groups : (n,) the likeliest group, or -1 for noise. A known label is certain.
+    bins : (n,) the same, with k for noise.
     scores : (n,) log densities, or for k-means squared distances.
-    certainty : (n,) the membership of that group.
+    membership : (n,) the probability of that group.
     memberships : (n, k), with one more column for any noise. K-means has no columns.
     """
 
     def __init__(self, model: FittedModel, batch: Batch, rows: Observations) -> None:
         self.model, self.batch, self.rows = model, batch, rows
         self.assignment = model._assess(rows)
-        self.groups, self.scores, self.certainty, memberships = self.assignment
+        self.groups, self.scores, self.membership, memberships = self.assignment
         self.memberships = np.asarray(memberships)
         if batch.labels is not None:
             known = batch.labels >= 0
-            self.groups[known], self.certainty[known] = batch.labels[known], 1
-            every = np.arange(self.memberships.shape[1])
-            self.memberships[known] = batch.labels[known, None] == every
+            self.groups[known], self.membership[known] = batch.labels[known], 1
+            self.memberships[known] = np.eye(self.memberships.shape[1])[batch.labels[known]]
+        self.bins = self.groups % (len(model.weights) + 1)
+
+    def by_group(self, weights: Floats) -> Floats:
+        """(k + 1,) sums over the rows of each group, and last over those of noise."""
+        return np.bincount(self.bins, weights, len(self.model.weights) + 1).astype(np.float64)
+
+    def row(self, at: int) -> Row:
+        """One of the rows, for a reader."""
+        model, k = self.model, len(self.model.weights)
+        cells = model._as_modelled(self.batch.values[at, None])[0].tolist()
+        values = [
+            None if math.isnan(value) else value if names is None else names[int(value)]
+            for value, names in zip(cells, model._schema.categories, strict=True)
+        ]
+        others = np.argsort(-self.memberships[at], kind="stable")[1:].tolist()
+        return Row(
+            place(self.batch.table, at),
+            values,
+            self.groups.item(at),
+            self.membership.item(at),
+            next((NOISE if group == k else group for group in others), None),
+            None if self.typicality is None else self.typicality.item(at),
+        )
 
     @cached_property
     def typicality(self) -> Floats | None:
@@ -88,7 +114,7 @@ class Assigner:
     """The typicality below which a row is flagged."""
 
     def __post_init__(self) -> None:
-        if self.unusual is not None and not self.model._density:
+        if self.unusual and not self.model._density:
             raise InputError(
                 "--unusual needs a mixture that is not of regressions. K-means gives each row's "
                 "distance instead, and a regression its fitted value."
@@ -114,28 +140,28 @@ class Assigner:
     def frames(
         self, cells: Callable[[Table], pl.DataFrame], progress: Progress = silent
     ) -> Iterator[pl.DataFrame]:
-        n_done = 0
         for predictions in self.predictions(whole=True):
-            yield beside(cells(predictions.batch.table), self.added(predictions))
-            n_done += len(predictions.groups)
-            progress("Writing rows", n_done, None)
+            yield beside(cells(predictions.batch.table), self._added(predictions))
+            progress("Writing rows", predictions.batch.rows.stop, None)
 
     def write(self, path: AnyPath, progress: Progress = silent) -> None:
         used = self.dataset.stream.names
         frames = self.frames(lambda table: cells_to_write(table, path, used), progress)
         write_table(frames, path, like=self.dataset.file.head)
 
-    def added(self, predictions: Predictions) -> pl.DataFrame:
+    def added(self) -> pl.DataFrame:
+        """Only the model's columns."""
+        return pl.concat(map(self._added, self.predictions()))
+
+    def _added(self, predictions: Predictions) -> pl.DataFrame:
         columns: dict[str, Any] = {"group": predictions.groups}
-        k = len(self.model.weights)
         if names := self.model._group_names:
-            padded = pl.Series(names).extend_constant(None, k + 1 - len(names))
-            columns["group_name"] = padded.gather(predictions.groups % (k + 1))
+            padded = pl.Series(names).extend_constant(None, len(self.model.weights))
+            columns["group_name"] = padded.gather(predictions.bins)
         columns |= self.model._outputs(predictions.assignment, predictions.rows)
-        if self.unusual is not None:
-            typicality = predictions.typicality
-            assert typicality is not None
-            columns |= {"typicality": typicality, "unusual": typicality < self.unusual}
+        if self.unusual:
+            columns["typicality"] = predictions.typicality
+            columns["unusual"] = columns["typicality"] < self.unusual
         # A row with no value would get the largest group, and pass for the most typical of all.
         is_known, nothing = pl.Series(~predictions.is_blank), {"group": -1, "unusual": False}
         blanked = (pl.when(is_known).then(name).otherwise(nothing.get(name)) for name in columns)

@@ -52,11 +52,13 @@ def on_ratings(table: Table, undecided: Collection[str]) -> Iterator[str]:
             )
 
 
-def on_censoring(column: str, n_below: int, n_above: int) -> str:
-    sides = "below" if n_below else "above"
-    if n_below and n_above:
-        sides = f"{n_below:,} below and {n_above:,} above"
+def on_censoring(column: str, n_cells: int, n_above: int) -> str | None:
+    if not n_cells:
+        return None
+    sides = "above" if n_above else "below"
+    if 0 < n_above < n_cells:
+        sides = f"{n_cells - n_above:,} below and {n_above:,} above"
     return (
-        f"Column {column!r} has {counted(n_below + n_above, 'censored cell')}, {sides} a "
+        f"Column {column!r} has {counted(n_cells, 'censored cell')}, {sides} a "
         "limit. Each counts by the chance of lying beyond its limit."
     )

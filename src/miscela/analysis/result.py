@@ -49,7 +49,7 @@ class Analysis:
         """
         source, assigner = self._own_source, self._assigner
         if library_of(source) == "pandas":
-            return beside_pandas(source, pl.concat(map(assigner.added, assigner.predictions())))
+            return beside_pandas(source, assigner.added())
         frame = pl.concat(assigner.frames(Table.typed), how="vertical_relaxed")
         return frame.to_arrow() if library_of(source) == "pyarrow" else frame
 

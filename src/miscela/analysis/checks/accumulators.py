@@ -1,16 +1,17 @@
 """What a reader is told about the rows, each thing added up batch by batch."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 import numpy as np
 
+from miscela import censoring
 from miscela.analysis.conditions import place
 from miscela.analysis.dataset import strays
 from miscela.analysis.predictions import Predictions
 from miscela.analysis.typos import Fence
-from miscela.arrays import Floats, Integers
+from miscela.arrays import Floats
 from miscela.report.findings import Flagged, Overlap, Row, Typo
 
 _MOST_ROWS_SHOWN = 10
@@ -20,45 +21,37 @@ _BLENDED = 0.02  # of a group's rows: what one four standard deviations from ano
 _SWAMPED = 0.4  # of the smaller group's rows, lost to the larger
 
 
-@dataclass
-class MissingCounts:
-    """Rows and missing cells."""
+class Cells:
+    """The number of rows, and of each column's cells that are missing or censored."""
 
-    names: tuple[str, ...]
-    n_rows: int = 0
-    n_empty: int = 0
-    n_missing: Counter[str] = field(default_factory=Counter)
+    def __init__(self, n_columns: int) -> None:
+        self.n_rows = self.n_empty = 0
+        self.n_missing, self.n_censored, self.n_above = np.zeros((3, n_columns), int)
 
     def add(self, predictions: Predictions) -> None:
-        is_missing = np.isnan(predictions.batch.values)
-        self.n_rows += len(is_missing)
-        if is_missing.any():
+        values = predictions.batch.values
+        self.n_rows += len(values)
+        if (is_missing := np.isnan(values)).any():
             self.n_empty += int(is_missing.all(1).sum())
-            counts = zip(self.names, is_missing.sum(0).tolist(), strict=True)
-            self.n_missing += Counter(dict(counts))
+            self.n_missing += is_missing.sum(0)
+        if censoring.has_censored(values):
+            self.n_censored += (is_censored := censoring.is_censored(values)).sum(0)
+            self.n_above += (is_censored & censoring.is_above(values)).sum(0)
 
 
-@dataclass
 class Lowest:
-    """The rows whose `certainty` or `typicality` is below a threshold."""
+    """The rows whose `membership` or `typicality` is below a threshold."""
 
-    measure: str
-    threshold: float
-    _count: int = 0
-    _rows: list[tuple[float, Row]] = field(default_factory=list)
+    def __init__(self, measure: str, threshold: float) -> None:
+        self._measure, self.found = attrgetter(measure), Flagged(0, threshold)
 
     def add(self, predictions: Predictions) -> None:
-        values = getattr(predictions, self.measure)
-        below = np.flatnonzero(values < self.threshold)
+        values, (count, threshold, rows) = self._measure(predictions), self.found
         # A row with nothing observed is uncertain for a reason that is told on its own.
-        below = below[predictions.is_scored[below]]
-        self._count += len(below)
-        worst = below[np.argsort(values[below], kind="stable")[:_MOST_ROWS_SHOWN]].tolist()
-        found = self._rows + [(values[row], _describe(predictions, row)) for row in worst]
-        self._rows = sorted(found, key=lambda pair: pair[0])[:_MOST_ROWS_SHOWN]
-
-    def result(self) -> Flagged:
-        return Flagged(self._count, self.threshold, [row for _, row in self._rows])
+        below = np.flatnonzero((values < threshold) & predictions.is_scored)
+        worst = below[np.argsort(values[below], kind="stable")[:_MOST_ROWS_SHOWN]]
+        rows = sorted([*rows, *map(predictions.row, worst)], key=self._measure)
+        self.found = Flagged(count + len(below), threshold, rows[:_MOST_ROWS_SHOWN])
 
 
 @dataclass
@@ -82,21 +75,18 @@ class Exemplars:
     def __init__(self, groups: Sequence[Floats]) -> None:
         self._wanted = [row for rows in groups for row in rows]
         self._found: dict[int, tuple[int, Row]] = {}
-        self._n_seen = 0
 
     def add(self, predictions: Predictions) -> None:
-        values, is_free = predictions.batch.values, predictions.batch.weights > 0
+        batch = predictions.batch
+        values, is_free = batch.values, batch.weights > 0
         for at, wanted in enumerate(self._wanted):
             if at not in self._found:
                 column = np.isnan(wanted).argmin()
                 near = np.flatnonzero(is_free & (values[:, column] == wanted[column]))
-                same = (values[near] == wanted) | (np.isnan(values[near]) & np.isnan(wanted))
-                for row in near[same.all(1)][:1].tolist():
-                    self._found[at], is_free[row] = (
-                        (self._n_seen + row, _describe(predictions, row)),
-                        False,
-                    )
-        self._n_seen += len(values)
+                is_same = np.isclose(values[near], wanted, 0, 0, equal_nan=True).all(1)
+                for row in near[is_same][:1]:
+                    self._found[at] = batch.rows[row], predictions.row(row)
+                    is_free[row] = False
 
     def result(self) -> list[tuple[int, Row]]:
         return [self._found[at] for at in sorted(self._found)]
@@ -110,15 +100,11 @@ class Sizes:
         self._places: list[list[str]] = [[] for _ in range(n_groups)]
 
     def add(self, predictions: Predictions) -> None:
-        batch, k = predictions.batch, len(self._weights)
-        groups = np.where(
-            (batch.weights > 0) & ~batch.held & ~predictions.is_blank,
-            predictions.groups % (k + 1),
-            k,
-        )
-        self._weights += np.bincount(groups, np.maximum(batch.weights, 1), k + 1)[:k]
-        for group in np.flatnonzero(self._weights <= _HANDFUL).tolist():
-            rows = np.flatnonzero(groups == group).tolist()
+        batch = predictions.batch
+        is_fitted = (batch.weights > 0) & ~batch.held & ~predictions.is_blank
+        self._weights += predictions.by_group(np.maximum(batch.weights, 1) * is_fitted)[:-1]
+        for group in np.flatnonzero(self._weights <= _HANDFUL):
+            rows = np.flatnonzero(is_fitted & (predictions.groups == group)).tolist()
             self._places[group] += [place(batch.table, row) for row in rows]
 
     def warnings(self) -> Iterator[str]:
@@ -137,11 +123,10 @@ class Overlaps:
         self._total = 0.0
 
     def add(self, predictions: Predictions) -> None:
-        batch, k = predictions.batch, len(self._shares)
-        weights = predictions.unit_weights * ~batch.held * predictions.is_scored
+        weights = predictions.unit_weights * ~predictions.batch.held * predictions.is_scored
         self._total += weights.sum()
         for lost, memberships in zip(self._lost, predictions.memberships.T, strict=False):
-            lost += np.bincount(predictions.groups % (k + 1), weights * memberships, k + 1)[:k]
+            lost += predictions.by_group(weights * memberships)[:-1]
 
     @property
     def blends(self) -> bool:
@@ -155,21 +140,3 @@ class Overlaps:
         pairs = np.argwhere(np.triu((confusion > _CONFUSED) | is_swamped | is_swamped.T, 1))
         found = [Overlap(a, b, float(confusion[a, b])) for a, b in pairs.tolist()]
         return sorted(found, key=lambda overlap: -overlap.confusion)
-
-
-def _describe(predictions: Predictions, row: int) -> Row:
-    k, categories = len(predictions.model.means), predictions.model._schema.categories
-    cells = predictions.model._as_modelled(predictions.batch.values[row, None])[0]
-    values = [
-        None if np.isnan(value) else value if names is None else names[int(value)]
-        for value, names in zip(cells.tolist(), categories, strict=True)
-    ]
-    order: Integers = np.argsort(-predictions.memberships[row], kind="stable")
-    return Row(
-        place(predictions.batch.table, row),
-        values,
-        int(predictions.groups[row]),
-        float(predictions.certainty[row]),
-        next((-1 if group == k else group for group in order[1:].tolist()), None),
-        None if predictions.typicality is None else float(predictions.typicality[row]),
-    )

@@ -19,14 +19,12 @@ class Crosstab:
         self._counts: defaultdict[str, Floats] = defaultdict(lambda: np.zeros(n_groups))
 
     def add(self, predictions: Predictions) -> None:
-        batch, k = predictions.batch, self._n_groups
         if len(self._counts) > MOST_CATEGORIES:
             return  # A stream has shown further down that this is no column of categories.
-        values, weights = batch.table.frame[self._column], predictions.unit_weights
-        for level in values.drop_nulls().unique().head(MOST_CATEGORIES + 1).to_list():
-            rows = (values == level).fill_null(False).to_numpy()
-            counts = np.bincount(predictions.groups[rows] % k, weights[rows], k)
-            self._counts[str(name_of(level))] += counts
+        values, weights = predictions.batch.table.frame[self._column], predictions.unit_weights
+        for level in values.drop_nulls().unique().head(MOST_CATEGORIES + 1):
+            counts = predictions.by_group(weights * values.eq_missing(level).to_numpy())
+            self._counts[str(name_of(level))] += counts[: self._n_groups]
 
     def result(self, row_weight: float) -> Comparison | None:
         """`row_weight` counts as one row: less than one if weights were scaled down."""

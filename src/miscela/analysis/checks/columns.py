@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import compress
 
 import numpy as np
 
@@ -64,7 +65,7 @@ def _codes_at_end(values: Floats, sign: int) -> tuple[str, ...]:
         # -1 is an ordinary value on a short scale through zero.
         is_minus_one = is_negative and codes == ["-1"] and (others[-1] < 0 or len(others) > 10)
         is_run = codes[-2:] == ["8", "9"] or (is_minus_one and n_rows >= _HEAP)
-        if not all(map(MISSING_CODE.fullmatch, codes[: size - 2 * is_run] if is_run else codes)):
+        if not all(map(MISSING_CODE.fullmatch, codes[:-2] if is_run else codes)):
             continue
         if sign < 0 < -distinct[-1]:  # a positive code is no column's least value
             continue
@@ -93,7 +94,7 @@ def _hidden_by_limits(model: Grouping, sample: Block, n_rows: float) -> Iterator
     censored = shares.T @ censoring.is_censored(sample.rows)
     exact = shares.T @ ~np.isnan(censoring.exact_only(sample.rows))
     for group, own in enumerate(exact < np.minimum(_FEWEST_EXACT, censored / _FEWEST_EXACT)):
-        if names := [model.columns[at] for at in np.flatnonzero(own)]:
+        if names := [*compress(model.columns, own)]:
             yield (
                 f"Group {group} has next to no exact values in {listing(names, MOST_NAMED)}. It "
                 "lies beyond the limit there, but how far is not known: distrust its mean and "
@@ -142,6 +143,5 @@ def _repeats(rows: Floats, n_rows: int) -> Iterator[str]:
 
 def _multiplicities(rows: Floats) -> Integers:
     """How often each distinct row occurs."""
-    return np.array(
-        [*Counter(row.tobytes() for row in np.nan_to_num(rows, nan=np.inf) + 0.0).values()]
-    )
+    cells = np.nan_to_num(rows, nan=np.inf) + 0.0  # one spelling of a gap, and of zero
+    return np.array([*Counter(map(np.ndarray.tobytes, cells)).values()])

@@ -6,11 +6,11 @@ rows, any two months differ.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations
 from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from miscela import censoring
 from miscela.analysis.checks.holdout import Scores
@@ -22,7 +22,7 @@ from miscela.models.baseline import Baseline, BinCounts
 from miscela.models.model import FittedModel
 from miscela.report.drift import Difference, Drift
 from miscela.report.traits import Trait, traits_of
-from miscela.words import NOISE, group_label, short
+from miscela.words import group_label, short
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 10_000, 1_000, 2_000_000
 _CHANCE = 0.05  # a bound on false alarms for a whole table, and a loose one
@@ -39,7 +39,7 @@ def baseline_of(model: FittedModel, data: Rows, n_parameters: int | None, seed: 
     chosen = np.sort(np.random.default_rng(seed).choice(n_used, size, replace=False))
     block = data.take(chosen)
     rows, weights = np.asarray(block.rows, np.float64), weights_of(block)
-    weights = weights * _Independent().add(weights).scale(are_counts=size == n_used)
+    weights = weights * _worth(_sums(weights), are_counts=size == n_used)
     columns = [
         BinCounts.of_numbers(x, weights)
         if names is None
@@ -61,31 +61,24 @@ def baseline_of(model: FittedModel, data: Rows, n_parameters: int | None, seed: 
     return Baseline(columns, groups, BinCounts.of_numbers(misfits, weights), float(gain / spread))
 
 
-class _Independent:
-    """How many independent rows some weighted ones are worth."""
+def _sums(weights: Floats) -> Floats:
+    """Of the weights, of their squares, and of their fractional parts."""
+    return np.array([weights.sum(), weights @ weights, (weights % 1).sum()])
 
-    def __init__(self) -> None:
-        self._total = self._squares = 0.0
-        self._are_whole = True
 
-    def add(self, weights: Floats) -> "_Independent":
-        self._total += float(weights.sum())
-        self._squares += float(weights @ weights)
-        self._are_whole &= not (weights % 1).any()
-        return self
-
-    def scale(self, are_counts: bool = True) -> float:
-        """For each unit of weight: one if the weights count rows, and otherwise Kish's."""
-        return 1.0 if are_counts and self._are_whole else self._total / self._squares
+def _worth(sums: Floats, are_counts: bool = True) -> float:
+    """The independent rows in a unit of weight: one if weights count rows, and otherwise Kish's."""
+    total, squares, fractions = sums
+    return 1.0 if are_counts and not fractions else total / squares
 
 
 class DriftCheck:
     def __init__(self, model: FittedModel, names: Sequence[str]) -> None:
-        self._model, self._names, self._size = model, names, _Independent()
+        self._model, self._names, self._sums = model, names, np.zeros(3)
         self._n_rows, self._has_values = 0, np.zeros(len(names), bool)
         if baseline := model._baseline:
-            self._histograms = dict(enumerate([*baseline.columns, baseline.groups]))
-            self._histograms |= {len(names) + 1: baseline.misfits} if baseline.misfits else {}
+            every = filter(None, [*baseline.columns, baseline.groups, baseline.misfits])
+            self._histograms = dict(enumerate(every))
             self._means: dict[int, _Mean] = {}
         else:
             self._histograms, self._means = _expected(model)
@@ -100,11 +93,10 @@ class DriftCheck:
                 values[has_cell & np.isnan(values[:, at]), at] = len(known)
         # As in a fit, a row with no value counts for nothing.
         weights = batch.weights * ~np.isnan(values).all(1)
-        self._size.add(weights)
+        self._sums += _sums(weights)
         self._has_values |= weights @ ~np.isnan(values) > 0
         self._n_rows += int(np.count_nonzero(weights))
-        groups = predictions.groups % (len(model.weights) + 1)
-        every = [*values.T, groups, -model._score.sign * predictions.scores]
+        every = [*values.T, predictions.bins, -model._score.sign * predictions.scores]
         for at, histogram in self._histograms.items():
             self._counts[at] += histogram.bin(every[at], weights)
         for at, mean in list(self._means.items()):
@@ -121,20 +113,18 @@ class DriftCheck:
     def _of_histograms(self, chance: float) -> Iterator[Difference]:
         model, d, baseline = self._model, len(self._names), self._model._baseline
         optimism = baseline.optimism if baseline else 0.0
-        allowances = {d: optimism / 2, d + 1: optimism}
         for at, histogram in self._histograms.items():
-            counts = self._counts[at] * self._size.scale()
-            kind: Literal["column", "groups", "fit"] = "column"
+            kind: Literal["column", "groups", "fit"]
             if at < d:
-                events = _of_column(histogram, counts, model._schema.categories[at], bool(baseline))
+                kind, column, allowance = "column", self._names[at], 0.0
+                events = _of_column(histogram, model._schema.categories[at], bool(baseline))
             elif at == d:
-                labels = (group_label(x, model._group_names) for x in range(len(model.weights)))
-                words = [*(f"are in group {x}" for x in labels), f"are {group_label(NOISE)}"]
-                kind, events = "groups", _each_bin(histogram.counts, counts, words)
+                kind, column, allowance, events = "groups", None, optimism / 2, _of_groups(model)
             else:
-                kind, events = "fit", _upper_tails(histogram, counts, model)
-            if plainest := events.plainest(chance, allowances.get(at, 0.0)):
-                yield Difference(kind, self._names[at] if at < d else None, *plainest)
+                kind, column, allowance, events = "fit", None, optimism, _of_fit(histogram, model)
+            counts = np.array([histogram.counts, self._counts[at] * _worth(self._sums)])
+            if plainest := _plainest(events, counts, chance, allowance):
+                yield Difference(kind, column, *plainest)
 
     def _of_empty_columns(self) -> Iterator[Difference]:
         """Without a baseline, all that is known of the gaps is that each column had values."""
@@ -149,7 +139,7 @@ class DriftCheck:
             # A heavy tail shows in one sample and not in the other.
             wide = max(spread, new.spread) if math.isfinite(spread) else new.spread
             # Bernstein's bound, since the mean of a few skewed values is far from normal.
-            share = math.log(2 / chance) * (1 / (new.weight * self._size.scale()) + 1 / n_fitted)
+            share = math.log(2 / chance) * (1 / (new.weight * _worth(self._sums)) + 1 / n_fitted)
             limit = wide * max(math.sqrt(2 * share) + share, least)
             if abs(new.mean) > limit + 1e-6 * abs(value) * (wide == 0):
                 size = new.mean / (wide or abs(new.mean))
@@ -191,34 +181,43 @@ def _expected(model: FittedModel) -> tuple[dict[int, BinCounts], dict[int, _Mean
     return histograms, {x.position: mean_of(x) for x in traits_of(shown) if x.category is None}
 
 
-class _Events(NamedTuple):
-    """Kinds of row, with how many there are of each and out of how many, before and now."""
+class _Event(NamedTuple):
+    """A kind of row: one that falls in the bins of a histogram from `start` up to `stop`."""
 
-    words: Sequence[str]
-    before: Floats
-    now: Floats
-    """(2, kinds)."""
-    may_fall: NDArray[np.bool_] | bool = True
+    words: str
+    start: int
+    stop: int
+    may_fall: bool = True
     """Whether it counts if there are fewer."""
+    n_expected: float = 0.0
+    """How many to allow for among the fitted rows, though they had none."""
 
-    def plainest(self, chance: float, allowance: float) -> tuple[str, float, float, float] | None:
-        """By the G-test of each, with Chernoff's bound and Bonferroni's.
 
-        A change in a share up to the allowance is to be expected.
-        """
-        (n, m), tiny = (self.before[1], self.now[1]), np.finfo(float).tiny
-        before, now = (np.clip(x / (total + tiny), 0, 1) for x, total in (self.before, self.now))
-        allowed = before + np.clip(now - before, -allowance, allowance)
-        pooled = (n * allowed + m * now) / (n + m + tiny)
-        evidence = n * _divergence(allowed, pooled) + m * _divergence(now, pooled)
-        start, limit, end = 2 * np.arcsin(np.sqrt(np.clip([before, allowed, now], 0, 1)))
-        is_plain = evidence > math.log(len(self.words) / chance)
-        is_plain &= (abs(end - limit) >= _LEAST_EFFECT) & ((now > before) | self.may_fall)
-        if not is_plain.any():
-            return None
-        # A kind and its opposite are equally plain, and the one that grew is easier to read.
-        at = int(np.where(is_plain, evidence * (1 + 1e-6 * (now > before)), 0).argmax())
-        return self.words[at], float(before[at]), float(now[at]), float(end[at] - start[at])
+def _plainest(
+    events: Iterable[_Event], counts: Floats, chance: float, allowance: float
+) -> tuple[str, float, float, float] | None:
+    """By the G-test of each, with Chernoff's bound and Bonferroni's.
+
+    `counts` are (2, bins), before and now. A change in a share up to the allowance is expected.
+    """
+    words, starts, stops, may_fall, n_expected = zip(*events, strict=True)
+    below, tiny = np.insert(counts.cumsum(1), 0, 0, axis=1), np.finfo(float).tiny
+    sizes = below[:, stops] - below[:, starts]
+    sizes[0] += n_expected
+    # Gaps, in the last bin, are a share of all the rows. All else is one of those with a value.
+    n, m = totals = below[:, np.maximum(stops, counts.shape[1] - 1)]
+    before, now = np.clip(sizes / (totals + tiny), 0, 1)
+    allowed = before + np.clip(now - before, -allowance, allowance)
+    pooled = (n * allowed + m * now) / (n + m + tiny)
+    evidence = n * _divergence(allowed, pooled) + m * _divergence(now, pooled)
+    start, limit, end = 2 * np.arcsin(np.sqrt(np.clip([before, allowed, now], 0, 1)))
+    is_plain = evidence > math.log(len(words) / chance)
+    is_plain &= (abs(end - limit) >= _LEAST_EFFECT) & ((now > before) | may_fall)
+    if not is_plain.any():
+        return None
+    # A kind and its opposite are equally plain, and the one that grew is easier to read.
+    at = np.where(is_plain, evidence * (1 + 1e-6 * (now > before)), 0).argmax()
+    return words[at], float(before[at]), float(now[at]), float(end[at] - start[at])
 
 
 def _divergence(p: Floats, q: Floats) -> Floats:
@@ -228,59 +227,36 @@ def _divergence(p: Floats, q: Floats) -> Floats:
     return np.asarray(rel_entr(p, q) + rel_entr(1 - p, 1 - q))
 
 
-def _out_of(counts: Floats, total: float) -> Floats:
-    return np.array([counts, np.full(len(counts), total)])
-
-
-def _each_bin(before: Floats, now: Floats, words: Sequence[str]) -> _Events:
-    return _Events(
-        words, _out_of(before[:-1], before[:-1].sum()), _out_of(now[:-1], now[:-1].sum())
-    )
-
-
 def _of_column(
-    histogram: BinCounts, counts: Floats, categories: Sequence[str] | None, knows_gaps: bool
-) -> _Events:
-    if categories is None:
-        events = _intervals(histogram, counts)
-    else:
-        words = [*(f"are {short(name)!r}" for name in categories), "are of a new category"]
-        events = _each_bin(histogram.counts, counts, words)
+    histogram: BinCounts, categories: Sequence[str] | None, knows_gaps: bool
+) -> Iterator[_Event]:
+    last = len(histogram.counts) - 1
+    if histogram.cuts is not None:
+        # Any two cuts, which shows a change of place, of spread or of one mode.
+        cuts = ["", *(f"{cut:.12g}" for cut in histogram.cuts), ""]
+        for (start, low), (stop, high) in combinations(enumerate(cuts), 2):
+            side = f"between {low} and {high}" if low else f"below {high}"
+            yield _Event(f"lie {side}" if high else f"lie above {low}", start, stop)
+    if categories is not None:
+        for at, name in enumerate(categories):
+            yield _Event(f"are {short(name)!r}", at, at + 1)
         # As many rows are of unseen categories as are of those seen once (Good, 1953).
         known = histogram.counts[:-2]
-        events.before[0, -1] = known @ (known < 1.5 * known.min(where=known > 0, initial=1))
-        events = events._replace(may_fall=np.arange(len(words)) < len(categories))
-    if not knows_gaps:
-        return events
-    sides = zip((events.before, events.now), (histogram.counts, counts), strict=True)
-    before, now = (np.hstack([own, _out_of(x[-1:], x.sum())]) for own, x in sides)
-    may_fall = np.append(np.broadcast_to(events.may_fall, len(events.words)), True)
-    return _Events([*events.words, "have no value"], before, now, may_fall)
+        n_once = known @ (known < 1.5 * known.min(where=known > 0, initial=1))
+        yield _Event("are of a new category", last - 1, last, False, n_once)
+    if knows_gaps:
+        yield _Event("have no value", last, last + 1)
 
 
-def _intervals(histogram: BinCounts, counts: Floats) -> _Events:
-    """Between any two cuts, which shows a change of place, of spread or of one mode."""
+def _of_groups(model: FittedModel) -> Iterator[_Event]:
+    for group in range(k := len(model.weights)):
+        yield _Event(f"are in group {group_label(group, model._group_names)}", group, group + 1)
+    yield _Event("are noise", k, k + 1)
+
+
+def _of_fit(histogram: BinCounts, model: FittedModel) -> Iterator[_Event]:
     assert histogram.cuts is not None
-    cuts, last = ["", *(f"{cut:.12g}" for cut in histogram.cuts), ""], len(histogram.cuts) + 1
-    lows, highs = np.triu_indices(last + 1, 1)
-
-    def worded(low: int, high: int) -> str:
-        if low and high < last:
-            return f"lie between {cuts[low]} and {cuts[high]}"
-        return f"lie above {cuts[low]}" if low else f"lie below {cuts[high]}"
-
-    below = (np.append(0, x[:-1].cumsum()) for x in (histogram.counts, counts))
-    words = [*map(worded, lows.tolist(), highs.tolist())]
-    before, now = (_out_of(x[highs] - x[lows], x[-1]) for x in below)
-    return _Events(words, before, now)
-
-
-def _upper_tails(histogram: BinCounts, counts: Floats, model: FittedModel) -> _Events:
-    assert histogram.cuts is not None
-    sign, noun = model._score.sign, model._score.noun
-    side = "below" if sign > 0 else "above"
-    words = [f"fit poorly, with a {noun} {side} {-sign * cut:z.4g}" for cut in histogram.cuts]
-    before, now = (
-        _out_of(x[:-1].sum() - x[:-2].cumsum(), x[:-1].sum()) for x in (histogram.counts, counts)
-    )
-    return _Events(words, before, now, may_fall=False)
+    sign, last = model._score.sign, len(histogram.counts) - 1
+    words = f"fit poorly, with a {model._score.noun} {'below' if sign > 0 else 'above'}"
+    for start, cut in enumerate(histogram.cuts, 1):
+        yield _Event(f"{words} {-sign * cut:z.4g}", start, last, may_fall=False)

@@ -103,11 +103,8 @@ def diagnose_responses(model: ConditionalModel, rows: Observations) -> Iterator[
 
 def _long_tail(density: Density, values: Floats, weights: Floats) -> _Advice | None:
     """Several bell curves will line up along a long tail, whether or not there are groups."""
-    skewness, k, is_alone = (
-        _skewness(values, weights),
-        len(density.weights),
-        len(density.columns) == 1,
-    )
+    skewness, k = _skewness(values, weights), len(density.weights)
+    is_alone = len(density.columns) == 1
     is_limited = is_alone and density.columns.censored  # and so left to `_beyond_limits`
     if skewness < _LEANING or values.max() <= 2 * values.min() or is_limited:
         return None

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from miscela import censoring
+from miscela.analysis.dataset import Mask
 from miscela.analysis.options import Options
 from miscela.analysis.predictions import Predictions
 from miscela.arrays import Floats
@@ -55,8 +56,9 @@ class Scores:
 
 
 class HoldoutCheck:
-    def __init__(self, n_held: int) -> None:
-        self._n_held, self._n_seen = n_held, 0
+    def __init__(self, is_held: Mask) -> None:
+        self._n_held, self._is_kept = int(is_held.sum()), np.zeros_like(is_held)
+        self._is_kept[np.flatnonzero(is_held)[:: math.ceil(self._n_held / _MOST_KEPT)]] = True
         self._fitted, self._held = Scores(), Scores()
         self._rows: list[Floats] = []
         self._weights: list[Floats] = []
@@ -66,10 +68,7 @@ class HoldoutCheck:
         weights = batch.weights * ~batch.is_empty
         self._fitted.add(predictions.scores, weights * ~batch.held)
         self._held.add(predictions.scores, weights * batch.held)
-        held, step = np.flatnonzero(batch.held), -(-self._n_held // _MOST_KEPT)
-        kept = held[-self._n_seen % step :: step]
-        kept = kept[weights[kept] > 0]
-        self._n_seen += len(held)
+        kept = self._is_kept[batch.rows.start : batch.rows.stop] & (weights > 0)
         self._rows.append(batch.values[kept])
         self._weights.append(weights[kept])
 
@@ -94,20 +93,14 @@ def _check_columns(
     """Kolmogorov and Smirnov's test, allowing for the error of the fit as well."""
     numeric = [at for at, names in enumerate(density.columns.categories) if names is None]
     lows, highs = censoring.exact_range(rows)
-    rows, whole = density.as_modelled(rows), None
-    if any(family.is_directional for family in density.families):  # which has no marginals
-        whole = density.draw(min(_N_SIMULATED, _MOST_SIMULATED // rows.shape[1]), rng)[0]
+    drawn = density.draw(min(_N_SIMULATED, _MOST_SIMULATED // rows.shape[1]), rng)[0]
+    rows, drawn = (each.clip(lows, highs) for each in (density.as_modelled(rows), drawn))
     for at in numeric:
         is_seen = ~np.isnan(rows[:, at])
         if not is_seen.any() or lows[at] >= highs[at]:
             continue
-        real, shares = rows[is_seen, at], weights[is_seen] / weights[is_seen].sum()
-        if whole is None:
-            simulated = np.sort(density.marginal(np.array([at])).draw(_N_SIMULATED, rng)[0][:, 0])
-        else:
-            simulated = np.sort(whole[:, at])
-        real, simulated = (each.clip(lows[at], highs[at]) for each in (real, simulated))
-        size = max(weights[is_seen].sum(), len(real))
+        real, own, simulated = rows[is_seen, at], weights[is_seen], np.sort(drawn[:, at])
+        shares, size = own / own.sum(), max(own.sum(), len(real))
         variance = 1 / size + 1 / len(simulated) + 1 / n_fitted
         limit = math.sqrt(variance * math.log(2 * len(numeric) / _FALSE_ALARMS) / 2)
         mean = float(shares @ real)
@@ -128,5 +121,5 @@ def _greatest_gap(real: Floats, shares: Floats, simulated: Floats) -> float:
     """
     values, positions = np.unique(real, return_inverse=True)
     steps = np.bincount(positions, shares)
-    below = np.searchsorted(simulated, values) + np.searchsorted(simulated, values, "right")
-    return float(np.abs(np.cumsum(steps) - steps / 2 - below / (2 * len(simulated))).max())
+    below = simulated.searchsorted(values) + simulated.searchsorted(values, "right")
+    return float(abs(steps.cumsum() - steps / 2 - below / (2 * len(simulated))).max())

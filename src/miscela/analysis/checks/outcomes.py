@@ -13,7 +13,7 @@ from miscela.analysis.conditions import holds_categories
 from miscela.analysis.options import Options
 from miscela.analysis.predictions import Predictions
 from miscela.arrays import Floats
-from miscela.data.categories import sort_categories
+from miscela.data.categories import find_codes, sort_categories
 from miscela.data.frames import Column
 from miscela.errors import InputError
 from miscela.report.findings import Distal
@@ -26,9 +26,9 @@ _ROUND_OFF = 1e-10
 
 
 class OutcomeSums:
-    """For each assigned group: its memberships, and the outcome's first three moments.
+    """For each assigned group: its memberships, and the outcome's moments or its levels' counts.
 
-    Moments and levels are summed with the weights, and with their squares.
+    Those are summed with the weights, and with their squares.
     """
 
     def __init__(self, table: Table, options: Options, column: str, n_groups: int) -> None:
@@ -47,7 +47,7 @@ class OutcomeSums:
         weights = units.add_up(predictions.unit_weights[:, None])[:, 0]
         firsts = np.unique(units.of_rows, return_index=True)[1]
         weights *= ~batch.held[firsts]
-        groups = predictions.groups[firsts] % size
+        groups = predictions.bins[firsts]
         for sums, own in zip(self._memberships, predictions.memberships[firsts].T, strict=True):
             sums += np.bincount(groups, weights * own, size)
         is_seen = ~np.isnan(values) & (weights > 0)
@@ -72,7 +72,7 @@ class OutcomeSums:
     def result(self, row_weight: float, has_sampling_weights: bool) -> Distal:
         """With a sandwich covariance that takes the table of errors as known."""
         k, levels = self._n_groups, self._ordered_levels() if self._is_categorical else None
-        counts, firsts, seconds = self._sums(levels, 1, row_weight)
+        counts, firsts, _ = self._sums(levels, 1, row_weight)
         width = firsts.shape[1]
         errors = self._memberships / np.maximum(self._memberships.sum(1, keepdims=True), 1e-300)
         is_regular = np.linalg.cond(errors) < _SINGULAR
@@ -85,8 +85,8 @@ class OutcomeSums:
             )
         weights = weights / totals
         means = weights.T @ firsts
-        if has_sampling_weights:  # a row then adds its weight squared to the variance
-            counts, firsts, seconds = self._sums(levels, 2, row_weight)
+        # With sampling weights, a row adds its weight squared to the variance.
+        counts, firsts, seconds = self._sums(levels, 1 + has_sampling_weights, row_weight)
         scatter = (
             seconds[:, None, :, None]
             - np.einsum("sa,db->sadb", firsts, means)[:, None]
@@ -102,10 +102,8 @@ class OutcomeSums:
         return Distal(self._column, levels, means, spreads, *test, self._n_missing)
 
     def _ordered_levels(self) -> tuple[str, ...]:
-        places = {level: at for at, level in enumerate(self._order)}
-        return tuple(
-            sorted(sort_categories(self._levels), key=lambda x: places.get(x, len(places)))
-        )
+        given = filter(self._levels.__contains__, self._order)
+        return tuple(dict.fromkeys([*given, *sort_categories(self._levels)]))
 
     def _sums(
         self, levels: Sequence[str] | None, power: int, row_weight: float
@@ -117,16 +115,15 @@ class OutcomeSums:
         firsts = np.column_stack([self._levels[x][power - 1] for x in levels]) / row_weight**power
         return counts, firsts, firsts[:, :, None] * np.eye(len(levels))
 
-    def _values(self, predictions: Predictions) -> tuple[Floats, list[str]]:
+    def _values(self, predictions: Predictions) -> tuple[Floats, Sequence[str]]:
         """Numbers, or positions among the names."""
         table = predictions.batch.table
         if not self._is_categorical:
             return table.numbers([self._column])[:, 0], []
         table.check([self._column])
         found, positions = Column.of(table.frame[self._column]).factors
-        names = list(sort_categories(found))
-        codes = {name: code for code, name in enumerate(names)}
-        return np.array([codes.get(name or "", np.nan) for name in found], float)[positions], names
+        names = sort_categories(found)
+        return find_codes(found, names)[positions], names
 
 
 def _wald(means: Floats, covariance: Floats, n_free: int) -> tuple[float, int, float]:

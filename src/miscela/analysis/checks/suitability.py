@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import compress
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from miscela.analysis.checks.columns import MOST_NAMED
 from miscela.analysis.checks.families import (
@@ -58,8 +59,8 @@ def _too_wide(model: Grouping, sample: Block, data: Rows) -> Iterator[str]:
     seen = np.ma.masked_invalid(sample.rows).ptp(0).filled(0)
     if (is_free & (seen > 0) & (spreads > _WIDEST * seen)).any():
         ranges = data.ranges[1] - data.ranges[0]
-        wide = np.flatnonzero(is_free & (ranges > 0) & (spreads > _WIDEST * ranges))
-        if names := [model.columns[at] for at in wide]:
+        is_wide = is_free & (ranges > 0) & (spreads > _WIDEST * ranges)
+        if names := [*compress(model.columns, is_wide)]:
             yield (
                 f"In {listing(names, MOST_NAMED)}, a group is wider than all the values allow: it "
                 "has too few there to go by. Distrust its figures, or try a simpler --covariance."
@@ -73,10 +74,8 @@ def _unidentified(density: Density) -> Iterator[str]:
     """
     if not all(family.domain.is_coded for family in density.families):
         return
-    k, sizes = (
-        int(np.count_nonzero(density.weights)),
-        [len(each or ()) for each in density.columns.categories],
-    )
+    k = int(np.count_nonzero(density.weights))
+    sizes = [len(each or ()) for each in density.columns.categories]
     n_parameters, n_patterns = density.family.count_parameters(k) + k - 1, math.prod(sizes)
     rank = n_patterns - 1
     if n_parameters <= rank:
@@ -95,13 +94,10 @@ def _unidentified(density: Density) -> Iterator[str]:
 def _jacobian_rank(k: int, sizes: list[int]) -> int:
     """At a random point, where it is as high as anywhere."""
     rng, patterns = np.random.default_rng(0), np.indices(sizes).reshape(len(sizes), -1)
-    tables = [rng.dirichlet(np.full(size, 2.0), k) for size in sizes]
-    joint = math.prod(table[:, codes] for table, codes in zip(tables, patterns, strict=True))
-    shares = joint / np.sum(joint, axis=0)
-    levels = [
-        codes == level for codes, size in zip(patterns, sizes, strict=True) for level in range(size)
-    ]
-    slopes = (shares[:, None] * np.array(levels)).reshape(-1, patterns.shape[1])
+    # (levels, patterns): which answer each pattern has in each column.
+    has = np.vstack([np.eye(size)[:, codes] for size, codes in zip(sizes, patterns, strict=True)])
+    joint = np.exp(rng.normal(size=(k, len(has))) / 2 @ has)
+    slopes = np.vstack(has * (joint / joint.sum(0))[:, None])
     return int(np.linalg.matrix_rank(slopes)) - 1  # less the direction that changes the total
 
 
@@ -113,8 +109,7 @@ def _overdispersion(density: Density, sample: Block, n_rows: float) -> Iterator[
         return
     counts, names = sample.rows[:, kept], [density.columns.names[at] for at in kept]
     weights = weights_of(sample) * (n_rows / weights_of(sample).sum())
-    responsibilities = density.memberships(sample._replace(labels=None))
-    responsibilities = responsibilities * weights[:, None]
+    responsibilities = density.memberships(sample._replace(labels=None)) * weights[:, None]
     inflated = all("zero_probability" in density.parameters.get(at, ()) for at in kept)
     advice = f"Try --family {'zero_inflated_' * inflated}negative_binomial."
     if sliced := _slices(density, kept, counts, responsibilities):
@@ -126,10 +121,11 @@ def _overdispersion(density: Density, sample: Block, n_rows: float) -> Iterator[
         return
     shares, means = density.group_weights, density.means[:, kept]
     implied = shares @ (density.variances[:, kept] + (means - shares @ means) ** 2)
-    is_wider = _variances(counts, weights) > OVERDISPERSED * implied + 10 * implied / n_rows**0.5
-    if is_wider.any():
+    seen = np.ma.masked_invalid(counts)
+    variances = np.ma.average((seen - np.ma.average(seen, 0, weights)) ** 2, 0, weights)
+    if wider := [*compress(names, variances > implied * (OVERDISPERSED + 10 / n_rows**0.5))]:
         yield (
-            f"The counts in {listing(np.array(names)[is_wider].tolist(), MOST_NAMED)} spread more "
+            f"The counts in {listing(wider, MOST_NAMED)} spread more "
             "than the model allows: they are overdispersed (negative binomial), or there are "
             f"more groups. {advice}"
         )
@@ -143,15 +139,12 @@ def _slices(
         return []
     block, rival = Block(np.ascontiguousarray(counts)), NegativeBinomialFamily(len(kept))
     joint = density.marginal(np.array(kept)).log_joint(block)
-    others = (
-        np.delete(density.means, kept, axis=1),
-        np.delete(np.sqrt(density.variances), kept, axis=1),
-    )
-    order = np.argsort(np.sqrt(density.means[:, kept]).sum(1)).tolist()
-    order = [group for group in order if density.weights[group]]  # A refit's may have vanished.
-    spans = combinations(range(len(order) + 1), 2)
-    for run in sorted((order[a:b] for a, b in spans if b - a > 1), key=len, reverse=True):
-        if not (np.ptp(others[0][run], axis=0) < others[1][run].mean(0)).all():
+    means, spreads = (np.delete(x, kept, 1) for x in (density.means, np.sqrt(density.variances)))
+    order = np.argsort(np.sqrt(density.means[:, kept]).sum(1))
+    order = order[density.weights[order] > 0]  # A refit's may have vanished.
+    runs = (x for length in range(len(order), 1, -1) for x in sliding_window_view(order, length))
+    for run in runs:
+        if not (np.ptp(means[run], 0) < spreads[run].mean(0)).all():
             continue  # other columns tell these groups apart
         weights = responsibilities[:, run].sum(1)
         mixed = np.logaddexp.reduce(joint[:, run], axis=1) - np.log(density.weights[run].sum())
@@ -160,12 +153,6 @@ def _slices(
         if 2 * gain < saved * math.log(responsibilities.sum()):
             return sorted(run)
     return []
-
-
-def _variances(values: Floats, weights: Floats) -> Floats:
-    """Of each column, over the cells that it has."""
-    totals = np.maximum(weights @ ~np.isnan(values), 1e-300)
-    return weights @ np.nan_to_num(values - weights @ np.nan_to_num(values) / totals) ** 2 / totals
 
 
 def _scaled_weights(weights: Floats, has_bic: bool) -> Iterator[str]:

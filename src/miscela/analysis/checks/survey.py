@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 
-from miscela.analysis.checks import accumulators
+from miscela.analysis.checks.accumulators import Cells, Exemplars, Lowest, Overlaps, Sizes, Typos
 from miscela.analysis.checks.association import Crosstab
 from miscela.analysis.checks.columns import diagnose_columns, missing_codes
 from miscela.analysis.checks.drift import baseline_of
@@ -12,6 +12,7 @@ from miscela.analysis.checks.outcomes import OutcomeSums, diagnose_outcome
 from miscela.analysis.checks.suitability import diagnose_model
 from miscela.analysis.conditions import named, related_numbers
 from miscela.analysis.job import CHECKING, Job, generator
+from miscela.analysis.remarks import on_censoring
 from miscela.analysis.typos import find_fences
 from miscela.diagnostics import in_plain_words
 from miscela.kernels.mixing import Block
@@ -43,28 +44,28 @@ def survey(job: Job, outcome: Outcome, command: str) -> Findings:
     fences = find_fences(related) if related and isinstance(dataset.file, HeldTable) else ()
     compared = job.choice.comparable[:_MOST_COMPARED] if k > 1 else ()
 
-    missing, sizes = accumulators.MissingCounts(job.choice.used), accumulators.Sizes(k)
-    typos = accumulators.Typos(job.fences, left_out=bool(dataset.stream.fences))
-    related_typos = accumulators.Typos(fences, left_out=False)
-    exemplars = accumulators.Exemplars(outcome.levels.exemplars if outcome.levels else ())
+    cells, sizes = Cells(len(model.columns)), Sizes(k)
+    typos = Typos(job.fences, left_out=bool(dataset.stream.fences))
+    related_typos = Typos(fences, left_out=False)
+    exemplars = Exemplars(outcome.levels.exemplars if outcome.levels else ())
     uncertain = unusual = overlaps = holdout = None
     if model._has_memberships:
-        uncertain = accumulators.Lowest("certainty", UNCERTAIN_BELOW)
+        uncertain = Lowest("membership", UNCERTAIN_BELOW)
     if density and density.offers("surprises"):
-        unusual = accumulators.Lowest("typicality", options.unusual or _UNUSUAL)
+        unusual = Lowest("typicality", options.unusual or _UNUSUAL)
     if density:
-        overlaps = accumulators.Overlaps(model.weights)
+        overlaps = Overlaps(model.weights)
     if dataset.held is not None:
-        holdout = HoldoutCheck(int(dataset.held.sum()))
+        holdout = HoldoutCheck(dataset.held)
     crosstabs = [Crosstab(name, k + options.noise) for name in compared]
     sums = [OutcomeSums(head, options, name, k) for name in named(head, options, "outcomes")]
 
-    every = missing, sizes, typos, related_typos, exemplars, uncertain, unusual, overlaps, holdout
+    every = cells, sizes, typos, related_typos, exemplars, uncertain, unusual, overlaps, holdout
     for predictions in job.assigner(outcome).predictions(whole=bool(crosstabs or sums)):
         for accumulator in *every, *crosstabs, *sums:
             if accumulator:
                 accumulator.add(predictions)
-        job.context.progress("Checking rows", missing.n_rows, None)
+        job.context.progress("Checking rows", cells.n_rows, None)
 
     rng = generator(options.seed, CHECKING)
     sample = data.sample(_PICTURED_ROWS, rng)
@@ -88,13 +89,13 @@ def survey(job: Job, outcome: Outcome, command: str) -> Findings:
         # The findings outlive the fitted rows, which `tabulate` holds.
         **vars(replace(outcome, warnings=warnings, tabulate=None)),
         fit_table=outcome.tabulate() if outcome.tabulate else None,
-        source=_provenance(job, missing),
+        source=_provenance(job, cells),
         total_weight=data.total_weight,
         sample=_pictured(outcome, sample),
         command=command,
         group_names=data.classes or model._group_names,
-        uncertain=uncertain.result() if uncertain else None,
-        unusual=unusual.result() if unusual else None,
+        uncertain=uncertain.found if uncertain else None,
+        unusual=unusual.found if unusual else None,
         typos=[*typos.found, *related_typos.found],
         overlaps=overlaps.result() if overlaps else (),
         blends=bool(overlaps and overlaps.blends),
@@ -106,17 +107,19 @@ def survey(job: Job, outcome: Outcome, command: str) -> Findings:
     )
 
 
-def _provenance(job: Job, missing: accumulators.MissingCounts) -> Provenance:
+def _provenance(job: Job, cells: Cells) -> Provenance:
     stream, skipped = job.dataset.stream, job.choice.skipped
     wordings = {name: own.label for name, own in stream.file.head.codebook.items()}
     uses = Counter(wordings.values())
+    censored = map(on_censoring, stream.names, cells.n_censored, cells.n_above)
+    stream.file.note(filter(None, censored))
     return Provenance(
         stream.file.name,
-        missing.n_rows,
+        cells.n_rows,
         [note for note in stream.file.notes if not isinstance(note, ReadingWarning)],
         dict.fromkeys(skipped, "not in the model") if job.options.start else skipped,
-        dict(missing.n_missing),
-        missing.n_empty,
+        {name: int(n) for name, n in zip(stream.names, cells.n_missing, strict=True) if n},
+        cells.n_empty,
         stream.weights,
         stream.classes,
         {name: wording for name, wording in wordings.items() if uses[wording] == 1},

@@ -2,18 +2,15 @@
 
 import os
 import time
-from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from miscela.analysis.conditions import named
 from miscela.analysis.options import Options
-from miscela.analysis.parts.part import Part
 from miscela.analysis.parts.result import Parts
 from miscela.analysis.parts.splitting import label, path_for, split
 from miscela.analysis.planning import Plan
@@ -21,13 +18,12 @@ from miscela.analysis.result import Analysis, kept_copy
 from miscela.arrays import Integers
 from miscela.data.memory import MemoryRows
 from miscela.data.threads import count_threads, limited_to
-from miscela.diagnostics import in_plain_words
 from miscela.errors import InputError
 from miscela.progress import Progress
 from miscela.tables import HeldTable, TableStream, check_output
 from miscela.tables.table import CellError
 
-Analyser = Callable[[Part, bool], Analysis]
+Analyser = Callable[[Plan, bool], Analysis]
 """Is told whether it may leave the description until that is asked for."""
 
 # Seconds for one part, and for all that are left, that repay sending them and starting workers.
@@ -50,7 +46,7 @@ def map_over_parts(
     whole, kept, failures = _plan(plan, file, rows)
     values = [value for value in rows if value not in failures]
     found: dict[Hashable, Analysis] = {}
-    positions: deque[Integers] = deque(kept.searchsorted(rows[value]) for value in values)
+    positions = [kept.searchsorted(rows[value]) for value in values]
     results = zip(values, _analyse_each(analyse, whole, positions), strict=True)
     for done, (value, result) in enumerate(results, 1):
         if isinstance(result, str):
@@ -61,12 +57,13 @@ def map_over_parts(
     if not found:
         first = next(iter(rows))
         raise InputError(f"No part could be fitted. The first is {label(first)}: {failures[first]}")
-    return Parts(columns, rows, found, failures, whole.plan.choice.used, file.head, source)
+    failures = {value: failures[value] for value in rows if value in failures}
+    return Parts(tuple(columns), rows, found, failures, whole.choice.used, file.head, source)
 
 
 def _plan(
-    plan: Callable[[TableStream], Plan], whole: HeldTable, rows: Mapping[Hashable, NDArray[Any]]
-) -> tuple[Part, Integers, dict[Hashable, str]]:
+    plan: Callable[[TableStream], Plan], whole: HeldTable, rows: Mapping[Hashable, Integers]
+) -> tuple[Plan, Integers, dict[Hashable, str]]:
     """The parts that have no bad cell as one, the rows that it has, and why the others failed."""
     failures: dict[Hashable, str] = {}
     values, owners = list(rows), np.empty(whole.head.frame.height, np.intp)
@@ -75,14 +72,13 @@ def _plan(
     file, kept = whole, np.arange(len(owners))
     while True:
         try:
-            planned = plan(file)
-            return Part(planned, _numbers(planned)), kept, failures
+            return _with_numbers(plan(file)), kept, failures
         except CellError as error:
             # All at once, since a plan takes a pass over the whole table.
             (first, complaint, every), table = error.fault, file.head
             bad = every if every is not None and error.column in table.frame else np.array([first])
             failed, firsts = np.unique(owners[kept[bad]], return_index=True)
-            for owner, row in zip(failed.tolist(), bad[firsts].tolist(), strict=True):
+            for owner, row in zip(failed, bad[firsts].tolist(), strict=True):
                 failures[values[owner]] = (
                     str(error) if row == first else f"{table.cell(row, error.column)} {complaint}"
                 )
@@ -91,56 +87,48 @@ def _plan(
             file = whole.take(kept)
 
 
-def _numbers(plan: Plan) -> MemoryRows | None:
-    dataset = plan.dataset
-    has_limits = dataset.file.head.censored.intersection(dataset.stream.names)
-    if dataset.categorical or has_limits or plan.options.labels or plan.options.holdout:
-        return None
-    rows = dataset.rows()
-    assert isinstance(rows, MemoryRows)
-    return rows
+def _with_numbers(plan: Plan) -> Plan:
+    """With its rows as a matrix, unless each part has to code its own categories or the like."""
+    options, dataset, choice, _ = plan
+    has_limits = dataset.file.head.censored.intersection(choice.used)
+    if dataset.categorical or has_limits or options.labels or options.holdout:
+        return plan
+    return plan._replace(dataset=replace(dataset, numbers=cast(MemoryRows, dataset.rows())))
 
 
 def _analyse_each(
-    analyse: Analyser, whole: Part, waiting: deque[Integers]
+    analyse: Analyser, whole: Plan, positions: Sequence[Integers]
 ) -> Iterator[Analysis | str]:
     """In order. Threads would mostly wait for Python, so slow parts are shared among processes."""
+    parts = (whole._replace(dataset=whole.dataset.take(rows)) for rows in positions)
     n_threads, seconds = count_threads(None), [0.0]
-    while waiting:
-        pace, n_jobs = min(seconds[-2:]), min(n_threads, len(waiting))  # A first use loads kernels.
-        if n_jobs > 1 and pace >= max(_SLOW_PART, _SLOW_REST / len(waiting)):
+    for n_left in range(len(positions), 0, -1):
+        pace, n_jobs = min(seconds[-2:]), min(n_threads, n_left)  # A first use loads kernels.
+        if n_jobs > 1 and pace >= max(_SLOW_PART, _SLOW_REST / n_left):
             from joblib import Parallel, delayed
 
             task = delayed(partial(_attempt_in_worker, analyse))
-            workers = Parallel(n_jobs, return_as="generator", max_nbytes=None)
-            yield from workers(task(_cut(whole, rows)) for rows in waiting)
+            yield from Parallel(n_jobs, return_as="generator", max_nbytes=None)(map(task, parts))
             return
         begun = time.perf_counter()
-        result = _attempt(analyse, _cut(whole, waiting.popleft()), may_defer=True)
+        result = _attempt(analyse, next(parts), may_defer=True)
         seconds.append(time.perf_counter() - begun)
         yield result
 
 
-def _cut(whole: Part, rows: Integers) -> Part:
-    dataset = whole.plan.dataset
-    assert isinstance(dataset.file, HeldTable)
-    dataset = replace(dataset, stream=replace(dataset.stream, file=dataset.file.take(rows)))
-    return Part(whole.plan._replace(dataset=dataset), whole.numbers and whole.numbers.subset(rows))
-
-
-def _attempt(analyse: Analyser, part: Part, may_defer: bool) -> Analysis | str:
+def _attempt(analyse: Analyser, part: Plan, may_defer: bool) -> Analysis | str:
     """The analysis, or why there is none."""
     try:
         return analyse(part, may_defer)
     except MemoryError:
         raise
     except InputError as error:
-        return in_plain_words(error.args[0]) if len(error.args) == 1 else str(error)
+        return str(error)
     except Exception as error:
         return f"{type(error).__name__}: {error}"
 
 
-def _attempt_in_worker(analyse: Analyser, part: Part) -> Analysis | str:
+def _attempt_in_worker(analyse: Analyser, part: Plan) -> Analysis | str:
     with limited_to(1):
         return _attempt(analyse, part, may_defer=False)
 

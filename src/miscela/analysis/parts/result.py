@@ -2,15 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from miscela import layout
-from miscela.analysis.parts.splitting import as_json, label, path_for
+from miscela.analysis.parts.splitting import as_json, label, path_for, values_in
 from miscela.analysis.predictions import beside
 from miscela.analysis.result import Analysis, beside_pandas
 from miscela.arrays import Integers
@@ -26,26 +25,20 @@ from miscela.words import counted, listed, percent, short, visible
 _MOST_SHOWN, _MOST_TOLD, _MOST_SHARES = 30, 10, 6
 
 
+@dataclass(eq=False, repr=False)
 class Parts(Mapping[Any, Analysis]):
     """A mapping from each value of `by` to its `Analysis`, in the order of the values.
 
     With several columns the values are tuples. Rows with no value make the part None.
     """
 
-    def __init__(
-        self,
-        by: Sequence[str],
-        rows: Mapping[Hashable, Integers],
-        analyses: Mapping[Hashable, Analysis],
-        failures: Mapping[Hashable, str],
-        fitted: Sequence[str],
-        table: Table,
-        source: Any,
-    ) -> None:
-        self._by, self._rows, self._fitted = by, rows, fitted
-        self._table, self._source = table, source
-        self._analyses = {value: analyses[value] for value in rows if value in analyses}
-        self._failures = {value: failures[value] for value in rows if value in failures}
+    _by: tuple[str, ...]
+    _rows: Mapping[Hashable, Integers]
+    _analyses: Mapping[Hashable, Analysis]
+    _failures: Mapping[Hashable, str]
+    _fitted: Sequence[str]
+    _table: Table
+    _source: Any
 
     def __getitem__(self, value: Any) -> Analysis:
         if value in self._failures:
@@ -118,7 +111,7 @@ class Parts(Mapping[Any, Analysis]):
         ]
         if others := [*map(label, self._failures)][_MOST_TOLD:]:
             told.append(f"{counted(len(others), 'more part')} failed: {listed(others)}.")
-        if n_rows := sum(len(rows) for x, rows in self._rows.items() if _lacks_value(x)):
+        if n_rows := sum(len(rows) for x, rows in self._rows.items() if None in values_in(x)):
             told.append(
                 f"{counted(n_rows, 'row')} had no value of {' or '.join(map(short, self._by))}, "
                 "and so went under (none), which is None in Python."
@@ -139,17 +132,14 @@ class Parts(Mapping[Any, Analysis]):
         return [*self._notices, *told]
 
     def _name(self, value: Hashable) -> str:
-        return f"{', '.join(map(short, self._by))} = {label(value)}"
+        return f"{label(self._by)} = {label(value)}"
 
     def _added(self) -> pl.DataFrame:
-        assigners = (own._assigner for own in self.values())
-        frames = [own.added(each) for own in assigners for each in own.predictions()]
-        names = max(frames, key=lambda frame: frame.width).columns
-        added = pl.concat(frames, how="diagonal_relaxed")
-        added = added[[*dict.fromkeys([*names, *added.columns])]]
-        positions = np.full(self._table.frame.height, added.height)  # the row of gaps
-        positions[np.concatenate([self._rows[value] for value in self])] = np.arange(added.height)
-        return added.vstack(added.clear(1))[positions]
+        frames = [own._assigner.added().with_columns(row=self._rows[x]) for x, own in self.items()]
+        # The widest sets the order of the columns.
+        added = pl.concat(sorted(frames, key=lambda x: -x.width), how="diagonal_relaxed")
+        every = pl.DataFrame({"row": range(self._table.frame.height)})
+        return every.join(added, "row", "left", maintain_order="left").drop("row")
 
     def _summary(self, width: int, with_warnings: bool) -> str:
         n_failed, by = len(self._failures), listed(map(short, self._by))
@@ -184,7 +174,7 @@ class Parts(Mapping[Any, Analysis]):
                     str(len(analysis.warnings) or ""),
                 ]
             rows.append([label(value), f"{len(own):,}", *cells])
-        header = [", ".join(map(short, self._by)), "Rows", "Groups", "Shape", "Shares", "Warnings"]
+        header = [label(self._by), "Rows", "Groups", "Shape", "Shares", "Warnings"]
         shown = [at for at in range(len(header)) if any(row[at] for row in rows)]
         note = f"The first {_MOST_SHOWN} of {len(self._rows):,} parts." * (
             len(self._rows) > len(rows)
@@ -192,7 +182,3 @@ class Parts(Mapping[Any, Analysis]):
         words = [shown.index(at) for at in (0, 3, 4) if at in shown]
         cut = [[row[at] for at in shown] for row in (header, *rows)]
         return TextTable(cut[0], cut[1:], note, words)
-
-
-def _lacks_value(value: Hashable) -> bool:
-    return None in value if isinstance(value, tuple) else value is None

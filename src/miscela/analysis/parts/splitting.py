@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-import numpy as np
 import polars as pl
 
 from miscela.arrays import Integers
@@ -23,16 +22,15 @@ def split(table: Table, columns: Sequence[str], is_file: bool) -> dict[Hashable,
     """Each value's rows, in the order of the values. Those with no value are last, as None."""
     keys = pl.DataFrame({str(at): _keys(table, name, is_file) for at, name in enumerate(columns)})
     names = keys.columns
-    parts = keys.with_row_index("rows").group_by(names).agg("rows").sort(names, nulls_last=True)
+    parts = keys.with_columns(rows=pl.int_range(keys.height)).group_by(names).agg("rows")
+    parts = parts.sort(names, nulls_last=True)
     if parts.height > _MOST_PARTS or 1 < parts.height == keys.height:
         raise InputError(
             f"--by would cut {keys.height:,} rows into {parts.height:,} parts. It takes a column "
             f"whose values repeat, with at most {_MOST_PARTS:,} of them."
         )
     values = parts[names].rows() if len(names) > 1 else parts["0"].to_list()
-    every = parts["rows"].explode().to_numpy().astype(np.int64)
-    ends = parts["rows"].list.len().cum_sum().to_list()
-    return dict(zip(values, np.split(every, ends[:-1]), strict=True))
+    return {value: rows.to_numpy() for value, rows in zip(values, parts["rows"], strict=True)}
 
 
 def _keys(table: Table, name: str, is_file: bool) -> pl.Series:
@@ -51,13 +49,13 @@ def _keys(table: Table, name: str, is_file: bool) -> pl.Series:
     return text
 
 
-def _each(value: Hashable) -> tuple[Any, ...]:
+def values_in(value: Hashable) -> tuple[Any, ...]:
     return value if isinstance(value, tuple) else (value,)
 
 
 def label(value: Hashable) -> str:
     """For a reader."""
-    return ", ".join("(none)" if each is None else short(str(each)) for each in _each(value))
+    return ", ".join("(none)" if each is None else short(str(each)) for each in values_in(value))
 
 
 def as_json(value: Hashable) -> Any:
@@ -70,6 +68,6 @@ def as_json(value: Hashable) -> Any:
 
 def path_for(path: AnyPath, value: Hashable) -> Path:
     """model.json becomes model-north.json. Whatever could act in a path is spelt out, as %2F."""
-    words = ("(none)" if each is None else quote(str(each), safe="") for each in _each(value))
+    words = ("(none)" if each is None else quote(str(each), safe="") for each in values_in(value))
     whole = Path(path)
     return whole.with_name(f"{whole.stem}-{','.join(words)}{whole.suffix}")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -55,7 +56,7 @@ def _pairs(earlier: Grouping, later: Grouping) -> Iterator[_Pair]:
 
 
 def _lacking(names: tuple[str, ...], known: tuple[str, ...]) -> list[str]:
-    return [x for x, code in zip(names, find_codes(names, known), strict=True) if math.isnan(code)]
+    return [*compress(names, np.isnan(find_codes(names, known)))]
 
 
 def matching(earlier: Grouping, later: Grouping) -> Integers:

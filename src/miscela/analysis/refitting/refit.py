@@ -7,7 +7,7 @@ not enough: wherever the model is only roughly right, it favours dividing a neig
 cut of the same rows. Neither is worth a change in what the numbers mean.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -16,7 +16,6 @@ import numpy as np
 
 from miscela import policy
 from miscela.analysis.job import Job
-from miscela.analysis.methods.method import Method
 from miscela.analysis.refitting.comparison import (
     changed_categories,
     deserted,
@@ -43,26 +42,23 @@ _BEYOND_CHANCE = 4  # standard deviations of a count
 _MOST_DROPPED = 10
 
 
-def refit(job: Job, method: Method) -> Outcome:
-    return _Refit(job.options.start, job, method).run()
-
-
 class _Attempt(NamedTuple):
     start: Resumption
     places: Integers
     """The earlier groups that the outcome's stand for."""
     outcome: Outcome
+    model: Grouping
+    """With its groups in those places."""
 
-    @property
-    def cost(self) -> float:
-        return self.outcome.cost
+    def beats(self, rival: "_Attempt", margin: float = 0.0) -> bool:
+        return self.outcome.cost + margin < rival.outcome.cost
 
 
 @dataclass(frozen=True)
-class _Refit:
+class Refit:
     earlier: Grouping
     job: Job
-    method: Method
+    fit: Callable[[Job], Outcome]
 
     def run(self) -> Outcome:
         every, dwindled = np.arange(len(self.earlier.weights)), self._dwindled()
@@ -72,14 +68,14 @@ class _Refit:
         except InputError as error:
             refusal = error
         kept, absent = every, [group for group in dwindled if self._counts[group] < 0.5]
-        spare = deserted(self.earlier, self._model(best)) if best and dwindled else set()
+        spare = deserted(self.earlier, best.model) if best and dwindled else set()
         for dropped in [absent] * (len(absent) > 1) + [[x] for x in dwindled[:_MOST_DROPPED]]:
             fewer = np.setdiff1d(kept, dropped)
             tried = self._try(self.earlier, fewer, fewer) if 0 < len(fewer) < len(kept) else None
-            if tried and (not best or spare >= {*dropped} or tried.cost < best.cost):
+            if tried and (not best or spare >= {*dropped} or tried.beats(best)):
                 best, kept = tried, fewer
         searched = None
-        if best is None or dwindled or self._origins(self._model(best)).min() < _SETTLED:
+        if best is None or dwindled or self._origins(best.model).min() < _SETTLED:
             best = (searched := self._better_by_search(best) if best else self._search()) or best
         if best is None:
             assert refusal
@@ -99,20 +95,20 @@ class _Refit:
         least = np.minimum(_DWINDLED * expected, expected - _BEYOND_CHANCE * np.sqrt(expected))
         if (self._counts < least).any():
             margin = _CLEARLY_BETTER
-        elif has_widened(self.earlier, self._model(rival)):
+        elif has_widened(self.earlier, rival.model):
             margin = max(_CLEARLY_BETTER, _WORTHWHILE * self.job.data.total_weight)
         else:
             return None
-        if not (found := self._search()) or found.cost + margin >= rival.cost:
-            return None
-        return None if deserted(self.earlier, self._model(found)) else found
+        found = self._search()
+        is_better = found and found.beats(rival, margin) and not deserted(self.earlier, found.model)
+        return found if is_better else None
 
     def _search(self) -> _Attempt | None:
         if not self.job.context.budget.allows("a new search for groups that may have moved far"):
             return None
         options = replace(self.job.options, intervals=False)
         try:
-            found = self.method.fit(replace(self.job, options=options)).model
+            found = self.fit(replace(self.job, options=options)).model
         except InputError:
             return None
         return self._try(found, matching(self.earlier, found), np.arange(len(found.weights)))
@@ -125,27 +121,22 @@ class _Refit:
 
     def _fit(self, start: Resumption, places: Integers, intervals: bool = False) -> _Attempt:
         options = replace(self.job.options, k=len(places), intervals=intervals)
-        job = replace(self.job, options=options, start=start)
-        return _Attempt(start, places, self.method.fit(job))
+        outcome = self.fit(replace(self.job, options=options, start=start))
+        return _Attempt(start, places, outcome, outcome.model._among(self.earlier, places))
 
     def _from(self, model: Grouping, groups: Integers) -> Resumption:
         return Resumption(model, groups, self._sample, self.job.data.columns, self.job.options.seed)
 
-    def _model(self, attempt: _Attempt) -> Grouping:
-        return attempt.outcome.model._among(self.earlier, attempt.places)
-
     def _finished(self, best: _Attempt, was_searched: bool) -> Outcome:
-        earlier, wants_intervals = self.earlier, self.job.options.intervals
-        is_whole = len(best.places) == len(earlier.weights)
-        if wants_intervals and is_whole:
-            best = self._fit(best.start, best.places, intervals=True)
-        model, outcome = self._model(best), best.outcome
-        if not is_whole:
+        (start, places, outcome, model), wants_intervals = best, self.job.options.intervals
+        if len(places) < len(self.earlier.weights):
             lost = ["No intervals are given, since a group has vanished."] * wants_intervals
             warnings = [*lost, *map(_renumbered, outcome.warnings)]
             outcome = replace(outcome, warnings=warnings, tabulate=None)
-        told = [*self._warnings(model, was_searched), *changed_categories(earlier, model)]
-        moved = movement(earlier, model, self._flows(model))
+        elif wants_intervals:
+            _, _, outcome, model = self._fit(start, places, intervals=True)
+        told = [*self._warnings(model, was_searched), *changed_categories(self.earlier, model)]
+        moved = movement(self.earlier, model, self._flows(model))
         return replace(outcome, model=model, warnings=[*told, *outcome.warnings], movement=moved)
 
     def _warnings(self, model: Grouping, was_searched: bool) -> Iterator[str]:
@@ -160,7 +151,7 @@ class _Refit:
                 f"{group_title(group, names)} has vanished: too few of these rows are like it. "
                 "It keeps its number with a share of 0, and a later refit can bring it back."
             )
-        for group in np.flatnonzero(origins < _RECOGNISED).tolist()[:_MOST_DROPPED]:
+        for group in np.flatnonzero(origins < _RECOGNISED)[:_MOST_DROPPED]:
             yield (
                 f"Group {group_label(group, names)} may not be the same group as before: the "
                 f"earlier model puts {percent(1 - origins[group])} of its rows elsewhere."
@@ -173,10 +164,11 @@ class _Refit:
         return np.where(sizes > 0, flows.diagonal() / np.where(sizes > 0, sizes, 1), 1.0)
 
     def _flows(self, model: Grouping) -> Floats:
-        size = len(model.weights) + 1
-        before, after = (self._from(x, np.arange(0)).labels() % size for x in (self.earlier, model))
-        flows = np.bincount(before * size + after, weights_of(self._sample), size * size)
-        return np.asarray(flows, np.float64).reshape(size, size)
+        """The sample's rows by their earlier group and their later. Noise, as -1, is last."""
+        before, after = (self._from(x, np.arange(0)).labels() for x in (self.earlier, model))
+        flows = np.zeros((len(model.weights) + 1,) * 2)
+        np.add.at(flows, (before, after), weights_of(self._sample))
+        return flows
 
     @cached_property
     def _counts(self) -> Floats:

@@ -1,20 +1,12 @@
-"""One part of a table, and its analysis."""
+"""A part's analysis, which is described only if that is asked for."""
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from miscela.analysis.checks.survey import survey, with_baseline
 from miscela.analysis.job import Job
-from miscela.analysis.planning import Plan
 from miscela.analysis.result import Analysis
-from miscela.data.memory import MemoryRows
 from miscela.report.findings import Findings, Outcome
-
-
-class Part(NamedTuple):
-    plan: Plan
-    numbers: MemoryRows | None
-    """The plan's rows as a matrix, unless each part has to code its own categories or the like."""
 
 
 class DeferredAnalysis(Analysis):
