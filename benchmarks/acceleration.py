@@ -81,6 +81,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=5, help="data sets for each case")
     options = parser.parse_args()
     warnings.simplefilter("ignore", miscela.FitWarning)
+    miscela.warm_up()  # or small fits would be timed in NumPy
 
     results = {}
     for case in CASES:

@@ -81,6 +81,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=5)
     options = parser.parse_args()
     warnings.simplefilter("ignore", miscela.FitWarning)
+    miscela.warm_up()  # or small fits would be timed in NumPy
     entries = json.loads((options.folder / "bic_tables.json").read_text())
     select(np.random.default_rng(0).normal(size=(50, 2)), 0)  # loads the kernels
     results = {
