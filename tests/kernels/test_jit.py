@@ -22,7 +22,7 @@ def scale(x):
 """
 MIDDLE = """
 from miscela.kernels.constant import FACTOR
-from miscela.kernels.jit import helper
+from miscela.kernels.helpers import helper
 
 @helper
 def times(x):

@@ -5,47 +5,13 @@ import math
 import numpy as np
 
 from miscela.arrays import Array, Floats
-from miscela.kernels.jit import compiled_as, helper, jit
+from miscela.kernels.helpers import compiled_as
+from miscela.kernels.jit import jit
+from miscela.kernels.linalg import SMALLEST_PIVOT, whiten
 from miscela.kernels.stand_ins import stand_in
 
 WIDE = 96
 """From this many columns on, LAPACK is worth its import and its calls."""
-
-# A pivot over its diagonal entry is the share of a column's variance that earlier columns leave
-# unexplained, so this test does not depend on units.
-_SMALLEST_PIVOT = 1e-13
-_TINY = float(np.finfo(np.float64).tiny)
-
-
-@helper
-def _whiten(matrix: Floats, whitener: Floats) -> float:
-    """Write the inverse Cholesky factor and return its log determinant, or NaN if singular.
-
-    Elimination reduces the matrix in the upper triangle while its row operations, which are the
-    inverse factor, collect in the lower.
-    """
-    d = len(matrix)
-    for row in range(d):
-        for column in range(d):
-            whitener[row, column] = matrix[row, column]
-    log_det = 0.0
-    for step in range(d):
-        pivot = whitener[step, step]
-        if not max(_SMALLEST_PIVOT * matrix[step, step], _TINY) < pivot < math.inf:
-            return math.nan
-        for row in range(step + 1, d):
-            multiple = whitener[step, row] / pivot
-            for column in range(step):
-                whitener[row, column] -= multiple * whitener[step, column]
-            for column in range(row, d):
-                whitener[row, column] -= multiple * whitener[step, column]
-            whitener[row, step] = -multiple
-        scale = 1 / math.sqrt(pivot)
-        whitener[step, step] = 1.0
-        for column in range(d):
-            whitener[step, column] = whitener[step, column] * scale if column <= step else 0.0
-        log_det += math.log(scale)
-    return log_det
 
 
 def _by_lapack(matrices: Floats, n_components: int) -> tuple[Floats, Floats, int]:
@@ -53,7 +19,7 @@ def _by_lapack(matrices: Floats, n_components: int) -> tuple[Floats, Floats, int
         roots, least = np.sqrt(matrices), np.zeros(1)
     else:
         factors = _upper_factors(matrices)
-        roots, least = factors.diagonal(0, 1, 2), _SMALLEST_PIVOT * matrices.diagonal(0, 1, 2)
+        roots, least = factors.diagonal(0, 1, 2), SMALLEST_PIVOT * matrices.diagonal(0, 1, 2)
     log_dets = -np.log(roots).sum(1)
     is_sound = np.isfinite(log_dets) & (roots * roots > least).all(1)
     log_dets = log_dets.repeat(n_components // len(matrices))
@@ -92,7 +58,7 @@ def _factor(matrices: Floats, n_components: int) -> tuple[Floats, Floats, int]:
                 whiteners[component, column] = 1 / math.sqrt(matrices[component, column])
                 log_det += math.log(whiteners[component, column])
         elif component < len(matrices):
-            log_det = _whiten(matrices[component], whiteners[component])
+            log_det = whiten(matrices[component], whiteners[component])
         if not math.isfinite(log_det):
             return whiteners, log_dets, component
         log_dets[component] = log_det

@@ -1,7 +1,5 @@
 """The M-step for means and covariance matrices."""
 
-from typing import Any
-
 import numpy as np
 
 from miscela.arrays import Floats
@@ -35,29 +33,23 @@ def update(
     `scaled_counts` is Σ u, where u is a responsibility, times the row's scale in a Student
     mixture. The scatter about the new means gains counts · diag(floor + ridge), as in `estimate`.
     """
-    sums = (means, first, second, scaled_counts, counts, floor, float(ridge))
+    sums = (means, first, scaled_counts, counts, floor, float(ridge))
     log_dets = _UNKNOWN if previous is None else previous.log_dets
     n_components, n_columns = means.shape
     most = _MOST_SWEEPS if previous is None else _RESUMED_SWEEPS
     sweeps, axes = count_sweeps(structure, n_components, n_columns, most), NO_AXES
     if structure.keeps_axes:
         if previous is None:
-            axes = search_axes(structure, *gather(*sums)[1:])
+            axes = search_axes(structure, *gather(second, sums)[1:])
         elif len(previous.axes) == n_columns:
             axes = previous.axes
         else:
             axes = recover_axes(previous, n_components)
-    step: Any = plain_step if structure.plain else oriented_step
-    if is_wide(second):
-        step = in_python(step)
-    if structure.plain:
-        means, matrices, whiteners, log_dets, collapsed = step(
-            *sums, *structure.sharing[:2], log_dets, sweeps
-        )
-    else:
-        means, matrices, whiteners, log_dets, axes, collapsed = step(
-            *sums, *structure.sharing, log_dets, axes, sweeps
-        )
+    step = plain_step if structure.plain else oriented_step
+    step = in_python(step) if is_wide(second) else step
+    means, matrices, whiteners, log_dets, axes, collapsed = step(
+        second, sums, structure.sharing, log_dets, axes, sweeps
+    )
     if collapsed >= 0:
         raise collapse(collapsed if len(matrices) == n_components else None)
     return means, Covariances(matrices, whiteners, log_dets, axes)
@@ -87,4 +79,4 @@ def centre(
 ) -> tuple[Floats, Floats]:
     """The first half of `update`: new means, and the scatter about them, with no floor."""
     floor = np.zeros(means.shape[1])
-    return gather(means, first, second, scaled_counts, scaled_counts, floor, 0.0)[:2]
+    return gather(second, (means, first, scaled_counts, scaled_counts, floor, 0.0))[:2]

@@ -8,8 +8,9 @@ import math
 import numpy as np
 
 from miscela.arrays import Floats
-from miscela.kernels.jit import compiled_as, helper, jit
-from miscela.kernels.linalg import add_multiple, diagonalize, dot, products
+from miscela.kernels.helpers import compiled_as, helper, shared
+from miscela.kernels.jit import jit
+from miscela.kernels.linalg import add_multiple, copy, diagonalize, dot, products
 from miscela.kernels.stand_ins import interpreted
 
 _GRADED = 1e-8
@@ -112,11 +113,8 @@ def decompose(matrices: Floats) -> tuple[Floats, Floats]:
 def _by_jacobi(matrix: Floats, values: Floats, axes: Floats) -> None:
     """With one matrix and rising precisions, a sweep both diagonalises and sorts."""
     d = len(values)
-    seen, rising = np.empty((1, d, d)), np.empty((1, d))
-    for row in range(d):
-        rising[0, row] = row
-        for column in range(d):
-            seen[0, row, column], axes[row, column] = matrix[row, column], row == column
+    seen, rising = matrix.copy().reshape(1, d, d), np.arange(float(d)).reshape(1, d)
+    copy(np.eye(d).ravel(), axes.ravel(), d * d)
     for _ in range(_MOST_SWEEPS):
         if not sweep(seen, rising, axes) > _UNCORRELATED:
             break
@@ -140,22 +138,14 @@ def orthonormalize(rough: Floats) -> Floats:
     return axes
 
 
-@jit
-def _project(matrices: Floats, axes: Floats) -> Floats:
-    seen = np.empty(matrices.shape)
-    for component in range(len(seen)):
-        half = products(axes, matrices[component])
-        for row in range(len(axes)):
-            for column in range(row + 1):
-                total = dot(half[row], axes[column], len(axes))
-                seen[component, row, column] = seen[component, column, row] = total
-    return seen
-
-
-@compiled_as(_project)
+@shared
 def project(matrices: Floats, axes: Floats) -> Floats:
     """D W_k Dᵀ for each of (k, d, d) matrices."""
-    return axes @ matrices @ axes.T
+    seen = np.empty(matrices.shape)
+    for component in range(len(seen)):
+        turned = products(axes, products(axes, matrices[component]))
+        copy(turned.ravel(), seen[component].ravel(), turned.size)
+    return seen
 
 
 @helper

@@ -9,16 +9,15 @@ from miscela.kernels.stand_ins import stand_in
 _NEGLIGIBLE = 1e-20  # a share of the count whose sums may have underflowed
 _ROUNDING = 1e-12  # more than cancellation can take from a sum of squares
 
+Sums = tuple[Floats, Floats, Floats, Floats, Floats, float]
+"""The arguments of `estimation.update` from `means` to `ridge`, but for `second`.
 
-def _plain_gather(
-    means: Floats,
-    first: Floats,
-    second: Floats,
-    scaled_counts: Floats,
-    counts: Floats,
-    floor: Floats,
-    ridge: float,
-) -> tuple[Floats, Floats, Floats]:
+That goes apart, since Numba compiles only the branches for an argument's own number of axes.
+"""
+
+
+def _plain_gather(second: Floats, sums: Sums) -> tuple[Floats, Floats, Floats]:
+    means, first, scaled_counts, counts, floor, ridge = sums
     least = _NEGLIGIBLE * abs(counts).sum()
     is_empty = (counts <= least) | (scaled_counts <= 0)
     held = np.where(is_empty, least, counts)
@@ -36,19 +35,12 @@ def _plain_gather(
 
 @stand_in(_plain_gather)
 @jit
-def gather(
-    means: Floats,
-    first: Floats,
-    second: Floats,
-    scaled_counts: Floats,
-    counts: Floats,
-    floor: Floats,
-    ridge: float,
-) -> tuple[Floats, Floats, Floats]:
+def gather(second: Floats, sums: Sums) -> tuple[Floats, Floats, Floats]:
     """New means, floored scatter in the form of `second`, and counts that are all positive.
 
     An empty component keeps its mean, and has a token count whose scatter is the floor alone.
     """
+    means, first, scaled_counts, counts, floor, ridge = sums
     k, d = means.shape
     new_means, scatter, new_counts = np.empty((k, d)), np.empty(second.shape), np.empty(k)
     least = margin = 0.0

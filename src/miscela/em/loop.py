@@ -117,7 +117,7 @@ class _LoopState:
 
     def exhaust(self) -> Stop:
         """Run every iteration, even past a fall."""
-        problem, rule, stop = self._problem, Rule(self._problem), Stop.ITERATION_LIMIT
+        problem, rule, stop = self._problem, Rule(), Stop.ITERATION_LIMIT
         while len(self.trace) <= self._max_iter:
             before = self.point
             after = problem.evaluate(problem.maximize(before.params, before.stats))

@@ -18,8 +18,9 @@ from miscela.data.rows import Rows
 from miscela.data.threads import serial_blas
 from miscela.em.acceleration import Accelerator
 from miscela.em.model import Point, Problem
-from miscela.em.stopping import NearOptimum, Rule
+from miscela.em.stopping import NearOptimum, Rule, extrapolated
 from miscela.errors import CollapseError
+from miscela.kernels.linalg import whitener_of
 
 _FEWEST_ROWS = 10_000
 _LEAST_WORK = 2e7  # multiplications in a pass: below this, planning a step takes as long
@@ -33,7 +34,6 @@ _SHORTEST_LEAP, _LONGEST_LEAP = 3, 12  # steps, of which only the last is in dou
 _LEAP_WORK = 1e10  # multiplications: progress, checkpoints and a time limit wait for a leap
 _TRIALS = 8
 _MOST_FAILURES = 3
-_SMALL_MATRIX = 64
 
 
 class Chart(Protocol):
@@ -122,7 +122,7 @@ class Scoring:
             self._curvature.forget()
             return None
         self._n_failures = 0
-        self._rule.extrapolated(self._gain(landing), (1 - min(self._curvature.least, 1.0)) ** 2)
+        extrapolated(self._rule, self._gain(landing), (1 - min(self._curvature.least, 1.0)) ** 2)
         return landing.point
 
     def _leap(self, here: _Slope) -> _Slope:
@@ -192,7 +192,7 @@ class LimitedBFGS:
         self._whitener: Floats | None = None
 
     def start_from(self, information: Floats) -> None:
-        self._whitener = _whitener(information)
+        self._whitener = whitener_of(information)
 
     def learn(self, step: Floats, fall: Floats) -> None:
         """Note how the gradient fell along a step, unless the objective curved upwards there."""
@@ -225,15 +225,3 @@ class LimitedBFGS:
         if (whitener := self._whitener) is None:
             return vector
         return (whitener @ vector.astype(whitener.dtype) @ whitener).astype(np.float64)
-
-
-def _whitener(matrix: Floats) -> Floats:
-    """W with W M Wᵀ = I. By halves it is nearly all products, and far quicker than `inv`."""
-    if len(matrix) <= _SMALL_MATRIX:
-        return np.linalg.inv(np.linalg.cholesky(matrix))
-    half, whitener = len(matrix) // 2, np.zeros_like(matrix)
-    whitener[:half, :half] = upper = _whitener(matrix[:half, :half])
-    between = matrix[half:, :half] @ upper.T
-    whitener[half:, half:] = lower = _whitener(matrix[half:, half:] - between @ between.T)
-    whitener[half:, :half] = -lower @ (between @ upper)
-    return whitener

@@ -12,29 +12,47 @@ which is about T plain steps, and Newton's step as T grows. With |λ| for λ it 
 a saddle point, as EM does, where Newton's step would lead to it.
 """
 
-from typing import NamedTuple
+import math
 
 import numpy as np
 
 from miscela.arrays import Floats
+from miscela.kernels.helpers import shared
+from miscela.kernels.linalg import add_multiple, dot, eigenpairs, products, whitener_of
 
 _LEAST_DEPTH, _USUAL_DEPTH, _GREATEST_DEPTH = 3, 8, 16
 _VALUES_PER_SECANT = 16  # a larger model has more slow directions
 _MOST_VALUES = 2**23  # 64 MB of history
 # A direction that the moves barely span is given a curvature of 1/2, and so is left to EM.
 _RIDGE = 1e-5
-_RIDGES = [np.eye(depth) * _RIDGE for depth in range(_GREATEST_DEPTH + 1)]
 
 
-class Forecast(NamedTuple):
-    shift: Floats
-    """The change in the packed state."""
-    length: float
-    """Of the move, in the metric."""
-    reach: float
-    """The number of plain steps that would be as long."""
-    curvature: float
-    """The least eigenvalue: small where EM is slow, and negative near a saddle point."""
+@shared
+def follow_flow(
+    gram: Floats, cross: Floats, pulls: Floats, horizon: float
+) -> tuple[Floats, float, float, float]:
+    """The move that `horizon` plain steps would make, from the moves' products in the metric.
+
+    Those are with the moves, with the falls and, in one row, with f. The newest secant comes
+    first, so that the triangle that is read trusts the newer of two. Returns each secant's share
+    in the move; its length; its reach, or the number of plain steps that would be as long; and the
+    least eigenvalue, which is small where EM is slow and negative near a saddle point.
+    """
+    count = len(gram)
+    for at in range(count):
+        cross[at, at] += 0.5 * _RIDGE * gram[at, at]
+        gram[at, at] += _RIDGE * gram[at, at]
+    basis = whitener_of(gram)
+    curvatures, axes = eigenpairs(products(basis, products(basis, cross)))
+    slopes, move = products(products(pulls, basis), axes)[0], np.zeros(count)
+    shares = np.zeros(count)
+    for axis in range(count):
+        decay = -abs(curvatures[axis])
+        add_multiple(axes[axis], slopes[axis] * math.expm1(horizon * decay) / decay, move)
+    for row in range(count):
+        add_multiple(basis[row], move[row], shares)
+    squared = dot(move, move, count)
+    return shares, squared**0.5, (squared / dot(slopes, slopes, count)) ** 0.5, curvatures[0]
 
 
 def depth_for(step_size: int, state_size: int) -> int:
@@ -59,24 +77,10 @@ class Secants:
         self.step, self.state = step, state
         self._count = min(self._count + 1, len(self._rows))
 
-    def forecast(self, horizon: float, scales: Floats | None) -> Forecast:
-        """The move that `horizon` plain steps would make. `scales` define a diagonal metric."""
-        size, rows, ridge = len(self.step), self._rows[: self._count], _RIDGES[self._count]
+    def forecast(self, horizon: float, scales: Floats | None) -> tuple[Floats, float, float, float]:
+        """As `follow_flow`, with the change of state for the shares. `scales` define a metric."""
+        size, rows = len(self.step), self._rows[: self._count]
         moves, falls = rows[:, :size], rows[:, size : 2 * size]
         duals = moves if scales is None else moves / scales
-        gram = duals @ moves.T
-        ridge = ridge * gram
-        # Newest first, so that the triangle that `eigh` reads trusts the newer of two secants.
-        basis = np.linalg.inv(np.linalg.cholesky(gram + ridge))
-        curvatures, axes = np.linalg.eigh(basis @ (duals @ falls.T + 0.5 * ridge) @ basis.T)
-        basis = axes.T @ basis
-        slopes = basis @ (duals @ self.step)
-        decays = -np.abs(curvatures)
-        distances = slopes * np.expm1(horizon * decays) / decays
-        squared = float(distances @ distances)
-        return Forecast(
-            distances @ basis @ rows[:, 2 * size :],
-            squared**0.5,
-            (squared / float(slopes @ slopes)) ** 0.5,
-            float(curvatures[0]),
-        )
+        found = follow_flow(duals @ moves.T, duals @ falls.T, self.step[None] @ duals.T, horizon)
+        return found[0] @ rows[:, 2 * size :], *found[1:]

@@ -7,6 +7,7 @@ import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
 from miscela.diagnostics import Status
+from miscela.errors import CollapseError
 from miscela.kernels import e_step, memberships
 from miscela.kernels.mixing import Assignment, Block, Mixing, Totals
 from miscela.trees import map_leaves
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
     from miscela.em.compiled.program import Program
 
 Components = TypeVar("Components")
+
+OVERSHOOT = 1e-6
+"""Of the total count: a sum that is negative by less is on the boundary."""
 
 
 class Degeneracy(NamedTuple):
@@ -141,3 +145,9 @@ class EMFamily(ABC, Generic[Components]):
 
     def degeneracies(self, components: Components, counts: Floats) -> list[Degeneracy]:
         return []
+
+
+def check_counts(counts: Floats, *sums: Floats) -> None:
+    """Refuse sums that an extrapolation made negative, unless they are on the boundary."""
+    if min(each.min() for each in sums) < -OVERSHOOT * counts.sum():
+        raise CollapseError("A component has a negative count.")

@@ -12,6 +12,7 @@ from miscela.data.columns import Columns
 from miscela.domains import CATEGORY
 from miscela.em.compiled.program import Program
 from miscela.errors import CollapseError, InputError
+from miscela.families.base import OVERSHOOT
 from miscela.families.compiled.categorical import CategoricalProgram
 from miscela.families.family import Family, Spectrum
 from miscela.fields import Fields
@@ -19,7 +20,6 @@ from miscela.kernels import categorical as kernel
 from miscela.kernels.mixing import Block
 
 _START_BLUR = 0.05  # the share of a starting component that is the data as a whole
-_OVERSHOOT = 1e-6  # of the total count: a count that is negative by less is on the boundary
 _MOST_INDICATORS = 32  # for one column, so that a column of names cannot fill the memory
 
 
@@ -58,7 +58,7 @@ class CategoricalFamily(Family[Categoricals]):
     def update(self, components: Categoricals, stats: Floats, counts: Floats) -> Categoricals:
         before = components.probabilities
         probabilities, lowest = kernel.normalize(stats, self._offsets, self.pseudo_count, before)
-        if lowest < 0 and lowest < -_OVERSHOOT * counts.sum():
+        if lowest < 0 and lowest < -OVERSHOOT * counts.sum():
             raise CollapseError("A category has a negative count.")
         return Categoricals(probabilities)
 
@@ -117,7 +117,7 @@ class CategoricalFamily(Family[Categoricals]):
     def program(self, n_components: int, block: Block) -> Program | None:
         if type(self) is not CategoricalFamily or block.labels is not None:
             return None
-        numbers = self.pseudo_count, _OVERSHOOT
+        numbers = self.pseudo_count, OVERSHOOT
         return CategoricalProgram(Categoricals, self._offsets, n_components, *numbers)
 
     def without_floor(self) -> Self:

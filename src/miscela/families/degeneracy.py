@@ -9,11 +9,11 @@ from miscela.arrays import Floats, Integers
 from miscela.covariance import Covariances, Structure
 from miscela.diagnostics import Status
 from miscela.families.base import Degeneracy
-from miscela.kernels.jit import helper
+from miscela.kernels.helpers import helper
 
-SPIKE = "is a spike: its rows repeat one value, or are too few to have a spread"
+_SPIKE = "is a spike: its rows repeat one value, or are too few to have a spread"
 NO_SPREAD = "has next to no spread"
-CHANCE_CLUMP = "that happen to lie close together"
+_CHANCE_CLUMP = "that happen to lie close together"
 
 
 def count_flat_directions(
@@ -83,13 +83,13 @@ def narrow_components(
             columns = tuple(np.flatnonzero(own >= min(own.max(), 1) / 10).tolist())
             if is_spike(k, flat[index], n_flat_directions, own.max()):
                 degeneracies.append(
-                    Degeneracy(index, Status.COLLAPSED, SPIKE, penalties[index], columns)
+                    Degeneracy(index, Status.COLLAPSED, _SPIKE, penalties[index], columns)
                 )
                 continue
             degeneracies.append(Degeneracy(index, None, NO_SPREAD, 0.0, columns))
         suspect = small[index] and is_suspect(counts[index], mean_count, span, own_shapes, least)
         if suspect and not is_apart(_least_distance(structure, index, means, covariances), d):
-            why = CHANCE_CLUMP if least < policy.FLAT else "and does not stand apart"
+            why = _CHANCE_CLUMP if least < policy.FLAT else "and does not stand apart"
             reason = f"has only about {counts[index]:.0f} rows {why}"
             degeneracies.append(Degeneracy(index, Status.SPURIOUS, reason, penalties[index]))
     return degeneracies

@@ -10,12 +10,12 @@ import numpy as np
 from miscela.arrays import Array, Floats, Integers
 from miscela.data.columns import Columns
 from miscela.domains import RANK
-from miscela.errors import CollapseError, InputError
+from miscela.errors import InputError
+from miscela.families.base import check_counts
 from miscela.families.categorical import CategoricalFamily
 from miscela.fields import Fields
 from miscela.kernels.mixing import Block
 
-_OVERSHOOT = 1e-6  # of the total count: a count that is negative by less is on the boundary
 _START_STEPS = 4
 _RIDGE = 1e-11  # of a column's count, since adding the same to every logit changes nothing
 _LONGEST_STEP = 4.0  # in the logarithm of the odds of neighbouring categories
@@ -39,8 +39,7 @@ class OrdinalFamily(CategoricalFamily):
     name, title, domain, since_format = "ordinal", "ordinal", RANK, 3
 
     def update(self, components: Any, stats: Floats, counts: Floats) -> Any:
-        if stats.min() < -_OVERSHOOT * counts.sum():
-            raise CollapseError("A category has a negative count.")
+        check_counts(counts, stats)
         return self._improved(components.logits, np.maximum(stats.T, 0) + self.pseudo_count)
 
     def start(self, block: Block, responsibilities: Floats) -> Any:

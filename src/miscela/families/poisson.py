@@ -8,14 +8,13 @@ import numpy as np
 from miscela.arrays import Array, Floats, Integers
 from miscela.data.columns import Columns
 from miscela.domains import COUNT
-from miscela.errors import CollapseError
+from miscela.families.base import check_counts
 from miscela.families.family import IndependentFamily, Spectrum
 from miscela.fields import Fields
 from miscela.kernels import poisson as kernel
 from miscela.kernels.mixing import Block, Mixing
 
 _START_BLUR = 0.05  # no rate starts below this share of its column's mean, or of one event
-_OVERSHOOT = 1e-6  # of the total count: a sum that is negative by less is on the boundary
 _REACH, _LONG_TAIL = 40, 200  # spreads, and counts beyond them, until a probability underflows
 _COUNTS_IN_A_SPREAD = 250  # of a huge rate, that are enough to stand for all of them
 
@@ -48,8 +47,7 @@ class PoissonFamily(IndependentFamily[Poissons]):
         return PoissonSums(*kernel.totals(block.rows, responsibilities))
 
     def update(self, components: Poissons, stats: PoissonSums, counts: Floats) -> Poissons:
-        if min(stats.events.min(), stats.exposure.min()) < -_OVERSHOOT * counts.sum():
-            raise CollapseError("A component has a negative count.")
+        check_counts(counts, stats.events, stats.exposure)
         return Poissons(_rates(stats, components.rates.copy()))
 
     def start(self, block: Block, responsibilities: Floats) -> Poissons:

@@ -8,6 +8,7 @@ import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
 from miscela.data.columns import Columns
+from miscela.families.digamma import inverse_shapes
 from miscela.families.gaussian import GaussianFamily, Gaussians
 from miscela.fields import Fields
 from miscela.kernels.bisection import first_true
@@ -121,18 +122,11 @@ class StudentFamily(GaussianFamily):
         return components._replace(dofs=np.full(len(components.means), dof, float))
 
     def _estimate_dofs(self, stats: Moments, counts: Floats) -> Floats:
-        """Solve log(ν/2) - ψ(ν/2) = -1 - mean(E[log u] - E[u]) by Newton's method on 2/ν."""
-        from scipy.special import digamma, zeta
-
+        """Solve log(ν/2) - ψ(ν/2) = -1 - mean(E[log u] - E[u])."""
         if not isinstance(self.dof, str):
             return np.full(len(counts), self.dof, float)
         target = np.clip(-1 - stats.log_scale / np.maximum(counts, 1e-300), 1e-4, 1e2)
-        # Minka's (2002) approximation starts within 2% of the root.
-        half = (3 - target + np.sqrt((target - 3) ** 2 + 24 * target)) / (12 * target)
-        for _ in range(3):
-            excess = np.log(half) - digamma(half) - target
-            half = 1 / (1 / half + excess / (half - half**2 * zeta(2, half)))
-        dofs: Floats = np.clip(2 * half, FEWEST_DOFS, MOST_DOFS)
+        dofs: Floats = np.clip(2 / inverse_shapes(target), FEWEST_DOFS, MOST_DOFS)
         return dofs
 
 

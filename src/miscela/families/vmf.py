@@ -15,6 +15,7 @@ from miscela.data.columns import Columns
 from miscela.diagnostics import Status
 from miscela.errors import CollapseError, InputError
 from miscela.families.base import Degeneracy
+from miscela.families.degeneracy import NO_SPREAD, flat_limit
 from miscela.families.family import Family
 from miscela.families.gaussian import GaussianFamily
 from miscela.families.rounding import rounding_variance
@@ -166,11 +167,10 @@ class VonMisesFisherFamily(Family[Caps]):
         return float(self._narrowness(components).max())
 
     def degeneracies(self, components: Caps, counts: Floats) -> list[Degeneracy]:
-        # A floored spread has the floor added to it.
-        narrow = np.flatnonzero(self._narrowness(components) > (0.5 if self.floored else 1))
+        narrow = np.flatnonzero(self._narrowness(components) > flat_limit(self.floored))
         if len(counts) == 1 and self.narrowness(components) <= policy.SINGULAR:
             every = tuple(range(self.n_columns))
-            return [Degeneracy(0, None, "has next to no spread", 0.0, every) for _ in narrow]
+            return [Degeneracy(0, None, NO_SPREAD, 0.0, every) for _ in narrow]
         reason = "is a spike: its rows share one direction, or are too few to have a spread"
         # What each row gains by the narrowness, against the largest component.
         peaks = log_peaks(self.n_columns, components.concentrations)

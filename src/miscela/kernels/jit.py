@@ -39,29 +39,9 @@ def jit(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
-def helper(function: Function, **options: Any) -> Function:
-    """Leave a function to Python, and let compiled code call it too. It cannot allocate.
-
-    It counts no references to arrays, and so is quicker both to compile and to call.
-    """
-    compiled = numba.njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS, **options)(function)
-    return compiled_as(compiled)(function)
-
-
-def summing(function: Function) -> Function:
-    """A `helper` that may add in any order, so that its sums fill the vector registers."""
-    return helper(function, fastmath={"reassoc", "contract"})
-
-
-def compiled_as(kernel: Any) -> Callable[[Function], Function]:
-    """Decorate a function of Python's, in whose place compiled code is to call the kernel."""
-
-    def decorate(function: Function) -> Function:
-        # Numba's type refers to the kernel only weakly.
-        vars(function).update(_numba_type_=kernel._numba_type_, kernel=kernel)
-        return function
-
-    return decorate
+def inner(function: Callable[..., Any], options: dict[str, Any]) -> Any:
+    """Compile as a part of each `jit` function that calls it; see `helpers`."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS, **options)(function)
 
 
 def is_saved(kernel: Any, signature: Any) -> bool:

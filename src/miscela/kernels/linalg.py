@@ -9,8 +9,13 @@ from typing import Any
 import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
-from miscela.kernels.jit import compiled_as, helper, jit, summing
+from miscela.kernels.helpers import compiled_as, helper, shared, summing
 
+# A pivot over its diagonal entry is the share of a column's variance that earlier columns leave
+# unexplained, so this test does not depend on units.
+SMALLEST_PIVOT = 1e-13
+_TINY = float(np.finfo(np.float64).tiny)
+_SMALL_MATRIX = 64
 _ROUNDING = 2.0**-53
 _MOST_SHIFTS = 60  # for one eigenvalue, which usually takes two
 
@@ -40,7 +45,7 @@ def add_multiple(source: Floats, multiple: float, target: Floats) -> None:
     target += multiple * source
 
 
-@jit
+@shared
 def _products(first: Floats, second: Floats) -> Floats:
     result = np.empty((len(first), len(second)))
     for row in range(len(first)):
@@ -55,7 +60,7 @@ def products(first: Floats, second: Floats) -> Floats:
     return first @ second.T
 
 
-@jit
+@shared
 def _sums_by(labels: Integers, values: Floats, count: int) -> Floats:
     sums = np.zeros(count)
     for at in range(len(labels)):
@@ -69,25 +74,88 @@ def sums_by(labels: Integers, values: Floats, count: int) -> Array:
     return np.bincount(labels, values, count)
 
 
-@jit
+@shared
 def _eigenpairs(matrix: Floats) -> tuple[Floats, Floats]:
     values, axes = np.empty(len(matrix)), np.empty(matrix.shape)
+    for row in range(len(matrix)):
+        for column in range(row):
+            matrix[column, row] = matrix[row, column]
     diagonalize(matrix, values, axes)
     return values, axes
 
 
 @compiled_as(_eigenpairs)
 def eigenpairs(matrix: Floats) -> tuple[Floats, Floats]:
-    """The results of `diagonalize`, which may overwrite the matrix."""
-    values, vectors = np.linalg.eigh(np.nan_to_num(matrix))
+    """The results of `diagonalize`, from the lower triangle. It may overwrite the matrix."""
+    values, vectors = np.linalg.eigh(np.where(np.isfinite(matrix), matrix, 0))
     return values, vectors.T
 
 
 @helper
-def copy(source: Array, target: Array, count: int) -> None:
-    """The first `count` entries. Numba's own assignment of slices takes seconds to compile."""
+def _copy(source: Array, target: Array, count: int) -> None:
     for at in range(count):
         target[at] = source[at]
+
+
+@compiled_as(_copy)
+def copy(source: Array, target: Array, count: int) -> None:
+    """The first `count` entries. Numba's own assignment of slices takes seconds to compile."""
+    target[:count] = source[:count]
+
+
+@helper
+def whiten(matrix: Floats, whitener: Floats) -> float:
+    """Write the inverse Cholesky factor and return its log determinant, or NaN if singular.
+
+    Elimination reduces the matrix in the upper triangle while its row operations, which are the
+    inverse factor, collect in the lower.
+    """
+    d = len(matrix)
+    for row in range(d):
+        for column in range(d):
+            whitener[row, column] = matrix[row, column]
+    log_det = 0.0
+    for step in range(d):
+        pivot = whitener[step, step]
+        if not max(SMALLEST_PIVOT * matrix[step, step], _TINY) < pivot < math.inf:
+            return math.nan
+        for row in range(step + 1, d):
+            multiple = whitener[step, row] / pivot
+            for column in range(step):
+                whitener[row, column] -= multiple * whitener[step, column]
+            for column in range(row, d):
+                whitener[row, column] -= multiple * whitener[step, column]
+            whitener[row, step] = -multiple
+        scale = 1 / math.sqrt(pivot)
+        whitener[step, step] = 1.0
+        for column in range(d):
+            whitener[step, column] = whitener[step, column] * scale if column <= step else 0.0
+        log_det += math.log(scale)
+    return log_det
+
+
+@shared
+def _whitener_of(matrix: Floats) -> Floats:
+    whitener = np.empty(matrix.shape)
+    if math.isnan(whiten(matrix, whitener)):
+        whitener.fill(math.nan)
+    return whitener
+
+
+@compiled_as(_whitener_of)
+def whitener_of(matrix: Floats) -> Floats:
+    """W with W M Wᵀ = I. If there is none, Python raises an error and compiled code gives NaN.
+
+    By halves it is nearly all products, and far quicker than `inv`.
+    """
+    if len(matrix) <= _SMALL_MATRIX:
+        return np.linalg.inv(np.linalg.cholesky(matrix))
+    half, whitener = len(matrix) // 2, np.zeros_like(matrix)
+    whitener[:half, :half] = upper = whitener_of(matrix[:half, :half])
+    between = matrix[half:, :half] @ upper.T
+    whitener[half:, half:] = lower = whitener_of(matrix[half:, half:] - between @ between.T)
+    whitener[half:, :half] = -lower @ (between @ upper)
+    return whitener
 
 
 @helper

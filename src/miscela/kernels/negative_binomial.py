@@ -9,7 +9,8 @@ import math
 import numpy as np
 
 from miscela.arrays import Array, Floats
-from miscela.kernels.jit import helper, jit
+from miscela.kernels.helpers import helper
+from miscela.kernels.jit import jit
 from miscela.kernels.poisson import LEAST_RATE
 
 _TABULATED = 256  # Counts below this are worked out once for each column of a block.

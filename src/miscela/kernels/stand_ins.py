@@ -17,7 +17,7 @@ from typing import Any, cast
 import numpy as np
 
 from miscela.kernels.cache import LOADS_ONLY, NotCached
-from miscela.kernels.jit import Function
+from miscela.kernels.helpers import Function
 from miscela.trees import leaves
 
 _COMPILING_SECONDS = 15.0

@@ -12,8 +12,8 @@ from miscela.kernels.devices import fetch, namespace, rarely, to_host
 from miscela.kernels.directions import on_sphere
 from miscela.kernels.mixing import Block
 from miscela.kernels.nearest import ClusterTotals
-from miscela.kernels.nearest.bench import OVERSHOOT, STEADY
 from miscela.kernels.nearest.seeds import largest
+from miscela.kernels.nearest.stepwise import advance
 
 _TINY = float(np.finfo(np.float64).tiny)
 _ROUNDING = 1e-24  # of a cluster's mean squared radius: a squared step below it is no step
@@ -77,11 +77,7 @@ class KMeansEM:
     """Minimises Σ_i w_i min_k |x_i − c_k|², over the observed cells."""
 
     overshoot: bool = False
-    """Send a centre that keeps its direction up to twice as far as its cluster's mean.
-
-    It ends nearer to the mean than it began, so the inertia still falls, and a slow drift takes
-    about half as many passes.
-    """
+    """Send a centre that keeps its direction up to twice as far as its cluster's mean."""
     relative: bool = True
     """Whether `movement` is on each cluster's own scale, or scikit-learn's Σ_k |Δc_k|²."""
     spherical: bool = False
@@ -103,18 +99,9 @@ class KMeansEM:
         centres, totals = params.centres, stats.totals
         if stats.farthest.count:
             centres, totals = _refill(centres, totals, stats.farthest)
-        moves = steps = totals.sums / (totals.observed + _TINY)
-        if self.spherical:
-            moves = steps = on_sphere(centres + steps, centres) - centres
-        if self.overshoot:
-            # Rounding could leave a centre further from the mean than it began, were the step tiny.
-            is_safe = (2 - OVERSHOOT) * np.abs(steps) > np.abs(np.spacing(centres))
-            is_steady = np.vecdot(steps, params.steps - STEADY * steps) > 0
-            moves = np.where(is_safe & is_steady[:, None], OVERSHOOT * steps, steps)
-            if self.spherical:
-                moves = on_sphere(centres + moves) - centres
+        moved, steps = advance(centres, totals, params.steps * self.overshoot, self.spherical)
         scatter = totals.squares.sum(1) / (totals.counts + _TINY)
-        return KMeansParams((centres + moves).astype(centres.dtype, copy=False), scatter, steps)
+        return KMeansParams(moved.astype(centres.dtype, copy=False), scatter, steps)
 
     def movement(self, before: KMeansParams, after: KMeansParams) -> Floats:
         """Squared steps: each as a share of its cluster's scatter, or else their sum."""

@@ -10,6 +10,9 @@ from typing import Any
 from numba import types
 from numba.types import boolean, float32, float64, int32, int64, none, uint16
 
+from miscela.covariance.steps import DIAGONAL_STEP, FULL_STEP
+from miscela.em.compiled.steps import SIGNATURE
+from miscela.kernels.gaussian.fused import GAPS, job_type
 from miscela.kernels.indirect import INDICES, MATRIX, STACK, VECTOR
 from miscela.kernels.nearest.bench import Pace, Workbench
 from miscela.kernels.nearest.sparse import _Operands
@@ -28,9 +31,8 @@ def _mixtures(kind: Any) -> list[tuple[Any, ...]]:
     rows = {array(kind, 2), const(array(kind, 2))}
     labelled = MATRIX, const(array(kind, 2)), const(VECTOR), const(INDICES)
     return [
-        ("kernels.classes:_diagonal_sums", *labelled),
         ("kernels.classes:_offsets_by_class", *labelled),
-        ("kernels.gaussian.fused:sweep_complete_rows", _job(kind)),
+        ("kernels.gaussian.fused:sweep_complete_rows", job_type(kind)),
         ("kernels.categorical:log_densities", MATRIX, INDICES, rows),
         ("kernels.categorical:count", INDICES, rows, MATRIX),
         ("kernels.poisson:log_densities", MATRIX, rows),
@@ -38,12 +40,6 @@ def _mixtures(kind: Any) -> list[tuple[Any, ...]]:
         ("kernels.negative_binomial:log_densities", MATRIX, MATRIX, rows),
         ("kernels.negative_binomial:totals", MATRIX, MATRIX, rows, MATRIX),
     ]
-
-
-def _job(kind: Any) -> tuple[Any, ...]:
-    block = const(array(kind, 2)), const(VECTOR), const(INDICES)
-    model = MATRIX, STACK, VECTOR, VECTOR, VECTOR, float64, boolean
-    return int64, *block, *model, MATRIX, VECTOR, MATRIX, MATRIX, STACK, INDICES, MATRIX
 
 
 def _kmeans(kind: Any) -> list[tuple[Any, ...]]:
@@ -81,32 +77,30 @@ def _sparse(kind: Any, index: Any) -> list[tuple[Any, ...]]:
 
 
 _LABELS, _FORMS = array(int32, 1), {MATRIX, STACK}
-_SUMS = MATRIX, MATRIX, _FORMS, VECTOR, VECTOR, VECTOR, float64
-_WHOLE_SUMS = MATRIX, MATRIX, STACK, VECTOR, VECTOR, VECTOR, float64
-_DATA = const(MATRIX), const(VECTOR), const(INDICES), INDICES, VECTOR
+_DATA, _SUMS = SIGNATURE.args[1], FULL_STEP.args[1]
 _LOOP = boolean, *[float64] * 3, int64, int64, *[float64] * 3
-_RULES = float64, float64, int64, int64, boolean
-_MISSING = STACK, MATRIX, VECTOR, MATRIX, MATRIX
+_RULES = float64, (float64, int64, int64, boolean)
 _BENCH = Workbench._make([const(MATRIX), STACK, VECTOR, *[boolean] * 3, INDICES, *[VECTOR] * 3])
 
 # Each is a kernel and its arguments. A set stands for any of its members.
 _CALLS: list[tuple[Any, ...]] = [
     *_mixtures(float64),
     *_mixtures(float32),
-    ("kernels.gaussian.fused:sweep_incomplete_rows", _job(float64), _MISSING),
+    ("kernels.gaussian.fused:sweep_incomplete_rows", job_type(float64), GAPS),
     ("kernels.categorical:normalize", MATRIX, INDICES, float64, MATRIX),
     ("kernels.e_step:normalize_rows", MATRIX, VECTOR, const(VECTOR)),
     ("covariance.cholesky:_factor", _FORMS, int64),
     ("covariance.orientation:fit_shared_axes", int64, int64, STACK, VECTOR, MATRIX, int64),
     ("covariance.rotations:_by_jacobi", MATRIX, VECTOR, MATRIX),
     ("covariance.rotations:orthonormalize", MATRIX),
-    ("covariance.scatter:gather", *_SUMS),
+    ("covariance.scatter:gather", _FORMS, _SUMS),
     ("covariance.sizes:divide_by_counts", STACK, VECTOR),
     ("covariance.sizes:equalize_volumes", STACK, STACK, VECTOR, VECTOR),
     ("covariance.sizes:fit_proportional", STACK, VECTOR, VECTOR, int64),
     ("covariance.sizes:fit_variances", int64, int64, MATRIX, VECTOR, VECTOR, int64),
-    ("covariance.steps:plain_step", *_SUMS, int64, int64, VECTOR, int64),
-    ("covariance.steps:oriented_step", *_WHOLE_SUMS, *[int64] * 3, VECTOR, MATRIX, int64),
+    ("covariance.steps:plain_step", *DIAGONAL_STEP.args),
+    ("covariance.steps:plain_step", *FULL_STEP.args),
+    ("covariance.steps:oriented_step", *FULL_STEP.args),
     ("em.compiled.loop:run", int64, _DATA, VECTOR, (int64,) * 3, *_LOOP),
     ("families.compiled.categorical:_steps", int64, _DATA, VECTOR, VECTOR, VECTOR),
     ("families.compiled.gaussian:_steps", int64, _DATA, VECTOR, VECTOR, VECTOR),

@@ -6,15 +6,14 @@ from typing import Final
 import numpy as np
 
 from miscela.arrays import Floats
+from miscela.em import acceleration, stopping
 from miscela.em.change import _ROUNDING
-from miscela.em.compiled import acceleration, stopping
-from miscela.em.compiled.acceleration import ACCELERATOR
-from miscela.em.compiled.secants import N_SQUARES
+from miscela.em.compiled.acceleration import ACCELERATOR, extrapolate
 from miscela.em.compiled.steps import EXPECT, MAXIMIZE, MOVEMENT, NARROWNESS, SOUND, Data, call
-from miscela.em.compiled.stopping import RULE
 from miscela.em.model import _GREATEST_ERROR, _RESOLUTION
 from miscela.em.result import Stop
-from miscela.kernels.jit import helper, jit
+from miscela.kernels.helpers import helper
+from miscela.kernels.jit import jit
 from miscela.kernels.linalg import copy, dot
 
 STOPS = tuple(Stop)
@@ -28,7 +27,9 @@ HOPE: Final = 4
 WATCH_EVERY: Final = 4
 """Iterations between looks at how narrow the components are."""
 
-_RECORDS = np.dtype([("rule", RULE), ("accelerator", ACCELERATOR)])
+_FIELDS = "gap small gain rate earlier_rate slowest_rate remaining least_gain highest n_idle"
+_RULE = np.dtype([(name, np.float64) for name in _FIELDS.split()])
+_RECORDS = np.dtype([("rule", _RULE), ("accelerator", ACCELERATOR)])
 _FINEST, _COARSEST = _RESOLUTION[False], _GREATEST_ERROR[False]
 
 
@@ -63,14 +64,13 @@ def run(
         np.empty((depth, width)),
         np.empty((2, n_moves)),
         np.empty((3, width)),
-        np.empty((N_SQUARES, depth, depth)),
-        np.empty(depth),
+        np.empty((2, depth, depth)),
     )
     trace, move = np.empty(max_iter + 1), np.empty(n_moves)
     trace[0] = call(steps, (EXPECT, data, point, point, point))
     stopping.begin(rule, gap, total_weight, unit)
     acceleration.begin(accelerator)
-    accelerator.n_passes = 1
+    accelerator.n_passes, accelerator.n_added = 1, -1
     n_iter, n_plain, is_accelerating, latest, code = 0, -1, False, -math.inf, SOUND
     stop = _RUNNING if math.isfinite(trace[0]) else _NOT_FINITE
     while stop == _RUNNING and n_iter < max_iter:
@@ -80,11 +80,11 @@ def run(
         if code != SOUND:
             stop = FAILED
             break
-        if not 1e-3 < rule.rate < math.inf and _is_unmoved(point, ahead, n_params):
+        if stopping.may_be_fixed(rule) and _is_unmoved(point, ahead, n_params):
             after, stop = before, _CONVERGED
             copy(point, ahead, width)
         elif is_accelerating:
-            after = acceleration.extrapolate(
+            after = extrapolate(
                 accelerator, rule, history, steps, data, total_weight, before, point, ahead
             )
             if n_plain < 0 and not math.isnan(after):
@@ -108,7 +108,7 @@ def run(
                 call(steps, (MOVEMENT, data, point, ahead, move))
                 gain = total_weight * dot(move, move, n_moves)
                 gain = 0.0 if stopping.is_idle(rule, gain, after, resolution) else gain
-            if stop == _RUNNING and stopping.stepped(rule, abs(gain)):
+            if stop == _RUNNING and stopping.has_converged(rule, gain):
                 stop = _CONVERGED
         n_iter += 1
         trace[n_iter] = after

@@ -15,44 +15,30 @@ from miscela.arrays import Floats, Integers
 from miscela.covariance import Covariances, Entrywise
 from miscela.covariance.estimation import count_sweeps
 from miscela.covariance.matrices import NO_AXES, collapse
-from miscela.covariance.steps import oriented_step, plain_step
+from miscela.covariance.steps import DIAGONAL_STEP, FULL_STEP, Estimates, oriented_step, plain_step
 from miscela.em.compiled.program import Program
 from miscela.em.compiled.steps import EXPECT, MAXIMIZE, MOVEMENT, NARROWNESS, SOUND, Data
 from miscela.errors import CollapseError
-from miscela.families.compiled.degeneracy import judge, precision
+from miscela.families.compiled.degeneracy import Rules, judge, precision
 from miscela.families.compiled.weights import log_weights, move_weights, update_weights
 from miscela.kernels.gaussian import Moments, fused, job
-from miscela.kernels.indirect import INDICES, MATRIX, STACK, VECTOR, address_of, caller, window
-from miscela.kernels.jit import helper, jit
+from miscela.kernels.gaussian.fused import GAPS, job_type
+from miscela.kernels.helpers import helper
+from miscela.kernels.indirect import address_of, caller, window
+from miscela.kernels.jit import jit
 from miscela.kernels.linalg import copy, dot
 
 # The program's integers. The sizes come first, and then where each part of a state begins.
 _K, _D, _SLOTS, _SIDE = range(4)
 _MEANS, _MATRICES, _WHITENERS, _LOG_DETS, _AXES, _SUMS, _FIRST, _SECOND, _END = range(4, 13)
-_VOLUME, _SHAPE, _ORIENTATION, _SWEEPS, _IS_PLAIN, _HAS_MISSING, _PASS, _UPDATE = range(13, 21)
+_VOLUME, _SHAPE, _ORIENTATION, _SWEEPS, _HAS_MISSING, _PASS, _UPDATE = range(13, 20)
 # Its numbers are the floor that is added, the floor that judges narrowness, and the ridge.
 _NEGATIVE: Final = -2
 
-_WHOLE, _REAL = types.int64, types.float64
-_ROWS = [each.copy(readonly=True) for each in (MATRIX, VECTOR, INDICES)]
-_MODEL = MATRIX, STACK, VECTOR, VECTOR, VECTOR, _REAL, types.boolean
-_JOB = types.Tuple(
-    [_WHOLE, *_ROWS, *_MODEL, MATRIX, VECTOR, MATRIX, MATRIX, STACK, INDICES, MATRIX]
-)
-_COMPLETE = types.none(_JOB)
-_INCOMPLETE = types.none(_JOB, types.Tuple([STACK, MATRIX, VECTOR, MATRIX, MATRIX]))
-
-
-def _update_signature(form: Any, settings: tuple[Any, ...], *axes: Any) -> Any:
-    sums = MATRIX, MATRIX, form, VECTOR, VECTOR, VECTOR, _REAL
-    result = types.Tuple([MATRIX, form, form, VECTOR, *axes, _WHOLE])
-    return result(*sums, *settings, VECTOR, *axes, _WHOLE)
-
-
-_DIAGONAL, _PLAIN = (_update_signature(form, (_WHOLE,) * 2) for form in (MATRIX, STACK))
-_ORIENTED = _update_signature(STACK, (_WHOLE,) * 3, MATRIX)
+_COMPLETE = types.none(job_type(types.float64))
+_INCOMPLETE = types.none(job_type(types.float64), GAPS)
 _pass_complete, _pass_incomplete = caller(_COMPLETE), caller(_INCOMPLETE)
-_update_diagonal, _update_plain, _update_oriented = map(caller, (_DIAGONAL, _PLAIN, _ORIENTED))
+_update_diagonal, _update_full = caller(DIAGONAL_STEP), caller(FULL_STEP)
 
 
 class GaussianProgram(Program):
@@ -65,7 +51,7 @@ class GaussianProgram(Program):
         floor: Floats,
         ridge: float,
         has_missing: bool,
-        rules: tuple[float, int, int, bool],
+        rules: Rules,
     ) -> None:
         """`kind` makes components from means and covariances, and `rules` are for `judge`."""
         d = len(floor)
@@ -77,12 +63,11 @@ class GaussianProgram(Program):
             if has_missing
             else address_of(fused.sweep_complete_rows, _COMPLETE)
         )
-        update = (
-            address_of(plain_step, _DIAGONAL if structure.is_diagonal else _PLAIN)
-            if structure.plain
-            else address_of(oriented_step, _ORIENTED)
+        update = address_of(
+            plain_step if structure.plain else oriented_step,
+            DIAGONAL_STEP if structure.is_diagonal else FULL_STEP,
         )
-        settings = *structure.sharing, count_sweeps(structure, k, d), structure.plain, has_missing
+        settings = *structure.sharing, count_sweeps(structure, k, d), has_missing
         integers = np.array([k, d, slots, side, *starts, *settings, sweep, update], np.int64)
         n_params = starts[_SUMS - _MEANS]
         n_moves = k * (1 + d + (d if structure.is_diagonal else d * (d + 1) // 2))
@@ -116,7 +101,7 @@ class GaussianProgram(Program):
         )
 
     def judge(self, state: Floats, unit: float) -> tuple[int, float]:
-        return _judge(self._integers, self._numbers, state, unit, *self._rules)
+        return _judge(self._integers, self._numbers, state, unit, self._rules)
 
     def collapse(self, code: int) -> CollapseError:
         if code == _NEGATIVE:
@@ -204,60 +189,51 @@ def _pass(task: int, data: Data, state: Floats, table: Floats, room: Floats) -> 
 
 @jit
 def _maximize(at: Integers, numbers: Floats, state: Floats, out: Floats) -> float:
-    k, d, slots, size = at[_K], at[_D], at[_SLOTS], at[_END] - at[_SECOND]
-    counts, log_dets = window(state, at[_SUMS], (k,)), window(state, at[_LOG_DETS], (k,))
+    k, d = at[_K], at[_D]
+    counts, side = window(state, at[_SUMS], (k,)), (at[_SUMS] - at[_AXES]) // d
     if not update_weights(counts, k, out):
         return _NEGATIVE
-    before = window(state, at[_MEANS], (k, d)), window(state, at[_FIRST], (k, d))
-    after = counts, counts, window(numbers, 0, (d,)), numbers[2 * d], at[_VOLUME], at[_SHAPE]
+    means, first = window(state, at[_MEANS], (k, d)), window(state, at[_FIRST], (k, d))
+    rest = (
+        (means, first, counts, counts, window(numbers, 0, (d,)), numbers[2 * d]),
+        (at[_VOLUME], at[_SHAPE], at[_ORIENTATION]),
+        window(state, at[_LOG_DETS], (k,)),
+        window(state, at[_AXES], (side, side)),
+        at[_SWEEPS],
+    )
     if at[_SIDE] == 1:
-        flat = (*before, window(state, at[_SECOND], (k, d)), *after, log_dets, at[_SWEEPS])
-        means, variances, scales, log_dets, code = _update_diagonal(at[_UPDATE], flat)
-        _store(variances, out, at[_MATRICES], size)
-        _store(scales, out, at[_WHITENERS], size)
-    else:
-        sums = (*before, window(state, at[_SECOND], (slots, d, d)), *after)
-        if at[_IS_PLAIN]:
-            plain = (*sums, log_dets, at[_SWEEPS])
-            means, matrices, whiteners, log_dets, code = _update_plain(at[_UPDATE], plain)
-        else:
-            n_axes = (at[_SUMS] - at[_AXES]) // d
-            axes = window(state, at[_AXES], (n_axes, n_axes))
-            means, matrices, whiteners, log_dets, axes, code = _update_oriented(
-                at[_UPDATE], (*sums, at[_ORIENTATION], log_dets, axes, at[_SWEEPS])
-            )
-            _store(axes, out, at[_AXES], n_axes * d)
-        _store(matrices, out, at[_MATRICES], size)
-        _store(whiteners, out, at[_WHITENERS], size)
-    _store(means, out, at[_MEANS], k * d)
-    _store(log_dets, out, at[_LOG_DETS], k)
+        squares = window(state, at[_SECOND], (k, d))
+        return _keep(_update_diagonal(at[_UPDATE], (squares, *rest)), at, out)
+    second = window(state, at[_SECOND], (at[_SLOTS], d, d))
+    return _keep(_update_full(at[_UPDATE], (second, *rest)), at, out)
+
+
+@helper
+def _keep(estimates: Estimates, at: Integers, state: Floats) -> float:
+    means, matrices, whiteners, log_dets, axes, code = estimates
+    _store(means, state, at[_MEANS])
+    _store(matrices, state, at[_MATRICES])
+    _store(whiteners, state, at[_WHITENERS])
+    _store(log_dets, state, at[_LOG_DETS])
+    _store(axes, state, at[_AXES])
     return float(code) if code >= 0 else SOUND
 
 
 @jit
 def _judge(
-    at: Integers,
-    numbers: Floats,
-    state: Floats,
-    unit: float,
-    limit: float,
-    span: int,
-    n_flat_in_all: int,
-    own_shapes: bool,
+    at: Integers, numbers: Floats, state: Floats, unit: float, rules: Rules
 ) -> tuple[int, float]:
     k, d, form = at[_K], at[_D], (at[_SLOTS], at[_SIDE], at[_D])
     counts, means = np.empty(k), window(state, at[_MEANS], (k, d))
     for component in range(k):
         counts[component] = state[at[_SUMS] + component] / unit
     stacks = window(state, at[_MATRICES], form), window(state, at[_WHITENERS], form)
-    rules = limit, span, n_flat_in_all, own_shapes
-    room = np.empty((2, at[_SIDE], d)), np.empty(d)
-    return judge(*(counts, means, *stacks, window(numbers, d, (d,)), *rules, *room))
+    return judge(*(counts, means, *stacks, window(numbers, d, (d,)), rules))
 
 
 @helper
-def _store(array: Floats, state: Floats, start: int, size: int) -> None:
-    copy(window(array, 0, (size,)), window(state, start, (size,)), size)
+def _store(array: Floats, state: Floats, start: int) -> None:
+    copy(window(array, 0, (array.size,)), state[start:], array.size)
 
 
 @helper

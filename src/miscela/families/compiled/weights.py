@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from miscela.arrays import Floats
-from miscela.kernels.jit import helper
+from miscela.kernels.helpers import helper
 
 _TINY = float(np.finfo(np.float64).tiny)
 

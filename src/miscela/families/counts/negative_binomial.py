@@ -8,7 +8,7 @@ import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
 from miscela.data.columns import Columns
-from miscela.errors import CollapseError
+from miscela.families.base import check_counts
 from miscela.families.counts.base import CountFamily
 from miscela.families.poisson import PoissonFamily
 from miscela.fields import Fields
@@ -16,7 +16,6 @@ from miscela.kernels import negative_binomial as kernel
 from miscela.kernels.mixing import Block
 
 _LEAST_SIZE, _GREATEST_SIZE = 1e-4, 1e12  # at which counts are all zero, and Poisson
-_OVERSHOOT = 1e-6  # of the total count: a sum that is negative by less is on the boundary
 _LEAST_START_EXCESS = 0.1  # of the mean: a start that is Poisson would be slow to leave it
 _LEAST_START_SIZE = 0.1
 
@@ -60,8 +59,7 @@ class NegativeBinomialFamily(CountFamily[NegativeBinomials]):
     def update(
         self, components: NegativeBinomials, stats: DispersionSums, counts: Floats
     ) -> NegativeBinomials:
-        if min(stats.events.min(), stats.exposure.min()) < -_OVERSHOOT * counts.sum():
-            raise CollapseError("A component has a negative count.")
+        check_counts(counts, stats.events, stats.exposure)
         old = NegativeBinomials(np.maximum(components.means, 0), _bounded(components.log_sizes))
         means = old.means.copy()
         np.divide(np.maximum(stats.events, 0), stats.exposure, means, where=stats.exposure > 0)

@@ -9,7 +9,7 @@ import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
 from miscela.data.columns import Columns
-from miscela.errors import CollapseError
+from miscela.families.base import check_counts
 from miscela.families.counts.base import CountFamily
 from miscela.families.counts.negative_binomial import NegativeBinomialFamily
 from miscela.families.family import IndependentFamily
@@ -20,7 +20,6 @@ from miscela.trees import add
 
 _LEAST_CHANCE = 1e-12  # stands in for zero, so that EM can leave the boundary
 _START_SHARE = 0.5  # of the zeros
-_OVERSHOOT = 1e-6  # of the total count: a sum that is negative by less is on the boundary
 
 
 class Inflated(NamedTuple):
@@ -64,9 +63,7 @@ class ZeroInflatedFamily(CountFamily[Inflated]):
         return InflatedSums(counts, (each * chances).sum(1)[None], seen[None])
 
     def update(self, components: Inflated, stats: InflatedSums, counts: Floats) -> Inflated:
-        slack = _OVERSHOOT * counts.sum()
-        if stats.structural.min() < -slack or (stats.structural - stats.seen).max() > slack:
-            raise CollapseError("The chance of a structural zero is no probability.")
+        check_counts(counts, stats.structural, stats.seen - stats.structural)
         zeros = (stats.structural / np.maximum(stats.seen, 1e-300)).clip(0, 1)
         own = self._plain.update(components.counts, stats.counts, counts)
         return Inflated(own, zeros.repeat(len(counts), 0))

@@ -14,20 +14,20 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from miscela import censoring, policy
+from miscela import censoring
 from miscela.arrays import Array, Floats, Integers
+from miscela.covariance import STRUCTURES
 from miscela.data.columns import Columns
-from miscela.diagnostics import Status
 from miscela.errors import CollapseError
-from miscela.families.base import Degeneracy
+from miscela.families.base import Degeneracy, check_counts
 from miscela.families.crossings import changes_of_winner
-from miscela.families.degeneracy import CHANCE_CLUMP, NO_SPREAD, SPIKE
+from miscela.families.degeneracy import narrow_components
 from miscela.families.family import IndependentFamily
 from miscela.families.rounding import least_steps, rounding_variance
 from miscela.fields import Fields
 from miscela.kernels.mixing import Block, Mixing
 
-_OVERSHOOT = 1e-6  # of the total count: a sum that is negative by less is on the boundary
+_INDEPENDENT = STRUCTURES["VVI"]
 _TRACE = 1e-6  # of every row in every starting component, so that none lacks a column
 _START_BLUR = 0.1  # of a column's variance, for a starting component that is all censored
 LARGEST_LOG = 340.0
@@ -148,8 +148,7 @@ class MeasureFamily(IndependentFamily[Curves]):
         return CurveSums(*sums)
 
     def update(self, components: Curves, stats: CurveSums, counts: Floats) -> Curves:
-        if stats.counts.min() < -_OVERSHOOT * counts.sum():
-            raise CollapseError("A component has a negative count.")
+        check_counts(counts, stats.counts)
         is_seen = stats.counts > 1e-200
         seen = np.where(is_seen, stats.counts, np.inf)
         shifts = self._best_shifts(stats.first / seen)
@@ -199,27 +198,10 @@ class MeasureFamily(IndependentFamily[Curves]):
     def degeneracies(self, components: Curves, counts: Floats) -> list[Degeneracy]:
         if not self.floor:
             return []
-        # A floored variance has the floor added to it.
-        is_flat = self._narrowness(components) > (0.5 if self.floored else 1.0)
-        centres, variances = components
-        ratios = variances / variances[counts.argmax()]
-        is_small = (counts < policy.SMALL) & (len(counts) > 1)
-        penalties = counts * np.where(
-            is_small, np.maximum(-np.log(ratios), 0).sum(1) / 2, policy.TIE_PENALTY
-        )
-        is_clump = is_small & (ratios.min(1) < policy.FLAT)
-        found = []
-        for at in np.flatnonzero(is_flat.any(1) | is_clump).tolist():
-            columns, penalty = tuple(np.flatnonzero(is_flat[at]).tolist()), float(penalties[at])
-            distances = np.sqrt(((centres[at] - centres) ** 2 / variances).sum(1))
-            if len(counts) > 1 and not {*columns} <= {*self.flat_columns}:
-                found.append(Degeneracy(at, Status.COLLAPSED, SPIKE, penalty, columns))
-            elif columns:
-                found.append(Degeneracy(at, None, NO_SPREAD, 0.0, columns))
-            elif np.delete(distances, at).min() <= policy.APART + self.n_columns**0.5:
-                reason = f"has only about {counts[at]:.0f} rows {CHANCE_CLUMP}"
-                found.append(Degeneracy(at, Status.SPURIOUS, reason, penalty))
-        return found
+        covariances = _INDEPENDENT.factorize(components.variances, len(counts))
+        floors = self._rounding(slice(None), components.centres)
+        judged = floors, self.floored, len(self.flat_columns), False
+        return narrow_components(_INDEPENDENT, components.centres, covariances, counts, *judged)
 
     def fitted(self, components: Curves) -> tuple[Self, Curves]:
         return type(self)(self.n_columns), super().fitted(components)[1]

@@ -9,9 +9,9 @@ import numpy as np
 from miscela.arrays import Array, Floats, Integers
 from miscela.domains import POSITIVE
 from miscela.errors import CollapseError
+from miscela.families.digamma import LARGE_SHAPE, inverse_shapes, log_less_digamma
 from miscela.families.measures.base import LARGEST_LOG, Curves, CurveSums, MeasureFamily
 
-_LARGE_SHAPE = 1e3  # from here on, series keep the digits that differences of log Γ lose
 _UNDERFLOW = 1e-280
 _STEP = 1e-4  # of the scale on which a tail changes with the shape, for its derivative
 _FRACTION_TERMS = 20
@@ -42,7 +42,7 @@ class GammaFamily(MeasureFamily):
 
         shapes = 1 / variances
         peaks = np.where(
-            shapes < _LARGE_SHAPE,
+            shapes < LARGE_SHAPE,
             shapes * (np.log(shapes) - 1) - gammaln(shapes),
             np.log(shapes / (2 * math.pi)) / 2 - variances / 12 + variances**3 / 360,
         )
@@ -69,7 +69,7 @@ class GammaFamily(MeasureFamily):
         first = np.where(is_above, variances, -variances) * np.exp(log_hazards)
         step = _STEP * np.minimum(shapes, np.sqrt(shapes))
         after, before = (_log_gamma_tails(shapes + x, logs, is_above) for x in (step, -step))
-        second = 2 * (first + _log_less_digamma(shapes) - (after - before) / (2 * step))
+        second = 2 * (first + log_less_digamma(shapes) - (after - before) / (2 * step))
         return first[:, copies], second[:, copies]
 
     def _moved(self, sums: CurveSums, shifts: Floats) -> CurveSums:
@@ -83,23 +83,7 @@ class GammaFamily(MeasureFamily):
         return np.log1p(np.maximum(mean_first, -1 + 1e-12))
 
     def _best_variances(self, mean_second: Floats) -> Floats:
-        """Solve log a - ψ(a) = mean_second / 2 for 1 / a, by Newton's method (Minka, 2002)."""
-        from scipy.special import zeta
-
-        target = mean_second / 2
-        variances = 12 * target / (3 - target + np.sqrt((target - 3) ** 2 + 24 * target))
-        for _ in range(3):
-            shapes = 1 / variances
-            slopes = np.where(shapes < _LARGE_SHAPE, shapes * (shapes * zeta(2, shapes) - 1), 0.5)
-            variances = variances - (_log_less_digamma(shapes) - target) / slopes
-        return variances
-
-
-def _log_less_digamma(shapes: Floats) -> Floats:
-    from scipy.special import digamma
-
-    series = (0.5 + 1 / (12 * shapes)) / shapes
-    return np.where(shapes < _LARGE_SHAPE, np.log(shapes) - digamma(shapes), series)
+        return inverse_shapes(mean_second / 2)
 
 
 def _log_gamma_tails(shapes: Floats, logs: Floats, is_above: Array) -> Floats:

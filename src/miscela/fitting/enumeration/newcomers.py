@@ -6,7 +6,8 @@ from typing import Final
 import numpy as np
 
 from miscela.arrays import Floats
-from miscela.kernels.jit import helper, jit
+from miscela.kernels.helpers import helper
+from miscela.kernels.jit import jit
 
 _KEPT: Final = 1e-6  # of every row stays on each side, so that no component starts out empty
 _OUTERMOST: Final = 1.5  # spreads from a group's middle, at which it may be cut

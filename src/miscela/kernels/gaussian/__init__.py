@@ -12,7 +12,7 @@ import numpy as np
 from miscela.kernels.gaussian import fused, plain
 from miscela.kernels.gaussian.shapes import Moments as Moments
 from miscela.kernels.gaussian.shapes import Shapes as Shapes
-from miscela.kernels.jit import Function
+from miscela.kernels.helpers import Function
 from miscela.kernels.stand_ins import StandIn
 
 

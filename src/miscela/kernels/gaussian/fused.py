@@ -8,6 +8,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numba import types
 
 from miscela.arrays import Array, Floats
 from miscela.kernels.gaussian import job as tasks
@@ -16,6 +17,7 @@ from miscela.kernels.gaussian.missing import IncompletePanel, MissingInputs
 from miscela.kernels.gaussian.panel import Panel
 from miscela.kernels.gaussian.shapes import Moments, Shapes, student_excess, student_log_scale
 from miscela.kernels.gaussian.sweep import sweep
+from miscela.kernels.indirect import INDICES, MATRIX, STACK, VECTOR
 from miscela.kernels.jit import jit
 from miscela.kernels.mixing import Assignment, Block, Mixing, Totals, fixed
 from miscela.kernels.staging import staged
@@ -24,6 +26,16 @@ Fields = tuple[Any, ...]
 
 _NO_LINE, _NO_TABLE, _NO_STACK = np.empty(0), np.empty((0, 0)), np.empty((0, 0, 0))
 _NO_GROUPS = np.empty(0, np.int64)
+GAPS = types.Tuple([STACK, MATRIX, VECTOR, MATRIX, MATRIX])
+"""Numba's type for the fields of `MissingInputs`."""
+
+
+def job_type(kind: Any) -> Any:
+    """Numba's type for the fields of a `Job` on rows of this precision."""
+    block = (each.copy(readonly=True) for each in (MATRIX.copy(kind), VECTOR, INDICES))
+    model = MATRIX, STACK, VECTOR, VECTOR, VECTOR, types.float64, types.boolean
+    results = MATRIX, VECTOR, MATRIX, MATRIX, STACK, INDICES, MATRIX
+    return types.Tuple([types.int64, *block, *model, *results])
 
 
 def expect(shapes: Shapes, mixing: Mixing, block: Block) -> tuple[Totals, Moments]:

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from miscela.arrays import Array, Floats
-from miscela.kernels.jit import helper, jit
+from miscela.kernels.helpers import helper
+from miscela.kernels.jit import jit
 from miscela.kernels.mixing import Block, read_only
 
 _ROUNDING = 1e-13  # of a centre's squared norm
@@ -98,11 +99,7 @@ def _measure_all(operands: _Operands, out: Floats) -> None:
 def _label(operands: _Operands, squared: Floats, labels: Array) -> None:
     for row in range(len(labels)):
         _measure(operands, row, squared)
-        label = 0
-        for cluster in range(len(squared)):
-            if squared[cluster] < squared[label]:
-                label = cluster
-        labels[row] = label
+        labels[row] = squared.argmin()
 
 
 @jit

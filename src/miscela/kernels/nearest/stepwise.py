@@ -11,6 +11,24 @@ from miscela.kernels.nearest.bench import OVERSHOOT, STEADY, Pace, Workbench
 from miscela.kernels.nearest.transfers import transfer
 
 
+def advance(
+    centres: Array, totals: nearest.ClusterTotals, earlier: Floats, spherical: bool
+) -> tuple[Floats, Floats]:
+    """New centres, and the steps to the means. One that goes the `earlier` step's way overshoots.
+
+    It ends nearer to the mean than it began, so the inertia still falls, and a slow drift takes
+    about half as many passes.
+    """
+    steps = totals.sums / np.where(totals.observed > 0, totals.observed, np.inf)
+    if spherical:
+        steps = on_sphere(centres + steps, centres) - centres
+    # Rounding could leave a centre further from the mean than it began, were the step tiny.
+    is_safe = (2 - OVERSHOOT) * np.abs(steps) > np.abs(np.spacing(centres))
+    is_steady = np.vecdot(steps, earlier - STEADY * steps) > 0
+    moved = centres + np.where(is_safe & is_steady[:, None], OVERSHOOT * steps, steps)
+    return on_sphere(moved) if spherical else moved, steps
+
+
 @np.errstate(all="ignore")
 def descend(bench: Workbench, centres: Floats, pace: Pace) -> float:
     n = len(bench.rows)
@@ -21,17 +39,12 @@ def descend(bench: Workbench, centres: Floats, pace: Pace) -> float:
     while True:
         placed, before = centres.astype(bench.rows.dtype), labels
         labels = nearest.nearest(placed, block)
-        counts, observed, sums, squares = nearest.totals(placed, block, labels)
-        bench.tally[:] = squares.sum(), bench.tally[1] + 1
+        totals = nearest.totals(placed, block, labels)
+        bench.tally[:] = totals.inertia, bench.tally[1] + 1
         if not n_left:
             break
-        earlier, steps = steps, sums / np.where(observed > 0, observed, np.inf)
-        steps = on_sphere(placed + steps, placed) - placed if bench.spherical else steps
-        is_steady = (np.vecdot(steps, earlier - STEADY * steps) > 0) & may_overshoot
-        centres[:] = placed + np.where(is_steady[:, None], OVERSHOOT * steps, steps)
-        if bench.spherical:
-            centres[:] = on_sphere(centres, placed)
-        longest = np.square(centres - placed).sum(1).max()
+        centres[:], steps = advance(placed, totals, steps * may_overshoot, bench.spherical)
+        counts, longest = totals.counts, np.square(centres - placed).sum(1).max()
         is_still = not bench.weights[:n] @ (labels != before)
         if not counts.all() and (farthest := _refill(block, placed, labels, centres, counts)):
             longest, is_still = max(longest, farthest), False
