@@ -262,12 +262,12 @@ def test_rare_labels_are_found_among_many_rows(kind):
 
 
 @pytest.mark.parametrize("shape", [(4, 3), (1, 3, 3), (4, 3, 3)])
-@pytest.mark.usefixtures("either_path")
-def test_class_sums_follow_their_definition(shape):
+@pytest.mark.parametrize("kernel", [classes.sums, classes.plain_sums])
+def test_class_sums_follow_their_definition(kernel, shape):
     rng = np.random.default_rng(0)
     rows, centres = rng.normal(size=(50, 3)).astype(np.float32), rng.normal(size=(4, 3))
     weights, labels = rng.random(50), rng.choice([0, 1, 3], 50)
-    found = classes.sums(centres, shape, Block(rows, weights, labels))
+    found = kernel(centres, shape, Block(rows, weights, labels))
     shares, offsets = np.eye(4)[labels].T * weights, rows - centres[labels]
     second = np.einsum("kn,ni,nj->kij", shares, offsets, offsets)
     expected = {(4, 3): second.diagonal(0, 1, 2), (1, 3, 3): second.sum(0)[None]}.get(shape, second)

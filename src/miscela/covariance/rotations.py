@@ -80,12 +80,9 @@ def _turn(seen: Floats, axes: Floats, p: int, q: int, cos: float, sin: float) ->
 @jit
 def _decompose(matrices: Floats) -> tuple[Floats, Floats]:
     k, d, _ = matrices.shape
-    values, axes, negated = np.empty((k, d)), np.empty((k, d, d)), np.empty((d, d))
+    values, axes, negated = np.empty((k, d)), np.empty((k, d, d)), -matrices
     for component in range(k):
-        for row in range(d):
-            for column in range(d):
-                negated[row, column] = -matrices[component, row, column]
-        diagonalize(negated, values[component], axes[component])
+        diagonalize(negated[component], values[component], axes[component])
         for row in range(d):
             values[component, row] *= -1
         if not values[component, d - 1] > _GRADED * values[component, 0]:
@@ -148,22 +145,9 @@ def project(matrices: Floats, axes: Floats) -> Floats:
     return seen
 
 
-@helper
-def _assemble(variances: Floats, axes: Floats, matrix: Floats) -> None:
-    d = len(variances)
-    for row in range(d):
-        for column in range(row + 1):
-            matrix[row, column] = 0.0
-        for axis in range(d):
-            weight = variances[axis] * axes[axis, row]
-            for column in range(row + 1):
-                matrix[row, column] += weight * axes[axis, column]
-        for column in range(row):
-            matrix[column, row] = matrix[row, column]
-
-
-@compiled_as(_assemble)
-def assemble(variances: Floats, axes: Floats, matrix: Floats) -> None:
-    """Write Dᵀ diag(variances) D into `matrix`."""
-    product = (axes.T * variances) @ axes
-    matrix[:] = (product + product.T) / 2
+@shared
+def assemble(variances: Floats, axes: Floats, matrices: Floats) -> None:
+    """Write each D_kᵀ diag(variances_k) D_k into `matrices`, given k sets of axes or one."""
+    for component in range(len(matrices)):
+        root = (axes[component % len(axes)].T * np.sqrt(variances[component])).copy()
+        copy(products(root, root).ravel(), matrices[component].ravel(), root.size)

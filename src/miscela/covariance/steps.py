@@ -67,14 +67,12 @@ def oriented_step(
     if orientation == VARYING:
         variances, own_axes = decompose(matrices)
         collapsed = fit_variances(volume, shape, variances, counts, log_dets, sweeps)
-        for component in range(len(counts)):
-            assemble(variances[component], own_axes[component], matrices[component])
+        assemble(variances, own_axes, matrices)
     elif shape == VARYING:
         axes = orthonormalize(axes)
         seen = project(matrices, axes)
         variances, collapsed = fit_shared_axes(volume, shape, seen, counts, axes, sweeps)
-        for component in range(len(counts)):
-            assemble(variances[component], axes, matrices[component])
+        assemble(variances, axes[None], matrices)
     else:
         collapsed = fit_proportional(matrices, counts, log_dets, sweeps)
     whiteners, log_dets, singular = factor(matrices, len(counts))

@@ -14,6 +14,7 @@ from miscela.errors import InputError
 from miscela.families.base import check_counts
 from miscela.families.categorical import CategoricalFamily
 from miscela.fields import Fields
+from miscela.kernels.memberships import log_softmax
 from miscela.kernels.mixing import Block
 
 _START_STEPS = 4
@@ -91,13 +92,13 @@ class OrdinalFamily(CategoricalFamily):
     def _from_logits(self, logits: Floats) -> Ordinals:
         probabilities = np.empty(logits.shape)
         for places in self._places:
-            probabilities[:, places] = np.exp(_normalised(logits[:, places]))
+            probabilities[:, places] = np.exp(log_softmax(logits[:, places]))
         return Ordinals(probabilities, logits)
 
     def _improved(self, logits: Floats, counts: Floats) -> Ordinals:
         logits = logits.copy()
         for places in self._places:
-            logits[:, places] = _newton_step(_normalised(logits[:, places]), counts[:, places])
+            logits[:, places] = _newton_step(log_softmax(logits[:, places]), counts[:, places])
         return self._from_logits(logits)
 
     @cached_property
@@ -105,11 +106,6 @@ class OrdinalFamily(CategoricalFamily):
         """For each number of categories, the (columns, categories) places of those with so many."""
         sizes, starts = np.array(self.n_categories), self._offsets[:-1]
         return [starts[sizes == size, None] + np.arange(size) for size in np.unique(sizes)]
-
-
-def _normalised(logits: Floats) -> Floats:
-    logits = logits - logits.max(-1, keepdims=True)
-    return logits - np.log(np.exp(logits).sum(-1, keepdims=True))
 
 
 def _newton_step(logs: Floats, counts: Floats) -> Array:
@@ -131,7 +127,7 @@ def _newton_step(logs: Floats, counts: Floats) -> Array:
     steps *= (_LONGEST_STEP / longest)[:, None]
     slack = 1e-14 * totals.sum((0, 2))
     for _ in range(_HALVINGS):
-        moved = _normalised(logs + steps)
+        moved = log_softmax(logs + steps)
         if not (is_worse := (counts * (moved - logs)).sum((0, 2)) < -slack).any():
             return moved
         steps[:, is_worse] /= 2

@@ -1,5 +1,6 @@
 """Sums for each class, over complete rows whose labels are all known."""
 
+from functools import reduce
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -9,8 +10,8 @@ from miscela.arrays import Array, Floats, Integers
 from miscela.kernels.devices import is_on_device, namespace, tiles, to_device
 from miscela.kernels.jit import jit
 from miscela.kernels.mixing import Block, fixed
-from miscela.kernels.nearest import totals
 from miscela.kernels.stand_ins import stand_in
+from miscela.trees import add
 
 
 class ClassSums(NamedTuple):
@@ -26,37 +27,42 @@ class ClassSums(NamedTuple):
 
 def sums(centres: Floats, shape: tuple[int, ...], block: Block) -> ClassSums:
     """`shape` is that of the second moments. A row costs the same for any number of classes."""
-    xp = namespace(block.rows)
-    counts, _, first, second = totals(centres, block, xp.astype(block.labels, xp.int32))
-    if len(shape) == 3:
-        scatter = plain_scatter if is_on_device(block.rows) else _scatter
-        second = scatter(centres, shape[0], block)
-    return ClassSums(counts, first, second)
+    return (plain_sums if is_on_device(block.rows) else _host_sums)(centres, shape, block)
 
 
-def plain_scatter(centres: Floats, n_matrices: int, block: Block) -> Array:
-    xp, placed = namespace(block.rows), to_device(centres, block.rows)
-    classes = xp.arange(n_matrices, device=placed.device)
-
-    def of(tile: Block) -> Array:
-        offsets = tile.rows - xp.take(placed, tile.labels, axis=0)
-        shares = xp.astype(classes[:, None] == xp.remainder(tile.labels, n_matrices), xp.float64)
-        shares = shares if tile.weights is None else shares * tile.weights
-        second = (shares[:, :, None] * offsets).mT @ offsets
-        return (second + second.mT) / 2
-
-    return sum(of(tile) for _, tile in tiles(block, (n_matrices + 1) * centres.shape[1]))
-
-
-@stand_in(plain_scatter)
-def _scatter(centres: Floats, n_matrices: int, block: Block) -> Floats:
+def _compiled_sums(centres: Floats, shape: tuple[int, ...], block: Block) -> ClassSums:
+    found = ClassSums(*_diagonal_sums(centres, *fixed(block)))
+    if len(shape) == 2:
+        return found
     offsets, bounds = _offsets_by_class(centres, *fixed(block))
-    parts = pairwise(bounds.tolist() if n_matrices > 1 else (0, None))
-    second = np.zeros((n_matrices, centres.shape[1], centres.shape[1]))
-    for matrix, (start, stop) in zip(second, parts, strict=True):
+    second = np.zeros(shape)
+    for label, (start, stop) in enumerate(pairwise(bounds.tolist() if shape[0] > 1 else (0, None))):
         if start != stop:
-            np.matmul(offsets[start:stop].T, offsets[start:stop], out=matrix)
-    return second
+            np.matmul(offsets[start:stop].T, offsets[start:stop], out=second[label])
+    return found._replace(second=second)
+
+
+def plain_sums(centres: Floats, shape: tuple[int, ...], block: Block) -> ClassSums:
+    xp, placed, (k, d) = namespace(block.rows), to_device(centres, block.rows), centres.shape
+    classes = xp.arange(k, device=placed.device)
+    has_own_matrices = len(shape) == 3 and shape[0] > 1
+
+    def of(tile: Block) -> ClassSums:
+        offsets = tile.rows - xp.take(placed, tile.labels, axis=0)
+        shares = xp.astype(classes[:, None] == tile.labels, xp.float64)
+        shares = shares if tile.weights is None else shares * tile.weights
+        if len(shape) == 2:
+            second = shares @ offsets**2
+        else:
+            own = shares if has_own_matrices else xp.sum(shares, axis=0, keepdims=True)
+            second = (own[:, :, None] * offsets).mT @ offsets
+            second = (second + second.mT) / 2
+        return ClassSums(xp.sum(shares, axis=1), shares @ offsets, second)
+
+    return reduce(add, (of(tile) for _, tile in tiles(block, k * d if has_own_matrices else k + d)))
+
+
+_host_sums = stand_in(plain_sums)(_compiled_sums)
 
 
 def fourth_powers(centres: Floats, scales: Floats, block: Block) -> Floats:
@@ -68,6 +74,22 @@ def fourth_powers(centres: Floats, scales: Floats, block: Block) -> Floats:
     offsets = (block.rows - own_centres) * own_scales
     squares, zeros = xp.vecdot(offsets, offsets)[:, None], np.zeros((len(centres), 1))
     return sums(zeros, zeros.shape, block._replace(rows=squares)).second[:, 0]
+
+
+@jit
+def _diagonal_sums(
+    centres: Floats, rows: Array, weights: Floats, labels: Integers
+) -> tuple[Floats, Floats, Floats]:
+    k, d = centres.shape
+    counts, first, second = np.zeros(k), np.zeros((k, d)), np.zeros((k, d))
+    for row in range(len(rows)):
+        label, weight = labels[row], weights[row] if len(weights) else 1.0
+        counts[label] += weight
+        for column in range(d):
+            offset = rows[row, column] - centres[label, column]
+            first[label, column] += weight * offset
+            second[label, column] += weight * offset * offset
+    return counts, first, second
 
 
 @jit

@@ -2,7 +2,9 @@
 
 import math
 
-from miscela.arrays import Array
+import numpy as np
+
+from miscela.arrays import Array, Floats
 from miscela.kernels.devices import namespace, to_device
 from miscela.kernels.mixing import Assignment, Block, Mixing, Totals
 
@@ -43,9 +45,17 @@ def summarise(assignment: Assignment, weights: Array | None) -> tuple[Array, Arr
     return log_likelihood, -log_certainty
 
 
+def log_softmax(logits: Floats) -> Floats:
+    """Log probabilities along the last axis of a NumPy array."""
+    logs: Floats = logits - logits.max(-1, keepdims=True)
+    logs -= np.log(np.exp(logs).sum(-1, keepdims=True))
+    return logs
+
+
 def _normalise(log_densities: Array, mixing: Mixing, block: Block) -> tuple[Array, Array]:
     xp = namespace(log_densities)
-    joint = log_densities + to_device(mixing.log_weights, log_densities)
+    # A finite floor lets a labelled row belong to a component of weight zero.
+    joint = log_densities + to_device(np.maximum(mixing.log_weights, -1e303), log_densities)
     if mixing.log_noise > -math.inf:
         noise = xp.full_like(joint[:, :1], mixing.log_noise)
         if block.has_missing:

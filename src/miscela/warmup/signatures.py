@@ -31,6 +31,7 @@ def _mixtures(kind: Any) -> list[tuple[Any, ...]]:
     rows = {array(kind, 2), const(array(kind, 2))}
     labelled = MATRIX, const(array(kind, 2)), const(VECTOR), const(INDICES)
     return [
+        ("kernels.classes:_diagonal_sums", *labelled),
         ("kernels.classes:_offsets_by_class", *labelled),
         ("kernels.gaussian.fused:sweep_complete_rows", job_type(kind)),
         ("kernels.categorical:log_densities", MATRIX, INDICES, rows),
@@ -114,7 +115,6 @@ _CALLS: list[tuple[Any, ...]] = [
     *_kmeans(float32),
     ("kernels.nearest.lloyd:descend", _BENCH, MATRIX, Pace._make([int64, float64, boolean])),
     ("kernels.nearest.moves:_search", _BENCH, *[MATRIX] * 3, INDICES, int64, int64, float64, none),
-    ("kernels.nearest.seeds:_largest", VECTOR, INDICES),
     *(call for kinds in product([float64, float32], [int32, int64]) for call in _sparse(*kinds)),
 ]
 

@@ -12,6 +12,7 @@ from miscela.fitting.kmeans.fit import check_centres, first_row, fit_kmeans, row
 from miscela.fitting.kmeans.settings import KMeansSettings
 from miscela.kernels.directions import on_sphere
 from miscela.kernels.nearest import ClusterTotals
+from miscela.kernels.nearest.stepwise import advance
 from miscela.objectives.kmeans import KMeansEM, KMeansParams
 from miscela.trees import add
 
@@ -45,11 +46,10 @@ def absorb(state: MiniBatchState, batch: Rows, spherical: bool = False) -> MiniB
         return state
     batch = DirectionRows(batch) if spherical else batch
     _, (totals, farthest) = batch.sum(partial(KMeansEM().expect, KMeansParams.at(state.centres)))
-    counts, observed, sums, squares = add(state.totals, totals)
-    centres = state.centres + sums / np.where(observed > 0, observed, 1)
+    counts, observed, sums, squares = totals = add(state.totals, totals)
+    centres = advance(state.centres, totals, 0 * sums, spherical)[0]
     for cluster, row in zip(np.flatnonzero(counts == 0), farthest.rows, strict=False):
         centres[cluster] = np.where(np.isnan(row), centres[cluster], row)
-    centres = on_sphere(centres, state.centres) if spherical else centres
     centres = centres.astype(state.centres.dtype)
     moves = np.subtract(centres, state.centres, dtype=np.float64)
     left = sums - observed * moves

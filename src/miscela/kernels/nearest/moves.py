@@ -15,9 +15,9 @@ import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
 from miscela.kernels.directions import on_sphere
-from miscela.kernels.helpers import compiled_as, helper, shared
+from miscela.kernels.helpers import compiled_as, helper
 from miscela.kernels.jit import jit
-from miscela.kernels.linalg import copy, products, sums_by
+from miscela.kernels.linalg import copy, sums_by
 from miscela.kernels.mixing import Block
 from miscela.kernels.nearest import lloyd, stepwise
 from miscela.kernels.nearest.bench import Pace, Workbench, lay_out
@@ -142,7 +142,7 @@ def _search(
     return descend(bench, best, _LAST_FINE if bench.is_small else _LOOK)
 
 
-@shared
+@helper
 def _breathe_in(
     bench: Workbench, centres: Floats, k: int, splits: bool, losses: Floats, state: Integers
 ) -> None:
@@ -151,7 +151,9 @@ def _breathe_in(
     In many dimensions a centre on the row itself would win that row and no other.
     """
     for new in range(k, len(centres)):
-        worst = int(losses.argmax())
+        worst = 0
+        for cluster in range(k):
+            worst = cluster if losses[cluster] > losses[worst] else worst
         losses[worst] = -1
         row = _draw(bench, worst if splits else -1, _uniform(state))
         for _ in range(0 if splits else _COLONY_DRAWS - 1):
@@ -160,11 +162,13 @@ def _breathe_in(
         _place(bench, centres, row, _NUDGE if splits else 1.0, centres[new])
 
 
-@shared
+@helper
 def _breathe_out(bench: Workbench, centres: Floats, k: int, utility: Floats) -> None:
     """Leave in `centres[:k]` those whose rows would lose most, and a neighbour of each other."""
     for last in range(len(centres) - 1, k - 1, -1):
-        idlest = int(utility[: last + 1].argmin())
+        idlest = 0
+        for cluster in range(last + 1):
+            idlest = cluster if utility[cluster] < utility[idlest] else idlest
         utility[_neighbour(centres[: last + 1], idlest)] = math.inf
         utility[idlest] = utility[last]
         copy(centres[last], centres[idlest], centres.shape[1])
@@ -197,9 +201,10 @@ def _place(bench: Workbench, centres: Floats, row: int, share: float, out: Float
         out[j] = centre[j] + (0.0 if math.isnan(offset) else offset * share)
 
 
-@shared
+@helper
 def _copy(source: Floats, target: Floats) -> None:
-    copy(source.ravel(), target.ravel(), source.size)
+    for cluster in range(len(source)):
+        copy(source[cluster], target[cluster], source.shape[1])
 
 
 @helper
@@ -230,9 +235,21 @@ def _draw(bench: Workbench, cluster: int, uniform: float) -> int:
     return int(np.searchsorted(sums[: len(bench.rows) - 1], sums[-1] * uniform, "right"))
 
 
-@shared
+@helper
+def _neighbour_by_loop(centres: Floats, own: int) -> int:
+    nearest, least = 0, math.inf
+    for other in range(len(centres)):
+        squared = 0.0
+        for j in range(centres.shape[1]):
+            squared += (centres[other, j] - centres[own, j]) ** 2
+        if other != own and squared < least:
+            nearest, least = other, squared
+    return nearest
+
+
+@compiled_as(_neighbour_by_loop)
 def _neighbour(centres: Floats, own: int) -> int:
     """The nearest other centre."""
-    squared = products(np.ones((1, centres.shape[1])), (centres - centres[own]) ** 2)[0]
+    squared = np.square(centres - centres[own]).sum(1)
     squared[own] = math.inf
     return int(squared.argmin())

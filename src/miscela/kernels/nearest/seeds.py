@@ -9,7 +9,7 @@ from miscela.kernels.jit import jit
 from miscela.kernels.mixing import read_only
 from miscela.kernels.nearest.layout import OVERHANG, TILE, Strips, transpose, whole_tiles
 from miscela.kernels.staging import View, loop, repeat, scratch, staged, when
-from miscela.kernels.stand_ins import interpreted, stand_in
+from miscela.kernels.stand_ins import stand_in
 from miscela.kernels.strips import strip_lanes, total
 from miscela.kernels.values import FLOAT64, INT64, Value, Variable, convert, minimum, where
 
@@ -115,22 +115,6 @@ def _least_total(parts: View) -> Value:
 
 def largest(values: Floats, count: int) -> Integers:
     """Indices of at most `count` largest positive values: largest first, and ties in order."""
-    indices = np.empty(count, np.int64)
-    return indices[: _largest(values, indices)]
-
-
-@interpreted
-@jit
-def _largest(values: Floats, indices: Integers) -> int:
-    n_held, threshold = 0, 0.0
-    for index in range(len(values)):
-        if values[index] > threshold:
-            n_held += n_held < len(indices)
-            place = n_held - 1
-            while place > 0 and values[indices[place - 1]] < values[index]:
-                indices[place] = indices[place - 1]
-                place -= 1
-            indices[place] = index
-            if n_held == len(indices):
-                threshold = values[indices[n_held - 1]]
-    return n_held
+    least = np.partition(values, -count)[-count] if 0 < count < len(values) else 0.0
+    at = np.flatnonzero(values >= least if least > 0 else values > 0)
+    return at[np.argsort(-values[at], kind="stable")[:count]]

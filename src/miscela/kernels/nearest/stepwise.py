@@ -8,6 +8,7 @@ from miscela.kernels.directions import on_sphere
 from miscela.kernels.mixing import Block
 from miscela.kernels.nearest import dense
 from miscela.kernels.nearest.bench import OVERSHOOT, STEADY, Pace, Workbench
+from miscela.kernels.nearest.seeds import largest
 from miscela.kernels.nearest.transfers import transfer
 
 
@@ -68,8 +69,8 @@ def _measure(bench: Workbench, block: Block, centres: Array) -> None:
 def _refill(block: Block, placed: Array, labels: Array, centres: Floats, counts: Floats) -> float:
     """Put empty clusters' centres on the farthest rows, and return the greatest of their errors."""
     errors = nearest.errors(placed, block, labels) * (block.weights != 0)
-    farthest = np.argsort(-errors, kind="stable")[: np.count_nonzero(errors)]
-    for cluster, row in zip(np.flatnonzero(counts == 0), farthest, strict=False):
+    empty = np.flatnonzero(counts == 0)
+    for cluster, row in zip(empty, largest(errors, len(empty)), strict=False):
         cells = block.rows[row]
         centres[cluster] = np.where(np.isnan(cells), centres[labels[row]], cells)
     return float(errors.max())

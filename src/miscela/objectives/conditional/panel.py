@@ -13,6 +13,7 @@ import numpy as np
 from miscela.arrays import Floats, Integers
 from miscela.families.base import Degeneracy, EMFamily
 from miscela.kernels import e_step, memberships
+from miscela.kernels.memberships import log_softmax
 from miscela.kernels.mixing import Assignment, Block, Mixing, Totals
 from miscela.objectives.conditional.newton import RIDGE, Curvature, Reach
 
@@ -229,10 +230,7 @@ class PanelFamily(EMFamily[PanelComponents]):
 
 def log_shares(logits: Floats, covariates: Floats) -> Floats:
     """(m, k)."""
-    scores = covariates @ logits.T
-    scores -= scores.max(1, keepdims=True)
-    scores -= np.log(np.exp(scores).sum(1, keepdims=True))
-    return scores
+    return log_softmax(covariates @ logits.T)
 
 
 def _even(logits: Floats) -> Mixing:
