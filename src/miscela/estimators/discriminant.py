@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from miscela.arrays import Array
 from miscela.covariance import structure_named
+from miscela.covariance.fisher import Discriminants
 from miscela.covariance.shapes import to_named_shape
 from miscela.data.blocks import one_for_each_row, to_host
 from miscela.data.categories import factorize, is_missing
@@ -209,7 +210,7 @@ class DiscriminantAnalysis(
 
     def _linear_rule(self) -> tuple[Array, Array]:
         check_is_fitted(self)
-        name, model = self.covariance_type_, self.model_
+        name = self.covariance_type_
         if not isinstance(name, str) or not _is_shared(name, self.n_features_in_):
             raise AttributeError(
                 "coef_ and intercept_ exist only where each class is one Gaussian and all share "
@@ -217,10 +218,8 @@ class DiscriminantAnalysis(
             )
         # scikit-learn's default solver measures from the mean, and those that shrink from zero.
         is_centred = not self._is_shrunk or len(self.classes_) == 2
-        slopes, intercepts = model._linear_rule(is_centred * model.weights @ model.means)
-        if len(self.classes_) == 2:
-            return np.diff(slopes, axis=0), np.diff(intercepts)
-        return slopes, intercepts
+        rule: Discriminants = self.model_._discriminants
+        return rule.linear_rule(is_centred * rule.centre)
 
 
 def _is_shared(name: str, n_columns: int) -> bool:

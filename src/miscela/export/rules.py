@@ -82,7 +82,7 @@ class ClassLabels(NamedTuple):
 
     def plain_labels(self) -> list[Any]:
         """For a target that has only text, numbers and booleans."""
-        labels = [each.item() if isinstance(each, np.generic) else each for each in self.labels]
+        labels = python_values(self.labels)
         kinds = {*map(type, labels)}
         is_huge = kinds == {int} and max(map(abs, labels)) >= 2**63 - 1
         if is_huge or len(kinds) > 1 or not kinds <= {str, int, float, bool}:
@@ -144,6 +144,11 @@ class BayesRule(NamedTuple):
 
 
 Rule: TypeAlias = NearestCentre | BayesRule
+
+
+def python_values(labels: Array) -> list[Any]:
+    """Unlike `tolist`, it also converts NumPy's scalars within an array of objects."""
+    return [each.item() if isinstance(each, np.generic) else each for each in labels]
 
 
 def not_exported(subject: str) -> InputError:

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy import linalg
 from sklearn.cluster import KMeans
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.mixture import GaussianMixture
@@ -12,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer, StandardScaler
 
 from miscela.arrays import Array, Floats
-from miscela.covariance.fisher import fisher_axes
+from miscela.covariance.fisher import Discriminants
 from miscela.errors import InputError
 from miscela.export.rules import BayesRule, ClassLabels, GaussianTerm, NearestCentre, Rule
 
@@ -98,17 +97,19 @@ def _classifier(term: GaussianTerm, priors: Floats, classes: ClassLabels) -> Any
     whiteners = _dense_whiteners(term)
     shared = {"classes_": labels, "priors_": priors, "means_": means}
     if term.is_tied:
-        centre, whitener = priors @ means, whiteners[0]
-        whitened = (means - centre) @ whitener.T
-        slopes = whitened @ whitener
-        intercepts = np.log(priors) - (whitened**2).sum(1) / 2 - slopes @ centre
-        if len(labels) == 2:
-            slopes, intercepts = np.diff(slopes, axis=0), np.diff(intercepts)
-        linear = {"coef_": slopes, "intercept_": intercepts, "covariance_": _covariances(whitener)}
-        axes = fisher_axes(whitened, priors) @ whitener
-        projection = {"xbar_": centre, "scalings_": axes.T}
-        projection |= dict.fromkeys(["_max_components", "_n_features_out"], len(axes))
-        return _fitted(LinearDiscriminantAnalysis(), **shared, **linear, **projection)
+        rule = Discriminants(means, priors, whiteners[0])
+        (slopes, intercepts), axes = rule.linear_rule(rule.centre), rule.axes()
+        return _fitted(
+            LinearDiscriminantAnalysis(),
+            **shared,
+            coef_=slopes,
+            intercept_=intercepts,
+            covariance_=_covariances(rule.whitener),
+            xbar_=rule.centre,
+            scalings_=axes,
+            _max_components=axes.shape[1],
+            _n_features_out=axes.shape[1],
+        )
     _, roots, axes = np.linalg.svd(whiteners)
     scalings, rotations = list(roots[:, ::-1] ** -2), list(axes[:, ::-1].mT)
     return _fitted(
@@ -124,7 +125,7 @@ def _dense_whiteners(term: GaussianTerm) -> Array:
     if term.loadings is None:
         return identity * term.whiteners[:, None]
     # R of [I; A] has RᵀR = I + AᵀA, which is the covariance of the scaled rows.
-    uppers = (linalg.qr(np.vstack([identity, own]), mode="economic")[1] for own in term.loadings)
+    uppers = (np.linalg.qr(np.vstack([identity, own])).R for own in term.loadings)
     roots = [root.T * np.sign(root.diagonal()) for root in uppers]
     return _inverses(np.array(roots)) * term.whiteners[:, None]
 
@@ -135,10 +136,8 @@ def _covariances(whiteners: Floats) -> Array:
 
 
 def _inverses(lower: Floats) -> Array:
-    identity = np.eye(lower.shape[-1])
-    matrices = lower.reshape(-1, *identity.shape)
-    inverses = [linalg.solve_triangular(each, identity, lower=True) for each in matrices]
-    return np.reshape(inverses, lower.shape)
+    """Of an upper triangle no rows are exchanged, so the inverse keeps its zeros and its digits."""
+    return np.linalg.inv(lower.mT).mT
 
 
 def _lacks(feature: str) -> InputError:

@@ -28,8 +28,7 @@ class BinCounts(NamedTuple):
     def of_numbers(cls, values: Floats, weights: Floats) -> Self:
         is_seen = np.isfinite(values)
         cuts = _cuts(values[is_seen], weights[is_seen]) if is_seen.any() else np.zeros(1)
-        empty = cls(cuts, np.zeros(len(cuts) + 2))
-        return cls(cuts, empty.bin(values, weights))
+        return cls(cuts, cls(cuts, np.zeros(len(cuts) + 2)).bin(values, weights))
 
     @classmethod
     def of_codes(cls, codes: Floats | Integers, weights: Floats, n_categories: int) -> Self:
@@ -40,9 +39,6 @@ class BinCounts(NamedTuple):
         bins = values if self.cuts is None else self.cuts.searchsorted(values)
         bins = np.where(np.isnan(values), len(self.counts) - 1, bins).astype(np.intp)
         return np.bincount(bins, weights, len(self.counts)).astype(np.float64)
-
-    def encode(self) -> dict[str, Any]:
-        return self._asdict()
 
     @classmethod
     def decode(cls, fields: Fields, n_categories: int | None) -> Self:
@@ -73,9 +69,9 @@ class Baseline(NamedTuple):
 
     def encode(self) -> dict[str, Any]:
         return {
-            "columns": [each.encode() for each in self.columns],
-            "groups": self.groups.encode(),
-            "misfits": self.misfits and self.misfits.encode(),
+            "columns": [each._asdict() for each in self.columns],
+            "groups": self.groups._asdict(),
+            "misfits": self.misfits and self.misfits._asdict(),
             "optimism": self.optimism,
         }
 
@@ -96,11 +92,10 @@ def _cuts(values: Floats, weights: Floats) -> Floats:
     """Near quantiles and beyond both ends, and always well between two values."""
     distinct, codes = np.unique(values, return_inverse=True)
     below = np.bincount(codes, weights).cumsum()
-    at = np.unique(np.minimum(below.searchsorted(_LEVELS * below[-1]), len(distinct) - 2))
-    at = at[at >= 0]
+    ranks = np.minimum(below.searchsorted(_LEVELS * below[-1]), len(distinct) - 2)
     low, high = distinct[[0, -1]].tolist()
     reach = 2 * _MARGIN * (high - low or 1e-4 * abs(low) or 1e-4)
-    inner = zip(distinct[at].tolist(), distinct[at + 1].tolist(), strict=True)
+    inner = (distinct[at : at + 2].tolist() for at in np.unique(ranks[ranks >= 0]))
     return np.array([_between(*gap) for gap in [(low - reach, low), *inner, (high, high + reach)]])
 
 

@@ -19,7 +19,7 @@ from miscela.kernels.devices import namespace
 from miscela.kernels.directions import directions_of, unit_rows, with_direction
 from miscela.kernels.mixing import Assignment, Block
 from miscela.kernels.nearest import ClusterTotals
-from miscela.models.model import Grouping, Score
+from miscela.models.model import Grouping, Score, frozen
 from miscela.models.predictors import Observations
 from miscela.words import total
 
@@ -65,31 +65,25 @@ class Centres(Grouping):
     ) -> None:
         check_choice("metric", metric, METRICS)
         self._metric, self._is_cosine = metric, metric == "cosine"
-        single = np.asarray(means).dtype == np.float32
-        arrays = (
-            np.array(weights, np.float64),
-            np.array(means, np.float32 if single else np.float64, order="C"),
-            np.array(spreads, np.float64),
-        )
-        shapes = [array.shape for array in arrays]
-        if len(shapes[1]) != 2 or 0 in shapes[1] or shapes != [shapes[1][:1], *[shapes[1]] * 2]:
+        weights, spreads = np.asarray(weights, float), np.asarray(spreads, float)
+        means = np.asarray(means)
+        means = np.asarray(means, np.float32 if means.dtype == np.float32 else float, order="C")
+        shapes = [weights.shape, shape := means.shape, spreads.shape]
+        if len(shape) != 2 or 0 in shape or shapes != [shape[:1], shape, shape]:
             raise InputError(
                 f"Weights, means and spreads need shapes (k,), (k, d) and (k, d), not {shapes}."
             )
-        if not all(np.isfinite(array).all() for array in arrays):
+        if not all(np.isfinite(array).all() for array in (weights, means, spreads)):
             raise InputError("Weights, means and spreads must be finite.")
-        self._schema = Columns.numbered(shapes[1][1]) if schema is None else schema
-        if len(self._schema) != shapes[1][1]:
-            raise InputError(f"There are {len(self._schema)} names for {shapes[1][1]} columns.")
+        self._schema = schema or Columns.numbered(shape[1])
+        if len(self._schema) != shape[1]:
+            raise InputError(f"There are {len(self._schema)} names for {shape[1]} columns.")
         # Centres that have length 1 stay as they are, so that a saved model comes back the same.
-        if self._is_cosine and (abs(np.hypot.reduce(arrays[1], 1) - 1) > _UNIT).any():
-            unit, has_direction = unit_rows(Block(arrays[1]))
+        if self._is_cosine and (abs(np.hypot.reduce(means, 1) - 1) > _UNIT).any():
+            means, has_direction = unit_rows(Block(means))
             if not has_direction.all():
                 raise InputError("Under the cosine metric no centre can be all zeros.")
-            arrays[1][:] = unit
-        for array in arrays:
-            array.flags.writeable = False
-        self._weights, self._means, self._deviations = arrays
+        self._weights, self._means, self._deviations = map(frozen, (weights, means, spreads))
 
     @property
     def weights(self) -> Floats:
@@ -113,15 +107,15 @@ class Centres(Grouping):
 
     def predict(self, X: Any) -> Array:
         """The index of each row's nearest centre, of shape (n,)."""
-        return self._rows(X).map(self._each_row(nearest.nearest))
+        return self._ask(nearest.nearest, X)
 
     def distances(self, X: Any) -> Array:
         """The distance from each row to each centre, of shape (n, k)."""
-        return self._rows(X).map(self._each_row(nearest.distances))
+        return self._ask(nearest.distances, X)
 
     def distance(self, X: Any) -> Array:
         """The distance from each row to its nearest centre, of shape (n,)."""
-        return self._rows(X).map(self._each_row(_distance))
+        return self._ask(_distance, X)
 
     def inertia(self, X: Any, sample_weight: ArrayLike | None = None) -> float:
         """The weighted sum of squared distances from the rows to their nearest centres."""
@@ -130,8 +124,9 @@ class Centres(Grouping):
             return 0.0
         return float(data.sum(partial(_inertia, self._is_cosine, self._means)))
 
-    def _each_row(self, kernel: _Kernel) -> Callable[[Block], Array]:
-        return partial(partial(_by_direction, kernel) if self._is_cosine else kernel, self._means)
+    def _ask(self, kernel: _Kernel, X: Any) -> Array:
+        kernel = partial(_by_direction, kernel) if self._is_cosine else kernel
+        return self._rows(X).map(partial(kernel, self._means))
 
     def _rule(self) -> NearestCentre:
         return NearestCentre(self._schema, self._means, self._is_cosine)
@@ -148,7 +143,7 @@ class Centres(Grouping):
 
     _spreads = spreads
 
-    def _marginal(self, kept: Sequence[int]) -> Self:
+    def _marginal(self, kept: Sequence[int]) -> Grouping:
         means, spreads, metric = self.means, self.spreads, self._metric
         if self._is_cosine and not len(kept) == len(self._schema) == 2:
             # Beyond a circle, a centre stands clear of its rows. Their mean lies among them.
@@ -156,7 +151,7 @@ class Centres(Grouping):
             means, metric = means - shortfalls, "euclidean"
             spreads = np.sqrt(np.maximum(spreads**2 - shortfalls**2, 0))
         schema = self._schema.select(kept)
-        return type(self)(self.weights, means[:, kept], spreads[:, kept], schema, metric=metric)
+        return Centres(self.weights, means[:, kept], spreads[:, kept], schema, metric=metric)
 
     def _refit_options(self) -> dict[str, Any]:
         return {"verb": "kmeans", "metric": self._metric}
@@ -228,9 +223,8 @@ def _by_direction(kernel: _Kernel, means: Array, block: Block) -> Array:
     """A row without a direction gets 0, as a row with nothing observed does."""
     rows, has_direction = unit_rows(block)
     found = kernel(means, Block(rows))
-    xp = namespace(found)
     is_kept = has_direction if found.ndim == 1 else has_direction[:, None]
-    return xp.where(is_kept, found, xp.zeros_like(found))
+    return namespace(found).where(is_kept, found, 0)
 
 
 def _inertia(is_cosine: bool, means: Array, block: Block) -> Array:

@@ -10,13 +10,13 @@ import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
 from miscela.covariance import factorize
-from miscela.covariance.fisher import fisher_axes
+from miscela.covariance.fisher import Discriminants
 from miscela.data.blocks import to_host
 from miscela.data.columns import Columns
 from miscela.data.rows import Rows
 from miscela.data.source import library_of
 from miscela.errors import InputError
-from miscela.export.rules import BayesRule, ClassLabels
+from miscela.export.rules import BayesRule, ClassLabels, python_values
 from miscela.fields import Fields
 from miscela.kernels.devices import namespace, to_device
 from miscela.kernels.mixing import Assignment, Block
@@ -132,37 +132,22 @@ class Classifier(FittedModel):
         return self._rows(X).map(partial(_unlabelled, question))
 
     def _project(self, block: Block) -> Array:
-        centre, axes = (to_device(each, block.rows) for each in self._axes)
-        return (self._density.impute(block) - centre) @ axes
+        centre = to_device(self._discriminants.centre, block.rows)
+        return (self._density.impute(block) - centre) @ to_device(self._axes, block.rows)
 
     @cached_property
-    def _axes(self) -> tuple[Floats, Floats]:
-        """The overall mean, and (d, axes) directions along which the variance in classes is 1."""
-        centre, whitener = self.weights @ self.means, self._pooled_whitener
-        white = _times(self.means - centre, whitener.T)
-        return centre, _times(fisher_axes(white, self.weights), whitener).T
-
-    def _linear_rule(self, origin: Floats) -> tuple[Floats, Floats]:
-        """(c, d) slopes and (c,) intercepts of the log posteriors, under a shared covariance.
-
-        All classes leave out the same term, which is the log density of a class at `origin`.
-        """
-        whitener = self._pooled_whitener
-        white = _times(self.means - origin, whitener.T)
-        slopes = _times(white, whitener)
-        with np.errstate(divide="ignore"):
-            return slopes, np.log(self.weights) - np.vecdot(white, white) / 2 - slopes @ origin
+    def _axes(self) -> Floats:
+        return self._discriminants.axes()
 
     @cached_property
-    def _pooled_whitener(self) -> Floats:
-        """That of the classes' mean covariance: (d, d), or (d,) if it is diagonal."""
+    def _discriminants(self) -> Discriminants:
+        """Under the classes' mean covariance."""
         matrices = self._density.components.covariances.matrices
         if len(self._classes) < len(self._group_classes):
             matrices = self.covariances
         if len(matrices) > 1:
             matrices = np.tensordot(self.weights, matrices, 1)[None]
-        whitener: Floats = factorize(matrices, 1).whiteners[0]
-        return whitener
+        return Discriminants(self.means, self.weights, factorize(matrices, 1).whiteners[0])
 
     def _likeliest(self, block: Block) -> Array:
         if len(self._classes) == len(self._group_classes):
@@ -195,15 +180,12 @@ class Classifier(FittedModel):
         return np.add.reduceat((values.T * weights).T, self._starts)
 
     def _encode(self) -> dict[str, Any]:
-        labels = [
-            label.item() if isinstance(label, np.generic) else label for label in self._classes
-        ]
+        labels = python_values(self._classes)
         for name, kind in _LABEL_TYPES.items():
-            if all(type(label) is kind for label in labels):
-                own = {"class_type": name, "classes": labels}
-                return (
-                    own | {"group_classes": self._group_classes.tolist()} | self._mixture._encode()
-                )
+            if {*map(type, labels)} == {kind}:
+                owners = self._group_classes.tolist()
+                own = {"class_type": name, "classes": labels, "group_classes": owners}
+                return own | self._mixture._encode()
         raise InputError(
             "Only labels that are all text, all numbers or all booleans can be saved, not "
             f"{labels[0]!r}. Convert them, and fit again."
@@ -234,11 +216,6 @@ class Classifier(FittedModel):
     def _overview(self) -> TextTable:
         labels = self._classes.tolist()
         return overview(self.weights, self.means, self._schema, ("class", "prior"), labels)
-
-
-def _times(rows: Floats, matrix: Floats) -> Floats:
-    """A vector stands for a diagonal matrix."""
-    return rows * matrix if matrix.ndim == 1 else rows @ matrix
 
 
 def _unlabelled(question: Callable[[Block], Array], block: Block) -> Array:

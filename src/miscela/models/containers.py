@@ -30,19 +30,8 @@ def category_values(names: Sequence[str]) -> Array:
     return np.array(names, object)
 
 
-def as_array(rows: Floats, columns: Columns, families: Sequence[FamilyType]) -> Array:
-    """Complete rows, with categories in place of their codes."""
-    if not columns.has_categories:
-        return rows
-    vectors = []
-    for values, categories, family in zip(rows.T, columns.categories, families, strict=True):
-        values = values.astype(np.int64) if family.domain.is_discrete else values
-        vectors.append(category_values(categories)[values] if categories else values)
-    return np.column_stack(vectors)
-
-
 def as_table(rows: Floats, columns: Columns, families: Sequence[FamilyType]) -> Any:
-    """As `as_array`, in a Polars frame that may have gaps. The last columns may have no family."""
+    """A Polars frame with categories in place of codes. The last columns may have no family."""
     import polars as pl
 
     series = {}

@@ -1,7 +1,7 @@
 """The arithmetic of a fitted mixture, on blocks of coded rows."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,21 +38,24 @@ class Noise(NamedTuple):
 
 
 class Density:
-    """p(x) = Σ_k π_k Π_parts f_k(x[part]) + π_0 · noise density."""
+    """p(x) = Σ_k π_k Π_parts f_k(x[part]) + π_0 · noise density.
 
-    counts: Floats | None = None
-    """(k,) the rows that each component was fitted to, if so few that typicality allows for it."""
+    It has copies of the components, and nothing of how they were fitted. `counts` are the (k,) rows
+    that each was fitted to, if so few that typicality allows for it.
+    """
 
     def __init__(
         self,
         weights: Floats,
-        factors: Sequence[Factor],
+        factors: Iterable[Factor],
         columns: Columns,
         noise: Noise | None = None,
+        counts: Floats | None = None,
     ) -> None:
         self.weights, self.columns, self.noise = np.array(weights, np.float64), columns, noise
-        self.factors = tuple(factors)
-        self.parts, each = zip(*factors, strict=True)
+        self.factors = [factor(at, *family.fitted(own)) for (family, at), own in factors]
+        self.counts = counts
+        self.parts, each = zip(*self.factors, strict=True)
         self.family = joined(self.parts)
         self.components: Any = each if isinstance(self.family, ProductFamily) else each[0]
         with np.errstate(divide="ignore"):
@@ -62,22 +65,9 @@ class Density:
             log_noise = math.log(max(noise.weight, _TINY)) + noise.log_density
             self.mixing = self.mixing._replace(log_noise=log_noise, log_ranges=np.log(noise.widths))
 
-    @staticmethod
-    def fitted(
-        weights: Floats, factors: Iterable[Factor], columns: Columns, noise: Noise | None
-    ) -> "Density":
-        """With copies of the components, and nothing of how they were fitted."""
-        copies = [factor(part.columns, *part.family.fitted(own)) for part, own in factors]
-        return Density(weights, copies, columns, noise)
-
     def __reduce__(self) -> tuple[Any, ...]:
         # Dask hands its workers arrays that the kernels cannot take until they are copied.
-        arguments = self.weights, self.factors, self.columns, self.noise
-        return Density.fitted, arguments, {"counts": self.counts}
-
-    def fitted_to(self, counts: Floats) -> None:
-        if counts.any() and any(family.needs_counts(counts) for family, _ in self.parts):
-            self.counts = np.array(counts, np.float64)
+        return Density, (self.weights, self.factors, self.columns, self.noise, self.counts)
 
     @classmethod
     def decode(cls, fields: Fields, columns: Columns) -> "Density":
@@ -90,7 +80,7 @@ class Density:
         if not weights.any():
             raise fields.complaint("weights", "must not all be zero")
         unclaimed = {name: position for position, name in enumerate(columns.names)}
-        factors, known = [], stored_families()
+        factors, known, k = [], stored_families(), len(weights)
         for record in fields.records("parts"):
             family = known[record.choice("family", known)]
             names = record.distinct("columns", str)
@@ -103,13 +93,11 @@ class Density:
             ):
                 having = "have" if family.domain.is_coded else "have no"
                 raise record.complaint("columns", f"must {having} categories")
-            factors.append(factor(positions, *family.decode(record, len(weights), own)))
+            factors.append(factor(positions, *family.decode(record, k, own)))
         for name in unclaimed:
             raise fields.complaint("parts", f"leaves out the column {name[:60]!r}")
-        density = cls(weights, factors, columns, noise)
-        if "counts" in fields:
-            density.counts = fields.positive("counts", len(weights), or_zero=True)
-        return density
+        counts = fields.positive("counts", k, or_zero=True) if "counts" in fields else None
+        return cls(weights, factors, columns, noise, counts)
 
     def encode(self) -> dict[str, Any]:
         parts = [
@@ -175,8 +163,12 @@ class Density:
     def offers(self, method: str) -> bool:
         return all(part.family.offers(method) for part in self.parts)
 
-    def assign(self, with_memberships: bool, block: Block) -> Assignment:
-        return self._assign(self.mixing, with_memberships, block)
+    def assign(self, with_memberships: bool, block: Block, with_noise: bool = True) -> Assignment:
+        mixing = self.mixing if with_noise else Mixing(self.mixing.log_weights)
+        if censoring.has_censored(block.rows):
+            return memberships.assign(self.log_densities(block), mixing, block, with_memberships)
+        check_cells(self.parts, self.columns, block)
+        return self.family.assign(self.components, mixing, block, with_memberships)
 
     def groups(self, block: Block) -> Array:
         return self.assign(False, block).groups
@@ -192,7 +184,7 @@ class Density:
         return log_densities + to_device(self.mixing.log_weights, log_densities)
 
     def typicality(self, block: Block) -> Floats:
-        groups = self._assign(Mixing(self.mixing.log_weights), False, block).groups
+        groups = self.assign(False, block, with_noise=False).groups
         if censoring.has_censored(block.rows):
             takes = [family.takes_censored for family in self.families]
             rows = np.where(takes, block.rows, censoring.exact_only(block.rows))
@@ -202,7 +194,7 @@ class Density:
     def impute(self, block: Block) -> Array:
         if not block.has_missing:
             return block.rows
-        shares = self._assign(Mixing(self.mixing.log_weights), True, block).memberships
+        shares = self.assign(True, block, with_noise=False).memberships
         rows = np.empty_like(block.rows)
         for part, own in self.factors:
             rows[:, part.columns] = part.family.impute(own, part.cut(block), shares)
@@ -214,20 +206,11 @@ class Density:
 
     def marginal(self, kept: Integers) -> "Density":
         """Over these columns, in this order."""
-        return self._narrowed(
-            self.weights, self.noise and self.noise.weight, kept, kept[:0], np.empty(0)
-        )
+        return self._narrowed(kept, lambda part, own, within: part.family.marginal(own, within))
 
     def outline(self, kept: Integers) -> "Density":
         """The marginal, with a stand-in for any family that has none."""
-        overlaps = ((part, own, *_overlap(part, kept)) for part, own in self.factors)
-        factors = [
-            factor(positions, *part.family.outline(own, within))
-            for part, own, positions, within in overlaps
-            if len(within)
-        ]
-        noise = self.noise and self.noise._replace(widths=self.noise.widths[kept])
-        return Density(self.weights, factors, self.columns.select(kept), noise)
+        return self._narrowed(kept, lambda part, own, within: part.family.outline(own, within))
 
     def among(self, earlier: "Density", groups: Integers) -> "Density":
         """In the places of some components of an earlier density, whose others get no weight.
@@ -249,9 +232,8 @@ class Density:
         for part, fitted in self.factors:
             own = part.family.select(fitted, order)
             factors.append((part, map_leaves(merged, own, before.get(self._layout(part), own))))
-        density = Density.fitted(weights, factors, self.columns, self.noise)
-        density.counts = None if self.counts is None else self.counts[order]
-        return density
+        counts = None if self.counts is None else self.counts[order]
+        return Density(weights, factors, self.columns, self.noise, counts)
 
     def _layout(self, part: Part) -> tuple[Any, ...]:
         return type(part.family), part.columns, self.columns.select(part.columns).categories
@@ -270,29 +252,26 @@ class Density:
         weights = shares[: len(self.weights)]
         if not weights.any():
             raise InputError("These values are too far from every group to condition on.")
-        return self._narrowed(weights, shares[-1], kept, given, values)
 
-    def _narrowed(
-        self, weights: Floats, noise_weight: Any, kept: Integers, given: Integers, values: Floats
-    ) -> "Density":
+        def narrow(part: Part, own: Any, within: Integers) -> Any:
+            among_given, known = _overlap(part, given)
+            if len(known):
+                return part.family.condition(own, within, known, values[among_given])
+            return part.family.marginal(own, within)
+
+        noise = self.noise and self.noise._replace(weight=float(shares[-1]))
+        weighted = Density(weights, self.factors, self.columns, noise, self.counts)
+        return weighted._narrowed(kept, narrow)
+
+    def _narrowed(self, kept: Integers, narrow: Callable[[Part, Any, Integers], Any]) -> "Density":
+        """`narrow` gives a part's family and components over some positions within it."""
         factors = []
         for part, own in self.factors:
-            (positions, within), (among_given, known) = _overlap(part, kept), _overlap(part, given)
-            if len(within) and len(known):
-                narrowed = part.family.condition(own, within, known, values[among_given])
-                factors.append(factor(positions, *narrowed))
-            elif len(within):
-                factors.append(factor(positions, *part.family.marginal(own, within)))
-        noise = self.noise and Noise(float(noise_weight), self.noise.widths[kept])
-        density = Density(weights, factors, self.columns.select(kept), noise)
-        density.counts = self.counts
-        return density
-
-    def _assign(self, mixing: Mixing, with_memberships: bool, block: Block) -> Assignment:
-        if censoring.has_censored(block.rows):
-            return memberships.assign(self.log_densities(block), mixing, block, with_memberships)
-        check_cells(self.parts, self.columns, block)
-        return self.family.assign(self.components, mixing, block, with_memberships)
+            positions, within = _overlap(part, kept)
+            if len(within):
+                factors.append(factor(positions, *narrow(part, own, within)))
+        noise = self.noise and self.noise._replace(widths=self.noise.widths[kept])
+        return Density(self.weights, factors, self.columns.select(kept), noise, self.counts)
 
     def log_densities(self, block: Block) -> Array:
         check_cells(self.parts, self.columns, block)

@@ -2,9 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +12,11 @@ from miscela.data.columns import Columns
 from miscela.errors import InputError
 from miscela.families.registry import FAMILIES
 from miscela.fields import Fields
-from miscela.files import AnyPath, local_path, replacing
-
-Value = TypeVar("Value")
+from miscela.files import AnyPath, local_path
 
 FORMAT = "miscela model"
+
+_NESTED = list, dict, np.ndarray
 
 
 def encode_columns(columns: Columns) -> dict[str, Any]:
@@ -43,28 +43,26 @@ def decode_columns(fields: Fields) -> Columns:
 
 
 def encode(document: dict[str, Any]) -> bytes:
-    document = _with_lists(document)
-    document["checksum"] = _checksum(document)
+    text = _layout(document | {"checksum": _checksum(document)})
     # A lone surrogate has no UTF-8 form, and its backslash escape is also JSON's.
-    return f"{_layout(document)}\n".encode(errors="backslashreplace")
+    return f"{text}\n".encode(errors="backslashreplace")
 
 
-def write(path: AnyPath, document: dict[str, Any]) -> None:
-    content = encode(document)
-    with replacing(path) as draft:
-        draft.write_bytes(content)
-
-
-def read(source: AnyPath | dict[str, Any], decode: Callable[[Fields], Value]) -> Value:
-    """The model in a file, or in a pickle's document."""
-    if isinstance(source, dict):
-        return _build(source | {"checksum": None}, "The pickled model", decode)
-    if isinstance(source, str) and source.startswith("{") and FORMAT in source:
+def read(path: AnyPath) -> dict[str, Any]:
+    """The document in a file, not yet checked."""
+    if isinstance(path, str) and path.startswith("{") and FORMAT in path:
         raise InputError("That is a model's text, and not a path. Read it with miscela.loads.")
-    return _build(_parse(_content(source), source), source, decode)
+    try:
+        with local_path(path).open("rb") as file:
+            # A data file given by mistake may be far too large to read.
+            if not _opens_object(head := file.read(4096)):
+                raise _not_a_model(path)
+            return _parse(head + file.read(), path)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
 
 
-def read_text(text: str | bytes, decode: Callable[[Fields], Value]) -> Value:
+def read_text(text: str | bytes) -> dict[str, Any]:
     """As `read`, from what a file would hold."""
     if not isinstance(text, str | bytes | bytearray | memoryview):  # as drivers give a blob
         raise InputError(f"loads takes text or bytes, not {type(text).__name__}.")
@@ -74,63 +72,54 @@ def read_text(text: str | bytes, decode: Callable[[Fields], Value]) -> Value:
             "The text is not a miscela model. Give what model.dumps() gave, or read a file with "
             "miscela.load(path)."
         )
-    return _build(_parse(content, "The text"), "The text", decode)
+    return _parse(content, "The text")
 
 
-def _build(document: dict[str, Any], path: AnyPath, decode: Callable[[Fields], Value]) -> Value:
+@contextmanager
+def checked(document: dict[str, Any], source: AnyPath) -> Iterator[Fields]:
+    """The document's members, all of which the reader of the model must take."""
     if document.get("format") != FORMAT:
-        raise _not_a_model(path)
-    version, newest = (
-        document.get("format_version"),
-        max(3, *(f.since_format for f in FAMILIES.values())),
-    )
+        raise _not_a_model(source)
+    version = document.get("format_version")
+    newest = max(3, *(family.since_format for family in FAMILIES.values()))
     if type(version) is int and version > newest:
         raise InputError(
-            f"{path} has format_version {version}, which is newer than the {newest} that "
+            f"{source} has format_version {version}, which is newer than the {newest} that "
             "this release reads. Upgrade miscela."
         )
     fields = Fields(document)
-    with _as_damage(path):
+    try:
         fields.take("format")
         fields.take("format_version")
         if type(version) is not int or version < 1:
             known = " or ".join(str(each + 1) for each in range(newest))
             raise fields.complaint("format_version", f"must be {known}")
-        model = decode(fields)
+        yield fields
         checksum = fields.take("checksum")
         fields.check_all_taken(version)
+    except InputError as error:
+        raise InputError(
+            f"{source} is not a valid model file: {error} Restore it, or save the model again."
+        ) from None
     if checksum is not None and checksum != _checksum(document):
         raise InputError(
-            f"{path} was changed after it was saved: it no longer matches its checksum. "
+            f"{source} was changed after it was saved: it no longer matches its checksum. "
             'If the change is meant, set "checksum" to null.'
         )
-    return model
 
 
 def _opens_object(content: bytes) -> bool:
     return content.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
 
 
-def _content(path: AnyPath) -> bytes:
-    try:
-        with local_path(path).open("rb") as file:
-            # A data file given by mistake may be far too large to read.
-            if not _opens_object(head := file.read(4096)):
-                raise _not_a_model(path)
-            return head + file.read()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
-
-
 def _parse(text: bytes, path: AnyPath) -> dict[str, Any]:
     try:
-        document: dict[str, Any] = json.loads(text, object_pairs_hook=_without_repeats)
+        return dict(json.loads(text, object_pairs_hook=_without_repeats))
     except (ValueError, RecursionError) as error:
         raise InputError(
             f"{path} is not valid JSON, and may be cut short or damaged ({error}). "
             "Restore it, or save the model again."
         ) from None
-    return document
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -145,16 +134,6 @@ def _not_a_model(path: AnyPath) -> InputError:
     )
 
 
-@contextmanager
-def _as_damage(path: AnyPath) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(
-            f"{path} is not a valid model file: {error} Restore it, or save the model again."
-        ) from None
-
-
 def _checksum(document: dict[str, Any]) -> str:
     """A digest of the values, which survives new spacing, key order or spelling of numbers."""
 
@@ -162,25 +141,18 @@ def _checksum(document: dict[str, Any]) -> str:
         return float(text) + 0.0  # -0.0 becomes 0.0, as it does in some JSON tools
 
     members = {key: value for key, value in document.items() if key != "checksum"}
-    values = json.loads(json.dumps(members), parse_int=number, parse_float=number)
+    text = json.dumps(members, default=np.ndarray.tolist)
+    values = json.loads(text, parse_int=number, parse_float=number)
     canonical = json.dumps(values, sort_keys=True, separators=(",", ":"))
     return "sha256:" + hashlib.sha256(canonical.encode()).hexdigest()
 
 
-def _with_lists(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _with_lists(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_with_lists, value))
-    return value.tolist() if isinstance(value, np.ndarray) else value
-
-
 def _layout(value: Any, indent: str = "") -> str:
     """Indented JSON with each row of numbers on one line."""
-    inner = indent + "  "
-    if isinstance(value, dict) and any(isinstance(item, list | dict) for item in value.values()):
+    value, inner = value.tolist() if isinstance(value, np.ndarray) else value, indent + "  "
+    if isinstance(value, dict) and any(isinstance(item, _NESTED) for item in value.values()):
         lines = [f'{inner}"{key}": {_layout(item, inner)}' for key, item in value.items()]
         return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
-    if isinstance(value, list) and isinstance(value[0], list | dict):
+    if isinstance(value, list) and isinstance(value[0], _NESTED):
         return "[\n" + ",\n".join(inner + _layout(item, inner) for item in value) + f"\n{indent}]"
     return json.dumps(value, ensure_ascii=False, allow_nan=False)

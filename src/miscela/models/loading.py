@@ -3,7 +3,6 @@
 import copyreg
 from typing import Any
 
-from miscela.fields import Fields
 from miscela.files import AnyPath
 from miscela.models import document
 from miscela.models.baseline import Baseline
@@ -14,14 +13,7 @@ from miscela.models.conditional import CovariateModel, RegressionModel
 from miscela.models.mixture import MixtureModel
 from miscela.models.model import FittedModel
 
-_KINDS: tuple[type[FittedModel], ...] = (
-    MixtureModel,
-    Centres,
-    Classifier,
-    Clusters,
-    CovariateModel,
-    RegressionModel,
-)
+_KINDS = MixtureModel, Centres, Classifier, Clusters, CovariateModel, RegressionModel
 
 
 def load(path: AnyPath) -> Any:
@@ -30,20 +22,24 @@ def load(path: AnyPath) -> Any:
     The file is plain JSON, and nothing in it is run. One that is cut short, edited or from a
     newer format raises `InputError`.
     """
-    return document.read(path, _decode)
+    if isinstance(path, dict):
+        return _decode(path | {"checksum": None}, "The pickled model")
+    return _decode(document.read(path), path)
 
 
 def loads(text: str | bytes) -> Any:
     """As `load`, from the text that `dumps` gave."""
-    return document.read_text(text, _decode)
+    return _decode(document.read_text(text), "The text")
 
 
-def _decode(fields: Fields) -> FittedModel:
+def _decode(members: dict[str, Any], source: AnyPath) -> FittedModel:
     kinds = {kind._kind: kind for kind in _KINDS}
-    kind = kinds[fields.choice("kind", kinds)]
-    model = kind._decode(fields, columns := document.decode_columns(fields))
-    if "baseline" in fields:
-        model._baseline = Baseline.decode(fields.record("baseline"), columns, len(model.weights))
+    with document.checked(members, source) as fields:
+        kind = kinds[fields.choice("kind", kinds)]
+        model = kind._decode(fields, columns := document.decode_columns(fields))
+        if "baseline" in fields:
+            n_groups = len(model.weights)
+            model._baseline = Baseline.decode(fields.record("baseline"), columns, n_groups)
     return model
 
 

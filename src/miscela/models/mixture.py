@@ -74,19 +74,16 @@ class MixtureModel(AnyMixture):
         self, em: MixtureEM, params: MixtureParams, columns: Columns, counts: Floats | None = None
     ) -> None:
         each = params.components if isinstance(em.family, ProductFamily) else [params.components]
-        factors = zip(parts_of(em.family, len(columns)), each, strict=True)
-        noise = None
+        parts, noise = parts_of(em.family, len(columns)), None
         if em.noisy:
             log_widths = em.mixing(params).log_ranges
             if log_widths is None:
                 log_widths = np.full(len(columns), -math.log(em.noise_density) / len(columns))
             noise = Noise(float(params.noise_weight), np.exp(log_widths))
-        self._density, self._schema = (
-            Density.fitted(params.weights, factors, columns, noise),
-            columns.with_censored(),
-        )
-        if counts is not None:
-            self._density.fitted_to(counts)
+        self._density = Density(params.weights, zip(parts, each, strict=True), columns, noise)
+        self._schema = columns.with_censored()
+        if counts is not None and counts.any() and any(x.needs_counts(counts) for x, _ in parts):
+            self._density.counts = np.array(counts, np.float64)
 
     @classmethod
     def _of(cls, density: Density, group_names: Iterable[str] = ()) -> Self:
@@ -233,9 +230,11 @@ class MixtureModel(AnyMixture):
         """
         if not isinstance(n, Integral) or n < 0:
             raise InputError(f"n must be a whole number from 0, not {n!r}.")
-        rows, groups = self._density.draw(n, generator_of(seed))
-        present = containers.as_table if table else containers.as_array
-        sample = present(rows, self._schema, self._families)
+        if table or self._schema.has_categories:
+            frame, groups = self._draw_table(n, generator_of(seed))
+            sample = frame if table else frame.to_numpy(order="c", writable=True)
+        else:
+            sample, groups = self._density.draw(n, generator_of(seed))
         return (sample, groups) if with_groups else sample
 
     def marginal(self, columns: str | int | Iterable[str | int]) -> Self:
@@ -300,7 +299,7 @@ class MixtureModel(AnyMixture):
         return {
             "verb": "fit",
             "covariance": self.covariance_type or "auto",
-            "n_factors": "auto" if self.loadings is None else self.loadings.shape[2],
+            "n_factors": self._density.family.n_factors or "auto",
             "noise": self.noise_density is not None,
         }
 
@@ -321,9 +320,8 @@ class MixtureModel(AnyMixture):
     def _record(self) -> dict[str, Any]:
         names = "families", "probabilities", "dofs", "noise_weight"
         record = {name: getattr(self, name) for name in names} | {"cutoffs": self._cutoffs()}
-        if (loadings := self.loadings) is not None:
-            record["n_factors"] = loadings.shape[2]
-        own: dict[str, Any] = {name: self._attribute(name) for name in _RECORDED_IF_ANY}
+        own: dict[str, Any] = {"n_factors": self._density.family.n_factors or None}
+        own |= {name: self._attribute(name) for name in _RECORDED_IF_ANY}
         own["parameters"] = self.parameters or None
         return record | {name: value for name, value in own.items() if value is not None}
 

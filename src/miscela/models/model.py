@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from miscela.arrays import Array, Floats, Integers
 from miscela.covariance import expand
@@ -19,7 +20,7 @@ from miscela.export.rules import Rule, not_exported
 from miscela.families.family import FamilyType
 from miscela.families.registry import default_family
 from miscela.fields import Fields
-from miscela.files import AnyPath
+from miscela.files import AnyPath, replacing
 from miscela.kernels.mixing import Assignment
 from miscela.layout import TextTable, table
 from miscela.models import baseline, document
@@ -85,7 +86,9 @@ class FittedModel(ABC):
 
     def save(self, path: AnyPath) -> None:
         """Write the model as JSON for `miscela.load`. The file appears whole or not at all."""
-        document.write(path, self._document())
+        content = document.encode(self._document())
+        with replacing(path) as draft:
+            draft.write_bytes(content)
 
     def dumps(self) -> str:
         """The text that `save` writes, for `miscela.loads`."""
@@ -293,7 +296,7 @@ class Grouping(FittedModel):
         return self, ()
 
 
-def frozen(values: Array) -> Array:
+def frozen(values: Array) -> NDArray[Any]:
     """A read-only copy. The originals stay writable, or every kernel would be compiled twice."""
     copy = np.array(values)
     copy.flags.writeable = False

@@ -58,11 +58,9 @@ class Observations(NamedTuple):
     weights: Floats
 
     def of_rows(self, rows: Integers) -> "Observations":
-        _, firsts, numbers = np.unique(self.units.of_rows[rows], True, True)
-        names = self.units.names and [
-            self.units.names[at] for at in self.units.of_rows[rows[firsts]]
-        ]
-        units = Units(numbers, names)
+        of_rows, names = self.units
+        kept, numbers = np.unique(of_rows[rows], return_inverse=True)
+        units = Units(numbers, names and [names[at] for at in kept])
         return Observations(self.responses[rows], self.predictors[rows], units, self.weights[rows])
 
 
@@ -110,29 +108,25 @@ class Predictors:
 
     def has_covariates(self, rows: Observations) -> NDArray[np.bool_]:
         """The rows that have all their covariates. One row of a subject can give one."""
-        return np.asarray(~np.isnan(self.unit_design(rows)).any(1))[rows.units.of_rows]
+        return are_whole(self.unit_design(rows))[rows.units.of_rows]
 
     def is_complete(self, rows: Observations) -> NDArray[np.bool_]:
         """The rows that have all their predictors."""
-        return np.asarray(self.has_covariates(rows) & ~np.isnan(self.row_design(rows)).any(1))
+        return self.has_covariates(rows) & are_whole(self.row_design(rows))
 
     def has_density(self, rows: Observations) -> NDArray[np.bool_]:
         """The rows that have a response, and all that it is regressed on."""
-        given = rows.predictors[:, [*map(self.columns.position, self.given)]]
-        return np.asarray(~np.isnan(rows.responses).all(1) & ~np.isnan(given).any(1))
+        return np.asarray(~np.isnan(rows.responses).all(1) & are_whole(self.row_design(rows)))
 
     def read(self, table: Any, responses: Floats, weights: Floats | None = None) -> Observations:
         """From a `Frame` with named columns."""
-        values = np.empty((table.height, 0))
-        if len(self.columns):
-            values = np.array(table.encode(self.columns, weights)[:], np.float64)
-            check_cells(Block(values), self.columns, 0)
+        values = coded(table, self.columns, weights)
         weights = np.ones(table.height) if weights is None else weights
         return Observations(responses, values, self._units(table), weights)
 
     def encode(self) -> dict[str, Any]:
         return {
-            "predictors": document.encode_columns(self.columns) if len(self.columns) else None,
+            "predictors": document.encode_columns(self.columns) if self.columns else None,
             "given": list(self.given) or None,
             "covariates": list(self.covariates) or None,
             "subject": self.subject,
@@ -170,4 +164,18 @@ class Predictors:
             raise InputError(f"Row {row} has no subject in {self.subject!r}. Fill it in.")
         found, firsts, numbers = np.unique(positions, return_index=True, return_inverse=True)
         order = np.argsort(firsts)
-        return Units(np.argsort(order)[numbers], [names[at] for at in found[order].tolist()])
+        return Units(np.argsort(order)[numbers], [names[at] for at in found[order]])
+
+
+def coded(table: Any, columns: Columns, weights: Floats | None = None) -> Floats:
+    """These columns of a `Frame`, with codes for categories. Infinity is refused."""
+    if not columns:
+        return np.empty((table.height, 0))
+    values = np.array(table.encode(columns, weights)[:], np.float64)
+    check_cells(Block(values), columns, 0)
+    return values
+
+
+def are_whole(design: Floats) -> NDArray[np.bool_]:
+    """Which rows have no gap."""
+    return np.asarray(~np.isnan(design).any(1))

@@ -27,25 +27,19 @@ def to_sql(
     dialect = dialect_named(dialect_name)
     dialect.check_distinct(rule.columns.names)
     known = offered.outputs_of(rule, group_names, dialect)
-    added, aliases = [], _aliases(outputs)
+    names = [outputs] if isinstance(outputs, str) else outputs
+    aliases = names if isinstance(names, Mapping) else {name: name for name in names}
+    columns = [exp.column(exp.Star(), ROWS)]
     for name, alias in aliases.items():
         if name not in known:
             raise InputError(f"The model has no output {name!r}. It has {listed(known, 12)}.")
-        added.append(exp.Alias(this=known[name](), alias=dialect.identifier(alias)))
+        columns.append(known[name]().as_(dialect.identifier(alias), copy=False))
     _check_aliases(aliases, rule.columns.names, dialect)
     parts = table.split(".") if isinstance(table, str) else table
     if not isinstance(parts, Sequence) or not 0 < len(parts) < 4:
         raise InputError(f"table must be a name, such as 'sales.customers', not {table!r}.")
-    names = zip(("this", "db", "catalog"), map(dialect.identifier, reversed(parts)), strict=False)
-    source = exp.Table(**dict(names), alias=exp.TableAlias(this=exp.to_identifier(ROWS)))
-    own = exp.Column(this=exp.Star(), table=exp.to_identifier(ROWS))
-    return dialect.write(exp.Select(expressions=[own, *added]).from_(source, copy=False))
-
-
-def _aliases(outputs: str | Iterable[str] | Mapping[str, str]) -> Mapping[str, str]:
-    if isinstance(outputs, Mapping):
-        return outputs
-    return {name: name for name in ([outputs] if isinstance(outputs, str) else outputs)}
+    source = exp.table_(*map(dialect.identifier, reversed(parts))).as_(ROWS, table=True)
+    return dialect.write(exp.select(*columns).from_(source, copy=False))
 
 
 def _check_aliases(aliases: Mapping[str, str], columns: Sequence[str], dialect: SqlDialect) -> None:

@@ -1,7 +1,11 @@
-"""Expressions in double precision, kept shallow enough for every engine's parser."""
+"""Expressions in double precision, kept shallow enough for every engine's parser.
+
+sqlglot's own operators copy their operands, so they serve only for comparisons, which are small.
+`x <= limit` is never true of NaN, which an engine ranks above infinity or compares with nothing.
+"""
 
 from collections.abc import Callable, Iterable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, TypeAlias
 
 from sqlglot import exp
@@ -11,6 +15,9 @@ Sql: TypeAlias = Any
 
 _WIDEST = 32  # SQLite allows a depth of 1000, and 127 arguments
 
+whole = exp.Literal.number
+cast = partial(exp.cast, copy=False)
+
 
 def number(value: float) -> Sql:
     """An exponent makes it a double and not a decimal, and 18 digits suit SQLite's reader."""
@@ -18,16 +25,8 @@ def number(value: float) -> Sql:
     return exp.Literal(this=f"{digits.rstrip('0').rstrip('.')}e{int(exponent)}", is_string=False)
 
 
-def whole(value: int) -> Sql:
-    return exp.Literal.number(value)
-
-
 def call(function: str, *arguments: Sql) -> Sql:
     return exp.Anonymous(this=function, expressions=list(arguments))
-
-
-def cast(value: Sql, kind: str) -> Sql:
-    return exp.Cast(this=value, to=exp.DataType.build(kind))
 
 
 def minus(left: Sql, right: Sql) -> Sql:
@@ -70,19 +69,6 @@ def case(branches: Iterable[tuple[Sql, Sql]], otherwise: Sql = None, *, of: Sql 
     """Each branch is a condition, or a value that `of` may have, and the result."""
     ifs = [exp.If(this=condition, true=result) for condition, result in branches]
     return exp.Case(this=of, ifs=ifs, default=otherwise)
-
-
-def at_most(value: Sql, limit: Sql) -> Sql:
-    """Never true of NaN, which an engine either ranks above infinity or compares with nothing."""
-    return exp.LTE(this=value, expression=limit)
-
-
-def above(value: Sql, limit: Sql) -> Sql:
-    return exp.GT(this=value, expression=limit)
-
-
-def among(value: Sql, options: Iterable[Sql]) -> Sql:
-    return exp.In(this=value, expressions=list(options))
 
 
 def is_present(value: Sql) -> Sql:

@@ -27,7 +27,7 @@ class SqlDialect:
     def identifier(self, name: str) -> Sql:
         if not isinstance(name, str) or not name:
             raise InputError(f"A name in SQL must be some text, not {name!r}.")
-        return exp.Identifier(this=self._checked(name), quoted=True)
+        return exp.to_identifier(self._checked(name), quoted=True)
 
     def text(self, value: str) -> Sql:
         return exp.Literal.string(self._checked(value))
@@ -89,8 +89,7 @@ class _Sqlite(SqlDialect):
     def measurement(self, cell: Sql) -> Sql:
         """Any column may hold text, and a cast makes 0 of it without complaint."""
         value = cast(cell, "double")
-        is_whole = exp.EQ(this=call("TYPEOF", cell), expression=self.text("integer"))
-        is_number = exp.Or(this=is_whole, expression=exp.EQ(this=value, expression=cell))
+        is_number = exp.or_(call("TYPEOF", cell).eq("integer"), value.eq(cell), wrap=False)
         return case([(is_number, value), (is_present(cell), self.infinity())])
 
 

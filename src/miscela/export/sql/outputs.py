@@ -4,22 +4,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from sqlglot import exp
+from sqlglot import column, exp
 
 from miscela.export.rules import BayesRule, NearestCentre, Rule
-from miscela.export.sql.arithmetic import (
-    Sql,
-    at_most,
-    call,
-    case,
-    cast,
-    minus,
-    number,
-    over,
-    total,
-)
+from miscela.export.sql.arithmetic import Sql, call, case, cast, minus, number, over, total
 from miscela.export.sql.dialects import SqlDialect
-from miscela.export.sql.stages import SqlStage, bayes_scores, centre_scores, column
+from miscela.export.sql.stages import SqlStage, bayes_scores, centre_scores
 
 _UNDERFLOW = -700.0  # PostgreSQL's EXP raises an error a little below this
 
@@ -35,13 +25,12 @@ def outputs_of(
         return {"group": group, "distance": partial(scores.scalar, distance)}
     scores = bayes_scores(rule, dialect)
     stage, odds = _odds(rule, scores)
-    is_pooled = len(odds) < len(scores.values)
-    choose = partial(_winner, *((stage, odds) if is_pooled else (scores, _columns(scores))))
+    ranked = (stage, odds) if len(odds) < len(scores.values) else (scores, _columns(scores))
     labels = rule.classes.plain_labels if rule.classes else lambda: rule.groups
-    outputs = {"group": lambda: choose(labels())}
+    outputs = {"group": lambda: _winner(*ranked, labels())}
     if names:
         named = [*map(str, names), *[None] * (len(odds) - len(names))]
-        outputs["group_name"] = lambda: choose(named)
+        outputs["group_name"] = lambda: _winner(*ranked, named)
     values = {
         "log_density": total([column("best"), call("LN", total(odds))]),
         "uncertainty": minus(number(1), over(dialect.greatest(odds), total(odds))),
@@ -57,7 +46,7 @@ def _odds(rule: BayesRule, scores: SqlStage) -> tuple[SqlStage, list[Sql]]:
     members: dict[str, list[Sql]] = {}
     for owner, score in zip(owners, _columns(scores), strict=True):
         gap = minus(score, column("best"))
-        odds = case([(at_most(gap, number(_UNDERFLOW)), number(0))], call("EXP", gap))
+        odds = case([(gap <= number(_UNDERFLOW), number(0))], call("EXP", gap))
         members.setdefault(f"e{owner}", []).append(odds)
     pooled = {name: total(own) for name, own in members.items()}
     stage = scores.adding({"best": _best(scores)}).then(pooled | {"best": column("best")})

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
-from sqlglot import exp
+from sqlglot import column, exp
 
 from miscela.arrays import Floats
 from miscela.data.categories import find_codes, spellings
@@ -18,9 +18,6 @@ from miscela.errors import InputError
 from miscela.export.rules import BayesRule, GaussianTerm, NearestCentre
 from miscela.export.sql.arithmetic import (
     Sql,
-    above,
-    among,
-    at_most,
     call,
     case,
     cast,
@@ -44,10 +41,6 @@ _SEEN = "seen"
 """The column that is above 0 for a row with an answer, and otherwise 0 or null."""
 
 
-def column(name: str) -> Sql:
-    return exp.Column(this=exp.Identifier(this=name, quoted=False))
-
-
 @dataclass(frozen=True)
 class SqlStage:
     """A SELECT of named values, each worked out from those of the stage before."""
@@ -63,7 +56,7 @@ class SqlStage:
         return self.then({name: column(name) for name in self.values} | dict(values))
 
     def scalar(self, value: Sql) -> Sql:
-        return exp.Subquery(this=exp.Select(expressions=[value]).from_(self._table(), copy=False))
+        return exp.Select(expressions=[value]).from_(self._table(), copy=False).subquery(copy=False)
 
     def _table(self, depth: int = 1) -> Sql:
         if len(self.values) > self.dialect.most_columns:
@@ -74,7 +67,7 @@ class SqlStage:
         named = [
             value
             if isinstance(value, exp.Column) and value.name == name
-            else exp.Alias(this=value, alias=column(name).this)
+            else value.as_(name, copy=False)
             for name, value in self.values.items()
         ]
         select = exp.Select(expressions=named)
@@ -82,8 +75,7 @@ class SqlStage:
             select = select.from_(self.before._table(depth + 1), copy=False)
         if self.dialect.inlines_subqueries:
             select = select.offset(0, copy=False)
-        alias = exp.TableAlias(this=exp.to_identifier(f"stage_{depth}"))
-        return exp.Subquery(this=select, alias=alias)
+        return select.subquery(f"stage_{depth}", copy=False)
 
 
 def centre_scores(rule: NearestCentre, dialect: SqlDialect) -> SqlStage:
@@ -95,7 +87,7 @@ def centre_scores(rule: NearestCentre, dialect: SqlDialect) -> SqlStage:
         values = [over(_cell(at), column("radius")) for at in positions]
     else:
         unit = float(np.ptp(centres, axis=0).max()) or 1.0
-        stage = _tamed(cells, dict.fromkeys(positions, unit), {}, allows_gaps=True)
+        stage = _tamed(cells, dict.fromkeys(positions, unit), {})
         values = [*map(_cell, positions)]
     squares = (
         total(_or_zero(square(offset(*pair))) for pair in zip(values, centre, strict=True))
@@ -111,7 +103,7 @@ def bayes_scores(rule: BayesRule, dialect: SqlDialect) -> SqlStage:
     cells = _cells(rule.columns, dialect)
     texts = {at: _spellings(rule.columns.categories[at] or (), dialect) for at in rule.log_tables}
     if term is None:
-        stage = _tamed(cells, {}, texts, allows_gaps=True)
+        stage = _tamed(cells, {}, texts)
     else:
         units = 1 / abs(term.whiteners).reshape(-1, len(term.positions)).max(0)
         by_position = dict(zip(term.positions, units, strict=True))
@@ -120,7 +112,7 @@ def bayes_scores(rule: BayesRule, dialect: SqlDialect) -> SqlStage:
         for own, log_density in zip(terms, logs, strict=True):
             own.append(log_density)
     for at, table in rule.log_tables.items():
-        matches = [among(_cell(at), each) for each in texts[at]]
+        matches = [_cell(at).isin(*each) for each in texts[at]]
         for own, row in zip(terms, table, strict=True):
             own.append(case(zip(matches, map(number, row), strict=True), number(0)))
     if rule.has_noise:
@@ -139,14 +131,14 @@ def _cells(columns: Columns, dialect: SqlDialect) -> SqlStage:
     values = {}
     for at, (name, categories) in enumerate(zip(columns.names, columns.categories, strict=True)):
         # Without the table's name, SQLite would take a column that is lacking for text.
-        cell = exp.Column(this=dialect.identifier(name), table=exp.to_identifier(ROWS))
+        cell = column(dialect.identifier(name), ROWS)
         values[f"x{at}"] = cast(cell, "text") if categories else dialect.measurement(cell)
     return SqlStage(dialect, values)
 
 
 def _spellings(categories: tuple[str, ...], dialect: SqlDialect) -> list[list[Sql]]:
     """For each category, the texts that miscela would take for it."""
-    texts = [*dict.fromkeys(text for name in categories for text in spellings(name))]
+    texts = [*dict.fromkeys(chain(*map(spellings, categories)))]
     found: list[list[Sql]] = [[] for _ in categories]
     for text, code in zip(texts, find_codes(texts, categories), strict=True):
         found[int(code)].append(dialect.text(text))
@@ -157,7 +149,7 @@ def _tamed(
     cells: SqlStage,
     units: Mapping[int, float],
     texts: Mapping[int, list[list[Sql]]],
-    allows_gaps: bool,
+    allows_gaps: bool = True,
 ) -> SqlStage:
     """With null for NaN, and a count of the cells.
 
@@ -168,12 +160,12 @@ def _tamed(
         cell, size = _cell(at), call("ABS", _cell(at))
         if at in texts:
             values[name] = cell
-            counts.append(_count(among(cell, chain(*texts[at])), is_present(cell)))
+            counts.append(_count(cell.isin(*chain(*texts[at])), is_present(cell)))
             continue
-        is_usable = at_most(size, number(min(_REACH * units[at], _LARGEST)))
-        is_zero = at_most(size, number(_NEGLIGIBLE * units[at]))
+        is_usable = size <= number(min(_REACH * units[at], _LARGEST))
+        is_zero = size <= number(_NEGLIGIBLE * units[at])
         values[name] = case([(is_zero, number(0)), (is_usable, cell)])
-        is_value = at_most(size, cells.dialect.infinity())
+        is_value = size <= cells.dialect.infinity()
         counts.append(_count(is_usable, is_value) if allows_gaps else case([(is_usable, whole(1))]))
     return cells.then(values | {_SEEN: total(counts)})
 
@@ -186,14 +178,12 @@ def _count(is_usable: Sql, is_value: Sql) -> Sql:
 def _directions(cells: SqlStage) -> SqlStage:
     """The row over the sum of its sizes, whose squares are in range, and then its `radius`."""
     sizes = {name: call("ABS", column(name)) for name in cells.values}
-    usable = (case([(at_most(size, number(_LARGEST)), size)]) for size in sizes.values())
+    usable = (case([(size <= number(_LARGEST), size)]) for size in sizes.values())
     stage, seen = cells.adding({_SEEN: total(usable)}), column(_SEEN)
     scaled = {}
     for name, size in sizes.items():
-        share = case(
-            [(above(times(1 / _NEGLIGIBLE, size), seen), over(column(name), seen))], number(0)
-        )
-        scaled[name] = case([(above(seen, whole(0)), share)])
+        share = case([(times(1 / _NEGLIGIBLE, size) > seen, over(column(name), seen))], number(0))
+        scaled[name] = case([(seen > 0, share)])
     radius = call("SQRT", total(square(column(name)) for name in sizes))
     return stage.then(scaled | {_SEEN: seen}).adding({"radius": radius})
 
@@ -243,6 +233,5 @@ def _flushed(values: Floats, units: Floats | float) -> Floats:
 
 def _scores(stage: SqlStage, scores: Iterable[Sql]) -> SqlStage:
     """All of them are null, or none is."""
-    has_answer = above(column(_SEEN), whole(0))
-    values = (cast(case([(has_answer, score)]), "double") for score in scores)
+    values = (cast(case([(column(_SEEN) > 0, score)]), "double") for score in scores)
     return stage.then({f"s{k}": value for k, value in enumerate(values)})

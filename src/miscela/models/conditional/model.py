@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
-from miscela.data.blocks import check_cells
 from miscela.data.columns import Columns
 from miscela.errors import InputError
 from miscela.fields import Fields
@@ -18,8 +17,9 @@ from miscela.models.conditional.population import Population
 from miscela.models.containers import as_table
 from miscela.models.mixture import AnyMixture, generator_of
 from miscela.models.model import frozen
-from miscela.models.predictors import Observations, Predictors
+from miscela.models.predictors import Observations, Predictors, are_whole, coded
 from miscela.objectives.conditional.panel import log_shares
+from miscela.trees import map_leaves
 from miscela.words import listed, short
 
 SINCE_FORMAT = 3
@@ -143,12 +143,11 @@ class ConditionalModel(AnyMixture):
         from miscela.data.frames import Frame
 
         table = Frame.of(X if frames.is_frame(X) else np.atleast_2d(frames.as_array(X)))
-        table = table._replace(names=table.names or Columns.numbered(len(table.columns)).names)
-        responses = np.full((table.height, len(self._schema)), np.nan)
-        if {*self.columns} & {*(table.names or ())}:
-            responses = np.array(table.encode(self._schema)[:], np.float64)
-            check_cells(Block(responses), self._schema, 0)
-        return self._predictors.read(table, responses)
+        names = table.names or Columns.numbered(len(table.columns)).names
+        table = table._replace(names=names)
+        if {*self.columns} & {*names}:
+            return self._predictors.read(table, coded(table, self._schema))
+        return self._predictors.read(table, np.full((table.height, len(self._schema)), np.nan))
 
     def _log_shares(self, rows: Observations) -> Floats:
         """(m, k)."""
@@ -156,7 +155,7 @@ class ConditionalModel(AnyMixture):
             logs = np.tile(np.log(self.weights), (rows.units.size, 1))
         if (logits := self._conditions.logits) is not None:
             design = self._predictors.unit_design(rows)
-            is_whole = ~np.isnan(design).any(1)
+            is_whole = are_whole(design)
             logs[is_whole] = log_shares(logits, design[is_whole])
         return logs
 
@@ -168,8 +167,8 @@ class ConditionalModel(AnyMixture):
             of_rows[counts] = self._log_densities(rows.responses[counts], design[counts])
         joint = units.add_up(of_rows) + self._log_shares(rows)
         found = memberships.assign(joint, Mixing(np.zeros(self.n_components)), Block(joint), True)
-        sizes = np.maximum(units.add_up(counts[:, None] * 1.0)[units.of_rows, 0], 1)
-        own = Assignment(*(np.asarray(each)[units.of_rows] for each in found))
+        sizes = np.bincount(units.of_rows, counts).clip(1)[units.of_rows]
+        own = map_leaves(lambda each: each[units.of_rows], found)
         return own._replace(log_density=np.where(counts, own.log_density / sizes, 0.0))
 
     def _simulate(self, rows: Observations, rng: np.random.Generator) -> tuple[Floats, Integers]:
@@ -178,7 +177,7 @@ class ConditionalModel(AnyMixture):
         groups = (rng.random((len(below), 1)) >= below).sum(1)[rows.units.of_rows]
         design = self._predictors.row_design(rows)
         responses = self._draw(groups, np.nan_to_num(design), rng)
-        responses[np.isnan(design).any(1)] = np.nan
+        responses[~are_whole(design)] = np.nan
         return responses, groups
 
     def _draw_table(
@@ -191,11 +190,11 @@ class ConditionalModel(AnyMixture):
         responses, groups = self._simulate(rows, rng)
         names = (*self._schema.names, *self._predictors.names)
         categories = (*self._schema.categories, *self._predictors.columns.categories)
-        values = [responses, rows.predictors]
+        values: list[Array] = [responses, rows.predictors]
         if self.subject is not None:
             categories += (tuple(rows.units.names or ()),)
-            values.append(rows.units.of_rows[:, None].astype(float))
-        return as_table(np.hstack(values), Columns(names, categories), self._families), groups
+            values.append(rows.units.of_rows)
+        return as_table(np.column_stack(values), Columns(names, categories), self._families), groups
 
     @property
     def _version(self) -> int:
@@ -214,6 +213,6 @@ class ConditionalModel(AnyMixture):
             yield f"Rows with the same {short(self.subject)} share one group."
 
     def _with_conditions(self, title: str) -> str:
-        covariates = self.covariates and f"shares by {listed(map(short, self.covariates))}"
-        subject = self.subject and f"one group for each {short(self.subject)}"
-        return "; ".join(filter(None, [title, covariates or "", subject]))
+        if self.covariates:
+            title += f"; shares by {listed(map(short, self.covariates))}"
+        return f"{title}; one group for each {short(self.subject)}" if self.subject else title

@@ -50,7 +50,7 @@ class RegressionModel(ConditionalModel):
     @property
     def means(self) -> Array:
         """(k, d) each group's mean response, or the position of its likelier category."""
-        is_coded = [levels is not None for levels in self._schema.categories]
+        is_coded = [*map(bool, self._schema.categories)]
         return frozen(np.where(is_coded, self._averages.round(), self._averages))
 
     @property
