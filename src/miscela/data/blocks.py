@@ -1,5 +1,6 @@
 """Checking and counting one block of rows, the same way for every source."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from miscela.data.source import DEVICE_LIBRARIES, library_of
 from miscela.errors import InputError
 from miscela.kernels import devices
 from miscela.kernels.mixing import Block
+from miscela.trees import add, map_leaves
 
 
 class Census(NamedTuple):
@@ -24,14 +26,7 @@ class Census(NamedTuple):
     highest_label: int = -1
 
     def merge(self, other: "Census") -> "Census":
-        return Census(
-            self.n_rows + other.n_rows,
-            self.n_used + other.n_used,
-            self.total_weight + other.total_weight,
-            self.n_missing + other.n_missing,
-            self.n_labelled + other.n_labelled,
-            max(self.highest_label, other.highest_label),
-        )
+        return add(self, other)._replace(highest_label=max(self.highest_label, other.highest_label))
 
 
 def is_sparse(rows: Array) -> bool:
@@ -109,7 +104,7 @@ def check_weights(values: Array, first_row: int | None) -> Floats:
     return weights
 
 
-def check_labels(values: Array, first_row: int | None) -> Integers:
+def _check_labels(values: Array, first_row: int | None) -> Integers:
     is_valid = (values >= -1) & (values == np.floor(values)) & (values < 2.0**62)
     if not is_valid.all():
         row = int(np.argmin(is_valid))
@@ -120,49 +115,45 @@ def check_labels(values: Array, first_row: int | None) -> Integers:
     return np.ascontiguousarray(values, np.int64)
 
 
+def checked_block(rows: Array, weights: Any, labels: Any, first_row: int | None) -> Block:
+    """A block whose weights and labels are checked, though not yet its cells."""
+    return Block(
+        rows,
+        None if weights is None else check_weights(weights, first_row),
+        None if labels is None else _check_labels(labels, first_row),
+    )
+
+
 def check_cells(block: Block, columns: Columns, first_row: int | None) -> Block:
     """Refuse infinity and note any gaps. In a row of weight zero, infinity becomes a gap."""
+
+    def refuse(row_of: Integers, column_of: Integers) -> None:
+        for row, column in zip(row_of, column_of, strict=True):
+            if block.weights is None or block.weights[row] > 0:
+                place = f"{columns.describe(column)}, {_row(first_row, row)}"
+                raise _cell_error(block.rows[row, column], place)
+
     rows = block.rows
     is_finite = np.isfinite(rows.data if is_sparse(rows) else rows)
     if np.count_nonzero(is_finite) == is_finite.size:
         return block
     if is_sparse(rows):
-        return _check_stored_cells(block, ~is_finite, columns, first_row)
-    is_infinite = np.isinf(rows)
-    if is_infinite.any():
-        counts = (
-            is_infinite if block.weights is None else is_infinite & (block.weights > 0)[:, None]
-        )
-        if counts.any():
-            row, column = divmod(int(counts.argmax()), rows.shape[1])
-            raise _infinity(columns, column, _row(first_row, row))
+        refuse(*(each[~is_finite] for each in rows.tocoo().coords))
+        rows = rows.copy()
+        rows.data[~is_finite] = 0
+        return block._replace(rows=rows)
+    if (is_infinite := np.isinf(rows)).any():
+        refuse(*is_infinite.nonzero())
         rows = np.where(is_infinite, np.nan, rows)
     return Block(rows, block.weights, block.labels, True)
 
 
-def _check_stored_cells(
-    block: Block, is_bad: Array, columns: Columns, first_row: int | None
-) -> Block:
-    cells = block.rows.tocoo()
-    counts = is_bad if block.weights is None else is_bad & (block.weights[cells.row] > 0)
-    if not counts.any():
-        rows = block.rows.copy()
-        rows.data[is_bad] = 0
-        return block._replace(rows=rows)
-    at = counts.argmax()
-    column, row = int(cells.col[at]), _row(first_row, int(cells.row[at]))
-    if np.isinf(cells.data[at]):
-        raise _infinity(columns, column, row)
-    raise InputError(
-        f"There is a NaN in {columns.describe(column)}, {row}, and sparse data cannot have "
-        "missing values. Fill them, or give a dense array."
-    )
-
-
-def _infinity(columns: Columns, column: int, row: str) -> InputError:
+def _cell_error(value: float, place: str) -> InputError:
     return InputError(
-        f"There is an infinity in {columns.describe(column)}, {row}. "
-        "Correct it, or make it NaN if the value is missing."
+        f"There is an infinity in {place}. Correct it, or make it NaN if the value is missing."
+        if np.isinf(value)
+        else f"There is a NaN in {place}, and sparse data cannot have missing values. "
+        "Fill them, or give a dense array."
     )
 
 
@@ -171,8 +162,7 @@ def _row(first_row: int | None, row: int) -> str:
 
 
 def select(block: Block, index: Integers) -> Block:
-    rows = fetch(block.rows, index)
-    weights, labels = (None if part is None else fetch(part, index) for part in block[1:3])
+    rows, weights, labels = map_leaves(partial(fetch, index=index), block[:3])
     return Block(rows, weights, labels, block.has_missing and bool(np.isnan(rows).any()))
 
 
@@ -207,13 +197,9 @@ def count(used: Block, n_rows: int) -> Census:
 
 def join(blocks: list[Block]) -> Block:
     """Dense blocks, one below the other."""
-    rows, weights, labels, has_missing = zip(*blocks, strict=True)
-    return Block(
-        np.concatenate(rows),
-        None if weights[0] is None else np.concatenate(weights),
-        None if labels[0] is None else np.concatenate(labels),
-        any(has_missing),
-    )
+    *arrays, has_missing = zip(*blocks, strict=True)
+    rows, weights, labels = (None if each[0] is None else np.concatenate(each) for each in arrays)
+    return Block(rows, weights, labels, any(has_missing))
 
 
 def as_matrix(X: Array, one_column: bool) -> Array:

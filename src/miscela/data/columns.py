@@ -72,6 +72,14 @@ class Columns:
     def numbered(count: int) -> "Columns":
         return Columns(tuple(f"x{index}" for index in range(count)), (None,) * count, named=False)
 
+    @staticmethod
+    def of_matrix(fitted: "Columns | None", width: int) -> "Columns":
+        """A fitted model's columns, which must be as many as the matrix has, or numbered ones."""
+        if fitted is None:
+            return Columns.numbered(width)
+        fitted.locate(None, width)
+        return fitted
+
     def __len__(self) -> int:
         return len(self.names)
 

@@ -139,17 +139,12 @@ class Column:
         if not isinstance(values, nw.Series) or values.dtype not in (nw.List, nw.Array, nw.Object):
             return None
         present = values.drop_nulls()
-        if not len(present) or isinstance(present[0], str) or not hasattr(present[0], "__len__"):
-            return None
-        try:
-            vectors = np.array([*present.to_numpy()], np.float64)
-        except (TypeError, ValueError):
-            return None
-        if vectors.ndim != 2 or len(present) == len(values):
-            return vectors if vectors.ndim == 2 else None
-        matrix = np.full((len(values), vectors.shape[1]), np.nan)
-        matrix[~values.is_null().to_numpy()] = vectors
-        return matrix
+        with suppress(TypeError, ValueError):
+            if len(present) and np.ndim(present[0]) == 1:
+                gap = np.full(len(present[0]), np.nan)
+                cells = zip(values.to_numpy(), values.is_null().to_numpy(), strict=True)
+                return np.array([gap if is_gap else cell for cell, is_gap in cells], np.float64)
+        return None
 
     def _array(self) -> Array:
         return self.values.to_numpy() if isinstance(self.values, nw.Series) else self.values
@@ -281,9 +276,8 @@ class Matrix:
         for at, part in enumerate(self._parts if height else ()):
             values = part[index]
             if isinstance(values, nw.Series):
-                if values.dtype.is_integer():
-                    matrix[:, at] = values.to_numpy()  # Arrow refuses a cast that rounds.
-                    continue
-                values = (values if values.dtype.is_float() else values.cast(nw.Float64)).to_numpy()
+                # Arrow refuses a cast that rounds, as that of a large integer would.
+                is_plain = values.dtype.is_integer() or values.dtype.is_float()
+                values = (values if is_plain else values.cast(nw.Float64)).to_numpy()
             matrix[:, at] = values
         return matrix

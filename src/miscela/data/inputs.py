@@ -43,15 +43,12 @@ def as_rows(
     `sparse` admits SciPy's sparse matrices, whose blocks are CSR. `one_column` admits a number,
     a vector or a series, as one column. The values themselves are checked by the first pass.
     """
-    if isinstance(X, np.ndarray):
-        X = X if X.dtype.names else as_matrix(X, one_column)
-        return in_memory(X, weights, labels, columns, coding, n_jobs)
     if isinstance(X, Rows):
         if weights is not None or labels is not None:
             raise InputError("These rows already carry their weights and labels.")
         return X
     if is_sparse(X):
-        return MemoryRows(_as_csr(X, columns, sparse), weights, labels, columns, n_jobs)
+        return MemoryRows(_as_csr(X, sparse), weights, labels, columns, n_jobs)
     if is_stream(X):
         from miscela.data.streams import StreamRows
 
@@ -105,16 +102,16 @@ def _as_table(X: Any, one_column: bool) -> Any:
             "A file is fitted by miscela.fit(path), or passed as miscela.stream(path)."
         )
     check_repeatable(X)
+    if not isinstance(X, np.ndarray):
+        from miscela import frames
 
-    from miscela import frames
-
-    if frames.is_frame(X) or (one_column and frames.is_series(X)):
-        return X
-    array = frames.as_array(X)
-    return array if array.dtype.names else as_matrix(array, one_column)
+        if frames.is_frame(X) or (one_column and frames.is_series(X)):
+            return X
+        X = frames.as_array(X)
+    return X if X.dtype.names else as_matrix(X, one_column)
 
 
-def _as_csr(X: Any, columns: Columns | None, is_allowed: bool) -> Array:
+def _as_csr(X: Any, is_allowed: bool) -> Array:
     if not is_allowed:
         raise InputError(
             "Sparse data was passed, but only k-means takes it and dense data is required here. "
@@ -123,6 +120,4 @@ def _as_csr(X: Any, columns: Columns | None, is_allowed: bool) -> Array:
     check_shape(X.shape)
     if X.dtype.kind == "c":
         raise InputError("Complex data not supported: give its two parts as columns.")
-    if columns is not None:
-        columns.locate(None, X.shape[1])
     return X.tocsr()

@@ -1,8 +1,8 @@
 """Rows in a NumPy array, a memory map, a sparse matrix or a data frame."""
 
-import threading
 from collections.abc import Callable
 from functools import cached_property, reduce
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +10,9 @@ import numpy as np
 from miscela.arrays import Array, Integers
 from miscela.data import blocks
 from miscela.data.columns import GUESSED, Coding, Columns
-from miscela.data.rows import Census, Rows
+from miscela.data.rows import Census, Rows, map_blocks
 from miscela.data.source import block_bounds
-from miscela.data.threads import add_up, count_threads, for_each
+from miscela.data.threads import add_up, count_threads
 from miscela.kernels.mixing import Block
 from miscela.trees import Tree, map_leaves
 
@@ -45,10 +45,10 @@ class MemoryRows(Rows):
         first_row: int | None = 0,
     ) -> None:
         self.n_rows, width = rows.shape
-        self.columns = Columns.numbered(width) if columns is None else columns
+        self.columns = Columns.of_matrix(columns, width)
         self.threads = count_threads(n_jobs)
         self._rows = rows
-        self._weights, self._labels = blocks.per_row(weights, labels, self.n_rows)
+        self._arrays = rows, *blocks.per_row(weights, labels, self.n_rows)
         self._first_row = first_row
 
     @cached_property
@@ -80,25 +80,7 @@ class MemoryRows(Rows):
         return add_up(term, self._cut(), self.threads)
 
     def map(self, function: Callable[[Block], Tree]) -> Tree:
-        bounds = self._cut()
-        if len(bounds) == 1:
-            return function(self._checked(bounds[0]))
-        lock = threading.Lock()
-        whole: list[Tree] = []
-
-        def allocate(piece: Array) -> Array:
-            return np.empty((self.n_rows, *piece.shape[1:]), piece.dtype)
-
-        def fill(index: int) -> None:
-            bound = bounds[index]
-            pieces = function(self._checked(bound))
-            with lock:
-                if not whole:
-                    whole.append(map_leaves(allocate, pieces))
-            map_leaves(lambda array, piece: np.copyto(array[bound], piece), whole[0], pieces)
-
-        for_each(fill, len(bounds), self.threads)
-        return whole[0]
+        return map_blocks(lambda bound: function(self._checked(bound)), self._cut(), self.threads)
 
     def take(self, indices: Integers) -> Block:
         if len(indices) and self.census.n_used < self.n_rows:
@@ -113,21 +95,19 @@ class MemoryRows(Rows):
 
     def subset(self, positions: Integers) -> "MemoryRows":
         """A copy of some of the rows, which has the same columns."""
-        weights, labels = (x if x is None else x[positions] for x in (self._weights, self._labels))
-        return MemoryRows(self._rows[positions], weights, labels, self.columns, self.threads, None)
+        return MemoryRows(*self._pick(positions), self.columns, self.threads, None)
 
     def __sizeof__(self) -> int:
         """Dask goes by this when it decides what to move between workers and what to spill."""
-        return sum(getattr(x, "nbytes", 0) for x in (self._rows, self._weights, self._labels))
+        return sum(getattr(x, "nbytes", 0) for x in self._arrays)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Without the kept blocks, which would be copies."""
-        arguments = self._rows, self._weights, self._labels, self.columns, self.threads
-        return type(self), (*arguments, self._first_row)
+        return type(self), (*self._arrays, self.columns, self.threads, self._first_row)
 
     @cached_property
     def _parts(self) -> list[_Shard]:
-        row_bytes = 8 * (self._row_size + (self._weights is not None) + (self._labels is not None))
+        row_bytes = 8 * (self._row_size + sum(x is not None for x in self._arrays[1:]))
 
         def survey(bound: slice) -> list[_Shard]:
             used = blocks.without_weightless(self._checked(bound))
@@ -141,27 +121,26 @@ class MemoryRows(Rows):
     def _row_size(self) -> int:
         if blocks.is_sparse(self._rows):
             return int(2 * self._rows.nnz // max(self.n_rows, 1) + 1)
-        return int(self._rows.shape[1])
+        return len(self.columns)
 
     def _cut(self) -> list[slice]:
         fewest_rows = 1
         if blocks.is_sparse(self._rows):
-            fewest_rows += 2 * _SPARSE_DEPTH * self._rows.shape[1] // self._row_size
+            fewest_rows += 2 * _SPARSE_DEPTH * len(self.columns) // self._row_size
         return block_bounds(self.n_rows, self._row_size, fewest_rows) or [slice(0, 0)]
 
     def _is_view(self, block: Block) -> bool:
         return all(
             whole is None or (isinstance(whole, np.ndarray) and np.may_share_memory(whole, part))
-            for whole, part in zip((self._rows, self._weights, self._labels), block, strict=False)
+            for whole, part in zip(self._arrays, block, strict=False)
         )
 
+    def _pick(self, index: slice | Integers) -> tuple[Array, Array, Array]:
+        return map_leaves(itemgetter(index), self._arrays)
+
     def _convert(self, index: slice | Integers, first_row: int | None) -> Block:
-        weights, labels = self._weights, self._labels
-        return Block(
-            blocks.as_floats(self._rows[index]),
-            None if weights is None else blocks.check_weights(weights[index], first_row),
-            None if labels is None else blocks.check_labels(labels[index], first_row),
-        )
+        rows, weights, labels = self._pick(index)
+        return blocks.checked_block(blocks.as_floats(rows), weights, labels, first_row)
 
     def _checked(self, bound: slice) -> Block:
         first_row = None if self._first_row is None else self._first_row + bound.start
@@ -200,8 +179,6 @@ def in_memory(
     """Rows of a NumPy matrix, or of anything that `Frame.of` takes."""
     kind = table.dtype.kind if isinstance(table, np.ndarray) else "O"
     if kind in "biuf" and not needs_coding(kind == "b", columns, coding):
-        if columns is not None:
-            columns.locate(None, table.shape[1])
         return MemoryRows(table, weights, labels, columns, n_jobs, first_row)
 
     from miscela.data.frames import Frame

@@ -1,19 +1,23 @@
 """Rows of numbers for the built-in models, wherever they are kept."""
 
+import threading
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import cached_property, partial
+from operator import setitem
 
 import numpy as np
 
-from miscela.arrays import Floats, Integers
+from miscela.arrays import Array, Floats, Integers
 from miscela.data.blocks import Census, to_host
 from miscela.data.columns import Columns
 from miscela.data.source import Source
 from miscela.data.summaries import Examples, Ranges
+from miscela.data.threads import for_each
 from miscela.errors import InputError
+from miscela.kernels.devices import namespace
 from miscela.kernels.mixing import Block
-from miscela.trees import Tree
+from miscela.trees import Tree, map_leaves
 
 __all__ = ["Census", "Rows"]
 
@@ -111,6 +115,28 @@ class Rows(Source[Block]):
     @cached_property
     def is_single(self) -> bool:
         return bool(self.take(np.arange(0)).rows.dtype == np.float32)
+
+
+def map_blocks(function: Callable[[slice], Tree], bounds: list[slice], threads: int) -> Tree:
+    """The per-row arrays of `function(bound)` for all the rows, where the pieces are made."""
+    if len(bounds) == 1:
+        return function(bounds[0])
+    lock = threading.Lock()
+    whole: list[Tree] = []
+
+    def allocate(piece: Array) -> Array:
+        shape = (bounds[-1].stop, *piece.shape[1:])
+        return namespace(piece).empty(shape, dtype=piece.dtype, device=piece.device)
+
+    def fill(index: int) -> None:
+        pieces = function(bound := bounds[index])
+        with lock:
+            if not whole:
+                whole.append(map_leaves(allocate, pieces))
+        map_leaves(lambda array, piece: setitem(array, (bound, ...), piece), whole[0], pieces)
+
+    for_each(fill, len(bounds), threads)
+    return whole[0]
 
 
 def _weight_sums(block: Block) -> Floats:

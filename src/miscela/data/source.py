@@ -49,8 +49,12 @@ def block_bounds(n_rows: int, row_size: int, fewest_rows: int = 1) -> list[slice
     """Cut rows into blocks by their shape alone, so that sums repeat on any machine."""
     values = min(max(n_rows * row_size // _BLOCKS_WANTED, FEWEST_VALUES), _MOST_VALUES)
     rows = max(min(values // max(row_size, 1), _MOST_ROWS), fewest_rows)
-    step = -(-rows // _ROW_MULTIPLE) * _ROW_MULTIPLE
-    return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+    return in_steps(n_rows, math.ceil(rows / _ROW_MULTIPLE) * _ROW_MULTIPLE)
+
+
+def in_steps(count: int, step: int) -> list[slice]:
+    """Consecutive slices of `step` that cover `count`."""
+    return [slice(start, min(start + step, count)) for start in range(0, count, step)]
 
 
 class Items(Source[Any]):

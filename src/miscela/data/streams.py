@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 from miscela import censoring
 from miscela.arrays import Array, Integers
@@ -56,20 +57,14 @@ class Stream:
     def piece(self, table: Table) -> Piece:
         """A batch's columns by their jobs. Numbers are float64, as when a file is read whole."""
         table.check(self.wanted)
-        frame = table.frame[list(self.names)].rechunk()
-        narrow = [n for n, kind in frame.schema.items() if kind.is_float() and kind != pl.Float64]
-        frame = frame.cast(dict.fromkeys(narrow, pl.Float64)) if narrow else frame
-        sides = {name: table.sides(name) for name in self.names if name in table.censored}
-        censored = {
-            self.names.index(name): table.cell(int(np.argmax(own != 0)), name)
-            for name, own in sides.items()
-            if own.any()
-        }
-        if sides:
-            frame = frame.with_columns(
-                pl.Series(name, censoring.censored(frame[name].to_numpy(), own))
-                for name, own in sides.items()
-            )
+        narrow = cs.float() - cs.by_dtype(pl.Float64)
+        frame = table.frame[list(self.names)].with_columns(narrow.cast(pl.Float64)).rechunk()
+        censored = {}
+        for at, name in enumerate(self.names):
+            if name in table.censored and (sides := table.sides(name)).any():
+                censored[at] = table.cell(int(np.argmax(sides != 0)), name)
+                cells = censoring.censored(frame[name].to_numpy(), sides)
+                frame = frame.with_columns(pl.Series(name, cells))
         for name, order in self.file.head.orders.items():
             if name in self.names and frame[name].drop_nulls().is_in(order).all():
                 frame = frame.with_columns(frame[name].cast(pl.Enum(order)))
@@ -145,7 +140,6 @@ class StreamRows(Rows):
         vocabulary = source.piece(source.file.head).survey(columns, coding)
         if vocabulary.is_open(columns):
             vocabulary = reduce(add, (piece.survey(columns, coding) for piece in self._pieces()))
-        self._vocabulary = vocabulary
         self.columns, self.classes = vocabulary.columns, vocabulary.classes
         self._finds_censored = columns is None and coding.censored is not None
 
@@ -156,8 +150,7 @@ class StreamRows(Rows):
         for piece in self._pieces():
             if piece.censored and self._finds_censored:
                 self.columns = self.columns.with_censored(piece.censored)
-                self._vocabulary = Vocabulary(self.columns, self.classes)
-            counts.append(piece.rows(self._vocabulary, self.threads).census)
+            counts.append(self._rows(piece).census)
         return reduce(Census.merge, counts)
 
     @property
@@ -188,11 +181,14 @@ class StreamRows(Rows):
         return blocks.join(taken)
 
     def _batches(self) -> Iterator[MemoryRows]:
-        return (piece.rows(self._vocabulary, self.threads) for piece in self._pieces())
+        return map(self._rows, self._pieces())
+
+    def _rows(self, piece: Piece) -> MemoryRows:
+        return piece.rows(Vocabulary(self.columns, self.classes), self.threads)
 
     def _pieces(self) -> Iterator[Piece]:
-        start, source = 0, self._source
-        for piece in _read_ahead(source.pieces()):
+        start = 0
+        for piece in _read_ahead(self._source.pieces()):
             at = slice(start, start + len(piece.table))
             weights = piece.weights if self._weights is None else self._weights[at]
             labels = piece.labels if self._labels is None else self._labels[at]

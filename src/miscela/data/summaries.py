@@ -1,6 +1,7 @@
 """Facts about all the rows that a `sum` over blocks can gather, since they have a `+`."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,24 +44,21 @@ class Examples:
 
     limit: int
     n_rows: int
-    counts: dict[int, int]
+    counts: Counter[int]
     positions: dict[int, Integers]
 
     @staticmethod
     def of(limit: int, block: Block) -> "Examples":
         labels = to_host(block.labels)
-        known = np.flatnonzero(labels >= 0)
-        known = known[np.argsort(labels[known], kind="stable")]
-        values, starts = np.unique(labels[known], return_index=True)
-        runs = dict(zip(values.tolist(), np.split(known, starts)[1:], strict=True))
-        counts = {label: len(run) for label, run in runs.items()}
-        positions: dict[int, Integers] = {label: run[:limit].copy() for label, run in runs.items()}
-        return Examples(limit, len(labels), counts, positions)
+        known = np.unique(labels[labels >= 0]).tolist()
+        runs = {label: np.flatnonzero(labels == label) for label in known}
+        counts = Counter({label: len(run) for label, run in runs.items()})
+        firsts = {label: run[:limit].copy() for label, run in runs.items()}
+        return Examples(limit, len(labels), counts, firsts)
 
     def __add__(self, later: "Examples") -> "Examples":
-        counts, positions = dict(self.counts), dict(self.positions)
+        counts, positions = self.counts + later.counts, dict(self.positions)
         for label, found in later.positions.items():
-            counts[label] = counts.get(label, 0) + later.counts[label]
             earlier = positions.get(label, found[:0])
             positions[label] = np.append(earlier, found + self.n_rows)[: self.limit]
         return Examples(self.limit, self.n_rows + later.n_rows, counts, positions)

@@ -27,13 +27,11 @@ _n_jobs: ContextVar[int | None] = ContextVar("n_jobs", default=None)
 def count_threads(n_jobs: int | None) -> int:
     """Threads to use: -1 is every usable core, -2 all but one. None obeys OMP_NUM_THREADS too."""
     n_jobs = _n_jobs.get() if n_jobs is None else n_jobs
-    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-        raise InputError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
-    if n_jobs is not None and n_jobs > 0:
-        return n_jobs
     if n_jobs is None:
         return min(threads_asked() or usable_cores(), usable_cores())
-    return max(1, usable_cores() + 1 + n_jobs)
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise InputError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
+    return n_jobs if n_jobs > 0 else max(1, usable_cores() + 1 + n_jobs)
 
 
 @contextmanager

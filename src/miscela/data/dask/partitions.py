@@ -2,8 +2,10 @@
 
 import sys
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial, reduce
+from itertools import accumulate, compress, pairwise
+from operator import methodcaller
 from typing import Any
 
 import dask.base
@@ -11,9 +13,8 @@ import numpy as np
 from dask.delayed import delayed
 from dask.utils import key_split
 
-from miscela.arrays import Array
 from miscela.data.blocks import check_length
-from miscela.data.source import Source, in_blocks, library_of
+from miscela.data.source import Source, in_blocks, in_steps, library_of
 from miscela.data.threads import count_threads
 from miscela.errors import InputError
 from miscela.machine import threads_asked
@@ -25,9 +26,10 @@ _BARRIERS = ("barrier", "shuffle-barrier")
 Sizes = Sequence[int] | None
 
 
-def later(function: Callable[..., Any]) -> Any:
-    """A maker of tasks that neither hashes nor looks into what `function` carries."""
-    return delayed(function, name=f"miscela-{uuid.uuid4().hex}", pure=False, traverse=False)
+def for_parts(function: Callable[..., Any], *parts: Iterable[Any]) -> list[Any]:
+    """As `map`, but tasks. Dask neither hashes nor looks into what `function` carries."""
+    task = delayed(function, name=f"miscela-{uuid.uuid4().hex}", pure=False, traverse=False)
+    return [*map(task, *parts)]
 
 
 def compute(tasks: Sequence[Any], n_jobs: int | None) -> list[Any]:
@@ -45,18 +47,13 @@ def keep_on_workers(parts: list[Any]) -> list[Any]:
     return list(dask.base.persist(*parts, optimize_graph=False)) if is_cluster else parts
 
 
-def sum_in_tree(function: Callable[[Any], Tree], parts: Sequence[Any], n_jobs: int | None) -> Tree:
+def sum_in_tree(function: Callable[[Any], Tree], parts: Iterable[Any], n_jobs: int | None) -> Tree:
     """Add up `function(part)` on the workers, in a tree that depends only on the parts' order."""
-    terms = [*map(later(function), parts)]
-    combine = later(_add_all)
+    terms = for_parts(function, parts)
     while len(terms) > 1:
-        terms = [combine(*terms[at : at + _FAN_IN]) for at in range(0, len(terms), _FAN_IN)]
+        terms = for_parts(partial(reduce, add), (terms[at] for at in in_steps(len(terms), _FAN_IN)))
     total: Tree = compute(terms, n_jobs)[0]
     return total
-
-
-def _add_all(*terms: Tree) -> Tree:
-    return reduce(add, terms)
 
 
 def is_frame(data: Any) -> bool:
@@ -81,7 +78,7 @@ def is_shuffled(data: Any) -> bool:
         return False
     if not getattr(data, "known_divisions", False):
         return True
-    return not all(compute([*map(later(_is_in_index_order), partitions_of(data))], None))
+    return not all(compute(for_parts(_is_in_index_order, partitions_of(data)), None))
 
 
 def _is_in_index_order(part: Any) -> bool:
@@ -117,7 +114,7 @@ def side_by_side(members: Sequence[Any]) -> list[Any]:
     packed = first.map_partitions(
         pack, *others, meta=("parts", object), align_dataframes=False, enforce_metadata=False
     )
-    return [*map(later(_unpack), partitions_of(packed))]
+    return for_parts(methodcaller("item"), partitions_of(packed))
 
 
 def _pack(by_index: bool, *parts: Any) -> Any:
@@ -129,10 +126,6 @@ def _pack(by_index: bool, *parts: Any) -> Any:
     if by_index and not all(part.index.equals(parts[0].index) for part in parts):
         raise _shuffle_error("values of a series")
     return sys.modules["pandas"].Series([parts], name="parts", dtype=object)
-
-
-def _unpack(packed: Any) -> Any:
-    return packed.item()
 
 
 def cut_alike(
@@ -155,7 +148,7 @@ def cut_alike(
             cut[id(values)] = [values] * len(leading)
         elif id(values) not in cut:
             check_ordered([first, values], name)
-            sizes = sizes or compute([*map(later(len), leading)], n_jobs)
+            sizes = sizes or compute(for_parts(len, leading), n_jobs)
             cut[id(values)] = _cut_like(values, sizes, name)
     return [cut[id(each)] for each in members], sizes
 
@@ -177,8 +170,7 @@ def _cut_like(values: Any, sizes: Sequence[int], what: str) -> list[Any]:
         values = values.copy().compute_chunk_sizes()
     check_length(values.shape[:1], sum(sizes), what)
     # Slices, because `rechunk` does not keep empty chunks in their places.
-    ends = np.cumsum(sizes).tolist()
-    slices = [values[end - size : end] for size, end in zip(sizes, ends, strict=True)]
+    slices = (values[start:stop] for start, stop in pairwise(accumulate(sizes, initial=0)))
     return [each.rechunk(-1).to_delayed(optimize_graph=False).item() for each in slices]
 
 
@@ -189,31 +181,27 @@ class DaskSource(Source[Any]):
         self._n_jobs = n_jobs
         if isinstance(data, tuple):
             members, _ = cut_alike(data, ["other arrays"] * len(data), n_jobs)
-            parts = [*map(later(partial(_join, getattr(data, "_make", tuple))), *members)]
+            parts = for_parts(getattr(data, "_make", tuple), map(list, zip(*members, strict=True)))
         elif is_frame(data) and not hasattr(data, "ndim"):
-            parts = [*map(later(list), partitions_of(data))]
+            parts = for_parts(list, partitions_of(data))
         else:
             parts = partitions_of(data)
         self._parts = keep_on_workers(parts)
 
     @cached_property
     def _sizes(self) -> list[int]:
-        sizes = compute([*map(later(_count), self._parts)], self._n_jobs)
+        sizes = compute(for_parts(_count, self._parts), self._n_jobs)
         if not any(sizes):
             raise InputError("The data is empty.")
         return sizes
 
     def sum(self, function: Callable[[Any], Tree]) -> Tree:
-        parts = [part for part, size in zip(self._parts, self._sizes, strict=True) if size]
+        parts = compress(self._parts, self._sizes)
         return sum_in_tree(partial(_sum_part, function), parts, self._n_jobs)
 
     @property
     def total_weight(self) -> float:
         return sum(self._sizes)
-
-
-def _join(make: Callable[[Any], Any], *members: Array) -> Any:
-    return make(members)
 
 
 def _count(part: Any) -> int:

@@ -2,10 +2,10 @@
 
 import copy
 import math
-import operator
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial, reduce
-from itertools import accumulate, count, repeat
+from itertools import accumulate, compress, count, repeat
+from operator import attrgetter
 from typing import Any
 
 import dask.array as da
@@ -16,7 +16,7 @@ from miscela.data import blocks
 from miscela.data.blocks import as_matrix, check_shape
 from miscela.data.columns import GUESSED, Coding, Columns
 from miscela.data.dask import partitions
-from miscela.data.dask.partitions import Sizes, compute, later
+from miscela.data.dask.partitions import Sizes, compute, for_parts
 from miscela.data.frames import Frame
 from miscela.data.memory import MemoryRows, split
 from miscela.data.pieces import Piece, Vocabulary
@@ -53,7 +53,7 @@ class DaskRows(Rows):
             vocabulary = partitions.sum_in_tree(survey, pieces, n_jobs)
         self.columns, self.classes = vocabulary.columns, vocabulary.classes
         self._example = example.rows(vocabulary, 1).take(np.empty(0, np.intp))
-        self._lazy_parts = [*map(later(partial(_load, vocabulary)), pieces)]
+        self._lazy_parts = for_parts(partial(_load, vocabulary), pieces)
 
     @cached_property
     def _parts(self) -> list[Any]:
@@ -61,7 +61,7 @@ class DaskRows(Rows):
 
     @cached_property
     def _censuses(self) -> list[Census]:
-        return compute([*map(later(operator.attrgetter("census")), self._parts)], self._n_jobs)
+        return compute(for_parts(attrgetter("census"), self._parts), self._n_jobs)
 
     @cached_property
     def census(self) -> Census:
@@ -69,9 +69,7 @@ class DaskRows(Rows):
 
     def sum(self, function: Callable[[Block], Tree]) -> Tree:
         self._check_used()
-        parts = [
-            part for part, each in zip(self._parts, self._censuses, strict=True) if each.n_used
-        ]
+        parts = compress(self._parts, (census.n_used for census in self._censuses))
         return partitions.sum_in_tree(
             partial(MemoryRows.sum, function=function), parts, self._n_jobs
         )
@@ -86,14 +84,14 @@ class DaskRows(Rows):
             None if labels is None else np.full(1, -1),
         )
         empty = map_leaves(lambda leaf: leaf[:0], function(made_up))
-        outputs = [*map(later(partial(_map_part, function, empty)), self._lazy_parts)]
+        outputs = for_parts(partial(_map_part, function, empty), self._lazy_parts)
         sizes: Sequence[float] = self._sizes or [math.nan] * len(outputs)
         positions = count()
 
         def assemble(meta: Array) -> Array:
-            pick = later(operator.itemgetter(next(positions)))
+            at = next(positions)
             chunks = [
-                da.from_delayed(pick(output), (size, *meta.shape[1:]), meta=meta)
+                da.from_delayed(output[at], (size, *meta.shape[1:]), meta=meta)
                 for output, size in zip(outputs, sizes, strict=True)
             ]
             return da.concatenate(chunks)
@@ -111,12 +109,8 @@ class DaskRows(Rows):
         if not len(indices):
             return self._example
         wanted = split(indices, [census.n_used for census in self._censuses])
-        tasks = [
-            later(partial(MemoryRows.take, indices=within))(part)
-            for part, within in zip(self._parts, wanted, strict=True)
-            if len(within)
-        ]
-        return blocks.join(compute(tasks, self._n_jobs))
+        tasks = compress(for_parts(MemoryRows.take, self._parts, wanted), map(len, wanted))
+        return blocks.join(compute([*tasks], self._n_jobs))
 
 
 def from_collection(
@@ -148,7 +142,7 @@ def from_collection(
 
     parts, sizes = partitions.cut_alike([X, weights, labels], ["rows", "weights", "labels"], n_jobs)
     starts = [0, *accumulate(sizes[:-1])] if sizes else repeat(None)
-    pieces = [*map(later(Piece), *parts, starts)]
+    pieces = for_parts(Piece, *parts, starts)
     example = Piece(table, None if weights is None else 1, None if labels is None else -1)
     return DaskRows(pieces, example, sizes, columns, coding, n_jobs, X)
 

@@ -73,12 +73,12 @@ async def _greet(address: str) -> None:
 
 def read_on_workers(source: Stream, coding: Coding = NUMBERS) -> "DaskRows":
     """The stream's rows, loaded by workers that see its files under the same path."""
-    from miscela.data.dask.partitions import later
+    from miscela.data.dask.partitions import for_parts
     from miscela.data.dask.rows import DaskRows
 
     shares = source.file.shares()
     source = replace(source, file=source.file.without_rows())
-    pieces = [later(partial(_read, source, share))() for share in shares]
+    pieces = for_parts(partial(_read, source), shares)
     return DaskRows(pieces, source.piece(source.file.head), None, None, coding, None)
 
 
