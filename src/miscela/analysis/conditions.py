@@ -135,8 +135,7 @@ def observe(
     table.check(found)
     table.numbers([name for name in found if name in table.censored])  # refuses a censored cell
     if predictors.subject is not None:
-        for row in table.frame[found[-1]].is_null().arg_true()[:1]:
-            raise table.cell_error(row, found[-1], "names no subject. Fill it in.")
+        table.refuse(found[-1], table.frame[found[-1]].is_null(), "names no subject. Fill it in.")
     frame = table.frame[found].rename(dict(zip(found, predictors.names, strict=True)))
     return predictors.read(Frame.of(frame), responses, weights)
 

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
 from miscela.analysis.conditions import RELATED, check_related, column_names, families_asked, named
@@ -98,9 +97,9 @@ def check_cells(table: Table, families: dict[str, FamilyType], is_fitted: bool =
         if not is_fitted and cells.dtype == pl.String and sides_of(cells).any():
             continue  # A few new rows may hold little but limits, and so pass for text.
         values = table.numbers([name], limits=True)[:, 0]
-        if domain.rule and len(rows := np.flatnonzero(domain.outside(values))):
+        if domain.rule:
             complaint = f"is not a {domain.noun}. The {family.name} family needs {domain.rule}."
-            raise table.cell_error(int(rows[0]), name, complaint, rows)
+            table.refuse(name, domain.outside(values), complaint)
 
 
 def _family(general: FamilyType | None, is_categorical: bool) -> FamilyType:

@@ -131,7 +131,7 @@ def check_cells(block: Block, columns: Columns, first_row: int | None) -> Block:
         for row, column in zip(row_of, column_of, strict=True):
             if block.weights is None or block.weights[row] > 0:
                 place = f"{columns.describe(column)}, {_row(first_row, row)}"
-                raise _cell_error(block.rows[row, column], place)
+                raise _not_finite(block.rows[row, column], place)
 
     rows = block.rows
     is_finite = np.isfinite(rows.data if is_sparse(rows) else rows)
@@ -148,7 +148,7 @@ def check_cells(block: Block, columns: Columns, first_row: int | None) -> Block:
     return Block(rows, block.weights, block.labels, True)
 
 
-def _cell_error(value: float, place: str) -> InputError:
+def _not_finite(value: float, place: str) -> InputError:
     return InputError(
         f"There is an infinity in {place}. Correct it, or make it NaN if the value is missing."
         if np.isinf(value)

@@ -68,12 +68,11 @@ class Stream:
         for name, order in self.file.head.orders.items():
             if name in self.names and frame[name].drop_nulls().is_in(order).all():
                 frame = frame.with_columns(frame[name].cast(pl.Enum(order)))
-        weights = None if self.weights is None else table.numbers([self.weights])[:, 0]
-        if weights is not None and not (weights >= 0).all():
-            complaint = (
-                "cannot be a weight. Give a frequency, or 0 for a row that should not count."
-            )
-            raise table.cell_error(int(np.argmin(weights >= 0)), str(self.weights), complaint)
+        weights = None
+        if self.weights is not None:
+            weights = table.numbers([self.weights])[:, 0]
+            advice = "Give a frequency, or 0 for a row that should not count."
+            table.refuse(self.weights, ~(weights >= 0), f"cannot be a weight. {advice}")
         classes = None if self.classes is None else table.frame[self.classes]
         return Piece(frame, weights, classes=classes, censored=censored)
 

@@ -53,7 +53,7 @@ class Examples:
         known = np.unique(labels[labels >= 0]).tolist()
         runs = {label: np.flatnonzero(labels == label) for label in known}
         counts = Counter({label: len(run) for label, run in runs.items()})
-        firsts = {label: run[:limit].copy() for label, run in runs.items()}
+        firsts: dict[int, Integers] = {label: run[:limit].copy() for label, run in runs.items()}
         return Examples(limit, len(labels), counts, firsts)
 
     def __add__(self, later: "Examples") -> "Examples":

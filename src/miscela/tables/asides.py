@@ -1,14 +1,14 @@
 """Rows in the midst of a table that are not data: comments, the header again, and subtotals."""
 
 import re
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterator
 
 import numpy as np
 import polars as pl
 
-from miscela.tables.grid import Mask, RawTable
-from miscela.tables.table import ReadingWarning, RowNote, excerpt
+from miscela.tables.grid import RawTable
+from miscela.tables.table import Mask, ReadingWarning, RowNote, excerpt
 from miscela.tables.values import PADDING
 
 _TOTAL = r"(?:grand |sub-? ?)?totals?|totale|totaal|sum|summe|gesamt|mean|median|合计|合計"
@@ -40,7 +40,7 @@ class Asides:
 
     def __init__(self, skips_totals: bool) -> None:
         self._skips_totals = skips_totals
-        self._counts: dict[str, int] = defaultdict(int)
+        self._counts: Counter[str] = Counter()
         self._firsts: dict[str, tuple[str, str]] = {}
 
     def removed(self, rows: RawTable, header: list[str], numeric: Collection[int]) -> RawTable:

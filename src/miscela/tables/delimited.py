@@ -2,13 +2,14 @@
 
 import gzip
 import io
+import os
 import re
 import statistics
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any, NamedTuple, cast
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -16,6 +17,7 @@ import polars as pl
 from miscela.arrays import Integers
 from miscela.censoring import SIGN
 from miscela.errors import InputError
+from miscela.tables.folders import STANDARD_INPUT
 from miscela.tables.grid import RawTable
 from miscela.tables.options import ReadOptions
 from miscela.tables.table import check_width
@@ -31,6 +33,9 @@ _SNIFFED = 1 << 15  # characters
 _FIRST_CELLS = re.compile(r'(?:[,;\t|]?+(?:"[^"]*+"|[^,;\t|"]++)*+){100}(?=[,;\t|])')
 _LONG_CELL = re.compile(r'(?<![^,;\t|\n])"[^"\n]*"|[^,;\t|"\n]{80,}')
 _PHRASE = r"\S+(?: \S+)*"
+
+_Records = tuple[pl.DataFrame, Integers, Integers]
+"""The cells, and each row's line and number of fields."""
 
 
 class Dialect(NamedTuple):
@@ -50,18 +55,19 @@ class Dialect(NamedTuple):
 
 
 class TextFile:
-    """A CSV file in any dialect or aligned text, gzipped or not. No path means standard input."""
+    """A CSV file in any dialect or aligned text, gzipped or not."""
 
-    def __init__(self, path: Path | None, name: str, options: ReadOptions) -> None:
-        self.name = name
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        self.name = str(path)
+        self._content: Path | bytes = path
         # A pipe can be read only once, so it is held in memory.
-        self.content: Path | bytes = path or sys.stdin.buffer.read()
-        if path and not path.is_file():
-            self.content = path.read_bytes()
-        self._size = path.stat().st_size if path and self.content is path else 0
+        if path is STANDARD_INPUT:
+            self._content = sys.stdin.buffer.read()
+        elif not path.is_file():
+            self._content = path.read_bytes()
         self.share_read = 1.0
         self.encoding = options.encoding or self._detect_encoding()
-        with self._open_text() as stream:
+        with self._open(self.encoding) as stream:
             sample = self._read(stream, 1 << 20, 1).removeprefix("\ufeff")
             for line in range(sample.count("\n") + 1, 6):
                 sample += self._read(stream, 0, line)
@@ -80,7 +86,7 @@ class TextFile:
 
     def grids(self) -> Iterator[RawTable]:
         line = 1
-        with self._open_text() as stream:
+        with self._open(self.encoding) as stream:
             text = self._read_chunk(stream, line).removeprefix("\ufeff")
             while text:
                 next_line = line + text.count("\n")
@@ -90,30 +96,24 @@ class TextFile:
                     text, following = text + following, ""
                 text = text if following else text.removesuffix("\x1a").rstrip("\n") + "\n"
                 split = self._split_aligned if self.dialect.field else self._split_separated
-                cells, offsets, fields = split(text, line)
-                yield RawTable(cells, line + offsets, fields, self.name, "line", not following)
-                file: Any = getattr(stream.buffer, "fileobj", stream.buffer)
-                self.share_read = file.tell() / self._size if self._size else 1.0
+                yield RawTable(*split(text, line), self.name, "line", not following)
+                file = getattr(stream.buffer, "fileobj", stream.buffer)
+                self.share_read = file.tell() / self._size
                 text, line = following, next_line
 
     @contextmanager
-    def _open(self) -> Iterator[IO[bytes]]:
-        content = self.content
-        with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as stream:
-            is_gzip = stream.read(2) == b"\x1f\x8b"
-            stream.seek(0)
-            yield cast(IO[bytes], gzip.GzipFile(fileobj=stream)) if is_gzip else stream
-
-    @contextmanager
-    def _open_text(self) -> Iterator[io.TextIOWrapper]:
-        with self._open() as stream, io.TextIOWrapper(stream, self.encoding) as text:
-            yield text
+    def _open(self, encoding: str) -> Iterator["io.TextIOWrapper[Any]"]:
+        content = self._content
+        with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as file:
+            is_gzip, self._size = file.read(2) == b"\x1f\x8b", file.seek(0, os.SEEK_END)
+            file.seek(0)
+            yield io.TextIOWrapper(gzip.GzipFile(fileobj=file) if is_gzip else file, encoding)
 
     def _detect_encoding(self) -> str:
         import chardet
 
-        with self._open() as stream:
-            sample = stream.read(CHUNK_CHARACTERS)
+        with self._open("ascii") as stream:
+            sample = stream.buffer.read(CHUNK_CHARACTERS)
         found = chardet.detect(
             sample, max_bytes=CHUNK_CHARACTERS, include_encodings=_ENCODINGS, compat_names=False
         )
@@ -157,20 +157,20 @@ class TextFile:
             line += part.count("\n") if is_open else 0
         return "".join(parts)
 
-    def _split_aligned(self, text: str, line: int) -> tuple[pl.DataFrame, Integers, Integers]:
+    def _split_aligned(self, text: str, line: int) -> _Records:
         lines = pl.Series([text[:-1]]).str.split("\n").explode()
         rows = lines.str.strip_prefix("# ").str.extract_all(self.dialect.field or _WORD)
         fields = rows.list.len().cast(pl.Int64).to_numpy()
-        offsets = np.arange(len(fields))
+        numbers = line + np.arange(len(fields))
         cells = pl.DataFrame(
             rows.list.get(index, null_on_oob=True).str.strip_chars('"').rename(str(index))
-            for index in range(self._width(fields, line + offsets, len(text)))
+            for index in range(self._width(fields, numbers, len(text)))
         )
         first = cells["0"]  # The mark of a comment, or of NumPy's header, is no field of its own.
         first = ("# " + first).zip_with(lines.str.starts_with("# "), first)
-        return cells.with_columns(first.rename("0")), offsets, fields
+        return cells.with_columns(first.rename("0")), numbers, fields
 
-    def _split_separated(self, text: str, line: int) -> tuple[pl.DataFrame, Integers, Integers]:
+    def _split_separated(self, text: str, line: int) -> _Records:
         separator, quote, _, is_spaced, _ = self.dialect
         if is_spaced:
             text = text.replace(f"{separator} {quote}", separator + quote)
@@ -193,7 +193,7 @@ class TextFile:
             raise self._quote_error(text, line)
         if escapes := self.dialect.escapes:
             cells = cells.select(pl.all().str.replace_many([*escapes.values()], [*escapes]))
-        return cells, offsets, fields
+        return cells, line + offsets, fields
 
     def _width(self, fields: Integers, lines: Integers, size: int) -> int:
         """The most fields in a row, unless padding the others to it would swamp the memory."""
@@ -228,9 +228,9 @@ def _measure_records(data: bytes, dialect: Dialect) -> tuple[Integers, Integers,
     separators = np.flatnonzero(characters == ord(dialect.separator))
     last_lines, is_doubtful = np.arange(len(line_ends)), False
     if dialect.quote and dialect.quote.encode() in data:
-        is_quoted = np.logical_xor.accumulate(characters == ord(dialect.quote))
+        is_mark = characters == ord(dialect.quote)
+        marks, is_quoted = np.flatnonzero(is_mark), np.logical_xor.accumulate(is_mark)
         inner = np.concatenate([each[is_quoted[each]] for each in (separators, line_ends)])
-        marks = np.flatnonzero(characters == ord(dialect.quote))
         opening = characters[marks[np.searchsorted(marks, inner) - 1] - 1]
         is_doubtful = not np.isin(opening, [*map(ord, "\n" + "".join(dialect[:2]))]).all()
         separators = separators[~is_quoted[separators]]
@@ -264,14 +264,12 @@ def _sniff(lines: list[str]) -> Dialect:
     # Its time grows with the number of cells, and as the square of their length.
     text = "\n".join((_FIRST_CELLS.match(line) or [line])[0] for line in lines)
     text = _LONG_CELL.sub(lambda x: x[0] if len(x[0]) < 80 else x[0][:9] + x[0][-9:], text)
-    try:
-        found = clevercsv.Sniffer().sniff(text.replace("\0", ""), [*",;\t|"])
-    except clevercsv.Error:
-        found = None
-    if found is None:
-        return Dialect("", '"')
-    quote = found.quotechar or ("" if '"' in text else '"')  # They may first appear further down.
-    return Dialect(found.delimiter, quote, is_escaped=found.escapechar == "\\")
+    with suppress(clevercsv.Error):
+        if found := clevercsv.Sniffer().sniff(text.replace("\0", ""), [*",;\t|"]):
+            # Quotation marks may first appear further down.
+            quote = found.quotechar or ("" if '"' in text else '"')
+            return Dialect(found.delimiter, quote, is_escaped=found.escapechar == "\\")
+    return Dialect("", '"')
 
 
 def _is_one_column(lines: list[str], decimal: str | None) -> bool:

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import polars as pl
 
 from miscela.errors import InputError
+from miscela.tables.table import first_line
 
 
 class Snapshot(NamedTuple):
@@ -42,5 +43,5 @@ def delta_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except DeltaError as error:
-        reason = str(error).partition("\n")[0].rstrip(".")
+        reason = first_line(error).rstrip(".")
         raise InputError(f"Cannot read the Delta Lake table {path}: {reason}.") from error

@@ -3,7 +3,6 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Sequence
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import NamedTuple
@@ -24,6 +23,8 @@ _FOREIGN = (
     *(".zip", ".bz2", ".xz", ".zst", ".npz", ".pkl", ".feather", ".arrow", ".h5", ".mat"),
     *(".por", ".rds", ".rdata", ".sas7bdat", ".db", ".sqlite"),
 )
+STANDARD_INPUT = Path("standard input")
+"""Stands for it among parts, and is told from a file of that name by its identity."""
 _DELTA_LOG = "_delta_log"
 _EXPORT = "Export the table as Parquet, or fit a Polars frame of it."
 _LOCAL_ONLY = " Only local paths are read. Copy it here, or in Python give a Polars scan of it."
@@ -39,16 +40,17 @@ _NO_KEY = ("", "__HIVE_DEFAULT_PARTITION__")
 
 class Listing(NamedTuple):
     parts: list[Path]
-    """In the order of reading. A folder among them is a Delta table."""
+    """In the order of reading."""
     others: set[Path]
     """The files beside them that are not read."""
     root: Path
     """The folders below this may be Hive partitions."""
+    is_delta: bool = False
+    """Whether the only part is the folder of a Delta table."""
 
     def keys(self) -> pl.DataFrame:
         """A row for each part, with a column for each name in folders such as year=2024."""
-        folders = (part.relative_to(self.root).parts[:-1] for part in self.parts)
-        found = [dict(_pairs(steps)) for steps in folders]
+        found = [_keys_of(part.relative_to(self.root)) for part in self.parts]
         names = [*dict.fromkeys(name for own in found for name in own)]
         return pl.DataFrame(
             _typed(pl.Series(shown, [own.get(name) for own in found], pl.String))
@@ -56,10 +58,13 @@ class Listing(NamedTuple):
         )
 
 
-def _pairs(folders: Sequence[str]) -> Iterable[tuple[str, str | None]]:
-    for name, sign, value in (folder.partition("=") for folder in folders):
-        if name and sign:
-            yield unquote(name), None if value in _NO_KEY else unquote(value)
+def _keys_of(part: Path) -> dict[str, str | None]:
+    pairs = (folder.partition("=") for folder in part.parent.parts)
+    return {
+        unquote(name): None if value in _NO_KEY else unquote(value)
+        for name, sign, value in pairs
+        if name and sign
+    }
 
 
 def _typed(text: pl.Series) -> pl.Series:
@@ -101,18 +106,18 @@ def ends_in(path: Path, suffixes: tuple[str, ...]) -> bool:
 
 def list_parts(name: str) -> Listing:
     """Of a folder, its Parquet or else its CSV files, with part-2 before part-10."""
+    if name == "-":
+        return Listing([STANDARD_INPUT], set(), Path())
     if not (found := find_inputs(name)):
         how = "that matches " * bool(_WILDCARD.search(name))
         advice = _LOCAL_ONLY * ("://" in name)
         raise InputError(f"There is no file or folder {how}{excerpt(name, 300)}.{advice}")
     root = find_input(name)
+    if root and root.is_file():
+        _refuse_foreign(root, name)
     if root and (not root.is_dir() or (root / _DELTA_LOG).is_dir()):
-        if root.is_file():
-            _refuse_foreign(root, name)
-        return Listing([root], set(), root.parent)
-    if root is None:
-        fixed = (x for x in local_path(name).parents if not _WILDCARD.search(str(x)))
-        root = next(fixed)
+        return Listing([root], set(), root.parent, root.is_dir())
+    root = root or next(x for x in local_path(name).parents if not _WILDCARD.search(str(x)))
     below = (entry for path in found if path.is_dir() for entry in path.rglob("*"))
     entries = {*found, *below}
     _refuse_logs(name, root, entries)
@@ -145,7 +150,7 @@ def _refuse_foreign(path: Path, name: str) -> None:
 
 
 def _refuse_logs(name: str, root: Path, entries: set[Path]) -> None:
-    folders = {entry.parent for entry in entries if entry != root} | {root}
+    folders = {entry.parent for entry in entries - {root}} | {root}
     tables = folders | {*map(_above_partitions, folders)}
     for log, (kind, advice) in _LOGS.items():
         if any(any(folder.glob(log)) for folder in tables):

@@ -1,7 +1,9 @@
 """The rows of a text file or a sheet, before we know which of them are the table."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -9,10 +11,8 @@ from numpy.typing import NDArray
 
 from miscela.arrays import Integers
 from miscela.censoring import SIGN
-from miscela.tables.table import Span
+from miscela.tables.table import Mask, Span
 from miscela.tables.values import MISSING_NUMBER, PADDING
-
-Mask = NDArray[np.bool_]
 
 # Loose on purpose: an amount in any spelling, a date or a time. Column names seldom look so.
 _FIGURE = (
@@ -47,21 +47,21 @@ class RawTable:
     def _stripped(self) -> pl.Series:
         return pl.concat(self.cells.get_columns()).str.strip_chars(PADDING).fill_null("")
 
-    def _mask(self, flags: pl.Series) -> Mask:
-        return flags.to_numpy().reshape(self.cells.width, len(self)).T
+    def _by_row(self, stacked: pl.Series) -> NDArray[Any]:
+        return stacked.to_numpy().reshape(self.cells.width, len(self)).T
 
     @cached_property
     def filled(self) -> Mask:
-        return self._mask(self._stripped != "")
+        return self._by_row(self._stripped != "")
 
     @cached_property
     def figures(self) -> Mask:
-        return self._mask(self._stripped.str.contains(_FIGURE))
+        return self._by_row(self._stripped.str.contains(_FIGURE))
 
     @cached_property
     def words(self) -> Mask:
-        missing = self._stripped.str.to_lowercase().is_in(MISSING_NUMBER)
-        return self._mask(~missing) & ~self.figures
+        missing: Mask = self._by_row(self._stripped.str.to_lowercase().is_in(MISSING_NUMBER))
+        return ~missing & ~self.figures
 
     def row(self, index: int) -> list[str]:
         return [(cell or "").strip(PADDING) for cell in self.cells.row(index)]
@@ -74,18 +74,16 @@ class RawTable:
 
     def recurring(self, index: int) -> Mask:
         """Which cells of a row appear again in their column."""
-        table = self._stripped.to_numpy().reshape(self.cells.width, len(self)).T
+        table = self._by_row(self._stripped)
         again: Mask = ((table == table[index]).sum(axis=0) > 1) & self.filled[index]
         return again
 
-    def blank_in(self, columns: list[str]) -> Mask:
+    def blank_in(self, positions: Iterable[int]) -> Mask:
         """Which rows have nothing in these columns. Each looks only at the rows still in doubt."""
-        rows = np.arange(len(self))
-        for column in columns:
-            if not len(rows):
+        blank = np.ones(len(self), bool)
+        for at in positions:
+            if not blank.any():
                 break
-            cells = self.cells[column].gather(rows).str.strip_chars(PADDING)
-            rows = rows[(cells == "").fill_null(True).to_numpy()]
-        blank = np.zeros(len(self), dtype=bool)
-        blank[rows] = True
+            cells = self.cells.to_series(at).filter(blank).str.strip_chars(PADDING)
+            blank[blank] = (cells == "").fill_null(True).to_numpy()
         return blank

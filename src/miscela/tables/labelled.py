@@ -17,10 +17,10 @@ _CELL_BYTES = 48  # while a cell is a Python object
 
 
 def read_labelled(
-    path: Path, name: str, options: ReadOptions, notes: list[str]
+    path: Path, options: ReadOptions, notes: list[str]
 ) -> tuple[RawRows, dict[str, CodebookEntry]]:
     """The rows with their numeric codes, and what the file says of each column."""
-    is_stata = path.suffix.lower() == ".dta"
+    name, is_stata = str(path), path.suffix.lower() == ".dta"
     kind = "a Stata" if is_stata else "an SPSS"
     reader = pyreadstat.read_dta if is_stata else pyreadstat.read_sav
     read = partial(reader, path.absolute(), encoding=options.encoding, output_format="polars")

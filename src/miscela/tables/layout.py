@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -11,9 +12,10 @@ import polars as pl
 from miscela.arrays import Floats
 from miscela.errors import InputError
 from miscela.tables.asides import BRIEF_SUMMARY, SUMMARY, Asides
-from miscela.tables.grid import Mask, RawTable
+from miscela.tables.grid import RawTable
 from miscela.tables.options import ReadOptions
-from miscela.tables.table import ROW_NAMES, RawRows, distinct_names, excerpt
+from miscela.tables.table import ROW_NAMES, Mask, RawRows, distinct_names, excerpt
+from miscela.words import counted
 
 _MARGIN_CELLS = 100_000
 _REMARK = re.compile(r"(?i)[#*†©(`]|.*:|sep=|(sources?|notes?|quelle|exported|generated|end of)\b")
@@ -41,27 +43,24 @@ def cut_table(
     for grid in grids:
         if options.skip_rows:
             grid = grid[grid.lines > options.skip_rows]
-        is_blank = grid.blank_in(grid.cells.columns)
-        rows = grid[~is_blank] if is_blank.any() else grid
-        if not len(rows):
+        is_blank = grid.blank_in(range(grid.cells.width))
+        if is_blank.all():
             continue
-        if layout is None:
-            layout = _find_layout(rows, options, notes)
-            rows = rows[int(np.searchsorted(rows.lines, layout.first_line)) :]
+        layout = layout or _find_layout(grid[~is_blank], options, notes)
+        is_within = grid.lines >= layout.first_line
+        rows = grid[is_within & ~is_blank]
         if grid.is_last and (footer := _count_footer(rows, layout, options)):
             notes.append(_skipped(rows[-footer:], "below the table"))
             rows = rows[:-footer]
         if len(rows):
-            is_within = grid.lines >= layout.first_line
             is_within &= (grid.lines <= rows.lines[-1]) | (not grid.is_last)
-            is_spacer = is_blank & ~_is_all_missing(grid, layout)
-            if (is_within & is_blank & ~is_spacer).any():
-                rows = grid[is_within & ~is_spacer]
-            empty_rows += int((is_within & is_spacer).sum())
-            yield _piece(asides.removed(rows, layout.header, layout.numeric), layout, options)
+            is_spacer = is_within & is_blank & ~_is_all_missing(grid, layout)
+            empty_rows += int(is_spacer.sum())
+            rows = asides.removed(grid[is_within & ~is_spacer], layout.header, layout.numeric)
+            yield _piece(rows, layout, options)
     notes.extend(asides.notes())
     if empty_rows:
-        notes.append(f"Skipped {empty_rows:,} empty row{'s' * (empty_rows > 1)}.")
+        notes.append(f"Skipped {counted(empty_rows, 'empty row')}.")
 
 
 def _is_all_missing(grid: RawTable, layout: Layout) -> Mask:
@@ -113,7 +112,7 @@ def _find_layout(grid: RawTable, options: ReadOptions, notes: list[str]) -> Layo
     rows = grid[body:]
 
     def is_empty(position: int) -> bool:
-        return bool(rows.blank_in([rows.cells.columns[position]]).all())
+        return bool(rows.blank_in([position]).all())
 
     names = [""] * width
     if has_header:
@@ -127,20 +126,18 @@ def _find_layout(grid: RawTable, options: ReadOptions, notes: list[str]) -> Layo
             names[0] = ROW_NAMES
     else:
         notes.append("There is no header, so the columns are called x0, x1 and so on.")
-    kept = [position for position, name in enumerate(names) if name or not is_empty(position)]
-    distinct = distinct_names(names[position] for position in kept)
+    kept = {at: name for at, name in enumerate(names) if name or not is_empty(at)}
+    columns = dict(zip(kept, distinct_names(kept.values()), strict=True))
     notes.extend(
-        f"A second column {names[position]!r} is called {name!r}."
-        for position, name in zip(kept, distinct, strict=True)
-        if names[position] not in ("", name)
+        f"A second column {kept[at]!r} is called {name!r}."
+        for at, name in columns.items()
+        if kept[at] not in ("", name)
     )
     first_line = int(grid.lines[body - 1] + 1 if has_header else grid.lines[start])
-    columns, positions = dict(zip(kept, distinct, strict=True)), np.flatnonzero(numeric).tolist()
+    positions = frozenset(np.flatnonzero(numeric).tolist())
     # A row of data could equal a header of figures, or one of a word or two above text.
     is_plain = has_header and (top.words[start, numeric].any() if positions else width > 2)
-    return Layout(
-        first_line, columns, frozenset(positions), top.row(start)[:width] * bool(is_plain)
-    )
+    return Layout(first_line, columns, positions, top.row(start)[:width] * bool(is_plain))
 
 
 def _tidy(name: str) -> str:
@@ -197,7 +194,7 @@ def _find_start(top: RawTable, numeric: Mask, width: int) -> tuple[int, bool]:
 
 def _is_numbered_header(top: RawTable, row: int, numeric: Mask) -> bool:
     """Names that pass for data, such as 0, 1, 2 or 1990, 2005 or 5mg, 10mg, found nowhere below."""
-    names, values = (np.array(top.row(at))[top.figures[at]].tolist() for at in (row, -1))
+    names, values = ([*compress(top.row(at), top.figures[at])] for at in (row, -1))
     is_named_above = row > 0 and 2 * top.words[row - 1, numeric].sum() > numeric.sum()
     if len(names) < 2 or is_named_above or top.recurring(row).any():
         return False
@@ -237,11 +234,9 @@ def _is_units(top: RawTable, row: int, numeric: Mask) -> bool:
         return False
     if re.fullmatch("[-=:+ ]+", top.quoted(row)):
         return True  # A rule, or the units of columns that have none.
-    labels = [
-        cell for cell, kept in zip(top.row(row), top.words[row] & numeric, strict=True) if kept
-    ]
-    is_alone = len(set(labels)) > 1 and not top.filled[row, ~numeric].any()
-    return is_alone or any(_UNIT.fullmatch(label) for label in labels)
+    labels = {*compress(top.row(row), top.words[row] & numeric)}
+    is_alone = len(labels) > 1 and not top.filled[row, ~numeric].any()
+    return is_alone or any(map(_UNIT.fullmatch, labels))
 
 
 def _count_footer(grid: RawTable, layout: Layout, options: ReadOptions) -> int:
@@ -285,25 +280,21 @@ def _is_brief_summary(end: RawTable, row: int, position: int) -> bool:
 
 def _piece(grid: RawTable, layout: Layout, options: ReadOptions) -> RawRows:
     width = max(layout.columns, default=0) + 1
-    columns = grid.cells.get_columns()
-    outside = [cells.name for at, cells in enumerate(columns) if at not in layout.columns]
-    if (is_long := ~grid.blank_in(outside)).any():
+    columns = dict(enumerate(grid.cells))
+    if (is_long := ~grid.blank_in(columns.keys() - layout.columns)).any():
         advice = "Text that holds the separator needs quotation marks around it."
         raise _ragged_error(grid, int(is_long.argmax()), width, advice)
     if not options.pad_rows and (is_short := grid.fields < width).any():
         advice = "Complete it, or pass --pad-rows if only values at the end are missing."
         raise _ragged_error(grid, int(is_short.argmax()), width, advice)
     absent = pl.Series(dtype=pl.String).extend_constant(None, len(grid))
-    cells = {
-        name: columns[position] if position < len(columns) else absent
-        for position, name in layout.columns.items()
-    }
+    cells = {name: columns.get(position, absent) for position, name in layout.columns.items()}
     return RawRows(pl.DataFrame(cells), grid.span)
 
 
 def _ragged_error(grid: RawTable, row: int, width: int, advice: str) -> InputError:
     count = grid.fields[row]
-    fault = f"has {count} field{'s' * int(count != 1)} where the table has {width}"
+    fault = f"has {counted(count, 'field')} where the table has {width}"
     if count == width:
         fault = "has a value in a column that has no name and was empty until there"
     return InputError(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from miscela.errors import InputError
 
 
-@dataclass(frozen=True)
+@dataclass
 class ReadOptions:
     """How to read a table. Whatever is left at None is worked out from the file.
 
@@ -39,18 +39,19 @@ class ReadOptions:
     order: str | Sequence[str] | None = None
 
     def __post_init__(self) -> None:
-        spelled = {"tab": "\t", "\\t": "\t", "space": " "}
-        if self.separator in spelled:
-            object.__setattr__(self, "separator", spelled[self.separator])
+        if self.separator is not None:
+            spelled = {"tab": "\t", "\\t": "\t", "space": " "}
+            self.separator = spelled.get(self.separator, self.separator)
+            if len(self.separator.encode()) != 1:
+                raise InputError(
+                    "--separator must be one ASCII character, 'tab' or 'space': "
+                    f"{self.separator!r}."
+                )
         missing = [self.missing] if isinstance(self.missing, str | int | float) else self.missing
-        object.__setattr__(self, "missing", tuple(str(text).strip() for text in missing))
+        self.missing = tuple(str(text).strip() for text in missing)
         if self.order is not None:
             given = self.order.split(",") if isinstance(self.order, str) else self.order
-            object.__setattr__(self, "order", [*dict.fromkeys(str(x).strip() for x in given)])
-        if self.separator is not None and len(self.separator.encode()) != 1:
-            raise InputError(
-                f"--separator must be one ASCII character, 'tab' or 'space': {self.separator!r}."
-            )
+            self.order = [*dict.fromkeys(str(x).strip() for x in given)]
         if self.quote and len(self.quote.encode()) != 1:
             raise InputError(f"--quote must be one ASCII character or empty: {self.quote!r}.")
         if self.decimal not in (None, ".", ","):

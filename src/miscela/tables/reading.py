@@ -20,8 +20,8 @@ from miscela.machine import claim_polars
 from miscela.tables.folders import list_parts
 from miscela.tables.frames import stored_index, to_polars
 from miscela.tables.options import ReadOptions
-from miscela.tables.sources import InputFiles, Share, array_piece, stamp_of
-from miscela.tables.table import ROW_NAMES, RawRows, Span, Table, excerpt, sides_of
+from miscela.tables.sources import InputFiles, array_piece, stamp_of
+from miscela.tables.table import ROW_NAMES, RawRows, Span, Table, excerpt
 from miscela.tables.values import Spelling, find_orders, find_spellings, read_values, unpacked
 
 _INDEX = re.compile(rf"__index_level_\d+__|__null_dask_index__|Unnamed: 0(\.\d+)?|{ROW_NAMES}")
@@ -45,17 +45,16 @@ def read_table(source: Any, options: ReadOptions | None = None) -> Table:
 def read_censored(cells: Sequence[str | None], description: str) -> Floats:
     """Text that must all be numbers, gaps or limits, as the cells that `censoring` describes."""
     claim_polars()
-    text, options = pl.DataFrame({"x": pl.Series(cells, dtype=pl.String)}), ReadOptions()
+    text, options = pl.DataFrame({"x": cells}, {"x": pl.String}), ReadOptions()
     spellings = find_spellings(text, options, False, [], all_numbers=True)
-    frame, faults, _ = read_values(text, spellings, options)
-    for row, *_ in faults.values():
+    table = read_values(Table(description, text, text, ()), spellings, options)
+    for is_bad, _ in table.faults.values():
+        row = int(is_bad.argmax())
         raise InputError(
             f"In {description}, row {row}, {excerpt(str(cells[row]))} is not plainly a number, or "
             "a limit such as '<0.5'. Correct it, or make it missing."
         )
-    values = frame["x"].cast(pl.Float64)
-    sides = sides_of(text["x"]) * values.is_not_null().to_numpy()
-    return censoring.censored(values.to_numpy(), sides)
+    return censoring.censored(table.frame["x"].cast(pl.Float64).to_numpy(), table.sides("x"))
 
 
 def _settled(
@@ -63,28 +62,26 @@ def _settled(
 ) -> tuple[Table, dict[str, Spelling]]:
     """The table that these pieces make, and how they spell its numbers."""
     name, texts = (files.name, files.text_files.values()) if files else ("the data", ())
-    cells = _join(name, pieces)
+    if all(piece.cells.is_empty() for piece in pieces):
+        raise InputError(f"There are no rows of data in {name}.")
+    table = Table.of(name, pieces)
+    cells = table.cells
     spellings = find_spellings(cells, options, any(x.dialect[0] == "," for x in texts), notes)
-    frame, faults, censored = read_values(cells, spellings, options)
-    orders, codebook = find_orders(cells, frame, options), files.codebook if files else {}
-    if nominal := {name: own for name, own in codebook.items() if own.is_nominal(frame[name])}:
-        cells = cells.with_columns(own.as_text(cells[name]) for name, own in nominal.items())
-    table = Table(
-        name,
-        frame,
-        cells,
-        tuple(piece.span for piece in pieces),
-        tuple(dict.fromkeys(notes)),
-        faults,
+    table = read_values(table, spellings, options)
+    codebook = files.codebook if files else {}
+    nominal = {name: own for name, own in codebook.items() if own.is_nominal(table.frame[name])}
+    table = replace(
+        table,
+        notes=tuple(dict.fromkeys(notes)),
+        cells=cells.with_columns(own.as_text(cells[name]) for name, own in nominal.items()),
         index=frozenset(filter(_INDEX.fullmatch, cells.columns)).union(
             files.index if files else ()
         ),
+        keys=frozenset(files.keys if files else ()),
+        codebook=codebook,
         decimal="," if any(each.decimal == "," for each in spellings.values()) else ".",
         needs_mark=any(codecs.lookup(text.encoding).name != "utf-8" for text in texts),
-        censored=censored,
-        orders=orders,
-        codebook=codebook,
-        keys=frozenset(files.keys if files else ()),
+        orders=find_orders(table, options),
     )
     return table, spellings
 
@@ -125,7 +122,7 @@ class TableStream:
         """One pass, in file order. Named columns come alone; with `check`, a bad cell raises."""
         names = None if columns is None else list(dict.fromkeys(self.head.find(columns)))
         for piece in self._pieces(names and self._stored(names)):
-            batch = self._typed(piece.cells, [piece])
+            batch = self._typed([piece])
             if check:
                 batch.check(names or ())
             yield batch
@@ -144,24 +141,20 @@ class TableStream:
         if not given:
             return self
         cells = pl.DataFrame(given)
-        text = read_values(cells, {}, self._options).frame
-        other = copy.copy(self)
-        other.head = replace(
-            head,
-            frame=head.frame.with_columns(text),
+        text = read_values(Table(self.name, cells, cells, ()), {}, self._options)
+        other = self._with_head(
+            frame=head.frame.with_columns(text.frame),
             faults={name: fault for name, fault in head.faults.items() if name not in given},
             censored=head.censored.difference(given),
-            orders={**head.orders, **find_orders(cells, text, self._options)},
+            orders={**head.orders, **find_orders(text, self._options)},
         )
         other._spellings = {name: s for name, s in self._spellings.items() if name not in given}
         return other
 
     def with_orders(self, orders: Mapping[str, tuple[str, ...]]) -> "TableStream":
         """A copy whose columns of text have these orders, unless they have their own."""
-        other = copy.copy(self)
         text = {name: x for name, x in orders.items() if self.head.frame[name].dtype == pl.String}
-        other.head = replace(self.head, orders={**text, **self.head.orders})
-        return other
+        return self._with_head(orders={**text, **self.head.orders})
 
     def note(self, sentences: Iterable[str]) -> None:
         """Add to the notes those that are not there yet."""
@@ -181,28 +174,31 @@ class TableStream:
         other.head = other._unpacked(self.head)
         return other, names
 
-    def shares(self) -> list[Share]:
+    def shares(self) -> list[InputFiles]:
         """The table in pieces that other processes can read, each on its own."""
         self._check_unchanged()
         return list(self._source.shares(self.head.cells.columns))
 
-    def read_share(self, share: Share, columns: Sequence[str]) -> Table:
-        if stamp_of(share.part) != share.stamp:
-            raise _changed(str(share.part))
+    def read_share(self, share: InputFiles, columns: Sequence[str]) -> Table:
+        if stamp_of(part := share.parts[0]) != share.stamp:
+            raise _changed(str(part))
         names = self._stored(columns)
-        pieces = list(self._source.pieces([], names, in_batches=False, share=share))
-        is_empty = not any(piece.cells.height for piece in pieces)
-        cells = self.head.cells[names].clear() if is_empty else _join(self.name, pieces)
-        return self._typed(cells, pieces)
+        pieces = [piece for piece in share.pieces([], names, in_batches=False) if len(piece.cells)]
+        return self._typed(pieces or [array_piece(self.head.cells[names].clear(), self.name)])
 
     def without_rows(self) -> "TableStream":
         """A copy that is small enough to send to another process, to read shares there."""
-        light = copy.copy(self)
-        frame, cells = self.head.frame.clear(), self.head.cells.clear()
-        light.head = Table(self.name, frame, cells, (), orders=self.head.orders)
-        light._source, light._stamps = copy.copy(self._source), {}
-        light._source.forget_parts()
+        head = self.head
+        light = self._with_head(
+            frame=head.frame.clear(), cells=head.cells.clear(), spans=(), faults={}
+        )
+        del light._source, light._stamps
         return light
+
+    def _with_head(self, **changes: Any) -> "TableStream":
+        other = copy.copy(self)
+        other.head = replace(self.head, **changes)
+        return other
 
     def _pieces(self, names: list[str] | None) -> Iterator[RawRows]:
         notes: list[str] = []
@@ -218,16 +214,13 @@ class TableStream:
     def _stored(self, columns: Sequence[str]) -> list[str]:
         return list({_packed(x) if _packed(x) in self._widths else x: None for x in columns})
 
-    def _typed(self, cells: pl.DataFrame, pieces: list[RawRows]) -> Table:
-        frame, faults, censored = read_values(cells, self._spellings, self._options)
-        spans = tuple(piece.span for piece in pieces)
-        return self._unpacked(Table(self.name, frame, cells, spans, (), faults, censored=censored))
+    def _typed(self, pieces: list[RawRows]) -> Table:
+        table = Table.of(self.name, pieces)
+        return self._unpacked(read_values(table, self._spellings, self._options))
 
     def _unpacked(self, table: Table) -> Table:
         for name in filter(table.cells.__contains__, self._widths):
-            columns, fault = unpacked(table.cells[name], self._widths[name])
-            faults = {**table.faults, f"{name}[0]": fault} if fault else table.faults
-            table = replace(table, frame=table.frame.with_columns(columns), faults=faults)
+            table = unpacked(table, name, self._widths[name])
         return table
 
     def _read_stamps(self) -> dict[str, tuple[int, ...]]:
@@ -300,13 +293,3 @@ def _changed(name: str) -> InputError:
         f"{name} changed while it was being read, so the passes would not agree. "
         "Wait until it is complete, or work on a copy."
     )
-
-
-def _join(name: str, pieces: list[RawRows]) -> pl.DataFrame:
-    if all(piece.cells.is_empty() for piece in pieces):
-        raise InputError(f"There are no rows of data in {name}.")
-    try:
-        return pl.concat([piece.cells for piece in pieces], how="vertical_relaxed")
-    except pl.exceptions.PolarsError as error:
-        reason = str(error).partition("\n")[0]
-        raise InputError(f"The files of {name} differ in a column's type: {reason}.") from error

@@ -1,6 +1,7 @@
 """Which columns are measurements, and why the others are not."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -72,6 +73,19 @@ class Role(StrEnum):
     OTHER = "neither numbers nor text"
 
 
+_NUMBERED = (Role.FLAG, Role.CODE)
+_DISCRETE = (*_NUMBERED, Role.CATEGORY)
+_FITTABLE = (*_DISCRETE, Role.MEASUREMENT)
+_COMPARABLE = (*_DISCRETE, Role.CLASS, Role.LABEL, Role.YEAR, Role.KEY)
+
+
+class _Roles(dict[str, Role]):
+    """By column, in the table's order."""
+
+    def having(self, *kinds: Role) -> list[str]:
+        return [name for name, role in self.items() if role in kinds]
+
+
 @dataclass(frozen=True)
 class ColumnChoice:
     """The columns to fit, and what became of the others.
@@ -107,72 +121,78 @@ def choose_columns(
     named, the `domain` says what kind to look for, and `required` ones are taken besides.
     `every_kind` takes codes and categories too, but for those whose names say that they are labels.
     """
-    taken = set(table.find(reserved))
-    roles = {
-        values.name: _role(values, table.given(values.name))
-        for values in table.frame.iter_columns()
-        if values.name not in taken
-    }
-    for name in table.index & roles.keys():
-        is_aside = roles[name] not in (Role.MEASUREMENT, Role.CODE, Role.FLAG, Role.CATEGORY)
-        # A blank first name is only a hint, which decimals and categories outweigh.
-        is_hint = name == ROW_NAMES and not _is_whole(table.frame[name])
-        roles[name] = roles[name] if is_aside or is_hint else Role.INDEX
-    roles |= dict.fromkeys(table.keys & roles.keys(), Role.KEY)
-    if every_kind and columns is None:
-        roles |= {name: Role.CLASS for name in roles if _is_label(name, roles)}
-        kinds = (Role.MEASUREMENT, Role.CODE, Role.FLAG, Role.CATEGORY)
-        used = [name for name, role in roles.items() if role in kinds or name in required]
-        used = used or _default_columns(table, roles, domain, required)[0]
-        categorical = [name for name in used if not table.frame[name].dtype.is_numeric()]
-    elif columns is None:
-        used, categorical = _default_columns(table, roles, domain, required)
-    else:
-        used = table.find([columns] if isinstance(columns, str) else columns)
+    roles = _find_roles(table, table.find(reserved))
+    if columns is not None:
+        if not (used := table.find(columns)):
+            raise InputError("--columns names no column.")
         _check_named(table, used, roles)
-        categorical = [name for name in used if not table.frame[name].dtype.is_numeric()]
-        numbers = {*used} - {*categorical, *required}
-        # Yes-or-no items are categories whether or not they are named.
-        if not (domain or every_kind) and all(roles[name] is Role.FLAG for name in numbers):
-            categorical = [name for name in used if name in {*categorical, *numbers}]
         for name in sorted({*required} - {*used}):
             raise InputError(f"--family names {name!r}, which is not among --columns.")
+        categorical = _not_numeric(table, used)
+        numbers = {*used} - {*categorical, *required}
+        # Yes-or-no items are categories whether or not they are named.
+        if not (domain or every_kind) and numbers <= {*roles.having(Role.FLAG)}:
+            categorical = [name for name in used if name in {*categorical, *numbers}]
+    elif every_kind:
+        # Known classes would decide the groups, and are better compared with them.
+        for name in roles.having(Role.CATEGORY):
+            if len(roles) > 1 and _KNOWN_CLASS.fullmatch(_words_of(name)):
+                roles[name] = Role.CLASS
+        used = [name for name, role in roles.items() if role in _FITTABLE or name in required]
+        categorical = _not_numeric(table, used)
+    else:
+        suitable, categorical = _suitable(table, roles, domain)
+        _check_named(table, required, roles)
+        wanted = {*suitable, *required}
+        used = [name for name in roles if name in wanted]
+        if not (used or (domain and domain.is_discrete)):
+            # The check of their cells will name the first that is unsuited.
+            used = roles.having(Role.MEASUREMENT)
+    if not used:
+        raise _nothing_to_fit(table, roles, domain or REAL)
     table.check(used)
 
-    chosen = set(used)
-    others = {name: role for name, role in roles.items() if name not in chosen}
-    skipped = {name: str(role) if columns is None else "not named" for name, role in others.items()}
+    for name in used:
+        del roles[name]
+    skipped = {name: str(role) if columns is None else "not named" for name, role in roles.items()}
     if columns is None and domain and domain.rule:
-        unsuited = (name for name, role in others.items() if role is Role.MEASUREMENT)
-        skipped |= dict.fromkeys(unsuited, f"not all {domain.rule}")
-    comparable_kinds = (Role.CATEGORY, Role.CLASS, Role.LABEL, Role.FLAG, Role.CODE, Role.YEAR)
-    comparable = [
+        skipped |= dict.fromkeys(roles.having(Role.MEASUREMENT), f"not all {domain.rule}")
+    comparable = tuple(
         name
-        for name, role in others.items()
-        if role in (*comparable_kinds, Role.KEY)
-        and name not in table.faults
-        and _has_few_values(table.frame[name])
-    ]
+        for name in roles.having(*_COMPARABLE)
+        if name not in table.faults and _has_few_values(table.frame[name])
+    )
     guessed = [] if columns else [name for name in used if name not in {*categorical, *required}]
     warnings = tuple(filter(None, (_warning_for(table, name) for name in guessed[:_MOST_CHECKED])))
-    return ColumnChoice(tuple(used), tuple(categorical), skipped, tuple(comparable), warnings)
+    return ColumnChoice(tuple(used), tuple(categorical), skipped, comparable, warnings)
 
 
-def _is_label(name: str, roles: dict[str, Role]) -> bool:
-    """Known classes would decide the groups, and are better compared with them."""
-    is_named = _KNOWN_CLASS.fullmatch(_words_of(name))
-    return bool(is_named and roles[name] is Role.CATEGORY and len(roles) > 1)
+def _find_roles(table: Table, reserved: list[str]) -> _Roles:
+    roles = _Roles()
+    for values in table.frame:
+        if (name := values.name) in reserved:
+            continue
+        roles[name] = Role.KEY if name in table.keys else _role(values, table.given(name))
+        # A blank first name is only a hint, which decimals and categories outweigh.
+        is_hint = name == ROW_NAMES and not _is_whole(values)
+        if name in table.index and roles[name] in _FITTABLE and not is_hint:
+            roles[name] = Role.INDEX
+    return roles
+
+
+def _not_numeric(table: Table, names: list[str]) -> list[str]:
+    return [name for name in names if not table.frame[name].dtype.is_numeric()]
 
 
 def _warning_for(table: Table, column: str) -> ReadingWarning | None:
-    name, values = _words_of(column), table.frame[column]
-    is_count = column in ("n", "N") and column == table.frame.columns[-1] and _is_whole(values)
-    if table.frame.width > 1 and (is_count or _FREQUENCY.fullmatch(name)):
+    name, values, columns = _words_of(column), table.frame[column], table.frame.columns
+    is_count = column in ("n", "N") and column == columns[-1] and _is_whole(values)
+    if len(columns) > 1 and (is_count or _FREQUENCY.fullmatch(name)):
         return ReadingWarning(
             f"Column {column!r} was fitted as a measurement. If it says how much each row counts, "
             "pass it to --weights instead."
         )
-    is_first = table.frame.width > 1 and not table.frame.get_column_index(column)
+    is_first = len(columns) > 1 and column == columns[0]
     is_rising = is_first and len(values) >= 20 and (values.diff() > 0).all()
     if (is_rising or _MAY_IDENTIFY.fullmatch(name)) and _is_whole(values):
         return ReadingWarning(
@@ -190,57 +210,39 @@ def _words_of(column: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", re.sub("([a-z])([A-Z])", r"\1 \2", column))).lower()
 
 
-def _default_columns(
-    table: Table, roles: dict[str, Role], domain: Domain | None, required: Collection[str]
-) -> tuple[list[str], list[str]]:
-    suitable, categorical = _suitable(table, roles, domain)
-    if required:
-        _check_named(table, list(required), roles)
-    wanted = {*suitable, *required}
-    if wanted:
-        return [name for name in roles if name in wanted], categorical
-    domain = domain or REAL
-    measurements = [name for name, role in roles.items() if role is Role.MEASUREMENT]
-    if measurements and not domain.is_discrete:
-        return measurements, []  # The check of their cells will name the first that is unsuited.
+def _nothing_to_fit(table: Table, roles: _Roles, domain: Domain) -> InputError:
     kind = f"{domain.plural} ({domain.rule})" if domain.rule else domain.plural
     reasons = "; ".join(f"{name!r} is {role}" for name, role in list(roles.items())[:12])
-    raise InputError(
+    return InputError(
         f"Found no {kind} to fit in {table.name} ({reasons or 'no column is left'}). "
         "Name the columns with --columns, or check --separator and --skip-rows."
     )
 
 
-def _suitable(
-    table: Table, roles: dict[str, Role], domain: Domain | None
-) -> tuple[list[str], list[str]]:
+def _suitable(table: Table, roles: _Roles, domain: Domain | None) -> tuple[list[str], list[str]]:
     """The columns that lie in a domain, and those of them that are categories."""
-
-    def having(*kinds: Role) -> list[str]:
-        return [name for name, role in roles.items() if role in kinds]
-
+    frame, measurements = table.frame, roles.having(Role.MEASUREMENT)
     if domain and domain.is_coded:
-        few = [name for name in having(Role.MEASUREMENT) if _is_scale(table.frame[name])]
-        discrete = having(Role.FLAG, Role.CODE, Role.CATEGORY) + few
+        discrete = roles.having(*_DISCRETE) + [x for x in measurements if _is_scale(frame[x])]
         return discrete, discrete
+    codes, categories = roles.having(Role.CODE), roles.having(Role.CATEGORY)
     if domain and domain.rule:
-        numbers = having(Role.MEASUREMENT, *[Role.CODE] * domain.is_discrete)
-        return [
-            name for name in numbers if not domain.outside(table.frame[name].to_numpy()).any()
-        ], []
+        numbers = measurements + codes * domain.is_discrete
+        return [name for name in numbers if not domain.outside(frame[name].to_numpy()).any()], []
     # These are codes too, which their file has labelled.
-    labelled = [name for name in having(Role.CATEGORY) if name in table.codebook and not domain]
-    if measurements := having(Role.MEASUREMENT):
+    labelled = [name for name in categories if name in table.codebook and not domain]
+    if measurements:
         # A bell curve can collapse onto one value of a code, and so decide the groups alone.
         # Where codes are the bulk of the table, though, they are its substance: rating scales.
-        n_ratings = sum(_is_rating_with_codes(table.frame[name]) for name in measurements[:100])
-        n_codes = len(having(Role.CODE)) + len(labelled) + n_ratings
-        if n_codes > max(len(measurements) - n_ratings, 2):
-            return having(Role.MEASUREMENT, Role.CODE) + labelled, labelled
+        n_ratings = sum(_is_rating_with_codes(frame[name]) for name in measurements[:100])
+        if len(codes + labelled) + n_ratings > max(len(measurements) - n_ratings, 2):
+            return measurements + codes + labelled, labelled
         return measurements, []
-    discrete = having(Role.FLAG, Role.CODE) + labelled
-    if domain is None and len(having(Role.FLAG, Role.CODE)) <= len(having(Role.CATEGORY)):
-        discrete = having(Role.FLAG, Role.CODE, Role.CATEGORY)
+    numbered = roles.having(*_NUMBERED)
+    if domain is None and len(numbered) <= len(categories):
+        discrete = roles.having(*_DISCRETE)
+    else:
+        discrete = numbered + labelled
     return discrete, discrete
 
 
@@ -248,11 +250,8 @@ def _is_scale(values: pl.Series) -> bool:
     return _is_whole(values) and values.drop_nulls().n_unique() <= _MOST_RATINGS
 
 
-def _check_named(table: Table, names: list[str], roles: dict[str, Role]) -> None:
-    if not names:
-        raise InputError("--columns names no column.")
-    if len(set(names)) < len(names):
-        repeated = [name for name in dict.fromkeys(names) if names.count(name) > 1]
+def _check_named(table: Table, names: Collection[str], roles: _Roles) -> None:
+    if repeated := [name for name, count in Counter(list(names)).items() if count > 1]:
         raise InputError(f"--columns names {listing(repeated)} more than once.")
     for name in names:
         if name not in roles:
@@ -358,9 +357,8 @@ def _restarts_counting(values: Floats) -> bool:
 
 def _identifier_role(name: str, values: Floats, distinct: Floats, cells: pl.Series) -> Role | None:
     is_unique = len(distinct) == len(values)
-    if _IDENTIFIER.fullmatch(name) or (is_unique and _IDENTIFIER_IF_UNIQUE.fullmatch(name)):
-        return Role.IDENTIFIER
-    if _ENDS_IN_ID.fullmatch(name):
+    is_named = _IDENTIFIER.fullmatch(name) or _ENDS_IN_ID.fullmatch(name)
+    if is_named or (is_unique and _IDENTIFIER_IF_UNIQUE.fullmatch(name)):
         return Role.IDENTIFIER
     if _MEASURED.fullmatch(name):
         return None
@@ -369,14 +367,15 @@ def _identifier_role(name: str, values: Floats, distinct: Floats, cells: pl.Seri
     if is_unique and len(values) >= 5:
         steps = np.diff(values)
         is_complete = distinct[-1] - distinct[0] == len(values) - 1
-        is_counting = (steps > 0).all() and (steps == 1).mean() >= 0.8  # Some rows were removed.
-        is_counting |= (steps > 0).all() and bool(_RENAMED_BLANK.fullmatch(cells.name))
-        if (is_counting and (distinct[0] <= 1 or len(values) >= 20)) or (
-            is_complete and len(values) >= 20
-        ):
+        # Some rows may have been removed.
+        is_dense = (steps == 1).mean() >= 0.8 or _RENAMED_BLANK.fullmatch(cells.name)
+        is_counting = (steps > 0).all() and is_dense
+        is_long = len(values) >= 20
+        if (is_counting and (is_long or distinct[0] <= 1)) or (is_complete and is_long):
             return Role.ROW_NUMBER
     if cells.dtype != pl.String or len(distinct) <= MOST_CODES:
         return None
-    is_zero_padded = cells.head(2000).str.contains(r"^\s*0[0-9]{2,}\s*$").any()
-    is_long = cells.head(2000).str.contains(r"^\s*-?[0-9]{17,}\s*$").mean() == 1
-    return Role.IDENTIFIER if is_zero_padded or is_long else None
+    matches = cells.head(2000).str.contains
+    is_zero_padded = matches(r"^\s*0[0-9]{2,}\s*$").any()
+    has_many_digits = matches(r"^\s*-?[0-9]{17,}\s*$").mean() == 1
+    return Role.IDENTIFIER if is_zero_padded or has_many_digits else None

@@ -1,15 +1,16 @@
 """A table in memory, and where each of its rows came from."""
 
 import difflib
-import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, cast
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from miscela.arrays import Array, Floats, Integers
 from miscela.censoring import ABOVE, BELOW
@@ -21,6 +22,8 @@ DEFUSED = r"^'(\s*[=+\-@])"
 MOST_COLUMNS = 65_536
 ROW_NAMES = "row_name"
 _GREATEST = 1e150
+
+Mask = NDArray[np.bool_]
 
 
 class RowNote(str):
@@ -57,17 +60,10 @@ class RawRows(NamedTuple):
 
 
 class Fault(NamedTuple):
-    """The first cell that keeps a column from being used, and what is wrong with it."""
+    """The cells that keep a column from being used, and what is wrong with them."""
 
-    row: int
+    is_bad: Mask
     complaint: str
-    rows: Integers | None = None
-    """Those of all such cells."""
-
-    def among(self, rows: Integers) -> "Fault | None":
-        """In the table of just these rows."""
-        found = np.flatnonzero(np.isin(rows, self.row if self.rows is None else self.rows))
-        return Fault(int(found[0]), self.complaint, found) if len(found) else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +98,16 @@ class Table:
     orders: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     codebook: Mapping[str, CodebookEntry] = field(default_factory=dict)
     keys: frozenset[str] = frozenset()
+
+    @staticmethod
+    def of(name: str, pieces: Sequence[RawRows]) -> "Table":
+        """The pieces one below the other, with their cells for values."""
+        try:
+            cells = pl.concat([piece.cells for piece in pieces], how="vertical_relaxed")
+        except pl.exceptions.PolarsError as error:
+            reason = first_line(error)
+            raise InputError(f"The files of {name} differ in a column's type: {reason}.") from error
+        return Table(name, cells, cells, tuple(piece.span for piece in pieces))
 
     def given(self, column: str) -> pl.Series:
         """A column's cells. One that was unpacked from a list has only its values."""
@@ -144,7 +150,11 @@ class Table:
                 picked = own + numbers.start if isinstance(numbers, range) else numbers[own]
                 spans.append(span._replace(numbers=picked))
             start += len(numbers)
-        faults = {name: x for name, fault in self.faults.items() if (x := fault.among(rows))}
+        faults = {
+            name: Fault(is_bad[rows], complaint)
+            for name, (is_bad, complaint) in self.faults.items()
+            if is_bad[rows].any()
+        }
         is_run = len(rows) and rows[-1] - rows[0] < len(rows)  # which needs no copy
         index = slice(rows[0], rows[-1] + 1) if is_run else rows
         frame, cells = self.frame[index], self.cells[index]
@@ -171,13 +181,13 @@ class Table:
         cell = "an empty cell" if content in (None, "") else excerpt(str(content))
         return f"{self.place(row)}, column {column!r}: {cell}"
 
-    def cell_error(
-        self, row: int, column: str, complaint: str, rows: Integers | None = None
-    ) -> InputError:
-        """`rows` are those of all such cells, if they are known."""
-        error = CellError(f"{self.cell(row, column)} {complaint}")
-        error.column, error.fault = column, Fault(row, complaint, rows)
-        return error
+    def refuse(self, column: str, is_bad: Mask | pl.Series, complaint: str) -> None:
+        """Raise a `CellError` that names the first of these cells, if there are any."""
+        if is_bad.any():
+            fault = Fault(np.asarray(is_bad), complaint)
+            error = CellError(f"{self.cell(int(fault.is_bad.argmax()), column)} {complaint}")
+            error.column, error.fault = column, fault
+            raise error
 
     def find(self, names: Iterable[str]) -> list[str]:
         """The columns meant by `names`: exact matches, or else up to case and outer space."""
@@ -189,13 +199,14 @@ class Table:
         """Refuse a cell of these columns that is too large, or is not the number it should be."""
         for column in self.find(columns):
             if fault := self.faults.get(column):
-                raise self.cell_error(fault.row, column, fault.complaint, fault.rows)
+                self.refuse(column, *fault)
             values = self.frame[column]
-            if values.dtype.is_float() and (huge := beyond(values, _GREATEST)) is not None:
+            if values.dtype.is_float() and exceeds(values, _GREATEST):
+                sizes = values.abs().to_numpy()
                 complaint = "is infinite. Correct it, or empty it if the value is missing."
-                if math.isfinite(values[huge]):
-                    complaint = f"is too large to square. Rescale the column to within {_GREATEST}."
-                raise self.cell_error(huge, column, complaint)
+                self.refuse(column, np.isinf(sizes), complaint)
+                complaint = f"is too large to square. Rescale the column to within {_GREATEST}."
+                self.refuse(column, sizes > _GREATEST, complaint)
 
     def numbers(self, columns: Sequence[str], limits: bool = False) -> Floats:
         """The checked columns as a (rows, columns) array, with NaN for what is missing.
@@ -206,13 +217,12 @@ class Table:
         self.check(found)
         for column in found:
             values = self.frame[column]
-            is_number = values.dtype.is_numeric() or values.dtype == pl.Boolean
-            if not is_number and values.count():
-                row = values.is_not_null().arg_true()[0]
-                raise self.cell_error(row, column, "is not a number, and numbers are needed here.")
-            if column in self.censored and not limits and (sides := self.sides(column)).any():
+            if not (values.dtype.is_numeric() or values.dtype == pl.Boolean):
+                complaint = "is not a number, and numbers are needed here."
+                self.refuse(column, values.is_not_null(), complaint)
+            if column in self.censored and not limits:
                 complaint = "is censored, and exact numbers are needed here."
-                raise self.cell_error(int(np.argmax(sides != 0)), column, complaint)
+                self.refuse(column, self.sides(column) != 0, complaint)
         return self.frame[found].cast(pl.Float64).to_numpy(order="c", writable=True)
 
     def _loose_match(self, name: str, columns: list[str]) -> str:
@@ -247,20 +257,18 @@ def check_width(place: str, n_columns: int) -> None:
         )
 
 
-def is_finite(values: pl.Series) -> bool:
-    """True only without NaN or infinity. A sum is the cheapest test on a table of any shape."""
-    return not values.dtype.is_float() or math.isfinite(values.sum())
-
-
-def beyond(values: pl.Series, limit: float) -> int | None:
-    """The first row whose value is farther than this from zero."""
-    if all(abs(cast(float, end or 0.0)) <= limit for end in (values.min(), values.max())):
-        return None
-    return int((values.cast(pl.Float64).abs() > limit).arg_true()[0])
+def exceeds(values: pl.Series, limit: float) -> bool:
+    """Whether a value is farther than this from zero."""
+    return any(abs(cast(float, end or 0.0)) > limit for end in (values.min(), values.max()))
 
 
 def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", re.sub(DEFUSED, r"\1", str(name))).strip().casefold()
+
+
+def first_line(error: Exception) -> str:
+    """Of a library's message, whose other lines are for programmers."""
+    return str(error).partition("\n")[0]
 
 
 def excerpt(text: str, length: int = 60) -> str:
@@ -279,10 +287,10 @@ def distinct_names(names: Iterable[str | None]) -> list[str]:
     # Polars would take these for patterns that select other columns.
     given = [f"({name})" if re.fullmatch(r"\*|\^.*\$", name) else name for name in given]
     taken = set(given)
-    uses: dict[str, int] = {}
+    uses: Counter[str] = Counter()
     distinct = []
     for name in given:
-        uses[name] = uses.get(name, 0) + 1
+        uses[name] += 1
         if uses[name] > 1:
             while f"{name}_{uses[name]}" in taken:
                 uses[name] += 1

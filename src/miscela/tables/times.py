@@ -46,13 +46,12 @@ def time_order(table: Table, column: str, day_first: bool | None = None) -> Inte
     conventions = {True: [_DAY_FIRST], False: [_MONTH_FIRST], None: [_DAY_FIRST, _MONTH_FIRST]}
     readings = [_parse(text, dates) for dates in conventions[day_first]]
     best = min(readings, key=pl.Series.null_count)
-    if best.has_nulls():
-        complaint = "is not a date or time like the others. Write it as 2024-01-31 or 14:30."
-        raise table.cell_error(best.is_null().arg_true()[0], column, complaint)
+    complaint = "is not a date or time like the others. Write it as 2024-01-31 or 14:30."
+    table.refuse(column, best.is_null(), complaint)
     orders = [_order(reading) for reading in readings if not reading.has_nulls()]
     if not np.array_equal(orders[0], orders[-1]):
         complaint = "may have the day or the month first. Pass --day-first or --month-first."
-        raise table.cell_error((readings[0] != readings[1]).arg_true()[0], column, complaint)
+        table.refuse(column, readings[0] != readings[1], complaint)
     return orders[0]
 
 

@@ -1,9 +1,10 @@
 """What the text in a column stands for: numbers, in whichever spelling, or labels."""
 
+import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,7 @@ import polars.selectors as cs
 
 from miscela.censoring import SIGN
 from miscela.tables.options import ReadOptions
-from miscela.tables.table import DEFUSED, Fault, beyond, is_finite, sides_of
+from miscela.tables.table import DEFUSED, Fault, Table, exceeds, sides_of
 
 MISSING_TEXT = ("", ".", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null")
 # "None" and "-" can be real labels, so these are missing only among numbers, in any letter case.
@@ -41,13 +42,6 @@ class Spelling:
     doubtful: bool = False
 
 
-class TypedCells(NamedTuple):
-    frame: pl.DataFrame
-    faults: dict[str, Fault]
-    """The first in each column that has one."""
-    censored: frozenset[str]
-
-
 def find_spellings(
     cells: pl.DataFrame,
     options: ReadOptions,
@@ -75,17 +69,17 @@ def find_spellings(
     return spellings
 
 
-def read_values(
-    cells: pl.DataFrame, spellings: Mapping[str, Spelling], options: ReadOptions
-) -> TypedCells:
+def read_values(table: Table, spellings: Mapping[str, Spelling], options: ReadOptions) -> Table:
+    """The table with the values that its cells stand for, and with their faults."""
     columns, faults, censored = [], {}, set()
     codes = pl.Series(options.missing, dtype=pl.String).str.replace(",", ".", literal=True)
     codes = codes.cast(pl.Float64, strict=False).drop_nulls()
-    for values in cells.iter_columns():
-        name = values.name
+    for cells in table.cells:
+        name, values = cells.name, cells
         if values.dtype == pl.String and name in spellings:
             values, fault, has_limits = _read_numbers(values, spellings[name], options)
-            censored |= {name} if has_limits else set()
+            if has_limits:
+                censored.add(name)
             if fault:
                 faults[name] = fault
         elif values.dtype in (pl.String, pl.Categorical, pl.Enum):
@@ -93,15 +87,16 @@ def read_values(
             values = _without(values, values.is_in([*MISSING_TEXT, *options.missing]))
         elif values.dtype in (pl.Decimal, pl.Null):
             values = values.cast(pl.Float64)
-        if not is_finite(values):
+        # A sum is the cheapest test on a table of any shape.
+        if values.dtype.is_float() and math.isnan(values.sum()):
             values = _without(values, values.is_nan())
         if len(codes) and values.dtype.is_numeric():
             is_code = values.cast(pl.Float64).is_in(codes.to_list())
             if name in censored:
-                is_code &= pl.Series(sides_of(cells[name]) == 0)
+                is_code &= pl.Series(sides_of(cells) == 0)
             values = _without(values, is_code)
         columns.append(values)
-    return TypedCells(pl.DataFrame(columns), faults, frozenset(censored))
+    return replace(table, frame=pl.DataFrame(columns), faults=faults, censored=frozenset(censored))
 
 
 def as_label(cells: pl.Series) -> pl.Series:
@@ -109,74 +104,79 @@ def as_label(cells: pl.Series) -> pl.Series:
     return text.str.replace(DEFUSED, "${1}")
 
 
-def find_orders(
-    cells: pl.DataFrame, frame: pl.DataFrame, options: ReadOptions
-) -> dict[str, tuple[str, ...]]:
+def find_orders(table: Table, options: ReadOptions) -> dict[str, tuple[str, ...]]:
     """For each column of text: the order of the options if it has those answers, or its type's."""
-    orders, given = {}, tuple(options.order or ())
-    for name in frame.select(cs.string()).columns:
-        if given and frame[name].drop_nulls().is_in(given).all():
-            orders[name] = given
-        elif isinstance(kind := cells.schema[name], pl.Enum):
-            orders[name] = tuple(dict.fromkeys(as_label(kind.categories)))
+    orders = {}
+    for text in table.frame.select(cs.string()):
+        if options.order and text.drop_nulls().is_in(options.order).all():
+            orders[text.name] = tuple(options.order)
+        elif isinstance(kind := table.cells[text.name].dtype, pl.Enum):
+            orders[text.name] = tuple(dict.fromkeys(as_label(kind.categories)))
     return orders
 
 
-def unpacked(cells: pl.Series, width: int) -> tuple[list[pl.Series], Fault | None]:
-    """A column of lists as the columns name[0], name[1]…, and the first of another length."""
-    lists = cells.cast(pl.List(pl.Float64))
-    items = (lists.list.get(at, null_on_oob=True).fill_nan(None) for at in range(width))
-    odd = (lists.list.len() != width).arg_true()
-    fault = _fault(odd, f"is in a list whose length is not {width}.") if len(odd) else None
-    return [item.rename(f"{cells.name}[{at}]") for at, item in enumerate(items)], fault
+def unpacked(table: Table, name: str, width: int) -> Table:
+    """With a column of lists as name[0], name[1]… too. A list of another length is a fault."""
+    lists = table.cells[name].cast(pl.List(pl.Float64))
+    items = (
+        lists.list.get(at, null_on_oob=True).fill_nan(None).rename(f"{name}[{at}]")
+        for at in range(width)
+    )
+    faults = dict(table.faults)
+    if (is_odd := lists.list.len() != width).any():
+        faults[f"{name}[0]"] = _fault(is_odd, f"is in a list whose length is not {width}.")
+    return replace(table, frame=table.frame.with_columns(items), faults=faults)
 
 
-def _fault(rows: pl.Series, complaint: str) -> Fault:
-    return Fault(rows[0], complaint, rows.cast(pl.Int64).to_numpy())
+def _fault(is_bad: pl.Series, complaint: str) -> Fault:
+    return Fault(is_bad.fill_null(False).to_numpy(), complaint)
 
 
 def _is_numeric(count: Mapping[str, int]) -> bool:
-    numbers = count["both"] + count["."] + count[","]
-    limits = 0 if count["distinct exact"] >= _FEWEST_EXACT else count["limits"]
-    return 2 * (numbers - limits) >= count["present"]
+    limits = 0 if count["distinct_exact"] >= _FEWEST_EXACT else count["limits"]
+    return 2 * (count["numbers"] - limits) >= count["present"]
 
 
 def _count_forms(text: pl.DataFrame, options: ReadOptions) -> dict[str, dict[str, Any]]:
     """For each column with values: its unit, and how many values each decimal mark can read."""
+    name, cell, limit, unit, point, comma = map(
+        pl.col, ("name", "cell", "limit", "unit", "point", "comma")
+    )
     rows = min(max(_SAMPLE_CELLS // text.width, 20), 2000)
     sample = _stack_values(text.head(rows).get_columns(), options)
     if text.height > rows:
         # A column that starts with gaps or limits is judged by the first values that it does have.
-        found = sample.filter(~pl.col("limit"))["name"].value_counts()
-        found = found.filter(pl.col("count") >= 5)
-        if sparse := [text[name] for name in sorted({*text.columns} - {*found["name"]})]:
+        dense = sample.filter((~limit).sum().over(name) >= 5)["name"].unique().to_list()
+        if sparse := [text[each] for each in sorted({*text.columns} - {*dense})]:
             present = (column.filter(~_is_missing(column, options)) for column in sparse)
             firsts = [column.filter(sides_of(column) == 0).head(rows) for column in present]
-            dense = sample.filter(pl.col("name").is_in(found["name"].to_list()) | pl.col("limit"))
-            sample = pl.concat([dense, _stack_values(firsts, options)])
+            kept = sample.filter(name.is_in(dense) | limit)
+            sample = pl.concat([kept, _stack_values(firsts, options)])
 
-    cell, unit = pl.col("cell"), pl.col("unit")
     affix = pl.coalesce(cell.str.extract(_UNIT, 1), cell.str.extract(_UNIT, 2))
-    shared = unit.is_not_null() & (pl.len().over("name", "unit") >= 0.8 * pl.len().over("name"))
-    point, comma = (cell.str.contains(_number_pattern(mark)) for mark in ".,")
+    shared = unit.is_not_null() & (pl.len().over(name, unit) >= 0.8 * pl.len().over(name))
     bare = cell.str.strip_suffix(unit).str.replace(_CURRENCY, "").str.strip_chars(PADDING)
-    is_number = pl.col("point") | pl.col("comma")
+    reads_point, reads_comma = (cell.str.contains(_number_pattern(mark)) for mark in ".,")
+    is_number = point | comma
+    kinds = {
+        "numbers": is_number,
+        "limits": is_number & limit,
+        ".": point & ~comma,
+        ",": comma & ~point,
+        "1,234": point & cell.str.contains(","),
+        "1.234": comma & cell.str.contains(r"\."),
+    }
     counts = (
         sample.with_columns(unit=affix)
         .with_columns(unit=pl.when(shared).then(unit).otherwise(pl.lit("")))
         .with_columns(cell=pl.when(unit != "").then(bare).otherwise(cell))
-        .with_columns(point=point, comma=comma)
-        .group_by("name", maintain_order=True)
+        .with_columns(point=reads_point, comma=reads_comma)
+        .group_by(name, maintain_order=True)
         .agg(
-            pl.len().alias("present"),
             unit.max(),
-            (is_number & pl.col("limit")).sum().alias("limits"),
-            cell.filter(is_number & ~pl.col("limit")).n_unique().alias("distinct exact"),
-            (pl.col("point") & pl.col("comma")).sum().alias("both"),
-            (pl.col("point") & ~pl.col("comma")).sum().alias("."),
-            (pl.col("comma") & ~pl.col("point")).sum().alias(","),
-            (pl.col("point") & cell.str.contains(",", literal=True)).sum().alias("1,234"),
-            (pl.col("comma") & cell.str.contains(".", literal=True)).sum().alias("1.234"),
+            present=pl.len(),
+            distinct_exact=cell.filter(is_number & ~limit).n_unique(),
+            **{kind: cells.sum() for kind, cells in kinds.items()},
         )
     )
     return {count["name"]: count for count in counts.iter_rows(named=True)}
@@ -234,11 +234,11 @@ def _read_numbers(
     fault = None
     if spelling.doubtful and (marked := text.str.contains("[.,]")).any():
         advice = "Say which mark is the decimal one, with --decimal ',' or --decimal '.'."
-        fault = _fault(marked.arg_true(), f"may hold decimals or thousands. {advice}")
+        fault = _fault(marked, f"may hold decimals or thousands. {advice}")
     elif count := int(unreadable.sum()):
         others = f" (nor {'is' if count == 2 else 'are'} {count - 1:,} more)" if count > 1 else ""
         fault = _fault(
-            unreadable.arg_true(),
+            unreadable,
             f"is not a number like the rest of the column{others}. Correct it, declare it with "
             "--missing if it means a missing value, or leave the column out with --columns.",
         )
@@ -247,7 +247,7 @@ def _read_numbers(
 
 def _exact(values: pl.Series, cells: pl.Series) -> pl.Series:
     """Whole numbers as such, if floats would round different keys to the same."""
-    if beyond(values, 2.0**53 - 1) is None:
+    if not exceeds(values, 2.0**53 - 1):
         return values
     whole = (cells.cast(kind, strict=False) for kind in (pl.Int64, pl.UInt64, pl.Int128))
     return next((each for each in whole if each.count() == values.count()), values)

@@ -1,6 +1,7 @@
-"""One sheet of a workbook as a grid."""
+"""The table on one sheet of a workbook."""
 
 import datetime as dt
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,7 +12,9 @@ from python_calamine import CalamineError, SheetTypeEnum, SheetVisibleEnum, load
 from miscela.errors import InputError
 from miscela.machine import check_room
 from miscela.tables.grid import RawTable
-from miscela.tables.table import listing
+from miscela.tables.layout import cut_table
+from miscela.tables.options import ReadOptions
+from miscela.tables.table import RawRows, first_line, listing
 
 _CELL_BYTES = 60  # while a cell is both a Python object and text
 _STRAY = (
@@ -20,24 +23,28 @@ _STRAY = (
 )
 
 
-def read_sheet(path: Path, name: str, sheet: str | int | None, notes: list[str]) -> RawTable:
-    """The sheet asked for, or else the visible one with the most cells."""
+def read_sheet(path: Path, options: ReadOptions, notes: list[str]) -> Iterator[RawRows]:
+    """The table on the sheet asked for, or else on the visible one with the most cells."""
     try:
         with path.open("rb") as file, load_workbook(file) as book:
-            every = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
-            titles = [each.name for each in every if each.visible == SheetVisibleEnum.Visible]
-            titles = titles if sheet is None else [_find_sheet(book.sheet_names, sheet, name)]
+            titles = [
+                each.name
+                for each in book.sheets_metadata
+                if each.typ == SheetTypeEnum.WorkSheet and each.visible == SheetVisibleEnum.Visible
+            ]
+            if options.sheet is not None:
+                titles = [_find_sheet(book.sheet_names, options.sheet, path)]
             sheets = map(book.get_sheet_by_name, titles or book.sheet_names)
             chosen = max(sheets, key=lambda each: each.height * each.width)
     except CalamineError as error:
         advice = "If it is protected or is really text, save it again as .xlsx or .csv."
         raise InputError(
-            f"Cannot read {name} as a workbook: {str(error).splitlines()[0]}. "
+            f"Cannot read {path} as a workbook: {first_line(error)}. "
             + (_STRAY if "limit" in str(error) else advice)
         ) from error
     others = [title for title in book.sheet_names if title != chosen.name]
     notes.append(f"Read sheet {chosen.name!r}" + (f", not {listing(others)}." if others else "."))
-    source = f"{name}, sheet {chosen.name!r}"
+    source = f"{path}, sheet {chosen.name!r}"
     if (n_cells := chosen.height * chosen.width) > 10_000_000 + 10 * path.stat().st_size:
         shape = f"{chosen.height:,} rows of {chosen.width:,} columns"
         raise InputError(f"{source} spans {shape}, nearly all empty. {_STRAY}")
@@ -45,15 +52,13 @@ def read_sheet(path: Path, name: str, sheet: str | int | None, notes: list[str])
     columns = enumerate(zip(*chosen.to_python(), strict=True))
     cells = pl.DataFrame([pl.Series(str(at), map(_text, x), pl.String) for at, x in columns])
     lines = np.arange(cells.height) + 1 + (chosen.start or (0,))[0]
-    return RawTable(cells, lines, np.full(cells.height, cells.width), source, "row")
-
-
-def with_times(cells: pl.DataFrame) -> pl.DataFrame:
-    """Columns of nothing but dates or times get their type back, once the table is cut out."""
-    return pl.DataFrame([*map(_as_times, cells)])
+    grid = RawTable(cells, lines, np.full(cells.height, cells.width), source, "row")
+    for text, span in cut_table([grid], options, notes):
+        yield RawRows(pl.DataFrame([*map(_as_times, text)]), span)
 
 
 def _as_times(text: pl.Series) -> pl.Series:
+    """A column of nothing but dates or times gets its type back, once the table is cut out."""
     if text.count() and text.str.contains(r"^([0-9]{4}-[0-9]{2}-|[0-9]{2}:[0-9]{2}:)").all():
         for kind in (dt.date, dt.datetime, dt.time):
             with suppress(ValueError):
@@ -72,10 +77,10 @@ def _text(value: object) -> str | None:
     return str(value).lower() if isinstance(value, bool) else str(value) or None
 
 
-def _find_sheet(titles: list[str], sheet: str | int, name: str) -> str:
+def _find_sheet(titles: list[str], sheet: str | int, path: Path) -> str:
     by_key = {str(position): title for position, title in enumerate(titles, 1)}
     if isinstance(sheet, str):
         by_key |= {title.strip().casefold(): title for title in titles}
     if (key := str(sheet).strip().casefold()) not in by_key:
-        raise InputError(f"{name} has no sheet {sheet!r}. Its sheets are {listing(titles)}.")
+        raise InputError(f"{path} has no sheet {sheet!r}. Its sheets are {listing(titles)}.")
     return by_key[key]

@@ -20,9 +20,9 @@ import polars.selectors as cs
 from miscela.errors import InputError
 from miscela.files import AnyPath, local_path, replacing
 from miscela.tables.folders import find_inputs, is_table_name, would_match
-from miscela.tables.table import Table
+from miscela.tables.table import Table, first_line
 
-_SEPARATORS = {".csv": ",", ".tsv": "\t"}
+_TEXT = (".csv", ".tsv")
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_575, 16_384, 32_767
 _NAME_BYTES = 230  # of the usual 255, since the names of drafts are longer
 _FORMULA = r"^\s*[=+\-@]"
@@ -110,7 +110,7 @@ def _is_standard_input(path: Path) -> bool:
 
 def cells_to_write(table: Table, path: AnyPath, used: Sequence[str]) -> pl.DataFrame:
     """The input's cells as they were. In formats that have types, `used` columns are values."""
-    if _format(path) in _SEPARATORS:
+    if _format(path) in _TEXT:
         return table.cells
     exact = (name for name in table.find(used) if name not in table.censored)
     values = (table.frame[name] for name in exact if table.given(name).dtype == pl.String)
@@ -127,20 +127,20 @@ def write_table(
     has_commas = like is not None and like.decimal == ","
     batches = [batches] if isinstance(batches, pl.DataFrame) else batches
     suffix = _format(path)
+    separator = "\t" if suffix == ".tsv" else ";" if has_commas else ","
     if os.fspath(path) == "-":
         try:
             sys.stdout.flush()
-            _write_text(batches, sys.stdout.buffer, ";" if has_commas else ",", has_commas)
+            _write_text(batches, sys.stdout.buffer, separator, has_commas)
         except BrokenPipeError:
             raise  # The reader has had enough, as `head` does.
         except OSError as error:
             raise InputError(f"Cannot write to standard output: {error.strerror}.") from error
         return
     with replacing(path) as draft:
-        if suffix in _SEPARATORS:
+        if suffix in _TEXT:
             with draft.open("wb") as stream:
                 stream.write(codecs.BOM_UTF8 * bool(like and like.needs_mark))
-                separator = ";" if has_commas and suffix == ".csv" else _SEPARATORS[suffix]
                 _write_text(batches, stream, separator, has_commas)
             return
         with tempfile.TemporaryDirectory(dir=draft.parent, prefix=draft.name) as scratch:
@@ -148,12 +148,12 @@ def write_table(
             try:
                 write(batches, draft, Path(scratch))
             except pl.exceptions.PolarsError as error:  # as which a full disk is reported
-                raise OSError(str(error).partition("\n")[0]) from error
+                raise OSError(first_line(error)) from error
 
 
 def _format(path: AnyPath) -> str:
     suffix = ".csv" if os.fspath(path) == "-" else Path(path).suffix.lower()
-    if suffix not in (*_SEPARATORS, ".parquet", ".xlsx"):
+    if suffix not in (*_TEXT, ".parquet", ".xlsx"):
         raise InputError(f"Cannot write {path}: end its name with .csv, .tsv, .parquet or .xlsx.")
     return suffix
 
@@ -197,10 +197,10 @@ def _write_text(
 ) -> None:
     for index, batch in enumerate(batches):
         if index == 0:
-            names = _defused(pl.Series(batch.columns, dtype=pl.String))
+            names = _defused(pl.Series(batch.columns))
             header = names.to_frame().transpose()
             stream.write(header.write_csv(include_header=False, separator=separator).encode())
-        cells = pl.DataFrame([_defused(_flat(values)) for values in batch.iter_columns()])
+        cells = pl.DataFrame([_defused(_flat(values)) for values in batch])
         # As a spreadsheet spells them, unless they have a zone.
         cells = cells.with_columns(cs.datetime(time_zone=None).dt.to_string("%F %T%.f"))
         for rows in cells.iter_slices(100_000):
@@ -269,7 +269,7 @@ def _fill_sheet(book: Any, batches: Iterable[pl.DataFrame]) -> None:
         if not written:
             sheet.write_row(0, 0, batch.columns, book.add_format({"bold": True}))
         for rows in batch.iter_slices(10_000):
-            for row in zip(*map(_sheet_cells, rows.iter_columns()), strict=True):
+            for row in zip(*map(_sheet_cells, rows), strict=True):
                 written += 1
                 sheet.write_row(written, 0, row)
 

@@ -75,8 +75,9 @@ def _plan(
             return _with_numbers(plan(file)), kept, failures
         except CellError as error:
             # All at once, since a plan takes a pass over the whole table.
-            (first, complaint, every), table = error.fault, file.head
-            bad = every if every is not None and error.column in table.frame else np.array([first])
+            (is_bad, complaint), table = error.fault, file.head
+            first = is_bad.argmax()
+            bad = np.flatnonzero(is_bad) if error.column in table.frame else np.array([first])
             failed, firsts = np.unique(owners[kept[bad]], return_index=True)
             for owner, row in zip(failed, bad[firsts].tolist(), strict=True):
                 failures[values[owner]] = (

@@ -13,7 +13,7 @@ from miscela.data.columns import NUMBERS, Coding
 from miscela.data.pieces import Piece
 from miscela.data.streams import Stream
 from miscela.errors import InputError
-from miscela.tables.sources import Share
+from miscela.tables.sources import InputFiles
 
 if TYPE_CHECKING:
     from miscela.data.dask.rows import DaskRows
@@ -82,5 +82,5 @@ def read_on_workers(source: Stream, coding: Coding = NUMBERS) -> "DaskRows":
     return DaskRows(pieces, source.piece(source.file.head), None, None, coding, None)
 
 
-def _read(source: Stream, share: Share) -> Piece:
+def _read(source: Stream, share: InputFiles) -> Piece:
     return source.piece(source.file.read_share(share, source.wanted))
