@@ -5,8 +5,8 @@ show rows also take `X`, which an analysis does without, and `sample_weight`. Ea
 or else on a new figure, and returns the axes. Columns are given by name or position.
 """
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVarTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -20,8 +20,8 @@ from miscela.report.drawing import profiles as _profiles
 from miscela.report.drawing import scatter as _scatter
 from miscela.report.drawing.scene import Scene
 from miscela.report.drawing.simulation import simulation
-from miscela.report.subjects import Column
-from miscela.report.traits import most_telling
+from miscela.report.subjects import Column, numeric_positions
+from miscela.report.traits import most_telling, traits_of
 
 __all__ = [
     "elbow",
@@ -39,6 +39,8 @@ __all__ = [
 ]
 
 _USUAL_PAIRS, _MOST_PAIRS = 4, 10
+
+Args = TypeVarTuple("Args")
 
 
 def histogram(
@@ -60,9 +62,8 @@ def histogram(
         By default, the one in which the groups differ most.
     """
     scene = subjects.scene_of(fit, X, sample_weight)
-    position = _telling_column(scene) if column is None else scene.model._schema.position(column)
-    _histogram.histogram(ax := ax or _new_axes(), scene, position)
-    return ax
+    position = scene.model._schema.position(_telling_column(scene) if column is None else column)
+    return _drawn(ax, _histogram.histogram, scene, position)
 
 
 def scatter(
@@ -83,9 +84,8 @@ def scatter(
     """
     scene = subjects.scene_of(fit, X, sample_weight)
     pair = _pair(scene, columns)
-    plane = planes.clearest(scene) if columns is None else planes.of_columns(scene, *pair)
-    _scatter.scatter(ax := ax or _new_axes(), scene, plane)
-    return ax
+    plane = planes.clearest(scene) if columns is None else planes.of_columns(scene, pair)
+    return _drawn(ax, _scatter.scatter, scene, plane)
 
 
 def regions(
@@ -102,9 +102,7 @@ def regions(
     so some points lie in another group's region.
     """
     scene = subjects.scene_of(fit, X, sample_weight)
-    pair = _pair(scene, columns)
-    _scatter.regions(ax := ax or _new_axes(), scene, *pair)
-    return ax
+    return _drawn(ax, _scatter.regions, scene, _pair(scene, columns))
 
 
 def pairs(
@@ -126,8 +124,7 @@ def pairs(
     scene = subjects.scene_of(fit, X, sample_weight)
     if columns is None:
         columns = planes.telling_columns(scene, _USUAL_PAIRS)
-    positions = subjects.positions_of(scene.model, columns)
-    subjects.check_numeric(scene.model, positions, _MOST_PAIRS)
+    positions = numeric_positions(scene, columns, _MOST_PAIRS)
     size = len(positions)
     axes = _grid_of_axes(ax, (size, size), (1.7 * size + 1.5, 1.6 * size + 1))
     _scatter.pairs(axes, scene, positions)
@@ -154,7 +151,8 @@ def profile_lines(fit: Any, *, ax: Axes | None = None) -> Axes:
     """
     model, names = subjects.model_of(fit)
     ax = ax or _new_axes(figsize=(_profile_lines.width_of(model) + 1, 4.4))
-    _profile_lines.profile_lines(ax, model, names, subjects.intervals_of(fit))
+    findings = subjects.findings_of(fit)
+    _profile_lines.profile_lines(ax, model, names, findings.intervals if findings else None)
     return ax
 
 
@@ -176,18 +174,14 @@ def regressions(
         One of `given`: by default, the first that is a scale. Terms that follow from it, such as
         its square, move with it, and the others stay at their means.
     """
-    model, rows = subjects.conditioned(fit, X, "given")
-    response, along = model._schema.position(column or 0), _along(model, rows, model.given, along)
-    lines.regressions(ax := ax or _new_axes(), model, rows, response, along)
-    return ax
+    model, rows, along = subjects.conditioned(fit, X, "given", along)
+    response = model._schema.position(column or 0)
+    return _drawn(ax, lines.regressions, model, rows, response, along)
 
 
 def shares(fit: Any, X: Any = None, along: str | None = None, *, ax: Axes | None = None) -> Axes:
     """Each group's share along one of the covariates, which is chosen as in `regressions`."""
-    model, rows = subjects.conditioned(fit, X, "covariates")
-    along = _along(model, rows, model.covariates, along)
-    lines.shares(ax := ax or _new_axes(), model, rows, along)
-    return ax
+    return _drawn(ax, lines.shares, *subjects.conditioned(fit, X, "covariates", along))
 
 
 def selection(fit: Any, *, ax: Axes | None = None) -> Axes:
@@ -195,16 +189,12 @@ def selection(fit: Any, *, ax: Axes | None = None) -> Axes:
 
     For k-means it is the sum of squared distances. `fit` is an analysis or an estimator.
     """
-    choice = subjects.choice_of(fit)
-    curves.selection(ax := ax or _new_axes(), choice)
-    return ax
+    return _drawn(ax, curves.selection, subjects.choice_of(fit))
 
 
 def elbow(fit: Any, *, ax: Axes | None = None) -> Axes:
     """AIC, BIC and sample-size adjusted BIC against the number of groups, for an analysis."""
-    rows, chosen = subjects.fit_table_of(fit).rows, len(subjects.model_of(fit)[0].weights)
-    curves.elbow(ax := ax or _new_axes(), rows, chosen)
-    return ax
+    return _drawn(ax, curves.elbow, subjects.fit_table_of(fit))
 
 
 def trace(fit: Any, *, ax: Axes | None = None) -> Axes:
@@ -212,9 +202,7 @@ def trace(fit: Any, *, ax: Axes | None = None) -> Axes:
 
     `fit` is an analysis, a mixture estimator, or the result of `miscela.em.fit`.
     """
-    objectives, label, first = subjects.trace_of(fit)
-    curves.trace(ax := ax or _new_axes(), objectives, label, first)
-    return ax
+    return _drawn(ax, curves.trace, *subjects.trace_of(fit))
 
 
 def simulated(
@@ -241,29 +229,20 @@ def simulated(
         )
     if columns is None:
         columns = planes.clearest_columns(scene) or _telling_column(scene)
-    positions = subjects.positions_of(scene.model, columns)
+    positions = subjects.positions_of(scene, columns)
     if len(positions) != 1:
-        subjects.check_numeric(scene.model, positions, 2)
+        numeric_positions(scene, positions)
     axes = _grid_of_axes(ax, (2,), (8, 3.8))
     simulation(axes, scene, positions, seed)
     return axes
 
 
-def _along(model: Any, rows: Any, names: list[str], name: str | None) -> str:
-    if name is not None and name not in names:
-        raise InputError(f"along must be one of {names}, not {name!r}.")
-    return name or lines.leading(model, rows, names)
-
-
 def _telling_column(scene: Scene) -> int:
-    return most_telling(scene.traits, scene.model.weights, 1)[0].position
+    return most_telling(traits_of(scene.model), 1)[0].position
 
 
 def _pair(scene: Scene, columns: Sequence[Column] | None) -> list[int]:
-    chosen = planes.clearest_columns(scene) if columns is None else columns
-    positions = subjects.positions_of(scene.model, chosen)
-    subjects.check_numeric(scene.model, positions, 2)
-    return positions
+    return numeric_positions(scene, planes.clearest_columns(scene) if columns is None else columns)
 
 
 def _grid_of_axes(given: Any, shape: tuple[int, ...], inches: tuple[float, float]) -> Any:
@@ -272,6 +251,12 @@ def _grid_of_axes(given: Any, shape: tuple[int, ...], inches: tuple[float, float
     if np.shape(given) != shape:
         raise InputError(f"ax must be an array of axes of shape {shape}, not {np.shape(given)}.")
     return np.asarray(given)
+
+
+def _drawn(ax: Axes | None, draw: Callable[[Axes, *Args], None], *args: *Args) -> Axes:
+    """These axes, or else new ones, once `draw` has been given them and the arguments."""
+    draw(ax := ax or _new_axes(), *args)
+    return ax
 
 
 def _new_axes(*shape: int, **settings: Any) -> Any:

@@ -38,13 +38,31 @@ def test_a_histograms_curves_are_the_expected_counts_of_its_bars():
     x, y = ax.lines[1].get_data()
     expected = 300_000 * ax.patches[0].get_width() * 0.6 * stats.norm.pdf(x, 176, 6)
     np.testing.assert_allclose(y, expected)
-    (cutoff,) = tagged(ax, "cutoff")
-    assert cutoff.get_xdata()[0] == pytest.approx(168 + 36 / 16 * np.log(0.4 / 0.6))
+    (cutoff,) = tagged(ax, "cutoff")[0].get_segments()
+    assert cutoff[0, 0] == pytest.approx(168 + 36 / 16 * np.log(0.4 / 0.6))
 
 
 def test_a_sample_of_many_rows_is_scaled_up_to_all_of_them():
     ax = plots.histogram(TWO, TWO.sample(150_000, seed=0), "b")
     assert sum(bar.get_height() for bar in ax.patches) == pytest.approx(150_000)
+
+
+def test_a_collapsed_group_neither_flattens_the_bars_nor_runs_through_the_legend():
+    model = miscela.gaussian_mixture([0.8, 0.2], [0, 1], [1.0, 1e-6])
+    ax = plots.histogram(model, model.sample(500, seed=0))
+    tallest = max(bar.get_height() for bar in ax.patches)
+    assert ax.get_ylim()[1] < 2.5 * tallest
+    assert max(line.get_ydata().max() for line in ax.lines) <= 1.5 * tallest
+
+
+@pytest.mark.parametrize("inches", [3, 6, 12])
+def test_a_legend_wraps_to_fit_above_the_rows(inches):
+    model = miscela.gaussian_mixture([1 / 6] * 6, np.arange(12.0).reshape(6, 2), 1.0)
+    X = model.sample(200, seed=0)
+    ax = plots.scatter(model, X, ax=Figure((inches, 6)).subplots())
+    box = ax.get_legend().get_window_extent()
+    assert box.width <= ax.bbox.width
+    assert box.y0 > ax.transData.transform(X)[:, 1].max()
 
 
 def test_rows_that_are_left_out_are_owned_up_to():

@@ -75,7 +75,8 @@ def test_of_many_columns_the_table_keeps_those_that_part_the_groups(heights):
 
 def test_a_rate_near_zero_does_not_bring_a_dozen_digits():
     rates = np.array([6e-15, 3.2597])
-    assert Trait(0, "visits", PoissonFamily, rates, np.sqrt(rates)).shown() == ["0.00", "3.26"]
+    trait = Trait(0, "visits", PoissonFamily, np.full(2, 0.5), rates, np.sqrt(rates))
+    assert trait.shown() == ["0.00", "3.26"]
 
 
 def test_a_candidate_that_was_ruled_out_shows_no_score(heights):
@@ -85,7 +86,7 @@ def test_a_candidate_that_was_ruled_out_shows_no_score(heights):
     choice = findings.choice._replace(
         candidates=[chosen, collapsed], statuses={collapsed["status"]: "collapsed"}
     )
-    grid = grids.candidates(replace(findings, choice=choice))
+    grid = grids.candidates(choice)
     assert [row[2:] for row in grid.rows] == [
         [f"{chosen['bic']:,.1f}", "0.0", "chosen"],
         ["", "", "collapsed"],

@@ -10,7 +10,7 @@ from miscela.arrays import Integers
 from miscela.data.source import library_of
 from miscela.files import AnyPath
 from miscela.progress import Progress
-from miscela.report import clusters, text
+from miscela.report import clusters, sentences, text
 from miscela.report.findings import Findings
 from miscela.report.record import record
 from miscela.tables import Table, check_output, check_table_output
@@ -34,7 +34,7 @@ class Analysis:
     @property
     def warnings(self) -> list[str]:
         """All that could make the answer wrong, as sentences."""
-        return text.warnings(self._findings)
+        return sentences.warnings(self._findings)
 
     def assign(self) -> Any:
         """Every input row, in order, with its own columns and what the model says of it.

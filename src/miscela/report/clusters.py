@@ -1,7 +1,6 @@
 """The findings of `cluster` in words, tables and plain data."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,25 +13,24 @@ from miscela.report.traits import Trait, most_telling, traits_of
 from miscela.words import counted, exact, group_title, listed, percent, rounding_for, short
 
 _STABLE = 0.75  # Hennig (2007)
-_MOST_TRAITS, _MOST_MARKS, _MOST_GROUPS, _MOST_VALUES, _MOST_COMPARISONS = 12, 3, 20, 6, 3
+_MOST_TRAITS, _MOST_MARKS, _MOST_GROUPS, _MOST_VALUES = 12, 3, 20, 6
 _MOST_MISSING = 0.9  # of the rows: a column that so few have describes no group
 _NOTABLE = 0.5  # overall standard deviations between a group and the rest: Cohen's medium effect
 
 
 def summary(findings: Findings, width: int, with_warnings: bool) -> str:
-    topics = partial(headed, width)
-    warnings = sentences.warnings(findings) if with_warnings else []
     blocks = (
         paragraph(answer(findings), width),
-        topics(*((title, [marks]) for title, marks in distinctions(findings))),
+        "\n".join(paragraph(marks, width, title) for title, marks in distinctions(findings)),
         table(grids.groups(findings, _MOST_TRAITS), width),
-        text.warned(warnings, width),
-        topics(
+        text.warned(sentences.warnings(findings), width) if with_warnings else "",
+        headed(
+            width,
             ("Data", sentences.reading(findings)),
             ("Method", method(findings)),
             ("Trust", [" ".join(trust(findings))]),
             ("Levels", alternatives(findings)),
-            ("Compared", map(sentences.comparison, findings.comparisons[:_MOST_COMPARISONS])),
+            ("Compared", map(sentences.comparison, findings.comparisons[: text.MOST_COMPARISONS])),
         ),
         table(exemplars(findings, 1), width),
     )
@@ -40,7 +38,7 @@ def summary(findings: Findings, width: int, with_warnings: bool) -> str:
 
 
 def answer(findings: Findings) -> str:
-    if len(findings.model.weights) > 1:
+    if findings.n_groups > 1:
         return sentences.answer(findings)
     rows = counted(findings.n_fitted, "row")
     if _levels(findings).evidence:
@@ -55,30 +53,23 @@ def distinctions(findings: Findings) -> Iterator[tuple[str, str]]:
         return
     missing, most = findings.source.n_missing, _MOST_MISSING * findings.source.n_rows
     traits = [trait for trait in traits if missing.get(trait.column, 0) < most] or traits
-    contrasts = np.array([trait.contrasts(shares) for trait in traits]) / np.maximum(
-        1 - shares, 1e-9
-    )
-    for group in range(min(len(shares), _MOST_GROUPS)):
+    contrasts = np.transpose([trait.contrasts for trait in traits])
+    for group, share in enumerate(shares[:_MOST_GROUPS]):
         # What a group has says more than what it lacks, and one category speaks for its column.
-        own = contrasts[:, group]
-        is_lack = [
-            trait.category is not None and each < 0 for trait, each in zip(traits, own, strict=True)
-        ]
+        own = contrasts[group] / max(1 - share, 1e-9)
+        is_lack = (own < 0) & [trait.category is not None for trait in traits]
         marks: dict[int, str] = {}
-        for at in np.argsort(-abs(own) * np.where(is_lack, 0.7, 1), kind="stable").tolist():
+        for at in np.argsort(-abs(own) * np.where(is_lack, 0.7, 1), kind="stable"):
             if abs(own[at]) < _NOTABLE or len(marks) == _MOST_MARKS:
                 break
-            marks.setdefault(traits[at].position, _mark(traits[at], group, shares))
+            marks.setdefault(traits[at].position, _mark(traits[at], group))
         said = "; ".join(marks.values()) or "near the average in every column alone"
-        yield group_title(group), f"{percent(shares[group])}: {said}."
+        yield group_title(group), f"{percent(share)}: {said}."
 
 
-def _mark(trait: Trait, group: int, shares: Any) -> str:
-    others = np.arange(len(shares)) != group
-    own, rest = (
-        trait.values[group],
-        np.average(trait.values[others], weights=shares[others] + 1e-300),
-    )
+def _mark(trait: Trait, group: int) -> str:
+    others = np.delete(trait.shares, group) + 1e-300
+    own, rest = trait.values[group], np.average(np.delete(trait.values, group), weights=others)
     if trait.category is not None:
         return f"{trait.label()} in {percent(round(own, 4))} (others {percent(round(rest, 4))})"
     show = rounding_for([trait.spreads.max()])
@@ -118,15 +109,15 @@ def alternatives(findings: Findings) -> Iterator[str]:
 
 
 def exemplars(findings: Findings, most: int = 3) -> TextTable:
-    model = findings.model
-    if len(model.weights) == 1:
+    model, k = findings.model, findings.n_groups
+    if k == 1:
         return TextTable([], [])
-    telling = most_telling(traits_of(model), model.weights, _MOST_VALUES)
-    shown = list(dict.fromkeys(trait.position for trait in telling))
-    shown = list(range(len(model.columns))) if len(model.columns) <= _MOST_VALUES else shown
+    shown = [*range(len(model.columns))]
+    if len(shown) > _MOST_VALUES:
+        shown = sorted({trait.position for trait in most_telling(traits_of(model), _MOST_VALUES)})
     rows = [
         [str(group), row.place, *(exact(row.values[at]) for at in shown)]
-        for group in range(min(len(model.weights), _MOST_GROUPS))
+        for group in range(min(k, _MOST_GROUPS))
         for row in [row for _, row in findings.exemplars if row.group == group][:most]
     ]
     header = ["Group", "Typical row", *(short(model.columns[at]) for at in shown)]
@@ -134,7 +125,7 @@ def exemplars(findings: Findings, most: int = 3) -> TextTable:
 
 
 def record(findings: Findings) -> dict[str, Any]:
-    levels, k = _levels(findings), len(findings.model.weights)
+    levels, k = _levels(findings), findings.n_groups
     own = {
         "n_groups": k,
         "stability": levels.stability,

@@ -3,14 +3,16 @@
 import base64
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVarTuple
 
+import numpy as np
 from matplotlib import style
 from matplotlib.figure import Figure
 
+from miscela.fitting.enumeration.table import FitTable
 from miscela.report.drawing import curves, lines, planes, scatter
 from miscela.report.drawing.histogram import histogram
 from miscela.report.drawing.levels import flows
@@ -18,14 +20,14 @@ from miscela.report.drawing.profile_lines import profile_lines, width_of
 from miscela.report.drawing.profiles import height_of, profiles, shown_traits
 from miscela.report.drawing.scene import Scene
 from miscela.report.drawing.simulation import simulation
-from miscela.report.findings import UNCERTAIN_BELOW, Effects, Findings, PlotSample
+from miscela.report.findings import UNCERTAIN_BELOW, Choice, Effects, Findings, Levels, PlotSample
 from miscela.report.traits import ON_SCORES, noise_share
 from miscela.words import percent, short
 
 # Narrow enough that the lettering can still be read on a phone.
-_WIDTH, _HEIGHT = 5.0, 3.6
+_WIDTH = 5.0
+_LOW, _MEDIUM, _TALL = 3.3, 3.6, 3.9
 _MOST_PAIRED, _FEWEST_PROFILED = 4, 3
-_NO_BARS = ". With --intervals, it shows their uncertainty."
 _SETTINGS = {
     "figure.constrained_layout.use": True,
     # As text, the browser can find a font for any script.
@@ -33,6 +35,8 @@ _SETTINGS = {
     "svg.hashsalt": "miscela",
     "savefig.dpi": 220,
 }
+
+Args = TypeVarTuple("Args")
 
 
 class Picture(NamedTuple):
@@ -53,165 +57,149 @@ class Figures:
     """Each method draws one, or gives None if these findings have no use for it."""
 
     def __init__(self, findings: Findings) -> None:
-        self._findings, self._scene = findings, Scene.of(findings)
-        self._regressed = findings.effects if findings.model._predictors.given else None
-        self._is_mostly_numeric = 2 * len(self._scene.numeric) >= len(findings.model._schema)
+        self._findings, self._scene, self._model = findings, Scene.of(findings), findings.model
+        self._n_columns, self._n_numeric = len(self._model.columns), len(self._scene.numeric)
+        self._regressed = findings.effects if self._model._predictors.given else None
+        self._is_mostly_numeric = 2 * self._n_numeric >= self._n_columns
 
-    def main(self) -> Picture | None:
+    def main(self) -> Picture:
         scene = self._scene
         if self._regressed:
             return self._regressions(self._regressed)
         if not self._is_mostly_numeric:
             return self._profiles()
-        figure = Figure((_WIDTH, _HEIGHT + 0.3 * (len(scene.numeric) > 1)))
-        ax = figure.subplots()
-        if len(scene.numeric) == 1:
-            histogram(ax, scene, scene.numeric[0].position)
-            caption = "The bars count the rows."
-            if scene.model._density:
-                caption += " The curves are what the model expects."
-        elif not scene.model._density and len(scene.model._schema) == 2:
-            scatter.regions(ax, scene, 0, 1)
-            caption = "Each point is a row, and each shaded region belongs to one centre."
-        else:
-            plane = planes.clearest(scene)
-            scatter.scatter(ax, scene, plane)
-            caption = self._scatter_caption(plane)
-        return _picture(figure, caption + self._sampling())
+        if self._n_numeric == 1:
+            return self._histogram(*scene.numeric)
+        if self._model._density or self._n_columns != 2:
+            return self._scatter(planes.clearest(scene))
+        caption = "Each point is a row, and each shaded region belongs to one centre."
+        return _picture(caption + self._sampling, _TALL, scatter.regions, scene, [0, 1])
 
     def detail(self) -> Picture | None:
         """The columns that the main figure leaves out."""
-        scene, n_columns = self._scene, len(self._scene.model._schema)
-        n_numeric = len(scene.numeric)
-        if self._regressed or not self._is_mostly_numeric or n_columns == n_numeric <= 2:
+        size = self._n_columns
+        if self._regressed or not self._is_mostly_numeric or size == self._n_numeric <= 2:
             return None
-        if n_columns > min(n_numeric, _MOST_PAIRED):
-            return self._profiles() if len(scene.model.weights) > 1 else None
-        figure = Figure((1.3 * _WIDTH, 1.2 * _WIDTH))
-        scatter.pairs(figure.subplots(n_columns, n_columns), scene, range(n_columns))
-        return _picture(figure, "Every pair of columns, and each column by itself.")
+        if size > min(self._n_numeric, _MOST_PAIRED):
+            return self.profiles()
+        caption = "Every pair of columns, and each column by itself."
+        return _picture(
+            caption, 6.0, scatter.pairs, self._scene, range(size), width=6.5, panels=(size, size)
+        )
 
     def shares(self) -> Picture | None:
         if not ((effects := self._findings.effects) and (model := effects.model).covariates):
             return None
-        figure = Figure((_WIDTH, _HEIGHT - 0.4))
         along = lines.leading(model, effects.shown, model.covariates)
-        lines.shares(figure.subplots(), model, effects.shown, along)
-        return _picture(figure, f"Each group's share by {short(along)}{_others(model.covariates)}.")
+        caption = f"Each group's share by {short(along)}{_others(model.covariates)}."
+        return _picture(caption, _LOW, lines.shares, model, effects.shown, along)
 
-    def map(self) -> Picture | None:
+    def map(self, levels: Levels) -> Picture:
         """The rows of a clustering: by their own columns if two suffice, and else projected."""
-        scene, levels = self._scene, self._findings.levels
-        assert levels
-        figure = Figure((_WIDTH, _HEIGHT + 0.4))
-        ax, n_columns = figure.subplots(), len(scene.model._schema)
-        if n_columns == 1:
-            histogram(ax, scene, 0)
-            return _picture(figure, "The bars count the rows." + self._sampling())
-        if n_columns == len(scene.numeric) == 2:
-            plane = planes.of_columns(scene, 0, 1)
-        else:
-            plane = planes.of_points(scene, levels.project(scene.rows))
-        scatter.scatter(ax, scene, plane)
-        if plane.positions is None:
-            ax.set(xticks=[], yticks=[])
-        return _picture(figure, self._scatter_caption(plane) + self._sampling())
+        scene = self._scene
+        if self._n_columns == 1:
+            return self._histogram(0)
+        if self._n_columns == self._n_numeric == 2:
+            return self._scatter(planes.of_columns(scene, [0, 1]))
+        return self._scatter(planes.of_points(scene, levels.project(scene.rows)))
 
     def profiles(self) -> Picture | None:
-        return self._profiles() if len(self._scene.model.weights) > 1 else None
+        return self._profiles() if self._findings.n_groups > 1 else None
 
-    def levels(self) -> Picture | None:
-        levels, k = self._findings.levels, len(self._scene.model.weights)
-        if not levels or not levels.alternatives:
+    def levels(self, levels: Levels) -> Picture | None:
+        if not levels.alternatives:
             return None
+        k = self._findings.n_groups
         counts = sorted({k, *levels.alternatives})
-        figure = Figure((_WIDTH, _HEIGHT - 0.4))
-        flows(figure.subplots(), [*map(levels.labels, counts)], counts.index(k))
         caption = "Each bar is a group, and each band is rows, coloured as in this report."
-        return _picture(figure, caption)
+        return _picture(caption, _LOW, flows, [*map(levels.labels, counts)], counts.index(k))
 
-    def selection(self) -> Picture | None:
-        if not self._findings.chose_count:
-            return None
-        figure = Figure((_WIDTH, _HEIGHT - 0.3))
-        if self._findings.choice.criterion == "gap":
+    def selection(self, choice: Choice) -> Picture:
+        caption = "Each line is one shape of group. Fits that were ruled out leave gaps."
+        if choice.criterion == "gap":
             caption = "More groups always lower this sum. Look for where it stops falling steeply."
-        else:
-            caption = "Each line is one shape of group. Fits that were ruled out leave gaps."
-        curves.selection(figure.subplots(), self._findings.choice)
-        return _picture(figure, caption)
+        return _picture(caption, _LOW, curves.selection, choice)
 
-    def elbow(self) -> Picture | None:
-        table = self._findings.fit_table
-        if not table or len(table.rows) < 2:
-            return None
-        figure = Figure((_WIDTH, _HEIGHT - 0.3))
-        curves.elbow(figure.subplots(), table.rows, len(self._scene.model.weights))
-        return _picture(figure, "Look for the lowest point, or for where the lines level off.")
+    def elbow(self, table: FitTable) -> Picture | None:
+        caption = "Look for the lowest point, or for where the lines level off."
+        return _picture(caption, _LOW, curves.elbow, table) if len(table.rows) > 1 else None
 
     def profile_lines(self) -> Picture | None:
-        scene, intervals = self._scene, self._findings.intervals
-        if self._regressed or not self._findings.fit_table:
+        findings, model = self._findings, self._model
+        if self._regressed or not findings.fit_table:
             return None
-        if len(scene.model.weights) == 1 or len(scene.model.columns) < _FEWEST_PROFILED:
+        if findings.n_groups == 1 or self._n_columns < _FEWEST_PROFILED:
             return None
-        figure = Figure((width_of(scene.model), _HEIGHT + 0.2))
-        profile_lines(figure.subplots(), scene.model, scene.names, intervals)
-        bars = f"with {percent(intervals.level)} intervals." if intervals else ""
-        return _picture(figure, f"Each group's profile{f', {bars}' if bars else _NO_BARS}")
+        caption = "Each group's profile. With --intervals, it shows their uncertainty."
+        if intervals := findings.intervals:
+            caption = f"Each group's profile, with {percent(intervals.level)} intervals."
+        names, width = findings.group_names, width_of(model)
+        return _picture(caption, 3.8, profile_lines, model, names, intervals, width=width)
 
     def trace(self) -> Picture | None:
         converged, objectives, *_ = self._findings.convergence
         if len(objectives) < 3 or (converged and curves.is_level(objectives)):
             return None
-        figure = Figure((_WIDTH, 2.0))
-        curves.trace(figure.subplots(), objectives, self._findings.model._score.objective)
-        return _picture(figure, "The last run, from the best start. It should level off.")
+        caption = "The last run, from the best start. It should level off."
+        return _picture(caption, 2.0, curves.trace, objectives, self._model._score.objective, 0)
 
     def simulation(self) -> Picture | None:
         scene, holdout, title = self._scene, self._findings.holdout, "Real"
-        if not scene.model._density or not scene.numeric:
+        if not self._model._density or not scene.numeric:
             return None
         if holdout and holdout.rows is not None and len(holdout.rows):
             scene = replace(scene, sample=PlotSample(holdout.rows), total_weight=holdout.n_rows)
             title = "Held out"
-        figure = Figure((_WIDTH, 2.7))
-        simulation(figure.subplots(1, 2), scene, planes.clearest_columns(scene), 0, title)
-        caption = "rows beside as many drawn from the model. If it fits, the two look alike."
-        caption += " Noise is not drawn from the model." * (noise_share(scene.model) > 0)
-        return _picture(figure, f"{title.replace(' ', '-')} {caption}")
+        caption = (
+            f"{title.replace(' ', '-')} rows beside as many drawn from the model. "
+            "If it fits, the two look alike."
+        )
+        if noise_share(self._model):
+            caption += " Noise is not drawn from the model."
+        positions = planes.clearest_columns(scene)
+        return _picture(caption, 2.7, simulation, scene, positions, 0, title, panels=(1, 2))
 
     def _regressions(self, effects: Effects) -> Picture:
         model, rows = effects.model, effects.shown
-        count = min(len(model.columns), _MOST_PAIRED)
-        figure = Figure((_WIDTH, _HEIGHT if count == 1 else 2.6 * count))
-        along = lines.leading(model, rows, model.given)
-        for response, ax in enumerate(figure.subplots(count, squeeze=False)[:, 0]):
-            lines.regressions(ax, model, rows, response, along)
-        caption = f"Each thick line is a group's regression{_others(model.given)}. "
-        caption += "Each point is a row, in the colour of its likeliest group."
-        return _picture(figure, caption + self._sampling())
+        count, along = min(self._n_columns, _MOST_PAIRED), lines.leading(model, rows, model.given)
+
+        def draw(axes: Any) -> None:
+            for response, ax in enumerate(np.ravel(axes)):
+                lines.regressions(ax, model, rows, response, along)
+
+        caption = (
+            f"Each thick line is a group's regression{_others(model.given)}. "
+            f"Each point is a row, in the colour of its likeliest group.{self._sampling}"
+        )
+        return _picture(caption, max(_MEDIUM, 2.6 * count), draw, panels=(count, 1))
 
     def _profiles(self) -> Picture:
-        scene = self._scene
-        figure = Figure((_WIDTH, height_of(scene.model)))
-        profiles(figure.subplots(), scene.model, scene.names)
-        caption = "What sets each group apart: red is above average, blue below."
-        has_scores = any(trait.is_score for trait in shown_traits(scene.model))
-        return _picture(figure, caption + f" {ON_SCORES}" * has_scores)
+        model, caption = (
+            self._model,
+            "What sets each group apart: red is above average, blue below.",
+        )
+        if any(trait.is_score for trait in shown_traits(model)):
+            caption += f" {ON_SCORES}"
+        return _picture(caption, height_of(model), profiles, model, self._scene.names)
 
-    def _scatter_caption(self, plane: planes.Plane) -> str:
-        scene, n_columns = self._scene, len(self._scene.model._schema)
+    def _histogram(self, position: int) -> Picture:
+        caption = "The bars count the rows."
+        if self._model._density:
+            caption += " The curves are what the model expects."
+        return _picture(caption + self._sampling, _MEDIUM, histogram, self._scene, position)
+
+    def _scatter(self, plane: planes.Plane) -> Picture:
         caption = "Each point is a row"
-        if plane.positions is None:
+        if not plane.positions:
             caption += ", seen from the direction in which the groups are furthest apart"
-        elif n_columns > 2:
-            names = " and ".join(short(scene.model.columns[at]) for at in plane.positions)
-            caption += f", placed by {names} and grouped by all {n_columns:,} columns"
-        if scene.is_uncertain.any():
+        elif self._n_columns > 2:
+            names = " and ".join(plane.labels)
+            caption += f", placed by {names} and grouped by all {self._n_columns:,} columns"
+        if self._scene.is_uncertain.any():
             caption += f". A ringed row is less than {percent(UNCERTAIN_BELOW)} sure of its group"
-        return f"{caption}."
+        return _picture(f"{caption}.{self._sampling}", _TALL, scatter.scatter, self._scene, plane)
 
+    @property
     def _sampling(self) -> str:
         n_drawn, findings = len(self._scene.rows), self._findings
         is_part = n_drawn < findings.n_fitted - findings.source.n_empty * (not findings.effects)
@@ -222,9 +210,17 @@ def _others(predictors: list[str]) -> str:
     return ", with unrelated predictors at their means" * (len(predictors) > 1)
 
 
-def _picture(figure: Figure, caption: str) -> Picture:
-    svg = io.BytesIO()
+def _picture(
+    caption: str,
+    height: float,
+    draw: Callable[[Any, *Args], None],
+    *args: *Args,
+    width: float = _WIDTH,
+    panels: tuple[int, int] = (1, 1),
+) -> Picture:
+    """What `draw` makes of new axes and these arguments."""
+    figure, svg = Figure((width, height)), io.BytesIO()
+    draw(figure.subplots(*panels), *args)
     figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
-    return Picture(
-        f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}", caption
-    )
+    encoded = base64.b64encode(svg.getvalue()).decode()
+    return Picture(f"data:image/svg+xml;base64,{encoded}", caption)

@@ -22,6 +22,15 @@ if TYPE_CHECKING:
 CandidateRow = Mapping[str, Any]
 """One entry of an estimator's `selection_`, for a mixture or for k-means."""
 
+CRITERIA = {
+    "bic": "BIC",
+    "icl": "ICL",
+    "aic": "AIC",
+    "heldout": "held-out log-likelihood",
+    "gap": "the gap statistic",
+}
+"""What sentences call each one."""
+
 UNCERTAIN_BELOW = 0.8
 """A row is uncertain if no group has this probability."""
 
@@ -65,6 +74,22 @@ class Choice(NamedTuple):
 
     def status(self, candidate: CandidateRow) -> Status:
         return Status(self.statuses.get(candidate["status"], Status.CONVERGED))
+
+    def cost(self, candidate: CandidateRow) -> float:
+        """By the criterion. Lower is better, and infinite is unknown."""
+        score: float | None = candidate.get(self.criterion)
+        if score is None or math.isnan(score):
+            return math.inf
+        return -score if self.criterion in ("heldout", "gap") else score
+
+    def margin(self, candidate: CandidateRow) -> float:
+        """How far it is behind the chosen one."""
+        return self.cost(candidate) - self.cost(self.chosen)
+
+    def is_scored(self, candidate: CandidateRow) -> bool:
+        """A fit that was ruled out can have the best score of all, which would only mislead."""
+        is_sound = self.status(candidate).is_credible or candidate == self.chosen
+        return is_sound and math.isfinite(self.cost(candidate))
 
 
 def count_of(candidate: CandidateRow) -> int:
@@ -340,6 +365,10 @@ class Findings(Outcome):
     fit_table: "FitTable | None" = None
     has_sampling_weights: bool = False
     """Whether the standard errors take the weights so, and not as counts of rows."""
+
+    @property
+    def n_groups(self) -> int:
+        return len(self.model.weights)
 
     @property
     def subject(self) -> str | None:

@@ -1,7 +1,8 @@
 """The fit table and what goes with it, as a paper would print them and as plain data."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from operator import attrgetter
 from typing import Any
 
 from miscela.diagnostics import Status
@@ -12,7 +13,7 @@ from miscela.report.findings import Findings
 from miscela.report.grids import STATUS_NOTES
 from miscela.words import counted, group_label, group_title, listed, p_value, percent, short
 
-CRITERIA = {"aic": "AIC", "bic": "BIC", "sabic": "SABIC"}
+CRITERIA = "aic", "bic", "sabic"
 
 _LARGE_RESIDUAL = 4.0  # about the 95th percentile of χ² on one degree of freedom
 _MOST_PAIRS, _MOST_GROUPS = 10, 12
@@ -24,18 +25,16 @@ _ON_BVR = (
 )
 
 
-def is_wanted(findings: Findings) -> bool:
-    """Whether the table is worth the room that it takes in a summary."""
+def if_wanted(findings: Findings) -> FitTable | None:
+    """The table, if it is worth the room that it takes in a summary."""
     if not (table := findings.fit_table) or not table.is_searched:
-        return False
+        return None
     is_for_a_paper = table.is_tested or table.residuals or findings.effects or findings.outcomes
-    return bool(is_for_a_paper or len(table.rows) > 1)
+    return table if is_for_a_paper or len(table.rows) > 1 else None
 
 
-def members(findings: Findings) -> dict[str, Any]:
+def members(table: FitTable) -> dict[str, Any]:
     """Those of the record."""
-    if not (table := findings.fit_table):
-        return {}
     found = {
         "fit_table": [_entry(row, table.is_tested) for row in table.rows],
         "classification_probabilities": table.classification,
@@ -56,9 +55,8 @@ def _entry(row: FitRow, is_tested: bool) -> dict[str, Any]:
     return entry
 
 
-def criteria(findings: Findings) -> TextTable:
+def criteria(table: FitTable) -> TextTable:
     """The fit table itself."""
-    table, k = _table(findings), len(findings.model.weights)
     columns: dict[str, Callable[[FitRow], str]] = {
         "Groups": lambda row: str(row.n_components),
         "Log-likelihood": lambda row: _shown(row.log_likelihood, 2),
@@ -77,7 +75,7 @@ def criteria(findings: Findings) -> TextTable:
         columns[_BVR] = lambda row: _shown(row.max_bvr, 2)
         notes.append(_ON_BVR)
     if table.is_tested:
-        columns["LRT"] = lambda row: _shown(row.lrt.statistic if row.lrt else None, 2)
+        columns["LRT"] = lambda row: _shown(row.lrt and row.lrt.statistic, 2)
         columns["p"] = lambda row: _shown(row.lrt and row.lrt.p_value, 3)
         notes += _on_replicates(table)
     if statuses := {row.status for row in table.rows} - {Status.CONVERGED}:
@@ -86,14 +84,14 @@ def criteria(findings: Findings) -> TextTable:
     if shape := table.rows[0].covariance_type:
         notes.append(f"Every fit has the shape {shape}.")
     rows = [[cell(row) for cell in columns.values()] for row in table.rows]
-    marked = [row.n_components for row in table.rows].index(k)
+    marked = _chosen(table, rows)
     words = [len(columns) - 1] * bool(statuses)
     return TextTable(list(columns), rows, " ".join(notes), words, marked, "Fit by number of groups")
 
 
-def patterns(findings: Findings) -> TextTable:
+def patterns(table: FitTable) -> TextTable:
     """For latent classes, how well each fit reproduces the answers. It has no rows otherwise."""
-    fits = [(row, row.goodness) for row in _table(findings).rows if row.goodness]
+    fits = [(row, row.goodness) for row in table.rows if row.goodness]
     if not fits:
         return TextTable([], [])
     is_whole, is_sparse = not math.isnan(fits[0][1].chi_squared), fits[0][1].is_sparse
@@ -101,7 +99,8 @@ def patterns(findings: Findings) -> TextTable:
     rows = [
         [
             str(row.n_components),
-            *(_shown(each, 2) for each in [g_squared, *[chi_squared] * is_whole]),
+            _shown(g_squared, 2),
+            *[_shown(chi_squared, 2)] * is_whole,
             f"{df:,}",
             *([] if is_sparse else [_tail(g_squared, df)]),
             _shown(row.max_bvr, 2),
@@ -110,24 +109,23 @@ def patterns(findings: Findings) -> TextTable:
     ]
     note = "G² compares the counts of whole patterns of answers with the model's. "
     note += "There are too few rows to a pattern for it to have a p-value. " * is_sparse
-    counts, k = [row.n_components for row, _ in fits], len(findings.model.weights)
-    marked = counts.index(k) if k in counts else None
+    marked = _chosen(table, rows)
     return TextTable(header, rows, note + _ON_BVR, (), marked, "Fit to the patterns of answers")
 
 
-def residuals(findings: Findings) -> TextTable:
-    every = _table(findings).residuals
+def residuals(table: FitTable) -> TextTable:
+    every = table.residuals
     rows = [
         [*map(short, pair), _shown(pearson, 2), str(df), _shown(bvr, 2)]
         for pair, pearson, df, bvr in every[:_MOST_PAIRS]
     ]
     note = f"The {len(rows)} largest of {len(every):,}." * (len(rows) < len(every))
-    title = f"Bivariate residuals with {counted(len(findings.model.weights), 'group')}"
+    title = f"Bivariate residuals with {counted(len(table.classification), 'group')}"
     return TextTable(["Column", "And", "χ²", "df", "BVR"], rows, note, (0, 1), title=title)
 
 
-def classification(findings: Findings) -> TextTable:
-    means, names = _table(findings).classification, findings.group_names
+def classification(table: FitTable, names: Sequence[str]) -> TextTable:
+    means = table.classification
     groups = range(len(means) if 1 < len(means) <= _MOST_GROUPS else 0)
     return TextTable(
         ["Assigned to", *(group_title(group, names) for group in groups)],
@@ -160,9 +158,9 @@ def _on_criteria(table: FitTable) -> Iterator[str]:
     if len(sound := [row for row in scored if row.status.is_credible]) < 2:
         return
     favoured: dict[int, list[str]] = {}
-    for name, title in CRITERIA.items():
-        best = min(sound, key=lambda row: getattr(row, name))
-        favoured.setdefault(best.n_components, []).append(title)
+    for name in CRITERIA:
+        best = min(sound, key=attrgetter(name))
+        favoured.setdefault(best.n_components, []).append(name.upper())
     parts = [
         f"{listed(titles)} {'is' if len(titles) == 1 else 'are'} lowest with {counted(k, 'group')}"
         for k, titles in sorted(favoured.items())
@@ -174,14 +172,15 @@ def _on_criteria(table: FitTable) -> Iterator[str]:
 
 def _on_tests(table: FitTable) -> Iterator[str]:
     """The usual reading: add groups for as long as each one more is significant."""
-    tests = [(row.n_components, row.lrt and row.lrt.p_value) for row in table.rows]
-    if not (tests := [test for test in tests if test[0] > 1]):
+    tests = {row.n_components: row.lrt and row.lrt.p_value for row in table.rows}
+    tests.pop(1, None)
+    if not tests:
         yield "One group has no fewer to be tested against. Give -k a range, such as 1-4."
         return
     level = f"At the {percent(LEVEL)} level, the bootstrap test"
-    gains = [k for k, p in tests if p and p <= LEVEL]
-    k, p = next((test for test in tests if test[0] not in gains), tests[-1])
-    if p is None:
+    gains = [k for k, p in tests.items() if p and p <= LEVEL]
+    k = min(tests.keys() - gains, default=max(tests))
+    if (p := tests[k]) is None:
         yield f"The bootstrap test of {k} groups against {k - 1} could not be made."
     elif k in gains:
         yield f"{level} prefers {k} groups to {k - 1} (p = {p:.3f}). More were not tested."
@@ -200,9 +199,11 @@ def _on_replicates(table: FitTable) -> Iterator[str]:
         )
 
 
-def _table(findings: Findings) -> FitTable:
-    assert findings.fit_table
-    return findings.fit_table
+def _chosen(table: FitTable, rows: list[list[str]]) -> int | None:
+    """Which of these rows, each led by its number of groups, is the model's."""
+    return next(
+        (at for at, row in enumerate(rows) if int(row[0]) == len(table.classification)), None
+    )
 
 
 def _upper_tail(statistic: float, df: int) -> float:

@@ -1,13 +1,18 @@
 """The findings as tables of text, for the terminal and the page alike."""
 
+from itertools import groupby
+
 import numpy as np
 
+from miscela.arrays import Integers
 from miscela.covariance.forms import describe_structure
 from miscela.diagnostics import Status
 from miscela.families.family import Family
 from miscela.layout import TextTable
-from miscela.report.candidates import CRITERIA, best_for_each_count, cost_of
 from miscela.report.findings import (
+    CRITERIA,
+    CandidateRow,
+    Choice,
     Comparison,
     Estimate,
     Findings,
@@ -51,18 +56,14 @@ def groups(findings: Findings, most_traits: int = _MOST_TRAITS, in_full: bool = 
     model = findings.model
     if in_full and model._tables and len(traits_of(model)) <= _MOST_ESTIMATES:
         most_traits = _MOST_ESTIMATES
-    every_trait, k = traits_within(model, most_traits), len(model.weights)
-    traits = most_telling(every_trait, model.weights, most_traits)
-    shown = largest(model.weights, _MOST_GROUPS).tolist()
-    shown += [NOISE] * (noise_share(model) > 0)
-    shares = [*model.weights, noise_share(model)]
-    count, decimals = ("Effective count", 1) if model._density else ("Rows", 0)
-    weight, is_regression = findings.total_weight, model._predictors.given
-    if findings.effects:
-        weight, decimals = findings.effects.unit_weight, 1
-        count = "Subjects" if findings.subject else "Effective count"
-    elif weight < k and not model._density:
-        count, decimals = "Weight", 3
+    every_trait, k = traits_within(model, most_traits), findings.n_groups
+    traits = most_telling(every_trait, most_traits)
+    shares = [*model.weights, noise := noise_share(model)]
+    shown = [*largest(model.weights, _MOST_GROUPS), *[NOISE] * (noise > 0)]
+    weight = findings.effects.unit_weight if findings.effects else findings.total_weight
+    count, decimals = "Subjects" if findings.subject else "Effective count", 1
+    if not (model._density or findings.effects):
+        count, decimals = ("Weight", 3) if weight < k else ("Rows", 0)
 
     def named(trait: Trait) -> str:
         wording = findings.source.wordings.get(trait.column)
@@ -77,12 +78,13 @@ def groups(findings: Findings, most_traits: int = _MOST_TRAITS, in_full: bool = 
     ]
     if findings.levels and k > 1:
         lines.insert(2, ("Stability", [*(f"{each:.2f}" for each in findings.levels.stability), ""]))
-    if model._density and (dofs := model._density.attribute("dofs")) is not None:
-        lines.append(("Degrees of freedom", [*(f"{dof:.3g}" for dof in dofs), ""]))
-    if model._density and (tight := model._density.attribute("concentrations")) is not None:
-        lines.insert(2, ("Concentration", [*(f"{float(f'{x:.3g}'):,g}" for x in tight), ""]))
+    if density := model._density:
+        if (dofs := density.attribute("dofs")) is not None:
+            lines.append(("Degrees of freedom", [*(f"{dof:.3g}" for dof in dofs), ""]))
+        if (tight := density.attribute("concentrations")) is not None:
+            lines.insert(2, ("Concentration", [*(f"{float(f'{x:.3g}'):,g}" for x in tight), ""]))
     notes = list(dict.fromkeys(trait.legend for trait in traits))
-    if is_regression:
+    if model._predictors.given:
         notes = [_ABOUT_LINE if note == Family.legend else note for note in notes]
     if len(traits) < len(every_trait):
         how = "differ most between groups" if k > 1 else "are shown"
@@ -100,17 +102,18 @@ def _described(trait: Trait) -> list[str]:
     if not trait.family.has_free_spread:
         return trait.shown()
     spreads = map(rounding_for(trait.spreads), trait.spreads)
-    return [f"{mean} ({spread})" for mean, spread in zip(trait.shown(), spreads, strict=True)]
+    return list(map("{} ({})".format, trait.shown(), spreads))
 
 
-def candidates(findings: Findings) -> TextTable:
+def candidates(choice: Choice) -> TextTable:
     """The best candidate with each number of groups."""
-    choice = findings.choice
     chosen, criterion = choice.chosen, choice.criterion
-    best = [
-        chosen if count_of(each) == count_of(chosen) else each
-        for each in best_for_each_count(choice)
-    ]
+
+    def standing(each: CandidateRow) -> tuple[bool, float]:
+        return not choice.status(each).is_credible, choice.cost(each)
+
+    ranked = [chosen, *sorted(choice.candidates, key=standing)]
+    best = [next(own) for _, own in groupby(sorted(ranked, key=count_of), count_of)]
     marked = best.index(chosen)
     if criterion == "gap":
         rows = [
@@ -121,48 +124,38 @@ def candidates(findings: Findings) -> TextTable:
         return TextTable(["Groups", "Squared distances", "Gap (error)"], rows, note, (), marked)
     rows, decimals = [], 3 if criterion == "heldout" else 1
     for each in best:
-        margin = cost_of(each, criterion) - cost_of(chosen, criterion)
-        scores = [f"{each[criterion]:,.{decimals}f}", f"{margin:z,.{decimals}f}"]
+        scores = [f"{each[criterion]:,.{decimals}f}", f"{choice.margin(each):z,.{decimals}f}"]
         status = choice.status(each)
-        # A fit that was ruled out can have the best score of all, which would only mislead.
-        is_scored = (status.is_credible or each is chosen) and np.isfinite(margin)
         rows.append(
             [
                 str(count_of(each)),
                 shape_of(each) or "",
-                *(scores if is_scored else ["", ""]),
+                *(scores if choice.is_scored(each) else ["", ""]),
                 "chosen" if each is chosen else "" if status is Status.CONVERGED else status.value,
             ]
         )
     header = ["Groups", "Shape", CRITERIA[criterion], "Behind by", ""]
+    shapes = (f"{describe_structure(name)}." for name in dict.fromkeys(map(shape_of, best)) if name)
     statuses = {row[-1] for row in rows}
     notes = [note for status, note in STATUS_NOTES.items() if status in statuses]
-    notes += [
-        f"{describe_structure(name)}." for name in dict.fromkeys(row[1] for row in rows) if name
-    ]
-    note = " ".join(["The best candidate with each number of groups.", *notes])
+    note = " ".join(["The best candidate with each number of groups.", *notes, *shapes])
     return TextTable(header, rows, note, (1, 4), marked)
 
 
 def uncertain_rows(findings: Findings, flagged: Flagged) -> TextTable:
-    names = findings.group_names
     cells = [
         [
-            group_label(row.group, names),
             percent(row.membership),
-            "" if row.second is None else group_label(row.second, names),
+            "" if row.second is None else group_label(row.second, findings.group_names),
         ]
         for row in flagged.rows
     ]
-    return _rows(findings, flagged, ["Group", "Probability", "Or group"], cells, "uncertain")
+    return _rows(findings, flagged, ["Probability", "Or group"], cells, "uncertain")
 
 
 def unusual_rows(findings: Findings, flagged: Flagged) -> TextTable:
-    cells = [
-        [group_label(row.group, findings.group_names), _rarity(row.typicality or 0.0)]
-        for row in flagged.rows
-    ]
-    return _rows(findings, flagged, ["Group", "How rare"], cells, "unusual")
+    cells = [[_rarity(row.typicality or 0.0)] for row in flagged.rows]
+    return _rows(findings, flagged, ["How rare"], cells, "unusual")
 
 
 def _rarity(chance: float) -> str:
@@ -174,7 +167,12 @@ def _rows(
 ) -> TextTable:
     columns, shown = findings.model.columns, _strangest_columns(findings, flagged)
     rows = [
-        [row.place, *own, *(exact(row.values[at]) for at in shown)]
+        [
+            row.place,
+            group_label(row.group, findings.group_names),
+            *own,
+            *(exact(row.values[at]) for at in shown),
+        ]
         for row, own in zip(flagged.rows, cells, strict=True)
     ]
     notes = []
@@ -182,15 +180,14 @@ def _rows(
         notes.append(f"The {len(rows)} most {how} of {flagged.n_rows:,} rows.")
     if len(columns) > _MOST_VALUES:
         notes.append(f"They stray most in these {_MOST_VALUES} of {len(columns):,} columns.")
-    return TextTable(
-        ["Where", *header, *(short(columns[at]) for at in shown)], rows, " ".join(notes)
-    )
+    header = ["Where", "Group", *header, *(short(columns[at]) for at in shown)]
+    return TextTable(header, rows, " ".join(notes))
 
 
-def _strangest_columns(findings: Findings, flagged: Flagged) -> list[int]:
+def _strangest_columns(findings: Findings, flagged: Flagged) -> Integers:
     """Those in which one of the rows is farthest from its group, if not all can be shown."""
     distances = np.zeros(len(findings.model._schema))
-    for trait in traits_of(findings.model) if len(distances) > _MOST_VALUES else ():
+    for trait in traits_of(findings.model):
         for row in flagged.rows:
             value = row.values[trait.position]
             if trait.category is not None and value is not None:
@@ -198,16 +195,16 @@ def _strangest_columns(findings: Findings, flagged: Flagged) -> list[int]:
             if isinstance(value, int | float) and row.group != NOISE:
                 distance = abs(value - trait.values[row.group]) / (trait.spreads[row.group] or 1)
                 distances[trait.position] = max(distances[trait.position], distance)
-    return list(largest(distances, _MOST_VALUES))
+    return largest(distances, _MOST_VALUES)
 
 
 def comparison(findings: Findings, compared: Comparison) -> TextTable:
     """A row for each of the commonest levels, and a column for each group."""
-    counts, k = compared.counts.T, len(findings.model.weights)
-    order = np.argsort(-counts.sum(1), kind="stable")
-    lines = [(short(compared.levels[at]), counts[at]) for at in np.sort(order[:_MOST_LEVELS])]
-    if len(rest := order[_MOST_LEVELS:]):
-        lines.append((f"{len(rest)} more", counts[rest].sum(0)))
+    counts, k = compared.counts.T, findings.n_groups
+    commonest = largest(counts.sum(1), _MOST_LEVELS)
+    lines = [(short(compared.levels[at]), counts[at]) for at in commonest]
+    if len(rest := np.delete(counts, commonest, axis=0)):
+        lines.append((f"{len(rest)} more", rest.sum(0)))
     shown = [*range(min(k, _MOST_GROUPS)), *[NOISE] * (counts.shape[1] > k)]
     header = [short(compared.column), *(group_title(g, findings.group_names) for g in shown)]
     rows = [[level, *(f"{cells[group]:,.0f}" for group in shown)] for level, cells in lines]
@@ -234,7 +231,7 @@ def intervals(findings: Findings, bootstrap: Intervals) -> TextTable:
         key=lambda each: (each.group == NOISE, each.group),
     )
     rows = [
-        [group_label(each.group, findings.group_names), _quantity(each), *_figures(each)]
+        [group_label(each.group, findings.group_names), *_cells(each)]
         for each in estimates[:_MOST_ESTIMATES]
     ]
     header = ["Group", "", "Estimate", "Std. error", f"{percent(bootstrap.level)} interval"]
@@ -242,21 +239,14 @@ def intervals(findings: Findings, bootstrap: Intervals) -> TextTable:
     return TextTable(header, rows, note, (0, 1), title="Standard errors and intervals")
 
 
-def _quantity(estimate: Estimate) -> str:
-    if estimate.column is None:
-        return estimate.quantity
-    if estimate.category is not None:
-        return f"{short(estimate.column)} = {short(estimate.category)}"
-    return f"{estimate.quantity} of {short(estimate.column)}"
-
-
-def _figures(estimate: Estimate) -> list[str]:
-    figures = [estimate.value, estimate.error, estimate.low, estimate.high]
-    if estimate.quantity in ("share", "probability"):
-        value, error, low, high = (f"{figure:.1%}" for figure in figures)
-    else:
-        value, error, low, high = map(rounding_for([estimate.error]), figures)
-    return [value, error, f"{low} to {high}"]
+def _cells(estimate: Estimate) -> list[str]:
+    _, quantity, column, value, error, low, high, category = estimate
+    show = "{:.1%}".format if quantity in ("share", "probability") else rounding_for([error])
+    what: str = quantity
+    if column is not None:
+        name = short(column)
+        what = f"{quantity} of {name}" if category is None else f"{name} = {short(category)}"
+    return [what, show(value), show(error), f"{show(low)} to {show(high)}"]
 
 
 def _cut_short(n_shown: int, n_all: int) -> str:

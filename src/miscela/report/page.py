@@ -22,16 +22,17 @@ def write_page(template: str, findings: Findings, path: AnyPath) -> None:
 def render(template: str, findings: Findings) -> str:
     """A whole report, or its first part for a notebook."""
     with plain_style():
-        parts = {
-            "figures": Figures(findings),
-            "grids": grids,
-            "movement": movement,
-            "estimates": estimates,
-            "fit_table": fit_table,
-            "say": sentences,
-            "clusters": clusters,
-        }
-        return _environment().get_template(template).render(findings=findings, **parts)
+        page = _environment().get_template(template)
+        return page.render(
+            findings=findings,
+            figures=Figures(findings),
+            grids=grids,
+            movement=movement,
+            estimates=estimates,
+            fit_table=fit_table,
+            say=sentences,
+            clusters=clusters,
+        )
 
 
 @cache

@@ -6,39 +6,44 @@ from typing import Any
 
 import numpy as np
 
-from miscela.report import estimates, fit_table, movement, text
+from miscela.report import estimates, fit_table, sentences
 from miscela.report.findings import Findings
 
-_FIGURES = ("covariance_type", "log_likelihood", "n_parameters", "bic")
-_FURTHER_FIGURES = ("icl", "aic", "inertia")
-_OF_ALL = ("total_weight", "uncertain", "typos", "comparisons")
-_OF_FITS = ("group_names", "unusual", "overlaps", "intervals")
 _UNRECORDED = ("rows", "is_uneven")
 
 
 def record(findings: Findings) -> dict[str, Any]:
     """That of a mixture or of k-means."""
     choice, convergence, held = findings.choice, findings.convergence, findings.holdout
+    chosen = choice.chosen
     own = {
-        "n_components": len(findings.model.weights),
-        **{name: choice.chosen.get(name) for name in _FIGURES},
-        **{name: choice.chosen[name] for name in _FURTHER_FIGURES if name in choice.chosen},
+        "n_components": findings.n_groups,
+        **{
+            name: chosen.get(name)
+            for name in ("covariance_type", "log_likelihood", "n_parameters", "bic")
+        },
+        **{name: chosen[name] for name in ("icl", "aic", "inertia") if name in chosen},
         "converged": convergence.converged,
         "runner_up": choice.runner_up,
         "icl_choice": choice.by_icl,
         "selection": choice.candidates,
         "starts_agreeing": convergence.starts_agreeing,
         "starts_tried": convergence.starts_tried,
-        **{name: getattr(findings, name) for name in _OF_FITS},
+        "group_names": findings.group_names,
+        "unusual": findings.unusual,
+        "overlaps": findings.overlaps,
+        "intervals": findings.intervals,
         "holdout": held and {n: x for n, x in held._asdict().items() if n not in _UNRECORDED},
         **estimates.members(findings),
-        **fit_table.members(findings),
-        **movement.members(findings),
     }
+    if findings.fit_table:
+        own |= fit_table.members(findings.fit_table)
+    if moved := findings.movement:
+        own |= {"movement": moved.groups, "rows_kept": moved.rows_kept}
     return record_with(findings, own)
 
 
-def record_with(findings: Findings, own: Mapping[str, Any]) -> dict[str, Any]:
+def record_with(findings: Findings, own: dict[str, Any]) -> dict[str, Any]:
     """What every analysis records, followed by these members."""
     model = findings.model
     shared = {
@@ -49,10 +54,13 @@ def record_with(findings: Findings, own: Mapping[str, Any]) -> dict[str, Any]:
         "means": model.means,
         "spreads": model._spreads,
         **model._record(),
-        "warnings": text.warnings(findings),
-        **{name: getattr(findings, name) for name in _OF_ALL},
+        "warnings": sentences.warnings(findings),
+        "total_weight": findings.total_weight,
+        "uncertain": findings.uncertain,
+        "typos": findings.typos,
+        "comparisons": findings.comparisons,
     }
-    return {name: plain(value) for name, value in {**shared, **own}.items()}
+    return {name: plain(value) for name, value in (shared | own).items()}
 
 
 def plain(value: Any) -> Any:

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 
 from miscela.models.model import Score
-from miscela.report.candidates import CRITERIA, cost_of
 from miscela.report.findings import (
+    CRITERIA,
     CandidateRow,
     Comparison,
     Findings,
@@ -25,6 +25,7 @@ from miscela.words import (
     rounding_for,
     short,
     total,
+    visible,
 )
 
 _MOST_TYPOS, _MOST_OVERLAPS, _MOST_SHARES = 5, 3, 5
@@ -33,9 +34,9 @@ _EVIDENCE = {
     2: "too close to call",
     6: "a modest margin",
     10: "a strong margin",
-    float("inf"): "a very strong margin",
+    math.inf: "a very strong margin",
 }
-_CRITERIA = {
+_MEANINGS = {
     "bic": "BIC rewards a close fit and charges for each parameter.",
     "aic": "AIC rewards a close fit and charges a little for each parameter.",
     "icl": "ICL rewards a close fit, and charges for each parameter and for overlap.",
@@ -60,7 +61,7 @@ def answer(findings: Findings) -> str:
     model, rows = findings.model, counted(findings.n_fitted, f"{kind}row")
     if findings.effects and findings.subject:
         rows = f"{counted(findings.effects.n_units, 'subject')} ({rows})"
-    k = len(model.weights)
+    k = findings.n_groups
     noise = f"; {percent(share)} are noise" if (share := noise_share(model)) else ""
     is_open = findings.chose_count or findings.choice.is_open
     if k == 1 and is_open and not any(map(_was_rival, findings.choice.candidates)):
@@ -73,7 +74,7 @@ def answer(findings: Findings) -> str:
     n_overlapping = len({group for overlap in findings.overlaps for group in overlap[:2]})
     groups = counted(k, "overlapping group" if n_overlapping == k else "group")
     groups += f" ({n_overlapping} of them overlapping)" * (0 < n_overlapping < k)
-    shares = [percent(share) for share in model.weights]
+    shares = list(map(percent, model.weights))
     if k > _MOST_SHARES:
         low, high = percent(model.weights.min()), percent(model.weights.max())
         sizes = f"holding {low if low == high else f'from {low} to {high}'} each"
@@ -86,7 +87,7 @@ def answer(findings: Findings) -> str:
 
 def _along_one_column(findings: Findings, shares: list[str]) -> str:
     (trait,) = traits_of(findings.model)
-    places = [f"{mean} ({share})" for mean, share in zip(trait.shown(), shares, strict=True)]
+    places = map("{} ({})".format, trait.shown(), shares)
     sizes = f"with {trait.label()} around {listed(places)}"
     if not (cutoffs := cutoffs_within(findings.model, findings.sample.rows[:, 0])):
         return sizes
@@ -96,13 +97,10 @@ def _along_one_column(findings: Findings, shares: list[str]) -> str:
 
 def warnings(findings: Findings) -> list[str]:
     """All that could make the answer wrong."""
-    return [*_typos(findings), *findings.warnings, *_overlaps(findings)]
-
-
-def _typos(findings: Findings) -> Iterator[str]:
-    yield from map(_typo, findings.typos[:_MOST_TYPOS])
-    if others := findings.typos[_MOST_TYPOS:]:
-        yield f"More possible typos: {listed(f'{t.place} ({exact(t.value)})' for t in others)}."
+    said = [*map(_typo, findings.typos[:_MOST_TYPOS])]
+    if others := [f"{typo.place} ({exact(typo.value)})" for typo in findings.typos[_MOST_TYPOS:]]:
+        said.append(f"More possible typos: {listed(others)}.")
+    return [*map(visible, [*said, *findings.warnings, *_overlaps(findings)])]
 
 
 def _typo(typo: Typo) -> str:
@@ -119,14 +117,14 @@ def _typo(typo: Typo) -> str:
 def _overlaps(findings: Findings) -> Iterator[str]:
     if not (overlaps := findings.overlaps):
         return
-    pairs = [
+    worst, *pairs = [
         " and ".join(group_label(group, findings.group_names) for group in overlap[:2])
         for overlap in overlaps[:_MOST_OVERLAPS]
     ]
-    more = len(overlaps) - len(pairs)
-    others = [f"groups {pair}" for pair in pairs[1:]] + [counted(more, "more pair")] * (more > 0)
+    more = len(overlaps) - _MOST_OVERLAPS
+    others = [f"groups {pair}" for pair in pairs] + [counted(more, "more pair")] * (more > 0)
     yield (
-        f"Groups {pairs[0]} overlap so much that about {percent(overlaps[0].confusion)} of their "
+        f"Groups {worst} overlap so much that about {percent(overlaps[0].confusion)} of their "
         "rows would be put in the wrong one. Their shares and means are not pinned down, and "
         "another sample could give quite different ones."
         + (f" The same goes for {'; '.join(others)}." if others else "")
@@ -139,8 +137,8 @@ def model(findings: Findings) -> Iterator[str]:
 
 def choice(findings: Findings) -> Iterator[str]:
     """Why this number of groups, and what came close."""
-    chosen, candidates, criterion, runner_up, by_icl, _, is_open = findings.choice
-    name, counts = CRITERIA[criterion], sorted({count_of(each) for each in candidates})
+    _, candidates, criterion, runner_up, by_icl, _, is_open = findings.choice
+    name, counts = CRITERIA[criterion], sorted(set(map(count_of, candidates)))
     if not findings.chose_count:
         how = "is that of the earlier model" if findings.movement else "was given"
         how = "is the only one that could be tried" if is_open else how
@@ -151,11 +149,9 @@ def choice(findings: Findings) -> Iterator[str]:
     is_range = len(counts) > 2 and counts[-1] - counts[0] == len(counts) - 1
     tried = f"{counts[0]} to {counts[-1]}" if is_range else listed(map(str, counts))
     yield f"Chosen by {name} among {len(candidates)} candidates with {tried} groups."
-    if runner_up and criterion == "gap":
-        yield f"The runner-up has {_sized(runner_up)}."
-    elif runner_up:
-        margin = cost_of(runner_up, criterion) - cost_of(chosen, criterion)
-        yield f"The runner-up has {_sized(runner_up)} and is {_behind(margin, criterion)}."
+    if runner_up:
+        behind = _behind(findings.choice.margin(runner_up), criterion)
+        yield f"The runner-up has {_sized(runner_up)}{behind}."
     if by_icl:
         yield f"ICL, which favours groups that are well apart, would choose {_sized(by_icl)}."
     if (findings.overlaps or findings.blends) and not _seeks_latent_groups(findings):
@@ -173,7 +169,7 @@ def _seeks_latent_groups(findings: Findings) -> bool:
 
 def criterion(findings: Findings) -> str:
     """What the criterion means, for a reader who has not met it."""
-    return _CRITERIA[findings.choice.criterion]
+    return _MEANINGS[findings.choice.criterion]
 
 
 def _sized(candidate: CandidateRow) -> str:
@@ -182,17 +178,19 @@ def _sized(candidate: CandidateRow) -> str:
 
 
 def _behind(margin: float, criterion: str) -> str:
+    if criterion == "gap":
+        return ""
     if criterion == "heldout":
-        return f"behind by {margin:.2g} a row"
+        return f" and is behind by {margin:.2g} a row"
     verdict = next((words for limit, words in _EVIDENCE.items() if margin < limit), "no contest")
-    return f"behind by {margin:,.1f}: {verdict}"
+    return f" and is behind by {margin:,.1f}: {verdict}"
 
 
 def convergence(findings: Findings) -> Iterator[str]:
     converged, trace, agreeing, tried = findings.convergence
     iterations = counted(len(trace) - 1, "iteration")
     yield f"The fit {'converged' if converged else 'did not converge'} in {iterations}."
-    if tried < 2 or len(findings.model.weights) == 1:
+    if tried < 2 or findings.n_groups == 1:
         return
     if agreeing == tried:
         yield f"{'Both' if tried == 2 else f'All {tried}'} starts reached the same answer."
@@ -202,7 +200,7 @@ def convergence(findings: Findings) -> Iterator[str]:
 
 
 def uncertain(findings: Findings) -> Iterator[str]:
-    if not findings.uncertain or len(findings.model.weights) == 1:
+    if not findings.uncertain or findings.n_groups == 1:
         return
     n_rows, threshold, _ = findings.uncertain
     likely = f"{percent(threshold)} likely to belong to"
@@ -260,8 +258,8 @@ def holdout(check: Holdout, score: Score) -> Iterator[str]:
         f"against {show(check.fitted_score)} for the fitted rows (standard error of the "
         f"difference {show(check.error)})."
     )
-    if differing := [short(column.column) for column in check.columns if column.differs]:
-        yield f"Rows simulated from the model differ from them in {listed(differing)}."
+    if differing := listed(short(column.column) for column in check.columns if column.differs):
+        yield f"Rows simulated from the model differ from them in {differing}."
     elif check.columns:
         yield "Rows simulated from the model look like them in every column compared."
 
@@ -300,18 +298,18 @@ def reading(findings: Findings) -> Iterator[str]:
     by_reason: dict[str, list[str]] = {}
     for column, reason in source.skipped.items():
         by_reason.setdefault(reason, []).append(short(column))
-    if by_reason:
-        reasons = (f"{listed(names)} ({reason})" for reason, names in by_reason.items())
-        yield f"Set aside {'; '.join(reasons)}."
+    if aside := "; ".join(f"{listed(names)} ({reason})" for reason, names in by_reason.items()):
+        yield f"Set aside {aside}."
     if source.weights is not None:
         weight = total(findings.total_weight)
         yield f"Rows are weighted by {short(source.weights)}, which totals {weight}."
         yield from _errors_with_weights(findings)
     if source.labels is not None:
         yield f"Known groups were taken from {short(source.labels)}."
-    if source.n_empty:
-        yield f"{counted(source.n_empty, 'row')} had no value to fit."
-    gaps = {name: n - source.n_empty for name, n in source.n_missing.items() if n > source.n_empty}
-    if gaps:
-        where = listed(f"{count:,} in {short(name)}" for name, count in gaps.items())
+    if n_empty := source.n_empty:
+        yield f"{counted(n_empty, 'row')} had no value to fit."
+    gaps = (
+        f"{n - n_empty:,} in {short(name)}" for name, n in source.n_missing.items() if n > n_empty
+    )
+    if where := listed(gaps):
         yield f"Rows with gaps were fitted on the values that they have (gaps: {where})."

@@ -12,8 +12,9 @@ from miscela.errors import InputError
 from miscela.fitting.enumeration.table import FitTable
 from miscela.models.conditional import Observations
 from miscela.models.model import FittedModel, Grouping
+from miscela.report.drawing.lines import leading
 from miscela.report.drawing.scene import Scene
-from miscela.report.findings import Choice, Findings, Intervals, PlotSample, count_of
+from miscela.report.findings import Choice, Findings, PlotSample, count_of
 
 _MOST_ROWS, _MOST_CELLS = 100_000, 5_000_000
 
@@ -22,7 +23,7 @@ Column = str | int
 
 def model_of(fit: Any) -> tuple[Grouping, Sequence[str]]:
     """The model of an analysis or an estimator, or a model itself, and its groups' names."""
-    if findings := _findings(fit):
+    if findings := findings_of(fit):
         return findings.model._pictured()[0], findings.group_names
     model = getattr(fit, "model_", fit)
     if not isinstance(model, FittedModel):
@@ -33,36 +34,40 @@ def model_of(fit: Any) -> tuple[Grouping, Sequence[str]]:
 def scene_of(fit: Any, X: Any, weights: Any = None) -> Scene:
     model, names = model_of(fit)
     if X is None:
-        if findings := _findings(fit):
+        if findings := findings_of(fit):
             return Scene.of(findings)
         raise InputError("A model holds no rows, so give the rows to plot as X.")
-    data = as_rows(X, weights, columns=model._schema, one_column=len(model._schema) == 1)
+    width = len(model._schema)
+    data = as_rows(X, weights, columns=model._schema, one_column=width == 1)
     if not data.census.n_used:
         raise InputError("X has no rows to plot.")
-    size = min(_MOST_ROWS, _MOST_CELLS // len(model._schema))
-    block = data.sample(size, np.random.default_rng(0))
+    block = data.sample(min(_MOST_ROWS, _MOST_CELLS // width), np.random.default_rng(0))
     sample = PlotSample(np.asarray(block.rows, np.float64), block.weights)
     return Scene(model, sample, data.total_weight, names)
 
 
-def conditioned(fit: Any, X: Any, option: str) -> tuple[Any, Observations]:
-    """A model that was fitted with this option, and some rows with their predictors."""
-    findings = _findings(fit)
+def conditioned(fit: Any, X: Any, option: str, along: str | None) -> tuple[Any, Observations, str]:
+    """A model that was fitted with this option, some rows, and the predictor to draw along."""
+    findings = findings_of(fit)
     model: Any = findings.model if findings else fit
-    if not getattr(model, option, None):
+    if not (names := getattr(model, option, None)):
         raise InputError(f"This plot needs an analysis or a model that was fitted with {option}.")
-    if X is None:
-        if not (findings and findings.effects):
-            raise InputError("A model holds no rows, so give the rows to plot as X.")
-        return model, findings.effects.shown
-    rows = model._read(X)
-    if not len(complete := np.flatnonzero(model._predictors.is_complete(rows))):
-        raise InputError("X has no rows to plot.")
-    return model, rows.of_rows(complete)
+    if X is not None:
+        rows = model._read(X)
+        if not len(complete := np.flatnonzero(model._predictors.is_complete(rows))):
+            raise InputError("X has no rows to plot.")
+        rows = rows.of_rows(complete)
+    elif findings and findings.effects:
+        rows = findings.effects.shown
+    else:
+        raise InputError("A model holds no rows, so give the rows to plot as X.")
+    if along is not None and along not in names:
+        raise InputError(f"along must be one of {names}, not {along!r}.")
+    return model, rows, along or leading(model, rows, names)
 
 
 def choice_of(fit: Any) -> Choice:
-    if (findings := _findings(fit)) and not findings.levels:
+    if (findings := findings_of(fit)) and not findings.levels:
         return findings.choice
     if not hasattr(fit, "selection_"):
         raise _unfit(fit, "an analysis or a fitted estimator that chose by a criterion")
@@ -73,20 +78,15 @@ def choice_of(fit: Any) -> Choice:
     return Choice(chosen, fit.selection_, criterion, statuses=statuses)
 
 
-def intervals_of(fit: Any) -> Intervals | None:
-    findings = _findings(fit)
-    return findings.intervals if findings else None
-
-
 def fit_table_of(fit: Any) -> FitTable:
-    if not ((findings := _findings(fit)) and findings.fit_table):
+    if not ((findings := findings_of(fit)) and findings.fit_table):
         raise _unfit(fit, "the analysis of a mixture, from miscela.fit")
     return findings.fit_table
 
 
 def trace_of(fit: Any) -> tuple[Floats, str, int]:
     """The objectives, what they measure, and the iteration of the first."""
-    if (findings := _findings(fit)) and not findings.levels:
+    if (findings := findings_of(fit)) and not findings.levels:
         return findings.convergence.trace, findings.model._score.objective, 0
     if isinstance(fit, Result):
         return fit.trace, "Objective", 0
@@ -95,29 +95,30 @@ def trace_of(fit: Any) -> tuple[Floats, str, int]:
     return np.asarray(fit.lower_bounds_), "Objective for a row", 1
 
 
-def positions_of(model: Grouping, columns: Column | Iterable[Column]) -> list[int]:
-    keys = [columns] if isinstance(columns, str | int | np.integer) else columns
-    return [model._schema.position(key) for key in keys]
-
-
-def check_numeric(model: Grouping, positions: Sequence[int], most: int) -> None:
+def numeric_positions(scene: Scene, columns: Sequence[Column], most: int = 2) -> list[int]:
     """For a picture that needs from two to `most` different columns of numbers."""
+    positions = positions_of(scene, columns)
     for at in positions:
-        if model._schema.categories[at] is not None:
+        if at not in scene.numeric:
             raise InputError(
-                f"The categories of {model._schema.describe(at)} have no place on an axis. "
+                f"The categories of {scene.model._schema.describe(at)} have no place on an axis. "
                 "Use histogram or profiles."
             )
-    if not 2 <= len(set(positions)) == len(positions) <= most:
+    if not 2 <= (count := len(set(positions))) == len(positions) <= most:
         raise InputError(
             f"This plot needs {'2' if most == 2 else f'from 2 to {most}'} different numeric "
-            f"columns, not {len(set(positions))}. For one, use histogram; for many, profiles."
+            f"columns, not {count}. For one, use histogram; for many, profiles."
         )
+    return positions
 
 
-def _findings(fit: Any) -> Findings | None:
-    findings = getattr(fit, "_findings", None)
-    return findings if isinstance(findings, Findings) else None
+def positions_of(scene: Scene, columns: Column | Iterable[Column]) -> list[int]:
+    keys = [columns] if isinstance(columns, str | int | np.integer) else columns
+    return [*map(scene.model._schema.position, keys)]
+
+
+def findings_of(fit: Any) -> Findings | None:
+    return getattr(fit, "_findings", None)
 
 
 def _unfit(fit: Any, wanted: str) -> InputError:

@@ -1,6 +1,7 @@
 """What each group is like, column by column, for any kind of model."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,8 @@ class Trait(NamedTuple):
     position: int
     column: str
     family: FamilyType
+    shares: Floats
+    """(k,) the groups' weights."""
     values: Floats
     """(k,) means, rates or probabilities."""
     spreads: Floats
@@ -57,20 +60,26 @@ class Trait(NamedTuple):
         least = _LEAST_RATE_SPREAD * self.spreads.max() if self.is_count else 0
         return list(map(rounding_for(np.maximum(self.spreads, least)), self.values))
 
-    def contrasts(self, weights: Floats) -> Floats:
+    @property
+    def overall(self) -> tuple[float, float]:
+        """The mean and standard deviation of all the groups together."""
+        mean = self.averaged(self.values)
+        return mean, self.averaged((self.values - mean) ** 2 + self.spreads**2) ** 0.5
+
+    @property
+    def contrasts(self) -> Floats:
         """(k,) each group's distance from the overall mean, in overall standard deviations."""
-        mean, spread = self.overall(weights)
+        mean, spread = self.overall
         return (self.values - mean) / (spread or 1.0)
 
-    def overall(self, weights: Floats) -> tuple[float, float]:
-        """The mean and standard deviation of all the groups together."""
-        mean = float(np.average(self.values, weights=weights))
-        squares = (self.values - mean) ** 2 + self.spreads**2
-        return mean, float(np.sqrt(np.average(squares, weights=weights)))
-
-    def power(self, weights: Floats) -> float:
+    @property
+    def power(self) -> float:
         """The share of the variance that lies between the groups."""
-        return float(np.average(self.contrasts(weights) ** 2, weights=weights))
+        return self.averaged(self.contrasts**2)
+
+    def averaged(self, figures: Floats) -> float:
+        """The mean of a figure for each group, by their shares."""
+        return float(np.average(figures, weights=self.shares))
 
 
 def noise_share(model: Grouping) -> float:
@@ -79,23 +88,24 @@ def noise_share(model: Grouping) -> float:
 
 def traits_of(model: Grouping, both_of_two: bool = False, as_scores: bool = False) -> list[Trait]:
     """With `as_scores`, a column of ordered categories is one trait: its mean score."""
-    means, spreads = np.asarray(model.means, np.float64), model._spreads
-    tables = model._tables
+    means, spreads, tables = np.asarray(model.means, np.float64), model._spreads, model._tables
     traits = []
-    for at, (column, family) in enumerate(zip(model.columns, model._families, strict=True)):
-        if at not in tables:
-            traits.append(Trait(at, column, family, means[:, at], spreads[:, at]))
-            continue
-        if as_scores and family.domain.is_ordered:
-            scores = scores_of(model._schema.categories[at] or ())
-            mean, square = tables[at] @ scores, tables[at] @ scores**2
-            traits.append(Trait(at, column, family, mean, np.sqrt(np.maximum(square - mean**2, 0))))
-            continue
-        categories = list(zip(model._schema.categories[at] or (), tables[at].T, strict=True))
-        # Of two categories, the first says nothing that the second does not.
-        for category, chances in categories[len(categories) == 2 and not both_of_two :]:
-            spread = np.sqrt(np.maximum(chances * (1 - chances), 0))
-            traits.append(Trait(at, column, family, chances, spread, category))
+    for at, family in enumerate(model._families):
+        trait = partial(Trait, at, model._schema.names[at], family, model.weights)
+        categories = model._schema.categories[at] or ()
+        if (table := tables.get(at)) is None:
+            traits.append(trait(means[:, at], spreads[:, at]))
+        elif as_scores and family.domain.is_ordered:
+            scores = scores_of(categories)
+            mean = table @ scores
+            traits.append(trait(mean, np.sqrt((table @ scores**2 - mean**2).clip(0))))
+        else:
+            own = [
+                trait(chances, np.sqrt((chances * (1 - chances)).clip(0)), category)
+                for category, chances in zip(categories, table.T, strict=True)
+            ]
+            # Of two categories, the first says nothing that the second does not.
+            traits += own[len(own) == 2 and not both_of_two :]
     return traits
 
 
@@ -105,11 +115,11 @@ def traits_within(model: Grouping, most: int) -> list[Trait]:
     return traits if len(traits) <= most else traits_of(model, as_scores=True)
 
 
-def most_telling(traits: Sequence[Trait], weights: Floats, most: int) -> list[Trait]:
+def most_telling(traits: Sequence[Trait], most: int) -> list[Trait]:
     """Those in which the groups differ most, in their original order."""
     if len(traits) <= most:
         return list(traits)
-    powers = np.round([trait.power(weights) for trait in traits], 9)
+    powers = np.round([trait.power for trait in traits], 9)
     return [traits[at] for at in largest(powers, most)]
 
 

@@ -175,7 +175,7 @@ def _expected(model: FittedModel) -> tuple[dict[int, BinCounts], dict[int, _Mean
     def mean_of(trait: Trait) -> _Mean:
         spares_outliers = trait.family.is_robust or bool(density and density.noise)
         with np.errstate(invalid="ignore"):
-            value, spread = trait.overall(weights)
+            value, spread = trait.overall
         return _Mean(value, spread, _OUTLIERS_PULL * spares_outliers, n_fitted, Scores())
 
     return histograms, {x.position: mean_of(x) for x in traits_of(shown) if x.category is None}

@@ -17,19 +17,17 @@ _ROUND_OFF = 1e-6  # of the range, which covers values that were stored in singl
 def aligned_edges(values: Floats, width: float) -> Floats:
     """Edges about `width` apart that cover the values, and fall between their grid's points."""
     low, high = float(values.min()), float(values.max())
-    if low == high:
+    if not (span := high - low):
         reach = max(0.5, abs(low) / 100)
         return np.array([low - reach, high + reach])
-    width = min(max(width, (high - low) / _MOST_BINS), (high - low) / _FEWEST_BINS)
-    grid = _grid(values)
-    if grid is None:
-        return np.linspace(low, high, round((high - low) / width) + 1)
+    width = min(max(width, span / _MOST_BINS), span / _FEWEST_BINS)
+    if not (grid := _grid(values)):
+        return np.linspace(low, high, round(span / width) + 1)
     step, origin = grid
     # People favour round values, so each bin gets a round number of steps, about a round value.
     steps = max(_round_number(width / step), _heaping(np.round((values - origin) / step)))
     width, origin = steps * step, origin - (steps // 2 + 0.5) * step
-    first, last = math.floor((low - origin) / width), math.floor((high - origin) / width)
-    return origin + width * np.arange(first, last + 2)
+    return origin + width * np.arange((low - origin) // width, (high - origin) // width + 2)
 
 
 def extended(edges: Floats, low: float, high: float) -> Floats:
@@ -38,11 +36,6 @@ def extended(edges: Floats, low: float, high: float) -> Floats:
     below, above = np.ceil(np.clip([edges[0] - low, high - edges[-1]] / width, 0, _MOST_BINS))
     longer: Floats = edges[0] + width * np.arange(-below, len(edges) + above)
     return longer
-
-
-def suggested_width(spreads: Floats, shares: Floats, n_rows: float) -> float:
-    """Scott's (1979) rule, with the spread within groups, so that they stay apart."""
-    return float(3 * np.average(spreads, weights=shares) / max(n_rows, 1) ** (1 / 3))
 
 
 def _grid(values: Floats) -> tuple[float, float] | None:

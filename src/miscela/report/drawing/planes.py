@@ -10,35 +10,30 @@ import numpy as np
 from miscela.arrays import Floats
 from miscela.models.model import Grouping
 from miscela.report.drawing.scene import Scene
-from miscela.report.traits import most_telling
+from miscela.report.traits import largest, most_telling
 
 _MOST_FOR_A_PAIR = 6  # with more columns than this, any two of them tend to hide the groups
 _MOST_PROJECTED, _MOST_GROUPS = 100, 30
-_RIDGE = 1e-9
+_RIDGE = 1e-9 * np.eye(2)
 
 
 class Plane(NamedTuple):
-    labels: tuple[str, str]
+    labels: Sequence[str]
     points: Floats
     """(n, 2), with NaN for a row that has no place."""
     centres: Floats
     """(k, 2)."""
     covariances: Floats
     """(k, 2, 2)."""
-    positions: tuple[int, int] | None = None
-    """Its columns, unless it is a projection."""
+    positions: Sequence[int] = ()
+    """Its two columns, or none if it is a projection."""
+    has_scale: bool = True
+    """Whether distances along the axes mean anything."""
 
 
-def of_columns(scene: Scene, first: int, second: int) -> Plane:
-    model = scene.model._marginal((first, second))
-    labels = {trait.position: trait.label() for trait in scene.numeric}
-    return Plane(
-        (labels[first], labels[second]),
-        scene.rows[:, [first, second]],
-        np.asarray(model.means, np.float64),
-        model._covariances,
-        (first, second),
-    )
+def of_columns(scene: Scene, pair: Sequence[int]) -> Plane:
+    model, labels = scene.model._marginal(pair), [scene.numeric[at].label() for at in pair]
+    return Plane(labels, scene.rows[:, pair], model.means, model._covariances, pair)
 
 
 def of_points(scene: Scene, points: Floats) -> Plane:
@@ -48,18 +43,19 @@ def of_points(scene: Scene, points: Floats) -> Plane:
     points[np.isnan(scene.rows).all(1)] = np.nan
     members = (points[scene.groups == group] for group in range(len(scene.model.weights)))
     centres = np.array([np.median(each, axis=0) if len(each) else [0, 0] for each in members])
-    labels = (
-        f"Blend of {len(scene.model._schema):,} columns that best parts the groups",
-        "Second blend",
-    )
-    return Plane(labels, points, centres, np.zeros((len(centres), 2, 2)))
+    labels = _blends(len(scene.model.columns))
+    return Plane(labels, points, centres, np.zeros((len(centres), 2, 2)), has_scale=False)
+
+
+def _blends(n_columns: int) -> list[str]:
+    return [f"Blend of {n_columns:,} columns that best parts the groups", "Second blend"]
 
 
 def clearest(scene: Scene) -> Plane:
     """Two columns where there are few, and otherwise a projection."""
     if len(scene.numeric) > _MOST_FOR_A_PAIR and len(scene.model.weights) > 1:
         return _projection(scene)
-    return of_columns(scene, *clearest_columns(scene))
+    return of_columns(scene, clearest_columns(scene))
 
 
 def clearest_columns(scene: Scene) -> Sequence[int]:
@@ -70,25 +66,21 @@ def clearest_columns(scene: Scene) -> Sequence[int]:
 
 
 def telling_columns(scene: Scene, most: int) -> list[int]:
-    return [trait.position for trait in most_telling(scene.numeric, scene.model.weights, most)]
+    return [trait.position for trait in most_telling([*scene.numeric.values()], most)]
 
 
 def _confusion(whole: Grouping, pair: Sequence[int]) -> float:
     """Σ √(π_a π_b) exp(-D²/8) over pairs of groups: roughly Bhattacharyya's bound on errors."""
     model = whole._marginal(pair)
-    largest = np.argsort(-model.weights)[:_MOST_GROUPS]
-    first, second = (largest[each] for each in np.triu_indices(len(largest), 1))
-    covariances, scale = model._covariances, _scale(model)
+    shares, means, covariances = model.weights, model.means, model._covariances
+    groups = largest(shares, _MOST_GROUPS)
+    first, second = groups[np.array(np.triu_indices(len(groups), 1))]
+    scale = np.sqrt(np.einsum("kii->i", covariances)) + np.ptp(means, axis=0)
+    scale[scale == 0] = 1
     pooled = (covariances[first] + covariances[second]) / (2 * np.outer(scale, scale))
-    offsets = (model.means[first] - model.means[second]) / scale
-    solved = np.linalg.solve(pooled + _RIDGE * np.eye(2), offsets[:, :, None])[:, :, 0]
-    shares = np.sqrt(model.weights[first] * model.weights[second])
-    return float(shares @ np.exp(-np.sum(offsets * solved, axis=1) / 8))
-
-
-def _scale(model: Grouping) -> Floats:
-    scale = np.sqrt(np.einsum("kii->i", model._covariances)) + np.ptp(model.means, axis=0)
-    return np.where(scale > 0, scale, 1.0)
+    offsets = (means[first] - means[second]) / scale
+    squares = np.einsum("pi,pij,pj->p", offsets, np.linalg.inv(pooled + _RIDGE), offsets)
+    return float(np.sqrt(shares[first] * shares[second]) @ np.exp(-squares / 8))
 
 
 def _projection(scene: Scene) -> Plane:
@@ -96,17 +88,17 @@ def _projection(scene: Scene) -> Plane:
     positions = telling_columns(scene, _MOST_PROJECTED)
     model, rows = scene.model._marginal(positions), scene.rows[:, positions]
     shares, covariances = model.weights / model.weights.sum(), model._covariances
-    whitening = np.eye(len(positions))
-    if not model._density:
-        rows = np.where(np.isnan(rows), model.means[scene.groups], rows)
-    else:
-        rows = model._coded(rows).map(model._density.impute)
+    gaps = np.isnan(rows)
+    if density := model._density:
+        rows = model._coded(rows).map(density.impute)
         whitening = np.linalg.inv(np.linalg.cholesky(np.tensordot(shares, covariances, 1))).T
+    else:
+        rows, whitening = np.where(gaps, model.means[scene.groups], rows), np.eye(len(positions))
     origin = shares @ model.means
     offsets = model.means - origin
     axes = np.linalg.svd(np.sqrt(shares)[:, None] * offsets @ whitening)[2][:2]
     directions = whitening @ axes.T
     points = (rows - origin) @ directions
-    points[np.isnan(scene.rows[:, positions]).all(1)] = np.nan
-    labels = f"Blend of {len(positions)} columns that best parts the groups", "Second blend"
+    points[gaps.all(1)] = np.nan
+    labels = _blends(len(positions))
     return Plane(labels, points, offsets @ directions, directions.T @ covariances @ directions)

@@ -2,7 +2,6 @@
 
 import textwrap
 from collections.abc import Sequence
-from itertools import groupby, pairwise
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,7 +10,7 @@ from matplotlib.ticker import PercentFormatter
 from miscela.arrays import Floats
 from miscela.models.model import Grouping
 from miscela.report.drawing import style
-from miscela.report.drawing.style import FAINT, LITERAL, MOST_IN_LEGEND, colour_of, marker_of
+from miscela.report.drawing.style import FAINT, LITERAL, MOST_IN_LEGEND, colour_of, look_of
 from miscela.report.findings import Intervals
 from miscela.report.traits import Trait, largest, most_telling, traits_of
 from miscela.words import group_title, percent, short
@@ -28,24 +27,23 @@ def width_of(model: Grouping) -> float:
 
 
 def profile_lines(
-    ax: Axes, model: Grouping, names: Sequence[str] = (), intervals: Intervals | None = None
+    ax: Axes, model: Grouping, names: Sequence[str], intervals: Intervals | None
 ) -> None:
     shares, traits = model.weights, _traits(model)
     groups = largest(shares, MOST_IN_LEGEND)
-    centres, scales, label = _axis(traits, shares)
+    centres, scales, label = _axis(traits)
     values = (np.array([trait.values for trait in traits]).T - centres) / scales
-    places, stretches, entries = np.arange(len(traits)), _stretches(traits), list[style.Entry]()
-    for at, group in enumerate(groups.tolist()):
-        x, colour = places + _DODGE * (at - (len(groups) - 1) / 2), colour_of(group)
-        for own in stretches:
-            (line,) = ax.plot(x[own], values[group, own], color=colour, lw=1.3, ms=4.5)
-            line.set_marker(marker_of(group))
+    breaks = _breaks(traits)
+    for at, group in enumerate(groups):
+        x = np.arange(len(traits)) + _DODGE * (at - (len(groups) - 1) / 2)
+        line = np.insert([x, values[group]], breaks, np.nan, axis=1)
+        key = f"{group_title(group, names)}: {percent(shares[group])}"
+        ax.plot(*line, lw=1.3, ms=4.5, label=key, **look_of(group))
         if intervals:
-            lows, highs = (_bounds(intervals, traits, group) - centres) / scales
-            ax.vlines(x, lows, highs, color=colour, lw=1, alpha=0.8)
-        entries.append((line, f"{group_title(group, names)}: {percent(shares[group])}"))
-    for _, following in pairwise(stretches):
-        ax.axvline(following.start - 0.5, ymax=0.88, color=FAINT, lw=0.8, zorder=0)
+            bounds = (_bounds(intervals, traits, group) - centres) / scales
+            ax.vlines(x, *bounds, color=colour_of(group), lw=1, alpha=0.8)
+    for at in breaks:
+        ax.axvline(at - 0.5, ymax=0.88, color=FAINT, lw=0.8, zorder=0)
     if label == "Probability":
         ax.set(ylim=(-0.03, 1.03), yticks=np.linspace(0, 1, 6))
         ax.yaxis.set_major_formatter(PercentFormatter(1))
@@ -53,18 +51,18 @@ def profile_lines(
         ax.axhline(0, color=FAINT, lw=0.8, zorder=0)
     ax.set_xlim(-0.5, len(traits) - 0.5)
     _name_columns(ax, traits, label)
-    entries += style.left_out(len(shares) - len(groups), "not shown", "smaller group")
-    style.legend_above(ax, entries)
+    style.left_out(ax, len(shares) - len(groups), "not shown", "smaller group")
+    style.legend_above(ax)
 
 
 def _traits(model: Grouping) -> list[Trait]:
-    return most_telling(traits_of(model, as_scores=True), model.weights, _MOST_POINTS)
+    return most_telling(traits_of(model, as_scores=True), _MOST_POINTS)
 
 
-def _axis(traits: Sequence[Trait], shares: Floats) -> tuple[Floats, Floats, str]:
+def _axis(traits: Sequence[Trait]) -> tuple[Floats, Floats, str]:
     """What to take from each trait and divide it by, so that all fit one axis, and its label."""
-    means, spreads = np.transpose([trait.overall(shares) for trait in traits])
-    as_they_are = np.zeros(len(traits)), np.ones(len(traits))
+    means, spreads = np.transpose([trait.overall for trait in traits])
+    as_they_are = np.zeros_like(means), np.ones_like(means)
     is_chance = [trait.category is not None for trait in traits]
     if all(is_chance):
         return *as_they_are, "Probability"
@@ -74,12 +72,11 @@ def _axis(traits: Sequence[Trait], shares: Floats) -> tuple[Floats, Floats, str]
     return means, np.where(spreads > 0, spreads, 1), "Standard deviations from the overall mean"
 
 
-def _stretches(traits: Sequence[Trait]) -> list[slice]:
-    """The points that one line joins. A column's several categories stand apart from the rest."""
+def _breaks(traits: Sequence[Trait]) -> list[int]:
+    """The points before which the lines break, to set a column's several categories apart."""
     positions = [trait.position for trait in traits]
     keys = [at if positions.count(at) > 1 else None for at in positions]
-    ends = np.cumsum([0, *(len(list(run)) for _, run in groupby(keys))]).tolist()
-    return [slice(*pair) for pair in pairwise(ends)]
+    return [at for at in range(1, len(keys)) if keys[at] != keys[at - 1]]
 
 
 def _bounds(intervals: Intervals, traits: Sequence[Trait], group: int) -> Floats:
@@ -98,8 +95,8 @@ def _name_columns(ax: Axes, traits: Sequence[Trait], label: str) -> None:
     labels = [trait.label(34) for trait in traits]
     if len(categories) == 1 and (category := categories.pop()) is not None:
         label, labels = f"{label} of {short(category, 30)}", [short(x.column, 30) for x in traits]
-    is_level = max(map(len, labels)) * len(labels) <= _LETTERS
     ax.set_xticks(range(len(traits)), labels, size=9, **LITERAL)
-    for text in () if is_level else ax.get_xticklabels():
-        text.set(rotation=40, ha="right", rotation_mode="anchor")
+    if max(map(len, labels)) * len(labels) > _LETTERS:
+        for text in ax.get_xticklabels():
+            text.set(rotation=40, ha="right", rotation_mode="anchor")
     style.label_axes(ax, "", textwrap.fill(label, 28))

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import CenteredNorm
 
 from miscela.models.model import Grouping
 from miscela.report.drawing.style import INK, LITERAL
@@ -16,7 +15,7 @@ _FULL_SHADE = 2.0  # standard deviations
 
 
 def shown_traits(model: Grouping) -> list[Trait]:
-    return most_telling(traits_within(model, _MOST_TRAITS), model.weights, _MOST_TRAITS)
+    return most_telling(traits_within(model, _MOST_TRAITS), _MOST_TRAITS)
 
 
 def height_of(model: Grouping) -> float:
@@ -24,33 +23,30 @@ def height_of(model: Grouping) -> float:
     return 1.2 + 0.22 * max(len(shown_traits(model)), 3)
 
 
-def profiles(ax: Axes, model: Grouping, names: Sequence[str] = ()) -> None:
+def profiles(ax: Axes, model: Grouping, names: Sequence[str]) -> None:
     shares, traits = model.weights, shown_traits(model)
     groups = largest(shares, _MOST_GROUPS)
-    contrasts = np.array([trait.contrasts(shares)[groups] for trait in traits])
-    edges = [np.arange(size + 1) - 0.5 for size in contrasts.shape[::-1]]
-    shades = CenteredNorm(halfrange=_FULL_SHADE)
-    mesh = ax.pcolormesh(*edges, contrasts, cmap="RdBu_r", norm=shades, edgecolor="white")
+    contrasts = np.array([trait.contrasts[groups] for trait in traits])
+    mesh = ax.pcolormesh(contrasts, cmap="RdBu_r", clim=(-_FULL_SHADE, _FULL_SHADE), ec="white")
     labels = [group_label(group, names) for group in groups]
     if len(groups) <= _MOST_WITH_FIGURES:
-        labels = [f"{label}\n{percent(shares[g])}" for label, g in zip(labels, groups, strict=True)]
-        figures = [trait.shown() for trait in traits]
+        labels = [f"{group_label(group, names)}\n{percent(shares[group])}" for group in groups]
         for (row, column), contrast in np.ndenumerate(contrasts):
             ink = "white" if abs(contrast) > 0.6 * _FULL_SHADE else INK
-            figure = figures[row][groups[column]]
-            ax.text(column, row, figure, ha="center", va="center", size=9, color=ink)
+            figure = traits[row].shown()[groups[column]]
+            ax.text(column + 0.5, row + 0.5, figure, ha="center", va="center", size=9, color=ink)
     else:
         ax.tick_params(axis="x", labelsize=7)
     bar = ax.figure.colorbar(mesh, ax=ax, ticks=[-_FULL_SHADE, 0, _FULL_SHADE], aspect=30)
     bar.ax.set_yticklabels(["low", "average", "high"], size=9, rotation=90, va="center")
-    ax.set_xticks(range(len(groups)), labels, **LITERAL)
+    ax.set_xticks(np.arange(0.5, len(groups)), labels, **LITERAL)
     ax.set_yticks(
-        range(len(traits)),
+        np.arange(0.5, len(traits)),
         [trait.label(34 if trait.category else 26) for trait in traits],
         size=9,
         **LITERAL,
     )
     ax.set_xlabel("Group" if len(groups) == len(shares) else f"The {len(groups)} largest groups")
-    ax.set_ylim(len(traits) - 0.5, -0.5)
+    ax.invert_yaxis()
     ax.tick_params(length=0)
-    ax.spines[:].set_visible(False)
+    ax.set_frame_on(False)

@@ -7,25 +7,26 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
-from matplotlib.lines import Line2D
 
 from miscela.arrays import Array, Floats
 from miscela.models.density import Density
 from miscela.report.drawing import planes, style
-from miscela.report.drawing.histogram import histogram
+from miscela.report.drawing.histogram import panel
 from miscela.report.drawing.planes import Plane
 from miscela.report.drawing.scene import Scene
-from miscela.report.drawing.style import INK, Entry, colour_of, marker_of
+from miscela.report.drawing.style import INK, MUTED, colour_of
 from miscela.words import NOISE, percent
 
 COVERAGE = 0.9
 _MOST_POINTS, _MOST_RINGS, _MOST_VECTOR_POINTS, _MOST_NUMBERS = 5000, 100, 500, 60
 _MARGIN = 0.06
-_PIXELS, _OUTLINE_POINTS = 500, 101
+_PIXELS = 500
+_ANGLES = np.linspace(0, math.tau, 101)[:, None]
 
 
 def scatter(ax: Axes, scene: Scene, plane: Plane) -> None:
-    style.legend_above(ax, _draw(ax, scene, plane))
+    _draw(ax, scene, plane)
+    style.legend_above(ax, style.group_keys(scene.model.weights, scene.names))
 
 
 def dots(ax: Axes, scene: Scene, plane: Plane) -> None:
@@ -34,64 +35,63 @@ def dots(ax: Axes, scene: Scene, plane: Plane) -> None:
     ax.scatter(*plane.points[shown].T, color=INK, alpha=0.5, linewidths=0, **_look(shown, 0.5))
 
 
-def regions(ax: Axes, scene: Scene, first: int, second: int) -> None:
+def regions(ax: Axes, scene: Scene, pair: Sequence[int]) -> None:
     """Shade each point of the plane by the group of a row that had only these two values."""
-    entries = _draw(ax, scene, planes.of_columns(scene, first, second))
-    x, y = (np.linspace(*limits, _PIXELS) for limits in (ax.get_xlim(), ax.get_ylim()))
-    x, y = (
-        np.maximum(along.round(), 0) if scene.domains[at].is_discrete else along
-        for along, at in ((x, first), (y, second))
-    )
-    model = scene.model._marginal((first, second))
-    grid = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
-    groups = model.predict(model._coded(grid)).reshape(_PIXELS, _PIXELS)
-    palette = [*map(colour_of, range(len(model.weights))), colour_of(NOISE)]
+    _draw(ax, scene, planes.of_columns(scene, pair))
+    x, y = ax.get_xlim(), ax.get_ylim()
+    grid = np.dstack(np.meshgrid(np.linspace(*x, _PIXELS), np.linspace(*y, _PIXELS)))
+    is_count = [scene.numeric[at].is_count for at in pair]
+    rows = np.where(is_count, grid.round().clip(0), grid).reshape(-1, 2)
+    model = scene.model._marginal(pair)
+    groups = model.predict(model._coded(rows)).reshape(_PIXELS, _PIXELS)
+    palette = [*map(colour_of, range(len(model.weights))), MUTED]
     image = to_rgba_array(palette, alpha=0.14)[groups]
     # Neighbours can share a colour when there are many groups.
-    image[1:, 1:][(groups[1:, 1:] != groups[:-1, 1:]) | (groups[1:, 1:] != groups[1:, :-1])] = 0.4
-    extent = (*ax.get_xlim(), *ax.get_ylim())
-    ax.imshow(image, origin="lower", extent=extent, aspect="auto", zorder=0)
-    style.legend_above(ax, entries)
+    inner = groups[1:, 1:]
+    image[1:, 1:][(inner != groups[:-1, 1:]) | (inner != groups[1:, :-1])] = 0.4
+    ax.imshow(image, origin="lower", extent=(*x, *y), aspect="auto", zorder=0)
+    style.legend_above(ax, style.group_keys(scene.model.weights, scene.names))
 
 
 def pairs(axes: Any, scene: Scene, positions: Sequence[int]) -> None:
     """Histograms on the diagonal of a square of axes, points below it, and a legend above it."""
-    entries = style.group_entries(scene.model.weights, scene.names, with_shapes=True)
+    keys: list[Any] = []
     for (row, column), ax in np.ndenumerate(axes):
         if column > row:
             ax.set_axis_off()
             continue
         if column == row:
-            histogram(ax, scene, positions[row], with_legend=False)
+            panel(ax, scene, positions[row])
             ax.set(yticks=[], ylabel="")
-            ax.spines["left"].set_visible(False)
+            ax.spines.left.set_visible(False)
         else:
-            plane = planes.of_columns(scene, positions[column], positions[row])
-            drawn = _draw(ax, scene, plane, is_small=True)
-            entries = max(entries, drawn, key=len)
+            plane = planes.of_columns(scene, [positions[column], positions[row]])
+            _draw(ax, scene, plane, is_small=True)
+            keys = max(keys, ax.get_legend_handles_labels()[0], key=len)
             axes[column, column].set_xlim(ax.get_xlim())
-        ax.tick_params(labelsize=8, labelbottom=row == len(positions) - 1, labelleft=column == 0)
+        is_bottom, is_left = row == len(axes) - 1, column == 0
+        ax.tick_params(labelsize=8, labelbottom=is_bottom, labelleft=is_left)
         ax.locator_params(nbins=4, axis="x")
         style.narrow_labels(ax)
-        ax.xaxis.label.set_visible(row == len(positions) - 1)
-        ax.yaxis.label.set_visible(column == 0)
-    if entries:
-        style.legend(axes[0, -1], entries, loc="upper right")
+        ax.xaxis.label.set_visible(is_bottom)
+        ax.yaxis.label.set_visible(is_left)
+    if keys := style.group_keys(scene.model.weights, scene.names) + keys:
+        style.legend(axes[0, -1], keys, loc="upper right")
 
 
-def _draw(ax: Axes, scene: Scene, plane: Plane, is_small: bool = False) -> list[Entry]:
-    """Everything but the legend, whose entries are returned."""
+def _draw(ax: Axes, scene: Scene, plane: Plane, is_small: bool = False) -> None:
+    """Everything but the legend."""
     shown, n_beyond = _frame(ax, scene, plane)
-    entries = style.group_entries(scene.model.weights, scene.names, with_shapes=True)
-    entries += _points(ax, scene, plane.points, shown, is_small)
+    _points(ax, scene, plane.points, shown, is_small)
     if density := scene.model._density:
-        entries += _ellipses(ax, density, plane, is_small)
+        _ellipses(ax, density, plane, is_small)
     if 1 < len(plane.centres) <= _MOST_NUMBERS and not is_small:
-        for group, (x, y) in enumerate(plane.centres):
+        for group, centre in enumerate(plane.centres):
             tag = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": colour_of(group)}
-            ax.annotate(str(group), (x, y), ha="center", va="center", size=8, bbox=tag)
+            ax.annotate(str(group), centre, ha="center", va="center", size=8, bbox=tag)
     has_gap = np.isnan(plane.points).any(1) & ~np.isnan(scene.rows).all(1)
-    return entries + style.left_out(n_beyond) + style.left_out(has_gap.sum(), "hidden by gaps")
+    style.left_out(ax, n_beyond)
+    style.left_out(ax, has_gap.sum(), "hidden by gaps")
 
 
 def _frame(ax: Axes, scene: Scene, plane: Plane) -> tuple[Array, int]:
@@ -99,8 +99,10 @@ def _frame(ax: Axes, scene: Scene, plane: Plane) -> tuple[Array, int]:
     style.label_axes(ax, *plane.labels)
     low, high = np.transpose([*map(scene.extent, plane.points.T, plane.centres.T)])
     margin = _MARGIN * np.where(high > low, high - low, abs(high) + 1)
-    ax.set_xlim(low[0] - margin[0], high[0] + margin[0])
-    ax.set_ylim(low[1] - margin[1], high[1] + margin[1])
+    x, y = np.transpose([low - margin, high + margin])
+    ax.set(xlim=x, ylim=y)
+    if not plane.has_scale:
+        ax.set(xticks=[], yticks=[])
     shown = np.flatnonzero(((plane.points >= low) & (plane.points <= high)).all(1))
     n_beyond = int(np.sum(~np.isnan(plane.points).any(1))) - len(shown)
     if len(shown) > _MOST_POINTS:
@@ -113,39 +115,32 @@ def _look(shown: Array, scale: float) -> dict[str, Any]:
     return {"s": scale * area, "rasterized": scale < 1 or len(shown) > _MOST_VECTOR_POINTS}
 
 
-def _points(ax: Axes, scene: Scene, points: Floats, shown: Array, is_small: bool) -> list[Entry]:
-    look, groups = _look(shown, 0.35 if is_small else 1), style.looks_of(scene.groups[shown])
-    for group in np.unique(groups).tolist():
-        x, y = points[shown[groups == group]].T
-        colour, marker = colour_of(group), marker_of(group)
-        ax.scatter(x, y, color=colour, marker=marker, alpha=0.7, linewidths=0, **look)
-    entries: list[Entry] = []
+def _points(ax: Axes, scene: Scene, points: Floats, shown: Array, is_small: bool) -> None:
+    look, groups = _look(shown, 0.35 if is_small else 1), scene.groups[shown]
+    style.points(ax, points[shown], groups, alpha=0.7, **look)
     if NOISE in groups:
-        entries.append((style.symbol(marker_of(NOISE), colour_of(NOISE), mew=0), "Noise"))
+        style.add_key(ax, "Noise", mew=0, **style.look_of(NOISE))
     if len(uncertain := shown[scene.is_uncertain[shown]]):
         # Many rings would bury the points, so they fade as they crowd.
-        alpha = max(min(_MOST_RINGS / len(uncertain), 0.9), 0.15)
-        look |= {"s": 3 * look["s"], "linewidths": 0.4 if is_small else 0.7, "alpha": alpha}
+        alpha = np.clip(_MOST_RINGS / len(uncertain), 0.15, 0.9)
+        look |= {"s": 3 * look["s"], "lw": 0.4 if is_small else 0.7, "alpha": alpha}
         ax.scatter(*points[uncertain].T, facecolors="none", edgecolors=INK, gid="uncertain", **look)
-        entries.append((style.symbol("o", INK, mfc="none", ms=7, mew=0.7), "Uncertain"))
-    return entries
+        style.add_key(ax, "Uncertain", marker="o", color=INK, mfc="none", ms=7, mew=0.7)
 
 
-def _ellipses(ax: Axes, density: Density, plane: Plane, is_small: bool) -> list[Entry]:
+def _ellipses(ax: Axes, density: Density, plane: Plane, is_small: bool) -> None:
     """In two dimensions, P(D² > r²) is exp(-r²/2), or (1 + r²/ν)^(-ν/2) for Student's t."""
-    if not all(density.families[at].has_covariance for at in plane.positions or ()):
-        return []
+    if not all(density.families[at].has_covariance for at in plane.positions):
+        return
     squares = np.full(len(density.weights), -2 * math.log1p(-COVERAGE))
     if (dofs := density.attribute("dofs")) is not None:
         squares = dofs * np.expm1(squares / dofs)
-    # As a Lissajous figure, which stays exact when the columns' units differ by any factor.
-    angles = np.linspace(0, 2 * np.pi, _OUTLINE_POINTS)
-    for group, ((x, y), covariance) in enumerate(
-        zip(plane.centres, plane.covariances, strict=True)
-    ):
+    # As a Lissajous figure, which stays exact in any units, and for a group with no width.
+    for group, covariance in enumerate(plane.covariances):
         spreads = np.sqrt(covariance.diagonal())
         lag = np.arccos(np.clip(covariance[0, 1] / spreads.prod(), -1, 1))
-        width, height = np.sqrt(squares[group]) * spreads
-        outline = x + width * np.cos(angles), y + height * np.cos(angles - lag)
-        ax.plot(*outline, color=colour_of(group), lw=0.9 if is_small else 1.4, gid="ellipse")
-    return [(Line2D([], [], color=style.MUTED, lw=1.4), f"{percent(COVERAGE)} of a group")]
+        outline = plane.centres[group] + squares[group] ** 0.5 * spreads * np.cos(
+            _ANGLES - [0, lag]
+        )
+        ax.plot(*outline.T, color=colour_of(group), lw=0.9 if is_small else 1.4, gid="ellipse")
+    style.add_key(ax, f"{percent(COVERAGE)} of a group", color=MUTED, lw=1.4, ls="-")

@@ -8,7 +8,7 @@ import numpy as np
 
 from miscela import censoring
 from miscela.arrays import Array, Floats, Integers
-from miscela.domains import Domain
+from miscela.kernels.mixing import Assignment
 from miscela.models.model import Grouping
 from miscela.report.findings import UNCERTAIN_BELOW, Findings, PlotSample
 from miscela.report.traits import Trait, traits_of
@@ -42,37 +42,28 @@ class Scene:
 
     @property
     def groups(self) -> Integers:
-        return self._predictions[0] if self.sample.groups is None else self.sample.groups
+        return self._assignment.groups if self.sample.groups is None else self.sample.groups
 
     @property
     def is_uncertain(self) -> Array:
-        return self._predictions[1] < UNCERTAIN_BELOW
+        return self._assignment.certainty < UNCERTAIN_BELOW
 
     @cached_property
-    def _predictions(self) -> tuple[Integers, Floats]:
-        assignment = self.model._evaluate(self.model._coded(self.rows), with_memberships=False)
-        return assignment.groups, assignment.certainty
+    def _assignment(self) -> Assignment:
+        return self.model._evaluate(self.model._coded(self.rows), with_memberships=False)
 
     @cached_property
-    def traits(self) -> list[Trait]:
-        return traits_of(self.model)
-
-    @cached_property
-    def domains(self) -> list[Domain]:
-        return [family.domain for family in self.model._families]
-
-    @property
-    def numeric(self) -> list[Trait]:
-        return [trait for trait in self.traits if trait.category is None]
+    def numeric(self) -> dict[int, Trait]:
+        """The columns that are not categories, by position."""
+        return {trait.position: trait for trait in traits_of(self.model) if trait.category is None}
 
     def simulated(self, seed: int) -> "Scene":
         """As many rows as these stand for, drawn from the model, with the same gaps and limits."""
         assert self.model._density
         rng, missing = np.random.default_rng(seed), np.isnan(self.rows)
         if self.sample.weights is not None:
-            size = min(
-                max(round(self.total_weight), len(missing)), _MOST_SIMULATED // missing.shape[1]
-            )
+            n_rows, width = missing.shape
+            size = min(max(round(self.total_weight), n_rows), _MOST_SIMULATED // width)
             missing = rng.choice(missing, size, p=self.weights / self.weights.sum())
         rows, groups = self.model._density.draw(len(missing), rng)
         lows, highs = censoring.exact_range(self.sample.rows)
@@ -84,11 +75,11 @@ class Scene:
         """The range of the values, less any so far out that they would squash the picture."""
         values = values[~np.isnan(values)]
         if not len(values):
-            return float(centres.min()), float(centres.max())
+            return centres.min(), centres.max()
         is_real = self.model.weights * self.total_weight >= _FEWEST_IN_A_GROUP
         bulk = np.append(
             np.quantile(values, [_TAIL, 1 - _TAIL], method="nearest"), centres[is_real]
         )
         reach = np.ptp(bulk) or np.inf
         near = values[(values >= bulk.min() - reach) & (values <= bulk.max() + reach)]
-        return float(near.min()), float(near.max())
+        return near.min(), near.max()

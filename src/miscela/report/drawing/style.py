@@ -2,22 +2,22 @@
 
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from miscela.arrays import Floats, Integers
+from miscela.arrays import Array, Floats, Integers
 from miscela.words import NOISE, counted, group_title, percent
 
 INK, MUTED, FAINT = "#1f2933", "#7b8794", "#d5dae0"
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 """For any text that holds a user's, so that $x$ is not read as mathematics."""
-MOST_IN_LEGEND, LEGEND_SIZE = 10, 9
+MOST_IN_LEGEND = 10
 
 # Okabe and Ito's colours for colour-blind readers come first; shapes survive a printer.
 _COLOURS = (
@@ -26,41 +26,54 @@ _COLOURS = (
 )
 _MARKERS = "os^DvP<>ph"
 _NARROW_LABEL = 21
-_LETTER_WIDTH, _HANDLE_WIDTH, _LINE_HEIGHT = 0.55, 2.3, 1.5  # in sizes of the font
-
-Entry = tuple[Artist, str]
 
 
 def colour_of(group: int) -> str:
     return MUTED if group == NOISE else _COLOURS[group % len(_COLOURS)]
 
 
-def marker_of(group: int) -> str:
-    return "X" if group == NOISE else _MARKERS[group % len(_MARKERS)]
+def look_of(group: int) -> dict[str, Any]:
+    """The colour and the marker, as keywords."""
+    marker = "X" if group == NOISE else _MARKERS[group % len(_MARKERS)]
+    return {"color": colour_of(group), "marker": marker}
 
 
-def looks_of(groups: Integers) -> Integers:
-    """The first group that looks like each one. Those that look alike are drawn in one go."""
-    return np.where(groups == NOISE, NOISE, groups % len(_COLOURS))
+def alike(groups: Integers) -> Iterator[tuple[int, Array]]:
+    """Each group that has a look of its own, and which rows have that look, to draw in one go."""
+    looks = np.where(groups == NOISE, NOISE, groups % len(_COLOURS))
+    return ((group, looks == group) for group in np.unique(looks))
 
 
-def symbol(marker: str, colour: str, **style: Any) -> Line2D:
-    return Line2D([], [], marker=marker, color=colour, linestyle="none", **style)
+def points(ax: Axes, places: Floats, groups: Integers, **look: Any) -> None:
+    for group, own in alike(groups):
+        x, y = places[own].T
+        ax.scatter(x, y, lw=0, **look_of(group), **look)
 
 
-def group_entries(
-    shares: Floats, names: Sequence[str] = (), with_shapes: bool = False
-) -> list[Entry]:
-    """None if there is one group, or too many to list."""
-    if not 1 < len(shares) <= MOST_IN_LEGEND:
-        return []
+def group_keys(shares: Floats, names: Sequence[str] = (), **look: Any) -> list[Line2D]:
+    """For a legend. None if there is one group, or too many to list."""
     return [
-        (
-            symbol(marker_of(group) if with_shapes else "s", colour_of(group)),
-            f"{group_title(group, names)}: {percent(share)}",
+        Line2D(
+            [],
+            [],
+            ls="",
+            label=f"{group_title(group, names)}: {percent(share)}",
+            **look_of(group) | look,
         )
         for group, share in enumerate(shares)
+        if 1 < len(shares) <= MOST_IN_LEGEND
     ]
+
+
+def add_key(ax: Axes, label: str, ls: str = "", **look: Any) -> None:
+    """An entry for the legend, apart from anything that is drawn."""
+    ax.add_line(Line2D([], [], ls=ls, label=label, **look))
+
+
+def left_out(ax: Axes, count: int, why: str = "off the scale", noun: str = "row") -> None:
+    """Own up, in the legend, to what a picture does not show."""
+    if count:
+        add_key(ax, f"{counted(count, noun)} {why}")
 
 
 def label_axes(ax: Axes, x: str, y: str) -> None:
@@ -79,46 +92,32 @@ def narrow_labels(ax: Axes) -> None:
         label.set(size=9, text=textwrap.fill(label.get_text(), _NARROW_LABEL))
 
 
-def legend(ax: Axes, entries: Sequence[Entry], **placing: Any) -> None:
-    box = ax.legend(*zip(*entries, strict=True), frameon=False, **placing)
+def legend(ax: Axes, keys: Sequence[Any], **placing: Any) -> Legend:
+    box = ax.legend(handles=keys, frameon=False, **placing)
     box.set_in_layout(False)
     for text in box.get_texts():
         text.set(**LITERAL)
+    return box
 
 
-def legend_above(ax: Axes, entries: Sequence[Entry]) -> None:
-    """A legend within the axes, in room that is made for it above what is drawn."""
-    if not entries:
+def legend_above(ax: Axes, first: Sequence[Line2D] = ()) -> None:
+    """These keys and then the labelled artists, in room that is made above what is drawn."""
+    if not (keys := [*first, *ax.get_legend_handles_labels()[0]]):
         return
-
-    width, height = (pixels * 72 / ax.figure.dpi for pixels in ax.bbox.size)
-    n_columns = _columns_that_fit([len(label) for _, label in entries], width / LEGEND_SIZE)
-    n_lines = math.ceil(len(entries) / n_columns)
-    legend(
-        ax,
-        entries,
-        loc="upper left",
-        ncols=n_columns,
-        fontsize=LEGEND_SIZE,
-        borderaxespad=0,
-        handlelength=1.2,
-        handletextpad=0.4,
-        columnspacing=1.0,
-    )
-    room = min((n_lines * _LINE_HEIGHT + 0.5) * LEGEND_SIZE / height, 0.6)
+    for n_lines in range(1, len(keys) + 1):
+        box = legend(
+            ax,
+            keys,
+            loc="upper left",
+            ncols=math.ceil(len(keys) / n_lines),
+            fontsize=9,
+            borderaxespad=0,
+            handlelength=1.2,
+            handletextpad=0.4,
+            columnspacing=1.0,
+        ).get_window_extent()
+        if box.width <= ax.bbox.width:
+            break
+    room = min(box.height / ax.bbox.height, 0.6)
     low, high = ax.get_ylim()
     ax.set_ylim(low, low + (high - low) / (1 - room))
-
-
-def _columns_that_fit(lengths: Sequence[int], width: float) -> int:
-    """The fewest columns that give the fewest lines."""
-    for n_lines in range(1, len(lengths)):
-        columns = np.array_split(lengths, math.ceil(len(lengths) / n_lines))
-        if sum(column.max() * _LETTER_WIDTH + _HANDLE_WIDTH for column in columns) <= width:
-            return len(columns)
-    return 1
-
-
-def left_out(count: int, why: str = "off the scale", noun: str = "row") -> list[Entry]:
-    """Owns up to what a picture does not show."""
-    return [(symbol("none", INK), f"{counted(count, noun)} {why}")] if count else []
