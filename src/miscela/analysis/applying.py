@@ -157,42 +157,42 @@ def score(saved: AnyPath, path: AnyPath, options: Options, progress: Progress) -
 
 
 def sample(
-    saved: AnyPath, n_rows: int, path: AnyPath, seed: int, with_groups: bool, progress: Progress
+    saved: AnyPath,
+    n_rows: int | None,
+    at: AnyPath | None,
+    path: AnyPath,
+    seed: int,
+    with_groups: bool,
+    progress: Progress,
 ) -> None:
-    """New rows, drawn and written a batch at a time."""
-    check_table_output(path, [saved], n_rows)
-    model = load(saved)
+    """Write new rows: so many, a batch at a time, or one at the predictors of each of a table's."""
+    if (n_rows is None) == (at is None):
+        raise InputError("Give either -n, for so many rows, or --at, for a table's predictors.")
+    check_table_output(path, [saved, at], n_rows or 0)
+    model, rng = load(saved), np.random.default_rng(check_seed("--seed", seed))
+
+    def as_asked(rows: pl.DataFrame, groups: Integers) -> pl.DataFrame:
+        return beside(rows, pl.DataFrame({"group": groups})) if with_groups else rows
+
+    if n_rows is None:
+        wanted = _predictors_in(open_table(at, Options(), stream=False), model)
+        write_table(as_asked(*model._draw_at(wanted, rng)), path)
+        return
     if not (model._density or model._predictors):
         raise InputError(
             "K-means and cluster models have no distribution to draw from. Save a mixture with "
             "`miscela fit FILE --save MODEL`."
         )
-    check_seed("--seed", seed)
     if n_rows < 1:
         raise InputError(f"-n must be a whole number from 1, not {n_rows}.")
     if os.fspath(path) != "-":
         free = shutil.disk_usage(local_path(path).parent).free
-        most = free // (_LEAST_BYTES * len(model.columns))
-        if n_rows > most:
+        if n_rows > (most := free // (_LEAST_BYTES * len(model.columns))):
             raise InputError(f"The disk has room for at most {most:,} rows. Lower -n.")
-    rng, step = np.random.default_rng(seed), max(BATCH_VALUES // len(model.columns), 1)
+    step = max(BATCH_VALUES // len(model.columns), 1)
 
     def batch_from(start: int) -> pl.DataFrame:
         progress("Drawing rows", start, n_rows)
-        return _as_asked(model._draw_table(min(step, n_rows - start), rng, start), with_groups)
+        return as_asked(*model._draw_table(min(step, n_rows - start), rng, start))
 
     write_table(map(batch_from, range(0, n_rows, step)), path)
-
-
-def sample_at(saved: AnyPath, source: AnyPath, path: AnyPath, seed: int, with_groups: bool) -> None:
-    """A new row at the predictors of each of a table's."""
-    check_table_output(path, [saved, source])
-    check_seed("--seed", seed)
-    model = load(saved)
-    rows = _predictors_in(open_table(source, Options(), stream=False), model)
-    write_table(_as_asked(model._draw_at(rows, np.random.default_rng(seed)), with_groups), path)
-
-
-def _as_asked(drawn: tuple[pl.DataFrame, Integers], with_groups: bool) -> pl.DataFrame:
-    rows, groups = drawn
-    return beside(rows, pl.DataFrame({"group": groups})) if with_groups else rows

@@ -71,11 +71,6 @@ class Batch(NamedTuple):
     labels: Integers | None
     held: Mask
 
-    @property
-    def is_empty(self) -> Mask:
-        """The rows that have no value in any of the model's columns."""
-        return np.asarray(np.isnan(self.values).all(1))
-
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
@@ -108,9 +103,13 @@ class Dataset:
             from miscela.data.dask.scheduler import read_on_workers
 
             return read_on_workers(stream, coding=self.categorical)
-        weights = None if self.held is None else self._weights() * ~self.held
+        weights = None
+        if self.held is not None:
+            weights = ~self.held
+            if stream.weights or stream.fences:
+                weights = weights * np.concatenate([each.weights for each in stream.pieces()])
+            stream = replace(stream, weights=None, fences=())
         if not isinstance(self.file, HeldTable):
-            stream = stream if weights is None else replace(stream, weights=None, fences=())
             return StreamRows(stream, weights, coding=self.categorical)
         piece = stream.piece(self.file.head)._replace(first_row=0)
         piece = piece if weights is None else piece._replace(weights=weights)
@@ -133,12 +132,6 @@ class Dataset:
                 weights = np.ones(count) if piece.weights is None else piece.weights.astype(float)
                 held = np.zeros(count, bool) if self.held is None else self.held[start:stop]
                 yield Batch(table, range(start, stop), values, weights, labels, held)
-
-    def _weights(self) -> Any:
-        if self.stream.weights is None and not self.stream.fences:
-            return True
-        tables = self.file.batches(self.stream.wanted)
-        return np.concatenate([self.stream.piece(table).weights for table in tables])
 
 
 def _coded(piece: Piece, vocabulary: Vocabulary) -> MemoryRows:

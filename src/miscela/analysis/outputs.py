@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from itertools import combinations
 from typing import Any
 
 from miscela.analysis.options import Options
@@ -16,19 +15,18 @@ _MOST_ERRORS = 3
 
 
 def check_outputs(source: Any, options: Options) -> None:
-    given = {name: getattr(options, name) for name in ("out", "save", "report", "checkpoint")}
-    paths = {name: path for name, path in given.items() if path is not None}
-    for name, path in paths.items():
+    taken: dict[str, str] = {}
+    for name in "out", "save", "report", "checkpoint":
+        if (path := getattr(options, name)) is None:
+            continue
         if name == "out":
             check_table_output(path, [source])
         elif os.fspath(path) == "-":
             raise InputError(f"--{name} needs the name of a file. Only --out can be '-'.")
         else:
             check_output(path, [source], "model" if name == "save" else name)
-    targets = {name: os.path.realpath(local_path(path)) for name, path in paths.items()}
-    for first, second in combinations(paths, 2):
-        if targets[first] == targets[second]:
-            raise InputError(f"--{first} and --{second} both name {paths[first]}. Change one.")
+        if (first := taken.setdefault(os.path.realpath(local_path(path)), name)) != name:
+            raise InputError(f"--{first} and --{name} both name {path}. Change one.")
 
 
 def write_each(*writers: Writer) -> None:

@@ -23,7 +23,7 @@ from miscela.analysis.planning import Plan, plan_columns
 from miscela.analysis.refitting.earlier import with_columns_of_start, with_settings_of_start
 from miscela.analysis.refitting.refit import Refit
 from miscela.analysis.repeating import repeat_command
-from miscela.analysis.result import Analysis, ClusterAnalysis
+from miscela.analysis.result import Analysis, ClusterAnalysis, kept_copy
 from miscela.data.threads import limited_to
 from miscela.diagnostics import in_plain_words
 from miscela.errors import InputError
@@ -79,7 +79,7 @@ def fit(job: Job) -> Outcome:
 
 def describe(job: Job, outcome: Outcome, command: str, source: Any = None) -> Analysis:
     """The outcome with all that a pass over the input rows adds to it."""
-    described = survey(job, outcome, command), job.assigner(outcome), source
+    described = survey(job, outcome, command), job.assigner(outcome), kept_copy(source)
     if outcome.levels:
         return ClusterAnalysis(*described, partial(_regroup, job, outcome.levels))
     return Analysis(*described)

@@ -1,6 +1,7 @@
 """What `miscela.fit` and `miscela.cluster` return."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, Self, cast
 
 import polars as pl
@@ -16,15 +17,17 @@ from miscela.report.record import record
 from miscela.tables import Table, check_output, check_table_output
 
 
+@dataclass(eq=False, repr=False)
 class Analysis:
     """The groups that `miscela.fit` found. Print it, or show it in a notebook, for a summary."""
 
-    _templates = "page.html", "notebook.html"
-    _rows: Integers | None = None
+    _findings: Findings
+    _assigner: Assigner
+    _source: Any
+    _rows: Integers | None = field(default=None, init=False)
     """Its own among the source's, if it is of one part."""
 
-    def __init__(self, findings: Findings, assigner: Assigner, source: Any) -> None:
-        self._findings, self._assigner, self._source = findings, assigner, kept_copy(source)
+    _templates = "page.html", "notebook.html"
 
     @property
     def model(self) -> Any:
@@ -105,20 +108,13 @@ def beside_pandas(source: Any, added: pl.DataFrame) -> Any:
     return own.assign(**{column.name: column.to_numpy() for column in added})
 
 
+@dataclass(eq=False, repr=False)
 class ClusterAnalysis(Analysis):
     """The groups that `miscela.cluster` found: an `Analysis` that has other levels too."""
 
-    _templates = "clusters.html", "clusters_notebook.html"
+    _regroup: Callable[[int, Any], Any]
 
-    def __init__(
-        self,
-        findings: Findings,
-        assigner: Assigner,
-        source: Any,
-        regroup: Callable[[int, Any], Any],
-    ) -> None:
-        super().__init__(findings, assigner, source)
-        self._regroup = regroup
+    _templates = "clusters.html", "clusters_notebook.html"
 
     def regroup(self, k: int) -> Self:
         """The same search at the level with `k` groups. This analysis stays as it is."""

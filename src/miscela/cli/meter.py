@@ -3,10 +3,7 @@
 import sys
 import threading
 import time
-from typing import TYPE_CHECKING, Self
-
-if TYPE_CHECKING:
-    from rich.progress import Progress
+from typing import Self
 
 _BAR_AFTER, _REDRAW, _LINE_EVERY = 1.0, 0.1, 10.0  # seconds
 
@@ -46,7 +43,17 @@ class Meter:
     def _draw(self) -> None:
         if self._finished.wait(_BAR_AFTER):
             return
-        with _new_bar() as bar:
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TextColumn
+
+        with Progress(
+            BarColumn(),
+            TextColumn("{task.description}", markup=False),
+            console=Console(stderr=True),
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+        ) as bar:
             bar.add_task(self._describe(), total=None)
             (task,) = bar.tasks  # set directly, since `update` cannot make a total unknown again
             while not self._finished.wait(_REDRAW):
@@ -56,17 +63,3 @@ class Meter:
 
 def _has_screen() -> bool:
     return sys.stderr.isatty()
-
-
-def _new_bar() -> "Progress":
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn
-
-    return Progress(
-        BarColumn(),
-        TextColumn("{task.description}", markup=False),
-        console=Console(stderr=True),
-        auto_refresh=False,
-        transient=True,
-        redirect_stdout=False,
-    )

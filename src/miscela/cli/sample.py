@@ -5,7 +5,6 @@ from typing import Annotated
 from miscela.analysis.options import DECLARED, OUTPUT
 from miscela.cli.options import Model, option
 from miscela.cli.surroundings import surrounded
-from miscela.errors import InputError
 
 _OUT = DECLARED["out"].help_in["predict"]
 
@@ -31,9 +30,4 @@ def sample(
     with surrounded() as progress:
         from miscela.analysis import applying
 
-        if n_rows is not None and at is None:
-            applying.sample(model, n_rows, out, seed, with_groups, progress)
-        elif at is not None and n_rows is None:
-            applying.sample_at(model, at, out, seed, with_groups)
-        else:
-            raise InputError("Give either -n, for so many rows, or --at, for a table's predictors.")
+        applying.sample(model, n_rows, at, out, seed, with_groups, progress)

@@ -57,16 +57,17 @@ class Lowest:
 @dataclass
 class Typos:
     fences: tuple[Fence, ...]
-    left_out: bool
+    left_out: tuple[Fence, ...]
+    """Those beyond which a row was kept from the fit."""
     found: list[Typo] = field(default_factory=list)
 
     def add(self, predictions: Predictions) -> None:
         table = predictions.batch.table
         for fence in self.fences:
+            column, low, high = fence
             for row in np.flatnonzero(strays(table, fence))[:_MOST_ROWS_SHOWN].tolist():
-                value = float(table.frame[row, fence.column])
-                typo = Typo(place(table, row), fence.column, value, *fence[1:], self.left_out)
-                self.found.append(typo)
+                cell = place(table, row), column, float(table.frame[row, column])
+                self.found.append(Typo(*cell, low, high, fence in self.left_out))
 
 
 class Exemplars:

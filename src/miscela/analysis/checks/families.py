@@ -51,20 +51,18 @@ _Advice = tuple[str, str]
 def diagnose_families(model: Grouping, sample: Block, data: Rows) -> Iterator[str]:
     """One sentence for all the columns that call for the same family for the same reason."""
     found: dict[_Advice, list[str]] = defaultdict(list)
-    weights = weights_of(sample) / data.row_weight
     for at, values in enumerate(model._as_modelled(sample.rows).T):
-        is_seen = ~np.isnan(values)
-        if advice := _advice(model, at, values[is_seen].astype(np.float64), weights[is_seen]):
+        if advice := _advice(model, at, values, sample, data):
             found[advice].append(model.columns[at])
-    if model._density and (advice := _beyond_limits(model._density, sample, data)):
-        found[advice] += model.columns
     for (what, better), names in found.items():
         own = f"{names[0]}=" * (len(names) < len(model.columns))
         option = f"--family {own}{better}" + " and so on" * bool(own and names[1:])
         yield f"{what.format(listing(names, MOST_NAMED))} Try {option}."
 
 
-def _advice(model: Grouping, at: int, values: Floats, weights: Floats) -> _Advice | None:
+def _advice(model: Grouping, at: int, cells: Floats, sample: Block, data: Rows) -> _Advice | None:
+    is_seen = ~np.isnan(cells)
+    values, weights = cells[is_seen].astype(float), weights_of(sample)[is_seen] / data.row_weight
     family, density, n_distinct = model._families[at], model._density, len(np.unique(values))
     if family.domain is REAL and n_distinct == 2 and len(values) > 10:
         return "There are only two values in {}, which a bell curve cannot describe.", "categorical"
@@ -75,6 +73,8 @@ def _advice(model: Grouping, at: int, values: Floats, weights: Floats) -> _Advic
     if family.domain is not REAL or family.is_directional:
         return None
     if density and values.min() > 0:
+        if len(model.columns) == 1 and censoring.has_censored(sample.rows):
+            return _beyond_limits(density, sample, data.total_weight / data.row_weight)
         return _long_tail(density, values, weights)
     advice = _counts(values, weights)
     return advice if density else advice and (advice[0], "poisson")  # A regression has no other.
@@ -104,9 +104,7 @@ def diagnose_responses(model: ConditionalModel, rows: Observations) -> Iterator[
 def _long_tail(density: Density, values: Floats, weights: Floats) -> _Advice | None:
     """Several bell curves will line up along a long tail, whether or not there are groups."""
     skewness, k = _skewness(values, weights), len(density.weights)
-    is_alone = len(density.columns) == 1
-    is_limited = is_alone and density.columns.censored  # and so left to `_beyond_limits`
-    if skewness < _LEANING or values.max() <= 2 * values.min() or is_limited:
+    if skewness < _LEANING or values.max() <= 2 * values.min():
         return None
     block = Block(values[:, None])
     scores = {
@@ -115,7 +113,7 @@ def _long_tail(density: Density, values: Floats, weights: Floats) -> _Advice | N
     best = max(scores, key=scores.__getitem__)
     evened = np.log(values) if best is LognormalFamily else np.cbrt(values)
     is_plain = skewness > _SKEWED and abs(_skewness(evened, weights)) < _EVEN
-    if not is_plain and is_alone:
+    if not is_plain and len(density.columns) == 1:
         fitted = weights @ density.log_density(block)
         # At least two parameters for each further group.
         is_plain = 2 * (scores[best] - fitted) + 2 * (k - 1) * math.log(weights.sum()) > DECISIVE
@@ -124,28 +122,22 @@ def _long_tail(density: Density, values: Floats, weights: Floats) -> _Advice | N
     return (what, best.name) if is_plain else None
 
 
-def _beyond_limits(density: Density, sample: Block, data: Rows) -> _Advice | None:
+def _beyond_limits(density: Density, sample: Block, n_rows: float) -> _Advice | None:
     """Limits cut off the tail by which skewness would show, so lognormal groups are fitted."""
-    is_gaussian = [family.domain for family in density.families] == [REAL]
-    if not (is_gaussian and censoring.has_censored(sample.rows)):
-        return None
-    if np.nanmin(censoring.at_limits(sample.rows)) <= 0:
-        return None
     rival = MixtureEM(LognormalFamily.for_data(density.columns, sample))
     start = rival.start(sample, density.memberships(sample)[:, density.weights > 0])
     objective = em.fit(rival, [sample], start, accelerate=False, max_iter=_STEPS).trace[-1]
     weights = weights_of(sample)
     gain = objective - weights @ np.logaddexp.reduce(density.log_joint(sample), 1)
-    is_plain = 2 * gain / weights.sum() * data.total_weight / data.row_weight > DECISIVE
+    is_plain = 2 * gain / weights.sum() * n_rows > DECISIVE
     what = "The values of {} are described far better on a logarithmic scale."
     return (what, LognormalFamily.name) if is_plain else None
 
 
 def _counts(values: Floats, weights: Floats) -> _Advice | None:
-    is_heaped = np.average(values == 0, weights=weights) > _HEAP
-    if not is_heaped or COUNT.outside(values).any():
+    zeros, ones, twos = (np.average(values == count, weights=weights) for count in range(3))
+    if zeros <= _HEAP or COUNT.outside(values).any():
         return None
-    zeros, ones, twos = (weights @ (values == count) for count in range(3))
     # A negative binomial that falls from zero to one goes on falling.
     is_inflated = zeros > 2 * ones and twos >= ones
     is_scale = values.max() <= _HIGHEST_RATING

@@ -60,23 +60,21 @@ class HoldoutCheck:
         self._n_held, self._is_kept = int(is_held.sum()), np.zeros_like(is_held)
         self._is_kept[np.flatnonzero(is_held)[:: math.ceil(self._n_held / _MOST_KEPT)]] = True
         self._fitted, self._held = Scores(), Scores()
-        self._rows: list[Floats] = []
-        self._weights: list[Floats] = []
+        self._kept: list[tuple[Floats, Floats]] = []
 
     def add(self, predictions: Predictions) -> None:
         batch = predictions.batch
-        weights = batch.weights * ~batch.is_empty
+        weights = batch.weights * predictions.is_scored
         self._fitted.add(predictions.scores, weights * ~batch.held)
         self._held.add(predictions.scores, weights * batch.held)
         kept = self._is_kept[batch.rows.start : batch.rows.stop] & (weights > 0)
-        self._rows.append(batch.values[kept])
-        self._weights.append(weights[kept])
+        self._kept.append((batch.values[kept], weights[kept]))
 
     def result(self, model: FittedModel, options: Options, rng: np.random.Generator) -> Holdout:
         fitted, held = self._fitted, self._held
         if not held.weight:
             raise InputError("The held-out rows have no values to score. Raise --holdout.")
-        rows, weights = np.concatenate(self._rows), np.concatenate(self._weights)
+        rows, weights = map(np.concatenate, zip(*self._kept, strict=True))
         which = "chosen at random" if options.holdout_by == "random" else "the last in the file"
         if options.time_column:
             which = f"the latest by {options.time_column}"

@@ -54,17 +54,19 @@ def diagnose_model(outcome: Outcome, sample: Block, data: Rows) -> Iterator[str]
 
 def _too_wide(model: Grouping, sample: Block, data: Rows) -> Iterator[str]:
     """A group with few values in a column takes its spread there from a regression on the rest."""
-    spreads = model._spreads[model.weights > 0].max(0)
-    is_free = np.array([x.has_covariance or x.is_directional for x in model._families])
+    is_free = [each.has_covariance or each.is_directional for each in model._families]
+    needed = np.where(is_free, model._spreads[model.weights > 0].max(0) / _WIDEST, 0)
+
+    def too_narrow(ranges: Floats) -> list[str]:
+        return [*compress(model.columns, (ranges > 0) & (ranges < needed))]
+
+    # The sample may settle it, where the ranges of all the rows take a pass.
     seen = np.ma.masked_invalid(sample.rows).ptp(0).filled(0)
-    if (is_free & (seen > 0) & (spreads > _WIDEST * seen)).any():
-        ranges = data.ranges[1] - data.ranges[0]
-        is_wide = is_free & (ranges > 0) & (spreads > _WIDEST * ranges)
-        if names := [*compress(model.columns, is_wide)]:
-            yield (
-                f"In {listing(names, MOST_NAMED)}, a group is wider than all the values allow: it "
-                "has too few there to go by. Distrust its figures, or try a simpler --covariance."
-            )
+    if names := too_narrow(seen) and too_narrow(np.ptp(data.ranges, 0)):
+        yield (
+            f"In {listing(names, MOST_NAMED)}, a group is wider than all the values allow: it "
+            "has too few there to go by. Distrust its figures, or try a simpler --covariance."
+        )
 
 
 def _unidentified(density: Density) -> Iterator[str]:
@@ -72,10 +74,10 @@ def _unidentified(density: Density) -> Iterator[str]:
 
     Counting is not enough: three classes of four yes-or-no items fail (Goodman, 1974).
     """
-    if not all(family.domain.is_coded for family in density.families):
+    sizes = [len(each or ()) for each in density.columns.categories]
+    if not all(sizes):
         return
     k = int(np.count_nonzero(density.weights))
-    sizes = [len(each or ()) for each in density.columns.categories]
     n_parameters, n_patterns = density.family.count_parameters(k) + k - 1, math.prod(sizes)
     rank = n_patterns - 1
     if n_parameters <= rank:
@@ -170,9 +172,8 @@ def _scaled_weights(weights: Floats, has_bic: bool) -> Iterator[str]:
 
 def _dominance(model: Grouping) -> Iterator[str]:
     """K-means takes the columns in their own units, so the largest can drown the others."""
-    offsets = model.means - model.weights @ model.means
-    variances = model.weights @ (model._spreads**2 + offsets**2)
     within = model.weights @ model._spreads**2
+    variances = within + model.weights @ (model.means - model.weights @ model.means) ** 2
     widest = int(variances.argmax())
     # Groups that lie apart along one column are no fault of its units.
     if len(within) > 1 and min(x[widest] / (x.sum() or 1) for x in (variances, within)) > _DOMINANT:

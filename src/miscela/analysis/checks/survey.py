@@ -45,8 +45,7 @@ def survey(job: Job, outcome: Outcome, command: str) -> Findings:
     compared = job.choice.comparable[:_MOST_COMPARED] if k > 1 else ()
 
     cells, sizes = Cells(len(model.columns)), Sizes(k)
-    typos = Typos(job.fences, left_out=bool(dataset.stream.fences))
-    related_typos = Typos(fences, left_out=False)
+    typos = Typos(job.fences + fences, left_out=dataset.stream.fences)
     exemplars = Exemplars(outcome.levels.exemplars if outcome.levels else ())
     uncertain = unusual = overlaps = holdout = None
     if model._has_memberships:
@@ -60,7 +59,7 @@ def survey(job: Job, outcome: Outcome, command: str) -> Findings:
     crosstabs = [Crosstab(name, k + options.noise) for name in compared]
     sums = [OutcomeSums(head, options, name, k) for name in named(head, options, "outcomes")]
 
-    every = cells, sizes, typos, related_typos, exemplars, uncertain, unusual, overlaps, holdout
+    every = cells, sizes, typos, exemplars, uncertain, unusual, overlaps, holdout
     for predictions in job.assigner(outcome).predictions(whole=bool(crosstabs or sums)):
         for accumulator in *every, *crosstabs, *sums:
             if accumulator:
@@ -96,7 +95,7 @@ def survey(job: Job, outcome: Outcome, command: str) -> Findings:
         group_names=data.classes or model._group_names,
         uncertain=uncertain.found if uncertain else None,
         unusual=unusual.found if unusual else None,
-        typos=[*typos.found, *related_typos.found],
+        typos=typos.found,
         overlaps=overlaps.result() if overlaps else (),
         blends=bool(overlaps and overlaps.blends),
         comparisons=sorted(comparisons, key=lambda comparison: -comparison.cramers_v),

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from miscela import layout
@@ -135,11 +136,12 @@ class Parts(Mapping[Any, Analysis]):
         return f"{label(self._by)} = {label(value)}"
 
     def _added(self) -> pl.DataFrame:
-        frames = [own._assigner.added().with_columns(row=self._rows[x]) for x, own in self.items()]
-        # The widest sets the order of the columns.
-        added = pl.concat(sorted(frames, key=lambda x: -x.width), how="diagonal_relaxed")
-        every = pl.DataFrame({"row": range(self._table.frame.height)})
-        return every.join(added, "row", "left", maintain_order="left").drop("row")
+        frames = [own._assigner.added() for own in self.values()]
+        widest = max(frames, key=lambda frame: frame.width)  # which sets the order of the columns
+        added = pl.concat([widest.clear(1), *frames], how="diagonal_relaxed")
+        positions = np.zeros(self._table.frame.height, int)  # at first, of that row of gaps
+        positions[np.concatenate([self._rows[value] for value in self])] = np.arange(1, len(added))
+        return added[positions]
 
     def _summary(self, width: int, with_warnings: bool) -> str:
         n_failed, by = len(self._failures), listed(map(short, self._by))
@@ -176,9 +178,7 @@ class Parts(Mapping[Any, Analysis]):
             rows.append([label(value), f"{len(own):,}", *cells])
         header = [label(self._by), "Rows", "Groups", "Shape", "Shares", "Warnings"]
         shown = [at for at in range(len(header)) if any(row[at] for row in rows)]
-        note = f"The first {_MOST_SHOWN} of {len(self._rows):,} parts." * (
-            len(self._rows) > len(rows)
-        )
+        note = f"The first {_MOST_SHOWN} of {len(self._rows):,} parts."
         words = [shown.index(at) for at in (0, 3, 4) if at in shown]
-        cut = [[row[at] for at in shown] for row in (header, *rows)]
-        return TextTable(cut[0], cut[1:], note, words)
+        header, *rows = ([row[at] for at in shown] for row in (header, *rows))
+        return TextTable(header, rows, note * (len(self._rows) > _MOST_SHOWN), words)

@@ -101,7 +101,7 @@ def _distances(earlier: Grouping, later: Grouping) -> Floats:
     """(earlier, later). Squares give the same matching if a column shifts as a whole."""
     costs = np.zeros((len(earlier.weights),) * 2)
     for _, category, values, spreads in _pairs(earlier, later):
-        spreads = np.where(np.isfinite(spreads), spreads, 0)
+        spreads = np.nan_to_num(spreads, posinf=0)
         variance = values[0].var() + (spreads[0] ** 2).mean() if category is None else 0.5
         for before, after in values, spreads:
             costs += np.subtract.outer(before, after) ** 2 / (variance or 1.0)
@@ -111,11 +111,11 @@ def _distances(earlier: Grouping, later: Grouping) -> Floats:
 def movement(earlier: Grouping, later: Grouping, flows: Floats) -> Movement:
     """`flows` are the rows that go from each earlier group to each later, with noise last."""
     pairs, moves = list(_pairs(earlier, later)), []
-    for group, (before, after) in enumerate(zip(earlier.weights, later.weights, strict=True)):
-        n_rows = flows[group].sum()
-        kept = float(flows[group, group] / n_rows) if n_rows else math.nan
+    for group, n_rows in enumerate(flows[:-1].sum(1).tolist()):
+        before, after = earlier.weights.item(group), later.weights.item(group)
+        kept = flows.item(group, group) / n_rows if n_rows else math.nan
         shifts = [pair.shift(group) for pair in pairs] if after else []
-        moves.append(GroupMove(group, float(before), float(after), kept, not after, shifts))
+        moves.append(GroupMove(group, before, after, kept, not after, shifts))
     return Movement(moves, float(flows.trace() / flows.sum()))
 
 
