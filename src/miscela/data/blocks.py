@@ -94,8 +94,9 @@ def check_length(shape: tuple[int, ...], n_rows: int, what: str) -> None:
 
 def check_weights(values: Array, first_row: int | None) -> Floats:
     weights = np.ascontiguousarray(values, np.float64)
-    if len(weights) and not (weights.min() >= 0 and weights.max() < np.inf):
-        row = int(np.argmin((weights >= 0) & (weights < np.inf)))
+    is_valid = (weights >= 0) & (weights < np.inf)
+    if not is_valid.all():
+        row = int(np.argmin(is_valid))
         kind = "Negative values" if weights[row] < 0 else "NaN and infinity"
         raise InputError(
             f"{kind} cannot be weights, but {_row(first_row, row)} has {weights[row]}. A weight "

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from numbers import Real
 from typing import Any
 
@@ -72,13 +73,17 @@ def spellings(name: str) -> list[str]:
 def factorize(values: Array) -> tuple[Array, Integers]:
     """The distinct values of a vector in order, and each one's position among them.
 
-    It is `np.unique` with the inverse, without the sort of all the values. None may be missing.
+    It is `np.unique` with the inverse, without the sort of all the values. Objects that cannot be
+    compared come in no particular order.
     """
     if values.dtype.kind == "O":
         items = values.tolist()
-        codes = {value: code for code, value in enumerate(sorted(set(items)))}
-        distinct = np.fromiter(codes, object, len(codes))
-        return distinct, np.fromiter(map(codes.__getitem__, items), np.intp, len(items))
+        found = [*dict.fromkeys(items)]
+        with suppress(TypeError):
+            found.sort()
+        codes = {value: code for code, value in enumerate(found)}
+        distinct = np.fromiter(found, object)
+        return distinct, np.fromiter(map(codes.get, items), np.intp, len(items))
     distinct = np.unique(values[:: len(values) // _GLANCE + 1])
     positions: Array = distinct.searchsorted(values)
     if (is_new := distinct.take(positions, mode="clip") != values).any():

@@ -1,7 +1,6 @@
 """Rows in a CuPy, PyTorch or other array-API array, which stay on their device."""
 
 import sys
-from collections.abc import Callable
 from functools import cached_property, reduce
 from typing import Any
 
@@ -11,7 +10,7 @@ from miscela.arrays import Array, Integers
 from miscela.data import blocks
 from miscela.data.columns import Columns
 from miscela.data.memory import MemoryRows
-from miscela.data.rows import Census, Rows, map_blocks
+from miscela.data.rows import Census, OfBlock, Rows, map_blocks
 from miscela.data.source import in_steps, library_of, take_rows
 from miscela.errors import InputError
 from miscela.kernels.devices import Workspace, check_readable, fetch, memory_of
@@ -53,11 +52,11 @@ class DeviceRows(Rows):
             n_missing += self._sum(self._count_missing, True).astype(np.int64)
         return blocks.count(used, self._n_rows)._replace(n_missing=n_missing)
 
-    def sum(self, function: Callable[[Block], Tree]) -> Tree:
+    def sum(self, function: OfBlock[Tree]) -> Tree:
         self._check_used()
         return self._sum(function, bool(self.census.n_missing.any()))
 
-    def map(self, function: Callable[[Block], Tree]) -> Tree:
+    def map(self, function: OfBlock[Tree]) -> Tree:
         def join() -> Tree:
             bounds = self._cut(self._n_rows) or [slice(None)]
             return map_blocks(lambda bound: function(self._checked(bound)), bounds, 1)
@@ -70,7 +69,7 @@ class DeviceRows(Rows):
         block = blocks.select(self._host, indices)._replace(rows=rows)
         return blocks.check_cells(block, self.columns, None)
 
-    def _sum(self, function: Callable[[Block], Tree], has_missing: bool) -> Tree:
+    def _sum(self, function: OfBlock[Tree], has_missing: bool) -> Tree:
         def total() -> Tree:
             bounds = self._cut(self._n_rows if self._used is None else len(self._used))
             used = (self._block(self._used_part(bound), has_missing) for bound in bounds)
@@ -141,7 +140,7 @@ class DeviceRows(Rows):
 class TensorRows(MemoryRows):
     """A PyTorch tensor in main memory: the compiled kernels read it, and tensors come back."""
 
-    def map(self, function: Callable[[Block], Tree]) -> Tree:
+    def map(self, function: OfBlock[Tree]) -> Tree:
         return map_leaves(sys.modules["torch"].from_numpy, super().map(function))
 
 

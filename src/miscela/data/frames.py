@@ -38,12 +38,6 @@ class Column:
         return Column(nw.from_native(values, series_only=True))
 
     @property
-    def is_untyped(self) -> bool:
-        return bool(
-            self.values.dtype == (nw.Object if isinstance(self.values, nw.Series) else object)
-        )
-
-    @property
     def holds_words(self) -> bool:
         """Whether the cells are text, booleans or declared categories."""
         values = self.values
@@ -92,13 +86,8 @@ class Column:
             codes = list(range(1, len(distinct) + 1))
             positions = values.replace_strict(distinct, codes, default=0, return_dtype=nw.Int64)
             return [None, *distinct], positions.to_numpy()
-        values = self._array()
-        if values.dtype.kind != "O":
-            distinct = np.unique(values)
-            return distinct.tolist(), np.searchsorted(distinct, values)
-        seen: dict[Any, int] = {}
-        positions = np.array([seen.setdefault(cell, len(seen)) for cell in values], np.intp)
-        return list(seen), positions
+        distinct, positions = categories.factorize(self._array())
+        return distinct.tolist(), positions
 
     def numbers(self, description: str, takes_censored: bool = False) -> Any:
         """The values, if they are numbers or can be read as numbers."""
@@ -207,7 +196,7 @@ class Frame(NamedTuple):
     @property
     def is_untyped(self) -> bool:
         """Whether only the cells can tell what some column holds."""
-        return any(column.is_untyped for column in self.columns)
+        return any(column.values.dtype in (object, nw.Object) for column in self.columns)
 
     def describe(self, coding: Coding, weights: Array | None = None) -> Columns:
         """Names and categories. A category counts only if a row of some weight has it."""
@@ -240,8 +229,7 @@ class Frame(NamedTuple):
             is_unseen = np.isnan(categories.find_codes(in_use, known))
             if unseen := [*compress(in_use, is_unseen)]:
                 categories.warn_of_unseen(unseen, columns.describe(index))
-            names, positions = column.factors
-            parts.append(_Coded(categories.find_codes(names, known), positions))
+            parts.append(Codes(column, known))
         return Matrix(parts, self.height)
 
 
@@ -249,10 +237,14 @@ def column_names(labels: list[Any]) -> tuple[str, ...] | None:
     return tuple(map(str, labels)) if any(isinstance(x, str) and x for x in labels) else None
 
 
-class _Coded:
-    def __init__(self, codes: Array, positions: Integers) -> None:
-        self._codes, self._positions = codes, positions
-        self.dtype = codes.dtype
+class Codes:
+    """Each cell's position among some categories, or NaN, for the rows that are asked for."""
+
+    dtype = np.float64
+
+    def __init__(self, column: Column, known: tuple[str, ...]) -> None:
+        names, self._positions = column.factors
+        self._codes = categories.find_codes(names, known)
 
     def __getitem__(self, index: slice | Integers) -> Array:
         return self._codes[self._positions[index]]
@@ -264,14 +256,11 @@ class Matrix:
     def __init__(self, parts: list[Any], height: int) -> None:
         self._parts = parts
         self.shape = (height, len(parts))
-        is_single = all(
-            part.dtype == (nw.Float32 if isinstance(part, nw.Series) else np.float32)
-            for part in parts
-        )
+        is_single = all(part.dtype in (np.float32, nw.Float32) for part in parts)
         self._dtype = np.float32 if is_single else np.float64
 
     def __getitem__(self, index: slice | Integers) -> Array:
-        height = len(range(self.shape[0])[index]) if isinstance(index, slice) else len(index)
+        height = len(range(self.shape[0])[index] if isinstance(index, slice) else index)
         matrix = np.empty((height, len(self._parts)), self._dtype)
         for at, part in enumerate(self._parts if height else ()):
             values = part[index]

@@ -1,6 +1,5 @@
 """Rows in a NumPy array, a memory map, a sparse matrix or a data frame."""
 
-from collections.abc import Callable
 from functools import cached_property, reduce
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ import numpy as np
 from miscela.arrays import Array, Integers
 from miscela.data import blocks
 from miscela.data.columns import GUESSED, Coding, Columns
-from miscela.data.rows import Census, Rows, map_blocks
+from miscela.data.rows import Census, OfBlock, Rows, map_blocks
 from miscela.data.source import block_bounds
 from miscela.data.threads import add_up, count_threads
 from miscela.kernels.mixing import Block
@@ -57,17 +56,13 @@ class MemoryRows(Rows):
 
     @cached_property
     def only_block(self) -> Block | None:
-        self._check_used()
-        parts = [part for part in self._parts if part.census.n_used]
-        return parts[0].kept if len(parts) == 1 else None
+        return self._used_parts[0].kept if len(self._used_parts) == 1 else None
 
-    def sum(self, function: Callable[[Block], Tree]) -> Tree:
-        if (only := self.only_block) is not None:
-            return function(only)
-        parts = [part for part in self._parts if part.census.n_used]
+    def sum(self, function: OfBlock[Tree]) -> Tree:
+        parts = self._used_parts
         return add_up(lambda part: function(part.kept or self._used(part)), parts, self.threads)
 
-    def sum_once(self, function: Callable[[Block], Tree]) -> Tree | None:
+    def sum_once(self, function: OfBlock[Tree]) -> Tree | None:
         """For rows that are soon dropped: each block is used while it is in the cache.
 
         None if no row counts.
@@ -79,7 +74,7 @@ class MemoryRows(Rows):
 
         return add_up(term, self._cut(), self.threads)
 
-    def map(self, function: Callable[[Block], Tree]) -> Tree:
+    def map(self, function: OfBlock[Tree]) -> Tree:
         return map_blocks(lambda bound: function(self._checked(bound)), self._cut(), self.threads)
 
     def take(self, indices: Integers) -> Block:
@@ -90,8 +85,8 @@ class MemoryRows(Rows):
 
     def converted(self) -> "MemoryRows":
         """The same rows converted once and for all, to be held by a worker of a cluster."""
-        rows, weights, labels, _ = self._convert(slice(None), self._first_row)
-        return MemoryRows(rows, weights, labels, self.columns, self.threads, self._first_row)
+        block = self._convert(slice(None), self._first_row)
+        return MemoryRows(*block[:3], self.columns, self.threads, self._first_row)
 
     def subset(self, positions: Integers) -> "MemoryRows":
         """A copy of some of the rows, which has the same columns."""
@@ -116,6 +111,11 @@ class MemoryRows(Rows):
             return [_Shard(bound, census, used if is_kept else None)]
 
         return add_up(survey, self._cut(), self.threads)
+
+    @cached_property
+    def _used_parts(self) -> list[_Shard]:
+        self._check_used()
+        return [part for part in self._parts if part.census.n_used]
 
     @property
     def _row_size(self) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 from miscela.data import categories
 from miscela.data.blocks import one_for_each_row
 from miscela.data.columns import NUMBERS, Coding, Columns, censored_refusal
-from miscela.data.frames import Column, Frame
+from miscela.data.frames import Codes, Column, Frame
 from miscela.data.memory import MemoryRows, in_memory
 
 Names = tuple[str, ...]
@@ -24,14 +24,16 @@ class Vocabulary:
     """The names of the labels 0, 1, ..., where a column holds them."""
 
     def __add__(self, other: "Vocabulary") -> "Vocabulary":
-        merged = [*map(_union, self.columns.categories, other.columns.categories)]
-        for at, order in self.columns.orders:
+        first, second = self.columns, other.columns
+        merged = [*map(_union, first.categories, second.categories)]
+        for at, order in first.orders:
             if (used := {*(merged[at] or ())}) <= {*order}:
                 merged[at] = tuple(filter(used.__contains__, order))
-        columns = replace(self.columns, categories=tuple(merged))
-        if other.columns.censored:
-            censored = columns.censored | other.columns.censored
-            columns = replace(other.columns, categories=columns.categories, censored=censored)
+        columns = replace(
+            second if second.censored else first,
+            categories=tuple(merged),
+            censored=first.censored | second.censored,
+        )
         return Vocabulary(columns, _union(self.classes, other.classes))
 
     def is_open(self, fitted: Columns | None) -> bool:
@@ -72,15 +74,12 @@ class Piece(NamedTuple):
             raise censored_refusal(next(iter(self.censored.values())))
         labels = self.labels
         if vocabulary.classes is not None:
-            names, positions = Column.of(self.classes).factors
-            codes = categories.find_codes(names, vocabulary.classes)
-            labels = np.nan_to_num(codes, nan=-1).astype(np.int64)[positions]
+            codes = Codes(Column.of(self.classes), vocabulary.classes)[:]
+            labels = np.nan_to_num(codes, nan=-1).astype(np.int64)
         return in_memory(
             self.table, self.weights, labels, vocabulary.columns, NUMBERS, n_jobs, self.first_row
         )
 
 
 def _union(first: Names | None, second: Names | None) -> Names | None:
-    if first is None and second is None:
-        return None
-    return categories.sort_categories([*(first or ()), *(second or ())])
+    return first if second is None else categories.sort_categories([*(first or ()), *second])

@@ -1,12 +1,11 @@
 """Rows in single precision, for passes that are twice as fast and need only be nearly right."""
 
-from collections.abc import Callable
 from functools import cached_property, partial
 
 import numpy as np
 
 from miscela.data.blocks import join
-from miscela.data.rows import Rows
+from miscela.data.rows import OfBlock, Rows
 from miscela.data.source import Source, block_bounds, take_rows
 from miscela.data.threads import add_up
 from miscela.kernels.mixing import Block
@@ -21,7 +20,7 @@ class RoundedRows(Source[Block]):
     def __init__(self, data: Rows) -> None:
         self._data = data
 
-    def sum(self, function: Callable[[Block], Tree]) -> Tree:
+    def sum(self, function: OfBlock[Tree]) -> Tree:
         if self._kept:
             return add_up(function, self._kept, self._data.threads)
         return self._data.sum(partial(_on_rounded, function))
@@ -50,7 +49,7 @@ def _rounded(block: Block) -> Block:
         return block._replace(rows=block.rows.astype(np.float32))
 
 
-def _on_rounded(function: Callable[[Block], Tree], block: Block) -> Tree:
+def _on_rounded(function: OfBlock[Tree], block: Block) -> Tree:
     return function(_rounded(block))
 
 

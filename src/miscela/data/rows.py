@@ -21,6 +21,9 @@ from miscela.trees import Tree, map_leaves
 
 __all__ = ["Census", "Rows"]
 
+OfBlock = Callable[[Block], Tree]
+"""What a pass works out for each block: statistics to add up, or arrays of per-row output."""
+
 _LABELLED_SHARE = 4  # at most one in this many rows of a sample is there for its label
 
 
@@ -42,7 +45,7 @@ class Rows(Source[Block]):
         """Counted once, on first use."""
 
     @abstractmethod
-    def map(self, function: Callable[[Block], Tree]) -> Tree:
+    def map(self, function: OfBlock[Tree]) -> Tree:
         """Join the per-row arrays of `function(block)` over all rows; lazily on a cluster."""
 
     @abstractmethod

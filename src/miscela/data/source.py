@@ -65,7 +65,7 @@ class Items(Source[Any]):
             raise InputError("The data is empty.")
         self._items = items
         self._n_observations = n_observations
-        self._threads = min(count_threads(n_jobs), len(items))
+        self._threads = count_threads(n_jobs)
 
     def sum(self, function: Callable[[Any], Tree]) -> Tree:
         return add_up(function, self._items, self._threads)

@@ -17,7 +17,7 @@ from miscela.data import blocks
 from miscela.data.columns import NUMBERS, Coding, Columns
 from miscela.data.memory import MemoryRows
 from miscela.data.pieces import Piece, Vocabulary
-from miscela.data.rows import Census, Rows
+from miscela.data.rows import Census, OfBlock, Rows
 from miscela.data.source import Source
 from miscela.data.threads import count_threads
 from miscela.errors import InputError
@@ -49,10 +49,6 @@ class Stream:
             return self
         positions = columns.locate(self.names, len(self.names))
         return replace(self, names=tuple(self.names[at] for at in positions))
-
-    def pieces(self) -> Generator[Piece, None, None]:
-        """One pass."""
-        return (self.piece(table) for table in self.file.batches(self.wanted))
 
     def piece(self, table: Table) -> Piece:
         """A batch's columns by their jobs. Numbers are float64, as when a file is read whole."""
@@ -132,7 +128,7 @@ class StreamRows(Rows):
             raise InputError("The stream already takes its weights or labels from a column.")
         self.threads = count_threads(n_jobs)
         self._source = source = source.matching(columns)
-        self._weights, self._labels = None, None
+        self._weights = self._labels = None
         if weights is not None or labels is not None:
             n_rows = sum(batch.frame.height for batch in source.file.batches(source.names[:1]))
             self._weights, self._labels = blocks.per_row(weights, labels, n_rows)
@@ -156,12 +152,12 @@ class StreamRows(Rows):
     def is_single(self) -> bool:
         return False
 
-    def sum(self, function: Callable[[Block], Tree]) -> Tree:
+    def sum(self, function: OfBlock[Tree]) -> Tree:
         self._check_used()
         terms = (rows.sum_once(function) for rows in self._batches())
         return reduce(add, (term for term in terms if term is not None))
 
-    def map(self, function: Callable[[Block], Tree]) -> Tree:
+    def map(self, function: OfBlock[Tree]) -> Tree:
         outputs = (rows.map(function) for rows in self._batches())
         whole = map_leaves(partial(np.array, order="C"), next(outputs))
         for output in outputs:
@@ -186,8 +182,8 @@ class StreamRows(Rows):
         return piece.rows(Vocabulary(self.columns, self.classes), self.threads)
 
     def _pieces(self) -> Iterator[Piece]:
-        start = 0
-        for piece in _read_ahead(self._source.pieces()):
+        start, source = 0, self._source
+        for piece in _read_ahead(source.piece(x) for x in source.file.batches(source.wanted)):
             at = slice(start, start + len(piece.table))
             weights = piece.weights if self._weights is None else self._weights[at]
             labels = piece.labels if self._labels is None else self._labels[at]

@@ -29,11 +29,9 @@ class CodebookEntry(NamedTuple):
 
     def is_nominal(self, codes: pl.Series) -> bool:
         """Whether words stand for all the codes, unlike on a scale with only its ends labelled."""
-        if not self.values:
-            return False
-        used = codes.drop_nulls().unique().to_list()
-        n_words = sum(self.values.get(code, _spelt(code)) != _spelt(code) for code in used)
-        return all(code in self.values for code in used) and 2 * n_words > len(used)
+        used = codes.drop_nulls().unique().to_list() if self.values else ()
+        is_labelled = all(code in self.values for code in used)
+        return is_labelled and 2 * sum(self.values[x] != _spelt(x) for x in used) > len(used)
 
     def as_text(self, codes: pl.Series) -> pl.Series:
         """An enum in the order of the codes, where one that has no label stands for itself."""

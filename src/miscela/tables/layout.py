@@ -91,8 +91,7 @@ def _find_layout(grid: RawTable, options: ReadOptions, notes: list[str]) -> Layo
     lead = max(int(np.argmin(grid.first_is(r"^#+(\s|$)"))) - 1, 0) * (options.skip_rows is None)
     top = grid[lead : lead + _margin(grid)]
     lower = slice(len(top) // 2, None)
-    figures, words = top.figures[lower].sum(axis=0), top.words[lower].sum(axis=0)
-    numeric = figures > words
+    numeric = top.figures[lower].sum(axis=0) > top.words[lower].sum(axis=0)
     width = int(np.median(top.fields[lower]))
 
     start, has_header = _find_start(top, numeric, width)

@@ -282,8 +282,7 @@ def _role(values: pl.Series, cells: pl.Series) -> Role:
         return Role.FLAG
     name = _words_of(values.name)
     if dtype != pl.String:
-        numbers = values.cast(pl.Float64).to_numpy()
-        return _number_role(name, numbers[~np.isnan(numbers)], cells)
+        return _number_role(name, values.drop_nulls().cast(pl.Float64).to_numpy(), cells)
     if looks_like_times(values):
         return Role.TIME
     if _IDENTIFIER.fullmatch(name):

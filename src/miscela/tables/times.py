@@ -1,5 +1,7 @@
 """Dates and times in their usual spellings."""
 
+from itertools import product
+
 import numpy as np
 import polars as pl
 
@@ -74,13 +76,10 @@ def _standardise(text: pl.Series) -> pl.Series:
 def _parse(text: pl.Series, convention: tuple[str, ...]) -> pl.Series:
     """Each value by the first format that fits it, or null."""
     times = pl.Series(dtype=pl.Int64).extend_constant(None, len(text))
-    rest = text.to_frame("text").with_row_index("row")
-    for clock in _CLOCKS:
-        for date in (*convention, *_PLAIN):
-            if rest.is_empty():
-                return times
-            parsed = rest["text"].str.to_datetime(date + clock, time_unit="us", strict=False)
-            fits = (parsed.dt.year() >= 1000).fill_null(False)
-            times.scatter(rest["row"].filter(fits), parsed.filter(fits).to_physical())
-            rest = rest.filter(~fits)
+    for clock, date in product(_CLOCKS, (*convention, *_PLAIN)):
+        if (rest := times.is_null().arg_true()).is_empty():
+            break
+        parsed = text[rest].str.to_datetime(date + clock, time_unit="us", strict=False)
+        fits = parsed.dt.year() >= 1000
+        times.scatter(rest.filter(fits), parsed.filter(fits).to_physical())
     return times

@@ -55,10 +55,11 @@ def find_spellings(
         return {}
     counts = _count_forms(text, options)
     numeric = {name: count for name, count in counts.items() if all_numbers or _is_numeric(count)}
-    marks = {max(".,", key=c.__getitem__) for c in numeric.values() if c["."] or c[","]}
+    shown = {name: max(".,", key=c.__getitem__) for name, c in numeric.items() if c["."] or c[","]}
+    marks = set(shown.values())
     spellings = {name: Spelling() for name in text.columns if name not in counts}
     for name, count in numeric.items():
-        decimal = options.decimal or _decimal_mark(count, marks, comma_separated)
+        decimal = options.decimal or shown.get(name) or _likely_mark(count, marks, comma_separated)
         spellings[name] = Spelling(decimal or ".", count["unit"], doubtful=decimal is None)
         if count["unit"]:
             notes.append(f"Read column {name!r} as numbers, without its {count['unit']!r}.")
@@ -192,10 +193,8 @@ def _stack_values(columns: list[pl.Series], options: ReadOptions) -> pl.DataFram
     return stacked.filter(~_is_missing(cells, options))
 
 
-def _decimal_mark(count: Mapping[str, int], marks: set[str], comma_separated: bool) -> str | None:
-    """The mark that a column shows, or else that the others show. None if that leaves doubt."""
-    if count["."] or count[","]:
-        return max(".,", key=count.__getitem__)
+def _likely_mark(count: Mapping[str, int], marks: set[str], comma_separated: bool) -> str | None:
+    """For a column that shows no decimal mark, by those of the others. None if in doubt."""
     if count["1.234"]:
         return None if "," in marks or count["1,234"] else "."
     if len(marks) == 1:

@@ -10,6 +10,7 @@ import sys
 import tempfile
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -253,13 +254,8 @@ def _write_workbook(batches: Iterable[pl.DataFrame], draft: Path, scratch: Path)
 
 def _fill_sheet(book: Any, batches: Iterable[pl.DataFrame]) -> None:
     sheet = book.add_worksheet()
-    styles = {kind: book.add_format({"num_format": x}) for kind, x in _TIME_FORMATS.items()}
-
-    def write_time(_: Any, row: int, column: int, value: Any, *__: Any) -> Any:
-        return sheet.write_datetime(row, column, value, styles[type(value)])
-
-    for kind in styles:
-        sheet.add_write_handler(kind, write_time)
+    for kind, code in _TIME_FORMATS.items():
+        sheet.add_write_handler(kind, partial(_write_time, book.add_format({"num_format": code})))
     # Left to itself the library makes formulas and links of some text.
     sheet.add_write_handler(str, type(sheet).write_string)
     sheet.freeze_panes(1, 0)
@@ -272,6 +268,10 @@ def _fill_sheet(book: Any, batches: Iterable[pl.DataFrame]) -> None:
             for row in zip(*map(_sheet_cells, rows), strict=True):
                 written += 1
                 sheet.write_row(written, 0, row)
+
+
+def _write_time(style: Any, sheet: Any, row: int, column: int, value: Any, *_: Any) -> Any:
+    return sheet.write_datetime(row, column, value, style)
 
 
 def _sheet_cells(values: pl.Series) -> list[Any]:

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property, partial, reduce
 from itertools import accumulate, compress, count, repeat
 from operator import attrgetter
@@ -20,7 +20,7 @@ from miscela.data.dask.partitions import Sizes, compute, for_parts
 from miscela.data.frames import Frame
 from miscela.data.memory import MemoryRows, split
 from miscela.data.pieces import Piece, Vocabulary
-from miscela.data.rows import Census, Rows
+from miscela.data.rows import Census, OfBlock, Rows
 from miscela.data.threads import count_threads
 from miscela.errors import InputError
 from miscela.kernels.mixing import Block
@@ -67,14 +67,14 @@ class DaskRows(Rows):
     def census(self) -> Census:
         return reduce(Census.merge, self._censuses)
 
-    def sum(self, function: Callable[[Block], Tree]) -> Tree:
+    def sum(self, function: OfBlock[Tree]) -> Tree:
         self._check_used()
         parts = compress(self._parts, (census.n_used for census in self._censuses))
         return partitions.sum_in_tree(
             partial(MemoryRows.sum, function=function), parts, self._n_jobs
         )
 
-    def map(self, function: Callable[[Block], Tree]) -> Tree:
+    def map(self, function: OfBlock[Tree]) -> Tree:
         partitions.check_ordered([self._collection], "results")
         # One made-up row shows the shapes and types of the output.
         rows, weights, labels, _ = self._example
@@ -151,7 +151,7 @@ def _load(vocabulary: Vocabulary, piece: Piece) -> MemoryRows:
     return piece.rows(vocabulary, 1).converted()
 
 
-def _map_part(function: Callable[[Block], Tree], empty: Tree, part: MemoryRows) -> list[Array]:
+def _map_part(function: OfBlock[Tree], empty: Tree, part: MemoryRows) -> list[Array]:
     leaves: list[Array] = []
     map_leaves(leaves.append, part.map(function) if part.n_rows else empty)
     return leaves
