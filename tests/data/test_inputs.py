@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -86,6 +88,16 @@ def test_masks_records_and_single_precision_frames():
     assert (records.columns.names, values(records).tolist()) == (("a", "b"), [[1, 2.5]])
     frame = as_rows(pd.DataFrame(np.ones((2, 2), np.float32)))
     assert (values(frame).dtype, frame.columns.named) == (np.float32, False)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [pd.DataFrame, pa.table, pl.DataFrame, partial(pl.DataFrame, schema={"v": pl.Array(float, 2)})],
+)
+def test_a_column_of_lists_is_as_many_columns(make):
+    rows = as_rows(make({"v": [None, [1.0, 2.0], [3.0, 4.0]]}))
+    assert rows.columns.names == ("v[0]", "v[1]")
+    assert_array_equal(values(rows), [[NAN, NAN], [1, 2], [3, 4]])
 
 
 def test_columns_match_by_name_or_else_by_position():

@@ -123,7 +123,7 @@ class Dataset:
     def batches(self, vocabulary: Vocabulary, size: int, whole: bool = False) -> Iterator[Batch]:
         """Every input row, in order. `whole` tables have the columns that are not fitted too."""
         stop = 0
-        for read in self.file.batches(None if whole else self.stream.wanted):
+        for read in self.file.batches(() if whole else self.stream.wanted):
             read.check(self.stream.wanted)
             for table in read.slices(size):
                 piece, count = self.stream.piece(table), table.frame.height

@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import compress
 from numbers import Real
 from typing import Any
 
@@ -92,13 +93,14 @@ def factorize(values: Array) -> tuple[Array, Integers]:
     return distinct, positions
 
 
-def warn_of_unseen(names: Sequence[str], column: str) -> None:
-    shown = listed((repr(name[:60]) for name in names), 6)
-    warnings.warn(
-        f"The model has not seen {shown} in {column}, and treats such cells as missing.",
-        FitWarning,
-        stacklevel=2,
-    )
+def warn_of_unseen(names: Sequence[str], categories: Sequence[str], column: str) -> None:
+    unseen = compress(names, np.isnan(find_codes(names, categories)))
+    if shown := listed((repr(name[:60]) for name in unseen), 6):
+        warnings.warn(
+            f"The model has not seen {shown} in {column}, and treats such cells as missing.",
+            FitWarning,
+            stacklevel=2,
+        )
 
 
 def _number(name: str) -> float | None:

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from itertools import compress, repeat
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -44,9 +44,8 @@ class Column:
         if isinstance(values, nw.Series) and values.dtype != nw.Object:
             return values.dtype in (nw.String, nw.Categorical, nw.Enum, nw.Boolean)
         values = self._array()
-        if values.dtype.kind == "O":
-            return any(issubclass(t, str | bytes | bool | np.bool_) for t in {*map(type, values)})
-        return values.dtype.kind in "bSTU"
+        types = {*map(type, values)} if values.dtype == object else {values.dtype.type}
+        return any(issubclass(each, str | bytes | bool | np.bool_) for each in types)
 
     @cached_property
     def factors(self) -> tuple[list[str | None], Integers]:
@@ -68,7 +67,7 @@ class Column:
     @property
     def declared_order(self) -> tuple[str, ...] | None:
         """The categories of a Polars enum or an ordered pandas categorical."""
-        if not isinstance(self.values, nw.Series) or not isinstance(self.values.dtype, nw.Enum):
+        if not isinstance(self.values.dtype, nw.Enum):
             return None
         return tuple(str(categories.name_of(each)) for each in self.values.dtype.categories)
 
@@ -127,12 +126,11 @@ class Column:
         values = self.values
         if not isinstance(values, nw.Series) or values.dtype not in (nw.List, nw.Array, nw.Object):
             return None
-        present = values.drop_nulls()
+        cells, is_gap = values.to_numpy(), values.is_null().to_numpy()
         with suppress(TypeError, ValueError):
-            if len(present) and np.ndim(present[0]) == 1:
-                gap = np.full(len(present[0]), np.nan)
-                cells = zip(values.to_numpy(), values.is_null().to_numpy(), strict=True)
-                return np.array([gap if is_gap else cell for cell, is_gap in cells], np.float64)
+            if np.ndim(first := cells[is_gap.argmin()]) == 1 and not is_gap.all():
+                gap = np.full(len(first), np.nan)
+                return np.array([gap if is_gap[at] else x for at, x in enumerate(cells)], float)
         return None
 
     def _array(self) -> Array:
@@ -222,14 +220,12 @@ class Frame(NamedTuple):
         parts: list[Any] = []
         for index, at in enumerate(columns.locate(self.names, len(self.columns))):
             column, known = self.columns[at], columns.categories[index]
+            description = columns.describe(index)
             if known is None:
-                parts.append(column.numbers(columns.describe(index), columns.takes_censored))
-                continue
-            in_use = column.categories(weights)
-            is_unseen = np.isnan(categories.find_codes(in_use, known))
-            if unseen := [*compress(in_use, is_unseen)]:
-                categories.warn_of_unseen(unseen, columns.describe(index))
-            parts.append(Codes(column, known))
+                parts.append(column.numbers(description, columns.takes_censored))
+            else:
+                categories.warn_of_unseen(column.categories(weights), known, description)
+                parts.append(Codes(column, known))
         return Matrix(parts, self.height)
 
 

@@ -43,6 +43,9 @@ def as_rows(
     `sparse` admits SciPy's sparse matrices, whose blocks are CSR. `one_column` admits a number,
     a vector or a series, as one column. The values themselves are checked by the first pass.
     """
+    if isinstance(X, np.ndarray):  # First, since the other tests would slow a small prediction.
+        X = X if X.dtype.names else as_matrix(X, one_column)
+        return in_memory(X, weights, labels, columns, coding, n_jobs)
     if isinstance(X, Rows):
         if weights is not None or labels is not None:
             raise InputError("These rows already carry their weights and labels.")
@@ -102,13 +105,13 @@ def _as_table(X: Any, one_column: bool) -> Any:
             "A file is fitted by miscela.fit(path), or passed as miscela.stream(path)."
         )
     check_repeatable(X)
-    if not isinstance(X, np.ndarray):
-        from miscela import frames
 
-        if frames.is_frame(X) or (one_column and frames.is_series(X)):
-            return X
-        X = frames.as_array(X)
-    return X if X.dtype.names else as_matrix(X, one_column)
+    from miscela import frames
+
+    if frames.is_frame(X) or (one_column and frames.is_series(X)):
+        return X
+    array = frames.as_array(X)
+    return array if array.dtype.names else as_matrix(array, one_column)
 
 
 def _as_csr(X: Any, is_allowed: bool) -> Array:

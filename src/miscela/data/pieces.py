@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from miscela.data import categories
-from miscela.data.blocks import one_for_each_row
+from miscela.data.blocks import per_row
 from miscela.data.columns import NUMBERS, Coding, Columns, censored_refusal
 from miscela.data.frames import Codes, Column, Frame
 from miscela.data.memory import MemoryRows, in_memory
@@ -56,9 +56,7 @@ class Piece(NamedTuple):
 
     def survey(self, columns: Columns | None, coding: Coding) -> Vocabulary:
         """The categories and classes that occur here. A fitted model's `columns` stand."""
-        weights = self.weights
-        if weights is not None:
-            weights = one_for_each_row(weights, len(self.table), "weights")
+        weights, _ = per_row(self.weights, None, len(self.table))
         if columns is None:
             columns = Frame.of(self.table).describe(coding, weights)
             columns = replace(columns, censored=columns.censored.union(self.censored))

@@ -33,8 +33,7 @@ class RoundedRows(Source[Block]):
     def _kept(self) -> list[Block]:
         """Cut afresh, so that the sums are rounded alike whatever the source."""
         n_rows, width = self._data.census.n_used, len(self._data.columns)
-        pieces = self._data.sum(_in_a_list) if n_rows * width <= _KEPT_VALUES else []
-        if not pieces:
+        if n_rows * width > _KEPT_VALUES or not (pieces := self._data.sum(_in_a_list)):
             return []
         whole = join(pieces)
         return [

@@ -140,13 +140,7 @@ class StreamRows(Rows):
 
     @cached_property
     def census(self) -> Census:
-        """This pass also finds the columns whose first censored cell lies far down the file."""
-        counts = []
-        for piece in self._pieces():
-            if piece.censored and self._finds_censored:
-                self.columns = self.columns.with_censored(piece.censored)
-            counts.append(self._rows(piece).census)
-        return reduce(Census.merge, counts)
+        return reduce(Census.merge, (rows.census for rows in self._batches()))
 
     @property
     def is_single(self) -> bool:
@@ -176,10 +170,11 @@ class StreamRows(Rows):
         return blocks.join(taken)
 
     def _batches(self) -> Iterator[MemoryRows]:
-        return map(self._rows, self._pieces())
-
-    def _rows(self, piece: Piece) -> MemoryRows:
-        return piece.rows(Vocabulary(self.columns, self.classes), self.threads)
+        """The first pass also finds the columns whose first censored cell lies far down."""
+        for piece in self._pieces():
+            if piece.censored and self._finds_censored:
+                self.columns = self.columns.with_censored(piece.censored)
+            yield piece.rows(Vocabulary(self.columns, self.classes), self.threads)
 
     def _pieces(self) -> Iterator[Piece]:
         start, source = 0, self._source

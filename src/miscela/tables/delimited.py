@@ -245,9 +245,9 @@ def _find_dialect(sample: str, options: ReadOptions) -> Dialect:
     lines = every[: min(max(_SNIFFED * len(every) // (len(sample) + 1), 5), 100)]
     # An escape may be rare, so its first uses are shown too.
     found = _sniff(lines + [line for line in every[len(lines) :] if '\\"' in line][:3])
-    separator, quote = options.separator, '"'
-    if separator is None:
-        separator, quote = ("", '"') if _is_one_column(lines, options.decimal) else found[:2]
+    separator, quote = options.separator or "", '"'
+    if not (separator or _is_one_column(lines, options.decimal)):
+        separator, quote = found[:2]
     quote = quote if options.quote is None else options.quote
     if separator in ("", " "):
         field = _aligned_field(lines, is_certain=separator == " ")

@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from fnmatch import fnmatch
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -51,7 +52,7 @@ class Listing(NamedTuple):
     def keys(self) -> pl.DataFrame:
         """A row for each part, with a column for each name in folders such as year=2024."""
         found = [_keys_of(part.relative_to(self.root)) for part in self.parts]
-        names = [*dict.fromkeys(name for own in found for name in own)]
+        names = dict.fromkeys(chain(*found))
         return pl.DataFrame(
             _typed(pl.Series(shown, [own.get(name) for own in found], pl.String))
             for name, shown in zip(names, distinct_names(names), strict=True)

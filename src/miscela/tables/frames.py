@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from miscela.arrays import Array
 from miscela.errors import InputError
 from miscela.frames import is_frame, is_series, take_apart
 from miscela.kernels.devices import to_host
@@ -82,15 +83,15 @@ def _copied(column: Any) -> pl.Series:
     return series.gather(np.arange(len(series), dtype=np.uint32))
 
 
-def _from_numpy(values: np.ndarray[Any, Any]) -> pl.Series:
-    if values.dtype.kind == "c":
+def _from_numpy(values: Array) -> pl.Series:
+    kind = values.dtype.kind
+    if kind == "c":
         raise InputError("Complex numbers cannot be fitted. Give their two parts as columns.")
-    if values.dtype.kind in "OS":
+    if kind in "OS":
         gaps = [row for row, value in enumerate(values) if value is None]
         return pl.Series(values.astype(str)).scatter(gaps, None)
-    if values.dtype.kind == "f" and values.dtype.itemsize not in (4, 8):
-        values = values.astype(float)
-    return pl.Series(values.astype(values.dtype.newbyteorder("=")))
+    is_foreign = kind == "f" and values.itemsize not in (4, 8)
+    return pl.Series(values.astype(float if is_foreign else values.dtype.newbyteorder("=")))
 
 
 def _from_pandas(column: Any) -> pl.Series:

@@ -3,8 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -25,8 +25,7 @@ _YEAR = re.compile(r"(?:18|19|20)[0-9]{2}")
 _UNIT = re.compile(r"[(\[].*[)\]]|[kcmµn]?[gmlLs]|%|°.?|units?|\w{1,3}/\w{1,3}")
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     """The table's first line, its columns by position in the grid, and which hold figures."""
 
     first_line: int
@@ -147,7 +146,8 @@ def _find_start(top: RawTable, numeric: Mask, width: int) -> tuple[int, bool]:
     """The first row of the table, and whether it is a header."""
     filled = top.filled.sum(axis=1)
     usual = np.median(filled[len(top) // 2 :])
-    is_full = (2 * filled > usual) & (top.fields >= width - 1)
+    is_wide = top.fields >= width - 1
+    is_full = is_wide & (2 * filled > usual)
     is_hashed = top.first_is("^#")
     if not numeric.any():
         is_full &= ~top.first_is(r"^#+\s")
@@ -155,7 +155,7 @@ def _find_start(top: RawTable, numeric: Mask, width: int) -> tuple[int, bool]:
         return start, bool(2 * top.recurring(start).sum() <= filled[start])
 
     figures, words = top.figures[:, numeric].sum(axis=1), top.words[:, numeric].sum(axis=1)
-    is_labels = (words >= np.maximum(figures, 1)) & (top.fields >= width - 1)
+    is_labels = is_wide & (words >= np.maximum(figures, 1))
     is_data = is_full & (figures > words) & (top.fields >= width)
     is_data &= ~is_hashed | is_hashed[-2:].all()
     follows_gap = np.diff(top.lines, prepend=top.lines[0]) > 1
@@ -206,7 +206,7 @@ def _is_numbered_header(top: RawTable, row: int, numeric: Mask) -> bool:
 
 def _are_counted_off(names: list[str]) -> bool:
     """One by one, from 0 or from a year."""
-    is_run = all(map(str.isdecimal, names)) and bool((_steps(names) == 1).all())
+    is_run = all(map(str.isdecimal, names)) and all(_steps(names) == 1)
     return is_run and (names[0] == "0" or len(names[0]) == 4)
 
 
@@ -280,23 +280,24 @@ def _is_brief_summary(end: RawTable, row: int, position: int) -> bool:
 def _piece(grid: RawTable, layout: Layout, options: ReadOptions) -> RawRows:
     width = max(layout.columns, default=0) + 1
     columns = dict(enumerate(grid.cells))
-    if (is_long := ~grid.blank_in(columns.keys() - layout.columns)).any():
-        advice = "Text that holds the separator needs quotation marks around it."
-        raise _ragged_error(grid, int(is_long.argmax()), width, advice)
-    if not options.pad_rows and (is_short := grid.fields < width).any():
+    advice = "Text that holds the separator needs quotation marks around it."
+    _refuse_ragged(grid, ~grid.blank_in(columns.keys() - layout.columns), width, advice)
+    if not options.pad_rows:
         advice = "Complete it, or pass --pad-rows if only values at the end are missing."
-        raise _ragged_error(grid, int(is_short.argmax()), width, advice)
+        _refuse_ragged(grid, grid.fields < width, width, advice)
     absent = pl.Series(dtype=pl.String).extend_constant(None, len(grid))
     cells = {name: columns.get(position, absent) for position, name in layout.columns.items()}
     return RawRows(pl.DataFrame(cells), grid.span)
 
 
-def _ragged_error(grid: RawTable, row: int, width: int, advice: str) -> InputError:
-    count = grid.fields[row]
+def _refuse_ragged(grid: RawTable, is_ragged: Mask, width: int, advice: str) -> None:
+    if not is_ragged.any():
+        return
+    count = grid.fields[row := int(is_ragged.argmax())]
     fault = f"has {counted(count, 'field')} where the table has {width}"
     if count == width:
         fault = "has a value in a column that has no name and was empty until there"
-    return InputError(
+    raise InputError(
         f"{grid.span.place(row)} {fault}: {excerpt(grid.quoted(row))}. {advice} "
         "If the table was misjudged, see --separator, --skip-rows and --skip-footer."
     )

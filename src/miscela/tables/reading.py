@@ -11,6 +11,7 @@ from itertools import islice
 from typing import Any
 
 import polars as pl
+import polars.selectors as cs
 
 from miscela import censoring
 from miscela.arrays import Floats, Integers
@@ -29,8 +30,6 @@ _INDEX = re.compile(rf"__index_level_\d+__|__null_dask_index__|Unnamed: 0(\.\d+)
 
 def read_table(source: Any, options: ReadOptions | None = None) -> Table:
     """Read a path, "-" for standard input, a pandas, Polars or Arrow table, or an array."""
-    if isinstance(source, Table):
-        return source
     claim_polars()
     options = options or ReadOptions()
     notes: list[str] = []
@@ -68,12 +67,12 @@ def _settled(
     cells = table.cells
     spellings = find_spellings(cells, options, any(x.dialect[0] == "," for x in texts), notes)
     table = read_values(table, spellings, options)
-    codebook = files.codebook if files else {}
-    nominal = {name: own for name, own in codebook.items() if own.is_nominal(table.frame[name])}
+    frame, codebook = table.frame, files.codebook if files else {}
+    worded = (x.as_text(cells[name]) for name, x in codebook.items() if x.is_nominal(frame[name]))
     table = replace(
         table,
         notes=tuple(dict.fromkeys(notes)),
-        cells=cells.with_columns(own.as_text(cells[name]) for name, own in nominal.items()),
+        cells=cells.with_columns(worded),
         index=frozenset(filter(_INDEX.fullmatch, cells.columns)).union(
             files.index if files else ()
         ),
@@ -113,18 +112,18 @@ class TableStream:
             if sum(each.cells.height * each.cells.width for each in pieces) >= 100_000:
                 break
         self.head, spellings = _settled(pieces, self._source, self._options, notes)
-        numeric = [name for name, dtype in self.head.frame.schema.items() if dtype.is_numeric()]
+        numeric = self.head.frame.select(cs.numeric()).columns
         self._spellings = dict.fromkeys(numeric, Spelling()) | spellings
         #: How the source was read. A full pass adds what only the end shows, such as a footer.
         self.notes = self.head.notes
 
-    def batches(self, columns: Sequence[str] | None = None, check: bool = True) -> Iterator[Table]:
+    def batches(self, columns: Sequence[str] = (), check: bool = True) -> Iterator[Table]:
         """One pass, in file order. Named columns come alone; with `check`, a bad cell raises."""
-        names = None if columns is None else list(dict.fromkeys(self.head.find(columns)))
-        for piece in self._pieces(names and self._stored(names)):
+        names = self.head.find(columns)
+        for piece in self._pieces(self._stored(names)):
             batch = self._typed([piece])
             if check:
-                batch.check(names or ())
+                batch.check(names)
             yield batch
 
     def with_text(self, columns: Collection[str]) -> "TableStream":
@@ -200,7 +199,7 @@ class TableStream:
         other.head = replace(self.head, **changes)
         return other
 
-    def _pieces(self, names: list[str] | None) -> Iterator[RawRows]:
+    def _pieces(self, names: list[str]) -> Iterator[RawRows]:
         notes: list[str] = []
         self._check_unchanged()
         try:
@@ -238,7 +237,7 @@ class HeldTable(TableStream):
         self.name, self.head, self.notes = table.name, table, table.notes
         self._options, self._spellings = options, {}
 
-    def batches(self, columns: Sequence[str] | None = None, check: bool = True) -> Iterator[Table]:
+    def batches(self, columns: Sequence[str] = (), check: bool = True) -> Iterator[Table]:
         claim_polars()
         yield self.head
 
@@ -268,16 +267,16 @@ class PartitionedTable(TableStream):
 
     def __init__(self, frame: Any, options: ReadOptions) -> None:
         self._frame, self._options, self.name = frame, options, "the data"
-        self.head, self._spellings = _settled([*islice(self._pieces(None), 1)], None, options, [])
+        self.head, self._spellings = _settled([*islice(self._pieces([]), 1)], None, options, [])
         self.notes = self.head.notes
 
-    def _pieces(self, names: list[str] | None) -> Iterator[RawRows]:
+    def _pieces(self, names: list[str]) -> Iterator[RawRows]:
         claim_polars()
         start = 0
         for partition in self._frame.partitions:
             if len(cells := to_polars(partition)):
                 span = Span(self.name, "row", range(start, start := start + len(cells)))
-                yield RawRows(cells if names is None else cells[names], span)
+                yield RawRows(cells[names] if names else cells, span)
 
 
 def can_stream(path: AnyPath) -> bool:

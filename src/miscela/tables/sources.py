@@ -58,7 +58,7 @@ class InputFiles:
         )
 
     def pieces(
-        self, notes: list[str], columns: list[str] | None = None, in_batches: bool = True
+        self, notes: list[str], columns: Sequence[str] = (), in_batches: bool = True
     ) -> Iterator[RawRows]:
         """The rows in order, with all their columns or only those named."""
         claim_polars()
@@ -72,16 +72,15 @@ class InputFiles:
         for at, part in enumerate(self.parts):
             with self._reading(part):
                 for found, (cells, span) in self._read(part, notes, columns, in_batches):
-                    added = [key for key in self._keys if key.name not in found]
-                    self.keys.update(key.name for key in added)
-                    found = [*found, *(key.name for key in added)]
-                    expected = expected or found
-                    _check_columns(part, found, expected)
+                    keys = [name for name in self._keys.columns if name not in found]
+                    self.keys.update(keys)
+                    expected = expected or found + keys
+                    _check_columns(part, found + keys, expected)
                     if not in_batches:  # Its values will take about as much as its cells.
                         held += max(16 * math.prod(cells.shape), cells.estimated_size())
                         text = self.text_files.get(part) if len(self.parts) == 1 else None
                         check_room(self.name, held / (text.share_read if text else 1))
-                    filled = [key.new_from_index(at, cells.height) for key in added]
+                    filled = [self._keys[name].new_from_index(at, cells.height) for name in keys]
                     yield RawRows(cells.hstack(filled)[columns or expected], span)
 
     def shares(self, columns: list[str]) -> Iterator[Self]:
@@ -109,7 +108,7 @@ class InputFiles:
             yield
 
     def _read(
-        self, part: Path, notes: list[str], columns: list[str] | None, in_batches: bool
+        self, part: Path, notes: list[str], columns: Sequence[str], in_batches: bool
     ) -> Iterator[tuple[list[str], RawRows]]:
         """Each piece of a part, after the names of all the columns that the part has."""
         if (scan := self._scan(part)) is None:
@@ -123,7 +122,7 @@ class InputFiles:
         found = distinct_names(given)
         scan = scan.rename({old: new for old, new in zip(given, found, strict=True) if old != new})
         within = self._rows or _all_rows(scan)
-        wanted = [*{*found}.intersection(columns or ())]
+        wanted = [*{*found}.intersection(columns)]
         scan, width = scan.select(wanted or pl.all()), len(wanted or found)
         # Slices, because collect_batches reads ahead of a slow consumer and its memory grows.
         for rows in _cut(within, BATCH_CELLS if in_batches else sys.maxsize, width):

@@ -143,12 +143,11 @@ class Table:
     def take(self, rows: Integers) -> "Table":
         """The rows at these rising positions, which still know where they are."""
         spans, start = [], 0
-        for span in self.spans:
-            numbers = span.numbers
+        for source, unit, numbers in self.spans:
             first, last = rows.searchsorted((start, start + len(numbers)))
-            if len(own := rows[first:last] - start):
-                picked = own + numbers.start if isinstance(numbers, range) else numbers[own]
-                spans.append(span._replace(numbers=picked))
+            own = rows[first:last] - start
+            picked = own + numbers.start if isinstance(numbers, range) else numbers[own]
+            spans.append(Span(source, unit, picked))
             start += len(numbers)
         faults = {
             name: Fault(is_bad[rows], complaint)

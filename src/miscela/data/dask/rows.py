@@ -2,7 +2,6 @@
 
 import copy
 import math
-from collections.abc import Sequence
 from functools import cached_property, partial, reduce
 from itertools import accumulate, compress, count, repeat
 from operator import attrgetter
@@ -85,14 +84,13 @@ class DaskRows(Rows):
         )
         empty = map_leaves(lambda leaf: leaf[:0], function(made_up))
         outputs = for_parts(partial(_map_part, function, empty), self._lazy_parts)
-        sizes: Sequence[float] = self._sizes or [math.nan] * len(outputs)
         positions = count()
 
         def assemble(meta: Array) -> Array:
             at = next(positions)
             chunks = [
                 da.from_delayed(output[at], (size, *meta.shape[1:]), meta=meta)
-                for output, size in zip(outputs, sizes, strict=True)
+                for output, size in zip(outputs, self._sizes or repeat(math.nan), strict=False)
             ]
             return da.concatenate(chunks)
 
@@ -141,7 +139,7 @@ def from_collection(
         table = np.empty((0, X.shape[1]), X.dtype)
 
     parts, sizes = partitions.cut_alike([X, weights, labels], ["rows", "weights", "labels"], n_jobs)
-    starts = [0, *accumulate(sizes[:-1])] if sizes else repeat(None)
+    starts = accumulate(sizes, initial=0) if sizes else repeat(None)
     pieces = for_parts(Piece, *parts, starts)
     example = Piece(table, None if weights is None else 1, None if labels is None else -1)
     return DaskRows(pieces, example, sizes, columns, coding, n_jobs, X)
