@@ -132,3 +132,8 @@ def test_passes_over_categories_and_counts_agree():
     with standing_in():
         for plain, expected in zip(outcomes(), compiled, strict=True):
             assert_allclose(plain, expected, 1e-12)
+
+
+def test_the_loop_for_ones_own_model_does_not_load_numba(with_empty_cache):
+    loaded = with_empty_cache("-c", "import sys, miscela.em; print('numba' in sys.modules)")
+    assert loaded.stdout.strip() == "False"
