@@ -14,6 +14,8 @@ from miscela.arrays import Array, Integers
 from miscela.errors import FitWarning
 from miscela.words import listed
 
+Names = tuple[str, ...]
+
 _TRUTHS = {"false": 0.0, "true": 1.0}
 _GLANCE = 256
 
@@ -33,14 +35,17 @@ def name_of(value: Any) -> str | None:
     return str(value)
 
 
-def sort_categories(names: Iterable[str | None]) -> tuple[str, ...]:
-    """Numbers by their value, and then text."""
+def sort_categories(names: Iterable[str | None], declared: Sequence[str] = ()) -> Names:
+    """In the declared order if it has them all, or else numbers by their value and then text."""
 
     def order(name: str) -> tuple[bool, float, str]:
         number = _number(name)
         return number is None, number or 0.0, name
 
-    return tuple(sorted({name for name in names if name is not None}, key=order))
+    used = {name for name in names if name is not None}
+    if used.issubset(declared):
+        return tuple(filter(used.__contains__, declared))
+    return tuple(sorted(used, key=order))
 
 
 def scores_of(categories: Sequence[str]) -> Array:

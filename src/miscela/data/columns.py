@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from miscela.arrays import Floats
-from miscela.data.categories import find_codes
+from miscela.data.categories import Names, find_codes
 from miscela.errors import InputError
 
 
@@ -55,8 +55,8 @@ class WidthError(InputError):
 class Columns:
     """Column names, and the categories that the codes of a categorical column stand for."""
 
-    names: tuple[str, ...]
-    categories: tuple[tuple[str, ...] | None, ...]
+    names: Names
+    categories: tuple[Names | None, ...]
     """For each column: None for numbers, or the categories that rows hold as 0, 1, ..."""
     named: bool = True
     """False if the data had no names, so that columns can match only by position."""
@@ -64,7 +64,7 @@ class Columns:
     """The positions of those that had censored cells, in the rows that they were found in."""
     takes_censored: bool = field(default=False, compare=False)
     """Whether rows may hold censored cells at all."""
-    orders: tuple[tuple[int, tuple[str, ...]], ...] = field(default=(), compare=False)
+    orders: tuple[tuple[int, Names], ...] = field(default=(), compare=False)
     """By position, all the categories that the data declared in an order, used or not."""
 
     @staticmethod

@@ -13,6 +13,7 @@ import numpy as np
 from miscela import censoring
 from miscela.arrays import Array, Integers
 from miscela.data import categories
+from miscela.data.categories import Names
 from miscela.data.columns import Coding, Columns, censored_refusal
 from miscela.errors import InputError
 from miscela.frames import as_array, take_apart
@@ -54,22 +55,18 @@ class Column:
         names = [categories.name_of(value) for value in distinct]
         return names, positions.astype(np.min_scalar_type(len(names)))
 
-    def categories(
-        self, weights: Array | None, order: tuple[str, ...] | None = None
-    ) -> tuple[str, ...]:
+    def categories(self, weights: Array | None, order: Names = ()) -> Names:
         """Those in use: in the given order, or else sorted."""
         names, positions = self.factors
         if weights is not None:
             names = [names[at] for at in np.unique(positions[weights != 0]).tolist()]
-        used = categories.sort_categories(names)
-        return used if order is None else tuple(filter({*used}.__contains__, order))
+        return categories.sort_categories(names, order)
 
     @property
-    def declared_order(self) -> tuple[str, ...] | None:
-        """The categories of a Polars enum or an ordered pandas categorical."""
-        if not isinstance(self.values.dtype, nw.Enum):
-            return None
-        return tuple(str(categories.name_of(each)) for each in self.values.dtype.categories)
+    def declared_order(self) -> Names:
+        """The categories of a Polars enum or an ordered pandas categorical, or none."""
+        declared = self.values.dtype.categories if isinstance(self.values.dtype, nw.Enum) else ()
+        return tuple(str(categories.name_of(each)) for each in declared)
 
     def _factorize(self) -> tuple[list[Any], Integers]:
         values = self.values
@@ -163,7 +160,7 @@ def _to_number(cell: Any, description: str) -> float:
 class Frame(NamedTuple):
     """A table taken apart. `names` is None where the columns are only numbered."""
 
-    names: tuple[str, ...] | None
+    names: Names | None
     columns: list[Column]
     height: int
 
@@ -206,7 +203,7 @@ class Frame(NamedTuple):
             coded = {*map(plain.position, coding.categorical)}
         orders = {at: self.columns[at].declared_order for at in map(plain.position, coding.ordered)}
         found = tuple(
-            column.categories(weights, orders.get(at)) if at in coded else None
+            column.categories(weights, orders.get(at, ())) if at in coded else None
             for at, column in enumerate(self.columns)
         )
         declared = tuple((at, order) for at, order in orders.items() if order)
@@ -229,7 +226,7 @@ class Frame(NamedTuple):
         return Matrix(parts, self.height)
 
 
-def column_names(labels: list[Any]) -> tuple[str, ...] | None:
+def column_names(labels: list[Any]) -> Names | None:
     return tuple(map(str, labels)) if any(isinstance(x, str) and x for x in labels) else None
 
 
@@ -238,7 +235,7 @@ class Codes:
 
     dtype = np.float64
 
-    def __init__(self, column: Column, known: tuple[str, ...]) -> None:
+    def __init__(self, column: Column, known: Names) -> None:
         names, self._positions = column.factors
         self._codes = categories.find_codes(names, known)
 

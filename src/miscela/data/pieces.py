@@ -6,13 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from miscela.data import categories
 from miscela.data.blocks import per_row
+from miscela.data.categories import Names, sort_categories
 from miscela.data.columns import NUMBERS, Coding, Columns, censored_refusal
 from miscela.data.frames import Codes, Column, Frame
 from miscela.data.memory import MemoryRows, in_memory
-
-Names = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -27,8 +25,7 @@ class Vocabulary:
         first, second = self.columns, other.columns
         merged = [*map(_union, first.categories, second.categories)]
         for at, order in first.orders:
-            if (used := {*(merged[at] or ())}) <= {*order}:
-                merged[at] = tuple(filter(used.__contains__, order))
+            merged[at] = sort_categories(merged[at] or (), order)
         columns = replace(
             second if second.censored else first,
             categories=tuple(merged),
@@ -80,4 +77,4 @@ class Piece(NamedTuple):
 
 
 def _union(first: Names | None, second: Names | None) -> Names | None:
-    return first if second is None else categories.sort_categories([*(first or ()), *second])
+    return first if second is None else sort_categories([*(first or ()), *second])

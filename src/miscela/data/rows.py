@@ -10,6 +10,7 @@ import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
 from miscela.data.blocks import Census, to_host
+from miscela.data.categories import Names
 from miscela.data.columns import Columns
 from miscela.data.source import Source
 from miscela.data.summaries import Examples, Ranges
@@ -36,7 +37,7 @@ class Rows(Source[Block]):
 
     columns: Columns
     threads: int
-    classes: tuple[str, ...] | None = None
+    classes: Names | None = None
     """What the labels 0, 1, ... stand for, where they were read from a file's column."""
 
     @property

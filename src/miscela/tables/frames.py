@@ -50,9 +50,11 @@ def any_zone() -> Iterator[None]:
 
 def with_known_zones(frame: pl.DataFrame) -> pl.DataFrame:
     """The same instants in UTC, where the zone is an offset."""
-    zones = {name: getattr(kind, "time_zone", None) or "" for name, kind in frame.schema.items()}
-    offset = [frame[name] for name, zone in zones.items() if zone.startswith(("+", "-"))]
-    return frame.with_columns(times.dt.convert_time_zone("UTC") for times in offset)
+    return frame.with_columns(
+        frame[name].dt.convert_time_zone("UTC")
+        for name, kind in frame.schema.items()
+        if isinstance(kind, pl.Datetime) and str(kind.time_zone).startswith(("+", "-"))
+    )
 
 
 def stored_index(metadata: str | bytes | None) -> set[str]:

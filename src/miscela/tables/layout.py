@@ -167,15 +167,14 @@ def _find_start(top: RawTable, numeric: Mask, width: int) -> tuple[int, bool]:
 
     if first < len(top) and _is_numbered_header(top, first, numeric):
         return first, True
-    candidates = np.flatnonzero((is_labels & is_full)[:first])
-    if not len(candidates):
-        candidates = np.flatnonzero((is_labels & (filled > 1))[:first])
-    if len(candidates):
+    labelled = np.flatnonzero(is_labels[:first]).tolist()
+    full = [row for row in labelled if is_full[row]]
+    if candidates := full or [row for row in labelled if filled[row] > 1]:
         # The header has the most different names: group names repeat, and units leave gaps.
         # Among equals take the first after the last gap, so that a doubt ends in a bad cell.
         blocks = np.cumsum(follows_gap)
         return max(
-            candidates.tolist(),
+            candidates,
             key=lambda row: (
                 not is_hashed[row] or top.fields[row] == width,
                 len(set(top.row(row)[:width]) - {""}) + (not top.filled[row, 0]),
@@ -285,7 +284,7 @@ def _piece(grid: RawTable, layout: Layout, options: ReadOptions) -> RawRows:
     if not options.pad_rows:
         advice = "Complete it, or pass --pad-rows if only values at the end are missing."
         _refuse_ragged(grid, grid.fields < width, width, advice)
-    absent = pl.Series(dtype=pl.String).extend_constant(None, len(grid))
+    absent = columns[0].clear(len(grid))
     cells = {name: columns.get(position, absent) for position, name in layout.columns.items()}
     return RawRows(pl.DataFrame(cells), grid.span)
 

@@ -133,9 +133,6 @@ class Table:
         `check` the whole first: a part knows which columns have faults, but not always where.
         """
         height = self.frame.height
-        if height <= size:
-            yield self
-            return
         for start in range(0, height, size):
             part = self.take(np.arange(start, min(start + size, height)))
             yield replace(part, faults=self.faults)

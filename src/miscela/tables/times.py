@@ -75,7 +75,7 @@ def _standardise(text: pl.Series) -> pl.Series:
 
 def _parse(text: pl.Series, convention: tuple[str, ...]) -> pl.Series:
     """Each value by the first format that fits it, or null."""
-    times = pl.Series(dtype=pl.Int64).extend_constant(None, len(text))
+    times = pl.Series(dtype=pl.Int64).clear(len(text))
     for clock, date in product(_CLOCKS, (*convention, *_PLAIN)):
         if (rest := times.is_null().arg_true()).is_empty():
             break

@@ -3,8 +3,8 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -33,8 +33,7 @@ _CURRENCY = "[$€£¥₹]"
 _UNIT = rf"^[-+−]?({_CURRENCY})|[0-9]\s*((?:[\p{{L}}%‰°℃]|{_CURRENCY})[^0-9\s]{{0,7}})$"
 
 
-@dataclass(frozen=True)
-class Spelling:
+class Spelling(NamedTuple):
     """How a column writes its numbers. `doubtful`: nothing says whether 3.750 is 3750."""
 
     decimal: str = "."

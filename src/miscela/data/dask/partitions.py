@@ -32,7 +32,7 @@ def for_parts(function: Callable[..., Any], *parts: Iterable[Any]) -> list[Any]:
     return [*map(task, *parts)]
 
 
-def compute(tasks: Sequence[Any], n_jobs: int | None) -> list[Any]:
+def compute(tasks: Iterable[Any], n_jobs: int | None) -> list[Any]:
     is_open = n_jobs is None and threads_asked() is None  # Then Dask's own settings stand.
     settings = {} if is_open else {"num_workers": count_threads(n_jobs)}
     return list(dask.base.compute(*tasks, optimize_graph=False, traverse=False, **settings))

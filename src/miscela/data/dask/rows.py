@@ -108,7 +108,7 @@ class DaskRows(Rows):
             return self._example
         wanted = split(indices, [census.n_used for census in self._censuses])
         tasks = compress(for_parts(MemoryRows.take, self._parts, wanted), map(len, wanted))
-        return blocks.join(compute([*tasks], self._n_jobs))
+        return blocks.join(compute(tasks, self._n_jobs))
 
 
 def from_collection(
