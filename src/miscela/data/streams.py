@@ -50,6 +50,10 @@ class Stream:
         positions = columns.locate(self.names, len(self.names))
         return replace(self, names=tuple(self.names[at] for at in positions))
 
+    def pieces(self) -> Generator[Piece, None, None]:
+        """One pass."""
+        return (self.piece(table) for table in self.file.batches(self.wanted))
+
     def piece(self, table: Table) -> Piece:
         """A batch's columns by their jobs. Numbers are float64, as when a file is read whole."""
         table.check(self.wanted)
@@ -177,8 +181,8 @@ class StreamRows(Rows):
             yield piece.rows(Vocabulary(self.columns, self.classes), self.threads)
 
     def _pieces(self) -> Iterator[Piece]:
-        start, source = 0, self._source
-        for piece in _read_ahead(source.piece(x) for x in source.file.batches(source.wanted)):
+        start = 0
+        for piece in _read_ahead(self._source.pieces()):
             at = slice(start, start + len(piece.table))
             weights = piece.weights if self._weights is None else self._weights[at]
             labels = piece.labels if self._labels is None else self._labels[at]
