@@ -43,7 +43,7 @@ def test_a_neck_is_wide_through_a_ring_and_nothing_between_rings():
     points = np.column_stack([np.cos(angles), np.sin(angles)]) * (1 + 2 * outer[:, None])
     points += rng.normal(0, 0.08, points.shape)
     halves = (angles > np.pi).astype(int)
-    between, through = NeighbourGraph(cdist(points, points)).necks([outer, halves])
+    between, through = NeighbourGraph(points).necks([outer, halves])
     assert between.max() < 0.01
     assert through.min() > 0.3
 

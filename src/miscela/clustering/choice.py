@@ -45,7 +45,7 @@ class Judge:
         necks = self._necks(partitions)
         self.by_necks = self._shows_necks and any(map(_is_clear, partitions, necks))
         self._parts = self._score(self.survey, necks, agreements(partitions))
-        self.scores = self._parts.total
+        self.winner = self.survey[self._parts.total.argmax()]
 
     def score(self, proposals: Sequence[Proposal]) -> Floats:
         partitions = [proposal.labels for proposal in proposals]
@@ -79,7 +79,6 @@ class Judge:
         has_scraps = np.array([np.bincount(labels).min() < fewest for labels in partitions])
         silhouette = silhouettes(self._proposer.distances, partitions)
         corroboration = self._corroboration(proposals, rand)
-        counts = np.array([*map(count_groups, partitions)])
         plausibility = (
             corroboration + silhouette / 2 - np.array([widths.mean() for widths in necks]) / 4
         )
@@ -89,6 +88,7 @@ class Judge:
             deciding = 2 * separation + plausibility / 4
         else:
             # Fine partitions agree just by keeping neighbours together: they need more support.
+            counts = np.array([*map(count_groups, partitions)])
             deciding = plausibility - (1 - corroboration) * np.log(counts / 2) / 4
         score = rand.mean(1) + deciding
         return _Ratings(score - has_scraps, plausibility - has_scraps, silhouette - has_scraps)

@@ -97,15 +97,14 @@ def _gain(points: Floats) -> float:
     n, d = points.shape
     fitter, squares = MixtureFitter(points), (points**2).sum(1)
     single = max(_student_log_likelihood(squares, d, dof) for dof in (3, 5, 8, 15, 30, 1e6))
-    best = -np.inf
+    gains = []
     for k in _COMPONENTS:
         slices = [renumber(axis.argsort().argsort() * k // n) for axis in points.T[:2]]
         for start in (kmeans(points, labels) for labels in slices):
             for tied in (True, False):
                 n_parameters = (k - 1) * (1 + d + (0 if tied else d * (d + 1) / 2))
-                gain = 2 * (fitter.fit(start, tied)[1] - single) - _penalty(n_parameters, n)
-                best = max(best, gain)
-    return float(best)
+                gains.append(2 * (fitter.fit(start, tied)[1] - single) - _penalty(n_parameters, n))
+    return max(gains)
 
 
 def _penalty(n_parameters: float, n: int) -> float:

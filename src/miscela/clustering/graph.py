@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy import linalg, sparse
+from scipy.spatial import KDTree
 
 from miscela.arrays import Floats
 from miscela.clustering.gaussians import kmeans
@@ -27,15 +28,13 @@ _FEWEST_EIGENVECTORS = 40
 class NeighbourGraph:
     """Joins each point to about √n neighbours, with weights that fall with their rank."""
 
-    def __init__(self, distances: Floats) -> None:
-        n = len(distances)
+    def __init__(self, points: Floats) -> None:
+        """No two points are the same, so the nearest to each is itself."""
+        n = len(points)
         k = min(max(10, int(0.8 * np.sqrt(n))), max(4, n // 6), n - 1)
         near = max(1, min(_NEAR, n // 3))
-        others = distances.copy()
-        np.fill_diagonal(others, np.inf)
-        nearest = np.argpartition(others, max(k, near) - 1)[:, : max(k, near)]
-        nearest = np.take_along_axis(nearest, np.take_along_axis(others, nearest, 1).argsort(1), 1)
-        self._reach = np.take_along_axis(others, nearest[:, :near], 1)
+        distances, nearest = KDTree(points).query(points, 2 + np.arange(max(k, near)))
+        self._radii = distances[:, :near].mean(1)
         weights = np.tile(np.exp(-3 * np.arange(k) / k), n)
         directed = sparse.csr_array((weights, nearest[:, :k].ravel(), np.arange(n + 1) * k), (n, n))
         self._adjacency = directed + directed.T
@@ -111,8 +110,7 @@ class NeighbourGraph:
 
         Ranks alone would hide a valley, because neighbourhoods stretch to cross it.
         """
-        radius = self._reach.mean(1)
-        radius = self._adjacency @ (radius + 0.05 * radius.mean() + 1e-12) / self._degrees
+        radius = self._adjacency @ (self._radii + 0.05 * self._radii.mean() + 1e-12) / self._degrees
         edges = self._adjacency.tocoo()
         head, tail = edges.row.astype(np.intp), edges.col.astype(np.intp)
         return head, tail, edges.data / np.maximum(radius[head], radius[tail]) ** 2

@@ -18,7 +18,7 @@ from miscela.clustering.partitions import (
     best_jaccard,
     centroids,
     count_groups,
-    renumber,
+    indicators,
 )
 from miscela.clustering.proposals import Proposal, Proposer
 from miscela.clustering.sampling import SAMPLE_SIZES, draw
@@ -94,11 +94,9 @@ class GroupSearch:
             return None
         if reason := find_evidence(self._sample, self.space, self._rng(1)):
             return reason
-        if not self._is_continuous:
-            return None
-        linked = (each for each in self._judge.survey if each.method == "single linkage")
-        if any(self._proposer.isolated(each.labels).all() for each in linked):
-            return "a gap divides the rows"
+        for method, _, labels in self._judge.survey if self._is_continuous else ():
+            if method == "single linkage" and self._proposer.isolated(labels).all():
+                return "a gap divides the rows"
         return None
 
     @cached_property
@@ -150,10 +148,10 @@ class GroupSearch:
                 again = proposer.detach(again)
             divisions = [each._replace(rows=each.rows[rows]) for each in level.divisions]
             again = divide_again(proposer.points, again, divisions)
-            present = np.unique(level.labels[rows])
-            totals[present] += best_jaccard(renumber(level.labels[rows]), again)
-            counts[present] += 1
-        return np.asarray(totals / np.maximum(counts, 1))
+            members = indicators(level.labels)[rows]
+            totals += best_jaccard(members, again)
+            counts += members.any(0)
+        return totals / np.maximum(counts, 1)
 
     def exemplars(self, level: Level) -> list[Integers]:
         """For each group, the positions of the rows that are closest to the rest of it."""
@@ -189,7 +187,7 @@ class GroupSearch:
 
     @cached_property
     def _best_split(self) -> Level:
-        winner = self._judge.survey[self._judge.scores.argmax()]
+        winner = self._judge.winner
         labels = self._proposer.detach(winner.labels)
         labels, divisions = subdivide(self._spread, labels, self._judge.by_necks, self.budget)
         return replace(self._settle(winner._replace(labels=labels)), divisions=divisions)

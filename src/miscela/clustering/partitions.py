@@ -29,7 +29,7 @@ def indicators(labels: Partition) -> Floats:
 
 
 def centroids(points: Floats, labels: Partition) -> Floats:
-    return np.asarray(indicators(labels).T @ points / np.bincount(labels)[:, None])
+    return indicators(labels).T @ points / np.bincount(labels)[:, None]
 
 
 def agreements(partitions: Sequence[Partition]) -> Floats:
@@ -41,9 +41,9 @@ def agreements(partitions: Sequence[Partition]) -> Floats:
     return adjusted_for_chance(both, own[:, None], own, math.comb(len(members), 2))
 
 
-def best_jaccard(first: Partition, second: Partition) -> Floats:
-    """For each group of `first`, its Jaccard index with its best match in `second`."""
-    shared = indicators(first).T @ indicators(second)
+def best_jaccard(members: Floats, labels: Partition) -> Floats:
+    """For each column of indicators, its Jaccard index with the group that matches it best."""
+    shared = members.T @ indicators(labels)
     return np.asarray((shared / (shared.sum(1)[:, None] + shared.sum(0) - shared)).max(1))
 
 

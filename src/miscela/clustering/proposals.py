@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy.cluster import hierarchy
-from scipy.spatial.distance import pdist, squareform
+from scipy.spatial.distance import cdist, pdist
 
 from miscela.arrays import Floats, Integers
 from miscela.budget import Budget
@@ -40,7 +40,6 @@ class Proposer:
     def __init__(self, points: Floats) -> None:
         self.points = points
         fitter = MixtureFitter(points)
-        self._condensed = pdist(points)
         by_kmeans = cache(lambda k: kmeans(points, self.ward(k)))
         by_spectrum = cache(lambda k: self.graph.spectral(k))
         self._methods: dict[str, Callable[[int], Partition | None]] = {
@@ -59,11 +58,11 @@ class Proposer:
 
     @cached_property
     def distances(self) -> Floats:
-        return np.asarray(squareform(self._condensed))
+        return np.asarray(cdist(self.points, self.points))
 
     @cached_property
     def graph(self) -> NeighbourGraph:
-        return NeighbourGraph(self.distances)
+        return NeighbourGraph(self.points)
 
     def survey(self, budget: Budget) -> list[Proposal]:
         """Every method's proposals, over the numbers of groups that the rows can support.
@@ -126,11 +125,11 @@ class Proposer:
 
     @cached_property
     def _ward_tree(self) -> Floats:
-        return np.asarray(hierarchy.ward(self._condensed))
+        return np.asarray(hierarchy.ward(self.points))
 
     @cached_property
     def _single_tree(self) -> Floats:
-        return np.asarray(hierarchy.single(self._condensed))
+        return np.asarray(hierarchy.single(self.points))
 
     @cached_property
     def _islands(self) -> set[frozenset[int]]:

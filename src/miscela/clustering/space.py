@@ -143,7 +143,7 @@ def fit_space(
     numeric = np.array([i for i in varying if i not in categorical], np.intp)
     pairs = [(i, code) for i in varying if i in categorical for code in _common_codes(rows[:, i])]
     levels = np.array(pairs, np.intp).reshape(-1, 2)
-    width = len(numeric) + len(levels)
+    p, width = len(numeric), len(numeric) + len(levels)
     scaling = _choose_scaling(rows[:, numeric], metric)
     logged, origins = _choose_logarithms(rows[:, numeric], scaling)
     space = Space(
@@ -152,7 +152,7 @@ def fit_space(
         levels=levels,
         logged=logged,
         origins=origins,
-        bounds=np.zeros((2, len(numeric))),
+        bounds=np.zeros((2, p)),
         scales=np.ones(width),
         donors=np.zeros((1, width)),
         centre=np.zeros(width),
@@ -162,26 +162,25 @@ def fit_space(
     if not width:
         return space
 
-    numbers, scales = space.straighten(rows), np.ones(width)
-    discrete = np.arange(width) >= len(numeric)
+    numbers, scales, discrete = space.straighten(rows), np.ones(width), np.arange(width) >= p
     if scaling == "columns":
-        bounds = _choose_bounds(numbers)
+        bounds = np.reshape([*map(_bounds, numbers.T)], (-1, 2)).T
         # Two groups inflate a column's standard deviation, but hardly its range (Milligan and
         # Cooper, 1988), so this favours the columns that have groups.
         low, high = np.nanmin(numbers, 0), np.nanmax(numbers, 0)
-        ranges = np.minimum(high, bounds[1]) - np.maximum(low, bounds[0])
+        ranges = high.clip(*bounds) - low.clip(*bounds)
         # Two values are two categories, whose indicators would lie √2 apart.
         binary = are_two_valued(numbers)
-        scales[: len(numeric)] = np.where(binary, np.sqrt(2) / (high - low), _FARTHEST / ranges)
-        discrete[: len(numeric)] = binary
+        scales[:p] = np.where(binary, np.sqrt(2) / (high - low), _FARTHEST / ranges)
+        discrete[:p] = binary
     else:
         low, high = np.nanmin(numbers), np.nanmax(numbers)
-        bounds = np.repeat([[2 * low - high], [2 * high - low]], len(numeric), axis=1)
-        scales[: len(numeric)] = 1 / (np.sqrt(np.nanvar(numbers, 0).mean()) or 1)
+        bounds = np.repeat([[2 * low - high], [2 * high - low]], p, axis=1)
+        scales[:p] = 1 / (np.sqrt(np.nanvar(numbers, 0).mean()) or 1)
     space = replace(space, bounds=bounds, scales=scales)
     if space.weighs_columns:
         relevance = _relevance(space.code(rows), space.sources)
-        relevance[: len(numeric)][find_valleys(space.straighten(unround(rows, space, rng)))] = 1
+        relevance[:p][find_valleys(space.straighten(unround(rows, space, rng)))] = 1
         space = replace(space, scales=scales * relevance)
 
     coded = space.code(rows)
@@ -283,23 +282,19 @@ def _choose_logarithms(numbers: Floats, scaling: str) -> tuple[Integers, Floats]
 def _log_origin(column: Floats) -> float:
     """Just below a skewed column's least value, wherever its zero is; NaN for any other column."""
     values = column[~np.isnan(column)]
-    above = (values - values.min()) / np.ptp(values)
-    deviations = above - above.mean()
-    if len(np.unique(values)) < 3 or np.mean(deviations**3) < _SKEWED * deviations.std() ** 3:
+    above, deviations = values - values.min(), values - values.mean()
+    if len(np.unique(values)) < 3 or np.mean(deviations**3) < _SKEWED * values.std() ** 3:
         return np.nan
-    return float(values.min() - np.ptp(values) * np.quantile(above[above > 0], 0.25))
+    return float(values.min() - np.quantile(above[above > 0], 0.25))
 
 
-def _choose_bounds(numbers: Floats) -> Floats:
-    bounds = np.empty((2, numbers.shape[1]))
-    for i, column in enumerate(numbers.T):
-        values = np.sort(column[~np.isnan(column)])
-        strays = min(_STRAYS, len(values) // 20)
-        tamed = np.clip(values, values[strays], values[-1 - strays])
-        tamed = tamed if tamed[0] < tamed[-1] else values
-        reach = _FARTHEST * np.ptp(tamed) * np.std(tamed / np.ptp(tamed))
-        bounds[:, i] = tamed.mean() - reach, tamed.mean() + reach
-    return bounds
+def _bounds(column: Floats) -> tuple[float, float]:
+    values = np.sort(column[~np.isnan(column)])
+    strays = min(_STRAYS, len(values) // 20)
+    tamed = np.clip(values, values[strays], values[-1 - strays])
+    tamed = tamed if tamed[0] < tamed[-1] else values
+    centre, reach = tamed.mean(), _FARTHEST * tamed.std()
+    return centre - reach, centre + reach
 
 
 def _relevance(coded: Floats, sources: Integers) -> Floats:
@@ -312,7 +307,7 @@ def _relevance(coded: Floats, sources: Integers) -> Floats:
         correlations = np.abs(centred[:, block].T @ centred)
         strongest[block] = (correlations * (sources[block, None] != sources)).max(1)
     # Correlations that chance could give are all alike.
-    return np.asarray(np.sqrt(np.maximum(strongest, min(1, 3 / np.sqrt(len(coded))))))
+    return np.sqrt(np.maximum(strongest, min(1, 3 / np.sqrt(len(coded)))))
 
 
 def _images(centred: Floats, sources: Integers, discrete: NDArray[np.bool_]) -> Floats:

@@ -11,23 +11,25 @@ from miscela.clustering.partitions import Partition
 from miscela.clustering.space import SCALINGS, Space
 from miscela.fields import Fields
 
+_SPACE = (
+    "scaling",
+    "numeric",
+    "levels",
+    "logged",
+    "origins",
+    "bounds",
+    "scales",
+    "donors",
+    "centre",
+    "axes",
+    "explained",
+)
+
 
 def encode(model: GroupModel) -> dict[str, Any]:
     """The members `space` and `components`. An array that is empty is left out."""
-    space, (weights, means, covariances) = model.space, model.components
-    members: dict[str, Any] = {
-        "scaling": space.scaling,
-        "numeric": space.numeric,
-        "levels": space.levels,
-        "logged": space.logged,
-        "origins": space.origins,
-        "bounds": space.bounds,
-        "scales": space.scales,
-        "donors": space.donors,
-        "centre": space.centre,
-        "axes": space.axes,
-        "explained": space.explained,
-    }
+    members = {key: getattr(model.space, key) for key in _SPACE}
+    weights, means, covariances = model.components
     components = {"weights": weights, "means": means, "covariances": covariances}
     return {
         "space": {key: value for key, value in members.items() if np.size(value)},

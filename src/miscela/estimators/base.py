@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -18,7 +18,6 @@ from miscela.data.inputs import as_rows
 from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
 from miscela.errors import FitWarning, InputError
-from miscela.models.model import FittedModel
 
 Record = TypeVar("Record")
 
@@ -39,6 +38,18 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     n_jobs: int | None = None
 
     _takes_sparse = _takes_text = False
+
+    def predict(self, X: Any) -> Array:
+        """Each row's likeliest component or class, or its cluster, of shape (n_samples,).
+
+        A row that a noise component claims gets -1.
+        """
+        data = self._rows(X)
+        return self._current_model().predict(data)
+
+    def _current_model(self) -> Any:
+        """`model_`, unless a subclass lets users edit the attributes that describe it."""
+        return self.model_
 
     @property
     def _columns(self) -> Columns | None:
@@ -81,7 +92,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 "minimum of 1 is required."
             )
         if reset:
-            self._show_columns(rows.columns)
+            self.n_features_in_ = len(rows.columns)
+            self.__dict__.pop("feature_names_in_", None)
+            if rows.columns.named:
+                self.feature_names_in_ = np.array(rows.columns.names, dtype=object)
         return rows
 
     def _has_names_to_check(self, X: Any, reset: bool) -> bool:
@@ -89,13 +103,6 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if isinstance(X, np.ndarray):
             return not reset and hasattr(self, "feature_names_in_") and not X.dtype.names
         return type(X).__module__.partition(".")[0] in ("pandas", "polars", "pyarrow")
-
-    def _show_columns(self, columns: Columns) -> None:
-        self.n_features_in_ = len(columns)
-        if columns.named:
-            self.feature_names_in_ = np.array(columns.names, dtype=object)
-        elif hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(migration.upgraded(state))
@@ -105,6 +112,24 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         inputs = tags.input_tags
         inputs.allow_nan, inputs.sparse, inputs.string = True, self._takes_sparse, self._takes_text
         return tags
+
+
+class Clusterer(ClusterMixin, Estimator):  # type: ignore[misc]
+    """An estimator that keeps the groups of its training rows."""
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        """Fit, and return `labels_`."""
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+    def _label(self, data: Rows, stacklevel: int = 3) -> None:
+        if (unordered := data.in_any_order()) is not data:
+            warnings.warn(
+                "The Dask data is shuffled, sorted or merged, so labels_ will not line up with its "
+                "rows. Call .persist() on the frame first if they should.",
+                FitWarning,
+                stacklevel=stacklevel,
+            )
+        self.labels_ = self.model_.predict(unordered)
 
 
 def rng_from(random_state: Any) -> np.random.Generator:
@@ -119,16 +144,3 @@ def rng_from(random_state: Any) -> np.random.Generator:
         "random_state must be None, a whole number from 0, a RandomState or a Generator, "
         f"not {random_state!r}."
     )
-
-
-_NO_ORDER = (
-    "The Dask data is shuffled, sorted or merged, so labels_ will not line up with its rows. "
-    "Call .persist() on the frame first if they should."
-)
-
-
-def labels_of(model: FittedModel, data: Rows, stacklevel: int = 3) -> Array:
-    """The groups of the training rows."""
-    if (unordered := data.in_any_order()) is not data:
-        warnings.warn(_NO_ORDER, FitWarning, stacklevel=stacklevel)
-    return model.predict(unordered)

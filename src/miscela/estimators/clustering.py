@@ -4,19 +4,17 @@ from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, Literal, Self
 
-from sklearn.base import ClusterMixin
-
 from miscela.arrays import Array
 from miscela.budget import Budget
 from miscela.data.columns import GUESSED
 from miscela.data.threads import serial_blas
 from miscela.errors import InputError
-from miscela.estimators.base import Estimator, labels_of, rng_from
+from miscela.estimators.base import Clusterer, rng_from
 from miscela.fitting.clusters import ClusterSearch
 
 
 @dataclass(eq=False, repr=False)
-class Clustering(ClusterMixin, Estimator):  # type: ignore[misc]
+class Clustering(Clusterer):
     """Find the groups that a person would recognise, of any shape and however many there are.
 
     The columns are scaled, straightened and reduced as they need. Text and booleans are categories,
@@ -65,9 +63,7 @@ class Clustering(ClusterMixin, Estimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the groups on a sample, and assign all the rows. `y` is ignored."""
         k, seed = self.n_clusters, self.random_state
-        if not (isinstance(k, Integral) and int(k) > 0) and not (
-            isinstance(k, str) and k == "auto"
-        ):
+        if not (int(k) > 0 if isinstance(k, Integral) else str(k) == "auto"):
             raise InputError(f"n_clusters must be a whole number from 1 or 'auto', not {k!r}.")
         drawn = rng_from(seed).integers(2**31)
         data = self._rows(X, sample_weight, reset=True, coding=GUESSED)
@@ -75,21 +71,12 @@ class Clustering(ClusterMixin, Estimator):  # type: ignore[misc]
             data, self.metric, int(seed if isinstance(seed, Integral) else drawn), Budget()
         )
         with serial_blas:
-            level = search.level(None if isinstance(k, str) else int(k))
+            level = search.level(None if k == "auto" else int(k))
             self.stability_ = search.groups.stability(level)
             self.alternatives_ = search.groups.others(level)
         self.model_, self.n_clusters_ = search.model(level), level.n_groups
-        self.labels_ = labels_of(self.model_, data)
+        self._label(data)
         return self
-
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
-        """Fit, and return `labels_`."""
-        return self.fit(X, sample_weight=sample_weight).labels_
-
-    def predict(self, X: Any) -> Array:
-        """The likeliest group of each row, of shape (n_samples,)."""
-        data = self._rows(X)
-        return self.model_.predict(data)
 
     def predict_proba(self, X: Any) -> Array:
         """Memberships, of shape (n_samples, n_clusters_)."""

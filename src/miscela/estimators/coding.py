@@ -48,5 +48,4 @@ def _two_valued(rows: Rows) -> set[int]:
     rows.check_fittable()
     sample = Sample.draw(rows, _SAMPLE_ROWS, np.random.default_rng(0))
     values = sample.with_rare_values(rows).block.rows
-    counts = [len(np.unique(column[~np.isnan(column)])) for column in values.T]
-    return {at for at, count in enumerate(counts) if count == 2}
+    return {at for at, own in enumerate(values.T) if len(np.unique(own[~np.isnan(own)])) == 2}

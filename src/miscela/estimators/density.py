@@ -44,11 +44,6 @@ class MixturePredictor(DensityMixin, Estimator):  # type: ignore[misc]
     verbose: int = 0
     verbose_interval: int = 10
 
-    def predict(self, X: Any) -> Array:
-        """The likeliest component of each row, or -1 for noise, of shape (n_samples,)."""
-        data = self._rows(X)
-        return self._current_model().predict(data)
-
     def predict_proba(self, X: Any) -> Array:
         """Memberships of shape (n_samples, n_components), with one more column for any noise."""
         data = self._rows(X)

@@ -23,6 +23,7 @@ from miscela.data.source import library_of
 from miscela.errors import FitWarning, InputError
 from miscela.estimators.base import Estimator, rng_from
 from miscela.fitting.discriminant.fit import fit_classifier
+from miscela.fitting.sample import weights_of
 from miscela.fitting.settings import Settings
 from miscela.kernels.mixing import Block
 from miscela.models.classifier import Classifier
@@ -168,11 +169,6 @@ class DiscriminantAnalysis(
         data = self._rows(X)
         return self.model_.transform(data)
 
-    def predict(self, X: Any) -> Array:
-        """The likeliest class of each row, of shape (n_samples,)."""
-        data = self._rows(X)
-        return self.model_.predict(data)
-
     def predict_proba(self, X: Any) -> Array:
         """Posterior probabilities, of shape (n_samples, n_classes)."""
         data = self._rows(X)
@@ -229,8 +225,7 @@ def _is_shared(name: str, n_columns: int) -> bool:
 
 def _weight_right(model: Classifier, block: Block) -> float:
     joint = model.log_joint(MemoryRows(block.rows, columns=model._schema, n_jobs=1))
-    is_right = joint.argmax(1) == block.labels
-    return float(is_right.sum() if block.weights is None else is_right @ block.weights)
+    return float(weights_of(block) @ (joint.argmax(1) == block.labels))
 
 
 def _encode(y: Any, sample_weight: Any) -> tuple[Array, Array]:
@@ -248,29 +243,18 @@ def _encode(y: Any, sample_weight: Any) -> tuple[Array, Array]:
 
 
 def _factorize(y: Array, rows: Sequence[int] | Array) -> tuple[Array, Array]:
-    """Checking every label takes longer than the fit, so plain ones are judged by their classes."""
+    """Checking every label takes longer than the fit, so they are judged by their classes."""
     if y.dtype.kind in "biufUO" and len(y):
-        with suppress(TypeError):  # from objects that have no order or hash
+        with suppress(TypeError, ValueError), np.errstate(invalid="ignore"):  # reported below
             classes, labels = factorize(y)
-            if _are_plain(classes) and 2 * len(classes) <= len(y):
+            if 2 * len(classes) <= len(y):  # or scikit-learn warns that they look like numbers
+                check_classification_targets(classes.repeat(2))
                 return classes, labels
-    if y.dtype.kind == "O":
-        is_unknown = np.array([*map(is_missing, y.tolist())], bool)
-    else:
-        is_unknown = ~np.isfinite(y) if y.dtype.kind == "f" else np.zeros(len(y), bool)
-    for at in np.flatnonzero(is_unknown)[:1]:
-        raise InputError(
-            f"y is missing, NaN or infinity in row {rows[at]}. Leave such rows out, or give the "
-            "known classes to GaussianMixture.fit as labels."
-        )
+    for row, label in zip(rows, y.tolist(), strict=True):
+        if is_missing(label) or label in (np.inf, -np.inf):
+            raise InputError(
+                f"y is missing, NaN or infinity in row {row}. Leave such rows out, or give the "
+                "known classes to GaussianMixture.fit as labels."
+            )
     check_classification_targets(y)
     return np.unique(y, return_inverse=True)
-
-
-def _are_plain(classes: Array) -> bool:
-    """Whether they are all text, whole numbers or booleans."""
-    if classes.dtype.kind == "O":
-        return all(isinstance(each, str) for each in classes)
-    if classes.dtype.kind == "f":
-        return all(each.is_integer() and abs(each) < 2**53 for each in classes.tolist())
-    return True

@@ -1,7 +1,6 @@
 """The Gaussian mixture as a scikit-learn estimator."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -171,8 +170,7 @@ class GaussianMixture(MixtureEstimator):
 
     def _estimate_log_prob(self, X: Any) -> Array:
         """(n, k) log densities of the components."""
-        data, density = self._rows(X), self._current_model()._density
-        return data.map(partial(density.family.log_densities, density.components))
+        return self._rows(X).map(self._current_model()._density.log_densities)
 
     def _estimate_weighted_log_prob(self, X: Any) -> Array:
         """The same, plus the log weights."""

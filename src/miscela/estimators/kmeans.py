@@ -7,13 +7,13 @@ from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from miscela.arrays import Array
 from miscela.data.rows import Rows
 from miscela.em import Step
 from miscela.errors import check_choice
-from miscela.estimators.base import Estimator, NotConverged, labels_of, rng_from
+from miscela.estimators.base import Clusterer, NotConverged, rng_from
 from miscela.files import AnyPath
 from miscela.fitting.kmeans import KMeansSettings, fit_kmeans, online
 from miscela.kernels.nearest import ClusterTotals
@@ -23,7 +23,7 @@ _MOST_VALUES = 2**27  # that a callable `init` is shown
 
 
 @dataclass(eq=False, repr=False)
-class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):  # type: ignore[misc]
+class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):  # type: ignore[misc]
     """K-means clustering, with a search for the best optimum.
 
     NaN is a missing value: a row's distances are taken over its observed cells. Clusters come
@@ -155,18 +155,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         self.converged_ = False
         return self
 
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
-        """Fit, and return `labels_`."""
-        return self.fit(X, sample_weight=sample_weight).labels_
-
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         """Fit, and return each row's distance to each centre."""
         return self.fit(X, sample_weight=sample_weight).transform(X)
-
-    def predict(self, X: Any) -> Array:
-        """The index of each row's nearest centre, of shape (n_samples,)."""
-        data = self._rows(X)
-        return self._current_model().predict(data)
 
     def transform(self, X: Any) -> Array:
         """The distance from each row to each centre, of shape (n_samples, n_clusters_)."""
@@ -189,9 +180,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
 
     def _keep(self, model: Centres, totals: ClusterTotals, data: Rows) -> None:
         self.model_, self._totals = model, tuple(totals)
-        self.cluster_centers_ = self.model_.means.copy()
+        self.cluster_centers_ = model.means.copy()
         self.n_clusters_ = self._n_features_out = len(model.means)
-        self.labels_ = labels_of(self.model_, data, stacklevel=4)
+        self._label(data, stacklevel=4)
 
     def _current_model(self) -> Centres:
         """Users of scikit-learn reorder or replace `cluster_centers_`, and predictions follow."""

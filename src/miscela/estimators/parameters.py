@@ -1,6 +1,5 @@
 """Gaussian parameters as scikit-learn's attributes, which its users read and also write."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,9 @@ from miscela.covariance.shapes import from_named_shape, shaped, to_named_shape
 from miscela.data.columns import Columns
 from miscela.data.rows import Rows
 from miscela.families.gaussian import GaussianFamily, Gaussians
+from miscela.families.student import StudentFamily
+from miscela.models.density import Density, factor
 from miscela.models.mixture import MixtureModel
-from miscela.objectives.mixture import MixtureEM, MixtureParams
 
 DENSE = ("covariances_", "precisions_", "precisions_cholesky_")
 _OF_FACTORS = ("loadings_", "noise_variances_")
@@ -58,24 +58,21 @@ def model_as_edited(estimator: Any) -> MixtureModel:
         q = np.shape(estimator.loadings_)[-1]
         loadings = shaped("loadings_", estimator.loadings_, (k, d, q))
         structure = FactorAnalyser(n_factors=q)
-        noise = shaped("noise_variances_", estimator.noise_variances_, (k, d))
-        matrices = structure.stack(loadings, noise)
+        variances = shaped("noise_variances_", estimator.noise_variances_, (k, d))
+        matrices = structure.stack(loadings, variances)
     elif now["precisions_cholesky_"] == shown.get("precisions_cholesky_"):
         matrices = from_named_shape("covariances_", estimator.covariances_, name, k, d)
     else:
         factors = from_named_shape(_EDITABLE[-1], estimator.precisions_cholesky_, name, k, d)
         matrices = np.linalg.inv(factors @ factors.mT).astype(np.float64)
-    weights = np.array(estimator.weights_, np.float64)
-    online = getattr(estimator, "_online", None)
-    em = online.model if online else MixtureEM(GaussianFamily(structure, d))
-    family = replace(em.family, structure=structure)  # type: ignore[type-var]
-    assert isinstance(family, GaussianFamily)
-    gaussians = family.from_stored(means, matrices if d > 1 else matrices[:, 0])
-    if gaussians.dofs is not None:
-        gaussians = gaussians._replace(dofs=np.array(estimator.dof_, np.float64))
-    params = MixtureParams(weights, gaussians, getattr(estimator, "noise_weight_", 0.0))
+    dofs, noise = getattr(estimator, "dof_", None), None
+    kind = GaussianFamily if dofs is None else StudentFamily
+    stored = matrices if d > 1 else matrices[:, 0]
+    gaussians = factor(range(d), *kind.of(structure, means, stored, dofs))
+    if hasattr(estimator, "model_") and (fitted := estimator.model_._density.noise):
+        noise = fitted._replace(weight=float(estimator.noise_weight_))
     columns = estimator._columns or Columns.numbered(d)
-    return MixtureModel(replace(em, family=family), params, columns)
+    return MixtureModel._of(Density(estimator.weights_, [gaussians], columns, noise))
 
 
 def _fingerprints(estimator: Any) -> dict[str, bytes | None]:

@@ -1,6 +1,6 @@
 """The mixture of multivariate t distributions as a scikit-learn estimator."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -8,7 +8,6 @@ import numpy as np
 from miscela.data.rows import Rows
 from miscela.estimators.gaussian import GaussianMixture
 from miscela.families.student import StudentFamily
-from miscela.fitting.settings import Settings
 from miscela.models.mixture import MixtureModel
 
 
@@ -30,11 +29,9 @@ class StudentMixture(GaussianMixture):
     """
 
     __module__ = "miscela"
+    families = StudentFamily.name  # a setting of the fit, and no argument
 
     dof: float | Literal["estimate"] = "estimate"
-
-    def _settings(self, data: Rows) -> Settings:
-        return replace(super()._settings(data), families=StudentFamily.name)
 
     def _show(self, model: MixtureModel, data: Rows) -> None:
         super()._show(model, data)

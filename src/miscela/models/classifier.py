@@ -41,6 +41,7 @@ class Classifier(FittedModel):
         self._classes, self._group_classes = np.array(classes), np.array(group_classes)
         self._group_names = tuple(self._classes.tolist())
         self._starts = np.searchsorted(group_classes, np.arange(len(classes)))
+        self._has_mixtures = len(classes) < len(group_classes)
 
     @property
     def classes(self) -> Array:
@@ -143,14 +144,14 @@ class Classifier(FittedModel):
     def _discriminants(self) -> Discriminants:
         """Under the classes' mean covariance."""
         matrices = self._density.components.covariances.matrices
-        if len(self._classes) < len(self._group_classes):
+        if self._has_mixtures:
             matrices = self.covariances
         if len(matrices) > 1:
             matrices = np.tensordot(self.weights, matrices, 1)[None]
         return Discriminants(self.means, self.weights, factorize(matrices, 1).whiteners[0])
 
     def _likeliest(self, block: Block) -> Array:
-        if len(self._classes) == len(self._group_classes):
+        if not self._has_mixtures:
             return self._density.groups(block)
         return namespace(block.rows).argmax(self._posteriors(block), axis=1)
 
@@ -167,7 +168,7 @@ class Classifier(FittedModel):
         return joint - xp.log(xp.sum(xp.exp(joint), axis=1, keepdims=True))
 
     def _by_class(self, combine: Callable[[Array, Array], Array], values: Array) -> Array:
-        if len(self._classes) == len(self._group_classes):
+        if not self._has_mixtures:
             return values
         spans = pairwise([*self._starts.tolist(), len(self._group_classes)])
         columns = [reduce(combine, (values[:, at] for at in range(*span))) for span in spans]

@@ -13,7 +13,6 @@ from miscela.fields import Fields
 from miscela.kernels.mixing import Assignment, Block
 from miscela.models.centres import Centres
 from miscela.models.model import Grouping, frozen
-from miscela.models.predictors import Observations
 from miscela.words import short
 
 if TYPE_CHECKING:
@@ -60,11 +59,11 @@ class Clusters(Grouping):
 
     def predict(self, X: Any) -> Array:
         """(n,) each row's likeliest group."""
-        return self._rows(X).map(self._groups)
+        return self._rows(X).map(lambda block: self._assign(block).groups)
 
     def predict_proba(self, X: Any) -> Array:
         """(n, k) memberships."""
-        return self._rows(X).map(self._memberships)
+        return self._rows(X).map(lambda block: self._assign(block).memberships)
 
     _spreads = spreads
 
@@ -72,25 +71,12 @@ class Clusters(Grouping):
         """With scores of 0: a density over a projection would pass for one over the columns."""
         rows = to_host(block.rows)
         memberships = self._core.predict_proba(rows)
-        groups = memberships.argmax(1)
-        if block.has_missing:
-            is_empty = np.isnan(rows).all(1)
-            groups[is_empty], memberships[is_empty] = -1, self._profile.weights
+        groups, is_empty = memberships.argmax(1), np.isnan(rows).all(1)
+        groups[is_empty], memberships[is_empty] = -1, self._profile.weights
         return Assignment(groups, np.zeros(len(rows)), memberships.max(1), memberships)
-
-    def _groups(self, block: Block) -> Array:
-        return self._assign(block).groups
-
-    def _memberships(self, block: Block) -> Array:
-        return self._assign(block).memberships
 
     def _evaluate(self, rows: Rows, with_memberships: bool) -> Assignment:
         return rows.map(self._assign)
-
-    def _outputs(self, assignment: Assignment, rows: Observations) -> dict[str, Array]:
-        outputs = super()._outputs(assignment, rows)
-        del outputs["log_density"]
-        return outputs
 
     @property
     def _tables(self) -> dict[int, Floats]:
@@ -101,8 +87,7 @@ class Clusters(Grouping):
         """Only the centres and spreads, unless all the columns are kept."""
         if list(kept) == list(range(len(self._schema))):
             return self
-        means, spreads = self.means[:, kept], self.spreads[:, kept]
-        return Centres(self.weights, means, spreads, self._schema.select(kept))
+        return Centres(self.weights, self.means, self.spreads, self._schema)._marginal(kept)
 
     def _sentences(self, figures: Mapping[str, Any]) -> Iterator[str]:
         steps = self._core.space.describe([*map(short, self._schema.names)])
@@ -125,10 +110,8 @@ class Clusters(Grouping):
 
         weights = fields.shares("weights", None)
         k, d = len(weights), len(columns)
-        means, spreads = (
-            fields.numbers("means", k, d),
-            fields.positive("spreads", k, d, or_zero=True),
-        )
+        means = fields.numbers("means", k, d)
+        spreads = fields.positive("spreads", k, d, or_zero=True)
         coded, tables = {at: len(x) for at, x in enumerate(columns.categories) if x}, []
         if coded:
             entries = fields.entries("probabilities", len(coded))

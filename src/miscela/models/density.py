@@ -239,12 +239,10 @@ class Density:
         return type(part.family), part.columns, self.columns.select(part.columns).categories
 
     def as_modelled(self, rows: Floats) -> Floats:
-        rows = censoring.at_limits(rows)
-        if not any(family.is_directional for family, _ in self.parts):
-            return rows
-        modelled = np.empty_like(rows)
+        modelled = np.array(censoring.at_limits(rows))
         for family, at in self.parts:
-            modelled[:, at] = family.as_modelled(rows[:, at])
+            if family.is_directional:
+                modelled[:, at] = family.as_modelled(modelled[:, at])
         return modelled
 
     def condition(self, kept: Integers, given: Integers, values: Floats) -> "Density":

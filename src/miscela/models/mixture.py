@@ -4,7 +4,6 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import starmap
 from numbers import Integral
 from typing import Any, Self
@@ -15,7 +14,6 @@ from numpy.typing import ArrayLike
 from miscela.arrays import Array, Floats, Integers
 from miscela.covariance.forms import describe_structure
 from miscela.data.columns import Columns
-from miscela.data.rows import Rows
 from miscela.domains import REAL
 from miscela.errors import InputError
 from miscela.export.rules import BayesRule
@@ -198,7 +196,7 @@ class MixtureModel(AnyMixture):
 
     def evaluate(self, X: Any, with_memberships: bool = False) -> Assignment:
         """`groups`, `log_density`, `certainty` and optionally `memberships`, from one pass."""
-        return self._rows(X).map(partial(self._density.assign, with_memberships))
+        return self._evaluate(self._rows(X), with_memberships)
 
     def typicality(self, X: Any) -> Array:
         """(n,) the probability that a row of the likeliest group lies at least this far out.
@@ -310,9 +308,6 @@ class MixtureModel(AnyMixture):
         return (
             self.cutoffs() if len(self._schema) == 1 and self._density.offers("crossings") else None
         )
-
-    def _evaluate(self, rows: Rows, with_memberships: bool) -> Assignment:
-        return self.evaluate(rows, with_memberships)
 
     def _rule(self) -> BayesRule:
         return BayesRule.of(self._schema, self._density.mixing, self._density.factors)

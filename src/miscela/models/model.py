@@ -3,6 +3,7 @@
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -153,9 +154,10 @@ class FittedModel(ABC):
             return self._density.families
         return [default_family(names is not None) for names in self._schema.categories]
 
-    @abstractmethod
     def _evaluate(self, rows: Rows, with_memberships: bool) -> Assignment:
         """Each row's group, and its `_score` in the place of the log density."""
+        assert self._density
+        return rows.map(partial(self._density.assign, with_memberships))
 
     def _assess(self, rows: Observations) -> Assignment:
         """As `_evaluate`, with memberships, for rows that come with any predictors."""
@@ -169,10 +171,8 @@ class FittedModel(ABC):
         """The columns to write after each row's group."""
         k, shares = len(self.weights), enumerate(np.asarray(assignment.memberships).T)
         columns = {f"p_{group if group < k else 'noise'}": own for group, own in shares}
-        return columns | {
-            "uncertainty": 1 - assignment.certainty,
-            "log_density": assignment.log_density,
-        }
+        columns["uncertainty"] = 1 - assignment.certainty
+        return columns | {"log_density": assignment.log_density} if self._is_scored else columns
 
     def _as_modelled(self, rows: Floats) -> Floats:
         """The rows on the scale of `means`: at length one, for a model of directions."""

@@ -95,16 +95,16 @@ class Predictors:
 
     def row_design(self, rows: Observations) -> Floats:
         """(n, p) for the regressions, with NaN where a predictor is missing."""
-        vectors = [self.values(rows, name) for name in self.given]
-        return self._design(self.given, vectors, len(rows.predictors))
+        vectors = {name: self.values(rows, name) for name in self.given}
+        return self._design(vectors, len(rows.predictors))
 
     def unit_design(self, rows: Observations) -> Floats:
         """(m, q) for the shares."""
-        vectors = [
-            rows.units.constant(self.values(rows, name), f"the covariate {name!r}")
+        vectors = {
+            name: rows.units.constant(self.values(rows, name), f"the covariate {name!r}")
             for name in self.covariates
-        ]
-        return self._design(self.covariates, vectors, rows.units.size)
+        }
+        return self._design(vectors, rows.units.size)
 
     def has_covariates(self, rows: Observations) -> NDArray[np.bool_]:
         """The rows that have all their covariates. One row of a subject can give one."""
@@ -116,7 +116,7 @@ class Predictors:
 
     def has_density(self, rows: Observations) -> NDArray[np.bool_]:
         """The rows that have a response, and all that it is regressed on."""
-        return np.asarray(~np.isnan(rows.responses).all(1) & are_whole(self.row_design(rows)))
+        return ~np.isnan(rows.responses).all(1) & are_whole(self.row_design(rows))
 
     def read(self, table: Any, responses: Floats, weights: Floats | None = None) -> Observations:
         """From a `Frame` with named columns."""
@@ -146,9 +146,9 @@ class Predictors:
         subject = None if fields.is_null("subject") else fields.typed("subject", str)
         return cls(columns, given, covariates, subject)
 
-    def _design(self, names: Sequence[str], vectors: list[Floats], height: int) -> Floats:
+    def _design(self, vectors: dict[str, Floats], height: int) -> Floats:
         parts = [np.ones((height, 1))]
-        for name, values in zip(names, vectors, strict=True):
+        for name, values in vectors.items():
             column, levels = values[:, None], self.categories(name)
             if levels is not None:
                 column = np.where(np.isnan(column), np.nan, column == np.arange(1, len(levels)))

@@ -39,7 +39,7 @@ def typicality(
     if not lumpy.shape[1]:
         return np.where(n_smooth > 0, gammaincc(np.maximum(n_smooth, 1), smooth_total), np.nan)
 
-    totals = _steps(smooth_total) + _steps(np.where(np.isnan(lumpy), 0, lumpy)).sum(1)
+    totals = _steps(smooth_total) + _steps(np.nan_to_num(lumpy)).sum(1)
     patterns = np.column_stack([n_smooth, ~np.isnan(lumpy)])
     is_possible = ~np.isinf(lumpy).any(1) & (smooth_total < _GREATEST)
     chances = np.zeros(len(groups))

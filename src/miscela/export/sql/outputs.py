@@ -20,9 +20,10 @@ def outputs_of(
     """What writes each."""
     if isinstance(rule, NearestCentre):
         scores = centre_scores(rule, dialect)
-        distance = call("SQRT", call("ABS", _best(scores)))
-        group = partial(_winner, scores, _columns(scores), range(len(rule.centres)))
-        return {"group": group, "distance": partial(scores.scalar, distance)}
+        return {
+            "group": lambda: _winner(scores, _columns(scores), range(len(rule.centres))),
+            "distance": lambda: scores.scalar(call("SQRT", call("ABS", _best(scores)))),
+        }
     scores = bayes_scores(rule, dialect)
     stage, odds = _odds(rule, scores)
     ranked = (stage, odds) if len(odds) < len(scores.values) else (scores, _columns(scores))

@@ -7,9 +7,8 @@ import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
 from miscela.data.columns import Columns
-from miscela.data.rows import Rows
 from miscela.fields import Fields
-from miscela.kernels.mixing import Assignment, Block
+from miscela.kernels.mixing import Block
 from miscela.models.conditional.model import ConditionalModel, Conditions
 from miscela.models.density import Density
 from miscela.models.mixture import MixtureModel
@@ -56,9 +55,6 @@ class CovariateModel(ConditionalModel):
 
     def _draw(self, groups: Integers, design: Floats, rng: np.random.Generator) -> Floats:
         return self._density.family.draw(self._density.components, groups, rng)
-
-    def _evaluate(self, rows: Rows, with_memberships: bool) -> Assignment:
-        return self._mixture._evaluate(rows, with_memberships)
 
     def _marginal(self, kept: Sequence[int]) -> MixtureModel:
         return self._mixture._marginal(kept)
