@@ -147,12 +147,15 @@ def on_workers(sizes_and_seeds):
 
 def traffic():
     """The bytes of one partition's task and of its result, which do not depend on its rows."""
+    from miscela.context import Context
     from miscela.data.inputs import as_rows
-    from miscela.fitting.mixture import fit_mixture
+    from miscela.fitting.problem import Problem
+    from miscela.fitting.selection.select import select
     from miscela.fitting.settings import Settings
 
     rows = as_rows(draw(20_000, 0))
-    run = fit_mixture(rows, Settings(N_COMPONENTS), np.random.default_rng(0)).run
+    rng = np.random.default_rng(0)
+    run = select(Problem(rows, Settings(N_COMPONENTS), rng), Context(rng)).run
     task = partial(run.model.expect, run.params)
     return len(pickle.dumps(task)), len(pickle.dumps(rows.sum(task)))
 

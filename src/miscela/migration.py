@@ -15,6 +15,7 @@ _RETIRED = (
     "miscela.covariance.structures",
     "miscela.families.prior",
     "miscela.fitting.criteria",
+    "miscela.fitting.mixture",
     "miscela.fitting.online",
     "miscela.fitting.runs",
     "miscela.kernels.shapes",

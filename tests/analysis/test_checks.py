@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import miscela
-from miscela.fitting.bootstrap import match_groups
+from miscela.fitting.inference.bootstrap import match_groups
 
 
 def errors_of(analysis, quantity):
@@ -55,7 +55,7 @@ def test_errors_of_groups_apart_are_the_textbook_ones(pair):
 
 
 def test_errors_of_large_data_come_from_a_sample_at_the_full_size(monkeypatch):
-    monkeypatch.setattr("miscela.fitting.bootstrap._FEWEST_ROWS", 2_000)
+    monkeypatch.setattr("miscela.fitting.inference.bootstrap._FEWEST_ROWS", 2_000)
     analysis = miscela.fit(np.random.default_rng(0).normal(size=40_000), 1, intervals=True)
     assert errors_of(analysis, "mean") == pytest.approx(1 / 200, rel=0.1)
     mean = analysis.to_dict()["intervals"]["estimates"][1]

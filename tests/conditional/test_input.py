@@ -167,7 +167,7 @@ def test_an_exact_line_is_told(crossing):
 
 def test_a_spent_time_limit_still_gives_an_answer(crossing):
     analysis = miscela.fit(crossing, time_limit=1e-9, **LINES | {"k": "2-4"})
-    assert says(analysis, "time limit.*further starts; 3 groups or more")
+    assert says(analysis, "time limit.*3 or more groups")
     assert analysis.model.n_components == 2
     assert analysis.to_dict()["converged"]
 

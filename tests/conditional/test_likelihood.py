@@ -8,7 +8,11 @@ from scipy import optimize, stats
 from scipy.special import expit, log_softmax, logsumexp
 
 import miscela
-from miscela.fitting.conditional import Study, fit_conditional, replicate
+from miscela.context import Context
+from miscela.fitting.conditional.data import ConditionalData
+from miscela.fitting.conditional.problem import ConditionalProblem
+from miscela.fitting.finish import finish
+from miscela.fitting.selection.select import select
 from miscela.fitting.settings import Settings
 
 
@@ -145,7 +149,8 @@ def test_one_group_is_least_squares_in_any_units(crossing):
 
 def test_the_number_of_lines_is_chosen(crossing):
     record = miscela.fit(crossing, columns="y", given="x").to_dict()
-    assert [each["n_components"] for each in record["selection"]] == [1, 2, 3, 4]
+    fitted = [each["n_components"] for each in record["selection"] if each["bic"] is not None]
+    assert fitted == [1, 2, 3, 4]
     assert (record["n_components"], record["warnings"]) == (2, [])
 
 
@@ -174,15 +179,18 @@ def test_a_table_too_large_to_search_whole():
 def test_a_replicate_keeps_the_predictors_and_can_be_fitted_again(visits, everything):
     model, rng = everything.model, np.random.default_rng(0)
     rows = model._read(visits)._replace(weights=visits["n"].to_numpy() * 1.0)
-    study = Study(model._schema, model._predictors, rows)
-    again = replicate(model, study, rng)
-    assert again.fitted.units.size == study.units.total_weight
-    for name in ("predictors", "responses"):
-        old, new = (getattr(each.fitted, name) for each in (study, again))
-        assert_allclose(study.fitted.weights @ np.isnan(old), np.isnan(new).sum(0))
-    assert_allclose(study.fitted.weights @ study.fitted.predictors, again.fitted.predictors.sum(0))
-    refit = fit_conditional(again, Settings(2, "V", families=model.families), rng).model
-    slopes = [each.coefficients["level"]["dose"] for each in (model, refit)]
+    table = ConditionalData(model._schema, model._predictors, rows)
+    problem = ConditionalProblem(table, Settings(2, "V", families=model.families), rng)
+    fit = select(problem, Context(rng))
+    again, sample = problem.replicator(fit.chosen)(rng)
+    assert len(sample) == table.units.total_weight
+    # A regression's rows hold its responses and then its design.
+    design = len(model.columns) + np.arange(len(table.given.basis))
+    old, new = fit.floored.family.panel.block.rows, again.family.panel.block.rows
+    assert_allclose(table.fitted.weights @ np.isnan(old), np.isnan(new).sum(0))
+    assert_allclose(table.fitted.weights @ old[:, design] ** 4, (new[:, design] ** 4).sum(0))
+    refit = finish(again, fit.run.params, sample.rows, problem.settings)
+    slopes = [each.params.components.own.coefficients[:, 0, 1] for each in (fit.run, refit)]
     assert_allclose(*slopes, atol=0.4)
     assert not np.allclose(*slopes)
 

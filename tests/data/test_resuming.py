@@ -33,8 +33,8 @@ def test_resuming(estimator, tmp_path, monkeypatch):
     pl.DataFrame(rows).write_parquet(tmp_path / "rows.parquet")
     X, read = miscela.stream(tmp_path / "rows.parquet"), TableStream.batches
     # As if the file were large: too large to compare candidates on, or to polish the fit on.
-    monkeypatch.setattr("miscela.fitting.mixture._COMPARISON_ROWS", 2000)
-    monkeypatch.setattr("miscela.fitting.run._POLISH_WORK", 0)
+    monkeypatch.setattr("miscela.fitting.selection.select._COMPARISON_ROWS", 2000)
+    monkeypatch.setattr("miscela.fitting.finish._POLISH_WORK", 0)
     monkeypatch.setattr(TableStream, "batches", count_or_interrupt)
 
     passes, fatal = [], None

@@ -12,7 +12,8 @@ from miscela.data.memory import MemoryRows
 from miscela.errors import CollapseError
 from miscela.families.categorical import CategoricalFamily
 from miscela.families.gaussian import GaussianFamily
-from miscela.fitting.run import iterate
+from miscela.fitting import run
+from miscela.fitting.run import Limits, Run, run_em
 from miscela.objectives import packed
 from miscela.objectives.mixture import MixtureEM
 from miscela.trees import leaves
@@ -20,6 +21,10 @@ from miscela.trees import leaves
 
 class InPython(MixtureEM):
     """A subclass may change any step, so it is never compiled."""
+
+
+def iterate(model, start, data, threshold=-np.inf, **limits):
+    return run_em(model, start, data, Limits(**limits), threshold)
 
 
 def gaussian(name, floored=True, d=3, **options):
@@ -66,7 +71,14 @@ def test_every_structure_takes_the_same_steps(name, gaps):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"gap": 1e-8}, {"accelerate": False}, {"max_iter": 0}, {"max_iter": 12}, {"bar": 0.0}],
+    [
+        {},
+        {"gap": 1e-8},
+        {"accelerate": False},
+        {"max_iter": 0},
+        {"max_iter": 12},
+        {"threshold": 0.0},
+    ],
     ids=str,
 )
 @pytest.mark.parametrize("n", [300, 1500])
@@ -105,8 +117,8 @@ def test_a_collapse_is_reported_alike(kind, narrowest, message):
 
 def test_a_run_too_long_to_wait_for_is_handed_to_python(monkeypatch):
     rows, memberships = table(seed=1)
-    monkeypatch.setattr(packed, "_UNSEEN_WORK", 200_000)
-    monkeypatch.setattr(packed, "_FEWEST_UNSEEN", 1)
+    monkeypatch.setattr(run, "_UNSEEN_WORK", 400_000)
+    monkeypatch.setattr(run, "_FEWEST_UNSEEN", 1)
     ours, theirs = both(gaussian("VVV"), MemoryRows(rows), memberships)
     assert ours.stop is em.Stop.CONVERGED
     assert ours.trace.tolist() == theirs.trace.tolist()
@@ -135,10 +147,10 @@ def test_degenerate_components_are_judged_alike(name):
             MixtureEM(gaussian(name, n_flat_directions=int(seed % 5 == 0))),
         )
         ours = iterate(model, model.start(data.only_block, memberships), data, max_iter=30)
-        theirs = replace(ours, result=ours.result._replace())
+        theirs = Run(model, ours.result._replace())
         assert isinstance(ours.result, packed.PackedResult)
-        assert (ours.collapsed, ours.has_faults) == (theirs.collapsed, theirs.has_faults)
+        assert ours.verdict.status is theirs.verdict.status
         assert ours.degeneracies == theirs.degeneracies
         assert ours.penalised_objective == pytest.approx(theirs.penalised_objective, rel=1e-8)
-        verdicts.add(ours.has_faults)
+        verdicts.add(ours.is_sound)
     assert verdicts == {False, True}

@@ -9,11 +9,13 @@ import pytest
 from numpy.testing import assert_allclose
 
 from miscela import InputError
+from miscela.context import Context
 from miscela.covariance import STRUCTURES
 from miscela.data.blocks import select
 from miscela.data.inputs import as_rows
 from miscela.estimators.coding import rows_for_families
-from miscela.fitting.mixture import fit_mixture
+from miscela.fitting.problem import Problem
+from miscela.fitting.selection import select as selection
 from miscela.fitting.settings import GivenStart, Settings
 from miscela.fitting.support import FEATURES, UNSUPPORTED
 from miscela.trees import add, leaves
@@ -80,7 +82,8 @@ def fitted(names, repeated=False, **more):
     data = rows_for_families(
         settings.families, lambda coded: as_rows(rows, weights, labels, coding=coded)
     )
-    return fit_mixture(data, settings, np.random.default_rng(0)), data
+    rng = np.random.default_rng(0)
+    return selection.select(Problem(data, settings, rng), Context(rng)), data
 
 
 def check_contract(names, **more):

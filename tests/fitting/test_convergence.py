@@ -26,7 +26,7 @@ def maximum_near(mixture, X):
 
 @pytest.mark.parametrize("n_rows", [500, 5000])
 def test_a_quarter_of_the_passes_to_within_the_promised_gap(n_rows, monkeypatch):
-    monkeypatch.setattr("miscela.fitting.run._POLISH_WORK", 0)  # as on large data
+    monkeypatch.setattr("miscela.fitting.finish._POLISH_WORK", 0)  # as on large data
     passes = {True: 0, False: 0}
     for seed, accelerate in itertools.product(range(3), passes):
         X = overlapping(n_rows, seed)

@@ -8,7 +8,7 @@ from miscela import GaussianMixture, em
 from miscela.data.memory import MemoryRows
 from miscela.em.scoring import LimitedBFGS, Scoring
 from miscela.fitting.sample import Sample
-from miscela.fitting.search import sampled
+from miscela.fitting.search import samples
 
 MEANS = np.array([[0, 0, 0], [2, 0, 0.5], [0, 2.5, 1]])
 
@@ -29,7 +29,7 @@ def leaps(monkeypatch):
 
     monkeypatch.setattr("miscela.em.scoring._LEAST_WORK", 0)
     monkeypatch.setattr("miscela.objectives.mixture.FEWEST_VALUES", 0)
-    monkeypatch.setattr("miscela.fitting.run._POLISH_WORK", 0)
+    monkeypatch.setattr("miscela.fitting.finish._POLISH_WORK", 0)
     monkeypatch.setattr(Scoring, "extrapolate", noted)
     return outcomes
 
@@ -160,7 +160,7 @@ def test_curvature_is_the_bfgs_update_of_its_first_guess():
 
 
 def test_no_moves_are_tried_on_a_sample_of_gaussian_groups(monkeypatch):
-    monkeypatch.setattr(sampled, "refine", lambda *_: pytest.fail("Moves were tried."))
+    monkeypatch.setattr(samples, "FEW_MOVES", None)  # which any move would read
     mixture = GaussianMixture(3, random_state=0).fit(draw(40_000, 8 * MEANS))
     np.testing.assert_allclose(np.sort(mixture.means_, 0), np.sort(8 * MEANS, 0), atol=0.05)
 

@@ -10,8 +10,8 @@ from sklearn.metrics import adjusted_rand_score
 
 import miscela
 from miscela import budget
-from miscela.fitting.search import climb
-from miscela.fitting.selection import grid
+from miscela.fitting import effort
+from miscela.fitting.search.search import Search
 
 pytestmark = pytest.mark.filterwarnings("ignore::miscela.FitWarning")
 
@@ -39,7 +39,7 @@ def ticks(monkeypatch):
 
 @pytest.fixture
 def raced(monkeypatch):
-    monkeypatch.setattr(grid, "_MOST_UNRACED", 0)
+    monkeypatch.setattr(effort, "_NORMAL", effort._NORMAL._replace(exhaustive_work=0))
 
 
 def record(rows, **options):
@@ -83,11 +83,11 @@ def test_a_far_outlier_does_not_hide_the_groups_from_a_race(raced):
     assert adjusted_rand_score(truth[1:], found.model.predict(rows[1:])) > 0.98
 
 
-@pytest.mark.parametrize("effort", budget.EFFORTS)
-def test_a_seeded_fit_repeats_whatever_the_clock_and_the_threads(effort, ticks):
+@pytest.mark.parametrize("level", budget.EFFORTS)
+def test_a_seeded_fit_repeats_whatever_the_clock_and_the_threads(level, ticks):
     rows, truth = groups_of("VVI", n=300, d=3)
-    first = miscela.fit(rows, k="1-4", effort=effort, n_jobs=1)
-    again = miscela.fit(rows, k="1-4", effort=effort, n_jobs=2, time_limit=1e9)
+    first = miscela.fit(rows, k="1-4", effort=level, n_jobs=1)
+    again = miscela.fit(rows, k="1-4", effort=level, n_jobs=2, time_limit=1e9)
     assert adjusted_rand_score(truth, first.model.predict(rows)) > 0.95
     records = [each.to_dict() | {"command": ""} for each in (first, again)]
     assert json.dumps(records[0]) == json.dumps(records[1])
@@ -140,15 +140,17 @@ def test_a_bad_budget_is_refused(options, message):
 
 
 def test_a_search_that_ends_early_loses_nothing(monkeypatch):
-    verdicts, judge = [], climb._leave_no_doubt
+    verdicts, judge = [], Search._leaves_no_doubt
     for seed in range(30):
         rows, _ = groups_of("VII", n=300, d=1 + seed % 5, k=2 + seed % 3, seed=seed)
         mixture = miscela.GaussianMixture(2 + seed % 4 // 2, random_state=seed)
         monkeypatch.setattr(
-            climb, "_leave_no_doubt", lambda *given: verdicts.append(judge(*given)) or verdicts[-1]
+            Search,
+            "_leaves_no_doubt",
+            lambda *given: verdicts.append(judge(*given)) or verdicts[-1],
         )
         early = mixture.fit(rows).log_likelihood_
-        monkeypatch.setattr(climb, "_leave_no_doubt", lambda *_: False)
+        monkeypatch.setattr(Search, "_leaves_no_doubt", lambda *_: False)
         assert not verdicts[-1] or early > mixture.fit(rows).log_likelihood_ - 0.01
     assert set(verdicts) == {False, True}
 

@@ -106,10 +106,14 @@ def add_up(function: Callable[[Item], Tree], items: Sequence[Item], threads: int
 def in_order(
     function: Callable[[Item], Result], items: Iterable[Item], threads: int
 ) -> Iterator[Result]:
-    """Yield `function(item)` for each item, holding only a few results at a time."""
-    if threads == 1 or _is_shared.get():
-        yield from map(function, items)
-        return
+    """`function(item)` for each item, holding only a few results at a time."""
+    is_alone = threads == 1 or _is_shared.get()
+    return map(function, items) if is_alone else _from_pool(function, items, threads)
+
+
+def _from_pool(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> Iterator[Result]:
     running: deque[Future[Result]] = deque()
     try:
         for item in items:

@@ -8,11 +8,12 @@ import numpy as np
 from miscela.arrays import Array
 from miscela.covariance.shapes import from_named_shape, shaped, to_named_shape
 from miscela.data.rows import Rows
-from miscela.estimators.base import rng_from
 from miscela.estimators.density import MixturePredictor
 from miscela.estimators.parameters import show_gaussians
+from miscela.fitting.problem import Fit
 from miscela.fitting.settings import GivenStart, Settings
-from miscela.fitting.variational import Priors, VariationalFit, fit_variational
+from miscela.fitting.variational.fit import VariationalProblem, fit_variational
+from miscela.fitting.variational.priors import Priors
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -131,8 +132,9 @@ class BayesianGaussianMixture(MixturePredictor):
             settings = replace(
                 settings, start=self._last_fit(settings.counts[0], len(data.columns))
             )
-        fit = fit_variational(data, settings, priors, rng_from(self.random_state), self._report)
-        result, candidate = fit.run.result, fit.candidate
+        context = self._context()
+        fit = fit_variational(VariationalProblem(data, settings, priors, context.rng), context)
+        result, candidate = fit.run.result, fit.chosen
         self._announce(fit.warnings, result, settings)
         self.model_, self.selection_ = fit.model, [candidate.as_row()]
         self._show_choice(candidate, result)
@@ -147,8 +149,9 @@ class BayesianGaussianMixture(MixturePredictor):
             from_named_shape("covariances_", self.covariances_, self.covariance_type, k, d),
         )
 
-    def _show_posterior(self, fit: VariationalFit, data: Rows) -> None:
-        family, weight_prior, name = fit.em.family, fit.em.weight_prior, self.covariance_type_
+    def _show_posterior(self, fit: Fit, data: Rows) -> None:
+        model: Any = fit.floored
+        family, weight_prior, name = model.family, model.weight_prior, self.covariance_type_
         posteriors, prior = fit.run.params.components, family.prior
         self.weights_ = weight_prior.weights(posteriors.counts)
         show_gaussians(self, posteriors.gaussians, name, data)

@@ -12,14 +12,16 @@ from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
 from miscela.arrays import Array
+from miscela.context import Context
 from miscela.data.rows import Rows
 from miscela.em import Result
 from miscela.errors import FitWarning, InputError
 from miscela.estimators.base import Estimator, NotConverged, rng_from
 from miscela.estimators.parameters import DENSE
 from miscela.files import AnyPath
-from miscela.fitting.mixture import MixtureFit, fit_mixture
-from miscela.fitting.selection.candidates import Candidate, assess, statuses_of, total_up
+from miscela.fitting.candidates import Candidate, assess, statuses_of, total_up
+from miscela.fitting.problem import Fit, Problem
+from miscela.fitting.selection.select import select
 from miscela.fitting.settings import Settings
 from miscela.fitting.stepwise import StepwiseState
 from miscela.models.mixture import MixtureModel
@@ -79,6 +81,9 @@ class MixturePredictor(DensityMixin, Estimator):  # type: ignore[misc]
     def _current_model(self) -> MixtureModel:
         model: MixtureModel = self.model_
         return model
+
+    def _context(self) -> Context:
+        return Context(rng_from(self.random_state), progress=self._report)
 
     def _report(self, stage: str, done: int, total: int | None) -> None:
         if self.verbose and (total or done % self.verbose_interval == 0):
@@ -186,7 +191,8 @@ class MixtureEstimator(MixturePredictor):
 
     def _fit(self, data: Rows, by_batches: bool = False) -> None:
         settings = self._settings(data)
-        fit = fit_mixture(data, settings, rng_from(self.random_state), self._report)
+        context = self._context()
+        fit = select(Problem(data, settings, context.rng), context)
         self._announce(fit.warnings, fit.run.result, settings)
         self._keep(StepwiseState.begin(fit, data, settings, warm_up=by_batches), fit.model, data)
 
@@ -228,7 +234,7 @@ class MixtureEstimator(MixturePredictor):
         if saved := vars(self).get("_online"):
             self._online = StepwiseState.decode(saved, self.model_._density)
 
-    def _show_fit(self, fit: MixtureFit) -> None:
+    def _show_fit(self, fit: Fit) -> None:
         chosen, result = fit.chosen, fit.run.result
         self._show_choice(chosen, result)
         self.selection_ = [candidate.as_row() for candidate in fit.candidates]

@@ -15,7 +15,7 @@ from miscela.data.rows import Rows
 from miscela.errors import InputError
 from miscela.families.gaussian import GaussianFamily, Gaussians
 from miscela.families.rounding import finest_variance, rounding_variance
-from miscela.fitting.run import finish
+from miscela.fitting.finish import finish
 from miscela.fitting.sample import Sample, weights_of
 from miscela.fitting.settings import Settings
 from miscela.kernels.mixing import Block

@@ -6,8 +6,8 @@ from miscela import policy
 from miscela.data.columns import Columns
 from miscela.diagnostics import Status, worded
 from miscela.families.base import Degeneracy
+from miscela.fitting.candidates import Candidate
 from miscela.fitting.run import Run
-from miscela.fitting.selection.candidates import Candidate
 from miscela.fitting.settings import Settings
 
 _MOST_NAMED = 5

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral, Real
 from pathlib import Path
@@ -10,8 +10,6 @@ from typing import Any, NamedTuple
 
 from miscela import policy
 from miscela.arrays import Floats
-from miscela.budget import Budget
-from miscela.covariance import Structure
 from miscela.covariance.forms import is_factor
 from miscela.errors import InputError, check_choice
 from miscela.files import AnyPath
@@ -68,9 +66,6 @@ class Settings:
     """Makes the one start, from the groups of an earlier model."""
     checkpoint: AnyPath | None = None
     n_factors: int | Iterable[int] | str = "auto"
-    budget: Budget = field(default_factory=Budget)
-    only: Structure | None = None
-    """The one to try, of the structures that the other settings name."""
 
     def __post_init__(self) -> None:
         check_choice("criterion", self.criterion, CRITERIA)

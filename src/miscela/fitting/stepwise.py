@@ -9,15 +9,18 @@ from typing import Any
 import numpy as np
 
 from miscela import policy
+from miscela.context import Context
 from miscela.data.blocks import join
 from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
 from miscela.errors import CollapseError
 from miscela.families.product import Part, joined, parts_of
 from miscela.fitting.columns import check_domains
-from miscela.fitting.mixture import MixtureFit, fit_mixture
-from miscela.fitting.run import Run, finish
+from miscela.fitting.finish import finish
+from miscela.fitting.problem import Fit, Problem
+from miscela.fitting.run import Run
 from miscela.fitting.sample import weights_of
+from miscela.fitting.selection.select import select
 from miscela.fitting.settings import GivenStart, Settings
 from miscela.kernels.mixing import Block
 from miscela.models.density import Density
@@ -53,7 +56,7 @@ class StepwiseState:
     n_searched: int
     early_rows: Block | None
     """All rows so far, for as long as they are too few to trust the search."""
-    fit: MixtureFit | None = None
+    fit: Fit | None = None
     """The fit in full, if the last batch had one."""
 
     @cached_property
@@ -61,9 +64,7 @@ class StepwiseState:
         return self.floored if self.is_floored else self.floored.without_floor()
 
     @classmethod
-    def begin(
-        cls, fit: MixtureFit, data: Rows, settings: Settings, warm_up: bool
-    ) -> "StepwiseState":
+    def begin(cls, fit: Fit, data: Rows, settings: Settings, warm_up: bool) -> "StepwiseState":
         run, n_rows = fit.run, data.census.n_used
         enough = min(_WARM_UP_ROWS * len(run.counts), _MOST_KEPT_VALUES // len(data.columns))
         early_rows = _whole(data) if warm_up and n_rows < enough else None
@@ -120,11 +121,12 @@ class StepwiseState:
             return replace(self._step(batch), early_rows=rows)
         labels = rows.labels if rows.labels is not None and rows.labels.max() >= 0 else None
         data = MemoryRows(rows.rows, rows.weights, labels, batch.columns, batch.threads)
-        fit = fit_mixture(data, self.settings, make_rng())
+        rng = make_rng()
+        fit = select(Problem(data, self.settings, rng), Context(rng))
         fit = replace(fit, run=self._better_run(fit, data))
         return StepwiseState.begin(fit, data, self.settings, warm_up=True)
 
-    def _better_run(self, fresh: MixtureFit, data: Rows) -> Run:
+    def _better_run(self, fresh: Fit, data: Rows) -> Run:
         """That of the new search, or else the one that goes on from the present parameters."""
         chosen = fresh.chosen
         if (chosen.n_components, chosen.structure.label) == (
@@ -134,7 +136,7 @@ class StepwiseState:
             with suppress(CollapseError):
                 run = finish(fresh.floored, self.params, data, self.settings)
                 gain = fresh.run.penalised_objective - run.penalised_objective
-                if not run.faults and gain < policy.CLEAR_GAIN * run.row_weight:
+                if run.is_sound and gain < policy.CLEAR_GAIN * run.row_weight:
                     return run
         return fresh.run
 

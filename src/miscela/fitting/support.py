@@ -3,7 +3,12 @@
 from collections.abc import Callable, Collection, Mapping
 from typing import TypeAlias
 
+import numpy as np
+
+from miscela import censoring
+from miscela.arrays import Floats
 from miscela.covariance import Structure
+from miscela.data.columns import Columns
 from miscela.data.rows import Rows
 from miscela.diagnostics import either, in_plain_words, worded
 from miscela.domains import POSITIVE
@@ -195,3 +200,23 @@ def check_matrix_sizes(
         )
         facts = {"d": n_columns, "k": n_components, "entries": entries, "simpler": simpler}
         raise InputError(worded(template, most=MOST_COVARIANCE_ENTRIES, **facts))
+
+
+def limits_of(cells: Floats, columns: Columns) -> tuple[Floats, Floats] | None:
+    """(d,) lower and upper limits of what can be measured, if any cell is censored.
+
+    Where a column's limit varies, those of the rows that stayed within theirs are unknown, and so
+    no rows like them can be drawn.
+    """
+    if not censoring.has_censored(cells):
+        return None
+    values, is_censored = censoring.at_limits(cells), censoring.is_censored(cells)
+    is_above = is_censored & censoring.is_above(np.ascontiguousarray(cells))
+    is_below = is_censored & ~is_above
+    lows = np.max(values, 0, where=is_below, initial=-np.inf)
+    highs = np.min(values, 0, where=is_above, initial=np.inf)
+    slack = 1e-9 * abs(values)  # a limit keeps 11 digits
+    for at in np.flatnonzero(((values + slack < lows) | (values - slack > highs)).any(0))[:1]:
+        named = f"limits that vary, as those of {columns.describe(int(at))} do"
+        check_combinations({"lrt": "--lrt", "limits that vary": named})
+    return lows, highs

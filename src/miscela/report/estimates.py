@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from miscela.fitting.conditional import Coefficient
+from miscela.fitting.conditional.information import Coefficient
 from miscela.layout import TextTable
 from miscela.models.model import Grouping
 from miscela.objectives.conditional.links import LINKS

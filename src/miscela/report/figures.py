@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib import style
 from matplotlib.figure import Figure
 
-from miscela.fitting.enumeration.table import FitTable
+from miscela.fitting.inference.table import FitTable
 from miscela.report.drawing import curves, lines, planes, scatter
 from miscela.report.drawing.histogram import histogram
 from miscela.report.drawing.levels import flows

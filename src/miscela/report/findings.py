@@ -13,8 +13,8 @@ from miscela.diagnostics import Status
 
 if TYPE_CHECKING:
     from miscela.arrays import Floats, Integers
-    from miscela.fitting.conditional import Coefficient
-    from miscela.fitting.enumeration.table import FitTable
+    from miscela.fitting.conditional.information import Coefficient
+    from miscela.fitting.inference.table import FitTable
     from miscela.models.conditional import ConditionalModel
     from miscela.models.model import Grouping
     from miscela.models.predictors import Observations

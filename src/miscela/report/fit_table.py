@@ -6,8 +6,8 @@ from operator import attrgetter
 from typing import Any
 
 from miscela.diagnostics import Status
-from miscela.fitting.enumeration.lrt import LEVEL
-from miscela.fitting.enumeration.table import FitRow, FitTable
+from miscela.fitting.inference.lrt import LEVEL
+from miscela.fitting.inference.table import FitRow, FitTable
 from miscela.layout import TextTable
 from miscela.report.findings import Findings
 from miscela.report.grids import STATUS_NOTES

@@ -9,7 +9,7 @@ from miscela.arrays import Floats
 from miscela.data.inputs import as_rows
 from miscela.em import Result
 from miscela.errors import InputError
-from miscela.fitting.enumeration.table import FitTable
+from miscela.fitting.inference.table import FitTable
 from miscela.models.conditional import Observations
 from miscela.models.model import FittedModel, Grouping
 from miscela.report.drawing.lines import leading

@@ -8,21 +8,21 @@ import numpy as np
 from miscela.analysis.conditions import find_predictors, incomplete_rows, observe
 from miscela.analysis.job import Job, check_enough
 from miscela.analysis.methods import mixture
-from miscela.analysis.methods.method import Method, at_edge
+from miscela.analysis.methods.method import Method
 from miscela.analysis.options import Options
 from miscela.covariance.forms import structure_named
 from miscela.errors import InputError
 from miscela.families.family import FamilyType
-from miscela.fitting.build import structures_to_try
 from miscela.fitting.columns import count_covarying
-from miscela.fitting.conditional import Coefficient, Study, coefficients_of, fit_conditional
-from miscela.fitting.enumeration.problems import ConditionalProblem
-from miscela.fitting.enumeration.table import enumerate_groups
+from miscela.fitting.conditional.data import ConditionalData
+from miscela.fitting.conditional.information import Coefficient, coefficients_of
+from miscela.fitting.conditional.problem import ConditionalProblem
 from miscela.fitting.sample import weights_of
-from miscela.fitting.support import check_combinations, check_support
+from miscela.fitting.selection.select import select
+from miscela.fitting.support import check_combinations
 from miscela.models.conditional import ConditionalModel
 from miscela.objectives.conditional.links import LINKS
-from miscela.report.findings import Convergence, Effects, Outcome
+from miscela.report.findings import Effects, Outcome
 from miscela.words import counted, listed, short
 
 _PICTURED_ROWS = 5_000
@@ -40,47 +40,28 @@ def fit(job: Job) -> Outcome:
     options, data, context, counts = job.options, job.data, job.context, job.options.counts()
     for at in sorted(data.columns.censored) if options.given else ():
         _check_given("censored responses", f"censored cells, as in {data.columns.describe(at)}")
-    study = _study(job)
-    check_enough(counts, study.fitted.units.size, "subject" if options.subject else "row")
-    settings, notes = mixture.settings_for(job, study.responses)
+    table = _conditional_data(job)
+    check_enough(counts, table.fitted.units.size, "subject" if options.subject else "row")
+    settings, notes = mixture.settings_for(job, table.responses)
     if options.given:
         settings, notes = replace(settings, covariance_type=_residual_structures(job)), []
-    check_support(settings, study.responses, structures_to_try(settings, data.columns))
-    problem = ConditionalProblem(study.units, study)
-    found, table = enumerate_groups(problem, settings, options.lrt, context.rng, context.progress)
-    result, k = found.run.result, found.model.n_components
-    coefficients = coefficients_of(found, context.budget, context.progress)
-
-    def prefers_fewer() -> bool:
-        fewer = replace(settings, n_components=k - 1)
-        rival = fit_conditional(study, fewer, context.rng.spawn(1)[0]).chosen
-        return rival.cost(settings.criterion) < found.chosen.cost(settings.criterion)
-
-    warnings = [
-        *_left_out(job, study),
-        *mixture.advice_on(result.stop),
-        *notes,
-        *found.warnings,
-        *_unbounded(coefficients),
-        *at_edge(k, counts or (), study.units, prefers_fewer),
-    ]
-    outcome = Outcome(
-        found.model,
-        mixture.choice_of(found.chosen, found.candidates, settings.criterion),
-        Convergence(result.converged, result.trace, *(found.agreement or ())),
-        warnings,
-        effects=_effects(found.model, study, coefficients, context.rng),
-        tabulate=table,
+    problem = ConditionalProblem(table, settings, context.rng)
+    found = select(problem, context, mixture.searches_every_count(job, problem))
+    outcome = mixture.outcome_of(job, found, [*_left_out(job, table), *notes])
+    coefficients = coefficients_of(found.run, table, context)
+    return replace(
+        outcome,
+        warnings=[*outcome.warnings, *_unbounded(coefficients)],
+        effects=_effects(found.model, table, coefficients, context.rng),
     )
-    return mixture.with_intervals(job, outcome, problem, found, settings)
 
 
-def _study(job: Job) -> Study:
+def _conditional_data(job: Job) -> ConditionalData:
     responses, weights = job.data.map(lambda block: (block.rows, weights_of(block)))
     counts = weights if job.options.subject else weights * ~np.isnan(responses).all(1)
     predictors = find_predictors(job.dataset.file, job.options, counts)
     rows = observe(job.dataset.file, predictors, responses, counts)
-    return Study(job.data.columns, predictors, rows)
+    return ConditionalData(job.data.columns, predictors, rows)
 
 
 def _residual_structures(job: Job) -> list[str]:
@@ -102,11 +83,11 @@ def _residual_structures(job: Job) -> list[str]:
     return names
 
 
-def _left_out(job: Job, study: Study) -> Iterator[str]:
-    table, rows = job.dataset.file.head, study.observations
+def _left_out(job: Job, table: ConditionalData) -> Iterator[str]:
+    head, rows = job.dataset.file.head, table.observations
     counts = (rows.weights > 0) & ~np.isnan(rows.responses).all(1)
-    is_lacking = counts & ~study.predictors.is_complete(rows)
-    for which in incomplete_rows(table, study.predictors, rows, is_lacking):
+    is_lacking = counts & ~table.predictors.is_complete(rows)
+    for which in incomplete_rows(head, table.predictors, rows, is_lacking):
         yield (
             f"{which}, and {'was' if is_lacking.sum() == 1 else 'were'} left out of the fit. "
             "If such gaps are not at random, the estimates may be biased."
@@ -114,12 +95,15 @@ def _left_out(job: Job, study: Study) -> Iterator[str]:
 
 
 def _effects(
-    model: ConditionalModel, study: Study, coefficients: list[Coefficient], rng: np.random.Generator
+    model: ConditionalModel,
+    table: ConditionalData,
+    coefficients: list[Coefficient],
+    rng: np.random.Generator,
 ) -> Effects:
-    rows, units = study.fitted, study.fitted.units
+    rows, units = table.fitted, table.fitted.units
     is_shown = rng.permutation(units.size) < _PICTURED_ROWS * units.size / len(rows.weights)
     shown = rows.of_rows(np.flatnonzero(is_shown[units.of_rows]))
-    weight = study.units.total_weight
+    weight = table.units.total_weight
     return Effects(model, coefficients, len(rows.weights), units.size, weight, shown)
 
 

@@ -1,15 +1,17 @@
 """Standard errors and intervals for the figures in the table of groups."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from statistics import NormalDist
 
 import numpy as np
 
+from miscela.context import Context
 from miscela.data.categories import scores_of
-from miscela.fitting.bootstrap import Bootstrap
+from miscela.fitting.inference.bootstrap import bootstrap
+from miscela.fitting.problem import Fit
 from miscela.models.mixture import MixtureModel
-from miscela.objectives.mixture import MixtureParams
 from miscela.report.findings import Estimate, Intervals, Quantity
 
 _LEVEL = 0.95
@@ -18,13 +20,11 @@ _FEWEST_REFITS = 50
 _Figure = tuple[int, Quantity, str | None, str | None, float]
 
 
-def intervals(
-    model_of: Callable[[MixtureParams], MixtureModel],
-    params: MixtureParams,
-    resampled: Bootstrap,
-    n_rows: float,
-) -> Intervals | None:
+def intervals(fit: Fit, context: Context) -> Intervals | None:
     """Percentile intervals, or None if too few refits converged to give any."""
+    problem, params, n_rows = fit.problem, fit.run.params, float(fit.run.counts.sum())
+    resampled = bootstrap(fit.run, problem.data, problem.settings, context)
+    model_of = partial(problem.mixture_of, fit.run.model)
     if len(resampled.refits) < _FEWEST_REFITS:
         return None
     fitted, centre, *refits = (

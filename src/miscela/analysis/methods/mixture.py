@@ -1,6 +1,5 @@
 """A mixture, with the number and shape of its components chosen by a criterion."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -8,6 +7,7 @@ from typing import Any
 
 from miscela import policy
 from miscela.analysis.job import Job
+from miscela.analysis.methods.intervals import intervals
 from miscela.analysis.methods.method import Method, at_edge
 from miscela.analysis.options import Options
 from miscela.covariance import STRUCTURES
@@ -16,11 +16,12 @@ from miscela.data.rows import Rows
 from miscela.diagnostics import Status
 from miscela.em import Stop
 from miscela.families.family import FamilyType
+from miscela.fitting.candidates import Candidate, Key, choose, statuses_of
 from miscela.fitting.columns import count_covarying
-from miscela.fitting.enumeration.problems import Fit, MixtureProblem, PlainProblem
-from miscela.fitting.enumeration.table import enumerate_groups
-from miscela.fitting.mixture import MixtureFit, fit_mixture
-from miscela.fitting.selection.candidates import Candidate, choose, statuses_of
+from miscela.fitting.inference import lrt
+from miscela.fitting.inference.table import is_worth_searching, tabulate
+from miscela.fitting.problem import Fit, Problem
+from miscela.fitting.selection.select import fit_alone, select
 from miscela.fitting.settings import Settings
 from miscela.fitting.support import MOST_COVARIANCE_ENTRIES, check_matrix_sizes
 from miscela.report.findings import Choice, Convergence, Outcome
@@ -37,46 +38,49 @@ def check(options: Options, families: Mapping[str, FamilyType]) -> None:
 
 
 def fit(job: Job) -> Outcome:
-    options, data, context, counts = job.options, job.data, job.context, job.counts()
-    settings, notes = settings_for(job, data)
-    problem = PlainProblem(data)
-    found, table = enumerate_groups(problem, settings, options.lrt, context.rng, context.progress)
-    result, k = found.run.result, found.model.n_components
+    job.counts()
+    settings, notes = settings_for(job, job.data)
+    problem = Problem(job.data, settings, job.context.rng)
+    found = select(problem, job.context, searches_every_count(job, problem))
+    outcome = outcome_of(job, found, notes)
+    return replace(outcome, model=found.model._named(job.data.classes or ()))
+
+
+def searches_every_count(job: Job, problem: Problem) -> bool:
+    """A test needs each number of groups at its best optimum, and the fit table gains by it."""
+    if job.options.lrt:
+        lrt.check_testable(problem)
+    return job.options.lrt or is_worth_searching(problem, job.context.budget)
+
+
+def outcome_of(job: Job, found: Fit, notes: list[str]) -> Outcome:
+    """A fit of any kind of mixture in the report's terms, with any tests and intervals."""
+    options, context, problem, run = job.options, job.context, found.problem, found.run
+    tests = lrt.likelihood_ratios(found, context) if options.lrt else None
+    k, structure = found.chosen.key
 
     def prefers_fewer() -> bool:
-        fewer = replace(settings, n_components=[k - 1, k], checkpoint=None)
-        fewer = replace(fewer, covariance_type=found.chosen.covariance_type or "full")
-        return fit_mixture(data, fewer, context.rng.spawn(1)[0]).model.n_components < k
+        rival = fit_alone(problem, Key(k - 1, structure), context).chosen
+        return choose([found.chosen, rival], options.criterion) is rival
 
-    edges = at_edge(k, counts or (), data, prefers_fewer)
-    outcome = Outcome(
-        found.model._named(data.classes or ()),
-        choice_of(found.chosen, found.candidates, options.criterion),
-        Convergence(result.converged, result.trace, *(found.agreement or ())),
-        [*advice_on(result.stop), *notes, *found.warnings, *edges],
-        tabulate=table,
-        cost=_cost(found) if job.start else math.nan,
+    # The budget has its own warning for a run that it cut short.
+    advice = [] if run.result.stop in (Stop.CONVERGED, Stop.ABANDONED) else [run.result.stop.advice]
+    edges = at_edge(k, options.counts() or (), problem.data, prefers_fewer)
+    warnings, estimates = [*advice, *notes, *found.warnings, *edges], None
+    if options.intervals and not (estimates := intervals(found, context)):
+        warnings.append(
+            "No intervals can be given, since most bootstrap refits collapsed or did not "
+            "converge, or time ran out. Try fewer groups, or a simpler --covariance."
+        )
+    return Outcome(
+        found.model,
+        _choice(found.chosen, found.candidates, options.criterion),
+        Convergence(run.result.converged, run.result.trace, *found.agreement),
+        warnings,
+        intervals=estimates,
+        tabulate=partial(tabulate, found, tests, context),
+        cost=found.chosen.bic + 2 * run.verdict.penalty,  # no credit for shrinking onto a few rows
     )
-    return with_intervals(job, outcome, problem, found, settings)
-
-
-def with_intervals(
-    job: Job, outcome: Outcome, problem: MixtureProblem[Fit], fit: Fit, settings: Settings
-) -> Outcome:
-    if not job.options.intervals:
-        return outcome
-    from miscela.analysis.methods.intervals import intervals
-    from miscela.fitting.bootstrap import bootstrap
-
-    resampled = bootstrap(fit.run, problem.data, settings, job.context.rng, job.context.progress)
-    model_of = partial(problem.mixture_of, fit.run.model)
-    if found := intervals(model_of, fit.run.params, resampled, float(fit.run.counts.sum())):
-        return replace(outcome, intervals=found)
-    lack = (
-        "No intervals can be given, since most bootstrap refits collapsed or did not "
-        "converge, or time ran out. Try fewer groups, or a simpler --covariance."
-    )
-    return replace(outcome, warnings=[*outcome.warnings, lack])
 
 
 def settings_for(job: Job, data: Rows) -> tuple[Settings, list[str]]:
@@ -101,25 +105,14 @@ def settings_for(job: Job, data: Rows) -> tuple[Settings, list[str]]:
         families={at: family.name for at, family in enumerate(job.families.values())},
         checkpoint=options.checkpoint,
         n_factors=options.ranks() or "auto",
-        budget=job.context.budget,
         resume=job.start.start if job.start else None,
     )
     return settings, notes
 
 
-def _cost(fit: MixtureFit) -> float:
-    """With no credit for a group that has shrunk onto a few rows."""
-    return fit.chosen.bic + 2 * (fit.run.objective - fit.run.penalised_objective)
-
-
-def advice_on(stop: Stop) -> list[str]:
-    """The budget has its own warning for a run that it cut short."""
-    return [] if stop in (Stop.CONVERGED, Stop.ABANDONED) else [stop.advice]
-
-
-def choice_of(chosen: Candidate, candidates: list[Candidate], criterion: str) -> Choice:
+def _choice(chosen: Candidate, candidates: list[Candidate], criterion: str) -> Choice:
     def other_count(candidate: Candidate) -> dict[str, Any] | None:
-        is_rival = candidate.status in (Status.CONVERGED, Status.SCREENED_OUT)
+        is_rival = candidate.run and candidate.status in (Status.CONVERGED, Status.SCREENED_OUT)
         is_other = candidate.n_components != chosen.n_components
         return candidate.as_row() if is_rival and is_other else None
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from miscela.arrays import Floats, Integers
 from miscela.em.compiled import loop
-from miscela.em.compiled.glances import glance
-from miscela.em.compiled.steps import EXPECT, SIGNATURE, SOUND, START, Data, Fixed
+from miscela.em.compiled.steps import SIGNATURE, SOUND, START, Data, Fixed
 from miscela.em.result import Stop
 from miscela.em.secants import depth_for
 from miscela.errors import CollapseError
@@ -83,15 +82,6 @@ class Program(ABC):
         if (code := self._steps(START, data, state, memberships.ravel(), state)) != SOUND:
             raise self.collapse(int(code))
         return state
-
-    def glance(self, data: Data, starts: Floats, n_iter: int) -> tuple[Floats, Floats]:
-        """The objectives and states after a few iterations from each of (m, n, k) memberships."""
-        states = np.empty((len(starts), self.width))
-        return glance(self._address, data, starts, n_iter, states), states
-
-    def score(self, data: Data, state: Floats) -> float:
-        objective: float = self._steps(EXPECT, data, state, state, state)
-        return objective
 
     def fit(self, data: Data, state: Floats, options: Options) -> tuple[Floats, Stop, int]:
         """Move `state` to where EM ends. Returns the trace, the stop and the number of passes."""

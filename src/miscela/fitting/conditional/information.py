@@ -13,21 +13,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from miscela.arrays import Floats
-from miscela.budget import Budget
+from miscela.context import Context
 from miscela.em import Stop
 from miscela.errors import CollapseError
-from miscela.fitting.conditional.fit import ConditionalFit
-from miscela.fitting.conditional.study import Study
-from miscela.fitting.run import Run, iterate
+from miscela.fitting.conditional.data import ConditionalData
+from miscela.fitting.run import Limits, Run, run_em
 from miscela.fitting.sample import weights_of
 from miscela.kernels.mixing import Block
 from miscela.objectives.conditional.newton import Curvature
 from miscela.objectives.conditional.panel import PanelComponents, PanelFamily
 from miscela.objectives.mixture import MixtureEM, MixtureParams
-from miscela.progress import Progress, silent
 
 _NUDGE = 0.03  # of a standard error that known groups would give
-_GAP, _MOST_ITERATIONS = 1e-11, 1_000
+_EXACT = Limits(1e-11, 1_000)
 _QUICK = 100_000  # rows × coefficients, which take too little time for a limit to save
 _SEPARATED = 0.02  # information with known groups: a standard error of 7 in log odds
 _UNIDENTIFIED = 1e-4  # of that information, left when the groups are unknown
@@ -43,27 +41,23 @@ class Coefficient(NamedTuple):
     """Infinite if the data does not bound the estimate, and NaN if it was not worked out."""
 
 
-def coefficients_of(
-    fit: ConditionalFit, budget: Budget | None = None, progress: Progress = silent
-) -> list[Coefficient]:
+def coefficients_of(run: Run, table: ConditionalData, context: Context) -> list[Coefficient]:
     """Those of the shares, and then those of the regressions."""
-    profile = _ProfileLikelihood(fit.run, fit.study)
+    profile = _ProfileLikelihood(run, table)
     if not (labels := profile.labels()):
         return []
     basis = profile.basis()
     try:
-        errors = _standard_errors(profile, basis, budget or Budget(), progress)
+        errors = _standard_errors(profile, basis, context)
     except CollapseError:
         errors = np.full(len(basis), np.inf)
     figures = zip(labels, (basis @ profile.vector()).tolist(), errors.tolist(), strict=True)
     return [Coefficient(*label, estimate, error) for label, estimate, error in figures]
 
 
-def _standard_errors(
-    profile: "_ProfileLikelihood", basis: Floats, budget: Budget, progress: Progress
-) -> Floats:
+def _standard_errors(profile: "_ProfileLikelihood", basis: Floats, context: Context) -> Floats:
     """Directions with next to no information are held, and what they sway gets no error."""
-    run, units = profile.run, profile.units()
+    run, units, budget = profile.run, profile.units(), context.budget
     if run.result.stop is Stop.ABANDONED and not budget.allows("standard errors"):
         return np.full(len(basis), np.nan)  # they hold only at the optimum
     complete = profile.curvature(run).information * np.outer(units, units)
@@ -71,17 +65,17 @@ def _standard_errors(
     axes = units[:, None] * axes / np.sqrt(np.maximum(amounts, 1e-300))
     is_free = amounts > _SEPARATED * run.row_weight
     free, changes, pulls = axes[:, is_free], [], []
-    is_costly = len(profile.study.fitted.weights) * len(basis) > _QUICK
+    is_costly = len(profile.table.fitted.weights) * len(basis) > _QUICK
     for done, axis in enumerate(free.T):
         if is_costly and not budget.allows("standard errors"):
             return np.full(len(basis), np.nan)
-        progress("Finding standard errors", done, free.shape[1])
+        context.progress("Finding standard errors", done, free.shape[1])
         # A flat direction is also a curved one, so its nudge is shorter.
         size = min(_NUDGE * run.row_weight**0.5, _NUDGE / np.linalg.norm(axis / units))
         before, after = profile.at(-size * axis), profile.at(size * axis)
         change = profile.curvature(before).gradient - profile.curvature(after).gradient
         changes.append(change / (2 * size))
-        if profile.study.units.has_sampling_weights:
+        if profile.table.units.has_sampling_weights:
             pulls.append((profile.terms(after) - profile.terms(before)) / (2 * size))
     observed = np.reshape(changes, (-1, len(basis))) @ free
     kept, turns = np.linalg.eigh((observed + observed.T) / 2)
@@ -101,34 +95,34 @@ class _ProfileLikelihood:
     """The likelihood along one vector: the logits less group 0's, and then the regressions."""
 
     run: Run
-    study: Study
+    table: ConditionalData
 
     def labels(self) -> list[tuple[int, str | None, str]]:
-        predictors, groups = self.study.predictors, range(len(self.run.counts))
+        predictors, groups = self.table.predictors, range(len(self.run.counts))
         labels: list[tuple[int, str | None, str]] = []
         if terms := predictors.covariates and predictors.terms(predictors.covariates):
             labels += [(group, None, term) for group in groups[1:] for term in terms]
         if terms := predictors.given and predictors.terms(predictors.given):
-            names = self.study.columns.names
+            names = self.table.columns.names
             labels += [(group, name, term) for group in groups for name in names for term in terms]
         return labels
 
     def vector(self) -> Floats:
         own, logits = self.run.params.components
         parts = [] if logits is None else [logits[1:] - logits[0]]
-        return np.concatenate(parts + ([own.coefficients] if self.study.given else []), axis=None)
+        return np.concatenate(parts + ([own.coefficients] if self.table.given else []), axis=None)
 
     def basis(self) -> Floats:
         """From the vector to the coefficients in the columns' own units."""
-        study, k = self.study, len(self.run.counts)
-        blocks = [study.covariates.basis] * (k - 1) if study.covariates else []
-        blocks += [study.given.basis] * (k * len(study.columns)) if study.given else []
+        table, k = self.table, len(self.run.counts)
+        blocks = [table.covariates.basis] * (k - 1) if table.covariates else []
+        blocks += [table.given.basis] * (k * len(table.columns)) if table.given else []
         return _block_diagonal(blocks)
 
     def units(self) -> Floats:
         """Of each entry: a linear response's residual spread, and otherwise 1."""
         units = np.ones(len(self.vector()))
-        if self.study.given:
+        if self.table.given:
             own = self.run.params.components.own
             spreads = np.sqrt(own.variances).repeat(own.coefficients.shape[2])
             units[-len(spreads) :] = spreads
@@ -136,8 +130,7 @@ class _ProfileLikelihood:
 
     def at(self, nudge: Floats) -> Run:
         """With all the other parameters at their best."""
-        options: dict[str, Any] = {"gap": _GAP, "max_iter": _MOST_ITERATIONS}
-        return iterate(self._holding(), self._nudged(nudge), self.study.units, **options)
+        return run_em(self._holding(), self._nudged(nudge), self.table.units, _EXACT)
 
     def terms(self, run: Run) -> Floats:
         """Each unit's part of the log-likelihood."""
@@ -146,7 +139,7 @@ class _ProfileLikelihood:
             found = run.model.assign(run.params, False, block)
             return weights_of(block) * np.asarray(found.log_density, np.float64)
 
-        return self.study.units.map(of)
+        return self.table.units.map(of)
 
     def curvature(self, run: Run) -> Curvature:
         """As if the groups were known."""
@@ -157,7 +150,7 @@ class _ProfileLikelihood:
             gradient, information = family.curvature(logits, sums.logits)
             q = logits.shape[1]
             gradients, blocks = [gradient[q:]], [information[q:, q:]]
-        if self.study.given:
+        if self.table.given:
             gradient, information = family.inner.curvature(own, sums.own)
             gradients.append(gradient)
             blocks += list(information.reshape(-1, *information.shape[2:]))
@@ -167,7 +160,7 @@ class _ProfileLikelihood:
         family = self.run.model.family
         assert isinstance(family, PanelFamily)
         inner: Any = family.inner
-        inner = replace(inner, holds_coefficients=True) if self.study.given else inner
+        inner = replace(inner, holds_coefficients=True) if self.table.given else inner
         return replace(self.run.model, family=replace(family, inner=inner, holds_logits=True))
 
     def _nudged(self, nudge: Floats) -> MixtureParams:
@@ -175,7 +168,7 @@ class _ProfileLikelihood:
         if logits is not None:
             of_logits, nudge = np.split(nudge, [logits[1:].size])
             logits = logits + np.append(0 * logits[0], of_logits).reshape(logits.shape)
-        if self.study.given:
+        if self.table.given:
             own = own._replace(
                 coefficients=own.coefficients + nudge.reshape(own.coefficients.shape)
             )

@@ -16,12 +16,13 @@ from miscela.diagnostics import Status
 from miscela.em.result import Stop
 from miscela.errors import CollapseError, InputError
 from miscela.families.gaussian import GaussianFamily, Gaussians
+from miscela.fitting.candidates import Candidate
 from miscela.fitting.continuous import Continuous
 from miscela.fitting.diagnostics import name_columns
 from miscela.fitting.discriminant.scatter import Scatters, Shrinkage
-from miscela.fitting.run import Run, finish
+from miscela.fitting.finish import finish
+from miscela.fitting.run import Run
 from miscela.fitting.sample import Sample
-from miscela.fitting.selection.candidates import Candidate
 from miscela.fitting.settings import Settings
 from miscela.objectives.labelled import LabelledEM
 from miscela.objectives.mixture import MixtureParams, MixtureStats

@@ -9,17 +9,19 @@ import numpy as np
 
 from miscela import covariance
 from miscela.arrays import Array, Floats
+from miscela.context import Context
 from miscela.covariance.forms import is_factor
-from miscela.data.blocks import select
+from miscela.data import blocks
 from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
 from miscela.errors import InputError
 from miscela.families.gaussian import GaussianFamily, Gaussians
 from miscela.fitting.build import structures_to_try
+from miscela.fitting.candidates import Candidate, choose, statuses_of
 from miscela.fitting.discriminant.classes import Classes
 from miscela.fitting.discriminant.scatter import Shrinkage
-from miscela.fitting.mixture import MixtureFit, fit_mixture
-from miscela.fitting.selection.candidates import Candidate, choose, statuses_of
+from miscela.fitting.problem import Fit, Problem
+from miscela.fitting.selection.select import select
 from miscela.fitting.settings import Settings
 from miscela.fitting.support import MOST_COVARIANCE_ENTRIES, check_matrix_sizes
 from miscela.models.classifier import Classifier
@@ -130,25 +132,25 @@ def _checked_priors(priors: Any, n_classes: int) -> Floats:
     return shares / float(shares.sum())
 
 
-def _fit_each_class(classes: Classes) -> list[MixtureFit]:
+def _fit_each_class(classes: Classes) -> list[Fit]:
     data, fits = classes.data, []
     whole = data.take(np.arange(data.census.n_used))
     for label, name in enumerate(classes.names):
-        rows, weights, *_ = select(whole, np.flatnonzero(whole.labels == label))
+        rows, weights, *_ = blocks.select(whole, np.flatnonzero(whole.labels == label))
         own = MemoryRows(rows, weights, None, data.columns, data.threads)
         try:
-            fits.append(fit_mixture(own, classes.settings, classes.rng))
+            fits.append(select(Problem(own, classes.settings, classes.rng), Context(classes.rng)))
         except InputError as error:
             raise InputError(f"In class {name!r}: {error}") from None
     return fits
 
 
-def _diagnostics(fit: MixtureFit) -> list[str]:
+def _diagnostics(fit: Fit) -> list[str]:
     result = fit.run.result
     return fit.warnings + [result.stop.advice] * (not result.converged)
 
 
-def _joined(fits: list[MixtureFit], priors: Floats, labels: Array) -> Classifier:
+def _joined(fits: list[Fit], priors: Floats, labels: Array) -> Classifier:
     """One mixture of all the classes' groups, in a structure that holds any of theirs."""
     mixtures = [fit.model for fit in fits]
     is_diagonal = all(fit.chosen.structure.is_diagonal for fit in fits)

@@ -9,9 +9,10 @@ from miscela.arrays import Floats
 from miscela.covariance.shapes import from_named_shape, shaped
 from miscela.errors import InputError
 from miscela.families.gaussian import GaussianFamily
-from miscela.fitting.search.search import Search
-from miscela.fitting.search.starts import nearest
+from miscela.fitting.search.starts import from_groups, nearest, plain
+from miscela.fitting.search.views import Views
 from miscela.fitting.settings import GivenStart
+from miscela.kernels.mixing import Block
 from miscela.objectives.mixture import MixtureEM, MixtureParams
 
 
@@ -39,16 +40,16 @@ def checked_start(
 
 
 def complete_start(
-    given: GivenStart, model: MixtureEM, k: int, search: Search, rng: np.random.Generator
+    given: GivenStart, views: Views, k: int, kind: str, rng: np.random.Generator
 ) -> MixtureParams:
     """What is not given comes from the rows nearest each given mean, or from a plain start."""
-    family = model.family
+    model, family = views.model, views.model.family
     assert isinstance(family, GaussianFamily)
     weights, means, matrices, dofs, noise_weight, stored = given
     if weights is None or means is None or (matrices is None and stored is None):
-        guess = _guess(means, model, k, search, rng)
+        guess = plain(views, kind, k, rng)(model) if means is None else _about(means, views)
         if weights is not None and means is None and matrices is None:
-            guess = _paired_by_size(guess, weights, model, search)
+            guess = _paired_by_size(guess, weights, model, views.sample.block)
         weights = guess.weights if weights is None else weights
         means = guess.components.means if means is None else means
         stored = guess.components.covariances.matrices
@@ -75,16 +76,10 @@ def _conforming(family: GaussianFamily, matrices: Floats) -> Floats:
     return structure.dense(covariance.estimate(structure, scatter, counts, None).matrices, k)
 
 
-def _guess(
-    means: Floats | None, model: MixtureEM, k: int, search: Search, rng: np.random.Generator
-) -> MixtureParams:
-    if means is None:
-        return search.from_groups(search.starts.plain(search.settings.init_params, k, rng), k)(
-            model
-        )
-    rows = search.sample.block.rows
+def _about(means: Floats, views: Views) -> MixtureParams:
+    model, rows, k = views.model, views.sample.block.rows, len(means)
     groups = nearest(np.where(np.isnan(rows), means.mean(0), rows), means)
-    guess = search.from_groups(groups, k)(model)
+    guess = from_groups(views.sample, groups, k)(model)
     # A mean with too few rows near it to show a spread borrows that of the largest group.
     sizes = np.bincount(groups, minlength=k)
     lenders = np.where(sizes > rows.shape[1] + 1, np.arange(k), sizes.argmax())
@@ -92,10 +87,9 @@ def _guess(
 
 
 def _paired_by_size(
-    guess: MixtureParams, weights: Floats, model: MixtureEM, search: Search
+    guess: MixtureParams, weights: Floats, model: MixtureEM, block: Block
 ) -> MixtureParams:
     """Give the largest weight to the largest group, unless labels say which is which."""
-    block = search.sample.block
     if block.labels is not None and block.labels.max() >= 0:
         return guess
     sizes = model.expect(guess, block)[1].counts

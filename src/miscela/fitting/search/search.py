@@ -1,192 +1,243 @@
-"""Starts on a sample, short runs from them, and how those runs rank."""
+"""The search for the best optimum of one model: rounds of starts, and moves from the best of each.
+
+This is iterated local search. It ends once enough rounds have led to the same best optimum.
+"""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
 
-from miscela.arrays import Floats, Integers
-from miscela.data.blocks import select
+from miscela import policy
+from miscela.budget import SEARCHING, Budget
+from miscela.data.rows import Rows
 from miscela.errors import CollapseError
-from miscela.fitting.kmeans import partition
-from miscela.fitting.run import Run
+from miscela.fitting.effort import Effort
+from miscela.fitting.run import Limits, Run, run_em
 from miscela.fitting.sample import Sample
-from miscela.fitting.search.moves import rank_splits, removal_losses
-from miscela.fitting.search.runner import FromGroups, FromMemberships, Runner, Start, at_end_of
-from miscela.fitting.search.starts import Starts, honour_labels, memberships_of
-from miscela.fitting.search.subspaces import subspace_partition
+from miscela.fitting.search import moves
+from miscela.fitting.search.starts import Start, at, fresh, particular
+from miscela.fitting.search.views import Views
 from miscela.fitting.settings import Settings
-from miscela.objectives.mixture import MixtureEM, MixtureParams
+from miscela.objectives.mixture import MixtureEM
 
-_LAST_RESORT = 1e12
-_MOST_MEMBERSHIPS = 2**20
+SHORT, CAREFUL = Limits(1.0, 12), Limits(0.1, 100)
+SAME_OPTIMUM = 2.0
+"""Short runs stop this far from theirs."""
+LAST_RESORT = 1e12
+"""A handicap that nothing makes up for."""
+
+_PATIENT = Limits(1.0, 30)
+_HOPED_MOVES = 4  # each with the gain of the last
+_MOVING = "moving groups to better places"
+_ROUND, _MOST_RETURNS = 4, 6  # starts, and rounds
+_AMPLE_ROWS = 20  # for each parameter: a row then has too little pull to hold itself in place
+_AGREED, _SAFETY = 0.5, 8
+# Agreeing starts, rows for each parameter and mean uncertainty, with any of which a full search
+# next to never finds a better optimum.
+_PLAIN = (3, 6, 0.005), (4, 15, 0.02), (4, 30, 0.1)
+_GAUSSIAN_ENOUGH = 10.0  # a Gaussian component's split statistic is higher once in a hundred times
 
 
-class Effort(NamedTuple):
-    """How near to its optimum a run gets, and how many iterations it may take."""
+class Plan(NamedTuple):
+    """How far one search goes."""
 
-    gap: float
-    max_iter: int
-
-
-SHORT, CAREFUL = Effort(1.0, 12), Effort(0.1, 100)
+    n_rounds: int
+    round_size: int = _ROUND
+    """Starts."""
+    short: Limits = SHORT
+    careful: Limits = CAREFUL
+    n_swaps: int = 0
+    n_perturbations: int = 0
+    """Failures in a row of each kind of move that end a climb."""
+    n_returns: int = 3
+    """Rounds that must lead to the best optimum."""
 
 
 @dataclass(frozen=True, eq=False)
 class Search:
-    """Runs on the sample. A start that collapses is dropped."""
+    """Starts are made on the sample of `views`, and run on `rows`, which are usually the same."""
 
-    sample: Sample
-    embed: Callable[..., Floats]
+    views: Views
+    rows: Rows
     settings: Settings
-    sound_only: bool = field(default=False, kw_only=True)
-    """Whether any run without a degenerate component is better than any with one."""
-    is_wide: bool = field(default=False, kw_only=True)
-    """Whether to make do with the leading principal axes."""
+    budget: Budget
+    handicap: float = 0.0
+    """The log-likelihood by which a run with a degenerate component must beat one without."""
 
-    @cached_property
-    def starts(self) -> Starts:
-        return Starts(self.embed(self.sample.block), self.sample.weights, self.is_wide)
+    def on(self, sample: Sample) -> "Search":
+        """The same search of another sample."""
+        return replace(self, views=Views(sample, self.views.model), rows=sample.rows)
 
-    @cached_property
-    def _runner(self) -> Runner:
-        return Runner(self.sample)
+    def score(self, run: Run) -> float:
+        # reg_covar=0 asks for the likelihood alone, and makes a collapse the end of a run.
+        if self.settings.reg_covar == 0:
+            return run.objective - LAST_RESORT * run.collapsed
+        return run.penalised_objective - self.handicap * (not run.is_sound)
 
-    def afresh(self, model: MixtureEM, k: int, rng: np.random.Generator) -> Iterator[Run]:
-        """A short run from plain k-means, unless it collapses."""
-        within = self.starts.reduced(self.starts.scaled_within(self.starts.pilot(k, rng)), k)
-        groups = partition(within, self.sample.weights, min(k, len(within)), rng, search=False)
-        return self.runs(model, [self.from_groups(groups, k)], SHORT)
-
-    def fresh(self, k: int, rng: np.random.Generator) -> Iterator[Start]:
-        """Starts without end, unless only one makes sense."""
-        labels = self.sample.block.labels
-        if k == 1 or (labels is not None and labels.min() >= 0):
-            yield self.from_groups(np.zeros(len(self.sample), int), k)
-            return
-        if labels is not None and labels.max() == k - 1:
-            memberships = np.where(labels[:, None] < 0, 1 / k, memberships_of(labels % k, k))
-            yield self.from_memberships(memberships)
-        for groups in self.starts.varied(k, rng):
-            yield self.from_groups(groups, k)
-
-    def unscaled(self, k: int, rng: np.random.Generator, thorough: bool = True) -> list[Start]:
-        """A start in the columns' own units, where there is more than one way to begin."""
-        if not 1 < k < len(self.sample):
-            return []
-        view = self.starts.reduced(self.starts.raw, k) if thorough else self.starts.raw
-        groups = partition(view, self.sample.weights, k, rng, search=thorough)
-        return [self.from_groups(groups, k)]
-
-    def by_subspaces(self, model: MixtureEM, k: int) -> list[Start]:
-        """A start that suits components with factors, if these have any."""
-        if not (model.family.n_factors and 1 < k < len(self.sample)):
-            return []
-        view, weights = self.starts.scaled, self.sample.weights
-        return [self.from_groups(subspace_partition(view, weights, k, model.family.n_factors), k)]
-
-    def from_memberships(self, memberships: Floats) -> Start:
-        return FromMemberships(self.sample.block, memberships)
-
-    def from_groups(self, groups: Integers, k: int) -> Start:
-        if (labels := self.sample.block.labels) is not None:
-            groups = honour_labels(groups, labels, self.sample.weights, k)
-        if len(groups) * k <= _MOST_MEMBERSHIPS:
-            return FromGroups(self.sample.block, groups, k)
-        return partial(self._start_without_matrix, groups, k)
-
-    def splits(self, model: MixtureEM, params: MixtureParams) -> Iterator[Start]:
-        """Starts with one component more, the most promising first."""
-        k = len(params.weights)
-        groups = model.assign(params, False, self.sample.block).groups
-        keeps_units = model.family.compares_columns
-        view = self.starts.raw if keeps_units else self.starts.scaled_within(groups % (k + 1))
-        for split in rank_splits(view, self.sample.weights, groups, k):
-            twins = model.select(params, np.append(np.arange(k), split.component))
-            yield partial(self._step_with_labels, twins, split.labels(k))
-
-    def removals(self, model: MixtureEM, params: MixtureParams) -> Iterator[MixtureParams]:
-        """Parameters with one component fewer, the least needed going first."""
-        labels, every = self.sample.block.labels, np.arange(len(params.weights))
-        for component in np.argsort(self.removal_losses(model, params), kind="stable"):
-            if labels is None or component > labels.max():
-                yield model.select(params, every[every != component])
-
-    def removal_losses(self, model: MixtureEM, params: MixtureParams) -> Floats:
-        assignment = model.assign(params, False, self.sample.block)
-        return removal_losses(assignment, self.sample.weights, params.weights)
+    def rank(self, runs: Iterable[Run]) -> list[Run]:
+        return sorted(runs, key=self.score, reverse=True)
 
     def runs(
-        self, model: MixtureEM, starts: Iterable[Start], effort: Effort, bar: float = -math.inf
-    ) -> Iterator[Run]:
-        """A run from each start. One that shows no hope of reaching `bar` ends early."""
-        max_iter = min(effort.max_iter, self.settings.max_iter)
+        self,
+        model: MixtureEM,
+        starts: Iterable[Start],
+        limits: Limits = SHORT,
+        threshold: float = -math.inf,
+    ) -> list[Run]:
+        """A run from each start that does not break down, the best first.
+
+        One ends early if it cannot keep up with `threshold` and with the runs before it.
+        """
+        if limits.max_iter > self.settings.max_iter:
+            limits = limits._replace(max_iter=self.settings.max_iter)
+        runs: list[Run] = []
         for start in starts:
+            if runs and runs[-1].objective > threshold:
+                threshold = max(threshold, self.score(runs[-1]) - SAME_OPTIMUM)
             try:
-                run = self._runner.run(model, start, effort.gap, max_iter, bar)
+                run = run_em(model, start(model), self.rows, limits, threshold)
             except CollapseError:
                 continue
             if math.isfinite(run.result.log_likelihood):
-                yield run
+                runs.append(run)
+        return self.rank(runs) if len(runs) > 1 else runs
 
-    def race(
-        self, model: MixtureEM, starts: Iterable[Start], leader: Run | None, bar: float
-    ) -> Iterator[Run]:
-        """Short runs, each of which has to keep up with `bar` and the best so far."""
-        bar = max(bar, self.worth(leader)) if leader else bar
-        for start in starts:
-            for run in self.runs(model, [start], SHORT, bar):
-                if run.objective > bar:
-                    bar = max(bar, self.worth(run))
-                yield run
+    def resume(self, run: Run, limits: Limits = CAREFUL, threshold: float = -math.inf) -> Run:
+        return (self.runs(run.model, [at(run.params)], limits, threshold) or [run])[0]
 
-    def shortlist(self, model: MixtureEM, starts: Iterable[Start], count: int) -> list[Start]:
-        """The starts that score best before any iteration."""
-        scored = []
-        for start in starts:
-            with suppress(CollapseError):
-                scored.append(self._runner.score(model, start))
-        scored.sort(key=lambda pair: pair[0], reverse=True)
-        return [start for _, start in scored[:count]]
+    def best_optima(
+        self,
+        model: MixtureEM,
+        k: int,
+        rng: np.random.Generator,
+        known: Sequence[Run] = (),
+        threshold: float = -math.inf,
+        is_alone: bool = True,
+    ) -> list[Run]:
+        """The full search: runs from as many starts as the effort affords, the best first.
 
-    def resume(self, run: Run, effort: Effort, bar: float = -math.inf) -> Run:
-        return next(self.runs(run.model, [at_end_of(run)], effort, bar), run)
+        A model that is not alone has had its neighbours' help, and needs fewer.
+        """
+        starts, own = fresh(self.views, k, rng), particular(self.views, model, k, rng)
+        first, short = list(islice(starts, _ROUND)), cache(lambda x: self.runs(model, [x]))
+        plan = self._plan(model, k, is_alone)
+        runs = self.rank(chain(known, *map(short, self._in_time(first[: plan.round_size]))))
+        if self._leaves_no_doubt(runs):
+            return runs
+        runs += self.runs(model, own)
+        return self.explore(model, starts, rng, plan, runs, threshold)
 
-    def rank(self, runs: Iterable[Run]) -> list[Run]:
-        return sorted(runs, key=self.worth, reverse=True)
-
-    def best(self, runs: Iterable[Run]) -> Run | None:
-        """The first of `rank`. No run is worth more than its objective, so few need a look."""
-        leader = None
-        for run in sorted(runs, key=lambda run: -run.objective):
-            if leader and run.objective <= self.worth(leader):
+    def explore(
+        self,
+        model: MixtureEM,
+        starts: Iterator[Start],
+        rng: np.random.Generator,
+        plan: Plan,
+        first_round: Sequence[Run],
+        threshold: float = -math.inf,
+        goal: float = math.inf,
+    ) -> list[Run]:
+        """Every run, the best first. It ends if a round stays below `threshold` or meets `goal`."""
+        runs: list[Run] = []
+        summits: dict[float, Run] = {}  # where the climb from each optimum ended, by its score
+        best, n_returns, latest = -math.inf, 0, self.rank(first_round)
+        for turn in range(plan.n_rounds):
+            if turn:
+                latest = self.runs(model, islice(starts, plan.round_size), plan.short)
+            if not latest:
+                continue
+            optimum = self.resume(latest[0], plan.careful, threshold)
+            score = self.score(optimum)
+            score = next((x for x in summits if abs(x - score) < policy.BETTER), score)
+            if score not in summits:
+                summits[score] = self.climb(optimum, rng, plan, threshold)
+            runs += [summits[score], *latest[1:]]
+            gain = self.score(summits[score]) - best
+            n_returns = 1 if gain > policy.BETTER else n_returns + (gain > -policy.BETTER)
+            best = max(best, self.score(summits[score]))
+            is_decided = n_returns == plan.n_returns or not threshold <= best < goal
+            if is_decided or not self.budget.allows("further starts", SEARCHING):
                 break
-            leader = run if leader is None else max(leader, run, key=self.worth)
-        return leader
+        return self.rank(runs)
 
-    def worth(self, run: Run) -> float:
-        # reg_covar=0 asks for the likelihood alone, and makes a collapse the end of a run.
-        if self.settings.reg_covar == 0:
-            return run.objective - _LAST_RESORT * run.collapsed
-        return run.penalised_objective - _LAST_RESORT * (self.sound_only and run.has_faults)
+    def climb(
+        self,
+        best: Run,
+        rng: np.random.Generator,
+        plan: Plan,
+        threshold: float = -math.inf,
+        least_gain: float = policy.BETTER,
+    ) -> Run:
+        """The run at which no move helps any more."""
+        trials = self.moves(best, rng, plan)
+        while (start := next(trials, None)) and self.budget.allows(_MOVING, SEARCHING):
+            needed = self.score(best) + least_gain
+            for trial in self.runs(best.model, [start], plan.short, needed):
+                if self.score(trial) > needed:
+                    gain = self.score(trial) - needed
+                    best = self.rank([self.resume(trial, CAREFUL, threshold), trial])[0]
+                    is_hopeless = best.objective + _HOPED_MOVES * gain < threshold
+                    trials = iter(()) if is_hopeless else self.moves(best, rng, plan)
+        return best
 
-    def _step_with_labels(
-        self, params: MixtureParams, labels: Integers, model: MixtureEM
-    ) -> MixtureParams:
-        """One EM step, in which rows with a label keep to it."""
-        block = self.sample.block
-        if block.labels is not None:
-            labels = np.where(block.labels >= 0, block.labels, labels)
-        return model.maximize(params, model.expect(params, block._replace(labels=labels))[1])
+    def moves(self, run: Run, rng: np.random.Generator, plan: Plan) -> Iterator[Start]:
+        """Whole components go from where they are least needed, and then a few rows move."""
+        if 1 < len(run.counts) < len(self.views.sample):
+            yield from islice(moves.swaps(self.views, run), plan.n_swaps)
+            n_perturbations = 0 if run.collapsed else plan.n_perturbations
+            yield from islice(moves.perturbations(self.views, run, rng), n_perturbations)
 
-    def _start_without_matrix(self, groups: Integers, k: int, model: MixtureEM) -> MixtureParams:
-        """Place the components on a few rows of each group, then let all the rows shape them."""
-        spaced = np.arange(0, len(groups), -(-len(groups) * k // _MOST_MEMBERSHIPS))
-        few = np.union1d(spaced, np.unique(groups, return_index=True)[1])
-        placed = model.start(select(self.sample.block, few), memberships_of(groups[few], k))
-        shaped = self._step_with_labels(placed, groups.astype(np.int64), model)
-        return model.weighted(shaped.weights, shaped.components)
+    def _plan(self, model: MixtureEM, k: int, is_alone: bool) -> Plan:
+        """Many starts and moves where a pass is cheap, and a few where it is not."""
+        effort, n_rows, n_init = (
+            Effort.of(self.budget),
+            len(self.views.sample),
+            self.settings.n_init,
+        )
+        affordable = effort.search_work / (n_rows * model.row_cost(k))
+        most = effort.most_starts // (1 if is_alone else 4)
+        n_starts = max(int(min(affordable, most)), effort.fewest_starts, n_init)
+        n_parameters = model.count_parameters(k)
+        scarcity = _AMPLE_ROWS * n_parameters / n_rows
+        wanted = min(8 * scarcity**2, 100, affordable) * effort.perturbations
+        return Plan(
+            n_rounds=-(-n_starts // _ROUND),
+            round_size=min(n_starts, _ROUND),
+            short=_PATIENT if is_alone and affordable >= effort.most_starts else SHORT,
+            n_swaps=min(n_starts, 10),
+            n_perturbations=max(int(wanted), 3 * (scarcity > 1), 10 * (n_init - 1)),
+            # The more parameters, the more optima.
+            n_returns=max(
+                min(1 + n_parameters // 3, _MOST_RETURNS) * is_alone, 2, n_init // _ROUND
+            ),
+        )
+
+    def _leaves_no_doubt(self, runs: Sequence[Run]) -> bool:
+        """Whether the starts agree on groups that stand apart, and that no split would improve."""
+        is_thorough = self.settings.n_init > 1 or self.budget.pick(False, False, True)
+        if is_thorough or len(runs) < _ROUND:
+            return False
+        best, sample = runs[0], self.views.sample
+        k, model, weights = len(best.counts), best.model, sample.weights
+        n_agreeing = sum(best.objective - run.objective <= _AGREED for run in runs)
+        rows_each = len(weights) / model.count_parameters(k)
+        limits = [most for n, rows, most in _PLAIN if n_agreeing >= n and rows_each >= rows]
+        if not limits or not best.is_sound or model.noisy:
+            return False
+        assignment = model.assign(best.params, False, sample.block)
+        if weights @ (1 - assignment.certainty) > max(limits) * weights.sum():
+            return False
+        statistics = moves.split_statistics(self.views, model, assignment.groups, k)[0]
+        least_loss = moves.removal_losses(assignment, sample, best.params).min()
+        return bool(statistics.max() < min(_GAUSSIAN_ENOUGH, least_loss / _SAFETY))
+
+    def _in_time(self, starts: Iterable[Start]) -> Iterator[Start]:
+        for start in starts:
+            yield start
+            if not self.budget.allows("further starts", SEARCHING):
+                return

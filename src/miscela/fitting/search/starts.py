@@ -1,133 +1,112 @@
 """First guesses at which rows belong together."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import count
+from typing import TypeAlias
 
 import numpy as np
 
 from miscela.arrays import Floats, Integers
-from miscela.covariance.axes import principal_axes
-from miscela.families.rounding import column_steps
+from miscela.data.blocks import select
 from miscela.fitting.kmeans import partition, seed_centres
 from miscela.fitting.kmeans.search import random_centres
-from miscela.fitting.search.cuts import group_means
+from miscela.fitting.sample import Sample
+from miscela.fitting.search.subspaces import subspace_partition
+from miscela.fitting.search.views import Views
 from miscela.kernels import nearest as kernel
 from miscela.kernels.mixing import Block
+from miscela.objectives.mixture import MixtureEM, MixtureParams
 
-_TAIL = 0.01  # share of each column that is pulled in, so that outliers do not set its scale
-_WIDE_AXES = 20  # whitening more would let the noise drown the groups
-_KEPT_AXES = 32
+Start: TypeAlias = Callable[[MixtureEM], MixtureParams]
+"""Makes starting parameters for a model, or raises `CollapseError`."""
+
+_MOST_MEMBERSHIPS = 2**20
 
 
-@dataclass(frozen=True, eq=False)
-class Starts:
-    """Partitions of some rows. All but `plain` are unchanged by the units of the columns."""
+def at(params: MixtureParams) -> Start:
+    return lambda _: params
 
-    embedding: Floats
-    weights: Floats
-    is_wide: bool = False
 
-    def varied(self, k: int, rng: np.random.Generator) -> Iterator[Integers]:
-        """Endless partitions of several kinds, the most dependable first."""
-        if len(self.weights) <= k:
-            yield np.arange(len(self.weights))
-            return
-        short = self.pilot(k, rng)
-        within = self.reduced(self.scaled_within(short), k)
-        yield partition(within, self.weights, k, rng, search=k > 3)
-        yield partition(self._whitened, self.weights, k, rng, search=False)
-        yield short
-        for turn in count():
-            view = (self._whitened, within, self._half_whitened, self.scaled)[turn % 4]
-            if turn % 3:
-                yield partition(view, self.weights, k, rng, search=False)
-            else:
-                yield nearest(view, random_centres(view, self.weights, k, rng))
+def from_memberships(sample: Sample, memberships: Floats) -> Start:
+    return lambda model: model.start(sample.block, memberships)
 
-    def pilot(self, k: int, rng: np.random.Generator) -> Integers:
-        view = self._reduced_scaled if k <= _KEPT_AXES else self.scaled
-        return partition(view, self.weights, min(k, len(self.weights)), rng, search=False)
 
-    def reduced(self, view: Floats, k: int) -> Floats:
-        """Many columns on their leading axes, which span k-means's centres at far less cost."""
-        if k > _KEPT_AXES or min(view.shape) <= 3 * _KEPT_AXES:
-            return view
-        centred = view - self._shares @ view
-        return centred @ principal_axes(centred, self.weights, _KEPT_AXES)[1]
+def from_groups(sample: Sample, groups: Integers, k: int) -> Start:
+    if (labels := sample.block.labels) is not None:
+        groups = _honour_labels(groups, labels, sample.weights, k)
+    if len(groups) * k > _MOST_MEMBERSHIPS:
+        return partial(_start_without_matrix, sample.block, groups, k)
+    return lambda model: model.start(sample.block, _memberships_of(groups, k))
 
-    @cached_property
-    def _reduced_scaled(self) -> Floats:
-        return self.reduced(self.scaled, 1)
 
-    def plain(self, kind: str, k: int, rng: np.random.Generator) -> Integers:
-        """One of scikit-learn's `init_params`, on the raw columns."""
-        if len(self.weights) <= k:
-            return np.arange(len(self.weights))
-        if kind == "random":
-            return rng.permutation(len(self.weights)) % k
-        if kind == "kmeans":
-            return partition(self.raw, self.weights, k, rng, search=False)
-        if kind == "k-means++":
-            return nearest(self.raw, seed_centres(self.raw, self.weights, k, rng))
-        return nearest(self.raw, random_centres(self.raw, self.weights, k, rng))
+def fresh(views: Views, k: int, rng: np.random.Generator) -> Iterator[Start]:
+    """Starts of several kinds, the most dependable first, and endless unless only one makes sense.
 
-    def scaled_within(self, groups: Integers) -> Floats:
-        """The columns in units of their spread within groups, where round groups look round."""
-        means, _ = group_means(self.raw, self.weights, groups, int(groups.max()) + 1)
-        residuals = self.raw - means[groups]
-        view: Floats = self.raw / np.maximum(self._spread(residuals), self._steps / 2)
-        return view
+    The same groups give the same start, so that its run need not be made again.
+    """
+    sample, labels = views.sample, views.sample.block.labels
+    if k == 1 or len(sample) <= k or (labels is not None and labels.min() >= 0):
+        yield from_groups(sample, np.arange(len(sample)) % k, k)
+        return
+    if labels is not None and labels.max() == k - 1:
+        memberships = np.where(labels[:, None] < 0, 1 / k, _memberships_of(labels % k, k))
+        yield from_memberships(sample, memberships)
+    made: dict[bytes, Start] = {}
+    for turn, groups in enumerate(partitions(views, k, rng), 1):
+        if (key := unnumbered(groups, k)) not in made:
+            made[key] = from_groups(sample, groups, k)
+        yield made[key]
+        if turn > 3:
+            yield _scattered(views, k, rng)
 
-    @cached_property
-    def raw(self) -> Floats:
-        """Centred on the median, which also stands in for what is missing."""
-        missing = np.isnan(self.embedding)
-        middles = np.maximum((~missing).sum(0) - 1, 0) // 2  # NaN sorts last
-        medians = np.take_along_axis(np.sort(self.embedding, axis=0), middles[None], axis=0)
-        return np.where(missing, 0.0, self.embedding - medians)
 
-    @cached_property
-    def scaled(self) -> Floats:
-        ordered, tail = np.sort(self.raw, axis=0), int(_TAIL * len(self.raw))
-        low, high = ordered[tail], ordered[-1 - tail]
-        margin = np.maximum(high - low, self._steps)
-        clipped = np.clip(self.raw, low - margin, high + margin)
-        clipped -= self._shares @ clipped
-        view: Floats = clipped / np.maximum(self._spread(clipped), self._steps / 2)
-        return view
+def partitions(views: Views, k: int, rng: np.random.Generator) -> Iterator[Integers]:
+    """Without end, k-means in one view after another, and the groups about random rows."""
+    weights, first = views.sample.weights, pilot(views, k, rng)
+    within = views.reduced(views.scaled_within(first), k)
+    yield partition(within, weights, k, rng, search=k > 3)
+    yield partition(whitened := views.whitened(1), weights, k, rng, search=False)
+    yield first
+    others = whitened, within, views.whitened(0.5), views.scaled
+    for turn in count():
+        if turn % 3:
+            yield partition(others[turn % 4], weights, k, rng, search=False)
+        else:
+            yield nearest(others[turn % 4], random_centres(others[turn % 4], weights, k, rng))
 
-    @cached_property
-    def _whitened(self) -> Floats:
-        scores, spreads = self._principal_components
-        return scores / spreads
 
-    @cached_property
-    def _half_whitened(self) -> Floats:
-        """A compromise that suits correlated columns (Scrucca and Raftery, 2015)."""
-        scores, spreads = self._principal_components
-        return scores / np.sqrt(spreads)
+def pilot(views: Views, k: int, rng: np.random.Generator) -> Integers:
+    """The groups of one run of k-means."""
+    sample = views.sample
+    return partition(views.leading(k), sample.weights, min(k, len(sample)), rng, search=False)
 
-    @cached_property
-    def _principal_components(self) -> tuple[Floats, Floats]:
-        if self.scaled.shape[1] == 1:
-            return self.scaled, np.ones(1)
-        most = _WIDE_AXES if self.is_wide else None
-        variances, axes = principal_axes(self.scaled, self.weights, most)
-        return self.scaled @ axes, np.sqrt(np.maximum(variances, 1e-6))
 
-    @cached_property
-    def _shares(self) -> Floats:
-        shares: Floats = self.weights / self.weights.sum()
-        return shares
+def particular(views: Views, model: MixtureEM, k: int, rng: np.random.Generator) -> Iterator[Start]:
+    """The starts that suit this family alone: in the columns' own units, or along subspaces."""
+    sample, family = views.sample, model.family
+    if family.compares_columns and 1 < k < len(sample):
+        view = views.reduced(views.raw, k)
+        yield from_groups(sample, partition(view, sample.weights, k, rng, search=True), k)
+    if family.n_factors and 1 < k < len(sample):
+        groups = subspace_partition(views.scaled, sample.weights, k, family.n_factors)
+        yield from_groups(sample, groups, k)
 
-    @cached_property
-    def _steps(self) -> Floats:
-        return column_steps(self.embedding)
 
-    def _spread(self, deviations: Floats) -> Floats:
-        return np.sqrt(self._shares @ (deviations * deviations))
+def plain(views: Views, kind: str, k: int, rng: np.random.Generator) -> Start:
+    """One of scikit-learn's `init_params`, on the raw columns."""
+    rows, weights = views.raw, views.sample.weights
+    groups: Integers
+    if len(rows) <= k:
+        groups = np.arange(len(rows))
+    elif kind == "random":
+        groups = rng.permutation(len(rows)) % k
+    elif kind == "kmeans":
+        groups = partition(rows, weights, k, rng, search=False)
+    else:
+        draw = seed_centres if kind == "k-means++" else random_centres
+        groups = nearest(rows, draw(rows, weights, k, rng))
+    return from_groups(views.sample, groups, k)
 
 
 def nearest(rows: Floats, centres: Floats) -> Integers:
@@ -136,7 +115,36 @@ def nearest(rows: Floats, centres: Floats) -> Integers:
     return groups
 
 
-def memberships_of(groups: Integers, k: int) -> Floats:
+def unnumbered(groups: Integers, k: int) -> bytes:
+    """The same for any numbering of the same groups, among which may be -1."""
+    lasts = np.empty(k + 1, np.intp)
+    lasts[groups] = np.arange(len(groups))
+    return lasts[groups].tobytes()
+
+
+def step_with_labels(
+    block: Block, params: MixtureParams, labels: Integers, model: MixtureEM
+) -> MixtureParams:
+    """The parameters after one EM step, in which rows with a label keep to it."""
+    if block.labels is not None:
+        labels = np.where(block.labels >= 0, block.labels, labels)
+    return model.maximize(params, model.expect(params, block._replace(labels=labels))[1])
+
+
+def _scattered(views: Views, k: int, rng: np.random.Generator) -> Start:
+    """Each component is fitted to a few rows taken at random, with a trace of all the others.
+
+    Rows that lie close together need not belong together, as where lines cross. Among few enough
+    rows, though, there is a fair chance that most are of one group.
+    """
+    n, most = len(views.sample), 2 * views.model.count_parameters(k) / k
+    chosen = rng.permutation(n)[: k * round(1 + most ** rng.random())]
+    memberships = np.full((n, k), 0.1 / n)
+    memberships[chosen, np.arange(len(chosen)) % k] = 1
+    return from_memberships(views.sample, memberships)
+
+
+def _memberships_of(groups: Integers, k: int) -> Floats:
     """(n, k) indicators. A group without rows shares those of the largest, rather than be empty."""
     memberships: Floats = np.eye(k).take(groups, axis=0)
     sizes = np.bincount(groups, minlength=k)
@@ -147,14 +155,18 @@ def memberships_of(groups: Integers, k: int) -> Floats:
     return memberships
 
 
-def unnumbered(groups: Integers, k: int) -> bytes:
-    """The same for any numbering of the same groups, among which may be -1."""
-    lasts = np.empty(k + 1, np.intp)
-    lasts[groups] = np.arange(len(groups))
-    return lasts[groups].tobytes()
+def _start_without_matrix(
+    block: Block, groups: Integers, k: int, model: MixtureEM
+) -> MixtureParams:
+    """Place the components on a few rows of each group, then let all the rows shape them."""
+    spaced = np.arange(0, len(groups), -(-len(groups) * k // _MOST_MEMBERSHIPS))
+    few = np.union1d(spaced, np.unique(groups, return_index=True)[1])
+    placed = model.start(select(block, few), _memberships_of(groups[few], k))
+    shaped = step_with_labels(block, placed, groups.astype(np.int64), model)
+    return model.weighted(shaped.weights, shaped.components)
 
 
-def honour_labels(groups: Integers, labels: Integers, weights: Floats, k: int) -> Integers:
+def _honour_labels(groups: Integers, labels: Integers, weights: Floats, k: int) -> Integers:
     """Number the groups to agree best with the known labels, then impose those."""
     from scipy.optimize import linear_sum_assignment
 

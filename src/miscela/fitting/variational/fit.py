@@ -1,32 +1,33 @@
 """From rows, settings and priors to a variational posterior."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from miscela import covariance
+from miscela.context import Context
 from miscela.data.columns import Columns
 from miscela.data.rows import Rows
 from miscela.diagnostics import Status
 from miscela.errors import InputError
 from miscela.families.variational import Posteriors
+from miscela.fitting.candidates import Key, assess
 from miscela.fitting.continuous import Continuous
 from miscela.fitting.diagnostics import name_columns
-from miscela.fitting.run import Run, finish, judged_as_resumed, polish
-from miscela.fitting.sample import Sample
-from miscela.fitting.search.sampled import search_size, with_rare_rows
+from miscela.fitting.finish import finish, judged_as_resumed, polish
+from miscela.fitting.problem import Fit, Problem
+from miscela.fitting.run import Run
+from miscela.fitting.search.samples import with_rare_rows
 from miscela.fitting.search.search import Search
-from miscela.fitting.selection.candidates import Candidate, assess
-from miscela.fitting.selection.race import CandidateKey
-from miscela.fitting.settings import GivenStart, Settings
-from miscela.fitting.support import check_support
+from miscela.fitting.search.starts import plain
+from miscela.fitting.search.views import Views
+from miscela.fitting.settings import Settings
 from miscela.fitting.variational.priors import Priors
 from miscela.fitting.variational.search import best_start
 from miscela.models.mixture import MixtureModel
 from miscela.objectives.mixture import MixtureParams
 from miscela.objectives.variational import VariationalEM
-from miscela.progress import Progress, silent
 
 _MOST_SORTS = 3
 _TIED_COUNTS = 1e-6
@@ -34,100 +35,79 @@ _SWAMPED = 10
 _FEWEST_ROWS = 10  # a smaller component is rightly mostly prior
 
 
-@dataclass(frozen=True)
-class VariationalFit:
-    model: MixtureModel
-    em: VariationalEM
-    run: Run
-    """Its trace is of the evidence lower bound."""
-    candidate: Candidate
-    warnings: list[str]
+class VariationalProblem(Problem):
+    """Its one candidate has the most components that may be used."""
+
+    def __init__(
+        self, data: Rows, settings: Settings, priors: Priors, rng: np.random.Generator
+    ) -> None:
+        if len(settings.counts) > 1:
+            raise InputError(
+                "n_components must be one number: the most components that may be used."
+            )
+        self.priors = priors
+        super().__init__(data, settings, rng)
+
+    def _build(self, key: Key) -> VariationalEM:
+        positions = tuple(range(len(self.data.columns)))
+        continuous = Continuous(self.settings, self.data, self.sample, positions)
+        return self.priors.model(key.n_components, continuous)
 
 
-def fit_variational(
-    data: Rows,
-    settings: Settings,
-    priors: Priors,
-    rng: np.random.Generator,
-    progress: Progress = silent,
-) -> VariationalFit:
-    """Components come largest first, unless `settings.start` is given.
+def fit_variational(problem: VariationalProblem, context: Context) -> Fit:
+    """Its run's trace is of the evidence lower bound.
 
-    The weights of a start are the components' counts. A numeric `tol` applies to the total bound.
+    Components come largest first, unless a start is given, whose weights are then the components'
+    counts. A numeric `tol` applies to the total bound.
     """
-    if len(settings.counts) > 1:
-        raise InputError("n_components must be one number: the most components that may be used.")
-    k, d = settings.counts[0], len(data.columns)
-    structure = covariance.structure_named(priors.covariance_type, d)
-    check_support(settings, data, [structure])
-    sample = Sample.draw(data, search_size(k, d, [structure]), rng)
-    model = priors.model(k, Continuous(settings, data, sample, tuple(range(d))))
-    search = Search(sample, model.family.embed, settings)
+    data, settings, rng = problem.data, problem.settings, context.rng
+    k, structure = key = Key(settings.counts[0], next(iter(problem.structures)))
+    model = problem.model(key)
+    assert isinstance(model, VariationalEM)
+    search = Search(Views(problem.sample, model), problem.sample.rows, settings, context.budget)
     if settings.tol != "auto":
         settings = replace(settings, tol=settings.tol / data.total_weight)
-    finisher = _Finisher(model, data, settings, progress)
-    if settings.start is not None:
-        run = finisher.resumed(settings.start)
-    elif settings.search:
-        progress("Searching", 0, None)
-        if k > 1 and not sample.is_whole:
-            rare = with_rare_rows(search, model, CandidateKey(k, structure), data, rng)
-            search = replace(search, sample=rare[0])
-        run = finisher.largest_first(best_start(search, model, k, data, rng))
-    else:
-        groups = (search.starts.plain(settings.init_params, k, rng) for _ in range(settings.n_init))
-        starts = (search.from_groups(each, k)(model) for each in groups)
-        run = search.rank(map(finisher.largest_first, starts))[0]
-    plain, params = model.predictive(run.params)
-    log_likelihood, icl_penalty = assess(plain, params, data)
-    known = k, structure, priors.covariance_type, model.count_parameters(k), data.total_weight
-    candidate = Candidate(*known, Status.CONVERGED, "", run, log_likelihood, icl_penalty).stopped(
-        run.result.stop
-    )
-    mixture = MixtureModel(plain, params, data.columns, run.counts)
-    return VariationalFit(
-        mixture, model, run, candidate, [*_diagnostics(run, structure, priors, data.columns)]
-    )
 
+    def converged(start: MixtureParams, max_iter: int = settings.max_iter) -> Run:
+        # Without the floor, a constant column would reward whichever component has most rows.
+        is_flat, own = (
+            model.family.gaussian.n_flat_directions > 0,
+            replace(settings, max_iter=max_iter),
+        )
+        return polish(finish(model, start, data, own, context, is_flat), data, own)
 
-@dataclass(frozen=True, eq=False)
-class _Finisher:
-    """Runs over all the data."""
-
-    model: VariationalEM
-    data: Rows
-    settings: Settings
-    progress: Progress
-
-    def largest_first(self, start: MixtureParams) -> Run:
+    def largest_first(start: MixtureParams) -> Run:
         """Under a Dirichlet process the order matters, and this one has the highest bound."""
-        k = len(start.weights)
-        run = self._run(self.model.arranged(start, k))
+        run = converged(model.arranged(start, k))
         for _ in range(_MOST_SORTS):
-            before = run.result
-            left = self.settings.max_iter - before.n_iter
+            before, left = run.result, settings.max_iter - run.result.n_iter
             if not (before.converged and left) or (np.diff(run.counts) < _TIED_COUNTS).all():
                 break
-            rest = replace(self, settings=replace(self.settings, max_iter=left))
-            run = rest._run(self.model.arranged(run.params, k))
+            run = converged(model.arranged(run.params, k), left)
             trace = np.append(before.trace, run.result.trace[1:])
-            run = replace(run, result=run.result._replace(trace=trace))
+            run = run.with_result(run.result._replace(trace=trace))
         return run
 
-    def resumed(self, start: GivenStart) -> Run:
-        counts, means, matrices, *_ = start
-        assert counts is not None
-        assert means is not None
-        assert matrices is not None
-        gaussians = self.model.family.gaussian.from_arrays(means, matrices, np.ones(len(means)))
-        run = self._run(MixtureParams(counts / counts.sum(), Posteriors(gaussians, counts)))
-        return judged_as_resumed(run, self.data, self.settings)
-
-    def _run(self, start: MixtureParams) -> Run:
-        # Without the floor, a constant column would reward whichever component has most rows.
-        is_flat = self.model.family.gaussian.n_flat_directions > 0
-        run = finish(self.model, start, self.data, self.settings, is_flat, self.progress)
-        return polish(run, self.data, self.settings)
+    if settings.start is not None:
+        counts, means, matrices = map(np.asarray, settings.start[:3])
+        gaussians = model.family.gaussian.from_arrays(means, matrices, np.ones(k))
+        run = converged(MixtureParams(counts / counts.sum(), Posteriors(gaussians, counts)))
+        run = judged_as_resumed(run, data, settings)
+    elif settings.search:
+        context.progress("Searching", 0, None)
+        if k > 1 and not problem.sample.is_whole:
+            search = search.on(with_rare_rows(search.views, k, data, rng)[0])
+        run = largest_first(best_start(search, k, data, rng))
+    else:
+        starts = (plain(search.views, settings.init_params, k, rng) for _ in range(settings.n_init))
+        run = search.rank(largest_first(start(model)) for start in starts)[0]
+    predictive, params = model.predictive(run.params)
+    log_likelihood, icl_penalty = assess(predictive, params, data)
+    chosen = problem.candidate(key, Status.CONVERGED).stopped(run.result.stop)
+    chosen = replace(chosen, run=run, log_likelihood=log_likelihood, icl_penalty=icl_penalty)
+    warnings = [*_diagnostics(run, structure, problem.priors, data.columns)]
+    mixture = MixtureModel(predictive, params, data.columns, run.counts)
+    return Fit(problem, mixture, chosen, run, [chosen], warnings)
 
 
 def _diagnostics(

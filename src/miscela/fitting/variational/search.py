@@ -4,111 +4,91 @@ Variational EM empties a needless component only slowly, if at all, and never re
 each is also tried as a move, which is kept if it raises the bound and joins no separated sets.
 """
 
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 import numpy as np
 
-from miscela import policy
 from miscela.arrays import Integers
 from miscela.data.rows import Rows
 from miscela.errors import CollapseError
-from miscela.fitting.run import Run, iterate
-from miscela.fitting.search.climb import explore
-from miscela.fitting.search.search import SHORT, Search
+from miscela.fitting.run import Run
+from miscela.fitting.search.moves import removals, splits
+from miscela.fitting.search.search import SHORT, Plan, Search
+from miscela.fitting.search.starts import Start, at, from_groups, partitions
 from miscela.fitting.variational.separation import separated_sets
 from miscela.objectives.mixture import MixtureParams
 from miscela.objectives.variational import VariationalEM
 
-_PATIENCE = 3  # failures of each kind of move that end a climb
+_PLAN = Plan(n_rounds=1, careful=SHORT, n_swaps=3)
 _IN_USE = 0.5  # rows
 _JOINING = 1e12
 
 
-def best_start(
-    search: Search, model: VariationalEM, k: int, data: Rows, rng: np.random.Generator
-) -> MixtureParams:
+def best_start(search: Search, k: int, data: Rows, rng: np.random.Generator) -> MixtureParams:
     """Climb from several numbers of components on the sample, and then on all the rows."""
-    sample = search.sample
-    if k == 1:
-        return model.start(sample.block, np.ones((len(sample), 1)))
+    views, sample, model = search.views, search.views.sample, search.views.model
+    if k == 1 or len(sample) <= k:
+        return from_groups(sample, np.arange(len(sample)) % k, k)(model)
 
-    def partition(size: int) -> Integers:
-        return next(search.starts.varied(size, rng))
+    def start(groups: Integers) -> Start:
+        return from_groups(sample, groups, int(groups.max()) + 1)
 
-    def start(groups: Integers, on: Search = search) -> MixtureParams:
-        return on.from_groups(groups, int(groups.max()) + 1)(model)
-
-    fine = partition(k)
-    separated = separated_sets(search.starts, fine)
-    climber = _Climber(sample, search.embed, search.settings, model, k, separated)
-    coarse = [partition(k >> halvings) for halvings in range(1, k.bit_length() - 1)]
-    best = climber.highest([start(fine)], [start(groups) for groups in (separated, *coarse)])
+    fine = next(partitions(views, k, rng))
+    separated = separated_sets(views, fine)
+    resizing = _Resizing(**vars(search), n_components=k, separated=separated)
+    coarse = [next(partitions(views, k >> x, rng)) for x in range(1, k.bit_length() - 1)]
+    best = resizing.highest(rng, [start(fine)], [*map(start, (separated, *coarse))])
     if (size := len(_in_use(best.params))) > 1:
-        explored = explore(climber, model, size, rng)
-        best = climber.highest([best.params, *(run.params for run in explored[:1])])
+        explored = search.best_optima(model, size, rng)[:1]
+        best = resizing.highest(rng, [at(each.params) for each in (best, *explored)])
     if np.isclose(sample.scale, 1):
         return best.params
     # All the rows can support more components than a sample does.
-    block = sample.block._replace(weights=sample.weights * sample.scale)
-    crowded = start(fine, replace(search, sample=replace(sample, block=block, scale=1.0)))
-    return climber.highest([best.params, crowded], data=data).params
+    sample = replace(sample, block=sample.block._replace(weights=sample.weights * sample.scale))
+    return replace(resizing, rows=data).highest(rng, [at(best.params), start(fine)]).params
 
 
 @dataclass(frozen=True, eq=False)
-class _Climber(Search):
-    model: VariationalEM
-    n_components: int
-    separated: Integers
+class _Resizing(Search):
+    """The search, with moves that empty a component or fill an empty one."""
 
-    def worth(self, run: Run) -> float:
-        return super().worth(run) - _JOINING * self._count_joined(run.params)
+    n_components: int = field(kw_only=True)
+    separated: Integers = field(kw_only=True)
 
-    def highest(self, *heats: list[MixtureParams], data: Rows | None = None) -> Run:
-        """Climb from the best start of each heat. Splits need rows, so only the sample has them."""
-        rows = self.sample.rows if data is None else data
-        leaders = filter(None, (self.best(self._runs(starts, rows)) for starts in heats))
-        best = self.best(self._climb(run, rows, may_split=data is None) for run in leaders)
-        if best is None:
+    def highest(self, rng: np.random.Generator, *rounds: list[Start]) -> Run:
+        """Where the climb from the best start of some round ends."""
+        firsts = (self.runs(self.views.model, [*map(self._padded, x)])[:1] for x in rounds)
+        climbed = self.rank(self.climb(self.resume(x), rng, _PLAN) for each in firsts for x in each)
+        if not climbed:
             raise CollapseError("Every start collapsed. Give a larger covariance_prior.")
-        return best
+        return climbed[0]
 
-    def _climb(self, best: Run, data: Rows, may_split: bool) -> Run:
-        while True:
-            trials = self._runs(self._moves(best.params, may_split), data)
-            # A move must beat what the same iterations would have gained without it.
-            best = next(self._runs([best.params], data), best)
-            bar = self.worth(best) + policy.BETTER
-            better = next((trial for trial in trials if self.worth(trial) > bar), None)
-            if better is None:
-                return best
-            best = better
-
-    def _moves(self, params: MixtureParams, may_split: bool) -> Iterator[MixtureParams]:
-        model = self.model
-        params = model.select(params, _in_use(params))
-        if len(params.weights) > 1:
-            yield from islice(self.removals(model, params), _PATIENCE)
-        if may_split and len(params.weights) < self.n_components:
-            yield from (split(model) for split in islice(self.splits(model, params), _PATIENCE))
-
-    def _runs(self, starts: Iterable[MixtureParams], data: Rows) -> Iterator[Run]:
-        model, max_iter = self.model, min(SHORT.max_iter, self.settings.max_iter)
-        for params in starts:
-            start = model.arranged(params, self.n_components)
-            with suppress(CollapseError):
-                yield iterate(model, start, data, gap=SHORT.gap, max_iter=max_iter)
-
-    def _count_joined(self, params: MixtureParams) -> int:
-        """The separated sets that have no component of their own."""
-        n_sets, k = int(self.separated.max()) + 1, len(params.weights)
+    def score(self, run: Run) -> float:
+        """Each separated set that has no component of its own counts far against it."""
+        sample, n_sets, k = self.views.sample, int(self.separated.max()) + 1, len(run.counts)
         if n_sets == 1:
-            return 0
-        groups = self.model.assign(params, False, self.sample.block).groups
-        overlap = np.bincount(self.separated * k + groups, self.sample.weights, n_sets * k)
-        return n_sets - len(set(overlap.reshape(n_sets, k).argmax(1).tolist()))
+            return super().score(run)
+        groups = run.model.assign(run.params, False, sample.block).groups
+        overlap = np.bincount(self.separated * k + groups, sample.weights, n_sets * k)
+        n_joined = n_sets - len(set(overlap.reshape(n_sets, k).argmax(1).tolist()))
+        return super().score(run) - _JOINING * n_joined
+
+    def moves(self, run: Run, rng: np.random.Generator, plan: Plan) -> Iterator[Start]:
+        """Splits need rows, so only the sample has them."""
+        model, sample = run.model, self.views.sample
+        params = model.select(run.params, _in_use(run.params))
+        if len(params.weights) > 1:
+            fewer = islice(removals(sample, model, params), plan.n_swaps)
+            yield from map(self._padded, map(at, fewer))
+        if self.rows is sample.rows and len(params.weights) < self.n_components:
+            yield from map(self._padded, islice(splits(self.views, model, params), plan.n_swaps))
+
+    def _padded(self, start: Start) -> Start:
+        model = self.views.model
+        assert isinstance(model, VariationalEM)
+        return lambda _: model.arranged(start(model), self.n_components)
 
 
 def _in_use(params: MixtureParams) -> Integers:

@@ -8,19 +8,20 @@ import numpy as np
 
 from miscela import policy
 from miscela.arrays import Floats, Integers
-from miscela.fitting.search.starts import Starts, nearest
+from miscela.fitting.search.starts import nearest
+from miscela.fitting.search.views import Views
 
 _FEWEST_ROWS = 10
 
 
-def separated_sets(starts: Starts, groups: Integers) -> Integers:
+def separated_sets(views: Views, groups: Integers) -> Integers:
     """Join the groups of a fine partition, except where they stand apart."""
     from scipy.sparse.csgraph import connected_components
 
-    large = np.flatnonzero(np.bincount(groups, starts.weights) >= _FEWEST_ROWS)
+    large = np.flatnonzero(np.bincount(groups, views.sample.weights) >= _FEWEST_ROWS)
     if len(large) < 2:
         return np.zeros(len(groups), np.intp)
-    view, weights = starts.scaled_within(groups), starts.weights
+    view, weights = views.scaled_within(groups), views.sample.weights
     members = [np.flatnonzero(groups == group) for group in large]
     centres = np.array([np.average(view[own], 0, weights[own]) for own in members])
     squares, spreads, errors = map(

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from miscela.arrays import Floats
-from miscela.fitting.enumeration.table import FitTable
+from miscela.fitting.inference.table import FitTable
 from miscela.report import fit_table
 from miscela.report.drawing import style
 from miscela.report.drawing.style import FAINT, INK, colour_of, look_of

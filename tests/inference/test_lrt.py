@@ -8,20 +8,18 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 import miscela
 from miscela import InputError, censoring
 from miscela.budget import Budget
+from miscela.context import Context
 from miscela.data.inputs import as_rows
-from miscela.fitting.enumeration import lrt
-from miscela.fitting.enumeration.contest import Contest
-from miscela.fitting.enumeration.newcomers import newcomers, standardised
-from miscela.fitting.enumeration.problems import PlainProblem, limits_of, within
-from miscela.fitting.enumeration.trials import CompiledTrials, PlainTrials
-from miscela.fitting.search.search import CAREFUL
+from miscela.fitting.inference import lrt
+from miscela.fitting.problem import Problem, within
+from miscela.fitting.selection.select import select
 from miscela.fitting.settings import Settings
-from miscela.fitting.support import UNSUPPORTED_OPTIONS
+from miscela.fitting.support import UNSUPPORTED_OPTIONS, limits_of
 
 rng = np.random.default_rng(0)
 GROUPS = np.arange(120) % 2
@@ -44,10 +42,8 @@ def results_of(analysis):
     return [tuple(map(row.get, names)) for row in analysis.to_dict()["fit_table"]]
 
 
-def replicator(data, k, shape):
-    problem, settings = PlainProblem(data), Settings(k, shape)
-    fit = problem.fit(settings, np.random.default_rng(0))
-    return problem.replicator(fit, fit.run, settings), fit.run.params
+def fitted(data, k, shape, rng, **settings):
+    return select(Problem(data, Settings(k, shape, **settings), rng), Context(rng))
 
 
 def test_banknote_agrees_with_the_multistart_bootstrap(shared):
@@ -66,41 +62,29 @@ def test_banknote_agrees_with_the_multistart_bootstrap(shared):
 
 @pytest.mark.parametrize(("k", "shape"), [(1, "E"), (2, "E"), (2, "V")])
 def test_a_replicate_is_searched_as_well_as_a_real_table(k, shape):
-    draw, truth = replicator(as_rows(TABLE.select("x")), k, shape)
+    real = [
+        fitted(as_rows(TABLE.select("x")), n, shape, np.random.default_rng(0)) for n in (k, k + 1)
+    ]
+    test = lrt._tally(real[0].problem, real[0].chosen, real[1].chosen, Budget(), 999)
     n_short = n_beyond = 0
     for seed in range(20):
-        trials = draw(own := np.random.default_rng(seed))
-        problem = PlainProblem(as_rows(trials.block.rows))
-        fewer, more = (problem.fit(Settings(n, shape, n_init=20), own).chosen for n in (k, k + 1))
+        replicate = test.draw(own := np.random.default_rng(seed))
+        rows = as_rows(replicate.sample.block.rows)
+        fewer, more = (fitted(rows, n, shape, own).chosen for n in (k, k + 1))
         if not more.is_sound:
             continue
-        gain = lrt._worth(more) - lrt._worth(fewer)
-        n_short += not Contest(trials, max(gain - 0.2, 0), own).is_reached(truth, 3)
-        n_beyond += Contest(trials, gain + 3, own).is_reached(truth, 3)
+        gain = more.log_likelihood - fewer.log_likelihood + fewer.run.verdict.penalty
+        n_short += not lrt.reaches(replicate, test.null, max(gain - 0.2, 0), test.plan, own)
+        n_beyond += lrt.reaches(replicate, test.null, gain + 3, test.plan, own)
     assert n_short <= 2
     assert n_beyond <= 1
-
-
-@pytest.mark.parametrize("shape", ["EEI", "VVV"])
-def test_the_compiled_trials_agree_with_the_plain_ones(shape):
-    draw, truth = replicator(as_rows(TABLE.select("x", "z")), 2, shape)
-    compiled = draw(own := np.random.default_rng(0))
-    assert isinstance(compiled, CompiledTrials)
-    before = compiled.model.assign(truth, True, compiled.block).memberships
-    points = standardised(compiled.block.rows)
-    starts = newcomers(points, before, 0, own.normal(size=(2, 2)), own.random((5, 2)))
-    assert_allclose(starts.sum(2), 1, atol=1e-5)
-    worths = []
-    for trials in compiled, PlainTrials(compiled.model, compiled.block):
-        leader = trials.leader(starts)
-        worths.append([leader.worth, trials.resume(leader, CAREFUL, floored=False).worth])
-    assert_allclose(*worths)
 
 
 def test_a_replicate_has_the_gaps_of_each_repeated_row():
     rows = np.where(rng.random((120, 2)) < [0.3, 0], np.nan, TABLE.select("x", "z"))
     repeats = np.arange(120) % 3
-    drawn = replicator(as_rows(rows, repeats), 2, "VVV")[0](rng).block
+    fit = fitted(as_rows(rows, repeats), 2, "VVV", rng)
+    drawn = fit.problem.replicator(fit.chosen)(rng).sample.block
     assert_array_equal(np.isnan(drawn.rows), np.isnan(rows.repeat(repeats, 0)))
 
 
@@ -108,13 +92,16 @@ def test_new_values_are_censored_where_the_real_ones_were():
     cells = censoring.censored(
         np.array([[0.5, 3], [2, 9], [4, 1]]), np.array([[-1, 0], [0, 1], [0, 0]])
     )
-    limits = limits_of(cells, as_rows(np.ones((1, 2))))
+    limits = limits_of(cells, as_rows(np.ones((1, 2))).columns)
     drawn = within(np.array([[0.1, -5], [70, 10]]), limits)
     assert_array_equal(drawn, [[cells[0, 0], -5], [70, cells[1, 1]]])
 
 
-@pytest.mark.parametrize("options", [{"columns": "x"}, {"columns": "n", "family": "poisson"}])
-def test_a_seed_gives_the_same_test_on_any_number_of_threads(options):
+@pytest.mark.parametrize(
+    "options", [{"columns": "x", "covariance": "V"}, {"columns": "n", "family": "poisson"}]
+)
+def test_a_seed_gives_the_same_test_on_any_number_of_threads(options, monkeypatch):
+    monkeypatch.setattr("miscela.fitting.problem._THREADED_WORK", 0)
     first, second, other = (
         results_of(quick(TABLE, 3, n_jobs=n_jobs, seed=seed, **options))
         for n_jobs, seed in [(1, 0), (2, 0), (1, 1)]
@@ -158,8 +145,6 @@ def test_a_time_limit_leaves_fewer_replicates_and_says_so(monkeypatch):
 
 
 REFUSALS = {
-    "kmeans": ({"method": "kmeans"}, "kmeans"),
-    "cluster": ({}, "cluster"),
     "labels": ({"labels": "id"}, "--labels"),
     "noise": ({"noise": True}, "--noise"),
     "fractional weights": ({"weights": "share"}, "fractional weights"),
@@ -172,8 +157,7 @@ REFUSALS = {
 def test_what_cannot_be_drawn_again_is_refused_by_name(other):
     options, words = REFUSALS[other]
     table = TABLE.with_columns(varied=pl.Series(["<9", "<12", *map(str, TABLE["x"][2:])]))
-    call = miscela.cluster if other == "cluster" else miscela.fit
     with pytest.raises(InputError, match=f"--lrt cannot be combined with {words}"):
-        call(table, 2, lrt=True, **{"columns": "x"} | options)
+        miscela.fit(table, 2, lrt=True, **{"columns": "x"} | options)
     page = (Path(__file__).parents[2] / "docs" / "latent-classes.md").read_text("utf-8")
     assert re.search(rf"^\| `--lrt` \| .*{other}", page, re.MULTILINE)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from miscela import policy
 from miscela.covariance import Structure
@@ -17,6 +17,13 @@ from miscela.kernels.mixing import Assignment, Block
 from miscela.objectives.mixture import MixtureEM, MixtureParams
 
 _STANDING = {status: place for place, status in enumerate(Status)}
+
+
+class Key(NamedTuple):
+    """Which candidate."""
+
+    n_components: int
+    structure: Structure
 
 
 @dataclass(frozen=True)
@@ -36,18 +43,26 @@ class Candidate:
     """-Σ log(largest membership), which ICL charges for overlap."""
     heldout: float | None = None
     """The cross-validated log-likelihood of a row."""
-    is_excused: bool = False
-    """Whether it may be chosen although far outliers have components to themselves."""
-    fits_rounding: bool = False
-    """Whether it is spurious only because it owes its score to the rounding of the values."""
 
-    def fitted(self, run: Run, log_likelihood: float, icl_penalty: float) -> "Candidate":
-        fitted = replace(self, run=run, log_likelihood=log_likelihood, icl_penalty=icl_penalty)
-        if run.faults and not (self.is_excused and run.result.converged):
-            _, status, reason, *_ = run.faults[0]
-            assert status
-            return fitted.marked(status, worded("a {component} {reason}", reason=reason))
-        return fitted.stopped(run.result.stop)
+    @property
+    def key(self) -> Key:
+        return Key(self.n_components, self.structure)
+
+    def fitted(self, run: Run, data: Rows) -> "Candidate":
+        """With the figures of a run on all the rows, and its status."""
+        fitted = self.assessed(run, data)
+        return fitted.stopped(run.result.stop) if run.is_sound else fitted.faulted(run)
+
+    def faulted(self, run: Run) -> "Candidate":
+        """With the status of a degenerate run, and its worst fault as the reason."""
+        status = run.verdict.status
+        assert status
+        reason = next((each.reason for each in run.faults if each.status is status), "is narrow")
+        return self.marked(status, worded("a {component} {reason}", reason=reason))
+
+    def assessed(self, run: Run, data: Rows) -> "Candidate":
+        log_likelihood, icl_penalty = assess(run.model, run.params, data)
+        return replace(self, run=run, log_likelihood=log_likelihood, icl_penalty=icl_penalty)
 
     def stopped(self, stop: Stop) -> "Candidate":
         if stop is Stop.CONVERGED:

@@ -1,39 +1,25 @@
-"""Rows with their predictors, arranged and whitened for fitting, and the models to fit to them."""
+"""Rows with their predictors, arranged and whitened for fitting."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from miscela.arrays import Floats
-from miscela.covariance import Structure
 from miscela.data.columns import Columns
 from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
 from miscela.data.source import block_bounds
-from miscela.diagnostics import Status
 from miscela.errors import InputError
-from miscela.families.base import EMFamily
-from miscela.families.rounding import finest_variance, rounding_variance
-from miscela.fitting.build import ModelBuilder, structures_to_try
-from miscela.fitting.columns import families_of
-from miscela.fitting.sample import Sample
-from miscela.fitting.selection.candidates import Candidate
-from miscela.fitting.settings import Settings
 from miscela.kernels.mixing import Block
 from miscela.models.conditional import Observations, Predictors
-from miscela.objectives.conditional.links import LINKS
-from miscela.objectives.conditional.newton import RIDGE, Reach
-from miscela.objectives.conditional.panel import PanelData, PanelFamily
-from miscela.objectives.conditional.regression import RegressionFamily
-from miscela.objectives.mixture import MixtureEM
+from miscela.objectives.conditional.panel import PanelData
 from miscela.tables.table import listing
 
 MOST_TERMS = 200
 _COLLINEAR = 1e-7  # of a term's spread, left over by the terms before it
-_GLANCE_ROWS = 5_000
 _VALUES_FOR_A_ROW = 16  # about, with its design and its memberships
 
 
@@ -87,7 +73,7 @@ class _UnitRows(MemoryRows):
 
 
 @dataclass(frozen=True, eq=False)
-class Study:
+class ConditionalData:
     """What a fit is made from. Rows that lack a predictor, or every response, are left out."""
 
     columns: Columns
@@ -135,77 +121,10 @@ class Study:
         weights = self.fitted.units.constant(self.fitted.weights, "the weight")
         return Whitened.of(design, weights, terms, "--covariates")
 
-    def panel(self, rows: Floats) -> PanelData:
-        units, bounds = self.fitted.units, None
+    @cached_property
+    def panel(self) -> PanelData:
+        rows, units, bounds = self.fitted.responses, self.fitted.units, None
         if units.size < len(rows):
             bounds = np.searchsorted(units.of_rows, np.arange(units.size + 1))
         block = Block(np.ascontiguousarray(rows), has_missing=bool(np.isnan(rows).any()))
         return PanelData(block, bounds, self.covariates and self.covariates.design)
-
-
-@dataclass(frozen=True, eq=False)
-class StudyBuilder:
-    """As `ModelBuilder` does, it makes models with the variance floor."""
-
-    study: Study
-    settings: Settings
-    rng: np.random.Generator
-    _made: dict[Structure, MixtureEM] = field(default_factory=dict, init=False)
-
-    def model(self, structure: Structure) -> MixtureEM:
-        """For any number of components."""
-        if structure not in self._made:
-            family = PanelFamily(self._family(structure), self._panel, self._ridge)
-            self._made[structure] = MixtureEM(family)
-        return self._made[structure]
-
-    def candidate(self, n_components: int, structure: Structure) -> Candidate:
-        """What is known of a candidate before it is fitted. Its criteria count units."""
-        n_parameters = self.model(structure).count_parameters(n_components)
-        name, weight = self.structures[structure], self.study.units.total_weight
-        return Candidate(n_components, structure, name, n_parameters, weight, Status.TOO_FEW_ROWS)
-
-    def can_fit(self, n_components: int, structure: Structure) -> bool:
-        rows, given = self.study.fitted, self.study.given
-        if n_components > rows.units.size:
-            return False
-        if given is None:
-            return self._plain.can_fit(n_components, structure)
-        return n_components * (len(given.basis) + 1) <= len(rows.weights)
-
-    @cached_property
-    def structures(self) -> dict[Structure, str | None]:
-        return structures_to_try(self.settings, self.study.columns)
-
-    def _family(self, structure: Structure) -> EMFamily[Any]:
-        if self.study.given is None:
-            return self._plain.model(1, structure).family
-        return replace(self._regressions, shares_variances=structure.name.startswith("E"))
-
-    @cached_property
-    def _plain(self) -> ModelBuilder:
-        data = self.study.responses
-        return ModelBuilder(self.settings, data, Sample.draw(data, _GLANCE_ROWS, self.rng))
-
-    @cached_property
-    def _regressions(self) -> RegressionFamily:
-        study = self.study
-        assert study.given
-        families = families_of(self.settings.families, study.columns)
-        links, design = tuple(LINKS[family.name] for family in families), study.given.design
-        # Residuals can rightly be far finer than the typical gap between the responses.
-        responses = study.fitted.responses
-        floor = np.minimum(rounding_variance(responses), finest_variance(responses))
-        floor *= [link.has_variance for link in links]
-        return RegressionFamily(
-            links, design.shape[1], False, floor, bool(floor.any()), Reach.of(design), self._ridge
-        )
-
-    @cached_property
-    def _panel(self) -> PanelData:
-        rows, given = self.study.fitted.responses, self.study.given
-        return self.study.panel(self._regressions.rows(rows, given.design) if given else rows)
-
-    @property
-    def _ridge(self) -> float:
-        return RIDGE * self.study.units.row_weight

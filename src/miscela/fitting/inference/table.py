@@ -1,27 +1,35 @@
 """The fit table: a row of the figures that reviewers ask for, for each number of components."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from miscela.arrays import Floats
+from miscela.budget import Budget
+from miscela.context import Context
 from miscela.diagnostics import Status
-from miscela.fitting.enumeration import searches
-from miscela.fitting.enumeration.lrt import LikelihoodRatio, likelihood_ratios
-from miscela.fitting.enumeration.patterns import MOST_CATEGORIES, GoodnessOfFit, Patterns, Residual
-from miscela.fitting.enumeration.problems import Fit, MixtureProblem
+from miscela.fitting.candidates import Candidate, Key, choose
+from miscela.fitting.inference.patterns import MOST_CATEGORIES, GoodnessOfFit, Patterns, Residual
+from miscela.fitting.problem import Fit, Problem
 from miscela.fitting.run import Run
 from miscela.fitting.sample import Sample, weights_of
-from miscela.fitting.selection.candidates import Candidate
-from miscela.fitting.settings import Settings
 from miscela.kernels.mixing import Block
-from miscela.progress import Progress
 
+# Multiplications in one pass of every fit. The first is a second or two, the other some minutes.
+_UNASKED_WORK, _ASKED_WORK = 1e7, 2e8
 _MOST_ROWS, _MOST_CELLS = 100_000, 2_000_000  # from which memberships and patterns are counted
+
+
+class LikelihoodRatio(NamedTuple):
+    statistic: float
+    """Twice the gain in log-likelihood."""
+    p_value: float | None
+    """None if there were too few replicates to reject anything."""
+    n_replicates: int
 
 
 class FitRow(NamedTuple):
@@ -54,43 +62,44 @@ class FitTable(NamedTuple):
     """The chosen model's, the largest first."""
 
 
-def enumerate_groups(
-    problem: MixtureProblem[Fit],
-    settings: Settings,
-    with_tests: bool,
-    rng: np.random.Generator,
-    progress: Progress,
-) -> tuple[Fit, Callable[[], FitTable]]:
-    """Fit a mixture or choose among several. The table of the numbers of components can wait."""
-    if with_tests:
-        problem.check_testable()
-    fit = problem.fit(settings, rng, progress)
-    searching, testing, sampling = rng.spawn(3)
-    best = searches.best_of_each_count(fit.candidates, settings.criterion)
-    counts: list[int] = list(best)
-    tests: dict[int, LikelihoodRatio] = {}
-    if is_searched := with_tests or searches.is_worth_searching(problem, fit, settings):
-        fit, counts, best = searches.search_for_table(
-            problem, fit, with_tests, settings, searching, progress
-        )
-    best[fit.chosen.n_components] = fit.chosen
-    if with_tests:
-        pairs = {k: (best[k - 1], best[k]) for k in counts if k in best and k - 1 in best}
-        tests = likelihood_ratios(problem, fit, pairs, settings, testing, progress)
+def is_worth_searching(problem: Problem, budget: Budget) -> bool:
+    """Whether every row of the table is to get the full search, though no test calls for it.
 
-    def tabulate() -> FitTable:
-        maker = _RowMaker(problem, fit, sampling)
-        rows = [maker.row(best[k])._replace(lrt=tests.get(k)) for k in counts if k in best]
-        residuals = sorted(maker.residuals(fit.run), key=lambda each: -each.bvr)
-        is_whole = is_searched or len(rows) == 1
-        return FitTable(rows, is_whole, with_tests, maker.classification(fit.run), residuals)
+    The numbers must have been named or be all that is chosen, and the searches affordable.
+    """
+    structure, has_one_shape = [*problem.structures][-1], len(problem.structures) == 1
+    structure = next(iter(problem.structures)) if structure.n_factors else structure
+    row_costs = (problem.model(Key(k, structure)).row_cost(k) for k in problem.counts)
+    allowed = _UNASKED_WORK * has_one_shape if problem.settings.open_ended else _ASKED_WORK
+    work = problem.data.census.n_used * sum(row_costs) if len(problem.counts) > 1 else math.nan
+    return work <= budget.pick(0, allowed, math.inf)
 
-    return fit, tabulate
+
+def fits_by_count(fit: Fit) -> dict[int, Candidate]:
+    """Those that were searched for the table, or else the selection's best of any structure."""
+    structure, criterion = fit.chosen.structure, fit.problem.settings.criterion
+    fits = {}
+    for k in fit.searched_counts or sorted({each.n_components for each in fit.candidates}):
+        own = [each for each in fit.candidates if each.n_components == k]
+        own = [each for each in own if each.structure == structure or not fit.searched_counts]
+        fits[k] = choose(own, criterion)
+    return fits | {fit.chosen.n_components: fit.chosen}
+
+
+def tabulate(fit: Fit, tests: Mapping[int, LikelihoodRatio] | None, context: Context) -> FitTable:
+    maker = _RowMaker(fit.problem, fit, context.rng)
+    rows = [
+        maker.row(candidate)._replace(lrt=tests.get(k) if tests else None)
+        for k, candidate in fits_by_count(fit).items()
+    ]
+    residuals = sorted(maker.residuals(fit.run), key=lambda each: -each.bvr)
+    is_searched = bool(fit.searched_counts) or len(rows) == 1
+    return FitTable(rows, is_searched, tests is not None, maker.classification(fit.run), residuals)
 
 
 @dataclass(frozen=True, eq=False)
-class _RowMaker(Generic[Fit]):
-    problem: MixtureProblem[Fit]
+class _RowMaker:
+    problem: Problem
     fit: Fit
     rng: np.random.Generator
 
@@ -129,7 +138,7 @@ class _RowMaker(Generic[Fit]):
     def _goodness(self, run: Run, n_parameters: int) -> GoodnessOfFit | None:
         """Only where the patterns are all that the likelihood is of."""
         data, patterns = self.problem.data, self._patterns
-        if not patterns or data is not self.problem.responses or data.census.n_labelled:
+        if not patterns or data is not self.problem.patterns or data.census.n_labelled:
             return None
         is_all = len(patterns.sizes) == len(data.columns)
         return patterns.goodness(*self._classes(run), n_parameters) if is_all else None
@@ -150,7 +159,7 @@ class _RowMaker(Generic[Fit]):
     @cached_property
     def _patterns(self) -> Patterns | None:
         """Of the categorical columns, if there are a few and all their rows are at hand."""
-        if (data := self.problem.responses) is None:
+        if (data := self.problem.patterns) is None:
             return None
         kept = sorted(self.fit.model._tables)
         sizes = [len(data.columns.categories[at] or ()) for at in kept]

@@ -13,12 +13,13 @@ from scipy.special import softmax, xlogy
 from scipy.stats import chi2_contingency
 
 import miscela
+from miscela.context import Context
 from miscela.data.inputs import as_rows
 from miscela.diagnostics import Status
-from miscela.fitting.enumeration.problems import PlainProblem
-from miscela.fitting.enumeration.searches import search_each_count, search_for_table
+from miscela.fitting.problem import Problem
+from miscela.fitting.search.starts import from_memberships
+from miscela.fitting.selection import select
 from miscela.fitting.settings import Settings
-from miscela.progress import silent
 from miscela.report.fit_table import verdicts
 
 rng = np.random.default_rng(0)
@@ -72,18 +73,22 @@ def test_each_row_is_as_good_as_that_number_alone(examples):
         assert row["log_likelihood"] > alone["log_likelihood"] - 0.01
 
 
-def test_a_better_optimum_changes_the_choice():
-    problem, settings = PlainProblem(as_rows(SCORES)), Settings([1, 2], "EII")
-    fit = problem.fit(settings, np.random.default_rng(0))
-    one, two = fit.candidates
-    missed = replace(two, log_likelihood=one.log_likelihood)
-    poor = replace(fit, chosen=one, candidates=[one, missed])
-    mended, table = search_each_count(
-        problem, poor, [1, 2], settings, np.random.default_rng(0), silent
-    )
-    assert mended.model.n_components == 2
-    assert mended.chosen is table[2] is mended.candidates[1]
-    assert mended.chosen.log_likelihood == pytest.approx(two.log_likelihood, abs=0.01)
+@pytest.mark.parametrize(("counts", "rows"), [([1, 2], [1, 2]), ("auto", [1, 2, 3, 4])])
+def test_the_table_follows_a_choice_that_a_better_optimum_changes(counts, rows, monkeypatch):
+    def miss_every_group(table):
+        for key in table.asked:
+            even = np.full((len(SCORES), key.n_components), 1 / key.n_components)
+            table.try_starts({key: [from_memberships(table.problem.sample, even)]})
+        table.started.update(table.asked)
+        assert table.ranked()[0].key.n_components == 1
+
+    monkeypatch.setattr(select, "ascend", miss_every_group)
+    rng = np.random.default_rng(0)
+    problem = Problem(as_rows(SCORES), Settings(counts, "EII"), rng)
+    fit = select.select(problem, Context(rng), every_count=True)
+    alone = miscela.GaussianMixture(2, covariance_type="EII").fit(SCORES)
+    assert (fit.model.n_components, fit.searched_counts) == (2, rows)
+    assert fit.chosen.log_likelihood == pytest.approx(alone.log_likelihood_, abs=0.01)
 
 
 def test_one_class_leaves_the_usual_tests_of_independence():
@@ -128,18 +133,6 @@ def test_an_open_table_ends_two_past_the_choice_and_a_named_one_is_whole():
         record = classes(ANSWERS, k).to_dict()
         assert record["n_components"] == 2
         assert [row["n_components"] for row in record["fit_table"]] == [*range(1, last + 1)]
-
-
-def test_an_open_table_follows_a_choice_that_moves():
-    problem, settings = PlainProblem(as_rows(SCORES)), Settings("auto", "EII")
-    fit = problem.fit(Settings(range(1, 7), "EII"), np.random.default_rng(0))
-    one, *others = fit.candidates
-    missed = [replace(each, log_likelihood=one.log_likelihood) for each in others]
-    poor = replace(fit, chosen=one, candidates=[one, *missed])
-    mended, counts, table = search_for_table(
-        problem, poor, False, settings, np.random.default_rng(0), silent
-    )
-    assert (mended.model.n_components, counts, [*table]) == (2, [1, 2, 3, 4], [1, 2, 3, 4])
 
 
 def test_the_verdict_says_when_it_passes_over_a_lower_score():

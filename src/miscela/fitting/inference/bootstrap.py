@@ -14,14 +14,15 @@ from typing import NamedTuple
 import numpy as np
 
 from miscela.arrays import Floats, Integers
+from miscela.context import Context
 from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
 from miscela.errors import CollapseError
-from miscela.fitting.run import Run, finish
+from miscela.fitting.finish import finish
+from miscela.fitting.run import Run
 from miscela.fitting.sample import Sample, weights_of
 from miscela.fitting.settings import Settings
 from miscela.objectives.mixture import MixtureParams
-from miscela.progress import Progress, silent
 
 _FEWEST_ROWS = 20_000
 _ROWS_FOR_EACH_PARAMETER = 20
@@ -37,9 +38,8 @@ class Bootstrap(NamedTuple):
     n_failed: int
 
 
-def bootstrap(
-    fit: Run, data: Rows, settings: Settings, rng: np.random.Generator, progress: Progress = silent
-) -> Bootstrap:
+def bootstrap(fit: Run, data: Rows, settings: Settings, context: Context) -> Bootstrap:
+    rng, budget = context.rng, context.budget
     n_parameters = fit.model.count_parameters(len(fit.counts))
     settings = replace(settings, checkpoint=None)
     drawn = data.sample(max(_FEWEST_ROWS, _ROWS_FOR_EACH_PARAMETER * n_parameters), rng)
@@ -55,7 +55,7 @@ def bootstrap(
 
     def refit(copies: Floats, start: Run) -> Run:
         rows = MemoryRows(block.rows, copies * worth, block.labels, data.columns)
-        return finish(model, start.params, rows, settings, fit.is_floored)
+        return finish(model, start.params, rows, settings, collapsed=fit.is_floored)
 
     def memberships(run: Run) -> Floats:
         shares = np.asarray(model.assign(run.params, True, block).memberships)
@@ -67,13 +67,13 @@ def bootstrap(
     def matched(run: Run) -> MixtureParams:
         return model.select(run.params, match_groups(reference, memberships(run)))
 
-    affordable = settings.budget.pick(0, _WORK / (len(worth) * n_parameters), _MOST_REFITS)
+    affordable = budget.pick(0, _WORK / (len(worth) * n_parameters), _MOST_REFITS)
     n_refits = int(np.clip(affordable, _FEWEST_REFITS, _MOST_REFITS))
     refits, n_failed = [], 0
     for done in range(n_refits):
-        if not settings.budget.allows("more refits for the intervals"):
+        if not budget.allows("more refits for the intervals"):
             break
-        progress("Resampling", done, n_refits)
+        context.progress("Resampling", done, n_refits)
         run = None
         with suppress(CollapseError):
             run = refit(rng.multinomial(size, chances).astype(np.float64), centre)

@@ -1,0 +1,203 @@
+"""The parametric bootstrap likelihood-ratio test of k components against k - 1 (McLachlan, 1987).
+
+Data like the real is drawn from the fit with k - 1, and both models are fitted to it again. The
+p-value is the share of such replicates, with the real data as one, in which k gains as much.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice, product
+
+import numpy as np
+
+from miscela.budget import Budget
+from miscela.context import Context
+from miscela.data.threads import in_order
+from miscela.diagnostics import Status
+from miscela.errors import InputError
+from miscela.fitting.candidates import Candidate
+from miscela.fitting.inference.table import LikelihoodRatio, fits_by_count
+from miscela.fitting.problem import Fit, Problem, Replicate
+from miscela.fitting.run import Limits, Run
+from miscela.fitting.sample import weights_of
+from miscela.fitting.search.moves import newcomers, removals
+from miscela.fitting.search.search import Plan, Search
+from miscela.fitting.search.starts import at
+from miscela.fitting.search.views import Views
+from miscela.fitting.selection.select import fit_alone
+from miscela.fitting.settings import Settings
+from miscela.fitting.support import MOST_TESTED_ROWS, check_combinations
+from miscela.kernels.stand_ins import account
+from miscela.objectives.mixture import MixtureParams
+
+LEVEL = 0.05
+
+_REPLICATES = 199, 999, 999  # at each effort
+_BATCH = 25  # replicates that share a generator and a thread
+_FEWEST_ROUNDS, _MOST_ROUNDS = 3, 24
+_CHEAP_PASS = 50_000  # multiplications
+_TESTING = 0.9  # of a time limit
+_SHORT, _CAREFUL, _FINAL = Limits(0.1, 30), Limits(0.02, 300), Limits(0.01, 1_000)
+_HOPED_GAIN, _CLOSE = 5.0, 0.3  # in log-likelihood
+_SETTINGS, _NO_LIMIT = Settings(), Budget()
+
+
+@dataclass(eq=False)
+class _Tally:
+    """One test, and the outcomes of its replicates so far."""
+
+    null: MixtureParams
+    gain: float
+    draw: Callable[[np.random.Generator], Replicate]
+    plan: Plan
+    enough: int | None
+    """Replicates that reach the gain, after which it ends (Besag and Clifford, 1991)."""
+    outcomes: list[bool] = field(default_factory=list)
+    n_reached: int = 0
+
+    @property
+    def is_settled(self) -> bool:
+        return self.n_reached == self.enough
+
+    def add(self, outcome: bool | None) -> None:
+        if outcome is not None and not self.is_settled:
+            self.outcomes.append(outcome)
+            self.n_reached += outcome
+
+    @property
+    def p_value(self) -> float | None:
+        if self.is_settled:
+            return self.n_reached / len(self.outcomes)
+        n = len(self.outcomes) + 1
+        return (self.n_reached + 1) / n if n * LEVEL >= 1 else None
+
+
+def check_testable(problem: Problem) -> None:
+    """Refuse data that the bootstrap cannot draw again."""
+    if (size := max(problem.data.total_weight, problem.data.census.n_used)) > MOST_TESTED_ROWS:
+        words = f"{size:,.0f} rows, counting any weights"
+        check_combinations({"lrt": "--lrt", "very many rows": words})
+    if (weights_of(problem.block) % 1).any():
+        check_combinations({"lrt": "--lrt", "fractional weights": "fractional weights"})
+    _ = problem.limits
+
+
+def likelihood_ratios(fit: Fit, context: Context) -> dict[int, LikelihoodRatio]:
+    """The test of each row of the fit table against one group fewer. A collapsed fit has none.
+
+    The tests take turns, so that a time limit leaves each as many replicates.
+    """
+    account.compile_from_now_on()  # a hundred thousand runs repay it
+    pairs, budget = dict(_pairs(fit, context)), context.budget
+    n_replicates, seed = budget.pick(*_REPLICATES), int(context.rng.integers(2**63))
+    tallies = {k: _tally(fit.problem, *pair, budget, n_replicates) for k, pair in pairs.items()}
+    batches = list(product(range(0, n_replicates, _BATCH), tallies))
+
+    def outcomes(batch: tuple[int, int]) -> tuple[int, list[bool | None]]:
+        (first, k), rng, found = batch, np.random.default_rng([seed, *batch]), []
+        for _ in range(min(_BATCH, n_replicates - first)):
+            if tallies[k].is_settled or not budget.allows("more replicates of the test", _TESTING):
+                break
+            tally = tallies[k]
+            found.append(reaches(tally.draw(rng), tally.null, tally.gain, tally.plan, rng))
+        return k, found
+
+    wanted = (batch for batch in batches if not tallies[batch[1]].is_settled)
+    threads = fit.problem.threads_for([more.key for _, more in pairs.values()])
+    for k, found in in_order(outcomes, wanted, threads):
+        for outcome in found:
+            tallies[k].add(outcome)
+        done = (n_replicates if x.is_settled else len(x.outcomes) for x in tallies.values())
+        context.progress("Testing", sum(done), n_replicates * len(tallies))
+    return {
+        k: LikelihoodRatio(
+            2 * max(more.log_likelihood - fewer.log_likelihood, 0.0),
+            tallies[k].p_value,
+            len(tallies[k].outcomes),
+        )
+        for k, (fewer, more) in pairs.items()
+    }
+
+
+def reaches(
+    replicate: Replicate, truth: MixtureParams, gain: float, plan: Plan, rng: np.random.Generator
+) -> bool | None:
+    """Whether one more component gains as much in a replicate. None if nothing can be fitted.
+
+    A p-value needs no more than that, so the search ends once the gain is reached or out of reach.
+    """
+    model, sample = replicate
+    search = Search(Views(sample, model), sample.rows, _SETTINGS, _NO_LIMIT)
+    if not (nulls := search.runs(model, [at(truth)], plan.careful)):
+        return None
+    base, starts = search.score(nulls[0]), newcomers(search.views, model, nulls[0].params, rng)
+    hopeless = base + (gain - _HOPED_GAIN) / 2  # further starts seldom double a gain
+    first = search.runs(model, islice(starts, plan.round_size), plan.short, hopeless - _HOPED_GAIN)
+    runs = search.explore(model, starts, rng, plan, first, hopeless, base + gain)
+    if not (runs and _leads_by(gain, runs[0], nulls[0], search)):
+        return gain <= 0
+    # The larger fit can show a better optimum of the smaller model.
+    reduced = removals(sample, model, runs[0].params) if len(truth.weights) > 1 else ()
+    fewer = search.runs(model, map(at, reduced), _CAREFUL, base)
+    return all(_leads_by(gain, runs[0], each, search) for each in fewer[:1])
+
+
+def _leads_by(gain: float, more: Run, fewer: Run, search: Search) -> bool:
+    """Where it is close, both go on to their optima without the floor, unless they collapse."""
+    lead = _log_likelihood(more) - _log_likelihood(fewer)
+    floor_loss = float(more.counts.sum()) * more.model.family.narrowness(more.params.components)
+    if abs(lead - gain) < _CLOSE + floor_loss:
+        exact = (
+            search.runs(x.model.without_floor(), [at(x.params)], _FINAL) for x in (more, fewer)
+        )
+        more, fewer = (
+            own[0] if own and not own[0].collapsed else run
+            for own, run in zip(exact, (more, fewer), strict=True)
+        )
+        lead = _log_likelihood(more) - _log_likelihood(fewer)
+    return max(lead, 0.0) >= gain
+
+
+def _log_likelihood(run: Run) -> float:
+    """A narrow component gains nothing by being so."""
+    return run.result.log_likelihood - run.verdict.penalty
+
+
+def _pairs(fit: Fit, context: Context) -> Iterator[tuple[int, tuple[Candidate, Candidate]]]:
+    fits = fits_by_count(fit)
+    for k, more in fits.items():
+        fewer = fits.get(k - 1)
+        if fewer is None and k > 1:
+            with suppress(InputError):
+                fewer = fit_alone(
+                    fit.problem, more.key._replace(n_components=k - 1), context
+                ).chosen
+        if fewer and all(x.run and x.status is not Status.COLLAPSED for x in (fewer, more)):
+            yield k, (fewer, more)
+
+
+def _tally(
+    problem: Problem, fewer: Candidate, more: Candidate, budget: Budget, n_replicates: int
+) -> _Tally:
+    assert fewer.run
+    assert more.run
+    # The more parameters a component has, the more optima there are to try.
+    n_rounds = int(np.clip(more.n_parameters - fewer.n_parameters, _FEWEST_ROUNDS, _MOST_ROUNDS))
+    plan = Plan(
+        n_rounds * budget.pick(1, 1, 3),
+        min(fewer.n_components, 3) + 2,
+        _SHORT,
+        _CAREFUL,
+        n_returns=4,
+    )
+    model, k = problem.model(more.key), more.n_components
+    work = problem.data.total_weight * model.row_cost(k)
+    is_cheap = work <= _CHEAP_PASS and model.program(k, problem.block)
+    # With so many, all the replicates could not bring p down to the level.
+    enough = round(LEVEL * (n_replicates + 1))
+    # As a replicate's fits are judged: a narrow component gains nothing by being so.
+    penalties = more.run.verdict.penalty - fewer.run.verdict.penalty
+    gain = max(more.log_likelihood - fewer.log_likelihood - penalties, 0.0)
+    stop = None if is_cheap else budget.pick(enough, enough, None)
+    return _Tally(fewer.run.params, gain, problem.replicator(fewer), plan, stop)
