@@ -1,5 +1,6 @@
 """The members of a model file, checked as they are read."""
 
+import sys
 from collections.abc import Collection
 from typing import Any, TypeVar
 
@@ -12,7 +13,7 @@ Value = TypeVar("Value")
 
 SUM_TOLERANCE = 1e-6
 _TYPE_NAMES: dict[type, str] = {str: "text", list: "a list"}
-_LARGEST = float(np.finfo(np.float64).max)
+_LARGEST = sys.float_info.max
 
 
 class Fields:

@@ -48,17 +48,16 @@ class Judge:
         self.winner = self.survey[self._parts.total.argmax()]
 
     def score(self, proposals: Sequence[Proposal]) -> Floats:
-        partitions = [proposal.labels for proposal in proposals]
-        rand = agreements([*partitions, *(proposal.labels for proposal in self.survey)])
-        m = len(partitions)
-        return self._score(proposals, self._necks(partitions), rand[:m, m:]).total
+        partitions, m = [proposal.labels for proposal in (*proposals, *self.survey)], len(proposals)
+        rand = agreements(partitions)[:m, m:]
+        return self._score(proposals, self._necks(partitions[:m]), rand).total
 
     def plausible_counts(self) -> list[int]:
         """The most plausible number of groups, the most compact, the runner-up, and other peaks."""
         counts = np.array([count_groups(proposal.labels) for proposal in self.survey])
         tried = np.unique(counts)
         best = np.array([self._parts.plausibility[counts == k].max() for k in tried])
-        padded = np.pad(best, 1, constant_values=-np.inf)
+        padded = np.pad(best, 1, "edge")
         peak = (best >= padded[:-2]) & (best >= padded[2:]) & (best > best.max() - _CLOSE)
         ranking = np.argsort(-best, kind="stable")
         first, *others = tried[ranking]
@@ -79,9 +78,7 @@ class Judge:
         has_scraps = np.array([np.bincount(labels).min() < fewest for labels in partitions])
         silhouette = silhouettes(self._proposer.distances, partitions)
         corroboration = self._corroboration(proposals, rand)
-        plausibility = (
-            corroboration + silhouette / 2 - np.array([widths.mean() for widths in necks]) / 4
-        )
+        plausibility = corroboration + silhouette / 2 - np.array([*map(np.mean, necks)]) / 4
         separation = np.array([*map(_separation, partitions, necks)])
         if self.by_necks:
             # Clear gaps leave many partitions alike, such as any union of separate groups.
@@ -98,9 +95,9 @@ class Judge:
         methods = np.array([proposal.method for proposal in self.survey])
         voters = np.setdiff1d(methods, _NOT_INDEPENDENT)
         closest = np.array([rand[:, methods == voter].max(1) for voter in voters])
-        others = voters[:, None] != [proposal.method for proposal in proposals]
-        means = (closest * others).sum(0) / np.maximum(others.sum(0), 1)
-        return np.where(others.any(0), means, 1)  # Where no other ran, none disagrees.
+        is_own = voters[:, None] == [proposal.method for proposal in proposals]
+        # Where no other ran, none disagrees.
+        return np.asarray(np.ma.array(closest, mask=is_own).mean(0).filled(1))
 
 
 def _is_clear(labels: Partition, necks: Floats) -> bool:

@@ -112,7 +112,7 @@ class NeighbourGraph:
         """
         radius = self._adjacency @ (self._radii + 0.05 * self._radii.mean() + 1e-12) / self._degrees
         edges = self._adjacency.tocoo()
-        head, tail = edges.row.astype(np.intp), edges.col.astype(np.intp)
+        head, tail = np.array(edges.coords, np.intp)
         return head, tail, edges.data / np.maximum(radius[head], radius[tail]) ** 2
 
     @cached_property

@@ -1,7 +1,7 @@
 """From a matrix to its groups, at any level."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import get_args
 
@@ -45,7 +45,7 @@ class Level:
     method: str
     asked: int
     #: The groups of that partition that were then divided.
-    divisions: Sequence[Division] = ()
+    divisions: Sequence[Division]
 
     @property
     def n_groups(self) -> int:
@@ -190,7 +190,7 @@ class GroupSearch:
         winner = self._judge.winner
         labels = self._proposer.detach(winner.labels)
         labels, divisions = subdivide(self._spread, labels, self._judge.by_necks, self.budget)
-        return replace(self._settle(winner._replace(labels=labels)), divisions=divisions)
+        return self._settle(winner._replace(labels=labels), divisions)
 
     def _choose(self, k: int) -> Level:
         if k == 1:
@@ -206,10 +206,11 @@ class GroupSearch:
         # Only the points as they are, without noise, are sure to give k groups that differ.
         return self._settle(Proposal("Ward", k, Proposer(self.points).ward(k)))
 
-    def _settle(self, proposal: Proposal) -> Level:
-        spread = self.points if proposal.method == "Ward" else self._spread
-        model = fit_model(self.space, spread, proposal.labels, self.points)
-        return Level(model, model.predict(self._sample), proposal.method, proposal.k)
+    def _settle(self, proposal: Proposal, divisions: Sequence[Division] = ()) -> Level:
+        method, k, labels = proposal
+        spread = self.points if method == "Ward" else self._spread
+        model = fit_model(self.space, spread, labels, self.points)
+        return Level(model, model.predict(self._sample), method, k, divisions)
 
     def _rng(self, stream: int) -> np.random.Generator:
         return np.random.default_rng([self._seed, stream + 1])

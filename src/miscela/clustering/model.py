@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from miscela.arrays import Floats
+from miscela.arrays import Floats, Integers
 from miscela.clustering.gaussians import Ellipsoids, MixtureFitter, normalise, quadratic_terms
 from miscela.clustering.partitions import Partition, count_groups, indicators
 from miscela.clustering.proposals import FEWEST_ROWS, Proposer
@@ -64,16 +64,17 @@ def fit_model(space: Space, points: Floats, labels: Partition, exact: Floats) ->
             owners += [group] * count_groups(inner)
         model = GroupModel(space, fitter.estimate(indicators(parts).T), np.array(owners))
         moved = np.mean(model.memberships(points).argmax(1) != labels)
-        n_lost = k - len(np.unique(model.memberships(exact).argmax(1)))
-        tried.append(((n_lost, max(moved, _MOVED)), model))
+        sizes = np.bincount(model.memberships(exact).argmax(1), minlength=k)
+        n_lost = k - np.count_nonzero(sizes)
+        tried.append((n_lost, max(moved, _MOVED), most, model, sizes))
         if not n_lost and moved <= _MOVED:
             break
-    return _by_size(min(tried, key=lambda each: each[0])[1], exact)
+    *_, model, sizes = min(tried)
+    return _by_size(model, sizes)
 
 
-def _by_size(model: GroupModel, points: Floats) -> GroupModel:
+def _by_size(model: GroupModel, sizes: Integers) -> GroupModel:
     """Number the groups from the largest, and drop any that wins no point."""
-    sizes = np.bincount(model.memberships(points).argmax(1), minlength=model.n_groups)
     kept = sizes[model.owners] > 0
     weights, means, covariances = (array[kept] for array in model.components)
     owners = np.argsort(-sizes, kind="stable").argsort()[model.owners[kept]]

@@ -62,7 +62,7 @@ def silhouettes(distances: Floats, partitions: Sequence[Partition]) -> Floats:
         own = totals[rows, labels] / np.maximum(sizes[labels] - 1, 1)
         totals[rows, labels] = np.inf
         other = (totals / sizes).min(1)
-        widths = (other - own) / np.maximum(np.maximum(own, other), np.finfo(float).tiny)
+        widths = (other - own) / np.maximum(own, other).clip(np.finfo(float).tiny)
         means.append(np.mean(widths * (sizes[labels] > 1)))
     return np.array(means)
 

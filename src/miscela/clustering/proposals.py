@@ -102,8 +102,7 @@ class Proposer:
         """
         tree = self._single_tree
         for join in self._joins(FEWEST_ROWS)[:_MOST_LINKED]:
-            pieces = _cut(tree, join)
-            clump = min(pieces == tree[join, :2, None], key=np.count_nonzero)
+            clump = min(_cut(tree, join) == tree[join, :2, None], key=np.count_nonzero)
             rest = (labels == np.bincount(labels[clump]).argmax()) & ~clump
             if clump.sum() > _RARE * rest.sum():
                 continue

@@ -45,7 +45,7 @@ def decode(fields: Fields, n_columns: int, n_groups: int) -> GroupModel:
     if not weights.all() or np.linalg.eigvalsh(covariances).min() <= 0:
         raise record.complaint("covariances", "and weights must be positive")
     owners = _positions(record, "groups", n_groups, m)
-    if len(set(owners.tolist())) < n_groups:
+    if len(set(owners)) < n_groups:
         raise record.complaint("groups", "must name every group")
     return GroupModel(space, Ellipsoids(weights, means, covariances), owners)
 

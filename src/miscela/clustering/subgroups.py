@@ -20,7 +20,7 @@ from miscela.clustering.partitions import (
     count_groups,
     indicators,
 )
-from miscela.clustering.proposals import FEWEST_ROWS, Proposer
+from miscela.clustering.proposals import FEWEST_ROWS, Proposal, Proposer
 
 # With fewer, some direction always seems to part a group.
 _ROWS_PER_DIMENSION = 20
@@ -54,9 +54,8 @@ def subdivide(
         if not budget.allows("a look inside each group", SEARCHING):
             break
         if found := _bisect(_standardise(points[rows]), by_necks):
-            method, halves = found
-            labels[rows] = np.where(halves, count_groups(labels), group)
-            divisions.append(Division(rows, method))
+            labels[rows] = np.where(found.labels, count_groups(labels), group)
+            divisions.append(Division(rows, found.method))
     return labels, divisions
 
 
@@ -71,7 +70,7 @@ def divide_again(points: Floats, labels: Partition, divisions: Sequence[Division
     return labels
 
 
-def _bisect(points: Floats, by_necks: bool) -> tuple[str, Partition] | None:
+def _bisect(points: Floats, by_necks: bool) -> Proposal | None:
     proposer, least = Proposer(points), _DEPTH_IN_SHAPES if by_necks else _DEPTH
     if not any(_depth(points, proposer.repeat(method, 2)) > least / 2 for method in _QUICK):
         return None
@@ -81,13 +80,12 @@ def _bisect(points: Floats, by_necks: bool) -> tuple[str, Partition] | None:
     depths = np.array([_depth(points, labels) for labels in partitions]) * (agreement > _AGREEMENT)
     if by_necks:
         depths *= np.mean(proposer.graph.necks(partitions), 1) < _WIDEST_NECK
-    best = proposals[depths.argmax()]
-    return (best.method, best.labels) if depths.max() > least else None
+    return proposals[depths.argmax()] if depths.max() > least else None
 
 
 def _depth(points: Floats, halves: Partition) -> float:
     """Of the valley between two parts, along Fisher's discriminant; 0 if they lie too close."""
-    if count_groups(halves) < 2 or np.bincount(halves).min() < FEWEST_ROWS:
+    if np.bincount(halves, minlength=2).min() < FEWEST_ROWS:
         return 0.0
     first, second = centroids(points, halves)
     pooled = MixtureFitter(points).estimate(indicators(halves).T, tied=True).covariances[0]

@@ -170,11 +170,11 @@ _LABEL = """
 
 class _OnnxGraph:
     def __init__(self) -> None:
-        self.steps: list[str] = []
+        self.steps = ""
         self.arrays: dict[str, Any] = dict(_CONSTANTS)
 
     def add(self, steps: str, **arrays: Any) -> None:
-        self.steps.append(steps)
+        self.steps += f"\n{steps}"
         self.arrays |= arrays
 
     def add_squares(self, whiten: str, **each: Array) -> None:
@@ -188,10 +188,9 @@ class _OnnxGraph:
         """The last of the labels is for a row that miscela would refuse."""
         self.add(_LABEL, labels=labels, last=len(labels) - 1)
         kind = {"O": "string", "i": "int64", "f": "double"}[labels.dtype.kind]
-        steps = "\n".join(self.steps)
         ends = f"(double[N, {n_columns}] X) => ({kind}[N] label{others})"
-        model = onnx.parser.parse_model(f"{_HEAD} miscela {ends} {{{steps}}}")
-        used = set(re.findall(r"\w+", steps))
+        model = onnx.parser.parse_model(f"{_HEAD} miscela {ends} {{{self.steps}}}")
+        used = set(re.findall(r"\w+", self.steps))
         model.graph.initializer.extend(
             onnx.numpy_helper.from_array(np.asarray(value), name)
             for name, value in self.arrays.items()

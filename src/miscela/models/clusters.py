@@ -80,7 +80,7 @@ class Clusters(Grouping):
 
     @property
     def _tables(self) -> dict[int, Floats]:
-        coded = (at for at, names in enumerate(self._schema.categories) if names is not None)
+        coded = (at for at, names in enumerate(self._schema.categories) if names)
         return dict(zip(coded, self._profile.tables, strict=True))
 
     def _marginal(self, kept: Sequence[int]) -> Grouping:

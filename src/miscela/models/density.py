@@ -1,6 +1,7 @@
 """The arithmetic of a fitted mixture, on blocks of coded rows."""
 
 import math
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -21,8 +22,6 @@ from miscela.kernels.devices import to_device
 from miscela.kernels.mixing import Assignment, Block, Mixing
 from miscela.models.typicality import typicality
 from miscela.trees import map_leaves
-
-_TINY = float(np.finfo(np.float64).tiny)
 
 
 class Noise(NamedTuple):
@@ -62,7 +61,7 @@ class Density:
             self.mixing = Mixing(np.log(self.weights))
         if noise:
             # Noise of weight zero still has its column of memberships.
-            log_noise = math.log(max(noise.weight, _TINY)) + noise.log_density
+            log_noise = math.log(max(noise.weight, sys.float_info.min)) + noise.log_density
             self.mixing = self.mixing._replace(log_noise=log_noise, log_ranges=np.log(noise.widths))
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -1,5 +1,7 @@
 """A mixture over one column: its distribution function, quantiles and cut-offs."""
 
+import sys
+
 import numpy as np
 
 from miscela.arrays import Array, Floats
@@ -8,7 +10,7 @@ from miscela.kernels.bisection import first_true
 from miscela.kernels.mixing import Block
 from miscela.models.density import Density
 
-_EPSILON = float(np.finfo(np.float64).eps)
+_EPSILON = sys.float_info.epsilon
 
 
 def cdf(density: Density, points: Floats) -> Floats:
@@ -55,9 +57,9 @@ def cutoffs(density: Density) -> Floats:
     if not len(points):
         return points
     reach = np.sqrt(density.variances.max())
-    first, last = points[[0, -1]] + (abs(points[[0, -1]]) + reach) * [-1, 1]
-    first = max(first, (family.domain.lowest + points[0]) / 2)
-    probes = np.array([first, *(points[:-1] + points[1:]) / 2, last])
+    low, high = points[[0, -1]]
+    first = max(low - (abs(low) + reach), (family.domain.lowest + low) / 2)
+    probes = np.array([first, *(points[:-1] + points[1:]) / 2, high + (abs(high) + reach)])
     block = Block((np.floor(probes) if family.domain.is_discrete else probes)[:, None])
     winners = memberships.assign(
         family.log_densities(own, block), density.mixing, block, False

@@ -290,8 +290,8 @@ class MixtureModel(AnyMixture):
             raise InputError("The same column is named twice.")
         return np.array(positions, np.intp)
 
-    def _marginal(self, kept: Sequence[int] | Integers) -> Self:
-        return self._of(self._density.outline(np.array(kept, np.intp)), self._group_names)
+    def _marginal(self, kept: Sequence[int]) -> Self:
+        return self._of(self._density.outline(np.array(kept)), self._group_names)
 
     def _refit_options(self) -> dict[str, Any]:
         return {

@@ -33,7 +33,7 @@ class Units(NamedTuple):
     def add_up(self, values: NDArray[Any]) -> Floats:
         """(m, d) from (n, d)."""
         sums = [np.bincount(self.of_rows, column, self.size) for column in values.T]
-        return np.column_stack(sums).astype(np.float64)
+        return np.stack(sums, 1, dtype=float)
 
     def constant(self, values: Floats, what: str) -> Floats:
         """(m,) the one value that each unit's rows have, apart from gaps."""

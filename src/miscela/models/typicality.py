@@ -26,16 +26,17 @@ def typicality(
 ) -> Floats:
     from scipy.special import gammaincc
 
-    def surprises(chosen: list[Factor]) -> Floats:
+    def surprises(is_discrete: bool) -> Floats:
         terms = [
-            part.family.surprises(own, part.cut(block), groups, counts) for part, own in chosen
+            part.family.surprises(own, part.cut(block), groups, counts)
+            for part, own in factors
+            if part.family.domain.is_discrete == is_discrete
         ]
         return np.column_stack([np.empty((len(groups), 0)), *terms])
 
-    discrete = [(part, own) for part, own in factors if part.family.domain.is_discrete]
-    smooth = surprises([(part, own) for part, own in factors if not part.family.domain.is_discrete])
-    lumpy = surprises(discrete)
-    n_smooth, smooth_total = np.sum(~np.isnan(smooth), axis=1), np.nansum(smooth, axis=1)
+    discrete = [(family, own) for (family, _), own in factors if family.domain.is_discrete]
+    smooth, lumpy = surprises(is_discrete=False), surprises(is_discrete=True)
+    n_smooth, smooth_total = (~np.isnan(smooth)).sum(1), np.nansum(smooth, axis=1)
     if not lumpy.shape[1]:
         return np.where(n_smooth > 0, gammaincc(np.maximum(n_smooth, 1), smooth_total), np.nan)
 
@@ -43,8 +44,8 @@ def typicality(
     patterns = np.column_stack([n_smooth, ~np.isnan(lumpy)])
     is_possible = ~np.isinf(lumpy).any(1) & (smooth_total < _GREATEST)
     chances = np.zeros(len(groups))
-    for group in np.unique(groups).tolist():
-        spectra = [each for part, own in discrete for each in part.family.spectra(own, group)]
+    for group in np.unique(groups):
+        spectra = [each for family, own in discrete for each in family.spectra(own, group)]
         members = np.flatnonzero(is_possible & (groups == group))
         kinds, kind = np.unique(patterns[members], axis=0, return_inverse=True)
         for start in range(0, len(kinds), _PATTERNS_AT_ONCE):
@@ -64,7 +65,7 @@ def _add_term(tails: Floats, spectrum: Spectrum) -> Floats:
     length = tails.shape[1]
     chances = np.bincount(np.minimum(_steps(spectrum.surprises), length), spectrum.chances)
     total = np.zeros_like(tails)
-    for shift in np.flatnonzero(chances).tolist():
+    for shift in np.flatnonzero(chances):
         total[:, :shift] += chances[shift]
         total[:, shift:] += chances[shift] * tails[:, : length - shift]
     return total

@@ -48,10 +48,10 @@ class Population(NamedTuple):
         scores = rng.standard_normal((n_rows, len(axes))) @ (axes * np.sqrt(abs(variances))).T
         ranks = np.minimum(ndtr(scores) * len(_LEVELS), len(_LEVELS) - 1).astype(np.intp)
         values = np.take_along_axis(self.percentiles.T, ranks, 0)
-        numbers, size = np.arange(n_rows) // self.rows_for_a_subject, self.rows_for_a_subject
+        numbers = np.arange(n_rows) // self.rows_for_a_subject
         for at in map(predictors.columns.position, predictors.covariates):
-            values[:, at] = values[numbers * size, at]
-        names = [str(first + at) for at in range(-(-n_rows // size))]
+            values[:, at] = values[numbers * self.rows_for_a_subject, at]
+        names = [*map(str, first + np.unique(numbers))]
         units = Units(numbers, names if predictors.subject else None)
         return Observations(np.empty((n_rows, 0)), values, units, np.ones(n_rows))
 

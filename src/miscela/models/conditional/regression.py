@@ -41,6 +41,7 @@ class RegressionModel(ConditionalModel):
         self._family = RegressionFamily(tuple(links), coefficients.shape[2])
         self._components = Regressions(np.array(coefficients, order="C"), variances, variances)
         self._weights, self._averages = weights, averages
+        self._terms = self._predictors.terms(self.given)
 
     @property
     def weights(self) -> Array:
@@ -56,9 +57,9 @@ class RegressionModel(ConditionalModel):
     @property
     def coefficients(self) -> dict[str, dict[str, Array]]:
         """For each response, and each of its terms, the (k,) coefficients."""
-        terms, each = self._terms, self._components.coefficients.transpose(1, 2, 0)
+        each = frozen(self._components.coefficients.transpose(1, 2, 0))
         return {
-            name: dict(zip(terms, frozen(own), strict=True))
+            name: dict(zip(self._terms, own, strict=True))
             for name, own in zip(self.columns, each, strict=True)
         }
 
@@ -76,10 +77,6 @@ class RegressionModel(ConditionalModel):
         """
         rows = self._read(X)
         return self._group_means(rows) if by_group else self._expected(rows, self._assess(rows))
-
-    @property
-    def _terms(self) -> list[str]:
-        return self._predictors.terms(self.given)
 
     def _means_at(self, design: Floats) -> Floats:
         return self._family.means(self._components, design)
