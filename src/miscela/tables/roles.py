@@ -282,7 +282,8 @@ def _role(values: pl.Series, cells: pl.Series) -> Role:
         return Role.FLAG
     name = _words_of(values.name)
     if dtype != pl.String:
-        return _number_role(name, values.drop_nulls().cast(pl.Float64).to_numpy(), cells)
+        numbers = values.cast(pl.Float64).to_numpy()  # `drop_nulls` would slow a wide table.
+        return _number_role(name, numbers[~np.isnan(numbers)], cells)
     if looks_like_times(values):
         return Role.TIME
     if _IDENTIFIER.fullmatch(name):
