@@ -54,6 +54,7 @@ nav:
       - command-line.md
       - model-file.md
       - limits.md
+      - Changelog: changelog.md
   - Background:
       - mathematics.md
       - performance.md
