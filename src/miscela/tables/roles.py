@@ -185,15 +185,15 @@ def _not_numeric(table: Table, names: list[str]) -> list[str]:
 
 
 def _warning_for(table: Table, column: str) -> ReadingWarning | None:
-    name, values, columns = _words_of(column), table.frame[column], table.frame.columns
-    is_count = column in ("n", "N") and column == columns[-1] and _is_whole(values)
-    if len(columns) > 1 and (is_count or _FREQUENCY.fullmatch(name)):
+    name, values, width = _words_of(column), table.frame[column], table.frame.width
+    position = table.frame.get_column_index(column)
+    is_count = column in ("n", "N") and position == width - 1 and _is_whole(values)
+    if width > 1 and (is_count or _FREQUENCY.fullmatch(name)):
         return ReadingWarning(
             f"Column {column!r} was fitted as a measurement. If it says how much each row counts, "
             "pass it to --weights instead."
         )
-    is_first = len(columns) > 1 and column == columns[0]
-    is_rising = is_first and len(values) >= 20 and (values.diff() > 0).all()
+    is_rising = width > 1 and position == 0 and len(values) >= 20 and (values.diff() > 0).all()
     if (is_rising or _MAY_IDENTIFY.fullmatch(name)) and _is_whole(values):
         return ReadingWarning(
             f"Column {column!r} was fitted as a measurement, but may only number the rows or what "
