@@ -40,10 +40,6 @@ FIRST_AUTO_FACTORS, MOST_AUTO_FACTORS = 3, 48
 """The numbers of factors are tried up to the first, and doubled while the largest wins."""
 TIE = 1e-6
 """Criteria this close differ by rounding alone, as one group's do under several names."""
-CONTENDERS = 4
-"""Leaders that get the full search and all the rows, since a close ranking can still turn."""
-OPTIMISM = 5
-"""A plateau can end, so an unfinished fit may yet gain this many times its recent gain."""
 DECISIVE = 10.0
 """A difference in BIC that is very strong evidence (Kass and Raftery, 1995)."""
 OUTCLASSED = 50.0

@@ -161,3 +161,9 @@ def test_what_cannot_be_drawn_again_is_refused_by_name(other):
         miscela.fit(table, 2, lrt=True, **{"columns": "x"} | options)
     page = (Path(__file__).parents[2] / "docs" / "latent-classes.md").read_text("utf-8")
     assert re.search(rf"^\| `--lrt` \| .*{other}", page, re.MULTILINE)
+
+
+def test_a_checkpoint_does_not_cost_the_test(tmp_path):
+    options = {"columns": ["x"], "covariance": "E"}
+    saved = quick(TABLE, 2, checkpoint=tmp_path / "fit.checkpoint", **options)
+    assert results_of(saved)[-1][2] == results_of(quick(TABLE, 2, **options))[-1][2] == 1 / 200

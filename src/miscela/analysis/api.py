@@ -89,7 +89,7 @@ def fit(data: Any, k: Counts = "auto", **options: Any) -> Any:
         Test each number of groups against one fewer, by the bootstrap likelihood-ratio test.
     seed : int, default 0
     effort : {"quick", "normal", "thorough"}, default "normal"
-        How hard to search. A seeded run repeats exactly at each.
+        How hard to search. Unlike a time limit, it does not depend on the machine's speed.
     time_limit : float, optional
         Seconds, after which the search gives its best answer so far, and a warning that says what
         was not tried.

@@ -188,7 +188,7 @@ class Options:
         _ANALYSES,
         MODEL,
         "N",
-        "For the starts and all other random draws; 0 by default.",
+        "For samples, bootstraps and other random draws; 0 by default.",
         check_seed,
     )
 

@@ -10,7 +10,7 @@ from miscela.context import Context
 from miscela.data.rows import Rows
 from miscela.diagnostics import Status
 from miscela.em.acceleration import when_to_extrapolate
-from miscela.em.compiled.loop import HOPE, WATCH_EVERY
+from miscela.em.compiled.loop import LOOKAHEAD, WATCH_EVERY
 from miscela.em.compiled.program import TooNarrow
 from miscela.em.compiled.steps import fixed
 from miscela.em.result import Step, Stop
@@ -72,7 +72,7 @@ class Run:
     def projected_gain(self) -> float:
         """What a few more iterations would add at the pace of the last."""
         trace = self.result.trace
-        return HOPE * max(trace.item(-1) - trace.item(-2), 0.0) if len(trace) > 1 else 0.0
+        return LOOKAHEAD * max(trace.item(-1) - trace.item(-2), 0.0) if len(trace) > 1 else 0.0
 
     @property
     def counts(self) -> Floats:
@@ -195,7 +195,7 @@ def run_em(
         progress("Fitting", step.iteration, None)
         if context and not context.budget.allows("running EM until it converged"):
             return True
-        return latest + HOPE * gain < threshold
+        return latest + LOOKAHEAD * gain < threshold
 
     options |= {"gap": gap, "max_iter": max_iter, "accelerate": accelerate, "callback": is_to_end}
     return Run(model, em.fit(model, data, start, **options), unit)

@@ -16,12 +16,12 @@ from miscela.data.rows import Rows
 from miscela.diagnostics import Status
 from miscela.em import Stop
 from miscela.families.family import FamilyType
-from miscela.fitting.candidates import Candidate, Key, choose, statuses_of
+from miscela.fitting.candidates import Candidate, choose, statuses_of
 from miscela.fitting.columns import count_covarying
 from miscela.fitting.inference import lrt
 from miscela.fitting.inference.table import is_worth_searching, tabulate
 from miscela.fitting.problem import Fit, Problem
-from miscela.fitting.selection.select import fit_alone, select
+from miscela.fitting.selection.select import select, with_one_fewer
 from miscela.fitting.settings import Settings
 from miscela.fitting.support import MOST_COVARIANCE_ENTRIES, check_matrix_sizes
 from miscela.report.findings import Choice, Convergence, Outcome
@@ -57,10 +57,10 @@ def outcome_of(job: Job, found: Fit, notes: list[str]) -> Outcome:
     """A fit of any kind of mixture in the report's terms, with any tests and intervals."""
     options, context, problem, run = job.options, job.context, found.problem, found.run
     tests = lrt.likelihood_ratios(found, context) if options.lrt else None
-    k, structure = found.chosen.key
+    k = found.chosen.key.n_components
 
     def prefers_fewer() -> bool:
-        rival = fit_alone(problem, Key(k - 1, structure), context).chosen
+        rival = with_one_fewer(problem, found.chosen.key, context)
         return choose([found.chosen, rival], options.criterion) is rival
 
     # The budget has its own warning for a run that it cut short.

@@ -22,7 +22,7 @@ FAILED: Final = 5
 TOO_NARROW: Final = 6
 _RUNNING: Final = -1
 
-HOPE: Final = 4
+LOOKAHEAD: Final = 4
 """Iterations for which a run is trusted to keep up its pace."""
 WATCH_EVERY: Final = 4
 """Iterations between looks at how narrow the components are."""
@@ -46,12 +46,12 @@ def run(
     max_iter: int,
     warm_up: int,
     slow_rate: float,
-    bar: float,
+    threshold: float,
     narrowest: float,
 ) -> tuple[Floats, int, int, int]:
     """Move `point` from the start to the end. `sizes` are of parameters, movement and history.
 
-    A run ends early with no hope of reaching `bar`, or with a component beyond `narrowest`.
+    A run ends early with no hope of reaching `threshold`, or with a component beyond `narrowest`.
     Returns the trace, the stop, the number of passes, and after `FAILED` the model's code.
     """
     (n_params, n_moves, depth), width = sizes, len(point)
@@ -113,7 +113,7 @@ def run(
         n_iter += 1
         trace[n_iter] = after
         copy(ahead, point, width)
-        if stop == _RUNNING and after + HOPE * (after - latest) < bar:
+        if stop == _RUNNING and after + LOOKAHEAD * (after - latest) < threshold:
             stop = _ABANDONED
         latest = after
         is_watched = narrowest < math.inf and n_iter % WATCH_EVERY == 0

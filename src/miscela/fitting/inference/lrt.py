@@ -25,7 +25,7 @@ from miscela.fitting.search.moves import newcomers, removals
 from miscela.fitting.search.search import Plan, Search
 from miscela.fitting.search.starts import at
 from miscela.fitting.search.views import Views
-from miscela.fitting.selection.select import fit_alone
+from miscela.fitting.selection.select import with_one_fewer
 from miscela.fitting.settings import Settings
 from miscela.fitting.support import MOST_TESTED_ROWS, check_combinations
 from miscela.kernels.stand_ins import account
@@ -170,9 +170,7 @@ def _pairs(fit: Fit, context: Context) -> Iterator[tuple[int, tuple[Candidate, C
         fewer = fits.get(k - 1)
         if fewer is None and k > 1:
             with suppress(InputError):
-                fewer = fit_alone(
-                    fit.problem, more.key._replace(n_components=k - 1), context
-                ).chosen
+                fewer = with_one_fewer(fit.problem, more.key, context)
         if fewer and all(x.run and x.status is not Status.COLLAPSED for x in (fewer, more)):
             yield k, (fewer, more)
 

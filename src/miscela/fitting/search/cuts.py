@@ -39,11 +39,11 @@ def best_cuts(
 ) -> tuple[Floats, NDArray[np.bool_]]:
     """Cut each group across the principal axis along which its rows look least Gaussian.
 
-    Returns each cut's promise, or zero if there is none, and which rows lie beyond their cut.
+    Returns each cut's statistic, or zero if there is none, and which rows lie beyond their cut.
     """
     n, d = view.shape
     means, totals = group_means(view, weights, groups, k)
-    promises, leaves = np.zeros(k), np.zeros(n, np.bool_)
+    statistics, leaves = np.zeros(k), np.zeros(n, np.bool_)
     for group in range(k):
         members = np.flatnonzero(groups == group)
         if len(members) < 2 or totals[group] < _FEWEST_ROWS:
@@ -52,7 +52,7 @@ def best_cuts(
         columns = centred.T.copy()
         variances, axes = eigenpairs(products(columns * shares, columns))
         scores = products(axes[max(d - MOST_AXES, 0) :], centred)
-        best, highest, promise, is_peaked = shares, -1.0, 0.0, False
+        best, highest, chosen, is_peaked = shares, -1.0, 0.0, False
         for axis in range(-len(scores), 0):
             # The spread breaks near-ties, and keeps axes without any from counting.
             spread = math.sqrt(max(variances[axis], 1e-12 * variances[-1] + 1e-300))
@@ -63,13 +63,13 @@ def best_cuts(
             statistic = totals[group] * (skew * skew / 6 + excess * excess / 24) + 1
             if statistic * spread > highest:
                 # The longer tail leaves, whichever way the axis happens to point.
-                best, highest, promise = z * np.sign(skew + 1e-9), statistic * spread, statistic
+                best, highest, chosen = z * np.sign(skew + 1e-9), statistic * spread, statistic
                 is_peaked = excess > 2 * skew * skew + 1
         # Heavy tails on both sides call for a core and a rim.
         beyond = np.abs(best) > 1 if is_peaked else best > _two_means(best, shares)
         leaves[members] = beyond
-        promises[group] = promise if 0 < beyond.sum() < len(members) else 0.0
-    return promises, leaves
+        statistics[group] = chosen if 0 < beyond.sum() < len(members) else 0.0
+    return statistics, leaves
 
 
 @interpreted

@@ -20,7 +20,7 @@ from miscela.fitting.effort import Effort
 from miscela.fitting.run import Limits, Run, run_em
 from miscela.fitting.sample import Sample
 from miscela.fitting.search import moves
-from miscela.fitting.search.starts import Start, at, fresh, particular
+from miscela.fitting.search.starts import Start, at, fresh, model_specific
 from miscela.fitting.search.views import Views
 from miscela.fitting.settings import Settings
 from miscela.objectives.mixture import MixtureEM
@@ -123,7 +123,7 @@ class Search:
 
         A model that is not alone has had its neighbours' help, and needs fewer.
         """
-        starts, own = fresh(self.views, k, rng), particular(self.views, model, k, rng)
+        starts, own = fresh(self.views, k, rng), model_specific(self.views, model, k, rng)
         first, short = list(islice(starts, _ROUND)), cache(lambda x: self.runs(model, [x]))
         plan = self._plan(model, k, is_alone)
         runs = self.rank(chain(known, *map(short, self._in_time(first[: plan.round_size]))))
@@ -144,7 +144,7 @@ class Search:
     ) -> list[Run]:
         """Every run, the best first. It ends if a round stays below `threshold` or meets `goal`."""
         runs: list[Run] = []
-        summits: dict[float, Run] = {}  # where the climb from each optimum ended, by its score
+        climbed: dict[float, Run] = {}  # where the climb from each optimum ended, by its score
         best, n_returns, latest = -math.inf, 0, self.rank(first_round)
         for turn in range(plan.n_rounds):
             if turn:
@@ -153,13 +153,13 @@ class Search:
                 continue
             optimum = self.resume(latest[0], plan.careful, threshold)
             score = self.score(optimum)
-            score = next((x for x in summits if abs(x - score) < policy.BETTER), score)
-            if score not in summits:
-                summits[score] = self.climb(optimum, rng, plan, threshold)
-            runs += [summits[score], *latest[1:]]
-            gain = self.score(summits[score]) - best
+            score = next((x for x in climbed if abs(x - score) < policy.BETTER), score)
+            if score not in climbed:
+                climbed[score] = self.climb(optimum, rng, plan, threshold)
+            runs += [climbed[score], *latest[1:]]
+            gain = self.score(climbed[score]) - best
             n_returns = 1 if gain > policy.BETTER else n_returns + (gain > -policy.BETTER)
-            best = max(best, self.score(summits[score]))
+            best = max(best, self.score(climbed[score]))
             is_decided = n_returns == plan.n_returns or not threshold <= best < goal
             if is_decided or not self.budget.allows("further starts", SEARCHING):
                 break

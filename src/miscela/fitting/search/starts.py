@@ -82,7 +82,9 @@ def pilot(views: Views, k: int, rng: np.random.Generator) -> Integers:
     return partition(views.leading(k), sample.weights, min(k, len(sample)), rng, search=False)
 
 
-def particular(views: Views, model: MixtureEM, k: int, rng: np.random.Generator) -> Iterator[Start]:
+def model_specific(
+    views: Views, model: MixtureEM, k: int, rng: np.random.Generator
+) -> Iterator[Start]:
     """The starts that suit this family alone: in the columns' own units, or along subspaces."""
     sample, family = views.sample, model.family
     if family.compares_columns and 1 < k < len(sample):

@@ -36,7 +36,7 @@ def on_wider_sample(table: Table, search: Search, wanted: Collection[Key]) -> Ta
     found = in_order(resumed, entries, wider.threads([each.key for each in entries]))
     for entry, runs in zip(entries, found, strict=True):
         wider.add(entry.key, runs)
-    for entry in wider.leaders()[: table.effort.searched * search.settings.search]:
+    for entry in wider.leaders()[: table.effort.searched if search.settings.search else 0]:
         if budget.allows("a search of more rows", SEARCHING):
             sound = replace(search, handicap=LAST_RESORT * entry.run.is_sound)
             wider.add(entry.key, [sound.climb(entry.run, table.rng, FEW_MOVES)])
@@ -46,7 +46,7 @@ def on_wider_sample(table: Table, search: Search, wanted: Collection[Key]) -> Ta
 def finish_finalists(table: Table, wanted: Collection[Key]) -> dict[Key, Candidate]:
     """If the table is of a sample, only those that lead or are wanted are worth all the rows."""
     problem, context, is_whole = table.problem, table.context, table.search.views.sample.is_whole
-    excused, needed = table.outlier_fits()[:1], {x.key for x in _needed(table, wanted)}
+    outlying, needed = table.outlier_fits()[:1], {x.key for x in _needed(table, wanted)}
     entries = _finalists(table, wanted) if is_whole else _likeliest(table, wanted)
 
     def finished(entry: Entry) -> Candidate | None:
@@ -58,13 +58,15 @@ def finish_finalists(table: Table, wanted: Collection[Key]) -> dict[Key, Candida
             most = max(int(_ALSO_RAN_WORK / work), _FEWEST_ITERATIONS)
             settings = replace(settings, max_iter=min(most, settings.max_iter))
         own, quiet = settings.for_run(f"{k}-{structure.label}"), replace(context, progress=silent)
-        runs = challenge(table.search, entry.run, problem.data, quiet.rng) * settings.search
+        runs = (
+            challenge(table.search, entry.run, problem.data, quiet.rng) if settings.search else []
+        )
         try:
             candidate = finish_best(problem, entry.key, runs or entry.runs, is_whole, own, quiet)
         except CollapseError:
             return problem.candidate(entry.key, Status.COLLAPSED, SINGULAR)
         candidate = polished(problem, candidate) if entry.key in wanted else candidate
-        if (run := candidate.run) and entry in excused and run.count_outlying():
+        if (run := candidate.run) and entry in outlying and run.count_outlying():
             return candidate.stopped(run.result.stop)
         is_cut = run and run.result.stop is Stop.ITERATION_LIMIT and run.is_sound
         if is_cut and settings.max_iter < problem.settings.max_iter:

@@ -8,8 +8,6 @@ from collections import Counter
 from dataclasses import replace
 from itertools import islice
 
-import numpy as np
-
 from miscela.budget import SEARCHING
 from miscela.covariance import Structure
 from miscela.fitting.candidates import Key
@@ -17,15 +15,16 @@ from miscela.fitting.search.search import LAST_RESORT, SAME_OPTIMUM
 from miscela.fitting.selection.neighbours import own_starts, reshape, resize
 from miscela.fitting.selection.table import Entry, Table
 
-_PAST_THE_CHOICE = 2  # groups, at which an open fit table ends
+_PAST_THE_CHOICE = 2  # groups that are tried beyond the leader's, and shown in an open fit table
 
 
 def improve(table: Table, every_count: bool) -> None:
     """`every_count` gives the full search to each row of the fit table too."""
     context, shared = table.context, dict[tuple[Entry, object], float]()
+    searched_alone = set[Key]()
     while table.entries and context.budget.allows("comparing the leaders", SEARCHING):
         context.progress("Comparing", len(table.searched), None)
-        leaders = _leaders(table)
+        leaders, rows = _leaders(table), table_rows(table) if every_count else []
         due = (
             (entry, step)
             for entry in leaders
@@ -43,8 +42,13 @@ def improve(table: Table, every_count: bool) -> None:
                 step(table, entry)
         elif table.converge(_first_entries(table) if table.is_exhaustive else leaders):
             continue
-        elif table.problem.settings.search and (keys := _unsearched(table, leaders, every_count)):
-            _search(table, keys[0], table.rng, every_count and keys[0] in table_rows(table))
+        elif not table.problem.settings.search:
+            return
+        elif key := _unsearched(table, leaders) or next(
+            (key for key in rows if key not in searched_alone), None
+        ):
+            _search(table, key, key in rows)
+            searched_alone |= {key} & {*rows}
         else:
             return
 
@@ -52,11 +56,9 @@ def improve(table: Table, every_count: bool) -> None:
 def _further(table: Table, leader: Key) -> list[Key]:
     """The leader's structure with a few more components, since one more may not be enough."""
     problem, (k, structure) = table.problem, leader
-    most = (
-        k + _PAST_THE_CHOICE
-        if k >= problem.counts[-1]
-        else min(k + _PAST_THE_CHOICE, problem.counts[-1])
-    )
+    most = k + _PAST_THE_CHOICE
+    if k < problem.counts[-1]:
+        most = min(most, problem.counts[-1])
     keys = [Key(count, structure) for count in range(k, most + 1) if problem.allows(count)]
     return [key for key in keys if key not in table.started and problem.can_fit(key)]
 
@@ -71,8 +73,10 @@ def _leaders(table: Table) -> list[Entry]:
 
     in_turn = sorted(leaders, key=place_in_its_structure)[: table.effort.contenders]
     ahead = (x for x in table.ranked() if x.cost < leaders[0].cost)
-    ahead = (x for x in ahead if table.is_exhaustive or not x.run.collapsed)
-    return [*in_turn, *islice(ahead, table.effort.searched // (2 - table.is_exhaustive))]
+    if table.is_exhaustive:
+        return [*in_turn, *islice(ahead, table.effort.searched)]
+    spurious = (x for x in ahead if not x.run.collapsed)
+    return [*in_turn, *islice(spurious, table.effort.searched // 2)]
 
 
 def table_rows(table: Table) -> list[Key]:
@@ -91,21 +95,19 @@ def _first_entries(table: Table) -> list[Entry]:
     return [each for key in table.listed() for each in table.of(key)[:1]]
 
 
-def _unsearched(table: Table, leaders: list[Entry], every_count: bool) -> list[Key]:
+def _unsearched(table: Table, leaders: list[Entry]) -> Key | None:
     """A margin means little unless the runner-up was searched as well as the winner."""
     keys = [each.key for each in leaders[: None if table.is_exhaustive else table.effort.searched]]
-    rest = table.ranked()
-    keys += [each.key for each in rest if each.key.n_components != keys[0].n_components][:1]
-    keys += table_rows(table) if every_count else []
-    return [key for key in keys if key not in table.searched]
+    keys += [x.key for x in table.ranked() if x.key.n_components != keys[0].n_components][:1]
+    return next((key for key in keys if key not in table.searched), None)
 
 
-def _search(table: Table, key: Key, rng: np.random.Generator, is_row: bool) -> None:
+def _search(table: Table, key: Key, is_row: bool) -> None:
     outlying = [each for each in table.outlier_fits() if each.key == key]
     search = replace(table.search, handicap=0.0 if outlying else LAST_RESORT)
-    is_spared = is_row or table.is_exhaustive
-    threshold = -math.inf if is_spared else table.threshold(key, table.ranked()[0])
+    runs_on = is_row or table.is_exhaustive
+    threshold = -math.inf if runs_on else table.threshold(key, table.ranked()[0])
     model, known = table.problem.model(key), [each.run for each in outlying or table.of(key)[:1]]
-    runs = search.best_optima(model, key.n_components, rng, known, threshold, is_alone=is_row)
+    runs = search.best_optima(model, key.n_components, table.rng, known, threshold, is_row)
     table.searched[key] = [run.objective for run in runs]
     table.add(key, runs)

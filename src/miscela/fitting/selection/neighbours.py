@@ -6,7 +6,14 @@ from itertools import chain, islice
 from miscela.covariance import Structure
 from miscela.fitting.candidates import Key
 from miscela.fitting.search import moves
-from miscela.fitting.search.starts import Start, at, fresh, from_memberships, particular, unnumbered
+from miscela.fitting.search.starts import (
+    Start,
+    at,
+    fresh,
+    from_memberships,
+    model_specific,
+    unnumbered,
+)
 from miscela.fitting.selection.table import Entry, Table
 
 _CHANCE_GAIN = 0.8  # Wilks: a needless parameter adds 1 to twice the log-likelihood, on average
@@ -40,7 +47,7 @@ def own_starts(table: Table, keys: list[Key], breadth: int) -> dict[Key, Iterato
     for key in keys:
         smaller = _best_of(table, key._replace(n_components=key.n_components - 1))
         splits = [islice(moves.splits(views, x.run.model, x.run.params), breadth) for x in smaller]
-        own = list(particular(views, table.problem.model(key), key.n_components, rng))
+        own = list(model_specific(views, table.problem.model(key), key.n_components, rng))
         starts[key] = chain(*splits, own, shared)
     table.started.update(keys)
     return starts
@@ -66,7 +73,7 @@ def lend(table: Table, entry: Entry, structures: Iterable[Structure]) -> None:
             table.skipped[key] = reason
             continue
         is_new = key not in table.tried and key.structure.n_factors
-        own = particular(views, problem.model(key), k, table.rng) if is_new else ()
+        own = model_specific(views, problem.model(key), k, table.rng) if is_new else ()
         table.try_starts({key: chain([start], own)})
 
 

@@ -1,4 +1,4 @@
-"""From a problem to its fit: the one place where the number of components is chosen."""
+"""From a problem to its fit: where the number and the structure of components are chosen."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -28,6 +28,7 @@ from miscela.fitting.selection.heldout import cross_validate
 from miscela.fitting.selection.improvement import improve, table_rows
 from miscela.fitting.selection.rounding import fits_of_the_rounding
 from miscela.fitting.selection.table import Table
+from miscela.fitting.settings import Settings
 
 _WIDENING = 8
 _COMPARISON_ROWS = 20_000
@@ -41,7 +42,7 @@ def select(problem: Problem, context: Context, every_count: bool = False) -> Fit
     """
     settings, last = problem.settings, Key(problem.counts[-1], next(iter(problem.structures)))
     if not settings.open_ended and len(problem.counts) * len(problem.structures) == 1:
-        return fit_alone(problem, last, context)
+        return _fit_alone(problem, last, settings, context)
     search, wider = _searches(problem, last, max(_COMPARISON_ROWS, problem.sample_size), context)
     table = Table(problem, search, context)
     ascend(table)
@@ -68,13 +69,19 @@ def select(problem: Problem, context: Context, every_count: bool = False) -> Fit
     rival = (
         problem.candidate(rivals[0].key, Status.SPURIOUS).faulted(rivals[0].run) if rivals else None
     )
-    fit = _concluded(problem, best, candidates, table.searched.get(best.key, []), rival)
+    fit = _concluded(problem, best, candidates, table.ends(best.key, best.is_sound), rival)
     return replace(fit, searched_counts=[key.n_components for key in rows])
 
 
-def fit_alone(problem: Problem, key: Key, context: Context) -> Fit:
+def with_one_fewer(problem: Problem, key: Key, context: Context) -> Candidate:
+    """A candidate's neighbour, fitted only for comparison, and so without the checkpoint."""
+    fewer = key._replace(n_components=key.n_components - 1)
+    return _fit_alone(problem, fewer, replace(problem.settings, checkpoint=None), context).chosen
+
+
+def _fit_alone(problem: Problem, key: Key, settings: Settings, context: Context) -> Fit:
     """The fit of one candidate: from a given start, from plain ones, or by the search."""
-    settings, data, rng, k = problem.settings, problem.data, context.rng, key.n_components
+    data, rng, k = problem.data, context.rng, key.n_components
     model, objectives = problem.model(key), []
     if settings.search and not (settings.resume or settings.start or settings.held - {"weights"}):
         context.progress("Searching", 0, None)

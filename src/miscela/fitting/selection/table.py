@@ -17,7 +17,7 @@ from miscela.fitting.effort import Effort
 from miscela.fitting.problem import Problem
 from miscela.fitting.run import Run
 from miscela.fitting.sample import Sample
-from miscela.fitting.search.search import CAREFUL, SHORT, Search
+from miscela.fitting.search.search import CAREFUL, SAME_OPTIMUM, SHORT, Search
 from miscela.fitting.search.starts import Start
 
 SINGULAR = "a covariance matrix became singular"
@@ -109,6 +109,12 @@ class Table:
             return described(Status.COLLAPSED, SINGULAR)
         return described(Status.SCREENED_OUT, self.skipped.get(key, "not tried in the time limit"))
 
+    def ends(self, key: Key, is_sound: bool) -> list[float]:
+        """Where its starts led, the best first. A neighbour's can come later, and do better."""
+        ends, entry = self.searched.get(key, []), self.entries.get((key, is_sound))
+        is_bettered = entry and ends and entry.run.objective > ends[0] + SAME_OPTIMUM
+        return [entry.run.objective, *ends] if entry and is_bettered else ends
+
     def threshold(self, key: Key, leader: Entry | None) -> float:
         """The objective that would bring a candidate within reach of the leader."""
         least = leader.cost if leader else math.inf
@@ -154,8 +160,8 @@ class Table:
         tasks: dict[Key, Callable[[], list[Run]]] = {}
         for key, own in starts.items():
             # A new component can be slow to take hold, so the leader's structure is given time.
-            is_spared = self.is_exhaustive or (leader and leader.key.structure == key.structure)
-            threshold = -math.inf if is_spared else self.threshold(key, leader)
+            runs_on = self.is_exhaustive or (leader and leader.key.structure == key.structure)
+            threshold = -math.inf if runs_on else self.threshold(key, leader)
             if sound := self.entries.get((key, True)):
                 threshold = max(threshold, sound.run.penalised_objective)
             tasks[key] = partial(self.search.runs, self.problem.model(key), own, SHORT, threshold)
