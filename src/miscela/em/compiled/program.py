@@ -46,6 +46,7 @@ class Program(ABC):
         self._steps, self._address = steps, address_of(steps, SIGNATURE)
         self._integers, self._numbers = integers, numbers
         self.n_params, self.width = n_params, n_params + n_stats + 1
+        self._no_stats = np.zeros(n_stats + 1)
         self._sizes = n_params, n_moves, depth_for(n_plain_moves, self.width)
 
     @abstractmethod
@@ -67,12 +68,8 @@ class Program(ABC):
 
     def pack(self, weights: Floats, components: Any) -> Floats | None:
         """None if the components lack something that the steps need."""
-        arrays = self.arrays(components)
-        if len(weights) + sum([array.size for array in arrays]) != self.n_params:
-            return None
-        state = np.empty(self.width)
-        np.concatenate((weights, *arrays), axis=None, out=state[: self.n_params])
-        return state
+        state = np.concatenate((weights, *self.arrays(components), self._no_stats), axis=None)
+        return state if len(state) == self.width else None
 
     def bind(self, rows: Fixed) -> Data:
         return *rows, self._integers, self._numbers

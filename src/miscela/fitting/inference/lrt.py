@@ -6,7 +6,7 @@ p-value is the share of such replicates, with the real data as one, in which k g
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from itertools import islice, product
 
 import numpy as np
@@ -35,10 +35,11 @@ LEVEL = 0.05
 
 _REPLICATES = 199, 999, 999  # at each effort
 _BATCH = 25  # replicates that share a generator and a thread
-_FEWEST_ROUNDS, _MOST_ROUNDS = 3, 24
+_FEWEST_ROUNDS, _MOST_ROUNDS = 2, 24
 _CHEAP_PASS = 50_000  # multiplications
 _TESTING = 0.9  # of a time limit
-_SHORT, _CAREFUL, _FINAL = Limits(0.1, 30), Limits(0.02, 300), Limits(0.01, 1_000)
+_BRIEF, _SHORT = Limits(0.1, 5), Limits(0.1, 30)
+_CAREFUL, _FINAL = Limits(0.05, 100), Limits(0.01, 1_000)
 _HOPED_GAIN, _CLOSE = 5.0, 0.3  # in log-likelihood
 _SETTINGS, _NO_LIMIT = Settings(), Budget()
 
@@ -53,7 +54,7 @@ class _Tally:
     plan: Plan
     enough: int | None
     """Replicates that reach the gain, after which it ends (Besag and Clifford, 1991)."""
-    outcomes: list[bool] = field(default_factory=list)
+    n_done: int = 0
     n_reached: int = 0
 
     @property
@@ -62,14 +63,14 @@ class _Tally:
 
     def add(self, outcome: bool | None) -> None:
         if outcome is not None and not self.is_settled:
-            self.outcomes.append(outcome)
+            self.n_done += 1
             self.n_reached += outcome
 
     @property
     def p_value(self) -> float | None:
         if self.is_settled:
-            return self.n_reached / len(self.outcomes)
-        n = len(self.outcomes) + 1
+            return self.n_reached / self.n_done
+        n = self.n_done + 1
         return (self.n_reached + 1) / n if n * LEVEL >= 1 else None
 
 
@@ -95,11 +96,11 @@ def likelihood_ratios(fit: Fit, context: Context) -> dict[int, LikelihoodRatio]:
     batches = list(product(range(0, n_replicates, _BATCH), tallies))
 
     def outcomes(batch: tuple[int, int]) -> tuple[int, list[bool | None]]:
-        (first, k), rng, found = batch, np.random.default_rng([seed, *batch]), []
+        first, k = batch
+        tally, rng, found = tallies[k], np.random.default_rng([seed, *batch]), []
         for _ in range(min(_BATCH, n_replicates - first)):
-            if tallies[k].is_settled or not budget.allows("more replicates of the test", _TESTING):
+            if tally.is_settled or not budget.allows("more replicates of the test", _TESTING):
                 break
-            tally = tallies[k]
             found.append(reaches(tally.draw(rng), tally.null, tally.gain, tally.plan, rng))
         return k, found
 
@@ -108,13 +109,13 @@ def likelihood_ratios(fit: Fit, context: Context) -> dict[int, LikelihoodRatio]:
     for k, found in in_order(outcomes, wanted, threads):
         for outcome in found:
             tallies[k].add(outcome)
-        done = (n_replicates if x.is_settled else len(x.outcomes) for x in tallies.values())
+        done = (n_replicates if x.is_settled else x.n_done for x in tallies.values())
         context.progress("Testing", sum(done), n_replicates * len(tallies))
     return {
         k: LikelihoodRatio(
             2 * max(more.log_likelihood - fewer.log_likelihood, 0.0),
             tallies[k].p_value,
-            len(tallies[k].outcomes),
+            tallies[k].n_done,
         )
         for k, (fewer, more) in pairs.items()
     }
@@ -131,37 +132,46 @@ def reaches(
     search = Search(Views(sample, model), sample.rows, _SETTINGS, _NO_LIMIT)
     if not (nulls := search.runs(model, [at(truth)], plan.careful)):
         return None
-    base, starts = search.score(nulls[0]), newcomers(search.views, model, nulls[0].params, rng)
+    while (more := _enlarged(search, nulls[0], gain, plan, rng)) and len(truth.weights) > 1:
+        # The larger fit can show a better optimum of the smaller, from which the search goes on.
+        base, reduced = search.score(nulls[0]), removals(sample, model, more.params)
+        nulls = search.runs(model, map(at, reduced), plan.careful, base)
+        is_better = nulls and search.score(nulls[0]) > base + plan.careful.gap
+        if not is_better or _leads_by(gain, more, nulls[0], search):
+            break
+    return more is not None or gain <= 0
+
+
+def _enlarged(
+    search: Search, null: Run, gain: float, plan: Plan, rng: np.random.Generator
+) -> Run | None:
+    """A run with one more component that gains as much, if one is found."""
+    model, base = null.model, search.score(null)
+    starts, goal = newcomers(search.views, model, null.params, rng), base + gain
     hopeless = base + (gain - _HOPED_GAIN) / 2  # further starts seldom double a gain
-    first = search.runs(model, islice(starts, plan.round_size), plan.short, hopeless - _HOPED_GAIN)
-    runs = search.explore(model, starts, rng, plan, first, hopeless, base + gain)
-    if not (runs and _leads_by(gain, runs[0], nulls[0], search)):
-        return gain <= 0
-    # The larger fit can show a better optimum of the smaller model.
-    reduced = removals(sample, model, runs[0].params) if len(truth.weights) > 1 else ()
-    fewer = search.runs(model, map(at, reduced), _CAREFUL, base)
-    return all(_leads_by(gain, runs[0], each, search) for each in fewer[:1])
+    first_starts = islice(starts, plan.round_size)
+    first = search.runs(model, first_starts, plan.short, hopeless - _HOPED_GAIN, goal)
+    runs = search.explore(model, starts, rng, plan, first, hopeless, goal)
+    return runs[0] if runs and _leads_by(gain, runs[0], null, search) else None
 
 
 def _leads_by(gain: float, more: Run, fewer: Run, search: Search) -> bool:
     """Where it is close, both go on to their optima without the floor, unless they collapse."""
-    lead = _log_likelihood(more) - _log_likelihood(fewer)
-    floor_loss = float(more.counts.sum()) * more.model.family.narrowness(more.params.components)
-    if abs(lead - gain) < _CLOSE + floor_loss:
-        exact = (
-            search.runs(x.model.without_floor(), [at(x.params)], _FINAL) for x in (more, fewer)
-        )
-        more, fewer = (
-            own[0] if own and not own[0].collapsed else run
-            for own, run in zip(exact, (more, fewer), strict=True)
-        )
-        lead = _log_likelihood(more) - _log_likelihood(fewer)
-    return max(lead, 0.0) >= gain
+
+    def exact(run: Run) -> Run:
+        unfloored = search.resume(replace(run, model=run.model.without_floor()), _FINAL)
+        return run if unfloored.collapsed else unfloored
+
+    floor_loss = more.counts.sum() * more.model.family.narrowness(more.params.components)
+    if abs(_gain(more, fewer) - gain) < _CLOSE + floor_loss:
+        more, fewer = exact(more), exact(fewer)
+    return _gain(more, fewer) >= gain
 
 
-def _log_likelihood(run: Run) -> float:
+def _gain(more: Run, fewer: Run) -> float:
     """A narrow component gains nothing by being so."""
-    return run.result.log_likelihood - run.verdict.penalty
+    penalties = more.verdict.penalty - fewer.verdict.penalty
+    return max(more.result.log_likelihood - fewer.result.log_likelihood - penalties, 0.0)
 
 
 def _pairs(fit: Fit, context: Context) -> Iterator[tuple[int, tuple[Candidate, Candidate]]]:
@@ -185,7 +195,8 @@ def _tally(
     plan = Plan(
         n_rounds * budget.pick(1, 1, 3),
         min(fewer.n_components, 3) + 2,
-        _SHORT,
+        # A newcomer with no spread of its own shows at once what it is worth.
+        _BRIEF if n_rounds == _FEWEST_ROUNDS else _SHORT,
         _CAREFUL,
         n_returns=4,
     )
@@ -194,7 +205,7 @@ def _tally(
     is_cheap = work <= _CHEAP_PASS and model.program(k, problem.block)
     # With so many, all the replicates could not bring p down to the level.
     enough = round(LEVEL * (n_replicates + 1))
-    # As a replicate's fits are judged: a narrow component gains nothing by being so.
+    # The candidates' log-likelihoods are of all the rows, which their runs' need not be.
     penalties = more.run.verdict.penalty - fewer.run.verdict.penalty
     gain = max(more.log_likelihood - fewer.log_likelihood - penalties, 0.0)
     stop = None if is_cheap else budget.pick(enough, enough, None)

@@ -50,8 +50,7 @@ def removals(
 def swaps(views: Views, run: Run) -> Iterator[Start]:
     """Each removal with each split, in order of the sum of their ranks."""
     opened: list[Iterator[Start]] = []
-    most = 1 if len(run.counts) == 2 else None  # a lone component gets all the rows either way
-    for reduced in islice(removals(views.sample, run.model, run.params), most):
+    for reduced in _distinct_removals(views.sample, run):
         opened.append(splits(views, run.model, reduced))
         for each in opened:
             yield from islice(each, 1)
@@ -68,28 +67,31 @@ def newcomers(
     (n, d), k = points.shape, len(params.weights)
     _, log_densities, _, memberships = model.assign(params, True, sample.block)
     before, lengths = np.asarray(memberships)[:, :k], np.vecdot(points, points)
+    transfers = np.eye(1, k + 1, k) - np.eye(k, k + 1)  # from each group to the new one
+    idle = before @ (np.eye(k, k + 1) + _TRACE * transfers)
+    transfers *= 1 - 2 * _TRACE
 
-    def taking(shares: Floats) -> Start:
-        after = np.empty((n, k + 1))
-        after[:, :k] = before - (taken := before * shares.clip(_TRACE, 1 - _TRACE))
-        after[:, k] = taken.sum(1)
-        return from_memberships(sample, after)
+    def taking(rows: NDArray[np.bool_], groups: slice = slice(None)) -> Start:
+        taken = before[:, groups] * rows[:, None]
+        return from_memberships(sample, idle + taken.dot(transfers[groups]))
 
     def about(centres: Integers, fewest: float, most: float) -> Start:
         """The rows about that centre where they are densest, beside what the fit expects."""
         last = min(int(fewest * (most / fewest) ** rng.random()), n) - 1
-        squares = lengths - 2 * points[centres] @ points.T
+        squares = lengths - (2 * points[centres]).dot(points.T)  # `@` is slow on one column
         edges = np.partition(squares, last)[:, last]
         radii = np.maximum(edges + lengths[centres], 1e-12)
         best = (d / 2 * np.log(radii) + log_densities[centres]).argmin()
-        return taking(1.0 * (squares[best] <= edges[best] + 1e-9)[:, None])
+        return taking(squares[best] <= edges[best] + 1e-9)
 
+    shares = before.T + 1e-300
+    shares /= shares.sum(1, keepdims=True)
     for misfit in cycle(log_densities.argsort()[:, None]):
         for group in rng.permutation(k)[:3].tolist():
-            scores, own = points @ rng.normal(size=d), before[:, group] + 1e-300
-            scores -= own @ scores / (total := own.sum())
-            cut = _OUTERMOST * rng.random() * rng.random() * (own @ scores**2 / total) ** 0.5
-            yield taking(np.outer(scores >= cut, np.arange(k) == group) * 1.0)
+            scores, own = points.dot(rng.normal(size=d)), shares[group]
+            scores -= own.dot(scores)
+            cut = _OUTERMOST * rng.random() * rng.random() * own.dot(scores * scores) ** 0.5
+            yield taking(scores >= cut, slice(group, group + 1))
         yield about(misfit, 1, _FEWEST_ROWS * d)
         yield about(rng.integers(n, size=_CENTRES), _FEWEST_ROWS, max(n / (k + 1), _FEWEST_ROWS))
 
@@ -100,10 +102,9 @@ def perturbations(views: Views, run: Run, rng: np.random.Generator) -> Iterator[
     Where rows are few for the parameters, each shapes its component enough to be held by it, and
     every way to place a few uncertain rows is an optimum of its own.
     """
-    sample, model, k = views.sample, run.model, len(run.counts)
+    sample, k = views.sample, len(run.counts)
     memberships, n = memberships_in(run, sample)[1], len(sample)
-    reduced = islice(removals(sample, model, run.params), 1 if k == 2 else None)
-    renewals = cycle(newcomers(views, model, each, rng) for each in reduced)
+    renewals = cycle(newcomers(views, run.model, x, rng) for x in _distinct_removals(sample, run))
     for kept in cycle(_KEPT):
         yield from_memberships(sample, memberships * np.where(rng.random((n, 1)) < kept, 1, 1e-3))
         for renewal in islice(renewals, 1):
@@ -147,6 +148,11 @@ def removal_losses(assignment: Assignment, sample: Sample, params: MixtureParams
     of_members = np.bincount(assignment.groups % size, beyond_share, size)[:-1]
     losses: Floats = of_members + weights.sum() * (shares + np.log(np.maximum(1 - shares, 1e-15)))
     return losses
+
+
+def _distinct_removals(sample: Sample, run: Run) -> Iterator[MixtureParams]:
+    """A lone component gets all the rows, whichever of two is left."""
+    return islice(removals(sample, run.model, run.params), 1 if len(run.counts) == 2 else None)
 
 
 def _on_own_axes(view: Floats, weights: Floats, groups: Integers, k: int) -> Floats:

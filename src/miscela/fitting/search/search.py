@@ -88,8 +88,9 @@ class Search:
         starts: Iterable[Start],
         limits: Limits = SHORT,
         threshold: float = -math.inf,
+        goal: float = math.inf,
     ) -> list[Run]:
-        """A run from each start that does not break down, the best first.
+        """A run from each start that does not break down, until one meets `goal`, the best first.
 
         One ends early if it cannot keep up with `threshold` and with the runs before it.
         """
@@ -97,14 +98,16 @@ class Search:
             limits = limits._replace(max_iter=self.settings.max_iter)
         runs: list[Run] = []
         for start in starts:
-            if runs and runs[-1].objective > threshold:
-                threshold = max(threshold, self.score(runs[-1]) - SAME_OPTIMUM)
             try:
                 run = run_em(model, start(model), self.rows, limits, threshold)
             except CollapseError:
                 continue
             if math.isfinite(run.result.log_likelihood):
                 runs.append(run)
+                if run.objective > threshold:
+                    if (score := self.score(run)) >= goal:
+                        break
+                    threshold = max(threshold, score - SAME_OPTIMUM)
         return self.rank(runs) if len(runs) > 1 else runs
 
     def resume(self, run: Run, limits: Limits = CAREFUL, threshold: float = -math.inf) -> Run:
@@ -148,7 +151,7 @@ class Search:
         best, n_returns, latest = -math.inf, 0, self.rank(first_round)
         for turn in range(plan.n_rounds):
             if turn:
-                latest = self.runs(model, islice(starts, plan.round_size), plan.short)
+                latest = self.runs(model, islice(starts, plan.round_size), plan.short, goal=goal)
             if not latest:
                 continue
             optimum = self.resume(latest[0], plan.careful, threshold)

@@ -36,7 +36,8 @@ class Views:
     @cached_property
     def standardised(self) -> Floats:
         """In standard deviations. It is the quickest to make, and the least robust."""
-        points = self.raw if self.sample.block.has_missing else np.nan_to_num(self._points)
+        points = self.raw if self.sample.block.has_missing else self._points
+        points = np.where(np.isnan(points), 0.0, points)
         centred = points - self._shares @ points
         view: Floats = centred / (self._spread(centred) + 1e-300)
         return view
