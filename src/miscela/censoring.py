@@ -61,3 +61,11 @@ def exact_range(cells: Floats) -> tuple[Floats, Floats]:
     limits, beyond, above = at_limits(cells), is_censored(cells), is_above(cells.astype(np.float64))
     low = np.max(limits, 0, where=beyond & ~above, initial=-np.inf)
     return low, np.min(limits, 0, where=beyond & above, initial=np.inf)
+
+
+def within(values: Floats, limits: tuple[Floats, Floats] | None) -> Floats:
+    """The values, with those beyond the limits censored."""
+    if limits is None:
+        return values
+    sides = (values > limits[1]).astype(int) - (values < limits[0])
+    return censored(values.clip(*limits), sides)

@@ -16,7 +16,7 @@ from miscela.budget import Budget
 from miscela.context import Context
 from miscela.data.inputs import as_rows
 from miscela.fitting.inference import lrt
-from miscela.fitting.problem import Problem, within
+from miscela.fitting.problem import Problem
 from miscela.fitting.selection.select import select
 from miscela.fitting.settings import Settings
 from miscela.fitting.support import UNSUPPORTED_OPTIONS, limits_of
@@ -93,7 +93,7 @@ def test_new_values_are_censored_where_the_real_ones_were():
         np.array([[0.5, 3], [2, 9], [4, 1]]), np.array([[-1, 0], [0, 1], [0, 0]])
     )
     limits = limits_of(cells, as_rows(np.ones((1, 2))).columns)
-    drawn = within(np.array([[0.1, -5], [70, 10]]), limits)
+    drawn = censoring.within(np.array([[0.1, -5], [70, 10]]), limits)
     assert_array_equal(drawn, [[cells[0, 0], -5], [70, cells[1, 1]]])
 
 

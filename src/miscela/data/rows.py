@@ -53,6 +53,9 @@ class Rows(Source[Block]):
     def take(self, indices: Integers) -> Block:
         """The rows at these rising positions among the used rows, as NumPy arrays."""
 
+    def take_all(self) -> Block:
+        return self.take(np.arange(self.census.n_used))
+
     @property
     def only_block(self) -> Block | None:
         """The one block that `sum` passes, if there is just one and it is at hand."""
@@ -69,7 +72,7 @@ class Rows(Source[Block]):
         """
         census = self.census
         if census.n_used <= size:
-            return self.take(np.arange(census.n_used))
+            return self.take_all()
         chosen = rng.choice(census.n_used, size, replace=False, shuffle=False)
         if census.n_labelled:
             limit = max(size // (_LABELLED_SHARE * (census.highest_label + 1)), 1)

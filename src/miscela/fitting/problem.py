@@ -47,7 +47,7 @@ class Problem:
         """Each with the name that the user gave it."""
         check_support(settings, self.responses, self.structures)
         self._n_covarying = count_covarying(families_of(settings.families, self.responses.columns))
-        self._models: dict[Key, tuple[MixtureEM, int]] = {}
+        self._models: dict[Key, MixtureEM] = {}
         self._prepare(rng)
 
     @property
@@ -71,10 +71,10 @@ class Problem:
 
     def model(self, key: Key) -> MixtureEM:
         """With the variance floor, which comes off when a fit is finished."""
-        return self._made(key)[0]
+        return self._models.get(key) or self._models.setdefault(key, self._build(key))
 
     def count_parameters(self, key: Key) -> int:
-        return self._made(key)[1]
+        return self.model(key).count_parameters(key.n_components)
 
     def pass_work(self, key: Key) -> int:
         """About the multiplications of an iteration on the sample."""
@@ -146,7 +146,7 @@ class Problem:
 
         def draw(rng: np.random.Generator) -> Replicate:
             rows = model.family.draw(components, bounds.searchsorted(rng.random(len(gaps))), rng)
-            rows = np.ascontiguousarray(within(rows, limits), np.float64)
+            rows = np.ascontiguousarray(censoring.within(rows, limits), np.float64)
             rows[gaps] = np.nan
             drawn = Block(rows, has_missing=has_gaps)
             drawn = Sample.of(drawn, self.data).block if has_repeats else drawn
@@ -157,13 +157,12 @@ class Problem:
     @cached_property
     def block(self) -> Block:
         """All the data, for a test, which takes only so much."""
-        return self.data.take(np.arange(self.data.census.n_used))
+        return self.data.take_all()
 
     @cached_property
     def limits(self) -> tuple[Floats, Floats] | None:
         """Of what can be measured in each column, if any cell is censored."""
-        responses = self.responses
-        return limits_of(responses.take(np.arange(responses.census.n_used)).rows, responses.columns)
+        return limits_of(self.responses.take_all().rows, self.responses.columns)
 
     def _prepare(self, rng: np.random.Generator) -> None:
         """Draw `sample`, on which the search runs."""
@@ -184,12 +183,6 @@ class Problem:
 
     def _build(self, key: Key) -> MixtureEM:
         return self._builder.model(*key)
-
-    def _made(self, key: Key) -> tuple[MixtureEM, int]:
-        if (made := self._models.get(key)) is None:
-            model = self._build(key)
-            made = self._models.setdefault(key, (model, model.count_parameters(key.n_components)))
-        return made
 
 
 @dataclass(frozen=True)
@@ -214,11 +207,3 @@ class Fit:
     def floored(self) -> MixtureEM:
         """The model to give `finish` for a refit."""
         return self.problem.model(self.chosen.key)
-
-
-def within(values: Floats, limits: tuple[Floats, Floats] | None) -> Floats:
-    """The values, with those beyond the limits censored."""
-    if limits is None:
-        return values
-    sides = (values > limits[1]).astype(int) - (values < limits[0])
-    return censoring.censored(values.clip(*limits), sides)

@@ -1,7 +1,7 @@
 """The one door to EM for a mixture, and the verdict on what comes out of it."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from miscela import em, policy
@@ -11,22 +11,17 @@ from miscela.data.rows import Rows
 from miscela.diagnostics import Status
 from miscela.em.acceleration import when_to_extrapolate
 from miscela.em.compiled.loop import LOOKAHEAD, WATCH_EVERY
-from miscela.em.compiled.program import TooNarrow
+from miscela.em.compiled.program import COLLAPSING
 from miscela.em.compiled.steps import fixed
 from miscela.em.result import Step, Stop
 from miscela.errors import CollapseError
 from miscela.families.base import Degeneracy
 from miscela.objectives.mixture import MixtureEM, MixtureParams
 from miscela.objectives.packed import PackedResult
-from miscela.progress import silent
 
 _UNSEEN_WORK = 2 * 10**9  # rows × state × iterations: under a second with no progress or Ctrl-C
 _FEWEST_UNSEEN = 100  # iterations; with fewer, too many runs would have to begin again in Python
-_COMPILED_STATUSES = None, None, Status.SPURIOUS, Status.COLLAPSED
-_COLLAPSING = (
-    "A component is collapsing onto tied or too few rows. Use reg_covar='auto', fewer components "
-    "or a simpler covariance_type."
-)
+_STATUSES = None, None, Status.SPURIOUS, Status.COLLAPSED  # by the code of a compiled verdict
 
 
 class Limits(NamedTuple):
@@ -53,12 +48,11 @@ class Run:
     result: em.Result | PackedResult
     row_weight: float = 1.0
     """The weight that counts as one row: less than one if weights were scaled down."""
-    _verdict: Verdict | None = field(default=None, init=False)
+    _verdict: Verdict | None = None
 
     @property
     def params(self) -> MixtureParams:
-        params: MixtureParams = self.result.params
-        return params
+        return self.result.params
 
     @property
     def objective(self) -> float:
@@ -91,11 +85,11 @@ class Run:
         if self._verdict is None:
             if isinstance(result := self.result, PackedResult):
                 code, penalty = result.program.judge(result.state, self.row_weight)
-                status = _COMPILED_STATUSES[code] or (Status.SPURIOUS if self._tiny else None)
+                status = _STATUSES[code] or (Status.SPURIOUS if self._tiny else None)
             else:
                 faults = self.faults
-                statuses = (x for x in _COMPILED_STATUSES[::-1] for y in faults if y.status is x)
-                status, penalty = next(statuses, None), sum(each.penalty for each in faults)
+                code = max((_STATUSES.index(each.status) for each in faults), default=0)
+                status, penalty = _STATUSES[code], sum(each.penalty for each in faults)
             self._verdict = Verdict(status, self.row_weight * penalty)
         return self._verdict
 
@@ -133,9 +127,7 @@ class Run:
 
     def with_result(self, result: em.Result) -> "Run":
         """The same fit in another order or with another history, and so with the same verdict."""
-        run = Run(self.model, result, self.row_weight)
-        run._verdict = self._verdict
-        return run
+        return replace(self, result=result)
 
     @property
     def _tiny(self) -> dict[int, float]:
@@ -162,10 +154,7 @@ def run_em(
     It ends early once its projected objective is below `threshold`, or the time of `context` is
     spent. Further options are those of `em.fit`. Raises `CollapseError` if it breaks down.
     """
-    (gap, max_iter, accelerate, narrowest), progress = (
-        limits,
-        context.progress if context else silent,
-    )
+    gap, max_iter, accelerate, narrowest = limits
     k, unit, block = len(start.weights), data.row_weight, None if options else data.only_block
     program = block and model.program(k, block)
     if block and program and (state := program.pack(start.weights, start.components)) is not None:
@@ -174,14 +163,12 @@ def run_em(
             weight = float(data.total_weight)
             warm_up, slow_rate = when_to_extrapolate(weight / unit, max_iter)
             pace = gap, most, warm_up if accelerate else most, slow_rate, threshold, narrowest
-            try:
-                outcome = program.fit(program.bind(fixed(block)), state, (weight, unit, *pace))
-            except TooNarrow:
-                raise CollapseError(_COLLAPSING) from None
+            outcome = program.fit(program.bind(fixed(block)), state, (weight, unit, *pace))
             result = PackedResult(program, k, state, *outcome)
             if most == max_iter or result.stop is not Stop.ITERATION_LIMIT:
-                for iteration in range(result.n_iter * (progress is not silent)):
-                    progress("Fitting", iteration + 1, None)
+                if context:
+                    for iteration in range(result.n_iter):
+                        context.progress("Fitting", iteration + 1, None)
                 return Run(model, result, unit)
     latest = -math.inf
 
@@ -190,11 +177,12 @@ def run_em(
         # A variance can shrink for hundreds of iterations before it is singular in floating point.
         is_watched = narrowest < math.inf and step.iteration % WATCH_EVERY == 0
         if is_watched and model.family.narrowness(step.params.components) > narrowest:
-            raise CollapseError(_COLLAPSING)
+            raise CollapseError(COLLAPSING)
         gain, latest = step.objective - latest, step.objective
-        progress("Fitting", step.iteration, None)
-        if context and not context.budget.allows("running EM until it converged"):
-            return True
+        if context:
+            context.progress("Fitting", step.iteration, None)
+            if not context.budget.allows("running EM until it converged"):
+                return True
         return latest + LOOKAHEAD * gain < threshold
 
     options |= {"gap": gap, "max_iter": max_iter, "accelerate": accelerate, "callback": is_to_end}

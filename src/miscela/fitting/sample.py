@@ -88,10 +88,6 @@ class Sample:
         return Sample(_distinct(block), self.columns, self.scale, is_whole=False)
 
 
-def worst_rows(data: Rows, misfit: Callable[[Block], Floats], count: int) -> "Worst":
-    return data.sum(partial(Worst.of, misfit, count))
-
-
 def weights_of(block: Block) -> Floats:
     return np.ones(len(block.rows)) if block.weights is None else block.weights
 

@@ -164,7 +164,7 @@ class StepwiseState:
 
 
 def _whole(data: Rows) -> Block:
-    block = data.take(np.arange(data.census.n_used))
+    block = data.take_all()
     labels = np.full(len(block.rows), -1) if block.labels is None else block.labels
     return block._replace(weights=weights_of(block), labels=labels)
 

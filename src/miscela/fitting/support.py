@@ -210,11 +210,7 @@ def limits_of(cells: Floats, columns: Columns) -> tuple[Floats, Floats] | None:
     """
     if not censoring.has_censored(cells):
         return None
-    values, is_censored = censoring.at_limits(cells), censoring.is_censored(cells)
-    is_above = is_censored & censoring.is_above(np.ascontiguousarray(cells))
-    is_below = is_censored & ~is_above
-    lows = np.max(values, 0, where=is_below, initial=-np.inf)
-    highs = np.min(values, 0, where=is_above, initial=np.inf)
+    values, (lows, highs) = censoring.at_limits(cells), censoring.exact_range(cells)
     slack = 1e-9 * abs(values)  # a limit keeps 11 digits
     for at in np.flatnonzero(((values + slack < lows) | (values - slack > highs)).any(0))[:1]:
         named = f"limits that vary, as those of {columns.describe(int(at))} do"

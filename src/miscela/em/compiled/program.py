@@ -19,9 +19,11 @@ Options = tuple[float, float, float, int, int, float, float, float]
 USUAL, NARROW, SPURIOUS, COLLAPSED = range(4)
 """The worst that is true of any component. To be as narrow as all the data is, is no fault."""
 
-
-class TooNarrow(Exception):
-    """A component passed the narrowness that the caller allowed."""
+COLLAPSING = (
+    "A component is collapsing onto tied or too few rows. Use reg_covar='auto', fewer components "
+    "or a simpler covariance_type."
+)
+"""Why a run ends once a component is narrower than its caller allows."""
 
 
 class Program(ABC):
@@ -88,5 +90,5 @@ class Program(ABC):
         if stop == loop.FAILED:
             raise self.collapse(code)
         if stop == loop.TOO_NARROW:
-            raise TooNarrow
+            raise CollapseError(COLLAPSING)
         return trace, loop.STOPS[stop], n_passes

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from miscela.arrays import Integers
+from miscela.censoring import within
 from miscela.covariance import Structure
 from miscela.data.rows import Rows
 from miscela.families.base import EMFamily
@@ -15,7 +16,7 @@ from miscela.fitting.build import ModelBuilder
 from miscela.fitting.candidates import Candidate, Key
 from miscela.fitting.columns import families_of
 from miscela.fitting.conditional.data import ConditionalData
-from miscela.fitting.problem import Problem, Replicate, within
+from miscela.fitting.problem import Problem, Replicate
 from miscela.fitting.run import Limits, Run, run_em
 from miscela.fitting.sample import Sample
 from miscela.fitting.settings import Settings

@@ -134,7 +134,7 @@ def _checked_priors(priors: Any, n_classes: int) -> Floats:
 
 def _fit_each_class(classes: Classes) -> list[Fit]:
     data, fits = classes.data, []
-    whole = data.take(np.arange(data.census.n_used))
+    whole = data.take_all()
     for label, name in enumerate(classes.names):
         rows, weights, *_ = blocks.select(whole, np.flatnonzero(whole.labels == label))
         own = MemoryRows(rows, weights, None, data.columns, data.threads)

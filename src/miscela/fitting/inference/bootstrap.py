@@ -21,6 +21,7 @@ from miscela.errors import CollapseError
 from miscela.fitting.finish import finish
 from miscela.fitting.run import Run
 from miscela.fitting.sample import Sample, weights_of
+from miscela.fitting.search.moves import memberships_in
 from miscela.fitting.settings import Settings
 from miscela.objectives.mixture import MixtureParams
 
@@ -51,37 +52,31 @@ def bootstrap(fit: Run, data: Rows, settings: Settings, context: Context) -> Boo
         block, size = Sample.of(drawn, data).block, round(data.total_weight / data.row_weight)
         worth, chances = np.ones(len(block.rows)), weights_of(block) / weights_of(block).sum()
     # A fit that needed the variance floor keeps it and others do without, so that all are alike.
-    model = fit.model
+    model, sample = fit.model, Sample(block, data.columns, 1.0, is_whole=False)
 
     def refit(copies: Floats, start: Run) -> Run:
         rows = MemoryRows(block.rows, copies * worth, block.labels, data.columns)
         return finish(model, start.params, rows, settings, collapsed=fit.is_floored)
 
-    def memberships(run: Run) -> Floats:
-        shares = np.asarray(model.assign(run.params, True, block).memberships)
-        return shares[:, : len(run.params.weights)]
-
     centre = fit if len(drawn.rows) == data.census.n_used else refit(size * chances, fit)
-    reference = memberships(fit) * (chances * worth)[:, None]
+    reference = memberships_in(fit, sample)[1] * (chances * worth)[:, None]
 
     def matched(run: Run) -> MixtureParams:
-        return model.select(run.params, match_groups(reference, memberships(run)))
+        return model.select(run.params, match_groups(reference, memberships_in(run, sample)[1]))
 
     affordable = budget.pick(0, _WORK / (len(worth) * n_parameters), _MOST_REFITS)
     n_refits = int(np.clip(affordable, _FEWEST_REFITS, _MOST_REFITS))
-    refits, n_failed = [], 0
-    for done in range(n_refits):
+    refits, n_tried = [], 0
+    for _ in range(n_refits):
         if not budget.allows("more refits for the intervals"):
             break
-        context.progress("Resampling", done, n_refits)
-        run = None
+        context.progress("Resampling", n_tried, n_refits)
+        n_tried += 1
         with suppress(CollapseError):
             run = refit(rng.multinomial(size, chances).astype(np.float64), centre)
-        if run and run.result.converged:
-            refits.append(matched(run))
-        else:
-            n_failed += 1
-    return Bootstrap(matched(centre), refits, n_failed)
+            if run.result.converged:
+                refits.append(matched(run))
+    return Bootstrap(matched(centre), refits, n_tried - len(refits))
 
 
 def match_groups(reference: Floats, memberships: Floats) -> Integers:

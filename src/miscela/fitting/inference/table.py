@@ -11,6 +11,7 @@ import numpy as np
 from miscela.arrays import Floats
 from miscela.budget import Budget
 from miscela.context import Context
+from miscela.data.rows import Rows
 from miscela.diagnostics import Status
 from miscela.fitting.candidates import Candidate, Key, choose
 from miscela.fitting.inference.patterns import MOST_CATEGORIES, GoodnessOfFit, Patterns, Residual
@@ -78,11 +79,9 @@ def is_worth_searching(problem: Problem, budget: Budget) -> bool:
 def fits_by_count(fit: Fit) -> dict[int, Candidate]:
     """Those that were searched for the table, or else the selection's best of any structure."""
     structure, criterion = fit.chosen.structure, fit.problem.settings.criterion
-    fits = {}
-    for k in fit.searched_counts or sorted({each.n_components for each in fit.candidates}):
-        own = [each for each in fit.candidates if each.n_components == k]
-        own = [each for each in own if each.structure == structure or not fit.searched_counts]
-        fits[k] = choose(own, criterion)
+    rivals = [x for x in fit.candidates if x.structure == structure or not fit.searched_counts]
+    counts = fit.searched_counts or sorted({x.n_components for x in rivals})
+    fits = {k: choose([x for x in rivals if x.n_components == k], criterion) for k in counts}
     return fits | {fit.chosen.n_components: fit.chosen}
 
 
@@ -154,7 +153,7 @@ class _RowMaker:
     @cached_property
     def _block(self) -> Block:
         data = self.problem.data
-        return data.sample(_affordable_rows(len(data.columns)), self.rng)
+        return data.sample(_affordable_rows(data), self.rng)
 
     @cached_property
     def _patterns(self) -> Patterns | None:
@@ -163,16 +162,15 @@ class _RowMaker:
             return None
         kept = sorted(self.fit.model._tables)
         sizes = [len(data.columns.categories[at] or ()) for at in kept]
-        is_large = data.census.n_used > _affordable_rows(len(data.columns))
+        is_large = data.census.n_used > _affordable_rows(data)
         if len(kept) < 2 or sum(sizes) > MOST_CATEGORIES or is_large:
             return None
-        every = np.arange(data.census.n_used)
-        block = self._block if data is self.problem.data else data.take(every)
+        block = self._block if data is self.problem.data else data.take_all()
         sample = Sample.of(Block(block.rows[:, kept], block.weights), data)
         names = [data.columns.names[at] for at in kept]
         codes = np.ascontiguousarray(sample.block.rows)
         return Patterns(codes, sample.weights * data.row_weight, names, sizes)
 
 
-def _affordable_rows(n_columns: int) -> int:
-    return min(_MOST_ROWS, _MOST_CELLS // n_columns)
+def _affordable_rows(data: Rows) -> int:
+    return min(_MOST_ROWS, _MOST_CELLS // len(data.columns))

@@ -11,7 +11,7 @@ from miscela.arrays import Floats
 from miscela.data.rows import Rows
 from miscela.fitting.kmeans import partition
 from miscela.fitting.run import Limits, Run
-from miscela.fitting.sample import Sample, worst_rows
+from miscela.fitting.sample import Sample, Worst
 from miscela.fitting.search import moves
 from miscela.fitting.search.search import SHORT, Plan, Search
 from miscela.fitting.search.starts import at, from_groups, pilot
@@ -31,7 +31,7 @@ def with_rare_rows(
     """The sample of `views` and any others, each with the rows that a pilot fit explains worst."""
     model = views.model
     misfit = partial(_misfit, model, from_groups(views.sample, pilot(views, k, rng), k)(model))
-    worst = worst_rows(data, misfit, _RARE_ROWS)
+    worst = data.sum(partial(Worst.of, misfit, _RARE_ROWS))
     return [sample.including(worst, misfit) for sample in (views.sample, *others)]
 
 

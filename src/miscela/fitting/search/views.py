@@ -39,8 +39,7 @@ class Views:
         points = self.raw if self.sample.block.has_missing else self._points
         points = np.where(np.isnan(points), 0.0, points)
         centred = points - self._shares @ points
-        view: Floats = centred / (self._spread(centred) + 1e-300)
-        return view
+        return centred / (self._spread(centred) + 1e-300)
 
     @cached_property
     def scaled(self) -> Floats:
@@ -50,21 +49,18 @@ class Views:
         margin = np.maximum(high - low, self._steps)
         clipped = np.clip(self.raw, low - margin, high + margin)
         clipped -= self._shares @ clipped
-        view: Floats = clipped / np.maximum(self._spread(clipped), self._steps / 2)
-        return view
+        return clipped / np.maximum(self._spread(clipped), self._steps / 2)
 
     def scaled_within(self, groups: Integers) -> Floats:
         """In units of the spread within groups, where round groups look round."""
         means, _ = group_means(self.raw, self.sample.weights, groups, int(groups.max()) + 1)
         residuals = self.raw - means[groups]
-        view: Floats = self.raw / np.maximum(self._spread(residuals), self._steps / 2)
-        return view
+        return self.raw / np.maximum(self._spread(residuals), self._steps / 2)
 
     def whitened(self, power: float) -> Floats:
         """Principal components over this power of their spreads (Scrucca and Raftery, 2015)."""
         scores, spreads = self._principal_components
-        view: Floats = scores / spreads**power
-        return view
+        return scores / spreads**power
 
     def leading(self, k: int) -> Floats:
         """`scaled`, on enough of its axes for k groups."""
