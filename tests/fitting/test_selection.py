@@ -105,3 +105,20 @@ def test_a_degenerate_choice_is_fitted_to_all_the_rows_of_a_large_table():
         fit = select(rows, [2, 3], covariance_type="full")
     assert fit.log_likelihood_ == pytest.approx(fit.score_samples(rows).sum(), abs=1e-3)
     assert fit.weights_ == pytest.approx(fit.predict_proba(rows).mean(0), abs=1e-4)
+
+
+def test_the_seed_does_not_decide_among_many_optima():
+    rows = np.random.default_rng(0).lognormal(size=(150, 4))
+    first, *others = (select(rows, random_state=seed) for seed in range(3))
+    assert first.n_components_ > 2
+    assert {(x.n_components_, x.covariance_type_, x.bic(rows)) for x in others} == {
+        (first.n_components_, first.covariance_type_, first.bic(rows))
+    }
+
+
+@pytest.mark.filterwarnings("ignore:A fit with .* was ruled out")
+def test_a_collapsed_run_does_not_hide_a_sound_one_of_the_same_candidate():
+    rows = np.vstack([groups_of([[0, 0], [7, 0]], 100), np.full((12, 2), [1.0, 1.0])])
+    fit = select(rows, [1, 2], covariance_type=["VVV", "VII"])
+    assert fit.n_components_ == 2
+    assert adjusted_rand_score(np.repeat([0, 1], 100), fit.predict(rows[:200])) > 0.95
