@@ -28,7 +28,8 @@ _NUDGE = 0.03  # of a standard error that known groups would give
 _EXACT = Limits(1e-11, 1_000)
 _QUICK = 100_000  # rows × coefficients, which take too little time for a limit to save
 _SEPARATED = 0.02  # information with known groups: a standard error of 7 in log odds
-_UNIDENTIFIED = 1e-4  # of that information, left when the groups are unknown
+# Of that information, left when the groups are unknown. Less is within the differences' own error.
+_UNIDENTIFIED = _NUDGE**2
 
 
 class Coefficient(NamedTuple):
