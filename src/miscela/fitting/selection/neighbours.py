@@ -17,6 +17,7 @@ from miscela.fitting.search.starts import (
 from miscela.fitting.selection.table import Entry, Table
 
 _CHANCE_GAIN = 0.8  # Wilks: a needless parameter adds 1 to twice the log-likelihood, on average
+_MOST_SPLITS, _REMOVALS = 9, 3  # where every candidate is seen through
 
 
 def reshape(table: Table, entry: Entry) -> None:
@@ -44,9 +45,10 @@ def own_starts(table: Table, keys: list[Key], breadth: int) -> dict[Key, Iterato
     """For candidates of one size: splits of their fits with a component fewer, and fresh starts."""
     views, rng, starts = table.search.views, table.rng, dict[Key, Iterator[Start]]()
     shared = list(islice(fresh(views, keys[0].n_components, rng), breadth)) if keys else []
+    most = _MOST_SPLITS if table.is_exhaustive else breadth
     for key in keys:
         smaller = _best_of(table, key._replace(n_components=key.n_components - 1))
-        splits = [islice(moves.splits(views, x.run.model, x.run.params), breadth) for x in smaller]
+        splits = [islice(moves.splits(views, x.run.model, x.run.params), most) for x in smaller]
         own = list(model_specific(views, table.problem.model(key), key.n_components, rng))
         starts[key] = chain(*splits, own, shared)
     table.started.update(keys)
@@ -54,10 +56,10 @@ def own_starts(table: Table, keys: list[Key], breadth: int) -> dict[Key, Iterato
 
 
 def from_above(table: Table, key: Key) -> Iterator[Start]:
-    """The fits with one component more, without their least needed."""
+    """The fits with one component more, each without one of its least needed."""
     for entry in _best_of(table, key._replace(n_components=key.n_components + 1)):
         fewer = moves.removals(table.search.views.sample, entry.run.model, entry.run.params)
-        yield from map(at, islice(fewer, 1))
+        yield from map(at, islice(fewer, _REMOVALS))
 
 
 def lend(table: Table, entry: Entry, structures: Iterable[Structure]) -> None:
