@@ -6,10 +6,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from miscela.analysis.dataset import Mask
 from miscela.analysis.options import CONDITIONS, Options
 from miscela.analysis.values import families_in
-from miscela.arrays import Floats
+from miscela.arrays import Floats, Mask
 from miscela.data.columns import Coding, Columns
 from miscela.data.frames import Frame
 from miscela.data.memory import MemoryRows

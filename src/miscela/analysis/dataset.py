@@ -7,11 +7,10 @@ from operator import attrgetter
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from miscela.analysis.options import Options
 from miscela.analysis.typos import Fence
-from miscela.arrays import Floats, Integers
+from miscela.arrays import Floats, Integers, Mask
 from miscela.data.columns import NUMBERS, Coding, Columns
 from miscela.data.memory import MemoryRows
 from miscela.data.pieces import Piece, Vocabulary
@@ -20,8 +19,6 @@ from miscela.data.streams import Stream, StreamRows
 from miscela.errors import InputError
 from miscela.tables import HeldTable, ReadOptions, Table, TableStream, read_table
 from miscela.tables.reading import PartitionedTable
-
-Mask = NDArray[np.bool_]
 
 
 def open_table(source: Any, options: Options, stream: bool) -> TableStream:

@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from miscela.analysis.dataset import Dataset, Mask
+from miscela.analysis.dataset import Dataset
 from miscela.analysis.options import Options
 from miscela.analysis.planning import Plan
 from miscela.analysis.predictions import Assigner
 from miscela.analysis.typos import Fence, find_fences
+from miscela.arrays import Mask
 from miscela.budget import Budget
 from miscela.context import Context
 from miscela.data.rows import Rows

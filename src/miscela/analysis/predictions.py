@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 
 from miscela.analysis.conditions import observe, place
-from miscela.analysis.dataset import Batch, Dataset, Mask
-from miscela.arrays import Floats
+from miscela.analysis.dataset import Batch, Dataset
+from miscela.arrays import Floats, Mask
 from miscela.data.pieces import Vocabulary
 from miscela.errors import InputError
 from miscela.files import AnyPath

@@ -6,10 +6,9 @@ class analysis, categories that go together.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import linalg, special
 
-from miscela.arrays import Floats, Integers
+from miscela.arrays import Floats, Integers, Mask
 from miscela.clustering.gaussians import MixtureFitter, kmeans
 from miscela.clustering.partitions import renumber
 from miscela.clustering.space import Space, are_two_valued, skew_signs, unround
@@ -78,7 +77,7 @@ def are_associated(flags: Floats, sources: Integers) -> bool:
     return bool(scores[pairs].max() > -special.ndtri(_CHANCE / (2 * pairs.sum())))
 
 
-def _impute(scores: Floats, present: NDArray[np.bool_], rng: np.random.Generator) -> Floats:
+def _impute(scores: Floats, present: Mask, rng: np.random.Generator) -> Floats:
     """Draw missing values as if there were one group, by Gibbs sampling, lest they suggest more."""
     n, d = scores.shape
     scores = np.where(present, scores, rng.normal(size=scores.shape))

@@ -5,11 +5,10 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist, pdist
 
-from miscela.arrays import Floats, Integers
+from miscela.arrays import Floats, Integers, Mask
 from miscela.budget import Budget
 from miscela.clustering.gaussians import MixtureFitter, kmeans
 from miscela.clustering.graph import NeighbourGraph
@@ -110,7 +109,7 @@ class Proposer:
                 labels = renumber(np.where(clump, count_groups(labels), labels))
         return labels
 
-    def isolated(self, labels: Partition) -> NDArray[np.bool_]:
+    def isolated(self, labels: Partition) -> Mask:
         """Which groups lie twice as far from all others as the longest step needed within them.
 
         This sees a gap between thin or small groups, which neighbourhoods reach across.

@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import linalg, special
 
-from miscela.arrays import Floats, Integers
+from miscela.arrays import Floats, Integers, Mask
 from miscela.clustering.valleys import find_valleys
 
 Distance: TypeAlias = Literal["auto", "euclidean", "cosine"]
@@ -220,7 +219,7 @@ def blur(rows: Floats, space: Space, rng: np.random.Generator) -> tuple[Floats, 
     return points, all(_steps(rows, space) <= limits) and not flags.size
 
 
-def are_two_valued(numbers: Floats) -> NDArray[np.bool_]:
+def are_two_valued(numbers: Floats) -> Mask:
     """Which columns have no value between their least and their greatest."""
     is_inner = (numbers > np.nanmin(numbers, 0)) & (numbers < np.nanmax(numbers, 0))
     return np.asarray(~is_inner.any(0))
@@ -310,7 +309,7 @@ def _relevance(coded: Floats, sources: Integers) -> Floats:
     return np.sqrt(np.maximum(strongest, min(1, 3 / np.sqrt(len(coded)))))
 
 
-def _images(centred: Floats, sources: Integers, discrete: NDArray[np.bool_]) -> Floats:
+def _images(centred: Floats, sources: Integers, discrete: Mask) -> Floats:
     """The linear map that replaces each discrete column by its regression on the other columns.
 
     This is the column's *image* (Guttman, 1953). What the column shares with the rest is kept,

@@ -8,9 +8,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from miscela.arrays import Floats
+from miscela.arrays import Floats, Mask
 from miscela.budget import SEARCHING, Budget
 from miscela.clustering.gaussians import MixtureFitter
 from miscela.clustering.partitions import (
@@ -38,7 +37,7 @@ _QUICK = ("k-means", "tied mixture", "mixture")
 class Division(NamedTuple):
     """Which rows were divided in two, and by which method."""
 
-    rows: NDArray[np.bool_]
+    rows: Mask
     method: str
 
 

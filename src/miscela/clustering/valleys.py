@@ -1,9 +1,8 @@
 """A test for more than one mode in a column."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from miscela.arrays import Floats
+from miscela.arrays import Floats, Mask
 
 # In standard errors. The deepest of a unimodal column's chance dips seldom passes it.
 _VALLEY_DEPTH = 4.2
@@ -30,7 +29,7 @@ def valley_depth(column: Floats) -> float:
     return float(depth)
 
 
-def find_valleys(columns: Floats) -> NDArray[np.bool_]:
+def find_valleys(columns: Floats) -> Mask:
     """Which columns have a valley, allowing for the number that are looked at."""
     threshold = np.sqrt(_VALLEY_DEPTH**2 + 2 * np.log(max(columns.shape[1], 1)))
     return np.array([valley_depth(column) > threshold for column in columns.T], bool)

@@ -87,7 +87,7 @@ def _sums(
 ) -> tuple[Floats, Floats, Floats, Floats, tuple[Floats, ...]]:
     """For each group: its weight, each column's moments, and each category's weight."""
     rows, k = to_host(block.rows), model.n_groups
-    weights = np.ones(len(rows)) if block.weights is None else to_host(block.weights)
+    weights = to_host(weights_of(block))
     groups, is_seen = model.predict(rows), ~np.isnan(rows)
     members, offsets = (
         (groups == np.arange(k)[:, None]) * weights,

@@ -89,7 +89,7 @@ class Sample:
 
 
 def weights_of(block: Block) -> Floats:
-    return np.ones(len(block.rows)) if block.weights is None else block.weights
+    return np.ones(block.rows.shape[0]) if block.weights is None else block.weights
 
 
 def _mode(column: Floats, weights: Floats) -> tuple[float, float]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from miscela.arrays import Floats, Integers
+from miscela.arrays import Floats, Integers, Mask
 from miscela.data.blocks import check_cells
 from miscela.data.columns import Columns
 from miscela.errors import InputError
@@ -106,15 +106,15 @@ class Predictors:
         }
         return self._design(vectors, rows.units.size)
 
-    def has_covariates(self, rows: Observations) -> NDArray[np.bool_]:
+    def has_covariates(self, rows: Observations) -> Mask:
         """The rows that have all their covariates. One row of a subject can give one."""
         return are_whole(self.unit_design(rows))[rows.units.of_rows]
 
-    def is_complete(self, rows: Observations) -> NDArray[np.bool_]:
+    def is_complete(self, rows: Observations) -> Mask:
         """The rows that have all their predictors."""
         return self.has_covariates(rows) & are_whole(self.row_design(rows))
 
-    def has_density(self, rows: Observations) -> NDArray[np.bool_]:
+    def has_density(self, rows: Observations) -> Mask:
         """The rows that have a response, and all that it is regressed on."""
         return ~np.isnan(rows.responses).all(1) & are_whole(self.row_design(rows))
 
@@ -176,6 +176,6 @@ def coded(table: Any, columns: Columns, weights: Floats | None = None) -> Floats
     return values
 
 
-def are_whole(design: Floats) -> NDArray[np.bool_]:
+def are_whole(design: Floats) -> Mask:
     """Which rows have no gap."""
     return np.asarray(~np.isnan(design).any(1))

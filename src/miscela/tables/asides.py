@@ -7,8 +7,9 @@ from collections.abc import Collection, Iterator
 import numpy as np
 import polars as pl
 
+from miscela.arrays import Mask
 from miscela.tables.grid import RawTable
-from miscela.tables.table import Mask, ReadingWarning, RowNote, excerpt
+from miscela.tables.table import ReadingWarning, RowNote, excerpt
 from miscela.tables.values import PADDING
 
 _TOTAL = r"(?:grand |sub-? ?)?totals?|totale|totaal|sum|summe|gesamt|mean|median|合计|合計"

@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from miscela.arrays import Integers
+from miscela.arrays import Integers, Mask
 from miscela.censoring import SIGN
-from miscela.tables.table import Mask, Span
+from miscela.tables.table import Span
 from miscela.tables.values import MISSING_NUMBER, PADDING
 
 # Loose on purpose: an amount in any spelling, a date or a time. Column names seldom look so.

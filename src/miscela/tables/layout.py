@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from miscela.arrays import Floats
+from miscela.arrays import Floats, Mask
 from miscela.errors import InputError
 from miscela.tables.asides import BRIEF_SUMMARY, SUMMARY, Asides
 from miscela.tables.grid import RawTable
 from miscela.tables.options import ReadOptions
-from miscela.tables.table import ROW_NAMES, Mask, RawRows, distinct_names, excerpt
+from miscela.tables.table import ROW_NAMES, RawRows, distinct_names, excerpt
 from miscela.words import counted
 
 _MARGIN_CELLS = 100_000

@@ -10,9 +10,8 @@ from typing import NamedTuple, cast
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from miscela.arrays import Array, Floats, Integers
+from miscela.arrays import Array, Floats, Integers, Mask
 from miscela.censoring import ABOVE, BELOW
 from miscela.errors import InputError
 from miscela.tables.codebook import CodebookEntry
@@ -22,8 +21,6 @@ DEFUSED = r"^'(\s*[=+\-@])"
 MOST_COLUMNS = 65_536
 ROW_NAMES = "row_name"
 _GREATEST = 1e150
-
-Mask = NDArray[np.bool_]
 
 
 class RowNote(str):

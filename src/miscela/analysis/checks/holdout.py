@@ -6,10 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from miscela import censoring
-from miscela.analysis.dataset import Mask
 from miscela.analysis.options import Options
 from miscela.analysis.predictions import Predictions
-from miscela.arrays import Floats
+from miscela.arrays import Floats, Mask
 from miscela.errors import InputError
 from miscela.models.density import Density
 from miscela.models.model import FittedModel

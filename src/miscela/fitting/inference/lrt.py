@@ -22,7 +22,7 @@ from miscela.fitting.problem import Fit, Problem, Replicate
 from miscela.fitting.run import Limits, Run
 from miscela.fitting.sample import weights_of
 from miscela.fitting.search.moves import newcomers, removals
-from miscela.fitting.search.search import Plan, Search
+from miscela.fitting.search.search import PATIENT, Plan, Search
 from miscela.fitting.search.starts import at
 from miscela.fitting.search.views import Views
 from miscela.fitting.selection.select import with_one_fewer
@@ -38,7 +38,6 @@ _BATCH = 25  # replicates that share a generator and a thread
 _FEWEST_ROUNDS, _MOST_ROUNDS = 2, 24
 _CHEAP_PASS = 50_000  # multiplications
 _TESTING = 0.9  # of a time limit
-_BRIEF, _SHORT = Limits(0.1, 5), Limits(0.1, 30)
 _CAREFUL, _FINAL = Limits(0.05, 100), Limits(0.01, 1_000)
 _HOPED_GAIN, _CLOSE = 5.0, 0.3  # in log-likelihood
 _SETTINGS, _NO_LIMIT = Settings(), Budget()
@@ -93,22 +92,21 @@ def likelihood_ratios(fit: Fit, context: Context) -> dict[int, LikelihoodRatio]:
     pairs, budget = dict(_pairs(fit, context)), context.budget
     n_replicates, seed = budget.pick(*_REPLICATES), int(context.rng.integers(2**63))
     tallies = {k: _tally(fit.problem, *pair, budget, n_replicates) for k, pair in pairs.items()}
-    batches = list(product(range(0, n_replicates, _BATCH), tallies))
 
-    def outcomes(batch: tuple[int, int]) -> tuple[int, list[bool | None]]:
+    def outcomes(batch: tuple[int, int]) -> tuple[_Tally, list[bool | None]]:
         first, k = batch
         tally, rng, found = tallies[k], np.random.default_rng([seed, *batch]), []
         for _ in range(min(_BATCH, n_replicates - first)):
             if tally.is_settled or not budget.allows("more replicates of the test", _TESTING):
                 break
             found.append(reaches(tally.draw(rng), tally.null, tally.gain, tally.plan, rng))
-        return k, found
+        return tally, found
 
-    wanted = (batch for batch in batches if not tallies[batch[1]].is_settled)
+    batches = product(range(0, n_replicates, _BATCH), tallies)
     threads = fit.problem.threads_for([more.key for _, more in pairs.values()])
-    for k, found in in_order(outcomes, wanted, threads):
+    for tally, found in in_order(outcomes, batches, threads):
         for outcome in found:
-            tallies[k].add(outcome)
+            tally.add(outcome)
         done = (n_replicates if x.is_settled else x.n_done for x in tallies.values())
         context.progress("Testing", sum(done), n_replicates * len(tallies))
     return {
@@ -192,14 +190,8 @@ def _tally(
     assert more.run
     # The more parameters a component has, the more optima there are to try.
     n_rounds = int(np.clip(more.n_parameters - fewer.n_parameters, _FEWEST_ROUNDS, _MOST_ROUNDS))
-    plan = Plan(
-        n_rounds * budget.pick(1, 1, 3),
-        min(fewer.n_components, 3) + 2,
-        # A newcomer with no spread of its own shows at once what it is worth.
-        _BRIEF if n_rounds == _FEWEST_ROUNDS else _SHORT,
-        _CAREFUL,
-        n_returns=4,
-    )
+    round_size = min(fewer.n_components, 3) + 2
+    plan = Plan(n_rounds * budget.pick(1, 1, 3), round_size, PATIENT, _CAREFUL, n_returns=4)
     model, k = problem.model(more.key), more.n_components
     work = problem.data.total_weight * model.row_cost(k)
     is_cheap = work <= _CHEAP_PASS and model.program(k, problem.block)

@@ -10,6 +10,7 @@ from miscela.data.blocks import is_sparse, select, without_weightless
 from miscela.data.merging import merge_equal_rows
 from miscela.data.rows import Rows
 from miscela.fitting.kmeans.search import seed_centres
+from miscela.fitting.sample import weights_of
 from miscela.kernels.mixing import Block
 from miscela.kernels.nearest import errors, nearest, totals
 from miscela.objectives.kmeans import Farthest
@@ -69,7 +70,7 @@ def sample_size(k: int, row_bytes: int) -> int:
 
 def _even_sample(data: Rows, k: int, row_bytes: int, rng: np.random.Generator) -> Block:
     block = data.sample(sample_size(k, row_bytes), rng)
-    weights = np.ones(block.rows.shape[0]) if block.weights is None else block.weights
+    weights = weights_of(block)
     return Block(block.rows, weights, None, block.has_missing)
 
 

@@ -7,9 +7,8 @@ import math
 from typing import Final
 
 import numpy as np
-from numpy.typing import NDArray
 
-from miscela.arrays import Floats, Integers
+from miscela.arrays import Floats, Integers, Mask
 from miscela.kernels.jit import jit
 from miscela.kernels.linalg import dot, eigenpairs, products, sums_by
 from miscela.kernels.stand_ins import interpreted
@@ -34,9 +33,7 @@ def group_means(view: Floats, weights: Floats, groups: Integers, k: int) -> tupl
 
 @interpreted
 @jit
-def best_cuts(
-    view: Floats, weights: Floats, groups: Integers, k: int
-) -> tuple[Floats, NDArray[np.bool_]]:
+def best_cuts(view: Floats, weights: Floats, groups: Integers, k: int) -> tuple[Floats, Mask]:
     """Cut each group across the principal axis along which its rows look least Gaussian.
 
     Returns each cut's statistic, or zero if there is none, and which rows lie beyond their cut.

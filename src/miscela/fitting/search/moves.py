@@ -5,9 +5,8 @@ from functools import partial
 from itertools import cycle, islice
 
 import numpy as np
-from numpy.typing import NDArray
 
-from miscela.arrays import Floats, Integers
+from miscela.arrays import Floats, Integers, Mask
 from miscela.covariance.axes import principal_axes
 from miscela.fitting.run import Run
 from miscela.fitting.sample import Sample
@@ -71,7 +70,7 @@ def newcomers(
     idle = before @ (np.eye(k, k + 1) + _TRACE * transfers)
     transfers *= 1 - 2 * _TRACE
 
-    def taking(rows: NDArray[np.bool_], groups: slice = slice(None)) -> Start:
+    def taking(rows: Mask, groups: slice = slice(None)) -> Start:
         taken = before[:, groups] * rows[:, None]
         return from_memberships(sample, idle + taken.dot(transfers[groups]))
 
@@ -124,7 +123,7 @@ def memberships_in(run: Run, sample: Sample) -> tuple[Integers, Floats]:
 
 def split_statistics(
     views: Views, model: MixtureEM, groups: Integers, k: int
-) -> tuple[Floats, NDArray[np.bool_]]:
+) -> tuple[Floats, Mask]:
     """How far from Gaussian each group looks, and which rows lie beyond their group's best cut.
 
     The statistic is Jarque and Bera's: about twice the log-likelihood that a split would gain.

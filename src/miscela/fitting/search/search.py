@@ -25,13 +25,12 @@ from miscela.fitting.search.views import Views
 from miscela.fitting.settings import Settings
 from miscela.objectives.mixture import MixtureEM
 
-SHORT, CAREFUL = Limits(1.0, 12), Limits(0.1, 100)
+SHORT, PATIENT, CAREFUL = Limits(1.0, 12), Limits(1.0, 30), Limits(0.1, 100)
 SAME_OPTIMUM = 2.0
 """Short runs stop this far from theirs."""
 LAST_RESORT = 1e12
 """A handicap that nothing makes up for."""
 
-_PATIENT = Limits(1.0, 30)
 _HOPED_MOVES = 4  # each with the gain of the last
 _MOVING = "moving groups to better places"
 _ROUND, _MOST_RETURNS = 4, 6  # starts, and rounds
@@ -211,7 +210,7 @@ class Search:
         return Plan(
             n_rounds=-(-n_starts // _ROUND),
             round_size=min(n_starts, _ROUND),
-            short=_PATIENT if is_alone and affordable >= effort.most_starts else SHORT,
+            short=PATIENT if is_alone and affordable >= effort.most_starts else SHORT,
             n_swaps=min(n_starts, 10),
             n_perturbations=max(int(wanted), 3 * (scarcity > 1), 10 * (n_init - 1)),
             # The more parameters, the more optima.

@@ -6,10 +6,9 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from miscela import policy
-from miscela.arrays import Floats, Integers
+from miscela.arrays import Floats, Integers, Mask
 from miscela.diagnostics import Status
 from miscela.errors import CollapseError
 from miscela.families.base import Degeneracy, EMFamily
@@ -190,7 +189,7 @@ class RegressionFamily(EMFamily[Regressions]):
         return found
 
     @cached_property
-    def has_variance(self) -> NDArray[np.bool_]:
+    def has_variance(self) -> Mask:
         return np.array([link.has_variance for link in self.links])
 
     @cached_property
