@@ -22,7 +22,7 @@ from miscela.fitting.problem import Fit, Problem, Replicate
 from miscela.fitting.run import Limits, Run
 from miscela.fitting.sample import weights_of
 from miscela.fitting.search.moves import newcomers, removals
-from miscela.fitting.search.search import PATIENT, Plan, Search
+from miscela.fitting.search.search import Plan, Search
 from miscela.fitting.search.starts import at
 from miscela.fitting.search.views import Views
 from miscela.fitting.selection.select import with_one_fewer
@@ -38,6 +38,7 @@ _BATCH = 25  # replicates that share a generator and a thread
 _FEWEST_ROUNDS, _MOST_ROUNDS = 2, 24
 _CHEAP_PASS = 50_000  # multiplications
 _TESTING = 0.9  # of a time limit
+_BRIEF, _SHORT = Limits(0.1, 5), Limits(0.1, 30)  # A gain of 1 can decide a replicate.
 _CAREFUL, _FINAL = Limits(0.05, 100), Limits(0.01, 1_000)
 _HOPED_GAIN, _CLOSE = 5.0, 0.3  # in log-likelihood
 _SETTINGS, _NO_LIMIT = Settings(), Budget()
@@ -190,8 +191,14 @@ def _tally(
     assert more.run
     # The more parameters a component has, the more optima there are to try.
     n_rounds = int(np.clip(more.n_parameters - fewer.n_parameters, _FEWEST_ROUNDS, _MOST_ROUNDS))
-    round_size = min(fewer.n_components, 3) + 2
-    plan = Plan(n_rounds * budget.pick(1, 1, 3), round_size, PATIENT, _CAREFUL, n_returns=4)
+    plan = Plan(
+        n_rounds * budget.pick(1, 1, 3),
+        min(fewer.n_components, 3) + 2,
+        # A newcomer with no spread of its own shows at once what it is worth.
+        _BRIEF if n_rounds == _FEWEST_ROUNDS else _SHORT,
+        _CAREFUL,
+        n_returns=4,
+    )
     model, k = problem.model(more.key), more.n_components
     work = problem.data.total_weight * model.row_cost(k)
     is_cheap = work <= _CHEAP_PASS and model.program(k, problem.block)
