@@ -1,17 +1,22 @@
 """Find the groups in tables with known classes, beside methods that also choose their number.
 
-uv run python benchmarks/groups.py FOLDER [--seeds 3] [--peers] [--tables]
+uv run python benchmarks/groups.py FOLDER --folds DIRECTORY [--seeds 3] [--peers] [--tables]
 
-FOLDER holds index.csv, with each table's `name` and `kind`, and data/NAME.csv.gz, whose last column
-is `label`. Their licences keep the tables out of this repository. Columns of the index named
-`ari_METHOD` are shown as recorded; --peers runs scikit-learn's methods instead. The score is the
-adjusted Rand index over the rows that have a label.
+FOLDER holds index.csv, with each table's `name`, `kind` and `family`, and data/NAME.csv.gz, whose
+last column is `label`. Their licences keep the tables out of this repository. Columns of the index
+named `ari_METHOD` are shown as recorded; --peers runs scikit-learn's methods instead. The score is
+the adjusted Rand index over the rows that have a label.
+
+The chooser has learned from these tables. With --folds, which training/learn.py writes, each table
+is clustered by a chooser that has seen none of its family. Only those figures are fair.
 """
 
 import argparse
+import json
 import time
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import page
@@ -22,10 +27,15 @@ from sklearn.metrics import adjusted_rand_score, silhouette_score
 from sklearn.mixture import GaussianMixture
 
 from miscela import cluster
+from miscela.clustering import chooser
 
 
-def miscela(frame, seed):
-    return cluster(frame, seed=seed).assign()["group"].to_numpy()
+def unseeing(folds, family):
+    """The chooser that was learned without this family."""
+    if folds is None:
+        return chooser.shipped()
+    fold = json.loads((folds / "folds.json").read_text())[family]
+    return chooser.Chooser.of(json.loads((folds / f"{fold}.json").read_text()))
 
 
 def standardise(frame):
@@ -53,20 +63,29 @@ def hdbscan(X):
     return HDBSCAN(copy=True).fit_predict(X)
 
 
-def score(path, seeds, run_peers):
+def score(path, model, seeds, run_peers):
     frame = pd.read_csv(path, keep_default_na=False, na_values=[""])
     truth = pd.factorize(frame.pop("label"))[0]
 
     def ari(labels):
         return adjusted_rand_score(truth[truth >= 0], labels[truth >= 0])
 
+    def groups(found):
+        return found.assign()["group"].to_numpy()
+
     start = time.perf_counter()
-    answers = [miscela(frame, seed) for seed in range(seeds)]
+    with mock.patch.object(chooser, "shipped", return_value=model):
+        analyses = [cluster(frame, seed=seed) for seed in range(seeds)]
+    answers = [*map(groups, analyses)]
     record = {
         "seconds": (time.perf_counter() - start) / seeds,
         "one_group": np.mean([not labels.any() for labels in answers]),
         "miscela": np.mean([ari(labels) for labels in answers]),
+        "confidence": np.mean([found.to_dict()["confidence"] for found in analyses]),
     }
+    first, n_others = analyses[0], min(len(analyses[0].to_dict()["alternatives"]), 2)
+    offered = first, *map(first.alternative, range(n_others))
+    record["best of three"] = max(ari(groups(each)) for each in offered)
     for peer in (kmeans_silhouette, gmm_bic, hdbscan) if run_peers else ():
         with warnings.catch_warnings(action="ignore"):
             record[peer.__name__] = ari(peer(standardise(frame)))
@@ -74,13 +93,14 @@ def score(path, seeds, run_peers):
 
 
 def show(scores, title):
-    rows = [[name, *(f"{value:.2f}" for value in row)] for name, row in scores.iterrows()]
+    rows = [[name, *(f"{value:.3f}" for value in row)] for name, row in scores.iterrows()]
     print(page.table([title, *scores.columns], rows), end="\n\n")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
+    parser.add_argument("--folds", type=Path, help="of choosers for cross-validation")
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--peers", action="store_true", help="run the peers")
     parser.add_argument("--tables", action="store_true", help="show every table")
@@ -88,7 +108,9 @@ def main():
 
     index = pd.read_csv(options.folder / "index.csv", index_col="name")
     paths = [options.folder / "data" / f"{name}.csv.gz" for name in index.index]
-    scores = pd.DataFrame([score(p, options.seeds, options.peers) for p in paths], index.index)
+    models = [unseeing(options.folds, family) for family in index["family"]]
+    pairs = zip(paths, models, strict=True)
+    scores = pd.DataFrame([score(*x, options.seeds, options.peers) for x in pairs], index.index)
     seconds, one_group = scores.pop("seconds"), scores.pop("one_group")
     if not options.peers:
         # Leave out the methods that were told the number of classes, or that skipped tables.
@@ -99,6 +121,9 @@ def main():
         show(scores, "table")
     means = scores.groupby(index["kind"], sort=False).mean()
     means.loc["all but shape"] = scores[index["kind"] != "shape"].mean()
+    if "tuned_on" in index:
+        for is_tuned, own in scores[index["kind"] != "shape"].groupby(index["tuned_on"]):
+            means.loc[f"{len(own)} with tuned_on {is_tuned}"] = own.mean()
     show(means, "kind")
     print(f"Called one group: {one_group.sum():g} of {len(index)} tables.")
     print(f"Seconds: median {seconds.median():.1f}, most {seconds.max():.1f}.")

@@ -1,4 +1,4 @@
-"""Time and peak memory of `cluster` on two large tables, each in a process of its own.
+"""Time and peak memory of `cluster` on large tables, each in a process of its own.
 
 uv run python benchmarks/groups_at_scale.py
 """
@@ -20,11 +20,17 @@ def measurements(rng):
 
 
 def embeddings(rng):
-    truth = rng.integers(12, size=100_000)
+    truth = rng.choice(300, 100_000, p=rng.dirichlet(np.full(300, 3)))
     rows = rng.standard_normal((len(truth), 384), np.float32)
-    rows += rng.normal(0, 0.5, (12, 384)).astype(np.float32)[truth]
+    rows += rng.normal(0, 0.5, (300, 384)).astype(np.float32)[truth]
     rows /= np.linalg.norm(rows, axis=1, keepdims=True)
     return pl.DataFrame({"embedding": rows}), truth
+
+
+def spots(rng):
+    centres = np.column_stack(np.divmod(rng.permutation(64**2)[:2000], 64))
+    truth = rng.integers(2000, size=100_000)
+    return rng.normal(centres[truth], 0.05), truth
 
 
 def measure(name):
@@ -41,5 +47,5 @@ def measure(name):
 if __name__ == "__main__":
     for name in sys.argv[1:]:
         measure(name)
-    for name in () if sys.argv[1:] else ("measurements", "embeddings"):
+    for name in () if sys.argv[1:] else ("measurements", "embeddings", "spots"):
         subprocess.run([sys.executable, __file__, name], check=True)

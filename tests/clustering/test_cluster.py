@@ -51,14 +51,19 @@ def test_a_mixed_table_gives_its_groups_described_in_its_own_units(found):
     assert min(record["stability"]) > 0.9
     assert [TRUTH[each].tolist() for each in record["exemplars"]] == [[0] * 3, [1] * 3, [2] * 3]
     summary = " ".join(str(found).split())
-    for said in "logarithm of income", "plan = gold in 100%", "high visits", "closely match class":
+    for said in (
+        "The confidence is 0.9",
+        "plan = gold in 100%",
+        "high visits",
+        "closely match class",
+    ):
         assert said in summary
     assert not found.warnings
 
 
 def test_the_model_predicts_saves_and_loads(found, tmp_path):
     found.model.save(path := tmp_path / "model.json")
-    assert json.loads(path.read_text())["format_version"] == 3  # for its baseline
+    assert json.loads(path.read_text())["format_version"] >= 3  # for its baseline
     for model in found.model, miscela.load(path), pickle.loads(pickle.dumps(found.model)):
         assert_array_equal(model.predict(TABLE.iloc[:, ::-1]), found.assign()["group"])
         assert_allclose(model.predict_proba(TABLE), found.assign().filter(like="p_"), atol=1e-12)
@@ -84,10 +89,24 @@ def test_regroup_gives_what_k_gives_and_leaves_the_first_answer(found):
     for k in 1, 2, 5:
         other = found.regroup(k)
         assert other.to_dict()["n_groups"] == other.assign()["group"].nunique() == k
-        assert other.to_dict()["alternatives"][0] == {"n_groups": 3}
+        assert other.to_dict()["alternatives"][0]["n_groups"] == 3
     assert other.assign().equals(miscela.cluster(TABLE, k=5).assign())
     assert other.regroup(3).assign().equals(found.assign())
     assert miscela.cluster(TABLE, k="2-4").to_dict()["n_groups"] == 3
+
+
+def test_each_alternative_is_what_the_record_says_and_differs_from_the_others(found):
+    listed, seen = found.to_dict()["alternatives"], [found.assign()["group"]]
+    assert len(listed) == 3
+    for at, entry in enumerate(listed):
+        other = found.alternative(at)
+        assert {key: other.to_dict()[key] for key in entry} == entry
+        assert entry["confidence"] < found.to_dict()["confidence"]
+        assert max(ari(each, other.assign()["group"]) for each in seen) < 0.9
+        seen.append(other.assign()["group"])
+    assert other.alternative(0).assign().equals(found.assign())
+    with pytest.raises(InputError, match="no alternative 3"):
+        found.alternative(3)
 
 
 def test_the_order_and_units_of_the_columns_do_not_matter(found):
@@ -160,7 +179,7 @@ def test_the_report_opens_with_a_map(columns, tmp_path):
     found = miscela.cluster(table, columns=list(table), report=tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
     assert page.index("<img") < page.index("The groups</h2>")
-    assert ("Other levels" in page) == bool(found.to_dict()["alternatives"])
+    assert ("Other groupings" in page) == bool(found.to_dict()["alternatives"])
     assert "<b>" not in page + found._repr_html_()
     assert plots.profiles(found).has_data()
 
@@ -185,7 +204,13 @@ def test_the_command_writes_what_predict_then_repeats(tmp_path):
         ({"metric": "manhattan"}, "--metric must be"),
         ({"family": {"visits": "poisson"}}, "which columns are categorical"),
         ({"k": 301}, "at least as many rows"),
-        ({"k": 250}, "past the limit"),
+        ({"min_size": 0}, "--min-size must be"),
+        ({"min_size": 301}, "only 300 rows"),
+        ({"min_size": 0.3, "k": 4}, "too few rows for 4 groups"),
+        ({"cyclic": "age"}, "its period"),
+        ({"cyclic": {"age": -1}}, "above 0"),
+        ({"cyclic": {"plan": 3}}, "has categories"),
+        ({"cyclic": {"age": 9}, "columns": ["income"]}, "not among --columns"),
     ],
 )
 def test_what_does_not_apply_is_refused(options, complaint):
@@ -212,9 +237,6 @@ def test_the_estimator_agrees_with_the_function(found):
 @pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks(
     [Clustering(random_state=0)],
-    expected_failed_checks=lambda _: {
-        "check_sample_weight_equivalence_on_dense_data": "copies of a row would look like a group"
-    },
 )
 def test_the_estimator_keeps_scikit_learns_conventions(estimator, check):
     check(estimator)

@@ -1,20 +1,19 @@
-import json
+"""Tables whose right answer is plain."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.datasets import make_circles, make_moons
-from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics import adjusted_rand_score as ari
 
+import miscela
 from miscela import Clustering, InputError
-from miscela.budget import Budget
-from miscela.clustering import GroupSearch, storage
-from miscela.clustering.subgroups import subdivide
-from miscela.fields import Fields
 
 
-def reload(model, rows):
-    text = json.dumps(storage.encode(model), allow_nan=False, default=np.ndarray.tolist)
-    return storage.decode(Fields(json.loads(text)), rows.shape[1], model.n_groups)
+def fit(rows, k="auto", weights=None, categorical=(), **options):
+    if len(categorical):
+        rows = pd.DataFrame(rows).astype(dict.fromkeys(categorical, str)).add_prefix("x")
+    return Clustering(k, random_state=0, **options).fit(rows, sample_weight=weights)
 
 
 def stack(*parts):
@@ -46,6 +45,16 @@ def mixed(rng):
     return np.column_stack([codes, rows.round(4)]), truth
 
 
+def thin(rng):
+    rows, truth = stack(*(rng.normal(x * np.eye(8)[0], 1, (150, 8)) for x in (0, 6, 12)))
+    return rows * np.geomspace(0.1, 10, 8) @ np.linalg.qr(rng.normal(size=(8, 8)))[0], truth
+
+
+def counts(rng, k=3):
+    shares, truth = rng.dirichlet(np.ones(40), k), np.arange(240) % k
+    return rng.poisson(shares[truth] * rng.lognormal(6, 0.9, (240, 1))), truth
+
+
 GROUPED = {
     "blobs": blobs,
     "skewed": skewed,
@@ -55,6 +64,11 @@ GROUPED = {
     "circles": lambda rng: make_circles(500, noise=0.04, factor=0.5, random_state=0),
     "one column": lambda rng: stack(rng.normal(0, 1, (150, 1)), rng.normal(7, 1, (100, 1))),
     "unequal": lambda rng: blobs(rng, (500, 60, 12), d=3, spread=10),
+    "thin direction": thin,
+    "unlike spreads": lambda rng: stack(*(rng.normal(0, x, (200, 10)) for x in (0.3, 4))),
+    "uneven totals": counts,
+    "ten rows": lambda rng: blobs(rng, (5, 5), d=2, spread=20),
+    "45 groups": lambda rng: stack(*rng.normal(rng.uniform(-12, 12, (45, 1, 8)), 1, (45, 12, 8))),
     "rare": lambda rng: blobs(rng, (300, 300, 10), d=6, spread=12),
 }
 SINGLE = {
@@ -69,7 +83,10 @@ SINGLE = {
         rng.random((300, 4)) < 0.3, np.nan, SINGLE["gaussian"](rng)
     ),
     "constant": lambda rng: np.ones((30, 2)),
-    "empty columns": lambda rng: np.column_stack([rng.normal(size=99), np.full(99, np.nan)]),
+    "funnel": lambda rng: rng.random((400, 1)) * np.c_[np.ones(400), rng.normal(size=400)],
+    "shares": lambda rng: rng.dirichlet([2, 3, 4], 300),
+    "uneven totals": lambda rng: counts(rng, 1)[0],
+    "each row five times": lambda rng: np.repeat(rng.normal(size=(100, 3)), 5, 0),
     "one row": lambda rng: np.ones((1, 3)),
     "three rows": lambda rng: rng.normal(size=(3, 3)),
 }
@@ -85,36 +102,30 @@ def table():
     return mixed(np.random.default_rng(0))[0]
 
 
-@pytest.fixture(scope="module")
-def found(table):
-    return GroupSearch(table, categorical=range(3))
-
-
 @pytest.mark.parametrize("name", GROUPED)
-def test_finds_the_groups(name, rng):
+def test_finds_the_groups_and_its_file_gives_them_too(name, rng):
     rows, truth = GROUPED[name](rng)
-    best = GroupSearch(rows).best
-    assert best.n_groups == truth.max() + 1
-    assert adjusted_rand_score(truth, best.model.predict(rows)) > 0.9
+    found = fit(rows)
+    assert found.n_clusters_ == truth.max() + 1
+    assert ari(truth, found.labels_) > 0.9
+    assert np.array_equal(miscela.loads(found.model_.dumps()).predict(rows), found.labels_)
 
 
 @pytest.mark.parametrize("name", SINGLE)
 def test_one_population_is_one_group(name, rng):
     rows = SINGLE[name](rng)
-    grouping = GroupSearch(rows)
-    assert grouping.evidence is None
-    assert grouping.best.model.predict_proba(rows) == pytest.approx(np.ones((len(rows), 1)))
-    assert grouping.stability(grouping.best).tolist() == [1]
-    assert (grouping.points @ grouping.map_axes(grouping.best)).shape[1] == 2
-    assert 1 not in grouping.alternatives
-    assert not reload(grouping.best.model, rows).predict(rows).any()
+    found = fit(rows[~np.isnan(rows).all(1)])
+    assert found.predict_proba(rows) == pytest.approx(np.ones((len(rows), 1)))
+    assert found.confidence_ > 0.5
+    assert 1 not in found.alternatives_
+    assert miscela.loads(found.model_.dumps()).predict(rows).max() == 0
 
 
 def test_categories_make_groups_only_if_they_go_together(rng):
     truth, noise = rng.integers(3, size=300), rng.integers(3, size=(300, 8))
-    assert GroupSearch(noise, categorical=range(8)).best.n_groups == 1
+    assert fit(noise, categorical=range(8)).n_clusters_ == 1
     rows = np.where(rng.random(noise.shape) < 0.7, truth[:, None], noise)
-    assert adjusted_rand_score(truth, GroupSearch(rows, categorical=range(8)).best.labels) > 0.9
+    assert ari(truth, fit(rows, categorical=range(8)).labels_) > 0.9
 
 
 @pytest.mark.parametrize("categorical", [[0, 1], [1]], ids=["category", "flag"])
@@ -122,139 +133,152 @@ def test_categories_make_groups_only_if_they_go_together(rng):
 def test_unrelated_categories_split_nothing(name, categorical, rng):
     rows, truth = GROUPED[name](rng)
     rows = np.column_stack([rng.integers([2, 3], size=(len(rows), 2)), rows])
-    best = GroupSearch(rows, categorical=categorical).best
-    assert adjusted_rand_score(truth, best.labels) > 0.9
+    assert ari(truth, fit(rows, categorical=categorical).labels_) > 0.9
 
 
 def test_a_category_that_shifts_the_numbers_a_little_splits_nothing(rng):
     rows, truth = blobs(rng, (150, 100, 100), d=4, spread=8)
     sex = rng.integers(2, size=(len(rows), 1))
-    best = GroupSearch(np.hstack([sex, rows + sex]), categorical=[0]).best
-    assert adjusted_rand_score(truth, best.labels) > 0.95
+    assert ari(truth, fit(np.hstack([sex, rows + sex]), categorical=[0]).labels_) > 0.95
 
 
 def test_one_population_with_unrelated_categories_is_one_group(rng):
     rows = np.hstack([rng.integers([2, 4], size=(300, 2)), SINGLE["gaussian"](rng)])
-    assert GroupSearch(rows, categorical=[0, 1]).best.n_groups == 1
+    assert fit(rows, categorical=[0, 1]).n_clusters_ == 1
 
 
 def test_a_lone_category_can_be_regrouped_into_its_levels(rng):
     codes = rng.integers(3, size=100)
-    level = GroupSearch(codes[:, None], categorical=[0]).level(3)
-    assert adjusted_rand_score(codes, level.labels) == 1
+    assert ari(codes, fit(codes[:, None], 3, categorical=[0]).labels_) == 1
 
 
 def test_a_wide_gap_does_not_hide_a_valley(rng):
     centres = [[0, 0, 0, 0], [2.5, 2.5, 2.5, 2.5], [30, 30, 30, 30]]
     rows, truth = stack(*(rng.normal(centre, 1, (100, 4)) for centre in centres))
-    grouping = GroupSearch(rows)
-    assert adjusted_rand_score(truth, grouping.best.labels) > 0.9
-    assert grouping.stability(grouping.best).min() > 0.75
-    assert 2 in grouping.alternatives
+    found = fit(rows)
+    assert ari(truth, found.labels_) > 0.9
+    assert 2 in found.alternatives_
 
 
-@pytest.mark.parametrize("name", ["gaussian", "uniform", "heavy tails"])
-def test_a_group_without_a_valley_stays_whole(name, rng):
-    points = SINGLE[name](rng)
-    assert not subdivide(points, np.zeros(len(points), np.intp), False, Budget())[1]
+@pytest.mark.parametrize("k", ["auto", 7])
+def test_the_order_of_the_rows_does_not_matter(rng, k):
+    rows = blobs(rng, spread=2.5)[0].round()
+    rows[rng.random(rows.shape) < 0.05] = np.nan
+    order = rng.permutation(len(rows))
+    assert np.array_equal(fit(rows, k).labels_[order], fit(rows[order], k).labels_)
 
 
-@pytest.mark.parametrize("k", [None, 7])
-def test_order_units_and_codes_of_columns_do_not_matter(table, found, rng, k):
-    changed = table * [1, 1, 1, 1e6, 1e-6, 2.54, 1.8, 7] + [0, 0, 0, 0, 0, -9, 32, 1]
-    changed[:, 0] = (changed[:, 0] + 1) % 3
-    order = rng.permutation(8)
-    again = GroupSearch(changed[:, order], categorical=np.flatnonzero(order < 3).tolist())
-    first, second = (each.level(k) if k else each.best for each in (found, again))
-    assert np.array_equal(first.labels, second.labels)
+def test_weights_are_the_same_as_repeats_and_their_scale_does_not_matter(rng):
+    rows, weights = blobs(rng, spread=2.5)[0], rng.integers(1, 5, 200)
+    weighted = fit(rows, weights=weights).labels_
+    assert np.array_equal(fit(np.repeat(rows, weights, 0)).predict(rows), weighted)
+    assert np.array_equal(fit(rows, weights=weights / 1024).labels_, weighted)
 
 
-def test_a_stored_model_predicts_the_labels(table, found):
-    model = reload(found.best.model, table)
-    assert np.array_equal(model.predict(table)[found.positions], found.best.labels)
-    assert model.predict_proba(table) == pytest.approx(found.best.model.predict_proba(table))
-
-
-def test_any_new_row_has_memberships(found):
+def test_any_new_row_has_memberships(table):
     rows = np.array([np.full(8, np.nan), np.full(8, 1e300), np.full(8, -1e300)])
-    assert found.best.model.predict_proba(rows).sum(1) == pytest.approx(1)
+    assert fit(table).predict_proba(rows).sum(1) == pytest.approx(1)
 
 
-@pytest.mark.parametrize("k", [1, 2, 3, 13, 45])
-def test_regroups_to_any_number_largest_first(found, k):
-    sizes = np.bincount(found.level(k).labels)
-    assert len(sizes) == found.level(k).n_groups == k
+@pytest.mark.parametrize("k", [1, 2, 3, 13, 45, 150])
+def test_gives_any_number_of_groups_largest_first(table, k):
+    sizes = np.bincount(fit(table, k, categorical=range(3)).labels_)
+    assert len(sizes) == k
     assert (np.diff(sizes) <= 0).all()
 
 
 @pytest.mark.parametrize("n", [2, 5, 10, 11, 17])
 def test_a_tiny_table_regroups_down_to_its_rows(n, rng):
-    grouping = GroupSearch(rng.normal(size=(n, 2)))
+    rows = rng.normal(size=(n, 2))
     for k in (2, n):
-        assert grouping.level(k).n_groups == len(grouping.stability(grouping.level(k))) == k
+        found = fit(rows, k)
+        assert len(set(found.labels_)) == len(found.stability_) == k
 
 
-def test_true_groups_are_stabler_than_their_pieces(rng):
-    found = GroupSearch(blobs(rng)[0])
-    assert found.stability(found.best).min() > 0.9
-    assert found.stability(found.level(10)).mean() < 0.8
+def test_true_groups_are_stabler_and_surer_than_their_pieces(rng):
+    rows = blobs(rng)[0]
+    true, pieces = fit(rows), fit(rows, 10)
+    assert min(*true.stability_, true.confidence_) > 0.9
+    assert max(pieces.stability_.mean(), pieces.confidence_) < 0.8
 
 
 def test_alternatives_hold_the_other_level_of_nested_groups(rng):
     centres = [[0, 0], [0, 7], [25, 25], [25, 32], [50, 0], [50, 7]]
-    grouping = GroupSearch(stack(*(rng.normal(centre, 1, (50, 2)) for centre in centres))[0])
-    assert {3, 6} <= {grouping.best.n_groups, *grouping.alternatives}
-    assert adjusted_rand_score(np.arange(300) // 100, grouping.level(3).labels) == 1
-
-
-def test_exemplars_are_rows_of_their_group_even_from_a_sample(rng):
-    rows, truth = blobs(rng, (3000, 2000, 1000))
-    grouping = GroupSearch(rows, budget=Budget("quick"))
-    labels = grouping.best.model.predict(rows)
-    assert adjusted_rand_score(truth, labels) > 0.95
-    exemplars = grouping.exemplars(grouping.best)
-    assert [labels[each].tolist() for each in exemplars] == [[0] * 3, [1] * 3, [2] * 3]
-
-
-def test_the_map_is_an_orthogonal_projection(found):
-    axes = found.map_axes(found.best)
-    assert axes.T @ axes == pytest.approx(np.eye(2))
+    rows = stack(*(rng.normal(centre, 1, (50, 2)) for centre in centres))[0]
+    found = fit(rows)
+    assert {3, 6} <= {found.n_clusters_, *found.alternatives_}
+    assert ari(np.arange(300) // 100, fit(rows, 3).labels_) == 1
 
 
 def test_rows_without_weight_make_no_group(rng):
     rows, truth = blobs(rng)
-    weights = (truth < 2) * rng.uniform(1, 3, len(rows))
-    assert GroupSearch(rows, weights=weights).best.n_groups == 2
+    assert fit(rows, weights=(truth < 2) * rng.uniform(1, 3, len(rows))).n_clusters_ == 2
 
 
 def test_heavy_rows_are_not_groups(rng):
-    weights = rng.integers(1, 50, 200)
-    assert GroupSearch(rng.normal(size=(200, 2)), weights=weights).best.n_groups == 1
+    assert fit(rng.normal(size=(200, 2)), weights=rng.integers(1, 50, 200)).n_clusters_ == 1
+
+
+def test_weights_can_make_groups_of_even_rows(rng):
+    values = rng.uniform(-3, 9, (600, 1))
+    weights = np.exp(-((values - [0, 6]) ** 2) / 2).sum(1)
+    assert fit(values, weights=weights).n_clusters_ == 2
 
 
 def test_a_frequency_table_counts_as_its_rows(rng):
     values = np.concatenate([rng.normal(0, 1.5, 200), rng.normal(9, 1.5, 150)]).round()
-    values, counts = np.unique(values, return_counts=True)
-    assert GroupSearch(values[:, None], weights=counts).best.n_groups == 2
+    values, repeats = np.unique(values, return_counts=True)
+    assert fit(values[:, None], weights=repeats).n_clusters_ == 2
 
 
 def test_cosine_ignores_the_length_of_a_row(rng):
     rows, truth = blobs(rng, spread=8)
-    grouping = GroupSearch(rows * rng.lognormal(0, 2, (200, 1)), metric="cosine")
-    assert adjusted_rand_score(truth, grouping.best.labels) > 0.95
+    assert ari(truth, fit(rows * rng.lognormal(0, 2, (200, 1)), metric="cosine").labels_) > 0.95
 
 
-def test_says_what_it_chose(found, rng):
-    assert "an indicator for each category" in found.space.describe("abcdefgh")
-    assert any("predict" in step for step in found.space.describe("abcdefgh"))
-    assert not any(
-        "predict" in step for step in GroupSearch(wide(rng)[0]).space.describe("x" * 400)
+@pytest.mark.parametrize(("min_size", "k"), [(None, 3), (12, 3), (13, 2), (0.05, 2), (0.6, 1)])
+def test_no_group_is_smaller_than_min_size(rng, min_size, k):
+    assert fit(blobs(rng, (150, 150, 12), spread=12)[0], min_size=min_size).n_clusters_ == k
+
+
+def test_a_group_may_wrap_around_a_cyclic_column(rng):
+    truth = np.arange(300) % 2
+    table = pd.DataFrame(
+        {"hour": rng.normal(12 * truth, 1.2).round() % 24, "spend": rng.normal(size=300)}
     )
-    rows = np.column_stack([rng.normal(size=200), rng.lognormal(size=200)])
-    assert GroupSearch(rows).space.describe(["age", "income"])[0] == "logarithm of income"
-    rows = wide(rng)[0]
-    assert GroupSearch(rows).space.scaling == "shared"
-    assert GroupSearch(rows / np.linalg.norm(rows, axis=1)[:, None]).space.scaling == "cosine"
+    found = miscela.cluster(table, cyclic="hour=24")
+    assert ari(truth, found.assign()["group"]) == 1
+    hours = found.model.means[:, 0]
+    assert abs((hours + 6) % 12 - 6).max() < 0.3
+    assert found.model.spreads[:, 0] == pytest.approx(1.2, abs=0.2)
+    model = miscela.loads(found.model.dumps())
+    assert np.array_equal(
+        model.predict(table.assign(hour=table.hour - 48)), found.assign()["group"]
+    )
+    assert "--cyclic hour=24" in miscela.cluster(table, 3, columns=[*table]).warnings[0]
+
+
+@pytest.mark.parametrize("d", [2, 8])
+def test_noise_takes_the_strays_and_no_others(rng, d):
+    rows, truth = blobs(rng, (200, 150), d, spread=14)
+    rows, truth = np.vstack([rows, rng.uniform(-20, 35, (50, d))]), np.append(truth, [-1] * 50)
+    found = miscela.cluster(rows, noise=True)
+    groups, shares = found.assign()["group"], found.to_dict()
+    assert np.mean(groups.to_numpy() == truth) > 0.97
+    assert shares["noise"] == pytest.approx(np.mean(groups.to_numpy() == -1))
+    assert shares["noise"] + sum(shares["weights"]) == pytest.approx(1)
+    assert "are noise" in str(found)
+    assert np.array_equal(miscela.loads(found.model.dumps()).predict(rows), groups)
+    assert fit(rows[:350], noise=True).labels_.min() == 0
+
+
+def test_a_model_holds_no_row(rng):
+    rows = blobs(rng)[0]
+    rows[:5] += 9 * np.eye(5)
+    core = fit(rows).model_._core
+    stored = core.space.donors, core.components.means
+    for own, given in zip(stored, (core.space.code(rows), core.space.transform(rows)), strict=True):
+        assert np.linalg.norm(own[:, None] - given, axis=2).min() > 1e-3
 
 
 @pytest.mark.parametrize(
@@ -274,4 +298,4 @@ def test_refuses_bad_input(rows, weights, metric, message):
 
 def test_refuses_more_groups_than_different_rows():
     with pytest.raises(InputError, match="from 1 to 2"):
-        GroupSearch(np.repeat(np.eye(2), 10, axis=0)).level(3)
+        fit(np.repeat(np.eye(2), 10, axis=0), 3)

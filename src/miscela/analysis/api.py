@@ -135,9 +135,10 @@ def cluster(data: Any, k: Counts = "auto", **options: Any) -> Any:
     ----------
     data : path, data frame, array or stream
         As for `fit`. A Dask frame is taken a partition at a time. A column of lists of numbers,
-        such as embeddings, counts as that many columns.
+        such as embeddings, counts as that many columns. It may also be a SciPy sparse matrix, or
+        an AnnData, whose `X` is fitted and whose `obs` is compared with the groups.
     k : int, several ints, a range such as "2-6", or "auto"
-        "auto" gives one group where there is no evidence of more.
+        "auto" gives from 1 to 2,000 groups, and one where there is no evidence of more.
 
     Other Parameters
     ----------------
@@ -148,13 +149,19 @@ def cluster(data: Any, k: Counts = "auto", **options: Any) -> Any:
         "auto" is cosine for many columns whose rows have unit length, as embeddings do.
     family : dict, optional
         `{column: "categorical"}` for numbers that are codes with no order.
+    noise : bool, default False
+        Give -1 to the rows that belong to no group.
+    min_size : number, optional
+        The fewest rows in a group. Below 1, it is a share of the rows.
+    cyclic : dict, optional
+        `{column: period}` for columns that wrap around, as in `{"hour": 24}`.
     weights, by, seed, effort, time_limit, n_jobs, stream, scheduler, out, save, report : optional
         As for `fit`, and so are the options for reading a file.
 
     Returns
     -------
     Analysis
-        With `regroup(k)`, which gives another level without a new search.
+        With `regroup(k)` and `alternative(i)`, which give other groupings without a new search.
     """
     if isinstance(data, Stream):
         reading = {name: x for name, x in vars(data.file._options).items() if x is not None}

@@ -12,17 +12,21 @@ from miscela.analysis.options import Options
 from miscela.analysis.typos import Fence
 from miscela.arrays import Floats, Integers, Mask
 from miscela.data.columns import NUMBERS, Coding, Columns
+from miscela.data.matrices import Annotated
 from miscela.data.memory import MemoryRows
 from miscela.data.pieces import Piece, Vocabulary
 from miscela.data.rows import Rows
 from miscela.data.streams import Stream, StreamRows
 from miscela.errors import InputError
 from miscela.tables import HeldTable, ReadOptions, Table, TableStream, read_table
+from miscela.tables.matrices import MatrixTable
 from miscela.tables.reading import PartitionedTable
 
 
 def open_table(source: Any, options: Options, stream: bool) -> TableStream:
     reading = ReadOptions(**{x.name: getattr(options, x.name) for x in fields(ReadOptions)})
+    if options.verb == "cluster" and (matrix := Annotated.of(source)):
+        return MatrixTable(matrix, options.columns, reading)
     if not stream:
         return HeldTable(read_table(source, reading), reading)
     if hasattr(source, "map_partitions"):

@@ -19,6 +19,7 @@ from miscela.analysis.values import (
     check_counts,
     check_families,
     check_names,
+    check_periods,
     check_seed,
     check_share,
     counts_in,
@@ -31,7 +32,7 @@ from miscela.words import listed
 MODEL, OUTPUT, OTHERS, CHECKS = "Model", "Output", "Other columns", "Checks"
 SPEED, LARGE, READING = "Speed", "Large data", "Reading the file"
 
-_FIT = ("fit",)
+_FIT, _CLUSTER = ("fit",), ("cluster",)
 _FITS = ("fit", "kmeans")
 _ANALYSES = (*_FITS, "cluster")
 _ALL = (*_ANALYSES, "predict", "score")
@@ -146,7 +147,23 @@ class Options:
         one_of("bic", "icl", "aic", "heldout"),
     )
     noise: bool = _option(
-        False, _FIT, MODEL, None, "Add a uniform component for outliers, as group -1."
+        False,
+        ("fit", "cluster"),
+        MODEL,
+        None,
+        "Add a uniform component for outliers, as group -1.",
+        help_in={"cluster": "Give -1 to the rows that belong to no group."},
+    )
+    min_size: float | None = _option(
+        None, _CLUSTER, MODEL, "N", "The fewest rows in a group; below 1, a share of the rows."
+    )
+    cyclic: str | Mapping[str, float] | None = _option(
+        None,
+        _CLUSTER,
+        MODEL,
+        "A=PERIOD",
+        "Columns that wrap around, as in hour=24,heading=360.",
+        check_periods,
     )
     labels: str | None = _option(
         None,
@@ -344,8 +361,9 @@ class Options:
     def of(cls, verb: str, keywords: Mapping[str, Any]) -> Self:
         """From a call's keywords, in which None stands for the default."""
         for name in keywords.keys() - DECLARED:
-            nearest = difflib.get_close_matches(name, DECLARED, 1, 0.7)
-            hint = f"It takes {', '.join(DECLARED)}."
+            taken = [x for x, own in DECLARED.items() if verb in own.verbs or own.panel == READING]
+            nearest = difflib.get_close_matches(name, taken, 1, 0.7)
+            hint = f"It takes {', '.join(taken)}."
             hint = f"Did you mean {nearest[0]!r}?" if nearest else hint
             raise TypeError(f"miscela.{verb} has no option {name!r}. {hint}")
         given = {

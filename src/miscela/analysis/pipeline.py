@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 from miscela.analysis.checks.survey import survey
@@ -81,7 +82,9 @@ def describe(job: Job, outcome: Outcome, command: str, source: Any = None) -> An
     """The outcome with all that a pass over the input rows adds to it."""
     described = survey(job, outcome, command), job.assigner(outcome), kept_copy(source)
     if outcome.levels:
-        return ClusterAnalysis(*described, partial(_regroup, job, outcome.levels))
+        return ClusterAnalysis(
+            *described, *(partial(x, job, outcome.levels) for x in (_regroup, _alternative))
+        )
     return Analysis(*described)
 
 
@@ -123,11 +126,23 @@ def _analyse_part(command: str, part: Plan, may_defer: bool) -> Analysis:
 
 
 def _regroup(job: Job, levels: Levels, k: int, source: Any) -> Analysis:
-    if job.options.scheduler is not None:
-        raise InputError("The Dask cluster's rows are gone. Call miscela.cluster again with k.")
-    options = replace(job.options, k=k, out=None, save=None, report=None)
+    options = replace(_for_another_look(job), k=k)
     outcome = levels.outcome_among(options.counts())
     return describe(job, outcome, repeat_command(source, options), source)
+
+
+def _alternative(job: Job, levels: Levels, at: int, source: Any) -> Analysis:
+    options, n = _for_another_look(job), len(levels.alternatives)
+    if not (isinstance(at, Integral) and 0 <= at < n):
+        raise InputError(f"There is no alternative {at!r}. There are {n}, numbered from 0.")
+    command = f"{repeat_command(source, options)}  # and then another of its groupings"
+    return describe(job, levels.alternatives[at].outcome(), command, source)
+
+
+def _for_another_look(job: Job) -> Options:
+    if job.options.scheduler is not None:
+        raise InputError("The Dask cluster's rows are gone. Call miscela.cluster again with k.")
+    return replace(job.options, out=None, save=None, report=None)
 
 
 def _connected(scheduler: str | None) -> AbstractContextManager[object]:

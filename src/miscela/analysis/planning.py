@@ -8,6 +8,7 @@ from miscela.analysis.conditions import RELATED, check_related, column_names, fa
 from miscela.analysis.dataset import Dataset, Fenced
 from miscela.analysis.options import Options
 from miscela.analysis.remarks import on_labels, on_ratings
+from miscela.analysis.values import periods_in
 from miscela.data.columns import Coding
 from miscela.errors import InputError
 from miscela.families.family import FamilyType
@@ -15,7 +16,7 @@ from miscela.families.registry import default_family
 from miscela.tables import ColumnChoice, Table, TableStream, choose_columns
 from miscela.tables.table import sides_of
 
-_MOST_CLASSES = 1_000
+_MOST_CLASSES, _MOST_NAMED = 1_000, 8
 
 
 class Plan(NamedTuple):
@@ -39,7 +40,7 @@ def plan_columns(
     general = general or default
     related = named(head, options, *RELATED)
     reserved = filter(None, (weights, labels, time, *related))
-    wanted = column_names(head, options.columns)
+    wanted = file.measurements if options.columns is None else column_names(head, options.columns)
     if wanted:
         file, wanted = file.with_vectors(head.find(wanted))
     elif every_kind:
@@ -49,13 +50,18 @@ def plan_columns(
     nominal = [name for name, family in asked.items() if family and family.domain.is_coded]
     numeric = {name for name, family in asked.items() if family and not family.domain.is_coded}
     worded = {name for name, entry in head.codebook.items() if entry.is_nominal(head.frame[name])}
+    if every_kind:  # A word among a few numbers, as in 1, 2, 3 and "studio", is a category.
+        nominal += [name for name in head.faults if head.given(name).n_unique() <= _MOST_NAMED]
     coded, worded = head, worded - numeric - {weights, time}
     file = _with_names(file, [*nominal, *filter(None, [labels])]).with_text(worded)
     head = file.head
     own = {name: family for name, family in own.items() if name not in related}
-    choice = choose_columns(
-        head, wanted, reserved, general.domain if general else None, own, every_kind
-    )
+    cyclic = head.find(periods_in(options.cyclic))
+    for name in sorted({*cyclic} - {*head.find(wanted)}) if wanted else ():
+        raise InputError(f"--cyclic names {name!r}, which is not among --columns.")
+    domain = general.domain if general else None
+    later = file.beyond_constants() if wanted is None else {}
+    choice = choose_columns(head, wanted, reserved, domain, [*own, *cyclic], every_kind, later)
     families = {
         name: own.get(name) or _family(general, name in choice.categorical) for name in choice.used
     }

@@ -43,7 +43,8 @@ class Analysis:
         """Every input row, in order, with its own columns and what the model says of it.
 
         Those are `group`, the memberships `p_0` … `p_{k-1}`, `uncertainty` and `log_density`;
-        for k-means, `group` and `distance`. `cluster` gives no `log_density`.
+        for k-means, `group` and `distance`. `cluster` gives no `log_density`, and no
+        memberships for more than 50 groups.
 
         Returns
         -------
@@ -110,15 +111,20 @@ def beside_pandas(source: Any, added: pl.DataFrame) -> Any:
 
 @dataclass(eq=False, repr=False)
 class ClusterAnalysis(Analysis):
-    """The groups that `miscela.cluster` found: an `Analysis` that has other levels too."""
+    """The groups that `miscela.cluster` found: an `Analysis` that has other groupings too."""
 
     _regroup: Callable[[int, Any], Any]
+    _alternative: Callable[[int, Any], Any]
 
     _templates = "clusters.html", "clusters_notebook.html"
 
     def regroup(self, k: int) -> Self:
-        """The same search at the level with `k` groups. This analysis stays as it is."""
+        """The best grouping of the same search with `k` groups. This analysis stays as it is."""
         return cast(Self, self._regroup(k, self._own_source))
+
+    def alternative(self, index: int) -> Self:
+        """The analysis for that entry of the record's `alternatives`, with no new search."""
+        return cast(Self, self._alternative(index, self._own_source))
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as plain data, as `--json` prints them."""

@@ -91,3 +91,20 @@ def families_in(family: Any) -> dict[str, str]:
         return dict(family)
     pairs = (each.rpartition("=") for each in str(family).split(","))
     return {column.strip(): name.strip().lower() for column, _, name in pairs}
+
+
+def check_periods(flag: str, periods: Any) -> Any:
+    try:
+        periods_in(periods)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"{flag} must give each column its period, as in hour=24, not {periods!r}."
+        ) from None
+    return periods
+
+
+def periods_in(periods: Any) -> dict[str, float]:
+    """By column, from a mapping or from such as "hour=24,heading=360"."""
+    if not isinstance(periods, Mapping):
+        periods = dict(each.rsplit("=", 1) for each in str(periods).split(",")) if periods else {}
+    return {str(column).strip(): float(period) for column, period in periods.items()}

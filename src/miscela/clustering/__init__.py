@@ -1,6 +1,4 @@
-"""Find the groups that a person would recognise, in a matrix of numbers and category codes."""
+"""Find the groups that a person would recognise, in a matrix of numbers and category codes.
 
-from miscela.clustering.grouping import GroupSearch, Level
-from miscela.clustering.model import GroupModel
-
-__all__ = ["GroupModel", "GroupSearch", "Level"]
+docs/clustering.md explains the method, and `grouping` takes its steps in order.
+"""

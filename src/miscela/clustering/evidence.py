@@ -1,125 +1,145 @@
-"""Is there more than one group?
+"""Signs that a table holds more than one group, each as its excess over what chance gives.
 
-One population may have any skew, tails, rounding and correlation. What it cannot have is a valley
+One population may have any skew, tails, rounding and correlation. What it seldom has is a valley
 in a column, columns that depend on each other in a way that no ellipse describes, or, as in latent
 class analysis, categories that go together.
 """
 
 import numpy as np
-from scipy import linalg, special
+from scipy import special
 
-from miscela.arrays import Floats, Integers, Mask
-from miscela.clustering.gaussians import MixtureFitter, kmeans
+from miscela.arrays import Floats, Integers
+from miscela.clustering.axes import principal_axes
+from miscela.clustering.gaussians import fit_mixtures, kmeans
 from miscela.clustering.partitions import renumber
-from miscela.clustering.space import Space, are_two_valued, skew_signs, unround
-from miscela.clustering.valleys import find_valleys
+from miscela.clustering.sampling import unround
+from miscela.clustering.space import Space
+from miscela.clustering.survey import Survey
+from miscela.clustering.valleys import valley_excess
+from miscela.clustering.views import are_two_valued
+
+SIGNS = {
+    "valley": "a column has a valley",
+    "association": "categories go together",
+    "mixture": "the columns are related as in a mixture",
+    "tied mixture": "the columns are related as in a mixture",
+    "slanted valley": "a combination of the columns has a valley",
+}
 
 _DIMENSIONS = (1, 2, 4, 8)
 _COMPONENTS = (2, 3, 5)
 _CHANCE = 0.001
 _MOST_FLAGS = 1000
-_SWEEPS = 30
 # More rows than this reveal the slight misfit of an ellipse to one heavy-tailed population.
 _SMALL = 300
+_NONE = -10.0
 
 
-def find_evidence(sample: Floats, space: Space, rng: np.random.Generator) -> str | None:
-    """Why the columns suggest more than one group, or None if they do not."""
-    p, sources = len(space.numeric), space.sources
-    numbers = space.straighten(unround(sample, space, rng))
-    if find_valleys(numbers).any():
-        return "a column has a valley"
-
-    coded = space.code(sample)
-    flags = np.where(np.isnan(coded), np.nan, coded == np.nanmax(coded, 0))
+def weigh_evidence(survey: Survey, rng: np.random.Generator) -> dict[str, float]:
+    """Each of SIGNS, which is above 0 where it shows, and how correlated the columns are."""
+    rows, space = survey.observations, survey.spaces[0]
+    coded, p, sources = space.code(rows), len(space.numeric), space.sources
     binary = are_two_valued(coded)
-    if are_associated(flags[:, binary], sources[binary]):
-        return "categories go together"
+    flags = (coded == coded.max(0))[:, binary]
+    numbers = unround(np.hstack([space.straighten(rows), _unwrapped(rows, space)]), rng)
 
     # A categorical column counts as a number: its levels' means along the first axis.
-    members = space.fill(coded)[:, p:] / space.scales[p:]
-    along = members * (space.project(coded)[:, 0] @ members / members.sum(0))
-    places = [along[:, sources[p:] == i].sum(1).round(9) for i in dict.fromkeys(sources[p:])]
-    columns = np.column_stack([numbers, *places])
-    if columns.shape[1] > 1 and mixture_gain(columns, rng) > 0:
-        return "the columns are related as in a mixture"
-    return None
+    levels, owners = (coded[:, p : p + len(space.levels)] > 0) * 1.0, space.levels[:, 0]
+    along = levels * (space.project(coded)[:, 0] @ levels / levels.sum(0))
+    places = [along[:, owners == at].sum(1).round(9) for at in dict.fromkeys(owners)]
+    scores = _normal_scores(np.column_stack([numbers, *places]), rng)
+    axes = scores @ principal_axes(scores, max(_DIMENSIONS))
+    # Below the Marchenko-Pastur edge, an axis may be noise.
+    over_noise = np.log(axes.std(0) / (1 + np.sqrt(scores.shape[1] / len(scores))))
+    gains = np.full(2, _NONE)
+    if scores.shape[1] > 1:
+        white = axes / axes.std(0)
+        gains = np.max(
+            [_gains(white[:, :d]) for d in {min(d, len(white.T)) for d in _DIMENSIONS}], 0
+        )
+    return {
+        "valley": valley_excess(numbers).max(initial=_NONE),
+        "slanted valley": valley_excess(_slanted(survey)).max(),
+        "ring": valley_excess(_log_radii(survey))[0],
+        "association": association_excess(flags * 1.0, sources[binary]),
+        "mixture": gains[0],
+        "tied mixture": gains[1],
+        **{f"axis {at + 1}": over_noise[: at + 1][-1] for at in range(3)},
+    }
 
 
-def mixture_gain(columns: Floats, rng: np.random.Generator) -> float:
-    """By how much a mixture beats one ellipse, after a penalty, once each column is normal."""
-    n = len(columns)
-    ranks = np.lexsort((rng.random(columns.shape), columns), axis=0).argsort(0)  # NaN sorts last.
-    present = ~np.isnan(columns)
-    scores = special.ndtri(np.where(present, (ranks + 0.5) / present.sum(0), 0.5))
-    if not present.all():
-        scores = _impute(scores, present, rng)
-    axes, spreads, _ = linalg.svd(scores, full_matrices=False)
-    if columns.shape[1] > n / 2 and spreads[0] < np.sqrt(n) + np.sqrt(columns.shape[1]):
-        return -np.inf  # Below the Marchenko-Pastur edge, the axes are noise.
-    axes = axes[:, spreads > 1e-3 * spreads[0]] * np.sqrt(n)
-    axes *= skew_signs(axes)
-    dimensions = {min(d, axes.shape[1]) for d in _DIMENSIONS}
-    return max(_gain(axes[:, :d]) for d in dimensions)
-
-
-def are_associated(flags: Floats, sources: Integers) -> bool:
-    """Whether some two yes-or-no columns from different sources go together beyond chance."""
+def association_excess(flags: Floats, sources: Integers) -> float:
+    """By how many standard errors two yes-or-no columns of different sources go together."""
     # The normal approximation needs an expected count of 5 in every cell.
-    rarer = np.minimum(np.nansum(flags, 0), np.nansum(1 - flags, 0))
+    rarer = np.minimum(flags.sum(0), (1 - flags).sum(0))
     common = np.flatnonzero(rarer >= np.sqrt(5 * len(flags)))[:_MOST_FLAGS]
     pairs = sources[common, None] < sources[common]
     if not pairs.any():
-        return False
-    centred = np.nan_to_num(flags[:, common] - np.nanmean(flags[:, common], 0))
+        return _NONE
+    centred = flags[:, common] - flags[:, common].mean(0)
     squares = centred**2
     scores = np.abs(centred.T @ centred) / np.sqrt(squares.T @ squares + 1e-12)
-    return bool(scores[pairs].max() > -special.ndtri(_CHANCE / (2 * pairs.sum())))
+    return float(scores[pairs].max() + special.ndtri(_CHANCE / (2 * pairs.sum())))
 
 
-def _impute(scores: Floats, present: Mask, rng: np.random.Generator) -> Floats:
-    """Draw missing values as if there were one group, by Gibbs sampling, lest they suggest more."""
-    n, d = scores.shape
-    scores = np.where(present, scores, rng.normal(size=scores.shape))
-    if d > n / 4:
-        return scores
-    for _ in range(_SWEEPS):
-        precision = np.linalg.inv((scores.T @ scores + np.eye(d)) / n)
-        for i in np.flatnonzero(~present.all(0)):
-            missing = ~present[:, i]
-            noise = rng.normal(size=missing.sum()) * np.sqrt(precision[i, i])
-            scores[missing, i] += (noise - scores[missing] @ precision[i]) / precision[i, i]
-    return scores
+def _slanted(survey: Survey) -> Floats:
+    """The points along the most bimodal directions, if the table has those among its spaces."""
+    at = survey.views.index("independent") if "independent" in survey.views else 0
+    distinct = np.unique(survey.sample.positions, return_index=True)[1]
+    return survey.proposers[at].points[slice(None) if survey.sample.is_coarse else distinct, :3]
 
 
-def _gain(points: Floats) -> float:
-    n, d = points.shape
-    fitter, squares = MixtureFitter(points), (points**2).sum(1)
-    single = max(_student_log_likelihood(squares, d, dof) for dof in (3, 5, 8, 15, 30, 1e6))
+def _log_radii(survey: Survey) -> Floats:
+    """(n, 1). Groups that share a centre and differ in spread leave a valley between shells."""
+    points = survey.spaces[min(1, len(survey.spaces) - 1)].transform(survey.observations)
+    points = points[:, : max(2, len(points) // 10)]
+    squares = (((points - np.median(points, 0)) / (points.std(0) + 1e-9)) ** 2).mean(1)
+    return unround(np.log(squares[:, None] + 1e-3).round(9), np.random.default_rng(0))
+
+
+def _unwrapped(rows: Floats, space: Space) -> Floats:
+    """The cyclic columns, each cut open opposite its mean direction."""
+    turns = rows[:, space.cyclic] / space.periods
+    middles = np.angle(np.exp(2j * np.pi * turns).sum(0)) / (2 * np.pi)
+    return np.asarray((turns - middles + 0.5) % 1)
+
+
+def _normal_scores(columns: Floats, rng: np.random.Generator) -> Floats:
+    ranks = np.lexsort((rng.random(columns.shape), columns), axis=0).argsort(0)
+    return np.asarray(special.ndtri((np.arange(len(columns)) + 0.5) / len(columns))[ranks])
+
+
+def _gains(points: Floats) -> list[float]:
+    """By how much a free mixture and a tied one beat one ellipse, after a penalty."""
+    (n, d), squares = points.shape, (points**2).sum(1)
+    single = _student_log_likelihoods(squares, d, np.array([3, 5, 8, 15, 30, 1e6])).max()
+    ranks = points.T[:2].argsort().argsort()
+    counts = np.repeat(_COMPONENTS, len(ranks))
+    starts = [kmeans(points, renumber(axis * k // n), 3) for k in _COMPONENTS for axis in ranks]
     gains = []
-    for k in _COMPONENTS:
-        slices = [renumber(axis.argsort().argsort() * k // n) for axis in points.T[:2]]
-        for start in (kmeans(points, labels) for labels in slices):
-            for tied in (True, False):
-                n_parameters = (k - 1) * (1 + d + (0 if tied else d * (d + 1) / 2))
-                gains.append(2 * (fitter.fit(start, tied)[1] - single) - _penalty(n_parameters, n))
-    return max(gains)
+    for tied in False, True:
+        fitted = np.array([total for _, total in fit_mixtures(points, starts, tied)])
+        n_parameters = (counts - 1) * (1 + d + (0 if tied else d * (d + 1) / 2))
+        gains.append(float(np.max(2 * (fitted - single) - _penalties(n_parameters, n))))
+    return gains
 
 
-def _penalty(n_parameters: float, n: int) -> float:
+def _penalties(n_parameters: Floats, n: int) -> Floats:
     """BIC's, but in a small table at most 2 log n standard deviations above the mean of χ².
 
     With many parameters, BIC asks for far more than chance gives, and than few rows can show.
     """
     beyond_chance = n_parameters + 2 * np.log(n) * np.sqrt(2 * n_parameters)
-    return float(min(n_parameters * np.log(n), beyond_chance if n <= _SMALL else np.inf))
+    return np.asarray(
+        np.minimum(n_parameters * np.log(n), beyond_chance if n <= _SMALL else np.inf)
+    )
 
 
-def _student_log_likelihood(squares: Floats, d: int, dof: float) -> float:
+def _student_log_likelihoods(squares: Floats, d: int, dof: Floats) -> Floats:
     """Of the best spherical t about the origin, from the points' squared lengths."""
-    scale = 1.0
+    scale, squares = np.ones(len(dof)), squares[:, None]
     for _ in range(15):
-        scale = np.mean(squares * (dof + d) / (dof + squares / scale)) / d
+        scale = np.mean(squares * (dof + d) / (dof + squares / scale), 0) / d
     constant = special.gammaln((dof + d) / 2) - special.gammaln(dof / 2)
     constant -= d / 2 * np.log(dof * np.pi * scale)
-    return float(np.sum(constant - (dof + d) / 2 * np.log1p(squares / (scale * dof))))
+    return np.asarray(np.sum(constant - (dof + d) / 2 * np.log1p(squares / (scale * dof)), 0))

@@ -1,48 +1,49 @@
 """Short, regularised runs of k-means and EM, for a sample of points with unit mean variance.
 
-A table needs a hundred rough fits of at most a few thousand rows. Matrix products do them all in
-less time than the compiled kernels take to load.
+A table needs hundreds of rough fits of at most a few thousand rows. Matrix products do them all
+in less time than the compiled kernels take to load.
 """
 
+from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
+from itertools import pairwise
 
 import numpy as np
 
-from miscela.arrays import Floats
-from miscela.clustering.partitions import Partition, centroids, indicators, renumber
+from miscela.arrays import Array, Floats
+from miscela.clustering.partitions import Partition, centroids, count_groups, renumber
 
-_VARIANCE_FLOOR = 1e-3
+# As a share of the pooled variance.
+_VARIANCE_FLOOR = 5e-3
 # How far the prior covariance moves from the pooled one towards a sphere.
 _SHRINKAGE = 0.2
-_MOST_STEPS = 20
-_TOLERANCE = 1e-3
+_SIZE_PRIOR = 2  # rows
+_MOST_STEPS = 30
+_TOLERANCE = 5e-4
+_BLOCK_VALUES = 2**22
 
 _pairs = cache(np.triu_indices)
 
 
-class Ellipsoids(NamedTuple):
-    """A Gaussian mixture: (k,) weights, (k, d) means and (k, d, d) covariances."""
-
-    weights: Floats
-    means: Floats
-    covariances: Floats
-
-    def coefficients(self) -> Floats:
-        """Each log(weight × density), as a linear function of `quadratic_terms`."""
-        d = self.means.shape[1]
-        precisions = np.linalg.inv(self.covariances)
-        linear = np.einsum("kij,kj->ki", precisions, self.means)
-        constant = np.linalg.slogdet(self.covariances)[1] + (linear * self.means).sum(1)
-        constant = np.log(self.weights) - (constant + d * np.log(2 * np.pi)) / 2
-        i, j = _pairs(d)
-        return np.column_stack([constant, linear, precisions[:, i, j] * np.where(i == j, -0.5, -1)])
+def nearest(points: Array, centres: Array) -> Partition:
+    halves, size = (centres**2).sum(1) / 2, max(_BLOCK_VALUES // len(centres), 1)
+    blocks = (points[at : at + size] for at in range(0, len(points), size))
+    return np.concatenate([(block @ centres.T - halves).argmax(1) for block in blocks])
 
 
-def quadratic_terms(points: Floats) -> Floats:
+def kmeans(points: Array, labels: Partition, steps: int = 10) -> Partition:
+    """Lloyd's algorithm from a partition."""
+    for _ in range(steps):
+        previous, labels = labels, renumber(nearest(points, centroids(points, labels)))
+        if np.array_equal(previous, labels):
+            break
+    return labels
+
+
+def quadratic_terms(points: Array) -> Array:
     """(terms, n): 1, each coordinate, and the product of each pair."""
     n, d = points.shape
-    terms = np.empty(((d + 1) * (d + 2) // 2, n))
+    terms = np.empty(((d + 1) * (d + 2) // 2, n), points.dtype)
     terms[0], terms[1 : d + 1] = 1, points.T
     start = d + 1
     for i in range(1, d + 1):
@@ -52,58 +53,73 @@ def quadratic_terms(points: Floats) -> Floats:
     return terms
 
 
-def normalise(log_joint: Floats) -> tuple[Floats, Floats]:
-    """(k, n) responsibilities, and (n,) log densities."""
+def moments(sums: Floats, d: int) -> tuple[Floats, Floats, Floats]:
+    """Sizes, means and scatter matrices, from (..., terms) sums of `quadratic_terms`."""
+    sizes = sums[..., 0] + 1e-9
+    means = sums[..., 1 : d + 1] / sizes[..., None]
+    scatter = np.empty((*sizes.shape, d, d))
+    i, j = _pairs(d)
+    scatter[..., i, j] = scatter[..., j, i] = sums[..., d + 1 :]
+    scatter -= sums[..., 1 : d + 1, None] * means[..., None, :]
+    return sizes, means, scatter
+
+
+def shrink(scatter: Floats, sizes: Floats, pooled: Floats) -> Floats:
+    """Covariances whose shape has a prior worth d rows, so that no group is too small.
+
+    Their size needs far fewer rows, and groups may differ much in it.
+    """
+    d, sizes = scatter.shape[-1], sizes[..., None, None]
+    own, usual = (np.einsum("...ii", each)[..., None, None] + 1e-9 for each in (scatter, pooled))
+    prior = (1 - _SHRINKAGE) * pooled + _SHRINKAGE * usual / d * np.eye(d)
+    size = (own / usual + _SIZE_PRIOR) / (sizes + _SIZE_PRIOR)
+    return np.asarray((scatter + d * size * prior) / (sizes + d) + _VARIANCE_FLOOR * prior)
+
+
+def coefficients(weights: Floats, means: Floats, precisions: Array, log_dets: Floats) -> Floats:
+    """Each log(weight × density), as a linear function of `quadratic_terms`."""
+    d = means.shape[1]
+    linear = np.einsum("kij,kj->ki", precisions, means)
+    constant = np.log(weights) - (log_dets + (linear * means).sum(1) + d * np.log(2 * np.pi)) / 2
+    i, j = _pairs(d)
+    return np.column_stack([constant, linear, precisions[:, i, j] * np.where(i == j, -0.5, -1)])
+
+
+def normalise(log_joint: Array) -> Array:
+    """Turn (k, n) log joint densities into responsibilities, and return the (n,) log densities."""
     top = log_joint.max(0)
+    log_joint -= top
     # Subnormal numbers would slow every product that follows.
-    joint = np.exp(np.maximum(log_joint - top, -200))
-    total = joint.sum(0)
-    return joint / total, top + np.log(total)
+    np.exp(np.maximum(log_joint, -60, out=log_joint), out=log_joint)
+    total = log_joint.sum(0)
+    log_joint /= total
+    return top + np.log(total)
 
 
-def kmeans(points: Floats, labels: Partition) -> Partition:
-    """Lloyd's algorithm from a partition."""
-    for _ in range(_MOST_STEPS):
-        means = centroids(points, labels)
-        previous, labels = labels, renumber(((means**2).sum(1) - 2 * points @ means.T).argmin(1))
-        if np.array_equal(previous, labels):
+def fit_mixtures(
+    points: Floats, starts: Sequence[Partition], tied: bool
+) -> list[tuple[Partition, float]]:
+    """EM from each partition, all in step: where each ends, and its log-likelihood."""
+    (n, d), terms = points.shape, quadratic_terms(points)
+    ends = dict.fromkeys(range(len(starts)), (np.empty(0, np.intp), -np.inf))
+    live = {at: np.eye(count_groups(labels))[:, labels] for at, labels in enumerate(starts)}
+    totals = np.full(len(starts), -np.inf)
+    for step in range(_MOST_STEPS):
+        if not live:
             break
-    return labels
-
-
-class MixtureFitter:
-    """Points, with the products of their coordinates that every fit to them needs."""
-
-    def __init__(self, points: Floats) -> None:
-        self.points, self.terms = points, quadratic_terms(points)
-
-    def estimate(self, responsibilities: Floats, tied: bool = False) -> Ellipsoids:
-        """The M step. Each covariance has a prior worth d rows, so no group is too small."""
-        n, d = self.points.shape
-        sums = responsibilities @ self.terms.T
-        sizes = sums[:, 0]
-        means = sums[:, 1 : d + 1] / sizes[:, None]
-        scatter = np.empty((len(sizes), d, d))
-        i, j = _pairs(d)
-        scatter[:, i, j] = scatter[:, j, i] = sums[:, d + 1 :]
-        scatter -= sizes[:, None, None] * means[:, :, None] * means[:, None, :]
-        pooled = scatter.sum(0) / n
-        sphere = np.trace(pooled) / d * np.eye(d)
-        floor = _VARIANCE_FLOOR * np.eye(d)
+        counts = [*map(len, live.values())]
+        edges, owners = np.cumsum([0, *counts]), np.repeat(np.arange(len(live)), counts)
+        sizes, means, scatter = moments(np.concatenate([*live.values()]) @ terms.T, d)
+        pooled = np.add.reduceat(scatter, edges[:-1]) / n
         if tied:
-            covariances = np.tile((n * pooled + d * sphere) / (n + d) + floor, (len(sizes), 1, 1))
+            covariances, own = shrink(n * pooled, np.array(n), pooled), owners
         else:
-            prior = (1 - _SHRINKAGE) * pooled + _SHRINKAGE * sphere + floor
-            covariances = (scatter + d * prior) / (sizes + d)[:, None, None]
-        return Ellipsoids(sizes / sizes.sum(), means, covariances)
-
-    def fit(self, labels: Partition, tied: bool = False) -> tuple[Partition, float]:
-        """EM from a partition: the partition that it ends at, and the log-likelihood."""
-        responsibilities, previous = indicators(labels).T, -np.inf
-        for _ in range(_MOST_STEPS):
-            mixture = self.estimate(responsibilities[responsibilities.sum(1) > 0.5], tied)
-            responsibilities, densities = normalise(mixture.coefficients() @ self.terms)
-            if densities.mean() - previous < _TOLERANCE:
-                break
-            previous = densities.mean()
-        return renumber(responsibilities.argmax(0)), float(densities.sum())
+            covariances, own = shrink(scatter, sizes, pooled[owners]), np.arange(len(sizes))
+        precisions, log_dets = np.linalg.inv(covariances), np.linalg.slogdet(covariances)[1]
+        joint = coefficients(sizes / n, means, precisions[own], log_dets[own]) @ terms
+        for at, (first, last) in zip([*live], pairwise(edges), strict=True):
+            live[at] = joint[first:last]
+            previous, totals[at] = totals[at], normalise(live[at]).sum()
+            if totals[at] - previous < _TOLERANCE * n or step == _MOST_STEPS - 1:
+                ends[at] = renumber(live.pop(at).argmax(0)), totals[at]
+    return [*ends.values()]

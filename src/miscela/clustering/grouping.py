@@ -1,216 +1,248 @@
-"""From a matrix to its groups, at any level."""
+"""From a draw of a table's rows to its likely groupings, the best first."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import get_args
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
+from scipy.cluster import hierarchy
 
 from miscela.arrays import Floats, Integers
-from miscela.budget import Budget
-from miscela.clustering.choice import Judge
-from miscela.clustering.evidence import find_evidence
-from miscela.clustering.model import GroupModel, fit_model
-from miscela.clustering.partitions import (
-    Partition,
-    best_jaccard,
-    centroids,
-    count_groups,
-    indicators,
-)
-from miscela.clustering.proposals import Proposal, Proposer
-from miscela.clustering.sampling import SAMPLE_SIZES, draw
-from miscela.clustering.space import Distance, blur, fit_space, skew_signs
-from miscela.clustering.subgroups import Division, divide_again, subdivide
-from miscela.errors import InputError, check_choice
+from miscela.budget import SEARCHING, Budget
+from miscela.clustering import chooser, features, islands
+from miscela.clustering.chooser import Case
+from miscela.clustering.evidence import SIGNS, weigh_evidence
+from miscela.clustering.gaussians import kmeans, nearest
+from miscela.clustering.model import GroupModel
+from miscela.clustering.modelling import Labelled, fit_model, polished, with_noise
+from miscela.clustering.partitions import Partition, best_jaccard, centroids, count_groups, renumber
+from miscela.clustering.proposals import Tree
+from miscela.clustering.rare import Farthest, with_rare_groups
+from miscela.clustering.sampling import Draw, Sample
+from miscela.clustering.survey import Pool, Survey, fewest_rows
+from miscela.clustering.views import Kinds
+from miscela.errors import InputError
 
-_MOST_ALTERNATIVES = 3
-_EXEMPLARS = 3
-_RESAMPLES = 4, 8, 24  # by effort
-_FEWEST_RESAMPLES = 2
-_RESAMPLED_SHARE = 0.8
-_MOST_RESAMPLED = 800
-_FEWEST_TO_JUDGE = 10
+# The survey holds n × n matrices.
+SAMPLE_SIZES = 1000, 2000, 3000  # by effort
+
+_OFFERED = 4
+_MOST_ASKED = 8
+_LIKELY = 40
+_MOST_POLISHED = 20_000
+# Below this chance, one group is not worth a look.
+_POSSIBLE = 0.1
+# A group that has this share of `min_size` in a sample may have it all in the table.
+_SLACK = 0.6
+
+
+class Wishes(NamedTuple):
+    """What the user asked of the groups."""
+
+    noise: bool = False
+    #: The least share of the weight in a group, or 0 to leave that open.
+    least_share: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
 class Level:
-    """One partition, as the model that makes it. `labels` are its predictions for the sample."""
+    """One grouping, as the model that makes it."""
 
     model: GroupModel
-    labels: Partition
-    #: The method that proposed the partition, and the number of groups that it was asked for.
-    method: str
-    asked: int
-    #: The groups of that partition that were then divided.
-    divisions: Sequence[Division]
+    #: The adjusted Rand index that it is expected to have with the true one.
+    confidence: float
+    #: For each group, its expected Jaccard index with the true group that matches it best.
+    stability: Floats
+    #: The number of rows among which it was found.
+    n_searched: int
+
+
+class _Offer(NamedTuple):
+    labelled: Labelled
+    confidence: float
+    stability: Floats
 
     @property
     def n_groups(self) -> int:
-        return self.model.n_groups
+        return count_groups(self.labelled.labels)
 
 
 class GroupSearch:
-    """The groups of a matrix. Each part is worked out when it is first asked for, and kept.
-
-    The (n, d) rows are finite, and each has a value. NaN is a missing one, and the `categorical`
-    columns hold integer codes. Only a sample of the rows is read.
+    """The groups of a table, from a draw of its rows. NaN is a missing value.
 
     Attributes
     ----------
-    space : the fitted transform.
-    positions : (m,) where the sample's rows are among the rows given.
-    points : (m, q) the sample in that space.
     budget : the effort and the time for what is still to be worked out.
     """
 
     def __init__(
         self,
-        rows: Floats,
-        *,
-        categorical: Sequence[int] = (),
-        weights: Floats | None = None,
-        metric: Distance = "auto",
-        seed: int = 0,
-        budget: Budget | None = None,
+        draw: Draw,
+        farthest: Farthest,
+        kinds: Kinds,
+        wishes: Wishes,
+        seed: int,
+        budget: Budget,
     ) -> None:
-        check_choice("metric", metric, get_args(Distance))
-        rng, self._seed, self.budget = np.random.default_rng(seed), seed, budget or Budget()
-        self.positions = draw(rows, weights, self.budget.pick(*SAMPLE_SIZES), rng)
-        self._sample = np.asarray(rows[self.positions], float)
-        self.space = fit_space(self._sample, categorical, metric, rng)
-        self.points = self.space.transform(self._sample)
-        self._spread, self._is_continuous = blur(self._sample, self.space, self._rng(0))
-        self._n_distinct = len(np.unique(self.points.round(9), axis=0))
-        self._can_judge = len(self.points) >= _FEWEST_TO_JUDGE and self._n_distinct > 1
-        self._levels: dict[int, Level] = {}
+        self.draw, self.budget = draw, budget
+        self._farthest, self._wishes, self._seed = farthest, wishes, seed
+        self._sample = Sample.of(draw, budget.pick(*SAMPLE_SIZES), self._rng(0))
+        n = len(self._sample.positions)
+        self._is_whole = len(draw.rows) <= budget.pick(*SAMPLE_SIZES)
+        self._survey = Survey(self._sample, kinds, self._fewest(n, fewest_rows(n)), seed, budget)
 
     @cached_property
-    def evidence(self) -> str | None:
-        """Why there seems to be more than one group, or None if there does not."""
-        if not self._can_judge:
+    def signs(self) -> list[str]:
+        """What the columns show that one population seldom does."""
+        return [*{said: None for name, said in SIGNS.items() if self._evidence.get(name, 0) > 0}]
+
+    def levels(self, counts: Sequence[int] | None) -> list[Level]:
+        """The best grouping with one of these numbers of groups, then others worth a look."""
+        if counts and counts[0] > min(len(self.draw.rows), islands.MOST_GROUPS):
+            raise InputError(
+                f"k must be from 1 to {min(len(self.draw.rows), islands.MOST_GROUPS):,}, not "
+                f"{counts[0]:,}: a group needs a different row of its own, and the limit is "
+                f"{islands.MOST_GROUPS:,}. Ask for fewer, or use k-means."
+            )
+        found = self._open if counts is None else self._among(counts)
+        if counts and len(counts) == 1:
+            found = [found[0], *(x for x in self._open if x.model.n_groups != counts[0])]
+        return found[:_OFFERED]
+
+    @cached_property
+    def _open(self) -> list[Level]:
+        first, *others = islice(self._offers(self._survey.pool, None), _OFFERED)
+        return [self._level(self._with_rare(first)), *map(self._level, others)]
+
+    def _among(self, counts: Sequence[int]) -> list[Level]:
+        best = self._open[0]
+        if best.model.n_groups in counts and len(counts) == 1:
+            return [best]
+        found = [best] if best.model.n_groups in counts else []
+        n = len(self._survey.rows)
+        asked = [k for k in counts if 1 < k <= (n // 2 if self._is_whole else n // 8)]
+        asked = asked[:: len(asked) // _MOST_ASKED + 1]
+        pool = self._survey.with_counts(asked) if asked and self._survey.proposers else None
+        for offer in islice(self._offers(pool or self._survey.pool, counts), len(found), None):
+            level = self._level(offer, may_drop=False)
+            found += [level] * (level.model.n_groups in counts)
+            if len(found) == (_OFFERED if len(counts) > 1 else 1):
+                break
+        return found or [self._level(self._exactly(counts[0]), may_drop=False)]
+
+    def _offers(self, pool: Pool, counts: Sequence[int] | None) -> Iterator[_Offer]:
+        """The groupings that may be the answer, the best first."""
+        survey, n = self._survey, len(self._survey.rows)
+        whole = Labelled(survey.spaces[0], survey.rows, np.zeros(n, np.intp), np.ones(n))
+        may_be_one, of_one = counts is None or 1 in counts, self._chance_of_one
+        one = [_Offer(whole, of_one, np.array([of_one]))] * may_be_one
+        if (many := self._archipelago) and (counts is None or many.n_groups in counts):
+            yield many
+        if of_one > 0.5:
+            yield from one
+        is_allowed = np.isin(pool.counts, counts or pool.counts)
+        if is_allowed.any():
+            model = chooser.shipped()
+            case = self._open_case if pool is survey.pool else self._case(pool)
+            chances = model.chances(case)
+            confidences = (1 - of_one) * model.confidences(case, chances)
+            # A number of groups that the user gives is evidence too.
+            chances = (chances + 1e-300) * is_allowed[case.partitions]
+            for turn, at in enumerate(chooser.ranked(case, chances / chances.sum(), is_allowed)):
+                if turn == 1 and _POSSIBLE < of_one <= 0.5:
+                    yield from one
+                partition, space, _ = pool.origins[at]
+                labels = pool.partitions[partition].astype(np.intp)
+                labelled = whole._replace(space=survey.spaces[space], labels=labels)
+                stability = _stability(labels, pool.partitions, case.by_partition(chances))
+                yield _Offer(labelled, float(confidences[at]), stability)
+        elif of_one <= 0.5:
+            yield from one
+
+    def _case(self, pool: Pool) -> Case:
+        own = features.of_proposals(self._survey, pool), features.of_table(self._survey)
+        return Case(*own, self._evidence, pool.origins[:, 0], pool.agreements)
+
+    @cached_property
+    def _open_case(self) -> Case:
+        return self._case(self._survey.pool)
+
+    @cached_property
+    def _evidence(self) -> dict[str, float]:
+        return weigh_evidence(self._survey, self._rng(1)) if self._survey.proposers else {}
+
+    @cached_property
+    def _chance_of_one(self) -> float:
+        if not len(self._survey.pool.origins):
+            return 1.0
+        model, case = chooser.shipped(), self._open_case
+        return model.chance_of_one(case, model.chances(case))
+
+    @cached_property
+    def _archipelago(self) -> _Offer | None:
+        """Sought in the likeliest space, and in the plainest, since the sample may have misled."""
+        survey = self._survey
+        if self._is_whole or not len(survey.pool.origins):
             return None
-        if reason := find_evidence(self._sample, self.space, self._rng(1)):
-            return reason
-        for method, _, labels in self._judge.survey if self._is_continuous else ():
-            if method == "single linkage" and self._proposer.isolated(labels).all():
-                return "a gap divides the rows"
+        chances = np.bincount(survey.pool.origins[:, 1], chooser.shipped().chances(self._open_case))
+        fewest = self._fewest(len(self.draw.rows), islands.FEWEST_ROWS)
+        for at in dict.fromkeys([min(1, len(survey.spaces) - 1), int(chances.argmax())]):
+            if not self.budget.allows("a look for many small groups", SEARCHING):
+                break
+            if found := islands.archipelago(survey.spaces[at], self.draw, fewest, self._rng(2)):
+                labelled, closedness = found
+                return _Offer(labelled, float(closedness[labelled.labels].mean() ** 2), closedness)
         return None
 
-    @cached_property
-    def best(self) -> Level:
-        """The level to show first."""
-        return self._best_split if self.evidence else self.level(1)
+    def _with_rare(self, offer: _Offer) -> _Offer:
+        if not self.budget.allows("a look for rare groups", SEARCHING):
+            return offer
+        fewest = max(self._fewest(self.draw.n_rows, 0), islands.FEWEST_ROWS)
+        labelled = with_rare_groups(offer.labelled, self.draw, self._farthest, fewest)
+        added = np.ones(count_groups(labelled.labels) - offer.n_groups)
+        return _Offer(labelled, offer.confidence, np.append(offer.stability, added))
 
-    @cached_property
-    def alternatives(self) -> list[int]:
-        """Other numbers of groups worth a look, best first."""
-        if not self._can_judge:
-            return []
-        ranked = self._judge.plausible_counts()
-        others = [k for k in ranked if k != self.best.n_groups and k <= self._n_distinct]
-        return others[:_MOST_ALTERNATIVES]
-
-    def others(self, level: Level) -> list[int]:
-        """The numbers of groups worth a look beside this level's."""
-        return [k for k in (self.best.n_groups, *self.alternatives) if k != level.n_groups]
-
-    def level(self, k: int) -> Level:
-        """The best partition into k groups."""
-        if not 1 <= k <= self._n_distinct:
+    def _exactly(self, k: int) -> _Offer:
+        """Where no proposal has k groups: Ward's of the different rows, or k-means of many."""
+        space = self._survey.spaces[min(1, len(self._survey.spaces) - 1)]
+        rows, points = self.draw.rows, space.transform(self.draw.rows)
+        if (n_different := len(np.unique(points.round(9), axis=0))) < k:
             raise InputError(
-                f"k must be from 1 to {self._n_distinct}, the number of different rows "
-                f"in the sample, not {k}."
+                f"k must be from 1 to {n_different:,}, the number of different rows, not {k:,}."
             )
-        if k not in self._levels:
-            self._levels[k] = self._choose(k)
-        return self._levels[k]
+        size = max(SAMPLE_SIZES[-1], 3 * k)
+        labels = renumber(Tree(hierarchy.ward(points[:size]), 1).cut(k))
+        if len(points) > size:
+            labels = kmeans(points, renumber(nearest(points, centroids(points[:size], labels))))
+        return _Offer(Labelled(space, rows, labels, self.draw.worth), 0.0, np.zeros(k))
 
-    def stability(self, level: Level) -> Floats:
-        """Each group's mean Jaccard index with its best match in subsamples (Hennig, 2007).
+    def _level(self, offer: _Offer, may_drop: bool = True) -> Level:
+        labelled, draw = offer.labelled, self.draw
+        model, size = fit_model(labelled), max(_MOST_POLISHED, len(labelled.rows))
+        if not self._is_whole:
+            model = polished(model, draw.rows[:size], draw.worth[:size])
+        if self._wishes.noise:
+            model = with_noise(model, draw.rows[:size], draw.worth[:size], may_drop)
+        # A group may have lost all its rows, or its number.
+        given, k = model.predict(labelled.rows), model.n_groups
+        sizes = np.bincount(given[given >= 0], minlength=k)
+        totals = np.bincount(given[given >= 0], offer.stability[labelled.labels][given >= 0], k)
+        kept = np.flatnonzero(sizes)
+        stability = totals[kept] / sizes[kept]
+        return Level(model.keeping(kept), offer.confidence, stability, len(labelled.rows))
 
-        The level's own method runs again on each. Above 0.75 is stable, and below 0.5 dissolved.
-        """
-        if level.n_groups == 1:
-            return np.ones(1)
-        rng, n = self._rng(2), len(self.points)
-        size = max(2, min(_MOST_RESAMPLED, round(_RESAMPLED_SHARE * n)))
-        totals, counts = np.zeros((2, level.n_groups))
-        for turn in range(self.budget.pick(*_RESAMPLES)):
-            if turn >= _FEWEST_RESAMPLES and not self.budget.allows("more resamples for stability"):
-                break
-            rows = rng.choice(n, size, replace=False)
-            proposer = Proposer(blur(self._sample, self.space, rng)[0][rows])
-            again = proposer.repeat(level.method, level.asked)
-            if level.n_groups > level.asked + len(level.divisions):
-                again = proposer.detach(again)
-            divisions = [each._replace(rows=each.rows[rows]) for each in level.divisions]
-            again = divide_again(proposer.points, again, divisions)
-            members = indicators(level.labels)[rows]
-            totals += best_jaccard(members, again)
-            counts += members.any(0)
-        return totals / np.maximum(counts, 1)
-
-    def exemplars(self, level: Level) -> list[Integers]:
-        """For each group, the positions of the rows that are closest to the rest of it."""
-        found = []
-        for group in range(level.n_groups):
-            rows = np.flatnonzero(level.labels == group)
-            remoteness = self._proposer.distances[np.ix_(rows, rows)].sum(1)
-            ranked = self.positions[rows[remoteness.argsort(kind="stable")]]
-            found.append(np.array([*dict.fromkeys(ranked.tolist())][:_EXEMPLARS]))
-        return found
-
-    def map_axes(self, level: Level) -> Floats:
-        """(q, 2): points @ axes is a map, on the plane through which the groups spread most.
-
-        The projection is orthogonal, so it never draws groups further apart than they are.
-        """
-        points, q = self.points, self.points.shape[1]
-        if q <= 2:
-            return np.eye(q, 2)
-        means = centroids(points, level.labels)[level.labels]
-        # The total scatter chooses any direction that the means leave open.
-        scatter = means.T @ means + 0.05 * points.T @ points
-        axes = linalg.eigh(scatter)[1][:, :-3:-1]
-        return np.asarray(axes * skew_signs(points @ axes))
-
-    @cached_property
-    def _proposer(self) -> Proposer:
-        return Proposer(self._spread)
-
-    @cached_property
-    def _judge(self) -> Judge:
-        return Judge(self._proposer, self.budget)
-
-    @cached_property
-    def _best_split(self) -> Level:
-        winner = self._judge.winner
-        labels = self._proposer.detach(winner.labels)
-        labels, divisions = subdivide(self._spread, labels, self._judge.by_necks, self.budget)
-        return self._settle(winner._replace(labels=labels), divisions)
-
-    def _choose(self, k: int) -> Level:
-        if k == 1:
-            return self._settle(Proposal("none", 1, np.zeros(len(self.points), np.intp)))
-        if self._can_judge:
-            if self._best_split.n_groups == k:
-                return self._best_split
-            proposals = [p for p in self._proposer.propose(k) if count_groups(p.labels) == k]
-            scores = self._judge.score(proposals) if proposals else np.empty(0)
-            for level in (self._settle(proposals[i]) for i in np.argsort(-scores, kind="stable")):
-                if level.n_groups == k:
-                    return level
-        # Only the points as they are, without noise, are sure to give k groups that differ.
-        return self._settle(Proposal("Ward", k, Proposer(self.points).ward(k)))
-
-    def _settle(self, proposal: Proposal, divisions: Sequence[Division] = ()) -> Level:
-        method, k, labels = proposal
-        spread = self.points if method == "Ward" else self._spread
-        model = fit_model(self.space, spread, labels, self.points)
-        return Level(model, model.predict(self._sample), method, k, divisions)
+    def _fewest(self, n: int, usual: int) -> int:
+        """In a group of n of the rows."""
+        least = self._wishes.least_share * n * (1 if self._is_whole else _SLACK)
+        return max(int(np.ceil(least - 1e-9)), min(usual, 2) if self._is_whole and least else usual)
 
     def _rng(self, stream: int) -> np.random.Generator:
-        return np.random.default_rng([self._seed, stream + 1])
+        return np.random.default_rng([self._seed, stream + 2])
+
+
+def _stability(labels: Partition, partitions: Integers, chances: Floats) -> Floats:
+    likely = np.argsort(-chances, kind="stable")[:_LIKELY]
+    matches = [best_jaccard(labels, partitions[at].astype(np.intp)) for at in likely]
+    return np.asarray(np.average(matches, 0, chances[likely]))

@@ -1,25 +1,60 @@
 """The model that gives any row its memberships: a few Gaussians for each group."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from miscela.arrays import Floats, Integers
-from miscela.clustering.gaussians import Ellipsoids, MixtureFitter, normalise, quadratic_terms
-from miscela.clustering.partitions import Partition, count_groups, indicators
-from miscela.clustering.proposals import FEWEST_ROWS, Proposer
+from miscela.clustering.gaussians import coefficients, normalise, quadratic_terms
+from miscela.clustering.partitions import Partition, count_groups, members
 from miscela.clustering.space import Space
 
-_BLOCK = 2048
-_PER_GROUP = (1, 2, 4, 8, 16, 32)
-# A model may move this share of the rows: those on a boundary, which it is likely to judge better.
-_MOVED = 0.02
+NOISE = -1
+
+_BLOCK_VALUES = 2**19
+
+
+class Ellipsoids(NamedTuple):
+    """A Gaussian mixture. Its covariances are (m, q, q), or the (m,) variances of spheres."""
+
+    weights: Floats
+    means: Floats
+    covariances: Floats
+
+    @property
+    def are_spheres(self) -> bool:
+        return self.covariances.ndim == 1
+
+    @property
+    def log_dets(self) -> Floats:
+        if self.are_spheres:
+            return np.asarray(self.means.shape[1] * np.log(self.covariances))
+        return np.asarray(np.linalg.slogdet(self.covariances)[1])
+
+    def terms(self, points: Floats) -> Floats:
+        """(terms, n), in which each log(weight × density) is linear."""
+        if self.are_spheres:
+            return np.vstack([np.ones(len(points)), points.T, (points**2).sum(1)])
+        return np.asarray(quadratic_terms(points))
+
+    def coefficients(self) -> Floats:
+        """(m, terms)."""
+        weights, means, covariances = self
+        if not self.are_spheres:
+            return coefficients(weights, means, np.linalg.inv(covariances), self.log_dets)
+        squares = (means**2).sum(1) / covariances + means.shape[1] * np.log(2 * np.pi)
+        constant = np.log(weights) - (self.log_dets + squares) / 2
+        return np.column_stack([constant, means / covariances[:, None], -0.5 / covariances])
 
 
 @dataclass(frozen=True, eq=False)
 class GroupModel:
-    """A Gaussian mixture over `space`, in which component j belongs to group `owners[j]`."""
+    """A Gaussian mixture over `space`, in which component j belongs to group `owners[j]`.
+
+    The owner NOISE stands for the rows that belong to no group.
+    """
 
     space: Space
     components: Ellipsoids
@@ -29,53 +64,49 @@ class GroupModel:
     def n_groups(self) -> int:
         return count_groups(self.owners)
 
+    @property
+    def has_noise(self) -> bool:
+        return bool(self.owners.min() == NOISE)
+
     def predict(self, rows: Floats) -> Partition:
-        return np.asarray(self.predict_proba(rows).argmax(1))
+        """In memory that does not grow with the groups."""
+        return np.concatenate([self.label(self.space.transform(x)) for x in self.blocks(rows)])
 
     def predict_proba(self, rows: Floats) -> Floats:
-        """(n, n_groups) memberships, in bounded memory."""
-        blocks = np.split(rows, range(_BLOCK, len(rows), _BLOCK))
-        return np.concatenate([self.memberships(self.space.transform(each)) for each in blocks])
+        """(n, n_groups) memberships, and last any in the noise."""
+        return np.concatenate([self._shares(self.space.transform(x)) for x in self.blocks(rows)])
 
-    def memberships(self, points: Floats) -> Floats:
-        """The same, for points that are already in the space."""
-        responsibilities, _ = normalise(self._coefficients @ quadratic_terms(points))
-        return responsibilities.T @ indicators(self.owners)
+    def label(self, points: Floats) -> Partition:
+        """The groups of points that are already in the space."""
+        if len(self.owners) == self.n_groups:
+            return self.owners[self.likeliest(points)]
+        groups = np.concatenate([self._shares(each).argmax(1) for each in self.blocks(points)])
+        return np.where(groups == self.n_groups, NOISE, groups)
+
+    def likeliest(self, points: Floats) -> Partition:
+        """Each point's component."""
+        terms = map(self.components.terms, self.blocks(points))
+        return np.concatenate([(each.T @ self._coefficients.T).argmax(1) for each in terms])
+
+    def keeping(self, groups: Integers) -> "GroupModel":
+        """With only these groups, numbered in this order."""
+        numbers = np.full(self.n_groups + 1, NOISE - 1)
+        numbers[groups], numbers[NOISE] = np.arange(len(groups)), NOISE
+        kept = numbers[self.owners] >= NOISE
+        weights, means, covariances = (each[kept] for each in self.components)
+        components = Ellipsoids(weights / weights.sum(), means, covariances)
+        return replace(self, components=components, owners=numbers[self.owners[kept]])
+
+    def blocks(self, rows: Floats) -> list[Floats]:
+        size = max(_BLOCK_VALUES // max(*self._coefficients.shape, rows.shape[1]), 64)
+        return np.split(rows, range(size, len(rows), size))
+
+    def _shares(self, points: Floats) -> Floats:
+        responsibilities = self._coefficients @ self.components.terms(points)
+        normalise(responsibilities)
+        width = self.n_groups + self.has_noise
+        return np.asarray((members(self.owners % width, width) @ responsibilities).T)
 
     @cached_property
     def _coefficients(self) -> Floats:
         return self.components.coefficients()
-
-
-def fit_model(space: Space, points: Floats, labels: Partition, exact: Floats) -> GroupModel:
-    """The model with the fewest components that keeps the partition. Group 0 is the largest.
-
-    `points` may have been spread out by noise. Every group wins some of the `exact` ones.
-    """
-    fitter, k = MixtureFitter(points), count_groups(labels)
-    proposers = [Proposer(points[labels == group]) for group in range(k)]
-    tried = []
-    for most in _PER_GROUP:
-        parts, owners = np.empty_like(labels), list[int]()
-        for group, proposer in enumerate(proposers):
-            count = min(most, len(proposer.points) // max(FEWEST_ROWS, points.shape[1]))
-            inner = proposer.repeat("k-means", count) if count > 1 else np.zeros(1, np.intp)
-            parts[labels == group] = len(owners) + inner
-            owners += [group] * count_groups(inner)
-        model = GroupModel(space, fitter.estimate(indicators(parts).T), np.array(owners))
-        moved = np.mean(model.memberships(points).argmax(1) != labels)
-        sizes = np.bincount(model.memberships(exact).argmax(1), minlength=k)
-        n_lost = k - np.count_nonzero(sizes)
-        tried.append((n_lost, max(moved, _MOVED), most, model, sizes))
-        if not n_lost and moved <= _MOVED:
-            break
-    *_, model, sizes = min(tried)
-    return _by_size(model, sizes)
-
-
-def _by_size(model: GroupModel, sizes: Integers) -> GroupModel:
-    """Number the groups from the largest, and drop any that wins no point."""
-    kept = sizes[model.owners] > 0
-    weights, means, covariances = (array[kept] for array in model.components)
-    owners = np.argsort(-sizes, kind="stable").argsort()[model.owners[kept]]
-    return GroupModel(model.space, Ellipsoids(weights / weights.sum(), means, covariances), owners)

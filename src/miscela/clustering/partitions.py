@@ -1,17 +1,18 @@
 """Arithmetic on partitions. A partition labels each row 0 to k - 1, and uses every label."""
 
-import math
-from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
-from miscela.agreement import adjusted_for_chance, pairs_within
-from miscela.arrays import Floats, Integers
+from miscela.agreement import adjusted_for_chance
+from miscela.arrays import Array, Floats, Integers
 
 Partition: TypeAlias = NDArray[np.intp]
-Singles: TypeAlias = NDArray[np.float32]
+
+# The index of two partitions into 100 groups then has a standard error of about 0.03.
+_MOST_PAIRS = 24_000
 
 
 def renumber(labels: Integers) -> Partition:
@@ -19,55 +20,59 @@ def renumber(labels: Integers) -> Partition:
     return np.asarray((np.cumsum(np.bincount(labels) > 0) - 1)[labels], np.intp)
 
 
-def count_groups(labels: Partition) -> int:
+def in_order_met(labels: Integers) -> Partition:
+    """The one spelling that equal partitions share."""
+    _, first, codes = np.unique(labels, return_index=True, return_inverse=True)
+    return np.asarray(first.argsort().argsort()[codes], np.intp)
+
+
+def count_groups(labels: Integers) -> int:
     return int(labels.max()) + 1
 
 
-def indicators(labels: Partition) -> Floats:
-    """(n, k) ones and zeros."""
-    return np.eye(count_groups(labels))[labels]
+def members(labels: Integers, k: int, dtype: Any = float) -> Any:
+    """Sparse indicators: (k, n) for one partition, and (m k, n) for the m rows of a matrix."""
+    m, n = np.atleast_2d(labels).shape
+    groups = (labels + k * np.arange(m)[:, None]).T.ravel()
+    return sparse.csc_array((np.ones(m * n, dtype), groups, m * np.arange(n + 1)), (m * k, n))
 
 
-def centroids(points: Floats, labels: Partition) -> Floats:
-    return indicators(labels).T @ points / np.bincount(labels)[:, None]
+def centroids(points: Array, labels: Partition) -> Array:
+    sums = members(labels, count_groups(labels), points.dtype) @ points
+    return sums / np.bincount(labels).astype(points.dtype)[:, None]
 
 
-def agreements(partitions: Sequence[Partition]) -> Floats:
-    """(m, m) the adjusted Rand index of each pair, from all their tables at once."""
-    members, starts = _side_by_side(partitions)
-    shared = pairs_within((members.T @ members).astype(float))
-    both = np.add.reduceat(np.add.reduceat(shared, starts, 0), starts, 1)
+def rows_by_group(labels: Partition) -> list[Integers]:
+    return np.split(labels.argsort(kind="stable"), np.bincount(labels).cumsum()[:-1])
+
+
+def squared_distances(points: Array, others: Array) -> Array:
+    squares = points @ (-2 * others.T)
+    squares += (others**2).sum(1)
+    squares += (points**2).sum(1)[:, None]
+    return np.maximum(squares, 0, out=squares)
+
+
+def best_jaccard(labels: Partition, other: Partition) -> Floats:
+    """For each group, its Jaccard index with the group of another partition that matches best."""
+    k = count_groups(other)
+    cells, shared = np.unique(labels * k + other, return_counts=True)
+    own, match = np.divmod(cells, k)
+    best = np.zeros(count_groups(labels))
+    np.maximum.at(
+        best, own, shared / (np.bincount(labels)[own] + np.bincount(other)[match] - shared)
+    )
+    return best
+
+
+def agreements(partitions: Integers) -> Floats:
+    """(m, m) the adjusted Rand indices of (m, n) partitions of rows that are in random order.
+
+    Every row is paired with the next few, so the cost does not grow with the groups.
+    """
+    n, twice = partitions.shape[1], np.tile(partitions, 2)
+    steps = range(1, max(1, min(n // 2, _MOST_PAIRS // n)) + 1)
+    pairs = np.hstack([partitions == twice[:, at : at + n] for at in steps], dtype=np.float32)
+    both = (pairs @ pairs.T).astype(float)
     own = np.diag(both)
-    return adjusted_for_chance(both, own[:, None], own, math.comb(len(members), 2))
-
-
-def best_jaccard(members: Floats, labels: Partition) -> Floats:
-    """For each column of indicators, its Jaccard index with the group that matches it best."""
-    shared = members.T @ indicators(labels)
-    return np.asarray((shared / (shared.sum(1)[:, None] + shared.sum(0) - shared)).max(1))
-
-
-def group_sums(matrix: Singles, partitions: Sequence[Partition]) -> list[Singles]:
-    """For each partition, (n, k) the sums of an (n, n) matrix's columns by group."""
-    members, starts = _side_by_side(partitions)
-    return np.split(matrix @ members, starts[1:], axis=1)
-
-
-def silhouettes(distances: Floats, partitions: Sequence[Partition]) -> Floats:
-    """Each one's mean silhouette width (Rousseeuw, 1987). A row alone in its group counts 0."""
-    rows, means = np.arange(len(distances)), []
-    sums = group_sums(distances.astype(np.float32), partitions)
-    for labels, totals in zip(partitions, sums, strict=True):
-        sizes = np.bincount(labels)
-        own = totals[rows, labels] / np.maximum(sizes[labels] - 1, 1)
-        totals[rows, labels] = np.inf
-        other = (totals / sizes).min(1)
-        widths = (other - own) / np.maximum(own, other).clip(np.finfo(float).tiny)
-        means.append(np.mean(widths * (sizes[labels] > 1)))
-    return np.array(means)
-
-
-def _side_by_side(partitions: Sequence[Partition]) -> tuple[Singles, Integers]:
-    """The indicators of all their groups, and the column at which each partition's start."""
-    members = np.hstack([*map(indicators, partitions)], dtype=np.float32)
-    return members, np.cumsum([0, *map(count_groups, partitions[:-1])])
+    return adjusted_for_chance(both, own[:, None], own, pairs.shape[1])

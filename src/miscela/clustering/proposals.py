@@ -1,183 +1,165 @@
-"""The partitions that methods with different ideas of a group propose for one sample."""
+"""The partitions that methods with different ideas of a group propose in one space."""
 
-from collections.abc import Callable, Iterator
-from functools import cache, cached_property
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.cluster import hierarchy
-from scipy.spatial.distance import cdist, pdist
+from scipy.spatial.distance import squareform
 
-from miscela.arrays import Floats, Integers, Mask
-from miscela.budget import Budget
-from miscela.clustering.gaussians import MixtureFitter, kmeans
-from miscela.clustering.graph import NeighbourGraph
-from miscela.clustering.partitions import Partition, count_groups, indicators, renumber
+from miscela.arrays import Array, Floats, Integers
+from miscela.clustering.gaussians import fit_mixtures, kmeans, nearest
+from miscela.clustering.graph import Neighbours, Spectrum, among
+from miscela.clustering.partitions import (
+    Partition,
+    count_groups,
+    in_order_met,
+    renumber,
+    squared_distances,
+)
+from miscela.clustering.peaks import Peaks, roots
 
-FEWEST_ROWS = 5
-_COUNTS = (*range(2, 13), 14, 16, 20, 25, 32)
-_MOST_PIECES = 40
-_MOST_LINKED = 12
-# Single linkage has nothing to say once it leaves more of the rows than this in no group.
-_MOST_STRAYS = 0.2
-_RARE = 0.2
-# Under a time limit, k-means always runs, and these follow while this share of it lasts.
-_BY_URGENCY = ("single linkage", "tied mixture", "spectral", "mixture", "necks", "spectral mixture")
-_SURVEYING = 0.5
+METHODS = ("k-means", "tied mixture", "mixture", "spectral", "walks", "linkage", "density peaks")
+
+_LADDER = (*range(2, 9), 10, 12, 15, 20, 26, 34, 44, 56, 70, 90)
+_ROWS_PER_GROUP = 8
+_MOST_MIXED, _MIXED_DIMENSIONS = 15, 12
+_MOST_VECTORS = 90
+# The numbers of groups that a tree or a spectrum offers for their gaps, and those it always offers.
+_GAPS, _FEW = 2, (2, 3, 4, 5)
+_NEAR, _CLOSE = 15, 6
+_WALK = 4
 
 
 class Proposal(NamedTuple):
     method: str
-    #: The number of groups that the method was asked for.
-    k: int
     labels: Partition
 
 
+class Tree:
+    """A hierarchy whose leaves are sets of at least `fewest` points, so that strays make none."""
+
+    def __init__(self, merges: Floats, fewest: int) -> None:
+        n = len(merges) + 1
+        self._children, self._n = merges[:, :2].astype(np.intp), n
+        is_large = np.concatenate([np.ones(n), merges[:, 3]])[self._children] >= fewest
+        self._joins = np.flatnonzero(is_large.all(1))[::-1]
+        # Below the last join lies whatever was merged just before it.
+        last = self._joins[-1:] - 1 if len(self._joins) else [0]
+        self.heights: Floats = merges[np.append(self._joins, last).clip(0), 2]
+
+    def cut(self, k: int) -> Integers:
+        """At most k groups, with -1 for the points that joined above them."""
+        joins, n = self._joins[: k - 1], self._n
+        parents = np.arange(2 * n - 1)
+        parents[self._children] = parents[n:, None]
+        is_core = np.zeros(2 * n - 1, bool)
+        is_core[self._children[joins]] = True
+        parents[is_core] = np.flatnonzero(is_core)
+        tops = roots(parents)
+        is_core[tops[n + joins]] = False
+        return np.where(is_core[tops[:n]], tops[:n], -1)
+
+
 class Proposer:
-    """Runs each method on the points, sharing the work between methods and numbers of groups."""
+    """Runs each method on the points, sharing the work between methods and numbers of groups.
 
-    def __init__(self, points: Floats) -> None:
-        self.points = points
-        fitter = MixtureFitter(points)
-        by_kmeans = cache(lambda k: kmeans(points, self.ward(k)))
-        by_spectrum = cache(lambda k: self.graph.spectral(k))
-        self._methods: dict[str, Callable[[int], Partition | None]] = {
-            "k-means": by_kmeans,
-            "tied mixture": cache(lambda k: fitter.fit(by_kmeans(k), tied=True)[0]),
-            "mixture": cache(lambda k: fitter.fit(by_kmeans(k))[0]),
-            "spectral": by_spectrum,
-            "spectral mixture": cache(lambda k: fitter.fit(by_spectrum(k))[0]),
-            "necks": lambda k: self._merged.get(k),
-            "single linkage": lambda k: self._linked.get(k),
-        }
+    Attributes
+    ----------
+    near : each point's nearest others.
+    """
 
-    def __reduce__(self) -> tuple[type, tuple[Floats]]:
-        """Without the distances and partitions, which are large and can be found again."""
-        return Proposer, (self.points,)
+    def __init__(self, points: Floats, fewest: int, rng: np.random.Generator) -> None:
+        n = len(points)
+        self.points, self._fewest, self._single = points, fewest, points.astype(np.float32)
+        self._most = max(n // _ROWS_PER_GROUP, min(n // 2, 6))
+        squares = squared_distances(points, points)
+        linked = min(max(10, int(0.6 * np.sqrt(n))), max(3, n // 6), n - 1)
+        wide = among(squares, max(linked, near := min(_NEAR, max(2, n // 4))))
+        self.near = Neighbours(wide.positions[:, :near], wide.distances[:, :near])
+        size = min(self._most + 1, _MOST_VECTORS)
+        self._spectrum = Spectrum(wide.positions[:, :linked], size, rng)
 
-    @cached_property
-    def distances(self) -> Floats:
-        return np.asarray(cdist(self.points, self.points))
+        distances = np.sqrt(squareform(squares, checks=False))
+        self._ward = Tree(hierarchy.linkage(distances, "ward"), 1)
+        self._linked = [
+            Tree(hierarchy.linkage(distances, x), fewest) for x in ("average", "single")
+        ]
+        ends = self._spectrum.walks(_WALK)
+        apart = squareform(squared_distances(ends, ends), checks=False)
+        self._walked = Tree(hierarchy.linkage(apart, "average"), fewest)
+        self._peaks = [Peaks(self.near, k, fewest) for k in (_CLOSE, _NEAR)]
+        self._surveyed: set[int] = set()
 
-    @cached_property
-    def graph(self) -> NeighbourGraph:
-        return NeighbourGraph(self.points)
+    def survey(self) -> list[Proposal]:
+        """Proposals for a ladder of numbers of groups, and for those at which a gap shows."""
+        ladder = [k for k in _LADDER if k <= self._most]
+        trees = self._ward, self._linked[0], self._walked
+        gaps = {k for tree in trees for k in _at_gaps(np.log(tree.heights + 1e-9), 1)}
+        gaps |= {*_at_gaps(self._spectrum.values[1:], 1)}
+        self._surveyed = {*ladder, *gaps}
+        return self._tidied(self._centred(sorted(self._surveyed)) + self._cuts(_FEW, _GAPS))
 
-    def survey(self, budget: Budget) -> list[Proposal]:
-        """Every method's proposals, over the numbers of groups that the rows can support.
+    def propose(self, counts: Sequence[int]) -> list[Proposal]:
+        """What each method gives when asked for these numbers of groups, which may be fewer."""
+        new = [k for k in counts if k not in self._surveyed]
+        return self._tidied(self._centred(new) + self._cuts(counts, 0))
 
-        A method that there is no time for is dropped whole, or it would favour some numbers.
-        """
-        n = len(self.points)
-        counts = [k for k in _COUNTS if k <= min(n, max(3, n / 6))]
-        for name in "k-means", *_BY_URGENCY:
-            if name in _BY_URGENCY and not budget.allows(f"the {name} method", _SURVEYING):
-                del self._methods[name]
-                continue
-            for k in counts:
-                self._methods[name](k)
-        proposals = [proposal for k in counts for proposal in self.propose(k)]
-        merged = self._merged if "necks" in self._methods else {}
-        proposals += [Proposal("necks", k, p) for k, p in merged.items() if k not in counts]
-        return [proposal for proposal in proposals if count_groups(proposal.labels) > 1]
+    def _centred(self, counts: Sequence[int]) -> list[Proposal]:
+        """From the methods that are told the number of groups."""
+        by_means = [kmeans(self._single, renumber(self._ward.cut(k))) for k in counts]
+        spectral = [self._spectrum.partition(k) for k in counts if k <= len(self._spectrum.values)]
+        walks = [self._spectrum.smooth(self._completed(self._walked.cut(k))) for k in counts]
+        starts = [labels for labels in by_means if count_groups(labels) <= _MOST_MIXED]
+        points = self.points[:, :_MIXED_DIMENSIONS]
+        tied = [labels for labels, _ in fit_mixtures(points, starts, tied=True)]
+        # Groups may also differ in shape, or share a centre and differ in spread.
+        ranks = self.near.distances[:, -1].argsort().argsort()
+        starts += [labels for labels in spectral if count_groups(labels) in _FEW]
+        starts += [renumber(ranks * k // len(ranks)) for k in counts if k in _FEW[:2]]
+        free = [labels for labels, _ in fit_mixtures(points, starts, tied=False)]
+        found = zip(METHODS, (by_means, tied, free, spectral, walks), strict=False)
+        return [Proposal(method, labels) for method, each in found for labels in each]
 
-    def propose(self, k: int) -> Iterator[Proposal]:
-        """What each method gives when asked for k groups, which may be fewer."""
-        for name, method in self._methods.items():
-            if (labels := method(k)) is not None:
-                yield Proposal(name, k, labels)
-
-    def repeat(self, method: str, k: int) -> Partition:
-        """One method's proposal, or the nearest thing to it."""
-        k = min(k, len(self.points))
-        labels = self._methods[method](k) if method in self._methods else self.ward(k)
-        return self.graph.spectral(k) if labels is None else labels
-
-    def detach(self, labels: Partition) -> Partition:
-        """Make a group of each rare clump that lies far from the rest of its own.
-
-        Far means further than two rows of either typically lie apart. Measures that average over
-        the rows are blind to so few of them.
-        """
-        tree = self._single_tree
-        for join in self._joins(FEWEST_ROWS)[:_MOST_LINKED]:
-            clump = min(_cut(tree, join) == tree[join, :2, None], key=np.count_nonzero)
-            rest = (labels == np.bincount(labels[clump]).argmax()) & ~clump
-            if clump.sum() > _RARE * rest.sum():
-                continue
-            if all(tree[join, 2] > _typical_distance(self.points[rows]) for rows in (clump, rest)):
-                labels = renumber(np.where(clump, count_groups(labels), labels))
-        return labels
-
-    def isolated(self, labels: Partition) -> Mask:
-        """Which groups lie twice as far from all others as the longest step needed within them.
-
-        This sees a gap between thin or small groups, which neighbourhoods reach across.
-        """
-        groups = (np.flatnonzero(column).tolist() for column in indicators(labels).T)
-        return np.array([frozenset(rows) in self._islands for rows in groups])
-
-    def ward(self, k: int) -> Partition:
-        """Exactly k groups."""
-        return renumber(_cut(self._ward_tree, len(self.points) - k))
-
-    @cached_property
-    def _ward_tree(self) -> Floats:
-        return np.asarray(hierarchy.ward(self.points))
-
-    @cached_property
-    def _single_tree(self) -> Floats:
-        return np.asarray(hierarchy.single(self.points))
-
-    @cached_property
-    def _islands(self) -> set[frozenset[int]]:
-        """The rows of each piece that single linkage merges at over twice its own height."""
-        merges = hierarchy.to_tree(self._single_tree, rd=True)[1][len(self.points) :]
-        return {
-            frozenset(piece.pre_order())
-            for merge in merges
-            for piece in (merge.left, merge.right)
-            if merge.dist > 2 * piece.dist
-        }
-
-    def _joins(self, fewest: int) -> Partition:
-        """Single linkage's merges of two pieces with at least so many rows, widest gap first."""
-        tree = self._single_tree
-        sizes = np.concatenate([np.ones(len(self.points)), tree[:, 3]])
-        return np.flatnonzero(sizes[tree[:, :2].astype(int)].min(1) >= fewest)[::-1]
-
-    @cached_property
-    def _merged(self) -> dict[int, Partition]:
-        n = len(self.points)
-        pieces = self.graph.spectral(min(n, max(3, min(_MOST_PIECES, n // 10))))
-        return {count_groups(p): p for p in self.graph.merge_widest(self.graph.smooth(pieces))}
-
-    @cached_property
-    def _linked(self) -> dict[int, Partition]:
-        """Single linkage, in which strays join the nearest group instead of making their own."""
-        fewest = max(FEWEST_ROWS, len(self.points) // 100)
-        found: dict[int, Partition] = {}
-        for join in self._joins(fewest)[: _MOST_LINKED - 1]:
-            labels = _cut(self._single_tree, join)
-            stray = np.bincount(labels)[labels] < fewest
-            if stray.mean() > _MOST_STRAYS:
-                break
-            labels[stray] = labels[~stray][self.distances[stray][:, ~stray].argmin(1)]
-            labels = renumber(labels)
-            found.setdefault(count_groups(labels), labels)
+    def _cuts(self, counts: Sequence[int], n_gaps: int) -> list[Proposal]:
+        """From the methods that give every number of groups at once."""
+        found = []
+        for tree in self._linked:
+            for k in sorted({*counts, *_at_gaps(np.log(tree.heights + 1e-9), n_gaps)}):
+                found.append(Proposal("linkage", self._completed(tree.cut(k))))
+        for peaks in self._peaks:
+            heights = np.log(np.append(peaks.prominences[1:], 0).clip(0.3, 30))
+            for k in sorted({*counts, *_at_gaps(heights, n_gaps)}):
+                found.append(Proposal("density peaks", peaks.cut(k)))
         return found
 
+    def _tidied(self, proposals: list[Proposal]) -> list[Proposal]:
+        """Without groups that are too small, partitions of one group, or a method's repeats."""
+        kept = {}
+        for method, labels in proposals:
+            is_small = np.bincount(labels)[labels] < self._fewest
+            tidy = in_order_met(self._completed(np.where(is_small, -1, labels)))
+            if tidy.any():
+                kept[method, tidy.tobytes()] = Proposal(method, tidy)
+        return [*kept.values()]
 
-def _typical_distance(points: Floats) -> float:
-    """The median between two of about a hundred of the points."""
-    return float(np.median(pdist(points[:: len(points) // 100 + 1])))
+    def _completed(self, labels: Integers) -> Partition:
+        """Each point that has -1 joins the group of the nearest that has one."""
+        is_stray: Array = labels < 0
+        if is_stray.all():
+            return np.zeros(len(labels), np.intp)
+        if is_stray.any():
+            near = nearest(self._single[is_stray], self._single[~is_stray])
+            labels[is_stray] = labels[~is_stray][near]
+        return renumber(labels)
 
 
-def _cut(tree: Floats, n_merges: int) -> Integers:
-    """The node that holds each row after so many merges of a linkage, even where heights tie."""
-    n = len(tree) + 1
-    parents = np.arange(n + n_merges)
-    parents[tree[:n_merges, :2].astype(int)] = parents[n:, None]
-    while not np.array_equal(ancestors := parents[parents], parents):
-        parents = ancestors
-    return parents[:n]
+def _at_gaps(heights: Floats, most: int) -> list[int]:
+    """The numbers of groups at the widest steps down, where `heights[0]` parts two groups.
+
+    The widest is often near the top, so the widest beyond the ladder's even steps is added.
+    """
+    steps = -np.diff(heights)
+    widest = np.argsort(-steps, kind="stable")[:most]
+    late = 7 + np.argsort(-steps[7:], kind="stable")[: min(most, 1)]
+    return [*map(int, np.union1d(widest, late) + 2)]

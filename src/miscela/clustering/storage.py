@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from miscela.arrays import Floats
-from miscela.clustering.gaussians import Ellipsoids
-from miscela.clustering.model import GroupModel
+from miscela.clustering.model import NOISE, Ellipsoids, GroupModel
 from miscela.clustering.partitions import Partition
 from miscela.clustering.space import SCALINGS, Space
 from miscela.fields import Fields
@@ -15,6 +14,8 @@ _SPACE = (
     "scaling",
     "numeric",
     "levels",
+    "cyclic",
+    "periods",
     "logged",
     "origins",
     "bounds",
@@ -26,11 +27,20 @@ _SPACE = (
 )
 
 
+def version(model: GroupModel) -> int:
+    """The oldest format that can hold it."""
+    space = model.space
+    is_newer = model.has_noise or model.components.are_spheres or space.is_directional
+    return 4 if is_newer or len(space.cyclic) or SCALINGS[space.scaling].since_format > 2 else 2
+
+
 def encode(model: GroupModel) -> dict[str, Any]:
     """The members `space` and `components`. An array that is empty is left out."""
     members = {key: getattr(model.space, key) for key in _SPACE}
     weights, means, covariances = model.components
-    components = {"weights": weights, "means": means, "covariances": covariances}
+    spread = "variances" if model.components.are_spheres else "covariances"
+    components = {"weights": weights, "means": means, spread: covariances}
+    members |= {"directional": 1} if model.space.is_directional else {}
     return {
         "space": {key: value for key, value in members.items() if np.size(value)},
         "components": components | {"groups": model.owners},
@@ -41,13 +51,17 @@ def decode(fields: Fields, n_columns: int, n_groups: int) -> GroupModel:
     space, record = _space(fields.record("space"), n_columns), fields.record("components")
     weights, q = record.shares("weights", None), space.axes.shape[1]
     m = len(weights)
-    means, covariances = record.numbers("means", m, q), record.numbers("covariances", m, q, q)
-    if not weights.all() or np.linalg.eigvalsh(covariances).min() <= 0:
-        raise record.complaint("covariances", "and weights must be positive")
-    owners = _positions(record, "groups", n_groups, m)
-    if len(set(owners)) < n_groups:
-        raise record.complaint("groups", "must name every group")
-    return GroupModel(space, Ellipsoids(weights, means, covariances), owners)
+    if "variances" in record:
+        covariances = record.positive("variances", m)
+    elif np.linalg.eigvalsh(covariances := record.numbers("covariances", m, q, q)).min() <= 0:
+        raise record.complaint("covariances", "must be positive definite")
+    if not weights.all():
+        raise record.complaint("weights", "must be positive")
+    owners = record.numbers("groups", m)
+    if {*owners} - {NOISE} != {*range(n_groups)}:
+        raise record.complaint("groups", "must name every group, and no other")
+    components = Ellipsoids(weights, record.numbers("means", m, q), covariances)
+    return GroupModel(space, components, owners.astype(np.intp))
 
 
 def _space(record: Fields, n_columns: int) -> Space:
@@ -57,11 +71,14 @@ def _space(record: Fields, n_columns: int) -> Space:
     numeric = _positions(record, "numeric", n_columns, None)
     logged = _positions(record, "logged", len(numeric), None)
     levels = _positions(record, "levels", np.array([n_columns, np.inf]), None, 2).reshape(-1, 2)
-    width = len(numeric) + len(levels)
+    cyclic = _positions(record, "cyclic", n_columns, None)
+    width = len(numeric) + len(levels) + 2 * len(cyclic)
     return Space(
         scaling=record.choice("scaling", SCALINGS),
         numeric=numeric,
         levels=levels,
+        cyclic=cyclic,
+        periods=record.positive("periods", len(cyclic)) if len(cyclic) else np.empty(0),
         logged=logged,
         origins=numbers("origins", len(logged)),
         bounds=numbers("bounds", 2, len(numeric)),
@@ -70,6 +87,7 @@ def _space(record: Fields, n_columns: int) -> Space:
         centre=numbers("centre", width),
         axes=record.numbers("axes", width, None) if width else np.zeros((0, 1)),
         explained=float(record.numbers("explained")),
+        is_directional="directional" in record and bool(record.numbers("directional")),
     )
 
 

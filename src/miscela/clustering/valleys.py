@@ -2,34 +2,38 @@
 
 import numpy as np
 
-from miscela.arrays import Floats, Mask
+from miscela.arrays import Floats
 
 # In standard errors. The deepest of a unimodal column's chance dips seldom passes it.
 _VALLEY_DEPTH = 4.2
+# Of a window, in standard deviations.
+_WIDTHS = 2.0 ** np.arange(-3, 1.5, 0.5)
+_FARTHEST = 8
 
 
-def valley_depth(column: Floats) -> float:
+def valley_depths(columns: Floats) -> Floats:
     """How far some window's count falls below those of an equal window on each side of it.
 
     Under a unimodal density it can do so only by chance. The depth is in standard errors.
     """
-    values = np.sort(column[~np.isnan(column)])
-    if len(values) < 2 or values[0] == values[-1]:
-        return 0.0
-    depth = 0.0
-    for width in values.std() * 2.0 ** np.arange(-3, 1.5, 0.5):
-        edges = np.arange(values[0] - width, values[-1] + 1.25 * width, width / 4)
-        below = np.searchsorted(values, edges)
+    scores = (columns - columns.mean(0)) / np.maximum(columns.std(0), 1e-150)
+    scores, d = scores.clip(-_FARTHEST, _FARTHEST), columns.shape[1]
+    scores, depths = scores - scores.min(0), np.zeros(d)
+    for width in _WIDTHS if d else ():
+        bins = (scores * (4 / width)).astype(np.intp) + 4
+        n_bins = bins.max() + 4
+        counts = np.bincount((bins * d + np.arange(d)).ravel(), minlength=n_bins * d)
+        below = counts.reshape(n_bins, d).cumsum(0)
         roots = np.sqrt(below[4:] - below[:-4] + 3 / 8)  # Anscombe: the variance is 1/4.
         left, right = np.maximum.accumulate(roots), np.maximum.accumulate(roots[::-1])[::-1]
         sides = np.minimum(left, right)
         # Shallower dips come of heaping on round numbers, or of a sloping floor.
         deep = roots**2 < sides**2 / 2
-        depth = max(depth, np.sqrt(2) * (sides - roots)[deep].max(initial=0))
-    return float(depth)
+        depths = np.maximum(depths, np.sqrt(2) * ((sides - roots) * deep).max(0))
+    return depths
 
 
-def find_valleys(columns: Floats) -> Mask:
-    """Which columns have a valley, allowing for the number that are looked at."""
-    threshold = np.sqrt(_VALLEY_DEPTH**2 + 2 * np.log(max(columns.shape[1], 1)))
-    return np.array([valley_depth(column) > threshold for column in columns.T], bool)
+def valley_excess(columns: Floats) -> Floats:
+    """By how much each column's valley is deeper than chance digs in so many columns."""
+    chance = np.sqrt(_VALLEY_DEPTH**2 + 2 * np.log(max(columns.shape[1], 1)))
+    return np.asarray(valley_depths(columns) - chance)

@@ -8,15 +8,21 @@ import numpy as np
 from miscela.arrays import Array, Floats
 from miscela.data.blocks import to_host
 from miscela.data.columns import Columns
+from miscela.data.matrices import matched
 from miscela.data.rows import Rows
 from miscela.fields import Fields
 from miscela.kernels.mixing import Assignment, Block
 from miscela.models.centres import Centres
 from miscela.models.model import Grouping, frozen
+from miscela.models.predictors import Observations
 from miscela.words import short
 
 if TYPE_CHECKING:
     from miscela.clustering.model import GroupModel
+
+
+MOST_MEMBERSHIPS = 50
+"""With more groups, a table of rows gets no column for each."""
 
 
 class Profile(NamedTuple):
@@ -28,16 +34,18 @@ class Profile(NamedTuple):
     spreads: Floats
     tables: list[Floats]
     """(k, categories) shares, for each categorical column."""
+    noise: float = 0.0
+    """The share of the rows that are in no group."""
 
 
 class Clusters(Grouping):
     """The groups that `miscela.cluster` found, as a model that assigns any row.
 
     A row is scaled and projected as the fitted ones were, and there each group is a few Gaussians.
-    NaN is a missing value, and a row with no value at all gets the group -1.
+    NaN is a missing value. A row with no value at all gets the group -1, and so does noise.
     """
 
-    _kind, _version, _is_scored = "clusters", 2, False
+    _kind, _is_scored = "clusters", False
 
     def __init__(self, core: "GroupModel", profile: Profile, columns: Columns) -> None:
         self._core, self._profile, self._schema = core, profile, columns
@@ -59,24 +67,47 @@ class Clusters(Grouping):
 
     def predict(self, X: Any) -> Array:
         """(n,) each row's likeliest group."""
-        return self._rows(X).map(lambda block: self._assign(block).groups)
+        return self._rows(X).map(self._label)
 
     def predict_proba(self, X: Any) -> Array:
-        """(n, k) memberships."""
+        """(n, k) memberships, with one more column, the last, for any noise."""
         return self._rows(X).map(lambda block: self._assign(block).memberships)
 
     _spreads = spreads
+
+    @property
+    def _version(self) -> int:
+        from miscela.clustering import storage
+
+        return storage.version(self._core)
+
+    @property
+    def _noise_share(self) -> float:
+        return self._profile.noise
+
+    def _rows(self, X: Any) -> Rows:
+        return matched(X, self._schema) or super()._rows(X)
+
+    def _label(self, block: Block) -> Array:
+        rows = to_host(block.rows)
+        return np.where(np.isnan(rows).all(1), -1, self._core.predict(rows))
 
     def _assign(self, block: Block) -> Assignment:
         """With scores of 0: a density over a projection would pass for one over the columns."""
         rows = to_host(block.rows)
         memberships = self._core.predict_proba(rows)
         groups, is_empty = memberships.argmax(1), np.isnan(rows).all(1)
-        groups[is_empty], memberships[is_empty] = -1, self._profile.weights
+        groups[is_empty | (groups == len(self.weights))] = -1
+        memberships[is_empty] = [*self.weights, self._noise_share][: memberships.shape[1]]
         return Assignment(groups, np.zeros(len(rows)), memberships.max(1), memberships)
 
     def _evaluate(self, rows: Rows, with_memberships: bool) -> Assignment:
         return rows.map(self._assign)
+
+    def _outputs(self, assignment: Assignment, rows: Observations) -> dict[str, Array]:
+        if len(self.weights) <= MOST_MEMBERSHIPS:
+            return super()._outputs(assignment, rows)
+        return {"uncertainty": 1 - assignment.certainty}
 
     @property
     def _tables(self) -> dict[int, Floats]:
@@ -87,7 +118,9 @@ class Clusters(Grouping):
         """Only the centres and spreads, unless all the columns are kept."""
         if list(kept) == list(range(len(self._schema))):
             return self
-        return Centres(self.weights, self.means, self.spreads, self._schema)._marginal(kept)
+        return Centres(
+            self.weights / self.weights.sum(), self.means, self.spreads, self._schema
+        )._marginal(kept)
 
     def _sentences(self, figures: Mapping[str, Any]) -> Iterator[str]:
         steps = self._core.space.describe([*map(short, self._schema.names)])
@@ -95,22 +128,24 @@ class Clusters(Grouping):
 
     def _record(self) -> dict[str, Any]:
         space = self._core.space.describe(self._schema.names)
-        return {"probabilities": self._probabilities, "space": space}
+        noise = {"noise": self._noise_share} if self._core.has_noise else {}
+        return {"probabilities": self._probabilities, "space": space, **noise}
 
     def _encode(self) -> dict[str, Any]:
         from miscela.clustering import storage
 
-        weights, means, spreads, tables = self._profile
-        profile = {"weights": weights, "means": means, "spreads": spreads}
+        weights, means, spreads, tables, noise = self._profile
+        shares = np.append(weights, noise) if self._core.has_noise else weights
+        profile = {"weights": shares, "means": means, "spreads": spreads}
         return profile | ({"probabilities": tables} if tables else {}) | storage.encode(self._core)
 
     @classmethod
     def _decode(cls, fields: Fields, columns: Columns) -> Self:
         from miscela.clustering import storage
 
-        weights = fields.shares("weights", None)
-        k, d = len(weights), len(columns)
-        means = fields.numbers("means", k, d)
+        means = fields.numbers("means", None, len(columns))
+        (k, d), core = means.shape, storage.decode(fields, len(columns), len(means))
+        weights, noise = np.split(fields.shares("weights", k + core.has_noise), [k])
         spreads = fields.positive("spreads", k, d, or_zero=True)
         coded, tables = {at: len(x) for at, x in enumerate(columns.categories) if x}, []
         if coded:
@@ -118,7 +153,7 @@ class Clusters(Grouping):
             tables = [entries.shares(f"[{at}]", k, size) for at, size in enumerate(coded.values())]
         if any(not np.isin(means[:, at], range(size)).all() for at, size in coded.items()):
             raise fields.complaint("means", "must hold the positions of categories")
-        return cls(storage.decode(fields, d, k), Profile(weights, means, spreads, tables), columns)
+        return cls(core, Profile(weights, means, spreads, tables, float(noise.sum())), columns)
 
     def _title(self) -> str:
         return f"Clusters: {self._size}"

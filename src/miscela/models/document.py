@@ -81,7 +81,7 @@ def checked(document: dict[str, Any], source: AnyPath) -> Iterator[Fields]:
     if document.get("format") != FORMAT:
         raise _not_a_model(source)
     version = document.get("format_version")
-    newest = max(3, *(family.since_format for family in FAMILIES.values()))
+    newest = max(4, *(family.since_format for family in FAMILIES.values()))
     if type(version) is int and version > newest:
         raise InputError(
             f"{source} has format_version {version}, which is newer than the {newest} that "

@@ -252,6 +252,10 @@ class Grouping(FittedModel):
         return np.sqrt(self._density.variances)
 
     @property
+    def _noise_share(self) -> float:
+        return self._density.noise.weight if self._density and self._density.noise else 0.0
+
+    @property
     def _covariances(self) -> Floats:
         """(k, d, d)."""
         if self._density:

@@ -29,7 +29,7 @@ def summary(findings: Findings, width: int, with_warnings: bool) -> str:
             ("Data", sentences.reading(findings)),
             ("Method", method(findings)),
             ("Trust", [" ".join(trust(findings))]),
-            ("Levels", alternatives(findings)),
+            ("Instead", alternatives(findings)),
             ("Compared", map(sentences.comparison, findings.comparisons[: text.MOST_COMPARISONS])),
         ),
         table(exemplars(findings, 1), width),
@@ -65,6 +65,8 @@ def distinctions(findings: Findings) -> Iterator[tuple[str, str]]:
             marks.setdefault(traits[at].position, _mark(traits[at], group))
         said = "; ".join(marks.values()) or "near the average in every column alone"
         yield group_title(group), f"{percent(share)}: {said}."
+    if len(rest := shares[_MOST_GROUPS:]):
+        yield "Others", f"{percent(rest.sum())}: {counted(len(rest), 'smaller group')}."
 
 
 def _mark(trait: Trait, group: int) -> str:
@@ -84,17 +86,22 @@ def method(findings: Findings) -> Iterator[str]:
 
 def trust(findings: Findings) -> Iterator[str]:
     levels = _levels(findings)
+    yield (
+        f"The confidence is {levels.confidence:.2f}: the agreement with the true groups that is to "
+        "be expected, where 1 is exact and 0 is chance."
+    )
     if levels.evidence:
         yield f"There are signs of groups: {levels.evidence}."
     else:
-        yield "No valley, gap or pattern among the columns shows more than one population."
+        yield "The rows lie much as those of one population do."
     if len(stability := levels.stability) == 1:
         return
     if shaky := np.flatnonzero(stability < _STABLE).tolist():
-        which = f"Group{'s' * (len(shaky) > 1)} {listed(map(str, shaky))}"
-        yield f"{which} changed much when the rows were resampled (stability below {_STABLE})."
+        which = f"group{'s' * (len(shaky) > 1)} {listed(map(str, shaky))}"
+        which = which if len(shaky) <= _MOST_TRAITS else f"{len(shaky):,} of the groups"
+        yield f"Other likely groupings draw {which} differently (stability below {_STABLE})."
     else:
-        yield "Every group came back when the rows were resampled."
+        yield "The other likely groupings have much the same groups."
     yield from sentences.uncertain(findings)
 
 
@@ -104,8 +111,9 @@ def alternatives(findings: Findings) -> Iterator[str]:
         yield "The number of groups was given."
     if others := levels.alternatives:
         lead = "If it must be divided, try" if len(levels.stability) == 1 else "Also worth a look"
-        how = f"-k {others[0]} or regroup({others[0]})"
-        yield f"{lead}: {listed(map(str, others))} group{'s' * (others != [1])}, as with {how}."
+        said = (f"{counted(x.n_groups, 'group')} (confidence {x.confidence:.2f})" for x in others)
+        how = "In Python, alternative(0) gives the first"
+        yield f"{lead}: {listed(said)}. {how}."
 
 
 def exemplars(findings: Findings, most: int = 3) -> TextTable:
@@ -126,11 +134,18 @@ def exemplars(findings: Findings, most: int = 3) -> TextTable:
 
 def record(findings: Findings) -> dict[str, Any]:
     levels, k = _levels(findings), findings.n_groups
+    typical: list[list[int]] = [[] for _ in range(k)]
+    for at, row in findings.exemplars:
+        typical[row.group].append(at)
     own = {
         "n_groups": k,
+        "confidence": levels.confidence,
         "stability": levels.stability,
-        "alternatives": [{"n_groups": count} for count in levels.alternatives],
-        "exemplars": [[at for at, row in findings.exemplars if row.group == g] for g in range(k)],
+        "alternatives": [
+            {"n_groups": each.n_groups, "confidence": each.confidence}
+            for each in levels.alternatives
+        ],
+        "exemplars": typical,
         "evidence": levels.evidence,
     }
     return record_with(findings, own)

@@ -21,13 +21,13 @@ from miscela.report.drawing.profiles import height_of, profiles, shown_traits
 from miscela.report.drawing.scene import Scene
 from miscela.report.drawing.simulation import simulation
 from miscela.report.findings import UNCERTAIN_BELOW, Choice, Effects, Findings, Levels, PlotSample
-from miscela.report.traits import ON_SCORES, noise_share
+from miscela.report.traits import ON_SCORES
 from miscela.words import percent, short
 
 # Narrow enough that the lettering can still be read on a phone.
 _WIDTH = 5.0
 _LOW, _MEDIUM, _TALL = 3.3, 3.6, 3.9
-_MOST_PAIRED, _FEWEST_PROFILED = 4, 3
+_MOST_PAIRED, _FEWEST_PROFILED, _MOST_BANDED = 4, 3, 30
 _SETTINGS = {
     "figure.constrained_layout.use": True,
     # As text, the browser can find a font for any script.
@@ -107,12 +107,20 @@ class Figures:
         return self._profiles() if self._findings.n_groups > 1 else None
 
     def levels(self, levels: Levels) -> Picture | None:
-        if not levels.alternatives:
-            return None
         k = self._findings.n_groups
-        counts = sorted({k, *levels.alternatives})
+        others = [each for each in levels.alternatives if each.n_groups <= _MOST_BANDED]
+        if not others or k > _MOST_BANDED:
+            return None
+        every = sorted(
+            [
+                (k, 0, levels.labels()),
+                *((x.n_groups, at + 1, x.labels()) for at, x in enumerate(others)),
+            ]
+        )
+        labels = np.array([each for *_, each in every])
+        labels, shown = labels[:, (labels >= 0).all(0)], [x[1] for x in every].index(0)
         caption = "Each bar is a group, and each band is rows, coloured as in this report."
-        return _picture(caption, _LOW, flows, [*map(levels.labels, counts)], counts.index(k))
+        return _picture(caption, _LOW, flows, [*labels], shown)
 
     def selection(self, choice: Choice) -> Picture:
         caption = "Each line is one shape of group. Fits that were ruled out leave gaps."
@@ -154,7 +162,7 @@ class Figures:
             f"{title.replace(' ', '-')} rows beside as many drawn from the model. "
             "If it fits, the two look alike."
         )
-        if noise_share(self._model):
+        if self._model._noise_share:
             caption += " Noise is not drawn from the model."
         positions = planes.clearest_columns(scene)
         return _picture(caption, 2.7, simulation, scene, positions, 0, title, panels=(1, 2))

@@ -229,6 +229,16 @@ class Intervals(NamedTuple):
     level: float = 0.95
 
 
+class Alternative(NamedTuple):
+    """Another grouping from the same search."""
+
+    n_groups: int
+    confidence: float
+    labels: "Callable[[], Integers]"
+    """The groups of the rows that `Levels.labels` gives those of."""
+    outcome: "Callable[[], Outcome]"
+
+
 class Levels(NamedTuple):
     """What `cluster` knows of its groups beyond the model."""
 
@@ -236,17 +246,18 @@ class Levels(NamedTuple):
     """Whether the number of groups was left to it."""
     evidence: str | None
     """Why there seems to be more than one group, if there does."""
+    confidence: float
     stability: "Floats"
-    alternatives: Sequence[int]
+    alternatives: Sequence[Alternative]
     exemplars: "Sequence[Floats]"
     """For each group, a few typical rows, coded."""
-    labels: "Callable[[int], Integers]"
-    """The groups of the sampled rows, at the level with so many."""
+    labels: "Callable[[], Integers]"
+    """The groups of a sample of the rows."""
     project: "Callable[[Floats], Floats]"
     """From coded rows to (n, 2) places on a map."""
     n_sampled: int
     outcome_among: "Callable[[list[int] | None], Outcome]"
-    """The same search at the best level among these numbers of groups."""
+    """The same search with the best grouping among these numbers of groups."""
 
 
 class Effects(NamedTuple):

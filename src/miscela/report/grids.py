@@ -26,7 +26,6 @@ from miscela.report.traits import (
     Trait,
     largest,
     most_telling,
-    noise_share,
     traits_of,
     traits_within,
 )
@@ -58,7 +57,7 @@ def groups(findings: Findings, most_traits: int = _MOST_TRAITS, in_full: bool = 
         most_traits = _MOST_ESTIMATES
     every_trait, k = traits_within(model, most_traits), findings.n_groups
     traits = most_telling(every_trait, most_traits)
-    shares = [*model.weights, noise := noise_share(model)]
+    shares = [*model.weights, noise := model._noise_share]
     shown = [*largest(model.weights, _MOST_GROUPS), *[NOISE] * (noise > 0)]
     weight = findings.effects.unit_weight if findings.effects else findings.total_weight
     count, decimals = "Subjects" if findings.subject else "Effective count", 1

@@ -15,7 +15,7 @@ from miscela.report.findings import (
     count_of,
     shape_of,
 )
-from miscela.report.traits import cutoffs_within, noise_share, traits_of
+from miscela.report.traits import cutoffs_within, traits_of
 from miscela.words import (
     counted,
     exact,
@@ -62,7 +62,7 @@ def answer(findings: Findings) -> str:
     if findings.effects and findings.subject:
         rows = f"{counted(findings.effects.n_units, 'subject')} ({rows})"
     k = findings.n_groups
-    noise = f"; {percent(share)} are noise" if (share := noise_share(model)) else ""
+    noise = f"; {percent(share)} are noise" if (share := model._noise_share) else ""
     is_open = findings.chose_count or findings.choice.is_open
     if k == 1 and is_open and not any(map(_was_rival, findings.choice.candidates)):
         return f"Only one group could be tried on the {rows}, so there may be more{noise}."

@@ -82,10 +82,6 @@ class Trait(NamedTuple):
         return float(np.average(figures, weights=self.shares))
 
 
-def noise_share(model: Grouping) -> float:
-    return model._density.noise.weight if model._density and model._density.noise else 0.0
-
-
 def traits_of(model: Grouping, both_of_two: bool = False, as_scores: bool = False) -> list[Trait]:
     """With `as_scores`, a column of ordered categories is one trait: its mean score."""
     means, spreads, tables = np.asarray(model.means, np.float64), model._spreads, model._tables

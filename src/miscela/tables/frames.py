@@ -70,6 +70,8 @@ def _as_table(source: Any) -> Any:
         return source
     if hasattr(source, "__arrow_c_stream__"):
         return pl.DataFrame(source)
+    if hasattr(source, "shape") and not (hasattr(source, "__array__") or hasattr(source, "cpu")):
+        raise ValueError("it is no array. Only cluster takes a sparse matrix or an AnnData.")
     array = np.asanyarray(to_host(source) if hasattr(source, "cpu") else source)
     if array.ndim not in (1, 2):
         raise ValueError(f"it has {array.ndim} dimensions. Give a path, a data frame or a matrix.")

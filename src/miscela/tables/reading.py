@@ -93,6 +93,8 @@ class TableStream:
 
     _widths: Mapping[str, int] = {}
     """Of the columns of lists that are unpacked."""
+    measurements: list[str] | None = None
+    """The columns to fit, if the source itself says which they are."""
 
     def __init__(self, path: AnyPath, options: ReadOptions | None = None) -> None:
         self._options = options or ReadOptions()
@@ -125,6 +127,20 @@ class TableStream:
             if check:
                 batch.check(names)
             yield batch
+
+    def beyond_constants(self) -> dict[str, pl.Series]:
+        """For each column that is constant in the head alone, values that show it to vary."""
+        head, found = self.head.frame, {}
+        plain = head.select(cs.numeric() | cs.string() | cs.boolean())
+        flat = {x.name: x for x in plain if x.min() is not None and x.min() == x.max()}
+        for table in self.batches([*flat], check=False) if flat else ():
+            for name, values in [*flat.items()]:
+                if (table.frame[name] != values.min()).any():
+                    both = [flat.pop(name).to_frame(), table.frame[[name]]]
+                    found[name] = pl.concat(both, how="vertical_relaxed").to_series()
+            if not flat:
+                break
+        return found
 
     def with_text(self, columns: Collection[str]) -> "TableStream":
         """A copy that takes the text in these columns as it is, however much looks like numbers.
@@ -240,6 +256,9 @@ class HeldTable(TableStream):
     def batches(self, columns: Sequence[str] = (), check: bool = True) -> Iterator[Table]:
         claim_polars()
         yield self.head
+
+    def beyond_constants(self) -> dict[str, pl.Series]:
+        return {}
 
     def take(self, rows: Integers) -> "HeldTable":
         """The rows at these rising positions."""

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -114,14 +114,17 @@ def choose_columns(
     domain: Domain | None = None,
     required: Collection[str] = (),
     every_kind: bool = False,
+    later: Mapping[str, pl.Series] = {},
 ) -> ColumnChoice:
     """Take the named columns, or else the measurements, and check their cells.
 
     `reserved` columns have another job, such as weights or known labels. Where none are
     named, the `domain` says what kind to look for, and `required` ones are taken besides.
     `every_kind` takes codes and categories too, but for those whose names say that they are labels.
+    `later` has more values of the columns that are constant in the table, if it is a stream's head.
     """
     roles = _find_roles(table, table.find(reserved))
+    roles |= {name: _role(values, values) for name, values in later.items() if name in roles}
     if columns is not None:
         if not (used := table.find(columns)):
             raise InputError("--columns names no column.")
@@ -154,6 +157,8 @@ def choose_columns(
 
     for name in used:
         del roles[name]
+        if roles.get(name.rpartition("[")[0]) is Role.OTHER:  # the list that it was unpacked from
+            del roles[name.rpartition("[")[0]]
     skipped = {name: str(role) if columns is None else "not named" for name, role in roles.items()}
     if columns is None and domain and domain.rule:
         skipped |= dict.fromkeys(roles.having(Role.MEASUREMENT), f"not all {domain.rule}")

@@ -74,20 +74,19 @@ class Exemplars:
     """Where some rows of the fitted sample are among the input rows."""
 
     def __init__(self, groups: Sequence[Floats]) -> None:
-        self._wanted = [row for rows in groups for row in rows]
+        rows = [row for rows in groups for row in np.fmin(rows, np.inf) + 0.0]
+        self._wanted = {row.tobytes(): at for at, row in enumerate(rows)}
+        self._highest = np.unique([row.max() for row in rows])
         self._found: dict[int, tuple[int, Row]] = {}
 
     def add(self, predictions: Predictions) -> None:
+        if not self._wanted:
+            return
         batch = predictions.batch
-        values, is_free = batch.values, batch.weights > 0
-        for at, wanted in enumerate(self._wanted):
-            if at not in self._found:
-                column = np.isnan(wanted).argmin()
-                near = np.flatnonzero(is_free & (values[:, column] == wanted[column]))
-                is_same = np.isclose(values[near], wanted, 0, 0, equal_nan=True).all(1)
-                for row in near[is_same][:1]:
-                    self._found[at] = batch.rows[row], predictions.row(row)
-                    is_free[row] = False
+        values = np.fmin(batch.values, np.inf) + 0.0  # so that gaps are equal, and zeros too
+        for row in np.flatnonzero(np.isin(values.max(1), self._highest) & (batch.weights > 0)):
+            if (at := self._wanted.pop(values[row].tobytes(), None)) is not None:
+                self._found[at] = batch.rows[row], predictions.row(int(row))
 
     def result(self) -> list[tuple[int, Row]]:
         return [self._found[at] for at in sorted(self._found)]

@@ -1,6 +1,6 @@
-"""Groups of any shape, at the best level or at another."""
+"""Groups of any shape: the best grouping, or another from the same search."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import cast
 
@@ -9,19 +9,24 @@ import numpy as np
 from miscela.analysis.job import Job
 from miscela.analysis.methods.method import Method
 from miscela.analysis.options import Options
+from miscela.analysis.values import periods_in
 from miscela.arrays import Floats, Integers
 from miscela.budget import Budget
-from miscela.clustering import Level
-from miscela.clustering.space import Distance
+from miscela.clustering.display import exemplars, map_axes
+from miscela.clustering.grouping import Level
+from miscela.clustering.model import GroupModel
+from miscela.clustering.views import Distance
 from miscela.data.threads import serial_blas
 from miscela.domains import CATEGORY, REAL
 from miscela.errors import InputError
 from miscela.families.family import FamilyType
-from miscela.fitting.clusters import ClusterSearch
-from miscela.report.findings import Choice, Convergence, Levels, Outcome
-from miscela.words import listed
+from miscela.fitting.clusters import ClusterSearch, Found, Settings
+from miscela.report.findings import Alternative, Choice, Convergence, Levels, Outcome
 
-_DISSOLVED = 0.5  # Hennig (2007)
+_PICTURED_ROWS = 2000
+# Where a column might wrap around: its least value, and its period.
+_CIRCLES = ((0, 360), (-180, 360), (0, 24), (0, 2 * np.pi), (-np.pi, 2 * np.pi))
+_NEAR_END = 1 / 12  # of a period
 
 
 def check(options: Options, families: Mapping[str, FamilyType]) -> None:
@@ -30,54 +35,80 @@ def check(options: Options, families: Mapping[str, FamilyType]) -> None:
 
 
 def fit(job: Job) -> Outcome:
-    counts, metric, budget = job.counts(), cast(Distance, job.options.metric), job.context.budget
-    search = ClusterSearch(job.data, metric, job.options.seed, budget)
-    outcome = _outcome(search, counts)
+    options, counts, budget = job.options, job.counts(), job.context.budget
+    periods = periods_in(options.cyclic)
+    names = job.dataset.file.head.find(periods)
+    cyclic = dict[str | int, float](zip(names, periods.values(), strict=True))
+    settings = Settings(cast(Distance, options.metric), options.noise, options.min_size, cyclic)
+    search = ClusterSearch(job.data, settings, options.seed, budget)
+    outcome = _among(search, counts)
     search.groups.budget = Budget(budget.effort)  # `regroup` may come at any time.
     return outcome
 
 
+def _among(search: ClusterSearch, counts: list[int] | None) -> Outcome:
+    return _outcome(search, search.levels(counts), counts is None or len(counts) > 1, 0)
+
+
 @serial_blas
-def _outcome(search: ClusterSearch, counts: list[int] | None) -> Outcome:
-    """At the best level among these numbers of groups."""
-    groups, level = search.groups, _level(search, counts)
-    stability = groups.stability(level)
-    levels = Levels(
-        is_chosen=counts is None or len(counts) > 1,
-        evidence=groups.evidence,
-        stability=stability,
-        alternatives=groups.others(level),
-        exemplars=[search.rows[positions] for positions in groups.exemplars(level)],
-        labels=partial(_labels, search, level),
-        project=partial(_project, search, level),
-        n_sampled=len(groups.points),
-        outcome_among=partial(_outcome, search),
-    )
-    choice = Choice({"n_clusters": level.n_groups}, [], "consensus")
-    warnings = []
-    if weak := np.flatnonzero(stability < _DISSOLVED).tolist():
-        warnings.append(
-            f"Group{'s' * (len(weak) > 1)} {listed(map(str, weak))} did not come back when the "
-            "rows were resampled, and may be chance. Look at a level with fewer groups."
+def _outcome(search: ClusterSearch, offered: Sequence[Level], is_chosen: bool, at: int) -> Outcome:
+    """With one of the offered groupings, and the others as its alternatives."""
+    found, rows = search.settle(offered[at]), search.groups.draw.rows
+    level, pictured = found.level, rows[:_PICTURED_ROWS]
+    alternatives = [
+        Alternative(
+            other.model.n_groups,
+            other.confidence,
+            partial(other.model.predict, pictured),
+            partial(_outcome, search, offered, is_chosen, place),
         )
-    convergence = Convergence(True, np.empty(0))
-    return Outcome(search.model(level), choice, convergence, warnings, levels=levels)
+        for place, other in enumerate(offered)
+        if place != at
+    ]
+    levels = Levels(
+        is_chosen=is_chosen,
+        evidence=_evidence(search, level),
+        confidence=level.confidence,
+        stability=level.stability,
+        alternatives=alternatives,
+        exemplars=exemplars(level.model, rows),
+        labels=partial(level.model.predict, pictured),
+        project=partial(_project, level.model, pictured),
+        n_sampled=level.n_searched,
+        outcome_among=partial(_among, search),
+    )
+    choice = Choice({"n_clusters": level.model.n_groups}, [], "agreement")
+    warnings = [*_cut_circles(found, rows)]
+    return Outcome(found.model, choice, Convergence(True, np.empty(0)), warnings, levels=levels)
 
 
-def _level(search: ClusterSearch, counts: list[int] | None) -> Level:
-    if counts is None or len(counts) == 1:
-        return search.level(counts[0] if counts else None)
-    ranked = search.groups.best.n_groups, *search.groups.alternatives
-    nearest = min(counts, key=lambda count: abs(count - ranked[0]))
-    return search.level(next((k for k in ranked if k in counts), nearest))
+def _evidence(search: ClusterSearch, level: Level) -> str | None:
+    """The signs are shown only where the best grouping bears them out."""
+    if search.levels(None)[0].model.n_groups == 1:
+        return None
+    return next(
+        iter(search.groups.signs), "the rows lie in clumps that one population seldom makes"
+    )
 
 
-def _labels(search: ClusterSearch, shown: Level, k: int) -> Integers:
-    return (shown if k == shown.n_groups else search.level(k)).labels
+def _project(model: GroupModel, pictured: Floats, rows: Floats) -> Floats:
+    labels: Integers = model.predict(pictured)
+    return model.space.transform(rows) @ map_axes(model.space.transform(pictured), labels)
 
 
-def _project(search: ClusterSearch, level: Level, rows: Floats) -> Floats:
-    return search.groups.space.transform(rows) @ search.groups.map_axes(level)
+def _cut_circles(found: Found, rows: Floats) -> Iterator[str]:
+    """Only the user knows whether a column wraps around, but two groups at its ends suggest so."""
+    model = found.model
+    for at in found.level.model.space.numeric:
+        for start, period in _CIRCLES:
+            values, means = ((x[:, at] - start) / period for x in (rows, model.means))
+            is_inside = np.nanmin(values) >= 0 and np.nanmax(values) <= 1
+            if is_inside and means.min() < _NEAR_END and means.max() > 1 - _NEAR_END:
+                yield (
+                    f"Column {model.columns[at]!r} has a group at each end of {start:.3g} to "
+                    f"{start + period:.3g}. If it wraps around, as an angle or a time of day does, "
+                    f"they may be one: say so with --cyclic {model.columns[at]}={period:.6g}."
+                )
 
 
 METHOD = Method(fit, check, takes_every_kind=True)

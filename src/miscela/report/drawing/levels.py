@@ -18,7 +18,7 @@ def flows(ax: Axes, levels: Sequence[Integers], shown: int) -> None:
     colours = levels[shown]
     # Rows keep one order through all the levels, as far as they nest, so that few bands cross.
     ranks = np.lexsort(levels[::-1]).argsort()
-    orders = [np.argsort(np.bincount(each, ranks) / np.bincount(each)) for each in levels]
+    orders = [np.argsort(np.bincount(x, ranks) / np.bincount(x).clip(1)) for x in levels]
     places = [order.argsort()[each] for order, each in zip(orders, levels, strict=True)]
     blend = (1 - np.cos(np.linspace(0, np.pi, 30))) / 2
     for at in range(len(levels) - 1):
@@ -31,7 +31,7 @@ def flows(ax: Axes, levels: Sequence[Integers], shown: int) -> None:
             top = start + (end - start) * blend
             ax.fill_between(x, top, top + share, color=colour_of(group), alpha=0.45, lw=0)
     for at, groups in enumerate(orders):
-        shares, is_shown = np.bincount(places[at]) / len(colours), at == shown
+        shares, is_shown = np.bincount(places[at], None, len(groups)) / len(colours), at == shown
         tops = _tops(shares, np.arange(len(groups)))
         bars = ax.bar(
             at, shares, 2 * _BAR, tops, color=[*map(colour_of, groups)] if is_shown else FAINT

@@ -1,0 +1,133 @@
+"""The small learned model that says how likely each proposal is, and the answer that follows.
+
+Its weights are in chooser.json, which training/learn.py writes.
+"""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+from importlib import resources
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from miscela.arrays import Array, Floats, Integers
+
+# In standard deviations of the training tables: a network is not to be trusted beyond them.
+FARTHEST = 5
+# Groupings that agree more than this are not worth showing side by side.
+_ALIKE = 0.8
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """A linear term and one layer of rectified units, over standardised inputs."""
+
+    names: tuple[str, ...]
+    #: (inputs,) each.
+    means: Floats
+    spreads: Floats
+    direct: Floats
+    #: (inputs, units), then (units,) each.
+    hidden: Floats
+    offsets: Floats
+    outputs: Floats
+    constant: float
+
+    def __call__(self, inputs: Mapping[str, Any]) -> Floats:
+        values = np.column_stack(np.broadcast_arrays(*(inputs[name] for name in self.names)))
+        scores = ((values - self.means) / self.spreads).clip(-FARTHEST, FARTHEST)
+        units = np.maximum(scores @ self.hidden + self.offsets, 0)
+        return np.asarray(self.constant + scores @ self.direct + units @ self.outputs)
+
+    @staticmethod
+    def of(record: Mapping[str, Any]) -> "Network":
+        table = np.array([*record["inputs"].values()])
+        offsets, outputs = (np.array(record[key], float) for key in ("offsets", "outputs"))
+        means, spreads, direct = table.T[:3]
+        layer = table[:, 3:], offsets, outputs
+        return Network(tuple(record["inputs"]), means, spreads, direct, *layer, record["constant"])
+
+
+class Case(NamedTuple):
+    """All that the chooser is told of a table."""
+
+    #: (m,) for each proposal.
+    features: Mapping[str, Array]
+    table: Mapping[str, float]
+    evidence: Mapping[str, float]
+    #: (m,) which partition each proposal is, and (u, u) the partitions' adjusted Rand indices.
+    partitions: Integers
+    agreements: Floats
+
+    def for_choice(self) -> dict[str, Any]:
+        """Each feature as it is, and against its mean in this table."""
+        graded = {name: x for name, x in self.features.items() if x.dtype != bool}
+        centred = {f"{name}, centred": values - values.mean() for name, values in graded.items()}
+        return {**self.features, **centred, **self.table}
+
+    def for_one_group(self, chances: Floats) -> dict[str, Any]:
+        """What the likely proposals are like, and the most extreme ones."""
+        found = {name: chances @ values for name, values in self.features.items()}
+        for name, values in self.features.items():
+            if name.startswith(("least", "total", "near copies", "own likelihood")):
+                found[f"{name}, highest"] = values.max()
+        signs = {name: np.arcsinh(value) for name, value in self.evidence.items()}
+        return {**found, **signs, **self.table, "expected": self.expected(chances).max()}
+
+    def for_confidence(self, chances: Floats) -> dict[str, Any]:
+        return {**self.features, **self.table, "expected": self.expected(chances)[self.partitions]}
+
+    def by_partition(self, chances: Floats) -> Floats:
+        return np.bincount(self.partitions, chances, len(self.agreements)).astype(float)
+
+    def expected(self, chances: Floats) -> Floats:
+        """(u,) each partition's expected agreement with the truth, if that is a proposal."""
+        return np.asarray(self.agreements @ self.by_partition(chances))
+
+
+class Chooser(NamedTuple):
+    choice: Network
+    one_group: Network
+    confidence: Network
+
+    @staticmethod
+    def of(record: Mapping[str, Any]) -> "Chooser":
+        return Chooser(*(Network.of(record[name]) for name in Chooser._fields))
+
+    def chances(self, case: Case) -> Floats:
+        """(m,) that each proposal is the truth, if there are groups."""
+        return np.asarray(special.softmax(self.choice(case.for_choice())))
+
+    def chance_of_one(self, case: Case, chances: Floats) -> float:
+        return float(special.expit(self.one_group(case.for_one_group(chances))[0]))
+
+    def confidences(self, case: Case, chances: Floats) -> Floats:
+        """(m,) the index that each proposal reaches on average, if there are groups.
+
+        It is below the expected one, since the truth is seldom among the proposals.
+        """
+        return np.asarray(special.expit(self.confidence(case.for_confidence(chances))))
+
+
+@cache
+def shipped() -> Chooser:
+    text = resources.files(__package__).joinpath("chooser.json").read_text("utf-8")
+    return Chooser.of(json.loads(text))
+
+
+def ranked(case: Case, chances: Floats, is_allowed: Array) -> Iterator[int]:
+    """Proposals, of the (u,) allowed partitions, that differ from each other.
+
+    The first has the highest expected agreement with the truth. Each later one most raises the
+    expected agreement of the best so far.
+    """
+    weights, best = case.by_partition(chances), np.zeros(len(is_allowed))
+    while is_allowed.any():
+        gains = np.maximum(case.agreements, best) @ weights
+        chosen = np.where(is_allowed, gains, -np.inf).argmax()
+        yield int(np.where(case.partitions == chosen, chances, -1).argmax())
+        best = np.maximum(best, case.agreements[chosen])
+        is_allowed = is_allowed & (case.agreements[chosen] < _ALIKE)

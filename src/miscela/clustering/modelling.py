@@ -1,0 +1,168 @@
+"""From labelled rows to the model that labels any row alike."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from miscela.arrays import Floats, Mask
+from miscela.clustering.axes import principal_axes
+from miscela.clustering.gaussians import kmeans, nearest, shrink
+from miscela.clustering.model import NOISE, Ellipsoids, GroupModel
+from miscela.clustering.partitions import (
+    Partition,
+    centroids,
+    count_groups,
+    members,
+    renumber,
+    rows_by_group,
+)
+from miscela.clustering.space import Space
+
+# Beyond this many dimensions, which only many groups need, the components are spheres.
+_MOST_FULL = 20
+_PER_GROUP = (1, 2, 4, 8, 16, 32)
+_FEWEST_IN_PART = 5
+# A model may move this share of the rows: those on a boundary, which it is likely to judge better.
+_MOVED = 0.015
+_POLISHES = 2
+# The noise is as wide as the whole table, or wider by these factors in variance.
+_BACKGROUNDS = np.array([1.0, 4.0])
+_NOISE_STEPS, _FIRST_NOISE = 12, 0.1
+# A component is itself noise if it is so much thinner than the table, and larger than the others.
+_THINNER, _LARGER = 2, 10
+
+
+class Labelled(NamedTuple):
+    """Rows in random order, and their groups."""
+
+    space: Space
+    rows: Floats
+    labels: Partition
+    weights: Floats
+
+
+def fit_model(labelled: Labelled, most_parts: int = _PER_GROUP[-1]) -> GroupModel:
+    """The model with the fewest components that keeps the partition."""
+    space, rows, labels, weights = labelled
+    coded, k = space.fill(space.code(rows)), count_groups(labels)
+    space = _narrowed(space, coded, labels)
+    points, groups = space.project(coded), rows_by_group(labels)
+    parts, tried = labels.copy(), []
+    to_divide = np.zeros(k, bool)
+    for most in (each for each in _PER_GROUP if each <= most_parts):
+        for group in np.flatnonzero(to_divide):
+            own = points[groups[group]]
+            parts[groups[group]] = group + k * _divided(own, most)
+        model = _estimate(space, coded, points, renumber(parts), labels, weights)
+        given = model.label(points)
+        is_moved, is_lost = given != labels, np.bincount(given, minlength=k) == 0
+        tried.append((is_lost.sum(), max(is_moved.mean().round(2), _MOVED), most, model))
+        if tried[-1][:2] <= (0, _MOVED):
+            break
+        to_divide[labels[is_moved]] = to_divide[given[is_moved]] = True
+    return min(tried)[-1]
+
+
+def polished(model: GroupModel, rows: Floats, weights: Floats) -> GroupModel:
+    """After a few steps of classification EM on more rows than it was fitted to."""
+    coded = model.space.fill(model.space.code(rows))
+    points = model.space.project(coded)
+    for _ in range(_POLISHES):
+        parts = model.likeliest(points)
+        if np.bincount(parts, minlength=len(model.owners)).min() == 0:
+            break
+        model = _estimate(model.space, coded, points, parts, model.owners[parts], weights)
+    return model
+
+
+def with_noise(model: GroupModel, rows: Floats, weights: Floats, may_drop: bool) -> GroupModel:
+    """With wide components for the strays, fitted by EM against each row's own component."""
+    points, weights = model.space.transform(rows), weights / weights.mean()
+    n, are_spheres = len(points), model.components.are_spheres
+    whole = _ellipsoids(points, np.zeros(n, np.intp), weights, are_spheres)
+    is_kept = ~_are_scattered(model.components, whole)
+    is_kept |= (not may_drop) & ~np.isin(model.owners, model.owners[is_kept])
+    components = Ellipsoids(*(each[is_kept] for each in model.components))
+    model = replace(model, components=components, owners=model.owners[is_kept])
+    wide = Ellipsoids(
+        np.full(len(_BACKGROUNDS), _FIRST_NOISE / len(_BACKGROUNDS)),
+        np.repeat(whole.means, len(_BACKGROUNDS), 0),
+        np.multiply.outer(_BACKGROUNDS, whole.covariances[0]),
+    )
+    used, parts = np.unique(model.likeliest(points), return_inverse=True)
+    own = Ellipsoids(*(each[used] for each in model.components))
+    terms = own.terms(points)
+    for _ in range(_NOISE_STEPS):
+        inside = np.einsum("nt,tn->n", own.coefficients()[parts], terms)
+        shares = special.softmax(np.vstack([inside, wide.coefficients() @ terms]), 0) * weights
+        own = _ellipsoids(points, parts, shares[0] + 1e-9, are_spheres)
+        wide = wide._replace(weights=(shares[1:].sum(1) + 1e-3) / n)
+        own = own._replace(weights=own.weights * shares[0].sum() / n)
+    chances, means, covariances = map(np.concatenate, zip(own, wide, strict=True))
+    owners = np.append(renumber(model.owners[used]), np.full(len(_BACKGROUNDS), NOISE))
+    return GroupModel(model.space, Ellipsoids(chances / chances.sum(), means, covariances), owners)
+
+
+def _are_scattered(components: Ellipsoids, whole: Ellipsoids) -> Mask:
+    """Which components hold no more than strays."""
+    weights, volumes = components.weights, components.log_dets / 2
+    typical = np.quantile(volumes, 0.5, weights=weights, method="inverted_cdf")
+    is_thin = np.log(_THINNER * weights) - volumes < -whole.log_dets / 2
+    return np.asarray(is_thin & (volumes > typical + np.log(_LARGER)))
+
+
+def _narrowed(space: Space, coded: Floats, labels: Partition) -> Space:
+    """With the axes along which the groups differ, and as many others as full covariances allow."""
+    if space.axes.shape[1] <= _MOST_FULL:
+        return space
+    points = (coded - space.centre) @ space.axes
+    means = centroids(space.project(coded), labels)
+    turn = (
+        principal_axes(means - means.mean(0), len(means) - 1) if len(means) > 1 else means.T[:, :0]
+    )
+    if (spare := _MOST_FULL - turn.shape[1]) > 0:
+        turn = np.hstack([turn, principal_axes(points - points @ turn @ turn.T, spare)])
+    kept = ((points @ turn) ** 2).sum() / (points**2).sum()
+    return replace(space, axes=space.axes @ turn, explained=space.explained * kept)
+
+
+def _divided(points: Floats, most: int) -> Partition:
+    """Parts that are large enough for their means to be no row's values."""
+    fewest = max(_FEWEST_IN_PART, min(points.shape[1], _MOST_FULL) // 2)
+    seeds = points[: max(min(most, len(points) // (2 * fewest)), 1)]
+    parts = kmeans(points, renumber(nearest(points, seeds)))
+    sizes = np.bincount(parts[np.unique(points[:, 0], return_index=True)[1]], None, parts.max() + 1)
+    large = centroids(points, parts)[(sizes >= _FEWEST_IN_PART) | (sizes == sizes.max())]
+    return renumber(nearest(points, large))
+
+
+def _estimate(
+    space: Space,
+    coded: Floats,
+    points: Floats,
+    parts: Partition,
+    labels: Partition,
+    weights: Floats,
+) -> GroupModel:
+    """A component for each part, whose mean fills the gaps of the rows that are nearest to it."""
+    owners = np.empty(count_groups(parts), np.intp)
+    owners[parts] = labels
+    are_spheres = count_groups(labels) > _MOST_FULL and points.shape[1] > _MOST_FULL
+    components = _ellipsoids(points, parts, weights / weights.mean(), are_spheres)
+    return GroupModel(replace(space, donors=centroids(coded, parts)), components, owners)
+
+
+def _ellipsoids(points: Floats, parts: Partition, weights: Floats, are_spheres: bool) -> Ellipsoids:
+    sizes, flags = np.bincount(parts, weights).astype(float), members(parts, count_groups(parts))
+    means = flags @ (points * weights[:, None]) / sizes[:, None]
+    offsets = (points - means[parts]) * np.sqrt(weights)[:, None]
+    if are_spheres:
+        squares = flags @ (offsets**2).mean(1)
+        pooled = squares.sum() / sizes.sum() + 1e-9
+        covariances = (squares + _FEWEST_IN_PART * pooled) / (sizes + _FEWEST_IN_PART)
+    else:
+        scatter = np.array([offsets[rows].T @ offsets[rows] for rows in rows_by_group(parts)])
+        covariances = shrink(scatter, sizes, scatter.sum(0) / sizes.sum())
+    return Ellipsoids(sizes / sizes.sum(), means, covariances)

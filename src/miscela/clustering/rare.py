@@ -1,0 +1,139 @@
+"""Groups that are too rare for a sample to show.
+
+They are sought among the rows of the whole table that lie farthest from every component. A tail
+always has such rows, so a group must also lie beyond a *moat* that holds next to none.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from miscela.arrays import Floats, Mask
+from miscela.clustering.axes import principal_axes
+from miscela.clustering.gaussians import nearest
+from miscela.clustering.islands import MOST_GROUPS, NEAR, Islands
+from miscela.clustering.modelling import Labelled, fit_model
+from miscela.clustering.partitions import centroids, count_groups, rows_by_group
+from miscela.clustering.sampling import Draw, tie_widths
+from miscela.clustering.views import are_two_valued
+
+Farthest: TypeAlias = Callable[[Callable[[Floats], Floats], int], Floats]
+"""From a score of rows and a count, to so many of the table's rows with the highest scores."""
+
+_MOST_REMOTE, _REMOTE_SHARE = 3000, 0.1
+_MOST_DIMENSIONS, _MOST_PARTS = 30, 4
+# In standard deviations from a rare group's middle: its shore, the far side of its moat, and the
+# least distance to a component.
+_SHORE, _MOAT, _APART = 3.5, 6.5, 8.5
+# Of the group's own rows.
+_MOST_IN_MOAT = 0.1
+
+
+class _Ruler:
+    """Puts the measurements in standard deviations within a model's components."""
+
+    def __init__(self, labelled: Labelled) -> None:
+        space = fit_model(labelled, _MOST_PARTS).space
+        coded = space.fill(space.code(labelled.rows[:_MOST_REMOTE]))
+        offsets = coded - space.donors[nearest(coded, space.donors)]
+        # A rare answer to a yes-or-no question, or one step of a rounded column, is not far.
+        self.columns = np.flatnonzero(~are_two_valued(coded[:, : len(space.numeric)]))
+        steps = np.median(tie_widths(coded[:, self.columns]), 0)
+        self.spreads = np.maximum(offsets[:, self.columns].std(0), steps / 2) + 1e-9
+        self.space, self.centres = space.unclipped(), space.donors[:, self.columns] / self.spreads
+
+    def code(self, rows: Floats) -> Floats:
+        return self.space.fill(self.space.code(rows))
+
+    def points(self, rows: Floats) -> Floats:
+        return np.asarray(self.code(rows)[:, self.columns] / self.spreads)
+
+    def remoteness(self, rows: Floats) -> Floats:
+        points = self.points(rows)
+        return np.asarray(((points - self.centres[nearest(points, self.centres)]) ** 2).sum(1))
+
+
+class _Clump(NamedTuple):
+    middle: Floats
+    #: The nearest component, how far it is, and the unit vector from it.
+    home: int
+    distance: float
+    axis: Floats
+    #: Along the axis, and at least that of the components.
+    spread: float
+    radius: float
+
+    @staticmethod
+    def of(points: Floats, centres: Floats) -> "_Clump":
+        """By medians, since strays climb an island too."""
+        middle = np.median(points, 0)
+        home = int(nearest(middle[None], centres)[0])
+        distance = float(np.linalg.norm(middle - centres[home])) + 1e-9
+        axis, offsets = (middle - centres[home]) / distance, points - middle
+        spread = max(1.0, 1.48 * float(np.median(abs(offsets @ axis))))
+        radius = float(np.median(np.linalg.norm(offsets, axis=1))) + _SHORE * spread
+        return _Clump(middle, home, distance, axis, spread, radius)
+
+    def depths(self, points: Floats) -> Floats:
+        """How far each lies towards the component, in the clump's standard deviations."""
+        return np.asarray((self.middle - points) @ self.axis / self.spread)
+
+    def holds(self, points: Floats) -> Mask:
+        is_near = np.linalg.norm(points - self.middle, axis=1) < self.radius
+        return np.asarray(is_near & (self.depths(points) < _SHORE))
+
+
+def with_rare_groups(labelled: Labelled, draw: Draw, farthest: Farthest, fewest: int) -> Labelled:
+    """With any rare groups after the others."""
+    (space, rows, labels, weights), k = labelled, count_groups(labelled.labels)
+    if len(draw.rows) < 4 * NEAR or not len((ruler := _Ruler(labelled)).columns):
+        return labelled
+    size = min(max(round(_REMOTE_SHARE * draw.n_rows), 2 * NEAR), _MOST_REMOTE, len(draw.rows))
+    remote = np.random.default_rng(0).permutation(farthest(ruler.remoteness, size))
+    clumps = _beyond_moats(ruler, ruler.points(remote), draw, fewest)[: MOST_GROUPS - k]
+    if not clumps:
+        return labelled
+
+    sampled, far = ruler.points(rows), ruler.points(remote)
+    is_rare = np.array([clump.holds(sampled) for clump in clumps]).any(0)
+    is_usual = ~is_rare | ~np.isin(labels, labels[~is_rare])
+    new, taken = np.nonzero([clump.holds(far) for clump in clumps])
+    # The space may have dropped the very directions in which they lie.
+    axes, points = np.zeros((len(space.scales), len(clumps))), space.transform(rows)
+    axes[ruler.columns] = np.transpose([clump.axis / ruler.spreads for clump in clumps])
+    axes = np.hstack([space.axes, axes * (points - centroids(points, labels)[labels]).std()])
+    turn, lengths, _ = np.linalg.svd(axes, full_matrices=False)
+    space = replace(
+        space.reaching(centroids(ruler.code(remote[taken]), new)),
+        axes=(turn * lengths)[:, lengths > 1e-9 * lengths[0]],
+        donors=ruler.space.donors,
+        is_directional=False,
+    )
+    return Labelled(
+        space,
+        np.vstack([rows[is_usual], remote[taken]]),
+        np.append(labels[is_usual], k + new),
+        np.append(weights[is_usual], np.full(len(new), weights.mean())),
+    )
+
+
+def _beyond_moats(ruler: _Ruler, remote: Floats, draw: Draw, fewest: int) -> list[_Clump]:
+    if len(remote) <= NEAR:
+        return []
+    usual, centred = ruler.points(draw.rows), remote - remote.mean(0)
+    homes, worth = nearest(usual, ruler.centres), draw.worth / draw.weights
+    # The noise settles ties.
+    points = np.random.default_rng(0).normal(
+        centred @ principal_axes(centred, _MOST_DIMENSIONS), 0.1
+    )
+    found: list[_Clump] = []
+    for own in sorted(rows_by_group(Islands.among(points, fewest).labels), key=len, reverse=True):
+        clump = _Clump.of(remote[own], ruler.centres)
+        depths, size = clump.depths(usual[homes == clump.home]), clump.holds(remote).sum()
+        in_moat = worth[homes == clump.home] @ ((depths > _SHORE) & (depths < _MOAT))
+        is_apart = clump.distance > _APART * clump.spread and in_moat <= _MOST_IN_MOAT * size
+        is_new = not any(each.holds(clump.middle[None])[0] for each in found)
+        found += [clump] * bool(is_apart and is_new and size >= fewest)
+    return found
