@@ -24,21 +24,22 @@ from miscela.clustering.chooser import Chooser, Network
 from miscela.data.threads import serial_blas
 
 N_FOLDS = 5
-PARTS, SIMULATED, SINGLE = 10, 1000, 1300
 
 # How much a lesson counts, by its source.
 CHOICE_WEIGHTS = {"real": 4, "shape": 2, "part": 1, "simulated": 1.6}
-ONE_GROUP_WEIGHTS = {"real": 6, "shape": 3, "part": 0.4, "simulated": 1, "single": 1}
-CONFIDENCE_WEIGHTS = {"real": 6, "shape": 2, "part": 1, "simulated": 0.5}
+ONE_GROUP_WEIGHTS = {"real": 8, "shape": 3, "part": 1, "simulated": 1, "single": 1}
+CONFIDENCE_WEIGHTS = {"real": 6, "shape": 2, "part": 1, "simulated": 0.7}
 # A table teaches nothing of the choice unless some proposal is this right.
 TEACHES = 0.3
+# Below this, groups look like one population, and teach nothing of how the two differ.
+FOUND = 0.1
 # The network learns a wide target, which is less noisy, and its scores are then sharpened.
 SHARPNESS = 2.5
 CHOICE = Plan(units=20, copies=4, steps=1200, batch=16, decay=0.005)
-ONE_GROUP = Plan(units=12, copies=4, steps=1500, batch=128, decay=0.002)
-CONFIDENCE = Plan(units=0, copies=1, steps=1500, batch=256, decay=0.001)
+ONE_GROUP = Plan(units=12, copies=4, steps=1000, batch=128, decay=0.005)
+CONFIDENCE = Plan(units=6, copies=2, steps=1000, batch=128, decay=0.001)
 CONFIDENCE_INPUTS = re.compile(
-    r"expected|groups|columns|rows|in a plane|skewed|two-valued|near copies|consensus"
+    r"expected|doubt|groups|columns|rows|in a plane|skewed|two-valued|near copies|consensus"
     r"|(cut|silhouette|mean gap|mean neck|mean valley|own likelihood) in its space|clear \w+ joined"
 )
 
@@ -53,9 +54,8 @@ def learn_choice(lessons, seed):
 
 
 def learn_one_group(lessons, chances, seed):
-    # Made-up groups that no proposal finds look like one population, and may as well be called so.
     is_found = [
-        x.ari[x.case.expected(p).argmax()] > TEACHES for x, p in zip(lessons, chances, strict=True)
+        x.ari[x.case.expected(p).argmax()] > FOUND for x, p in zip(lessons, chances, strict=True)
     ]
     used = [at for at, x in enumerate(lessons) if is_found[at] or x.source in ("real", "single")]
     inputs = (lessons[at].case.for_one_group(chances[at]) for at in used)
@@ -169,9 +169,7 @@ def main():
         lessons = joblib.load(options.lessons)
     else:
         make = joblib.delayed(partial(lesson, seed=options.seed))
-        made = joblib.Parallel(-1)(
-            make(*task) for task in tasks(options.folder, PARTS, SIMULATED, SINGLE)
-        )
+        made = joblib.Parallel(-1)(make(*task) for task in tasks(options.folder))
         lessons = [each for each in made if each]
         if options.lessons:
             joblib.dump(lessons, options.lessons)

@@ -18,7 +18,7 @@ from miscela.clustering.survey import Survey, fewest_rows
 from miscela.clustering.views import Kinds
 from miscela.data.threads import serial_blas
 
-_SAMPLE = 2000
+_SAMPLE, _PARTS = 2000, 10
 _MOST_ROWS_OF_A_PART, _MOST_COLUMNS_OF_A_PART = 600, 300
 
 
@@ -33,16 +33,17 @@ class Lesson(NamedTuple):
     ari: np.ndarray
 
 
-def tasks(folder, n_parts, n_simulated, n_single):
+def tasks(folder):
     """What `lesson` takes."""
     for entry in pd.read_csv(folder / "index.csv").itertuples():
         path, is_shape = folder / "data" / f"{entry.name}.csv.gz", entry.kind == "shape"
         yield "shape" if is_shape else "real", entry.name, entry.family, path, 0
-        for turn in range(0 if is_shape else n_parts):
+        for turn in range(0 if is_shape else _PARTS):
             yield "part", entry.name, entry.family, path, turn
-    for source, count in ("simulated", n_simulated), ("single", n_single):
-        for turn in range(count):
-            yield source, "", f"{source} {turn}", None, turn
+    for source, kinds in ("simulated", GROUPED), ("single", SINGLE):
+        for make, count in kinds.items():
+            for turn in range(count):
+                yield source, make.__name__, f"{make.__name__} {turn}", None, turn
 
 
 @serial_blas
@@ -50,7 +51,7 @@ def lesson(source, name, family, path, turn, seed):
     """None for a table that gives no proposal."""
     rng = np.random.default_rng([seed, zlib.crc32(f"{source} {name}".encode()), turn])
     if path is None:
-        name, table = simulate(rng, SINGLE if source == "single" else GROUPED)
+        table = simulate(rng, name)
     else:
         table = part(read(path), rng) if source == "part" else read(path)
     rows, truth, categorical, weights, periods = table

@@ -204,7 +204,23 @@ def figures(rng, n):
         while len(rows) and cdist(points, rows).min() < gap:
             points += 0.1 * way / np.linalg.norm(way)
         rows = np.vstack([rows, points])
-    return with_strays(rng, Table(rows, truth), rng.choice([0, 0, 0, 0.04]))
+    return with_flags(rng, with_strays(rng, Table(rows, truth), rng.choice([0, 0, 0, 0.04])))
+
+
+def nestled(rng, n):
+    """Solid shapes, some of them bent, that touch or nearly do."""
+    n, k = max(n, whole(rng, 180, 800)), whole(rng, 2, 5)
+    truth, rows = labels(rng, n, k, n // (2 * k)), np.empty((0, 2))
+    for size in np.bincount(truth):
+        points = rng.random(size) ** rng.uniform(0.5, 0.75) * np.exp(2j * np.pi * rng.random(size))
+        stretch, bend = between(rng, 1, 2.5), rng.choice([0, 1]) * rng.uniform(0.5, 1.5)
+        points = np.c_[points.real * stretch, points.imag / stretch + bend * points.real**2]
+        points = points @ mixing(rng, 2, 0) * np.sqrt(size / 100) * rng.uniform(0.8, 1.25)
+        way, gap = mixing(rng, 2, 0)[0], rng.uniform(0.12, 0.3)
+        while len(rows) and cdist(points, rows).min() < gap:
+            points += 0.05 * way
+        rows = np.vstack([rows, points])
+    return with_flags(rng, Table(rows, truth))
 
 
 def windings(rng, n):
@@ -220,7 +236,8 @@ def windings(rng, n):
     else:
         angles = np.pi * (0.5 + rng.uniform(1, 2.5) * along**0.7)
         points = angles * np.exp(1j * (angles + 2 * np.pi * truth / k)) * k / 12
-    return Table(rng.normal(np.c_[points.real, points.imag], rng.uniform(0.01, 0.085)), truth)
+    rows = rng.normal(np.c_[points.real, points.imag], rng.uniform(0.01, 0.085))
+    return with_flags(rng, Table(rows, truth))
 
 
 # Tables with one group.
@@ -272,7 +289,7 @@ def copula(rng, n):
 
 def funnel(rng, n):
     """The spread grows with the level, or differs from row to row."""
-    d, kind = whole(rng, 2, 10), rng.choice(4)
+    d, kind = rng.choice([2, whole(rng, 2, 12)]), rng.choice(4, p=[0.2, 0.35, 0.25, 0.2])
     scores, level = (
         correlated(rng, n, d),
         margin(rng, rng.normal(size=n), rng.choice(["lognormal", "gamma", "uniform"])),
@@ -336,6 +353,18 @@ def with_gaps(rng, table):
     return table._replace(rows=np.where(is_gap, np.nan, table.rows))
 
 
+def with_flags(rng, table):
+    """Now and then, with categories that have nothing to do with the groups."""
+    if rng.random() > 0.2:
+        return table
+    n, d = table.rows.shape
+    codes = np.column_stack(
+        [rng.integers(each, size=n) for each in [2, 3, 4][: rng.integers(1, 4)]]
+    )
+    categorical = tuple(range(d + rng.integers(2), d + codes.shape[1]))
+    return Table(np.c_[table.rows, codes], table.truth, categorical)
+
+
 def with_strays(rng, table, share):
     rows, count = table.rows, int(share * len(table.rows))
     strays = rng.uniform(rows.min(0), rows.max(0), (count, rows.shape[1]))
@@ -359,37 +388,39 @@ def dressed(rng, table, warps=True):
         rows[rng.integers(n, size=2), rng.integers(d, size=2)] += between(rng, 6, 50) * rows.std()
     if rng.random() < 0.5:
         rows = (rows - rows.min(0) * rng.choice([0, 1.5])) * np.exp(2 * rng.normal(size=d))
-    extra, categorical, periods = rng.choice(4, p=[0.75, 0.12, 0.1, 0.03]), (), ()
+    extra, categorical, periods = rng.choice(4, p=[0.72, 0.12, 0.11, 0.05]), (), ()
     if extra == 1:
         rows = np.c_[rows, rng.normal(size=(n, whole(rng, 1, d + 3))) * rows.std()]
     elif extra == 2:
         rows, categorical = np.c_[rows, rng.integers(whole(rng, 2, 5), size=(n, 2))], (d, d + 1)
     elif extra == 3:
         middles = rng.uniform(0, 24, table.truth.max() + 1)[table.truth]
-        rows, periods = np.c_[rows, rng.normal(middles, rng.choice([1, 2.5, 24])) % 24], ((d, 24),)
+        hours = rng.normal(middles, rng.choice([1, 2.5, 24])).round(rng.choice([0, 3])) % 24
+        rows, periods = np.c_[rows, hours], ((d, 24),)
     weights = rng.lognormal(0, rng.uniform(0.2, 1), n) if rng.random() < 0.08 else None
     if weights is not None and rng.random() < 0.5:
         weights = np.ceil(weights)
     return with_gaps(rng, Table(rows, table.truth, categorical, weights, periods))
 
 
+# How many tables of each kind the chooser learns from.
 GROUPED = {
-    ellipses: 0.37,
-    slants: 0.06,
-    spreads: 0.08,
-    many: 0.05,
-    topics: 0.06,
-    intensities: 0.05,
-    counts: 0.07,
-    classes: 0.07,
-    figures: 0.13,
-    windings: 0.06,
+    ellipses: 370,
+    slants: 60,
+    spreads: 80,
+    many: 45,
+    topics: 55,
+    intensities: 50,
+    counts: 60,
+    classes: 70,
+    figures: 130,
+    nestled: 60,
+    windings: 70,
 }
-SINGLE = {copula: 0.46, funnel: 0.2, solid: 0.15, alike: 0.19}
+SINGLE = {copula: 560, funnel: 320, solid: 190, alike: 250}
+KINDS = {make.__name__: make for make in GROUPED | SINGLE}
 
 
-def simulate(rng, kinds):
-    """The name of one of the kinds, and a table of it."""
-    make = rng.choice([*kinds], p=[*kinds.values()])
+def simulate(rng, kind):
     low, high = [(8, 40), (40, 600), (600, 2000)][rng.choice(3, p=[0.1, 0.8, 0.1])]
-    return make.__name__, make(rng, whole(rng, low, high))
+    return KINDS[kind](rng, whole(rng, low, high))

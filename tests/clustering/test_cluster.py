@@ -237,6 +237,10 @@ def test_the_estimator_agrees_with_the_function(found):
 @pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks(
     [Clustering(random_state=0)],
+    expected_failed_checks=lambda _: {
+        f"check_estimator_sparse_{kind}": "the check takes any `predict_proba` for a classifier's"
+        for kind in ("array", "matrix")
+    },
 )
 def test_the_estimator_keeps_scikit_learns_conventions(estimator, check):
     check(estimator)

@@ -78,7 +78,9 @@ class Case(NamedTuple):
         return {**found, **signs, **self.table, "expected": self.expected(chances).max()}
 
     def for_confidence(self, chances: Floats) -> dict[str, Any]:
-        return {**self.features, **self.table, "expected": self.expected(chances)[self.partitions]}
+        expected = self.expected(chances)[self.partitions]
+        doubt = np.log(1.02 - expected)
+        return {**self.features, **self.table, "expected": expected, "doubt": doubt}
 
     def by_partition(self, chances: Floats) -> Floats:
         return np.bincount(self.partitions, chances, len(self.agreements)).astype(float)

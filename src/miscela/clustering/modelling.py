@@ -29,7 +29,7 @@ _MOVED = 0.015
 _POLISHES = 2
 # The noise is as wide as the whole table, or wider by these factors in variance.
 _BACKGROUNDS = np.array([1.0, 4.0])
-_NOISE_STEPS, _FIRST_NOISE = 12, 0.1
+_NOISE_STEPS, _FIRST_NOISE = 8, 0.1
 # A component is itself noise if it is so much thinner than the table, and larger than the others.
 _THINNER, _LARGER = 2, 10
 
@@ -78,31 +78,42 @@ def polished(model: GroupModel, rows: Floats, weights: Floats) -> GroupModel:
 
 
 def with_noise(model: GroupModel, rows: Floats, weights: Floats, may_drop: bool) -> GroupModel:
-    """With wide components for the strays, fitted by EM against each row's own component."""
+    """With wide components for the strays, and without any component that holds only those."""
     points, weights = model.space.transform(rows), weights / weights.mean()
-    n, are_spheres = len(points), model.components.are_spheres
-    whole = _ellipsoids(points, np.zeros(n, np.intp), weights, are_spheres)
-    is_kept = ~_are_scattered(model.components, whole)
-    is_kept |= (not may_drop) & ~np.isin(model.owners, model.owners[is_kept])
-    components = Ellipsoids(*(each[is_kept] for each in model.components))
-    model = replace(model, components=components, owners=model.owners[is_kept])
+    whole = _ellipsoids(
+        points, np.zeros(len(points), np.intp), weights, model.components.are_spheres
+    )
     wide = Ellipsoids(
         np.full(len(_BACKGROUNDS), _FIRST_NOISE / len(_BACKGROUNDS)),
         np.repeat(whole.means, len(_BACKGROUNDS), 0),
         np.multiply.outer(_BACKGROUNDS, whole.covariances[0]),
     )
+    model, wide = _against(wide, model, points, weights)
+    is_kept = ~_are_scattered(model.components, whole)
+    is_kept |= (not may_drop) & ~np.isin(model.owners, model.owners[is_kept])
+    own = Ellipsoids(*(each[is_kept] for each in model.components))
+    model, wide = _against(
+        wide, GroupModel(model.space, own, model.owners[is_kept]), points, weights
+    )
+    chances, means, covariances = map(np.concatenate, zip(model.components, wide, strict=True))
+    owners = np.append(renumber(model.owners), np.full(len(_BACKGROUNDS), NOISE))
+    return GroupModel(model.space, Ellipsoids(chances / chances.sum(), means, covariances), owners)
+
+
+def _against(
+    wide: Ellipsoids, model: GroupModel, points: Floats, weights: Floats
+) -> tuple[GroupModel, Ellipsoids]:
+    """EM in which a row belongs to its likeliest component or to the wide ones."""
     used, parts = np.unique(model.likeliest(points), return_inverse=True)
-    own = Ellipsoids(*(each[used] for each in model.components))
+    own, n = Ellipsoids(*(each[used] for each in model.components)), len(points)
     terms = own.terms(points)
     for _ in range(_NOISE_STEPS):
         inside = np.einsum("nt,tn->n", own.coefficients()[parts], terms)
         shares = special.softmax(np.vstack([inside, wide.coefficients() @ terms]), 0) * weights
-        own = _ellipsoids(points, parts, shares[0] + 1e-9, are_spheres)
-        wide = wide._replace(weights=(shares[1:].sum(1) + 1e-3) / n)
+        own = _ellipsoids(points, parts, shares[0] + 1e-9, own.are_spheres)
         own = own._replace(weights=own.weights * shares[0].sum() / n)
-    chances, means, covariances = map(np.concatenate, zip(own, wide, strict=True))
-    owners = np.append(renumber(model.owners[used]), np.full(len(_BACKGROUNDS), NOISE))
-    return GroupModel(model.space, Ellipsoids(chances / chances.sum(), means, covariances), owners)
+        wide = wide._replace(weights=(shares[1:].sum(1) + 1e-3) / n)
+    return GroupModel(model.space, own, model.owners[used]), wide
 
 
 def _are_scattered(components: Ellipsoids, whole: Ellipsoids) -> Mask:
@@ -125,7 +136,7 @@ def _narrowed(space: Space, coded: Floats, labels: Partition) -> Space:
     if (spare := _MOST_FULL - turn.shape[1]) > 0:
         turn = np.hstack([turn, principal_axes(points - points @ turn @ turn.T, spare)])
     kept = ((points @ turn) ** 2).sum() / (points**2).sum()
-    return replace(space, axes=space.axes @ turn, explained=space.explained * kept)
+    return replace(space, axes=space.axes @ turn, explained=float(space.explained * kept))
 
 
 def _divided(points: Floats, most: int) -> Partition:

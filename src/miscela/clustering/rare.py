@@ -6,6 +6,7 @@ always has such rows, so a group must also lie beyond a *moat* that holds next t
 
 from collections.abc import Callable
 from dataclasses import replace
+from operator import attrgetter
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -29,6 +30,7 @@ _MOST_DIMENSIONS, _MOST_PARTS = 30, 4
 _SHORE, _MOAT, _APART = 3.5, 6.5, 8.5
 # Of the group's own rows.
 _MOST_IN_MOAT = 0.1
+_MOAT_WIDTH = 1.5  # of its radius
 
 
 class _Ruler:
@@ -76,13 +78,18 @@ class _Clump(NamedTuple):
         radius = float(np.median(np.linalg.norm(offsets, axis=1))) + _SHORE * spread
         return _Clump(middle, home, distance, axis, spread, radius)
 
-    def depths(self, points: Floats) -> Floats:
-        """How far each lies towards the component, in the clump's standard deviations."""
-        return np.asarray((self.middle - points) @ self.axis / self.spread)
-
     def holds(self, points: Floats) -> Mask:
-        is_near = np.linalg.norm(points - self.middle, axis=1) < self.radius
-        return np.asarray(is_near & (self.depths(points) < _SHORE))
+        is_near = np.linalg.norm(self.middle - points, axis=1) < self.radius
+        return np.asarray(is_near & ((self.middle - points) @ self.axis < _SHORE * self.spread))
+
+    def moat_holds(self, points: Floats) -> Mask:
+        """From its shore at least half way to the component, since a far tail is thin anyway."""
+        depths = (self.middle - points) @ self.axis
+        aside = np.linalg.norm(self.middle - points - np.outer(depths, self.axis), axis=1)
+        is_between = (depths > _SHORE * self.spread) & (
+            depths < max(_MOAT * self.spread, self.distance / 2)
+        )
+        return np.asarray(is_between & (aside < _MOAT_WIDTH * self.radius))
 
 
 def with_rare_groups(labelled: Labelled, draw: Draw, farthest: Farthest, fewest: int) -> Labelled:
@@ -123,17 +130,19 @@ def _beyond_moats(ruler: _Ruler, remote: Floats, draw: Draw, fewest: int) -> lis
     if len(remote) <= NEAR:
         return []
     usual, centred = ruler.points(draw.rows), remote - remote.mean(0)
-    homes, worth = nearest(usual, ruler.centres), draw.worth / draw.weights
-    # The noise settles ties.
-    points = np.random.default_rng(0).normal(
-        centred @ principal_axes(centred, _MOST_DIMENSIONS), 0.1
+    points = centred @ principal_axes(centred, _MOST_DIMENSIONS)
+    points = np.random.default_rng(0).normal(points, 0.1)  # The noise settles ties.
+    islands = rows_by_group(Islands.among(points, fewest).labels)
+    clumps = sorted(
+        (_Clump.of(remote[own], ruler.centres) for own in islands), key=attrgetter("distance")
     )
+    homes, worth = nearest(usual, ruler.centres), draw.worth / draw.weights
     found: list[_Clump] = []
-    for own in sorted(rows_by_group(Islands.among(points, fewest).labels), key=len, reverse=True):
-        clump = _Clump.of(remote[own], ruler.centres)
-        depths, size = clump.depths(usual[homes == clump.home]), clump.holds(remote).sum()
-        in_moat = worth[homes == clump.home] @ ((depths > _SHORE) & (depths < _MOAT))
-        is_apart = clump.distance > _APART * clump.spread and in_moat <= _MOST_IN_MOAT * size
-        is_new = not any(each.holds(clump.middle[None])[0] for each in found)
-        found += [clump] * bool(is_apart and is_new and size >= fewest)
+    for clump in (each for each in clumps if each.distance > _APART * each.spread):
+        own, size = np.flatnonzero(homes == clump.home), clump.holds(remote).sum()
+        is_apart = worth[own] @ clump.moat_holds(usual[own]) <= _MOST_IN_MOAT * size
+        if is_apart and size >= fewest and not any(x.holds(clump.middle[None])[0] for x in found):
+            found.append(clump)
+            # Its rows may lie in the moat of a farther one.
+            worth[own[clump.holds(usual[own])]] = 0
     return found

@@ -16,6 +16,8 @@ _COARSE = 200
 _FEWEST_FOR_FACTOR = 20
 # More rounded columns than this have so many cells that the cells hardly show.
 _FEW_ROUNDED = 4
+# One row counts for at most this part of the others: a twentieth.
+_HEAVIEST = 20
 _DONORS, _FILLINGS, _MOST_LEVELS = 5, 6, 30
 
 
@@ -85,11 +87,13 @@ class Draw(NamedTuple):
     @property
     def n_rows(self) -> int:
         """About how many distinct rows the whole table has."""
-        return round((self.worth / self.weights).sum())
+        return round(float((self.worth / self.weights).sum()))
 
 
 def _hash(rows: Floats, seed: int) -> Floats:
-    salts = np.random.default_rng(seed).integers(2**64, size=rows.shape[1], dtype=np.uint64) | 1
+    salts: Array = (
+        np.random.default_rng(seed).integers(2**64, size=rows.shape[1], dtype=np.uint64) | 1
+    )
     bits = (np.fmin(rows, np.inf, dtype=float) + 0.0).view(np.uint64)  # One NaN, and one zero.
     mixed: Array = (bits ^ (bits >> 32)) * salts
     mixed = (mixed ^ (mixed >> 29)) @ salts
@@ -121,7 +125,9 @@ class Sample:
                 np.gcd.reduce(draw.weights.astype(np.int64)) if has_factor else 1
             )
         else:
-            # Copies of a finely measured row add weight, but no more evidence.
+            # Copies of a finely measured row add weight, but no more evidence. Nor may one row
+            # crowd out the others, whose groups would then not show.
+            worth = np.minimum(worth, np.median(worth) * max(len(rows) / _HEAVIEST, 3))
             count = min(worth.sum() / np.median(worth), 2 * len(rows))
         count = max(round(min(size, count)), 1)
         marks = (np.arange(count) + 0.5) / count * worth.sum()

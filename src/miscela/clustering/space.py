@@ -80,7 +80,8 @@ class Space:
             codes = rows[:, self.levels[:, 0]]
             flags = np.where(np.isnan(codes), np.nan, codes == self.levels[:, 1])
             angles = 2 * np.pi * rows[:, self.cyclic] / self.periods
-            coded = np.hstack([coded, flags, np.cos(angles), np.sin(angles)])
+            # Rounded, so that the cosines of 1 and 23 o'clock are seen to be tied.
+            coded = np.hstack([coded, flags, np.cos(angles).round(12), np.sin(angles).round(12)])
         return np.asarray(coded * self.scales)
 
     def straighten(self, rows: Floats) -> Floats:

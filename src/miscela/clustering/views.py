@@ -181,7 +181,7 @@ def _reduced(
     axes = find(centred, most)
     kept = ((centred @ np.linalg.qr(axes)[0]) ** 2).sum() / ((centred**2).sum() or 1)
     axes = axes / (np.sqrt(np.mean((centred @ axes) ** 2)) if axes.any() else 1)
-    return replace(space, centre=centre, donors=centre[None], axes=axes, explained=kept or 1.0)
+    return replace(space, centre=centre, donors=centre[None], axes=axes, explained=float(kept or 1))
 
 
 def _related(rows: Floats, space: Space, rng: np.random.Generator) -> Space:

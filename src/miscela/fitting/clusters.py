@@ -7,7 +7,7 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
-from miscela.arrays import Floats, Integers
+from miscela.arrays import Array, Floats, Integers
 from miscela.budget import Budget
 from miscela.clustering.grouping import SAMPLE_SIZES, GroupSearch, Level, Wishes
 from miscela.clustering.model import GroupModel
@@ -163,7 +163,7 @@ def _sums(
     flags, offsets = members(groups, k), np.where(is_seen, rows - origin, 0)
     flags.data = weights
     turns = np.nan_to_num(np.exp(2j * np.pi * rows[:, [*periods]] / [*periods.values()]))
-    counts = []
+    counts: list[Array] = []
     for codes, seen, names in zip(rows.T, is_seen.T, columns.categories, strict=True):
         if names is not None:
             cells = groups[seen] * len(names) + codes[seen].astype(np.intp)
