@@ -27,16 +27,16 @@ N_FOLDS = 5
 
 # How much a lesson counts, by its source.
 CHOICE_WEIGHTS = {"real": 4, "shape": 2, "part": 1, "simulated": 1.6}
-ONE_GROUP_WEIGHTS = {"real": 8, "shape": 3, "part": 1, "simulated": 1, "single": 1}
-CONFIDENCE_WEIGHTS = {"real": 6, "shape": 2, "part": 1, "simulated": 0.7}
+ONE_GROUP_WEIGHTS = {"real": 4, "shape": 3, "part": 1.5, "simulated": 0.5, "single": 1}
+CONFIDENCE_WEIGHTS = {"real": 12, "shape": 2, "part": 1, "simulated": 0.4}
 # A table teaches nothing of the choice unless some proposal is this right.
 TEACHES = 0.3
 # Below this, groups look like one population, and teach nothing of how the two differ.
 FOUND = 0.1
 # The network learns a wide target, which is less noisy, and its scores are then sharpened.
-SHARPNESS = 2.5
+SHARPNESS = 1.8
 CHOICE = Plan(units=20, copies=4, steps=1200, batch=16, decay=0.005)
-ONE_GROUP = Plan(units=12, copies=4, steps=1000, batch=128, decay=0.005)
+ONE_GROUP = Plan(units=16, copies=4, steps=1000, batch=128, decay=0.003)
 CONFIDENCE = Plan(units=6, copies=2, steps=1000, batch=128, decay=0.001)
 CONFIDENCE_INPUTS = re.compile(
     r"expected|doubt|groups|columns|rows|in a plane|skewed|two-valued|near copies|consensus"
