@@ -99,6 +99,18 @@ def ellipses(rng, n):
     return dressed(rng, Table(rows, truth))
 
 
+def kin(rng, n):
+    """Groups in families. Either level may be the wanted one, though more often the finer."""
+    n, d, k = max(n, 80), whole(rng, 2, 10), whole(rng, 2, 5)
+    families = np.arange(k).repeat(np.append(2, rng.integers(1, 4, k - 1)))
+    apart, truth = between(rng, 4, 9), labels(rng, n, len(families))
+    middles = centres(rng, k, d)[families] * between(rng, 3, 7)
+    for family in np.flatnonzero(np.bincount(families) > 1):
+        middles[families == family] += centres(rng, (families == family).sum(), d)
+    rows = scatter(rng, n, d) + apart * middles[truth]
+    return dressed(rng, Table(rows, families[truth] if rng.random() < 0.3 else truth), warps=False)
+
+
 def slants(rng, n):
     """Correlated ellipses that differ in the directions of least variance."""
     n, k = max(n, whole(rng, 150, 1000)), whole(rng, 2, 5)
@@ -309,6 +321,14 @@ def funnel(rng, n):
     return dressed(rng, Table(rows, np.zeros(n, int)), warps=False)
 
 
+def wedge(rng, n):
+    """A few columns whose spread is in proportion to an evenly spread level."""
+    n, d = max(n, whole(rng, 100, 800)), rng.choice([2, 2, 3, 4])
+    level = rng.beta(*rng.uniform(1, rng.choice([1, 2.5]), 2), (n, 1)) + rng.choice([0, 0.05, 0.15])
+    others = rng.choice([0, between(rng, 1, 6)]) + rng.normal(size=(n, d - 1))
+    return dressed(rng, Table(level * np.c_[np.ones(n), others], np.zeros(n, int)), warps=False)
+
+
 def solid(rng, n):
     """Shares, an evenly filled ball, or noise that is mixed or bent."""
     d, kind = whole(rng, 2, 10), rng.choice(["shares", "shares", "ball", "mixed", "bent"])
@@ -406,6 +426,7 @@ def dressed(rng, table, warps=True):
 # How many tables of each kind the chooser learns from.
 GROUPED = {
     ellipses: 370,
+    kin: 70,
     slants: 60,
     spreads: 80,
     many: 45,
@@ -417,7 +438,7 @@ GROUPED = {
     nestled: 60,
     windings: 70,
 }
-SINGLE = {copula: 560, funnel: 320, solid: 190, alike: 250}
+SINGLE = {copula: 560, funnel: 320, wedge: 100, solid: 190, alike: 250}
 KINDS = {make.__name__: make for make in GROUPED | SINGLE}
 
 

@@ -124,12 +124,14 @@ def ranked(case: Case, chances: Floats, is_allowed: Array) -> Iterator[int]:
     """Proposals, of the (u,) allowed partitions, that differ from each other.
 
     The first has the highest expected agreement with the truth. Each later one most raises the
-    expected agreement of the best so far.
+    expected worth of the best so far, where only a close match is worth much. Otherwise it would
+    be a compromise between other groupings, and none of them.
     """
     weights, best = case.by_partition(chances), np.zeros(len(is_allowed))
+    gains, worth = case.agreements @ weights, case.agreements**3
     while is_allowed.any():
-        gains = np.maximum(case.agreements, best) @ weights
         chosen = np.where(is_allowed, gains, -np.inf).argmax()
         yield int(np.where(case.partitions == chosen, chances, -1).argmax())
-        best = np.maximum(best, case.agreements[chosen])
+        best = np.maximum(best, worth[chosen])
+        gains = np.maximum(worth, best) @ weights
         is_allowed = is_allowed & (case.agreements[chosen] < _ALIKE)

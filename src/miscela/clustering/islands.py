@@ -50,7 +50,7 @@ def archipelago(
     space: Space, draw: Draw, fewest: int, rng: np.random.Generator
 ) -> tuple[Labelled, Floats] | None:
     """The rows by island, and how closed each is, if many lie on small ones."""
-    coded = space.unclipped().code(draw.rows)
+    coded = space.code_unclipped(draw.rows)
     known = np.flatnonzero(np.isnan(coded).mean(1) <= _MOST_GAPS)
     if len(known) < _MANY * fewest:
         return None

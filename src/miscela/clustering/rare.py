@@ -44,10 +44,10 @@ class _Ruler:
         self.columns = np.flatnonzero(~are_two_valued(coded[:, : len(space.numeric)]))
         steps = np.median(tie_widths(coded[:, self.columns]), 0)
         self.spreads = np.maximum(offsets[:, self.columns].std(0), steps / 2) + 1e-9
-        self.space, self.centres = space.unclipped(), space.donors[:, self.columns] / self.spreads
+        self.space, self.centres = space, space.donors[:, self.columns] / self.spreads
 
     def code(self, rows: Floats) -> Floats:
-        return self.space.fill(self.space.code(rows))
+        return self.space.fill(self.space.code_unclipped(rows))
 
     def points(self, rows: Floats) -> Floats:
         return np.asarray(self.code(rows)[:, self.columns] / self.spreads)

@@ -75,7 +75,16 @@ class Space:
 
     def code(self, rows: Floats) -> Floats:
         """(n, w), with NaN for missing values."""
-        coded = self.straighten(rows).clip(*self.bounds)
+        return self._with_others(self.straighten(rows).clip(*self.bounds), rows)
+
+    def code_unclipped(self, rows: Floats) -> Floats:
+        """With far values left far. Below its bound, a logarithm goes on in a straight line."""
+        numbers, floors = self.straighten(rows), self.bounds[0, self.logged]
+        ratios = (rows[:, self.numeric[self.logged]] - self.origins) / np.exp(floors)
+        numbers[:, self.logged] = np.where(ratios < 1, floors + ratios - 1, numbers[:, self.logged])
+        return self._with_others(numbers, rows)
+
+    def _with_others(self, coded: Floats, rows: Floats) -> Floats:
         if len(self.levels) or len(self.cyclic):
             codes = rows[:, self.levels[:, 0]]
             flags = np.where(np.isnan(codes), np.nan, codes == self.levels[:, 1])
@@ -106,9 +115,6 @@ class Space:
     def project(self, coded: Floats) -> Floats:
         points = (self.fill(coded) - self.centre) @ self.axes
         return unit_rows(points) * np.sqrt(points.shape[1]) if self.is_directional else points
-
-    def unclipped(self) -> "Space":
-        return replace(self, bounds=np.full_like(self.bounds, np.inf) * [[-1], [1]])
 
     def reaching(self, means: Floats) -> "Space":
         """With bounds that take in these coded rows."""
