@@ -26,9 +26,16 @@ from miscela.data.threads import serial_blas
 N_FOLDS = 5
 
 # How much a lesson counts, by its source.
-CHOICE_WEIGHTS = {"real": 4, "shape": 2, "part": 1, "simulated": 1.6}
-ONE_GROUP_WEIGHTS = {"real": 4, "shape": 3, "part": 1.5, "simulated": 0.5, "single": 1}
-CONFIDENCE_WEIGHTS = {"real": 12, "shape": 2, "part": 1, "simulated": 0.4}
+CHOICE_WEIGHTS = {"real": 4, "part": 1, "shape": 6, "shape part": 1.5, "simulated": 1.4}
+ONE_GROUP_WEIGHTS = {
+    "real": 6,
+    "part": 1.5,
+    "shape": 6,
+    "shape part": 1.5,
+    "simulated": 0.5,
+    "single": 1,
+}
+CONFIDENCE_WEIGHTS = {"real": 12, "part": 1, "shape": 2, "shape part": 0.4, "simulated": 0.4}
 # A table teaches nothing of the choice unless some proposal is this right.
 TEACHES = 0.3
 # Below this, groups look like one population, and teach nothing of how the two differ.

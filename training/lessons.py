@@ -23,7 +23,7 @@ _MOST_ROWS_OF_A_PART, _MOST_COLUMNS_OF_A_PART = 600, 300
 
 
 class Lesson(NamedTuple):
-    #: "real", "part" (of a real table), "shape", "simulated" or "single".
+    #: "real", "part" (of a real table), "shape", "shape part", "simulated" or "single".
     source: str
     name: str
     #: Tables of one family stay in one fold.
@@ -38,8 +38,8 @@ def tasks(folder):
     for entry in pd.read_csv(folder / "index.csv").itertuples():
         path, is_shape = folder / "data" / f"{entry.name}.csv.gz", entry.kind == "shape"
         yield "shape" if is_shape else "real", entry.name, entry.family, path, 0
-        for turn in range(0 if is_shape else _PARTS):
-            yield "part", entry.name, entry.family, path, turn
+        for turn in range(_PARTS):
+            yield "shape part" if is_shape else "part", entry.name, entry.family, path, turn
     for source, kinds in ("simulated", GROUPED), ("single", SINGLE):
         for make, count in kinds.items():
             for turn in range(count):
@@ -53,7 +53,7 @@ def lesson(source, name, family, path, turn, seed):
     if path is None:
         table = simulate(rng, name)
     else:
-        table = part(read(path), rng) if source == "part" else read(path)
+        table = part(read(path), rng) if "part" in source else read(path)
     rows, truth, categorical, weights, periods = table
     draw = Draw.gathered(
         Draw.lottery(rows, np.ones(len(rows)) if weights is None else weights, _SAMPLE, seed)
