@@ -31,7 +31,8 @@ def taken_by(*verbs):
 
 
 def test_the_docstrings_describe_just_the_declared_keywords():
-    assert described_by(miscela.fit) == taken_by("fit", "kmeans") == {*DECLARED}
+    assert described_by(miscela.fit) == taken_by("fit", "kmeans")
+    assert taken_by("fit", "kmeans", "cluster") == {*DECLARED}
     assert described_by(miscela.cluster) == taken_by("cluster") - {*READING}
 
 

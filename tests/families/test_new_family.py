@@ -107,10 +107,7 @@ def test_only_its_files_are_of_a_newer_format(tmp_path, monkeypatch):
         miscela.Mixture(families=family).fit(TIMES).model_.save(path := tmp_path / "model.json")
         versions.append(json.loads(path.read_text())["format_version"])
     assert versions == [1, 2]
-    newest = max(each.since_format for each in FAMILIES.values())
-    path.write_text(
-        path.read_text().replace('"format_version": 2', f'"format_version": {newest + 1}')
-    )
+    path.write_text(path.read_text().replace('"format_version": 2', '"format_version": 99'))
     with pytest.raises(miscela.InputError, match="Upgrade miscela"):
         miscela.load(path)
 

@@ -75,12 +75,11 @@ def test_k_means_chooses_among_the_numbers_that_it_had_time_for(time_limit, tick
     assert "time limit" in str(found)
 
 
-@pytest.mark.parametrize("time_limit", [0.5, 5, 9])
+@pytest.mark.parametrize("time_limit", [0.5, 5])
 @pytest.mark.parametrize("k", [None, 4])
-def test_cluster_judges_the_methods_that_it_had_time_for(time_limit, k, ticks):
+def test_cluster_judges_the_spaces_that_it_had_time_for(time_limit, k, ticks):
     found = miscela.cluster(X, k=k, time_limit=time_limit)
-    assert "the necks method" in untried(found)
-    assert ("the tied mixture method" in untried(found)) == (time_limit < 1)
+    assert "more ways to compare the rows" in untried(found)
     assert_array_equal(found.model.predict(X), TRUTH)
     assert min(found.to_dict()["stability"]) > 0.9
 
@@ -89,7 +88,7 @@ def test_another_level_has_all_the_time_it_needs_and_keeps_the_warning(ticks):
     whole, limited = miscela.cluster(X), miscela.cluster(X, time_limit=100)
     next(itertools.islice(ticks, 1000, None))
     assert limited.regroup(6).to_dict()["stability"] == whole.regroup(6).to_dict()["stability"]
-    assert "the necks method" in untried(miscela.cluster(X, time_limit=0.5).regroup(2))
+    assert "more ways to compare" in untried(miscela.cluster(X, time_limit=0.5).regroup(2))
 
 
 def test_a_quick_cluster_looks_at_fewer_rows():

@@ -16,7 +16,7 @@ from miscela.clustering.chooser import Case
 from miscela.clustering.evidence import SIGNS, weigh_evidence
 from miscela.clustering.gaussians import kmeans, nearest
 from miscela.clustering.model import GroupModel
-from miscela.clustering.modelling import Labelled, fit_model, polished, with_noise
+from miscela.clustering.modelling import Labelled, fit_among_strays, fit_model, polished, with_noise
 from miscela.clustering.partitions import Partition, best_jaccard, centroids, count_groups, renumber
 from miscela.clustering.proposals import Tree
 from miscela.clustering.rare import Farthest, with_rare_groups
@@ -201,8 +201,11 @@ class GroupSearch:
             return offer
         fewest = max(self._fewest(self.draw.n_rows, 0), islands.FEWEST_ROWS)
         labelled = with_rare_groups(offer.labelled, self.draw, self._farthest, fewest)
-        added = np.ones(count_groups(labelled.labels) - offer.n_groups)
-        return _Offer(labelled, offer.confidence, np.append(offer.stability, added))
+        added = np.ones(count_groups(labelled.labels))
+        stability = np.append(offer.stability, added)[np.unique(labelled.labels)]
+        return _Offer(
+            labelled._replace(labels=renumber(labelled.labels)), offer.confidence, stability
+        )
 
     def _exactly(self, k: int) -> _Offer:
         """Where no proposal has k groups: Ward's of the different rows, or k-means of many."""
@@ -220,11 +223,12 @@ class GroupSearch:
 
     def _level(self, offer: _Offer, may_drop: bool = True) -> Level:
         labelled, draw = offer.labelled, self.draw
-        model, size = fit_model(labelled), max(_MOST_POLISHED, len(labelled.rows))
-        if not self._is_whole:
-            model = polished(model, draw.rows[:size], draw.worth[:size])
+        model = fit_among_strays(labelled) if self._wishes.noise else fit_model(labelled)
+        size = max(_MOST_POLISHED, len(labelled.rows))
         if self._wishes.noise:
             model = with_noise(model, draw.rows[:size], draw.worth[:size], may_drop)
+        elif not self._is_whole:
+            model = polished(model, draw.rows[:size], draw.worth[:size])
         # A group may have lost all its rows, or its number.
         given, k = model.predict(labelled.rows), model.n_groups
         sizes = np.bincount(given[given >= 0], minlength=k)

@@ -8,7 +8,7 @@ from scipy import special
 
 from miscela.arrays import Floats, Mask
 from miscela.clustering.axes import principal_axes
-from miscela.clustering.gaussians import kmeans, nearest, shrink
+from miscela.clustering.gaussians import kmeans, nearest, normalise, shrink
 from miscela.clustering.model import NOISE, Ellipsoids, GroupModel
 from miscela.clustering.partitions import (
     Partition,
@@ -17,6 +17,7 @@ from miscela.clustering.partitions import (
     members,
     renumber,
     rows_by_group,
+    squared_distances,
 )
 from miscela.clustering.space import Space
 
@@ -26,12 +27,16 @@ _PER_GROUP = (1, 2, 4, 8, 16, 32)
 _FEWEST_IN_PART = 5
 # A model may move this share of the rows: those on a boundary, which it is likely to judge better.
 _MOVED = 0.015
-_POLISHES = 2
+_POLISHES, _MOST_COMPARED = 2, 1000
 # The noise is as wide as the whole table, or wider by these factors in variance.
 _BACKGROUNDS = np.array([1.0, 4.0])
 _NOISE_STEPS, _FIRST_NOISE = 8, 0.1
+# The groups' cores are at least so much denser than the noise, or it would take their own rows.
+_DENSER = 20
 # A component is itself noise if it is so much thinner than the table, and larger than the others.
 _THINNER, _LARGER = 2, 10
+# One Gaussian tells a group of any shape from strays only if they fill so many times its volume.
+_TIGHTER = 100
 
 
 class Labelled(NamedTuple):
@@ -42,17 +47,30 @@ class Labelled(NamedTuple):
     labels: Partition
     weights: Floats
 
+    def only(self, is_kept: Mask) -> "Labelled":
+        """Some of the rows, with their groups' numbers closed up."""
+        rows, labels, weights = (each[is_kept] for each in self[1:])
+        return Labelled(self.space, rows, renumber(labels), weights)
 
-def fit_model(labelled: Labelled, most_parts: int = _PER_GROUP[-1]) -> GroupModel:
-    """The model with the fewest components that keeps the partition."""
+
+def fit_model(
+    labelled: Labelled, most_parts: int = _PER_GROUP[-1], as_density: bool = False
+) -> GroupModel:
+    """The model with the fewest components that keeps the partition.
+
+    `as_density`, they must also follow each group's shape.
+    """
     space, rows, labels, weights = labelled
     coded, k = space.fill(space.code(rows)), count_groups(labels)
     space = _narrowed(space, coded, labels)
     points, groups = space.project(coded), rows_by_group(labels)
     parts, tried = labels.copy(), []
-    to_divide = np.zeros(k, bool)
+    fewest, to_divide = np.ones(k, np.intp), np.zeros(k, bool)
+    for group, own in enumerate(groups if as_density else ()):
+        fewest[group] = _needed_parts(points[own[:_MOST_COMPARED]])
+        parts[own] = group + k * _divided(points[own], fewest[group])
     for most in (each for each in _PER_GROUP if each <= most_parts):
-        for group in np.flatnonzero(to_divide):
+        for group in np.flatnonzero(to_divide & (fewest < most)):
             own = points[groups[group]]
             parts[groups[group]] = group + k * _divided(own, most)
         model = _estimate(space, coded, points, renumber(parts), labels, weights)
@@ -100,6 +118,27 @@ def with_noise(model: GroupModel, rows: Floats, weights: Floats, may_drop: bool)
     return GroupModel(model.space, Ellipsoids(chances / chances.sum(), means, covariances), owners)
 
 
+def fit_among_strays(labelled: Labelled) -> GroupModel:
+    """A model that is ready for `with_noise`, and spends no components on plain strays.
+
+    Tight groups grow from their densest rows, since one may have more strays than members.
+    """
+    space, rows, labels, weights = labelled
+    points, is_dense = space.transform(rows), np.zeros(len(rows), bool)
+    each, whole = (_ellipsoids(points, x, weights, True) for x in (labels, 0 * labels))
+    if (whole.log_dets - np.median(each.log_dets)) / 2 < np.log(_TIGHTER):
+        return fit_model(labelled, as_density=True)
+    for own in rows_by_group(labels):
+        some = own[:_MOST_COMPARED]
+        squares = np.sort(squared_distances(points[some], points[some]), 1)
+        reaches = squares[:, : _FEWEST_IN_PART + 1].sum(1)
+        is_dense[some[reaches.argsort()[: max(len(some) // 4, 2 * _FEWEST_IN_PART)]]] = True
+    cores = fit_model(labelled.only(is_dense), 1)
+    is_stray = with_noise(cores, rows, weights, may_drop=False).predict(rows) == NOISE
+    is_lost = np.bincount(labels, ~is_stray) < _FEWEST_IN_PART
+    return fit_model(labelled.only(~is_stray | is_lost[labels]))
+
+
 def _against(
     wide: Ellipsoids, model: GroupModel, points: Floats, weights: Floats
 ) -> tuple[GroupModel, Ellipsoids]:
@@ -109,7 +148,10 @@ def _against(
     terms = own.terms(points)
     for _ in range(_NOISE_STEPS):
         inside = np.einsum("nt,tn->n", own.coefficients()[parts], terms)
-        shares = special.softmax(np.vstack([inside, wide.coefficients() @ terms]), 0) * weights
+        outside = wide.coefficients() @ terms
+        lead = np.quantile(inside - special.logsumexp(outside, 0), 0.75)
+        outside -= max(np.log(_DENSER) - lead, 0)
+        shares = special.softmax(np.vstack([inside, outside]), 0) * weights
         own = _ellipsoids(points, parts, shares[0] + 1e-9, own.are_spheres)
         own = own._replace(weights=own.weights * shares[0].sum() / n)
         wide = wide._replace(weights=(shares[1:].sum(1) + 1e-3) / n)
@@ -147,6 +189,16 @@ def _divided(points: Floats, most: int) -> Partition:
     sizes = np.bincount(parts[np.unique(points[:, 0], return_index=True)[1]], None, parts.max() + 1)
     large = centroids(points, parts)[(sizes >= _FEWEST_IN_PART) | (sizes == sizes.max())]
     return renumber(nearest(points, large))
+
+
+def _needed_parts(points: Floats) -> int:
+    """By BIC."""
+    (n, q), costs = points.shape, {}
+    for most in _PER_GROUP[: 1 if q > _MOST_FULL else None]:
+        parts = _ellipsoids(points, _divided(points, most), np.ones(n), False)
+        fitted = normalise(parts.coefficients() @ parts.terms(points)).sum()
+        costs[most] = parts.coefficients().size * np.log(n) - 2 * fitted
+    return min(costs, key=costs.__getitem__)
 
 
 def _estimate(

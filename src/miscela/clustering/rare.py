@@ -93,9 +93,13 @@ class _Clump(NamedTuple):
 
 
 def with_rare_groups(labelled: Labelled, draw: Draw, farthest: Farthest, fewest: int) -> Labelled:
-    """With any rare groups after the others."""
+    """With any rare groups after the others. One of those that they replace is left empty."""
     (space, rows, labels, weights), k = labelled, count_groups(labelled.labels)
-    if len(draw.rows) < 4 * NEAR or not len((ruler := _Ruler(labelled)).columns):
+    # A few rows of a sample may stand for several rare groups, so they are looked at again.
+    is_seen = (np.bincount(labels)[labels] >= NEAR) | (draw.n_rows < 2 * len(rows))
+    if len(draw.rows) < 4 * NEAR or not is_seen.any():
+        return labelled
+    if not len((ruler := _Ruler(labelled.only(is_seen))).columns):
         return labelled
     size = min(max(round(_REMOTE_SHARE * draw.n_rows), 2 * NEAR), _MOST_REMOTE, len(draw.rows))
     remote = np.random.default_rng(0).permutation(farthest(ruler.remoteness, size))
@@ -105,7 +109,7 @@ def with_rare_groups(labelled: Labelled, draw: Draw, farthest: Farthest, fewest:
 
     sampled, far = ruler.points(rows), ruler.points(remote)
     is_rare = np.array([clump.holds(sampled) for clump in clumps]).any(0)
-    is_usual = ~is_rare | ~np.isin(labels, labels[~is_rare])
+    is_usual = ~is_rare & (np.bincount(labels, is_rare) <= np.bincount(labels) / 2)[labels]
     new, taken = np.nonzero([clump.holds(far) for clump in clumps])
     # The space may have dropped the very directions in which they lie.
     axes, points = np.zeros((len(space.scales), len(clumps))), space.transform(rows)

@@ -80,7 +80,9 @@ def _standard_errors(profile: "_ProfileLikelihood", basis: Floats, context: Cont
             pulls.append((profile.terms(after) - profile.terms(before)) / (2 * size))
     observed = np.reshape(changes, (-1, len(basis))) @ free
     kept, turns = np.linalg.eigh((observed + observed.T) / 2)
-    loadings, is_kept = basis @ free @ turns, kept > _UNIDENTIFIED
+    # Information is symmetric and never negative, so what is not shows how far off it may be.
+    error = max(float(np.linalg.norm(observed - observed.T)), -kept.min(initial=0))
+    loadings, is_kept = basis @ free @ turns, kept > max(_UNIDENTIFIED, error)
     terms = loadings**2 / np.maximum(kept, _UNIDENTIFIED / 100)
     bounded = terms[:, is_kept].sum(1)
     unbounded = terms[:, ~is_kept].sum(1) + ((basis @ axes[:, ~is_free]) ** 2).sum(1)
