@@ -87,6 +87,11 @@ class Fields:
             raise self.complaint(key, "must not be negative" if or_zero else "must be positive")
         return values
 
+    def whole(self, key: str, allowed: range) -> int:
+        if (value := float(self.numbers(key))) % 1 or int(value) not in allowed:
+            raise self.complaint(key, f"must be a whole number from {allowed[0]} to {allowed[-1]}")
+        return int(value)
+
     def shares(self, key: str, *shape: int | None, others: float = 0.0) -> Floats:
         """Probabilities that sum to one along the last axis, together with `others`."""
         values = self.positive(key, *shape, or_zero=True)

@@ -88,14 +88,15 @@ def rounding_for(spreads: Iterable[float]) -> Callable[[float], str]:
     return rounded
 
 
-def group_label(group: int, names: Sequence[str] = ()) -> str:
+def group_label(group: int, names: Sequence[str | None] = ()) -> str:
     """A group's number, as in the `group` column, with its name if it has one."""
     if group == NOISE:
         return "noise"
-    return f"{group} ({short(names[group], 24)})" if group < len(names) else str(group)
+    name = names[group] if group < len(names) else None
+    return str(group) if name is None else f"{group} ({short(name, 24)})"
 
 
-def group_title(group: int, names: Sequence[str] = ()) -> str:
+def group_title(group: int, names: Sequence[str | None] = ()) -> str:
     return "Noise" if group == NOISE else f"Group {group_label(group, names)}"
 
 

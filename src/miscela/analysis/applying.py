@@ -19,7 +19,7 @@ from miscela.analysis.dataset import Dataset, Fenced, open_table
 from miscela.analysis.options import Options
 from miscela.analysis.planning import check_cells
 from miscela.analysis.predictions import BATCH_VALUES, Assigner, beside
-from miscela.analysis.values import check_seed
+from miscela.analysis.values import check_whole
 from miscela.arrays import Integers
 from miscela.errors import FitWarning, InputError
 from miscela.files import AnyPath, local_path
@@ -169,7 +169,7 @@ def sample(
     if (n_rows is None) == (at is None):
         raise InputError("Give either -n, for so many rows, or --at, for a table's predictors.")
     check_table_output(path, [saved, at], n_rows or 0)
-    model, rng = load(saved), np.random.default_rng(check_seed("--seed", seed))
+    model, rng = load(saved), np.random.default_rng(check_whole("--seed", seed))
 
     def as_asked(rows: pl.DataFrame, groups: Integers) -> pl.DataFrame:
         return beside(rows, pl.DataFrame({"group": groups})) if with_groups else rows

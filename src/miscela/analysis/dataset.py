@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from miscela.analysis.matrices import MatrixTable
 from miscela.analysis.options import Options
 from miscela.analysis.typos import Fence
 from miscela.arrays import Floats, Integers, Mask
@@ -19,7 +20,6 @@ from miscela.data.rows import Rows
 from miscela.data.streams import Stream, StreamRows
 from miscela.errors import InputError
 from miscela.tables import HeldTable, ReadOptions, Table, TableStream, read_table
-from miscela.tables.matrices import MatrixTable
 from miscela.tables.reading import PartitionedTable
 
 

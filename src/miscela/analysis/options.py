@@ -10,6 +10,7 @@ is instant, importing this module loads no numerical library.
 import difflib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 from miscela.analysis.values import (
@@ -19,9 +20,10 @@ from miscela.analysis.values import (
     check_counts,
     check_families,
     check_names,
-    check_periods,
-    check_seed,
+    check_numbers,
+    check_pairs,
     check_share,
+    check_whole,
     counts_in,
     one_of,
 )
@@ -30,7 +32,7 @@ from miscela.files import AnyPath
 from miscela.words import listed
 
 MODEL, OUTPUT, OTHERS, CHECKS = "Model", "Output", "Other columns", "Checks"
-SPEED, LARGE, READING = "Speed", "Large data", "Reading the file"
+STEERING, SPEED, LARGE, READING = "Steering", "Speed", "Large data", "Reading the file"
 
 _FIT, _CLUSTER = ("fit",), ("cluster",)
 _FITS = ("fit", "kmeans")
@@ -100,6 +102,14 @@ class Options:
             "score": _STAND_INS,
         },
     )
+    exclude: Names = _option(
+        None,
+        _ANALYSES,
+        MODEL,
+        "A,B",
+        "Columns not to fit. They are compared with the groups instead.",
+        check_any_names,
+    )
     covariance: str | Sequence[str] = _option(
         "auto",
         _FIT,
@@ -163,11 +173,11 @@ class Options:
         MODEL,
         "A=PERIOD",
         "Columns that wrap around, as in hour=24,heading=360.",
-        check_periods,
+        partial(check_numbers, "its period, as in hour=24"),
     )
     labels: str | None = _option(
         None,
-        _FIT,
+        ("fit", "cluster"),
         MODEL,
         "COLUMN",
         "Known groups, left empty where they are unknown.",
@@ -183,11 +193,10 @@ class Options:
     )
     start: Any = _option(
         None,
-        _FITS,
+        _ANALYSES,
         MODEL,
         "MODEL",
-        "Refit a saved model, keeping its groups' numbers.",
-        advice=" Assign new rows with `miscela predict`.",
+        "Refit a saved model, keeping its groups' numbers and names.",
     )
     by: Names = _option(
         None,
@@ -206,7 +215,35 @@ class Options:
         MODEL,
         "N",
         "For samples, bootstraps and other random draws; 0 by default.",
-        check_seed,
+        check_whole,
+    )
+
+    importance: str | Mapping[str, float] | None = _option(
+        None,
+        _CLUSTER,
+        STEERING,
+        "A=N",
+        "How much a column counts, as in recency=3. 1 is usual, and 0 leaves it out.",
+        partial(check_numbers, "a number, as in recency=3"),
+    )
+    together: tuple[str, ...] = _option(
+        (),
+        _CLUSTER,
+        STEERING,
+        "I,J",
+        "Two rows that share a group, by their positions from 0. May be repeated.",
+        check_pairs,
+    )
+    apart: tuple[str, ...] = _option(
+        (), _CLUSTER, STEERING, "I,J", "Two rows that do not. May be repeated.", check_pairs
+    )
+    ask: int = _option(
+        0,
+        _CLUSTER,
+        STEERING,
+        "N",
+        "Ask whether so many pairs of rows belong together.",
+        check_whole,
     )
 
     out: AnyPath | None = _option(
@@ -223,9 +260,12 @@ class Options:
     report: AnyPath | None = _option(
         None, _ANALYSES, OUTPUT, "FILE", "A page with pictures, as HTML."
     )
+    rules: AnyPath | None = _option(
+        None, _ANALYSES, OUTPUT, "FILE", "A few rules that give the groups, as a model in JSON."
+    )
     unusual: float | None = _option(
         None,
-        ("fit", "predict"),
+        ("fit", "cluster", "predict"),
         OUTPUT,
         "P",
         "Add each row's typicality, and flag those below P, such as 0.01.",
@@ -258,11 +298,20 @@ class Options:
     )
     outcomes: Names = _option(
         None,
-        _FIT,
+        ("fit", "cluster"),
         OTHERS,
         "A,B",
         "Compare these across the groups, with the BCH correction.",
         check_any_names,
+        help_in={"cluster": "Give the mean or the rate of these in each group."},
+    )
+    text: str | None = _option(
+        None,
+        _ANALYSES,
+        OTHERS,
+        "COLUMN",
+        "Free text, whose keywords describe the groups. By default, the only such column.",
+        check_column,
     )
 
     intervals: bool = _option(
@@ -387,6 +436,8 @@ class Options:
                 "--holdout-by a column needs the whole table in memory. Leave out --stream, or "
                 "sort the file by time and leave out --holdout-by."
             )
+        for pair in sorted({*self.together} & {*self.apart}):
+            raise InputError(f"Rows {pair.replace(',', ' and ')} are both --together and --apart.")
         if self.ranks() and "factor" not in map(str.lower, self.covariances()):
             raise InputError("--n-factors needs --covariance factor.")
 

@@ -16,7 +16,7 @@ _MOST_ERRORS = 3
 
 def check_outputs(source: Any, options: Options) -> None:
     taken: dict[str, str] = {}
-    for name in "out", "save", "report", "checkpoint":
+    for name in "out", "save", "report", "rules", "checkpoint":
         if (path := getattr(options, name)) is None:
             continue
         if name == "out":

@@ -6,9 +6,7 @@ only in their `Method`. With `by`, one plan is cut into parts, and each is fitte
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import replace
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 from miscela.analysis.checks.survey import survey
@@ -30,8 +28,8 @@ from miscela.diagnostics import in_plain_words
 from miscela.errors import InputError
 from miscela.files import AnyPath
 from miscela.fitting.support import check_combinations
-from miscela.progress import Progress, silent
-from miscela.report.findings import Levels, Outcome
+from miscela.progress import SILENCE, Progress, silent
+from miscela.report.findings import Outcome
 from miscela.tables import HeldTable, TableStream, check_table_output
 
 
@@ -46,6 +44,9 @@ def analyse(source: Any, options: Options, progress: Progress = silent) -> Analy
             if options.by is None:
                 job = prepare(plan(options, file), context)
                 found = describe(job, fit(job), command, source)
+                if options.ask and isinstance(found, ClusterAnalysis):
+                    progress(SILENCE, 0, None)
+                    found = found._asked(options.ask)
             else:
                 steps = partial(plan, options), partial(_analyse_part, command)
                 found = map_over_parts(source, file, options, *steps, progress)
@@ -75,17 +76,19 @@ def fit(job: Job) -> Outcome:
     """The model, and how it was chosen."""
     job.context.progress("Fitting", 0, None)
     earlier, method = job.options.start, method_for(job.options)
-    return Refit(earlier, job, method.fit).run() if earlier else method.fit(job)
+    if not earlier:
+        return method.fit(job)
+    return method.refit(job) if method.refit else Refit(earlier, job, method.fit).run()
 
 
 def describe(job: Job, outcome: Outcome, command: str, source: Any = None) -> Analysis:
     """The outcome with all that a pass over the input rows adds to it."""
     described = survey(job, outcome, command), job.assigner(outcome), kept_copy(source)
-    if outcome.levels:
-        return ClusterAnalysis(
-            *described, *(partial(x, job, outcome.levels) for x in (_regroup, _alternative))
-        )
-    return Analysis(*described)
+    if not outcome.levels:
+        return Analysis(*described)
+    from miscela.analysis.steps import Step  # which `fit` has no need to load
+
+    return ClusterAnalysis(*described, Step(job, outcome))
 
 
 def write(found: Analysis | Parts, options: Options, progress: Progress) -> None:
@@ -98,6 +101,7 @@ def write(found: Analysis | Parts, options: Options, progress: Progress) -> None
 
     write_each(
         *((path, own.model.save) for path, own in models),
+        *((path, own._save_rules) for path, own in found._for_each(options.rules)),
         (options.out, partial(found._write, progress)),
         *((path, partial(report, done, own)) for done, (path, own) in enumerate(pages)),
     )
@@ -105,11 +109,13 @@ def write(found: Analysis | Parts, options: Options, progress: Progress) -> None
 
 def _settled(source: Any, options: Options) -> Options:
     """The options with all that an earlier model settles, once they are known to go together."""
-    if options.start is not None and options.verb != "cluster":
+    if options.start is not None:
         options = with_settings_of_start(options)
     options.check_verb()
     asked = *options.asked(), f"criterion {options.criterion}"
     check_combinations({name: f"--{name}" for name in asked})
+    if options.ask and isinstance(source, str) and source == "-":
+        raise InputError("--ask reads its answers from standard input, so the table needs a file.")
     check_outputs(source, options)
     return options
 
@@ -123,26 +129,6 @@ def _analyse_part(command: str, part: Plan, may_defer: bool) -> Analysis:
         if may_defer and not outcome.levels and job.dataset.held is None:
             return DeferredAnalysis(job, outcome, command)
         return describe(job, outcome, command)
-
-
-def _regroup(job: Job, levels: Levels, k: int, source: Any) -> Analysis:
-    options = replace(_for_another_look(job), k=k)
-    outcome = levels.outcome_among(options.counts())
-    return describe(job, outcome, repeat_command(source, options), source)
-
-
-def _alternative(job: Job, levels: Levels, at: int, source: Any) -> Analysis:
-    options, n = _for_another_look(job), len(levels.alternatives)
-    if not (isinstance(at, Integral) and 0 <= at < n):
-        raise InputError(f"There is no alternative {at!r}. There are {n}, numbered from 0.")
-    command = f"{repeat_command(source, options)}  # and then another of its groupings"
-    return describe(job, levels.alternatives[at].outcome(), command, source)
-
-
-def _for_another_look(job: Job) -> Options:
-    if job.options.scheduler is not None:
-        raise InputError("The Dask cluster's rows are gone. Call miscela.cluster again with k.")
-    return replace(job.options, out=None, save=None, report=None)
 
 
 def _connected(scheduler: str | None) -> AbstractContextManager[object]:

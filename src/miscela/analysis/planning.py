@@ -1,5 +1,6 @@
 """Giving each column of a table its job, before anything is fitted."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import polars as pl
@@ -8,7 +9,7 @@ from miscela.analysis.conditions import RELATED, check_related, column_names, fa
 from miscela.analysis.dataset import Dataset, Fenced
 from miscela.analysis.options import Options
 from miscela.analysis.remarks import on_labels, on_ratings
-from miscela.analysis.values import periods_in
+from miscela.analysis.values import numbers_in
 from miscela.data.columns import Coding
 from miscela.errors import InputError
 from miscela.families.family import FamilyType
@@ -39,12 +40,18 @@ def plan_columns(
     general, own = families_asked(head, options)
     general = general or default
     related = named(head, options, *RELATED)
-    reserved = filter(None, (weights, labels, time, *related))
+    text = None if options.text is None else head.find([options.text])[0]
+    reserved = [*filter(None, (weights, labels, time, text, *related))]
+    importance = numbers_in(options.importance)
+    importance = dict(zip(head.find(importance), importance.values(), strict=True))
+    excluded = [*named(head, options, "exclude"), *(x for x in importance if not importance[x])]
     wanted = file.measurements if options.columns is None else column_names(head, options.columns)
+    if wanted and options.columns is None:
+        wanted = [name for name in wanted if name not in reserved]
     if wanted:
-        file, wanted = file.with_vectors(head.find(wanted))
+        file, wanted = file.with_vectors([x for x in head.find(wanted) if x not in excluded])
     elif every_kind:
-        file = file.with_vectors(head.frame.columns)[0]
+        file = file.with_vectors([x for x in head.frame.columns if x not in excluded])[0]
     head = file.head
     asked = dict.fromkeys(head.find(wanted or ()), general) | own
     nominal = [name for name, family in asked.items() if family and family.domain.is_coded]
@@ -55,13 +62,18 @@ def plan_columns(
     coded, worded = head, worded - numeric - {weights, time}
     file = _with_names(file, [*nominal, *filter(None, [labels])]).with_text(worded)
     head = file.head
-    own = {name: family for name, family in own.items() if name not in related}
-    cyclic = head.find(periods_in(options.cyclic))
-    for name in sorted({*cyclic} - {*head.find(wanted)}) if wanted else ():
-        raise InputError(f"--cyclic names {name!r}, which is not among --columns.")
+    own = {name: family for name, family in own.items() if name not in (*related, *excluded)}
+    cyclic = head.find(numbers_in(options.cyclic))
+    stressed = file.with_vectors([name for name in importance if importance[name]])[1]
+    for flag, names in ("--cyclic", cyclic), ("--importance", stressed):
+        for name in names:
+            if name in excluded or (wanted and name not in head.find(wanted)):
+                raise InputError(f"{flag} names {name!r}, which is not among the columns to fit.")
     domain = general.domain if general else None
     later = file.beyond_constants() if wanted is None else {}
-    choice = choose_columns(head, wanted, reserved, domain, [*own, *cyclic], every_kind, later)
+    required = [*own, *cyclic, *stressed]
+    choice = choose_columns(head, wanted, reserved, domain, required, every_kind, later, excluded)
+    choice = replace(choice, text=text or choice.text)
     families = {
         name: own.get(name) or _family(general, name in choice.categorical) for name in choice.used
     }

@@ -35,17 +35,21 @@ class Predictions:
     scores : (n,) log densities, or for k-means squared distances.
     membership : (n,) the probability of that group.
     memberships : (n, k), with one more column for any noise. K-means has no columns.
+    texts : the column of free text, if there is one.
     """
 
-    def __init__(self, model: FittedModel, batch: Batch, rows: Observations) -> None:
+    def __init__(
+        self, model: FittedModel, batch: Batch, rows: Observations, text: str | None
+    ) -> None:
         self.model, self.batch, self.rows = model, batch, rows
+        self.texts = None if text is None else batch.table.frame[text].cast(pl.String)
         self.assignment = model._assess(rows)
         self.groups, self.scores, self.membership, memberships = self.assignment
         self.memberships = np.asarray(memberships)
         if batch.labels is not None:
             known = batch.labels >= 0
             self.groups[known], self.membership[known] = batch.labels[known], 1
-            self.memberships[known] = np.eye(self.memberships.shape[1])[batch.labels[known]]
+            self.memberships[known] = batch.labels[known, None] == range(len(self.memberships.T))
         self.bins = self.groups % (len(model.weights) + 1)
 
     def by_group(self, weights: Floats) -> Floats:
@@ -68,14 +72,13 @@ class Predictions:
             self.membership.item(at),
             next((NOISE if group == k else group for group in others), None),
             None if self.typicality is None else self.typicality.item(at),
+            None if self.texts is None else self.texts[at],
         )
 
     @cached_property
     def typicality(self) -> Floats | None:
-        density = self.model._density
-        if not (density and density.offers("surprises")):
-            return None
-        return self.model._coded(self.batch.values).map(density.typicality)
+        model = self.model
+        return model._typicality(model._coded(self.batch.values)) if model._has_typicality else None
 
     @cached_property
     def is_scored(self) -> Mask:
@@ -85,6 +88,7 @@ class Predictions:
     def is_blank(self) -> Mask:
         """The rows of whose group no more is known than the mean shares."""
         units, predictors, is_known = self.rows.units, self.model._predictors, self.is_scored
+        is_known = is_known | self.model._places_empty_rows
         if predictors.subject:
             is_known = np.bincount(units.of_rows, is_known)[units.of_rows] > 0
         if predictors.covariates:
@@ -112,14 +116,20 @@ class Assigner:
     dataset: Dataset
     unusual: float | None = None
     """The typicality below which a row is flagged."""
+    classes: tuple[str, ...] | None = None
+    """What the column of labels calls the first groups."""
+    text: str | None = None
+    """The column whose text is shown with a row."""
 
     def __post_init__(self) -> None:
-        if self.unusual and not self.model._density:
+        if not self.unusual or self.model._has_typicality:
+            return
+        if not self.model._density:
             raise InputError(
-                "--unusual needs a mixture that is not of regressions. K-means gives each row's "
-                "distance instead, and a regression its fitted value."
+                "--unusual needs clusters, or a mixture that is not of regressions. K-means gives "
+                "each row's distance instead, and a regression its fitted value."
             )
-        for family in self.model._families if self.unusual else ():
+        for family in self.model._families:
             if not family.offers("surprises"):
                 raise InputError(
                     f"--unusual needs typicality, which the {family.name} family lacks."
@@ -128,14 +138,13 @@ class Assigner:
     def predictions(self, whole: bool = False) -> Iterator[Predictions]:
         model, stream = self.model, self.dataset.stream
         columns = replace(model._schema, names=stream.names, named=True)
-        has_names = stream.classes is not None and not stream.numbered
-        vocabulary = Vocabulary(columns, model._group_names if has_names else None)
+        vocabulary = Vocabulary(columns, self.classes)
         size = max(BATCH_VALUES // (len(model.weights) + len(columns)), 100)
         if model._predictors:  # A subject's rows may lie anywhere in the table.
             size = stream.file.head.frame.height
         for batch in self.dataset.batches(vocabulary, size, whole):
             rows = observe(stream.file, model._predictors, batch.values, batch.weights)
-            yield Predictions(model, batch, rows)
+            yield Predictions(model, batch, rows, self.text if whole else None)
 
     def frames(
         self, cells: Callable[[Table], pl.DataFrame], progress: Progress = silent

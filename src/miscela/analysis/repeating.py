@@ -3,23 +3,27 @@
 import os
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from miscela.analysis.options import Options, flag_of
 
 
-def repeat_command(source: Any, options: Options) -> str:
-    """A shell command if all that was given are files, and otherwise a Python call."""
+def repeat_command(source: Any, options: Options, then: Sequence[str] = ()) -> str:
+    """A shell command if all that was given are files, and otherwise a Python call.
+
+    `then` are the methods that were called on its result.
+    """
     asked = {
         name: os.fspath(value) if isinstance(value, os.PathLike) else value
         for name, value in options.asked().items()
     }
     has_model = not isinstance(asked.get("start", ""), str)
-    if has_model or not isinstance(source, str | os.PathLike):
+    if then or has_model or not isinstance(source, str | os.PathLike):
         shown = {n: "model" if n == "start" and has_model else repr(v) for n, v in asked.items()}
         function = "fit" if options.verb == "kmeans" else options.verb
-        return f"miscela.{function}(data{''.join(f', {n}={v}' for n, v in shown.items())})"
+        call = f"{function}(data{''.join(f', {n}={v}' for n, v in shown.items())})"
+        return ".".join(["miscela", call, *then])
     asked.pop("method", None)
     words = [word for name, value in asked.items() for word in _words(flag_of(name), value)]
     path = re.sub("^-(?=.)", "./-", os.fspath(source))

@@ -1,20 +1,31 @@
 """What `miscela.fit` and `miscela.cluster` return."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, Self, cast
+import copy
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, Self
 
 import polars as pl
 
+from miscela.analysis.checks.survey import survey
 from miscela.analysis.predictions import Assigner, renaming
+from miscela.analysis.repeating import repeat_command
 from miscela.arrays import Integers
 from miscela.data.source import library_of
+from miscela.data.threads import limited_to
+from miscela.errors import InputError
 from miscela.files import AnyPath
+from miscela.models.rules import Rules
 from miscela.progress import Progress
 from miscela.report import clusters, sentences, text
-from miscela.report.findings import Findings
+from miscela.report.findings import Findings, Pinned
 from miscela.report.record import record
 from miscela.tables import Table, check_output, check_table_output
+from miscela.words import short
+
+if TYPE_CHECKING:
+    from miscela.analysis.steps import Step
 
 
 @dataclass(eq=False, repr=False)
@@ -67,11 +78,54 @@ class Analysis:
         from miscela.report.page import write_page
 
         check_output(path, [self._source])
-        write_page(self._templates[0], self._findings, path)
+        write_page(self._templates[0], self._findings, path, self._pinned())
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as plain data, as `--json` prints them."""
         return record(self._findings)
+
+    def rename(self, names: Mapping[Any, str | None]) -> Self:
+        """A copy in which these groups have these names, which its model keeps. None is no name."""
+        if not isinstance(names, Mapping):
+            raise InputError('rename takes a dict from groups to names, such as {0: "Lapsed"}.')
+        model, given = self.model, {self._number(group): name for group, name in names.items()}
+        own = dict(enumerate(model._group_names)) | given
+        every = [own.get(group) for group in range(len(model.weights))]
+        for name in (name for name in every if name is not None):
+            if not (isinstance(name, str) and name.strip()):
+                raise InputError(f"A group's name must be some text, not {name!r}.")
+            if every.count(name) > 1:
+                raise InputError(f"Two groups cannot both be named {short(name)!r}.")
+        model, renamed = model._named(every if any(every) else ()), copy.copy(self)
+        effects = self._findings.effects and self._findings.effects._replace(model=model)
+        renamed._findings = replace(self._findings, model=model, effects=effects)
+        renamed._assigner = replace(self._assigner, model=model)
+        return renamed
+
+    def rules(self, max_rules: int | None = None) -> Rules:
+        """A few rules on the table's own columns that give most rows their group.
+
+        They are a model with `predict`, `to_sql`, `save`, `n_rules` and `fidelity`, and print as
+        text. There are as few as do the job, and by default at most 12, or two for each group.
+        """
+        from miscela.analysis.rules import rules_for
+
+        return rules_for(self._findings, max_rules)
+
+    def _save_rules(self, path: AnyPath) -> None:
+        self.rules().save(path)
+
+    def _number(self, group: Any) -> int:
+        names, k = self.model._group_names, len(self.model.weights)
+        if isinstance(group, str) and group in names:
+            return int(names.index(group))
+        if isinstance(group, Integral) and 0 <= int(group) < k:
+            return int(group)
+        raise InputError(f"There is no group {group!r}. They are numbered from 0 to {k - 1}.")
+
+    def _pinned(self) -> Pinned | None:
+        """The rows of its page's map, if it has one."""
+        return None
 
     @property
     def _own_source(self) -> Any:
@@ -111,24 +165,66 @@ def beside_pandas(source: Any, added: pl.DataFrame) -> Any:
 
 @dataclass(eq=False, repr=False)
 class ClusterAnalysis(Analysis):
-    """The groups that `miscela.cluster` found: an `Analysis` that has other groupings too."""
+    """The groups that `miscela.cluster` found: an `Analysis` that can be steered.
 
-    _regroup: Callable[[int, Any], Any]
-    _alternative: Callable[[int, Any], Any]
+    Each method that gives an analysis leaves this one as it is. A group may be given by its name.
+    """
+
+    _step: "Step"
 
     _templates = "clusters.html", "clusters_notebook.html"
 
     def regroup(self, k: int) -> Self:
-        """The best grouping of the same search with `k` groups. This analysis stays as it is."""
-        return cast(Self, self._regroup(k, self._own_source))
+        """The best grouping of the same search with `k` groups."""
+        return self._next(self._step.regroup(k))
 
     def alternative(self, index: int) -> Self:
         """The analysis for that entry of the record's `alternatives`, with no new search."""
-        return cast(Self, self._alternative(index, self._own_source))
+        return self._next(self._step.alternative(index))
+
+    def question(self, avoid: Iterable[int] = ()) -> tuple[int, int]:
+        """The positions of the two rows of which it would help most to know if they share a group.
+
+        It does not ask about a row twice, nor about those in `avoid`.
+        """
+        return self._step.question([*avoid])
+
+    def steer(self, together: Any = (), apart: Any = ()) -> Self:
+        """The grouping that suits these pairs of rows, by position, and all the earlier ones."""
+        return self._next(self._step.steer(together, apart))
+
+    def split(self, group: int | str, k: int = 2) -> Self:
+        """With a group divided. Its largest part keeps its number, and the others come last."""
+        return self._next(self._step.split(self._number(group), k))
+
+    def merge(self, *groups: int | str) -> Self:
+        """With these groups as one, which has the lowest of their numbers. Later ones close up."""
+        return self._next(self._step.merge([*map(self._number, groups)]))
+
+    def rename(self, names: Mapping[Any, str | None]) -> Self:
+        renamed = super().rename(names)
+        renamed._step = self._step.named(renamed.model._group_names)
+        return renamed
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as plain data, as `--json` prints them."""
         return clusters.record(self._findings)
+
+    def _asked(self, n_questions: int) -> Self:
+        from miscela.analysis.asking import ask
+
+        return self._next(ask(self._step, n_questions))
+
+    def _next(self, step: "Step") -> Self:
+        (job, outcome), source = (step.job, step.outcome), self._own_source
+        command = repeat_command(source, job.options, step.then)
+        with limited_to(job.options.n_jobs):
+            return type(self)(survey(job, outcome, command), job.assigner(outcome), source, step)
+
+    def _pinned(self) -> Pinned:
+        from miscela.analysis.pinning import pinned_rows
+
+        return pinned_rows(self._findings, self._assigner)
 
     def _summary(self, width: int, with_warnings: bool) -> str:
         return clusters.summary(self._findings, width, with_warnings)

@@ -1,5 +1,6 @@
 """The values that options take. A check gets a flag and a value, and returns the value to keep."""
 
+import operator
 import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
@@ -7,6 +8,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from miscela.errors import InputError, check_choice
+from miscela.words import short
 
 _MOST_COUNTS = 200
 
@@ -19,12 +21,6 @@ def check_share(flag: str, share: Any) -> Any:
     if not (isinstance(share, Real) and 0 < float(share) < 1):
         raise InputError(f"{flag} must be a number between 0 and 1, such as 0.1, not {share!r}.")
     return share
-
-
-def check_seed(flag: str, seed: Any) -> Any:
-    if not isinstance(seed, Integral) or int(seed) < 0:
-        raise InputError(f"{flag} must be a whole number from 0, not {seed!r}.")
-    return seed
 
 
 def check_column(flag: str, name: Any) -> str:
@@ -93,18 +89,52 @@ def families_in(family: Any) -> dict[str, str]:
     return {column.strip(): name.strip().lower() for column, _, name in pairs}
 
 
-def check_periods(flag: str, periods: Any) -> Any:
+def check_numbers(example: str, flag: str, numbers: Any) -> Any:
     try:
-        periods_in(periods)
+        numbers_in(numbers)
+    except (TypeError, ValueError):
+        raise InputError(f"{flag} must give each column {example}, not {numbers!r}.") from None
+    return numbers
+
+
+def numbers_in(numbers: Any) -> dict[str, float]:
+    """By column, from a mapping or from such as "hour=24,heading=360"."""
+    if not isinstance(numbers, Mapping):
+        numbers = dict(each.rsplit("=", 1) for each in str(numbers).split(",")) if numbers else {}
+    return {str(column).strip(): float(number) for column, number in numbers.items()}
+
+
+def check_pairs(flag: str, pairs: Any) -> tuple[str, ...]:
+    """In the form that the command line takes."""
+    try:
+        found = pairs_in(pairs)
     except (TypeError, ValueError):
         raise InputError(
-            f"{flag} must give each column its period, as in hour=24, not {periods!r}."
+            f"{flag} must be pairs of rows, by their positions from 0: 3,17 on the command line, "
+            f"or [(3, 17)] in Python. It is {short(repr(pairs), 60)}."
         ) from None
-    return periods
+    for row, _ in (pair for pair in found if pair[0] == pair[1]):
+        raise InputError(f"{flag} pairs row {row} with itself. Name two rows.")
+    return tuple(dict.fromkeys(f"{min(pair)},{max(pair)}" for pair in found))
 
 
-def periods_in(periods: Any) -> dict[str, float]:
-    """By column, from a mapping or from such as "hour=24,heading=360"."""
-    if not isinstance(periods, Mapping):
-        periods = dict(each.rsplit("=", 1) for each in str(periods).split(",")) if periods else {}
-    return {str(column).strip(): float(period) for column, period in periods.items()}
+def pairs_in(pairs: Any) -> list[tuple[int, int]]:
+    """From pairs of numbers, or from such as "3,17" or "3:17,4:9"."""
+    pairs = [pairs] if isinstance(pairs, str) else list(pairs)
+    found: list[Any] = []
+    for each in [pairs] if pairs and isinstance(pairs[0], Integral) else pairs:
+        if isinstance(each, str):
+            rows = [*map(int, re.split("[,:; ]+|(?<=[0-9])-", each.strip()))]
+            found += zip(rows[::2], rows[1::2], strict=True)
+        else:
+            found.append(each)
+    found = [(operator.index(first), operator.index(second)) for first, second in found]
+    if not all(0 <= row < 2**62 for pair in found for row in pair):
+        raise ValueError(found)
+    return found
+
+
+def check_whole(flag: str, number: Any) -> Any:
+    if not isinstance(number, Integral) or int(number) < 0:
+        raise InputError(f"{flag} must be a whole number from 0, not {number!r}.")
+    return number

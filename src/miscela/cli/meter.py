@@ -5,6 +5,8 @@ import threading
 import time
 from typing import Self
 
+from miscela.progress import SILENCE
+
 _BAR_AFTER, _REDRAW, _LINE_EVERY = 1.0, 0.1, 10.0  # seconds
 
 
@@ -19,6 +21,8 @@ class Meter:
 
     def __call__(self, stage: str, done: int, total: int | None) -> None:
         self._state = stage.capitalize(), done, total
+        if stage == SILENCE:
+            self.__exit__()
 
     def __enter__(self) -> Self:
         self._thread.start()

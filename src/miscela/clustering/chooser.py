@@ -120,15 +120,19 @@ def shipped() -> Chooser:
     return Chooser.of(json.loads(text))
 
 
-def ranked(case: Case, chances: Floats, is_allowed: Array) -> Iterator[int]:
+def ranked(
+    case: Case, chances: Floats, is_allowed: Array, first: int | None = None
+) -> Iterator[int]:
     """Proposals, of the (u,) allowed partitions, that differ from each other.
 
-    The first has the highest expected agreement with the truth. Each later one most raises the
-    expected worth of the best so far, where only a close match is worth much. Otherwise it would
-    be a compromise between other groupings, and none of them.
+    Unless it is given, the first has the highest expected agreement with the truth. Each later one
+    most raises the expected worth of the best so far, where only a close match is worth much.
+    Otherwise it would be a compromise between other groupings, and none of them.
     """
     weights, best = case.by_partition(chances), np.zeros(len(is_allowed))
     gains, worth = case.agreements @ weights, case.agreements**3
+    if first is not None:
+        gains[case.partitions[first]] = np.inf
     while is_allowed.any():
         chosen = np.where(is_allowed, gains, -np.inf).argmax()
         yield int(np.where(case.partitions == chosen, chances, -1).argmax())

@@ -1,22 +1,22 @@
-"""What a reader is shown of a grouping: its typical rows, and a map."""
+"""What a reader is shown of a grouping: its typical rows, and a flat view."""
 
 import numpy as np
 
 from miscela.arrays import Floats, Integers
 from miscela.clustering.axes import skew_signs
-from miscela.clustering.model import GroupModel
+from miscela.clustering.hierarchy import Hierarchy
 from miscela.clustering.partitions import centroids, renumber, rows_by_group, squared_distances
 
 _EXEMPLARS = 3
 _MOST_COMPARED = 1000
 
 
-def exemplars(model: GroupModel, rows: Floats) -> list[Floats]:
+def exemplars(model: Hierarchy, rows: Floats) -> list[Floats]:
     """For each group, the few of these rows that are closest to the rest of it."""
     found = []
-    for own in rows_by_group(model.predict(rows) + 1)[1:]:
+    for own in filter(len, rows_by_group(model.predict(rows) + 1)[1:]):
         candidates = rows[own[:_MOST_COMPARED]]
-        points = model.space.transform(candidates)
+        points = model.root.space.transform(candidates)
         remoteness = np.sqrt(squared_distances(points, points)).sum(1).round(6)
         # A gap is filled with a mean, which would make its row look typical.
         found.append(candidates[np.lexsort((remoteness, np.isnan(candidates).sum(1)))[:_EXEMPLARS]])

@@ -24,7 +24,7 @@ from miscela.clustering.space import Space
 # Beyond this many dimensions, which only many groups need, the components are spheres.
 _MOST_FULL = 20
 _PER_GROUP = (1, 2, 4, 8, 16, 32)
-_FEWEST_IN_PART = 5
+FEWEST_IN_PART = 5
 # A model may move this share of the rows: those on a boundary, which it is likely to judge better.
 _MOVED = 0.015
 _POLISHES, _MOST_COMPARED = 2, 1000
@@ -49,8 +49,8 @@ class Labelled(NamedTuple):
 
     def only(self, is_kept: Mask) -> "Labelled":
         """Some of the rows, with their groups' numbers closed up."""
-        rows, labels, weights = (each[is_kept] for each in self[1:])
-        return Labelled(self.space, rows, renumber(labels), weights)
+        labels = renumber(self.labels[is_kept])
+        return Labelled(self.space, self.rows[is_kept], labels, self.weights[is_kept])
 
 
 def fit_model(
@@ -70,9 +70,8 @@ def fit_model(
         fewest[group] = _needed_parts(points[own[:_MOST_COMPARED]])
         parts[own] = group + k * _divided(points[own], fewest[group])
     for most in (each for each in _PER_GROUP if each <= most_parts):
-        for group in np.flatnonzero(to_divide & (fewest < most)):
-            own = points[groups[group]]
-            parts[groups[group]] = group + k * _divided(own, most)
+        for group in np.flatnonzero(to_divide & (fewest < most)).tolist():
+            parts[groups[group]] = group + k * _divided(points[groups[group]], most)
         model = _estimate(space, coded, points, renumber(parts), labels, weights)
         given = model.label(points)
         is_moved, is_lost = given != labels, np.bincount(given, minlength=k) == 0
@@ -98,7 +97,7 @@ def polished(model: GroupModel, rows: Floats, weights: Floats) -> GroupModel:
 def with_noise(model: GroupModel, rows: Floats, weights: Floats, may_drop: bool) -> GroupModel:
     """With wide components for the strays, and without any component that holds only those."""
     points, weights = model.space.transform(rows), weights / weights.mean()
-    whole = _ellipsoids(
+    whole = ellipsoids(
         points, np.zeros(len(points), np.intp), weights, model.components.are_spheres
     )
     wide = Ellipsoids(
@@ -125,17 +124,17 @@ def fit_among_strays(labelled: Labelled) -> GroupModel:
     """
     space, rows, labels, weights = labelled
     points, is_dense = space.transform(rows), np.zeros(len(rows), bool)
-    each, whole = (_ellipsoids(points, x, weights, True) for x in (labels, 0 * labels))
+    each, whole = (ellipsoids(points, x, weights, True) for x in (labels, 0 * labels))
     if (whole.log_dets - np.median(each.log_dets)) / 2 < np.log(_TIGHTER):
         return fit_model(labelled, as_density=True)
     for own in rows_by_group(labels):
         some = own[:_MOST_COMPARED]
         squares = np.sort(squared_distances(points[some], points[some]), 1)
-        reaches = squares[:, : _FEWEST_IN_PART + 1].sum(1)
-        is_dense[some[reaches.argsort()[: max(len(some) // 4, 2 * _FEWEST_IN_PART)]]] = True
+        reaches = squares[:, : FEWEST_IN_PART + 1].sum(1)
+        is_dense[some[reaches.argsort()[: max(len(some) // 4, 2 * FEWEST_IN_PART)]]] = True
     cores = fit_model(labelled.only(is_dense), 1)
     is_stray = with_noise(cores, rows, weights, may_drop=False).predict(rows) == NOISE
-    is_lost = np.bincount(labels, ~is_stray) < _FEWEST_IN_PART
+    is_lost = np.bincount(labels, ~is_stray) < FEWEST_IN_PART
     return fit_model(labelled.only(~is_stray | is_lost[labels]))
 
 
@@ -152,7 +151,7 @@ def _against(
         lead = np.quantile(inside - special.logsumexp(outside, 0), 0.75)
         outside -= max(np.log(_DENSER) - lead, 0)
         shares = special.softmax(np.vstack([inside, outside]), 0) * weights
-        own = _ellipsoids(points, parts, shares[0] + 1e-9, own.are_spheres)
+        own = ellipsoids(points, parts, shares[0] + 1e-9, own.are_spheres)
         own = own._replace(weights=own.weights * shares[0].sum() / n)
         wide = wide._replace(weights=(shares[1:].sum(1) + 1e-3) / n)
     return GroupModel(model.space, own, model.owners[used]), wide
@@ -183,11 +182,11 @@ def _narrowed(space: Space, coded: Floats, labels: Partition) -> Space:
 
 def _divided(points: Floats, most: int) -> Partition:
     """Parts that are large enough for their means to be no row's values."""
-    fewest = max(_FEWEST_IN_PART, min(points.shape[1], _MOST_FULL) // 2)
+    fewest = max(FEWEST_IN_PART, min(points.shape[1], _MOST_FULL) // 2)
     seeds = points[: max(min(most, len(points) // (2 * fewest)), 1)]
     parts = kmeans(points, renumber(nearest(points, seeds)))
     sizes = np.bincount(parts[np.unique(points[:, 0], return_index=True)[1]], None, parts.max() + 1)
-    large = centroids(points, parts)[(sizes >= _FEWEST_IN_PART) | (sizes == sizes.max())]
+    large = centroids(points, parts)[(sizes >= FEWEST_IN_PART) | (sizes == sizes.max())]
     return renumber(nearest(points, large))
 
 
@@ -195,7 +194,7 @@ def _needed_parts(points: Floats) -> int:
     """By BIC."""
     (n, q), costs = points.shape, {}
     for most in _PER_GROUP[: 1 if q > _MOST_FULL else None]:
-        parts = _ellipsoids(points, _divided(points, most), np.ones(n), False)
+        parts = ellipsoids(points, _divided(points, most), np.ones(n), False)
         fitted = normalise(parts.coefficients() @ parts.terms(points)).sum()
         costs[most] = parts.coefficients().size * np.log(n) - 2 * fitted
     return min(costs, key=costs.__getitem__)
@@ -213,18 +212,18 @@ def _estimate(
     owners = np.empty(count_groups(parts), np.intp)
     owners[parts] = labels
     are_spheres = count_groups(labels) > _MOST_FULL and points.shape[1] > _MOST_FULL
-    components = _ellipsoids(points, parts, weights / weights.mean(), are_spheres)
+    components = ellipsoids(points, parts, weights / weights.mean(), are_spheres)
     return GroupModel(replace(space, donors=centroids(coded, parts)), components, owners)
 
 
-def _ellipsoids(points: Floats, parts: Partition, weights: Floats, are_spheres: bool) -> Ellipsoids:
+def ellipsoids(points: Floats, parts: Partition, weights: Floats, are_spheres: bool) -> Ellipsoids:
     sizes, flags = np.bincount(parts, weights).astype(float), members(parts, count_groups(parts))
     means = flags @ (points * weights[:, None]) / sizes[:, None]
     offsets = (points - means[parts]) * np.sqrt(weights)[:, None]
     if are_spheres:
         squares = flags @ (offsets**2).mean(1)
         pooled = squares.sum() / sizes.sum() + 1e-9
-        covariances = (squares + _FEWEST_IN_PART * pooled) / (sizes + _FEWEST_IN_PART)
+        covariances = (squares + FEWEST_IN_PART * pooled) / (sizes + FEWEST_IN_PART)
     else:
         scatter = np.array([offsets[rows].T @ offsets[rows] for rows in rows_by_group(parts)])
         covariances = shrink(scatter, sizes, scatter.sum(0) / sizes.sum())

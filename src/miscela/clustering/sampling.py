@@ -69,7 +69,7 @@ class Draw(NamedTuple):
 
     @staticmethod
     def lottery(rows: Floats, weights: Floats, size: int, seed: int) -> Lowest:
-        return Lowest.of(rows, weights, _hash(rows, seed), size + 1, by_weight=True)
+        return Lowest.of(rows, weights, luck_of(rows, seed), size + 1, by_weight=True)
 
     @staticmethod
     def gathered(lottery: Lowest) -> "Draw":
@@ -90,7 +90,7 @@ class Draw(NamedTuple):
         return round(float((self.worth / self.weights).sum()))
 
 
-def _hash(rows: Floats, seed: int) -> Floats:
+def luck_of(rows: Floats, seed: int) -> Floats:
     salts: Array = (
         np.random.default_rng(seed).integers(2**64, size=rows.shape[1], dtype=np.uint64) | 1
     )

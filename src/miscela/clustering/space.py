@@ -13,19 +13,18 @@ class Scaling(NamedTuple):
     phrase: str
     has_unit_rows: bool = False
     takes_roots: bool = False
-    since_format: int = 2
 
 
 SCALINGS = {
     "columns": Scaling("each column scaled by its range"),
-    "standard": Scaling("each column standardised", since_format=4),
+    "standard": Scaling("each column standardised"),
     "independent": Scaling(
-        "each column standardised, then stretched along the most bimodal directions", since_format=4
+        "each column standardised, then stretched along the most bimodal directions"
     ),
     "shared": Scaling("one scale for all columns, which seem to share a unit"),
     "cosine": Scaling("rows scaled to unit length (cosine distance)", True),
     "shares": Scaling(
-        "the roots of each row's shares of its total (Hellinger distance)", True, True, 4
+        "the roots of each row's shares of its total (Hellinger distance)", True, True
     ),
 }
 

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from miscela.arrays import Floats
+from miscela.clustering.hierarchy import Division, Hierarchy
 from miscela.clustering.model import NOISE, Ellipsoids, GroupModel
 from miscela.clustering.partitions import Partition
+from miscela.clustering.reach import Reach
 from miscela.clustering.space import SCALINGS, Space
 from miscela.fields import Fields
 
@@ -25,29 +27,48 @@ _SPACE = (
     "axes",
     "explained",
 )
+SINCE_FORMAT = 4
 
 
-def version(model: GroupModel) -> int:
-    """The oldest format that can hold it."""
-    space = model.space
-    is_newer = model.has_noise or model.components.are_spheres or space.is_directional
-    return 4 if is_newer or len(space.cyclic) or SCALINGS[space.scaling].since_format > 2 else 2
+def encode(model: Hierarchy, reach: Reach) -> dict[str, Any]:
+    """An array that is empty is left out."""
+    members = _encode(model.root) | {"reach": _filled(reach._asdict())}
+    if model.divisions:
+        members["divisions"] = [{"leaves": x, **_encode(own)} for x, own in model.divisions]
+    return members if model.is_plain else members | {"leaf_groups": model.groups}
 
 
-def encode(model: GroupModel) -> dict[str, Any]:
-    """The members `space` and `components`. An array that is empty is left out."""
+def decode(fields: Fields, n_columns: int, n_groups: int) -> tuple[Hierarchy, Reach]:
+    root, divisions = _decode(fields, n_columns), []
+    n_leaves = root.n_groups
+    for record in fields.records("divisions") if "divisions" in fields else ():
+        model = _decode(record, n_columns)
+        if model.has_noise:
+            raise record.complaint("components", "must have no noise")
+        divisions.append(Division(_positions(record, "leaves", n_leaves, None), model))
+        n_leaves += model.n_groups
+    if "leaf_groups" in fields:
+        groups = _positions(fields, "leaf_groups", n_groups, n_leaves)
+    elif len(groups := np.arange(n_leaves)) != n_groups:
+        raise fields.complaint("components.groups", "must name every group, and no other")
+    reach = _reach(fields.record("reach"), root.space) if "reach" in fields else Reach.assumed(root)
+    return Hierarchy(root, tuple(divisions), groups, n_groups), reach
+
+
+def _filled(members: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in members.items() if np.size(value)}
+
+
+def _encode(model: GroupModel) -> dict[str, Any]:
     members = {key: getattr(model.space, key) for key in _SPACE}
     weights, means, covariances = model.components
     spread = "variances" if model.components.are_spheres else "covariances"
     components = {"weights": weights, "means": means, spread: covariances}
     members |= {"directional": 1} if model.space.is_directional else {}
-    return {
-        "space": {key: value for key, value in members.items() if np.size(value)},
-        "components": components | {"groups": model.owners},
-    }
+    return {"space": _filled(members), "components": components | {"groups": model.owners}}
 
 
-def decode(fields: Fields, n_columns: int, n_groups: int) -> GroupModel:
+def _decode(fields: Fields, n_columns: int) -> GroupModel:
     space, record = _space(fields.record("space"), n_columns), fields.record("components")
     weights, q = record.shares("weights", None), space.axes.shape[1]
     m = len(weights)
@@ -58,10 +79,17 @@ def decode(fields: Fields, n_columns: int, n_groups: int) -> GroupModel:
     if not weights.all():
         raise record.complaint("weights", "must be positive")
     owners = record.numbers("groups", m)
-    if {*owners} - {NOISE} != {*range(n_groups)}:
+    if (named := {*owners} - {NOISE}) != {*range(max(len(named), 1))}:
         raise record.complaint("groups", "must name every group, and no other")
     components = Ellipsoids(weights, record.numbers("means", m, q), covariances)
     return GroupModel(space, components, owners.astype(np.intp))
+
+
+def _reach(record: Fields, space: Space) -> Reach:
+    p = len(space.numeric)
+    scales = record.positive("scales", p, or_zero=True) if p else np.empty(0)
+    variances = record.positive("variances", len(space.donors))
+    return Reach(scales, variances, float(record.positive("dof")), float(record.positive("unit")))
 
 
 def _space(record: Fields, n_columns: int) -> Space:

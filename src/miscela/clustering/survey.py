@@ -65,7 +65,7 @@ class Survey:
     ) -> None:
         rng = np.random.default_rng([seed, 1])
         distinct = fill_gaps(sample.distinct, [*kinds.categorical], rng)
-        self.sample, self.rows = sample, distinct[sample.positions]
+        self.sample, self.rows, self.fewest = sample, distinct[sample.positions], fewest
         self.observations = self.rows if sample.is_coarse else distinct
         self.views: list[str] = []
         self.spaces: list[Space] = []

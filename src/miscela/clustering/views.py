@@ -36,6 +36,8 @@ class Kinds(NamedTuple):
     categorical: Sequence[int] = ()
     periods: Mapping[int, float] = {}
     metric: Distance = "auto"
+    #: What the differences in a column are multiplied by, where that is not 1.
+    importance: Mapping[int, float] = {}
 
 
 def fit_views(rows: Floats, kinds: Kinds, rng: np.random.Generator) -> Iterator[tuple[str, Space]]:
@@ -49,23 +51,25 @@ def fit_views(rows: Floats, kinds: Kinds, rng: np.random.Generator) -> Iterator[
 
     @cache
     def coding(scaling: str, with_logarithms: bool = False) -> Space:
-        if is_cosine:
-            return _coding(rows, bare, "cosine", False)
-        return _coding(rows, bare, scaling, with_logarithms)
+        how = ("cosine", False) if is_cosine else (scaling, with_logarithms)
+        return replace(space := _coding(rows, bare, *how), scales=space.scales * importance)
 
-    yield "related", _related(rows, coding("columns", True), rng)
+    importance = np.array([kinds.importance.get(at, 1.0) for at in bare.sources.tolist()])
+    yield "related", _related(rows, coding("columns", True), importance > 1, rng)
     if width < 2:
         return
     yield "standard", _reduced(rows, coding("standard"), 50)
     straight = coding("standard", True)
-    stretched = _reduced(rows, straight, min(20, max(2, n // 10)), independent_axes)
-    yield "independent", stretched if is_cosine else replace(stretched, scaling="independent")
+    if not kinds.importance:  # which these axes would undo
+        stretched = _reduced(rows, straight, min(20, max(2, n // 10)), independent_axes)
+        yield "independent", stretched if is_cosine else replace(stretched, scaling="independent")
     if kinds.metric != "euclidean" and width >= _FEWEST_FOR_DIRECTIONS:
         yield (
             "directions",
             replace(_reduced(rows, straight, min(100, n // 4 + 3)), is_directional=True),
         )
-    if is_cosine or numbers.shape[1] < 2:
+    # In the other spaces, the columns' own units decide how much each counts.
+    if is_cosine or numbers.shape[1] < 2 or kinds.importance:
         return
     yield "raw", _reduced(rows, coding("shared"), 20)
     if numbers.min() < 0 or are_two_valued(numbers).all():
@@ -184,7 +188,7 @@ def _reduced(
     return replace(space, centre=centre, donors=centre[None], axes=axes, explained=float(kept or 1))
 
 
-def _related(rows: Floats, space: Space, rng: np.random.Generator) -> Space:
+def _related(rows: Floats, space: Space, is_wanted: Mask, rng: np.random.Generator) -> Space:
     """The view in which a column counts as far as it has a valley, or goes with the others."""
     coded, sources = space.code(rows), space.sources
     if not coded.size:
@@ -192,7 +196,7 @@ def _related(rows: Floats, space: Space, rng: np.random.Generator) -> Space:
     discrete = are_two_valued(coded)
     if len(set(sources)) > 3 and space.scaling == "columns":
         weights = relevance(coded - coded.mean(0), sources)
-        weights[~discrete & (valley_excess(unround(coded, rng)) > 0)] = 1
+        weights[is_wanted | (~discrete & (valley_excess(unround(coded, rng)) > 0))] = 1
         space = replace(space, scales=space.scales * weights)
 
     def find(centred: Floats, most: int) -> Floats:

@@ -12,7 +12,7 @@ from miscela.data.matrices import Annotated
 from miscela.data.rows import Rows
 from miscela.errors import InputError
 from miscela.estimators.base import Clusterer, rng_from
-from miscela.fitting.clusters import ClusterSearch, Settings
+from miscela.fitting.clusters.search import ClusterSearch, Settings
 
 
 @dataclass(eq=False, repr=False)
@@ -34,6 +34,8 @@ class Clustering(Clusterer):
         The fewest rows in a group. Below 1, it is a share of the rows.
     cyclic : dict, optional
         The period of each column that wraps around, by its name or position.
+    importance : dict, optional
+        What the differences in a column are multiplied by, where that is not 1.
     random_state : int, RandomState, Generator or None, default=None
         A number gives the groups that `miscela.cluster` finds with that seed.
     n_jobs : int, optional
@@ -73,6 +75,7 @@ class Clustering(Clusterer):
     noise: bool = False
     min_size: float | None = None
     cyclic: Mapping[str | int, float] | None = None
+    importance: Mapping[str | int, float] | None = None
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the groups on a sample, and assign all the rows. `y` is ignored."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from miscela.kernels.gaussian.factor import FactorAxes
 from miscela.kernels.gaussian.job import LOG_ROOT_TWO_PI
 from miscela.kernels.gaussian.shapes import FARTHEST
 from miscela.kernels.mixing import Mixing
+
+if TYPE_CHECKING:
+    from miscela.clustering.hierarchy import Hierarchy
 
 
 class NearestCentre(NamedTuple):
@@ -143,7 +146,44 @@ class BayesRule(NamedTuple):
         return self.gaussians
 
 
-Rule: TypeAlias = NearestCentre | BayesRule
+class ProjectedRule(NamedTuple):
+    """A row is coded and projected, and goes to the group whose Gaussians explain it best."""
+
+    columns: Columns
+    model: "Hierarchy"
+
+
+class Condition(NamedTuple):
+    """A number is above `low` and at most `high`, or a category is one of `codes`."""
+
+    position: int
+    low: float = -math.inf
+    high: float = math.inf
+    codes: tuple[int, ...] | None = None
+    """Empty if no value meets it, in either kind of column."""
+    takes_gaps: bool = False
+    had_gaps: bool = False
+    """Whether its column had any when the rules were made."""
+
+
+class Clause(NamedTuple):
+    conditions: tuple[Condition, ...]
+    group: int
+    share: float
+    """Of the rows, those that meet it."""
+    purity: float
+    """Of those, the ones that are of its group."""
+
+
+class DecisionList(NamedTuple):
+    """A row goes to the group of the first clause that it meets."""
+
+    columns: Columns
+    clauses: Sequence[Clause]
+    n_groups: int
+
+
+Rule: TypeAlias = NearestCentre | BayesRule | ProjectedRule | DecisionList
 
 
 def python_values(labels: Array) -> list[Any]:
@@ -153,6 +193,6 @@ def python_values(labels: Array) -> list[Any]:
 
 def not_exported(subject: str) -> InputError:
     return InputError(
-        f"{subject} cannot be exported. Only k-means, Gaussian mixtures, classifiers and, to SQL, "
-        "latent classes can. Save the model, and apply it with miscela."
+        f"{subject} cannot be exported. Only clusters, k-means, Gaussian mixtures, classifiers "
+        "and, to SQL, latent classes and rules can. Save the model, and apply it with miscela."
     )

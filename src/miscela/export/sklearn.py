@@ -22,6 +22,10 @@ _FAR_FOR_SQUARES = 300  # from here on, its diagonal form would miss nine digits
 
 
 def to_sklearn(rule: Rule) -> Any:
+    if not isinstance(rule, NearestCentre | BayesRule):
+        raise InputError(
+            "scikit-learn has no such model. Export it to SQL, or use miscela.Clustering."
+        )
     steps = _kmeans(rule) if isinstance(rule, NearestCentre) else _bayes(rule)
     for step in steps:
         step.n_features_in_ = len(rule.columns)

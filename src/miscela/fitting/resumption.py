@@ -26,12 +26,16 @@ class Resumption(NamedTuple):
     sample: Block
     columns: Columns
     seed: int
+    is_one_step: bool = False
 
     def memberships(self) -> Floats:
         """(n, groups), once the groups' shares have been fitted to the sample, but nothing else."""
         density, block = self.model._density, _block(self._rows)
         if density is None:
-            return np.asarray(self.labels()[:, None] == self.groups, np.float64)
+            return np.asarray(
+                self.model.predict(self.model._coded(self._rows))[:, None] == self.groups,
+                np.float64,
+            )
         shares = density.weights * (1 - _BLUR) + _BLUR * density.weights.mean()
         blurred = Density(shares, density.factors, density.columns, density.noise)
         is_grouped = blurred.memberships(block)[:, : len(shares)].sum(1, keepdims=True)
@@ -45,10 +49,6 @@ class Resumption(NamedTuple):
             found /= found.sum(1, keepdims=True)
             shares = fitted
         return np.asarray(found * is_grouped)
-
-    def labels(self) -> Integers:
-        """The model's group for each row of the sample."""
-        return np.asarray(self.model.predict(self.model._coded(self._rows)))
 
     def start(self, objective: MixtureEM) -> MixtureParams:
         """An M-step from the memberships, which any family can take.

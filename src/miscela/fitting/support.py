@@ -103,6 +103,7 @@ UNSUPPORTED: dict[tuple[str, str], str] = {
 
 
 _CONDITIONS = ("given", "covariates", "subject")
+_HINTS = ("together", "apart", "ask")
 
 UNSUPPORTED_OPTIONS: dict[tuple[tuple[str, ...], str], str] = {
     (_CONDITIONS, "stream"): "These models need the whole table in memory.",
@@ -122,6 +123,12 @@ UNSUPPORTED_OPTIONS: dict[tuple[tuple[str, ...], str], str] = {
     ),
     **{(("start",), name): "A refit takes a plain mixture or k-means." for name in _CONDITIONS},
     (("start",), "labels"): "The groups keep the names that the model gives them.",
+    **{
+        (("start",), name): "A refit keeps the earlier groups. Steer it afterwards, in Python."
+        for name in (*_HINTS, "importance", "min_size")
+    },
+    (_HINTS, "by"): "Steer each part's own analysis, in Python.",
+    (("ask",), "scheduler"): "Use --stream.",
     (("start",), "lrt"): "A refit keeps the number of groups.",
     (("start",), "checkpoint"): "Use --time-limit to bound the fit.",
     (("by",), "stream"): "The parts are cut from a table in memory.",

@@ -7,7 +7,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from miscela.arrays import Array, Floats, Integers
+from miscela.arrays import Array, Floats, Integers, Mask
 from miscela.data.columns import Columns
 from miscela.data.inputs import as_rows
 from miscela.data.rows import Rows
@@ -26,6 +26,7 @@ from miscela.words import total
 _Kernel: TypeAlias = Callable[[Array, Block], Array]
 
 METRICS = ("euclidean", "cosine")
+_FAR = 3.5  # standard deviations
 _UNIT = 1e-5  # how far from 1 single precision can leave a length
 
 
@@ -160,7 +161,17 @@ class Centres(Grouping):
         weights = np.zeros(len(earlier.weights))
         means, spreads = np.array(earlier.means, float), np.array(earlier.spreads)
         weights[groups], means[groups], spreads[groups] = self.weights, self.means, self.spreads
-        return type(self)(weights, means, spreads, self._schema, metric=self._metric)
+        model = type(self)(weights, means, spreads, self._schema, metric=self._metric)
+        return model._named(earlier._group_names)
+
+    def _are_unlike(self, rows: Rows) -> Mask:
+        radii = np.hypot.reduce(self.spreads, 1)
+        radii = np.maximum(radii, np.average(radii, weights=self.weights))
+        # A χ variable's tail, whose dimension may be as low as that of one column.
+        share = (self.weights @ self.spreads**2).max() / (
+            (self.weights @ self.spreads**2).sum() or 1
+        )
+        return np.asarray(self.distance(rows) > radii[self.predict(rows)] * (1 + _FAR * share**0.5))
 
     def _cutoffs(self) -> Floats | None:
         centres = np.unique(self.means)

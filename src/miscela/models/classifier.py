@@ -33,7 +33,7 @@ _LABEL_TYPES: dict[str, type] = {"text": str, "integer": int, "number": float, "
 class Classifier(FittedModel):
     """Bayes's rule over c classes, each of which has one or more groups of a mixture."""
 
-    _kind, _noun = "classifier", ("class", "es")
+    _kind, _noun, _names_since = "classifier", ("class", "es"), None
     _density: Density
 
     def __init__(self, mixture: MixtureModel, classes: Array, group_classes: Integers) -> None:
@@ -127,7 +127,7 @@ class Classifier(FittedModel):
     def _pickled(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """Labels may be of a type that no model file holds."""
         numbered = Classifier(self._mixture, np.arange(len(self._classes)), self._group_classes)
-        return numbered._document(), {"_classes": self._classes}
+        return numbered._document(), {"_classes": self._classes, "_group_names": self._group_names}
 
     def _ask(self, question: Callable[[Block], Array], X: Any) -> Array:
         return self._rows(X).map(partial(_unlabelled, question))

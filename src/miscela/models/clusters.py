@@ -10,6 +10,7 @@ from miscela.data.blocks import to_host
 from miscela.data.columns import Columns
 from miscela.data.matrices import matched
 from miscela.data.rows import Rows
+from miscela.export.rules import ProjectedRule
 from miscela.fields import Fields
 from miscela.kernels.mixing import Assignment, Block
 from miscela.models.centres import Centres
@@ -18,7 +19,8 @@ from miscela.models.predictors import Observations
 from miscela.words import short
 
 if TYPE_CHECKING:
-    from miscela.clustering.model import GroupModel
+    from miscela.clustering.hierarchy import Hierarchy
+    from miscela.clustering.reach import Reach
 
 
 MOST_MEMBERSHIPS = 50
@@ -47,12 +49,14 @@ class Clusters(Grouping):
 
     _kind, _is_scored = "clusters", False
 
-    def __init__(self, core: "GroupModel", profile: Profile, columns: Columns) -> None:
-        self._core, self._profile, self._schema = core, profile, columns
+    def __init__(
+        self, core: "Hierarchy", profile: Profile, columns: Columns, reach: "Reach"
+    ) -> None:
+        self._core, self._profile, self._schema, self._reach = core, profile, columns, reach
 
     @property
     def weights(self) -> Array:
-        """(k,) each group's share of the fitted rows, the largest first."""
+        """(k,) each group's share of the fitted rows."""
         return frozen(self._profile.weights)
 
     @property
@@ -73,13 +77,34 @@ class Clusters(Grouping):
         """(n, k) memberships, with one more column, the last, for any noise."""
         return self._rows(X).map(lambda block: self._assign(block).memberships)
 
+    def typicality(self, X: Any) -> Array:
+        """(n,) about the share of the groups' own rows that lie farther out than each of these."""
+        return self._typicality(self._rows(X))
+
     _spreads = spreads
+
+    def _typicality(self, rows: Rows) -> Floats:
+        return rows.map(lambda block: self._reach.typicality(self._core.root, to_host(block.rows)))
+
+    @property
+    def _has_typicality(self) -> bool:
+        return True
+
+    def _rule(self) -> ProjectedRule:
+        return ProjectedRule(self._schema, self._core)
+
+    def _refit_options(self) -> dict[str, Any]:
+        space = self._core.root.space
+        cyclic = {
+            self.columns[at]: x for at, x in zip(space.cyclic, space.periods.tolist(), strict=True)
+        }
+        return {"verb": "cluster", "noise": self._core.root.has_noise, "cyclic": cyclic or None}
 
     @property
     def _version(self) -> int:
         from miscela.clustering import storage
 
-        return storage.version(self._core)
+        return storage.SINCE_FORMAT
 
     @property
     def _noise_share(self) -> float:
@@ -96,10 +121,12 @@ class Clusters(Grouping):
         """With scores of 0: a density over a projection would pass for one over the columns."""
         rows = to_host(block.rows)
         memberships = self._core.predict_proba(rows)
-        groups, is_empty = memberships.argmax(1), np.isnan(rows).all(1)
-        groups[is_empty | (groups == len(self.weights))] = -1
+        groups = memberships.argmax(1) if self._core.is_plain else self._core.predict(rows)
+        is_empty = np.isnan(rows).all(1)
         memberships[is_empty] = [*self.weights, self._noise_share][: memberships.shape[1]]
-        return Assignment(groups, np.zeros(len(rows)), memberships.max(1), memberships)
+        certainty = memberships[np.arange(len(rows)), groups]
+        groups[is_empty | (groups == len(self.weights))] = -1
+        return Assignment(groups, np.zeros(len(rows)), certainty, memberships)
 
     def _evaluate(self, rows: Rows, with_memberships: bool) -> Assignment:
         return rows.map(self._assign)
@@ -123,29 +150,30 @@ class Clusters(Grouping):
         )._marginal(kept)
 
     def _sentences(self, figures: Mapping[str, Any]) -> Iterator[str]:
-        steps = self._core.space.describe([*map(short, self._schema.names)])
+        steps = self._core.root.space.describe([*map(short, self._schema.names)])
         yield f"Rows were compared by: {'; '.join(steps)}." if steps else "No column varies."
 
     def _record(self) -> dict[str, Any]:
-        space = self._core.space.describe(self._schema.names)
-        noise = {"noise": self._noise_share} if self._core.has_noise else {}
+        space = self._core.root.space.describe(self._schema.names)
+        noise = {"noise": self._noise_share} if self._core.root.has_noise else {}
         return {"probabilities": self._probabilities, "space": space, **noise}
 
     def _encode(self) -> dict[str, Any]:
         from miscela.clustering import storage
 
         weights, means, spreads, tables, noise = self._profile
-        shares = np.append(weights, noise) if self._core.has_noise else weights
-        profile = {"weights": shares, "means": means, "spreads": spreads}
-        return profile | ({"probabilities": tables} if tables else {}) | storage.encode(self._core)
+        shares = np.append(weights, noise) if self._core.root.has_noise else weights
+        profile: dict[str, Any] = {"weights": shares, "means": means, "spreads": spreads}
+        profile |= {"probabilities": tables} if tables else {}
+        return profile | storage.encode(self._core, self._reach)
 
     @classmethod
     def _decode(cls, fields: Fields, columns: Columns) -> Self:
         from miscela.clustering import storage
 
         means = fields.numbers("means", None, len(columns))
-        (k, d), core = means.shape, storage.decode(fields, len(columns), len(means))
-        weights, noise = np.split(fields.shares("weights", k + core.has_noise), [k])
+        (k, d), (core, reach) = means.shape, storage.decode(fields, len(columns), len(means))
+        weights, noise = np.split(fields.shares("weights", k + core.root.has_noise), [k])
         spreads = fields.positive("spreads", k, d, or_zero=True)
         coded, tables = {at: len(x) for at, x in enumerate(columns.categories) if x}, []
         if coded:
@@ -153,7 +181,9 @@ class Clusters(Grouping):
             tables = [entries.shares(f"[{at}]", k, size) for at, size in enumerate(coded.values())]
         if any(not np.isin(means[:, at], range(size)).all() for at, size in coded.items()):
             raise fields.complaint("means", "must hold the positions of categories")
-        return cls(core, Profile(weights, means, spreads, tables, float(noise.sum())), columns)
+        return cls(
+            core, Profile(weights, means, spreads, tables, float(noise.sum())), columns, reach
+        )
 
     def _title(self) -> str:
         return f"Clusters: {self._size}"

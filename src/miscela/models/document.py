@@ -15,6 +15,7 @@ from miscela.fields import Fields
 from miscela.files import AnyPath, local_path
 
 FORMAT = "miscela model"
+NAMES_SINCE_FORMAT = 4
 
 _NESTED = list, dict, np.ndarray
 
@@ -40,6 +41,18 @@ def decode_columns(fields: Fields) -> Columns:
     )
     named = fields.choice("match_columns_by", ("name", "position")) == "name"
     return Columns(names, categories, named)
+
+
+def decode_names(fields: Fields, n_groups: int) -> tuple[str | None, ...]:
+    names = fields.typed("group_names", list)
+    given = [name for name in names if name is not None]
+    if not given or not all(isinstance(name, str) for name in given):
+        raise fields.complaint("group_names", "must be a list of text, with null for no name")
+    if len(set(given)) < len(given):
+        raise fields.complaint("group_names", "holds the same value twice")
+    if len(names) > n_groups:
+        raise fields.complaint("group_names", "has more names than there are groups")
+    return tuple(names)
 
 
 def encode(document: dict[str, Any]) -> bytes:

@@ -12,12 +12,13 @@ from miscela.models.clusters import Clusters
 from miscela.models.conditional import CovariateModel, RegressionModel
 from miscela.models.mixture import MixtureModel
 from miscela.models.model import FittedModel
+from miscela.models.rules import Rules
 
-_KINDS = MixtureModel, Centres, Classifier, Clusters, CovariateModel, RegressionModel
+_KINDS = MixtureModel, Centres, Classifier, Clusters, CovariateModel, RegressionModel, Rules
 
 
 def load(path: AnyPath) -> Any:
-    """Read the mixture, regressions, clusters, k-means model or classifier that `save` wrote.
+    """Read the mixture, regressions, clusters, centres, rules or classifier that `save` wrote.
 
     The file is plain JSON, and nothing in it is run. One that is cut short, edited or from a
     newer format raises `InputError`.
@@ -37,6 +38,8 @@ def _decode(members: dict[str, Any], source: AnyPath) -> FittedModel:
     with document.checked(members, source) as fields:
         kind = kinds[fields.choice("kind", kinds)]
         model = kind._decode(fields, columns := document.decode_columns(fields))
+        if model._names_since and "group_names" in fields:
+            model._group_names = document.decode_names(fields, len(model.weights))
         if "baseline" in fields:
             n_groups = len(model.weights)
             model._baseline = Baseline.decode(fields.record("baseline"), columns, n_groups)

@@ -65,7 +65,7 @@ class MixtureModel(AnyMixture):
     `impute`, `typicality`, `cdf` and `quantile` ignore it.
     """
 
-    _kind = "mixture"
+    _kind, _names_since = "mixture", 1
     _density: Density
 
     def __init__(
@@ -89,14 +89,6 @@ class MixtureModel(AnyMixture):
         model._density, model._schema = density, density.columns.with_censored()
         model._group_names = tuple(group_names)
         return model
-
-    def _named(self, group_names: Iterable[str]) -> Self:
-        return self._of(self._density, group_names)
-
-    @property
-    def group_names(self) -> list[str]:
-        """The names of the first groups, if `miscela.fit` had a column of labels."""
-        return list(self._group_names)
 
     @property
     def weights(self) -> Array:
@@ -339,16 +331,11 @@ class MixtureModel(AnyMixture):
                 yield f"In {short(column)}: {'; '.join(starmap(_spelt_out, own.items()))}."
 
     def _encode(self) -> dict[str, Any]:
-        names = {"group_names": self.group_names} if self._group_names else {}
-        return names | self._density.encode()
+        return self._density.encode()
 
     @classmethod
     def _decode(cls, fields: Fields, columns: Columns) -> Self:
-        density = Density.decode(fields, columns)
-        names = fields.distinct("group_names", str) if "group_names" in fields else []
-        if len(names) > len(density.weights):
-            raise fields.complaint("group_names", "has more names than there are groups")
-        return cls._of(density, names)
+        return cls._of(Density.decode(fields, columns))
 
     def _title(self) -> str:
         noise, label = self._density.noise, self._density.attribute("label")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from miscela.arrays import Array, Floats, Integers
+from miscela.arrays import Array, Floats, Integers, Mask
 from miscela.covariance import expand
 from miscela.data.columns import Columns
 from miscela.data.inputs import as_rows
@@ -30,10 +30,13 @@ from miscela.models.containers import as_table
 from miscela.models.density import Density
 from miscela.models.display import as_html, overview
 from miscela.models.predictors import Observations, Predictors
-from miscela.words import counted
+from miscela.words import counted, group_label
 
 if TYPE_CHECKING:
     import onnx
+
+UNLIKE = 1e-4
+"""The typicality below which a row fits no group."""
 
 
 class Score(NamedTuple):
@@ -58,6 +61,9 @@ class FittedModel(ABC):
     """What it calls a group, and the ending of the plural unless that is s."""
     _is_scored: ClassVar[bool] = True
     _has_memberships: ClassVar[bool] = True
+    _places_empty_rows: ClassVar[bool] = False
+    _names_since: ClassVar[int | None] = document.NAMES_SINCE_FORMAT
+    """The format from which its file may have `group_names`, if it keeps its names there."""
     _score: ClassVar[Score] = Score()
     _schema: Columns
     _group_names: tuple[Any, ...] = ()
@@ -73,10 +79,6 @@ class FittedModel(ABC):
     @abstractmethod
     def weights(self) -> Array: ...
 
-    @property
-    @abstractmethod
-    def means(self) -> Array: ...
-
     @abstractmethod
     def predict(self, X: Any) -> Array: ...
 
@@ -84,6 +86,11 @@ class FittedModel(ABC):
     def columns(self) -> list[str]:
         """The names of the columns: x0, x1, ... if the data had none."""
         return list(self._schema.names)
+
+    @property
+    def group_names(self) -> list[Any]:
+        """What the first groups are called, by `rename` or by known labels. None is no name."""
+        return list(self._group_names)
 
     def save(self, path: AnyPath) -> None:
         """Write the model as JSON for `miscela.load`. The file appears whole or not at all."""
@@ -99,7 +106,7 @@ class FittedModel(ABC):
         """The model as an ONNX graph. It needs the extra `miscela[onnx]`.
 
         The input `X` is float64, with `columns` in order and NaN for a missing value. The outputs
-        are `label`, as `predict` gives it, and except for k-means `probabilities` and
+        are `label`, as `predict` gives it, `probabilities` except for k-means, and for a mixture
         `log_density`.
         """
         with needing("onnx", "onnx"):
@@ -136,6 +143,19 @@ class FittedModel(ABC):
 
         return to_sklearn(self._rule())
 
+    def _named(self, names: Iterable[str | None]) -> Self:
+        model = object.__new__(type(self))
+        vars(model).update(vars(self), _group_names=tuple(names))
+        return model
+
+    @property
+    def _has_typicality(self) -> bool:
+        return bool(self._density and self._density.offers("surprises"))
+
+    def _typicality(self, rows: Rows) -> Floats:
+        assert self._density
+        return rows.map(self._density.typicality)
+
     def _rule(self) -> Rule:
         """How it assigns a row, for export."""
         raise not_exported(f"A model of the kind {self._kind!r}")
@@ -143,8 +163,8 @@ class FittedModel(ABC):
     def _refit_options(self) -> dict[str, Any]:
         """The options with which `miscela.fit` fits a model of this form."""
         raise InputError(
-            f"--start takes a plain mixture or a k-means model, not a {self._kind!r} model. "
-            "Fit the new rows without it, or assign them with `miscela predict`."
+            f"--start takes clusters, a plain mixture or a k-means model, not a {self._kind!r} "
+            "model. Fit the new rows without it, or assign them with `miscela predict`."
         )
 
     @property
@@ -204,9 +224,13 @@ class FittedModel(ABC):
     def _document(self) -> dict[str, Any]:
         """In the oldest format that can hold it."""
         version = max(self._version, baseline.SINCE_FORMAT if self._baseline else 1)
+        names = {}
+        if self._names_since and self._group_names:
+            since = document.NAMES_SINCE_FORMAT if None in self._group_names else self._names_since
+            version, names = max(version, since), {"group_names": self.group_names}
         head = {"format": document.FORMAT, "format_version": version, "kind": self._kind}
         tail = {"baseline": self._baseline.encode()} if self._baseline else {}
-        return head | document.encode_columns(self._schema) | self._encode() | tail
+        return head | document.encode_columns(self._schema) | names | self._encode() | tail
 
     def _pickled(self) -> tuple[dict[str, Any], dict[str, Any] | None]:
         """Its document, and any attributes that the document cannot hold."""
@@ -223,8 +247,8 @@ class FittedModel(ABC):
     @abstractmethod
     def _title(self) -> str: ...
 
-    def _overview(self) -> TextTable:
-        return overview(self.weights, self.means, self._schema, (self._noun[0], "weight"))
+    @abstractmethod
+    def _overview(self) -> TextTable: ...
 
     @property
     def _size(self) -> str:
@@ -244,6 +268,14 @@ class FittedModel(ABC):
 
 class Grouping(FittedModel):
     """A model whose groups each have a centre and a spread, which is what reports describe."""
+
+    @property
+    @abstractmethod
+    def means(self) -> Array: ...
+
+    def _overview(self) -> TextTable:
+        labels = [group_label(group, self._group_names) for group in range(len(self.weights))]
+        return overview(self.weights, self.means, self._schema, (self._noun[0], "weight"), labels)
 
     @property
     def _spreads(self) -> Floats:
@@ -292,12 +324,18 @@ class Grouping(FittedModel):
         """The members of an analysis's record that belong to this kind."""
         return {}
 
+    def _are_unlike(self, rows: Rows) -> Mask:
+        """Which rows fit none of the groups, as far as it can tell."""
+        if self._has_typicality:
+            return self._typicality(rows) < UNLIKE
+        return np.zeros(len(self.predict(rows)), bool)
+
     def _among(self, earlier: Self, groups: Integers) -> Self:
         """As these groups of an earlier model, with its names, and its others at a share of 0."""
         raise NotImplementedError
 
     def _pictured(self) -> tuple[Self, Sequence[str]]:
-        return self, ()
+        return self, self._group_names
 
 
 def frozen(values: Array) -> NDArray[Any]:

@@ -13,10 +13,11 @@ from miscela.layout import TextTable
 from miscela.models.model import Grouping
 from miscela.objectives.conditional.links import LINKS
 from miscela.report.findings import Distal, Findings
+from miscela.report.traits import largest
 from miscela.words import counted, group_label, group_title, listed, p_value, rounding_for, short
 
 _Z = 1.959963984540054
-_GREATEST_LOG = 700.0
+_GREATEST_LOG, _MOST_GROUPS = 700.0, 50
 
 
 class Exhibit(NamedTuple):
@@ -33,7 +34,7 @@ def exhibits(findings: Findings) -> Iterator[Exhibit]:
         if own := [each for each in coefficients if each.response == response]:
             yield _coefficients(findings, response, own)
     for outcome in findings.outcomes:
-        if not math.isnan(outcome.means.sum()):
+        if not np.isnan(outcome.means).all():
             yield _outcome(findings, outcome)
 
 
@@ -113,7 +114,9 @@ def _coefficients(
     for group, own in groupby(coefficients, lambda each: each.group):
         for at, (*_, term, estimate, error) in enumerate(own):
             cells = _figures(estimate, error, bool(ratio))
-            rows.append(["" if at else group_label(group), short(term), *cells])
+            rows.append(
+                ["" if at else group_label(group, findings.group_names), short(term), *cells]
+            )
     header = [
         "Group",
         "Term",
@@ -155,9 +158,13 @@ def _shown_ratio(log: float, error: float) -> str:
 
 
 def _outcome(findings: Findings, outcome: Distal) -> Exhibit:
-    name, groups = short(outcome.column), range(len(outcome.means))
-    what = "proportions" if outcome.categories else "means"
-    caption = f"The {what} of {name} in each group, corrected for misclassification (BCH)."
+    name, known = short(outcome.column), np.flatnonzero(~np.isnan(outcome.means[:, 0]))
+    groups = known[largest(findings.model.weights[known], _MOST_GROUPS)].tolist()
+    what = "proportions" if outcome.categories else "rates" if outcome.is_flag else "means"
+    how = ", corrected for misclassification (BCH)" * outcome.is_corrected
+    caption = f"The {what} of {name} in each group{how}."
+    if len(groups) < len(known):
+        caption += f" These are the {len(groups)} largest."
     if outcome.df:
         p = f"= {p_value(outcome.p_value)}".replace("= <", "< ")
         caption += (
@@ -173,17 +180,19 @@ def _outcome(findings: Findings, outcome: Distal) -> Exhibit:
         header = [name, *(group_title(group, names) for group in groups)]
         table = TextTable(header, rows, "Standard errors are in brackets.")
     else:
-        show = rounding_for(errors.ravel() / 3)
+        show = "{:z.1%}".format if outcome.is_flag else rounding_for(errors.ravel() / 3)
+        limits = (0, 1) if outcome.is_flag and not outcome.is_corrected else (-np.inf, np.inf)
         rows = [
             [
                 group_label(group, names),
                 show(mean),
                 show(error),
-                f"{show(mean - _Z * error)} to {show(mean + _Z * error)}",
+                " to ".join(map(show, np.clip([mean - _Z * error, mean + _Z * error], *limits))),
             ]
-            for group, (mean, error) in enumerate(np.hstack([means, errors]))
+            for group, (mean, error) in zip(groups, np.hstack([means, errors])[groups], strict=True)
         ]
-        table = TextTable(["Group", "Mean", "Std. error", "95% interval"], rows)
+        header = ["Group", "Rate" if outcome.is_flag else "Mean", "Std. error", "95% interval"]
+        table = TextTable(header, rows)
     return Exhibit("Outcome", caption, table)
 
 

@@ -13,6 +13,8 @@ from matplotlib import style
 from matplotlib.figure import Figure
 
 from miscela.fitting.inference.table import FitTable
+from miscela.report.atlas import Atlas
+from miscela.report.describing import meaningful
 from miscela.report.drawing import curves, lines, planes, scatter
 from miscela.report.drawing.histogram import histogram
 from miscela.report.drawing.levels import flows
@@ -71,7 +73,7 @@ class Figures:
         if self._n_numeric == 1:
             return self._histogram(*scene.numeric)
         if self._model._density or self._n_columns != 2:
-            return self._scatter(planes.clearest(scene))
+            return self._scatter(planes.clearest(scene), scene)
         caption = "Each point is a row, and each shaded region belongs to one centre."
         return _picture(caption + self._sampling, _TALL, scatter.regions, scene, [0, 1])
 
@@ -94,31 +96,23 @@ class Figures:
         caption = f"Each group's share by {short(along)}{_others(model.covariates)}."
         return _picture(caption, _LOW, lines.shares, model, effects.shown, along)
 
-    def map(self, levels: Levels) -> Picture:
-        """The rows of a clustering: by their own columns if two suffice, and else projected."""
-        scene = self._scene
-        if self._n_columns == 1:
+    def map(self, atlas: Atlas) -> Picture:
+        if self._n_columns == self._n_numeric == 1:
             return self._histogram(0)
-        if self._n_columns == self._n_numeric == 2:
-            return self._scatter(planes.of_columns(scene, [0, 1]))
-        return self._scatter(planes.of_points(scene, levels.project(scene.rows)))
+        return self._scatter(atlas.plane, atlas.scene)
 
     def profiles(self) -> Picture | None:
-        return self._profiles() if self._findings.n_groups > 1 else None
+        traits = meaningful(shown_traits(self._model), self._model, bool(self._findings.texts))
+        return self._profiles() if self._findings.n_groups > 1 and traits else None
 
-    def levels(self, levels: Levels) -> Picture | None:
+    def levels(self, levels: Levels, atlas: Atlas) -> Picture | None:
         k = self._findings.n_groups
-        others = [each for each in levels.alternatives if each.n_groups <= _MOST_BANDED]
+        others = [x.model for x in levels.alternatives if x.model.n_groups <= _MOST_BANDED]
         if not others or k > _MOST_BANDED:
             return None
-        every = sorted(
-            [
-                (k, 0, levels.labels()),
-                *((x.n_groups, at + 1, x.labels()) for at, x in enumerate(others)),
-            ]
-        )
-        labels = np.array([each for *_, each in every])
-        labels, shown = labels[:, (labels >= 0).all(0)], [x[1] for x in every].index(0)
+        models = sorted([levels.level.model, *others], key=lambda model: model.n_groups)
+        labels = np.array([model.predict(atlas.scene.rows) for model in models])
+        labels, shown = labels[:, (labels >= 0).all(0)], models.index(levels.level.model)
         caption = "Each bar is a group, and each band is rows, coloured as in this report."
         return _picture(caption, _LOW, flows, [*labels], shown)
 
@@ -196,20 +190,25 @@ class Figures:
             caption += " The curves are what the model expects."
         return _picture(caption + self._sampling, _MEDIUM, histogram, self._scene, position)
 
-    def _scatter(self, plane: planes.Plane) -> Picture:
+    def _scatter(self, plane: planes.Plane, scene: Scene) -> Picture:
         caption = "Each point is a row"
-        if not plane.positions:
+        if not plane.is_flat:
+            caption += ", placed near those that are like it (t-SNE). Long distances mean little"
+        elif not plane.positions:
             caption += ", seen from the direction in which the groups are furthest apart"
         elif self._n_columns > 2:
             names = " and ".join(plane.labels)
             caption += f", placed by {names} and grouped by all {self._n_columns:,} columns"
-        if self._scene.is_uncertain.any():
+        if scene.is_uncertain.any():
             caption += f". A ringed row is less than {percent(UNCERTAIN_BELOW)} sure of its group"
-        return _picture(f"{caption}.{self._sampling}", _TALL, scatter.scatter, self._scene, plane)
+        return _picture(f"{caption}.{self._sampled(scene)}", _TALL, scatter.scatter, scene, plane)
 
     @property
     def _sampling(self) -> str:
-        n_drawn, findings = len(self._scene.rows), self._findings
+        return self._sampled(self._scene)
+
+    def _sampled(self, scene: Scene) -> str:
+        n_drawn, findings = len(scene.rows), self._findings
         is_part = n_drawn < findings.n_fitted - findings.source.n_empty * (not findings.effects)
         return f" Drawn from a sample of {n_drawn:,} rows." if is_part else ""
 

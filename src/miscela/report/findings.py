@@ -13,6 +13,8 @@ from miscela.diagnostics import Status
 
 if TYPE_CHECKING:
     from miscela.arrays import Floats, Integers
+    from miscela.clustering.grouping import Level
+    from miscela.fitting.clusters.search import ClusterSearch
     from miscela.fitting.conditional.information import Coefficient
     from miscela.fitting.inference.table import FitTable
     from miscela.models.conditional import ConditionalModel
@@ -54,6 +56,7 @@ class Provenance(NamedTuple):
     """The columns that held weights and known groups."""
     wordings: Mapping[str, str] = {}
     """The variable labels of an SPSS or Stata file, where they tell the columns apart."""
+    excluded: Sequence[str] = ()
 
 
 class Choice(NamedTuple):
@@ -124,6 +127,7 @@ class Row(NamedTuple):
     second: int | None = None
     """The next likeliest group."""
     typicality: float | None = None
+    text: str | None = None
 
 
 class Flagged(NamedTuple):
@@ -133,6 +137,16 @@ class Flagged(NamedTuple):
     threshold: float
     rows: Sequence[Row] = ()
     """The most extreme few, worst first."""
+
+
+class Pinned(NamedTuple):
+    """The input rows that a map shows."""
+
+    values: "Floats"
+    """(n, d) coded as `PlotSample.rows`."""
+    groups: "Integers"
+    places: Sequence[str]
+    texts: Sequence[str | None]
 
 
 class Typo(NamedTuple):
@@ -229,35 +243,39 @@ class Intervals(NamedTuple):
     level: float = 0.95
 
 
-class Alternative(NamedTuple):
-    """Another grouping from the same search."""
-
-    n_groups: int
-    confidence: float
-    labels: "Callable[[], Integers]"
-    """The groups of the rows that `Levels.labels` gives those of."""
-    outcome: "Callable[[], Outcome]"
+class Hint(NamedTuple):
+    kind: Literal["together", "apart", "label"]
+    rows: Sequence[int]
 
 
 class Levels(NamedTuple):
     """What `cluster` knows of its groups beyond the model."""
 
+    search: "ClusterSearch"
+    level: "Level"
+    offered: "Sequence[Level]"
+    at: int | None
+    """Which of those this grouping is, unless it was edited or carried over."""
     is_chosen: bool
     """Whether the number of groups was left to it."""
     evidence: str | None
     """Why there seems to be more than one group, if there does."""
-    confidence: float
-    stability: "Floats"
-    alternatives: Sequence[Alternative]
     exemplars: "Sequence[Floats]"
     """For each group, a few typical rows, coded."""
-    labels: "Callable[[], Integers]"
-    """The groups of a sample of the rows."""
-    project: "Callable[[Floats], Floats]"
-    """From coded rows to (n, 2) places on a map."""
-    n_sampled: int
-    outcome_among: "Callable[[list[int] | None], Outcome]"
-    """The same search with the best grouping among these numbers of groups."""
+    n_hints: int
+    unhonoured: Sequence[Hint]
+
+    @property
+    def alternatives(self) -> "list[Level]":
+        return [each for at, each in enumerate(self.offered) if at != self.at]
+
+
+class Texts(NamedTuple):
+    """A column of free text, which describes the groups."""
+
+    column: str
+    keywords: Sequence[Sequence[str]]
+    """For each group, the best first."""
 
 
 class Effects(NamedTuple):
@@ -275,7 +293,7 @@ class Effects(NamedTuple):
 
 
 class Distal(NamedTuple):
-    """An outcome in each group, corrected for misclassification."""
+    """An outcome in each group."""
 
     column: str
     categories: Sequence[str] | None
@@ -287,6 +305,10 @@ class Distal(NamedTuple):
     p_value: float
     """Of the test that all the groups are alike."""
     n_missing: int
+    is_corrected: bool = True
+    """For misclassification."""
+    is_flag: bool = False
+    """Whether it holds only 0 and 1."""
 
 
 class Shift(NamedTuple):
@@ -318,6 +340,8 @@ class Movement(NamedTuple):
 
     groups: Sequence[GroupMove]
     rows_kept: float
+    rows_unlike: float
+    """The share of the rows that fit none of the earlier groups."""
 
 
 class PlotSample(NamedTuple):
@@ -359,8 +383,7 @@ class Findings(Outcome):
     sample: PlotSample
     command: str
     """The shell command, or the Python call, that repeats the analysis."""
-    group_names: Sequence[str] = ()
-    """What the first groups are called, where their labels were known."""
+    texts: Texts | None = None
     uncertain: Flagged | None = None
     unusual: Flagged | None = None
     typos: Sequence[Typo] = ()
@@ -380,6 +403,10 @@ class Findings(Outcome):
     @property
     def n_groups(self) -> int:
         return len(self.model.weights)
+
+    @property
+    def group_names(self) -> Sequence[Any]:
+        return self.model._group_names
 
     @property
     def subject(self) -> str | None:

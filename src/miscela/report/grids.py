@@ -9,6 +9,7 @@ from miscela.covariance.forms import describe_structure
 from miscela.diagnostics import Status
 from miscela.families.family import Family
 from miscela.layout import TextTable
+from miscela.report.describing import described_columns, describing
 from miscela.report.findings import (
     CRITERIA,
     CandidateRow,
@@ -34,6 +35,7 @@ from miscela.words import (
     exact,
     group_label,
     group_title,
+    listed,
     percent,
     rounding_for,
     short,
@@ -56,6 +58,7 @@ def groups(findings: Findings, most_traits: int = _MOST_TRAITS, in_full: bool = 
     if in_full and model._tables and len(traits_of(model)) <= _MOST_ESTIMATES:
         most_traits = _MOST_ESTIMATES
     every_trait, k = traits_within(model, most_traits), findings.n_groups
+    every_trait = every_trait if in_full else describing(findings, every_trait)
     traits = most_telling(every_trait, most_traits)
     shares = [*model.weights, noise := model._noise_share]
     shown = [*largest(model.weights, _MOST_GROUPS), *[NOISE] * (noise > 0)]
@@ -67,7 +70,8 @@ def groups(findings: Findings, most_traits: int = _MOST_TRAITS, in_full: bool = 
     def named(trait: Trait) -> str:
         wording = findings.source.wordings.get(trait.column)
         if not (in_full and (wording or trait.category)):
-            return trait.label()
+            also = listed((short(name, 20) for name in trait.repeats), 3)
+            return trait.label() + f" (like {also})" * bool(also)
         return trait._replace(column=wording or trait.column).label(_LONGEST_WORDING)
 
     lines = [
@@ -75,14 +79,18 @@ def groups(findings: Findings, most_traits: int = _MOST_TRAITS, in_full: bool = 
         (count, [f"{share * weight:,.{decimals}f}" for share in shares]),
         *((named(trait), [*_described(trait), ""]) for trait in traits),
     ]
-    if findings.levels and k > 1:
-        lines.insert(2, ("Stability", [*(f"{each:.2f}" for each in findings.levels.stability), ""]))
+    if (
+        findings.levels
+        and k > 1
+        and not np.isnan(stability := findings.levels.level.stability).any()
+    ):
+        lines.insert(2, ("Stability", [*(f"{each:.2f}" for each in stability), ""]))
     if density := model._density:
         if (dofs := density.attribute("dofs")) is not None:
             lines.append(("Degrees of freedom", [*(f"{dof:.3g}" for dof in dofs), ""]))
         if (tight := density.attribute("concentrations")) is not None:
             lines.insert(2, ("Concentration", [*(f"{float(f'{x:.3g}'):,g}" for x in tight), ""]))
-    notes = list(dict.fromkeys(trait.legend for trait in traits))
+    notes = list(dict.fromkeys(trait.legend for trait in traits if not trait.is_flag))
     if model._predictors.given:
         notes = [_ABOUT_LINE if note == Family.legend else note for note in notes]
     if len(traits) < len(every_trait):
@@ -98,10 +106,17 @@ def groups(findings: Findings, most_traits: int = _MOST_TRAITS, in_full: bool = 
 
 
 def _described(trait: Trait) -> list[str]:
-    if not trait.family.has_free_spread:
+    if trait.is_flag or not trait.family.has_free_spread:
         return trait.shown()
     spreads = map(rounding_for(trait.spreads), trait.spreads)
     return list(map("{} ({})".format, trait.shown(), spreads))
+
+
+def keywords(findings: Findings) -> TextTable:
+    words = findings.texts.keywords if findings.texts else []
+    shown = largest(findings.model.weights, _MOST_GROUPS).tolist() if words else []
+    rows = [[group_label(x, findings.group_names), ", ".join(words[x][:6])] for x in shown]
+    return TextTable(["Group", "Keywords"], rows, words=(0, 1))
 
 
 def candidates(choice: Choice) -> TextTable:
@@ -165,21 +180,25 @@ def _rows(
     findings: Findings, flagged: Flagged, header: list[str], cells: list[list[str]], how: str
 ) -> TextTable:
     columns, shown = findings.model.columns, _strangest_columns(findings, flagged)
+    if not (has_values := described_columns(findings.model, 1, bool(findings.texts))):
+        shown = shown[:0]
+    texts = [findings.texts.column] if findings.texts else []
     rows = [
         [
             row.place,
             group_label(row.group, findings.group_names),
             *own,
             *(exact(row.values[at]) for at in shown),
+            *(short(row.text or "", 50) for _ in texts),
         ]
         for row, own in zip(flagged.rows, cells, strict=True)
     ]
     notes = []
     if len(rows) < flagged.n_rows:
         notes.append(f"The {len(rows)} most {how} of {flagged.n_rows:,} rows.")
-    if len(columns) > _MOST_VALUES:
+    if has_values and len(columns) > _MOST_VALUES:
         notes.append(f"They stray most in these {_MOST_VALUES} of {len(columns):,} columns.")
-    header = ["Where", "Group", *header, *(short(columns[at]) for at in shown)]
+    header = ["Where", "Group", *header, *(short(columns[at]) for at in shown), *map(short, texts)]
     return TextTable(header, rows, " ".join(notes))
 
 

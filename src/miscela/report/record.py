@@ -29,17 +29,12 @@ def record(findings: Findings) -> dict[str, Any]:
         "selection": choice.candidates,
         "starts_agreeing": convergence.starts_agreeing,
         "starts_tried": convergence.starts_tried,
-        "group_names": findings.group_names,
-        "unusual": findings.unusual,
         "overlaps": findings.overlaps,
         "intervals": findings.intervals,
         "holdout": held and {n: x for n, x in held._asdict().items() if n not in _UNRECORDED},
-        **estimates.members(findings),
     }
     if findings.fit_table:
         own |= fit_table.members(findings.fit_table)
-    if moved := findings.movement:
-        own |= {"movement": moved.groups, "rows_kept": moved.rows_kept}
     return record_with(findings, own)
 
 
@@ -59,7 +54,14 @@ def record_with(findings: Findings, own: dict[str, Any]) -> dict[str, Any]:
         "uncertain": findings.uncertain,
         "typos": findings.typos,
         "comparisons": findings.comparisons,
+        "group_names": findings.group_names,
+        "unusual": findings.unusual,
+        **estimates.members(findings),
     }
+    if texts := findings.texts:
+        shared |= {"text": texts.column, "keywords": texts.keywords}
+    if moved := findings.movement:
+        shared |= dict(zip(("movement", "rows_kept", "rows_unlike"), moved, strict=True))
     return {name: plain(value) for name, value in (shared | own).items()}
 
 

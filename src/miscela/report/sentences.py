@@ -1,9 +1,11 @@
 """The findings in words, for the terminal and the page alike."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 
 from miscela.models.model import Score
+from miscela.report.describing import list_of
 from miscela.report.findings import (
     CRITERIA,
     CandidateRow,
@@ -28,7 +30,7 @@ from miscela.words import (
     visible,
 )
 
-_MOST_TYPOS, _MOST_OVERLAPS, _MOST_SHARES = 5, 3, 5
+_MOST_TYPOS, _MOST_OVERLAPS, _MOST_SHARES, _MOST_NAMED = 5, 3, 5, 60
 # For a difference in BIC, after Kass and Raftery (1995).
 _EVIDENCE = {
     2: "too close to call",
@@ -70,7 +72,8 @@ def answer(findings: Findings) -> str:
         return f"The {rows} show no evidence of groups: a single group describes them best{noise}."
     if k == 1:
         return f"A fit of one group to {rows}, as asked, gives no evidence of groups{noise}."
-    verb = "fall into" if findings.chose_count else "were split into"
+    is_found = findings.chose_count or (findings.levels and findings.movement)
+    verb = "fall into" if is_found else "were split into"
     n_overlapping = len({group for overlap in findings.overlaps for group in overlap[:2]})
     groups = counted(k, "overlapping group" if n_overlapping == k else "group")
     groups += f" ({n_overlapping} of them overlapping)" * (0 < n_overlapping < k)
@@ -274,7 +277,20 @@ def intervals(bootstrap: Intervals) -> str:
 
 
 def columns(findings: Findings) -> str:
-    return listed(map(short, findings.model.columns))
+    return listed(_fitted(findings))
+
+
+def _fitted(findings: Findings) -> list[str]:
+    """With the places of a column of lists as one."""
+    sizes = Counter(list_of(name) or name for name in findings.model.columns)
+    return [short(name) + f" ({size:,} numbers)" * (size > 1) for name, size in sizes.items()]
+
+
+def _all_fitted(findings: Findings) -> str:
+    if len(names := _fitted(findings)) <= _MOST_NAMED:
+        return f"Fitted {listed(names, _MOST_NAMED)}."
+    but = " but those set aside" * bool(findings.source.skipped)
+    return f"Fitted {len(names):,} columns: all from {names[0]} to {names[-1]}{but}."
 
 
 def _errors_with_weights(findings: Findings) -> Iterator[str]:
@@ -294,11 +310,13 @@ def reading(findings: Findings) -> Iterator[str]:
     """How the table was read, what was fitted, and why the rest was not."""
     source = findings.source
     yield from source.notes
-    yield f"Fitted {columns(findings)}."
+    yield _all_fitted(findings)
     by_reason: dict[str, list[str]] = {}
     for column, reason in source.skipped.items():
         by_reason.setdefault(reason, []).append(short(column))
-    if aside := "; ".join(f"{listed(names)} ({reason})" for reason, names in by_reason.items()):
+    if aside := "; ".join(
+        f"{listed(names, _MOST_NAMED)} ({reason})" for reason, names in by_reason.items()
+    ):
         yield f"Set aside {aside}."
     if source.weights is not None:
         weight = total(findings.total_weight)
@@ -306,6 +324,8 @@ def reading(findings: Findings) -> Iterator[str]:
         yield from _errors_with_weights(findings)
     if source.labels is not None:
         yield f"Known groups were taken from {short(source.labels)}."
+    if findings.texts:
+        yield f"The keywords are from {short(findings.texts.column)}, which was not fitted."
     if n_empty := source.n_empty:
         yield f"{counted(n_empty, 'row')} had no value to fit."
     gaps = (

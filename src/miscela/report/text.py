@@ -6,7 +6,7 @@ from miscela.layout import headed, joined, paragraph, table
 from miscela.report import estimates, fit_table, grids, movement, sentences
 from miscela.report.findings import Findings
 
-_MOST_ROWS, MOST_COMPARISONS = 5, 3
+_MOST_ROWS, _MOST_COMPARISONS = 5, 3
 
 
 def summary(findings: Findings, width: int = 100, with_warnings: bool = True) -> str:
@@ -18,19 +18,42 @@ def warned(warnings: Iterable[str], width: int) -> str:
     return "\n".join(paragraph(warning, width, "Warning") for warning in warnings)
 
 
-def _blocks(findings: Findings, width: int, with_warnings: bool) -> Iterator[str]:
-    yield paragraph(sentences.answer(findings), width)
-    yield table(grids.groups(findings), width)
+def moves(findings: Findings, width: int) -> Iterator[str]:
     if moved := findings.movement:
         yield paragraph(movement.sentence(moved), width, "Moved")
         yield table(movement.table(moved, findings.group_names), width)
+
+
+def exhibits(findings: Findings, width: int) -> Iterator[str]:
+    for heading, caption, grid in estimates.exhibits(findings):
+        yield paragraph(caption, width, heading)
+        yield table(grid, width)
+
+
+def comparisons(findings: Findings) -> Iterator[str]:
+    """The excluded columns come first, and are all shown."""
+    most = max(_MOST_COMPARISONS, len(findings.source.excluded))
+    return map(sentences.comparison, findings.comparisons[:most])
+
+
+def unusual_rows(findings: Findings, width: int) -> str:
+    if not (unusual := findings.unusual):
+        return ""
+    return table(
+        grids.unusual_rows(findings, unusual._replace(rows=unusual.rows[:_MOST_ROWS])), width
+    )
+
+
+def _blocks(findings: Findings, width: int, with_warnings: bool) -> Iterator[str]:
+    yield paragraph(sentences.answer(findings), width)
+    yield table(grids.groups(findings), width)
+    yield table(grids.keywords(findings), width)
+    yield from moves(findings, width)
     yield headed(width, ("Fit", fit_table.verdicts(findings)))
     if fits := fit_table.if_wanted(findings):
         yield table(fit_table.criteria(fits), width)
         yield table(fit_table.patterns(fits), width)
-    for heading, caption, grid in estimates.exhibits(findings):
-        yield paragraph(caption, width, heading)
-        yield table(grid, width)
+    yield from exhibits(findings, width)
     if with_warnings:
         yield warned(sentences.warnings(findings), width)
     yield headed(
@@ -38,12 +61,10 @@ def _blocks(findings: Findings, width: int, with_warnings: bool) -> Iterator[str
         ("Data", sentences.reading(findings)),
         ("Model", [*sentences.model(findings), " ".join(sentences.convergence(findings))]),
         ("Choice", sentences.choice(findings)),
-        ("Compared", map(sentences.comparison, findings.comparisons[:MOST_COMPARISONS])),
+        ("Compared", comparisons(findings)),
         ("Rows", [*sentences.uncertain(findings), *sentences.unusual(findings)]),
     )
-    if unusual := findings.unusual:
-        worst = unusual._replace(rows=unusual.rows[:_MOST_ROWS])
-        yield table(grids.unusual_rows(findings, worst), width)
+    yield unusual_rows(findings, width)
     if check := findings.holdout:
         yield headed(width, ("Holdout", sentences.holdout(check, findings.model._score)))
         yield table(grids.holdout(check), width)

@@ -30,6 +30,15 @@ class Trait(NamedTuple):
     """(k,) means, rates or probabilities."""
     spreads: Floats
     category: str | None = None
+    repeats: tuple[str, ...] = ()
+    """The other columns that say the same."""
+
+    @property
+    def is_flag(self) -> bool:
+        """Whether its numbers are all 0 or 1, which alone have such a spread."""
+        rates, spreads = (each[self.shares > 0] for each in (self.values, self.spreads))
+        is_binary = np.allclose(spreads**2, rates * (1 - rates), 1e-6, 1e-12)
+        return self.category is None and is_binary and bool(rates.any())
 
     @property
     def is_count(self) -> bool:
@@ -54,7 +63,7 @@ class Trait(NamedTuple):
         return f"{short(self.column, length - len(category) - 3)} = {category}"
 
     def shown(self) -> list[str]:
-        if self.category is not None:
+        if self.category is not None or self.is_flag:
             return [percent(round(value, 4)) for value in self.values]
         # A rate of next to nothing has next to no spread, but deserves no more digits for it.
         least = _LEAST_RATE_SPREAD * self.spreads.max() if self.is_count else 0

@@ -19,6 +19,10 @@ MOST_CATEGORIES = 50
 MOST_CODES = 5
 _MOST_RATINGS = 11
 _MOST_CHECKED = 200
+_FEWEST_WORDS = 3
+
+WORD = r"[\p{Han}\p{Hiragana}]|\p{Katakana}+|[\w&&[^\p{Han}]]+(?:['’.@_-]\w+)*"
+"""For Polars. In scripts without spaces, a character stands for a word."""
 
 # These patterns match a name in lower case, with single spaces between its words.
 _IDENTIFIER = re.compile(
@@ -98,6 +102,8 @@ class ColumnChoice:
     skipped : the reason for each column that is neither used nor reserved.
     comparable : those of `skipped` with few enough values to compare with the groups found.
     warnings : warnings about those of `used` that may not be measurements.
+    excluded : those of `skipped` that the user left out.
+    text : the column of free text, if there is just one.
     """
 
     used: tuple[str, ...]
@@ -105,6 +111,8 @@ class ColumnChoice:
     skipped: dict[str, str]
     comparable: tuple[str, ...]
     warnings: tuple[ReadingWarning, ...] = ()
+    excluded: tuple[str, ...] = ()
+    text: str | None = None
 
 
 def choose_columns(
@@ -115,6 +123,7 @@ def choose_columns(
     required: Collection[str] = (),
     every_kind: bool = False,
     later: Mapping[str, pl.Series] = {},
+    excluded: Collection[str] = (),
 ) -> ColumnChoice:
     """Take the named columns, or else the measurements, and check their cells.
 
@@ -125,9 +134,14 @@ def choose_columns(
     """
     roles = _find_roles(table, table.find(reserved))
     roles |= {name: _role(values, values) for name, values in later.items() if name in roles}
+    left_out = _Roles({name: role for name, role in roles.items() if name in excluded})
+    texts = [name for name in roles.having(Role.TEXT) if _is_free_text(table.frame[name])]
+    roles = _Roles({name: role for name, role in roles.items() if name not in excluded})
     if columns is not None:
         if not (used := table.find(columns)):
-            raise InputError("--columns names no column.")
+            raise InputError(
+                f"--columns names no column{' that is not excluded' * bool(excluded)}."
+            )
         _check_named(table, used, roles)
         for name in sorted({*required} - {*used}):
             raise InputError(f"--family names {name!r}, which is not among --columns.")
@@ -162,14 +176,23 @@ def choose_columns(
     skipped = {name: str(role) if columns is None else "not named" for name, role in roles.items()}
     if columns is None and domain and domain.rule:
         skipped |= dict.fromkeys(roles.having(Role.MEASUREMENT), f"not all {domain.rule}")
+    skipped |= dict.fromkeys(left_out, "excluded")
     comparable = tuple(
         name
-        for name in roles.having(*_COMPARABLE)
+        for name in (*left_out.having(*_COMPARABLE), *roles.having(*_COMPARABLE))
         if name not in table.faults and _has_few_values(table.frame[name])
     )
     guessed = [] if columns else [name for name in used if name not in {*categorical, *required}]
     warnings = tuple(filter(None, (_warning_for(table, name) for name in guessed[:_MOST_CHECKED])))
-    return ColumnChoice(tuple(used), tuple(categorical), skipped, comparable, warnings)
+    text = texts[0] if len(texts) == 1 and texts[0] not in used else None
+    kinds = tuple(used), tuple(categorical)
+    return ColumnChoice(*kinds, skipped, comparable, warnings, tuple(left_out), text)
+
+
+def _is_free_text(values: pl.Series) -> bool:
+    """As against names, addresses for mail and codes, which have a word or two."""
+    n_words = values.drop_nulls().head(2000).str.count_matches(WORD)
+    return bool((n_words >= _FEWEST_WORDS).sum() > len(n_words) / 2)
 
 
 def _find_roles(table: Table, reserved: list[str]) -> _Roles:

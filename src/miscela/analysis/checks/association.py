@@ -1,9 +1,11 @@
-"""How the groups relate to a column of categories that was not fitted."""
+"""How the groups relate to a column that was not fitted."""
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
+import polars as pl
 
 from miscela.agreement import adjusted_rand
 from miscela.analysis.predictions import Predictions
@@ -11,29 +13,45 @@ from miscela.arrays import Floats
 from miscela.data.categories import name_of, sort_categories
 from miscela.report.findings import Comparison
 from miscela.tables.roles import MOST_CATEGORIES
+from miscela.words import rounding_for
 
 
 class Crosstab:
-    def __init__(self, column: str, n_groups: int) -> None:
-        self._column, self._n_groups = column, n_groups
+    """With `cuts`, a column of numbers is compared by the ranges between them."""
+
+    def __init__(self, column: str, n_groups: int, cuts: Sequence[float] = ()) -> None:
+        self._column, self._n_groups, self._cuts = column, n_groups, cuts
+        self._ranges = [f"up to {cut:.12g}" for cut in cuts] + [f"over {x:.12g}" for x in cuts[-1:]]
         self._counts: defaultdict[str, Floats] = defaultdict(lambda: np.zeros(n_groups))
 
     def add(self, predictions: Predictions) -> None:
         if len(self._counts) > MOST_CATEGORIES:
             return  # A stream has shown further down that this is no column of categories.
         values, weights = predictions.batch.table.frame[self._column], predictions.unit_weights
+        if self._cuts:
+            values = values.cast(pl.Float64).fill_nan(None).cut(self._cuts, labels=self._ranges)
         for level in values.drop_nulls().unique().head(MOST_CATEGORIES + 1):
             counts = predictions.by_group(weights * values.eq_missing(level).to_numpy())
             self._counts[str(name_of(level))] += counts[: self._n_groups]
 
     def result(self, row_weight: float) -> Comparison | None:
         """`row_weight` counts as one row: less than one if weights were scaled down."""
-        levels = [level for level in sort_categories(self._counts) if self._counts[level].any()]
+        levels = [x for x in sort_categories(self._counts, self._ranges) if self._counts[x].any()]
         if not 1 < len(levels) <= len(self._counts) <= MOST_CATEGORIES:
             return None
         counts = np.column_stack([self._counts[level] for level in levels])
         rows = counts / row_weight
         return Comparison(self._column, levels, counts, adjusted_rand(rows), *association(rows))
+
+
+def quartiles_of(values: pl.Series) -> list[float]:
+    """Rounded, as far as they then stay apart."""
+    numbers = values.cast(pl.Float64).to_numpy()
+    if not len(numbers := numbers[np.isfinite(numbers)]):
+        return []
+    quartiles = np.quantile(numbers, [0.25, 0.5, 0.75], method="lower")
+    show = rounding_for([np.ptp(quartiles) / 2])
+    return sorted({float(show(each)) for each in quartiles})
 
 
 def association(counts: Floats) -> tuple[float, float]:

@@ -34,7 +34,7 @@ _ASSUMED_ROWS = 100  # where a model does not say how many it was fitted to
 
 
 def baseline_of(model: FittedModel, data: Rows, n_parameters: int | None, seed: int) -> Baseline:
-    n_used, (k, d) = data.census.n_used, model.means.shape
+    n_used, k, d = data.census.n_used, len(model.weights), len(model.columns)
     size = min(max(min(_MOST_ROWS, _MOST_CELLS // d), _FEWEST_ROWS), n_used)
     chosen = np.sort(np.random.default_rng(seed).choice(n_used, size, replace=False))
     block = data.take(chosen)

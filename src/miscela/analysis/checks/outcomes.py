@@ -1,4 +1,4 @@
-"""A column that was not fitted, compared across the groups by the BCH method.
+"""A column that was not fitted, compared across the groups: for a mixture, by the BCH method.
 
 Rows are put in the wrong group now and then, which draws the groups' plain means together. Weighing
 each row by the inverse of the table of such errors undoes that (Bolck, Croon and Hagenaars, 2004;
@@ -22,6 +22,7 @@ from miscela.tables.roles import MOST_CATEGORIES
 from miscela.words import counted, short
 
 _SINGULAR = 1e8  # condition number
+_MOST_TESTED = 1000  # means, whose covariance is held
 _ROUND_OFF = 1e-10
 
 
@@ -31,7 +32,10 @@ class OutcomeSums:
     Those are summed with the weights, and with their squares.
     """
 
-    def __init__(self, table: Table, options: Options, column: str, n_groups: int) -> None:
+    def __init__(
+        self, table: Table, options: Options, column: str, n_groups: int, is_corrected: bool
+    ) -> None:
+        self._is_corrected, self._is_flag = is_corrected, True
         self._column, self._is_categorical = column, holds_categories(table, options, column)
         self._order, self._n_groups = table.orders.get(column, ()), n_groups
         size = n_groups + options.noise
@@ -48,11 +52,13 @@ class OutcomeSums:
         firsts = np.unique(units.of_rows, return_index=True)[1]
         weights *= ~batch.held[firsts]
         groups = predictions.bins[firsts]
-        for sums, own in zip(self._memberships, predictions.memberships[firsts].T, strict=True):
+        memberships = predictions.memberships[firsts].T if self._is_corrected else ()
+        for sums, own in zip(self._memberships, memberships, strict=False):
             sums += np.bincount(groups, weights * own, size)
         is_seen = ~np.isnan(values) & (weights > 0)
         self._n_missing += int((weights > 0).sum() - is_seen.sum())
         groups, weights, values = groups[is_seen], weights[is_seen], values[is_seen]
+        self._is_flag &= not self._is_categorical and bool(np.isin(values, (0, 1)).all())
 
         def summed(terms: Floats) -> Floats:
             return np.array([np.bincount(groups, weights**power * terms, size) for power in (1, 2)])
@@ -72,34 +78,40 @@ class OutcomeSums:
     def result(self, row_weight: float, has_sampling_weights: bool) -> Distal:
         """With a sandwich covariance that takes the table of errors as known."""
         k, levels = self._n_groups, self._ordered_levels() if self._is_categorical else None
-        counts, firsts, _ = self._sums(levels, 1, row_weight)
-        width = firsts.shape[1]
-        errors = self._memberships / np.maximum(self._memberships.sum(1, keepdims=True), 1e-300)
-        is_regular = np.linalg.cond(errors) < _SINGULAR
-        weights = np.linalg.inv(errors)[:, :k] if is_regular else np.zeros((len(errors), k))
-        totals = counts @ weights
-        if not (totals > 0).all():
+        counts, firsts = self._sums(levels, 1, row_weight)[:2]
+        weights = self._corrections()
+        totals, width = counts @ weights, firsts.shape[1]
+        told = self._n_missing, self._is_corrected, self._is_flag
+        # Without the correction, a group that has no value spoils no other.
+        if not ((totals > 0).all() if self._is_corrected else totals.any()):
             unknown = np.full((k, width), np.nan)
-            return Distal(
-                self._column, levels, unknown, unknown, np.nan, 0, np.nan, self._n_missing
-            )
-        weights = weights / totals
+            return Distal(self._column, levels, unknown, unknown, np.nan, 0, np.nan, *told)
+        is_known = totals > 0
+        weights = weights[:, is_known] / totals[is_known]
         means = weights.T @ firsts
         # With sampling weights, a row adds its weight squared to the variance.
-        counts, firsts, seconds = self._sums(levels, 1 + has_sampling_weights, row_weight)
-        scatter = (
-            seconds[:, None, :, None]
-            - np.einsum("sa,db->sadb", firsts, means)[:, None]
-            - np.einsum("ca,sb->scab", means, firsts)[:, :, :, None]
-            + np.einsum("s,ca,db->scadb", counts, means, means)
+        counts, firsts, squares = self._sums(levels, 1 + has_sampling_weights, row_weight)
+        variances = (weights**2).T @ squares - 2 * means * ((weights**2).T @ firsts)
+        variances += means**2 * (counts @ weights**2)[:, None]
+        test: tuple[float, int, float] = np.nan, 0, np.nan
+        if means.size <= _MOST_TESTED:
+            test = _wald(
+                means, _covariance(weights, means, counts, firsts, squares), width - bool(levels)
+            )
+        shown = np.full((2, k, width), np.nan)
+        shown[:, is_known] = (
+            means + (0.0 if levels else self._origin or 0.0),
+            variances.clip(0) ** 0.5,
         )
-        covariance = np.einsum("sc,sd,scadb->cadb", weights, weights, scatter).reshape(
-            k * width, -1
-        )
-        spreads = np.sqrt(np.maximum(covariance.diagonal(), 0)).reshape(k, width)
-        test = _wald(means, covariance, width - bool(levels))
-        means += 0.0 if levels else self._origin or 0.0
-        return Distal(self._column, levels, means, spreads, *test, self._n_missing)
+        return Distal(self._column, levels, shown[0], shown[1], *test, *told)
+
+    def _corrections(self) -> Floats:
+        """(assigned groups, k) what a row counts for in each true group."""
+        if not self._is_corrected:
+            return np.eye(len(self._memberships), self._n_groups)
+        errors = self._memberships / np.maximum(self._memberships.sum(1, keepdims=True), 1e-300)
+        inverse = np.linalg.inv(errors) if np.linalg.cond(errors) < _SINGULAR else 0 * errors
+        return np.asarray(inverse[:, : self._n_groups])
 
     def _ordered_levels(self) -> tuple[str, ...]:
         given = filter(self._levels.__contains__, self._order)
@@ -108,12 +120,12 @@ class OutcomeSums:
     def _sums(
         self, levels: Sequence[str] | None, power: int, row_weight: float
     ) -> tuple[Floats, Floats, Floats]:
-        """Of 1, the outcome or its indicators, and their products, by this power of the weights."""
+        """Of 1, the outcome or its indicators, and their squares, by this power of the weights."""
         counts, sums, squares = self._moments[power - 1] / row_weight**power
         if not levels:
-            return counts, sums[:, None], squares[:, None, None]
+            return counts, sums[:, None], squares[:, None]
         firsts = np.column_stack([self._levels[x][power - 1] for x in levels]) / row_weight**power
-        return counts, firsts, firsts[:, :, None] * np.eye(len(levels))
+        return counts, firsts, firsts
 
     def _values(self, predictions: Predictions) -> tuple[Floats, Sequence[str]]:
         """Numbers, or positions among the names."""
@@ -124,6 +136,21 @@ class OutcomeSums:
         found, positions = Column.of(table.frame[self._column]).factors
         names = sort_categories(found)
         return find_codes(found, names)[positions], names
+
+
+def _covariance(
+    weights: Floats, means: Floats, counts: Floats, firsts: Floats, squares: Floats
+) -> Floats:
+    """(k width, k width) of the means. No row has two indicators, so their products are 0."""
+
+    def paired(sums: Floats) -> Floats:
+        """(k, k, columns)."""
+        return np.dstack([weights.T @ (weights * own[:, None]) for own in sums.T])
+
+    crossed = np.einsum("cda,db->cadb", paired(firsts), means)
+    covariance = np.einsum("cda,ab->cadb", paired(squares), np.eye(means.shape[1]))
+    covariance += np.einsum("cd,ca,db->cadb", paired(counts[:, None])[..., 0], means, means)
+    return np.asarray(covariance - crossed - crossed.transpose(2, 3, 0, 1)).reshape(means.size, -1)
 
 
 def _wald(means: Floats, covariance: Floats, n_free: int) -> tuple[float, int, float]:
@@ -143,7 +170,7 @@ def _wald(means: Floats, covariance: Floats, n_free: int) -> tuple[float, int, f
 
 def diagnose_outcome(outcome: Distal, unit: str) -> Iterator[str]:
     name = short(outcome.column)
-    if np.isnan(outcome.means).any():
+    if np.isnan(outcome.means).all():
         yield (
             f"The outcome {name} cannot be compared across the groups, since one of them has too "
             f"few {unit}s of its own with a value. Try fewer groups."

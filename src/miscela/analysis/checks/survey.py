@@ -4,10 +4,11 @@ from collections import Counter
 from dataclasses import replace
 
 from miscela.analysis.checks.accumulators import Cells, Exemplars, Lowest, Overlaps, Sizes, Typos
-from miscela.analysis.checks.association import Crosstab
+from miscela.analysis.checks.association import Crosstab, quartiles_of
 from miscela.analysis.checks.columns import diagnose_columns, missing_codes
 from miscela.analysis.checks.drift import baseline_of
 from miscela.analysis.checks.holdout import HoldoutCheck
+from miscela.analysis.checks.keywords import Keywords
 from miscela.analysis.checks.outcomes import OutcomeSums, diagnose_outcome
 from miscela.analysis.checks.suitability import diagnose_model
 from miscela.analysis.conditions import named, related_numbers
@@ -50,17 +51,25 @@ def survey(job: Job, outcome: Outcome, command: str) -> Findings:
     uncertain = unusual = overlaps = holdout = None
     if model._has_memberships:
         uncertain = Lowest("membership", UNCERTAIN_BELOW)
-    if density and density.offers("surprises"):
+    if (density and model._has_typicality) or options.unusual:
         unusual = Lowest("typicality", options.unusual or _UNUSUAL)
     if density:
         overlaps = Overlaps(model.weights)
     if dataset.held is not None:
         holdout = HoldoutCheck(dataset.held)
     crosstabs = [Crosstab(name, k + options.noise) for name in compared]
-    sums = [OutcomeSums(head, options, name, k) for name in named(head, options, "outcomes")]
+    crosstabs += [
+        Crosstab(name, k + options.noise, quartiles_of(head.frame[name]))
+        for name in job.choice.excluded[:_MOST_COMPARED]
+        if k > 1 and name not in compared and head.frame[name].dtype.is_numeric()
+    ]
+    # A cluster is the rows that it is given, and not a latent class that they are mistaken for.
+    is_latent = not outcome.levels
+    sums = [OutcomeSums(head, options, x, k, is_latent) for x in named(head, options, "outcomes")]
+    keywords = Keywords(k) if job.choice.text else None
 
-    every = cells, sizes, typos, exemplars, uncertain, unusual, overlaps, holdout
-    for predictions in job.assigner(outcome).predictions(whole=bool(crosstabs or sums)):
+    every = cells, sizes, typos, exemplars, uncertain, unusual, overlaps, holdout, keywords
+    for predictions in job.assigner(outcome).predictions(whole=bool(crosstabs or sums or keywords)):
         for accumulator in *every, *crosstabs, *sums:
             if accumulator:
                 accumulator.add(predictions)
@@ -71,6 +80,7 @@ def survey(job: Job, outcome: Outcome, command: str) -> Findings:
     is_sampled = bool(sums or outcome.effects or outcome.intervals) and data.has_sampling_weights
     outcomes = [each.result(data.row_weight, is_sampled) for each in sums]
     comparisons = filter(None, (each.result(data.row_weight) for each in crosstabs))
+    excluded = job.choice.excluded
     notes = *dataset.file.notes, *job.choice.warnings
     warnings = [
         *(str(note) for note in notes if isinstance(note, ReadingWarning)),
@@ -90,15 +100,15 @@ def survey(job: Job, outcome: Outcome, command: str) -> Findings:
         fit_table=outcome.tabulate() if outcome.tabulate else None,
         source=_provenance(job, cells),
         total_weight=data.total_weight,
-        sample=_pictured(outcome, sample),
+        sample=_pictured(outcome, sample, options.labels is not None),
         command=command,
-        group_names=data.classes or model._group_names,
+        texts=keywords.result() if keywords else None,
         uncertain=uncertain.found if uncertain else None,
         unusual=unusual.found if unusual else None,
         typos=typos.found,
         overlaps=overlaps.result() if overlaps else (),
         blends=bool(overlaps and overlaps.blends),
-        comparisons=sorted(comparisons, key=lambda comparison: -comparison.cramers_v),
+        comparisons=sorted(comparisons, key=lambda x: (x.column not in excluded, -x.cramers_v)),
         holdout=holdout.result(model, options, rng) if holdout else None,
         outcomes=outcomes,
         has_sampling_weights=is_sampled,
@@ -122,15 +132,16 @@ def _provenance(job: Job, cells: Cells) -> Provenance:
         stream.weights,
         stream.classes,
         {name: wording for name, wording in wordings.items() if uses[wording] == 1},
+        job.choice.excluded,
     )
 
 
-def _pictured(outcome: Outcome, sample: Block) -> PlotSample:
+def _pictured(outcome: Outcome, sample: Block, has_labels: bool) -> PlotSample:
     model, (rows, weights, labels, _), groups = outcome.model, sample, None
     if outcome.effects:
         shown = outcome.effects.shown
         rows, weights, groups = shown.responses, shown.weights, model._assess(shown).groups
-    elif labels is not None:
+    elif labels is not None and has_labels:
         groups = model.predict(model._coded(rows))
         groups[labels >= 0] = labels[labels >= 0]
     return PlotSample(rows, None if weights is None or (weights == 1).all() else weights, groups)

@@ -1,29 +1,28 @@
-"""Groups of any shape: the best grouping, or another from the same search."""
+"""Groups of any shape: the best grouping of a search, or an earlier model's on new rows."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
 from typing import cast
 
 import numpy as np
 
+from miscela.analysis.hints import Named, named_rows, unhonoured
 from miscela.analysis.job import Job
 from miscela.analysis.methods.method import Method
 from miscela.analysis.options import Options
-from miscela.analysis.values import periods_in
-from miscela.arrays import Floats, Integers
-from miscela.budget import Budget
-from miscela.clustering.display import exemplars, map_axes
+from miscela.analysis.refitting.change import Change
+from miscela.analysis.values import numbers_in
+from miscela.arrays import Floats
+from miscela.clustering.display import exemplars
 from miscela.clustering.grouping import Level
-from miscela.clustering.model import GroupModel
 from miscela.clustering.views import Distance
 from miscela.data.threads import serial_blas
 from miscela.domains import CATEGORY, REAL
 from miscela.errors import InputError
 from miscela.families.family import FamilyType
-from miscela.fitting.clusters import ClusterSearch, Found, Settings
-from miscela.report.findings import Alternative, Choice, Convergence, Levels, Outcome
+from miscela.fitting.clusters.search import ClusterSearch, Found, Settings
+from miscela.report.findings import Choice, Convergence, Levels, Outcome
 
-_PICTURED_ROWS = 2000
+_CLUMPS = "the rows lie in clumps that one population seldom makes"
 # Where a column might wrap around: its least value, and its period.
 _CIRCLES = ((0, 360), (-180, 360), (0, 24), (0, 2 * np.pi), (-np.pi, 2 * np.pi))
 _NEAR_END = 1 / 12  # of a period
@@ -35,71 +34,86 @@ def check(options: Options, families: Mapping[str, FamilyType]) -> None:
 
 
 def fit(job: Job) -> Outcome:
-    options, counts, budget = job.options, job.counts(), job.context.budget
-    periods = periods_in(options.cyclic)
-    names = job.dataset.file.head.find(periods)
-    cyclic = dict[str | int, float](zip(names, periods.values(), strict=True))
-    settings = Settings(cast(Distance, options.metric), options.noise, options.min_size, cyclic)
-    search = ClusterSearch(job.data, settings, options.seed, budget)
-    outcome = _among(search, counts)
-    search.groups.budget = Budget(budget.effort)  # `regroup` may come at any time.
+    counts, search, named = job.counts(), _search(job), named_rows(job)
+    search = search.steered(named.hints) if named else search
+    outcome = offering(job, search, search.levels(counts), 0, named)
+    search.lift_time_limit()
     return outcome
 
 
-def _among(search: ClusterSearch, counts: list[int] | None) -> Outcome:
-    return _outcome(search, search.levels(counts), counts is None or len(counts) > 1, 0)
+def refit(job: Job) -> Outcome:
+    search, earlier = _search(job), job.options.start
+    found = search.refit(earlier)
+    found = found._replace(model=found.model._named(earlier._group_names))
+    search.lift_time_limit()
+    return Change(earlier, job).told(outcome_of(job, search, found, (), None, None))
+
+
+def offering(
+    job: Job, search: ClusterSearch, offered: Sequence[Level], at: int, named: Named | None
+) -> Outcome:
+    """With one of the offered groupings, and the others as its alternatives."""
+    level, model = search.settle(offered[at])
+    found = Found(level, model._named(job.classes or ()))
+    return outcome_of(job, search, found, offered, at, named)
 
 
 @serial_blas
-def _outcome(search: ClusterSearch, offered: Sequence[Level], is_chosen: bool, at: int) -> Outcome:
-    """With one of the offered groupings, and the others as its alternatives."""
-    found, rows = search.settle(offered[at]), search.groups.draw.rows
-    level, pictured = found.level, rows[:_PICTURED_ROWS]
-    alternatives = [
-        Alternative(
-            other.model.n_groups,
-            other.confidence,
-            partial(other.model.predict, pictured),
-            partial(_outcome, search, offered, is_chosen, place),
-        )
-        for place, other in enumerate(offered)
-        if place != at
-    ]
+def outcome_of(
+    job: Job,
+    search: ClusterSearch,
+    found: Found,
+    offered: Sequence[Level],
+    at: int | None,
+    named: Named | None,
+) -> Outcome:
+    level, rows, counts = found.level, search.draw.rows, job.options.counts()
     levels = Levels(
-        is_chosen=is_chosen,
-        evidence=_evidence(search, level),
-        confidence=level.confidence,
-        stability=level.stability,
-        alternatives=alternatives,
+        search=search,
+        level=level,
+        offered=offered,
+        at=at,
+        is_chosen=counts is None or len(counts) > 1,
+        evidence=_evidence(search) if offered else None,
         exemplars=exemplars(level.model, rows),
-        labels=partial(level.model.predict, pictured),
-        project=partial(_project, level.model, pictured),
-        n_sampled=level.n_searched,
-        outcome_among=partial(_among, search),
+        n_hints=len(named.hints.pairs) + int((named.hints.classes >= 0).sum()) if named else 0,
+        unhonoured=[*unhonoured(named, level.model)] if named else [],
     )
     choice = Choice({"n_clusters": level.model.n_groups}, [], "agreement")
     warnings = [*_cut_circles(found, rows)]
     return Outcome(found.model, choice, Convergence(True, np.empty(0)), warnings, levels=levels)
 
 
-def _evidence(search: ClusterSearch, level: Level) -> str | None:
+def _search(job: Job) -> ClusterSearch:
+    options, periods = job.options, numbers_in(job.options.cyclic)
+    names = job.dataset.file.head.find(periods)
+    cyclic = dict[str | int, float](zip(names, periods.values(), strict=True))
+    metric = cast(Distance, options.metric)
+    settings = Settings(metric, options.noise, options.min_size, cyclic, _importance(job))
+    return ClusterSearch(job.data, settings, options.seed, job.context.budget)
+
+
+def _importance(job: Job) -> dict[str | int, float]:
+    """That of a column of lists goes to each of its places."""
+    found: dict[str | int, float] = {}
+    for name, importance in numbers_in(job.options.importance).items():
+        own = job.dataset.file.with_vectors(job.dataset.file.head.find([name]))[1]
+        found |= dict.fromkeys(own if importance else (), importance)
+    return found
+
+
+def _evidence(search: ClusterSearch) -> str | None:
     """The signs are shown only where the best grouping bears them out."""
     if search.levels(None)[0].model.n_groups == 1:
         return None
-    return next(
-        iter(search.groups.signs), "the rows lie in clumps that one population seldom makes"
-    )
-
-
-def _project(model: GroupModel, pictured: Floats, rows: Floats) -> Floats:
-    labels: Integers = model.predict(pictured)
-    return model.space.transform(rows) @ map_axes(model.space.transform(pictured), labels)
+    usual = "the hints say so" if search.groups.hints else _CLUMPS
+    return next(iter(search.groups.judge.signs), usual)
 
 
 def _cut_circles(found: Found, rows: Floats) -> Iterator[str]:
     """Only the user knows whether a column wraps around, but two groups at its ends suggest so."""
     model = found.model
-    for at in found.level.model.space.numeric:
+    for at in found.level.model.root.space.numeric:
         for start, period in _CIRCLES:
             values, means = ((x[:, at] - start) / period for x in (rows, model.means))
             is_inside = np.nanmin(values) >= 0 and np.nanmax(values) <= 1
@@ -111,4 +125,4 @@ def _cut_circles(found: Found, rows: Floats) -> Iterator[str]:
                 )
 
 
-METHOD = Method(fit, check, takes_every_kind=True)
+METHOD = Method(fit, check, takes_every_kind=True, refit=refit)

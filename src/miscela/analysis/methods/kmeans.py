@@ -21,6 +21,7 @@ def fit(job: Job) -> Outcome:
     settings = KMeansSettings(counts, checkpoint=options.checkpoint, metric=metric, budget=budget)
     if start:
         settings = replace(settings, init=start.model.means[start.groups])
+        settings = replace(settings, max_iter=1, search=False) if start.is_one_step else settings
     found = fit_kmeans(data, settings, context.rng, context.progress)
     k = len(found.model.weights)
     chosen = found.selection[counts.index(k)]

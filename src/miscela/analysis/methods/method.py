@@ -18,6 +18,8 @@ class Method(NamedTuple):
     """The family whose columns it takes, if it takes no others."""
     takes_every_kind: bool = False
     """Whether, unless columns are named, it takes categories beside the measurements."""
+    refit: Callable[[Job], Outcome] | None = None
+    """Goes on from `start`, if `fit` cannot resume from given groups."""
 
 
 def at_edge(

@@ -107,7 +107,8 @@ def settings_for(job: Job, data: Rows) -> tuple[Settings, list[str]]:
         n_factors=options.ranks() or "auto",
         resume=job.start.start if job.start else None,
     )
-    return settings, notes
+    # The start is itself an M-step.
+    return replace(settings, max_iter=0) if job.start and job.start.is_one_step else settings, notes
 
 
 def _choice(chosen: Candidate, candidates: list[Candidate], criterion: str) -> Choice:

@@ -108,7 +108,7 @@ def _distances(earlier: Grouping, later: Grouping) -> Floats:
     return costs
 
 
-def movement(earlier: Grouping, later: Grouping, flows: Floats) -> Movement:
+def movement(earlier: Grouping, later: Grouping, flows: Floats, unlike: float) -> Movement:
     """`flows` are the rows that go from each earlier group to each later, with noise last."""
     pairs, moves = list(_pairs(earlier, later)), []
     for group, n_rows in enumerate(flows[:-1].sum(1).tolist()):
@@ -116,7 +116,7 @@ def movement(earlier: Grouping, later: Grouping, flows: Floats) -> Movement:
         kept = flows.item(group, group) / n_rows if n_rows else math.nan
         shifts = [pair.shift(group) for pair in pairs] if after else []
         moves.append(GroupMove(group, before, after, kept, not after, shifts))
-    return Movement(moves, float(flows.trace() / flows.sum()))
+    return Movement(moves, float(flows.trace() / flows.sum()), unlike)
 
 
 def changed_categories(earlier: Grouping, later: Grouping) -> Iterator[str]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from miscela.analysis.applying import match_columns
-from miscela.analysis.conditions import families_asked
+from miscela.analysis.conditions import families_asked, named
 from miscela.analysis.options import Options
 from miscela.covariance.forms import structures_named
 from miscela.errors import InputError
@@ -23,6 +23,10 @@ def with_settings_of_start(options: Options) -> Options:
     k, settings = len(model.weights), model._refit_options()
     _check(k in (options.counts() or [k]), "-k", f"{k} groups")
     own = replace(options, start=model, k=k, **settings)
+    if (options.verb == "cluster") != (own.verb == "cluster"):
+        raise InputError(
+            f"The model of --start was made by `miscela {own.verb}`. Refit it with that command."
+        )
     if options.verb not in ("fit", own.verb):
         raise InputError("K-means cannot start from a mixture. Refit it with `miscela fit`.")
     _check(options.metric in ("auto", own.metric), "--metric", f"the {own.metric} metric")
@@ -57,6 +61,8 @@ def with_columns_of_start(file: TableStream, options: Options) -> tuple[TableStr
     model: FittedModel = options.start
     stream = match_columns(model, file, options).stream
     families = dict(zip(stream.names, model._families, strict=True))
+    for name in sorted({*named(stream.file.head, options, "exclude")} & {*stream.names}):
+        _check(False, "--exclude", f"the column {name!r}")
     general, own = families_asked(stream.file.head, options)
     for name, asked in own.items():
         _check(name in families, "--family", f"no column {name!r}")

@@ -1,13 +1,13 @@
-"""Going on from an earlier model, so that a group's number keeps its meaning.
+"""Going on from an earlier mixture or k-means model, so that a group's number keeps its meaning.
 
 EM from the earlier groups is usually all there is to it. But a group whose rows have gone would
 take half of a neighbour's, and one that has moved far would be lost. So where a group dwindles or
 rows change sides, that fit must beat one without the group, and one from a new search. But BIC is
-not enough: wherever the model is only roughly right, it favours dividing a neighbour, or another
-cut of the same rows. Neither is worth a change in what the numbers mean.
+not enough: it favours dividing a neighbour, another cut of the same rows, or giving a number to
+rows of a new kind. So no fit is taken unless the rows that fit an earlier group stay in it.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -16,14 +16,10 @@ import numpy as np
 
 from miscela import policy
 from miscela.analysis.job import Job
-from miscela.analysis.refitting.comparison import (
-    changed_categories,
-    deserted,
-    has_widened,
-    matching,
-    movement,
-)
+from miscela.analysis.refitting.change import NOTABLE, Change
+from miscela.analysis.refitting.comparison import deserted, has_widened, matching
 from miscela.arrays import Floats, Integers
+from miscela.data.memory import MemoryRows
 from miscela.diagnostics import Diagnostic
 from miscela.errors import InputError
 from miscela.fitting.resumption import Resumption
@@ -31,33 +27,43 @@ from miscela.fitting.sample import weights_of
 from miscela.kernels.mixing import Block
 from miscela.models.model import Grouping
 from miscela.report.findings import Outcome
-from miscela.words import group_label, group_title, percent
 
-_SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 10_000_000
 _DWINDLED = 0.25  # of a group's earlier share
-_SETTLED, _RECOGNISED = 0.8, 0.5  # of a group's rows, that were its own under the earlier model
+_SETTLED = 0.8  # of a group's rows, that were its own under the earlier model
 _CLEARLY_BETTER = 10.0  # in BIC, after Kass and Raftery (1995)
 _WORTHWHILE = 0.1  # in BIC, for each row
 _BEYOND_CHANCE = 4  # standard deviations of a count
 _MOST_DROPPED = 10
 
+_SEARCHED = (
+    "A new search fits these rows far better than the earlier groups do. Its groups took the "
+    "numbers of the nearest earlier ones, so check that they mean the same."
+)
+_WITHOUT_UNLIKE = (
+    "The rows that fit no earlier group were kept from the fit, since they would have changed what "
+    "the groups mean. Each is given the nearest."
+)
+_HELD = (
+    "Run to the end, the fit would become another grouping, so the groups were moved by one step "
+    "only. For that other grouping, fit without --start."
+)
+
 
 class _Attempt(NamedTuple):
-    start: Resumption
+    job: Job
     places: Integers
     """The earlier groups that the outcome's stand for."""
     outcome: Outcome
     model: Grouping
     """With its groups in those places."""
+    notes: tuple[str, ...] = ()
 
     def beats(self, rival: "_Attempt", margin: float = 0.0) -> bool:
         return self.outcome.cost + margin < rival.outcome.cost
 
 
 @dataclass(frozen=True)
-class Refit:
-    earlier: Grouping
-    job: Job
+class Refit(Change):
     fit: Callable[[Job], Outcome]
 
     def run(self) -> Outcome:
@@ -74,13 +80,17 @@ class Refit:
             tried = self._try(self.earlier, fewer, fewer) if 0 < len(fewer) < len(kept) else None
             if tried and (not best or spare >= {*dropped} or tried.beats(best)):
                 best, kept = tried, fewer
-        searched = None
-        if best is None or dwindled or self._origins(best.model).min() < _SETTLED:
-            best = (searched := self._better_by_search(best) if best else self._search()) or best
+        if best is None or dwindled or self.origins(best.model).min() < _SETTLED:
+            best = (self._better_by_search(best) if best else self._search()) or best
         if best is None:
             assert refusal
             raise refusal
-        return self._finished(best, was_searched=searched is not None)
+        has_newcomers = not dwindled and NOTABLE < self.share_unlike < 0.5
+        if not self.keeps_groups(best.model) or (
+            has_newcomers and has_widened(self.earlier, best.model)
+        ):
+            best = self._restrained(np.setdiff1d(every, absent))
+        return self._finished(best)
 
     def _dwindled(self) -> list[int]:
         """The groups that the earlier model finds few of these rows for, the emptiest first."""
@@ -100,8 +110,9 @@ class Refit:
         else:
             return None
         found = self._search()
-        is_better = found and found.beats(rival, margin) and not deserted(self.earlier, found.model)
-        return found if is_better else None
+        if not found or deserted(self.earlier, found.model) or not self.keeps_groups(found.model):
+            return None
+        return found if found.beats(rival, margin) else None
 
     def _search(self) -> _Attempt | None:
         if not self.job.context.budget.allows("a new search for groups that may have moved far"):
@@ -111,7 +122,28 @@ class Refit:
             found = self.fit(replace(self.job, options=options)).model
         except InputError:
             return None
-        return self._try(found, matching(self.earlier, found), np.arange(len(found.weights)))
+        tried = self._try(found, matching(self.earlier, found), np.arange(len(found.weights)))
+        return tried and tried._replace(notes=(_SEARCHED,))
+
+    def _restrained(self, groups: Integers) -> _Attempt:
+        """On the rows that fit an earlier group, and if need be for one step only."""
+        start, job, notes = self._from(self.earlier, groups), self.job, tuple[str, ...]()
+        if self.is_unlike.any():
+            rows, weights = (
+                self.sample.rows[~self.is_unlike],
+                weights_of(self.sample)[~self.is_unlike],
+            )
+            start = start._replace(sample=Block(rows, weights, None, self.sample.has_missing))
+            job = replace(job, data=MemoryRows(rows, weights, columns=job.data.columns))
+            notes = (_WITHOUT_UNLIKE,)
+        found = self._fit(start, groups, job)._replace(notes=notes)
+        if self.keeps_groups(found.model):
+            return found
+        found = self._fit(start._replace(is_one_step=True), groups, job)
+        warnings = [each for each in found.outcome.warnings if "converge" not in each]
+        return found._replace(
+            outcome=replace(found.outcome, warnings=warnings), notes=(*notes, _HELD)
+        )
 
     def _try(self, model: Grouping, groups: Integers, places: Integers) -> _Attempt | None:
         try:
@@ -119,67 +151,32 @@ class Refit:
         except InputError:
             return None
 
-    def _fit(self, start: Resumption, places: Integers, intervals: bool = False) -> _Attempt:
-        options = replace(self.job.options, k=len(places), intervals=intervals)
-        outcome = self.fit(replace(self.job, options=options, start=start))
-        return _Attempt(start, places, outcome, outcome.model._among(self.earlier, places))
+    def _fit(self, start: Resumption, places: Integers, job: Job | None = None) -> _Attempt:
+        options = replace(self.job.options, k=len(places), intervals=False)
+        outcome = self.fit(job := replace(job or self.job, options=options, start=start))
+        return _Attempt(job, places, outcome, outcome.model._among(self.earlier, places))
 
     def _from(self, model: Grouping, groups: Integers) -> Resumption:
-        return Resumption(model, groups, self._sample, self.job.data.columns, self.job.options.seed)
+        return Resumption(model, groups, self.sample, self.job.data.columns, self.job.options.seed)
 
-    def _finished(self, best: _Attempt, was_searched: bool) -> Outcome:
-        (start, places, outcome, model), wants_intervals = best, self.job.options.intervals
+    def _finished(self, best: _Attempt) -> Outcome:
+        (job, places, outcome, model, notes), wants_intervals = best, self.job.options.intervals
         if len(places) < len(self.earlier.weights):
             lost = ["No intervals are given, since a group has vanished."] * wants_intervals
             warnings = [*lost, *map(_renumbered, outcome.warnings)]
             outcome = replace(outcome, warnings=warnings, tabulate=None)
+        elif wants_intervals and _HELD in notes:
+            notes += ("No intervals are given, since the fit is not at its optimum.",)
         elif wants_intervals:
-            _, _, outcome, model = self._fit(start, places, intervals=True)
-        told = [*self._warnings(model, was_searched), *changed_categories(self.earlier, model)]
-        moved = movement(self.earlier, model, self._flows(model))
-        return replace(outcome, model=model, warnings=[*told, *outcome.warnings], movement=moved)
-
-    def _warnings(self, model: Grouping, was_searched: bool) -> Iterator[str]:
-        names, origins = self.earlier._group_names, self._origins(model)
-        if was_searched:
-            yield (
-                "A new search fits these rows far better than the earlier groups do. Its groups "
-                "took the numbers of the nearest earlier ones, so check that they mean the same."
-            )
-        for group in np.flatnonzero(model.weights == 0).tolist():
-            yield (
-                f"{group_title(group, names)} has vanished: too few of these rows are like it. "
-                "It keeps its number with a share of 0, and a later refit can bring it back."
-            )
-        for group in np.flatnonzero(origins < _RECOGNISED)[:_MOST_DROPPED]:
-            yield (
-                f"Group {group_label(group, names)} may not be the same group as before: the "
-                f"earlier model puts {percent(1 - origins[group])} of its rows elsewhere."
-            )
-
-    def _origins(self, model: Grouping) -> Floats:
-        """Of each group's rows, the share that the earlier model puts in it too."""
-        flows = self._flows(model)[:, :-1]
-        sizes = flows.sum(0)
-        return np.where(sizes > 0, flows.diagonal() / np.where(sizes > 0, sizes, 1), 1.0)
-
-    def _flows(self, model: Grouping) -> Floats:
-        """The sample's rows by their earlier group and their later. Noise, as -1, is last."""
-        before, after = (self._from(x, np.arange(0)).labels() for x in (self.earlier, model))
-        flows = np.zeros((len(model.weights) + 1,) * 2)
-        np.add.at(flows, (before, after), weights_of(self._sample))
-        return flows
+            outcome = self.fit(replace(job, options=replace(job.options, intervals=True)))
+            model = outcome.model._among(self.earlier, places)
+        return self.told(replace(outcome, model=model, warnings=[*notes, *outcome.warnings]))
 
     @cached_property
     def _counts(self) -> Floats:
         """(k,) the sample's rows in each earlier group."""
         start = self._from(self.earlier, np.arange(len(self.earlier.weights)))
-        return weights_of(self._sample) / self.job.data.row_weight @ start.memberships()
-
-    @cached_property
-    def _sample(self) -> Block:
-        size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(self.earlier.means.shape))
-        return self.job.data.sample(size, self.job.context.rng)
+        return weights_of(self.sample) / self.job.data.row_weight @ start.memberships()
 
 
 def _renumbered(warning: str) -> str:

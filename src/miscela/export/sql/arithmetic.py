@@ -13,6 +13,7 @@ from sqlglot import exp
 Sql: TypeAlias = Any
 """A node of sqlglot's tree, whose base class differs between releases."""
 
+_UNDERFLOW = -700.0  # PostgreSQL's EXP raises an error a little below this
 _WIDEST = 32  # SQLite allows a depth of 1000, and 127 arguments
 
 whole = exp.Literal.number
@@ -49,6 +50,10 @@ def over(value: Sql, divisor: Sql) -> Sql:
 
 def square(value: Sql) -> Sql:
     return call("POWER", value, whole(2))
+
+
+def exponential(value: Sql) -> Sql:
+    return case([(value <= number(_UNDERFLOW), number(0))], call("EXP", value))
 
 
 def total(terms: Iterable[Sql]) -> Sql:

@@ -81,7 +81,7 @@ class SqlStage:
 def centre_scores(rule: NearestCentre, dialect: SqlDialect) -> SqlStage:
     """Minus the squared distances."""
     centres, positions = rule.centres.astype(np.float64), range(len(rule.columns))
-    cells = _cells(rule.columns, dialect)
+    cells = cells_of(rule.columns, dialect)
     if rule.is_cosine:
         unit, stage = 1.0, _directions(cells)
         values = [over(_cell(at), column("radius")) for at in positions]
@@ -90,8 +90,8 @@ def centre_scores(rule: NearestCentre, dialect: SqlDialect) -> SqlStage:
         stage = _tamed(cells, dict.fromkeys(positions, unit), {})
         values = [*map(_cell, positions)]
     squares = (
-        total(_or_zero(square(offset(*pair))) for pair in zip(values, centre, strict=True))
-        for centre in _flushed(centres, unit)
+        total(or_zero(square(offset(*pair))) for pair in zip(values, centre, strict=True))
+        for centre in flushed(centres, unit)
     )
     return _scores(stage, (times(-1, each) for each in squares))
 
@@ -100,15 +100,15 @@ def bayes_scores(rule: BayesRule, dialect: SqlDialect) -> SqlStage:
     """log(weight × density), with that of any noise last."""
     term, mixing = rule.gaussians, rule.mixing
     terms = [[number(log_weight)] for log_weight in mixing.log_weights]
-    cells = _cells(rule.columns, dialect)
-    texts = {at: _spellings(rule.columns.categories[at] or (), dialect) for at in rule.log_tables}
+    cells = cells_of(rule.columns, dialect)
+    texts = {at: texts_of(rule.columns.categories[at] or (), dialect) for at in rule.log_tables}
     if term is None:
         stage = _tamed(cells, {}, texts)
     else:
         units = 1 / abs(term.whiteners).reshape(-1, len(term.positions)).max(0)
         by_position = dict(zip(term.positions, units, strict=True))
         stage = _tamed(cells, by_position, texts, allows_gaps=term.is_diagonal)
-        stage, logs = _gaussians(stage, term._replace(means=_flushed(term.means, units)))
+        stage, logs = _gaussians(stage, term._replace(means=flushed(term.means, units)))
         for own, log_density in zip(terms, logs, strict=True):
             own.append(log_density)
     for at, table in rule.log_tables.items():
@@ -126,7 +126,7 @@ def _cell(position: int) -> Sql:
     return column(f"x{position}")
 
 
-def _cells(columns: Columns, dialect: SqlDialect) -> SqlStage:
+def cells_of(columns: Columns, dialect: SqlDialect) -> SqlStage:
     """As doubles, or for categories as text."""
     values = {}
     for at, (name, categories) in enumerate(zip(columns.names, columns.categories, strict=True)):
@@ -136,7 +136,7 @@ def _cells(columns: Columns, dialect: SqlDialect) -> SqlStage:
     return SqlStage(dialect, values)
 
 
-def _spellings(categories: tuple[str, ...], dialect: SqlDialect) -> list[list[Sql]]:
+def texts_of(categories: tuple[str, ...], dialect: SqlDialect) -> list[list[Sql]]:
     """For each category, the texts that miscela would take for it."""
     texts = [*dict.fromkeys(chain(*map(spellings, categories)))]
     found: list[list[Sql]] = [[] for _ in categories]
@@ -195,18 +195,18 @@ def _gaussians(stage: SqlStage, term: GaussianTerm) -> tuple[SqlStage, list[Sql]
     for k, (mean, whitener) in enumerate(zip(term.means, term.whiteners, strict=True)):
         offsets = [offset(_cell(at), own) for at, own in zip(term.positions, mean, strict=True)]
         if whitener.ndim == 2:
-            whitened = [*_products(_flushed(whitener, whitener.diagonal()), offsets)]
+            whitened = [*products(flushed(whitener, whitener.diagonal()), offsets)]
         else:
             whitened = [*map(times, whitener, offsets)]
         if term.is_diagonal:
             cells = zip(term.cell_constants[k], whitened, strict=True)
-            logs.append(total(_or_zero(_fallen(peak, square(z))) for peak, z in cells))
+            logs.append(total(or_zero(_fallen(peak, square(z))) for peak, z in cells))
             continue
         if term.loadings is not None and term.scorers is not None:
-            scores = _products(_flushed(term.scorers[k], 1.0), whitened)
+            scores = products(flushed(term.scorers[k], 1.0), whitened)
             own = {f"z{k}_{factor}": score for factor, score in enumerate(scores)}
             factors = [*map(column, own)]
-            explained = _products(_flushed(term.loadings[k].T, 1.0), factors)
+            explained = products(flushed(term.loadings[k].T, 1.0), factors)
             whitened = [*map(minus, whitened, explained), *factors]
             factor_scores |= own
         peak = term.constants[k] + term.cell_constants[k].sum()
@@ -214,7 +214,7 @@ def _gaussians(stage: SqlStage, term: GaussianTerm) -> tuple[SqlStage, list[Sql]
     return stage.adding(factor_scores) if factor_scores else stage, logs
 
 
-def _products(matrix: Floats, vector: list[Sql]) -> Iterator[Sql]:
+def products(matrix: Floats, vector: list[Sql]) -> Iterator[Sql]:
     for row in matrix:
         yield total(times(row[at], vector[at]) for at in np.flatnonzero(row))
 
@@ -223,11 +223,11 @@ def _fallen(peak: float, squares: Sql) -> Sql:
     return minus(number(peak), times(0.5, squares))
 
 
-def _or_zero(value: Sql) -> Sql:
+def or_zero(value: Sql) -> Sql:
     return call("COALESCE", value, number(0))
 
 
-def _flushed(values: Floats, units: Floats | float) -> Floats:
+def flushed(values: Floats, units: Floats | float) -> Floats:
     return np.where(abs(values) > _NEGLIGIBLE * units, values, 0.0)
 
 

@@ -29,6 +29,7 @@ class Plane(NamedTuple):
     """Its two columns, or none if it is a projection."""
     has_scale: bool = True
     """Whether distances along the axes mean anything."""
+    is_flat: bool = True
 
 
 def of_columns(scene: Scene, pair: Sequence[int]) -> Plane:
@@ -36,15 +37,13 @@ def of_columns(scene: Scene, pair: Sequence[int]) -> Plane:
     return Plane(labels, scene.rows[:, pair], model.means, model._covariances, pair)
 
 
-def of_points(scene: Scene, points: Floats) -> Plane:
-    """A map that is given. Rows that fall on one spot, as with categories, are spread a little."""
-    if len(np.unique(points, axis=0)) < len(points) / 2:
-        points = points + np.random.default_rng(0).normal(0, 0.04, points.shape) * points.std()
+def of_points(scene: Scene, points: Floats, is_flat: bool = True) -> Plane:
+    """A map that is given."""
     points[np.isnan(scene.rows).all(1)] = np.nan
     members = (points[scene.groups == group] for group in range(len(scene.model.weights)))
     centres = np.array([np.median(each, axis=0) if len(each) else [0, 0] for each in members])
-    labels = _blends(len(scene.model.columns))
-    return Plane(labels, points, centres, np.zeros((len(centres), 2, 2)), has_scale=False)
+    labels = _blends(len(scene.model.columns)) if is_flat else ["", ""]
+    return Plane(labels, points, centres, np.zeros((len(centres), 2, 2)), (), False, is_flat)
 
 
 def _blends(n_columns: int) -> list[str]:

@@ -25,6 +25,7 @@ class Scene:
     total_weight: float
     """Of all the rows, of which the sample may be a part."""
     names: Sequence[str] = ()
+    rings_doubts: bool = True
 
     @staticmethod
     def of(findings: Findings) -> "Scene":
@@ -46,6 +47,8 @@ class Scene:
 
     @property
     def is_uncertain(self) -> Array:
+        if not self.rings_doubts:
+            return np.zeros(len(self.rows), bool)
         return self._assignment.certainty < UNCERTAIN_BELOW
 
     @cached_property

@@ -1,45 +1,18 @@
-"""A rule as an ONNX graph of standard operators, in float64.
+"""Centres and mixtures as ONNX graphs.
 
 Components are taken one at a time, so that memory grows only with the rows. Each subtracts its
 mean first, which keeps every digit far from the origin.
 """
 
-import json
-import re
-from importlib.metadata import version
 from itertools import count
-from typing import Any
 
 import numpy as np
 import onnx
 
 from miscela.arrays import Array
-from miscela.export.rules import BayesRule, ClassLabels, GaussianTerm, NearestCentre, Rule
-from miscela.kernels.gaussian.shapes import FARTHEST
+from miscela.export.onnx.graph import CELLS, OnnxGraph
+from miscela.export.rules import BayesRule, ClassLabels, GaussianTerm, NearestCentre
 
-_HEAD = '<ir_version: 8, opset_import: ["": 17], producer_name: "miscela">'
-_CONSTANTS = {
-    "zero": 0.0,
-    "half": 0.5,
-    "no_value": np.nan,
-    "largest": np.finfo(np.float64).max,
-    "farthest": FARTHEST,
-    "first": 0,
-    "second": 1,
-    "axis_1": [1],
-    "inner_axes": [1, 2],
-}
-
-_CELLS = """
-    gaps = IsNaN(X)
-    filled = Where(gaps, zero, X)
-    observed_flags = Not(gaps)
-    observed = Cast <to = 11> (observed_flags)
-    magnitudes = Abs(filled)
-    peaks = ReduceMax <axes = [1]> (magnitudes)
-    is_infinite = Greater(peaks, largest)
-    all_observed = ReduceMin <axes = [1]> (observed)
-"""
 _AS_GIVEN = """
     rows = Identity(X)
     is_refused = Identity(is_infinite)
@@ -52,17 +25,6 @@ _AS_DIRECTIONS = """
     any_observed = ReduceMax <axes = [1]> (observed)
     is_partial = Greater(any_observed, all_observed)
     is_refused = Or(is_infinite, is_partial)
-"""
-_SQUARES = """
-    squares_by_component = Scan <num_scan_inputs = {count}, body = component ({each})
-        => (double[N] own_squares) {{
-        all_offsets = Sub(rows, mean)
-        is_left_out = IsNaN(all_offsets)
-        offsets = Where(is_left_out, zero, all_offsets)
-        {whiten}
-        own_squares = ReduceSumSquare <axes = [1], keepdims = 0> (whitened)
-    }}> ({stacks})
-    complete_squares = Transpose(squares_by_component)
 """
 _WHITEN_COLUMNS = "whitened = Mul(offsets, whitener)"
 _WHITEN_ROWS = "whitened = MatMul(offsets, whitener)"
@@ -161,62 +123,19 @@ _BY_CLASS = """
     probabilities = Where(is_refused, no_value, class_shares)
     winners = ArgMax <axis = 1> (class_shares)
 """
-_LABEL = """
-    choices = Where(is_refused, last, winners)
-    positions = Squeeze(choices, axis_1)
-    label = Gather(labels, positions)
-"""
 
 
-class _OnnxGraph:
-    def __init__(self) -> None:
-        self.steps = ""
-        self.arrays: dict[str, Any] = dict(_CONSTANTS)
-
-    def add(self, steps: str, **arrays: Any) -> None:
-        self.steps += f"\n{steps}"
-        self.arrays |= arrays
-
-    def add_squares(self, whiten: str, **each: Array) -> None:
-        """(n, k) `complete_squares`. For each keyword, a component has its slice of a stack."""
-        stacks = {f"{name}s": stack for name, stack in each.items()}
-        slices = (f"double{list(stack.shape[1:])} {name}" for name, stack in each.items())
-        names = {"each": ", ".join(slices), "stacks": ", ".join(stacks)}
-        self.add(_SQUARES.format(count=len(each), whiten=whiten, **names), **stacks)
-
-    def model(self, n_columns: int, labels: Array, others: str = "") -> onnx.ModelProto:
-        """The last of the labels is for a row that miscela would refuse."""
-        self.add(_LABEL, labels=labels, last=len(labels) - 1)
-        kind = {"O": "string", "i": "int64", "f": "double"}[labels.dtype.kind]
-        ends = f"(double[N, {n_columns}] X) => ({kind}[N] label{others})"
-        model = onnx.parser.parse_model(f"{_HEAD} miscela {ends} {{{self.steps}}}")
-        used = set(re.findall(r"\w+", self.steps))
-        model.graph.initializer.extend(
-            onnx.numpy_helper.from_array(np.asarray(value), name)
-            for name, value in self.arrays.items()
-            if name in used
-        )
-        return model
-
-
-def to_onnx(rule: Rule) -> onnx.ModelProto:
-    model = _nearest_centre(rule) if isinstance(rule, NearestCentre) else _bayes(rule)
-    model.producer_version = version("miscela")
-    onnx.helper.set_model_props(model, {"columns": json.dumps(rule.columns.names)})
-    return model
-
-
-def _nearest_centre(rule: NearestCentre) -> onnx.ModelProto:
-    graph = _OnnxGraph()
-    graph.add(_CELLS + (_AS_DIRECTIONS if rule.is_cosine else _AS_GIVEN))
+def nearest_centre(rule: NearestCentre) -> onnx.ModelProto:
+    graph = OnnxGraph()
+    graph.add(CELLS + (_AS_DIRECTIONS if rule.is_cosine else _AS_GIVEN))
     graph.add_squares("whitened = Identity(offsets)", mean=rule.centres.astype(np.float64))
     graph.add("winners = ArgMin <axis = 1> (complete_squares)")
     return graph.model(len(rule.columns), np.array([*range(len(rule.centres)), -1]))
 
 
-def _bayes(rule: BayesRule) -> onnx.ModelProto:
-    graph, term, mixing = _OnnxGraph(), rule.only_gaussians("ONNX"), rule.mixing
-    graph.add(_CELLS + _AS_GIVEN)
+def bayes(rule: BayesRule) -> onnx.ModelProto:
+    graph, term, mixing = OnnxGraph(), rule.only_gaussians("ONNX"), rule.mixing
+    graph.add(CELLS + _AS_GIVEN)
     _add_distances(graph, term)
     constants, cells = mixing.log_weights + term.constants, term.cell_constants
     if rule.has_noise:
@@ -236,7 +155,7 @@ def _bayes(rule: BayesRule) -> onnx.ModelProto:
     return graph.model(len(rule.columns), labels, others)
 
 
-def _add_distances(graph: _OnnxGraph, term: GaussianTerm) -> None:
+def _add_distances(graph: OnnxGraph, term: GaussianTerm) -> None:
     """(n, k) `squares`: squared distances, plus what gaps change in the log determinants."""
     k = len(term.means)
     if term.is_diagonal:

@@ -1,0 +1,81 @@
+"""A graph that is written in ONNX's own text form, and the steps that all graphs share."""
+
+import re
+from typing import Any
+
+import numpy as np
+import onnx
+
+from miscela.arrays import Array
+from miscela.kernels.gaussian.shapes import FARTHEST
+
+_HEAD = '<ir_version: 8, opset_import: ["": 17], producer_name: "miscela">'
+_CONSTANTS = {
+    "zero": 0.0,
+    "half": 0.5,
+    "no_value": np.nan,
+    "largest": np.finfo(np.float64).max,
+    "farthest": FARTHEST,
+    "first": 0,
+    "second": 1,
+    "axis_1": [1],
+    "inner_axes": [1, 2],
+}
+
+CELLS = """
+    gaps = IsNaN(X)
+    filled = Where(gaps, zero, X)
+    observed_flags = Not(gaps)
+    observed = Cast <to = 11> (observed_flags)
+    magnitudes = Abs(filled)
+    peaks = ReduceMax <axes = [1]> (magnitudes)
+    is_infinite = Greater(peaks, largest)
+    all_observed = ReduceMin <axes = [1]> (observed)
+"""
+_SQUARES = """
+    squares_by_component = Scan <num_scan_inputs = {count}, body = component ({each})
+        => (double[N] own_squares) {{
+        all_offsets = Sub(rows, mean)
+        is_left_out = IsNaN(all_offsets)
+        offsets = Where(is_left_out, zero, all_offsets)
+        {whiten}
+        own_squares = ReduceSumSquare <axes = [1], keepdims = 0> (whitened)
+    }}> ({stacks})
+    complete_squares = Transpose(squares_by_component)
+"""
+_LABEL = """
+    choices = Where(is_refused, last, winners)
+    positions = Squeeze(choices, axis_1)
+    label = Gather(labels, positions)
+"""
+
+
+class OnnxGraph:
+    def __init__(self) -> None:
+        self.steps = ""
+        self.arrays: dict[str, Any] = dict(_CONSTANTS)
+
+    def add(self, steps: str, **arrays: Any) -> None:
+        self.steps += f"\n{steps}"
+        self.arrays |= arrays
+
+    def add_squares(self, whiten: str, **each: Array) -> None:
+        """(n, k) `complete_squares`. For each keyword, a component has its slice of a stack."""
+        stacks = {f"{name}s": stack for name, stack in each.items()}
+        slices = (f"double{list(stack.shape[1:])} {name}" for name, stack in each.items())
+        names = {"each": ", ".join(slices), "stacks": ", ".join(stacks)}
+        self.add(_SQUARES.format(count=len(each), whiten=whiten, **names), **stacks)
+
+    def model(self, n_columns: int, labels: Array, others: str = "") -> onnx.ModelProto:
+        """The last of the labels is for a row that miscela would refuse."""
+        self.add(_LABEL, labels=labels, last=len(labels) - 1)
+        kind = {"O": "string", "i": "int64", "f": "double"}[labels.dtype.kind]
+        ends = f"(double[N, {n_columns}] X) => ({kind}[N] label{others})"
+        model = onnx.parser.parse_model(f"{_HEAD} miscela {ends} {{{self.steps}}}")
+        used = set(re.findall(r"\w+", self.steps))
+        model.graph.initializer.extend(
+            onnx.numpy_helper.from_array(np.asarray(value), name)
+            for name, value in self.arrays.items()
+            if name in used
+        )
+        return model
