@@ -1,11 +1,14 @@
 """Find the groups in tables with known classes, beside methods that also choose their number.
 
 uv run python benchmarks/groups.py FOLDER --folds DIRECTORY [--seeds 3] [--peers] [--tables]
+    [--steer] [--jobs 2]
 
 FOLDER holds index.csv, with each table's `name`, `kind` and `family`, and data/NAME.csv.gz, whose
 last column is `label`. Their licences keep the tables out of this repository. Columns of the index
 named `ari_METHOD` are shown as recorded; --peers runs scikit-learn's methods instead. The score is
 the adjusted Rand index over the rows that have a label.
+
+--steer also answers ten questions truly, then with one wrong, and labels three rows of each class.
 
 The chooser has learned from these tables. With --folds, which training/learn.py writes, each table
 is clustered by a chooser that has seen none of its family. Only those figures are fair.
@@ -18,6 +21,7 @@ import warnings
 from pathlib import Path
 from unittest import mock
 
+import joblib
 import numpy as np
 import page
 import pandas as pd
@@ -63,7 +67,31 @@ def hdbscan(X):
     return HDBSCAN(copy=True).fit_predict(X)
 
 
-def score(path, model, seeds, run_peers):
+def answered(found, truth, wrong=None):
+    """After ten answers, of which this one is wrong, and the seconds that each step took."""
+    unknown, seconds = np.flatnonzero(truth < 0), []
+    for turn in range(10):
+        start = time.perf_counter()
+        i, j = found.question(avoid=unknown)
+        is_together = (truth[i] == truth[j]) != (turn == wrong)
+        found = found.steer(**{"together" if is_together else "apart": [(i, j)]})
+        seconds.append(time.perf_counter() - start)
+    return found, seconds
+
+
+def labelled(frame, truth, rng):
+    known = np.full(len(truth), None)
+    for group in range(truth.max() + 1):
+        known[rng.permutation(np.flatnonzero(truth == group))[:3]] = f"class {group}"
+    return cluster(frame.assign(known=known), labels="known")
+
+
+def score(path, model, *options):
+    with mock.patch.object(chooser, "shipped", return_value=model):
+        return measure(path, *options)
+
+
+def measure(path, seeds, run_peers, steer):
     frame = pd.read_csv(path, keep_default_na=False, na_values=[""])
     truth = pd.factorize(frame.pop("label"))[0]
 
@@ -74,8 +102,7 @@ def score(path, model, seeds, run_peers):
         return found.assign()["group"].to_numpy()
 
     start = time.perf_counter()
-    with mock.patch.object(chooser, "shipped", return_value=model):
-        analyses = [cluster(frame, seed=seed) for seed in range(seeds)]
+    analyses = [cluster(frame, seed=seed) for seed in range(seeds)]
     answers = [*map(groups, analyses)]
     record = {
         "seconds": (time.perf_counter() - start) / seeds,
@@ -86,6 +113,12 @@ def score(path, model, seeds, run_peers):
     first, n_others = analyses[0], min(len(analyses[0].to_dict()["alternatives"]), 2)
     offered = first, *map(first.alternative, range(n_others))
     record["best of three"] = max(ari(groups(each)) for each in offered)
+    if steer:
+        rng = np.random.default_rng(0)
+        found, seconds = answered(first, truth)
+        record["ten answers"], record["step"] = ari(groups(found)), np.median(seconds)
+        record["one wrong"] = ari(groups(answered(first, truth, rng.integers(10))[0]))
+        record["three labels"] = ari(groups(labelled(frame, truth, rng)))
     for peer in (kmeans_silhouette, gmm_bic, hdbscan) if run_peers else ():
         with warnings.catch_warnings(action="ignore"):
             record[peer.__name__] = ari(peer(standardise(frame)))
@@ -104,13 +137,17 @@ def main():
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--peers", action="store_true", help="run the peers")
     parser.add_argument("--tables", action="store_true", help="show every table")
+    parser.add_argument("--steer", action="store_true", help="with answers, and with labels")
+    parser.add_argument("--jobs", type=int, default=1, help="processes, which spoil the times")
     options = parser.parse_args()
 
     index = pd.read_csv(options.folder / "index.csv", index_col="name")
     paths = [options.folder / "data" / f"{name}.csv.gz" for name in index.index]
     models = [unseeing(options.folds, family) for family in index["family"]]
     pairs = zip(paths, models, strict=True)
-    scores = pd.DataFrame([score(*x, options.seeds, options.peers) for x in pairs], index.index)
+    each = (joblib.delayed(score)(*x, options.seeds, options.peers, options.steer) for x in pairs)
+    scores = pd.DataFrame(joblib.Parallel(options.jobs)(each), index.index)
+    steps = scores.pop("step") if options.steer else None
     seconds, one_group = scores.pop("seconds"), scores.pop("one_group")
     if not options.peers:
         # Leave out the methods that were told the number of classes, or that skipped tables.
@@ -127,6 +164,10 @@ def main():
     show(means, "kind")
     print(f"Called one group: {one_group.sum():g} of {len(index)} tables.")
     print(f"Seconds: median {seconds.median():.1f}, most {seconds.max():.1f}.")
+    if options.steer:
+        print(
+            f"Seconds for a question and its answer: median {steps.median():.2f}, most {steps.max():.2f}."
+        )
 
 
 if __name__ == "__main__":

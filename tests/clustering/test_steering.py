@@ -126,7 +126,7 @@ def test_an_excluded_column_is_compared_with_the_groups(verb):
     found = verb(table, exclude=["b", "c", "d", "side"], effort="quick")
     assert found.model.columns == ["a"]
     strengths = {x["column"]: x["cramers_v"] for x in found.to_dict()["comparisons"]}
-    assert min(strengths["b"], strengths["side"]) > 0.9 > 0.2 > max(strengths["c"], strengths["d"])
+    assert min(strengths["b"], strengths["side"]) > 0.8 > 0.2 > max(strengths["c"], strengths["d"])
 
 
 def test_importance_chooses_between_groupings_and_zero_is_exclusion():

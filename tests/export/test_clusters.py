@@ -57,7 +57,8 @@ def new_rows():
     rng, rows = np.random.default_rng(1), amounts(1, 240)[0]
     rows[:60] = rng.lognormal(2, 1.5, (60, 5))
     rows[rng.random(rows.shape) < 0.12] = np.nan
-    rows[:5] = np.array([np.nan, 0, -3, 1e9, 1e-320])[:, None]
+    rows[:5] = np.array([np.nan, 0, -3, 1e9, 1e-200])[:, None]
+    rows[5, 0] = 5e-324
     return rows
 
 

@@ -72,7 +72,7 @@ class Predictions:
             self.membership.item(at),
             next((NOISE if group == k else group for group in others), None),
             None if self.typicality is None else self.typicality.item(at),
-            None if self.texts is None else self.texts[at],
+            None if self.texts is None else self.texts[int(at)],
         )
 
     @cached_property

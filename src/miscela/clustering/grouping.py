@@ -20,7 +20,7 @@ from miscela.clustering.model import GroupModel
 from miscela.clustering.modelling import Labelled, fit_among_strays, fit_model, polished, with_noise
 from miscela.clustering.offers import Judge, Offer
 from miscela.clustering.partitions import centroids, count_groups, renumber
-from miscela.clustering.proposals import Tree
+from miscela.clustering.proposals import FEW, Tree
 from miscela.clustering.rare import Farthest, with_rare_groups
 from miscela.clustering.sampling import Draw, Sample
 from miscela.clustering.space import Space
@@ -46,6 +46,8 @@ class Wishes(NamedTuple):
     noise: bool = False
     #: The least share of the weight in a group, or 0 to leave that open.
     least_share: float = 0.0
+    #: The end of the ladder of numbers of groups, if a short search will do.
+    most_groups: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +89,9 @@ class GroupSearch:
         self._models: dict[tuple[Space, bytes, bool], GroupModel] = {}
         sample = Sample.of(draw, budget.pick(*SAMPLE_SIZES), self._rng(0))
         n, self._is_whole = len(sample.positions), len(draw.rows) <= budget.pick(*SAMPLE_SIZES)
-        self._survey = Survey(sample, kinds, self._fewest(n, fewest_rows(n)), seed, budget)
+        self._survey = Survey(
+            sample, kinds, self._fewest(n, fewest_rows(n)), seed, budget, wishes.most_groups
+        )
         self.judge = Judge(self._survey, self._rng(1))
 
     def steered(self, hints: Hints | None, favourite: Level | None = None) -> "GroupSearch":
@@ -131,6 +135,7 @@ class GroupSearch:
         rows = np.delete(firsts, (known := positions_of(avoided, sample.distinct))[known >= 0])
         if not beliefs or len(rows) < 2:
             return None
+        beliefs = beliefs if self.hints else beliefs.loosened()
         beliefs = beliefs.given(counts) if beliefs.among(counts).any() else beliefs
         pair = best_question(beliefs, rows, self._rng(3 + len(avoided)))
         return sample.distinct[sample.positions[[*pair]]]
@@ -145,7 +150,7 @@ class GroupSearch:
         if favourite := self._favoured(counts):
             yield favourite
         n = len(self._survey.rows)
-        asked = [k for k in counts or () if 1 < k <= (n // 2 if self._is_whole else n // 8)]
+        asked = [k for k in counts or () if FEW[-1] < k <= (n // 2 if self._is_whole else n // 8)]
         yield from self.judge.offers(
             (*asked[:: len(asked) // _MOST_ASKED + 1],), counts, self.hints
         )

@@ -19,6 +19,8 @@ _MIXING = 0.2
 # The chance of a proposal with two groups merged, or one split, against its own.
 _MENDING = 0.12
 _MENDED, _MOST_MENDS, _MOST_TRIED = 6, 12, 12
+# This share of the chances is spread by their low power, and mostly over groupings with few groups.
+_DOUBTED, _LOOSE, _FEWER = 0.3, 0.15, 4
 _VOTERS = 80
 # A group whose rows are with a known one in less than this share of the likely groupings is new.
 _COVERED = 0.35
@@ -84,6 +86,13 @@ class Beliefs(NamedTuple):
         pool = Pool(labels[None].astype(np.int16), (), np.zeros((1, 3), np.intp))
         return Beliefs(pool, np.ones(1), np.zeros(1, np.intp))
 
+    def loosened(self) -> "Beliefs":
+        """Whoever steers has seen the first answer, and may want one that the chooser doubts."""
+        weights, partitions = self.weights, self.pool.origins[:, 0]
+        doubted = weights**_LOOSE / self.pool.counts**_FEWER
+        mixed = (1 - _DOUBTED) * weights + _DOUBTED * doubted / doubted.sum()
+        return self._replace(chances=self.chances * (mixed / (weights + 1e-300))[partitions])
+
     def among(self, counts: Sequence[int] | None) -> Mask:
         """(u,) which partitions have one of these numbers of groups."""
         return np.isin(self.pool.counts, counts or self.pool.counts)
@@ -107,6 +116,7 @@ class Beliefs(NamedTuple):
             np.vstack([partitions, *labels]).astype(np.int16),
             (),
             np.vstack([self.pool.origins, origins]),
+            self.pool,
         )
         every = np.append(self.parents, self.parents[parents])
         chances = np.append(self.chances, chances)
@@ -130,6 +140,7 @@ class Steering:
 
     def posterior(self, prior: Beliefs, counts: Sequence[int] | None, fewest: int) -> Beliefs:
         """With mended copies of the likeliest proposals, since none may suit the hints as it is."""
+        prior = prior.loosened()
         logs = np.log(prior.chances + 1e-300)
         ranked = (np.argsort(-x)[:_MENDED] for x in (logs, logs + self._log_likelihoods(prior)))
         tried = {prior.pool.origins[at, 0]: at for at in np.concatenate([*ranked]).tolist()}

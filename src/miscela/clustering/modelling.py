@@ -64,14 +64,18 @@ def fit_model(
     coded, k = space.fill(space.code(rows)), count_groups(labels)
     space = _narrowed(space, coded, labels)
     points, groups = space.project(coded), rows_by_group(labels)
-    parts, tried = labels.copy(), []
+    parts = labels.copy()
+    tried: list[tuple[int, float, int, GroupModel]] = []
     fewest, to_divide = np.ones(k, np.intp), np.zeros(k, bool)
     for group, own in enumerate(groups if as_density else ()):
         fewest[group] = _needed_parts(points[own[:_MOST_COMPARED]])
         parts[own] = group + k * _divided(points[own], fewest[group])
     for most in (each for each in _PER_GROUP if each <= most_parts):
+        before = parts.copy()
         for group in np.flatnonzero(to_divide & (fewest < most)).tolist():
             parts[groups[group]] = group + k * _divided(points[groups[group]], most)
+        if tried and np.array_equal(parts, before):
+            continue
         model = _estimate(space, coded, points, renumber(parts), labels, weights)
         given = model.label(points)
         is_moved, is_lost = given != labels, np.bincount(given, minlength=k) == 0
@@ -184,6 +188,8 @@ def _divided(points: Floats, most: int) -> Partition:
     """Parts that are large enough for their means to be no row's values."""
     fewest = max(FEWEST_IN_PART, min(points.shape[1], _MOST_FULL) // 2)
     seeds = points[: max(min(most, len(points) // (2 * fewest)), 1)]
+    if len(seeds) == 1:
+        return np.zeros(len(points), np.intp)
     parts = kmeans(points, renumber(nearest(points, seeds)))
     sizes = np.bincount(parts[np.unique(points[:, 0], return_index=True)[1]], None, parts.max() + 1)
     large = centroids(points, parts)[(sizes >= FEWEST_IN_PART) | (sizes == sizes.max())]

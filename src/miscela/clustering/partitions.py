@@ -65,14 +65,14 @@ def best_jaccard(labels: Partition, other: Partition) -> Floats:
     return best
 
 
-def agreements(partitions: Integers) -> Floats:
+def agreements(partitions: Integers, n_known: int = 0) -> Floats:
     """(m, m) the adjusted Rand indices of (m, n) partitions of rows that are in random order.
 
-    Every row is paired with the next few, so the cost does not grow with the groups.
+    Every row is paired with the next few, so the cost does not grow with the groups. The first
+    `n_known` rows of the result are left out.
     """
     n, twice = partitions.shape[1], np.tile(partitions, 2)
     steps = range(1, max(1, min(n // 2, _MOST_PAIRS // n)) + 1)
     pairs = np.hstack([partitions == twice[:, at : at + n] for at in steps], dtype=np.float32)
-    both = (pairs @ pairs.T).astype(float)
-    own = np.diag(both)
-    return adjusted_for_chance(both, own[:, None], own, pairs.shape[1])
+    both, own = (pairs[n_known:] @ pairs.T).astype(float), pairs.sum(1).astype(float)
+    return adjusted_for_chance(both, own[n_known:, None], own, pairs.shape[1])

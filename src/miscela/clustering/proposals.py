@@ -26,7 +26,7 @@ _ROWS_PER_GROUP = 8
 _MOST_MIXED, _MIXED_DIMENSIONS = 15, 12
 _MOST_VECTORS = 90
 # The numbers of groups that a tree or a spectrum offers for their gaps, and those it always offers.
-_GAPS, _FEW = 2, (2, 3, 4, 5)
+_GAPS, FEW = 2, (2, 3, 4, 5)
 _NEAR, _CLOSE = 15, 6
 _WALK = 4
 
@@ -69,10 +69,12 @@ class Proposer:
     near : each point's nearest others.
     """
 
-    def __init__(self, points: Floats, fewest: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, points: Floats, fewest: int, most: int | None, rng: np.random.Generator
+    ) -> None:
         n = len(points)
         self.points, self._fewest, self._single = points, fewest, points.astype(np.float32)
-        self._most = max(n // _ROWS_PER_GROUP, min(n // 2, 6))
+        self._most = min(max(n // _ROWS_PER_GROUP, min(n // 2, 6)), most or n)
         squares = squared_distances(points, points)
         linked = min(max(10, int(0.6 * np.sqrt(n))), max(3, n // 6), n - 1)
         wide = among(squares, max(linked, near := min(_NEAR, max(2, n // 4))))
@@ -98,7 +100,7 @@ class Proposer:
         gaps = {k for tree in trees for k in _at_gaps(np.log(tree.heights + 1e-9), 1)}
         gaps |= {*_at_gaps(self._spectrum.values[1:], 1)}
         self._surveyed = {*ladder, *gaps}
-        return self._tidied(self._centred(sorted(self._surveyed)) + self._cuts(_FEW, _GAPS))
+        return self._tidied(self._centred(sorted(self._surveyed)) + self._cuts(FEW, _GAPS))
 
     def propose(self, counts: Sequence[int]) -> list[Proposal]:
         """What each method gives when asked for these numbers of groups, which may be fewer."""
@@ -115,8 +117,8 @@ class Proposer:
         tied = [labels for labels, _ in fit_mixtures(points, starts, tied=True)]
         # Groups may also differ in shape, or share a centre and differ in spread.
         ranks = self.near.distances[:, -1].argsort().argsort()
-        starts += [labels for labels in spectral if count_groups(labels) in _FEW]
-        starts += [renumber(ranks * k // len(ranks)) for k in counts if k in _FEW[:2]]
+        starts += [labels for labels in spectral if count_groups(labels) in FEW]
+        starts += [renumber(ranks * k // len(ranks)) for k in counts if k in FEW[:2]]
         free = [labels for labels, _ in fit_mixtures(points, starts, tied=False)]
         found = zip(METHODS, (by_means, tied, free, spectral, walks), strict=False)
         return [Proposal(method, labels) for method, each in found for labels in each]

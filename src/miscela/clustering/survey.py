@@ -28,6 +28,8 @@ class Pool:
     batches: tuple[Measured, ...]
     #: (m, 3) each proposal's partition, its space among the survey's, and its place in METHODS.
     origins: Integers
+    #: The pool that it adds to, if any.
+    earlier: "Pool | None" = None
 
     @cached_property
     def measured(self) -> Measured:
@@ -41,7 +43,11 @@ class Pool:
     @cached_property
     def agreements(self) -> Floats:
         """(u, u) adjusted Rand indices."""
-        return agreements(self.partitions)
+        if not self.earlier:
+            return agreements(self.partitions)
+        known = self.earlier.agreements
+        new = agreements(self.partitions, len(known))
+        return np.vstack([np.hstack([known, new[:, : len(known)].T]), new])
 
 
 def fewest_rows(n: int) -> int:
@@ -61,7 +67,13 @@ class Survey:
     """
 
     def __init__(
-        self, sample: Sample, kinds: Kinds, fewest: int, seed: int, budget: Budget
+        self,
+        sample: Sample,
+        kinds: Kinds,
+        fewest: int,
+        seed: int,
+        budget: Budget,
+        most_groups: int | None = None,
     ) -> None:
         rng = np.random.default_rng([seed, 1])
         distinct = fill_gaps(sample.distinct, [*kinds.categorical], rng)
@@ -82,7 +94,7 @@ class Survey:
             coded = space.code(distinct)
             points = space.project(blur(coded[sample.positions], rng))
             points = sample.spread_copies(points, space.project(coded), rng)
-            self.proposers.append(Proposer(points, fewest, rng))
+            self.proposers.append(Proposer(points, fewest, most_groups, rng))
             found.append(self.proposers[-1].survey())
         nothing = np.empty((0, len(self.rows)), np.int16)
         self.pool = self._joined(Pool(nothing, (), np.empty((0, 3), np.intp)), found)

@@ -27,11 +27,12 @@ class Resumption(NamedTuple):
     columns: Columns
     seed: int
     is_one_step: bool = False
+    """Whether each group is only to be fitted to the rows that the model gives it."""
 
     def memberships(self) -> Floats:
         """(n, groups), once the groups' shares have been fitted to the sample, but nothing else."""
         density, block = self.model._density, _block(self._rows)
-        if density is None:
+        if density is None or self.is_one_step:
             return np.asarray(
                 self.model.predict(self.model._coded(self._rows))[:, None] == self.groups,
                 np.float64,

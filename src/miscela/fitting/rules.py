@@ -58,7 +58,8 @@ def fit_rules(
     clauses = _Tree(examples, columns, tried, most).clauses(size)
     clauses.sort(key=lambda clause: (clause.group % (n_groups + 1), -clause.share))
     used = sorted({x.position for clause in clauses for x in clause.conditions}) or [0]
-    used = used if columns.named else [*range(len(columns))]  # which are matched by position
+    if columns.names == Columns.numbered(len(columns)).names:  # An array is matched by position.
+        used = [*range(len(columns))]
     had_gaps = np.isnan(examples.rows).any(0).tolist()
     for at, clause in enumerate(clauses):
         own = (

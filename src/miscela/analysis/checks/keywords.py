@@ -1,8 +1,8 @@
 """The words and phrases that set each group's texts apart.
 
-A term scores p log(p / q), where p is the share of the group's texts that have it and q that of the
-other groups'. So it must be both common there and rare elsewhere, and no list of stop words, nor
-any language, is assumed.
+A term scores p log(p / q) √s, where p is the share of the group's texts that have it, q that of the
+other groups', and s the share of its own texts that are in the group. So it must be both common
+there and rare elsewhere, and no list of stop words, nor any language, is assumed.
 """
 
 import numpy as np
@@ -15,7 +15,7 @@ from miscela.tables.roles import WORD
 _KEYWORDS, _CANDIDATES = 8, 40
 _MOST_TEXTS, _FEWEST_IN_GROUP, _LONGEST = 30_000, 50, 1000
 _LONGEST_WORD = 40
-_LEAST_LIFT = 1.5
+_LEAST_LIFT, _LEAST_SCORE = 1.5, 0.04  # the second, of the group's best
 # A phrase takes the place of a word if it is in this share of the word's texts.
 _BOUND = 0.7
 
@@ -60,8 +60,10 @@ class Keywords:
         # Half a text is taken from the group and given to the others, so chance does not win.
         p, q = (inside - 0.5) / size, (inside.sum().over("term") - inside + 0.5) / (n - size + 1)
         q = q if self._n_groups > 1 else pl.lit(0.5 / max(n, 1))
-        scored = counts.with_columns(lift=p / q, score=p * np.log(p / q))
+        share = (inside / inside.sum().over("term")).sqrt()
+        scored = counts.with_columns(lift=p / q, score=p * np.log(p / q) * share)
         kept = scored.filter((inside > 1) & (pl.col("lift") > _LEAST_LIFT))
+        kept = kept.filter(pl.col("score") > _LEAST_SCORE * pl.col("score").max().over("group"))
         return kept.sort("score", "term", descending=[True, False])
 
 

@@ -113,11 +113,11 @@ def _evidence(search: ClusterSearch) -> str | None:
 def _cut_circles(found: Found, rows: Floats) -> Iterator[str]:
     """Only the user knows whether a column wraps around, but two groups at its ends suggest so."""
     model = found.model
+    ends, centres = np.array([np.fmin.reduce(rows), np.fmax.reduce(rows)]), model.means
     for at in found.level.model.root.space.numeric:
         for start, period in _CIRCLES:
-            values, means = ((x[:, at] - start) / period for x in (rows, model.means))
-            is_inside = np.nanmin(values) >= 0 and np.nanmax(values) <= 1
-            if is_inside and means.min() < _NEAR_END and means.max() > 1 - _NEAR_END:
+            (low, high), means = ((x[:, at] - start) / period for x in (ends, centres))
+            if low >= 0 and high <= 1 and means.min() < _NEAR_END and means.max() > 1 - _NEAR_END:
                 yield (
                     f"Column {model.columns[at]!r} has a group at each end of {start:.3g} to "
                     f"{start + period:.3g}. If it wraps around, as an angle or a time of day does, "

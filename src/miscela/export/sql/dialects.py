@@ -19,6 +19,8 @@ class SqlDialect:
 
     name, title = "duckdb", "DuckDB"
     most_columns = math.inf
+    deepest = math.inf
+    """How many subqueries its parser can nest. More are written as a WITH."""
     inlines_subqueries = False
     """Whether it would work a subquery's column out again at each mention, unless fenced off."""
     greatest_function = "GREATEST"
@@ -82,6 +84,7 @@ class _PostgreSql(SqlDialect):
 class _Sqlite(SqlDialect):
     name, title = "sqlite", "SQLite"
     most_columns, inlines_subqueries, greatest_function = 2000, True, "MAX"
+    deepest = 8
 
     def infinity(self) -> Sql:
         return exp.Literal(this="9e999", is_string=False)

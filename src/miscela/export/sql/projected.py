@@ -14,6 +14,7 @@ from miscela.export.sql.arithmetic import (
     Sql,
     call,
     case,
+    cast,
     exponential,
     is_present,
     minus,
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
     from miscela.clustering.model import GroupModel
     from miscela.clustering.space import Space
 
-_TINY, _NEGLIGIBLE = 1e-300, 1e-100
+_TINY, _NEGLIGIBLE = 1e-300, 1e-120
 
 
 def projected_stages(rule: ProjectedRule, dialect: SqlDialect) -> tuple[SqlStage, SqlStage]:
@@ -116,7 +117,7 @@ def _memberships(
         else:
             whitener = np.linalg.inv(np.linalg.cholesky(spread))
             squares = total(map(square, products(flushed(whitener, 1.0), offsets)))
-        scores.append(minus(number(peak), times(0.5, squares)))
+        scores.append(cast(minus(number(peak), times(0.5, squares)), "double"))
     names = _names("s", scores)
     stage = stage.then(carried | _named("s", scores))
     stage = stage.adding({"best": stage.dialect.greatest([*map(column, names)])})

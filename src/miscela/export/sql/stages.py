@@ -56,9 +56,20 @@ class SqlStage:
         return self.then({name: column(name) for name in self.values} | dict(values))
 
     def scalar(self, value: Sql) -> Sql:
-        return exp.Select(expressions=[value]).from_(self._table(), copy=False).subquery(copy=False)
+        stages: list[SqlStage] = [self]
+        source: Sql = None
+        while before := stages[-1].before:
+            stages.append(before)
+        select = exp.Select(expressions=[value])
+        for depth, stage in reversed([*enumerate(stages, 1)]):
+            own, name = stage._select(source), f"stage_{depth}"
+            if len(stages) > self.dialect.deepest:
+                select, source = select.with_(name, own, copy=False), exp.table_(name)
+            else:
+                source = own.subquery(name, copy=False)
+        return select.from_(source, copy=False).subquery(copy=False)
 
-    def _table(self, depth: int = 1) -> Sql:
+    def _select(self, source: Sql) -> Sql:
         if len(self.values) > self.dialect.most_columns:
             raise InputError(
                 f"The model needs {len(self.values):,} columns at once, and {self.dialect.title} "
@@ -71,11 +82,9 @@ class SqlStage:
             for name, value in self.values.items()
         ]
         select = exp.Select(expressions=named)
-        if self.before:
-            select = select.from_(self.before._table(depth + 1), copy=False)
-        if self.dialect.inlines_subqueries:
-            select = select.offset(0, copy=False)
-        return select.subquery(f"stage_{depth}", copy=False)
+        if source:
+            select = select.from_(source, copy=False)
+        return select.offset(0, copy=False) if self.dialect.inlines_subqueries else select
 
 
 def centre_scores(rule: NearestCentre, dialect: SqlDialect) -> SqlStage:

@@ -32,7 +32,7 @@ _EXTREME = 1e70  # whose fourth power is finite
 # Of the draw in which many small groups are sought.
 _DRAWN_ROWS, _DRAWN_VALUES = (30_000, 100_000, 300_000), (2**22, 2**23, 2**25)  # by effort
 _MEASURED_ROWS, _MOST_IMPORTANT = 5000, 1000
-_ROWS_TO_SPLIT, _ROWS_FOR_A_PART = 500, 20
+_ROWS_TO_SPLIT, _ROWS_FOR_A_PART, _FEWEST_TRIED = 500, 20, 5
 
 
 @dataclass(frozen=True)
@@ -139,7 +139,9 @@ class ClusterSearch:
             raise InputError(
                 f"Group {group} has {len(draw.rows):,} different rows, too few for {k:,} groups."
             )
-        parts = next(self._among(draw, Wishes(), Budget()).among([k]))
+        parts = next(
+            self._among(draw, Wishes(most_groups=max(k + 1, _FEWEST_TRIED)), Budget()).among([k])
+        )
         stability = np.append(level.stability, parts.stability[1:])
         stability[group] = parts.stability[0]
         model = level.model.divided(group, parts.model.root)

@@ -15,8 +15,8 @@
     const [width, height] = data.ranges.map(([low, high]) => high - low || 1);
     const apart = (row) => Math.hypot((data.x[row] - x) / width, (data.y[row] - y) / height);
     const row = rows.reduce((best, next) => (apart(next) < apart(best) ? next : best));
-    const font = { size: 11, color: "#1f2933" };
-    return { x: data.x[row], y: data.y[row], text: `${key.group}`, showarrow: false, font, bgcolor: "#ffffffb0", borderpad: 0, yshift: 9 };
+    const font = { size: current().keys.length > 12 ? 11 : 15, color: "#1f2933" };
+    return { x: data.x[row], y: data.y[row], text: `${key.group}`, showarrow: false, font, bgcolor: "rgba(255, 255, 255, 0.8)", borderpad: 0, yshift: 9 };
   }
 
   function trace(rows, marker) {
