@@ -37,6 +37,8 @@ nav:
       - scale.md
   - Find groups:
       - clustering.md
+      - segments.md
+      - topics.md
       - kmeans.md
       - classification.md
       - own-model.md

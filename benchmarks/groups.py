@@ -83,7 +83,7 @@ def labelled(frame, truth, rng):
     known = np.full(len(truth), None)
     for group in range(truth.max() + 1):
         known[rng.permutation(np.flatnonzero(truth == group))[:3]] = f"class {group}"
-    return cluster(frame.assign(known=known), labels="known")
+    return cluster(frame.copy().assign(known=known), labels="known")
 
 
 def score(path, model, *options):

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from customers import customers
+from make_customers import customers
 from numpy.testing import assert_array_equal
 from typer.testing import CliRunner
 

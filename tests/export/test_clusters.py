@@ -9,7 +9,7 @@ import onnxruntime
 import polars as pl
 import pytest
 import sqlglot
-from customers import customers
+from make_customers import customers
 from numpy.testing import assert_allclose, assert_array_equal
 
 import miscela

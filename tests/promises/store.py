@@ -82,6 +82,7 @@ def estimators():
     yield "classifier-mixtures", DiscriminantAnalysis(n_components=2, **seed).fit(X, CLASSES > 0)
     if hasattr(miscela, "Clustering"):
         yield "clusters", miscela.Clustering(**seed).fit(FRAME)
+        yield "clusters-noise", miscela.Clustering(noise=True, **seed).fit(FRAME)
         yield "factor", GaussianMixture(3, covariance_type="factor", n_factors=1, **seed).fit(X)
         yield "vmf", Mixture(2, families="vmf", **seed).fit(X)
         yield "cosine", KMeans(3, metric="cosine", **seed).fit(X)

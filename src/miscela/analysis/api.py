@@ -42,6 +42,8 @@ def fit(data: Any, k: Counts = "auto", **options: Any) -> Any:
     ----------------
     columns : sequence of str or int, optional
         The columns to fit, by name or position. By default, the measurements.
+    exclude : sequence of str or int, optional
+        Columns not to fit. They are compared with the groups instead.
     covariance : str or sequence of str, default "auto"
         "full", "tied", "diag", "spherical" or mclust's names. "auto" tries all 14.
         "factor", for wide data, gives each group a few factors, and noise in each column.
@@ -70,6 +72,8 @@ def fit(data: Any, k: Counts = "auto", **options: Any) -> Any:
         A column whose equal values mark rows that share one group, as in a growth model.
     outcomes : sequence of str, optional
         Columns to compare across the groups after the fit, corrected for misclassification (BCH).
+    text : str, optional
+        Free text whose keywords describe the groups. By default, the only such column.
     start : model or path, optional
         A mixture or k-means model to refit. Its groups keep their numbers and names, it settles
         the columns and the kind of model, and the summary says how each group moved.
@@ -101,8 +105,8 @@ def fit(data: Any, k: Counts = "auto", **options: Any) -> Any:
         The address of a Dask scheduler, whose workers read the file and do the passes.
     checkpoint : path, optional
         A file in which to save progress, and from which to resume.
-    out, save, report : path, optional
-        Where to write the assigned rows, the model and the HTML report.
+    out, save, report, rules : path, optional
+        Where to write the assigned rows, the model, the HTML report and the model of `rules()`.
     separator, quote, decimal, encoding, header, skip_rows, skip_footer, sheet, missing, \
 pad_rows, day_first : optional
         Overrides for the guesses made in reading a file.
@@ -155,13 +159,26 @@ def cluster(data: Any, k: Counts = "auto", **options: Any) -> Any:
         The fewest rows in a group. Below 1, it is a share of the rows.
     cyclic : dict, optional
         `{column: period}` for columns that wrap around, as in `{"hour": 24}`.
-    weights, by, seed, effort, time_limit, n_jobs, stream, scheduler, out, save, report : optional
+    importance : dict, optional
+        `{column: factor}`, by which that column's differences are multiplied. 0 leaves it out.
+    labels : str, optional
+        A column that holds the groups of a few rows. There may be further groups.
+    together, apart : sequence of pairs, optional
+        Rows, by their positions from 0, that do or do not share a group.
+    ask : int, default 0
+        Show so many pairs of rows, and read from standard input whether each belongs together.
+    outcomes : sequence of str, optional
+        Columns whose mean, or rate, is given for each group.
+    start : model, analysis or path, optional
+        Earlier clusters, which are carried over to these rows with their numbers and names.
+    exclude, text, unusual, weights, by, seed, effort, time_limit, n_jobs, stream, scheduler, \
+out, save, report, rules : optional
         As for `fit`, and so are the options for reading a file.
 
     Returns
     -------
     Analysis
-        With `regroup(k)` and `alternative(i)`, which give other groupings without a new search.
+        With methods that give other groupings without a new search, such as `steer` and `merge`.
     """
     if isinstance(data, Stream):
         reading = {name: x for name, x in vars(data.file._options).items() if x is not None}

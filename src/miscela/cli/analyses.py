@@ -33,6 +33,7 @@ def _run(verb: str, file: str, as_json: bool, keywords: dict[str, Any]) -> None:
         if as_json and rows_are_printed:
             raise InputError("--json and --out - would both print. Give --out a file.")
         from miscela.analysis.pipeline import analyse
+        from miscela.models.loading import load
 
         analysis = analyse(file, Options.of(verb, keywords), progress)
     if as_json:
@@ -43,5 +44,7 @@ def _run(verb: str, file: str, as_json: bool, keywords: dict[str, Any]) -> None:
             print(text, file=sys.stderr)
         else:
             show(text)
+        if keywords["rules"] and not keywords["by"] and not rows_are_printed:
+            show(f"\n{load(keywords['rules'])}")
     for warning in analysis.warnings:
         warn(warning)

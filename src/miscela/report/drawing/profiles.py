@@ -1,6 +1,7 @@
 """Groups against columns as a shaded table, which suits categories, counts and many columns."""
 
 from collections.abc import Sequence
+from textwrap import fill
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,6 +12,7 @@ from miscela.report.traits import Trait, largest, most_telling, traits_within
 from miscela.words import group_label, percent
 
 _MOST_TRAITS, _MOST_GROUPS, _MOST_WITH_FIGURES = 20, 24, 7
+_ALL_NAMES = 36  # characters across the figure
 _FULL_SHADE = 2.0  # standard deviations
 
 
@@ -28,18 +30,18 @@ def profiles(ax: Axes, model: Grouping, names: Sequence[str]) -> None:
     groups = largest(shares, _MOST_GROUPS)
     contrasts = np.array([trait.contrasts[groups] for trait in traits])
     mesh = ax.pcolormesh(contrasts, cmap="RdBu_r", clim=(-_FULL_SHADE, _FULL_SHADE), ec="white")
-    labels = [group_label(group, names) for group in groups]
+    labels = [*map(str, groups)]
     if len(groups) <= _MOST_WITH_FIGURES:
-        labels = [f"{group_label(group, names)}\n{percent(shares[group])}" for group in groups]
+        width = _ALL_NAMES // len(groups)
+        wrapped = (fill(group_label(x, names), width, max_lines=3, placeholder="…") for x in groups)
+        labels = [f"{label}\n{percent(shares[x])}" for label, x in zip(wrapped, groups, strict=True)]
         for (row, column), contrast in np.ndenumerate(contrasts):
             ink = "white" if abs(contrast) > 0.6 * _FULL_SHADE else INK
             figure = traits[row].shown()[groups[column]]
             ax.text(column + 0.5, row + 0.5, figure, ha="center", va="center", size=9, color=ink)
-    else:
-        ax.tick_params(axis="x", labelsize=7)
     bar = ax.figure.colorbar(mesh, ax=ax, ticks=[-_FULL_SHADE, 0, _FULL_SHADE], aspect=30)
     bar.ax.set_yticklabels(["low", "average", "high"], size=9, rotation=90, va="center")
-    ax.set_xticks(np.arange(0.5, len(groups)), labels, **LITERAL)
+    ax.set_xticks(np.arange(0.5, len(groups)), labels, size=9 if len(groups) <= _MOST_WITH_FIGURES else 7, **LITERAL)
     ax.set_yticks(
         np.arange(0.5, len(traits)),
         [trait.label(34 if trait.category else 26) for trait in traits],

@@ -60,7 +60,9 @@
     tip.hidden = false;
     const box = figure.getBoundingClientRect();
     const left = Math.min(event.clientX - box.left + 12, box.width - tip.offsetWidth);
-    Object.assign(tip.style, { left: `${Math.max(left, 0)}px`, top: `${event.clientY - box.top + 16}px` });
+    const y = event.clientY - box.top;
+    const top = y + tip.offsetHeight > plot.offsetHeight ? y - tip.offsetHeight - 12 : y + 16;
+    Object.assign(tip.style, { left: `${Math.max(left, 0)}px`, top: `${Math.max(top, 0)}px` });
   }
 
   groupings.append(...data.groupings.map((each) => new Option(each.title)));

@@ -1,7 +1,6 @@
-"""A made-up shop's customers, in four segments, for the manual's page on segments.
+"""Write customers.csv and next-month.csv: a made-up shop's customers, in four segments."""
 
-uv run python examples/customers.py  # writes customers.csv and next-month.csv
-"""
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -33,5 +32,5 @@ def customers(seed, n=2000, drift=0.0):
 
 
 if __name__ == "__main__":
-    customers(0)[0].write_csv("customers.csv")
-    customers(1, drift=0.08)[0].write_csv("next-month.csv")
+    customers(0, 1000)[0].write_csv(Path(__file__).with_name("customers.csv"))
+    customers(1, 1000, drift=0.08)[0].write_csv(Path(__file__).with_name("next-month.csv"))
