@@ -165,9 +165,7 @@ def main():
     print(f"Called one group: {one_group.sum():g} of {len(index)} tables.")
     print(f"Seconds: median {seconds.median():.1f}, most {seconds.max():.1f}.")
     if options.steer:
-        print(
-            f"Seconds for a question and its answer: median {steps.median():.2f}, most {steps.max():.2f}."
-        )
+        print(f"Seconds for a step: median {steps.median():.2f}, most {steps.max():.2f}.")
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ from miscela.clustering.views import Kinds
 from miscela.report.drawing.style import colour_of
 
 rng = np.random.default_rng(0)
-moons = make_moons(360, noise=0.07, random_state=0)[0]
+moons = make_moons(360, noise=0.06, random_state=0)[0]
 rows = np.vstack(
     [moons, rng.normal([3.2, 1.0], 0.15, (90, 2)), rng.normal([3.3, -0.2], 0.15, (90, 2))]
 )
@@ -54,8 +54,6 @@ for ax, (method, k) in zip(
     draw(ax, at, f"{method}, {k} groups\nexpected agreement {expected[case.partitions[at]]:.2f}")
 offered = islice(chooser.ranked(case, chances, np.ones(len(expected), bool)), 3)
 for ax, at in zip(below.subplots(1, 3), offered, strict=True):
-    said = (
-        f"expected {expected[case.partitions[at]]:.2f}, confidence {confidences[at]:.2f}"
-    )
+    said = f"expected {expected[case.partitions[at]]:.2f}, confidence {confidences[at]:.2f}"
     draw(ax, at, f"{METHODS[pool.origins[at, 2]]}, {counts[at]} groups\n{said}")
 figure.savefig(Path(__file__).parents[1] / "docs" / "images" / "proposals.png", dpi=110)

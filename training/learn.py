@@ -35,7 +35,7 @@ ONE_GROUP_WEIGHTS = {
     "simulated": 0.5,
     "single": 1,
 }
-CONFIDENCE_WEIGHTS = {"real": 10, "part": 1, "shape": 2, "shape part": 0.4, "simulated": 0.8}
+CONFIDENCE_WEIGHTS = {"real": 12, "part": 1, "shape": 2, "shape part": 0.4, "simulated": 0.4}
 # A table teaches nothing of the choice unless some proposal is this right.
 TEACHES = 0.3
 # Below this, groups look like one population, and teach nothing of how the two differ.
@@ -44,7 +44,7 @@ FOUND = 0.1
 SHARPNESS = 1.8
 CHOICE = Plan(units=20, copies=4, steps=1200, batch=16, decay=0.005)
 ONE_GROUP = Plan(units=16, copies=4, steps=1000, batch=128, decay=0.003)
-CONFIDENCE = Plan(units=8, copies=2, steps=1000, batch=128, decay=0.0004)
+CONFIDENCE = Plan(units=6, copies=2, steps=1000, batch=128, decay=0.001)
 CONFIDENCE_INPUTS = re.compile(
     r"expected|doubt|groups|columns|rows|in a plane|skewed|two-valued|near copies|consensus"
     r"|(cut|silhouette|mean gap|mean neck|mean valley|own likelihood) in its space|clear \w+ joined"
@@ -147,7 +147,7 @@ def report(lessons, folds, records):
             ari[0] * (of_one <= 0.5),
             ari.max(),
             each.ari.max(),
-            confidence * (1 - of_one),
+            chooser.confidence_in_one(of_one) if of_one > 0.5 else confidence * (1 - of_one),
             of_one > 0.5,
         )
         results.setdefault(each.source, []).append(row)

@@ -88,7 +88,7 @@ def test_the_summary_names_every_fitted_column():
 
 def test_unusual_rows_are_as_rare_as_stated_and_far_ones_are_among_them(segments):
     assert 0.002 < np.mean(segments.model.typicality(customers(2, 5000)[0]) < 0.01) < 0.03
-    # The age sets no segment apart, and the last row has the orders of one and the basket of another.
+    # Age sets no segment apart, and the last row has the orders of one and the recency of another.
     odd = TABLE[:3].with_columns(
         age=pl.Series([140.0, 40, 40]),
         recency=pl.Series([20.0, 1e5, 160]),

@@ -19,6 +19,8 @@ from miscela.arrays import Array, Floats, Integers
 FARTHEST = 5
 # Groupings that agree more than this are not worth showing side by side.
 _ALIKE = 0.8
+# The odds of one group are about 1 to 2 in training, and are taken to be 1 to 8 in use.
+_RARER = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +114,14 @@ class Chooser(NamedTuple):
         It is below the expected one, since the truth is seldom among the proposals.
         """
         return np.asarray(special.expit(self.confidence(case.for_confidence(chances))))
+
+
+def confidence_in_one(chance: float) -> float:
+    """The chooser learned from more tables with one group than users bring.
+
+    That rightly makes it slow to claim groups, but it should not make it sure of there being none.
+    """
+    return chance / (chance + _RARER * (1 - chance))
 
 
 @cache

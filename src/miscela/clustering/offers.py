@@ -67,7 +67,8 @@ class Judge:
         survey, n = self.survey, len(self.survey.rows)
         whole = Labelled(survey.spaces[0], survey.rows, np.zeros(n, np.intp), np.ones(n))
         of_one = 0.0 if hints and hints.deny_one_group else self._chance_of_one
-        one = [Offer(whole, of_one, np.array([of_one]))] * (counts is None or 1 in counts)
+        sureness = chooser.confidence_in_one(of_one)
+        one = [Offer(whole, sureness, np.array([sureness]))] * (counts is None or 1 in counts)
         beliefs = self.beliefs(asked, counts, hints)
         if of_one > 0.5 or not (beliefs and beliefs.among(counts).any()):
             yield from one

@@ -60,7 +60,7 @@ def fit_rules(
     used = sorted({x.position for clause in clauses for x in clause.conditions}) or [0]
     if columns.names == Columns.numbered(len(columns)).names:  # An array is matched by position.
         used = [*range(len(columns))]
-    had_gaps = np.isnan(examples.rows).any(0).tolist()
+    had_gaps = [bool(np.isnan(column).any()) for column in examples.rows.T]
     for at, clause in enumerate(clauses):
         own = (
             x._replace(position=used.index(x.position), had_gaps=had_gaps[x.position])

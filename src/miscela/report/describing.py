@@ -80,4 +80,4 @@ def _repeats(first: Floats, second: Floats, is_coded: bool) -> bool:
     if abs(np.corrcoef(first / abs(first).max(), second / abs(second).max())[0, 1]) < 0.3:
         return False
     ranks = [np.sort(each).searchsorted(each) for each in (first, second)]
-    return bool(abs(np.corrcoef(ranks)[0, 1]) >= _ALIKE)
+    return bool(abs(np.corrcoef(ranks[0], ranks[1]).item(1)) >= _ALIKE)

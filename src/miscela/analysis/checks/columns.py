@@ -29,7 +29,8 @@ def diagnose_columns(model: Grouping, sample: Block, data: Rows) -> Iterator[str
     yield from _hidden_by_limits(model, sample, data.total_weight / data.row_weight)
     yield from _spellings(model)
     # Responses may repeat where their predictors differ, or within a subject.
-    if not model._predictors:
+    # To clusters, which have no score, repeats add weight but no evidence.
+    if model._is_scored and not model._predictors:
         yield from _repeats(sample.rows, data.census.n_used)
 
 

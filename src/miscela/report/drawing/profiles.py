@@ -1,7 +1,6 @@
 """Groups against columns as a shaded table, which suits categories, counts and many columns."""
 
 from collections.abc import Sequence
-from textwrap import fill
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,10 +8,10 @@ from matplotlib.axes import Axes
 from miscela.models.model import Grouping
 from miscela.report.drawing.style import INK, LITERAL
 from miscela.report.traits import Trait, largest, most_telling, traits_within
-from miscela.words import group_label, percent
+from miscela.words import group_label, percent, short
 
 _MOST_TRAITS, _MOST_GROUPS, _MOST_WITH_FIGURES = 20, 24, 7
-_ALL_NAMES = 36  # characters across the figure
+_ALL_NAMES = 44  # characters across the figure
 _FULL_SHADE = 2.0  # standard deviations
 
 
@@ -33,15 +32,25 @@ def profiles(ax: Axes, model: Grouping, names: Sequence[str]) -> None:
     labels = [*map(str, groups)]
     if len(groups) <= _MOST_WITH_FIGURES:
         width = _ALL_NAMES // len(groups)
-        wrapped = (fill(group_label(x, names), width, max_lines=3, placeholder="…") for x in groups)
-        labels = [f"{label}\n{percent(shares[x])}" for label, x in zip(wrapped, groups, strict=True)]
+        wrapped = (
+            "\n".join(short(word, width) for word in group_label(x, names).split()[:3])
+            for x in groups
+        )
+        labels = [
+            f"{label}\n{percent(shares[x])}" for label, x in zip(wrapped, groups, strict=True)
+        ]
         for (row, column), contrast in np.ndenumerate(contrasts):
             ink = "white" if abs(contrast) > 0.6 * _FULL_SHADE else INK
             figure = traits[row].shown()[groups[column]]
             ax.text(column + 0.5, row + 0.5, figure, ha="center", va="center", size=9, color=ink)
     bar = ax.figure.colorbar(mesh, ax=ax, ticks=[-_FULL_SHADE, 0, _FULL_SHADE], aspect=30)
     bar.ax.set_yticklabels(["low", "average", "high"], size=9, rotation=90, va="center")
-    ax.set_xticks(np.arange(0.5, len(groups)), labels, size=9 if len(groups) <= _MOST_WITH_FIGURES else 7, **LITERAL)
+    ax.set_xticks(
+        np.arange(0.5, len(groups)),
+        labels,
+        size=9 if len(groups) <= _MOST_WITH_FIGURES else 7,
+        **LITERAL,
+    )
     ax.set_yticks(
         np.arange(0.5, len(traits)),
         [trait.label(34 if trait.category else 26) for trait in traits],
