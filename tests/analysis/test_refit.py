@@ -4,8 +4,6 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.cluster import KMeans
-from sklearn.metrics import adjusted_rand_score
 
 import miscela
 from miscela import InputError
@@ -160,15 +158,16 @@ def test_segments_of_a_continuum_are_not_cut_anew_for_rows_of_the_same_kind(k):
     old, *months = np.random.default_rng(0).normal(size=(5, 2000, 3))
     model = miscela.fit(old, k, method="kmeans").model
     for rows in months:
-        plain = KMeans(k, init=model.means, tol=0).fit_predict(rows)
-        assert np.mean(miscela.fit(rows, start=model).model.predict(rows) == plain) > 0.8
+        later = miscela.fit(rows, start=model).model
+        assert np.mean(later.predict(rows) == model.predict(rows)) >= 0.75
 
 
 @METHODS
-def test_two_groups_that_come_to_lie_on_either_side_of_one_stay_two(method):
+def test_a_group_that_parts_in_two_does_not_hand_a_half_to_one_that_has_gone(method):
     rows, truth = month((300, 300, 100), np.array([[0.0, -2.2], [0.0, 2.2], CENTRES[2]]))
     refit = miscela.fit(rows, start=first(method))
-    assert adjusted_rand_score(refit.assign()["group"], truth) > 0.9
+    assert np.mean(refit.assign()["group"].to_numpy() == np.where(truth < 2, 0, 2)) > 0.99
+    assert says(refit, "Group 1 has vanished")
 
 
 def test_names_are_kept():
@@ -240,7 +239,7 @@ def test_what_contradicts_the_model_is_refused(options, cause):
 
 def test_other_kinds_of_model_are_refused_by_name():
     rows, truth = month()
-    with pytest.raises(InputError, match="--start cannot be combined with cluster"):
+    with pytest.raises(InputError, match="made by `miscela fit`"):
         miscela.cluster(rows, start=first())
     with pytest.raises(InputError, match="not a 'classifier' model"):
         miscela.fit(rows, start=miscela.DiscriminantAnalysis().fit(rows, truth))

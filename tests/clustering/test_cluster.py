@@ -49,10 +49,11 @@ def test_a_mixed_table_gives_its_groups_described_in_its_own_units(found):
     assert_allclose(np.array(record["means"])[:, :3], by_group.mean())
     assert_allclose(np.array(record["spreads"])[:, :3], by_group.std(ddof=0))
     assert min(record["stability"]) > 0.9
+    assert record["confidence"] > 0.85
     assert [TRUTH[each].tolist() for each in record["exemplars"]] == [[0] * 3, [1] * 3, [2] * 3]
     summary = " ".join(str(found).split())
     for said in (
-        "The confidence is 0.9",
+        f"The confidence is {found.to_dict()['confidence']:.2f}",
         "plan = gold in 100%",
         "high visits",
         "closely match class",
@@ -210,7 +211,7 @@ def test_the_command_writes_what_predict_then_repeats(tmp_path):
         ({"cyclic": "age"}, "its period"),
         ({"cyclic": {"age": -1}}, "above 0"),
         ({"cyclic": {"plan": 3}}, "has categories"),
-        ({"cyclic": {"age": 9}, "columns": ["income"]}, "not among --columns"),
+        ({"cyclic": {"age": 9}, "columns": ["income"]}, "not among the columns to fit"),
     ],
 )
 def test_what_does_not_apply_is_refused(options, complaint):

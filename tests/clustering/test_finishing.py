@@ -135,7 +135,9 @@ def test_rules_use_round_numbers_categories_and_gaps():
 def test_the_command_line_saves_rules_and_applies_them(tmp_path):
     TABLE.write_csv(data := tmp_path / "rows.csv")
     run, saved = CliRunner().invoke, str(tmp_path / "rules.json")
-    assert run(app, ["cluster", str(data), "--rules", saved]).exit_code == 0
+    for _ in range(2):  # The second run replaces the first's file.
+        assert "held-out rows" in run(app, ["cluster", str(data), "--rules", saved]).stdout
+    assert "cannot be scored" in run(app, ["score", saved, str(data)]).stderr
     printed = pl.read_csv(run(app, ["predict", saved, str(data)]).stdout.encode())
     assert_array_equal(printed["group"], miscela.load(saved).predict(TABLE))
     assert "CASE" in run(app, ["export", saved, "--to", "sql"]).stdout

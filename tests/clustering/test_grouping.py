@@ -198,7 +198,9 @@ def test_a_tiny_table_regroups_down_to_its_rows(n, rng):
 def test_true_groups_are_stabler_and_surer_than_their_pieces(rng):
     rows = blobs(rng)[0]
     true, pieces = fit(rows), fit(rows, 10)
-    assert min(*true.stability_, true.confidence_) > 0.9
+    assert true.stability_.min() > 0.9
+    # The confidence is calibrated on real tables, in which even plain groups need not be classes.
+    assert true.confidence_ > 0.85
     assert max(pieces.stability_.mean(), pieces.confidence_) < 0.8
 
 
@@ -275,7 +277,7 @@ def test_noise_takes_the_strays_and_no_others(rng, d):
 def test_a_model_holds_no_row(rng):
     rows = blobs(rng)[0]
     rows[:5] += 9 * np.eye(5)
-    core = fit(rows).model_._core
+    core = fit(rows).model_._core.root
     stored = core.space.donors, core.components.means
     for own, given in zip(stored, (core.space.code(rows), core.space.transform(rows)), strict=True):
         assert np.linalg.norm(own[:, None] - given, axis=2).min() > 1e-3

@@ -32,7 +32,7 @@ def test_hundreds_of_spots_among_strays(rng, tmp_path):
     assert np.mean(groups[truth < 0] == -1) > 0.9
     assert given.columns == ["x0", "x1", "group", "uncertainty"]
     assert str(found).count("\n") < 130
-    assert (tmp_path / "spots.html").stat().st_size < 2e6
+    assert (tmp_path / "spots.html").stat().st_size < 7e6  # of which 4.7 are the plotting library
 
 
 def test_many_topics_have_a_small_model_of_spheres(rng):

@@ -156,6 +156,23 @@ def test_edits_change_only_what_they_name_even_for_new_rows(crossed):
     assert "Group 2   last, " in str(edited)
 
 
+def test_an_edit_moves_no_row_that_a_label_holds_against_the_model():
+    rows, truth = blobs(3, 150)
+    known = ["abc"[x] if at < 15 else None for at, x in enumerate(truth)]
+    known[0] = "abc"[(own := (truth[0] + 1) % 3)]
+    found = miscela.cluster(pl.DataFrame(rows).with_columns(known=pl.Series(known)), labels="known")
+    before, other = groups_of(found), (truth[0] + 2) % 3
+    assert found.to_dict()["unhonoured"] == [{"kind": "label", "rows": [0]}]
+    assert_array_equal(groups_of(found.split(other))[before != other], before[before != other])
+    assert ari(before == truth[0], groups_of(found.merge(own, other))) == 1
+
+
+def test_a_hint_that_holds_leaves_a_given_number_of_groups_plain():
+    rows, truth = blobs(3, 150)
+    steered = miscela.cluster(rows).regroup(2).steer(together=[np.flatnonzero(truth == 0)[:2]])
+    assert len(set(zip(truth, groups_of(steered), strict=True))) == 3
+
+
 def test_a_split_finds_the_groups_within(plain):
     found, _, truth = plain
     assert ari(truth, groups_of(found.merge(0, 1, 2).split(0, 3))) == 1
@@ -217,6 +234,9 @@ def test_the_answers_may_end_early(tmp_path):
         (lambda x: x.steer(apart=[(1, 2, 3)]), "pairs of rows"),
         (lambda x: x.steer(apart=[(-1, 2)]), "pairs of rows"),
         (lambda x: x.steer([(1, 2)], [(2, 1)]), "both --together and --apart"),
+        (lambda x: x.question(["a"]), "list of rows"),
+        (lambda x: miscela.cluster(blobs()[0], by="x0", together=[(0, 1)]), "combined with --by"),
+        (lambda x: miscela.cluster("-", ask=1), "needs a file"),
         (lambda x: x.split(4), "no group 4"),
         (lambda x: x.split(0, 1), "from 2"),
         (lambda x: x.split(0, 80), "too few for 80"),

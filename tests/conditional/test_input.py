@@ -10,6 +10,7 @@ import pytest
 
 import miscela
 from miscela import InputError
+from miscela.analysis.options import CONDITIONS
 from miscela.fitting.support import UNSUPPORTED_OPTIONS
 
 LINES = {"k": 2, "columns": "y", "given": "x", "effort": "quick"}
@@ -27,12 +28,9 @@ OTHERS = {
     "cluster": {},
 }
 REFUSED = [(x, other) for names, other in UNSUPPORTED_OPTIONS for x in names]
-REFUSED = [(x, other) for x, other in REFUSED if x not in ("lrt", "start", "by")]
-REFUSED += [
-    (name, verb)
-    for name in ("given", "covariates", "subject", "outcomes")
-    for verb in ("kmeans", "cluster")
-]
+REFUSED = [(x, other) for x, other in REFUSED if x in CONDITIONS]
+REFUSED += [(name, verb) for name in CONDITIONS for verb in ("kmeans", "cluster")]
+REFUSED += [("outcomes", "kmeans")]
 BY_RESPONSE = (
     "other families",
     "censored responses",

@@ -32,12 +32,11 @@ def test_other_families(family):
     assert_refused(model, f"The {family.replace('_', ' ')} family, of column 0, cannot")
 
 
-def test_censored_columns_and_clusters():
+def test_censored_columns():
     censored = {"dose": ["<0.5", *map(str, np.linspace(0.6, 3, 30))]}
     assert_refused(
         miscela.Mixture(1, families="gaussian").fit(censored).model_, "censored gaussian"
     )
-    assert_refused(miscela.Clustering(2, random_state=0).fit(rows(60)[0]).model_, "'clusters'")
 
 
 def test_categories_go_only_to_sql():

@@ -149,6 +149,17 @@ def weighted_densities(document):
     return np.column_stack([law.pdf(BILLS[part["columns"]]) for law in laws]) * document["weights"]
 
 
+@pytest.mark.parametrize(
+    ("name", "groups"),
+    [("clusters", "101011311121121111112110321113"), ("rules", "101011311021121111112110121113")],
+)
+def test_edited_clusters_and_rules_of_format_4_still_load(name, groups, examples):
+    model = miscela.load(path := KEPT.with_name("format_4") / f"{name}.json")
+    assert "".join(map(str, model.predict(pd.read_csv(examples / "next-month.csv")[:30]))) == groups
+    assert model.group_names == [None, "Joined", None, None]
+    assert model.dumps() == path.read_text("utf-8")
+
+
 def test_a_bayesian_mixture_of_format_1_still_loads():
     found = miscela.load(KEPT / "bayesian.json").log_density(BILLS)
     assert_allclose(np.exp(found), weighted_densities(kept("bayesian")).sum(1))

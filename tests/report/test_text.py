@@ -12,7 +12,7 @@ import miscela
 from miscela.families.poisson import PoissonFamily
 from miscela.models.model import Score
 from miscela.report import grids, sentences
-from miscela.report.findings import Holdout
+from miscela.report.findings import Holdout, PlotSample
 from miscela.report.text import summary
 from miscela.report.traits import Trait
 
@@ -68,7 +68,7 @@ def test_of_many_columns_the_table_keeps_those_that_part_the_groups(heights):
     means = np.zeros((2, 3000))
     means[1, 2500] = 4
     model = miscela.gaussian_mixture([0.5, 0.5], means, np.ones((2, 3000)))
-    grid = grids.groups(replace(heights._findings, model=model))
+    grid = grids.groups(replace(heights._findings, model=model, sample=PlotSample(means)))
     assert ["x2500", "0.0 (1.0)", "4.0 (1.0)"] in grid.rows
     assert "30 of 3,000" in grid.note
 

@@ -26,6 +26,7 @@ from miscela.files import AnyPath, local_path
 from miscela.models.loading import load
 from miscela.models.model import FittedModel
 from miscela.models.predictors import Observations
+from miscela.models.rules import Rules
 from miscela.progress import Progress
 from miscela.tables import (
     Table,
@@ -130,7 +131,8 @@ def _namesakes(model: FittedModel, table: Table, weights: str | None) -> list[st
 
 def score(saved: AnyPath, path: AnyPath, options: Options, progress: Progress) -> dict[str, Any]:
     """How well the saved model describes the rows, and whether they are like those it fitted."""
-    model = load(saved)
+    if isinstance(model := load(saved), Rules):
+        raise InputError("Rules cannot be scored. Score the model that they were made for.")
     dataset = _open(model, path, options, may_stream=True)
     names, scores, cells = dataset.stream.names, Scores(), Cells(len(model.columns))
     check = None if model._predictors else DriftCheck(model, names)
@@ -180,7 +182,7 @@ def sample(
         return
     if not (model._density or model._predictors):
         raise InputError(
-            "K-means and cluster models have no distribution to draw from. Save a mixture with "
+            "K-means, clusters and rules have no distribution to draw from. Save a mixture with "
             "`miscela fit FILE --save MODEL`."
         )
     if n_rows < 1:

@@ -46,7 +46,7 @@ def named_rows(job: Job) -> Named | None:
         np.append(np.full(len(rows), -1), classes),
         pairs.reshape(-1, 2),
         np.arange(len(together) + len(apart)) < len(together),
-        max(len(job.classes or ()), int(classes.max(initial=-1)) + 1),
+        max(len(job.data.classes or ()), int(classes.max(initial=-1)) + 1),
     )
     return Named(hints, np.append(paired, places))
 
@@ -58,7 +58,7 @@ def unhonoured(named: Named, model: Hierarchy) -> Iterator[Hint]:
         yield Hint(
             "together" if hints.are_together[at] else "apart", positions[hints.pairs[at]].tolist()
         )
-    for position in np.sort(positions[(hints.classes >= 0) & (hints.classes != given)]).tolist():
+    for position in np.sort(positions[model.with_known(given, hints.classes) != given]).tolist():
         yield Hint("label", [position])
 
 
@@ -110,4 +110,4 @@ def _known(job: Job) -> tuple[Floats, Integers, Integers]:
 def _batches(job: Job) -> Iterator[Batch]:
     columns = replace(job.data.columns, names=job.dataset.stream.names, named=True)
     size = max(BATCH_VALUES // len(columns), 100)
-    return job.dataset.batches(Vocabulary(columns, job.classes), size)
+    return job.dataset.batches(Vocabulary(columns, job.data.classes), size)

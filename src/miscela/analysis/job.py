@@ -41,7 +41,7 @@ class Job:
 
     def counts(self) -> list[int] | None:
         """The numbers of groups that were asked for, if the rows allow them. None is "auto"."""
-        counts, n_known = self.options.counts(), len(self.classes or ())
+        counts, n_known = self.options.counts(), len(self.data.classes or ())
         check_enough(counts, self.data.census.n_used, "row")
         if counts and counts[-1] < n_known:
             raise InputError(
@@ -52,12 +52,7 @@ class Job:
 
     def assigner(self, outcome: Outcome) -> Assigner:
         dataset, unusual = self.dataset, self.options.unusual
-        return Assigner(outcome.model, dataset, unusual, self.classes, self.choice.text)
-
-    @property
-    def classes(self) -> tuple[str, ...] | None:
-        """What the column of labels calls the first groups."""
-        return self.data.classes if self.options.labels else None
+        return Assigner(outcome.model, dataset, unusual, self.data.classes, self.choice.text)
 
 
 def check_enough(counts: list[int] | None, n_units: int, unit: str) -> None:

@@ -24,7 +24,7 @@ def check_outputs(source: Any, options: Options) -> None:
         elif os.fspath(path) == "-":
             raise InputError(f"--{name} needs the name of a file. Only --out can be '-'.")
         else:
-            check_output(path, [source], "model" if name == "save" else name)
+            check_output(path, [source], "model" if name in ("save", "rules") else name)
         if (first := taken.setdefault(os.path.realpath(local_path(path)), name)) != name:
             raise InputError(f"--{first} and --{name} both name {path}. Change one.")
 

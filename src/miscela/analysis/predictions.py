@@ -48,8 +48,8 @@ class Predictions:
         self.memberships = np.asarray(memberships)
         if batch.labels is not None:
             known = batch.labels >= 0
-            self.groups[known], self.membership[known] = batch.labels[known], 1
-            self.memberships[known] = batch.labels[known, None] == range(len(self.memberships.T))
+            self.groups[:], self.membership[known] = model._with_known(self.groups, batch.labels), 1
+            self.memberships[known] = self.groups[known, None] == range(len(self.memberships.T))
         self.bins = self.groups % (len(model.weights) + 1)
 
     def by_group(self, weights: Floats) -> Floats:

@@ -187,7 +187,7 @@ class ClusterAnalysis(Analysis):
 
         It does not ask about a row twice, nor about those in `avoid`.
         """
-        return self._step.question([*avoid])
+        return self._step.question([*avoid] if isinstance(avoid, Iterable) else [avoid])
 
     def steer(self, together: Any = (), apart: Any = ()) -> Self:
         """The grouping that suits these pairs of rows, by position, and all the earlier ones."""

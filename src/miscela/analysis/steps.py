@@ -61,6 +61,8 @@ class Step:
 
     @serial_blas
     def question(self, avoid: Sequence[int]) -> tuple[int, int]:
+        if not all(isinstance(row, Integral) for row in avoid):
+            raise InputError("avoid takes a list of rows, by their positions from 0.")
         options = self._job().options
         asked = [row for pair in pairs_in(options.together + options.apart) for row in pair]
         counts = options.counts() if self._levels.at == 0 else None
@@ -107,13 +109,9 @@ class Step:
         return self._with_names(Step(job, outcome, then))
 
     def _edited(self, level: Level, names: Names, call: str) -> "Step":
-        """The known labels no longer number the groups, and so no longer decide a row's."""
         job, levels = self._job(), self._levels
-        search = levels.search.unlabelled()
-        found = search.settle(level)
-        dataset = replace(job.dataset, stream=replace(job.dataset.stream, classes=None))
-        job = replace(job, options=replace(job.options, labels=None), dataset=dataset)
-        outcome = outcome_of(job, search, found, levels.offered, None, named_rows(job))
+        found = levels.search.settle(level)
+        outcome = outcome_of(job, levels.search, found, levels.offered, None, named_rows(job))
         return Step(job, outcome, (*self.then, call)).named(names)
 
     @serial_blas

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
@@ -130,12 +130,12 @@ class GroupSearch:
 
     def question(self, counts: Sequence[int] | None, avoided: Floats) -> Floats | None:
         """(2, d) the rows whose answer would tell most, or None if too few others are left."""
-        sample, beliefs = self._survey.sample, self.judge.beliefs((), None, self.hints)
+        sample, beliefs = self._survey.sample, self.judge.beliefs((), counts, self.hints)
         firsts = np.unique(sample.positions, return_index=True)[1]
         rows = np.delete(firsts, (known := positions_of(avoided, sample.distinct))[known >= 0])
         if not beliefs or len(rows) < 2:
             return None
-        beliefs = beliefs if self.hints else beliefs.loosened()
+        beliefs = beliefs if self.hints else beliefs.loosened(counts)
         beliefs = beliefs.given(counts) if beliefs.among(counts).any() else beliefs
         pair = best_question(beliefs, rows, self._rng(3 + len(avoided)))
         return sample.distinct[sample.positions[[*pair]]]
@@ -231,6 +231,7 @@ class GroupSearch:
         if (hints := self.hints) and hints.n_classes:
             numbers = by_class(hints, model.predict(hints.rows), model.n_groups)
             model = model.renumbered(numbers, hints.n_classes)
+            model = replace(model, homes=np.eye(hints.n_classes, model.n_groups, dtype=bool))
         given = model.predict(labelled.rows) + 1
         totals = np.bincount(given, offer.stability[labelled.labels], model.n_groups + 1)
         stability = totals[1:] / np.bincount(given, None, model.n_groups + 1)[1:].clip(1)

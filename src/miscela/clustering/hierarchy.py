@@ -1,11 +1,11 @@
 """A model whose groups have been merged, divided or given other numbers."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from miscela.arrays import Floats, Integers
+from miscela.arrays import Floats, Integers, Mask
 from miscela.clustering.model import NOISE, GroupModel
 from miscela.clustering.partitions import Partition, members
 
@@ -29,6 +29,8 @@ class Hierarchy:
     divisions: tuple[Division, ...]
     groups: Partition
     n_groups: int
+    #: (classes, n_groups) the groups that have become of each known class. It is not stored.
+    homes: Mask | None = None
 
     @staticmethod
     def of(root: GroupModel) -> "Hierarchy":
@@ -40,6 +42,13 @@ class Hierarchy:
 
     def predict(self, rows: Floats) -> Partition:
         return np.append(self.groups, NOISE)[self.leaves(rows)]
+
+    def with_known(self, groups: Integers, classes: Integers) -> Integers:
+        """A row whose class is known, and not -1, goes to a group that has become of it."""
+        if self.homes is None:
+            return groups
+        is_astray = (classes >= 0) & ~(self.homes[classes, groups] & (groups >= 0))
+        return np.where(is_astray, self.homes.argmax(1)[classes], groups)
 
     def leaves(self, rows: Floats) -> Partition:
         found, n_leaves = self.root.predict(rows), self.root.n_groups
@@ -62,11 +71,16 @@ class Hierarchy:
     def renumbered(self, numbers: Integers, n_groups: int = 0) -> "Hierarchy":
         """Group g becomes `numbers[g]`. Those that get one number are merged."""
         n_groups = max(n_groups, int(numbers.max()) + 1)
-        return replace(self, groups=numbers[self.groups].astype(np.intp), n_groups=n_groups)
+        homes = None if self.homes is None else self.homes @ (numbers[:, None] == range(n_groups))
+        return Hierarchy(
+            self.root, self.divisions, numbers[self.groups].astype(np.intp), n_groups, homes
+        )
 
     def divided(self, group: int, model: GroupModel) -> "Hierarchy":
         """The model's first group keeps the number, and its others get new ones."""
         division = Division(np.flatnonzero(self.groups == group), model)
         added = self.n_groups + np.arange(model.n_groups - 1)
         groups = np.concatenate([self.groups, [group], added])
-        return Hierarchy(self.root, (*self.divisions, division), groups, self.n_groups + len(added))
+        parents = [*range(self.n_groups), *[group] * len(added)]
+        homes = None if self.homes is None else self.homes[:, parents]
+        return Hierarchy(self.root, (*self.divisions, division), groups, len(parents), homes)

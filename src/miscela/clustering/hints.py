@@ -86,11 +86,12 @@ class Beliefs(NamedTuple):
         pool = Pool(labels[None].astype(np.int16), (), np.zeros((1, 3), np.intp))
         return Beliefs(pool, np.ones(1), np.zeros(1, np.intp))
 
-    def loosened(self) -> "Beliefs":
+    def loosened(self, counts: Sequence[int] | None) -> "Beliefs":
         """Whoever steers has seen the first answer, and may want one that the chooser doubts."""
         weights, partitions = self.weights, self.pool.origins[:, 0]
-        doubted = weights**_LOOSE / self.pool.counts**_FEWER
-        mixed = (1 - _DOUBTED) * weights + _DOUBTED * doubted / doubted.sum()
+        doubted = (is_allowed := self.among(counts)) * weights**_LOOSE / self.pool.counts**_FEWER
+        doubted *= weights[is_allowed].sum() / (doubted.sum() or 1)
+        mixed = (1 - _DOUBTED) * weights + _DOUBTED * doubted
         return self._replace(chances=self.chances * (mixed / (weights + 1e-300))[partitions])
 
     def among(self, counts: Sequence[int] | None) -> Mask:
@@ -140,7 +141,7 @@ class Steering:
 
     def posterior(self, prior: Beliefs, counts: Sequence[int] | None, fewest: int) -> Beliefs:
         """With mended copies of the likeliest proposals, since none may suit the hints as it is."""
-        prior = prior.loosened()
+        prior = prior.loosened(counts)
         logs = np.log(prior.chances + 1e-300)
         ranked = (np.argsort(-x)[:_MENDED] for x in (logs, logs + self._log_likelihoods(prior)))
         tried = {prior.pool.origins[at, 0]: at for at in np.concatenate([*ranked]).tolist()}

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from miscela.arrays import Array, Floats
+from miscela.arrays import Array, Floats, Integers
 from miscela.data.blocks import to_host
 from miscela.data.columns import Columns
 from miscela.data.matrices import matched
@@ -89,6 +89,9 @@ class Clusters(Grouping):
     @property
     def _has_typicality(self) -> bool:
         return True
+
+    def _with_known(self, groups: Integers, labels: Integers) -> Integers:
+        return self._core.with_known(groups, labels)
 
     def _rule(self) -> ProjectedRule:
         return ProjectedRule(self._schema, self._core)

@@ -148,6 +148,10 @@ class FittedModel(ABC):
         vars(model).update(vars(self), _group_names=tuple(names))
         return model
 
+    def _with_known(self, groups: Integers, labels: Integers) -> Integers:
+        """The groups of rows of which some have a known label, and the others -1."""
+        return np.where(labels < 0, groups, labels)
+
     @property
     def _has_typicality(self) -> bool:
         return bool(self._density and self._density.offers("surprises"))

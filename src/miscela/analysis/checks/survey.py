@@ -100,7 +100,7 @@ def survey(job: Job, outcome: Outcome, command: str) -> Findings:
         fit_table=outcome.tabulate() if outcome.tabulate else None,
         source=_provenance(job, cells),
         total_weight=data.total_weight,
-        sample=_pictured(outcome, sample, options.labels is not None),
+        sample=_pictured(outcome, sample),
         command=command,
         texts=keywords.result() if keywords else None,
         uncertain=uncertain.found if uncertain else None,
@@ -136,12 +136,11 @@ def _provenance(job: Job, cells: Cells) -> Provenance:
     )
 
 
-def _pictured(outcome: Outcome, sample: Block, has_labels: bool) -> PlotSample:
+def _pictured(outcome: Outcome, sample: Block) -> PlotSample:
     model, (rows, weights, labels, _), groups = outcome.model, sample, None
     if outcome.effects:
         shown = outcome.effects.shown
         rows, weights, groups = shown.responses, shown.weights, model._assess(shown).groups
-    elif labels is not None and has_labels:
-        groups = model.predict(model._coded(rows))
-        groups[labels >= 0] = labels[labels >= 0]
+    elif labels is not None:
+        groups = model._with_known(model.predict(model._coded(rows)), labels)
     return PlotSample(rows, None if weights is None or (weights == 1).all() else weights, groups)

@@ -54,7 +54,9 @@ def offering(
 ) -> Outcome:
     """With one of the offered groupings, and the others as its alternatives."""
     level, model = search.settle(offered[at])
-    found = Found(level, model._named(job.classes or ()))
+    homes = level.model.homes
+    is_edited = homes is None or not np.array_equal(homes, np.eye(*homes.shape))
+    found = Found(level, model._named(() if is_edited else job.data.classes or ()))
     return outcome_of(job, search, found, offered, at, named)
 
 

@@ -43,15 +43,19 @@ class Change:
     def share_unlike(self) -> float:
         return float(np.average(self.is_unlike, weights=weights_of(self.sample)))
 
+    def staying(self, model: Grouping) -> Floats:
+        """The flows of the rows that fit an earlier group. If most rows do not, none counts."""
+        return self._flows(model, ~self.is_unlike & (self.share_unlike <= 0.5))
+
     def keeps_groups(self, model: Grouping) -> bool:
-        """Whether the rows that fit an earlier group are still in it, if they are most of them."""
-        flows = self._flows(model, ~self.is_unlike)[:-1]
+        """Whether the rows that fit an earlier group are still in it."""
+        flows = self.staying(model)[:-1]
         sizes, kept = flows.sum(1), flows.diagonal()
         is_judged = (model.weights > 0) & (sizes >= _FEWEST_JUDGED * self.job.data.row_weight)
         is_kept = (
             kept.sum() >= _KEPT * sizes.sum() and (kept >= _RECOGNISED * sizes)[is_judged].all()
         )
-        return bool(is_kept) or self.share_unlike > 0.5
+        return bool(is_kept)
 
     def origins(self, model: Grouping) -> Floats:
         """Of each group's rows, the share that the earlier model puts in it too."""

@@ -59,11 +59,16 @@ def _lacking(names: tuple[str, ...], known: tuple[str, ...]) -> list[str]:
     return [*compress(names, np.isnan(find_codes(names, known)))]
 
 
-def matching(earlier: Grouping, later: Grouping) -> Integers:
-    """For each earlier group, a later one, so that they move least in all."""
+def matching(earlier: Grouping, later: Grouping, shared: Floats) -> Integers:
+    """For each earlier group, a later one: with most of its rows, and else so that they move least.
+
+    `shared` is the (earlier, later) number of rows that are in both.
+    """
     from scipy.optimize import linear_sum_assignment
 
-    return np.asarray(linear_sum_assignment(_distances(earlier, later))[1])
+    costs, is_heir = _distances(earlier, later), shared > shared.sum(1, keepdims=True) / 2
+    is_heir &= shared > shared.sum(0) / 2
+    return np.asarray(linear_sum_assignment(costs - is_heir * (costs.sum() + 1))[1])
 
 
 def has_widened(earlier: Grouping, later: Grouping) -> bool:

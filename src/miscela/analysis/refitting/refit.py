@@ -43,10 +43,11 @@ _WITHOUT_UNLIKE = (
     "The rows that fit no earlier group were kept from the fit, since they would have changed what "
     "the groups mean. Each is given the nearest."
 )
-_HELD = (
-    "Run to the end, the fit would become another grouping, so the groups were moved by one step "
-    "only. For that other grouping, fit without --start."
+_KEPT = (
+    "Left free, the fit would become another grouping, so it was held to the earlier groups. For "
+    "that other grouping, fit without --start."
 )
+_HELD = "The groups were moved by one step only."
 
 
 class _Attempt(NamedTuple):
@@ -90,6 +91,7 @@ class Refit(Change):
             has_newcomers and has_widened(self.earlier, best.model)
         ):
             best = self._restrained(np.setdiff1d(every, absent))
+            best = best._replace(notes=(_KEPT, *best.notes))
         return self._finished(best)
 
     def _dwindled(self) -> list[int]:
@@ -122,7 +124,8 @@ class Refit(Change):
             found = self.fit(replace(self.job, options=options)).model
         except InputError:
             return None
-        tried = self._try(found, matching(self.earlier, found), np.arange(len(found.weights)))
+        groups = matching(self.earlier, found, self.staying(found)[:-1, :-1])
+        tried = self._try(found, groups, np.arange(len(found.weights)))
         return tried and tried._replace(notes=(_SEARCHED,))
 
     def _restrained(self, groups: Integers) -> _Attempt:

@@ -35,16 +35,16 @@ class Sums(NamedTuple):
 
 def sums_of(
     model: Hierarchy,
-    keeps_labels: bool,
     columns: Columns,
     periods: Mapping[int, float],
     origin: Floats,
     block: Block,
 ) -> Sums:
     (rows, weights), k = on_host(block), model.n_groups + 1
-    groups, is_seen = model.predict(rows) % k, ~np.isnan(rows)
-    if keeps_labels and block.labels is not None:
-        groups = np.where(block.labels < 0, groups, block.labels)
+    groups, is_seen = model.predict(rows), ~np.isnan(rows)
+    if block.labels is not None:
+        groups = model.with_known(groups, np.asarray(block.labels))
+    groups = groups % k
     flags, offsets = members(groups, k), np.where(is_seen, rows - origin, 0)
     flags.data = weights
     turns = np.nan_to_num(np.exp(2j * np.pi * rows[:, [*periods]] / [*periods.values()]))

@@ -61,7 +61,6 @@ class ClusterSearch:
         check_choice("metric", settings.metric, get_args(Distance))
         data.check_fittable()
         self.data, self._seed, self._budget, columns = data, seed, budget, data.columns
-        self._keeps_labels = True
         self._wishes = Wishes(bool(settings.noise), _least_share(settings.min_size, data))
         coded = [at for at, names in enumerate(columns.categories) if names is not None]
         importance = {columns.position(x): own for x, own in (settings.importance or {}).items()}
@@ -92,12 +91,6 @@ class ClusterSearch:
         other.groups = self.groups.steered(hints, favourite)
         return other
 
-    def unlabelled(self) -> "ClusterSearch":
-        """The same search, in which a row's known label does not decide its group."""
-        other = copy.copy(self)
-        other._keeps_labels = False
-        return other
-
     @serial_blas
     def levels(self, counts: Sequence[int] | None) -> list[Level]:
         """The best grouping with one of these numbers of groups, then others worth a look."""
@@ -115,8 +108,7 @@ class ClusterSearch:
         origin = np.nan_to_num(np.fmin.reduce(self.draw.rows))
         least = self._wishes.least_share * self.data.total_weight * (1 - 1e-9)
         while True:
-            given = level.model, self._keeps_labels, columns, periods, origin
-            sums = self.data.sum(partial(sums_of, *given))
+            sums = self.data.sum(partial(sums_of, level.model, columns, periods, origin))
             kept, sizes = np.arange(level.model.n_groups), sums.weights[:-1]
             if not level.is_numbered:
                 # Equal groups go by their means, which the order of the rows does not affect.
