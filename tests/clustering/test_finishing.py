@@ -81,6 +81,15 @@ def test_the_summary_has_flags_as_percentages_and_repeats_on_one_line(segments):
     assert "basket (like basket_usd)" in prose(segments)
 
 
+@pytest.mark.parametrize("options", [{"covariance": "full", "unusual": 0.1}, {"method": "kmeans"}])
+def test_what_an_earlier_run_added_is_not_fitted(options):
+    rows = TABLE["recency", "basket"][:200]
+    once = miscela.fit(rows, 2, **options).rename({0: "a", 1: "b"}).assign()
+    again = miscela.cluster(once, 3)
+    assert again.model.columns == rows.columns
+    assert "distance" in miscela.cluster(rows.with_columns(distance="basket"), 2).model.columns
+
+
 def test_the_summary_names_every_fitted_column():
     table = pl.DataFrame(np.random.default_rng(0).normal(size=(40, 20)))
     assert f"Fitted {', '.join(table.columns[:-1])} and column_19." in prose(miscela.cluster(table))

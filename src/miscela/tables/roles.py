@@ -49,6 +49,9 @@ _KNOWN_CLASS = re.compile(r"(true )?(class|cluster|label|group|species|cultivar|
 _YEAR = re.compile(r"\b(year|yr|yyyy|jahr|année|año|anno|ano|season|cohort|vintage|born|built)\b")
 _DATE = re.compile(r"(.* )?(date|datetime|timestamp|dob|datum|fecha)|date( of .*)?")
 _CALENDAR = re.compile(r"(year|quarter|month|week|weekday|day|hour|minute)( of .*)?")
+_OUTPUT = re.compile(
+    r"group(_name)?|p_([0-9]+|noise)|uncertainty|log_density|typicality|unusual|fitted_.+"
+)
 MISSING_CODE = re.compile(
     r"-9+[78]?(\.9+)?|9+[78]?|99+\.9+|77+|88+|-999\.25|-32768|32767|65535|-?1e\+30|9\.96921e\+36"
 )
@@ -73,6 +76,7 @@ class Role(StrEnum):
     CLASS = "known classes"
     LABEL = "numbered categories"
     CATEGORY = "text categories"
+    OUTPUT = "miscela's own output"
     TEXT = "text"
     OTHER = "neither numbers nor text"
 
@@ -205,7 +209,24 @@ def _find_roles(table: Table, reserved: list[str]) -> _Roles:
         is_hint = name == ROW_NAMES and not _is_whole(values)
         if name in table.index and roles[name] in _FITTABLE and not is_hint:
             roles[name] = Role.INDEX
+    for name in _own_output(table.frame):
+        if roles.get(name) in _FITTABLE:
+            roles[name] = Role.OUTPUT
     return roles
+
+
+def _own_output(frame: pl.DataFrame) -> list[str]:
+    """The columns that an earlier run added, which are known by the company that they keep."""
+    names = {name: re.sub("^(input_)+", "", name) for name in frame.columns}
+    plain = [*names.values()]
+    has_memberships = len({"group", "p_0", "uncertainty"}.intersection(plain)) > 1
+    found = [name for name in names if has_memberships and _OUTPUT.fullmatch(names[name])]
+    # K-means adds only these, and a distance may well be the user's own.
+    if len(plain) > 2 and plain[-2:] in (["group", "distance"], ["group_name", "distance"]):
+        groups = frame.get_column("group", default=pl.Series([""]))
+        is_numbered = groups.dtype.is_integer() and groups.filter(groups != -1).min() == 0
+        found += [frame.columns[-1], "group", "group_name"] * is_numbered
+    return found
 
 
 def _not_numeric(table: Table, names: list[str]) -> list[str]:
