@@ -132,7 +132,7 @@ def test_an_excluded_column_is_compared_with_the_groups(verb):
 def test_importance_chooses_between_groupings_and_zero_is_exclusion():
     table, first, second = two_ways()
     for names, truth in ("ab", first), ("cd", second):
-        found = miscela.cluster(table, 2, importance=dict.fromkeys(names, 3))
+        found = miscela.cluster(table, importance=dict.fromkeys(names, 3))
         assert ari(truth, groups_of(found)) > 0.97
     without = miscela.cluster(table, exclude="c,d")
     assert miscela.cluster(table, importance="a=1,c=0,d=0").model.dumps() == without.model.dumps()

@@ -83,16 +83,21 @@ def _sizes(pool: Pool) -> Named:
 def _columns(survey: Survey, pool: Pool) -> Named:
     """How much of each coded column's variance lies between the groups, beyond chance."""
     coded = survey.spaces[0].code(survey.rows)
-    coded = coded[:, :: coded.shape[1] // _MOST_COLUMNS + 1]
+    shares = between_shares(coded[:, :: coded.shape[1] // _MOST_COLUMNS + 1], pool)
+    yield "mean column", shares.mean(1)
+    yield "best column", shares.max(1)
+    yield "median column", np.median(shares, 1)
+
+
+def between_shares(coded: Floats, pool: Pool) -> Floats:
+    """(u, columns)."""
     scores = (coded - coded.mean(0)) / np.maximum(coded.std(0), 1e-150)
     n, shares = len(scores), np.empty((len(pool.counts), scores.shape[1]))
     for k in np.unique(pool.counts).tolist():
         flags = members(pool.partitions[pool.counts == k].astype(np.intp), k)
         between = ((flags @ scores) ** 2 / flags.sum(1)[:, None]).reshape(-1, k, len(scores.T))
         shares[pool.counts == k] = (between.sum(1) - k + 1) / (n - k + 1)
-    yield "mean column", shares.mean(1)
-    yield "best column", shares.max(1)
-    yield "median column", np.median(shares, 1)
+    return shares
 
 
 def _divisions(pool: Pool) -> Named:

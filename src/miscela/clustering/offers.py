@@ -16,6 +16,8 @@ from miscela.clustering.partitions import Partition, best_jaccard, count_groups
 from miscela.clustering.survey import Pool, Survey
 
 _LIKELY = 40
+# In log odds, for a grouping that explains all of the important columns and none of many others.
+_STRESS = 18
 # Below this chance, one group is not worth a look.
 _POSSIBLE = 0.1
 
@@ -47,7 +49,19 @@ class Judge:
         if not (self.survey.proposers and len((pool := self._case(asked)[0]).origins)):
             return None
         chances = chooser.shipped().chances(self._case(asked)[1])
-        return Beliefs(pool, chances, np.arange(len(chances)))
+        if self.survey.importance:
+            chances = chances * np.exp(_STRESS * self._leaning(pool))[pool.origins[:, 0]]
+        return Beliefs(pool, chances / chances.sum(), np.arange(len(chances)))
+
+    def _leaning(self, pool: Pool) -> Floats:
+        """(u,) how much more each partition explains of the important columns than of all.
+
+        A plain gap stays plain on any scale, so scaling alone would seldom change the answer.
+        """
+        space, importance = self.survey.spaces[0], self.survey.importance
+        weights = np.array([importance.get(at, 1.0) for at in space.sources.tolist()]) ** 2
+        shares = features.between_shares(space.code(self.survey.rows), pool)
+        return np.asarray(shares @ weights / weights.sum() - shares.mean(1))
 
     def beliefs(
         self, asked: tuple[int, ...], counts: Sequence[int] | None, hints: Hints | None

@@ -78,6 +78,7 @@ class Survey:
         rng = np.random.default_rng([seed, 1])
         distinct = fill_gaps(sample.distinct, [*kinds.categorical], rng)
         self.sample, self.rows, self.fewest = sample, distinct[sample.positions], fewest
+        self.importance = kinds.importance
         self.observations = self.rows if sample.is_coarse else distinct
         self.views: list[str] = []
         self.spaces: list[Space] = []

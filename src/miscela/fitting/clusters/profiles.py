@@ -41,7 +41,8 @@ def sums_of(
     block: Block,
 ) -> Sums:
     (rows, weights), k = on_host(block), model.n_groups + 1
-    groups, is_seen = model.predict(rows), ~np.isnan(rows)
+    groups: Integers = model.predict(rows)
+    is_seen = ~np.isnan(rows)
     if block.labels is not None:
         groups = model.with_known(groups, np.asarray(block.labels))
     groups = groups % k
