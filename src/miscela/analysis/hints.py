@@ -12,8 +12,9 @@ from miscela.analysis.predictions import BATCH_VALUES
 from miscela.analysis.values import pairs_in
 from miscela.arrays import Floats, Integers
 from miscela.clustering.hierarchy import Hierarchy
-from miscela.clustering.hints import Hints, positions_of
+from miscela.clustering.hints import Hints
 from miscela.clustering.sampling import luck_of
+from miscela.data.merging import positions_of
 from miscela.data.pieces import Vocabulary
 from miscela.errors import InputError
 from miscela.report.findings import Hint

@@ -6,9 +6,10 @@ import numpy as np
 
 from miscela.arrays import Floats
 from miscela.clustering.hierarchy import Division, Hierarchy
-from miscela.clustering.model import NOISE, Ellipsoids, GroupModel
+from miscela.clustering.model import Ellipsoids, GroupModel
 from miscela.clustering.modelling import FEWEST_IN_PART, ellipsoids
 from miscela.clustering.partitions import renumber
+from miscela.words import NOISE
 
 # Enough to follow a group that has moved, and too few for it to wander.
 _STEPS = 3

@@ -15,7 +15,7 @@ from miscela.budget import SEARCHING, Budget
 from miscela.clustering import islands
 from miscela.clustering.gaussians import kmeans, nearest
 from miscela.clustering.hierarchy import Hierarchy
-from miscela.clustering.hints import Beliefs, Hints, Steering, best_question, by_class, positions_of
+from miscela.clustering.hints import Beliefs, Hints, Steering, best_question, by_class
 from miscela.clustering.model import GroupModel
 from miscela.clustering.modelling import Labelled, fit_among_strays, fit_model, polished, with_noise
 from miscela.clustering.offers import Judge, Offer
@@ -26,6 +26,7 @@ from miscela.clustering.sampling import Draw, Sample
 from miscela.clustering.space import Space
 from miscela.clustering.survey import Survey, fewest_rows
 from miscela.clustering.views import Kinds
+from miscela.data.merging import positions_of
 from miscela.errors import InputError
 
 # The survey holds n × n matrices.

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from miscela.arrays import Floats, Integers, Mask
-from miscela.clustering.model import NOISE, GroupModel
+from miscela.clustering.model import GroupModel
 from miscela.clustering.partitions import Partition, members
+from miscela.words import NOISE
 
 
 class Division(NamedTuple):

@@ -11,6 +11,7 @@ from miscela.clustering.gaussians import kmeans, nearest
 from miscela.clustering.partitions import Partition, count_groups, in_order_met, renumber
 from miscela.clustering.space import Space
 from miscela.clustering.survey import Pool
+from miscela.data.merging import positions_of
 
 # How often an answer disagrees with the best proposal. A user who gives only a few means each one.
 _SLIPS, _FEW = 0.15, 5
@@ -210,16 +211,6 @@ class Steering:
             mended[own[halves > 0]] = count_groups(labels)
             if np.bincount(halves, minlength=2).min() >= fewest:
                 yield mended
-
-
-def positions_of(wanted: Floats, rows: Floats) -> Integers:
-    """Of each wanted row among the others, or -1."""
-    wanted, rows = (
-        np.fmin(each, np.inf) + 0.0 for each in (wanted, rows)
-    )  # One NaN, and one zero.
-    alike = np.flatnonzero(np.isin(rows.max(1), wanted.max(1)))[::-1]
-    known = {rows[at].tobytes(): at for at in alike.tolist()}
-    return np.array([known.get(row.tobytes(), -1) for row in wanted], np.intp)
 
 
 def best_question(beliefs: Beliefs, rows: Integers, rng: np.random.Generator) -> tuple[int, int]:

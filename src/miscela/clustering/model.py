@@ -10,8 +10,7 @@ from miscela.arrays import Floats, Integers
 from miscela.clustering.gaussians import coefficients, normalise, quadratic_terms
 from miscela.clustering.partitions import Partition, count_groups, members
 from miscela.clustering.space import Space
-
-NOISE = -1
+from miscela.words import NOISE
 
 _BLOCK_VALUES = 2**19
 
@@ -32,6 +31,18 @@ class Ellipsoids(NamedTuple):
         if self.are_spheres:
             return np.asarray(self.means.shape[1] * np.log(self.covariances))
         return np.asarray(np.linalg.slogdet(self.covariances)[1])
+
+    @property
+    def log_peaks(self) -> Floats:
+        """(m,) each log(weight × density) at its mean, less a constant that they share."""
+        return np.asarray(np.log(self.weights) - self.log_dets / 2)
+
+    @property
+    def whiteners(self) -> Floats:
+        """W with W Σ Wᵀ = I: (m, q, q), or for spheres (m,) factors."""
+        if self.are_spheres:
+            return np.asarray(self.covariances**-0.5)
+        return np.linalg.inv(np.linalg.cholesky(self.covariances))
 
     def terms(self, points: Floats) -> Floats:
         """(terms, n), in which each log(weight × density) is linear."""

@@ -9,7 +9,7 @@ from scipy import special
 from miscela.arrays import Floats, Mask
 from miscela.clustering.axes import principal_axes
 from miscela.clustering.gaussians import kmeans, nearest, normalise, shrink
-from miscela.clustering.model import NOISE, Ellipsoids, GroupModel
+from miscela.clustering.model import Ellipsoids, GroupModel
 from miscela.clustering.partitions import (
     Partition,
     centroids,
@@ -20,6 +20,7 @@ from miscela.clustering.partitions import (
     squared_distances,
 )
 from miscela.clustering.space import Space
+from miscela.words import NOISE
 
 # Beyond this many dimensions, which only many groups need, the components are spheres.
 _MOST_FULL = 20

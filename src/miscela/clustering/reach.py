@@ -13,9 +13,10 @@ from scipy import special
 
 from miscela.arrays import Floats
 from miscela.clustering.gaussians import nearest
-from miscela.clustering.model import NOISE, GroupModel
+from miscela.clustering.model import GroupModel
 from miscela.clustering.partitions import squared_distances
 from miscela.clustering.views import are_two_valued
+from miscela.words import NOISE
 
 _MATCHED = np.array([0.5, 0.95])
 _DOFS = np.geomspace(0.5, 20_000, 500)

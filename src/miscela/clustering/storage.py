@@ -6,11 +6,12 @@ import numpy as np
 
 from miscela.arrays import Floats
 from miscela.clustering.hierarchy import Division, Hierarchy
-from miscela.clustering.model import NOISE, Ellipsoids, GroupModel
+from miscela.clustering.model import Ellipsoids, GroupModel
 from miscela.clustering.partitions import Partition
 from miscela.clustering.reach import Reach
 from miscela.clustering.space import SCALINGS, Space
 from miscela.fields import Fields
+from miscela.words import NOISE
 
 _SPACE = (
     "scaling",

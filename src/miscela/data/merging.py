@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from miscela.arrays import Array
+from miscela.arrays import Array, Floats, Integers
 from miscela.data.blocks import select
 from miscela.kernels.mixing import Block
 
@@ -37,3 +37,12 @@ def _sort_keys(rows: Array) -> Array:
     sign = np.iinfo(bits.dtype).min
     rising = np.where(bits < 0, ~bits, bits ^ sign).astype(bits.dtype.newbyteorder(">"))
     return rising.view(f"V{rising[0].nbytes}").ravel()
+
+
+def positions_of(wanted: Floats, rows: Floats) -> Integers:
+    """Of the first row that equals each wanted one, or -1."""
+    # So that gaps are equal, and zeros too.
+    wanted, rows = (np.fmin(each, np.inf) + 0.0 for each in (wanted, rows))
+    alike = np.flatnonzero(np.isin(rows.max(1), wanted.max(1)))[::-1]
+    known = {rows[at].tobytes(): at for at in alike.tolist()}
+    return np.array([known.get(row.tobytes(), -1) for row in wanted], np.intp)

@@ -12,6 +12,7 @@ from miscela.analysis.dataset import strays
 from miscela.analysis.predictions import Predictions
 from miscela.analysis.typos import Fence
 from miscela.arrays import Floats
+from miscela.data.merging import positions_of
 from miscela.report.findings import Flagged, Overlap, Row, Typo
 
 _MOST_ROWS_SHOWN = 10
@@ -74,19 +75,19 @@ class Exemplars:
     """Where some rows of the fitted sample are among the input rows."""
 
     def __init__(self, groups: Sequence[Floats]) -> None:
-        rows = [row for rows in groups for row in np.fmin(rows, np.inf) + 0.0]
-        self._wanted = {row.tobytes(): at for at, row in enumerate(rows)}
-        self._highest = np.unique([row.max() for row in rows])
+        self._wanted = dict(enumerate(row for rows in groups for row in rows))
         self._found: dict[int, tuple[int, Row]] = {}
 
     def add(self, predictions: Predictions) -> None:
         if not self._wanted:
             return
         batch = predictions.batch
-        values = np.fmin(batch.values, np.inf) + 0.0  # so that gaps are equal, and zeros too
-        for row in np.flatnonzero(np.isin(values.max(1), self._highest) & (batch.weights > 0)):
-            if (at := self._wanted.pop(values[row].tobytes(), None)) is not None:
-                self._found[at] = batch.rows[row], predictions.row(int(row))
+        fitted = np.flatnonzero(batch.weights > 0).tolist()
+        places = positions_of(np.array([*self._wanted.values()]), batch.values[fitted])
+        for at, own in zip([*self._wanted], places.tolist(), strict=True):
+            if own >= 0:
+                del self._wanted[at]
+                self._found[at] = batch.rows[fitted[own]], predictions.row(fitted[own])
 
     def result(self) -> list[tuple[int, Row]]:
         return [self._found[at] for at in sorted(self._found)]

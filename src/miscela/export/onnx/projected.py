@@ -143,20 +143,16 @@ def _add(
     **arrays: Any,
 ) -> None:
     """`leaves` are those that the model's groups, and any noise, stand for."""
-    weights, means, covariances = model.components
+    means, whiteners = model.components.means, model.components.whiteners
     steps, own = _projection(model.space)
     if model.components.are_spheres:
-        whiteners, shape, product = covariances[:, None] ** -0.5, "[1]", "Mul"
+        whiteners, shape, product = whiteners[:, None], "[1]", "Mul"
     else:
-        whiteners, shape, product = (
-            np.linalg.inv(np.linalg.cholesky(covariances)).mT,
-            "[Q, Q]",
-            "MatMul",
-        )
+        whiteners, shape, product = whiteners.mT, "[Q, Q]", "MatMul"
     own |= {
         "means": means,
         "whiteners": whiteners,
-        "peaks": np.log(weights) - model.components.log_dets / 2,
+        "peaks": model.components.log_peaks,
         "owners": np.eye(len(leaves))[model.owners],
         "leaves": leaves,
         "spread": np.eye(n_leaves)[leaves],

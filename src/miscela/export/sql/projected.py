@@ -95,7 +95,7 @@ def _memberships(
 ) -> SqlStage:
     """With a column for each of the model's groups, and last for any noise."""
     carried = {name: column(name) for name in dict.fromkeys(["seen", *kept, *cells])}
-    space, (weights, means, covariances) = model.space, model.components
+    space, parts = model.space, model.components
     stage = _filled(_coded(stage, space, carried), space, carried)
     centred = [*map(column, _names("c", space.centre))]
     stage = stage.then(carried | _named("z", products(flushed(space.axes.T, 1.0), centred)))
@@ -108,14 +108,11 @@ def _memberships(
         stage = stage.adding({"radius": radius}).then(carried | _named("z", points))
         points = [*map(column, _names("z", points))]
     scores = []
-    for peak, mean, spread in zip(
-        np.log(weights) - model.components.log_dets / 2, means, covariances, strict=True
-    ):
+    for peak, mean, whitener in zip(parts.log_peaks, parts.means, parts.whiteners, strict=True):
         offsets = [*map(offset, points, flushed(mean, 1.0))]
-        if model.components.are_spheres:
-            squares = times(1 / spread, total(map(square, offsets)))
+        if parts.are_spheres:
+            squares = times(whitener**2, total(map(square, offsets)))
         else:
-            whitener = np.linalg.inv(np.linalg.cholesky(spread))
             squares = total(map(square, products(flushed(whitener, 1.0), offsets)))
         scores.append(cast(minus(number(peak), times(0.5, squares)), "double"))
     names = _names("s", scores)
