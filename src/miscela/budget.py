@@ -1,5 +1,6 @@
 """How hard a search looks, and for how long."""
 
+import copy
 import math
 import time
 from numbers import Real
@@ -31,6 +32,12 @@ class Budget:
 
     def pick(self, quick: Amount, normal: Amount, thorough: Amount) -> Amount:
         return (quick, normal, thorough)[EFFORTS.index(self.effort)]
+
+    def hastened(self) -> "Budget":
+        """On the same clock, at the least effort."""
+        quick = copy.copy(self)
+        quick.effort = EFFORTS[0]
+        return quick
 
     @property
     def is_spent(self) -> bool:

@@ -15,6 +15,8 @@ SIGN = rf"(?:{BELOW}|{ABOVE})\s*"
 """Patterns for what stands before a limit."""
 
 _LEAST, _BEYOND = 2.0**1022, 2.0**1023
+LEAST_ABOVE = 1.5 * _LEAST
+"""Censored cells from here on lie above their limits."""
 _MARK = np.float64(_LEAST).view(np.uint64)
 _IS_ABOVE = np.uint64(1 << 51)
 _DROPPED = np.uint64(13)  # bits of a limit, to make room for the mark and the side
@@ -40,7 +42,12 @@ def is_censored(cells: Floats) -> Array:
 
 def is_above(cells: Floats) -> Array:
     """Of censored cells, those that lie above their limit."""
-    return (cells.view(np.uint64) & _IS_ABOVE) > 0
+    return cells >= np.float64(LEAST_ABOVE)
+
+
+def sides(cells: Floats) -> Array:
+    """-1 for each cell that is below its limit, 1 for one above, and 0 for any other."""
+    return is_censored(cells) * np.where(is_above(cells), 1, -1)
 
 
 def at_limits(cells: Floats) -> Floats:
@@ -58,7 +65,7 @@ def exact_only(cells: Floats) -> Floats:
 
 def exact_range(cells: Floats) -> tuple[Floats, Floats]:
     """For each column, the innermost limits. Clipped to these, every cell is known exactly."""
-    limits, beyond, above = at_limits(cells), is_censored(cells), is_above(cells.astype(np.float64))
+    limits, beyond, above = at_limits(cells), is_censored(cells), is_above(cells)
     low = np.max(limits, 0, where=beyond & ~above, initial=-np.inf)
     return low, np.min(limits, 0, where=beyond & above, initial=np.inf)
 

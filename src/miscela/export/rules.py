@@ -1,7 +1,7 @@
 """How a model assigns a row, in plain arrays."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,6 +10,7 @@ from miscela.arrays import Array, Floats, Integers
 from miscela.data.columns import Columns
 from miscela.errors import InputError
 from miscela.families.categorical import CategoricalFamily
+from miscela.families.forms import Form
 from miscela.families.gaussian import GaussianFamily, Gaussians
 from miscela.families.ordinal import OrdinalFamily
 from miscela.families.product import Factor
@@ -69,6 +70,15 @@ class GaussianTerm(NamedTuple):
         return cls(positions, means, whiteners, constants, cells, False, loadings, scorers)
 
     @property
+    def covariances(self) -> Floats:
+        """(k, d, d), where there are no factors."""
+        whiteners = self.whiteners
+        roots = np.linalg.inv(
+            whiteners[..., None] * np.eye(len(self.positions)) if self.is_diagonal else whiteners
+        )
+        return np.asarray(roots @ roots.mT)
+
+    @property
     def is_diagonal(self) -> bool:
         """Whether columns are independent, so that a missing one just drops out."""
         return self.whiteners.ndim == 2 and self.loadings is None
@@ -105,6 +115,9 @@ class BayesRule(NamedTuple):
     log_tables: dict[int, Floats]
     """For each categorical column's position, (k, categories) log probabilities."""
     classes: ClassLabels | None = None
+    forms: Mapping[int, Form] = {}
+    """By position, of the columns that do not show their Gaussians as they are."""
+    heap_chances: Mapping[int, Floats] = {}
 
     @classmethod
     def of(cls, columns: Columns, mixing: Mixing, factors: Sequence[Factor]) -> "BayesRule":
@@ -122,6 +135,11 @@ class BayesRule(NamedTuple):
         # No target has a literal for −∞.
         mixing = mixing._replace(log_weights=np.maximum(mixing.log_weights, -FARTHEST))
         return cls(columns, mixing, gaussians, tables)
+
+    @property
+    def has_inexact_cells(self) -> bool:
+        """Whether a column has a floor, a ceiling or a heap."""
+        return any(form.is_limited or form.heap is not None for form in self.forms.values())
 
     @property
     def has_noise(self) -> bool:

@@ -8,12 +8,13 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticD
 from sklearn.mixture import GaussianMixture
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import Normalizer, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, Normalizer, StandardScaler
 
 from miscela.arrays import Array, Floats
 from miscela.covariance.fisher import Discriminants
 from miscela.errors import InputError
 from miscela.export.rules import BayesRule, ClassLabels, GaussianTerm, NearestCentre, Rule
+from miscela.families.forms import LEAST_POWER, PLAIN, Warp
 
 # scikit-learn multiplies before it subtracts, and so loses digits far from the origin.
 _FAR = 1e4  # in spreads: from here on, the rows are centred first
@@ -45,8 +46,23 @@ def _centred(means: Array, spreads: Array) -> tuple[list[Any], Array]:
     origin = means.mean(0)
     if not (abs(origin) > np.maximum(_FAR * spreads, _GAIN * np.ptp(means, axis=0))).any():
         return [], means
-    scaler = _fitted(StandardScaler(with_std=False), mean_=origin, var_=None, scale_=None)
-    return [scaler], means - origin
+    return [_scaler(origin, np.ones(len(origin)))], means - origin
+
+
+def _scaler(origin: Array, scale: Array) -> Any:
+    return _fitted(StandardScaler(), mean_=origin, var_=scale**2, scale_=scale)
+
+
+def _warps(rule: BayesRule) -> list[Any]:
+    """The steps to the latent values. At a power of 1 they leave a column as it is."""
+    warps = [rule.forms.get(at, PLAIN).warp for at in range(len(rule.columns))]
+    if not any(warps):
+        return []
+    origins, widths, powers, scales = np.array([x or Warp(0, 1, 1) for x in warps], float).T
+    powers, zeros = np.maximum(powers, LEAST_POWER), np.zeros(len(warps))
+    inner, outer = _scaler(zeros, 1 / powers), _scaler(zeros, powers / scales)
+    bends = FunctionTransformer(np.arcsinh), inner, FunctionTransformer(np.sinh)
+    return [_scaler(origins, widths), *bends, outer]
 
 
 def _kmeans(rule: NearestCentre) -> list[Any]:
@@ -62,10 +78,12 @@ def _bayes(rule: BayesRule) -> list[Any]:
         raise _lacks("a noise component")
     if rule.classes and rule.classes.are_mixtures:
         raise _lacks("classes of several groups")
+    if rule.has_inexact_cells:
+        raise _lacks("a floor, a ceiling or a heap")
     weights = np.maximum(weights, np.finfo(np.float64).tiny)  # it takes their logarithms
     sharpness = term.whiteners if term.whiteners.ndim == 2 else abs(term.whiteners).max(1)
     before, means = _centred(term.means, 1 / sharpness)
-    term = term._replace(means=means)
+    before, term = [*_warps(rule), *before], term._replace(means=means)
     if rule.classes:
         return [*before, _classifier(term, weights, rule.classes)]
     return [*before, _mixture(term, weights)]

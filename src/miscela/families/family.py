@@ -49,7 +49,7 @@ class Family(EMFamily[Components]):
     spares_categories: ClassVar[bool] = False
     """Whether categorical columns stay so when it is asked for in general."""
     takes_censored: ClassVar[bool] = False
-    """Whether its own methods read the cells that `censoring` describes."""
+    """Whether it can be fitted to the cells that `censoring` describes."""
     stored_options: ClassVar[tuple[str, ...]] = ()
     """The fields that a pickle keeps beside the model. Pickles hold these names, so they stay."""
 
@@ -62,6 +62,11 @@ class Family(EMFamily[Components]):
     def format_version(self) -> int:
         """The oldest model file that can hold it."""
         return self.since_format
+
+    @property
+    def reads_censored(self) -> bool:
+        """Whether it is ready for such cells, as it stands."""
+        return self.takes_censored
 
     def fitted(self, components: Components) -> tuple[Self, Components]:
         """Copies, with nothing left of how they were fitted."""

@@ -9,8 +9,9 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from miscela import censoring
 from miscela.arrays import Array, Floats, Integers
-from miscela.covariance import Covariances, Entrywise, Structure
+from miscela.covariance import STRUCTURES, Covariances, Entrywise, Structure
 from miscela.covariance.cholesky import WIDE
 from miscela.covariance.forms import narrowed, stored_structures
 from miscela.covariance.prior import ConjugatePrior
@@ -22,10 +23,11 @@ from miscela.families.compiled.gaussian import GaussianProgram
 from miscela.families.degeneracy import count_flat_directions, flat_limit, narrow_components
 from miscela.families.family import Family
 from miscela.fields import Fields
-from miscela.kernels.gaussian import Moments, Shapes
+from miscela.kernels.gaussian import Moments, Shapes, censored
 from miscela.kernels.mixing import Assignment, Block, Mixing, Totals
 
 _LEAST_COUNT = 1e-300
+_CENSORED_SLOWNESS = 20
 _SAME_VARIANCE = 1e-12
 _Z_OF_1_IN_100 = 2.326
 
@@ -47,10 +49,10 @@ class GaussianFamily(Family[Gaussians]):
     """
 
     name, title, since_format = "gaussian", "Gaussian", 1
-    has_covariance = True
+    has_covariance = takes_censored = True
     stored_options: ClassVar[tuple[str, ...]] = (
         "floor", "floored", "ridge", "prior",
-        "fixed_means", "fixed_covariances", "n_flat_directions",
+        "fixed_means", "fixed_covariances", "n_flat_directions", "censored",
     )  # fmt: skip
     settings: ClassVar[tuple[str, ...]] = ()
     """Those of a fit's settings that are further fields of a subclass."""
@@ -66,26 +68,27 @@ class GaussianFamily(Family[Gaussians]):
     fixed_covariances: bool = False
     n_flat_directions: int = 0
     """Directions in which the data as a whole has no spread, so no component is to blame."""
+    censored: bool = False
+    """Whether blocks may hold censored cells, which would take a pass of its own to find out."""
     _identities: dict[int, Covariances] = field(default_factory=dict, init=False, repr=False)
     _programs: dict[Any, Program | None] = field(default_factory=dict, init=False, repr=False)
 
     def expect(self, components: Gaussians, mixing: Mixing, block: Block) -> tuple[Totals, Moments]:
-        return self.structure.kernel.expect(self.shapes(components), mixing, self._precise(block))
+        return self._kernel.expect(self.shapes(components), mixing, self._precise(block))
 
     def assign(
         self, components: Gaussians, mixing: Mixing, block: Block, with_memberships: bool
     ) -> Assignment:
-        return self.structure.kernel.assign(
-            self.shapes(components), mixing, block, with_memberships
-        )
+        return self._kernel.assign(self.shapes(components), mixing, block, with_memberships)
 
     def log_densities(self, components: Gaussians, block: Block) -> Array:
-        return self.structure.kernel.log_densities(self.shapes(components), block)
+        return self._kernel.log_densities(self.shapes(components), block)
 
     def statistics(self, components: Gaussians, block: Block, responsibilities: Array) -> Moments:
-        return self.structure.kernel.moments(
-            self.shapes(components), self._precise(block), responsibilities
-        )
+        return self._kernel.moments(self.shapes(components), self._precise(block), responsibilities)
+
+    def embed(self, block: Block) -> Floats:
+        return np.asarray(censoring.at_limits(block.rows), np.float64)
 
     def shapes(self, components: Gaussians) -> Shapes:
         """The components as the kernels take them."""
@@ -98,6 +101,8 @@ class GaussianFamily(Family[Gaussians]):
         return self._estimate(components, stats, counts, self.fixed_means, self.fixed_covariances)
 
     def start(self, block: Block, responsibilities: Floats) -> Gaussians:
+        if self.censored:
+            return replace(self, censored=False).start(_beyond_limits(block), responsibilities)
         counts, added = responsibilities.sum(0), self._added_floor + self.ridge
         if own := self.structure.start(block.rows, responsibilities, added):
             return self.from_stored(*own)
@@ -160,7 +165,11 @@ class GaussianFamily(Family[Gaussians]):
 
     @property
     def monotone(self) -> bool:
-        return self.ridge == 0
+        return self.ridge == 0 and not self.censored  # where the E-step is nearly exact
+
+    @property
+    def reads_censored(self) -> bool:
+        return self.censored
 
     @property
     def compares_columns(self) -> bool:
@@ -180,7 +189,7 @@ class GaussianFamily(Family[Gaussians]):
 
     @property
     def slowness(self) -> int:
-        return self.structure.slowness
+        return self.structure.slowness * (_CENSORED_SLOWNESS if self.censored else 1)
 
     def without_floor(self) -> Self:
         return self._unfloored if self.floored else self
@@ -201,7 +210,7 @@ class GaussianFamily(Family[Gaussians]):
 
     def _compile(self, k: int, has_missing: bool) -> Program | None:
         structure, floor = self.structure, self.floor
-        is_constrained = self.prior or self.fixed_means or self.fixed_covariances
+        is_constrained = self.prior or self.fixed_means or self.fixed_covariances or self.censored
         if type(self) is not GaussianFamily or is_constrained or floor is None:
             return None
         if not isinstance(structure, Entrywise) or (
@@ -315,6 +324,8 @@ class GaussianFamily(Family[Gaussians]):
     def surprises(
         self, components: Gaussians, block: Block, groups: Integers, counts: Floats | None
     ) -> Floats:
+        if censoring.has_censored(block.rows):
+            block = self._most_ordinary(components, block, groups)
         distances = self.distances(components, block)[np.arange(len(groups)), groups]
         n_seen = np.sum(~np.isnan(block.rows), axis=1)
         d = np.maximum(n_seen, 1)
@@ -325,6 +336,20 @@ class GaussianFamily(Family[Gaussians]):
         with np.errstate(divide="ignore"):
             surprises = -np.log(_beyond(distances / scale, d, np.divide(1, 1 / dof + 1 / own)))
         return np.where(n_seen > 0, surprises, np.nan)[:, None]
+
+    def _most_ordinary(self, components: Gaussians, block: Block, groups: Integers) -> Block:
+        """With each censored cell as near to what its row's other cells suggest as it can be."""
+        limits, sides = censoring.at_limits(block.rows), censoring.sides(block.rows)
+        exact = Block(censoring.exact_only(block.rows), has_missing=True)
+        guesses = self.impute(components, exact, np.eye(len(components.means))[groups])
+        return block._replace(rows=np.where(sides * (guesses - limits) > 0, guesses, limits))
+
+    def for_censored(self, components: Gaussians) -> tuple[Self, Gaussians]:
+        """The same components, ready for censored cells, which need whole matrices."""
+        if not self.structure.is_low_rank:
+            return replace(self, censored=True), components
+        family, whole = self.of(STRUCTURES["VVV"], components.means, self.covariances(components))
+        return family.for_censored(whole)
 
     def needs_counts(self, counts: Floats) -> bool:
         """If twice the promised 1% of new rows would be flagged."""
@@ -430,6 +455,10 @@ class GaussianFamily(Family[Gaussians]):
             return block._replace(rows=block.rows.astype(np.float64))
         return block
 
+    @property
+    def _kernel(self) -> Any:
+        return censored if self.censored else self.structure.kernel
+
     @cached_property
     def entrywise(self) -> Entrywise:
         """The structure, for priors and given matrices, which are refused with any other form."""
@@ -439,6 +468,13 @@ class GaussianFamily(Family[Gaussians]):
     @cached_property
     def _added_floor(self) -> Floats:
         return self.floor if self.floored and self.floor is not None else np.zeros(self.n_columns)
+
+
+def _beyond_limits(block: Block) -> Block:
+    """With made-up values for censored cells, spread out so that they cannot make a spike."""
+    limits, sides = censoring.at_limits(block.rows), censoring.sides(block.rows)
+    depths = np.random.default_rng(0).random(limits.shape) * np.nanstd(limits, 0)
+    return block._replace(rows=limits + sides * depths)
 
 
 def _observed_moments(rows: Floats, responsibilities: Floats) -> tuple[Floats, Floats]:

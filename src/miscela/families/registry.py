@@ -32,17 +32,11 @@ FAMILIES: dict[str, FamilyType] = {
         OrdinalFamily,
     )
 }
-_FOR_CENSORED: dict[FamilyType, FamilyType] = {GaussianFamily: CensoredGaussianFamily}
 
 
 def stored_families() -> dict[str, FamilyType]:
-    """By their keys in model files, with those that stand in for another."""
-    return FAMILIES | {each.stored_as or each.name: each for each in _FOR_CENSORED.values()}
-
-
-def for_censored(family: FamilyType) -> FamilyType:
-    """What fits a column of this family that has censored cells: itself, if no other does."""
-    return _FOR_CENSORED.get(family, family)
+    """By their keys in model files, with the one that stands in for another."""
+    return FAMILIES | {str(CensoredGaussianFamily.stored_as): CensoredGaussianFamily}
 
 
 def default_family(is_coded: bool) -> FamilyType:

@@ -29,6 +29,7 @@ class StudentFamily(GaussianFamily):
     stored_options = (*GaussianFamily.stored_options, "dof")
     legend = "Measurements show the centre (scale)."
     is_robust = spares_categories = True
+    takes_censored = False
     settings = ("dof",)
 
     dof: float | str = "estimate"

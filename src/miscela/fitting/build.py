@@ -1,17 +1,15 @@
 """From settings to the model that EM fits, for each number of components and structure."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 from miscela.covariance import STRUCTURES, Structure, structure_named
 from miscela.covariance.forms import structures_named
 from miscela.covariance.forms.diagonal import Diagonal
 from miscela.data.columns import Columns
 from miscela.data.rows import Rows
-from miscela.families.family import Family, FamilyType
+from miscela.families.family import FamilyType
 from miscela.families.gaussian import GaussianFamily
-from miscela.families.measures.censored import CensoredGaussianFamily
 from miscela.families.product import Part, joined
 from miscela.families.registry import stored_families
 from miscela.fitting.columns import count_covarying, families_of
@@ -25,10 +23,7 @@ _NO_STRUCTURE = Diagonal("III", "no continuous column")
 
 def structures_to_try(settings: Settings, columns: Columns) -> dict[Structure, str | None]:
     """Each distinct structure, with the name that the user gave it."""
-    families = families_of(settings.families, columns)
-    n_covarying = count_covarying(families)
-    # Censored columns have no matrix, but E or V still says whether groups share their variance.
-    n_columns = n_covarying or int(CensoredGaussianFamily in families)
+    n_columns = count_covarying(families_of(settings, columns))
     chosen: dict[Structure, str | None] = {}
     for name in settings.structure_names:
         if name == "auto":
@@ -37,7 +32,7 @@ def structures_to_try(settings: Settings, columns: Columns) -> dict[Structure, s
         else:
             for structure in structures_named(name, n_columns, settings.ranks):
                 chosen.setdefault(structure, name)
-    return chosen if n_covarying else {_NO_STRUCTURE: None}
+    return chosen if n_columns else {_NO_STRUCTURE: None}
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,30 +69,16 @@ class ModelBuilder:
 
     @cached_property
     def _other_parts(self) -> tuple[Part, ...]:
+        columns = self.data.columns
         return tuple(
-            Part(self._for_data(family, own), own)
+            Part(family.for_data(columns.select(own), own_columns(self.sample.block, own)), own)
             for family, own in self._positions.items()
             if not family.has_covariance
         )
 
-    def _for_data(self, kind: FamilyType, own: tuple[int, ...]) -> Family[Any]:
-        family = kind.for_data(self.data.columns.select(own), own_columns(self.sample.block, own))
-        if isinstance(family, CensoredGaussianFamily) and self._shares_covariance:
-            return replace(family, shares_variance=True)
-        return family
-
-    @property
-    def _shares_covariance(self) -> bool:
-        """Whether every structure that was asked for gives all the components one matrix."""
-        names, d = self.settings.structure_names, max(len(self._continuous.positions), 1)
-        if "auto" in names or self.settings.has_factors:
-            return False
-        asked = (structure_named(name, d) for name in names)
-        return all(each.count_parameters(2, d) == each.count_parameters(1, d) for each in asked)
-
     @cached_property
     def _positions(self) -> dict[FamilyType, tuple[int, ...]]:
-        families = families_of(self.settings.families, self.data.columns)
+        families = families_of(self.settings, self.data.columns)
         return {
             family: tuple(at for at, own in enumerate(families) if own is family)
             for family in stored_families().values()

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from miscela import policy
@@ -125,8 +126,14 @@ def rank(candidate: Candidate, criterion: str) -> tuple[int, float]:
 def choose(candidates: Iterable[Candidate], criterion: str) -> Candidate:
     """The best. One group is the same model under several names, of which the first is taken."""
     ranked = [(rank(candidate, criterion), candidate) for candidate in candidates]
-    standing, cost = min(place for place, _ in ranked)
-    return next(candidate for place, candidate in ranked if place <= (standing, cost + policy.TIE))
+    (standing, cost), best = min(ranked, key=itemgetter(0))
+
+    def tie(other: Candidate) -> float:
+        """Runs of the same model stop a little apart."""
+        is_same = (other.n_components, other.n_parameters) == (1, best.n_parameters)
+        return policy.BETTER if is_same else policy.TIE
+
+    return next(each for place, each in ranked if place <= (standing, cost + tie(each)))
 
 
 def assess(model: MixtureEM, params: MixtureParams, data: Rows) -> tuple[float, float]:

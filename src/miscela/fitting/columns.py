@@ -10,25 +10,30 @@ from miscela.data.rows import Rows
 from miscela.errors import InputError
 from miscela.families.base import EMFamily
 from miscela.families.family import FamilyType
+from miscela.families.gaussian import GaussianFamily
+from miscela.families.measures.censored import CensoredGaussianFamily
 from miscela.families.product import check_cells, check_exact, parts_of
-from miscela.families.registry import FAMILIES, default_family, for_censored
+from miscela.families.registry import FAMILIES, default_family
+from miscela.fitting.settings import Settings
 from miscela.words import listed
 
 Families: TypeAlias = str | Mapping[Any, str]
 """A family's name, "auto", or a family for some columns by name or position."""
 
 
-def families_of(families: Families, columns: Columns) -> list[FamilyType]:
+def families_of(settings: Settings, columns: Columns) -> list[FamilyType]:
     """The family of each column of rows whose categories are already coded."""
     found = [default_family(categories is not None) for categories in columns.categories]
-    for at, family in named_families(families, columns).items():
+    for at, family in named_families(settings.families, columns).items():
         if family.domain.is_coded != found[at].domain.is_coded:
             holds = "numbers" if family.domain.is_coded else "categories"
             raise InputError(
                 f"The family {family.name!r} does not suit the {holds} in {columns.describe(at)}."
             )
         found[at] = family
-    return [for_censored(x) if at in columns.censored else x for at, x in enumerate(found)]
+    for at in columns.censored if settings.has_factors else ():
+        found[at] = CensoredGaussianFamily if found[at] is GaussianFamily else found[at]
+    return found
 
 
 def count_covarying(families: Collection[FamilyType], option: str = "families") -> int:
@@ -39,9 +44,9 @@ def count_covarying(families: Collection[FamilyType], option: str = "families") 
     return sum(family.has_covariance for family in families)
 
 
-def count_searched(families: Families, columns: Columns) -> int:
+def count_searched(settings: Settings, columns: Columns) -> int:
     """The columns that each call for more rows in a search. Those of a direction share a spread."""
-    return sum(not family.is_directional for family in families_of(families, columns))
+    return sum(not family.is_directional for family in families_of(settings, columns))
 
 
 def named_families(families: Families, columns: Columns) -> dict[int, FamilyType]:
@@ -59,8 +64,8 @@ def named_families(families: Families, columns: Columns) -> dict[int, FamilyType
     return {at: FAMILIES[name] for at, name in named.items() if name != "auto"}
 
 
-def check_orders(families: Families, columns: Columns) -> None:
-    for at, family in enumerate(families_of(families, columns)):
+def check_orders(settings: Settings, columns: Columns) -> None:
+    for at, family in enumerate(families_of(settings, columns)):
         if family.domain.is_ordered:
             check_ordered(columns, at)
 
@@ -68,7 +73,7 @@ def check_orders(families: Families, columns: Columns) -> None:
 def check_domains(family: EMFamily[Any], data: Rows) -> None:
     """A pass, if some column's family does not take every cell that it may hold."""
     parts = parts_of(family, len(data.columns))
-    exact = [part for part in parts if not part.family.takes_censored]
+    exact = [part for part in parts if not part.family.reads_censored]
     if exact and data.columns.takes_censored:
         data.sum(partial(check_exact, exact, data.columns))
     if any(part.family.domain.rule for part in parts):

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from miscela import censoring
 from miscela.arrays import Floats
 from miscela.covariance import Structure, expand, is_positive_definite, structure_named
 from miscela.covariance.prior import ConjugatePrior
@@ -45,6 +46,7 @@ class Continuous:
             "fixed_means": "means" in settings.held,
             "fixed_covariances": "covariances" in settings.held,
             "n_flat_directions": self._count_flat_directions(structure),
+            "censored": not self.data.columns.censored.isdisjoint(self.positions),
         }
         options |= {name: getattr(settings, name) for name in self.kind.settings}
         return self.kind(structure, n_columns, self._floor_for(structure), True, **options)
@@ -97,11 +99,22 @@ class Continuous:
 
     @cached_property
     def _block(self) -> Block:
-        return own_columns(self.sample.with_rare_values(self.data).block, self.positions)
+        block = own_columns(self.sample.with_rare_values(self.data).block, self.positions)
+        return block._replace(rows=censoring.at_limits(block.rows))
 
     @cached_property
     def _floor(self) -> Floats:
-        return rounding_variance(self._block.rows)
+        floor, (rows, *_), weights = (
+            rounding_variance(self._block.rows),
+            self.sample.block,
+            self.sample.weights,
+        )
+        for own, at in enumerate(self.positions):
+            if (form := self.settings.forms[at]).coarseness:
+                is_exact = ~np.isnan(censoring.exact_only(rows[:, at]))
+                blur = form.blur(form.shown(rows[is_exact, at]), weights[is_exact])
+                floor[own] = max(floor[own], blur)
+        return floor
 
     @cached_property
     def _finer_floor(self) -> Floats:

@@ -1,7 +1,7 @@
 """Rows with the models that may be fitted to them: all that a selection needs to know of either."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -16,6 +16,8 @@ from miscela.fitting.build import ModelBuilder, structures_to_try
 from miscela.fitting.candidates import Candidate, Key
 from miscela.fitting.columns import check_domains, count_covarying, count_searched, families_of
 from miscela.fitting.diagnostics import diagnose_fit
+from miscela.fitting.forms.rows import latent_block, latent_rows, normalised
+from miscela.fitting.inference.scales import coarse_scales, on_scales
 from miscela.fitting.run import Run
 from miscela.fitting.sample import Sample, weights_of
 from miscela.fitting.settings import Settings
@@ -25,6 +27,7 @@ from miscela.models.mixture import MixtureModel
 from miscela.objectives.mixture import MixtureEM, MixtureParams
 
 _FEWEST_SEARCH_ROWS = 2_000
+_CALIBRATING_ROWS = 20_000
 _THREADED_WORK = 100_000  # in a smaller pass, threads would mostly wait for Python
 
 
@@ -38,22 +41,24 @@ class Replicate(NamedTuple):
 class Problem:
     """A mixture of the rows as they are. Another kind of model overrides what differs."""
 
-    has_cheap_passes = True
-    """Whether a pass over few rows takes next to no time."""
-
     def __init__(self, data: Rows, settings: Settings, rng: np.random.Generator) -> None:
-        self.data, self.settings = data, settings
+        self.forms = normalised(settings.forms, data)
+        self.settings = replace(settings, forms=self.forms) if self.forms else settings
+        self.observed = data
+        """The rows whose distribution is modelled, as they were recorded."""
+        self.responses = self.data = latent_rows(self.forms, data)
+        """Those rows behind their forms. `data` is what runs take."""
         self.structures = structures_to_try(settings, self.responses.columns)
         """Each with the name that the user gave it."""
         check_support(settings, self.responses, self.structures)
-        self._n_covarying = count_covarying(families_of(settings.families, self.responses.columns))
+        self._n_covarying = count_covarying(families_of(settings, self.responses.columns))
         self._models: dict[Key, MixtureEM] = {}
         self._prepare(rng)
 
     @property
-    def responses(self) -> Rows:
-        """The rows whose distribution is modelled. `data` is what runs take."""
-        return self.data
+    def has_cheap_passes(self) -> bool:
+        """Whether a pass over few rows takes next to no time."""
+        return not (self.data.columns.censored or self.forms.heaped)
 
     @cached_property
     def counts(self) -> list[int]:
@@ -74,7 +79,8 @@ class Problem:
         return self._models.get(key) or self._models.setdefault(key, self._build(key))
 
     def count_parameters(self, key: Key) -> int:
-        return self.model(key).count_parameters(key.n_components)
+        of_forms = sum(form.n_parameters for form in self.forms.columns.values())
+        return self.model(key).count_parameters(key.n_components) + of_forms
 
     def pass_work(self, key: Key) -> int:
         """About the multiplications of an iteration on the sample."""
@@ -121,11 +127,14 @@ class Problem:
     def fitted_model(self, run: Run) -> Any:
         # A covariance is estimated from the rows that have both of its columns.
         seen = 1 - self.data.census.n_missing.mean() / self.data.census.n_used
-        return MixtureModel(run.model, run.params, self.data.columns, run.counts * seen**2)
+        return self.mixture_of(run.model, run.params, run.counts * seen**2)
 
-    def mixture_of(self, model: MixtureEM, params: MixtureParams) -> MixtureModel:
+    def mixture_of(
+        self, model: MixtureEM, params: MixtureParams, counts: Floats | None = None
+    ) -> MixtureModel:
         """The groups at their mean shares."""
-        return MixtureModel(model, params, self.data.columns)
+        latent = MixtureModel(model, params, self.responses.columns, counts)
+        return latent._in_forms(self.forms, self.observed.columns)
 
     def diagnose(self, run: Run) -> Iterable[str]:
         return diagnose_fit(run, self.responses.columns)
@@ -138,21 +147,32 @@ class Problem:
     def replicator(self, null: Candidate) -> Callable[[np.random.Generator], Replicate]:
         """Draws data like this from a fit. A row of weight w is drawn w times, with its gaps."""
         assert null.run
-        (weights, components, _), model, block = null.run.params, self.model(null.key), self.block
+        model, block = self.model(null.key), self.observed.take_all()
+        density = self.mixture_of(model, null.run.params)._density
         gaps = np.isnan(block.rows).repeat(weights_of(block).astype(np.intp), axis=0)
-        families = families_of(self.settings.families, self.data.columns)
+        families = families_of(self.settings, self.data.columns)
         has_repeats = all(family.domain.is_discrete for family in families)
-        bounds, has_gaps, limits = weights.cumsum()[:-1], bool(gaps.any()), self.limits
+        bounds, has_gaps = density.weights.cumsum()[:-1], bool(gaps.any())
+        recorded = self.recorder(lambda rng: density.draw(_CALIBRATING_ROWS, rng)[0])
 
         def draw(rng: np.random.Generator) -> Replicate:
-            rows = model.family.draw(components, bounds.searchsorted(rng.random(len(gaps))), rng)
-            rows = np.ascontiguousarray(censoring.within(rows, limits), np.float64)
+            rows = recorded(density.draw_from(bounds.searchsorted(rng.random(len(gaps))), rng))
             rows[gaps] = np.nan
-            drawn = Block(rows, has_missing=has_gaps)
+            drawn = latent_block(self.forms, Block(rows, has_missing=has_gaps))
             drawn = Sample.of(drawn, self.data).block if has_repeats else drawn
             return Replicate(model, Sample(drawn, self.data.columns, 1.0, is_whole=True))
 
         return draw
+
+    def recorder(self, draw: Callable[[np.random.Generator], Floats]) -> Callable[[Floats], Floats]:
+        """What records drawn rows as the real ones were. `draw` gives many, to calibrate it by."""
+        rows, limits = self.observed.take_all().rows, self.limits
+        families = families_of(self.settings, self.observed.columns)
+        is_rounded = [not (x.domain.is_discrete or x.is_directional) for x in families]
+        scales = coarse_scales(rows, np.flatnonzero(is_rounded), draw)
+        return lambda drawn: np.ascontiguousarray(
+            censoring.within(on_scales(drawn, scales), limits)
+        )
 
     @cached_property
     def block(self) -> Block:
@@ -162,12 +182,12 @@ class Problem:
     @cached_property
     def limits(self) -> tuple[Floats, Floats] | None:
         """Of what can be measured in each column, if any cell is censored."""
-        return limits_of(self.responses.take_all().rows, self.responses.columns)
+        return limits_of(self.observed.take_all().rows, self.observed.columns)
 
     def _prepare(self, rng: np.random.Generator) -> None:
         """Draw `sample`, on which the search runs."""
         settings, columns = self.settings, self.data.columns
-        width, structures = count_searched(settings.families, columns), self.structures
+        width, structures = count_searched(settings, columns), self.structures
         own_matrices = any(structure.count_matrices(2) == 2 for structure in structures)
         if all(structure.is_low_rank for structure in structures):
             own_matrices, width = True, max(x.count_dimensions(width) for x in structures)

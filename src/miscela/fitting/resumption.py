@@ -6,9 +6,10 @@ import numpy as np
 
 from miscela.arrays import Floats, Integers
 from miscela.data.columns import Columns
+from miscela.fitting.forms.rows import latent_block
 from miscela.fitting.sample import weights_of
 from miscela.kernels.mixing import Block
-from miscela.models.density import Density
+from miscela.models.forms import Forms
 from miscela.models.model import Grouping
 from miscela.objectives.mixture import MixtureEM, MixtureParams
 
@@ -38,7 +39,7 @@ class Resumption(NamedTuple):
                 np.float64,
             )
         shares = density.weights * (1 - _BLUR) + _BLUR * density.weights.mean()
-        blurred = Density(shares, density.factors, density.columns, density.noise)
+        blurred = density.with_weights(shares, density.noise)
         is_grouped = blurred.memberships(block)[:, : len(shares)].sum(1, keepdims=True)
         joint = blurred.log_joint(block)[:, self.groups]
         found: Floats = np.exp(joint - joint.max(1, keepdims=True))
@@ -51,7 +52,7 @@ class Resumption(NamedTuple):
             shares = fitted
         return np.asarray(found * is_grouped)
 
-    def start(self, objective: MixtureEM) -> MixtureParams:
+    def start(self, objective: MixtureEM, forms: Forms) -> MixtureParams:
         """An M-step from the memberships, which any family can take.
 
         A few rows drawn from each group stand in where the sample has too few to show it.
@@ -60,12 +61,12 @@ class Resumption(NamedTuple):
         assert density
         n_each = len(self.columns) + _SPARE_DRAWS
         owners, rng = np.arange(k).repeat(n_each), np.random.default_rng(self.seed)
-        drawn = density.family.draw(density.components, self.groups[owners], rng)
+        drawn = density.draw_from(self.groups[owners], rng)
         rows = np.concatenate([self.sample.rows, density.columns.recoded(drawn, self.columns)])
         weights = weights_of(self.sample)
         weights = np.append(weights / weights.mean(), np.full(len(drawn), _DRAWS_WORTH / n_each))
         memberships = np.concatenate([self.memberships(), np.eye(k)[owners]])
-        return objective.start(_block(rows, weights), memberships)
+        return objective.start(latent_block(forms, _block(rows, weights)), memberships)
 
     @property
     def _rows(self) -> Floats:

@@ -13,6 +13,7 @@ from miscela.arrays import Floats
 from miscela.covariance.forms import is_factor
 from miscela.errors import InputError, check_choice
 from miscela.files import AnyPath
+from miscela.models.forms import NO_FORMS, Forms
 from miscela.objectives.mixture import MixtureEM, MixtureParams
 
 CRITERIA = ("bic", "icl", "aic", "heldout")
@@ -62,10 +63,12 @@ class Settings:
     families: str | Mapping[Any, str] = "auto"
     """Where it does not name a column: categorical if the rows say so, and else Gaussian."""
     start: GivenStart | None = None
-    resume: Callable[[MixtureEM], MixtureParams] | None = None
+    resume: Callable[[MixtureEM, Forms], MixtureParams] | None = None
     """Makes the one start, from the groups of an earlier model."""
     checkpoint: AnyPath | None = None
     n_factors: int | Iterable[int] | str = "auto"
+    forms: Forms = NO_FORMS
+    """Of Gaussian columns. Only `miscela.fit` has any."""
 
     def __post_init__(self) -> None:
         check_choice("criterion", self.criterion, CRITERIA)

@@ -27,7 +27,7 @@ _EXACT_FAMILY = "a student, vmf or count family for their column"
 
 
 def _directional(settings: Settings, data: Rows) -> list[int]:
-    families = families_of(settings.families, data.columns)
+    families = families_of(settings, data.columns)
     return [at for at, family in enumerate(families) if family.is_directional]
 
 
@@ -36,15 +36,15 @@ FEATURES: dict[str, _Test] = {
     "several values of n_components": lambda settings, _: len(settings.counts) > 1,
     "fixed means or covariances": lambda settings, _: bool(settings.held - {"weights"}),
     "categorical or count columns": lambda settings, data: any(
-        family.domain.is_discrete for family in families_of(settings.families, data.columns)
+        family.domain.is_discrete for family in families_of(settings, data.columns)
     ),
     "lognormal or gamma columns": lambda settings, data: any(
-        family.domain is POSITIVE for family in families_of(settings.families, data.columns)
+        family.domain is POSITIVE for family in families_of(settings, data.columns)
     ),
     "censored cells": lambda _, data: bool(data.columns.censored),
     _EXACT_FAMILY: lambda settings, data: any(
         at in data.columns.censored and not family.takes_censored
-        for at, family in enumerate(families_of(settings.families, data.columns))
+        for at, family in enumerate(families_of(settings, data.columns))
     ),
     "the vmf family": lambda settings, data: bool(_directional(settings, data)),
     # Rows with nothing observed are no obstacle, and leave the same count in every column.
@@ -98,7 +98,7 @@ UNSUPPORTED: dict[tuple[str, str], str] = {
     ("censored cells", "a given start"): "Give some labels instead.",
     ("censored cells", "fixed means or covariances"): "Only weights can be fixed.",
     ("censored cells", _NOISE): "Noise is uniform over a box, which values beyond a limit lack.",
-    ("censored cells", "a prior"): "The prior is on matrices, which censored columns have none of.",
+    ("censored cells", "a prior"): "The prior is made from exact values.",
 }
 
 
@@ -160,9 +160,9 @@ def check_combinations(used: Mapping[str, str]) -> None:
 
 def check_support(settings: Settings, data: Rows, structures: Collection[Structure]) -> None:
     """Refuse what cannot work, the sizes before any pass over the data."""
-    n_continuous = count_covarying(families_of(settings.families, data.columns))
+    n_continuous = count_covarying(families_of(settings, data.columns))
     _check_sizes(settings.counts[-1], n_continuous, structures)
-    check_orders(settings.families, data.columns)
+    check_orders(settings, data.columns)
     data.check_fittable()
     for (first, second), advice in UNSUPPORTED.items():
         if FEATURES[first](settings, data) and FEATURES[second](settings, data):

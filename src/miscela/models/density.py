@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,13 +14,14 @@ from miscela.data.columns import Columns
 from miscela.errors import InputError
 from miscela.families.family import Family, FamilyType
 from miscela.families.gaussian import GaussianFamily
-from miscela.families.measures.censored import joint_log_densities
+from miscela.families.measures.lognormal import LognormalFamily
 from miscela.families.product import Factor, Part, ProductFamily, check_cells, check_exact, joined
-from miscela.families.registry import for_censored, stored_families
+from miscela.families.registry import stored_families
 from miscela.fields import Fields
 from miscela.kernels import memberships
-from miscela.kernels.devices import to_device
+from miscela.kernels.devices import refuse_on_device, to_device
 from miscela.kernels.mixing import Assignment, Block, Mixing
+from miscela.models.forms import NO_FORMS, Forms
 from miscela.models.typicality import typicality
 from miscela.trees import map_leaves
 
@@ -40,7 +42,8 @@ class Density:
     """p(x) = Σ_k π_k Π_parts f_k(x[part]) + π_0 · noise density.
 
     It has copies of the components, and nothing of how they were fitted. `counts` are the (k,) rows
-    that each was fitted to, if so few that typicality allows for it.
+    that each was fitted to, if so few that typicality allows for it. Where columns have `forms`,
+    the factors describe the values behind those.
     """
 
     def __init__(
@@ -50,10 +53,11 @@ class Density:
         columns: Columns,
         noise: Noise | None = None,
         counts: Floats | None = None,
+        forms: Forms = NO_FORMS,
     ) -> None:
         self.weights, self.columns, self.noise = np.array(weights, np.float64), columns, noise
         self.factors = [factor(at, *family.fitted(own)) for (family, at), own in factors]
-        self.counts = counts
+        self.counts, self.forms = counts, forms
         self.parts, each = zip(*self.factors, strict=True)
         self.family = joined(self.parts)
         self.components: Any = each if isinstance(self.family, ProductFamily) else each[0]
@@ -66,7 +70,16 @@ class Density:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Dask hands its workers arrays that the kernels cannot take until they are copied.
-        return Density, (self.weights, self.factors, self.columns, self.noise, self.counts)
+        members = self.weights, self.factors, self.columns, self.noise, self.counts, self.forms
+        return Density, members
+
+    def with_weights(self, weights: Floats, noise: Noise | None) -> "Density":
+        return Density(weights, self.factors, self.columns, noise, self.counts, self.forms)
+
+    @property
+    def latent(self) -> "Density":
+        """Of the values behind the forms."""
+        return Density(self.weights, self.factors, self.columns) if self.forms else self
 
     @classmethod
     def decode(cls, fields: Fields, columns: Columns) -> "Density":
@@ -96,7 +109,12 @@ class Density:
         for name in unclaimed:
             raise fields.complaint("parts", f"leaves out the column {name[:60]!r}")
         counts = fields.positive("counts", k, or_zero=True) if "counts" in fields else None
-        return cls(weights, factors, columns, noise, counts)
+        forms = NO_FORMS
+        if "forms" in fields and not noise:
+            gaussian = (at for (family, at), _ in factors if type(family) is GaussianFamily)
+            allowed = {columns.names[at]: at for at in next(gaussian, ())}
+            forms = Forms.decode(fields.record("forms"), allowed, k)
+        return cls(weights, factors, columns, noise, counts, forms)
 
     def encode(self) -> dict[str, Any]:
         parts = [
@@ -104,11 +122,13 @@ class Density:
             | family.encode(own)
             for (family, at), own in self.factors
         ]
-        return {
+        own = {
             "weights": self.weights,
             "noise": self.noise and self.noise._asdict(),
             "parts": parts,
-        } | ({} if self.counts is None else {"counts": self.counts})
+        }
+        own |= {} if self.counts is None else {"counts": self.counts}
+        return own | {"forms": self.forms.encode(self.columns)} if self.forms else own
 
     @property
     def group_weights(self) -> Floats:
@@ -119,14 +139,22 @@ class Density:
     def families(self) -> list[FamilyType]:
         """Each column's."""
         found = {at: type(family) for family, columns in self.parts for at in columns}
-        return [found[at] for at in range(len(found))]
+        return [
+            LognormalFamily if self.forms[at].is_lognormal else found[at] for at in sorted(found)
+        ]
 
     @property
     def means(self) -> Floats:
-        return self.family.expectations(self.components)
+        return self._moments[0] if self.forms else self.family.expectations(self.components)
+
+    @cached_property
+    def _moments(self) -> tuple[Floats, Floats]:
+        return self.forms.moments((latent := self.latent).means, latent.variances)
 
     @property
     def variances(self) -> Floats:
+        if self.forms:
+            return self._moments[1]
         variances = np.empty((len(self.weights), len(self.columns)))
         for (family, at), own in self.factors:
             variances[:, at] = family.variances(own)
@@ -137,7 +165,7 @@ class Density:
         matrices = np.zeros((len(self.weights), len(self.columns), len(self.columns)))
         for (family, at), own in self.factors:
             matrices[:, np.array(at)[:, None], at] = family.covariances(own)
-        return matrices
+        return self.forms.covariances(self.latent.means, matrices) if self.forms else matrices
 
     def attribute(self, name: str) -> Any:
         """As the family that has it gives it, or None."""
@@ -157,6 +185,11 @@ class Density:
             if named := family.parameters(own):
                 for within, at in enumerate(columns):
                     found[at] = {name: values[:, within] for name, values in named.items()}
+        for at, form in self.forms.columns.items():
+            if form.is_lognormal:
+                found[at] = form.on_log_scale(
+                    self.latent.means[:, at], self.latent.variances[:, at]
+                )
         return dict(sorted(found.items()))
 
     def offers(self, method: str) -> bool:
@@ -164,7 +197,7 @@ class Density:
 
     def assign(self, with_memberships: bool, block: Block, with_noise: bool = True) -> Assignment:
         mixing = self.mixing if with_noise else Mixing(self.mixing.log_weights)
-        if censoring.has_censored(block.rows):
+        if self.forms or censoring.has_censored(block.rows):
             return memberships.assign(self.log_densities(block), mixing, block, with_memberships)
         check_cells(self.parts, self.columns, block)
         return self.family.assign(self.components, mixing, block, with_memberships)
@@ -184,24 +217,30 @@ class Density:
 
     def typicality(self, block: Block) -> Floats:
         groups = self.assign(False, block, with_noise=False).groups
-        if censoring.has_censored(block.rows):
-            takes = [family.takes_censored for family in self.families]
-            rows = np.where(takes, block.rows, censoring.exact_only(block.rows))
-            block = block._replace(rows=rows, has_missing=True)
-        return typicality(self.factors, block, groups, self.counts)
+        if not self.forms:
+            return typicality(self.factors, block, groups, self.counts)
+        found = typicality(self.factors, self.forms.hidden(block)[0], groups, self.counts)
+        return np.where(np.isnan(found) & ~np.isnan(block.rows).all(1), 1.0, found)  # all at heaps
 
     def impute(self, block: Block) -> Array:
         if not block.has_missing:
             return block.rows
-        shares = self.assign(True, block, with_noise=False).memberships
+        shares: Array = self.assign(True, block, with_noise=False).memberships
         rows = np.empty_like(block.rows)
         for part, own in self.factors:
-            rows[:, part.columns] = part.family.impute(own, part.cut(block), shares)
+            if forms := self.forms.of_columns(np.array(part.columns)):
+                cells, matrices = part.cut(block), part.family.covariances(own)
+                rows[:, part.columns] = forms.impute(own.means, matrices, cells, shares)
+            else:
+                rows[:, part.columns] = part.family.impute(own, part.cut(block), shares)
         return rows
 
     def draw(self, n_rows: int, rng: np.random.Generator) -> tuple[Floats, Integers]:
         groups = rng.choice(len(self.weights), n_rows, p=self.group_weights)
-        return self.family.draw(self.components, groups, rng), groups
+        return self.draw_from(groups, rng), groups
+
+    def draw_from(self, groups: Integers, rng: np.random.Generator) -> Floats:
+        return self.forms.shown(self.family.draw(self.components, groups, rng), groups, rng)
 
     def marginal(self, kept: Integers) -> "Density":
         """Over these columns, in this order."""
@@ -232,10 +271,13 @@ class Density:
             own = part.family.select(fitted, order)
             factors.append((part, map_leaves(merged, own, before.get(self._layout(part), own))))
         counts = None if self.counts is None else self.counts[order]
-        return Density(weights, factors, self.columns, self.noise, counts)
+        return Density(
+            weights, factors, self.columns, self.noise, counts, self.forms.of_groups(order)
+        )
 
     def _layout(self, part: Part) -> tuple[Any, ...]:
-        return type(part.family), part.columns, self.columns.select(part.columns).categories
+        forms = tuple(self.forms[at] for at in part.columns)
+        return type(part.family), part.columns, self.columns.select(part.columns).categories, forms
 
     def as_modelled(self, rows: Floats) -> Floats:
         modelled = np.array(censoring.at_limits(rows))
@@ -249,6 +291,11 @@ class Density:
         weights = shares[: len(self.weights)]
         if not weights.any():
             raise InputError("These values are too far from every group to condition on.")
+        # A value at a heap says no more than which groups are likely.
+        values = censoring.at_limits(
+            self.forms.of_columns(given).hidden(Block(values[None]))[0].rows[0]
+        )
+        given, values = given[~np.isnan(values)], values[~np.isnan(values)]
 
         def narrow(part: Part, own: Any, within: Integers) -> Any:
             among_given, known = _overlap(part, given)
@@ -257,8 +304,7 @@ class Density:
             return part.family.marginal(own, within)
 
         noise = self.noise and self.noise._replace(weight=float(shares[-1]))
-        weighted = Density(weights, self.factors, self.columns, noise, self.counts)
-        return weighted._narrowed(kept, narrow)
+        return self.with_weights(weights, noise)._narrowed(kept, narrow)
 
     def _narrowed(self, kept: Integers, narrow: Callable[[Part, Any, Integers], Any]) -> "Density":
         """`narrow` gives a part's family and components over some positions within it."""
@@ -268,22 +314,33 @@ class Density:
             if len(within):
                 factors.append(factor(positions, *narrow(part, own, within)))
         noise = self.noise and self.noise._replace(widths=self.noise.widths[kept])
-        return Density(self.weights, factors, self.columns.select(kept), noise, self.counts)
+        columns, forms = self.columns.select(kept), self.forms.of_columns(kept)
+        return Density(self.weights, factors, columns, noise, self.counts, forms)
 
     def log_densities(self, block: Block) -> Array:
         check_cells(self.parts, self.columns, block)
+        if not self.forms:
+            return self._latent_log_densities(block)
+        refuse_on_device(block, "Columns with forms")
+        declared = tuple(at for at, form in self.forms.columns.items() if form.is_lognormal)
+        check_cells([Part(LognormalFamily(len(declared)), declared)], self.columns, block)
+        hidden, logs = self.forms.hidden(block)
+        logs = logs.sum(1, keepdims=True) + self.forms.log_chances(block.rows)
+        return self._latent_log_densities(hidden) + logs
+
+    def _latent_log_densities(self, block: Block) -> Array:
         if not censoring.has_censored(block.rows):
             return self.family.log_densities(self.components, block)
         if self.noise:
             raise InputError("Censored cells cannot be combined with a noise component.")
-        exact = [part for part in self.parts if not for_censored(type(part.family)).takes_censored]
+        exact = [part for part in self.parts if not part.family.takes_censored]
         check_exact(exact, self.columns, block)
         return sum(_with_censored(part.family, own, part.cut(block)) for part, own in self.factors)
 
 
 def _with_censored(family: Family[Any], components: Any, block: Block) -> Array:
     if isinstance(family, GaussianFamily) and censoring.has_censored(block.rows):
-        return joint_log_densities(family, components, block)
+        family, components = family.for_censored(components)
     return family.log_densities(components, block)
 
 

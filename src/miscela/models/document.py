@@ -13,6 +13,7 @@ from miscela.errors import InputError
 from miscela.families.registry import FAMILIES
 from miscela.fields import Fields
 from miscela.files import AnyPath, local_path
+from miscela.models import forms
 
 FORMAT = "miscela model"
 NAMES_SINCE_FORMAT = 4
@@ -94,7 +95,7 @@ def checked(document: dict[str, Any], source: AnyPath) -> Iterator[Fields]:
     if document.get("format") != FORMAT:
         raise _not_a_model(source)
     version = document.get("format_version")
-    newest = max(4, *(family.since_format for family in FAMILIES.values()))
+    newest = max(forms.SINCE_FORMAT, *(family.since_format for family in FAMILIES.values()))
     if type(version) is int and version > newest:
         raise InputError(
             f"{source} has format_version {version}, which is newer than the {newest} that "

@@ -14,8 +14,7 @@ _EPSILON = sys.float_info.epsilon
 
 
 def cdf(density: Density, points: Floats) -> Floats:
-    ((family, _), own), weights = density.factors[0], density.group_weights
-    is_past, log_tails = family.nearer_tails(own, points[:, None])
+    weights, is_past, log_tails = _nearer_tails(density, points)
     tails = np.exp(log_tails)
     return np.minimum(np.where(is_past, 1 - tails, tails) @ weights, 1.0)
 
@@ -26,12 +25,12 @@ def quantile(density: Density, levels: Floats) -> Floats:
     The distribution function is flat to rounding between distant groups, and near 1. So compare
     the weight of the groups behind x with p exactly, and the groups' nearer tails as logarithms.
     """
-    ((family, _), own), weights = density.factors[0], density.group_weights
+    domain = density.families[0].domain
     # A count must be its own quantile, though its `cdf` was rounded.
-    targets = levels * (1 - 64 * _EPSILON) if family.domain.is_discrete else levels
+    targets = levels * (1 - 64 * _EPSILON) if domain.is_discrete else levels
 
     def is_reached(points: Floats) -> Array:
-        is_past, log_tails = family.nearer_tails(own, points[:, None])
+        weights, is_past, log_tails = _nearer_tails(density, points)
         behind, ahead = is_past @ weights, ~is_past @ weights
         excess = np.where(targets <= 0.5, behind - targets, (1 - targets) - ahead)
         excess[(abs(excess) <= 2 * _EPSILON * targets) & (behind > 0) & (ahead > 0)] = 0
@@ -44,13 +43,34 @@ def quantile(density: Density, levels: Floats) -> Floats:
     ends = np.full(len(levels), np.inf)
     with np.errstate(divide="ignore", invalid="ignore"):
         found = first_true(is_reached, -ends, ends)
-    lowest = family.domain.lowest
-    return np.select([levels == 0, levels == 1, levels > 0], [lowest, np.inf, found + 0.0], np.nan)
+    limits = max(domain.lowest, density.forms[0].floor), density.forms[0].ceiling
+    return np.select([levels == 0, levels == 1, levels > 0], [*limits, found + 0.0], np.nan)
+
+
+def _nearer_tails(density: Density, points: Floats) -> tuple[Floats, Array, Floats]:
+    """The groups' weights, and their `nearer_tails`. A heap is one more group, of no width."""
+    ((family, _), own), weights, form = density.factors[0], density.group_weights, density.forms[0]
+    column = points[:, None]
+    with np.errstate(all="ignore"):
+        is_past, log_tails = family.nearer_tails(own, form.latent(column.clip(*form.limits))[0])
+    if form.is_limited:
+        is_outside = (column < form.floor) | (column >= form.ceiling)
+        is_past = np.where(is_outside, column >= form.ceiling, is_past)
+        log_tails = np.where(is_outside, -np.inf, log_tails)
+    if form.heap is None:
+        return weights, is_past, log_tails
+    on = weights * density.forms.chances[0]
+    log_tails = np.hstack([log_tails, np.full_like(column, -np.inf)])
+    return np.append(weights - on, on.sum()), np.hstack([is_past, column >= form.heap]), log_tails
 
 
 def cutoffs(density: Density) -> Floats:
     """Of the points where two weighted densities cross, those where the winner changes."""
     (family, _), own = density.factors[0]
+    if forms := density.forms:  # A heap's own value is left aside.
+        off = density.weights * (1 - forms.chances.get(0, 0.0))
+        points = forms[0].shown(cutoffs(density.latent.with_weights(off, None)))
+        return points[(forms[0].floor < points) & (points < forms[0].ceiling)]
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         points = family.crossings(own, density.mixing)
     points = np.unique(points[np.isfinite(points)])

@@ -14,7 +14,6 @@ from numpy.typing import ArrayLike
 from miscela.arrays import Array, Floats, Integers
 from miscela.covariance.forms import describe_structure
 from miscela.data.columns import Columns
-from miscela.domains import REAL
 from miscela.errors import InputError
 from miscela.export.rules import BayesRule
 from miscela.families.product import ProductFamily, parts_of
@@ -22,6 +21,7 @@ from miscela.fields import Fields
 from miscela.kernels.mixing import Assignment
 from miscela.models import containers, line
 from miscela.models.density import Density, Noise
+from miscela.models.forms import Forms
 from miscela.models.model import Grouping, frozen
 from miscela.objectives.mixture import MixtureEM, MixtureParams
 from miscela.words import counted, listed, short
@@ -89,6 +89,15 @@ class MixtureModel(AnyMixture):
         model._density, model._schema = density, density.columns.with_censored()
         model._group_names = tuple(group_names)
         return model
+
+    def _in_forms(self, forms: Forms, columns: Columns) -> Self:
+        """From a model of latent rows, whose further columns say which cells are at the heaps."""
+        if not forms:
+            return self
+        tables, own = self._tables, self._density.marginal(np.arange(len(columns)))
+        chances = {at: tables[len(columns) + flag][:, 1] for flag, at in enumerate(forms.heaped)}
+        forms = Forms(forms.columns, chances)
+        return self._of(Density(own.weights, own.factors, columns, None, own.counts, forms))
 
     @property
     def weights(self) -> Array:
@@ -159,6 +168,11 @@ class MixtureModel(AnyMixture):
             self._schema.names[at]: {name: frozen(values) for name, values in own.items()}
             for at, own in self._density.parameters.items()
         }
+
+    @property
+    def forms(self) -> dict[str, dict[str, Any]]:
+        """For each column that has skew, a floor, a ceiling or heaps, how that is allowed for."""
+        return self._density.forms.encode(self._schema)
 
     @property
     def noise_weight(self) -> float:
@@ -302,14 +316,18 @@ class MixtureModel(AnyMixture):
         )
 
     def _rule(self) -> BayesRule:
-        return BayesRule.of(self._schema, self._density.mixing, self._density.factors)
+        rule, forms = (
+            BayesRule.of(self._schema, self._density.mixing, self._density.factors),
+            self._density.forms,
+        )
+        return rule._replace(forms=forms.columns, heap_chances=forms.chances)
 
     def _record(self) -> dict[str, Any]:
         names = "families", "probabilities", "dofs", "noise_weight"
         record = {name: getattr(self, name) for name in names} | {"cutoffs": self._cutoffs()}
         own: dict[str, Any] = {"n_factors": self._density.family.n_factors or None}
         own |= {name: self._attribute(name) for name in _RECORDED_IF_ANY}
-        own["parameters"] = self.parameters or None
+        own |= {"parameters": self.parameters or None, "forms": self.forms or None}
         return record | {name: value for name, value in own.items() if value is not None}
 
     def _form(self) -> Iterator[str]:
@@ -319,13 +337,7 @@ class MixtureModel(AnyMixture):
         noise = ", with uniform noise" if self.noise_density else ""
         article = "An" if families[0] in "aeiou" else "A"
         yield f"{article} {families} {'mixture' if k > 1 else 'distribution'}{shape}{noise}."
-        real = [at for at, family in enumerate(self._families) if family.domain is REAL]
-        censored = [short(self.columns[at]) for at in real if at in self._schema.censored]
-        if censored and len(real) > 1:
-            yield (
-                f"Having censored cells, {listed(censored)} {'are' if censored[1:] else 'is'} "
-                "taken to be independent of the other columns within a group."
-            )
+        yield from self._density.forms.sentences(self._schema)
         if len(parameters := self.parameters) <= _MOST_SPELT_OUT >= k:
             for column, own in parameters.items():
                 yield f"In {short(column)}: {'; '.join(starmap(_spelt_out, own.items()))}."

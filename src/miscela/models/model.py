@@ -24,7 +24,7 @@ from miscela.fields import Fields
 from miscela.files import AnyPath, replacing
 from miscela.kernels.mixing import Assignment
 from miscela.layout import TextTable, table
-from miscela.models import baseline, document
+from miscela.models import baseline, document, forms
 from miscela.models.baseline import Baseline
 from miscela.models.containers import as_table
 from miscela.models.density import Density
@@ -223,7 +223,8 @@ class FittedModel(ABC):
         if not self._density:
             return 1
         versions = (part.family.format_version for part in self._density.parts)
-        return max(1 if self._density.counts is None else 2, *versions)
+        own = forms.SINCE_FORMAT if self._density.forms else 1 + (self._density.counts is not None)
+        return max(own, *versions)
 
     def _document(self) -> dict[str, Any]:
         """In the oldest format that can hold it."""

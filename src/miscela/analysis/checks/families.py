@@ -1,4 +1,4 @@
-"""Columns that plainly call for another family than the one that they were fitted with."""
+"""Counts that plainly call for another family than the one that was asked for."""
 
 import math
 from collections import defaultdict
@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from miscela import censoring, em
 from miscela.analysis.checks.columns import MOST_NAMED
 from miscela.arrays import Floats
 from miscela.data.rows import Rows
@@ -18,24 +17,17 @@ from miscela.families.counts.zero_inflated import (
     ZeroInflatedPoissonFamily,
 )
 from miscela.families.family import Family, FamilyType
-from miscela.families.measures.gamma import GammaFamily
-from miscela.families.measures.lognormal import LognormalFamily
 from miscela.families.poisson import PoissonFamily
 from miscela.fitting.sample import weights_of
 from miscela.kernels.mixing import Block
 from miscela.models.conditional import ConditionalModel, Observations
 from miscela.models.density import Density
 from miscela.models.model import Grouping
-from miscela.objectives.mixture import MixtureEM
-from miscela.policy import DECISIVE
 from miscela.tables.table import listing
 
 OVERDISPERSED = 1.5  # times the model's variance, which would make standard errors a fifth larger
 
-_LEANING, _SKEWED, _EVEN = 0.5, 2.0, 1.0  # skewnesses
 _FEWEST_VALUES = 5  # distinct ones. With fewer, a column is more of a code than a count.
-_HIGHEST_RATING = 10
-_STEPS = 10  # of EM, from the fitted groups
 _HEAP = 0.1  # of the rows, at zero
 _SURPLUS, _SURPLUS_ERRORS = 0.03, 4.0  # of zeros: as a share of the rows, and in standard errors
 _NOTHING = 0.05  # a group's mean count, if it only holds zeros
@@ -64,20 +56,14 @@ def _advice(model: Grouping, at: int, cells: Floats, sample: Block, data: Rows) 
     is_seen = ~np.isnan(cells)
     values, weights = cells[is_seen].astype(float), weights_of(sample)[is_seen] / data.row_weight
     family, density, n_distinct = model._families[at], model._density, len(np.unique(values))
-    if family.domain is REAL and n_distinct == 2 and len(values) > 10:
-        return "There are only two values in {}, which a bell curve cannot describe.", "categorical"
     if n_distinct < _FEWEST_VALUES:
         return None
     if density and family in _INFLATED:
         return _excess_zeros(density, at, values, weights)
-    if family.domain is not REAL or family.is_directional:
-        return None
-    if density and values.min() > 0:
-        if len(model.columns) == 1 and censoring.has_censored(sample.rows):
-            return _beyond_limits(density, sample, data.total_weight / data.row_weight)
-        return _long_tail(density, values, weights)
-    advice = _counts(values, weights)
-    return advice if density else advice and (advice[0], "poisson")  # A regression has no other.
+    is_heaped = np.average(values == 0, weights=weights) > _HEAP and not COUNT.outside(values).any()
+    if is_heaped and family.domain is REAL and model._predictors.given:
+        return "The values of {} are counts that pile up at zero.", PoissonFamily.name
+    return None
 
 
 def diagnose_responses(model: ConditionalModel, rows: Observations) -> Iterator[str]:
@@ -101,53 +87,6 @@ def diagnose_responses(model: ConditionalModel, rows: Observations) -> Iterator[
             )
 
 
-def _long_tail(density: Density, values: Floats, weights: Floats) -> _Advice | None:
-    """Several bell curves will line up along a long tail, whether or not there are groups."""
-    skewness, k = _skewness(values, weights), len(density.weights)
-    if skewness < _LEANING or values.max() <= 2 * values.min():
-        return None
-    block = Block(values[:, None])
-    scores = {
-        kind: one_component(kind(1), block, weights) for kind in (LognormalFamily, GammaFamily)
-    }
-    best = max(scores, key=scores.__getitem__)
-    evened = np.log(values) if best is LognormalFamily else np.cbrt(values)
-    is_plain = skewness > _SKEWED and abs(_skewness(evened, weights)) < _EVEN
-    if not is_plain and len(density.columns) == 1:
-        fitted = weights @ density.log_density(block)
-        # At least two parameters for each further group.
-        is_plain = 2 * (scores[best] - fitted) + 2 * (k - 1) * math.log(weights.sum()) > DECISIVE
-    harm = "so the groups may only be tracing that tail" if k > 1 else "which a bell curve lacks"
-    what = f"The values of {{}} have a long tail on one side, {harm}."
-    return (what, best.name) if is_plain else None
-
-
-def _beyond_limits(density: Density, sample: Block, n_rows: float) -> _Advice | None:
-    """Limits cut off the tail by which skewness would show, so lognormal groups are fitted."""
-    rival = MixtureEM(LognormalFamily.for_data(density.columns, sample))
-    start = rival.start(sample, density.memberships(sample)[:, density.weights > 0])
-    objective = em.fit(rival, [sample], start, accelerate=False, max_iter=_STEPS).trace[-1]
-    weights = weights_of(sample)
-    gain = objective - weights @ np.logaddexp.reduce(density.log_joint(sample), 1)
-    is_plain = 2 * gain / weights.sum() * n_rows > DECISIVE
-    what = "The values of {} are described far better on a logarithmic scale."
-    return (what, LognormalFamily.name) if is_plain else None
-
-
-def _counts(values: Floats, weights: Floats) -> _Advice | None:
-    zeros, ones, twos = (np.average(values == count, weights=weights) for count in range(3))
-    if zeros <= _HEAP or COUNT.outside(values).any():
-        return None
-    # A negative binomial that falls from zero to one goes on falling.
-    is_inflated = zeros > 2 * ones and twos >= ones
-    is_scale = values.max() <= _HIGHEST_RATING
-    if _skewness(values, weights) < _EVEN and (is_scale or not is_inflated):
-        return None
-    better = ZeroInflatedNegativeBinomialFamily if is_inflated else NegativeBinomialFamily
-    what = "The values of {} are counts that pile up at zero, which no bell curve does."
-    return what, better.name
-
-
 def _excess_zeros(density: Density, at: int, values: Floats, weights: Floats) -> _Advice | None:
     better, n_rows = _INFLATED[density.families[at]].name, weights.sum()
     share = float(np.average(values == 0, weights=weights))
@@ -164,10 +103,3 @@ def _excess_zeros(density: Density, at: int, values: Floats, weights: Floats) ->
 def one_component(family: Family[Any], block: Block, weights: Floats) -> float:
     """The log-likelihood of a single component, which a start already has near its best."""
     return float(weights @ family.log_densities(family.start(block, weights[:, None]), block)[:, 0])
-
-
-def _skewness(values: Floats, weights: Floats) -> float:
-    offsets = values - np.average(values, weights=weights)
-    offsets /= abs(offsets).max()
-    second, third = (np.average(offsets**power, weights=weights) for power in (2, 3))
-    return float(third / second**1.5)

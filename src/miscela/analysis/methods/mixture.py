@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from miscela import policy
+from miscela.analysis.conditions import families_asked
 from miscela.analysis.job import Job
 from miscela.analysis.methods.intervals import intervals
 from miscela.analysis.methods.method import Method, at_edge
@@ -16,14 +17,19 @@ from miscela.data.rows import Rows
 from miscela.diagnostics import Status
 from miscela.em import Stop
 from miscela.families.family import FamilyType
+from miscela.families.forms import LOGARITHM, Form
+from miscela.families.measures.lognormal import LognormalFamily
+from miscela.families.student import StudentFamily
 from miscela.fitting.candidates import Candidate, choose, statuses_of
 from miscela.fitting.columns import count_covarying
+from miscela.fitting.forms.choice import choose_forms
 from miscela.fitting.inference import lrt
 from miscela.fitting.inference.table import is_worth_searching, tabulate
 from miscela.fitting.problem import Fit, Problem
 from miscela.fitting.selection.select import select, with_one_fewer
 from miscela.fitting.settings import Settings
 from miscela.fitting.support import MOST_COVARIANCE_ENTRIES, check_matrix_sizes
+from miscela.models.forms import NO_FORMS, Forms
 from miscela.report.findings import Choice, Convergence, Outcome
 
 
@@ -88,6 +94,7 @@ def settings_for(job: Job, data: Rows) -> tuple[Settings, list[str]]:
     options, counts, census = job.options, job.options.counts(), data.census
     unless_given = len(data.classes or ()) if census.n_labelled == census.n_used else "auto"
     names, notes = options.covariances(), []
+    forms, free = _forms_asked(job)
     n_columns = count_covarying(job.families.values())
     is_huge = (counts or policy.AUTO_COUNTS)[-1] * n_columns**2 > MOST_COVARIANCE_ENTRIES
     if names == ["auto"] and (is_huge or 1 < census.n_used <= n_columns):
@@ -102,13 +109,37 @@ def settings_for(job: Job, data: Rows) -> tuple[Settings, list[str]]:
         names,
         options.criterion,
         noise=options.noise,
-        families={at: family.name for at, family in enumerate(job.families.values())},
+        families={
+            at: "auto" if at in forms.columns else family.name
+            for at, family in enumerate(job.families.values())
+        },
         checkpoint=options.checkpoint,
         n_factors=options.ranks() or "auto",
         resume=job.start.start if job.start else None,
+        forms=forms,
     )
+    if forms := choose_forms(data, settings, free, job.context):
+        settings = replace(settings.for_run("forms"), forms=forms)
     # The start is itself an M-step.
     return replace(settings, max_iter=0) if job.start and job.start.is_one_step else settings, notes
+
+
+def _forms_asked(job: Job) -> tuple[Forms, list[int]]:
+    """Those that the options settle, and the positions of the columns that are left open."""
+    options, families = job.options, job.families
+    if options.start and (density := options.start._density).forms:
+        return Forms(density.forms.columns), []
+    if options.start or options.noise or options.given or StudentFamily in families.values():
+        return NO_FORMS, []
+    general, own = families_asked(job.dataset.file.head, options)
+    declared = {
+        at: Form(LOGARITHM) for at, x in enumerate(families.values()) if x is LognormalFamily
+    }
+    is_open = options.covariances() == ["auto"] and not general
+    free = [
+        at for at, (name, x) in enumerate(families.items()) if x.has_covariance and name not in own
+    ]
+    return Forms(declared), free if is_open else []
 
 
 def _choice(chosen: Candidate, candidates: list[Candidate], criterion: str) -> Choice:

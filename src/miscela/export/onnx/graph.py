@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 
 from miscela.arrays import Array
+from miscela.export.formulas import Formula, in_order
 from miscela.kernels.gaussian.shapes import FARTHEST
 
 _HEAD = '<ir_version: 8, opset_import: ["": 17], producer_name: "miscela">'
@@ -65,6 +66,29 @@ class OnnxGraph:
         slices = (f"double{list(stack.shape[1:])} {name}" for name, stack in each.items())
         names = {"each": ", ".join(slices), "stacks": ", ".join(stacks)}
         self.add(_SQUARES.format(count=len(each), whiten=whiten, **names), **stacks)
+
+    def add_formulas(self, results: list[Any]) -> list[str]:
+        """Their names. Each is a constant, or has a row for each row of X."""
+        names = {formula: f"term_{at}" for at, formula in enumerate(in_order(results))}
+
+        def name_of(value: Any) -> str:
+            if isinstance(value, Formula):
+                return names[value]
+            self.arrays[name := f"constant_{len(self.arrays)}"] = np.asarray(value, np.float64)
+            return name
+
+        for formula, name in names.items():
+            if formula.operation == "Cell":
+                self.add(
+                    f"{name} = Gather <axis = 1> (X, {name}_at)", **{f"{name}_at": formula.operands}
+                )
+                continue
+            operation, operands = formula.operation, [*map(name_of, formula.operands)]
+            if operation == "Below":
+                self.add(f"{name}_test = Less({', '.join(operands[:2])})")
+                operation, operands = "Where", [f"{name}_test", *operands[2:]]
+            self.add(f"{name} = {operation}({', '.join(operands)})")
+        return [*map(name_of, results)]
 
     def model(self, n_columns: int, labels: Array, others: str = "") -> onnx.ModelProto:
         """The last of the labels is for a row that miscela would refuse."""

@@ -10,12 +10,15 @@ import numpy as np
 import onnx
 
 from miscela.arrays import Array
+from miscela.export.forms import latent_cell, log_densities
 from miscela.export.onnx.graph import CELLS, OnnxGraph
 from miscela.export.rules import BayesRule, ClassLabels, GaussianTerm, NearestCentre
 
-_AS_GIVEN = """
-    rows = Identity(X)
-    is_refused = Identity(is_infinite)
+_REFUSED = "is_refused = Identity(is_infinite)"
+_AS_GIVEN = "rows = Identity(X)"
+_AS_LATENT = """
+    latent = Concat <axis = 1> ({})
+    rows = Where(gaps, no_value, latent)
 """
 # A row with no direction becomes NaN, and so goes to the first centre like any empty row.
 _AS_DIRECTIONS = """
@@ -103,7 +106,9 @@ _JOINT = """
     half_squares = Mul(padded_squares, half)
     cell_terms = MatMul(observed, cell_constants)
     peak_terms = Add(cell_terms, constants)
-    joint = Sub(peak_terms, half_squares)
+    latent_joint = Sub(peak_terms, half_squares)
+"""
+_SHARES = """
     best = ReduceMax <axes = [1]> (joint)
     shortfalls = Sub(joint, best)
     odds = Exp(shortfalls)
@@ -127,7 +132,7 @@ _BY_CLASS = """
 
 def nearest_centre(rule: NearestCentre) -> onnx.ModelProto:
     graph = OnnxGraph()
-    graph.add(CELLS + (_AS_DIRECTIONS if rule.is_cosine else _AS_GIVEN))
+    graph.add(CELLS + (_AS_DIRECTIONS if rule.is_cosine else f"{_AS_GIVEN} {_REFUSED}"))
     graph.add_squares("whitened = Identity(offsets)", mean=rule.centres.astype(np.float64))
     graph.add("winners = ArgMin <axis = 1> (complete_squares)")
     return graph.model(len(rule.columns), np.array([*range(len(rule.centres)), -1]))
@@ -135,17 +140,20 @@ def nearest_centre(rule: NearestCentre) -> onnx.ModelProto:
 
 def bayes(rule: BayesRule) -> onnx.ModelProto:
     graph, term, mixing = OnnxGraph(), rule.only_gaussians("ONNX"), rule.mixing
-    graph.add(CELLS + _AS_GIVEN)
-    _add_distances(graph, term)
-    constants, cells = mixing.log_weights + term.constants, term.cell_constants
-    if rule.has_noise:
-        log_ranges = mixing.ranges_for_missing()
-        constants = np.append(constants, mixing.log_noise + log_ranges.sum())
-        cells = np.vstack([cells, -log_ranges])
-    # The noise component is at no distance from any row.
-    graph.add(
-        _JOINT, constants=constants, cell_constants=cells.T, pads=[0, 0, 0, int(rule.has_noise)]
-    )
+    graph.add(CELLS + _REFUSED)
+    cells = [latent_cell(rule, at, may_be_missing=True) for at in term.positions if rule.forms]
+    if rule.has_inexact_cells:
+        terms = graph.add_formulas(
+            [log_densities(cells, term.means, term.covariances), mixing.log_weights]
+        )
+    else:
+        extra, *latent = graph.add_formulas(
+            [sum(x.log_term for x in cells), *(x.value for x in cells)]
+        )
+        graph.add(_AS_LATENT.format(", ".join(latent)) if latent else _AS_GIVEN)
+        _add_joint(graph, rule, term)
+        terms = ["latent_joint", extra]
+    graph.add(f"joint = Add({', '.join(terms)})" + _SHARES)
     if rule.classes and rule.classes.are_mixtures:
         graph.add(_BY_CLASS, owners=np.eye(len(rule.groups))[rule.classes.owners])
     else:
@@ -153,6 +161,19 @@ def bayes(rule: BayesRule) -> onnx.ModelProto:
     labels = _class_labels(rule.classes) if rule.classes else np.array([*rule.groups, -1])
     others = f", double[N, {len(rule.groups)}] probabilities, double[N] log_density"
     return graph.model(len(rule.columns), labels, others)
+
+
+def _add_joint(graph: OnnxGraph, rule: BayesRule, term: GaussianTerm) -> None:
+    _add_distances(graph, term)
+    constants, cells = rule.mixing.log_weights + term.constants, term.cell_constants
+    if rule.has_noise:
+        log_ranges = rule.mixing.ranges_for_missing()
+        constants = np.append(constants, rule.mixing.log_noise + log_ranges.sum())
+        cells = np.vstack([cells, -log_ranges])
+    # The noise component is at no distance from any row.
+    graph.add(
+        _JOINT, constants=constants, cell_constants=cells.T, pads=[0, 0, 0, int(rule.has_noise)]
+    )
 
 
 def _add_distances(graph: OnnxGraph, term: GaussianTerm) -> None:

@@ -6,6 +6,7 @@ in its column's units becomes 0, and a row with one beyond all reach gets no sco
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import reduce
 from itertools import chain
 
 import numpy as np
@@ -15,6 +16,7 @@ from miscela.arrays import Floats
 from miscela.data.categories import find_codes, spellings
 from miscela.data.columns import Columns
 from miscela.errors import InputError
+from miscela.export.forms import latent_cell, log_densities
 from miscela.export.rules import BayesRule, GaussianTerm, NearestCentre
 from miscela.export.sql.arithmetic import (
     Sql,
@@ -32,6 +34,7 @@ from miscela.export.sql.arithmetic import (
     whole,
 )
 from miscela.export.sql.dialects import SqlDialect
+from miscela.export.sql.formulas import in_stages
 
 ROWS = "miscela_rows"
 
@@ -117,9 +120,12 @@ def bayes_scores(rule: BayesRule, dialect: SqlDialect) -> SqlStage:
         units = 1 / abs(term.whiteners).reshape(-1, len(term.positions)).max(0)
         by_position = dict(zip(term.positions, units, strict=True))
         stage = _tamed(cells, by_position, texts, allows_gaps=term.is_diagonal)
-        stage, logs = _gaussians(stage, term._replace(means=flushed(term.means, units)))
-        for own, log_density in zip(terms, logs, strict=True):
-            own.append(log_density)
+        if rule.forms:
+            stage, logs = _behind_forms(stage, rule, term)
+            terms = [[*own, logs[k % len(logs)]] for k, own in enumerate(terms)]
+        if not rule.has_inexact_cells:
+            stage, logs = _gaussians(stage, term._replace(means=flushed(term.means, units)))
+            terms = [[*own, log] for own, log in zip(terms, logs, strict=True)]
     for at, table in rule.log_tables.items():
         matches = [_cell(at).isin(*each) for each in texts[at]]
         for own, row in zip(terms, table, strict=True):
@@ -195,6 +201,26 @@ def _directions(cells: SqlStage) -> SqlStage:
         scaled[name] = case([(seen > 0, share)])
     radius = call("SQRT", total(square(column(name)) for name in sizes))
     return stage.then(scaled | {_SEEN: seen}).adding({"radius": radius})
+
+
+def _behind_forms(
+    stage: SqlStage, rule: BayesRule, term: GaussianTerm
+) -> tuple[SqlStage, list[Sql]]:
+    """With latent values for the cells, and what `_gaussians` cannot add to the log densities."""
+    cells = [latent_cell(rule, at, term.is_diagonal) for at in term.positions]
+    if rule.has_inexact_cells:
+        extra, latent = log_densities(cells, term.means, term.covariances), {}
+    else:
+        extra, latent = (
+            sum(x.log_term for x in cells),
+            dict(zip(term.positions, cells, strict=True)),
+        )
+    kept = {name: column(name) for name in stage.values}
+    stages, (logs, *values) = in_stages([extra, *(x.value for x in latent.values())], kept)
+    for at, (value,) in zip(latent, values, strict=True):
+        kept[f"x{at}"] = case([(is_present(_cell(at)), value)])
+    own = {f"f{k}": value for k, value in enumerate(logs)}
+    return reduce(SqlStage.then, [*stages, kept | own], stage), [*map(column, own)]
 
 
 def _gaussians(stage: SqlStage, term: GaussianTerm) -> tuple[SqlStage, list[Sql]]:

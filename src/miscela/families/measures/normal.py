@@ -19,7 +19,9 @@ class NormalFamily(MeasureFamily):
         return offsets**2 / (-2 * variances) - np.log(2 * math.pi * variances) / 2
 
     def _log_tails(self, offsets: Floats, variances: Floats, is_above: Array) -> Floats:
-        return log_normal_tails(offsets, variances, is_above)
+        from scipy.special import log_ndtr
+
+        return log_ndtr(np.where(is_above, -offsets, offsets) / np.sqrt(variances))
 
     def _terms(self, offsets: Floats) -> tuple[Floats, Floats]:
         return offsets, offsets**2
@@ -43,9 +45,3 @@ class NormalFamily(MeasureFamily):
 
     def _best_variances(self, mean_second: Floats) -> Floats:
         return mean_second
-
-
-def log_normal_tails(offsets: Floats, variances: Floats, is_above: Array) -> Floats:
-    from scipy.special import log_ndtr
-
-    return log_ndtr(np.where(is_above, -offsets, offsets) / np.sqrt(variances))

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from miscela.arrays import Integers
-from miscela.censoring import within
+from miscela.arrays import Floats, Integers
 from miscela.covariance import Structure
 from miscela.data.rows import Rows
 from miscela.families.base import EMFamily
@@ -16,6 +15,7 @@ from miscela.fitting.build import ModelBuilder
 from miscela.fitting.candidates import Candidate, Key
 from miscela.fitting.columns import families_of
 from miscela.fitting.conditional.data import ConditionalData
+from miscela.fitting.forms.rows import latent_block
 from miscela.fitting.problem import Problem, Replicate
 from miscela.fitting.run import Limits, Run, run_em
 from miscela.fitting.sample import Sample
@@ -49,11 +49,7 @@ class ConditionalProblem(Problem):
         self, table: ConditionalData, settings: Settings, rng: np.random.Generator
     ) -> None:
         self.table = table
-        super().__init__(table.units, settings, rng)
-
-    @property
-    def responses(self) -> Rows:
-        return self.table.responses
+        super().__init__(table.responses, settings, rng)
 
     @property
     def patterns(self) -> Rows | None:
@@ -81,9 +77,7 @@ class ConditionalProblem(Problem):
         inner, weights = family.inner, run.params.weights
         if not (table.given and isinstance(inner, RegressionFamily)):
             counts = run.result.stats.components.counts / run.row_weight
-            params = run.params._replace(components=own)
-            mixture = MixtureModel(MixtureEM(inner), params, table.columns, counts)
-            return CovariateModel(mixture, conditions)
+            return CovariateModel(self.mixture_of(run.model, run.params, counts), conditions)
         found = self.data.map(lambda block: run.model.assign(run.params, True, block).memberships)
         shares = (family.panel.spread(np.asarray(found)) + 1e-300) * table.fitted.weights[:, None]
         fitted = inner.means(own, table.given.design)
@@ -93,11 +87,13 @@ class ConditionalProblem(Problem):
             table.columns, inner.links, weights, coefficients, own.variances, means, conditions
         )
 
-    def mixture_of(self, model: MixtureEM, params: MixtureParams) -> MixtureModel:
+    def mixture_of(
+        self, model: MixtureEM, params: MixtureParams, counts: Floats | None = None
+    ) -> MixtureModel:
         """Not for regressions."""
         assert isinstance(model.family, PanelFamily)
         own = params._replace(components=params.components.own)
-        return MixtureModel(MixtureEM(model.family.inner), own, self.table.columns)
+        return super().mixture_of(MixtureEM(model.family.inner), own, counts)
 
     def diagnose(self, run: Run) -> Iterable[str]:
         if self.table.given is None or all(each.status for each in run.degeneracies):
@@ -115,9 +111,12 @@ class ConditionalProblem(Problem):
         rows = _repeated(rows, weights.astype(np.intp)) if (weights != 1).any() else rows
         units = Block(np.arange(rows.units.size, dtype=np.float64)[:, None])
         sample = Sample(units, self.data.columns, 1.0, is_whole=True)
+        recorded = self.recorder(
+            lambda rng: np.vstack([model._simulate(rows, rng)[0] for _ in range(10)])
+        )
 
         def draw(rng: np.random.Generator) -> Replicate:
-            drawn = within(model._simulate(rows, rng)[0], self.limits)
+            drawn = recorded(model._simulate(rows, rng)[0])
             drawn[np.isnan(rows.responses)] = np.nan
             table = replace(self.table, observations=rows._replace(responses=drawn))
             return Replicate(self._on(table, null.structure), sample)
@@ -125,7 +124,7 @@ class ConditionalProblem(Problem):
         return draw
 
     def _prepare(self, rng: np.random.Generator) -> None:
-        responses, rows = self.responses, self.table.fitted
+        self.data, responses, rows = self.table.units, self.responses, self.table.fitted
         self._builder = ModelBuilder(
             self.settings, responses, Sample.draw(responses, _SAMPLED_ROWS, rng)
         )
@@ -148,9 +147,10 @@ class ConditionalProblem(Problem):
         ridge, responses = RIDGE * table.units.row_weight, table.fitted.responses
         family: EMFamily[Any]
         if table.given is None:
-            family, panel = self._builder.model(1, structure).family, table.panel
+            family = self._builder.model(1, structure).family
+            panel = table.panel._replace(block=latent_block(self.forms, table.panel.block))
         else:
-            links = tuple(LINKS[x.name] for x in families_of(self.settings.families, table.columns))
+            links = tuple(LINKS[x.name] for x in families_of(self.settings, table.columns))
             # Residuals can rightly be far finer than the typical gap between the responses.
             floor = np.minimum(rounding_variance(responses), finest_variance(responses))
             floor *= [link.has_variance for link in links]

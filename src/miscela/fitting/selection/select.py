@@ -73,6 +73,15 @@ def select(problem: Problem, context: Context, every_count: bool = False) -> Fit
     return replace(fit, searched_counts=[key.n_components for key in rows])
 
 
+def sketch(problem: Problem, context: Context) -> Table:
+    """A selection's first round on all the rows, which must be few, with its leader converged."""
+    problem.sample = Sample.of(problem.data.take_all(), problem.data)
+    key = Key(problem.counts[-1], next(iter(problem.structures)))
+    ascend(table := Table(problem, _searches(problem, key, 0, context)[0], context))
+    table.converge(table.ranked()[:1])
+    return table
+
+
 def with_one_fewer(problem: Problem, key: Key, context: Context) -> Candidate:
     """A candidate's neighbour, fitted only for comparison, and so without the checkpoint."""
     fewer = key._replace(n_components=key.n_components - 1)
@@ -97,7 +106,7 @@ def _fit_alone(problem: Problem, key: Key, settings: Settings, context: Context)
         return _concluded(problem, candidate, [candidate], objectives)
     views = Views(problem.sample, model)
     if settings.resume:
-        run = finish(model, settings.resume(model), data, settings, context)
+        run = finish(model, settings.resume(model, problem.forms), data, settings, context)
     elif given := settings.start:
         start = complete_start(given, views, k, settings.init_params, rng)
         run = finish(model, start, data, settings, context)

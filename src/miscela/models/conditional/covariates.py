@@ -54,7 +54,7 @@ class CovariateModel(ConditionalModel):
         return np.asarray(self._density.log_densities(block))
 
     def _draw(self, groups: Integers, design: Floats, rng: np.random.Generator) -> Floats:
-        return self._density.family.draw(self._density.components, groups, rng)
+        return self._density.draw_from(groups, rng)
 
     def _marginal(self, kept: Sequence[int]) -> MixtureModel:
         return self._mixture._marginal(kept)

@@ -40,12 +40,14 @@ def panel(ax: Axes, scene: Scene, position: int) -> None:
     ax.yaxis.set_major_locator(style.whole_ticks())
     seen = values[~np.isnan(values)]
     # Panels of several columns share their axes, and so keep them linear.
-    is_alone = trait.family.domain is POSITIVE and len(scene.model.columns) == 1
-    if is_alone and len(seen) and seen.max() > _WIDE_RATIO * seen.min():
+    density = scene.model._density
+    is_skewed = trait.family.domain is POSITIVE or (density and density.forms[position].warp)
+    is_alone = is_skewed and len(scene.model.columns) == 1
+    if is_alone and len(seen) and seen.max() > _WIDE_RATIO * seen.min() > 0:
         edges = _log_axis(ax, seen)
     if trait.is_count:
         ax.xaxis.set_major_locator(style.whole_ticks())
-    if density := scene.model._density:
+    if density:
         _curves(ax, scene, density, trait, edges)
     else:
         for colour, counts, below in _stacked(scene, values, edges):
@@ -111,6 +113,8 @@ def _curves(ax: Axes, scene: Scene, density: Density, trait: Trait, edges: Float
     points = points[(points >= low) & (points <= high)]
     if (domain := trait.family.domain).rule:
         points = points[~domain.outside(points)]
+    values, sides = density.forms[trait.position].bounded(points)
+    points = points[(sides == 0) & ~np.isnan(values)]  # At a limit or a heap there is no density.
     line = density.outline(np.array([trait.position]))
     densities = np.exp(line.log_joint(Block(points[:, None])))
     n_seen = scene.weights[~np.isnan(scene.rows[:, trait.position])].sum()

@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from miscela import censoring
 from miscela.arrays import Floats
+from miscela.kernels.mixing import Block
 from miscela.models.model import Grouping
 from miscela.report.drawing.scene import Scene
 from miscela.report.traits import largest, most_telling
@@ -87,14 +89,22 @@ def _projection(scene: Scene) -> Plane:
     positions = telling_columns(scene, _MOST_PROJECTED)
     model, rows = scene.model._marginal(positions), scene.rows[:, positions]
     shares, covariances = model.weights / model.weights.sum(), model._covariances
-    gaps = np.isnan(rows)
+    gaps, means = np.isnan(rows), model.means
     if density := model._density:
-        rows = model._coded(rows).map(density.impute)
+        latent, rows = (
+            density.latent,
+            censoring.at_limits(density.forms.hidden(Block(rows))[0].rows),
+        )
+        rows, means, covariances = (
+            model._coded(rows).map(latent.impute),
+            latent.means,
+            latent.covariances,
+        )
         whitening = np.linalg.inv(np.linalg.cholesky(np.tensordot(shares, covariances, 1))).T
     else:
         rows, whitening = np.where(gaps, model.means[scene.groups], rows), np.eye(len(positions))
-    origin = shares @ model.means
-    offsets = model.means - origin
+    origin = shares @ means
+    offsets = means - origin
     axes = np.linalg.svd(np.sqrt(shares)[:, None] * offsets @ whitening)[2][:2]
     directions = whitening @ axes.T
     points = (rows - origin) @ directions

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 
 from miscela.arrays import Array, Floats
+from miscela.families.forms import PLAIN, Form
 from miscela.models.density import Density
 from miscela.report.drawing import planes, style
 from miscela.report.drawing.histogram import panel
@@ -130,17 +131,23 @@ def _points(ax: Axes, scene: Scene, points: Floats, shown: Array, is_small: bool
 
 def _ellipses(ax: Axes, density: Density, plane: Plane, is_small: bool) -> None:
     """In two dimensions, P(D² > r²) is exp(-r²/2), or (1 + r²/ν)^(-ν/2) for Student's t."""
-    if not all(density.families[at].has_covariance for at in plane.positions):
+    if not all(density.latent.families[at].has_covariance for at in plane.positions):
         return
+    centres, covariances, forms = plane.centres, plane.covariances, [PLAIN, PLAIN]
+    if density.forms and plane.positions:  # They are ellipses behind the forms.
+        pair, forms = (
+            density.latent.marginal(np.array(plane.positions)),
+            [density.forms[at] for at in plane.positions],
+        )
+        centres, covariances = pair.means, pair.covariances
     squares = np.full(len(density.weights), -2 * math.log1p(-COVERAGE))
     if (dofs := density.attribute("dofs")) is not None:
         squares = dofs * np.expm1(squares / dofs)
     # As a Lissajous figure, which stays exact in any units, and for a group with no width.
-    for group, covariance in enumerate(plane.covariances):
+    for group, covariance in enumerate(covariances):
         spreads = np.sqrt(covariance.diagonal())
         lag = np.arccos(np.clip(covariance[0, 1] / spreads.prod(), -1, 1))
-        outline = plane.centres[group] + squares[group] ** 0.5 * spreads * np.cos(
-            _ANGLES - [0, lag]
-        )
-        ax.plot(*outline.T, color=colour_of(group), lw=0.9 if is_small else 1.4, gid="ellipse")
+        outline = centres[group] + squares[group] ** 0.5 * spreads * np.cos(_ANGLES - [0, lag])
+        shown = map(Form.shown, forms, outline.T)
+        ax.plot(*shown, color=colour_of(group), lw=0.9 if is_small else 1.4, gid="ellipse")
     style.add_key(ax, f"{percent(COVERAGE)} of a group", color=MUTED, lw=1.4, ls="-")

@@ -1,0 +1,1 @@
+"""Choosing how each column shows its Gaussian, and fitting behind those forms."""
