@@ -1,6 +1,7 @@
 """Paths as users type them, and output files that appear whole or not at all."""
 
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -10,6 +11,12 @@ from pathlib import Path
 from miscela.errors import InputError
 
 AnyPath = str | os.PathLike[str]
+
+
+def without_folder(text: str, source: str) -> str:
+    """For what may be passed on to others, who should not learn where a user keeps files."""
+    folder = os.path.dirname(re.split(r"[*?[]", source)[0].rstrip("/\\"))  # noqa: PTH120
+    return re.sub(rf"{re.escape(folder)}[/\\]", "", text) if folder.strip("./\\") else str(text)
 
 
 def local_path(path: AnyPath) -> Path:

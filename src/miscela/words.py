@@ -56,14 +56,16 @@ def p_value(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
-def exact(value: float | str | None) -> str:
-    """A cell as it was typed, or shortened if it has more digits than anyone types."""
+def exact(value: float | str | None, spread: float = 0.0) -> str:
+    """A cell as it was typed, or if nobody types so many digits, those that show the spread."""
     if isinstance(value, str):
         return short(value)
     if value is None or math.isnan(value):
         return "missing"
     typed = f"{value:.{_MOST_DIGITS}g}"
-    return typed if float(typed) == value else f"{value:.6g}"
+    if float(typed) == value:
+        return typed
+    return rounding_for([spread])(value) if abs(value) > 1e3 * spread > 0 else f"{value:.6g}"
 
 
 def total(value: float) -> str:

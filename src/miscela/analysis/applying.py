@@ -21,6 +21,7 @@ from miscela.analysis.planning import check_cells
 from miscela.analysis.predictions import BATCH_VALUES, Assigner, beside
 from miscela.analysis.values import check_whole
 from miscela.arrays import Integers
+from miscela.data.categories import name_of, numbers_among
 from miscela.errors import FitWarning, InputError
 from miscela.files import AnyPath, local_path
 from miscela.models.loading import load
@@ -37,6 +38,7 @@ from miscela.tables import (
     write_table,
 )
 from miscela.tables.table import RowNote, listing
+from miscela.tables.tidying import Tidying
 from miscela.words import counted, percent
 
 _LEAST_BYTES = 4  # that a written value takes
@@ -58,13 +60,13 @@ def predict(saved: AnyPath, path: AnyPath, options: Options, progress: Progress)
 def _open(model: FittedModel, path: AnyPath, options: Options, may_stream: bool) -> Dataset:
     if not (predictors := model._predictors):
         stream = options.stream or (may_stream and can_stream(path))
-        return match_columns(model, open_table(path, options, stream), options)
+        return match_columns(model, open_table(path, options, stream, model), options)
     if options.stream:
         raise InputError(
             "A model with --covariates, --given or --subject cannot be combined with --stream. "
             "It needs the whole table in memory."
         )
-    file = open_table(path, options, stream=False)
+    file = open_table(path, options, False, model)
     table = file.head
     if options.columns is None and not any(_has(table, name) for name in model.columns):
         _warn(f"{table.name} lacks {listing(model.columns)}, so only its other columns are used.")
@@ -109,7 +111,9 @@ def match_columns(model: FittedModel, file: TableStream, options: Options) -> Da
             f"The model takes {listing(model.columns)}, which does not match {listing(names)} in "
             f"{file.name}. Name one column for each, in that order, with --columns."
         )
-    check_cells(head, dict(zip(names, model._families, strict=True)))
+    own = (tuple(numbers_among(model._schema.missing_in(at))) for at in range(len(names)))
+    file = file.with_tidying(Tidying({name: x for name, x in zip(names, own, strict=True) if x}))
+    check_cells(file.head, dict(zip(names, model._families, strict=True)))
     # A few new rows may hold only those categories that pass for numbers or gaps: 1, 2 or None.
     known = zip(names, model._schema.categories, strict=True)
     file = file.with_text([name for name, categories in known if _has_words(categories)])
@@ -117,7 +121,8 @@ def match_columns(model: FittedModel, file: TableStream, options: Options) -> Da
 
 
 def _has_words(categories: tuple[str, ...] | None) -> bool:
-    return pl.Series(categories or (), dtype=pl.String).cast(pl.Float64, strict=False).has_nulls()
+    """Or numbers such as 1.10, which reading would spell another way."""
+    return [*map(name_of, numbers_among(categories or ()))] != [*(categories or ())]
 
 
 def _namesakes(model: FittedModel, table: Table, weights: str | None) -> list[str]:

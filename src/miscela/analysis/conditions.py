@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -15,10 +16,12 @@ from miscela.data.memory import MemoryRows
 from miscela.errors import InputError
 from miscela.families.family import FamilyType
 from miscela.families.registry import FAMILIES
-from miscela.models.predictors import Observations, Predictors, Units
+from miscela.files import without_folder
+from miscela.models.predictors import Calendar, Observations, Predictors, Units
 from miscela.tables import Table, TableStream
 from miscela.tables.roles import MOST_CATEGORIES
 from miscela.tables.table import listing
+from miscela.tables.times import holds_times, moments_of
 from miscela.words import counted, listed, short
 
 RELATED = (*CONDITIONS, "outcomes", "by")
@@ -75,7 +78,8 @@ def check_related(table: Table, options: Options) -> None:
     for name in named(table, options, *_VALUED):
         kind = table.frame[name].dtype
         table.check([name])
-        if not (kind.is_numeric() or kind in (pl.String, pl.Boolean, pl.Null)):
+        is_time = holds_times(table.frame[name]) and name not in named(table, options, "outcomes")
+        if not (kind.is_numeric() or kind in (pl.String, pl.Boolean, pl.Null) or is_time):
             raise InputError(f"The type of column {name!r} is {kind}. Make it numbers or text.")
         if not table.frame[name].count():
             raise InputError(f"Column {name!r} of {table.name} is empty. Leave it out.")
@@ -102,15 +106,18 @@ def find_predictors(file: TableStream, options: Options, counts: Floats) -> Pred
     table = file.head
     given, covariates, subjects = (named(table, options, x) for x in CONDITIONS)
     names = [*dict.fromkeys([*given, *covariates])]
-    columns = Columns((), ())
+    columns, declared = Columns((), ()), families_asked(table, options)[1]
+    times = [x for x in names if holds_times(table.frame[x]) and x not in declared]
     if names:
-        coded = [name for name in names if holds_categories(table, options, name)]
+        coded = [x for x in names if holds_categories(table, options, x) and x not in times]
         table = file.with_text(coded).head
         whole = given if subjects else names
         counts = counts * np.prod([table.frame[x].is_not_null().to_numpy() for x in whole], axis=0)
         orders = {name: pl.Enum(table.orders[name]) for name in coded if name in table.orders}
         frame = table.frame[names].cast(dict(orders.items()))
-        columns = Frame.of(frame).describe(Coding(coded, coded), counts)
+        columns = with_missing(
+            Frame.of(frame).describe(Coding(coded, coded), counts), names, file, options
+        )
     for name, levels in zip(names, columns.categories, strict=True):
         if levels is not None and not 1 < len(levels) <= MOST_CATEGORIES:
             raise InputError(
@@ -118,7 +125,28 @@ def find_predictors(file: TableStream, options: Options, counts: Floats) -> Pred
                 f"rows, and a predictor of categories needs from 2 to {MOST_CATEGORIES}. "
                 "Leave it out, or make it numbers."
             )
-    return Predictors(columns, tuple(given), tuple(covariates), next(iter(subjects), None))
+    calendars = tuple((name, _calendar(table, name, options.day_first)) for name in times)
+    return Predictors(
+        columns, tuple(given), tuple(covariates), next(iter(subjects), None), calendars
+    )
+
+
+def _calendar(table: Table, name: str, day_first: bool | None) -> Calendar:
+    """Days count from the first of the earliest month, which is no row's own date."""
+    moments, day_first = moments_of(table, name, day_first)
+    first = np.datetime64(int(np.nanmin(moments)), "us").astype("M8[M]").astype("M8[D]")
+    return Calendar(str(first), day_first)
+
+
+def with_missing(
+    columns: Columns, names: Sequence[str], file: TableStream, options: Options
+) -> Columns:
+    """With what stood for a gap in the file's columns of these names."""
+    codes = (map(repr, file.tidying.codes.get(name, ())) for name in names)
+    found = (tuple(dict.fromkeys([*options.missing, *own])) for own in codes)
+    return replace(
+        columns, missing=tuple(x for x in zip(columns.names, found, strict=True) if x[1])
+    )
 
 
 def observe(
@@ -154,4 +182,4 @@ def incomplete_rows(
 
 def place(table: Table, row: int) -> str:
     """Where a row is, without the name of the file unless there are several."""
-    return table.place(row).removeprefix(f"{table.name}, ")
+    return without_folder(table.place(row).removeprefix(f"{table.name}, "), table.name)

@@ -12,6 +12,7 @@ from miscela.analysis.matrices import MatrixTable
 from miscela.analysis.options import Options
 from miscela.analysis.typos import Fence
 from miscela.arrays import Floats, Integers, Mask
+from miscela.data.categories import numbers_among
 from miscela.data.columns import NUMBERS, Coding, Columns
 from miscela.data.matrices import Annotated
 from miscela.data.memory import MemoryRows
@@ -19,12 +20,18 @@ from miscela.data.pieces import Piece, Vocabulary
 from miscela.data.rows import Rows
 from miscela.data.streams import Stream, StreamRows
 from miscela.errors import InputError
+from miscela.models.model import FittedModel
 from miscela.tables import HeldTable, ReadOptions, Table, TableStream, read_table
 from miscela.tables.reading import PartitionedTable
 
 
-def open_table(source: Any, options: Options, stream: bool) -> TableStream:
+def open_table(
+    source: Any, options: Options, stream: bool, model: FittedModel | None = None
+) -> TableStream:
+    """With the words that stood for a gap in the table that a model was fitted to."""
     reading = ReadOptions(**{x.name: getattr(options, x.name) for x in fields(ReadOptions)})
+    known = {text for _, own in (model._schema.missing if model else ()) for text in own}
+    reading.missing += tuple(text for text in sorted(known) if not numbers_among([text]))
     if options.verb == "cluster" and (matrix := Annotated.of(source)):
         return MatrixTable(matrix, options.columns, reading)
     if not stream:
@@ -43,9 +50,13 @@ class Fenced(Stream):
     fences: tuple[Fence, ...] = ()
     numbered: bool = False
     """Whether the column of classes holds the groups' own numbers, rather than names."""
+    weight_unit: float = 1.0
+    """What the table's weights are divided by."""
 
     def piece(self, table: Table) -> Piece:
         piece = super().piece(table)
+        if self.weight_unit != 1:
+            piece = piece._replace(weights=piece.weights / self.weight_unit)
         if self.numbered:
             piece = piece._replace(labels=piece.classes.fill_null(-1).to_numpy(), classes=None)
         if not self.fences:
@@ -82,13 +93,15 @@ class Dataset:
     """The rows that are kept from the fit, to test it."""
     numbers: MemoryRows | None = None
     """What `rows` gives, if it is at hand."""
+    size_of_sample: float | None = None
+    """With sampling weights, the independent rows that the weighted ones are worth."""
 
     @property
     def file(self) -> TableStream:
         return self.stream.file
 
-    def within(self, fences: tuple[Fence, ...]) -> "Dataset":
-        return replace(self, stream=replace(self.stream, fences=fences), numbers=None)
+    def read_with(self, **changes: Any) -> "Dataset":
+        return replace(self, stream=replace(self.stream, **changes), numbers=None)
 
     def take(self, rows: Integers) -> "Dataset":
         """Some rows of a table that is held in memory."""
@@ -109,7 +122,7 @@ class Dataset:
             weights = ~self.held
             if stream.weights or stream.fences:
                 weights = weights * np.concatenate([each.weights for each in stream.pieces()])
-            stream = replace(stream, weights=None, fences=())
+            stream = replace(stream, weights=None, fences=(), weight_unit=1.0)
         if not isinstance(self.file, HeldTable):
             return StreamRows(stream, weights, coding=self.categorical)
         piece = stream.piece(self.file.head)._replace(first_row=0)

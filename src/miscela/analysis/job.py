@@ -1,14 +1,17 @@
 """A planned table, with its rows ready to be fitted."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from miscela.analysis.conditions import named, related_numbers
 from miscela.analysis.dataset import Dataset
-from miscela.analysis.options import Options
+from miscela.analysis.options import CONDITIONS, Options
 from miscela.analysis.planning import Plan
 from miscela.analysis.predictions import Assigner
 from miscela.analysis.typos import Fence, find_fences
+from miscela.analysis.weights import size_of_sample
 from miscela.arrays import Mask
 from miscela.budget import Budget
 from miscela.context import Context
@@ -18,7 +21,7 @@ from miscela.families.family import FamilyType
 from miscela.fitting.resumption import Resumption
 from miscela.progress import Progress, silent
 from miscela.report.findings import Outcome
-from miscela.tables import ColumnChoice, time_order
+from miscela.tables import ColumnChoice, HeldTable, time_order
 
 SPLITTING, FITTING, CHECKING = range(3)
 """The uses of a seed, each of which has a generator of its own."""
@@ -80,21 +83,34 @@ def prepare(plan: Plan, context: Context) -> Job:
         dataset = replace(dataset, held=_held_out(dataset, options, options.holdout))
     data, fences = dataset.rows(), tuple[Fence, ...]()
     data.check_fittable()
+    size = size_of_sample(data, options) if dataset.stream.weights else None
     # Among directions, a row pulls no harder for having a large value.
     if options.metric != "cosine" and not all(x.is_directional for x in families.values()):
-        fences = find_fences(data)
-    if fences and not _keeps_typos(plan):
+        fences = find_fences(data, is_counted=size is None)
+    left_out, head = () if _takes_far_values(plan) else fences, dataset.file.head
+    # The head of a stream does not show where the other values lie.
+    if isinstance(dataset.file, HeldTable) and (related := related_numbers(head, options)):
+        predictors, found = named(head, options, *CONDITIONS), find_fences(related)
+        fences, left_out = (
+            fences + found,
+            (*left_out, *(x for x in found if x.column in predictors)),
+        )
+    changes: dict[str, Any] = {"fences": left_out} if left_out and not options.keep_typos else {}
+    if size and options.verb != "kmeans":  # whose inertia keeps the weights' own scale
+        changes["weight_unit"] = data.total_weight / size
+    if changes:
         del data  # or the rows would be held twice
-        dataset = dataset.within(fences)
+        dataset = dataset.read_with(**changes)
         data = dataset.rows()
-    return Job(options, dataset, choice, families, data, fences, context)
+    return Job(
+        options, replace(dataset, size_of_sample=size), choice, families, data, fences, context
+    )
 
 
-def _keeps_typos(plan: Plan) -> bool:
-    """Noise, heavy tails and clusters take far values, and a far predictor may explain one."""
+def _takes_far_values(plan: Plan) -> bool:
+    """Noise and heavy tails are there for them, and to clusters they may be a rare group."""
     options, has_tails = plan.options, any(x.is_robust for x in plan.families.values())
-    is_robust = options.noise or has_tails or options.verb == "cluster"
-    return options.keep_typos or is_robust or options.is_conditional
+    return options.noise or has_tails or options.verb == "cluster"
 
 
 def _held_out(dataset: Dataset, options: Options, share: float) -> Mask:

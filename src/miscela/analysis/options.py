@@ -188,8 +188,16 @@ class Options:
         (*_ANALYSES, "score"),
         MODEL,
         "COLUMN",
-        "How many times each row counts.",
+        "How much each row counts.",
         check_column,
+    )
+    weight_kind: str = _option(
+        "auto",
+        _ANALYSES,
+        MODEL,
+        "NAME",
+        "frequency for counts of rows, or sampling for a survey's weights. By default, judged.",
+        one_of("auto", "frequency", "sampling"),
     )
     start: Any = _option(
         None,
@@ -386,6 +394,9 @@ class Options:
         "Another spelling of a missing value. May be repeated.",
         as_texts,
     )
+    as_typed: bool = _option(
+        False, _ANALYSES, READING, None, "Keep codes such as -999, and Yes apart from yes."
+    )
     order: Names = _option(
         None,
         _ALL,
@@ -402,7 +413,7 @@ class Options:
         _FITS,
         READING,
         None,
-        "How the column of --holdout-by writes 01/02/2024.",
+        "How a predictor or the column of --holdout-by writes 01/02/2024.",
         flag="--day-first/--month-first",
     )
 

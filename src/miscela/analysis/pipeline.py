@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from miscela.analysis.checks.survey import survey
+from miscela.analysis.conditions import named
 from miscela.analysis.dataset import open_table
 from miscela.analysis.job import Job, context_of, prepare
 from miscela.analysis.methods import method_for
@@ -31,6 +32,7 @@ from miscela.fitting.support import check_combinations
 from miscela.progress import SILENCE, Progress, silent
 from miscela.report.findings import Outcome
 from miscela.tables import HeldTable, TableStream, check_table_output
+from miscela.tables.tidying import find_tidying
 
 
 def analyse(source: Any, options: Options, progress: Progress = silent) -> Analysis | Parts:
@@ -57,9 +59,19 @@ def analyse(source: Any, options: Options, progress: Progress = silent) -> Analy
 def read(source: Any, options: Options, progress: Progress) -> tuple[TableStream, Options]:
     """The opened table, and the options with the columns of any earlier model."""
     progress("Reading", 0, None)
-    file = open_table(source, options, options.stream or options.scheduler is not None)
+    file = open_table(
+        source, options, options.stream or options.scheduler is not None, options.start
+    )
     if options.out is not None and isinstance(file, HeldTable):
         check_table_output(options.out, n_rows=file.head.frame.height)
+    if not (options.as_typed or file.measurements):
+        keys = [
+            *named(file.head, options, "subject", "by"),
+            *file.head.find(filter(None, [options.weights])),
+        ]
+        # A cluster's rows are not brought here for the sake of a pass.
+        batches = [file.head] if options.scheduler else file.batches(check=False)
+        file = file.with_tidying(find_tidying(file.head, batches, keys))
     return with_columns_of_start(file, options) if options.start else (file, options)
 
 

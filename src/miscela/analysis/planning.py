@@ -1,9 +1,11 @@
 """Giving each column of a table its job, before anything is fitted."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import polars as pl
+import polars.selectors as cs
 
 from miscela.analysis.conditions import RELATED, check_related, column_names, families_asked, named
 from miscela.analysis.dataset import Dataset, Fenced
@@ -39,6 +41,7 @@ def plan_columns(
     )
     general, own = families_asked(head, options)
     general = general or default
+    has_matrix = options.covariances() != ["auto"]
     related = named(head, options, *RELATED)
     text = None if options.text is None else head.find([options.text])[0]
     reserved = [*filter(None, (weights, labels, time, text, *related))]
@@ -74,17 +77,20 @@ def plan_columns(
     required = [*own, *cyclic, *stressed]
     choice = choose_columns(head, wanted, reserved, domain, required, every_kind, later, excluded)
     choice = replace(choice, text=text or choice.text)
-    families = {
-        name: own.get(name) or _family(general, name in choice.categorical) for name in choice.used
-    }
+    is_mixture = default is None and not every_kind
+    coded_ones = {*choice.categorical}
+    if is_mixture and has_matrix and len(coded_ones) == len(choice.used):  # It needs measurements.
+        coded_ones -= {*head.frame.select(cs.numeric()).columns} - {*choice.flags}
+    elif is_mixture and not (has_matrix or general):  # A bell curve cannot describe two values.
+        coded_ones |= {*choice.flags}
+    families = {name: own.get(name) or _family(general, name in coded_ones) for name in choice.used}
     categorical = [name for name, family in families.items() if family.domain.is_coded]
     # Among categories, ">5" is an answer like any other, and a code goes by its label.
     as_text = {*categorical, *choice.comparable, labels}
     file = file.with_text([name for name in (*head.censored, *head.codebook) if name in as_text])
     head = file.head
     check_cells(head, families, is_fitted=True)
-    is_mixture = default is None and not every_kind
-    undecided = [name for name in choice.used if is_mixture and not (general or name in own)]
+    undecided = [x for x in choice.used if is_mixture and not (general or has_matrix or x in own)]
     file.note([*on_labels(coded, [*choice.used, *related]), *on_ratings(coded, undecided)])
     ordered = [x for x in categorical if families[x].domain.is_ordered or x in head.codebook]
     coding = Coding(categorical, ordered, () if is_mixture else None)
@@ -100,10 +106,20 @@ def _with_names(file: TableStream, columns: list[str]) -> TableStream:
     """Among labels and declared categories, words beside numbers (1, 2, 3+) are no bad cells."""
     if not columns:
         return file
-    tables = file.batches(columns, check=False)
-    return file.with_text(
-        {name for table in tables for name in (*table.faults, *table.censored)} & {*columns}
-    )
+    found = set()
+    for table in file.batches(columns, check=False):
+        found |= {*table.faults, *table.censored, *filter(partial(_is_padded, table), columns)}
+    return file.with_text(found & {*columns})
+
+
+def _is_padded(table: Table, name: str) -> bool:
+    """Whether codes such as 01 or 1.10 would lose zeros as numbers, and 1 is not also 01."""
+    cells, values = table.given(name), table.frame[name]
+    if cells.dtype != pl.String or not values.dtype.is_numeric():
+        return False
+    is_whole = (values == values.floor()).fill_null(False)
+    is_consistent = cells.filter(is_whole).n_unique() == values.filter(is_whole).n_unique()
+    return is_consistent and bool(cells.str.contains(r"^0[0-9]|[.][0-9]*[1-9]0+$").any())
 
 
 def check_cells(table: Table, families: dict[str, FamilyType], is_fitted: bool = False) -> None:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
 from miscela.tables import Table
-from miscela.tables.table import ReadingWarning, excerpt, listing
+from miscela.tables.table import excerpt
 from miscela.words import counted, listed, short
 
 _MOST_LABELS, _MOST_NAMED = 12, 5
@@ -22,16 +22,6 @@ def on_labels(table: Table, used: Sequence[str]) -> Iterator[str]:
     ]
     if labels:
         yield f"By the file's labels, {listed(labels, _MOST_LABELS)}."
-    columns = defaultdict(list)
-    for name, own in variables.items():
-        for code, label in own.non_answers(table.frame[name]).items():
-            columns[code, label].append(name)
-    for (code, label), names in list(columns.items())[:_MOST_NAMED]:
-        yield ReadingWarning(
-            f"In {listing(names, _MOST_NAMED)}, {code} is labelled {excerpt(label)} but is not "
-            f"declared as missing, so it was used like any answer. To make it a gap, pass "
-            f"--missing {excerpt(label)}."
-        )
 
 
 def on_ratings(table: Table, undecided: Collection[str]) -> Iterator[str]:

@@ -7,15 +7,18 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from miscela.analysis.options import Options, flag_of
+from miscela.files import AnyPath, without_folder
+
+_FILES = ("start", "out", "save", "report", "rules", "checkpoint")
 
 
 def repeat_command(source: Any, options: Options, then: Sequence[str] = ()) -> str:
     """A shell command if all that was given are files, and otherwise a Python call.
 
-    `then` are the methods that were called on its result.
+    `then` are the methods that were called on its result. Reports show it, so files have no folder.
     """
     asked = {
-        name: os.fspath(value) if isinstance(value, os.PathLike) else value
+        name: _bare(value) if name in _FILES and isinstance(value, str | os.PathLike) else value
         for name, value in options.asked().items()
     }
     has_model = not isinstance(asked.get("start", ""), str)
@@ -26,8 +29,12 @@ def repeat_command(source: Any, options: Options, then: Sequence[str] = ()) -> s
         return ".".join(["miscela", call, *then])
     asked.pop("method", None)
     words = [word for name, value in asked.items() for word in _words(flag_of(name), value)]
-    path = re.sub("^-(?=.)", "./-", os.fspath(source))
+    path = re.sub("^-(?=.)", "./-", _bare(source))
     return " ".join(map(_quoted, ["miscela", options.verb, path, *words]))
+
+
+def _bare(path: AnyPath) -> str:
+    return without_folder(os.fspath(path), os.fspath(path))
 
 
 def _words(flag: str, value: Any) -> list[str]:

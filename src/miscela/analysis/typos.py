@@ -20,6 +20,7 @@ _MOST_TYPOS = 5  # on each side; more could be a group
 _ROWS_FOR_EACH = 30
 _MOST_IN_ALL = 0.05
 _FEWEST_ROWS = 15
+_SPARSE, _BURST = 0.25, 10  # a share of zeros among counts, and a count
 _TYPICAL_ROWS = 2_000
 _TAIL = 20  # values that show how quickly the column thins out
 _KEPT = _MOST_TYPOS + _TAIL + 1
@@ -56,10 +57,12 @@ class _Extremes:
         return _Extremes(np.sort(np.concatenate([self.least, other.least], 2))[..., :_KEPT])
 
 
-def find_fences(data: Rows) -> tuple[Fence, ...]:
-    row_weight = data.row_weight
+def find_fences(data: Rows, is_counted: bool = True) -> tuple[Fence, ...]:
+    """A weight stands for so many rows only if `is_counted`."""
+    row_weight = data.row_weight if is_counted else math.inf
+    n_used = data.census.n_used
     lows, negated = data.sum(partial(_Extremes.of, row_weight)).least
-    counts = data.total_weight / row_weight * (1 - data.census.n_missing / data.census.n_used)
+    counts = max(data.total_weight / row_weight, n_used) * (1 - data.census.n_missing / n_used)
     # Every further column is another chance of a false alarm.
     surprise = math.log(len(data.columns) / _FALSE_ALARMS)
     sample = cache(
@@ -109,4 +112,6 @@ def _breaks_with_tails(tails: Floats, count: int, surprise: float) -> bool:
 def _is_far_in_ratio(falling: Floats, count: int, sample: Floats) -> bool:
     """Incomes and populations have giants, which are ordinary on a log scale."""
     stray, edge, positive = falling[count - 1], falling[count], sample[sample > 0]
+    if (sample == 0).mean() > _SPARSE and not (falling % 1).any():
+        edge += _BURST  # A rare word that occurs at all can occur many times.
     return bool(len(positive) and stray / edge > edge / np.median(positive))

@@ -134,6 +134,8 @@ def check_cells(block: Block, columns: Columns, first_row: int | None) -> Block:
                 place = f"{columns.describe(column)}, {_row(first_row, row)}"
                 raise _not_finite(block.rows[row, column], place)
 
+    if columns.codes and isinstance(block.rows, np.ndarray):
+        block = block._replace(rows=columns.without_codes(block.rows))
     rows = block.rows
     is_finite = np.isfinite(rows.data if is_sparse(rows) else rows)
     if np.count_nonzero(is_finite) == is_finite.size:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from miscela.answers import synonyms
 from miscela.arrays import Array, Integers
 from miscela.errors import FitWarning
 from miscela.words import listed
@@ -59,18 +60,27 @@ def find_codes(names: Sequence[str | None], categories: Sequence[str]) -> Array:
     exact = {name: code for code, name in enumerate(categories)}
     # A CSV file spells as "TRUE" or "1.0" what a frame held as True or 1, and reading trims cells.
     by_value = {_value(name): code for name, code in exact.items()}
-    codes = [
+    codes: Any = [
         math.nan if name is None else exact.get(name, by_value.get(_value(name), math.nan))
         for name in names
     ]
-    return np.array(codes, np.float64)
+    codes = np.array(codes, np.float64)
+    if unseen := {name for name, code in zip(names, codes, strict=True) if name and code != code}:
+        for alike in synonyms([*exact, *unseen]):
+            if len(known := exact.keys() & alike) == 1:
+                codes[[name in alike for name in names]] = exact[known.pop()]
+    return codes
+
+
+def numbers_among(names: Iterable[str]) -> list[float]:
+    return [number for number in map(_number, names) if number is not None]
 
 
 def spellings(name: str) -> list[str]:
     """The commonest ways in which a typed column, cast to text, shows this category."""
     value = _value(name)
     if isinstance(value, str):
-        return [name]
+        return [value, value.lower(), value.upper(), value.title(), value.capitalize()]
     truths = [text for text, truth in _TRUTHS.items() if truth == value]
     wholes = [f"{value:.{places}f}" for places in range(4)] if value.is_integer() else []
     return [name, repr(value), *wholes, *truths]

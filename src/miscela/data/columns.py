@@ -2,14 +2,14 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from numbers import Integral
 from typing import Literal
 
 import numpy as np
 
 from miscela.arrays import Floats
-from miscela.data.categories import Names, find_codes
+from miscela.data.categories import Names, find_codes, numbers_among
 from miscela.errors import InputError
 
 
@@ -66,6 +66,8 @@ class Columns:
     """Whether rows may hold censored cells at all."""
     orders: tuple[tuple[int, Names], ...] = field(default=(), compare=False)
     """By position, all the categories that the data declared in an order, used or not."""
+    missing: tuple[tuple[str, Names], ...] = ()
+    """By name, what stood for a gap in the fitted table besides the usual: -999, or a word."""
 
     @staticmethod
     @lru_cache(maxsize=8)
@@ -101,7 +103,26 @@ class Columns:
     def select(self, positions: Iterable[int]) -> "Columns":
         pairs = [(self.names[at], self.categories[at]) for at in positions]
         names, categories = zip(*pairs, strict=True)
-        return Columns(names, categories, self.named)
+        missing = tuple(each for each in self.missing if each[0] in names)
+        return Columns(names, categories, self.named, missing=missing)
+
+    def missing_in(self, index: int) -> Names:
+        return next((own for name, own in self.missing if name == self.names[index]), ())
+
+    @cached_property
+    def codes(self) -> dict[int, list[float]]:
+        """By position, the numbers that stand for a gap among measurements."""
+        places = {name: at for at, name in enumerate(self.names) if self.categories[at] is None}
+        found = {places[name]: numbers_among(own) for name, own in self.missing if name in places}
+        return {at: own for at, own in found.items() if own}
+
+    def without_codes(self, rows: Floats) -> Floats:
+        """With gaps in their place."""
+        rows = np.array(rows) if self.codes else rows
+        for at, codes in self.codes.items():
+            with np.errstate(over="ignore"):
+                rows[np.isin(rows[:, at], np.array(codes, rows.dtype)), at] = np.nan
+        return rows
 
     def recoded(self, rows: Floats, other: "Columns") -> Floats:
         """Rows of these columns in the codes of `other`, with gaps for categories that it lacks."""

@@ -11,6 +11,7 @@ import narwhals as nw
 import numpy as np
 
 from miscela import censoring
+from miscela.answers import MISSING_TEXT
 from miscela.arrays import Array, Integers
 from miscela.data import categories
 from miscela.data.categories import Names
@@ -85,7 +86,7 @@ class Column:
         distinct, positions = categories.factorize(self._array())
         return distinct.tolist(), positions
 
-    def numbers(self, description: str, takes_censored: bool = False) -> Any:
+    def numbers(self, description: str, takes_censored: bool, missing: Names) -> Any:
         """The values, if they are numbers or can be read as numbers."""
         values = self.values
         if isinstance(values, nw.Series):
@@ -106,17 +107,16 @@ class Column:
             raise InputError(f"Complex data not supported: split {description} in two.")
         if values.dtype.kind not in "OSTU":
             raise _not_numbers(description, values.dtype)
-        try:
+        with suppress(TypeError, ValueError):
             return values.astype(np.float64)
-        except (TypeError, ValueError):
-            cells = values.tolist()
-        if (first := next(filter(is_limit, cells), None)) is None:
+        cells = values.tolist()
+        if not any(isinstance(cell, str | bytes) for cell in cells):
             return np.array([_to_number(cell, description) for cell in cells])
-        if not takes_censored:
+        if not takes_censored and (first := next(filter(is_limit, cells), None)):
             raise censored_refusal(f"In {description}, {first[:60]!r}")
-        from miscela.tables.reading import read_censored
+        from miscela.tables.reading import read_numbers
 
-        return read_censored([*map(categories.name_of, cells)], description)
+        return read_numbers([*map(categories.name_of, cells)], description, missing)
 
     def as_vectors(self) -> Array | None:
         """(n, width), if every cell is missing or a list of so many numbers."""
@@ -149,12 +149,6 @@ def _to_number(cell: Any, description: str) -> float:
         return np.nan if categories.is_missing(cell) else float(cell)
     except TypeError as error:
         raise TypeError(f"In {description}: {error}.") from error
-    except ValueError:
-        raise InputError(
-            f"There is text in {description}, where numbers are needed: could not convert string "
-            f"to float: {cell[:60]!r}. Correct it, leave the column out, or fit it as categories "
-            "with Mixture."
-        ) from None
 
 
 class Frame(NamedTuple):
@@ -217,11 +211,13 @@ class Frame(NamedTuple):
         parts: list[Any] = []
         for index, at in enumerate(columns.locate(self.names, len(self.columns))):
             column, known = self.columns[at], columns.categories[index]
-            description = columns.describe(index)
+            description, missing = columns.describe(index), columns.missing_in(index)
             if known is None:
-                parts.append(column.numbers(description, columns.takes_censored))
+                parts.append(column.numbers(description, columns.takes_censored, missing))
             else:
-                categories.warn_of_unseen(column.categories(weights), known, description)
+                categories.warn_of_unseen(
+                    column.categories(weights), (*known, *missing, *MISSING_TEXT), description
+                )
                 parts.append(Codes(column, known))
         return Matrix(parts, self.height)
 

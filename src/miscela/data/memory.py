@@ -154,7 +154,7 @@ class MemoryRows(Rows):
         return positions
 
     def _used(self, part: _Shard) -> Block:
-        if part.census.n_used < part.census.n_rows:
+        if part.census.n_used < part.census.n_rows or self.columns.codes:
             return blocks.without_weightless(self._checked(part.bound))
         block = self._convert(part.bound, None)
         return block._replace(has_missing=bool(part.census.n_missing.any()))

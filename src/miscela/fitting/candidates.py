@@ -44,6 +44,12 @@ class Candidate:
     """-Σ log(largest membership), which ICL charges for overlap."""
     heldout: float | None = None
     """The cross-validated log-likelihood of a row."""
+    weight_unit: float = 1.0
+
+    @property
+    def reported_likelihood(self) -> float:
+        """With the weights on the user's own scale. The criteria have them on that of rows."""
+        return self.log_likelihood * self.weight_unit
 
     @property
     def key(self) -> Key:
@@ -108,7 +114,8 @@ class Candidate:
     def as_row(self) -> dict[str, Any]:
         names = "n_components covariance_type log_likelihood n_parameters bic icl aic"
         row = {name: getattr(self, name) for name in names.split()} | {
-            "status": str(self.status_text)
+            "status": str(self.status_text),
+            "log_likelihood": self.reported_likelihood,
         }
         if self.structure.n_factors:
             row["n_factors"] = self.structure.n_factors

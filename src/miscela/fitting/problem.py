@@ -95,7 +95,15 @@ class Problem:
     def candidate(self, key: Key, status: Status, reason: str = "") -> Candidate:
         """What is known of a candidate before it is fitted."""
         name, weight = self.structures[key.structure], self.data.total_weight
-        return Candidate(*key, name, self.count_parameters(key), weight, status, reason)
+        return Candidate(
+            *key,
+            name,
+            self.count_parameters(key),
+            weight,
+            status,
+            reason,
+            weight_unit=self.settings.weight_unit,
+        )
 
     def can_fit(self, key: Key) -> bool:
         """False if there are too few rows to span the matrices, unless nothing else is left."""

@@ -69,6 +69,8 @@ class Settings:
     n_factors: int | Iterable[int] | str = "auto"
     forms: Forms = NO_FORMS
     """Of Gaussian columns. Only `miscela.fit` has any."""
+    weight_unit: float = 1.0
+    """What the user's weights were divided by."""
 
     def __post_init__(self) -> None:
         check_choice("criterion", self.criterion, CRITERIA)

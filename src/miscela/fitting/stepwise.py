@@ -81,7 +81,7 @@ class StepwiseState:
         )
 
     def encode(self) -> dict[str, Any]:
-        """As plain data for a pickle, less what the fitted model has."""
+        """As plain data for a pickle, less what the fitted model has, and with no rows."""
         start, parts = self.settings.start, parts_of(self.floored.family, 0)
         families = [family.options() for family, _ in parts]
         return _attributes(self, _STORED_PROGRESS) | {
@@ -89,7 +89,7 @@ class StepwiseState:
             | {"start": start and tuple(start)},
             "floored": _attributes(self.floored, _STORED_MODEL) | {"family": families},
             "params": leaves(self.params),
-            "early_rows": self.early_rows and tuple(self.early_rows),
+            "early_rows": None,
         }
 
     @classmethod

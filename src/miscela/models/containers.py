@@ -118,7 +118,8 @@ def _fill_series(series: Any, filled: Floats, columns: Columns, column: int) -> 
     import narwhals as nw
 
     kind = series.dtype
-    if not (series.null_count() or (kind.is_float() and series.is_nan().any())):
+    has_gaps = series.null_count() or (kind.is_float() and series.is_nan().any())
+    if not (has_gaps or column in columns.codes):
         return series
     if columns.categories[column] is None:
         cells, kind = filled[:, column].copy(), nw.Float32 if kind == nw.Float32 else nw.Float64

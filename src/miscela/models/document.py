@@ -17,14 +17,18 @@ from miscela.models import forms
 
 FORMAT = "miscela model"
 NAMES_SINCE_FORMAT = 4
+READING_SINCE_FORMAT = 5
+"""The first to keep how cells were read: codes for a gap, and dates."""
 
 _NESTED = list, dict, np.ndarray
 
 
 def encode_columns(columns: Columns) -> dict[str, Any]:
+    missing = dict(columns.missing)
     return {
         "columns": [
             {"name": name, "categories": categories}
+            | ({"missing": missing[name]} if name in missing else {})
             for name, categories in zip(columns.names, columns.categories, strict=True)
         ],
         "match_columns_by": "name" if columns.named else "position",
@@ -41,7 +45,9 @@ def decode_columns(fields: Fields) -> Columns:
         for record in records
     )
     named = fields.choice("match_columns_by", ("name", "position")) == "name"
-    return Columns(names, categories, named)
+    own = zip(names, records, strict=True)
+    missing = tuple((name, tuple(x.distinct("missing", str))) for name, x in own if "missing" in x)
+    return Columns(names, categories, named, missing=missing)
 
 
 def decode_names(fields: Fields, n_groups: int) -> tuple[str | None, ...]:

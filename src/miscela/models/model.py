@@ -229,7 +229,10 @@ class FittedModel(ABC):
     def _document(self) -> dict[str, Any]:
         """In the oldest format that can hold it."""
         version = max(self._version, baseline.SINCE_FORMAT if self._baseline else 1)
-        names = {}
+        version, names = (
+            max(version, document.READING_SINCE_FORMAT * bool(self._schema.missing)),
+            {},
+        )
         if self._names_since and self._group_names:
             since = document.NAMES_SINCE_FORMAT if None in self._group_names else self._names_since
             version, names = max(version, since), {"group_names": self.group_names}

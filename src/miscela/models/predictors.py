@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from miscela.kernels.mixing import Block
 from miscela.models import document
 
 INTERCEPT = "intercept"
+_DAY = 86_400e6  # microseconds
 
 
 class Units(NamedTuple):
@@ -64,6 +66,29 @@ class Observations(NamedTuple):
         return Observations(self.responses[rows], self.predictors[rows], units, self.weights[rows])
 
 
+class Calendar(NamedTuple):
+    """How a column of dates becomes a number of days."""
+
+    origin: str
+    """Day 0, as 2024-01-01."""
+    day_first: bool | None
+
+    def days(self, moments: Floats) -> Floats:
+        """From microseconds since 1970."""
+        return np.asarray(moments / _DAY - np.datetime64(self.origin, "D").astype(float))
+
+    def dates(self, days: Floats) -> NDArray[np.datetime64]:
+        return np.asarray(np.datetime64(self.origin, "us") + np.rint(days * _DAY).astype("m8[us]"))
+
+    @classmethod
+    def decode(cls, fields: Fields) -> Self:
+        day_first = None if fields.is_null("day_first") else bool(fields.take("day_first"))
+        try:
+            return cls(date.fromisoformat(fields.typed("origin", str)).isoformat(), day_first)
+        except ValueError:
+            raise fields.complaint("origin", "must be a date, such as 2024-01-01") from None
+
+
 @dataclass(frozen=True)
 class Predictors:
     """False if there are none. A column of categories has a term for each but its first."""
@@ -72,6 +97,8 @@ class Predictors:
     given: tuple[str, ...] = ()
     covariates: tuple[str, ...] = ()
     subject: str | None = None
+    calendars: tuple[tuple[str, Calendar], ...] = ()
+    """Of the columns that hold dates."""
 
     def __bool__(self) -> bool:
         return bool(self.names)
@@ -120,6 +147,8 @@ class Predictors:
 
     def read(self, table: Any, responses: Floats, weights: Floats | None = None) -> Observations:
         """From a `Frame` with named columns."""
+        for name, calendar in self.calendars:
+            table = _in_days(table, name, calendar)
         values = coded(table, self.columns, weights)
         weights = np.ones(table.height) if weights is None else weights
         return Observations(responses, values, self._units(table), weights)
@@ -130,7 +159,7 @@ class Predictors:
             "given": list(self.given) or None,
             "covariates": list(self.covariates) or None,
             "subject": self.subject,
-        }
+        } | ({"dates": {x: own._asdict() for x, own in self.calendars}} if self.calendars else {})
 
     @classmethod
     def decode(cls, fields: Fields) -> Self:
@@ -144,7 +173,9 @@ class Predictors:
         if {*given, *covariates} != {*columns.names}:
             raise fields.complaint("predictors", "must be those of given and covariates")
         subject = None if fields.is_null("subject") else fields.typed("subject", str)
-        return cls(columns, given, covariates, subject)
+        dates = fields.record("dates") if "dates" in fields else Fields({})
+        calendars = ((x, Calendar.decode(dates.record(x))) for x in columns.names if x in dates)
+        return cls(columns, given, covariates, subject, tuple(calendars))
 
     def _design(self, vectors: dict[str, Floats], height: int) -> Floats:
         parts = [np.ones((height, 1))]
@@ -167,13 +198,26 @@ class Predictors:
         return Units(np.argsort(order)[numbers], [names[at] for at in found[order]])
 
 
+def _in_days(table: Any, name: str, calendar: Calendar) -> Any:
+    """A `Frame` with days in the place of a column's dates. Numbers are days already."""
+    from miscela.data.frames import Column
+    from miscela.tables import read_table
+    from miscela.tables.times import moments_of
+
+    (at,) = Columns((name,), (None,)).locate(table.names, len(table.columns))
+    values, columns = table.columns[at].values, [*table.columns]
+    own = read_table({name: values if isinstance(values, np.ndarray) else values.to_native()})
+    if not own.frame[name].dtype.is_numeric():
+        columns[at] = Column(calendar.days(moments_of(own, name, calendar.day_first)[0]))
+    return table._replace(columns=columns)
+
+
 def coded(table: Any, columns: Columns, weights: Floats | None = None) -> Floats:
     """These columns of a `Frame`, with codes for categories. Infinity is refused."""
     if not columns:
         return np.empty((table.height, 0))
     values = np.array(table.encode(columns, weights)[:], np.float64)
-    check_cells(Block(values), columns, 0)
-    return values
+    return np.asarray(check_cells(Block(values), columns, 0).rows)
 
 
 def are_whole(design: Floats) -> Mask:

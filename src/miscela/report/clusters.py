@@ -135,7 +135,7 @@ def groups(findings: Findings, most_traits: int = 30) -> TextTable:
 def method(findings: Findings) -> Iterator[str]:
     yield from sentences.model(findings)
     level = _levels(findings).level
-    if (size := level.n_searched) < findings.n_fitted - findings.source.n_empty:
+    if (size := level.n_searched) < findings.n_fitted:
         how = "refitted to" if findings.movement else "found on"
         yield f"The groups were {how} a sample of {size:,} rows, then all were assigned."
     if level.model.divisions:

@@ -127,7 +127,7 @@ def _coefficients(
         "p",
     ]
     note = "Standard errors are from the observed information of the whole model."
-    if findings.has_sampling_weights:
+    if findings.size_of_sample:
         note = "Standard errors are of the sandwich kind, for the whole model with its weights."
     note += f" Intervals are of the {ratio.lower()}." if ratio else ""
     if math.isnan(coefficients[0].standard_error):

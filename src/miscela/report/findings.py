@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from miscela.diagnostics import Status
 
 if TYPE_CHECKING:
-    from miscela.arrays import Floats, Integers
+    from miscela.arrays import Floats, Integers, Mask
     from miscela.clustering.grouping import Level
     from miscela.fitting.clusters.search import ClusterSearch
     from miscela.fitting.conditional.information import Coefficient
@@ -371,6 +371,8 @@ class Outcome:
     """Makes the fit table, which can wait until it is asked for."""
     cost: float = math.nan
     """In a refit, a BIC by which to compare the fits from several starts."""
+    confusions: "Floats | None" = None
+    """As `Bootstrap.confusions`, if outcomes are to be compared."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -397,8 +399,10 @@ class Findings(Outcome):
     """Typical rows of each group, with their positions among the input rows."""
     outcomes: Sequence[Distal] = ()
     fit_table: "FitTable | None" = None
-    has_sampling_weights: bool = False
-    """Whether the standard errors take the weights so, and not as counts of rows."""
+    size_of_sample: float | None = None
+    """With sampling weights, the independent rows that the weighted ones are worth."""
+    unseen: "Mask | bool" = False
+    """(k, d) where a group has no value, so that the model's figures are only guesses."""
 
     @property
     def n_groups(self) -> int:
@@ -416,7 +420,9 @@ class Findings(Outcome):
     def n_fitted(self) -> int:
         if self.effects:
             return self.effects.n_rows
-        return self.source.n_rows - (self.holdout.n_rows if self.holdout else 0)
+        return (
+            self.source.n_rows - (self.holdout.n_rows if self.holdout else 0) - self.source.n_empty
+        )
 
     @property
     def is_tested(self) -> bool:

@@ -77,7 +77,7 @@ def groups(findings: Findings, most_traits: int = _MOST_TRAITS, in_full: bool = 
     lines = [
         ("Share", [percent(share, 1) for share in shares]),
         (count, [f"{share * weight:,.{decimals}f}" for share in shares]),
-        *((named(trait), [*_described(trait), ""]) for trait in traits),
+        *((named(trait), [*_described(trait, findings), ""]) for trait in traits),
     ]
     if (
         findings.levels
@@ -105,11 +105,12 @@ def groups(findings: Findings, most_traits: int = _MOST_TRAITS, in_full: bool = 
     return TextTable(table[0], table[1:], " ".join(notes))
 
 
-def _described(trait: Trait) -> list[str]:
-    if trait.is_flag or not trait.family.has_free_spread:
-        return trait.shown()
-    spreads = map(rounding_for(trait.spreads), trait.spreads)
-    return list(map("{} ({})".format, trait.shown(), spreads))
+def _described(trait: Trait, findings: Findings) -> list[str]:
+    cells = trait.shown()
+    if trait.family.has_free_spread and not trait.is_flag:
+        cells = [*map("{} ({})".format, cells, map(rounding_for(trait.spreads), trait.spreads))]
+    unseen = np.broadcast_to(findings.unseen, findings.model.means.shape)[:, trait.position]
+    return ["no values" if is_unseen else x for x, is_unseen in zip(cells, unseen, strict=True)]
 
 
 def keywords(findings: Findings) -> TextTable:
@@ -182,13 +183,16 @@ def _rows(
     columns, shown = findings.model.columns, _strangest_columns(findings, flagged)
     if not (has_values := described_columns(findings.model, 1, bool(findings.texts))):
         shown = shown[:0]
-    texts = [findings.texts.column] if findings.texts else []
+    texts, spreads = (
+        [findings.texts.column] if findings.texts else [],
+        findings.model._spreads.max(0),
+    )
     rows = [
         [
             row.place,
             group_label(row.group, findings.group_names),
             *own,
-            *(exact(row.values[at]) for at in shown),
+            *(exact(row.values[at], spreads[at]) for at in shown),
             *(short(row.text or "", 50) for _ in texts),
         ]
         for row, own in zip(flagged.rows, cells, strict=True)

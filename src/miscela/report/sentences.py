@@ -111,7 +111,7 @@ def _typo(typo: Typo) -> str:
         f"Possible typo at {typo.place}: {short(typo.column)} is {exact(typo.value)}, while the "
         f"other values lie between {exact(typo.low)} and {exact(typo.high)}. "
     ) + (
-        "The groups were fitted without this row; --keep-typos puts it back."
+        "The results were worked out without this row; --keep-typos puts it back."
         if typo.left_out
         else "Check it, since one such value can change the results."
     )
@@ -293,17 +293,14 @@ def _all_fitted(findings: Findings) -> str:
     return f"Fitted {len(names):,} columns: all from {names[0]} to {names[-1]}{but}."
 
 
-def _errors_with_weights(findings: Findings) -> Iterator[str]:
-    has_coefficients = findings.effects and findings.effects.coefficients
-    if not (has_coefficients or findings.outcomes or findings.intervals):
-        return
-    if findings.has_sampling_weights:
-        yield "Standard errors allow for sampling weights, though not for strata or clusters."
-    else:
-        yield (
-            "Standard errors take the weights for counts of rows. If they are survey weights, "
-            "scale them to average 1."
-        )
+def _weights(findings: Findings, column: str) -> str:
+    start = f"Rows are weighted by {short(column)}, which totals {total(findings.total_weight)}."
+    if findings.size_of_sample is None:
+        return f"{start} These are taken for counts of rows; see --weight-kind."
+    return (
+        f"{start} These are taken for sampling weights (see --weight-kind), so criteria and tests "
+        f"count {findings.size_of_sample:,.0f} independent rows. Standard errors allow for them."
+    )
 
 
 def reading(findings: Findings) -> Iterator[str]:
@@ -319,9 +316,7 @@ def reading(findings: Findings) -> Iterator[str]:
     ):
         yield f"Set aside {aside}."
     if source.weights is not None:
-        weight = total(findings.total_weight)
-        yield f"Rows are weighted by {short(source.weights)}, which totals {weight}."
-        yield from _errors_with_weights(findings)
+        yield _weights(findings, source.weights)
     if source.labels is not None:
         yield f"Known groups were taken from {short(source.labels)}."
     if findings.texts:

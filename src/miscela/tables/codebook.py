@@ -42,11 +42,10 @@ class CodebookEntry(NamedTuple):
         labels = codes.replace_strict(used, texts, default=None, return_dtype=pl.String)
         return labels.cast(pl.Enum(texts))
 
-    def non_answers(self, codes: pl.Series) -> dict[str, str]:
-        """The codes among these whose labels say that there was no answer, with those labels."""
-        suspects = {code: text for code, text in self.values.items() if _NO_ANSWER.search(text)}
-        used = codes.drop_nulls().unique().to_list() if suspects else ()
-        return {_spelt(code): text for code, text in suspects.items() if code in used}
+    def non_answers(self, codes: pl.Series) -> set[float]:
+        """The codes among these whose labels say that there was no answer."""
+        suspects = {code for code, text in self.values.items() if _NO_ANSWER.search(text)}
+        return suspects & {*codes.unique()} if suspects else set()
 
 
 def _spelt(code: Any) -> str:

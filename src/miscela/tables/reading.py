@@ -23,6 +23,7 @@ from miscela.tables.frames import stored_index, to_polars
 from miscela.tables.options import ReadOptions
 from miscela.tables.sources import InputFiles, array_piece, stamp_of
 from miscela.tables.table import ROW_NAMES, RawRows, Span, Table, excerpt
+from miscela.tables.tidying import Tidying
 from miscela.tables.values import Spelling, find_orders, find_spellings, read_values, unpacked
 
 _INDEX = re.compile(rf"__index_level_\d+__|__null_dask_index__|Unnamed: 0(\.\d+)?|{ROW_NAMES}")
@@ -41,17 +42,18 @@ def read_table(source: Any, options: ReadOptions | None = None) -> Table:
     return replace(table, index=table.index | stored_index((metadata or {}).get(b"pandas")))
 
 
-def read_censored(cells: Sequence[str | None], description: str) -> Floats:
+def read_numbers(cells: Sequence[str | None], description: str, missing: Sequence[str]) -> Floats:
     """Text that must all be numbers, gaps or limits, as the cells that `censoring` describes."""
     claim_polars()
-    text, options = pl.DataFrame({"x": cells}, {"x": pl.String}), ReadOptions()
+    text, options = pl.DataFrame({"x": cells}, {"x": pl.String}), ReadOptions(missing=(*missing,))
     spellings = find_spellings(text, options, False, [], all_numbers=True)
     table = read_values(Table(description, text, text, ()), spellings, options)
     for is_bad, _ in table.faults.values():
         row = int(is_bad.argmax())
         raise InputError(
-            f"In {description}, row {row}, {excerpt(str(cells[row]))} is not plainly a number, or "
-            "a limit such as '<0.5'. Correct it, or make it missing."
+            f"There is text in {description}, row {row}, where numbers are needed: could not "
+            f"convert string to float: {excerpt(str(cells[row]))}. Correct it, leave the column "
+            "out, or fit it as categories with Mixture."
         )
     return censoring.censored(table.frame["x"].cast(pl.Float64).to_numpy(), table.sides("x"))
 
@@ -95,6 +97,7 @@ class TableStream:
     """Of the columns of lists that are unpacked."""
     measurements: list[str] | None = None
     """The columns to fit, if the source itself says which they are."""
+    tidying = Tidying()
 
     def __init__(self, path: AnyPath, options: ReadOptions | None = None) -> None:
         self._options = options or ReadOptions()
@@ -142,6 +145,15 @@ class TableStream:
                 break
         return found
 
+    def with_tidying(self, tidying: Tidying) -> "TableStream":
+        """A copy that also takes these codes for gaps, and these spellings for one answer."""
+        other = self._with_head(frame=tidying.applied(self.head.frame))
+        codes = {x: (*self.tidying.codes.get(x, ()), *own) for x, own in tidying.codes.items()}
+        other.tidying = Tidying(
+            {**self.tidying.codes, **codes}, {**self.tidying.answers, **tidying.answers}
+        )
+        return other
+
     def with_text(self, columns: Collection[str]) -> "TableStream":
         """A copy that takes the text in these columns as it is, however much looks like numbers.
 
@@ -158,7 +170,7 @@ class TableStream:
         cells = pl.DataFrame(given)
         text = read_values(Table(self.name, cells, cells, ()), {}, self._options)
         other = self._with_head(
-            frame=head.frame.with_columns(text.frame),
+            frame=head.frame.with_columns(self.tidying.applied(text.frame)),
             faults={name: fault for name, fault in head.faults.items() if name not in given},
             censored=head.censored.difference(given),
             orders={**head.orders, **find_orders(text, self._options)},
@@ -230,8 +242,8 @@ class TableStream:
         return list({_packed(x) if _packed(x) in self._widths else x: None for x in columns})
 
     def _typed(self, pieces: list[RawRows]) -> Table:
-        table = Table.of(self.name, pieces)
-        return self._unpacked(read_values(table, self._spellings, self._options))
+        table = read_values(Table.of(self.name, pieces), self._spellings, self._options)
+        return self._unpacked(replace(table, frame=self.tidying.applied(table.frame)))
 
     def _unpacked(self, table: Table) -> Table:
         for name in filter(table.cells.__contains__, self._widths):

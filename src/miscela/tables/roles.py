@@ -26,9 +26,9 @@ WORD = r"[\p{Han}\p{Hiragana}]|\p{Katakana}+|[\w&&[^\p{Han}]]+(?:['’.@_-]\w+)*
 
 # These patterns match a name in lower case, with single spaces between its words.
 _IDENTIFIER = re.compile(
-    r"(.* )?(id|uid|uuid|zip|zipcode|postcode|phone|isbn|ssn)|id .*|(zip|post|postal) code"
+    r"(.* )?(id|uid|uuid|zip|zipcode|postcode|phone|isbn|ssn)|id [^0-9].*|(zip|post|postal) code"
     r"|(subject|patient|participant|respondent|customer|user|phone|serial)( ?(id|no|nr|number))?"
-    r"|id(no|nr|num|code|[0-9]+)|seqn|fips"
+    r"|id(no|nr|num|code)|seqn|fips"
 )
 _IDENTIFIER_IF_UNIQUE = re.compile(
     r"(.* )?(no|nr|num|number|idx|key|code|row|rownames?|case|record|sample|obs)"
@@ -52,10 +52,6 @@ _CALENDAR = re.compile(r"(year|quarter|month|week|weekday|day|hour|minute)( of .
 _OUTPUT = re.compile(
     r"group(_name)?|p_([0-9]+|noise)|uncertainty|log_density|typicality|unusual|fitted_.+"
 )
-MISSING_CODE = re.compile(
-    r"-9+[78]?(\.9+)?|9+[78]?|99+\.9+|77+|88+|-999\.25|-32768|32767|65535|-?1e\+30|9\.96921e\+36"
-)
-"""What surveys and instruments commonly write where there is no value."""
 _MEASURED = re.compile(r".* ([kcmµn]?[gml]|m?s|pct|usd|eur)|(.* )?(age|mass|weight|height|length)")
 
 
@@ -108,6 +104,7 @@ class ColumnChoice:
     warnings : warnings about those of `used` that may not be measurements.
     excluded : those of `skipped` that the user left out.
     text : the column of free text, if there is just one.
+    flags : those of `used` that have two values.
     """
 
     used: tuple[str, ...]
@@ -117,6 +114,7 @@ class ColumnChoice:
     warnings: tuple[ReadingWarning, ...] = ()
     excluded: tuple[str, ...] = ()
     text: str | None = None
+    flags: tuple[str, ...] = ()
 
 
 def choose_columns(
@@ -173,6 +171,7 @@ def choose_columns(
         raise _nothing_to_fit(table, roles, domain or REAL)
     table.check(used)
 
+    flags = tuple(name for name in used if roles[name] is Role.FLAG)
     for name in used:
         del roles[name]
         if roles.get(name.rpartition("[")[0]) is Role.OTHER:  # the list that it was unpacked from
@@ -190,7 +189,7 @@ def choose_columns(
     warnings = tuple(filter(None, (_warning_for(table, name) for name in guessed[:_MOST_CHECKED])))
     text = texts[0] if len(texts) == 1 and texts[0] not in used else None
     kinds = tuple(used), tuple(categorical)
-    return ColumnChoice(*kinds, skipped, comparable, warnings, tuple(left_out), text)
+    return ColumnChoice(*kinds, skipped, comparable, warnings, tuple(left_out), text, flags)
 
 
 def _is_free_text(values: pl.Series) -> bool:
@@ -283,8 +282,7 @@ def _suitable(table: Table, roles: _Roles, domain: Domain | None) -> tuple[list[
     if measurements:
         # A bell curve can collapse onto one value of a code, and so decide the groups alone.
         # Where codes are the bulk of the table, though, they are its substance: rating scales.
-        n_ratings = sum(_is_rating_with_codes(frame[name]) for name in measurements[:100])
-        if len(codes + labelled) + n_ratings > max(len(measurements) - n_ratings, 2):
+        if len(codes + labelled) > max(len(measurements), 2):
             return measurements + codes + labelled, labelled
         return measurements, []
     numbered = roles.having(*_NUMBERED)
@@ -335,7 +333,7 @@ def _role(values: pl.Series, cells: pl.Series) -> Role:
         return _number_role(name, numbers[~np.isnan(numbers)], cells)
     if looks_like_times(values):
         return Role.TIME
-    if _IDENTIFIER.fullmatch(name):
+    if _IDENTIFIER.fullmatch(name.rstrip("0123456789 ")):
         return Role.IDENTIFIER
     return Role.CATEGORY if _has_few_values(values) else Role.TEXT
 
@@ -360,15 +358,6 @@ def _number_role(name: str, values: Floats, cells: pl.Series) -> Role:
         if distinct[-1] - distinct[0] < 10 and not _MEASURED.fullmatch(name):
             return Role.CODE
     return Role.MEASUREMENT
-
-
-def _is_rating_with_codes(values: pl.Series) -> bool:
-    """A rating scale is one still, with codes for no answer beyond its end."""
-    if not _is_whole(values.head(2000)) or values.n_unique() > 2 * MOST_CODES:
-        return False
-    distinct = values.drop_nulls().unique().cast(pl.Float64).to_list()
-    answers = [x for x in distinct if not MISSING_CODE.fullmatch(f"{x:.0f}") and x != 8]
-    return 2 < len(answers) <= MOST_CODES and len(answers) < len(distinct) and max(answers) < 8
 
 
 def _is_clock(name: str, values: Floats) -> bool:
@@ -404,9 +393,18 @@ def _restarts_counting(values: Floats) -> bool:
     )
 
 
+def _is_numbering(values: Floats, distinct: Floats) -> bool:
+    """Keys are in order or evenly spread, unlike the counts of a gene that is named ID1."""
+    even = np.linspace(distinct[0], distinct[-1], len(values))
+    slack = np.ptp(distinct) * (1 / len(distinct) + 1.5 / len(values) ** 0.5)
+    return bool((np.diff(values) >= 0).all() or abs(np.sort(values) - even).max() < slack)
+
+
 def _identifier_role(name: str, values: Floats, distinct: Floats, cells: pl.Series) -> Role | None:
     is_unique = len(distinct) == len(values)
-    is_named = _IDENTIFIER.fullmatch(name) or _ENDS_IN_ID.fullmatch(name)
+    is_named = bool(_IDENTIFIER.fullmatch(name) or _ENDS_IN_ID.fullmatch(name))
+    if re.fullmatch("id ?[0-9]+", name):
+        is_named = _is_numbering(values, distinct)
     if is_named or (is_unique and _IDENTIFIER_IF_UNIQUE.fullmatch(name)):
         return Role.IDENTIFIER
     if _MEASURED.fullmatch(name):

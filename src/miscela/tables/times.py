@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import polars as pl
 
-from miscela.arrays import Integers
+from miscela.arrays import Floats, Integers
 from miscela.errors import InputError
 from miscela.tables.table import Table
 
@@ -44,17 +44,38 @@ def time_order(table: Table, column: str, day_first: bool | None = None) -> Inte
     if values.dtype.is_numeric() or values.dtype.is_temporal():
         return _order(values)
 
-    text = _standardise(values.cast(pl.String))
-    conventions = {True: [_DAY_FIRST], False: [_MONTH_FIRST], None: [_DAY_FIRST, _MONTH_FIRST]}
-    readings = [_parse(text, dates) for dates in conventions[day_first]]
-    best = min(readings, key=pl.Series.null_count)
-    complaint = "is not a date or time like the others. Write it as 2024-01-31 or 14:30."
-    table.refuse(column, best.is_null(), complaint)
-    orders = [_order(reading) for reading in readings if not reading.has_nulls()]
+    orders = [_order(reading) for reading in _readings(table, column, day_first).values()]
     if not np.array_equal(orders[0], orders[-1]):
-        complaint = "may have the day or the month first. Pass --day-first or --month-first."
-        table.refuse(column, readings[0] != readings[1], complaint)
+        moments_of(table, column, day_first)  # which refuses them
     return orders[0]
+
+
+def holds_times(values: pl.Series) -> bool:
+    return values.dtype in (pl.Date, pl.Datetime) or (
+        values.dtype == pl.String and looks_like_times(values)
+    )
+
+
+def moments_of(table: Table, column: str, day_first: bool | None) -> tuple[Floats, bool | None]:
+    """Microseconds since 1970 with NaN for a gap, and whether the day is first, if that shows."""
+    if (values := table.frame[column]).dtype != pl.String:
+        return values.cast(pl.Datetime("us")).to_physical().cast(pl.Float64).to_numpy(), day_first
+    (shown, first), *others = _readings(table, column, day_first).items()
+    for _, other in others:
+        complaint = "may have the day or the month first. Pass --day-first or --month-first."
+        table.refuse(column, first.ne_missing(other), complaint)
+    return first.cast(pl.Float64).to_numpy(), None if others else shown
+
+
+def _readings(table: Table, column: str, day_first: bool | None) -> dict[bool, pl.Series]:
+    """Of text, by whether the day is first: those that leave no cell unread."""
+    text = _standardise(table.frame[column].cast(pl.String))
+    allowed = (True, False) if day_first is None else (day_first,)
+    readings = {x: _parse(text, _DAY_FIRST if x else _MONTH_FIRST) for x in allowed}
+    best = min(readings.values(), key=pl.Series.null_count)
+    complaint = "is not a date or time like the others. Write it as 2024-01-31 or 14:30."
+    table.refuse(column, best.is_null() & text.is_not_null(), complaint)
+    return {x: own for x, own in readings.items() if own.null_count() == best.null_count()}
 
 
 def _order(values: pl.Series) -> Integers:
@@ -64,7 +85,9 @@ def _order(values: pl.Series) -> Integers:
 def _standardise(text: pl.Series) -> pl.Series:
     """Bring the many spellings to few: a whole date with dashes, then a space and the time."""
     return (
-        text.str.replace(r"^(\w+)[-/., ]+(\w+)[-/., ]+([0-9]{1,4})(?:[T, ]+|$)", "$1-$2-$3 ")
+        text.str.replace(r"(?i)^([0-9]{4})[- ]?q([1-4])$", "$1-Q$2")
+        .str.replace_many({f"-Q{quarter + 1}": f"-{3 * quarter + 1}" for quarter in range(4)})
+        .str.replace(r"^(\w+)[-/., ]+(\w+)[-/., ]+([0-9]{1,4})(?:[T, ]+|$)", "$1-$2-$3 ")
         .str.replace(r"^([0-9]{4})[-/]([0-9]{1,2})$", "$1-$2-01")
         .str.replace(r"^([A-Za-z]+)[- ]([0-9]{2,4})$", "01-$1-$2")
         .str.replace(r"^([0-9]{1,2}:)", "2000-01-01 $1")

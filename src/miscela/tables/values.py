@@ -10,15 +10,15 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 
+from miscela.answers import MISSING_TEXT
 from miscela.censoring import SIGN
 from miscela.tables.options import ReadOptions
 from miscela.tables.table import DEFUSED, Fault, Table, exceeds, sides_of
 
-MISSING_TEXT = ("", ".", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null")
 # "None" and "-" can be real labels, so these are missing only among numbers, in any letter case.
 MISSING_NUMBER = (
     *sorted({text.lower() for text in MISSING_TEXT}),
-    *("-", "--", "---", "–", "—", "..", "...", "…", "\\n", "#na", "#null!", "n.a.", "n.a", "-nan"),
+    *("-", "--", "---", "–", "—", "..", "...", "…", "\\n", "#na", "#null!", "n.a", "-nan"),
     *("none", "missing", "unknown"),
 )
 PADDING = " \t\r\n\x00\u00a0\u202f\u200b\ufeff\u3000"
@@ -84,7 +84,9 @@ def read_values(table: Table, spellings: Mapping[str, Spelling], options: ReadOp
                 faults[name] = fault
         elif values.dtype in (pl.String, pl.Categorical, pl.Enum):
             values = as_label(values)
-            values = _without(values, values.is_in([*MISSING_TEXT, *options.missing]))
+            values = _without(values, values.is_in(MISSING_TEXT))
+            if declared := [text.lower() for text in options.missing]:
+                values = _without(values, values.str.to_lowercase().is_in(declared))
         elif values.dtype in (pl.Decimal, pl.Null):
             values = values.cast(pl.Float64)
         # A sum is the cheapest test on a table of any shape.
@@ -154,7 +156,8 @@ def _count_forms(text: pl.DataFrame, options: ReadOptions) -> dict[str, dict[str
             sample = pl.concat([kept, _stack_values(firsts, options)])
 
     affix = pl.coalesce(cell.str.extract(_UNIT, 1), cell.str.extract(_UNIT, 2))
-    shared = unit.is_not_null() & (pl.len().over(name, unit) >= 0.8 * pl.len().over(name))
+    n_alike = pl.len().over(name, unit.str.to_lowercase())
+    shared = unit.is_not_null() & (n_alike >= 0.8 * pl.len().over(name))
     bare = cell.str.strip_suffix(unit).str.replace(_CURRENCY, "").str.strip_chars(PADDING)
     reads_point, reads_comma = (cell.str.contains(_number_pattern(mark)) for mark in ".,")
     is_number = point | comma
@@ -224,7 +227,7 @@ def _read_numbers(
         text = text.str.replace(_LIMIT, "")
     if spelling.unit:
         unit = re.escape(spelling.unit)
-        text = text.str.replace(rf"^([-+−]?){unit}\s*|\s*{unit}$", "${1}")
+        text = text.str.replace(rf"(?i)^([-+−]?){unit}\s*|\s*{unit}$", "${1}")
     plain = dict.fromkeys(_GROUPING + ".,", "") | {spelling.decimal: ".", "−": "-"}
     unreadable = ~text.str.contains(_number_pattern(spelling.decimal))
     values = _without(text, unreadable).str.replace_many(plain).cast(pl.Float64)

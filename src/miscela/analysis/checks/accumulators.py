@@ -11,7 +11,7 @@ from miscela.analysis.conditions import place
 from miscela.analysis.dataset import strays
 from miscela.analysis.predictions import Predictions
 from miscela.analysis.typos import Fence
-from miscela.arrays import Floats
+from miscela.arrays import Floats, Mask
 from miscela.data.merging import positions_of
 from miscela.report.findings import Flagged, Overlap, Row, Typo
 
@@ -38,6 +38,24 @@ class Cells:
         if censoring.has_censored(values):
             self.n_censored += (is_censored := censoring.is_censored(values)).sum(0)
             self.n_above += (is_censored & censoring.is_above(values)).sum(0)
+
+
+class Seen:
+    """For each group, how many of its rows have each column, and how many lack it."""
+
+    def __init__(self, n_groups: int, n_columns: int) -> None:
+        self._rows, self._gaps = np.zeros((n_groups, 1)), np.zeros((n_groups, n_columns))
+
+    def add(self, predictions: Predictions) -> None:
+        is_gap, k = np.isnan(predictions.batch.values), len(self._rows)
+        counts = np.sign(predictions.batch.weights) * predictions.is_scored
+        self._rows[:, 0] += predictions.by_group(counts)[:k]
+        for at in np.flatnonzero(is_gap.any(0)):
+            self._gaps[:, at] += predictions.by_group(counts * is_gap[:, at])[:k]
+
+    def unseen(self) -> Mask:
+        """(k, d) where a group has rows, but no value."""
+        return np.asarray((self._gaps == self._rows) & (self._rows > 0))
 
 
 class Lowest:

@@ -34,14 +34,16 @@ class Crosstab:
             counts = predictions.by_group(weights * values.eq_missing(level).to_numpy())
             self._counts[str(name_of(level))] += counts[: self._n_groups]
 
-    def result(self, row_weight: float) -> Comparison | None:
-        """`row_weight` counts as one row: less than one if weights were scaled down."""
+    def result(self, row_weight: float, unit: float) -> Comparison | None:
+        """`row_weight` counts as one independent row. A weight of 1 is `unit` in the table."""
         levels = [x for x in sort_categories(self._counts, self._ranges) if self._counts[x].any()]
         if not 1 < len(levels) <= len(self._counts) <= MOST_CATEGORIES:
             return None
         counts = np.column_stack([self._counts[level] for level in levels])
         rows = counts / row_weight
-        return Comparison(self._column, levels, counts, adjusted_rand(rows), *association(rows))
+        return Comparison(
+            self._column, levels, counts * unit, adjusted_rand(rows), *association(rows)
+        )
 
 
 def quartiles_of(values: pl.Series) -> list[float]:

@@ -10,8 +10,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from miscela.analysis.conditions import holds_categories
+from miscela.analysis.dataset import strays
 from miscela.analysis.options import Options
 from miscela.analysis.predictions import Predictions
+from miscela.analysis.typos import Fence
 from miscela.arrays import Floats
 from miscela.data.categories import find_codes, sort_categories
 from miscela.data.frames import Column
@@ -33,9 +35,15 @@ class OutcomeSums:
     """
 
     def __init__(
-        self, table: Table, options: Options, column: str, n_groups: int, is_corrected: bool
+        self,
+        table: Table,
+        options: Options,
+        column: str,
+        n_groups: int,
+        is_corrected: bool,
+        fence: Fence | None,
     ) -> None:
-        self._is_corrected, self._is_flag = is_corrected, True
+        self._is_corrected, self._is_flag, self._fence = is_corrected, True, fence
         self._column, self._is_categorical = column, holds_categories(table, options, column)
         self._order, self._n_groups = table.orders.get(column, ()), n_groups
         size = n_groups + options.noise
@@ -75,8 +83,10 @@ class OutcomeSums:
         for power in range(3):
             self._moments[:, power] += summed((values - (self._origin or 0.0)) ** power)
 
-    def result(self, row_weight: float, has_sampling_weights: bool) -> Distal:
-        """With a sandwich covariance that takes the table of errors as known."""
+    def result(
+        self, row_weight: float, has_sampling_weights: bool, confusions: Floats | None
+    ) -> Distal:
+        """With a sandwich covariance, to which the error of the model's `confusions` is added."""
         k, levels = self._n_groups, self._ordered_levels() if self._is_categorical else None
         counts, firsts = self._sums(levels, 1, row_weight)[:2]
         weights = self._corrections()
@@ -93,11 +103,13 @@ class OutcomeSums:
         counts, firsts, squares = self._sums(levels, 1 + has_sampling_weights, row_weight)
         variances = (weights**2).T @ squares - 2 * means * ((weights**2).T @ firsts)
         variances += means**2 * (counts @ weights**2)[:, None]
+        shifts = np.zeros((1, *means.shape)) if confusions is None else _shifts(confusions, means)
+        variances += (shifts**2).mean(0)
         test: tuple[float, int, float] = np.nan, 0, np.nan
         if means.size <= _MOST_TESTED:
-            test = _wald(
-                means, _covariance(weights, means, counts, firsts, squares), width - bool(levels)
-            )
+            shifts = shifts.reshape(len(shifts), -1)
+            covariance = _covariance(weights, means, counts, firsts, squares)
+            test = _wald(means, covariance + shifts.T @ shifts / len(shifts), width - bool(levels))
         shown = np.full((2, k, width), np.nan)
         shown[:, is_known] = (
             means + (0.0 if levels else self._origin or 0.0),
@@ -131,11 +143,22 @@ class OutcomeSums:
         """Numbers, or positions among the names."""
         table = predictions.batch.table
         if not self._is_categorical:
-            return table.numbers([self._column])[:, 0], []
+            is_typo = self._fence is not None and strays(table, self._fence)
+            return np.where(is_typo, np.nan, table.numbers([self._column])[:, 0]), []
         table.check([self._column])
         found, positions = Column.of(table.frame[self._column]).factors
         names = sort_categories(found)
         return find_codes(found, names)[positions], names
+
+
+def _shifts(confusions: Floats, means: Floats) -> Floats:
+    """(refits, k, width) how the means follow each refit's table of errors, to the first order.
+
+    A refit depends on the fitted columns alone, and the sandwich is of the outcome's noise given
+    those. So their variances add (Bakk, Oberski and Vermunt, 2014).
+    """
+    tables = confusions / np.maximum(confusions.sum(2, keepdims=True), 1e-300)
+    return np.asarray(np.linalg.pinv(tables[0]) @ (tables[0] - tables[1:]) @ means)
 
 
 def _covariance(

@@ -37,7 +37,6 @@ def diagnose_model(outcome: Outcome, sample: Block, data: Rows) -> Iterator[str]
     if not model._has_memberships:
         yield from _dominance(model)
         return
-    yield from _scaled_weights(weights_of(sample), has_bic=not outcome.levels)
     if outcome.levels:
         return
     modelled = sample._replace(rows=model._as_modelled(sample.rows))
@@ -155,19 +154,6 @@ def _slices(
         if 2 * gain < saved * math.log(responsibilities.sum()):
             return sorted(run)
     return []
-
-
-def _scaled_weights(weights: Floats, has_bic: bool) -> Iterator[str]:
-    mean = weights.mean()
-    if (weights != np.floor(weights)).any() and not 0.5 < mean < 2:
-        harm = "in the tests against other columns too"
-        if has_bic:
-            size = "larger" if mean > 1 else "smaller"
-            harm = f"and these average {mean:.3g}, so BIC takes the sample for {size} than it is"
-        yield (
-            f"Weights count as repeats of a row, {harm}. If they are survey weights or shares, "
-            "scale them to average 1."
-        )
 
 
 def _dominance(model: Grouping) -> Iterator[str]:

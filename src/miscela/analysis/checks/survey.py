@@ -2,24 +2,32 @@
 
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
-from miscela.analysis.checks.accumulators import Cells, Exemplars, Lowest, Overlaps, Sizes, Typos
+from miscela.analysis.checks.accumulators import (
+    Cells,
+    Exemplars,
+    Lowest,
+    Overlaps,
+    Seen,
+    Sizes,
+    Typos,
+)
 from miscela.analysis.checks.association import Crosstab, quartiles_of
-from miscela.analysis.checks.columns import diagnose_columns, missing_codes
+from miscela.analysis.checks.columns import diagnose_columns
 from miscela.analysis.checks.drift import baseline_of
 from miscela.analysis.checks.holdout import HoldoutCheck
 from miscela.analysis.checks.keywords import Keywords
 from miscela.analysis.checks.outcomes import OutcomeSums, diagnose_outcome
 from miscela.analysis.checks.suitability import diagnose_model
-from miscela.analysis.conditions import named, related_numbers
+from miscela.analysis.conditions import RELATED, named, with_missing
 from miscela.analysis.job import CHECKING, Job, generator
 from miscela.analysis.remarks import on_censoring
-from miscela.analysis.typos import find_fences
 from miscela.diagnostics import in_plain_words
+from miscela.files import without_folder
 from miscela.kernels.mixing import Block
 from miscela.models.model import Grouping
 from miscela.report.findings import UNCERTAIN_BELOW, Findings, Outcome, PlotSample, Provenance
-from miscela.tables import HeldTable
 from miscela.tables.table import ReadingWarning
 
 _UNUSUAL = 0.001
@@ -28,8 +36,11 @@ _PICTURED_ROWS = 5_000
 
 
 def with_baseline(job: Job, outcome: Outcome) -> Grouping:
-    """The model, once it has the histograms that `miscela score` compares new rows with."""
-    model = outcome.model
+    """The model, once it knows the table's codes and the histograms to compare new rows with."""
+    model, stream = outcome.model, job.dataset.stream
+    earlier = job.options.start._schema.missing if job.options.start else ()
+    schema = with_missing(model._schema, stream.names, stream.file, job.options)
+    model._schema = replace(schema, missing=tuple(dict([*earlier, *schema.missing]).items()))
     if model._baseline is None and not model._predictors:
         n_parameters = outcome.choice.chosen.get("n_parameters")
         model._baseline = baseline_of(model, job.data, n_parameters, job.options.seed)
@@ -40,13 +51,12 @@ def survey(job: Job, outcome: Outcome, command: str) -> Findings:
     """The outcome, with all that the input rows show when the model is put to them."""
     options, dataset, data, model = job.options, job.dataset, job.data, with_baseline(job, outcome)
     k, density, head = len(model.weights), model._density, dataset.file.head
-    related = related_numbers(head, options)
-    # The head of a stream does not show where the other values lie.
-    fences = find_fences(related) if related and isinstance(dataset.file, HeldTable) else ()
     compared = job.choice.comparable[:_MOST_COMPARED] if k > 1 else ()
 
-    cells, sizes = Cells(len(model.columns)), Sizes(k)
-    typos = Typos(job.fences + fences, left_out=dataset.stream.fences)
+    cells, sizes, seen = Cells(len(model.columns)), Sizes(k), Seen(k, len(model.columns))
+    compares = named(head, options, "outcomes")
+    fences = {x.column: x for x in job.fences if x.column in compares and not options.keep_typos}
+    typos = Typos(job.fences, left_out=(*dataset.stream.fences, *fences.values()))
     exemplars = Exemplars(outcome.levels.exemplars if outcome.levels else ())
     uncertain = unusual = overlaps = holdout = None
     if model._has_memberships:
@@ -65,10 +75,10 @@ def survey(job: Job, outcome: Outcome, command: str) -> Findings:
     ]
     # A cluster is the rows that it is given, and not a latent class that they are mistaken for.
     is_latent = not outcome.levels
-    sums = [OutcomeSums(head, options, x, k, is_latent) for x in named(head, options, "outcomes")]
+    sums = [OutcomeSums(head, options, x, k, is_latent, fences.get(x)) for x in compares]
     keywords = Keywords(k) if job.choice.text else None
 
-    every = cells, sizes, typos, exemplars, uncertain, unusual, overlaps, holdout, keywords
+    every = cells, sizes, seen, typos, exemplars, uncertain, unusual, overlaps, holdout, keywords
     for predictions in job.assigner(outcome).predictions(whole=bool(crosstabs or sums or keywords)):
         for accumulator in *every, *crosstabs, *sums:
             if accumulator:
@@ -77,21 +87,22 @@ def survey(job: Job, outcome: Outcome, command: str) -> Findings:
 
     rng = generator(options.seed, CHECKING)
     sample = data.sample(_PICTURED_ROWS, rng)
-    is_sampled = bool(sums or outcome.effects or outcome.intervals) and data.has_sampling_weights
-    outcomes = [each.result(data.row_weight, is_sampled) for each in sums]
-    comparisons = filter(None, (each.result(data.row_weight) for each in crosstabs))
+    unit, is_sampled = dataset.stream.weight_unit, dataset.size_of_sample is not None
+    outcomes = [each.result(data.row_weight, is_sampled, outcome.confusions) for each in sums]
+    one_row = (
+        data.total_weight / dataset.size_of_sample if dataset.size_of_sample else data.row_weight
+    )
+    comparisons = filter(None, (each.result(one_row, unit) for each in crosstabs))
     excluded = job.choice.excluded
     notes = *dataset.file.notes, *job.choice.warnings
     warnings = [
-        *(str(note) for note in notes if isinstance(note, ReadingWarning)),
+        *(without_folder(note, head.name) for note in notes if isinstance(note, ReadingWarning)),
         *job.context.budget.warnings,
         *map(in_plain_words, outcome.warnings),
         *sizes.warnings(),
         *diagnose_columns(model, sample, data),
         *diagnose_model(outcome, sample, data),
     ]
-    if related:
-        warnings += missing_codes(related.columns, related.sample(_PICTURED_ROWS, rng).rows)
     for each in outcomes:
         warnings += diagnose_outcome(each, "subject" if options.subject else "row")
     return Findings(
@@ -99,7 +110,7 @@ def survey(job: Job, outcome: Outcome, command: str) -> Findings:
         **vars(replace(outcome, warnings=warnings, tabulate=None)),
         fit_table=outcome.tabulate() if outcome.tabulate else None,
         source=_provenance(job, cells),
-        total_weight=data.total_weight,
+        total_weight=data.total_weight * unit,
         sample=_pictured(outcome, sample),
         command=command,
         texts=keywords.result() if keywords else None,
@@ -111,8 +122,9 @@ def survey(job: Job, outcome: Outcome, command: str) -> Findings:
         comparisons=sorted(comparisons, key=lambda x: (x.column not in excluded, -x.cramers_v)),
         holdout=holdout.result(model, options, rng) if holdout else None,
         outcomes=outcomes,
-        has_sampling_weights=is_sampled,
+        size_of_sample=dataset.size_of_sample,
         exemplars=exemplars.result(),
+        unseen=seen.unseen(),
     )
 
 
@@ -121,11 +133,15 @@ def _provenance(job: Job, cells: Cells) -> Provenance:
     wordings = {name: own.label for name, own in stream.file.head.codebook.items()}
     uses = Counter(wordings.values())
     censored = map(on_censoring, stream.names, cells.n_censored, cells.n_above)
-    stream.file.note(filter(None, censored))
+    read = *stream.wanted, *job.choice.comparable, *named(stream.file.head, job.options, *RELATED)
+    stream.file.note(
+        [*stream.file.tidying.sentences([*dict.fromkeys(read)]), *filter(None, censored)]
+    )
+    notes = (x for x in stream.file.notes if not isinstance(x, ReadingWarning))
     return Provenance(
-        stream.file.name,
+        Path(stream.file.name).name or stream.file.name,
         cells.n_rows,
-        [note for note in stream.file.notes if not isinstance(note, ReadingWarning)],
+        [without_folder(note, stream.file.name) for note in notes],
         dict.fromkeys(skipped, "not in the model") if job.options.start else skipped,
         {name: int(n) for name, n in zip(stream.names, cells.n_missing, strict=True) if n},
         cells.n_empty,

@@ -52,7 +52,7 @@ def fit(job: Job) -> Outcome:
     return replace(
         outcome,
         warnings=[*outcome.warnings, *_unbounded(coefficients)],
-        effects=_effects(found.model, table, coefficients, context.rng),
+        effects=_effects(found.model, table, coefficients, job),
     )
 
 
@@ -98,12 +98,12 @@ def _effects(
     model: ConditionalModel,
     table: ConditionalData,
     coefficients: list[Coefficient],
-    rng: np.random.Generator,
+    job: Job,
 ) -> Effects:
-    rows, units = table.fitted, table.fitted.units
+    rows, units, rng = table.fitted, table.fitted.units, job.context.rng
     is_shown = rng.permutation(units.size) < _PICTURED_ROWS * units.size / len(rows.weights)
     shown = rows.of_rows(np.flatnonzero(is_shown[units.of_rows]))
-    weight = table.units.total_weight
+    weight = table.units.total_weight * job.dataset.stream.weight_unit
     return Effects(model, coefficients, len(rows.weights), units.size, weight, shown)
 
 

@@ -7,9 +7,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from miscela.context import Context
 from miscela.data.categories import scores_of
-from miscela.fitting.inference.bootstrap import bootstrap
+from miscela.fitting.inference.bootstrap import Bootstrap
 from miscela.fitting.problem import Fit
 from miscela.models.mixture import MixtureModel
 from miscela.report.findings import Estimate, Intervals, Quantity
@@ -20,10 +19,9 @@ _FEWEST_REFITS = 50
 _Figure = tuple[int, Quantity, str | None, str | None, float]
 
 
-def intervals(fit: Fit, context: Context) -> Intervals | None:
+def intervals(fit: Fit, resampled: Bootstrap) -> Intervals | None:
     """Percentile intervals, or None if too few refits converged to give any."""
     problem, params, n_rows = fit.problem, fit.run.params, float(fit.run.counts.sum())
-    resampled = bootstrap(fit.run, problem.data, problem.settings, context)
     model_of = partial(problem.mixture_of, fit.run.model)
     if len(resampled.refits) < _FEWEST_REFITS:
         return None

@@ -24,6 +24,7 @@ from miscela.fitting.candidates import Candidate, choose, statuses_of
 from miscela.fitting.columns import count_covarying
 from miscela.fitting.forms.choice import choose_forms
 from miscela.fitting.inference import lrt
+from miscela.fitting.inference.bootstrap import bootstrap
 from miscela.fitting.inference.table import is_worth_searching, tabulate
 from miscela.fitting.problem import Fit, Problem
 from miscela.fitting.selection.select import select, with_one_fewer
@@ -31,6 +32,8 @@ from miscela.fitting.settings import Settings
 from miscela.fitting.support import MOST_COVARIANCE_ENTRIES, check_matrix_sizes
 from miscela.models.forms import NO_FORMS, Forms
 from miscela.report.findings import Choice, Convergence, Outcome
+
+_DOUBT = 0.5  # rows in the wrong group, about. With fewer, their number is as good as known.
 
 
 def check(options: Options, families: Mapping[str, FamilyType]) -> None:
@@ -73,7 +76,12 @@ def outcome_of(job: Job, found: Fit, notes: list[str]) -> Outcome:
     advice = [] if run.result.stop in (Stop.CONVERGED, Stop.ABANDONED) else [run.result.stop.advice]
     edges = at_edge(k, options.counts() or (), problem.data, prefers_fewer)
     warnings, estimates = [*advice, *notes, *found.warnings, *edges], None
-    if options.intervals and not (estimates := intervals(found, context)):
+    resampled = None
+    if options.intervals or (
+        options.outcomes and found.chosen.icl_penalty > _DOUBT * run.row_weight
+    ):
+        resampled = bootstrap(run, problem.data, problem.settings, context, not options.intervals)
+    if options.intervals and resampled and not (estimates := intervals(found, resampled)):
         warnings.append(
             "No intervals can be given, since most bootstrap refits collapsed or did not "
             "converge, or time ran out. Try fewer groups, or a simpler --covariance."
@@ -84,6 +92,7 @@ def outcome_of(job: Job, found: Fit, notes: list[str]) -> Outcome:
         Convergence(run.result.converged, run.result.trace, *found.agreement),
         warnings,
         intervals=estimates,
+        confusions=resampled.confusions if resampled and resampled.refits else None,
         tabulate=partial(tabulate, found, tests, context),
         cost=found.chosen.bic + 2 * run.verdict.penalty,  # no credit for shrinking onto a few rows
     )
@@ -117,6 +126,7 @@ def settings_for(job: Job, data: Rows) -> tuple[Settings, list[str]]:
         n_factors=options.ranks() or "auto",
         resume=job.start.start if job.start else None,
         forms=forms,
+        weight_unit=job.dataset.stream.weight_unit,
     )
     if forms := choose_forms(data, settings, free, job.context):
         settings = replace(settings.for_run("forms"), forms=forms)

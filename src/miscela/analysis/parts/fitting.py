@@ -41,7 +41,7 @@ def map_over_parts(
     """Each part's analysis. One plan gives all the parts the same columns."""
     assert isinstance(file, HeldTable)
     source, columns = kept_copy(source), named(file.head, options, "by")
-    rows = split(file.head, columns, isinstance(source, str | os.PathLike))
+    rows = split(file, columns, isinstance(source, str | os.PathLike))
     _check_paths(source, options, rows)
     whole, kept, failures = _plan(plan, file, rows)
     values = [value for value in rows if value not in failures]

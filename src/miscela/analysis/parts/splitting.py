@@ -11,16 +11,16 @@ import polars as pl
 from miscela.arrays import Integers
 from miscela.errors import InputError
 from miscela.files import AnyPath
-from miscela.tables import Table
-from miscela.tables.values import as_label
+from miscela.tables import HeldTable
+from miscela.tables.values import PADDING, as_label
 from miscela.words import short
 
 _MOST_PARTS = 100_000
 
 
-def split(table: Table, columns: Sequence[str], is_file: bool) -> dict[Hashable, Integers]:
+def split(file: HeldTable, columns: Sequence[str], is_file: bool) -> dict[Hashable, Integers]:
     """Each value's rows, in the order of the values. Those with no value are last, as None."""
-    keys = pl.DataFrame({str(at): _keys(table, name, is_file) for at, name in enumerate(columns)})
+    keys = pl.DataFrame({str(at): _keys(file, name, is_file) for at, name in enumerate(columns)})
     names = keys.columns
     parts = keys.with_columns(rows=pl.int_range(keys.height)).group_by(names).agg("rows")
     parts = parts.sort(names, nulls_last=True)
@@ -33,20 +33,20 @@ def split(table: Table, columns: Sequence[str], is_file: bool) -> dict[Hashable,
     return {value: rows.to_numpy() for value, rows in zip(values, parts["rows"], strict=True)}
 
 
-def _keys(table: Table, name: str, is_file: bool) -> pl.Series:
+def _keys(file: HeldTable, name: str, is_file: bool) -> pl.Series:
     """Text stays as it is, so that NA can be a region, unless it is a file's column of numbers."""
-    cells, values = table.given(name), table.frame[name]
+    cells, values = (table := file.head).given(name), table.frame[name]
     if cells.dtype.is_nested() or cells.dtype == pl.Object:
         raise InputError(f"--by cannot take column {name!r}, whose type is {cells.dtype}.")
     if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return values
-    text = as_label(cells) if is_file else cells.cast(pl.String)
+    text = as_label(cells) if is_file else cells.cast(pl.String).str.strip_chars(PADDING)
     text = text.set((text == "").fill_null(False), None)
     if is_file and (typed := table.typed_column(name)).dtype.is_numeric():
         # 1.1 and 1.10 may be different versions.
         n_spellings = text.filter(typed.is_not_null()).n_unique()
         return typed if n_spellings == typed.drop_nulls().n_unique() else text
-    return text
+    return file.tidying.of_column(text)
 
 
 def values_in(value: Hashable) -> tuple[Any, ...]:

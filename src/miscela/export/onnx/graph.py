@@ -1,12 +1,14 @@
 """A graph that is written in ONNX's own text form, and the steps that all graphs share."""
 
 import re
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 import onnx
 
 from miscela.arrays import Array
+from miscela.data.columns import Columns
 from miscela.export.formulas import Formula, in_order
 from miscela.kernels.gaussian.shapes import FARTHEST
 
@@ -24,14 +26,22 @@ _CONSTANTS = {
 }
 
 CELLS = """
-    gaps = IsNaN(X)
-    filled = Where(gaps, zero, X)
+    gaps = IsNaN(cells)
+    filled = Where(gaps, zero, cells)
     observed_flags = Not(gaps)
     observed = Cast <to = 11> (observed_flags)
     magnitudes = Abs(filled)
     peaks = ReduceMax <axes = [1]> (magnitudes)
     is_infinite = Greater(peaks, largest)
     all_observed = ReduceMin <axes = [1]> (observed)
+"""
+_WITHOUT_CODES = """
+    stacked_cells = Unsqueeze(X, axis_1)
+    code_flags = Equal(stacked_cells, codes)
+    code_matches = Cast <to = 11> (code_flags)
+    code_counts = ReduceMax <axes = [1], keepdims = 0> (code_matches)
+    is_code = Greater(code_counts, half)
+    cells = Where(is_code, no_value, X)
 """
 _SQUARES = """
     squares_by_component = Scan <num_scan_inputs = {count}, body = component ({each})
@@ -80,7 +90,8 @@ class OnnxGraph:
         for formula, name in names.items():
             if formula.operation == "Cell":
                 self.add(
-                    f"{name} = Gather <axis = 1> (X, {name}_at)", **{f"{name}_at": formula.operands}
+                    f"{name} = Gather <axis = 1> (cells, {name}_at)",
+                    **{f"{name}_at": formula.operands},
                 )
                 continue
             operation, operands = formula.operation, [*map(name_of, formula.operands)]
@@ -90,11 +101,21 @@ class OnnxGraph:
             self.add(f"{name} = {operation}({', '.join(operands)})")
         return [*map(name_of, results)]
 
-    def model(self, n_columns: int, labels: Array, others: str = "") -> onnx.ModelProto:
+    def model(self, columns: Columns, labels: Array, others: str = "") -> onnx.ModelProto:
         """The last of the labels is for a row that miscela would refuse."""
         self.add(_LABEL, labels=labels, last=len(labels) - 1)
+        # Each row of `codes` has one for each column, or NaN, which equals nothing.
+        codes = np.array(
+            [
+                *zip_longest(
+                    *(columns.codes.get(at, ()) for at in range(len(columns))), fillvalue=np.nan
+                )
+            ]
+        )
+        self.steps = (_WITHOUT_CODES if len(codes) else "cells = Identity(X)") + self.steps
+        self.arrays["codes"] = codes
         kind = {"O": "string", "i": "int64", "f": "double"}[labels.dtype.kind]
-        ends = f"(double[N, {n_columns}] X) => ({kind}[N] label{others})"
+        ends = f"(double[N, {len(columns)}] X) => ({kind}[N] label{others})"
         model = onnx.parser.parse_model(f"{_HEAD} miscela {ends} {{{self.steps}}}")
         used = set(re.findall(r"\w+", self.steps))
         model.graph.initializer.extend(

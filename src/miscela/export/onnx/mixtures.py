@@ -15,7 +15,7 @@ from miscela.export.onnx.graph import CELLS, OnnxGraph
 from miscela.export.rules import BayesRule, ClassLabels, GaussianTerm, NearestCentre
 
 _REFUSED = "is_refused = Identity(is_infinite)"
-_AS_GIVEN = "rows = Identity(X)"
+_AS_GIVEN = "rows = Identity(cells)"
 _AS_LATENT = """
     latent = Concat <axis = 1> ({})
     rows = Where(gaps, no_value, latent)
@@ -135,7 +135,7 @@ def nearest_centre(rule: NearestCentre) -> onnx.ModelProto:
     graph.add(CELLS + (_AS_DIRECTIONS if rule.is_cosine else f"{_AS_GIVEN} {_REFUSED}"))
     graph.add_squares("whitened = Identity(offsets)", mean=rule.centres.astype(np.float64))
     graph.add("winners = ArgMin <axis = 1> (complete_squares)")
-    return graph.model(len(rule.columns), np.array([*range(len(rule.centres)), -1]))
+    return graph.model(rule.columns, np.array([*range(len(rule.centres)), -1]))
 
 
 def bayes(rule: BayesRule) -> onnx.ModelProto:
@@ -160,7 +160,7 @@ def bayes(rule: BayesRule) -> onnx.ModelProto:
         graph.add(_BY_COMPONENT)
     labels = _class_labels(rule.classes) if rule.classes else np.array([*rule.groups, -1])
     others = f", double[N, {len(rule.groups)}] probabilities, double[N] log_density"
-    return graph.model(len(rule.columns), labels, others)
+    return graph.model(rule.columns, labels, others)
 
 
 def _add_joint(graph: OnnxGraph, rule: BayesRule, term: GaussianTerm) -> None:

@@ -130,7 +130,7 @@ def projected(rule: ProjectedRule) -> onnx.ModelProto:
     width, groups = model.n_groups + model.root.has_noise, np.append(model.groups, -1)
     leaf_groups = np.eye(model.n_groups + 1)[groups, :width]
     graph.add(_ANSWER.format(last=f"m{len(model.divisions)}_"), leaf_groups=leaf_groups)
-    return graph.model(len(rule.columns), groups, f", double[N, {width}] probabilities")
+    return graph.model(rule.columns, groups, f", double[N, {width}] probabilities")
 
 
 def _add(

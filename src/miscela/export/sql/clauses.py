@@ -10,7 +10,7 @@ from miscela.data.columns import Columns
 from miscela.export.rules import Condition, DecisionList
 from miscela.export.sql.arithmetic import Sql, call, case, cast
 from miscela.export.sql.dialects import SqlDialect
-from miscela.export.sql.stages import ROWS, texts_of
+from miscela.export.sql.stages import ROWS, text_of, texts_of, without_codes
 
 
 def decided(rule: DecisionList, results: Sequence[Sql], dialect: SqlDialect) -> Sql:
@@ -26,12 +26,18 @@ def _met(condition: Condition, columns: Columns, dialect: SqlDialect) -> Sql:
     position, low, high, codes, takes_gaps, _ = condition
     cell: Sql = column(dialect.identifier(columns.names[position]), ROWS)
     if categories := columns.categories[position]:
-        cell, texts = call("TRIM", cast(cell, "text")), texts_of(categories, dialect)
+        cell, texts = (
+            without_codes(text_of(cell), columns, position, dialect),
+            texts_of(categories, dialect),
+        )
         listed = [own for at, own in enumerate(texts) if (at in (codes or ())) != takes_gaps]
         test = cell.isin(*chain(*listed)) if listed else exp.false()
     else:
         # An engine may rank NaN above infinity.
-        cell, top = cast(cell, "double"), dialect.infinity()
+        cell, top = (
+            without_codes(cast(cell, "double"), columns, position, dialect),
+            dialect.infinity(),
+        )
         above = [cell > _decimal(low)] if math.isfinite(low) else []
         test = exp.and_(*above, cell <= (_decimal(high) if math.isfinite(high) else top))
         if takes_gaps:

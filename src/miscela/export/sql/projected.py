@@ -75,9 +75,7 @@ def _codes(columns: Columns, dialect: SqlDialect) -> SqlStage:
         cell = column(f"x{at}")
         if categories:
             texts = enumerate(texts_of(categories, dialect))
-            values[f"x{at}"] = case(
-                (call("TRIM", cell).isin(*own), whole(code)) for code, own in texts
-            )
+            values[f"x{at}"] = case((cell.isin(*own), whole(code)) for code, own in texts)
         else:
             values[f"x{at}"] = case([(call("ABS", cell) <= dialect.infinity(), cell)])
         is_finite = call("ABS", cell) < dialect.infinity()

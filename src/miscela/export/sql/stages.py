@@ -147,16 +147,33 @@ def cells_of(columns: Columns, dialect: SqlDialect) -> SqlStage:
     for at, (name, categories) in enumerate(zip(columns.names, columns.categories, strict=True)):
         # Without the table's name, SQLite would take a column that is lacking for text.
         cell = column(dialect.identifier(name), ROWS)
-        values[f"x{at}"] = cast(cell, "text") if categories else dialect.measurement(cell)
+        values[f"x{at}"] = without_codes(
+            text_of(cell) if categories else dialect.measurement(cell), columns, at, dialect
+        )
     return SqlStage(dialect, values)
+
+
+def text_of(cell: Sql) -> Sql:
+    return call("TRIM", cast(cell, "text"))
+
+
+def without_codes(value: Sql, columns: Columns, position: int, dialect: SqlDialect) -> Sql:
+    """With null for what stood for a gap in the fitted table."""
+    codes = [*map(number, columns.codes.get(position, ()))]
+    if columns.categories[position]:
+        codes = [*chain(*texts_of(columns.missing_in(position), dialect))]
+    return case([(value.isin(*codes), exp.Null())], value) if codes else value
 
 
 def texts_of(categories: tuple[str, ...], dialect: SqlDialect) -> list[list[Sql]]:
     """For each category, the texts that miscela would take for it."""
-    texts = [*dict.fromkeys(chain(*map(spellings, categories)))]
+    others = [*spellings("yes"), *spellings("no"), *"YyNn"] if len(categories) < 4 else []
+    others += [x for name in categories if others for x in (name[:1].lower(), name[:1].upper())]
+    texts = [*dict.fromkeys(chain(*map(spellings, categories), others))]
     found: list[list[Sql]] = [[] for _ in categories]
-    for text, code in zip(texts, find_codes(texts, categories), strict=True):
-        found[int(code)].append(dialect.text(text))
+    for text in texts:
+        if not np.isnan(code := find_codes([text], categories)[0]):
+            found[int(code)].append(dialect.text(text))
     return found
 
 

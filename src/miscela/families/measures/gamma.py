@@ -21,7 +21,6 @@ class GammaFamily(MeasureFamily):
     """The centre is the logarithm of the mean. The variance is that of x / mean, or 1 / shape."""
 
     name, title, domain = "gamma", "gamma", POSITIVE
-    is_robust = True
 
     def draw(self, components: Curves, groups: Integers, rng: np.random.Generator) -> Floats:
         shapes, scales = (each[groups] for each in self.parameters(components).values())

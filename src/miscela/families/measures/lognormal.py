@@ -14,7 +14,6 @@ class LognormalFamily(NormalFamily):
     """log x ~ N(centre, variance). The density is that of x itself."""
 
     name, title, domain = "lognormal", "lognormal", POSITIVE
-    is_robust = True
 
     def expectations(self, components: Curves) -> Floats:
         return np.exp(np.minimum(components.centres + components.variances / 2, LARGEST_LOG / 2))

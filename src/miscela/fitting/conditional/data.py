@@ -20,6 +20,7 @@ from miscela.tables.table import listing
 
 MOST_TERMS = 200
 _COLLINEAR = 1e-7  # of a term's spread, left over by the terms before it
+_TAIL, _REACH = 0.1, 100  # a share of the rows; multiples of the range of the others
 _VALUES_FOR_A_ROW = 16  # about, with its design and its memberships
 
 
@@ -42,10 +43,13 @@ class Whitened(NamedTuple):
                 f"{terms[at + 1]!r} is the same in every fitted row, so it has no effect that can "
                 f"be estimated. Leave it out of {option}."
             )
-        shares = weights / weights.sum()
-        means = np.append(0, shares @ design[:, 1:])
-        spreads = np.sqrt(shares @ (design - means) ** 2)
-        scaled = (design - means) / spreads
+        # Beside one far value, all the others would be next to a constant.
+        low, high = np.quantile(design, [_TAIL, 1 - _TAIL], axis=0)
+        reach = np.where(high > low, _REACH * (high - low), np.inf)
+        shares, near = weights / weights.sum(), design.clip(low - reach, high + reach)
+        means = np.append(0, shares @ near[:, 1:])
+        spreads = np.sqrt(shares @ (near - means) ** 2)
+        scaled = (near - means) / spreads
         triangle = np.asarray(np.linalg.qr(scaled * np.sqrt(shares)[:, None], mode="r"))
         for at in np.flatnonzero(abs(triangle.diagonal()) < _COLLINEAR)[:1]:
             parts = abs(np.linalg.solve(triangle[:at, :at], triangle[:at, at]))
@@ -57,7 +61,7 @@ class Whitened(NamedTuple):
         inverse = np.linalg.inv(triangle * np.sign(triangle.diagonal())[:, None])
         basis = inverse / spreads[:, None]
         basis[0] -= means @ basis
-        return cls(scaled @ inverse, basis)
+        return cls((design - means) / spreads @ inverse, basis)
 
 
 class _UnitRows(MemoryRows):

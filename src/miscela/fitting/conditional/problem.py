@@ -73,7 +73,9 @@ class ConditionalProblem(Problem):
         assert isinstance(family, PanelFamily)
         if table.covariates:
             logits = (logits - logits[0]) @ table.covariates.basis.T
-        conditions = Conditions(table.predictors, logits, Population.of(table.fitted))
+        conditions = Conditions(
+            table.predictors, logits, Population.of(table.fitted, table.predictors)
+        )
         inner, weights = family.inner, run.params.weights
         if not (table.given and isinstance(inner, RegressionFamily)):
             counts = run.result.stats.components.counts / run.row_weight

@@ -51,6 +51,8 @@ def choose_forms(data: Rows, settings: Settings, free: Collection[int], context:
     size = min(max(_MOST_CELLS // len(data.columns), _FEWEST_ROWS), _MOST_ROWS)
     size = max(size, _ROWS_FOR_EACH_GROUP * settings.counts[-1])
     sample = Sample.draw(data, size, np.random.default_rng(0))
+    if sample.scale < 1:  # Rows that have sampling weights count for less than one each.
+        sample = replace(sample, block=sample.block._replace(weights=sample.weights * sample.scale))
     columns = {at: Column(sample.block.rows[:, at], sample.weights) for at in free}
     weight = sample.weights.sum()
     charge = 2.0 if settings.criterion == "aic" else math.log(weight)

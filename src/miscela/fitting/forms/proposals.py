@@ -125,12 +125,18 @@ def _is_misshapen(values: Floats, shares: Floats, charge: float) -> bool:
 def _warps(values: Floats) -> Iterator[Warp]:
     low, lower, middle, upper, high = np.quantile(values, np.linspace(0, 1, 5)).tolist()
     if low > 0:
-        yield from (Warp(0.0, low / 1000, power) for power in _POWERS)
+        yield from (_rounded(0.0, low / 1000, power) for power in _POWERS)
     for end, power, shift in product((low, high), _SHIFTED_POWERS, _SHIFTS.tolist()):
         distance = shift * (end - middle or end - values.mean().item())
-        yield Warp(end + distance, abs(distance), power)
+        yield _rounded(end + distance, abs(distance), power)
     for origin, width in product(np.quantile(values, _MIDDLES).tolist(), _WIDTHS * (upper > lower)):
-        yield Warp(origin, width * (upper - lower), 0.0)
+        yield _rounded(origin, width * (upper - lower), 0.0)
+
+
+def _rounded(origin: float, softness: float, power: float) -> Warp:
+    """So that a model gives away no row's value."""
+    digits = 1 - math.floor(math.log10(softness))
+    return Warp(round(origin, digits), round(softness, digits), power)
 
 
 def _log_likelihoods(latent: Floats, blurs: Floats, sides: Array, shares: Floats) -> Floats:

@@ -28,6 +28,7 @@ from miscela.objectives.mixture import MixtureParams
 _FEWEST_ROWS = 20_000
 _ROWS_FOR_EACH_PARAMETER = 20
 _FEWEST_REFITS, _MOST_REFITS = 200, 1_000  # a standard error is then good to 5%, or to 2%
+_ROUGH_REFITS = 60
 _WORK = 5e7  # refits × rows × parameters
 
 
@@ -37,9 +38,15 @@ class Bootstrap(NamedTuple):
     refits: list[MixtureParams]
     """Their groups are in the order of the fit's."""
     n_failed: int
+    confusions: Floats
+    """(1 + refits, k, k) under the centre and then under each refit, the memberships of the rows
+    that the fit assigns to each group."""
 
 
-def bootstrap(fit: Run, data: Rows, settings: Settings, context: Context) -> Bootstrap:
+def bootstrap(
+    fit: Run, data: Rows, settings: Settings, context: Context, is_rough: bool
+) -> Bootstrap:
+    """A rough one has only enough refits for a part of a standard error."""
     rng, budget = context.rng, context.budget
     n_parameters = fit.model.count_parameters(len(fit.counts))
     settings = replace(settings, checkpoint=None)
@@ -59,14 +66,18 @@ def bootstrap(fit: Run, data: Rows, settings: Settings, context: Context) -> Boo
         return finish(model, start.params, rows, settings, collapsed=fit.is_floored)
 
     centre = fit if len(drawn.rows) == data.census.n_used else refit(size * chances, fit)
-    reference = memberships_in(fit, sample)[1] * (chances * worth)[:, None]
+    reference, masses = memberships_in(fit, sample)[1], (chances * worth)[:, None]
+    assigned, confusions = np.eye(len(fit.counts))[reference.argmax(1)] * masses, []
 
     def matched(run: Run) -> MixtureParams:
-        return model.select(run.params, match_groups(reference, memberships_in(run, sample)[1]))
+        memberships = memberships_in(run, sample)[1]
+        order = match_groups(reference * masses, memberships)
+        confusions.append(assigned.T @ memberships[:, order])
+        return model.select(run.params, order)
 
     affordable = budget.pick(0, _WORK / (len(worth) * n_parameters), _MOST_REFITS)
-    n_refits = int(np.clip(affordable, _FEWEST_REFITS, _MOST_REFITS))
-    refits, n_tried = [], 0
+    n_refits = _ROUGH_REFITS if is_rough else int(np.clip(affordable, _FEWEST_REFITS, _MOST_REFITS))
+    middle, refits, n_tried = matched(centre), [], 0
     for _ in range(n_refits):
         if not budget.allows("more refits for the intervals"):
             break
@@ -76,7 +87,7 @@ def bootstrap(fit: Run, data: Rows, settings: Settings, context: Context) -> Boo
             run = refit(rng.multinomial(size, chances).astype(np.float64), centre)
             if run.result.converged:
                 refits.append(matched(run))
-    return Bootstrap(matched(centre), refits, n_tried - len(refits))
+    return Bootstrap(middle, refits, n_tried - len(refits), np.array(confusions))
 
 
 def match_groups(reference: Floats, memberships: Floats) -> Integers:

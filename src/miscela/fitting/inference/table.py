@@ -108,7 +108,7 @@ class _RowMaker:
         sabic = n_parameters * math.log((candidate.total_weight + 2) / 24)
         criteria = candidate.aic, candidate.bic, sabic - 2 * candidate.log_likelihood
         shape = candidate.structure.label if candidate.structure.n_factors else None
-        known = shape or candidate.covariance_type, candidate.log_likelihood, n_parameters
+        known = shape or candidate.covariance_type, candidate.reported_likelihood, n_parameters
         row = FitRow(k, *known, *criteria, candidate.status)
         if run is None:
             return row

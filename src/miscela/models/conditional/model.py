@@ -13,6 +13,7 @@ from miscela.errors import InputError
 from miscela.fields import Fields
 from miscela.kernels import memberships
 from miscela.kernels.mixing import Assignment, Block, Mixing
+from miscela.models import document
 from miscela.models.conditional.population import Population
 from miscela.models.containers import as_table
 from miscela.models.mixture import AnyMixture, generator_of
@@ -194,11 +195,14 @@ class ConditionalModel(AnyMixture):
         if self.subject is not None:
             categories += (tuple(rows.units.names or ()),)
             values.append(rows.units.of_rows)
-        return as_table(np.column_stack(values), Columns(names, categories), self._families), groups
+        table = as_table(np.column_stack(values), Columns(names, categories), self._families)
+        dates = {x: own.dates(table[x].to_numpy()) for x, own in self._predictors.calendars}
+        return table.with_columns(**dates), groups
 
     @property
     def _version(self) -> int:
-        return max(SINCE_FORMAT, super()._version)
+        is_new = self._predictors.calendars or self._predictors.columns.missing
+        return max(document.READING_SINCE_FORMAT if is_new else SINCE_FORMAT, super()._version)
 
     def _record(self) -> dict[str, Any]:
         return {
@@ -209,6 +213,8 @@ class ConditionalModel(AnyMixture):
         """Those on the conditions, which follow a subclass's own."""
         if self.covariates and self.n_components > 1:
             yield f"The shares follow a multinomial logit in {listed(map(short, self.covariates))}."
+        for name, calendar in self._predictors.calendars:
+            yield f"The dates in {short(name)} count as days since {calendar.origin}."
         if self.subject is not None:
             yield f"Rows with the same {short(self.subject)} share one group."
 

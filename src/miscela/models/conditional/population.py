@@ -4,11 +4,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from miscela.arrays import Floats
+from miscela.arrays import Array, Floats
 from miscela.fields import Fields
 from miscela.models.predictors import Observations, Predictors, Units
 
 _LEVELS = (np.arange(100) + 0.5) / 100
+_CROWD, _MOST_BANDS = 10, 25
 
 
 class Population(NamedTuple):
@@ -21,16 +22,21 @@ class Population(NamedTuple):
     rows_for_a_subject: int
 
     @classmethod
-    def of(cls, rows: Observations) -> Self:
-        """From rows with no gap in a predictor."""
+    def of(cls, rows: Observations, predictors: Predictors) -> Self:
+        """From rows with no gap in a predictor. It keeps only the numbers that many share."""
         from scipy.special import ndtri
 
         shares, percentiles, scores = rows.weights / rows.weights.sum(), [], []
-        for column in rows.predictors.T:
+        for column, levels in zip(rows.predictors.T, predictors.columns.categories, strict=True):
             values, positions = np.unique(column, return_inverse=True)
             masses = np.bincount(positions, shares)
             below = np.cumsum(masses)
-            percentiles.append(values[np.searchsorted(below, _LEVELS)])
+            ranks = np.searchsorted(below, _LEVELS)
+            pairs = np.unique(positions * rows.units.size + rows.units.of_rows)
+            n_units = np.bincount(pairs // rows.units.size)
+            is_shared = levels is not None or n_units[ranks].min() >= _CROWD
+            n_bands = int(np.clip(rows.units.size // _CROWD, 2, _MOST_BANDS))
+            percentiles.append(values[ranks] if is_shared else _smoothed(values, below, n_bands))
             own = ndtri(np.clip(below - masses / 2, 1e-9, 1 - 1e-9))[positions]
             own -= shares @ own
             scores.append(own * np.sqrt(shares / (shares @ own**2 or 1.0)))
@@ -71,3 +77,10 @@ class Population(NamedTuple):
             if levels is not None and not np.isin(values, np.arange(len(levels))).all():
                 raise fields.complaint("percentiles", "must be positions among the categories")
         return cls(percentiles, fields.numbers("correlations", width, width), int(size))
+
+
+def _smoothed(values: Floats, below: Array, n_bands: int) -> Floats:
+    """Percentiles on the lines between the means of equal bands of the rows."""
+    edges, sums = np.linspace(0, 1, n_bands + 1), np.cumsum(values * np.diff(below, prepend=0))
+    means = np.diff(np.interp(edges, np.append(0, below), np.append(0, sums))) * n_bands
+    return np.asarray(np.interp(_LEVELS, (edges[1:] + edges[:-1]) / 2, means))
