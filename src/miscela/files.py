@@ -15,8 +15,10 @@ AnyPath = str | os.PathLike[str]
 
 def without_folder(text: str, source: str) -> str:
     """For what may be passed on to others, who should not learn where a user keeps files."""
-    folder = os.path.dirname(re.split(r"[*?[]", source)[0].rstrip("/\\"))  # noqa: PTH120
-    return re.sub(rf"{re.escape(folder)}[/\\]", "", text) if folder.strip("./\\") else str(text)
+    folder = Path(re.split(r"[*?[]", source.rstrip("/\\"))[0] + "_").parent
+    for spelt in (local_path(folder), folder) if folder.name else ():
+        text = text.replace(f"{spelt}{os.sep}", "")
+    return str(text)
 
 
 def local_path(path: AnyPath) -> Path:

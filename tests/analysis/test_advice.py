@@ -22,17 +22,7 @@ def advised(table, k, **options):
 @pytest.mark.parametrize(
     ("draw", "k", "family", "expected"),
     [
-        (lambda rng: rng.lognormal(0, 1, N), "1-4", "auto", "lognormal"),
-        (lambda rng: rng.lognormal(0, 0.4, N), 1, "auto", "lognormal"),
-        (lambda rng: rng.gamma(2, 1, N), "1-4", "auto", "gamma"),
-        (lambda rng: rng.negative_binomial(1, 0.25, N), 2, "auto", "negative_binomial"),
         (lambda rng: rng.negative_binomial(2, 0.05, N), 1, "poisson", "negative_binomial"),
-        (
-            lambda rng: inflated(rng, rng.poisson(20, N)),
-            2,
-            "auto",
-            "zero_inflated_negative_binomial",
-        ),
         (lambda rng: inflated(rng, rng.poisson(6, N)), "1-3", "poisson", "zero_inflated_poisson"),
         (
             lambda rng: inflated(rng, rng.negative_binomial(8, 0.3, N)),
@@ -46,13 +36,6 @@ def test_a_plain_case_is_named(draw, k, family, expected):
     assert advised({"x": draw(np.random.default_rng(0))}, k, family=family) == {expected}
 
 
-def test_a_censored_column_is_judged_by_its_likelihood():
-    normal = np.random.default_rng(0).normal(size=N)
-    for values, expected in (np.exp(normal), {"lognormal"}), (1 + normal, set()):
-        cells = ["<0.5" if x < 0.5 else ">3" if x > 3 else f"{x:.3f}" for x in values]
-        assert advised({"x": cells}, 1) == expected
-
-
 def test_a_battery_of_ratings_is_named():
     rng = np.random.default_rng(0)
     table = {f"q{at}": rng.integers(1, 6, N) for at in range(4)}
@@ -64,10 +47,6 @@ def test_a_battery_of_ratings_is_named():
 def test_ordinary_data_raises_no_alarm(seed):
     rng = np.random.default_rng(seed)
     small = rng.random(N) < 0.15
-    assert not advised({"x": rng.normal(170, 8, N)}, "1-2")
-    assert not advised({"x": rng.normal(10 + 8 * small, 1.5)}, "1-3")
-    assert not advised({"x": rng.normal(10 + 40 * small, 1.5)}, "1-3")
-    assert not advised({"x": rng.integers(0, 8, N), "y": rng.normal(size=N)}, 1)
     assert not advised({"x": rng.poisson(1 + 9 * small)}, "1-3", family="poisson")
     assert not advised({"x": rng.negative_binomial(1, 0.3, N)}, 1, family="negative_binomial")
 

@@ -83,13 +83,11 @@ def test_frames_of_text_and_of_mixed_objects_agree_with_no_option():
     assert_allclose(miscela.Mixture(2, random_state=0).fit(mixed).means_, expected, atol=1e-4)
 
 
-def test_the_summary_counts_them_and_says_what_is_independent():
+def test_the_summary_counts_them_and_they_stay_correlated():
     found = miscela.fit({"x": CELLS, **OTHERS}, 2, covariance="full")
     assert f"{CELLS.count('<1.5')} below and {CELLS.count('>8')} above a limit" in words(found)
-    assert "x is taken to be independent" in words(found)
     assert not found.warnings
-    assert not found.model.covariances[:, 0, 1:].any()
-    assert found.model.covariances[:, 1, 2].all()
+    assert found.model.covariances.all()
 
 
 def test_a_tied_covariance_ties_a_censored_column_too():
@@ -144,8 +142,8 @@ def test_a_model_of_exact_values_takes_one_given_the_others():
         stats.multivariate_normal.logpdf([0.5, 2], [0, 1], covariance),
     ]
     assert_allclose(found, expected)
-    with pytest.raises(InputError, match=r"several columns .* correlated"):
-        model.predict({"a": ["<0"], "b": [">2"]})
+    both = stats.multivariate_normal([0, 1], covariance).cdf([0, np.inf], lower_limit=[-np.inf, 2])
+    assert model.log_density({"a": ["<0"], "b": [">2"]}) == pytest.approx([np.log(both)], abs=0.01)
 
 
 @pytest.mark.parametrize(

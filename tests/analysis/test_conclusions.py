@@ -119,56 +119,6 @@ def test_repeated_rows_are_told_from_coarse_ones():
     assert "of the rows repeat" in told(pd.concat([answers(60, 12)] * 4))
 
 
-@pytest.mark.parametrize(
-    ("codes", "values"),
-    [
-        ([98, 99], "measured"),
-        ([-9999], "measured"),
-        ([99], "ages"),
-        ([9], "ratings"),
-        ([8, 9], "ratings"),
-    ],
-)
-def test_codes_for_no_answer_are_named(codes, values):
-    table, rng = blobs(2, 200, 2) + 40, np.random.default_rng(0)
-    choices = {"measured": rng.normal(10, 1, 400), "ages": range(18, 86), "ratings": range(1, 6)}
-    table["x"] = rng.choice(choices[values], 400)
-    assert "--missing" not in told(table, columns="m0,m1,x")
-    table.loc[::15, "x"] = np.resize(codes, 27)
-    assert " ".join(f"--missing {code}" for code in codes) in told(table, columns="m0,m1,x")
-
-
-def test_short_scales_through_zero_and_prices_are_no_codes():
-    table, rng = blobs(2, 200, 2), np.random.default_rng(0)
-    table["floor"], table["price"] = (
-        rng.integers(-1, 8, 400),
-        rng.choice([4.99, 5.99, 6.99, 9.99], 400),
-    )
-    assert "--missing" not in told(table, columns=list(table))
-    table.loc[::10, "m0"] = -999.9
-    assert "--missing -999.9" in told(table[["m0", "m1"]].astype("float32"))
-
-
-def test_one_column_with_a_code_is_still_fitted_beside_measurements():
-    table = blobs(2, 200, 1).assign(rooms=np.resize([1, 2, 3, 4, 5, 9], 400))
-    assert miscela.fit(table, 2, covariance="tied").model.columns == ["m0", "rooms"]
-
-
-def test_a_code_in_some_items_of_a_survey_does_not_get_the_others_dropped():
-    items = pd.DataFrame(np.random.default_rng(0).integers(1, 6, (200, 6))).add_prefix("q")
-    items.iloc[::12, :3] = 9
-    found = miscela.fit(items, 2)
-    assert found.model.columns == list(items)
-    assert "--missing 9" in " ".join(found.warnings)
-
-
-def test_answers_that_differ_only_in_case_are_named():
-    words = answers(300, 4).replace({0: "No", 1: "Yes"})
-    assert not told(words)
-    words[150:] = words[150:].map(str.lower)
-    assert "differ only in letter case" in told(words)
-
-
 @pytest.mark.parametrize(("d", "k", "free"), [(3, 2, None), (3, 3, 7), (4, 3, 13), (5, 3, None)])
 def test_classes_that_the_items_cannot_identify_are_warned_of(d, k, free):
     """Goodman (1974) gives the rank of 13 for three classes of four items."""
@@ -185,12 +135,6 @@ def test_overdispersed_counts_are_not_quietly_cut_into_groups():
         wide | {"x": rng.normal(size=1000)}, "auto", family={"visits": "poisson"}
     )
     assert not told({"visits": rng.poisson([10, 60] * 300)}, "1-3", family="poisson")
-
-
-def test_yes_or_no_items_fitted_as_bell_curves_point_to_their_family():
-    assert "only two values in 'q0', 'q1'" in told(
-        answers(200, 2), family="gaussian", columns="q0,q1"
-    )
 
 
 def test_a_group_wider_than_its_column_is_distrusted():

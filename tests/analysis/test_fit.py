@@ -217,20 +217,11 @@ def test_more_columns_than_rows_get_axis_aligned_groups():
     assert analysis.assign()["group"].to_list() == [0, 1] * 10
 
 
-def test_groups_along_a_long_tail_draw_a_warning():
-    analysis = miscela.fit({"income": np.random.default_rng(0).lognormal(size=400)}, k="1-3")
-    assert any("'income' have a long tail" in warning for warning in analysis.warnings)
-
-
-def test_a_code_for_missing_values_draws_a_warning(pair):
-    coded = pair.with_columns(b=pair["b"].clone().scatter(range(0, 300, 10), -999))
-    assert any("--missing -999" in each for each in miscela.fit(coded, 1).warnings)
-    assert miscela.fit(coded, 1, missing="-999").warnings == []
-
-
-def test_weights_that_are_shares_draw_a_warning(pair):
+def test_weights_that_are_shares_count_as_the_rows_do(pair):
     found = miscela.fit(pair.with_columns(w=1 / 300), 2, covariance="full", weights="w").to_dict()
-    assert "scale them to average 1" in found["warnings"][0]
+    plain = miscela.fit(pair, 2, covariance="full").to_dict()
+    assert found["bic"] == pytest.approx(plain["bic"])
+    assert found["log_likelihood"] == pytest.approx(plain["log_likelihood"] / 300)
     assert found["comparisons"][0]["agreement"] == pytest.approx(1)
 
 

@@ -150,7 +150,7 @@ def test_parts_can_be_sent_to_another_process(sales):
         ({"columns": "store,a"}, "another job"),
         ({"stream": True}, "--by cannot be combined with --stream"),
         ({"checkpoint": "c"}, "--by cannot be combined with --checkpoint"),
-        ({"by": "name", "save": "m.json"}, "ignores letter case"),
+        ({"by": "name", "save": "m.json", "as_typed": True}, "ignores letter case"),
     ],
 )
 def test_refusals(sales, options, cause, tmp_path, monkeypatch):

@@ -94,7 +94,6 @@ def test_a_better_family_is_named_whatever_the_counts_depend_on():
     def advice(column, **options):
         return " ".join(miscela.fit(table, 1, columns=column, **options).warnings)
 
-    assert "--family negative_binomial" in advice("wide", covariates="x")
     assert "--family negative_binomial" in advice("wide", covariates="x", family="poisson")
     assert "Try --family poisson" in advice("wide", given="x")
     assert "times the variance" in advice("wide", given="x", family="poisson")

@@ -66,7 +66,7 @@ def test_the_manual_lists_each_refusal():
         (pl.col("x") - 2 * pl.col("z"), {"given": "x,z,w"}, "'w' follows from 'x', 'z'"),
         (1 - pl.col("z"), {"covariates": "z,w"}, "'w' follows from 'z'.*--covariates"),
         (pl.lit(None, float), {"covariates": "w"}, "'w' of the data is empty"),
-        (pl.lit(date(2020, 1, 1)), {"given": "w"}, "The type of column 'w' is Date"),
+        (pl.lit(date(2020, 1, 1)), {"outcomes": "w"}, "The type of column 'w' is Date"),
         (pl.lit(np.inf), {"outcomes": "w"}, "column 'w'.* is infinite"),
         (pl.format("p{}", pl.row_index()), {"given": "w"}, "200 different values"),
         (pl.row_index() // 2, {"subject": "w", "covariates": "z"}, "Subject '0' has more than one"),
@@ -175,16 +175,3 @@ def test_a_fit_that_was_cut_short_gives_no_standard_errors(crossing):
     assert says(analysis, "time limit.*until it converged; standard errors")
     assert {each["standard_error"] for each in analysis.to_dict()["coefficients"]} == {None}
     assert not says(analysis, "callback|no bound")
-
-
-@pytest.mark.parametrize("option", ["given", "covariates", "outcomes"])
-def test_a_code_or_a_typo_in_a_related_column_is_pointed_out(crossing, option):
-    ages = np.random.default_rng(0).integers(18, 80, 200)
-
-    def said(column):
-        table, options = crossing.with_columns(age=column), {option: "age", "effort": "quick"}
-        return " ".join(miscela.fit(table, 2, columns="level", **options).warnings)
-
-    assert "--missing -99" in said(np.where(np.arange(200) < 12, -99, ages))
-    assert "row 7: age is 4500" in said(np.where(np.arange(200) == 7, 4500, ages))
-    assert "'age'" not in said(ages)

@@ -214,4 +214,4 @@ def test_sampling_weights_give_the_sandwich_in_any_units(crossing, scale):
     analysis = miscela.fit(crossing.with_columns(w=weights * scale), 2, weights="w", **options)
     found = [each["standard_error"] for each in analysis.to_dict()["coefficients"]]
     assert_allclose(found, errors[:6], rtol=0.005)
-    assert "allow for sampling weights" in " ".join(str(analysis).split())
+    assert "taken for sampling weights" in " ".join(str(analysis).split())

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import miscela
+from miscela.analysis.checks import outcomes
 
 OPTIONS = {"k": 2, "columns": "level", "covariance": "E"}
 
@@ -19,6 +20,12 @@ def table():
     vote = np.where(rng.random(600) < 0.2 + 0.2 * group, "a", rng.choice(["b", "c"], 600))
     columns = {"level": rng.normal(2.5 * group), "pay": pay, "vote": vote}
     return pl.DataFrame(columns | {"n": rng.integers(1, 4, 600)}).fill_nan(None)
+
+
+@pytest.fixture
+def known_errors(monkeypatch):
+    """Without the refits' part of the variance, so that the sandwich can be checked alone."""
+    monkeypatch.setattr(outcomes, "_shifts", lambda _, means: 0 * means[None])
 
 
 def corrected(memberships, values, weights, k=2, power=1):
@@ -34,6 +41,7 @@ def corrected(memberships, values, weights, k=2, power=1):
 
 
 @pytest.mark.parametrize("noise", [False, True])
+@pytest.mark.usefixtures("known_errors")
 def test_means_with_gaps_and_weights(table, noise):
     analysis = miscela.fit(table, outcomes="pay", weights="n", noise=noise, **OPTIONS)
     memberships = analysis.model.predict_proba(table)
@@ -51,6 +59,7 @@ def test_means_with_gaps_and_weights(table, noise):
     assert any(f"missing for {found['n_missing']} rows" in each for each in analysis.warnings)
 
 
+@pytest.mark.usefixtures("known_errors")
 def test_categories_give_proportions(table):
     analysis = miscela.fit(table, outcomes=["vote", "n"], family={"n": "categorical"}, **OPTIONS)
     indicators = table["vote"].to_numpy()[:, None] == ["a", "b", "c"]
@@ -78,6 +87,7 @@ def test_a_stream_gives_the_same(table, tmp_path):
         assert_allclose(held[name]["standard_errors"], streamed[name]["standard_errors"], rtol=1e-6)
 
 
+@pytest.mark.usefixtures("known_errors")
 def test_a_subject_counts_once(visits):
     options = {"columns": "level", "given": "dose", "subject": "patient", "effort": "quick"}
     table = visits.drop_nulls("level")
@@ -104,6 +114,7 @@ def test_a_group_without_the_outcome_is_told(table):
     assert any("cannot be compared" in each for each in analysis.warnings)
 
 
+@pytest.mark.usefixtures("known_errors")
 def test_sampling_weights_count_squared_in_the_errors(table):
     weights = np.random.default_rng(0).lognormal(0, 0.7, 600)
     analysis = miscela.fit(table.with_columns(w=weights), outcomes="n,vote", weights="w", **OPTIONS)
@@ -121,3 +132,17 @@ def test_rows_that_were_left_out_of_the_fit_are_not_compared(table):
         for each in (table, table.drop_nulls("pay"))
     )
     assert_allclose(whole["standard_errors"], complete["standard_errors"], rtol=1e-5)
+
+
+def test_errors_match_the_scatter_of_means_where_groups_overlap():
+    """Taking the table of errors as known would give about two thirds of it."""
+    means, errors = [], []
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        group = rng.random(400) < 0.4
+        rows = {"level": rng.normal(2.0 * group), "pay": rng.normal(4.0 * group)}
+        found = miscela.fit(rows, outcomes="pay", effort="quick", **OPTIONS).to_dict()["outcomes"]
+        means.append(found["pay"]["means"])
+        errors.append(found["pay"]["standard_errors"])
+    assert np.mean(abs(np.subtract(means, [0, 4])) < 1.96 * np.array(errors)) > 0.9
+    assert np.median(errors, 0) == pytest.approx(np.std(means, 0), rel=0.35)

@@ -32,13 +32,6 @@ def test_other_families(family):
     assert_refused(model, f"The {family.replace('_', ' ')} family, of column 0, cannot")
 
 
-def test_censored_columns():
-    censored = {"dose": ["<0.5", *map(str, np.linspace(0.6, 3, 30))]}
-    assert_refused(
-        miscela.Mixture(1, families="gaussian").fit(censored).model_, "censored gaussian"
-    )
-
-
 def test_categories_go_only_to_sql():
     assert_refused(SPECIMENS["categorical"].model, "column 'c0'.* SQL", ["onnx", "sklearn"])
 

@@ -115,7 +115,7 @@ def test_gaps_and_weights_reach_the_maximum(name):
 def test_censored_cells_reach_the_maximum(name):
     rows, weights = drawn(name)
     values, sides, text = with_limits(rows)
-    fit = mixture({"a": name, "b": name}).fit(text, sample_weight=weights)
+    fit = mixture({"a": name, "b": name}, covariance_type="diag").fit(text, sample_weight=weights)
     best, n_parameters = maximum(name, values, weights, sides)
     assert (fit.log_likelihood_, fit.n_parameters_) == (pytest.approx(best, abs=1e-3), n_parameters)
     assert weights @ fit.score_samples(text) == pytest.approx(fit.log_likelihood_)
@@ -198,7 +198,9 @@ def test_a_file_a_stream_a_report_and_a_saved_model_agree(table, tmp_path):
     assert whole.to_dict()["families"] == families | {"z": "gaussian"}
     assert whole.model._families[0].title in outputs["report"].read_text()
     loaded = miscela.load(outputs["save"])
-    assert json.loads(outputs["save"].read_text())["format_version"] == 3
+    assert json.loads(outputs["save"].read_text())["format_version"] == (
+        5 if whole.model.forms else 3
+    )
     assert_array_equal(loaded.predict_proba(frame), whole.model.predict_proba(frame))
     assert loaded.log_density(frame).sum() == pytest.approx(whole.to_dict()["log_likelihood"])
 

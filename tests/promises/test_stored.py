@@ -7,6 +7,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -75,12 +76,14 @@ class PublicOnly(pickle.Unpickler):
 def test_a_new_pickle_names_nothing_private_and_loses_nothing():
     for _, estimator in store.estimators():
         copy = PublicOnly(io.BytesIO(pickle.dumps(estimator))).load()
+        if (online := vars(estimator).get("_online")) and getattr(online, "early_rows", None):
+            estimator._online = replace(online, early_rows=None)  # which a pickle must not hold
         assert store.answers(copy) == store.answers(estimator)
 
 
 SETTINGS = """n_components covariance_type n_factors families criterion reg_covar tol param_tol
 max_iter accelerate search n_init init_params assignment prior noise fixed dof start"""
-GAUSSIAN = "floor floored ridge prior fixed_means fixed_covariances n_flat_directions"
+GAUSSIAN = "floor floored ridge prior fixed_means fixed_covariances n_flat_directions censored"
 MEASURE = "floor floored steps flat_columns shares_variance"
 FAMILY_KEYS = {
     "full": [GAUSSIAN],

@@ -71,14 +71,13 @@ def test_a_family_decides_between_labels_and_codes(survey, tmp_path):
     assert scored["log_likelihood"] == pytest.approx(found.to_dict()["log_likelihood"])
 
 
-def test_a_labelled_refusal_that_is_not_declared_is_pointed_out(tmp_path):
+def test_a_labelled_refusal_is_a_gap_though_it_is_not_declared(tmp_path):
     frame = pd.DataFrame({"age": [*AGES[:-3], 99, 99, 99], "sex": ["m", "f", "x", "f"] * 50})
     labels = {"age": {99: "Don't know"}, "sex": {"m": "man", "f": "woman"}}
     options = {"variable_value_labels": labels, "missing_ranges": {"sex": ["x"]}}
     pyreadstat.write_sav(frame, path := tmp_path / "a.sav", **options)
-    assert "99 is labelled" in miscela.fit(path, 1).warnings[0]
-    assert "99 is labelled" in miscela.fit(path, 1, outcomes="age").warnings[0]
-    found = miscela.fit(path, 1, missing="Don't know")
+    assert miscela.fit(path, 1, as_typed=True).model.means[0, 0] == pytest.approx(frame.age.mean())
+    found = miscela.fit(path, 1)
     assert not found.warnings
     assert found.model.means[0, 0] == pytest.approx(AGES[:-3].mean())
     assert read_table(path).frame["sex"][:4].to_list() == ["man", "woman", None, "woman"]

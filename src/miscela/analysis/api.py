@@ -52,7 +52,8 @@ def fit(data: Any, k: Counts = "auto", **options: Any) -> Any:
     family : str or dict, default "auto"
         "gaussian", "student", "lognormal", "gamma", "categorical", "ordinal", "poisson",
         "negative_binomial", "zero_inflated_poisson", "zero_inflated_negative_binomial" or "vmf"
-        (von Mises-Fisher, for the rows' directions), or `{column: family}`.
+        (von Mises-Fisher, for the rows' directions), or `{column: family}`. Unless a family or
+        a covariance is named, the fit allows for each measurement's skew, limits and heaps.
     order : sequence of str, optional
         The answers of ordinal columns of text, from the lowest.
     criterion : {"bic", "icl", "aic", "heldout"}, default "bic"
@@ -62,7 +63,10 @@ def fit(data: Any, k: Counts = "auto", **options: Any) -> Any:
     noise : bool, default False
         Add a uniform component for outliers, whose rows get group -1.
     weights, labels : str, optional
-        Columns that hold frequencies, and known groups with gaps where they are unknown.
+        Columns that hold weights, and known groups with gaps where they are unknown.
+    weight_kind : {"auto", "frequency", "sampling"}, default "auto"
+        Whether weights count rows or come from a survey. "auto" takes fractions, and whole
+        numbers that are all large, for a survey's.
     covariates : sequence of str, optional
         Columns in which the groups' shares follow a multinomial logit, against group 0.
     given : sequence of str, optional
@@ -79,6 +83,8 @@ def fit(data: Any, k: Counts = "auto", **options: Any) -> Any:
         the columns and the kind of model, and the summary says how each group moved.
     by : str or sequence of str, optional
         Fit the rows of each value of these columns on their own.
+    as_typed : bool, default False
+        Keep codes for no answer, such as -999, as values, and "Yes" apart from "yes" and "Y".
     keep_typos : bool, default False
         Fit the rows whose values look like typos. They are named and assigned either way.
     unusual : float, optional
@@ -171,8 +177,8 @@ def cluster(data: Any, k: Counts = "auto", **options: Any) -> Any:
         Columns whose mean, or rate, is given for each group.
     start : model, analysis or path, optional
         Earlier clusters, which are carried over to these rows with their numbers and names.
-    exclude, text, unusual, weights, by, seed, effort, time_limit, n_jobs, stream, scheduler, \
-out, save, report, rules : optional
+    exclude, text, unusual, weights, weight_kind, as_typed, keep_typos, by, seed, effort, \
+time_limit, n_jobs, stream, scheduler, out, save, report, rules : optional
         As for `fit`, and so are the options for reading a file.
 
     Returns

@@ -87,7 +87,9 @@ def prepare(plan: Plan, context: Context) -> Job:
     # Among directions, a row pulls no harder for having a large value.
     if options.metric != "cosine" and not all(x.is_directional for x in families.values()):
         fences = find_fences(data, is_counted=size is None)
-    left_out, head = () if _takes_far_values(plan) else fences, dataset.file.head
+    # Noise and heavy tails are there to take far values.
+    is_robust = options.noise or any(family.is_robust for family in families.values())
+    left_out, head = () if is_robust else fences, dataset.file.head
     # The head of a stream does not show where the other values lie.
     if isinstance(dataset.file, HeldTable) and (related := related_numbers(head, options)):
         predictors, found = named(head, options, *CONDITIONS), find_fences(related)
@@ -105,12 +107,6 @@ def prepare(plan: Plan, context: Context) -> Job:
     return Job(
         options, replace(dataset, size_of_sample=size), choice, families, data, fences, context
     )
-
-
-def _takes_far_values(plan: Plan) -> bool:
-    """Noise and heavy tails are there for them, and to clusters they may be a rare group."""
-    options, has_tails = plan.options, any(x.is_robust for x in plan.families.values())
-    return options.noise or has_tails or options.verb == "cluster"
 
 
 def _held_out(dataset: Dataset, options: Options, share: float) -> Mask:

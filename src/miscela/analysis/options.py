@@ -215,7 +215,7 @@ class Options:
         check_any_names,
     )
     keep_typos: bool = _option(
-        False, _FITS, MODEL, None, "Fit the rows whose values look like typos, too."
+        False, _ANALYSES, MODEL, None, "Fit the rows whose values look like typos, too."
     )
     seed: int = _option(
         0,

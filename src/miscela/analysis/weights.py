@@ -20,18 +20,21 @@ def size_of_sample(data: Rows, options: Options) -> float | None:
     Scaled to add up to it, weights give likelihood ratios and χ² statistics their usual sizes,
     to the first order of Rao and Scott (1981).
     """
-    squares, n_small = data.sum(_sums)
+    squares, n_small, n_fractional = data.sum(_sums)
     total, n_rows = data.total_weight, data.census.n_used
     is_sampled = options.weight_kind == "sampling"
     if options.weight_kind == "auto":
-        is_large = not n_small and n_rows >= _FEWEST_SAMPLED and total >= _MANY * n_rows
-        is_sampled = data.has_sampling_weights or (is_large and not _lists_cells(data))
+        is_even = squares * n_rows <= (1 + 1e-9) * total**2
+        is_large = (
+            not (n_small or is_even) and n_rows >= _FEWEST_SAMPLED and total >= _MANY * n_rows
+        )
+        is_sampled = n_fractional or (is_large and not _lists_cells(data))
     return float(total**2 / squares) if is_sampled else None
 
 
 def _sums(block: Block) -> Floats:
     weights = weights_of(block)
-    return np.array([weights @ weights, np.count_nonzero(weights < _FEW)])
+    return np.array([weights @ weights, np.sum(weights < _FEW), np.count_nonzero(weights % 1)])
 
 
 def _lists_cells(data: Rows) -> bool:

@@ -80,7 +80,7 @@ def spellings(name: str) -> list[str]:
     """The commonest ways in which a typed column, cast to text, shows this category."""
     value = _value(name)
     if isinstance(value, str):
-        return [value, value.lower(), value.upper(), value.title(), value.capitalize()]
+        return [name.strip(" "), value.lower(), value.upper(), value.title(), value.capitalize()]
     truths = [text for text, truth in _TRUTHS.items() if truth == value]
     wholes = [f"{value:.{places}f}" for places in range(4)] if value.is_integer() else []
     return [name, repr(value), *wholes, *truths]

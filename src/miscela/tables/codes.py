@@ -35,9 +35,11 @@ def spelt(value: float) -> str:
 
 def find_codes(distinct: Floats, counts: Integers) -> list[float]:
     """Among a column's rising values, each in so many rows."""
-    below = _at_top(-distinct[::-1], counts[::-1], -1)
-    above = _at_top(distinct[below:], counts[below:], 1)
-    return [*distinct[:below].tolist(), *distinct[len(distinct) - above :].tolist()]
+    is_code = np.zeros(len(distinct), bool)
+    for sign in -1, 1, -1:  # A far code at one end can hide one at the other.
+        kept = np.flatnonzero(~is_code)[::sign]
+        is_code[kept[len(kept) - _at_top(sign * distinct[kept], counts[kept], sign) :]] = True
+    return list(distinct[is_code].tolist())
 
 
 def _at_top(values: Floats, counts: Integers, sign: int) -> int:

@@ -152,13 +152,13 @@ class OutcomeSums:
 
 
 def _shifts(confusions: Floats, means: Floats) -> Floats:
-    """(refits, k, width) how the means follow each refit's table of errors, to the first order.
+    """(refits, k, width) how the means follow each refit's table of errors.
 
     A refit depends on the fitted columns alone, and the sandwich is of the outcome's noise given
     those. So their variances add (Bakk, Oberski and Vermunt, 2014).
     """
     tables = confusions / np.maximum(confusions.sum(2, keepdims=True), 1e-300)
-    return np.asarray(np.linalg.pinv(tables[0]) @ (tables[0] - tables[1:]) @ means)
+    return np.asarray(np.linalg.pinv(tables[1:]) @ tables[0] @ means - means)
 
 
 def _covariance(

@@ -15,7 +15,7 @@ from miscela.errors import InputError
 from miscela.families.family import FamilyType
 from miscela.fitting.columns import count_covarying
 from miscela.fitting.conditional.data import ConditionalData
-from miscela.fitting.conditional.information import Coefficient, coefficients_of
+from miscela.fitting.conditional.information import MOST_WITH_ERRORS, Coefficient, coefficients_of
 from miscela.fitting.conditional.problem import ConditionalProblem
 from miscela.fitting.sample import weights_of
 from miscela.fitting.selection.select import select
@@ -112,6 +112,11 @@ def _check_given(feature: str, words: str) -> None:
 
 
 def _unbounded(coefficients: Sequence[Coefficient]) -> Iterator[str]:
+    if len(coefficients) > MOST_WITH_ERRORS:
+        yield (
+            f"No standard errors are given for {len(coefficients):,} coefficients, since the limit "
+            f"is {MOST_WITH_ERRORS}. Name fewer responses with --columns."
+        )
     places = [
         f"{short(term)} for {'the share' if response is None else short(response)} "
         f"{'of' if response is None else 'in'} group {group}"

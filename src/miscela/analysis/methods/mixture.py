@@ -113,6 +113,9 @@ def settings_for(job: Job, data: Rows) -> tuple[Settings, list[str]]:
             f"There are {why} to tell how columns vary together, so only axis-aligned groups "
             "were tried."
         ]
+    # Along one such column, each group has its own spread, as it has in the other families.
+    is_special = any(x.is_lognormal for x in forms.columns.values()) or data.columns.censored
+    names = ["V"] if names == ["auto"] and len(data.columns) == 1 and is_special else names
     settings = Settings(
         counts or unless_given,
         names,
@@ -145,7 +148,8 @@ def _forms_asked(job: Job) -> tuple[Forms, list[int]]:
     declared = {
         at: Form(LOGARITHM) for at, x in enumerate(families.values()) if x is LognormalFamily
     }
-    is_open = options.covariances() == ["auto"] and not general
+    # Forms keep misfit from becoming groups. One group that is asked for gives the plain means.
+    is_open = options.covariances() == ["auto"] and not general and options.counts() != [1]
     free = [
         at for at, (name, x) in enumerate(families.items()) if x.has_covariance and name not in own
     ]

@@ -21,7 +21,7 @@ from miscela.tables.table import listing
 MOST_TERMS = 200
 _COLLINEAR = 1e-7  # of a term's spread, left over by the terms before it
 _TAIL, _REACH = 0.1, 100  # a share of the rows; multiples of the range of the others
-_VALUES_FOR_A_ROW = 16  # about, with its design and its memberships
+_VALUES_FOR_A_ROW = 15  # about, in its design and its memberships
 
 
 class Whitened(NamedTuple):
@@ -67,10 +67,10 @@ class Whitened(NamedTuple):
 class _UnitRows(MemoryRows):
     """Cut into blocks by the rows that the numbers stand for, so that a pass stays in the cache."""
 
-    def __init__(self, weights: Floats, n_rows: int) -> None:
+    def __init__(self, weights: Floats, n_values: int) -> None:
         numbers = np.arange(len(weights), dtype=np.float64)[:, None]
         super().__init__(numbers, None if (weights == 1).all() else weights)
-        self._unit_size = _VALUES_FOR_A_ROW * n_rows // len(weights)
+        self._unit_size = n_values // len(weights)
 
     def _cut(self) -> list[slice]:
         return block_bounds(self.n_rows, self._unit_size)
@@ -104,7 +104,8 @@ class ConditionalData:
     def units(self) -> Rows:
         """The units' numbers and weights: the engine's data."""
         weights = self.fitted.units.constant(self.fitted.weights, "the weight")
-        return _UnitRows(weights, len(self.fitted.weights))
+        n_rows, width = self.fitted.responses.shape
+        return _UnitRows(weights, n_rows * (_VALUES_FOR_A_ROW + width))
 
     @cached_property
     def responses(self) -> Rows:

@@ -24,6 +24,8 @@ from miscela.objectives.conditional.newton import Curvature
 from miscela.objectives.conditional.panel import PanelComponents, PanelFamily
 from miscela.objectives.mixture import MixtureEM, MixtureParams
 
+MOST_WITH_ERRORS = 300
+"""Coefficients. Each takes two runs of EM, whose own cost grows with their number."""
 _NUDGE = 0.03  # of a standard error that known groups would give
 _EXACT = Limits(1e-11, 1_000)
 _QUICK = 100_000  # rows × coefficients, which take too little time for a limit to save
@@ -47,12 +49,15 @@ def coefficients_of(run: Run, table: ConditionalData, context: Context) -> list[
     profile = _ProfileLikelihood(run, table)
     if not (labels := profile.labels()):
         return []
-    basis = profile.basis()
+    bases, errors = profile.bases(), np.full(len(labels), np.nan)
     try:
-        errors = _standard_errors(profile, basis, context)
+        if len(labels) <= MOST_WITH_ERRORS:
+            errors = _standard_errors(profile, _block_diagonal(bases), context)
     except CollapseError:
-        errors = np.full(len(basis), np.inf)
-    figures = zip(labels, (basis @ profile.vector()).tolist(), errors.tolist(), strict=True)
+        errors[:] = np.inf
+    pieces = np.split(profile.vector(), np.cumsum([len(basis) for basis in bases[:-1]], dtype=int))
+    estimates = np.concatenate([*map(np.matmul, bases, pieces)])
+    figures = zip(labels, estimates.tolist(), errors.tolist(), strict=True)
     return [Coefficient(*label, estimate, error) for label, estimate, error in figures]
 
 
@@ -115,12 +120,12 @@ class _ProfileLikelihood:
         parts = [] if logits is None else [logits[1:] - logits[0]]
         return np.concatenate(parts + ([own.coefficients] if self.table.given else []), axis=None)
 
-    def basis(self) -> Floats:
-        """From the vector to the coefficients in the columns' own units."""
+    def bases(self) -> list[Floats]:
+        """From the vector's pieces to the coefficients in the columns' own units."""
         table, k = self.table, len(self.run.counts)
         blocks = [table.covariates.basis] * (k - 1) if table.covariates else []
         blocks += [table.given.basis] * (k * len(table.columns)) if table.given else []
-        return _block_diagonal(blocks)
+        return blocks
 
     def units(self) -> Floats:
         """Of each entry: a linear response's residual spread, and otherwise 1."""

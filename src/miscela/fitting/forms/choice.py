@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from miscela import policy
+from miscela.agreement import adjusted_rand
 from miscela.arrays import Floats
 from miscela.budget import SEARCHING
 from miscela.context import Context
@@ -30,6 +31,7 @@ from miscela.models.forms import Forms
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 4_000, 500, 24_000
 _ROWS_FOR_EACH_GROUP = 40
 _CLEAR = 0.98  # mean certainty, of groups that cannot be slices of one population
+_SAME_GROUPS, _WORTHWHILE = 0.9, 0.2  # a Rand index; a gain in the criterion for each row
 _MOST_INEXACT = 8  # cells in the average row. The work grows as their cube.
 
 
@@ -88,9 +90,15 @@ def choose_forms(data: Rows, settings: Settings, free: Collection[int], context:
     if rivals := sorted(trials(*map(proposal, groupings)), key=attrgetter("cost")):
         revised = trials(proposal(rivals[0].groupings[0]))
         best = min(plain, rivals[0], *revised, key=attrgetter("cost"))
-    # Forms that leave the groups as they are must be plainly worth the telling.
     margin = 0.0 if best.n_groups < plain.n_groups else policy.DECISIVE
+    if best.n_groups == plain.n_groups and _agreement(best, plain) > _SAME_GROUPS:
+        margin = max(margin, _WORTHWHILE * weight)  # or the plain model is the handier
     return best.forms if best.cost + margin < plain.cost else plain.forms
+
+
+def _agreement(first: _Trial, second: _Trial) -> float:
+    own, other = (np.eye(x.n_groups)[x.groupings[0].argmax(1)] for x in (first, second))
+    return adjusted_rand(own.T @ other) if first.n_groups > 1 else 1.0
 
 
 def _trial(

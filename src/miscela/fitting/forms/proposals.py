@@ -12,7 +12,7 @@ from miscela.arrays import Array, Floats
 from miscela.families.forms import PLAIN, Form, Warp
 from miscela.families.rounding import column_steps, heaping_grain
 
-_FEWEST_VALUES = 4  # distinct ones. Fewer have no shape.
+_FEWEST_VALUES, _FEWEST_WARPED = 4, 7  # distinct ones. Fewer have no shape.
 _LEAST_SHARE = 0.005  # of the rows, at a limit or a heap
 _HEAP, _END = 2.0, 0.75  # times the rows at the next value, for either to be worth a try
 _POWERS, _SHIFTED_POWERS = (0.0, 1 / 6, 1 / 4, 1 / 3, 1 / 2, 2 / 3), (0.0, 1 / 3)
@@ -102,7 +102,7 @@ class Column:
         if len(np.unique(values[sides == 0])) < _FEWEST_VALUES - 1:
             return
         warps = [Warp(values.mean(), values.std(), 1.0)]
-        if _is_misshapen(values, shares, charge):
+        if len(self._values) >= _FEWEST_WARPED and _is_misshapen(values, shares, charge):
             warps += _warps(values)
         every, weights = form._replace(warp=Warp(*np.array(warps).T[..., None])), shares.sum(1)
         latent, logs = every.latent(values)

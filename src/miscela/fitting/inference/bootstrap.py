@@ -27,8 +27,8 @@ from miscela.objectives.mixture import MixtureParams
 
 _FEWEST_ROWS = 20_000
 _ROWS_FOR_EACH_PARAMETER = 20
-_FEWEST_REFITS, _MOST_REFITS = 200, 1_000  # a standard error is then good to 5%, or to 2%
-_ROUGH_REFITS = 60
+_REFITS = 200, 1_000  # a standard error is then good to 5%, or to 2%
+_ROUGH_REFITS = 50, 100
 _WORK = 5e7  # refits × rows × parameters
 
 
@@ -75,8 +75,8 @@ def bootstrap(
         confusions.append(assigned.T @ memberships[:, order])
         return model.select(run.params, order)
 
-    affordable = budget.pick(0, _WORK / (len(worth) * n_parameters), _MOST_REFITS)
-    n_refits = _ROUGH_REFITS if is_rough else int(np.clip(affordable, _FEWEST_REFITS, _MOST_REFITS))
+    affordable = budget.pick(0, _WORK / (len(worth) * n_parameters), _REFITS[1])
+    n_refits = int(np.clip(affordable, *(_ROUGH_REFITS if is_rough else _REFITS)))
     middle, refits, n_tried = matched(centre), [], 0
     for _ in range(n_refits):
         if not budget.allows("more refits for the intervals"):

@@ -63,22 +63,22 @@ class RegressionFamily(EMFamily[Regressions]):
 
     def log_densities(self, components: Regressions, block: Block) -> Floats:
         coefficients, variances, _ = components
-        design, total = self._design(block), block.rows[:, -1:]
+        terms, total = self._terms(block), block.rows[:, -1]
         for at, link, y, is_seen in self._responses(block):
-            own = link.log_density(y, design @ coefficients[:, at].T, variances[:, at])
+            spreads = variances[:, at, None]
+            own = link.log_density(y, coefficients[:, at] @ terms, spreads)
             if self.floored:
-                own -= self._added_floor[at] / (2 * variances[:, at])
-            total = total + (own if is_seen is None else own * is_seen)
-        return np.ascontiguousarray(total)
+                own -= self._added_floor[at, None] / (2 * spreads)
+            total = total + (own if is_seen is None else own * is_seen).sum(1)
+        return np.ascontiguousarray(total.T)
 
     def statistics(
         self, components: Regressions, block: Block, responsibilities: Floats
     ) -> RegressionSums:
-        design, each = self._design(block), []
+        terms, each = self._terms(block), []
         for at, link, y, is_seen in self._responses(block):
-            means = link.mean(components.coefficients[:, at] @ design.T)
-            own = responsibilities if is_seen is None else responsibilities * is_seen
-            each.append(_sums(design, own.T, y.T - means, link.slope(means)))
+            means = link.mean(components.coefficients[:, at] @ terms)
+            each.append(_sums(terms, responsibilities, is_seen, y - means, link.slope(means)))
         return _side_by_side(each)
 
     def update(self, components: Regressions, stats: RegressionSums, counts: Floats) -> Regressions:
@@ -96,13 +96,16 @@ class RegressionFamily(EMFamily[Regressions]):
 
     def start(self, block: Block, responsibilities: Floats) -> Regressions:
         """Least squares on the scale of η, and then a few Newton steps."""
-        design, each, centres = self._design(block), [], []
+        terms, each, centres = self._terms(block), [], list[float]()
         for _, link, y, is_seen in self._responses(block):
-            own = responsibilities if is_seen is None else responsibilities * is_seen
-            eta = link.guess(y.T)
-            centres.append(float(eta[0] @ own.sum(1) / (own.sum() + _LEAST_COUNT)))
+            weights = responsibilities.sum(1) * (np.ones_like(y) if is_seen is None else is_seen)
+            eta = link.guess(y)
+            middles = np.vecdot(eta, weights) / (weights.sum(1) + _LEAST_COUNT)
             slopes = link.slope(link.mean(eta))
-            each.append(_sums(design, own.T, slopes * (eta - centres[-1]), slopes))
+            each.append(
+                _sums(terms, responsibilities, is_seen, slopes * (eta - middles[:, None]), slopes)
+            )
+            centres += middles.tolist()
         sums = _side_by_side(each)
         coefficients = Curvature(*sums[:2]).with_prior(0 * sums.gradient, self.ridge).step()
         coefficients[..., 0] += centres
@@ -214,10 +217,22 @@ class RegressionFamily(EMFamily[Regressions]):
         design: Floats = block.rows[:, len(self.links) : -1]
         return design
 
-    def _responses(self, block: Block) -> Iterator[tuple[int, Link, Floats, Floats | None]]:
-        """Each as (n, 1), with zeros in any gaps, and where it was seen."""
-        for at, link in enumerate(self.links):
-            y = block.rows[:, at : at + 1]
+    def _terms(self, block: Block) -> Floats:
+        """(p, n), so that the innermost loops are long."""
+        return np.ascontiguousarray(self._design(block).T)
+
+    @cached_property
+    def _runs(self) -> list[slice]:
+        """Of neighbouring responses that have the same link."""
+        starts = [
+            at for at, link in enumerate(self.links) if not at or link is not self.links[at - 1]
+        ]
+        return [*map(slice, starts, [*starts[1:], len(self.links)])]
+
+    def _responses(self, block: Block) -> Iterator[tuple[slice, Link, Floats, Floats | None]]:
+        """Each run as (responses, n), with zeros in any gaps, and where they were seen."""
+        for at in self._runs:
+            y, link = np.ascontiguousarray(block.rows[:, at].T), self.links[at.start]
             if block.has_missing:
                 is_seen = ~np.isnan(y)
                 yield at, link, np.where(is_seen, y, 0.0), is_seen
@@ -225,13 +240,21 @@ class RegressionFamily(EMFamily[Regressions]):
                 yield at, link, y, None
 
 
-def _sums(design: Floats, weights: Floats, residuals: Floats, slopes: Floats) -> RegressionSums:
-    """For one response, from (k, n) arrays."""
-    weights = np.ascontiguousarray(weights)
-    pulls, terms = weights * residuals, np.ascontiguousarray(design.T)
-    information = np.array([(terms * own) @ design for own in weights * slopes])
-    return RegressionSums(pulls @ design, information, (pulls * residuals).sum(1), weights.sum(1))
+def _sums(
+    terms: Floats,
+    responsibilities: Floats,
+    is_seen: Floats | None,
+    residuals: Floats,
+    slopes: Floats,
+) -> RegressionSums:
+    """For a run of responses, from residuals and slopes that fit the shape (k, responses, n)."""
+    weights = np.ascontiguousarray(responsibilities.T)[:, None]
+    weights = weights if is_seen is None else weights * is_seen
+    pulls = weights * residuals
+    information = np.array([(own[:, None] * terms) @ terms.T for own in weights * slopes])
+    squares = np.vecdot(pulls, residuals)
+    return RegressionSums(pulls @ terms.T, information, squares, weights.sum(2) + 0 * squares)
 
 
 def _side_by_side(each: list[RegressionSums]) -> RegressionSums:
-    return RegressionSums(*(np.array(sums).swapaxes(0, 1) for sums in zip(*each, strict=True)))
+    return RegressionSums(*(np.concatenate(sums, 1) for sums in zip(*each, strict=True)))
