@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import tracemalloc
 from pathlib import Path
 from typing import NamedTuple
 
@@ -347,3 +348,17 @@ def test_a_file_of_format_3_means_what_the_manual_says():
     row = {name: [3] for name in (*NAMED, "ordinal")} | {"gaussian": ["<3"]}
     expected = np.log(np.prod(terms, 0) @ document["weights"])
     assert miscela.load(path).log_density(row)[0] == pytest.approx(expected)
+
+
+def test_an_ordinal_column_needs_memory_linear_in_its_answers():
+    def fit(n_answers):
+        answers = np.tile(np.arange(n_answers), 2)[:, None]
+        return miscela.Mixture(1, families="ordinal", random_state=0).fit(answers), answers
+
+    fit(5)
+    tracemalloc.start()
+    fitted, answers = fit(4000)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 4000**2 / 10
+    assert fitted.score(answers) == pytest.approx(-np.log(4000))

@@ -114,14 +114,13 @@ def _newton_step(logs: Floats, counts: Floats) -> Array:
     chances, totals = np.exp(logs), counts.sum(2, keepdims=True)
     expected, ridges = totals * chances, _RIDGE * totals.sum(0) + 1e-300
     residuals, offsets = counts - expected, scores - (chances @ scores)[..., None]
-    # Each β meets only the α, so those are eliminated first.
+    # Each β meets only the α, so those are eliminated first. What is left for the α is a diagonal
+    # less two outer products for each component, which takes memory only linear in the answers.
     cross = expected * offsets
     own = (cross * offsets).sum(2, keepdims=True) + ridges
     pulls = (residuals * offsets).sum(2, keepdims=True) / own
-    information = -np.einsum("kja,kjb->jab", expected, chances)
-    information -= np.einsum("kja,kjb->jab", cross, cross / own)
-    information[:, scores, scores] += expected.sum(0) + ridges
-    intercepts = np.linalg.solve(information, (residuals - cross * pulls).sum(0)[..., None])[..., 0]
+    factors = np.concatenate([np.sqrt(totals) * chances, cross / np.sqrt(own)])
+    intercepts = _solve(expected.sum(0) + ridges, factors, (residuals - cross * pulls).sum(0))
     steps = intercepts + (pulls - (cross * intercepts).sum(2, keepdims=True) / own) * scores
     longest = abs(np.diff(steps)).max((0, 2), initial=_LONGEST_STEP)
     steps *= (_LONGEST_STEP / longest)[:, None]
@@ -132,3 +131,11 @@ def _newton_step(logs: Floats, counts: Floats) -> Array:
             return moved
         steps[:, is_worse] /= 2
     return np.where(is_worse[:, None], logs, moved)
+
+
+def _solve(diagonal: Floats, factors: Floats, target: Floats) -> Array:
+    """For each column, x in (diag(diagonal) − Σ f fᵀ) x = target, by Woodbury's identity."""
+    scaled = (factors / diagonal).swapaxes(0, 1)
+    inner = np.eye(len(factors)) - scaled @ factors.transpose(1, 2, 0)
+    along = np.linalg.solve(inner, scaled @ target[..., None])
+    return target / diagonal + (along * scaled).sum(1)
