@@ -117,8 +117,10 @@ def test_one_gaussian_uses_one_component():
 @pytest.mark.parametrize("k", [5, 12])
 def test_distant_groups_stay_apart_though_the_bound_would_join_them(k):
     rows, labels = make_blobs(400, 30, centers=5, random_state=0)
-    fitted = BayesianGaussianMixture(k, random_state=0)
-    assert adjusted_rand_score(labels, fitted.fit_predict(rows)) == 1
+    wide = {"covariance_prior": np.cov(rows.T), "mean_precision_prior": 1}
+    for priors in {}, wide:
+        fitted = BayesianGaussianMixture(k, random_state=0, **priors)
+        assert adjusted_rand_score(labels, fitted.fit_predict(rows)) == 1
     assert BayesianGaussianMixture(1).fit(rows).lower_bound_ > fitted.lower_bound_
 
 
@@ -153,13 +155,33 @@ def test_a_constant_column_is_named_and_does_no_harm():
 
 
 @pytest.mark.parametrize("covariance_type", COVARIANCE_PRIORS)
-def test_a_prior_that_swamps_tight_groups_is_reported_and_the_advice_works(covariance_type):
+def test_the_default_prior_does_not_swamp_far_groups_and_a_given_one_stands(covariance_type):
     rows = make_blobs(200, centers=[[0, 0], [1000, 0]], random_state=0)[0]
     model = BayesianGaussianMixture(2, covariance_type=covariance_type, random_state=0)
-    with pytest.warns(FitWarning, match="10 times as wide as its rows are in column 0"):
-        model.fit(rows)
-    model.set_params(covariance_prior=COVARIANCE_PRIORS[covariance_type], mean_precision_prior=1e-6)
     assert_allclose(model.fit(rows).model_.covariances[:, 0, 0], 1, rtol=0.3)
+    given = {"covariance_prior": COVARIANCE_PRIORS[covariance_type], "mean_precision_prior": 1}
+    assert_is_scikit_learns_fixed_point(
+        rows, n_components=2, covariance_type=covariance_type, reg_covar=0, **given
+    )
+
+
+def test_a_prior_that_swamps_a_group_is_reported():
+    rows = make_blobs(200, centers=[[0, 0], [1000, 0]], random_state=0)[0]
+    with pytest.warns(FitWarning, match="10 times as wide as its rows are in column 0"):
+        BayesianGaussianMixture(2, mean_precision_prior=1, random_state=0).fit(rows)
+
+
+@pytest.mark.parametrize(
+    ("far", "spread", "d"),
+    [(*x, d) for x in [(300, 1), (1e6, 1), (3000, 50)] for d in (1, 3, 10)] + [(300, 1e-3, 3)],
+)
+def test_a_far_group_does_not_merge_two_others(far, spread, d):
+    labels = np.repeat([0, 1, 2], 200)
+    noise = np.random.default_rng(d).normal(size=(600, d)) * np.array([1, 1, spread])[labels, None]
+    rows = np.array([0, 8, far])[labels, None] * np.eye(d)[0] + noise
+    with warnings.catch_warnings(action="ignore" if spread < 1 else "error", category=FitWarning):
+        found = BayesianGaussianMixture(6, random_state=0).fit_predict(rows)
+    assert adjusted_rand_score(labels, found) > 0.95
 
 
 @pytest.mark.parametrize("search", [False, True])

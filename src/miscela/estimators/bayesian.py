@@ -50,14 +50,16 @@ class BayesianGaussianMixture(MixturePredictor):
     weight_concentration_prior : float, optional
         Smaller values favour fewer components. By default 1 / `n_components`.
     mean_precision_prior : float, optional
-        The number of rows that `mean_prior` is worth. By default 1.
+        The number of rows that `mean_prior` is worth. By default 1, or less if groups are far
+        apart and `mean_prior` is not given.
     mean_prior : array of shape (n_features,), optional
         By default the mean of the data.
     degrees_of_freedom_prior : float, optional
         Of the Wishart prior; above n_features - 1. By default n_features.
     covariance_prior : array or float, optional
         The scatter that each component starts with: a matrix for "full" and "tied", a vector for
-        "diag" and a number for "spherical". By default the covariance of the data.
+        "diag" and a number for "spherical". By default the covariance of the data, or if that
+        would swamp groups that lie far apart, that within the groups.
     random_state : int, RandomState, Generator or None, default=None
     warm_start : bool, default=False
         Start the next `fit` from `means_`, `covariances_` and `mean_precision_`.

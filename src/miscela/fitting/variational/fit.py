@@ -125,8 +125,8 @@ def _diagnostics(
     elif priors.covariance_prior is None and (swamped := _swamped_columns(run, structure)):
         yield (
             f"The priors make a component over {_SWAMPED} times as wide as its rows are in "
-            f"{name_columns(columns, swamped)}. They are taken from all the data, which misleads "
-            "where groups are tight and far apart, or there is a far outlier. Give a smaller "
+            f"{name_columns(columns, swamped)}. They are the same for all components, and this "
+            "one is far tighter than the others, or far from them. Give a smaller "
             "covariance_prior and mean_precision_prior, or use GaussianMixture."
         )
 

@@ -9,11 +9,22 @@ from miscela import covariance
 from miscela.arrays import Floats
 from miscela.covariance.shapes import shaped
 from miscela.errors import InputError, check_choice
+from miscela.families.gaussian import GaussianFamily
 from miscela.families.variational import NormalWishart, VariationalFamily
 from miscela.fitting.continuous import Continuous
+from miscela.fitting.kmeans import partition
+from miscela.fitting.sample import Sample
+from miscela.fitting.search.starts import pilot
+from miscela.fitting.search.views import Views
 from miscela.fitting.settings import check_number
+from miscela.fitting.variational.separation import FEWEST_ROWS, separated_sets
+from miscela.objectives.mixture import MixtureEM
 from miscela.objectives.variational import Dirichlet, StickBreaking, VariationalEM
 
+_CELLS, _CELL_ROWS = 8, 15  # of the partition in which separated sets are sought
+_RESCALINGS = 3  # Each brings out groups that a farther one had hidden.
+_HARMLESS = 20  # times a group's variance
+_LEAST_SHARE = 1e-3  # of the pooled variance, so that a heap of one value does not set the scale
 _COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")
 _WEIGHT_PRIORS: dict[str, type[Dirichlet | StickBreaking]] = {
     "dirichlet_process": StickBreaking,
@@ -50,14 +61,20 @@ class Priors:
                 f"got {dof:.3f}. It must exceed the number of columns less one."
             )
         mean, scale = self._mean_and_scale(continuous)
-        prior = NormalWishart(mean, self.mean_precision_prior or 1.0, dof, scale)
+        precision = 1.0
         gaussian = continuous.family(covariance.structure_named(self.covariance_type, d))
+        if n_components > 1 and (
+            narrow := _for_far_groups(gaussian, continuous.sample, n_components)
+        ):
+            scale = narrow[0] if self.covariance_prior is None else scale
+            precision = narrow[1] if self.mean_prior is None else precision
+        prior = NormalWishart(mean, self.mean_precision_prior or precision, dof, scale)
         concentration = self.weight_concentration_prior or 1 / n_components
         weight_prior = _WEIGHT_PRIORS[self.weight_concentration_prior_type](concentration)
         return VariationalEM(VariationalFamily(gaussian, prior), weight_prior=weight_prior)
 
     def _mean_and_scale(self, continuous: Continuous) -> tuple[Floats, Floats]:
-        """By default, the mean and the unbiased covariance of all the data."""
+        """Unless given, the mean and the unbiased covariance of all the data."""
         data, d = continuous.data, len(continuous.positions)
         mean = None if self.mean_prior is None else shaped("mean_prior", self.mean_prior, (d,))
         scale = None if self.covariance_prior is None else self._given_scale(d)
@@ -81,3 +98,36 @@ class Priors:
         if (scale <= 0).any():
             raise InputError("covariance_prior must be positive.")
         return scale.ravel() * np.ones(d)
+
+
+def _for_far_groups(family: GaussianFamily, sample: Sample, k: int) -> tuple[Floats, float] | None:
+    """The groups' own covariance and a mean precision to match, if the usual priors swamp them.
+
+    Each of those adds about the variance of all the data to a component's scatter.
+    """
+    if (n_cells := min(max(k, _CELLS), len(sample) // _CELL_ROWS)) < 2:
+        return None
+    views, structure = Views(sample, MixtureEM(family)), family.entrywise
+    # With a generator of its own, so that a warm start meets the same prior.
+    cells = pilot(views, n_cells, rng := np.random.default_rng(0))
+    for _ in range(_RESCALINGS):
+        view = views.reduced(views.scaled_within(cells), n_cells)
+        cells = partition(view, sample.weights, n_cells, rng, search=False)
+    sets = separated_sets(views, cells)
+    weights = sample.weights * (np.bincount(cells, sample.weights) >= FEWEST_ROWS)[cells]
+    members = (sets[:, None] == np.unique(sets[weights > 0])) * weights[:, None]
+    if not members.size:
+        return None
+    whole, each = (family.start(sample.block, x) for x in (sample.weights[:, None], members))
+    counts, variances = members.sum(0), family.variances(each)
+    pooled = np.average(variances, 0, counts)
+    # A geometric mean, since a prior that is too wide does far more harm than one too narrow.
+    shares = np.exp(np.average(np.log(np.maximum(variances / pooled, _LEAST_SHARE)), 0, counts))
+    excess = float((family.variances(whole)[0] / (shares * pooled)).max())
+    if excess < max(counts.min() / 2, _HARMLESS):
+        return None
+    roots = np.sqrt(shares)[None]
+    matrices = np.broadcast_to(
+        each.covariances.matrices, (len(counts), *structure.shape(len(pooled)))
+    )
+    return np.average(matrices, 0, counts) * structure.outer(roots, roots)[0], 1 / excess

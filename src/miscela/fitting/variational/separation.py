@@ -11,14 +11,14 @@ from miscela.arrays import Floats, Integers
 from miscela.fitting.search.starts import nearest
 from miscela.fitting.search.views import Views
 
-_FEWEST_ROWS = 10
+FEWEST_ROWS = 10
 
 
 def separated_sets(views: Views, groups: Integers) -> Integers:
     """Join the groups of a fine partition, except where they stand apart."""
     from scipy.sparse.csgraph import connected_components
 
-    large = np.flatnonzero(np.bincount(groups, views.sample.weights) >= _FEWEST_ROWS)
+    large = np.flatnonzero(np.bincount(groups, views.sample.weights) >= FEWEST_ROWS)
     if len(large) < 2:
         return np.zeros(len(groups), np.intp)
     view, weights = views.scaled_within(groups), views.sample.weights
