@@ -5,7 +5,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from miscela import GaussianMixture, InputError, KMeans, Mixture, StudentMixture
+from miscela import (
+    DiscriminantAnalysis,
+    FitWarning,
+    GaussianMixture,
+    InputError,
+    KMeans,
+    Mixture,
+    StudentMixture,
+)
 from miscela.covariance import STRUCTURES
 from miscela.data.blocks import to_host
 
@@ -123,3 +131,15 @@ def test_far_groups_keep_their_digits(structure, origin, apart, rows):
     )
     assert_allclose(found.covariances_, expected.covariances_, rtol=0, atol=1e-9)
     assert_allclose(fetched(found.score_samples(placed(rows))), found.score_samples(rows), 0, 1e-9)
+
+
+def test_typicality_and_a_classifiers_score_take_arrays_on_a_device(rows):
+    classes, weights = (rows[:, 0] > 0).astype(int), 1.0 + np.arange(len(rows)) % 3
+    rows = np.c_[rows, np.ones(len(rows))]
+    with pytest.warns(FitWarning, match="is constant"):
+        fitted = DiscriminantAnalysis().fit(placed(rows), placed(classes))
+    right = np.average(fitted.predict(rows) == classes, weights=weights)
+    assert fitted.score(*map(placed, (rows, classes, weights))) == pytest.approx(right)
+    rows[::7, 1] = np.nan
+    for model in fitted.model_, fitted.model_.mixture:
+        assert_allclose(fetched(model.typicality(placed(rows))), model.typicality(rows))

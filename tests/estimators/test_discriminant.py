@@ -14,6 +14,7 @@ import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import linalg, stats
 from scipy.special import log_softmax, softmax
+from sklearn.base import clone
 from sklearn.datasets import load_digits, load_iris, load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.model_selection import GridSearchCV
@@ -425,3 +426,55 @@ def test_mclusts_mixtures_for_each_class_are_matched_or_beaten(reference):
         keys = "class", "n_components", "covariance_type"
         (ours,) = (row for row in model.selection_ if tuple(map(row.get, keys)) == cell)
         assert ours["log_likelihood"] > theirs.log_density(own).sum() - 1e-3
+
+
+def flags(has_gaps=False):
+    """A measurement and four rare flags, whose variances are far below their rounding."""
+    rng = np.random.default_rng(0)
+    labels = rng.integers(2, size=1000)
+    rows = np.c_[rng.normal(labels), rng.random((1000, 4)) < 0.04 + 0.12 * labels[:, None]]
+    return np.where(has_gaps & (rng.random(rows.shape) < 0.1), np.nan, rows), labels
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"covariance_type": x} for x in ("spherical", "auto", *STRUCTURES)] + [{"n_components": 2}],
+    ids=str,
+)
+@pytest.mark.parametrize("has_gaps", [False, True])
+def test_a_constant_column_changes_nothing(settings, has_gaps):
+    rows, labels = flags(has_gaps)
+    padded = np.c_[np.full(len(rows), 2024), rows]
+    model = DiscriminantAnalysis(**settings, random_state=0)
+    with pytest.warns(FitWarning):
+        plain, fitted = (clone(model).fit(x, labels) for x in (rows, padded))
+    assert_allclose(fitted.predict_proba(padded), plain.predict_proba(rows), atol=1e-9)
+    assert fitted.covariance_type_ == plain.covariance_type_
+    assert hasattr(fitted, "coef_") == hasattr(plain, "coef_")
+    if settings == {"covariance_type": "spherical"}:
+        assert_allclose(fitted.covariances_, plain.covariances_)
+    if "n_components" not in settings:
+        own = fitted.model_.log_joint(padded)[np.arange(len(rows)), labels]
+        assert fitted.log_likelihood_ == pytest.approx(own.sum())
+
+
+@pytest.mark.parametrize(
+    ("name", "has_gaps"),
+    [("tied", True), ("full", True), *((x, False) for x in STRUCTURES if not x.endswith("I"))],
+)
+def test_columns_that_follow_from_others_change_nothing(name, has_gaps):
+    rows, labels = flags(has_gaps)
+    padded = np.c_[rows, rows[:, 1], rows[:, 0], rows[:, 0] + 3 * rows[:, 2]]
+    with pytest.warns(FitWarning, match="singular"):
+        fitted = DiscriminantAnalysis(name).fit(padded, labels)
+    plain = DiscriminantAnalysis(name).fit(rows, labels)
+    most = 0.01 if has_gaps else 1e-6  # A copy's gaps are filled with the floor's noise.
+    assert_allclose(fitted.predict_proba(padded), plain.predict_proba(rows), atol=most)
+
+
+def test_a_column_that_is_constant_within_classes_leaves_the_other_slopes():
+    rows, labels = flags()
+    with pytest.warns(FitWarning, match=r"singular \(in column 5\)"):
+        fitted = DiscriminantAnalysis("tied").fit(np.c_[rows, labels], labels)
+    expected = LinearDiscriminantAnalysis(solver="lsqr").fit(rows, labels).coef_
+    assert_allclose(fitted.coef_[:, :5], expected, rtol=1e-6)

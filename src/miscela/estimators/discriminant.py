@@ -13,7 +13,6 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from miscela.arrays import Array
-from miscela.covariance import structure_named
 from miscela.covariance.fisher import Discriminants
 from miscela.covariance.shapes import to_named_shape
 from miscela.data.blocks import one_for_each_row, to_host
@@ -148,6 +147,10 @@ class DiscriminantAnalysis(
         if isinstance(self.covariance_type_, list):
             return self.model_.covariances
         matrices = self.model_.mixture._density.components.covariances.matrices
+        if (
+            str(self.covariance_type_).lower() == "spherical"
+        ):  # A constant column is not in the sphere.
+            matrices = matrices[:, [self.means_.var(0).argmax()]]
         return to_named_shape(matrices, self.covariance_type_, len(self.classes_))
 
     @property
@@ -188,6 +191,7 @@ class DiscriminantAnalysis(
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The weighted share of the rows whose class is predicted rightly."""
         if "dask" not in map(library_of, (X, y, sample_weight)):
+            y, sample_weight = (x if x is None else to_host(x) for x in (y, sample_weight))
             return float(super().score(X, y, sample_weight))
         from miscela.data.dask.classes import positions
 
@@ -206,8 +210,7 @@ class DiscriminantAnalysis(
 
     def _linear_rule(self) -> tuple[Array, Array]:
         check_is_fitted(self)
-        name = self.covariance_type_
-        if not isinstance(name, str) or not _is_shared(name, self.n_features_in_):
+        if not self.model_._is_linear:
             raise AttributeError(
                 "coef_ and intercept_ exist only where each class is one Gaussian and all share "
                 "a covariance. Fit with covariance_type='tied'."
@@ -216,11 +219,6 @@ class DiscriminantAnalysis(
         is_centred = not self._is_shrunk or len(self.classes_) == 2
         rule: Discriminants = self.model_._discriminants
         return rule.linear_rule(is_centred * rule.centre)
-
-
-def _is_shared(name: str, n_columns: int) -> bool:
-    structure = structure_named(name, n_columns)
-    return structure.count_parameters(2, n_columns) == structure.count_parameters(1, n_columns)
 
 
 def _weight_right(model: Classifier, block: Block) -> float:

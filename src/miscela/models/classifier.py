@@ -136,6 +136,11 @@ class Classifier(FittedModel):
         centre = to_device(self._discriminants.centre, block.rows)
         return (self._density.impute(block) - centre) @ to_device(self._axes, block.rows)
 
+    @property
+    def _is_linear(self) -> bool:
+        """Whether nothing in the covariance varies between the classes."""
+        return "V" not in str(self._mixture.covariance_type)
+
     @cached_property
     def _axes(self) -> Floats:
         return self._discriminants.axes()

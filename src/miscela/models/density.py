@@ -19,7 +19,7 @@ from miscela.families.product import Factor, Part, ProductFamily, check_cells, c
 from miscela.families.registry import stored_families
 from miscela.fields import Fields
 from miscela.kernels import memberships
-from miscela.kernels.devices import refuse_on_device, to_device
+from miscela.kernels.devices import is_on_device, refuse_on_device, to_device, to_host
 from miscela.kernels.mixing import Assignment, Block, Mixing
 from miscela.models.forms import NO_FORMS, Forms
 from miscela.models.typicality import typicality
@@ -216,6 +216,10 @@ class Density:
         return log_densities + to_device(self.mixing.log_weights, log_densities)
 
     def typicality(self, block: Block) -> Floats:
+        if is_on_device(block.rows):  # SciPy has the tail probabilities only for the host.
+            on_host = Block(to_host(block.rows), has_missing=block.has_missing)
+            placed: Floats = to_device(self.typicality(on_host), block.rows)
+            return placed
         groups = self.assign(False, block, with_noise=False).groups
         if not self.forms:
             return typicality(self.factors, block, groups, self.counts)

@@ -1,16 +1,16 @@
 """One Gaussian for each known class, under any covariance structure."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from miscela import em, policy
 from miscela.arrays import Floats
-from miscela.covariance import Structure, structure_named
+from miscela.covariance import Structure, factorize, structure_named
 from miscela.data.rows import Rows
 from miscela.diagnostics import Status
 from miscela.em.result import Stop
@@ -19,7 +19,7 @@ from miscela.families.gaussian import GaussianFamily, Gaussians
 from miscela.fitting.candidates import Candidate
 from miscela.fitting.continuous import Continuous
 from miscela.fitting.diagnostics import name_columns
-from miscela.fitting.discriminant.scatter import Scatters, Shrinkage
+from miscela.fitting.discriminant.scatter import Scatter, Scatters, Shrinkage
 from miscela.fitting.finish import finish
 from miscela.fitting.run import Run
 from miscela.fitting.sample import Sample
@@ -29,6 +29,8 @@ from miscela.objectives.mixture import MixtureParams, MixtureStats
 from miscela.words import listed
 
 _TOLERANCE_WITH_MISSING = 1e-11
+_TRACE = 1e-9  # of the floor: it keeps a matrix invertible, and changes no slope
+_EXPLAINED = 1e-6  # with less of its variance left, a column follows from the others
 _MOST_NAMED = 5
 _SAMPLE_ROWS = 2_000
 _LEAST_REACH = 1e-3  # of a column's size: the step that a constant one is taken to have
@@ -51,6 +53,11 @@ class Classes:
         self._refuse_empty(counts)
         return counts
 
+    @property
+    def scatter(self) -> Scatter:
+        """Pooled over the classes. The rows must be complete."""
+        return self._scatters.shaped((1, len(self.data.columns), len(self.data.columns)))
+
     def fit(self, structure: Structure, name: Any, priors: Floats, n_priors: int) -> Candidate:
         """Maximum likelihood, or the floored fit if some class has a singular matrix."""
         family = GaussianFamily(structure, len(self.data.columns))
@@ -72,7 +79,7 @@ class Classes:
             log_likelihood = self._log_likelihood(family, run.params)
         if run.is_floored:
             # Flatness that all the data shares is no reason to prefer another structure.
-            family = self._continuous.family(structure)
+            family = cast(GaussianFamily, run.model.family)
             flat = family.count_flat_directions
             if flat(run.params.components).max() > flat(self._overall(family)).max():
                 reason = "a class has a singular covariance matrix"
@@ -82,9 +89,15 @@ class Classes:
     def _iterate(self, bare: GaussianFamily, priors: Floats) -> Run:
         """By EM, over rows with gaps."""
         family = self._continuous.family(bare.structure)
-        model = LabelledEM(family, fixed_weights=True, has_missing=True)
         start = MixtureParams(priors, self._overall(family)._replace(means=self._first_pass[1]))
-        return finish(model, start, self.data, replace(self.settings, tol=_TOLERANCE_WITH_MISSING))
+
+        def solved(family: GaussianFamily, tol: Any = _TOLERANCE_WITH_MISSING) -> Run:
+            model = LabelledEM(family, fixed_weights=True, has_missing=True)
+            return finish(model, start, self.data, replace(self.settings, tol=tol))
+
+        if not (run := solved(family)).is_floored:
+            return run
+        return solved(self._floored_where_flat(family, partial(solved, tol="auto")))
 
     def _solve(self, bare: GaussianFamily, priors: Floats) -> Run:
         """By one M-step, from the sums of complete rows."""
@@ -104,7 +117,33 @@ class Classes:
         with suppress(CollapseError):
             if not self._is_singular(bare, (run := solved(bare)).params.components):
                 return run
-        return solved(self._continuous.family(bare.structure))
+        return solved(self._floored_where_flat(self._continuous.family(bare.structure), solved))
+
+    def _floored_where_flat(
+        self, family: GaussianFamily, solved: Callable[[GaussianFamily], Run]
+    ) -> GaussianFamily:
+        """The floor only on columns that are constant in a class, or follow from earlier ones.
+
+        On any other it would flatten the slope, most of all for a flag. But where a class has
+        too few rows for the columns, all of them are to blame.
+        """
+        structure, floor, counts = (
+            family.structure,
+            family.floor,
+            self.counts / self.data.row_weight,
+        )
+        assert floor is not None
+        n_free = (counts - 1).sum() if structure.is_shared else counts.min() - 1
+        if n_free < (1 if structure.is_diagonal else family.n_columns):
+            return family
+        with suppress(CollapseError):
+            run = solved(replace(family, floor=_TRACE * floor))
+            matrices = run.params.components.covariances.matrices
+            own = structure.diagonals(matrices)
+            left = structure.diagonals(factorize(matrices, len(counts)).whiteners) ** -2
+            is_flat = (left < np.maximum(floor / policy.SINGULAR, _EXPLAINED * own)).any(0)
+            return replace(family, floor=np.where(is_flat, floor, _TRACE * floor))
+        return family
 
     def _is_singular(self, bare: GaussianFamily, components: Gaussians) -> bool:
         # Judging the rounding takes longer than the fit, and no step is longer than the range.

@@ -1,7 +1,7 @@
 """Gaussian discriminant analysis: a Gaussian, or a mixture, for each known class."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -20,6 +20,12 @@ from miscela.fitting.build import structures_to_try
 from miscela.fitting.candidates import Candidate, choose, statuses_of
 from miscela.fitting.discriminant.classes import Classes
 from miscela.fitting.discriminant.scatter import Shrinkage
+from miscela.fitting.discriminant.surplus import (
+    SomeColumns,
+    Surplus,
+    constant_columns,
+    dependent_columns,
+)
 from miscela.fitting.problem import Fit, Problem
 from miscela.fitting.selection.select import select
 from miscela.fitting.settings import Settings
@@ -62,6 +68,31 @@ def fit_classifier(
     data.check_fittable()
     _check_shrinkage(shrinkage, data, len(labels), settings)
     classes = Classes(data, labels.tolist(), settings, rng, shrinkage)
+    if shrinkage or not settings.allows_floor:
+        return _fit(classes, labels, structures, priors)
+
+    # A column that tells nothing would still take part in a volume, a shape or a floor.
+    def without(surplus: Surplus) -> ClassifierFit:
+        fit = fit_classifier(SomeColumns(data, surplus.kept), labels, settings, rng, priors)
+        return replace(
+            fit,
+            model=surplus.widened(fit.model),
+            log_likelihood=fit.log_likelihood + surplus.log_likelihood,
+            warnings=[surplus.warning, *fit.warnings],
+        )
+
+    if surplus := constant_columns(data):
+        return without(surplus)
+    fit = _fit(classes, labels, structures, priors)
+    is_floored = any(each.run and each.run.is_floored for each in fit.chosen)
+    may_follow = is_floored and not any(each.is_diagonal for each in structures)
+    return without(surplus) if may_follow and (surplus := dependent_columns(classes)) else fit
+
+
+def _fit(
+    classes: Classes, labels: Array, structures: dict[covariance.Structure, str | None], priors: Any
+) -> ClassifierFit:
+    data, settings = classes.data, classes.settings
     if priors is None:
         shares, n_priors = classes.counts / classes.counts.sum(), len(labels) - 1
     else:
