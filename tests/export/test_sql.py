@@ -24,6 +24,7 @@ from export.exported import (
 from sqlglot import exp
 
 import miscela
+from miscela.export.sql.dialects import dialect_named
 
 pytestmark = pytest.mark.filterwarnings("ignore::miscela.FitWarning")
 
@@ -259,3 +260,15 @@ def test_codes_may_be_held_as_decimals(engine):
     engine.load(table, types={"count": "DECIMAL(18, 3)"})
     found = engine.apply(model, outputs="log_density")["log_density"]
     assert_close(found, model.log_density(pl.DataFrame(table)))
+
+
+def test_a_long_query_for_bigquery_loses_its_indentation_and_is_then_refused(monkeypatch):
+    model, dialect = fitted("VVV"), dialect_named("bigquery")
+    indented = model.to_sql("data", "bigquery")
+    monkeypatch.setattr(dialect, "most_bytes", len(indented) - 1)
+    compact = model.to_sql("data", "bigquery")
+    assert "".join(compact.split()) == "".join(indented.split())
+    assert len(compact) < len(indented)
+    monkeypatch.setattr(dialect, "most_bytes", len(compact) - 1)
+    with pytest.raises(miscela.InputError, match="BigQuery takes"):
+        model.to_sql("data", "bigquery")

@@ -19,6 +19,7 @@ class SqlDialect:
 
     name, title = "duckdb", "DuckDB"
     most_columns = math.inf
+    most_bytes = math.inf
     deepest = math.inf
     """How many subqueries its parser can nest. More are written as a WITH."""
     inlines_subqueries = False
@@ -62,6 +63,13 @@ class SqlDialect:
         leaves = query.find_all(exp.Literal, exp.Identifier)
         pretty = not any(Generator.SENTINEL_LINE_BREAK.strip("_") in leaf.name for leaf in leaves)
         text: str = query.sql(self.name, copy=False, pretty=pretty)
+        if len(text.encode()) > self.most_bytes:
+            text = query.sql(self.name, copy=False)
+        if (size := len(text.encode())) > self.most_bytes:
+            raise InputError(
+                f"The query has {size:,} bytes, and {self.title} takes {self.most_bytes:,}. Ask "
+                "for fewer outputs, or fit fewer columns or a simpler covariance, such as 'diag'."
+            )
         return text
 
     def _checked(self, text: str) -> str:
@@ -103,7 +111,7 @@ class _Spark(SqlDialect):
 
 class _BigQuery(SqlDialect):
     name, title = "bigquery", "BigQuery"
-    most_columns = 10_000
+    most_columns, most_bytes = 10_000, 1_000_000
 
 
 _DIALECTS = [SqlDialect(), _PostgreSql(), _Sqlite(), _Spark(), _BigQuery()]
