@@ -1,11 +1,13 @@
 """What only a process of its own can show."""
 
+import os
 import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 import miscela
@@ -78,3 +80,22 @@ def test_a_full_disk_behind_standard_output_is_one_message(folder):
         ended = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
     assert "Error: Cannot write to standard output: No space" in ended.stderr
     assert "Traceback" not in ended.stderr
+
+
+AS_ON_WINDOWS = """
+import os, types, typer.core
+typer.core.os = types.SimpleNamespace(**{**vars(os), "name": "nt"})
+from miscela.cli import main
+main()
+"""
+
+
+def test_on_windows_a_pattern_arrives_whole_and_output_is_utf_8(tmp_path):
+    table = pl.DataFrame({"city": ["Łódź", "Poznań"] * 10})
+    miscela.Mixture(1).fit(table).model_.save(tmp_path / "model.json")
+    for name in "ab":
+        table.write_csv(tmp_path / f"{name}.csv")
+    settings = {"cwd": tmp_path, "env": os.environ | {"PYTHONIOENCODING": "cp1252"}}
+    for verb, *rest in ("predict", "*.csv", "--header"), ("export", "--to", "sql"):
+        command = [sys.executable, "-c", AS_ON_WINDOWS, verb, "model.json", *rest]
+        assert "Łódź".encode() in subprocess.check_output(command, **settings)

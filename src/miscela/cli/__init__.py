@@ -67,8 +67,10 @@ def main() -> None:
     if threads := threads_asked():
         os.environ.setdefault("POLARS_MAX_THREADS", str(threads))
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # for a name that the terminal lacks
+        # Files and pipes get UTF-8 whatever the code page. A terminal may lack a name's letters.
+        encoding = None if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     try:
-        app(prog_name="miscela")
+        app(prog_name="miscela", windows_expand_args=False)  # Patterns are ours to expand.
     finally:
         gc.freeze()
