@@ -154,3 +154,47 @@ def test_a_doubtful_column_is_warned_of_unless_named(name, values, advice):
     table = TABLE.assign(**{name: values})[[name, "length", "depth"]]
     assert re.search(f"'{name}'.*{advice}", fit(table).warnings[0])
     assert not choose_columns(read_table(table), list(table)).warnings
+
+
+def lines_of(rows, separator=","):
+    return "".join(separator.join(map(str, row)) + "\n" for row in rows)
+
+
+ANSWERS = np.random.default_rng(0).choice(["agree", "disagree"], (200, 3))
+
+
+@pytest.mark.parametrize("separator", ",;")
+@pytest.mark.parametrize("rows", [TABLE.to_numpy(), ANSWERS[:, :2]], ids=["numbers", "words"])
+@pytest.mark.parametrize(
+    "notes",
+    [
+        "// clinic 4, spring\n// cm, kg\n",
+        "Clinic 4, spring\n",
+        "Survey\nTaken by Ann, Bob, and Eve\nOslo, 2024\n",
+        "% by Ann,Bob\n",
+        "Source: ward,clinic\n\n",
+    ],
+)
+def test_notes_above_the_header_may_hold_the_separator(notes, rows, separator, saved):
+    content = notes.replace(",", separator) + lines_of([("left", "right"), *rows], separator)
+    frame = read_table(saved(content)).frame
+    assert (frame.columns, len(frame)) == (["left", "right"], len(rows))
+
+
+@pytest.mark.parametrize("units", ["", "cm,kg\n"])
+def test_a_header_with_spaces_is_no_note(units, saved):
+    frame = read_table(saved("left, right\n" + units + lines_of(TABLE.to_numpy()))).frame
+    assert (frame.columns, len(frame)) == (["left", "right"], N)
+
+
+@pytest.mark.parametrize("width", [2, 3])
+def test_joined_exports_of_words_keep_their_header(width, saved):
+    names = ["tax", "rail", "parks"][:width]
+    parts = (lines_of([names, *rows]) for rows in np.split(ANSWERS[:, :width], 4))
+    frame = read_table(saved("".join(parts))).frame
+    assert frame.columns == names
+    assert_array_equal(frame.to_numpy(), ANSWERS[:, :width])
+
+
+def test_words_that_always_go_together_are_no_header(saved):
+    assert len(read_table(saved("cat,meow\ndog,woof\ncow,moo\n" * 20)).frame) == 60

@@ -138,3 +138,73 @@ def test_predictors_and_outcomes_keep_the_order_of_their_codes(survey, tmp_path)
     found.model.save(tmp_path / "model.json")
     again = miscela.load(tmp_path / "model.json").predict_proba(written)
     assert again[:, 0] == pytest.approx(written["p_0"].to_numpy())
+
+
+def waves(folder, *contents):
+    """A pattern for files of one column, each from its codes and its labels."""
+    for at, (codes, labels) in enumerate(contents):
+        frame, path = pd.DataFrame({"q": codes}), folder / f"wave{at}.sav"
+        pyreadstat.write_sav(frame, path, variable_value_labels={"q": labels} if labels else None)
+    return folder / "wave*.sav"
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ({1: "yes", 2: "no"}, {1: "no", 2: "yes"}),
+        ({1: "yes", 2: "no"}, {0: "no", 1: "yes"}),
+        ({1: "yes", 2: "no"}, {1: "yes", 3: "maybe"}),
+        ({"a": "yes", "b": "no"}, {"a": "no", "c": "maybe"}),
+        ({"a": "yes", "b": "no"}, {"a": "yes", "c": "maybe"}),
+    ],
+)
+def test_each_file_of_a_pattern_keeps_its_own_labels(first, second, tmp_path):
+    table = read_table(waves(tmp_path, ([*first], first), ([*second], second)))
+    assert table.cells["q"].to_list() == [*first.values(), *second.values()]
+
+
+def test_scales_that_run_in_opposite_ways_are_not_fitted_as_one(tmp_path):
+    codes = [*range(1, 8)] * 5
+    pattern = waves(tmp_path, (codes, {1: "none", 7: "all"}), (codes, {1: "all", 7: "none"}))
+    assert "label column 'q' differently" in " ".join(read_table(pattern).notes)
+    with pytest.raises(InputError, match="'all' is not a number"):
+        miscela.fit(pattern, 1, columns="q")
+
+
+@pytest.mark.parametrize("unit", ["tc", "td", "tw", "tm", "tq", "th", "ty"])
+def test_stata_dates_in_any_display_format_are_those_that_pandas_reads(unit, tmp_path):
+    frame = pd.DataFrame({"when": pd.to_datetime(["2024-11-30 14:30", "1931-03-05 00:00", None])})
+    frame.to_stata(path := tmp_path / "a.dta", convert_dates={"when": unit}, write_index=False)
+    expected = pd.read_stata(path)["when"].to_numpy("datetime64[us]")
+    counts = pd.read_stata(path, convert_dates=False)
+    for display in f"%{unit}", f"%-{unit}CCYY":
+        pyreadstat.write_dta(counts, path, variable_format={"when": display})
+        found = read_table(path).frame["when"]
+        assert found.dtype.is_temporal()
+        np.testing.assert_array_equal(found.to_numpy().astype("datetime64[us]"), expected)
+
+
+@pytest.mark.parametrize(
+    ("display", "seconds", "written"),
+    [
+        ("TIME8", 30 * 3600, "30:00:00"),
+        ("DTIME11", 100 * 3600 + 0.5, "100:00:00.500"),
+        ("MTIME5", 90, "0:01:30"),
+        ("ADATE10", 13_900_000_000, "2023-04-04"),
+        ("MOYR8", 13_900_000_000, "2023-04-04"),
+        ("DATETIME20", 13_900_000_000, "2023-04-04 15:06:40"),
+    ],
+)
+def test_spss_times_are_not_fitted_and_go_out_whole(display, seconds, written, tmp_path):
+    frame, path = pd.DataFrame({"age": AGES, "t": seconds + 1e5 * GROUPS}), tmp_path / "a.sav"
+    pyreadstat.write_sav(frame, path, variable_format={"t": display})
+    assert miscela.fit(path, 1, out=tmp_path / "out.csv").model.columns == ["age"]
+    assert pl.read_csv(tmp_path / "out.csv")["t"][int(GROUPS.argmin())] == written
+
+
+@pytest.mark.parametrize("days", [3e6, 99_999_999])
+def test_a_date_past_the_calendar_is_refused(days, tmp_path):
+    path = tmp_path / "a.dta"
+    pyreadstat.write_dta(pd.DataFrame({"t": [1.0, days]}), path, variable_format={"t": "%td"})
+    with pytest.raises(InputError, match="date out of range"):
+        read_table(path)

@@ -1,11 +1,16 @@
 """Patterns, Hive partitions and Delta tables, in memory and as streams."""
 
+import datetime as dt
+import json
 import pickle
 import sys
 from pathlib import Path
+from urllib.parse import unquote
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
@@ -161,5 +166,67 @@ def test_a_delta_table_that_lacks_a_file_is_refused():
 def test_the_missing_extra_is_named(monkeypatch):
     Path("sales/_delta_log").mkdir(parents=True)
     monkeypatch.setitem(sys.modules, "deltalake", None)
-    with pytest.raises(InputError, match=r"pip install 'miscela\[delta\]'"):
+    with pytest.raises(InputError, match='pip install "deltalake>='):
         whole("sales")
+
+
+@pytest.mark.parametrize("size", [0, 100, -1])
+def test_a_delta_table_with_a_cut_file_is_refused(size):
+    SALES.write_delta("sales", delta_write_options={"partition_by": ["region"]})
+    part = next(Path("sales").glob("region=a*/*.parquet"))
+    part.write_bytes(part.read_bytes()[:size])
+    with pytest.raises(InputError, match="cut short"):
+        whole("sales")
+
+
+@pytest.mark.parametrize("read", [whole, streamed])
+def test_parquet_parts_need_no_ending(read):
+    Path("sales").mkdir()
+    for name, rows in ("000000_0", SALES[:100]), ("part-1.c000", SALES[100:]), ("old.bak", SALES):
+        rows[["amount"]].write_parquet(f"sales/{name}")
+    Path("sales/README").write_text("Sales")
+    assert read("sales")["amount"].sort().equals(SALES["amount"].sort())
+    assert len(read("sales/000000_0")) == 100
+
+
+def test_linked_folders_are_read_once_and_not_written_to():
+    for folder, rows in ("sales/year=1", SALES[:100]), ("archive", SALES[100:]), (".", SALES):
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        rows.write_parquet(f"{folder}/part.parquet")
+    for name, target in {"year=2": "../archive", "latest": "year=1", "up": "..", "me": "."}.items():
+        Path("sales", name).symlink_to(target)
+    assert whole("sales")["year"].to_list() == [1] * 100 + [2] * 140
+    with pytest.raises(InputError, match="inside the input folder"):
+        miscela.fit("sales", 1, out="archive/part.parquet")
+
+
+@pytest.mark.parametrize("read", [whole, streamed])
+def test_far_timestamps_from_spark_are_kept_and_so_are_nanoseconds(read):
+    ends = [dt.datetime(9999, 12, 31, 1, 2, 3, 456789), dt.datetime(1, 1, 1), None]
+    table = pa.table({"end": ends, "nested": [[{"end": end}] for end in ends]})
+    pq.write_table(table, "a.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    assert read("a.parquet").to_dicts() == table.to_pylist()
+    fine = pl.DataFrame({"t": [1_700_000_000_123_456_789]}).cast(pl.Datetime("ns"))
+    fine.write_parquet("b.parquet")
+    assert_frame_equal(read("b.parquet"), fine)
+
+
+@pytest.mark.parametrize("read", [whole, streamed])
+@pytest.mark.parametrize("keys", [None, ["region", "store"]])
+def test_far_timestamps_in_a_delta_table_from_spark_are_kept(read, keys):
+    table = SALES.with_columns(
+        end=dt.datetime(9999, 12, 31, tzinfo=dt.UTC), tags=pl.struct(a=pl.concat_list("store"))
+    )
+    table.write_delta("sales", delta_write_options={"partition_by": keys})
+    [log] = Path("sales/_delta_log").glob("*.json")
+    actions = [*map(json.loads, log.read_text().splitlines())]
+    for added in (action["add"] for action in actions if "add" in action):
+        part = Path("sales", unquote(added["path"]))
+        as_spark = {"use_deprecated_int96_timestamps": True, "store_schema": False}
+        pq.write_table(pq.ParquetFile(part).read(), part, **as_spark)
+        added["size"] = part.stat().st_size
+    log.write_text("\n".join(map(json.dumps, actions)))
+    found = read("sales").sort("amount")
+    assert_frame_equal(
+        found["amount", "end", "tags"], table.sort("amount")["amount", "end", "tags"]
+    )

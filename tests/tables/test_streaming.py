@@ -1,7 +1,12 @@
+import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from miscela.analysis import pipeline
+from miscela.analysis.dataset import open_table
+from miscela.analysis.options import Options
 from miscela.errors import InputError
 from miscela.tables import TableStream, delimited, read_table, sources
 
@@ -73,3 +78,36 @@ def test_the_files_that_a_folder_leaves_out_are_named(tmp_path):
     assert read_table(tmp_path).notes == ()
     frame.write_csv(tmp_path / "new.csv")
     assert read_table(tmp_path).notes == ("Did not read the folder's other files: 'new.csv'.",)
+
+
+@pytest.mark.parametrize("verb", ["fit", "cluster"])
+@pytest.mark.parametrize("source", ["dask", "files"])
+def test_columns_are_not_judged_by_the_start_of_a_sorted_table(source, verb, tmp_path):
+    dd = pytest.importorskip("dask.dataframe")
+    rng, is_late = np.random.default_rng(0), np.arange(18_000) >= 15_000
+    values, words = rng.normal(size=(4, 18_000)), rng.choice(["north", "south"], 18_000)
+    table = pd.DataFrame(
+        {
+            "plain": values[0],
+            "empty": np.where(is_late, values[1], np.nan),
+            "flat": np.where(is_late, values[2], 0),
+            "coarse": np.where(is_late, values[3], values[3] > 0),
+            "unsaid": np.where(is_late, words, None),
+            "same": np.where(is_late, words, "north"),
+            "remark": np.where(
+                is_late, values[0].round(3).astype(str).astype(object) + "é1", words
+            ),
+            "never": np.nan,
+        }
+    )
+    given = dd.from_pandas(table, npartitions=6)
+    if source == "files":
+        given.to_csv(given := str(tmp_path / "*.csv"), index=False)
+    options = Options.of(verb, {})
+    found, expected = (
+        pipeline.plan(options, open_table(x, options, stream))
+        for x, stream in [(given, True), (table, False)]
+    )
+    assert found.choice == expected.choice
+    assert {"empty", "flat", "coarse"} <= {*found.choice.used}
+    assert found.dataset.rows().columns == expected.dataset.rows().columns

@@ -73,7 +73,8 @@ def plan_columns(
             if name in excluded or (wanted and name not in head.find(wanted)):
                 raise InputError(f"{flag} names {name!r}, which is not among the columns to fit.")
     domain = general.domain if general else None
-    later = file.beyond_constants() if wanted is None else {}
+    file, later = file.looked_ahead(wanted or head.frame.columns)
+    head = file.head
     required = [*own, *cyclic, *stressed]
     choice = choose_columns(head, wanted, reserved, domain, required, every_kind, later, excluded)
     choice = replace(choice, text=text or choice.text)

@@ -3,6 +3,8 @@
 import glob
 import os
 import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from fnmatch import fnmatch
 from itertools import chain
 from pathlib import Path
@@ -51,7 +53,7 @@ class Listing(NamedTuple):
 
     def keys(self) -> pl.DataFrame:
         """A row for each part, with a column for each name in folders such as year=2024."""
-        found = [_keys_of(part.relative_to(self.root)) for part in self.parts]
+        found = [keys_of(part.relative_to(self.root)) for part in self.parts]
         names = dict.fromkeys(chain(*found))
         return pl.DataFrame(
             _typed(pl.Series(shown, [own.get(name) for own in found], pl.String))
@@ -59,7 +61,7 @@ class Listing(NamedTuple):
         )
 
 
-def _keys_of(part: Path) -> dict[str, str | None]:
+def keys_of(part: Path) -> dict[str, str | None]:
     pairs = (folder.partition("=") for folder in part.parent.parts)
     return {
         unquote(name): None if value in _NO_KEY else unquote(value)
@@ -105,6 +107,30 @@ def ends_in(path: Path, suffixes: tuple[str, ...]) -> bool:
     return path.name.lower().endswith(suffixes)
 
 
+def is_parquet(path: Path) -> bool:
+    """Hive and Trino give their parts no ending, and Spark may give them only a number."""
+    if re.fullmatch(r"(\.c\d+)?", path.suffix) and path.is_file():
+        with suppress(OSError), path.open("rb") as file:
+            return file.read(4) == b"PAR1"
+    return ends_in(path, PARQUET)
+
+
+def entries_below(tops: Iterable[Path]) -> Iterator[Path]:
+    """Links are followed, but to no folder twice and to none that holds these."""
+    queue = sorted(filter(Path.is_dir, tops), key=lambda top: (top.is_symlink(), top))
+    seen = {above for top in queue for above in top.resolve().parents} - {*map(Path.resolve, queue)}
+    for top in queue:
+        for folder, inner, names in os.walk(top):
+            if (real := Path(folder).resolve()) in seen:
+                inner.clear()
+                continue
+            seen.add(real)
+            yield from (Path(folder, name) for name in inner + names)
+            inner[:] = sorted(name for name in inner if name[0] not in "._")
+            # Links wait, so that a folder goes by its own name, which may hold a key.
+            queue += filter(Path.is_symlink, (Path(folder, name) for name in inner))
+
+
 def list_parts(name: str) -> Listing:
     """Of a folder, its Parquet or else its CSV files, with part-2 before part-10."""
     if name == "-":
@@ -119,15 +145,14 @@ def list_parts(name: str) -> Listing:
     if root and (not root.is_dir() or (root / _DELTA_LOG).is_dir()):
         return Listing([root], set(), root.parent, root.is_dir())
     root = root or next(x for x in local_path(name).parents if not _WILDCARD.search(str(x)))
-    below = (entry for path in found if path.is_dir() for entry in path.rglob("*"))
-    entries = {*found, *below}
+    entries = {*found, *entries_below(found)}
     _refuse_logs(name, root, entries)
     files = {
         file
         for file in entries
         if file.is_file() and not any(step[0] in "._" for step in file.relative_to(root).parts)
     }
-    parts = [file for file in files if ends_in(file, PARQUET)]
+    parts = [*filter(is_parquet, files)]
     parts = parts or [file for file in files if ends_in(file, _TEXT)]
     if not parts and files <= {*found}:  # A pattern may ask for any kind of file by name.
         parts = [*files]

@@ -19,6 +19,7 @@ from miscela.words import counted
 
 _MARGIN_CELLS = 100_000
 _REMARK = re.compile(r"(?i)[#*†©(`]|.*:|sep=|(sources?|notes?|quelle|exported|generated|end of)\b")
+_NOTE = r"^\s*(//|[;!*]|(--|%+|\w+:)\s)"
 _PLAIN = re.compile(r"[-+−]?[0-9.,'’\s]+(?:[eE][-+]?[0-9]+)?")
 _IMPORT_ID = r"^\{\W*ImportId"
 _YEAR = re.compile(r"(?:18|19|20)[0-9]{2}")
@@ -93,7 +94,7 @@ def _find_layout(grid: RawTable, options: ReadOptions, notes: list[str]) -> Layo
     numeric = top.figures[lower].sum(axis=0) > top.words[lower].sum(axis=0)
     width = int(np.median(top.fields[lower]))
 
-    start, has_header = _find_start(top, numeric, width)
+    start, has_header = _header_below_notes(top, numeric, width) or _find_start(top, numeric, width)
     if options.skip_rows is not None:
         start, has_header = 0, has_header or start > 0
     has_header = has_header if options.header is None else options.header
@@ -133,13 +134,40 @@ def _find_layout(grid: RawTable, options: ReadOptions, notes: list[str]) -> Layo
     )
     first_line = int(grid.lines[body - 1] + 1 if has_header else grid.lines[start])
     positions = frozenset(np.flatnonzero(numeric).tolist())
-    # A row of data could equal a header of figures, or one of a word or two above text.
-    is_plain = has_header and (top.words[start, numeric].any() if positions else width > 2)
+    # A row of data could equal a header of figures, or a lone word above text.
+    is_plain = has_header and (top.words[start, numeric].any() if positions else width > 1)
     return Layout(first_line, columns, positions, top.row(start)[:width] * bool(is_plain))
 
 
 def _tidy(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).split())
+
+
+def _header_below_notes(top: RawTable, numeric: Mask, width: int) -> tuple[int, bool] | None:
+    """A note may hold the separator, but has a mark in front or a space after it, as prose does."""
+    is_spaced = top.cells.select(pl.any_horizontal(pl.all().str.starts_with(" "))).to_series()
+    is_note = top.first_is(_NOTE) | is_spaced.fill_null(False).to_numpy()
+    n_notes = int(np.argmin(is_note | (top.fields != width)))
+    if not is_note[:n_notes].any():
+        return None
+    start, has_header = _find_start(rest := top[n_notes:], numeric, width)
+    names = rest.row(start)[:width]
+    is_units = 2 * sum(bool(_UNIT.fullmatch(name)) for name in names) >= sum(map(bool, names))
+    # Among words, only answers that repeat show that the first row is not one of them.
+    is_plain = numeric.any() or rest.recurring(len(rest) - 1).any()
+    return (n_notes + start, True) if has_header and is_plain and not is_units else None
+
+
+def _heads_words(top: RawTable, row: int) -> bool:
+    """A header's words are not found below, unless all together, as in joined exports."""
+    names, rows = top.row(row), [*map(top.row, range(row + 1, len(top)))]
+    others = {tuple(each) for each in rows if each != names}
+    columns = [{*cells} for cells in zip(*others, strict=True)]
+    # Where each column follows from the others, any row recurs only as a whole.
+    is_free = len(others) > min(map(len, columns), default=0)
+    if is_free and len({*names}) == len(names) and not any(map(set.__contains__, columns, names)):
+        return True
+    return bool(2 * top.recurring(row).sum() <= top.filled[row].sum())
 
 
 def _find_start(top: RawTable, numeric: Mask, width: int) -> tuple[int, bool]:
@@ -152,7 +180,7 @@ def _find_start(top: RawTable, numeric: Mask, width: int) -> tuple[int, bool]:
     if not numeric.any():
         is_full &= ~top.first_is(r"^#+\s")
         start = int(np.argmax(is_full & (filled >= min(usual, 2))))
-        return start, bool(2 * top.recurring(start).sum() <= filled[start])
+        return start, _heads_words(top, start)
 
     figures, words = top.figures[:, numeric].sum(axis=1), top.words[:, numeric].sum(axis=1)
     is_labels = is_wide & (words >= np.maximum(figures, 1))

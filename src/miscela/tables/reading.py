@@ -7,7 +7,6 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import islice
 from typing import Any
 
 import polars as pl
@@ -21,11 +20,13 @@ from miscela.machine import claim_polars
 from miscela.tables.folders import list_parts
 from miscela.tables.frames import stored_index, to_polars
 from miscela.tables.options import ReadOptions
+from miscela.tables.roles import MOST_CATEGORIES
 from miscela.tables.sources import InputFiles, array_piece, stamp_of
 from miscela.tables.table import ROW_NAMES, RawRows, Span, Table, excerpt
 from miscela.tables.tidying import Tidying
 from miscela.tables.values import Spelling, find_orders, find_spellings, read_values, unpacked
 
+_REPEATS = 10
 _INDEX = re.compile(rf"__index_level_\d+__|__null_dask_index__|Unnamed: 0(\.\d+)?|{ROW_NAMES}")
 
 
@@ -110,12 +111,7 @@ class TableStream:
             )
         self._stamps = self._read_stamps()
         notes: list[str] = []
-        pieces = []
-        for piece in self._source.pieces(notes):
-            pieces.append(piece)
-            # A folder may start with a part that is too small to judge the columns by.
-            if sum(each.cells.height * each.cells.width for each in pieces) >= 100_000:
-                break
+        pieces = _first(self._source.pieces(notes))
         self.head, spellings = _settled(pieces, self._source, self._options, notes)
         numeric = self.head.frame.select(cs.numeric()).columns
         self._spellings = dict.fromkeys(numeric, Spelling()) | spellings
@@ -131,19 +127,35 @@ class TableStream:
                 batch.check(names)
             yield batch
 
-    def beyond_constants(self) -> dict[str, pl.Series]:
-        """For each column that is constant in the head alone, values that show it to vary."""
-        head, found = self.head.frame, {}
-        plain = head.select(cs.numeric() | cs.string() | cs.boolean())
-        flat = {x.name: x for x in plain if x.min() is not None and x.min() == x.max()}
-        for table in self.batches([*flat], check=False) if flat else ():
-            for name, values in [*flat.items()]:
-                if (table.frame[name] != values.min()).any():
-                    both = [flat.pop(name).to_frame(), table.frame[[name]]]
-                    found[name] = pl.concat(both, how="vertical_relaxed").to_series()
-            if not flat:
+    def looked_ahead(self, columns: Sequence[str]) -> tuple["TableStream", dict[str, pl.Series]]:
+        """More values of the columns that have few in the head alone, as in a sorted table.
+
+        The copy reads a column that is empty in the head as those values are spelled.
+        """
+        plain = self.head.cells.select(
+            cs.numeric() | cs.string() | cs.categorical() | cs.by_dtype(pl.Boolean, pl.Null)
+        )
+        few = {x.name: x for x in plain if x.name in columns and x.n_unique() <= MOST_CATEGORIES}
+        grown = {}
+        for batch in self.batches([*few], check=False) if few else ():
+            for name, seen in [*few.items()]:
+                # Several rows of each value, so that codes are still seen to repeat.
+                some = batch.cells[[name]].filter(pl.int_range(pl.len()).over(name) < _REPEATS)
+                both = pl.concat([seen.to_frame(), some], how="vertical_relaxed").to_series()
+                if both.n_unique() > seen.n_unique():
+                    grown[name] = few[name] = both
+                if both.n_unique() > MOST_CATEGORIES:
+                    del few[name]
+            if not few:
                 break
-        return found
+        other, later = copy.copy(self), {}
+        for name, values in grown.items():
+            piece = array_piece(values.to_frame(), self.name)
+            table, spellings = _settled([piece], None, self._options, [])
+            later[name] = table.frame[name]
+            if not self.head.frame[name].count():
+                other._spellings = other._spellings | spellings
+        return other.with_text([x for x in later if later[x].dtype == pl.String]), later
 
     def with_tidying(self, tidying: Tidying) -> "TableStream":
         """A copy that also takes these codes for gaps, and these spellings for one answer."""
@@ -269,8 +281,8 @@ class HeldTable(TableStream):
         claim_polars()
         yield self.head
 
-    def beyond_constants(self) -> dict[str, pl.Series]:
-        return {}
+    def looked_ahead(self, columns: Sequence[str]) -> tuple[TableStream, dict[str, pl.Series]]:
+        return self, {}
 
     def take(self, rows: Integers) -> "HeldTable":
         """The rows at these rising positions."""
@@ -298,7 +310,7 @@ class PartitionedTable(TableStream):
 
     def __init__(self, frame: Any, options: ReadOptions) -> None:
         self._frame, self._options, self.name = frame, options, "the data"
-        self.head, self._spellings = _settled([*islice(self._pieces([]), 1)], None, options, [])
+        self.head, self._spellings = _settled(_first(self._pieces([])), None, options, [])
         self.notes = self.head.notes
 
     def _pieces(self, names: list[str]) -> Iterator[RawRows]:
@@ -308,6 +320,16 @@ class PartitionedTable(TableStream):
             if len(cells := to_polars(partition)):
                 span = Span(self.name, "row", range(start, start := start + len(cells)))
                 yield RawRows(cells[names] if names else cells, span)
+
+
+def _first(pieces: Iterable[RawRows]) -> list[RawRows]:
+    """A table may start with a part that is too small to judge the columns by."""
+    taken = []
+    for piece in pieces:
+        taken.append(piece)
+        if sum(each.cells.height * each.cells.width for each in taken) >= 100_000:
+            break
+    return taken
 
 
 def can_stream(path: AnyPath) -> bool:

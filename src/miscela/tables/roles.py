@@ -132,7 +132,7 @@ def choose_columns(
     `reserved` columns have another job, such as weights or known labels. Where none are
     named, the `domain` says what kind to look for, and `required` ones are taken besides.
     `every_kind` takes codes and categories too, but for those whose names say that they are labels.
-    `later` has more values of the columns that are constant in the table, if it is a stream's head.
+    `later` has more values of the columns that have few in the table, if it is a stream's head.
     """
     roles = _find_roles(table, table.find(reserved))
     roles |= {name: _role(values, values) for name, values in later.items() if name in roles}

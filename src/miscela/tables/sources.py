@@ -5,9 +5,10 @@ import math
 import sys
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -17,7 +18,14 @@ from miscela.machine import check_room, claim_polars
 from miscela.tables.codebook import CodebookEntry
 from miscela.tables.delimited import TextFile
 from miscela.tables.delta import Snapshot, delta_errors
-from miscela.tables.folders import LABELLED, PARQUET, STANDARD_INPUT, WORKBOOK, ends_in, list_parts
+from miscela.tables.folders import (
+    LABELLED,
+    STANDARD_INPUT,
+    WORKBOOK,
+    ends_in,
+    is_parquet,
+    list_parts,
+)
 from miscela.tables.frames import any_zone, stored_index, to_polars, with_known_zones
 from miscela.tables.layout import cut_table
 from miscela.tables.options import ReadOptions
@@ -49,6 +57,7 @@ class InputFiles:
         self.text_files: dict[Path, TextFile] = {}
         self.index: set[str] = set()
         self.codebook: dict[str, CodebookEntry] = {}
+        self._labelled: dict[Path, RawRows] = {}
 
     @property
     def can_stream(self) -> bool:
@@ -100,7 +109,7 @@ class InputFiles:
         """If Polars reads the part by itself."""
         if self._delta:
             return self._delta.scan()
-        return pl.scan_parquet(part.absolute(), glob=False) if ends_in(part, PARQUET) else None
+        return _scan_parquet(part) if is_parquet(part) else None
 
     @contextmanager
     def _reading(self, part: Path) -> Iterator[None]:
@@ -139,8 +148,10 @@ class InputFiles:
         if ends_in(part, LABELLED):
             from miscela.tables.labelled import read_labelled
 
-            piece, self.codebook = read_labelled(part, options, notes)
-            return [piece]
+            if part not in self._labelled:  # All at once, since their labels may differ.
+                paths = [each for each in self.parts if ends_in(each, LABELLED)]
+                self._labelled, self.codebook = read_labelled(paths, options, notes)
+            return [self._labelled.pop(part)]
         if ends_in(part, WORKBOOK):
             from miscela.tables.workbook import read_sheet
 
@@ -149,6 +160,25 @@ class InputFiles:
             self.text_files[part] = TextFile(part, options)
         notes.append(self.text_files[part].description)
         return cut_table(self.text_files[part].grids(), options, notes)
+
+
+def _scan_parquet(part: Path) -> pl.LazyFrame:
+    """Polars would read Spark's INT96 timestamps in nanoseconds, which end in the year 2262."""
+    scan = partial(pl.scan_parquet, part.absolute(), glob=False)
+    with any_zone(), suppress(pl.exceptions.SchemaError):  # Only INT96 can be read in another unit.
+        schema = (plain := scan()).collect_schema()
+        if (coarse := {name: _in_microseconds(kind) for name, kind in schema.items()}) != schema:
+            scan(schema=coarse).head(1).collect()
+            return scan(schema=coarse)
+    return plain
+
+
+def _in_microseconds(kind: Any) -> Any:
+    if isinstance(kind, pl.List):
+        return pl.List(_in_microseconds(kind.inner))
+    if isinstance(kind, pl.Struct):
+        return pl.Struct({name: _in_microseconds(inner) for name, inner in kind})
+    return pl.Datetime("us") if kind == pl.Datetime("ns") else kind
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from miscela.tables.grid import RawTable
 from miscela.tables.layout import cut_table
 from miscela.tables.options import ReadOptions
 from miscela.tables.table import RawRows, first_line, listing
+from miscela.tables.writing import as_clock
 
 _CELL_BYTES = 60  # while a cell is both a Python object and text
 _STRAY = (
@@ -71,9 +72,7 @@ def _text(value: object) -> str | None:
     if isinstance(value, float):
         return repr(value).removesuffix(".0")
     if isinstance(value, dt.timedelta):
-        minutes, seconds = divmod(round(abs(value.total_seconds()), 3), 60)
-        clock = f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}".removesuffix(".000")
-        return "-" * (value.days < 0) + clock
+        return as_clock(value)
     return str(value).lower() if isinstance(value, bool) else str(value) or None
 
 

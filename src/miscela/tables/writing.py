@@ -20,12 +20,12 @@ import polars.selectors as cs
 
 from miscela.errors import InputError
 from miscela.files import AnyPath, local_path, replacing
-from miscela.tables.folders import find_inputs, is_table_name, would_match
+from miscela.tables.folders import entries_below, find_inputs, is_table_name, would_match
 from miscela.tables.table import Table, first_line
 
 _TEXT = (".csv", ".tsv")
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_575, 16_384, 32_767
-_NAME_BYTES = 230  # of the usual 255, since the names of drafts are longer
+NAME_BYTES = 230  # of the usual 255, since the names of drafts are longer
 _FORMULA = r"^\s*[=+\-@]"
 # A signed number in any spelling, or a dash for a missing one, has nothing in it to run.
 _HARMLESS = r"^\s*(?:[-+][$€£]?[0-9.,][0-9.,'’\s]*(?:[eE][-+]?[0-9]+)?[%€]?|-+|\+)\s*$"
@@ -75,8 +75,8 @@ def _check_path(path: AnyPath, inputs: Iterable[object]) -> None:
     if os.fspath(path) == "-":
         return
     target = Path(os.path.realpath(local_path(path)))
-    if max(len(os.fsencode(step)) for step in target.parts) > _NAME_BYTES:
-        raise InputError(f"Cannot write {path}: a name can have at most {_NAME_BYTES} bytes.")
+    if max(len(os.fsencode(step)) for step in target.parts) > NAME_BYTES:
+        raise InputError(f"Cannot write {path}: a name can have at most {NAME_BYTES} bytes.")
     for given in inputs:
         if isinstance(given, str) and given == "-" and _is_standard_input(target):
             raise InputError(f"{path} is also the standard input. Choose another name to write.")
@@ -94,9 +94,9 @@ def _check_path(path: AnyPath, inputs: Iterable[object]) -> None:
 
 def _check_apart(path: AnyPath, target: Path, given: AnyPath) -> None:
     for source in find_inputs(given):
-        if source.is_dir() and target.is_relative_to(source.resolve()):
+        files = [source, *entries_below([source])]
+        if any(each.is_dir() and target.is_relative_to(each.resolve()) for each in files):
             raise InputError(f"{path} is inside the input folder {given}. Write it elsewhere.")
-        files = source.rglob("*") if source.is_dir() else [source]
         if target.exists() and any(file.exists() and target.samefile(file) for file in files):
             raise InputError(f"{path} is also an input ({given}). Choose another name to write.")
     if is_table_name(target) and would_match(given, target):
@@ -166,9 +166,17 @@ def _flat(values: pl.Series) -> pl.Series:
     if values.dtype in (pl.Categorical, pl.Enum):
         return values.cast(pl.String)
     if values.dtype.is_nested() or values.dtype in (pl.Binary, pl.Duration, pl.Object):
-        text = [None if value is None else str(value) for value in values.to_list()]
+        spell = as_clock if values.dtype == pl.Duration else str
+        text = [None if value is None else spell(value) for value in values.to_list()]
         return pl.Series(values.name, text, dtype=pl.String)
     return values
+
+
+def as_clock(span: dt.timedelta) -> str:
+    """As a spreadsheet spells a duration: 30:00:00."""
+    minutes, seconds = divmod(abs(span.total_seconds()), 60)
+    clock = f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:09.6f}"
+    return "-" * (span.days < 0) + clock.removesuffix("000").removesuffix(".000")
 
 
 def _stored(values: pl.Series, kind: pl.Extension) -> pl.Series:
