@@ -1,6 +1,7 @@
 """`by=` gives what a loop over the parts would, and loses no row."""
 
 import json
+import os
 import pickle
 
 import numpy as np
@@ -172,3 +173,35 @@ def test_many_parts_with_bad_cells_are_each_named_after_one_pass(bad, family, mo
     assert (list(parts), len(plans)) == (list(range(20, 40)), 2)
     for sensor in range(20):
         assert f"row {40 + sensor}, column 'count': '{bad}' is not" in parts.failures[sensor]
+
+
+def test_long_names_get_files_of_their_own(sales, tmp_path):
+    names = [f"Магазин на Ленинградском проспекте, {'второй ' * 30}этаж {at}" for at in range(3)]
+    sales = sales.with_columns(store=pl.Series(names * 120))
+    parts = miscela.fit(sales, by="store", save=tmp_path / "m.json", **QUICK)
+    saved = {path.read_text("utf-8") for path in tmp_path.glob("m-Магазин_на_*.json")}
+    assert saved == {parts[name].model.dumps() for name in names}
+
+
+@pytest.mark.filterwarnings("ignore::miscela.FitWarning")
+def test_a_failed_part_loses_its_earlier_files_and_no_others(sales, tmp_path):
+    files = {"save": "m.json", "rules": "r.json", "report": "p.html"}
+    options = {"by": "store", "k": 2, "effort": "quick"} | {x: tmp_path / files[x] for x in files}
+    sales = sales.filter(pl.col("store") < 100)
+    miscela.cluster(sales, **options)
+    sales[1, "a"] = np.inf
+    assert "m-30.json" in miscela.cluster(sales, **options).failures[30]
+    assert {path.name for path in tmp_path.iterdir()} == {"m-7.json", "r-7.json", "p-7.html"}
+    (other := tmp_path / "r-30.json").write_text('{"mine": 1}')
+    with pytest.raises(InputError, match="not a miscela model"):
+        miscela.cluster(sales, **options)
+    assert other.exists()
+
+
+def test_the_parts_of_a_lost_worker_are_fitted_here(sales, monkeypatch):
+    expected = miscela.fit(sales, by="store", **QUICK).to_dict()
+    for name in "_SLOW_PART", "_SLOW_REST":
+        monkeypatch.setattr(fitting, name, 0)
+    monkeypatch.setattr(fitting, "count_threads", lambda _: 2)
+    monkeypatch.setattr(fitting, "_attempt_in_worker", lambda *_: os._exit(1))
+    assert miscela.fit(sales, by="store", **QUICK).to_dict() == expected

@@ -3,6 +3,8 @@
 import os
 import time
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import BrokenExecutor
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, cast
@@ -19,9 +21,11 @@ from miscela.arrays import Integers
 from miscela.data.memory import MemoryRows
 from miscela.data.threads import count_threads, limited_to
 from miscela.errors import InputError
+from miscela.files import AnyPath, local_path
 from miscela.progress import Progress
 from miscela.tables import HeldTable, TableStream, check_output
 from miscela.tables.table import CellError
+from miscela.words import listed
 
 Analyser = Callable[[Plan, bool], Analysis]
 """Is told whether it may leave the description until that is asked for."""
@@ -57,7 +61,7 @@ def map_over_parts(
     if not found:
         first = next(iter(rows))
         raise InputError(f"No part could be fitted. The first is {label(first)}: {failures[first]}")
-    failures = {value: failures[value] for value in rows if value in failures}
+    failures = {x: failures[x] + _remove_earlier(options, x) for x in rows if x in failures}
     return Parts(tuple(columns), rows, found, failures, whole.choice.used, file.head, source)
 
 
@@ -101,19 +105,27 @@ def _analyse_each(
     analyse: Analyser, whole: Plan, positions: Sequence[Integers]
 ) -> Iterator[Analysis | str]:
     """In order. Threads would mostly wait for Python, so slow parts are shared among processes."""
-    parts = (whole._replace(dataset=whole.dataset.take(rows)) for rows in positions)
-    n_threads, seconds = count_threads(None), [0.0]
-    for n_left in range(len(positions), 0, -1):
+
+    def part(rows: Integers) -> Plan:
+        return whole._replace(dataset=whole.dataset.take(rows))
+
+    n_threads, seconds, done = count_threads(None), [0.0], 0
+    while n_left := len(positions) - done:
         pace, n_jobs = min(seconds[-2:]), min(n_threads, n_left)  # A first use loads kernels.
         if n_jobs > 1 and pace >= max(_SLOW_PART, _SLOW_REST / n_left):
             from joblib import Parallel, delayed
 
-            task = delayed(partial(_attempt_in_worker, analyse))
-            yield from Parallel(n_jobs, return_as="generator", max_nbytes=None)(map(task, parts))
-            return
+            tasks = map(delayed(partial(_attempt_in_worker, analyse)), map(part, positions[done:]))
+            with suppress(BrokenExecutor):
+                for result in Parallel(n_jobs, return_as="generator", max_nbytes=None)(tasks):
+                    done += 1
+                    yield result
+            n_threads = 1  # If a worker was lost, most likely for want of memory, go on alone.
+            continue
         begun = time.perf_counter()
-        result = _attempt(analyse, next(parts), may_defer=True)
+        result = _attempt(analyse, part(positions[done]), may_defer=True)
         seconds.append(time.perf_counter() - begun)
+        done += 1
         yield result
 
 
@@ -134,10 +146,26 @@ def _attempt_in_worker(analyse: Analyser, part: Plan) -> Analysis | str:
         return _attempt(analyse, part, may_defer=False)
 
 
+def _patterns(options: Options) -> list[tuple[AnyPath, str]]:
+    """The paths from which each part's files are named, and the kind of each."""
+    asked = (options.save, "model"), (options.rules, "model"), (options.report, "report")
+    return [(pattern, kind) for pattern, kind in asked if pattern]
+
+
+def _remove_earlier(options: Options, value: Hashable) -> str:
+    """A failed part's files would pass for current. `_check_paths` has seen that they are ours."""
+    paths = [local_path(path_for(pattern, value)) for pattern, _ in _patterns(options)]
+    stale = [path for path in paths if path.is_file() and path.stat().st_size]
+    for path in stale:
+        path.unlink()
+    return f" Removed {listed(map(str, stale))}, of an earlier run." if stale else ""
+
+
 def _check_paths(source: Any, options: Options, values: Iterable[Hashable]) -> None:
-    for pattern, kind in (options.save, "model"), (options.report, "report"):
+    for pattern, kind in _patterns(options):
         taken: dict[str, Hashable] = {}
-        for value, path in [(x, path_for(pattern, x)) for x in values] if pattern else ():
+        for value in values:
+            path = path_for(pattern, value)
             check_output(path, [source], kind)
             if (other := taken.setdefault(path.name.casefold(), value)) != value:
                 raise InputError(

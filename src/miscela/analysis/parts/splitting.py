@@ -1,6 +1,9 @@
 """A table's rows by the values of some columns, and what each part is called."""
 
+import hashlib
 import math
+import os
+import re
 from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,9 +16,11 @@ from miscela.errors import InputError
 from miscela.files import AnyPath
 from miscela.tables import HeldTable
 from miscela.tables.values import PADDING, as_label
+from miscela.tables.writing import NAME_BYTES
 from miscela.words import short
 
 _MOST_PARTS = 100_000
+_FIRST_LETTERS = 40
 
 
 def split(file: HeldTable, columns: Sequence[str], is_file: bool) -> dict[Hashable, Integers]:
@@ -69,5 +74,8 @@ def as_json(value: Hashable) -> Any:
 def path_for(path: AnyPath, value: Hashable) -> Path:
     """model.json becomes model-north.json. Whatever could act in a path is spelt out, as %2F."""
     words = ("(none)" if each is None else quote(str(each), safe="") for each in values_in(value))
-    whole = Path(path)
-    return whole.with_name(f"{whole.stem}-{','.join(words)}{whole.suffix}")
+    whole, spelt = Path(path), ",".join(words)
+    if len(os.fsencode(f"{whole.name}-{spelt}")) > NAME_BYTES:  # A letter may take nine bytes so.
+        start = re.sub(r"\W+", "_", label(value))[:_FIRST_LETTERS]
+        spelt = f"{start}+{hashlib.sha256(spelt.encode()).hexdigest()[:12]}"
+    return whole.with_name(f"{whole.stem}-{spelt}{whole.suffix}")
