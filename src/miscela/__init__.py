@@ -4,6 +4,7 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from miscela import machine as _machine  # noqa: F401  It has to see every fork.
 from miscela.migration import RetiredModules as _RetiredModules
 
 if TYPE_CHECKING:

@@ -8,13 +8,30 @@ import numpy as np
 
 from miscela.arrays import Array
 from miscela.errors import InputError
+from miscela.machine import claim_polars
 
 
 def is_frame(table: Any) -> bool:
     """Whether this is a table by columns, rather than something that NumPy should read by rows."""
+    return isinstance(table, Mapping) or _is_lazy(table) or nw.dependencies.is_into_dataframe(table)
+
+
+def _is_lazy(table: Any) -> bool:
+    """A Polars query, or a stream of Arrow batches such as a DuckDB relation."""
     checks = nw.dependencies
-    is_lazy = checks.is_polars_lazyframe(table)
-    return isinstance(table, Mapping) or is_lazy or checks.is_into_dataframe(table)
+    if hasattr(table, "__arrow_c_stream__"):
+        return not (checks.is_into_dataframe(table) or checks.is_into_series(table))
+    return checks.is_polars_lazyframe(table)
+
+
+def collected(table: Any) -> Any:
+    """A table whose rows are yet to be made, as a Polars frame. Anything else as it is."""
+    if not _is_lazy(table):
+        return table
+    import polars as pl
+
+    claim_polars()
+    return table.collect() if isinstance(table, pl.LazyFrame) else pl.DataFrame(table)
 
 
 def is_series(table: Any) -> bool:
@@ -34,10 +51,9 @@ def take_apart(table: Any) -> tuple[list[Any], list[Any]]:
     if isinstance(table, Mapping) or nw.dependencies.is_pandas_dataframe(table):
         return list(table), [column for _, column in table.items()]
     try:
-        frame = nw.from_native(table)
+        frame = nw.from_native(collected(table), eager_only=True)
     except nw.exceptions.DuplicateError as error:
         raise InputError(f"Two columns have the same name. Rename one. {error}") from None
-    frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
     return frame.columns, [column.to_native() for column in frame.iter_columns()]
 
 

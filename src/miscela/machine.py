@@ -46,15 +46,28 @@ def check_room(name: str, n_bytes: float) -> None:
         )
 
 
-def claim_polars() -> None:
+def polars_would_hang() -> bool:
     """Polars starts its threads once, and in a forked child it would wait for them for ever."""
-    if _polars_users - {os.getpid()}:
+    return bool(_polars_users - {os.getpid()})
+
+
+def claim_polars() -> None:
+    if polars_would_hang():
         raise InputError(
-            "This process was forked from one in which miscela had read a table, and Polars hangs "
-            'after a fork. Start workers with multiprocessing.get_context("spawn"), or use joblib.'
+            "This process was forked from one that had used Polars, which hangs after a fork. "
+            'Start workers with multiprocessing.get_context("spawn"), or use joblib.'
         )
     _polars_users.add(os.getpid())
 
 
+def _notice_polars() -> None:
+    """The user's own code may have started those threads. Linux tells their names."""
+    for name in Path("/proc/self/task").glob("*/comm"):
+        with suppress(OSError):
+            if name.read_bytes().startswith((b"polars-0", b"async-executor")):
+                _polars_users.add(os.getpid())
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=usable_cores.cache_clear)  # A pool may pin its workers.
+    # A pool may pin its workers.
+    os.register_at_fork(before=_notice_polars, after_in_child=usable_cores.cache_clear)

@@ -1,5 +1,6 @@
 from functools import partial
 
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -8,6 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
+import miscela
 from miscela.data.columns import GUESSED, Coding, Columns
 from miscela.data.inputs import as_rows
 from miscela.errors import FitWarning, InputError
@@ -167,3 +169,20 @@ def test_a_vector_is_a_column_only_on_request(vector):
 def test_bad_input(X, extras, message):
     with pytest.raises(InputError, match=message):
         as_rows(X, **extras).check_fittable()
+
+
+@pytest.mark.parametrize("kind", ["relation", "reader"])
+@pytest.mark.parametrize("options", [{}, {"method": "kmeans"}, {"covariates": "kind"}], ids=str)
+def test_an_arrow_stream_is_taken_wherever_a_frame_is(kind, options):
+    rng = np.random.default_rng(0)
+    frame = pl.DataFrame({"x": rng.normal([0, 9] * 50), "kind": rng.choice(["a", "b"], 100)})
+
+    def stream():
+        table = frame.to_arrow()
+        return table.to_reader() if kind == "reader" else duckdb.connect().from_arrow(table)
+
+    model = miscela.fit(stream(), 2, **options).model
+    assert_array_equal(model.predict(stream()), model.predict(frame))
+    mixture = miscela.Mixture(2, random_state=0).fit(stream())
+    assert mixture.score(stream()) == mixture.score(frame)
+    assert mixture.model_.impute(stream()).equals(frame)

@@ -1,4 +1,6 @@
 import multiprocessing
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -135,3 +137,34 @@ def test_a_forked_child_is_told_that_it_cannot_read_tables(examples):
     child.start()
     child.join(60)
     assert child.exitcode == 0
+
+
+FORKED = """
+import multiprocessing, warnings, numpy as np, polars as pl, miscela
+warnings.simplefilter("ignore")
+rng = np.random.default_rng(0)
+kind = rng.choice(["a", "b"], 100)
+cells = {"x": rng.normal(9 * (kind == "a")), "kind": kind, "flag": kind == "b"}
+model = miscela.Mixture(2, random_state=0).fit(cells).model_
+table = pl.concat([pl.DataFrame(cells).with_columns(pl.col("kind").cast(pl.Categorical))] * 999)
+table.group_by("kind").len()  # The user's own work starts Polars' threads.
+
+def work():
+    assert (model.predict(table) == np.tile(model.predict(cells), 999)).all()
+    for call in model.predict, model.impute, miscela.fit, lambda _: model.sample(9):
+        try:
+            call(table.lazy())
+        except miscela.InputError as error:
+            print("spawn" in str(error), flush=True)
+
+child = multiprocessing.get_context("fork").Process(target=work, daemon=True)
+child.start()
+child.join(120)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork, and the names of threads")
+def test_a_forked_child_predicts_categories_and_refuses_what_needs_polars():
+    assert (
+        subprocess.check_output([sys.executable, "-c", FORKED], text=True).split() == ["True"] * 4
+    )

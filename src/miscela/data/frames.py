@@ -18,6 +18,7 @@ from miscela.data.categories import Names
 from miscela.data.columns import Coding, Columns, censored_refusal
 from miscela.errors import InputError
 from miscela.frames import as_array, take_apart
+from miscela.machine import polars_would_hang
 
 _LIMIT = re.compile(rf"\s*{censoring.SIGN}[-+−]?[0-9.,]+(?:[eE][-+]?[0-9]+)?\s*")
 
@@ -74,6 +75,8 @@ class Column:
         if isinstance(values, nw.Series) and values.implementation.is_pandas_like():
             positions, distinct = values.to_native().factorize()
             return [None, *distinct], positions + 1
+        if isinstance(values, nw.Series) and polars_would_hang():
+            values = np.fromiter(values.to_list(), object)
         if isinstance(values, nw.Series) and values.dtype != nw.Object:
             values = values.cast(nw.String) if values.dtype in (nw.Categorical, nw.Enum) else values
             if values.dtype.is_float():
@@ -83,7 +86,7 @@ class Column:
             codes = list(range(1, len(distinct) + 1))
             positions = values.replace_strict(distinct, codes, default=0, return_dtype=nw.Int64)
             return [None, *distinct], positions.to_numpy()
-        distinct, positions = categories.factorize(self._array())
+        distinct, positions = categories.factorize(Column(values)._array())
         return distinct.tolist(), positions
 
     def numbers(self, description: str, takes_censored: bool, missing: Names) -> Any:

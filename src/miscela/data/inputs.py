@@ -104,12 +104,11 @@ def _as_table(X: Any, one_column: bool) -> Any:
             f"Expected rows of data, not the text {os.fspath(X)[:200]!r}. "
             "A file is fitted by miscela.fit(path), or passed as miscela.stream(path)."
         )
-    check_repeatable(X)
-
     from miscela import frames
 
     if frames.is_frame(X) or (one_column and frames.is_series(X)):
         return X
+    check_repeatable(X)
     array = frames.as_array(X)
     return array if array.dtype.names else as_matrix(array, one_column)
 

@@ -11,9 +11,11 @@ from miscela.arrays import Array, Floats
 from miscela.data.categories import find_codes, is_missing, name_of
 from miscela.data.columns import Columns
 from miscela.data.inputs import as_rows
+from miscela.data.source import library_of
 from miscela.errors import InputError
 from miscela.families.family import FamilyType
 from miscela.kernels.mixing import Block
+from miscela.machine import claim_polars
 
 
 def category_values(names: Sequence[str]) -> Array:
@@ -34,6 +36,7 @@ def as_table(rows: Floats, columns: Columns, families: Sequence[FamilyType]) -> 
     """A Polars frame with categories in place of codes. The last columns may have no family."""
     import polars as pl
 
+    claim_polars()
     series = {}
     for name, values, categories, family in zip_longest(
         columns.names, rows.T, columns.categories, families
@@ -51,10 +54,15 @@ def fill_missing(X: Any, columns: Columns, impute: Callable[[Block], Array]) -> 
     """A copy of `X` in which only the missing cells of these columns have changed."""
     import narwhals as nw
 
+    from miscela import frames
+
     if nw.dependencies.is_dask_dataframe(X):
         return _fill_partitions(X, columns, impute)
-    if nw.dependencies.is_polars_lazyframe(X):
-        return fill_missing(X.collect(), columns, impute).lazy()
+    if (table := frames.collected(X)) is not X:
+        table = fill_missing(table, columns, impute)
+        return table.lazy() if nw.dependencies.is_polars_lazyframe(X) else table
+    if library_of(X) == "polars":
+        claim_polars()
     filled = as_rows(X, columns=columns, one_column=len(columns) == 1).map(impute)
     if nw.dependencies.is_into_series(X):
         return _fill_series(nw.from_native(X, series_only=True), filled, columns, 0).to_native()
