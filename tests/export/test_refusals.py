@@ -47,4 +47,4 @@ def test_labels_of_other_types():
 def test_a_missing_extra_gives_the_command_that_installs_it(extra, package, monkeypatch):
     monkeypatch.setitem(sys.modules, package, None)
     monkeypatch.delitem(sys.modules, f"miscela.export.{extra}", raising=False)
-    assert_refused(centres([[0.0]]), rf"pip install 'miscela\[{extra}\]'", [extra])
+    assert_refused(centres([[0.0]]), f'pip install "{package}>=', [extra])

@@ -13,6 +13,7 @@ from miscela.data.memory import MemoryRows
 from miscela.data.rows import Census, OfBlock, Rows, map_blocks
 from miscela.data.source import in_steps, library_of, take_rows
 from miscela.errors import InputError
+from miscela.extras import needing
 from miscela.kernels.devices import Workspace, check_readable, fetch, memory_of
 from miscela.kernels.mixing import Block
 from miscela.trees import Tree, add, map_leaves
@@ -156,10 +157,8 @@ def on_device(
 
 
 def _namespace(rows: Array) -> Any:
-    try:
+    with needing("gpu", "An array on a device"):
         from array_api_compat import array_namespace
-    except ImportError as error:
-        raise InputError(
-            "Arrays on a device need array-api-compat. Install it with: pip install 'miscela[gpu]'"
-        ) from error
+    if library_of(rows) == "cupy" and int(sys.modules["cupy"].__version__.split(".")[0]) < 14:
+        raise InputError("miscela needs CuPy 14 or later. Upgrade it, or give a NumPy array.")
     return array_namespace(rows)

@@ -5,7 +5,7 @@ The compiler and the cache extend Numba's private classes, which any release may
 
 import numba
 
-FIRST, LAST = 62, 68  # minor versions, as in pyproject.toml
+FIRST, LAST = 65, 68  # minor versions, as in pyproject.toml
 
 if not (0, FIRST) <= tuple(map(int, numba.__version__.split(".")[:2])) <= (0, LAST):
     raise ImportError(

@@ -16,8 +16,8 @@ from miscela.data.inputs import as_rows
 from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
 from miscela.errors import InputError
-from miscela.export import needing
 from miscela.export.rules import Rule, not_exported
+from miscela.extras import needing
 from miscela.families.family import FamilyType
 from miscela.families.registry import default_family
 from miscela.fields import Fields
@@ -103,13 +103,13 @@ class FittedModel(ABC):
         return document.encode(self._document()).decode()
 
     def to_onnx(self) -> "onnx.ModelProto":
-        """The model as an ONNX graph. It needs the extra `miscela[onnx]`.
+        """The model as an ONNX graph. It needs the package `onnx`.
 
         The input `X` is float64, with `columns` in order and NaN for a missing value. The outputs
         are `label`, as `predict` gives it, `probabilities` except for k-means, and for a mixture
         `log_density`.
         """
-        with needing("onnx", "onnx"):
+        with needing("onnx", "An export to ONNX"):
             from miscela.export.onnx import to_onnx
         return to_onnx(self._rule())
 
@@ -120,7 +120,7 @@ class FittedModel(ABC):
         *,
         outputs: str | Iterable[str] | Mapping[str, str] = "group",
     ) -> str:
-        """A SELECT that adds `group` to a table's columns. It needs the extra `miscela[sql]`.
+        """A SELECT that adds `group` to a table's columns. It needs the package `sqlglot`.
 
         Parameters
         ----------
@@ -130,7 +130,7 @@ class FittedModel(ABC):
             what `predict` gives, or null. The others are `group_name`, `log_density`,
             `uncertainty` and `p_0`, `p_1`, ..., or for k-means `distance`.
         """
-        with needing("sqlglot", "sql"):
+        with needing("sql", "An export to SQL"):
             from miscela.export.sql import to_sql
         return to_sql(self._rule(), self._group_names, table, dialect, outputs)
 

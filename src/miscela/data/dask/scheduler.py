@@ -13,6 +13,7 @@ from miscela.data.columns import NUMBERS, Coding
 from miscela.data.pieces import Piece
 from miscela.data.streams import Stream
 from miscela.errors import InputError
+from miscela.extras import needing
 from miscela.tables.sources import InputFiles
 
 if TYPE_CHECKING:
@@ -25,12 +26,8 @@ _WORKER_PATIENCE_SECONDS = 15.0
 @contextmanager
 def connect(address: str) -> Iterator[None]:
     """Run the Dask work of this block on the scheduler at `address`."""
-    try:
+    with needing("dask", "--scheduler"):
         import distributed
-    except ImportError as error:
-        raise InputError(
-            "--scheduler needs Dask. Install it with: pip install 'miscela[dask]'"
-        ) from error
 
     advice = "Give the address that `dask scheduler` printed, such as tcp://host:8786."
     if not address.strip():
