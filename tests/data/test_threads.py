@@ -151,7 +151,8 @@ table.group_by("kind").len()  # The user's own work starts Polars' threads.
 
 def work():
     assert (model.predict(table) == np.tile(model.predict(cells), 999)).all()
-    for call in model.predict, model.impute, miscela.fit, lambda _: model.sample(9):
+    model.sample(100_000)
+    for call in model.predict, model.impute, miscela.fit:
         try:
             call(table.lazy())
         except miscela.InputError as error:
@@ -166,5 +167,5 @@ child.join(120)
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork, and the names of threads")
 def test_a_forked_child_predicts_categories_and_refuses_what_needs_polars():
     assert (
-        subprocess.check_output([sys.executable, "-c", FORKED], text=True).split() == ["True"] * 4
+        subprocess.check_output([sys.executable, "-c", FORKED], text=True).split() == ["True"] * 3
     )

@@ -36,7 +36,6 @@ def as_table(rows: Floats, columns: Columns, families: Sequence[FamilyType]) -> 
     """A Polars frame with categories in place of codes. The last columns may have no family."""
     import polars as pl
 
-    claim_polars()
     series = {}
     for name, values, categories, family in zip_longest(
         columns.names, rows.T, columns.categories, families
