@@ -131,7 +131,7 @@ def _coefficients(
         note = "Standard errors are of the sandwich kind, for the whole model with its weights."
     note += f" Intervals are of the {ratio.lower()}." if ratio else ""
     if math.isnan(coefficients[0].standard_error):
-        note = "The time limit left no time for standard errors."
+        note = "There are no standard errors: time ran out, or there are over 300 coefficients."
     firsts = (
         short(f"{name}={levels[0]}") for name in names if (levels := predictors.categories(name))
     )

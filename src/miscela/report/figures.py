@@ -208,8 +208,8 @@ class Figures:
         return self._sampled(self._scene)
 
     def _sampled(self, scene: Scene) -> str:
-        n_drawn, findings = len(scene.rows), self._findings
-        is_part = n_drawn < findings.n_fitted - findings.source.n_empty * (not findings.effects)
+        n_drawn = len(scene.rows)
+        is_part = n_drawn < self._findings.n_fitted
         return f" Drawn from a sample of {n_drawn:,} rows." if is_part else ""
 
 

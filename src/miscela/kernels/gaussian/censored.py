@@ -19,7 +19,6 @@ from miscela.kernels.gaussian.shapes import FARTHEST, Moments, Shapes
 from miscela.kernels.helpers import helper
 from miscela.kernels.jit import jit
 from miscela.kernels.mixing import Assignment, Block, Mixing, Totals, read_only
-from miscela.kernels.stand_ins import interpreted
 
 SWEEPS = 2
 """Over the censored cells of a row. A fixed number lets an export take the same steps."""
@@ -62,7 +61,6 @@ def _pass(shapes: Shapes, block: Block, at_limits: Block, *tables: Floats) -> tu
     return sweep_censored_rows(cells, values, means, precisions, log_scales, *tables)
 
 
-@interpreted
 @jit
 def sweep_censored_rows(
     cells: Floats,
