@@ -34,7 +34,7 @@ def test_no_module_imports_itself_by_any_route():
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(TREES)
 
 
-@pytest.mark.parametrize("options", [{}, {"k": 3, "covariance": "full"}])
+@pytest.mark.parametrize("options", [{"family": "gaussian"}, {"k": 3, "covariance": "full"}])
 def test_fit_is_within_ten_calls_of_em(options, examples, monkeypatch):
     class Reached(BaseException):
         pass

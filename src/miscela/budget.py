@@ -33,10 +33,10 @@ class Budget:
     def pick(self, quick: Amount, normal: Amount, thorough: Amount) -> Amount:
         return (quick, normal, thorough)[EFFORTS.index(self.effort)]
 
-    def hastened(self) -> "Budget":
-        """On the same clock, at the least effort."""
+    def hastened(self, share: float) -> "Budget":
+        """For a pilot: on the same clock, at the least effort, and with a share of the time."""
         quick = copy.copy(self)
-        quick.effort = EFFORTS[0]
+        quick.effort, quick._seconds, quick._untried = EFFORTS[0], share * self._seconds, {}
         return quick
 
     @property

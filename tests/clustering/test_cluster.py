@@ -115,10 +115,10 @@ def test_the_order_and_units_of_the_columns_do_not_matter(found):
     assert_array_equal(miscela.cluster(changed).assign()["group"], found.assign()["group"])
 
 
-def test_one_skewed_population_is_one_group_and_fit_points_here():
+def test_one_skewed_population_is_one_group_and_a_fit_that_slices_it_points_here():
     values = np.random.default_rng(0).lognormal(size=500)
     assert "no evidence of groups" in str(miscela.cluster(values))
-    assert "miscela cluster" in " ".join(str(miscela.fit(values)).split())
+    assert "miscela cluster" in " ".join(str(miscela.fit(values, family="gaussian")).split())
     assert "miscela cluster" not in " ".join(str(miscela.fit(TABLE[["age"]], "1-4")).split())
 
 

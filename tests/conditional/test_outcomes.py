@@ -145,4 +145,4 @@ def test_errors_match_the_scatter_of_means_where_groups_overlap():
         means.append(found["pay"]["means"])
         errors.append(found["pay"]["standard_errors"])
     assert np.mean(abs(np.subtract(means, [0, 4])) < 1.96 * np.array(errors)) > 0.9
-    assert np.median(errors, 0) == pytest.approx(np.std(means, 0), rel=0.35)
+    assert np.std(np.subtract(means, [0, 4]) / errors, 0) == pytest.approx(1, rel=0.35)

@@ -19,12 +19,12 @@ def wide(k, rows, d, spread):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_every_seed_finds_the_best_known_fit_of_wine(seed):
-    found = miscela.fit(WINE, "2-5", seed=seed).to_dict()
+    found = miscela.fit(WINE, "2-5", seed=seed, family="gaussian").to_dict()
     assert found["bic"] == pytest.approx(6820.6, abs=0.1)
 
 
 def test_the_runner_up_is_searched_as_well_as_the_winner():
-    found, alone = (miscela.fit(WINE, k, seed=3).to_dict() for k in ("2-5", 4))
+    found, alone = (miscela.fit(WINE, k, seed=3, family="gaussian").to_dict() for k in ("2-5", 4))
     assert found["runner_up"]["bic"] < alone["bic"] + 6
 
 

@@ -32,6 +32,7 @@ _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 4_000, 500, 24_000
 _ROWS_FOR_EACH_GROUP = 40
 _CLEAR = 0.98  # mean certainty, of groups that cannot be slices of one population
 _SAME_GROUPS, _WORTHWHILE = 0.9, 0.2  # a Rand index; a gain in the criterion for each row
+_TIME = 0.3  # of a time limit
 _MOST_INEXACT = 8  # cells in the average row. The work grows as their cube.
 
 
@@ -58,7 +59,7 @@ def choose_forms(data: Rows, settings: Settings, free: Collection[int], context:
     columns = {at: Column(sample.block.rows[:, at], sample.weights) for at in free}
     weight = sample.weights.sum()
     charge = 2.0 if settings.criterion == "aic" else math.log(weight)
-    quick, tried = replace(context, budget=context.budget.hastened()), list[Forms]()
+    quick, tried = replace(context, budget=context.budget.hastened(_TIME)), list[Forms]()
 
     def with_given(found: Iterable[Form]) -> Forms:
         own = {at: form for at, form in zip(columns, found, strict=True) if form != PLAIN}
@@ -76,7 +77,7 @@ def choose_forms(data: Rows, settings: Settings, free: Collection[int], context:
         found = []
         for forms in proposals:
             is_new = all(forms.columns != each.columns for each in tried)
-            if is_new and context.budget.allows("other forms of the columns", SEARCHING):
+            if is_new and context.budget.allows("other forms of the columns", SEARCHING * _TIME):
                 tried.append(forms)
                 found += _trial(sample, replace(settings, forms=forms), columns, quick)
         return found
