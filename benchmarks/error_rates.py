@@ -60,7 +60,67 @@ def ratings(rng):
     return {"the bootstrap test rejects": p_value is not None and p_value <= 0.05}
 
 
+def trajectories(rng):
+    """With no options, 150 subjects at five uneven visits, of which one in six is missed."""
+    who, found = np.arange(150).repeat(5), {}
+    time = np.tile(np.arange(5), 150) + rng.uniform(-0.3, 0.3, len(who))
+    effects, is_seen = rng.normal(0, [2, 0.4], (150, 2))[who], rng.random(len(who)) < 5 / 6
+    for k in 1, 2:
+        slopes = effects[:, 1] + 1.8 * (k - 1) * (who % 3 == 0)
+        y = np.where(is_seen, rng.normal(effects[:, 0] + slopes * time), np.nan)
+        record = miscela.fit(
+            {"id": who, "time": time, "y": y}, given="time", subject="id"
+        ).to_dict()
+        slope = record["coefficients"][1]
+        found[f"{k} populations give {k} groups"] = record["n_components"] == k
+    return found | {"a slope's interval holds": slope["low"] < 0 < slope["high"]}
+
+
+def schools(steps, design):
+    """40 schools of 25, whose classes' shares differ. One covariate is the school's, and null."""
+
+    def trial(rng):
+        school = np.arange(40).repeat(25)
+        x, (null, climate) = rng.normal(size=1000), rng.normal(size=(2, 40))[:, school]
+        logits = -0.8 + (climate if design else 0.7 * x)
+        truth = rng.logistic(size=1000) < logits
+        answers = rng.random((1000, 5)) < np.where(truth, 0.75, 0.25)[:, None]
+        items = {f"q{at}": own for at, own in enumerate(answers.T)}
+        table = items | {"x": x, "null": null, "school": school, "score": rng.normal(truth + null)}
+        options = {"covariates": "x,null", "steps": steps, "outcomes": "score", "effort": "quick"}
+        record = miscela.fit(table, 2, columns=[*items], **options, **design).to_dict()
+        sign = np.sign(np.diff(record["probabilities"]["q0"]["True"]))[0]
+        intercept, slope, of_school = record["coefficients"]
+        found = {"the null's interval holds": of_school["low"] < 0 < of_school["high"]}
+        if design:
+            pair = record["outcomes"]["score"]["pairs"][0]
+            error = abs(pair["difference"] + sign) / pair["standard_error"]
+            return found | {"a pair's interval holds": error < 2.02}
+        return found | {
+            "the slope's interval holds": slope["low"] < 0.7 * sign < slope["high"],
+            "the intercept's holds": intercept["low"] < -0.8 * sign < intercept["high"],
+        }
+
+    return trial
+
+
+def transitions(rng):
+    states = rng.random((300, 1)) < 0.4
+    for _ in range(3):
+        states = np.hstack([states, rng.random((300, 1)) < np.where(states[:, -1:], 0.7, 0.15)])
+    answers = rng.random((1200, 4)) < np.where(states, 0.8, 0.2).reshape(-1, 1)
+    table = {f"q{at}": own for at, own in enumerate(answers.T)}
+    table |= dict(zip(["id", "wave"], np.indices(states.shape).reshape(2, -1), strict=True))
+    record = miscela.fit(table, 2, subject="id", transitions="wave", effort="quick").to_dict()
+    error = abs(record["transitions"][1][1] - 0.7) / record["transition_errors"][1][1]
+    return {"a transition's interval holds": error < 1.96}
+
+
 TRIALS = {
+    "trajectories": trajectories,
+    "transitions": transitions,
+    "two steps": schools(2, {}),
+    "schools": schools(1, {"psu": "school"}),
     "weights": weighted,
     "entropy 0.6": outcomes(0.75, 500),
     "entropy 0.8": outcomes(0.85, 500),

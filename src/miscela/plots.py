@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 
 from miscela.errors import InputError
 from miscela.report import subjects
-from miscela.report.drawing import curves, lines, planes
+from miscela.report.drawing import chains, curves, lines, planes
 from miscela.report.drawing import histogram as _histogram
 from miscela.report.drawing import profile_lines as _profile_lines
 from miscela.report.drawing import profiles as _profiles
@@ -36,6 +36,7 @@ __all__ = [
     "shares",
     "simulated",
     "trace",
+    "transitions",
 ]
 
 _USUAL_PAIRS, _MOST_PAIRS = 4, 10
@@ -176,7 +177,15 @@ def regressions(
     """
     model, rows, along = subjects.conditioned(fit, X, "given", along)
     response = model._schema.position(column or 0)
-    return _drawn(ax, lines.regressions, model, rows, response, along)
+    findings = subjects.findings_of(fit)
+    return _drawn(
+        ax, lines.regressions, model, rows, response, along, findings.effects if findings else None
+    )
+
+
+def transitions(fit: Any, X: Any = None, *, ax: Axes | None = None) -> Axes:
+    """A panel's flows from wave to wave, or the first rows of a long series by their groups."""
+    return _drawn(ax, chains.transitions, *subjects.observed(fit, X, "transitions"))
 
 
 def shares(fit: Any, X: Any = None, along: str | None = None, *, ax: Axes | None = None) -> Axes:

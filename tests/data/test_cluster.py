@@ -152,12 +152,12 @@ def test_missing_extras(cluster, monkeypatch):
 
     monkeypatch.setitem(sys.modules, "distributed", None)
     with (
-        pytest.raises(InputError, match="pip install .dask"),
+        pytest.raises(InputError, match=r"pip install .dask"),
         scheduler.connect(cluster.scheduler_address),
     ):
         pass
     monkeypatch.setitem(sys.modules, "array_api_compat", None)
-    with pytest.raises(InputError, match="pip install .*array-api-compat"):
+    with pytest.raises(InputError, match=r"pip install .*array-api-compat"):
         as_rows(xp.ones((2, 2)))
 
 

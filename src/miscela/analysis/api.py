@@ -74,6 +74,21 @@ def fit(data: Any, k: Counts = "auto", **options: Any) -> Any:
         Poisson or logistic by its family.
     subject : str, optional
         A column whose equal values mark rows that share one group, as in a growth model.
+    common : sequence of str, optional
+        Further predictors, whose coefficients are the same in every group.
+    random_effects : sequence of str or "auto", default "auto"
+        With `subject` and Gaussian responses, the terms whose coefficients vary from subject to
+        subject, such as ``["intercept", "age"]``, or ``[]`` for none. "auto" lets the
+        criterion choose.
+    transitions : str, optional
+        The column that orders a subject's rows, or with no `subject` all the rows. The group may
+        then change from row to row, by a Markov chain.
+    steps : {1, 2}, default 1
+        With 2, the groups are found without the covariates, which are then fitted to them.
+    baseline : int, default 0
+        The group that the covariates' odds are taken against.
+    strata, psu : str, optional
+        Columns that hold a survey's strata and sampling units, for standard errors and tests.
     outcomes : sequence of str, optional
         Columns to compare across the groups after the fit, corrected for misclassification (BCH).
     text : str, optional

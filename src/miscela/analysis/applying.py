@@ -158,7 +158,7 @@ def score(saved: AnyPath, path: AnyPath, options: Options, progress: Progress) -
     figures: dict[str, Any] = {"n_rows": cells.n_rows, "columns": list(names)}
     if model._is_scored:
         figures |= {model._score.total: scores.total, model._score.mean: scores.mean}
-        if not model._predictors.subject:  # or its rows are dependent
+        if not (model._predictors.subject or model._predictors.time):  # or its rows are dependent
             figures["standard_error"] = scores.error if scores.size > 1 else math.nan
     return figures | {"drift": check and check.result()}
 

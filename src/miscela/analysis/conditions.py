@@ -1,5 +1,6 @@
 """The columns that options name, and those that a fit depends on or is compared with."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -24,10 +25,15 @@ from miscela.tables.table import listing
 from miscela.tables.times import holds_times, moments_of
 from miscela.words import counted, listed, short
 
-RELATED = (*CONDITIONS, "outcomes", "by")
+RELATED = (*CONDITIONS, "outcomes", "by", "strata", "psu")
 """The options whose columns the groups depend on, are compared with or are fitted by."""
 
-_VALUED = ("given", "covariates", "outcomes")  # as against those that only tell rows apart
+_VALUED = (
+    "given",
+    "common",
+    "covariates",
+    "outcomes",
+)  # as against those that only tell rows apart
 _MOST_PLACES = 4
 
 
@@ -71,9 +77,12 @@ def named(table: Table, options: Options, *which: str) -> list[str]:
 
 def check_related(table: Table, options: Options) -> None:
     """Refuse what is wrong with these columns before any time is spent on a fit."""
-    if len(subjects := named(table, options, "subject")) > 1:
-        raise InputError("--subject takes one column. Join several into one first.")
-    for name in set(subjects).intersection(named(table, options, "given", "covariates")):
+    for option in "subject", "transitions", "strata", "psu":
+        if len(named(table, options, option)) > 1:
+            raise InputError(f"--{option} takes one column. Join several into one first.")
+    for name in set(named(table, options, "subject")).intersection(
+        named(table, options, "given", "common", "covariates", "transitions")
+    ):
         raise InputError(f"Column {name!r} cannot be both the subject and a predictor.")
     for name in named(table, options, *_VALUED):
         kind = table.frame[name].dtype
@@ -104,16 +113,19 @@ def find_predictors(file: TableStream, options: Options, counts: Floats) -> Pred
     These keep any order that the data gives them, since the first is the baseline.
     """
     table = file.head
-    given, covariates, subjects = (named(table, options, x) for x in CONDITIONS)
-    names = [*dict.fromkeys([*given, *covariates])]
+    given, common, covariates, subjects, clocks = (named(table, options, x) for x in CONDITIONS)
+    given = [*(name for name in given if name not in common), *common]
+    names = [*dict.fromkeys([*given, *covariates, *clocks])]
     columns, declared = Columns((), ()), families_asked(table, options)[1]
     times = [x for x in names if holds_times(table.frame[x]) and x not in declared]
     if names:
         coded = [x for x in names if holds_categories(table, options, x) and x not in times]
         table = file.with_text(coded).head
         whole = given if subjects else names
+        counts = counts + len(clocks)  # A wave at which nothing was seen is still a step.
         counts = counts * np.prod([table.frame[x].is_not_null().to_numpy() for x in whole], axis=0)
         orders = {name: pl.Enum(table.orders[name]) for name in coded if name in table.orders}
+        orders |= {x: pl.Enum(_waves_of(table, x, options)) for x in clocks if x in coded}
         frame = table.frame[names].cast(dict(orders.items()))
         columns = with_missing(
             Frame.of(frame).describe(Coding(coded, coded), counts), names, file, options
@@ -126,8 +138,22 @@ def find_predictors(file: TableStream, options: Options, counts: Floats) -> Pred
                 "Leave it out, or make it numbers."
             )
     calendars = tuple((name, _calendar(table, name, options.day_first)) for name in times)
+    subject, time = (next(iter(each), None) for each in (subjects, clocks))
     return Predictors(
-        columns, tuple(given), tuple(covariates), next(iter(subjects), None), calendars
+        columns, tuple(given), tuple(covariates), subject, calendars, tuple(common), time
+    )
+
+
+def _waves_of(table: Table, name: str, options: Options) -> Sequence[str]:
+    """Text such as T1, T2 and T10 in its order. That of the alphabet would be a guess."""
+    waves = table.frame[name].drop_nulls().unique().cast(pl.String)
+    is_numbered = waves.str.replace_all("[0-9]+", "0").n_unique() == 1
+    if options.subject is None or not (is_numbered or name in table.orders):
+        raise InputError(
+            f"The values of {name!r} have no plain order in time. Make them numbers or dates."
+        )
+    return table.orders.get(name) or sorted(
+        waves, key=lambda x: [*map(int, re.findall("[0-9]+", x))]
     )
 
 

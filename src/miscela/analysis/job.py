@@ -1,12 +1,14 @@
 """A planned table, with its rows ready to be fitted."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from miscela.analysis.conditions import named, related_numbers
 from miscela.analysis.dataset import Dataset
+from miscela.analysis.design import design_of
 from miscela.analysis.options import CONDITIONS, Options
 from miscela.analysis.planning import Plan
 from miscela.analysis.predictions import Assigner
@@ -18,6 +20,7 @@ from miscela.context import Context
 from miscela.data.rows import Rows
 from miscela.errors import InputError
 from miscela.families.family import FamilyType
+from miscela.fitting.inference.design import Design
 from miscela.fitting.resumption import Resumption
 from miscela.progress import Progress, silent
 from miscela.report.findings import Outcome
@@ -41,6 +44,11 @@ class Job:
     context: Context
     start: Resumption | None = None
     """In a refit, the groups to go on from."""
+
+    @cached_property
+    def design(self) -> Design | None:
+        """Of the input rows."""
+        return design_of(self.dataset.file, self.options)
 
     def counts(self) -> list[int] | None:
         """The numbers of groups that were asked for, if the rows allow them. None is "auto"."""

@@ -18,6 +18,7 @@ from miscela.analysis.values import (
     check_any_names,
     check_column,
     check_counts,
+    check_effects,
     check_families,
     check_names,
     check_numbers,
@@ -39,7 +40,7 @@ _FITS = ("fit", "kmeans")
 _ANALYSES = (*_FITS, "cluster")
 _ALL = (*_ANALYSES, "predict", "score")
 
-CONDITIONS = ("given", "covariates", "subject")
+CONDITIONS = ("given", "common", "covariates", "subject", "transitions")
 """The options that make a mixture depend on other columns."""
 
 Counts = int | str | Iterable[int]
@@ -304,6 +305,50 @@ class Options:
         "Rows with the same value share one group.",
         check_column,
     )
+    common: Names = _option(
+        None,
+        _FIT,
+        OTHERS,
+        "A,B",
+        "Predictors whose coefficients all the groups share.",
+        check_any_names,
+    )
+    random_effects: str | Sequence[str] = _option(
+        "auto",
+        _FIT,
+        OTHERS,
+        "A,B",
+        "Terms that vary by subject, as in intercept,age, or none. By default, chosen.",
+        check_effects,
+    )
+    transitions: str | None = _option(
+        None,
+        _FIT,
+        OTHERS,
+        "COLUMN",
+        "The column that orders the rows. The group then follows a Markov chain.",
+        check_column,
+    )
+    steps: int = _option(
+        1,
+        _FIT,
+        OTHERS,
+        "1|2",
+        "With 2, the groups are found first, and the covariates do not move them.",
+        check_whole,
+    )
+    baseline: int | None = _option(
+        None,
+        _FIT,
+        OTHERS,
+        "GROUP",
+        "The group that odds are taken against; 0 by default.",
+        check_whole,
+    )
+    strata: str | None = _option(None, _FIT, OTHERS, "COLUMN", "A survey's strata.", check_column)
+    psu: str | None = _option(
+        None, _FIT, OTHERS, "COLUMN", "A survey's sampling units, such as schools.", check_column
+    )
     outcomes: Names = _option(
         None,
         ("fit", "cluster"),
@@ -449,6 +494,20 @@ class Options:
             )
         for pair in sorted({*self.together} & {*self.apart}):
             raise InputError(f"Rows {pair.replace(',', ' and ')} are both --together and --apart.")
+        if self.steps not in (1, 2):
+            raise InputError(f"--steps must be 1 or 2, not {self.steps}.")
+        for name in (
+            {"steps", "baseline"}.intersection(self.asked()) if self.covariates is None else ()
+        ):
+            raise InputError(f"{flag_of(name)} needs --covariates.")
+        if self.random_effects not in ("auto", "none") and not (
+            self.subject and self.is_regression
+        ):
+            raise InputError(
+                "--random-effects needs --subject, and predictors in --given or --common."
+            )
+        if self.transitions and not self.subject and (self.strata or self.psu):
+            raise InputError("--strata and --psu need a --subject, if there are --transitions.")
         if self.ranks() and "factor" not in map(str.lower, self.covariances()):
             raise InputError("--n-factors needs --covariance factor.")
 
@@ -474,6 +533,10 @@ class Options:
     @property
     def is_conditional(self) -> bool:
         return any(getattr(self, name) is not None for name in CONDITIONS)
+
+    @property
+    def is_regression(self) -> bool:
+        return self.given is not None or self.common is not None
 
     def counts(self) -> list[int] | None:
         """The numbers of groups to choose among, or None to leave them open."""

@@ -66,7 +66,7 @@ def read(source: Any, options: Options, progress: Progress) -> tuple[TableStream
         check_table_output(options.out, n_rows=file.head.frame.height)
     if not (options.as_typed or file.measurements):
         keys = [
-            *named(file.head, options, "subject", "by"),
+            *named(file.head, options, "subject", "by", "transitions", "strata", "psu"),
             *file.head.find(filter(None, [options.weights])),
         ]
         # A cluster's rows are not brought here for the sake of a pass.
@@ -125,7 +125,7 @@ def _settled(source: Any, options: Options) -> Options:
         options = with_settings_of_start(options)
     options.check_verb()
     asked = *options.asked(), f"criterion {options.criterion}"
-    check_combinations({name: f"--{name}" for name in asked})
+    check_combinations({name: f"--{name}".replace("_", "-") for name in asked})
     if options.ask and isinstance(source, str) and source == "-":
         raise InputError("--ask reads its answers from standard input, so the table needs a file.")
     check_outputs(source, options)

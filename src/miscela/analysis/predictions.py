@@ -101,7 +101,7 @@ class Predictions:
 
         A row that was left out of the fit is left out of these too, so that all have one n.
         """
-        if not (predictors := self.model._predictors):
+        if not (predictors := self.model._predictors) or predictors.time:
             return self.batch.weights * ~self.is_blank
         weights = self.batch.weights * (self.is_scored & predictors.is_complete(self.rows))
         units = self.rows.units.of_rows

@@ -40,6 +40,10 @@ def check_any_names(flag: str, names: Any) -> str | list[Any] | None:
     return check_names(flag, names) or None
 
 
+def check_effects(flag: str, names: Any) -> str | list[Any]:
+    return check_names(flag, names) or "none"
+
+
 def as_texts(flag: str, texts: Any) -> tuple[str, ...]:
     return tuple(map(str, [texts] if isinstance(texts, str | Real) else texts))
 

@@ -34,6 +34,11 @@ class Structure(Decomposition, ABC):
         """Unlike the name, it differs between any two structures."""
         return self.name
 
+    @property
+    def details(self) -> dict[str, Any]:
+        """What a candidate's row says of it, beyond its name."""
+        return {"n_factors": self.n_factors} if self.n_factors else {}
+
     def count_dimensions(self, n_columns: int) -> int:
         """How many a component's rows must span, for its matrix not to be singular."""
         return n_columns

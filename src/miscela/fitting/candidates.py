@@ -117,8 +117,7 @@ class Candidate:
             "status": str(self.status_text),
             "log_likelihood": self.reported_likelihood,
         }
-        if self.structure.n_factors:
-            row["n_factors"] = self.structure.n_factors
+        row |= self.structure.details
         return row if self.heldout is None else row | {"heldout": self.heldout}
 
 

@@ -17,6 +17,7 @@ from miscela.fitting.candidates import Candidate, Key
 from miscela.fitting.columns import check_domains, count_covarying, count_searched, families_of
 from miscela.fitting.diagnostics import diagnose_fit
 from miscela.fitting.forms.rows import latent_block, latent_rows, normalised
+from miscela.fitting.inference.design import Design
 from miscela.fitting.inference.scales import coarse_scales, on_scales
 from miscela.fitting.run import Run
 from miscela.fitting.sample import Sample, weights_of
@@ -41,7 +42,11 @@ class Replicate(NamedTuple):
 class Problem:
     """A mixture of the rows as they are. Another kind of model overrides what differs."""
 
-    def __init__(self, data: Rows, settings: Settings, rng: np.random.Generator) -> None:
+    def __init__(
+        self, data: Rows, settings: Settings, rng: np.random.Generator, design: Design | None = None
+    ) -> None:
+        self.design = design
+        """Of the used rows of `data`."""
         self.forms = normalised(settings.forms, data)
         self.settings = replace(settings, forms=self.forms) if self.forms else settings
         self.observed = data
@@ -150,7 +155,7 @@ class Problem:
     @property
     def patterns(self) -> Rows | None:
         """The responses, if the model says how often each occurs, whatever else is known."""
-        return self.responses
+        return None if self.design else self.responses
 
     def replicator(self, null: Candidate) -> Callable[[np.random.Generator], Replicate]:
         """Draws data like this from a fit. A row of weight w is drawn w times, with its gaps."""

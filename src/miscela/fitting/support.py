@@ -102,7 +102,8 @@ UNSUPPORTED: dict[tuple[str, str], str] = {
 }
 
 
-_CONDITIONS = ("given", "covariates", "subject")
+_GIVEN, _DESIGN = ("given", "common"), ("strata", "psu")
+_CONDITIONS = (*_GIVEN, "covariates", "subject", "transitions")
 _HINTS = ("together", "apart", "ask")
 
 UNSUPPORTED_OPTIONS: dict[tuple[tuple[str, ...], str], str] = {
@@ -111,16 +112,29 @@ UNSUPPORTED_OPTIONS: dict[tuple[tuple[str, ...], str], str] = {
     (_CONDITIONS, "checkpoint"): "Use --time-limit to bound the search.",
     (_CONDITIONS, "noise"): "Allow one more group, to take the outliers.",
     (_CONDITIONS, "labels"): "Make the known groups a column of --covariates or --given.",
-    (("given",), "intervals"): "The coefficients have standard errors and intervals without it.",
+    (_GIVEN, "intervals"): "The coefficients have standard errors and intervals without it.",
     (_CONDITIONS, "holdout"): "Save the model, and give other rows to `miscela score`.",
     (_CONDITIONS, "criterion heldout"): "Use bic, aic or icl.",
-    (("given",), "unusual"): "Compare each response with its fitted value instead.",
+    (_GIVEN, "unusual"): "Compare each response with its fitted value instead.",
     (("given",), "other families"): "It takes gaussian, poisson and categorical columns.",
     (("given",), "censored responses"): "A regression needs exact values. Leave that column out.",
     (("given",), "more than two categories"): "A logistic regression takes two.",
     (("given",), "correlated responses"): (
         "Responses are independent within a group: use VVI, or EEI for variances that groups share."
     ),
+    (("transitions",), "intervals"): "The transitions have standard errors without it.",
+    (("transitions",), "lrt"): "Go by the criteria.",
+    (("transitions",), "outcomes"): "Fit the outcome as one more column.",
+    **{
+        (
+            ("transitions",),
+            name,
+        ): "Fit each value on its own with --by, or leave the predictors out."
+        for name in (*_GIVEN, "covariates")
+    },
+    (_DESIGN, "stream"): "The sampling units need the whole table in memory.",
+    (_DESIGN, "scheduler"): "The sampling units need the whole table in memory.",
+    (_DESIGN, "lrt"): "The test draws independent rows. Go by the criteria.",
     **{(("start",), name): "A refit takes a plain mixture or k-means." for name in _CONDITIONS},
     (("start",), "labels"): "The groups keep the names that the model gives them.",
     **{

@@ -9,12 +9,22 @@ from miscela.models.baseline import Baseline
 from miscela.models.centres import Centres
 from miscela.models.classifier import Classifier
 from miscela.models.clusters import Clusters
-from miscela.models.conditional import CovariateModel, RegressionModel
+from miscela.models.conditional import CovariateModel, GrowthModel, RegressionModel, TransitionModel
 from miscela.models.mixture import MixtureModel
 from miscela.models.model import FittedModel
 from miscela.models.rules import Rules
 
-_KINDS = MixtureModel, Centres, Classifier, Clusters, CovariateModel, RegressionModel, Rules
+_KINDS = (
+    MixtureModel,
+    Centres,
+    Classifier,
+    Clusters,
+    Rules,
+    CovariateModel,
+    RegressionModel,
+    GrowthModel,
+    TransitionModel,
+)
 
 
 def load(path: AnyPath) -> Any:

@@ -52,7 +52,7 @@ class AnyMixture(Grouping):
         yield (
             f"Log-likelihood {figures['log_likelihood']:,.1f} with "
             f"{counted(figures['n_parameters'], 'parameter')}; BIC {figures['bic']:,.1f}"
-            f"{', whose n is the number of subjects' * bool(self._predictors.subject)}."
+            f"{', whose n is the number of subjects' * bool(self._predictors.unit)}."
         )
 
 

@@ -37,7 +37,7 @@ class Units(NamedTuple):
         sums = [np.bincount(self.of_rows, column, self.size) for column in values.T]
         return np.stack(sums, 1, dtype=float)
 
-    def constant(self, values: Floats, what: str) -> Floats:
+    def constant(self, values: NDArray[Any], what: str) -> Floats:
         """(m,) the one value that each unit's rows have, apart from gaps."""
         if self.names is None:
             return values
@@ -99,6 +99,10 @@ class Predictors:
     subject: str | None = None
     calendars: tuple[tuple[str, Calendar], ...] = ()
     """Of the columns that hold dates."""
+    common: tuple[str, ...] = ()
+    """The last of `given`, whose coefficients all the groups share."""
+    time: str | None = None
+    """The column that orders the rows, if their groups follow a chain."""
 
     def __bool__(self) -> bool:
         return bool(self.names)
@@ -106,6 +110,15 @@ class Predictors:
     @property
     def names(self) -> list[str]:
         return [*self.columns.names, *filter(None, [self.subject])]
+
+    @property
+    def unit(self) -> str | None:
+        """The subject, if all its rows are in one group."""
+        return None if self.time else self.subject
+
+    @property
+    def n_common(self) -> int:
+        return len(self.terms(self.common)) - 1
 
     def terms(self, names: Sequence[str]) -> list[str]:
         terms = [INTERCEPT]
@@ -153,13 +166,20 @@ class Predictors:
         weights = np.ones(table.height) if weights is None else weights
         return Observations(responses, values, self._units(table), weights)
 
+    @property
+    def newer_members(self) -> dict[str, Any]:
+        """Those of a model file that are there only if they are needed."""
+        dates = {name: own._asdict() for name, own in self.calendars}
+        members = {"dates": dates, "common": list(self.common), "time": self.time}
+        return {key: value for key, value in members.items() if value}
+
     def encode(self) -> dict[str, Any]:
         return {
             "predictors": document.encode_columns(self.columns) if self.columns else None,
             "given": list(self.given) or None,
             "covariates": list(self.covariates) or None,
             "subject": self.subject,
-        } | ({"dates": {x: own._asdict() for x, own in self.calendars}} if self.calendars else {})
+        } | self.newer_members
 
     @classmethod
     def decode(cls, fields: Fields) -> Self:
@@ -170,12 +190,16 @@ class Predictors:
             () if fields.is_null(key) else tuple(fields.distinct(key, str))
             for key in ("given", "covariates")
         )
-        if {*given, *covariates} != {*columns.names}:
+        common = tuple(fields.distinct("common", str)) if "common" in fields else ()
+        if given[len(given) - len(common) :] != common:
+            raise fields.complaint("common", "must be the last of given")
+        time = fields.typed("time", str) if "time" in fields else None
+        if {*given, *covariates, *filter(None, [time])} != {*columns.names}:
             raise fields.complaint("predictors", "must be those of given and covariates")
         subject = None if fields.is_null("subject") else fields.typed("subject", str)
         dates = fields.record("dates") if "dates" in fields else Fields({})
         calendars = ((x, Calendar.decode(dates.record(x))) for x in columns.names if x in dates)
-        return cls(columns, given, covariates, subject, tuple(calendars))
+        return cls(columns, given, covariates, subject, tuple(calendars), common, time)
 
     def _design(self, vectors: dict[str, Floats], height: int) -> Floats:
         parts = [np.ones((height, 1))]

@@ -8,16 +8,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from miscela.fitting.conditional.information import Coefficient
+from miscela.fitting.conditional.coefficients import Coefficient
+from miscela.fitting.inference.design import Wald, critical_value
 from miscela.layout import TextTable
+from miscela.models.conditional import GrowthModel, TransitionModel
 from miscela.models.model import Grouping
 from miscela.objectives.conditional.links import LINKS
+from miscela.report import over_time
 from miscela.report.findings import Distal, Findings
 from miscela.report.traits import largest
 from miscela.words import counted, group_label, group_title, listed, p_value, rounding_for, short
 
-_Z = 1.959963984540054
-_GREATEST_LOG, _MOST_GROUPS = 700.0, 50
+_GREATEST_LOG, _MOST_GROUPS, _MOST_PAIRS = 700.0, 50, 15
 
 
 class Exhibit(NamedTuple):
@@ -28,14 +30,29 @@ class Exhibit(NamedTuple):
 
 
 def exhibits(findings: Findings) -> Iterator[Exhibit]:
-    """The regressions, the shares, and then the outcomes."""
-    coefficients = findings.effects.coefficients if findings.effects else ()
-    for response in *findings.model.columns, None:
+    """The regressions, the shares or the transitions, and then the outcomes."""
+    effects, model = findings.effects, findings.model
+    coefficients = effects.coefficients.each if effects else ()
+    for response in model.columns:
         if own := [each for each in coefficients if each.response == response]:
             yield _coefficients(findings, response, own)
+    if isinstance(model, GrowthModel):
+        caption = "How the subjects differ from their groups' lines."
+        yield Exhibit("Random", caption, over_time.random_effects(model))
+    if own := [each for each in coefficients if each.response is None]:
+        yield _coefficients(findings, None, own)
+        rows = [[short(name), *_test_cells(x)] for name, x in _covariate_tests(findings).items()]
+        caption = "Whether each covariate matters to any of the groups."
+        yield Exhibit("Tests", caption, TextTable(["Covariate", "Wald χ²", "df", "p"], rows))
+    if isinstance(model, TransitionModel) and effects and findings.n_groups > 1:
+        assert effects.chain_errors is not None
+        caption = "The chances of moving from one group to another in one step."
+        yield Exhibit("Moves", caption, over_time.transitions(model, effects.chain_errors))
     for outcome in findings.outcomes:
         if not np.isnan(outcome.means).all():
             yield _outcome(findings, outcome)
+        if 1 < len(outcome.pairs) <= _MOST_PAIRS and outcome.is_corrected:
+            yield _pairs(findings, outcome)
 
 
 def members(findings: Findings) -> dict[str, Any]:
@@ -43,16 +60,39 @@ def members(findings: Findings) -> dict[str, Any]:
     found: dict[str, Any] = {}
     if effects := findings.effects:
         found["n_fitted"] = effects.n_rows
-        found["n_subjects"] = effects.n_units if findings.subject else None
-        found["coefficients"] = [_entry(findings.model, each) for each in effects.coefficients]
+        found["n_subjects"] = effects.n_units if effects.model.subject else None
+        found["coefficients"] = [_entry(findings, each) for each in effects.coefficients.each]
+        if effects.model.covariates:
+            found |= {"baseline": effects.baseline, "covariate_tests": _covariate_tests(findings)}
+        if (errors := effects.chain_errors) is not None:
+            found |= {"initial_errors": errors[-1], "transition_errors": errors[:-1]}
     if findings.outcomes:
         found["outcomes"] = {each.column: _outcome_entry(each) for each in findings.outcomes}
     return found
 
 
-def _entry(model: Grouping, coefficient: Coefficient) -> dict[str, Any]:
-    group, response, term, estimate, error = coefficient
-    low, high = estimate - _Z * error, estimate + _Z * error
+def _covariate_tests(findings: Findings) -> dict[str, Wald]:
+    """Of all a covariate's terms, in all the groups at once."""
+    assert findings.effects
+    predictors, (coefficients, covariance) = (
+        findings.model._predictors,
+        findings.effects.coefficients,
+    )
+    estimates, tests = np.array([each.estimate for each in coefficients]), {}
+    for name in predictors.covariates:
+        terms = predictors.terms([name])[1:]
+        own = np.flatnonzero([x.response is None and x.term in terms for x in coefficients])
+        tests[name] = Wald.of(estimates[own], covariance[np.ix_(own, own)], findings.dof)
+    return tests
+
+
+def _test_cells(test: Wald) -> list[str]:
+    return [f"{test.wald:,.2f}", str(test.df), p_value(test.p_value)] if test.df else [""] * 3
+
+
+def _entry(findings: Findings, coefficient: Coefficient) -> dict[str, Any]:
+    (group, response, term, estimate, error), model = coefficient, findings.model
+    low, high = _interval(estimate, error, findings.dof)
     entry = {
         "group": group,
         "response": "share" if response is None else response,
@@ -61,7 +101,7 @@ def _entry(model: Grouping, coefficient: Coefficient) -> dict[str, Any]:
         "standard_error": error,
         "low": low,
         "high": high,
-        "p_value": _p_value(estimate, error),
+        "p_value": _p_value(estimate, error, findings.dof),
     }
     if ratio := _ratio_of(model, response):
         name = ratio.lower().replace(" ", "_")
@@ -76,9 +116,13 @@ def _outcome_entry(outcome: Distal) -> dict[str, Any]:
     return {
         "means": outcome.means[:, which],
         "standard_errors": outcome.errors[:, which],
-        "p_value": outcome.p_value,
-        "wald": outcome.wald,
-        "df": outcome.df,
+        **outcome.test._asdict(),
+        "pairs": [
+            each._replace(
+                difference=each.difference[which], standard_error=each.standard_error[which]
+            )
+            for each in outcome.pairs
+        ],
         "n_missing": outcome.n_missing,
         "categories": outcome.categories,
     }
@@ -103,20 +147,26 @@ def _coefficients(
     findings: Findings, response: str | None, coefficients: list[Coefficient]
 ) -> Exhibit:
     """Of one response's regressions, or else of the shares."""
-    model = findings.model
+    model, effects = findings.model, findings.effects
+    assert effects
     ratio, predictors = _ratio_of(model, response), model._predictors
     if response is None:
         heading, names = "Shares", predictors.covariates
-        caption = "The log odds of being in each group rather than in group 0, the largest."
+        baseline = f"group {effects.baseline}" + ", the largest" * (not effects.baseline)
+        caption = f"The log odds of being in each group rather than in {baseline}."
     else:
         heading, names, caption = "Lines", predictors.given, _caption(model, response, ratio)
-    rows = []
-    for group, own in groupby(coefficients, lambda each: each.group):
-        for at, (*_, term, estimate, error) in enumerate(own):
-            cells = _figures(estimate, error, bool(ratio))
-            rows.append(
-                ["" if at else group_label(group, findings.group_names), short(term), *cells]
-            )
+    rows, common = [], predictors.terms(predictors.common)[1:] if response else []
+    labelled = [
+        (group_label(x.group, findings.group_names), x)
+        for x in coefficients
+        if x.term not in common
+    ]
+    labelled += [("All", x) for x in coefficients if x.term in common and not x.group]
+    for label, own in groupby(labelled, lambda each: each[0]):
+        for at, (_, (*_, term, estimate, error)) in enumerate(own):
+            cells = _figures(estimate, error, bool(ratio), findings.dof)
+            rows.append(["" if at else label, short(term), *cells])
     header = [
         "Group",
         "Term",
@@ -129,6 +179,11 @@ def _coefficients(
     note = "Standard errors are from the observed information of the whole model."
     if findings.size_of_sample:
         note = "Standard errors are of the sandwich kind, for the whole model with its weights."
+    if findings.dof < math.inf:
+        note = f"Standard errors allow for the survey's design ({findings.dof:,} df)."
+    if effects.is_stepwise and response is None:
+        note = note.replace("the whole model", "the second step")
+        note += " The groups were found first, and their error is allowed for by the bootstrap."
     note += f" Intervals are of the {ratio.lower()}." if ratio else ""
     if math.isnan(coefficients[0].standard_error):
         note = "There are no standard errors: time ran out, or there are over 300 coefficients."
@@ -140,15 +195,15 @@ def _coefficients(
     return Exhibit(heading, caption, TextTable(header, rows, note, (0, 1)))
 
 
-def _figures(estimate: float, error: float, with_ratio: bool) -> list[str]:
+def _figures(estimate: float, error: float, with_ratio: bool, dof: float) -> list[str]:
     if not math.isfinite(error):
         return [f"{estimate:z.3g}", "unbounded" if error > 0 else "", *[""] * (2 + with_ratio)]
-    show, low, high = rounding_for([error / 3]), estimate - _Z * error, estimate + _Z * error
+    show, (low, high) = rounding_for([error / 3]), _interval(estimate, error, dof)
     cells = [show(estimate), show(error)]
     if with_ratio:
         show = partial(_shown_ratio, error=error)
         cells.append(show(estimate))
-    return [*cells, f"{show(low)} to {show(high)}", p_value(_p_value(estimate, error))]
+    return [*cells, f"{show(low)} to {show(high)}", p_value(_p_value(estimate, error, dof))]
 
 
 def _shown_ratio(log: float, error: float) -> str:
@@ -165,11 +220,11 @@ def _outcome(findings: Findings, outcome: Distal) -> Exhibit:
     caption = f"The {what} of {name} in each group{how}."
     if len(groups) < len(known):
         caption += f" These are the {len(groups)} largest."
-    if outcome.df:
-        p = f"= {p_value(outcome.p_value)}".replace("= <", "< ")
+    if (test := outcome.test).df:
+        p = f"= {p_value(test.p_value)}".replace("= <", "< ")
         caption += (
-            f" Test of equal {what}: Wald χ² = {outcome.wald:,.2f} on "
-            f"{counted(outcome.df, 'degree')} of freedom, p {p}."
+            f" Test of equal {what}: Wald χ² = {test.wald:,.2f} on "
+            f"{counted(test.df, 'degree')} of freedom, p {p}."
         )
     names, means, errors = findings.group_names, outcome.means, outcome.errors
     if outcome.categories:
@@ -187,7 +242,7 @@ def _outcome(findings: Findings, outcome: Distal) -> Exhibit:
                 group_label(group, names),
                 show(mean),
                 show(error),
-                " to ".join(map(show, np.clip([mean - _Z * error, mean + _Z * error], *limits))),
+                " to ".join(map(show, np.clip(_interval(mean, error, findings.dof), *limits))),
             ]
             for group, (mean, error) in zip(groups, np.hstack([means, errors])[groups], strict=True)
         ]
@@ -196,8 +251,28 @@ def _outcome(findings: Findings, outcome: Distal) -> Exhibit:
     return Exhibit("Outcome", caption, table)
 
 
-def _p_value(estimate: float, error: float) -> float:
-    return math.erfc(abs(estimate) / error / 2**0.5) if 0 < error < math.inf else math.nan
+def _pairs(findings: Findings, outcome: Distal) -> Exhibit:
+    rows, header = [], [] if outcome.categories else ["Difference", "Std. error", "95% interval"]
+    for groups, difference, error, p in outcome.pairs:
+        cells = (
+            _figures(difference[0], error[0], False, findings.dof)[: len(header)]
+            if error[0]
+            else [""] * len(header)
+        )
+        names = " - ".join(group_label(group, findings.group_names) for group in groups)
+        rows.append([names, *cells, p_value(p) if math.isfinite(p) else ""])
+    note = "The p-values are not adjusted for the number of pairs."
+    caption = f"Each pair of groups, compared in {short(outcome.column)}."
+    return Exhibit("Pairs", caption, TextTable(["Groups", *header, "p"], rows, note))
+
+
+def _interval(estimate: float, error: float, dof: float) -> tuple[float, float]:
+    reach = critical_value(dof) * error
+    return estimate - reach, estimate + reach
+
+
+def _p_value(estimate: float, error: float, dof: float) -> float:
+    return Wald.of(np.array([estimate]), np.array([[error**2]]), dof).p_value
 
 
 def _exp(log: float) -> float:

@@ -13,9 +13,10 @@ from matplotlib import style
 from matplotlib.figure import Figure
 
 from miscela.fitting.inference.table import FitTable
+from miscela.models.conditional import TransitionModel
 from miscela.report.atlas import Atlas
 from miscela.report.describing import meaningful
-from miscela.report.drawing import curves, lines, planes, scatter
+from miscela.report.drawing import chains, curves, lines, planes, scatter
 from miscela.report.drawing.histogram import histogram
 from miscela.report.drawing.levels import flows
 from miscela.report.drawing.profile_lines import profile_lines, width_of
@@ -90,7 +91,14 @@ class Figures:
         )
 
     def shares(self) -> Picture | None:
-        if not ((effects := self._findings.effects) and (model := effects.model).covariates):
+        """How they depend on a covariate, or change over time."""
+        effects = self._findings.effects
+        if effects and isinstance(chain := effects.model, TransitionModel):
+            caption = "The first rows of a series, coloured by the likeliest path."
+            if chains.is_panel(chain):
+                caption = "Each bar is a group's expected share, and each band is those who move."
+            return _picture(caption, _LOW, chains.transitions, chain, effects.shown)
+        if not (effects and (model := effects.model).covariates):
             return None
         along = lines.leading(model, effects.shown, model.covariates)
         caption = f"Each group's share by {short(along)}{_others(model.covariates)}."
@@ -167,10 +175,11 @@ class Figures:
 
         def draw(axes: Any) -> None:
             for response, ax in enumerate(np.ravel(axes)):
-                lines.regressions(ax, model, rows, response, along)
+                lines.regressions(ax, model, rows, response, along, effects)
 
         caption = (
-            f"Each thick line is a group's regression{_others(model.given)}. "
+            f"Each thick line is a group's regression{_others(model.given)}, "
+            "and its band is a 95% interval. "
             f"Each point is a row, in the colour of its likeliest group.{self._sampling}"
         )
         return _picture(caption, max(_MEDIUM, 2.6 * count), draw, panels=(count, 1))

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from miscela.arrays import Floats, Integers, Mask
     from miscela.clustering.grouping import Level
     from miscela.fitting.clusters.search import ClusterSearch
-    from miscela.fitting.conditional.information import Coefficient
+    from miscela.fitting.conditional.coefficients import Coefficients
+    from miscela.fitting.inference.design import Wald
     from miscela.fitting.inference.table import FitTable
     from miscela.models.conditional import ConditionalModel
     from miscela.models.model import Grouping
@@ -100,8 +101,10 @@ def count_of(candidate: CandidateRow) -> int:
 
 
 def shape_of(candidate: CandidateRow) -> str | None:
-    """The structure, with its number of factors if it has any."""
+    """The structure, with its number of factors or its random effects if it has any."""
     name = candidate.get("covariance_type")
+    if random := candidate.get("random_effects"):
+        return f"{name} + random {', '.join(random)}"
     return f"{name}-{candidate['n_factors']}" if "n_factors" in candidate else name
 
 
@@ -282,7 +285,7 @@ class Effects(NamedTuple):
     """A model with covariates, predictors or subjects, and what its fit knows beyond it."""
 
     model: "ConditionalModel"
-    coefficients: "Sequence[Coefficient]"
+    coefficients: "Coefficients"
     n_rows: int
     """Those that were fitted."""
     n_units: int
@@ -290,6 +293,21 @@ class Effects(NamedTuple):
     """The subjects, or else the rows, and the sum of their weights."""
     shown: "Observations"
     """Fitted rows for pictures: those of all the units, or of some drawn evenly."""
+    baseline: int = 0
+    """The group that odds are taken against."""
+    is_stepwise: bool = False
+    """Whether the groups were found without the covariates."""
+    chain_errors: "Floats | None" = None
+    """(k + 1, k) of the transitions, and last of the first row's chances."""
+
+
+class Pair(NamedTuple):
+    """The first group's outcome less the second's."""
+
+    groups: tuple[int, int]
+    difference: "Floats"
+    standard_error: "Floats"
+    p_value: float
 
 
 class Distal(NamedTuple):
@@ -300,10 +318,9 @@ class Distal(NamedTuple):
     means: "Floats"
     errors: "Floats"
     """(k, 1), or (k, categories) for proportions. NaN if they cannot be estimated."""
-    wald: float
-    df: int
-    p_value: float
-    """Of the test that all the groups are alike."""
+    test: "Wald"
+    """That all the groups are alike."""
+    pairs: Sequence[Pair]
     n_missing: int
     is_corrected: bool = True
     """For misclassification."""
@@ -401,6 +418,8 @@ class Findings(Outcome):
     fit_table: "FitTable | None" = None
     size_of_sample: float | None = None
     """With sampling weights, the independent rows that the weighted ones are worth."""
+    dof: float = math.inf
+    """With a survey's design, its sampling units less its strata."""
     unseen: "Mask | bool" = False
     """(k, d) where a group has no value, so that the model's figures are only guesses."""
 
@@ -414,7 +433,8 @@ class Findings(Outcome):
 
     @property
     def subject(self) -> str | None:
-        return self.model._predictors.subject
+        """The column that names the subjects, if each is in one group."""
+        return self.model._predictors.unit
 
     @property
     def n_fitted(self) -> int:

@@ -150,7 +150,8 @@ def candidates(choice: Choice) -> TextTable:
             ]
         )
     header = ["Groups", "Shape", CRITERIA[criterion], "Behind by", ""]
-    shapes = (f"{describe_structure(name)}." for name in dict.fromkeys(map(shape_of, best)) if name)
+    names = dict.fromkeys(name.partition(" + ")[0] for name in map(shape_of, best) if name)
+    shapes = (f"{describe_structure(name)}." for name in names)
     statuses = {row[-1] for row in rows}
     notes = [note for status, note in STATUS_NOTES.items() if status in statuses]
     note = " ".join(["The best candidate with each number of groups.", *notes, *shapes])
@@ -247,28 +248,38 @@ def holdout(check: Holdout) -> TextTable:
 
 
 def intervals(findings: Findings, bootstrap: Intervals) -> TextTable:
+    """Laid out as the table of groups is."""
     traits = {(trait.column, trait.category) for trait in traits_of(findings.model)}
-    estimates = sorted(
-        (x for x in bootstrap.estimates if x.category is None or (x.column, x.category) in traits),
-        key=lambda each: (each.group == NOISE, each.group),
-    )
-    rows = [
-        [group_label(each.group, findings.group_names), *_cells(each)]
-        for each in estimates[:_MOST_ESTIMATES]
+    lines: dict[tuple[str, str | None, str | None], dict[int, str]] = {}
+    for each in bootstrap.estimates:
+        if each.category is None or (each.column, each.category) in traits:
+            lines.setdefault((each.quantity, each.column, each.category), {})[each.group] = _cell(
+                each
+            )
+    shown = largest(findings.model.weights, _MOST_GROUPS).tolist()
+    rows = [[_quantity(*key), *(own[x] for x in shown)] for key, own in lines.items()][
+        :_MOST_ESTIMATES
     ]
-    header = ["Group", "", "Estimate", "Std. error", f"{percent(bootstrap.level)} interval"]
-    note = _cut_short(len(rows), len(estimates)).strip()
-    return TextTable(header, rows, note, (0, 1), title="Standard errors and intervals")
+    header = ["", *(group_title(group, findings.group_names) for group in shown)]
+    note = f"Each estimate has its (standard error) and [{percent(bootstrap.level)} interval]."
+    note += _cut_short(len(rows), len(lines))
+    return TextTable(header, rows, note, title="Standard errors and intervals")
 
 
-def _cells(estimate: Estimate) -> list[str]:
-    _, quantity, column, value, error, low, high, category = estimate
+def _quantity(quantity: str, column: str | None, category: str | None) -> str:
+    if column is None:
+        return quantity
+    return (
+        f"{quantity} of {short(column)}"
+        if category is None
+        else f"{short(column)} = {short(category)}"
+    )
+
+
+def _cell(estimate: Estimate) -> str:
+    _, quantity, _, value, error, low, high, _ = estimate
     show = "{:.1%}".format if quantity in ("share", "probability") else rounding_for([error])
-    what: str = quantity
-    if column is not None:
-        name = short(column)
-        what = f"{quantity} of {name}" if category is None else f"{name} = {short(category)}"
-    return [what, show(value), show(error), f"{show(low)} to {show(high)}"]
+    return f"{show(value)} ({show(error)}) [{show(low)}, {show(high)}]"
 
 
 def _cut_short(n_shown: int, n_all: int) -> str:

@@ -47,10 +47,18 @@ def scene_of(fit: Any, X: Any, weights: Any = None) -> Scene:
 
 
 def conditioned(fit: Any, X: Any, option: str, along: str | None) -> tuple[Any, Observations, str]:
-    """A model that was fitted with this option, some rows, and the predictor to draw along."""
+    """As `observed`, with the predictor to draw along."""
+    model, rows = observed(fit, X, option)
+    if along not in (None, *(names := getattr(model, option))):
+        raise InputError(f"along must be one of {names}, not {along!r}.")
+    return model, rows, along or leading(model, rows, names)
+
+
+def observed(fit: Any, X: Any, option: str) -> tuple[Any, Observations]:
+    """A model that was fitted with this option, and some rows."""
     findings = findings_of(fit)
     model: Any = findings.model if findings else fit
-    if not (names := getattr(model, option, None)):
+    if not len(getattr(model, option, ())):
         raise InputError(f"This plot needs an analysis or a model that was fitted with {option}.")
     if X is not None:
         rows = model._read(X)
@@ -61,9 +69,7 @@ def conditioned(fit: Any, X: Any, option: str, along: str | None) -> tuple[Any, 
         rows = findings.effects.shown
     else:
         raise InputError("A model holds no rows, so give the rows to plot as X.")
-    if along is not None and along not in names:
-        raise InputError(f"along must be one of {names}, not {along!r}.")
-    return model, rows, along or leading(model, rows, names)
+    return model, rows
 
 
 def choice_of(fit: Any) -> Choice:

@@ -50,7 +50,7 @@ _YEAR = re.compile(r"\b(year|yr|yyyy|jahr|année|año|anno|ano|season|cohort|vin
 _DATE = re.compile(r"(.* )?(date|datetime|timestamp|dob|datum|fecha)|date( of .*)?")
 _CALENDAR = re.compile(r"(year|quarter|month|week|weekday|day|hour|minute)( of .*)?")
 _OUTPUT = re.compile(
-    r"group(_name)?|p_([0-9]+|noise)|uncertainty|log_density|typicality|unusual|fitted_.+"
+    r"group(_name)?|p_([0-9]+|noise)|uncertainty|log_density|typicality|unusual|path|fitted_.+"
 )
 _MEASURED = re.compile(r".* ([kcmµn]?[gml]|m?s|pct|usd|eur)|(.* )?(age|mass|weight|height|length)")
 

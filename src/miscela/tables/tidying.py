@@ -48,7 +48,7 @@ class Tidying(NamedTuple):
         for name in filter(self.codes.__contains__, columns):
             names[listed(map(spelt, self.codes[name]))].append(short(name))
         if gaps := [f"{codes} in {listed(own, _MOST_TOLD)}" for codes, own in names.items()]:
-            yield f"Took for no answer: {'; '.join(gaps[:_MOST_TOLD])}. --as-typed keeps them."
+            yield f"Read as missing: {'; '.join(gaps[:_MOST_TOLD])}. --as-typed keeps them."
         if merged := [*filter(self.answers.__contains__, columns)]:
             other, usual = map(short, next(iter(self.answers[merged[0]].items())))
             yield (

@@ -9,8 +9,9 @@ import polars as pl
 
 from miscela.agreement import adjusted_rand
 from miscela.analysis.predictions import Predictions
-from miscela.arrays import Floats
+from miscela.arrays import Array, Floats
 from miscela.data.categories import name_of, sort_categories
+from miscela.fitting.inference.design import Design
 from miscela.report.findings import Comparison
 from miscela.tables.roles import MOST_CATEGORIES
 from miscela.words import rounding_for
@@ -19,7 +20,10 @@ from miscela.words import rounding_for
 class Crosstab:
     """With `cuts`, a column of numbers is compared by the ranges between them."""
 
-    def __init__(self, column: str, n_groups: int, cuts: Sequence[float] = ()) -> None:
+    def __init__(
+        self, column: str, n_groups: int, design: Design | None, cuts: Sequence[float] = ()
+    ) -> None:
+        self._design, self._seen = design, defaultdict[str, list[tuple[Array, ...]]](list)
         self._column, self._n_groups, self._cuts = column, n_groups, cuts
         self._ranges = [f"up to {cut:.12g}" for cut in cuts] + [f"over {x:.12g}" for x in cuts[-1:]]
         self._counts: defaultdict[str, Floats] = defaultdict(lambda: np.zeros(n_groups))
@@ -31,8 +35,13 @@ class Crosstab:
         if self._cuts:
             values = values.cast(pl.Float64).fill_nan(None).cut(self._cuts, labels=self._ranges)
         for level in values.drop_nulls().unique().head(MOST_CATEGORIES + 1):
-            counts = predictions.by_group(weights * values.eq_missing(level).to_numpy())
-            self._counts[str(name_of(level))] += counts[: self._n_groups]
+            name, own = str(name_of(level)), weights * values.eq_missing(level).to_numpy()
+            self._counts[name] += predictions.by_group(own)[: self._n_groups]
+            if self._design:
+                at = np.flatnonzero(own)
+                self._seen[name].append(
+                    (predictions.batch.rows.start + at, predictions.bins[at], own[at])
+                )
 
     def result(self, row_weight: float, unit: float) -> Comparison | None:
         """`row_weight` counts as one independent row. A weight of 1 is `unit` in the table."""
@@ -41,9 +50,25 @@ class Crosstab:
             return None
         counts = np.column_stack([self._counts[level] for level in levels])
         rows = counts / row_weight
+        if self._design:
+            rows = counts / max(self._weight_of_a_row(self._design, levels, counts), row_weight)
         return Comparison(
             self._column, levels, counts * unit, adjusted_rand(rows), *association(rows)
         )
+
+    def _weight_of_a_row(self, design: Design, levels: Sequence[str], counts: Floats) -> float:
+        """By the cells' mean design effect: Rao and Scott's (1981) first-order correction."""
+        seen = [
+            (*own, np.full(len(own[0]), at)) for at, x in enumerate(levels) for own in self._seen[x]
+        ]
+        rows, groups, weights, codes = map(np.concatenate, zip(*seen, strict=True))
+        design, total, variance = design.of_rows(rows), counts.sum(), 0.0
+        shares, of_levels = counts.sum(1) / total, counts.sum(0) / total
+        residuals = (np.eye(len(levels))[codes] - of_levels) * weights[:, None] / np.sqrt(of_levels)
+        for group in np.flatnonzero(shares):
+            own = ((groups == group) - shares[group])[:, None] / shares[group] ** 0.5
+            variance += (design.deviations(residuals * own) ** 2).sum()
+        return float(variance / total / max((np.count_nonzero(shares) - 1) * (len(levels) - 1), 1))
 
 
 def quartiles_of(values: pl.Series) -> list[float]:

@@ -5,7 +5,10 @@ each row by the inverse of the table of such errors undoes that (Bolck, Croon an
 Vermunt, 2010). All that is needed adds up batch by batch.
 """
 
+import math
 from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -18,13 +21,15 @@ from miscela.arrays import Floats
 from miscela.data.categories import find_codes, sort_categories
 from miscela.data.frames import Column
 from miscela.errors import InputError
-from miscela.report.findings import Distal
+from miscela.fitting.inference.design import Design, Wald
+from miscela.report.findings import Distal, Pair
 from miscela.tables import Table
 from miscela.tables.roles import MOST_CATEGORIES
 from miscela.words import counted, short
 
 _SINGULAR = 1e8  # condition number
 _MOST_TESTED = 1000  # means, whose covariance is held
+_MOST_PAIRED = 20  # groups
 _ROUND_OFF = 1e-10
 
 
@@ -42,7 +47,9 @@ class OutcomeSums:
         n_groups: int,
         is_corrected: bool,
         fence: Fence | None,
+        design: Design | None,
     ) -> None:
+        self._design, self._seen = design, list[tuple[Any, ...]]()
         self._is_corrected, self._is_flag, self._fence = is_corrected, True, fence
         self._column, self._is_categorical = column, holds_categories(table, options, column)
         self._order, self._n_groups = table.orders.get(column, ()), n_groups
@@ -66,6 +73,9 @@ class OutcomeSums:
         is_seen = ~np.isnan(values) & (weights > 0)
         self._n_missing += int((weights > 0).sum() - is_seen.sum())
         groups, weights, values = groups[is_seen], weights[is_seen], values[is_seen]
+        if self._design:
+            labels = np.array(names)[values.astype(np.intp)] if self._is_categorical else values
+            self._seen.append((batch.rows.start + firsts[is_seen], groups, weights, labels))
         self._is_flag &= not self._is_categorical and bool(np.isin(values, (0, 1)).all())
 
         def summed(terms: Floats) -> Floats:
@@ -95,7 +105,7 @@ class OutcomeSums:
         # Without the correction, a group that has no value spoils no other.
         if not ((totals > 0).all() if self._is_corrected else totals.any()):
             unknown = np.full((k, width), np.nan)
-            return Distal(self._column, levels, unknown, unknown, np.nan, 0, np.nan, *told)
+            return Distal(self._column, levels, unknown, unknown, Wald(), (), *told)
         is_known = totals > 0
         weights = weights[:, is_known] / totals[is_known]
         means = weights.T @ firsts
@@ -105,17 +115,39 @@ class OutcomeSums:
         variances += means**2 * (counts @ weights**2)[:, None]
         shifts = np.zeros((1, *means.shape)) if confusions is None else _shifts(confusions, means)
         variances += (shifts**2).mean(0)
-        test: tuple[float, int, float] = np.nan, 0, np.nan
+        test, pairs, dof = Wald(), [], self._design.dof if self._design else math.inf
         if means.size <= _MOST_TESTED:
             shifts = shifts.reshape(len(shifts), -1)
-            covariance = _covariance(weights, means, counts, firsts, squares)
-            test = _wald(means, covariance + shifts.T @ shifts / len(shifts), width - bool(levels))
+            covariance = shifts.T @ shifts / len(shifts)
+            if self._design:
+                covariance += self._by_design(self._design, weights / row_weight, means, levels)
+                variances = covariance.diagonal().reshape(means.shape)
+            else:
+                covariance += _covariance(weights, means, counts, firsts, squares)
+            known, identity = np.flatnonzero(is_known).tolist(), np.eye(len(means))
+            test = _wald(np.diff(identity, axis=0), means, covariance, bool(levels), dof)
+            for a, b in combinations(range(len(known) * (len(known) <= _MOST_PAIRED)), 2):
+                contrast = identity[[a]] - identity[[b]]
+                each = np.kron(contrast, np.eye(width))
+                errors = np.sqrt((each @ covariance @ each.T).diagonal().clip(0))
+                p_value = _wald(contrast, means, covariance, bool(levels), dof).p_value
+                pairs.append(Pair((known[a], known[b]), means[a] - means[b], errors, p_value))
         shown = np.full((2, k, width), np.nan)
         shown[:, is_known] = (
             means + (0.0 if levels else self._origin or 0.0),
             variances.clip(0) ** 0.5,
         )
-        return Distal(self._column, levels, shown[0], shown[1], *test, *told)
+        return Distal(self._column, levels, shown[0], shown[1], test, pairs, *told)
+
+    def _by_design(
+        self, design: Design, weights: Floats, means: Floats, levels: Sequence[str] | None
+    ) -> Floats:
+        """The covariance of the means, from each row's influence on them."""
+        rows, groups, masses, labels = map(np.concatenate, zip(*self._seen, strict=True))
+        values = np.equal.outer(labels, levels) if levels else labels[:, None] - self._origin
+        influences = (masses[:, None] * weights[groups])[..., None] * (values[:, None] - means)
+        deviations = design.of_rows(rows).deviations(influences.reshape(len(rows), -1))
+        return deviations.T @ deviations
 
     def _corrections(self) -> Floats:
         """(assigned groups, k) what a row counts for in each true group."""
@@ -176,19 +208,11 @@ def _covariance(
     return np.asarray(covariance - crossed - crossed.transpose(2, 3, 0, 1)).reshape(means.size, -1)
 
 
-def _wald(means: Floats, covariance: Floats, n_free: int) -> tuple[float, int, float]:
-    """That all the groups have the same means, in their first `n_free` columns."""
-    from scipy.special import chdtrc
-
-    k, width = means.shape
-    contrasts = np.kron(np.diff(np.eye(k), axis=0), np.eye(n_free, width))
-    variances, axes = np.linalg.eigh(contrasts @ covariance @ contrasts.T)
-    if not len(variances) or variances[-1] <= 0:
-        return np.nan, 0, np.nan
-    differences = axes.T @ contrasts @ means.ravel()
-    is_tested = variances > _ROUND_OFF * variances[-1]
-    statistic = float((differences[is_tested] ** 2 / variances[is_tested]).sum())
-    return statistic, int(is_tested.sum()), float(chdtrc(is_tested.sum(), statistic))
+def _wald(contrasts: Floats, means: Floats, covariance: Floats, add_up: bool, dof: float) -> Wald:
+    """That contrasts among the groups are zero. Of proportions that `add_up`, one is redundant."""
+    width = means.shape[1]
+    each = np.kron(contrasts, np.eye(width - add_up, width))
+    return Wald.of(each @ means.ravel(), each @ covariance @ each.T, dof)
 
 
 def diagnose_outcome(outcome: Distal, unit: str) -> Iterator[str]:

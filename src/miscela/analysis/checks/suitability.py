@@ -40,7 +40,9 @@ def diagnose_model(outcome: Outcome, sample: Block, data: Rows) -> Iterator[str]
     if outcome.levels:
         return
     modelled = sample._replace(rows=model._as_modelled(sample.rows))
-    if density and not predictors.subject:  # Repeated counts tell groups from slices.
+    if density and not (
+        predictors.subject or predictors.time
+    ):  # Repeated counts tell groups from slices.
         yield from _overdispersion(density, modelled, data.total_weight / data.row_weight)
     yield from diagnose_families(model, sample, data)
     if outcome.effects and predictors.given:

@@ -1,5 +1,6 @@
 """One pass over the input rows, and the findings that it completes."""
 
+import math
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -51,7 +52,9 @@ def survey(job: Job, outcome: Outcome, command: str) -> Findings:
     """The outcome, with all that the input rows show when the model is put to them."""
     options, dataset, data, model = job.options, job.dataset, job.data, with_baseline(job, outcome)
     k, density, head = len(model.weights), model._density, dataset.file.head
-    compared = job.choice.comparable[:_MOST_COMPARED] if k > 1 else ()
+    # The rows of a chain depend on each other, so the usual test would not hold.
+    is_compared, design = k > 1 and not options.transitions, job.design
+    compared = job.choice.comparable[:_MOST_COMPARED] if is_compared else ()
 
     cells, sizes, seen = Cells(len(model.columns)), Sizes(k), Seen(k, len(model.columns))
     compares = named(head, options, "outcomes")
@@ -67,15 +70,15 @@ def survey(job: Job, outcome: Outcome, command: str) -> Findings:
         overlaps = Overlaps(model.weights)
     if dataset.held is not None:
         holdout = HoldoutCheck(dataset.held)
-    crosstabs = [Crosstab(name, k + options.noise) for name in compared]
+    crosstabs = [Crosstab(name, k + options.noise, design) for name in compared]
     crosstabs += [
-        Crosstab(name, k + options.noise, quartiles_of(head.frame[name]))
+        Crosstab(name, k + options.noise, design, quartiles_of(head.frame[name]))
         for name in job.choice.excluded[:_MOST_COMPARED]
-        if k > 1 and name not in compared and head.frame[name].dtype.is_numeric()
+        if is_compared and name not in compared and head.frame[name].dtype.is_numeric()
     ]
     # A cluster is the rows that it is given, and not a latent class that they are mistaken for.
     is_latent = not outcome.levels
-    sums = [OutcomeSums(head, options, x, k, is_latent, fences.get(x)) for x in compares]
+    sums = [OutcomeSums(head, options, x, k, is_latent, fences.get(x), design) for x in compares]
     keywords = Keywords(k) if job.choice.text else None
 
     every = cells, sizes, seen, typos, exemplars, uncertain, unusual, overlaps, holdout, keywords
@@ -123,6 +126,7 @@ def survey(job: Job, outcome: Outcome, command: str) -> Findings:
         holdout=holdout.result(model, options, rng) if holdout else None,
         outcomes=outcomes,
         size_of_sample=dataset.size_of_sample,
+        dof=design.dof if design else math.inf,
         exemplars=exemplars.result(),
         unseen=seen.unseen(),
     )

@@ -5,22 +5,35 @@ from dataclasses import replace
 
 import numpy as np
 
-from miscela.analysis.conditions import find_predictors, incomplete_rows, observe
+from miscela import policy
+from miscela.analysis.conditions import column_names, find_predictors, incomplete_rows, observe
 from miscela.analysis.job import Job, check_enough
 from miscela.analysis.methods import mixture
 from miscela.analysis.methods.method import Method
 from miscela.analysis.options import Options
+from miscela.covariance import Structure
 from miscela.covariance.forms import structure_named
 from miscela.errors import InputError
 from miscela.families.family import FamilyType
 from miscela.fitting.columns import count_covarying
+from miscela.fitting.conditional.chains import ChainData, ChainProblem
+from miscela.fitting.conditional.coefficients import (
+    NO_COEFFICIENTS,
+    Coefficient,
+    coefficients_of,
+    in_two_steps,
+    second_step,
+)
 from miscela.fitting.conditional.data import ConditionalData
-from miscela.fitting.conditional.information import MOST_WITH_ERRORS, Coefficient, coefficients_of
+from miscela.fitting.conditional.information import MOST_WITH_ERRORS
 from miscela.fitting.conditional.problem import ConditionalProblem
+from miscela.fitting.conditional.random_effects import structures_with
+from miscela.fitting.inference.bootstrap import bootstrap
+from miscela.fitting.problem import Fit
 from miscela.fitting.sample import weights_of
 from miscela.fitting.selection.select import select
 from miscela.fitting.support import check_combinations
-from miscela.models.conditional import ConditionalModel
+from miscela.models.predictors import INTERCEPT
 from miscela.objectives.conditional.links import LINKS
 from miscela.report.findings import Effects, Outcome
 from miscela.words import counted, listed, short
@@ -29,39 +42,77 @@ _PICTURED_ROWS = 5_000
 
 
 def check(options: Options, families: Mapping[str, FamilyType]) -> None:
-    if not options.given:
+    if not options.is_regression:
         mixture.check(options, families)
-    for name, family in families.items() if options.given else ():
+    for name, family in families.items() if options.is_regression else ():
         if family.name not in LINKS:
             _check_given("other families", f"the {family.name} family, which {name!r} has")
 
 
 def fit(job: Job) -> Outcome:
     options, data, context, counts = job.options, job.data, job.context, job.options.counts()
-    for at in sorted(data.columns.censored) if options.given else ():
+    for at in sorted(data.columns.censored) if options.is_regression else ():
         _check_given("censored responses", f"censored cells, as in {data.columns.describe(at)}")
     table = _conditional_data(job)
-    check_enough(counts, table.fitted.units.size, "subject" if options.subject else "row")
-    settings, notes = mixture.settings_for(job, table.responses)
-    if options.given:
+    check_enough(counts, table.units.census.n_used, "subject" if table.predictors.unit else "row")
+    _check_baseline(table, counts[-1] if counts else policy.MOST_AUTO_COMPONENTS)
+    (settings, notes), structures = mixture.settings_for(job, table.responses), None
+    if options.is_regression:
         settings, notes = replace(settings, covariance_type=_residual_structures(job)), []
-    problem = ConditionalProblem(table, settings, context.rng)
+        structures = _with_random_effects(job, table)
+    kind = ChainProblem if options.transitions else ConditionalProblem
+    problem = kind(table, settings, context.rng, structures)
     found = select(problem, context, mixture.searches_every_count(job, problem))
+    _check_baseline(table, found.chosen.n_components)
     outcome = mixture.outcome_of(job, found, [*_left_out(job, table), *notes])
-    coefficients = coefficients_of(found.run, table, context)
-    return replace(
-        outcome,
-        warnings=[*outcome.warnings, *_unbounded(coefficients)],
-        effects=_effects(found.model, table, coefficients, job),
-    )
+    effects = _effects(found, problem, job)
+    warnings = [*outcome.warnings, *_unbounded(effects.coefficients.each)]
+    return replace(outcome, model=effects.model, warnings=warnings, effects=effects)
 
 
 def _conditional_data(job: Job) -> ConditionalData:
+    options, file = job.options, job.dataset.file
     responses, weights = job.data.map(lambda block: (block.rows, weights_of(block)))
-    counts = weights if job.options.subject else weights * ~np.isnan(responses).all(1)
-    predictors = find_predictors(job.dataset.file, job.options, counts)
-    rows = observe(job.dataset.file, predictors, responses, counts)
-    return ConditionalData(job.data.columns, predictors, rows)
+    counts = weights if options.subject else weights * ~np.isnan(responses).all(1)
+    predictors = find_predictors(file, options, counts)
+    rows, kind = (
+        observe(file, predictors, responses, counts),
+        ChainData if predictors.time else ConditionalData,
+    )
+    return kind(
+        job.data.columns, predictors, rows, job.design, options.steps == 2, options.baseline or 0
+    )
+
+
+def _check_baseline(table: ConditionalData, n_groups: int) -> None:
+    if table.baseline >= n_groups:
+        raise InputError(
+            f"There is no group {table.baseline} for --baseline among "
+            f"{counted(n_groups, 'group')}, numbered from 0."
+        )
+
+
+def _with_random_effects(job: Job, table: ConditionalData) -> dict[Structure, str | None] | None:
+    """None if there are to be none."""
+    options, head, predictors = job.options, job.dataset.file.head, table.predictors
+    is_linear = all(family.has_covariance for family in job.families.values())
+    if options.random_effects == "none" or options.subject is None:
+        return None
+    if options.random_effects == "auto":
+        return structures_with(table, options.covariances(), None) if is_linear else None
+    if not is_linear:
+        raise InputError("--random-effects needs responses that are all Gaussian. Leave it out.")
+    terms = []
+    for name in column_names(head, options.random_effects) or ():
+        if name.strip().lower() == INTERCEPT:
+            terms.append(INTERCEPT)
+        elif (found := head.find([name]))[0] in predictors.given:
+            terms += predictors.terms(found)[1:]
+        else:
+            raise InputError(
+                f"{name!r} has a random effect, so name it in --given or --common too."
+            )
+    return structures_with(table, options.covariances(), [*dict.fromkeys(terms)])
 
 
 def _residual_structures(job: Job) -> list[str]:
@@ -89,22 +140,30 @@ def _left_out(job: Job, table: ConditionalData) -> Iterator[str]:
     is_lacking = counts & ~table.predictors.is_complete(rows)
     for which in incomplete_rows(head, table.predictors, rows, is_lacking):
         yield (
-            f"{which}, and {'was' if is_lacking.sum() == 1 else 'were'} left out of the fit. "
+            f"{which}, and {'was' if is_lacking.sum() == 1 else 'were'} left out of the "
+            f"{'second step' if table.is_stepwise else 'fit'}. "
             "If such gaps are not at random, the estimates may be biased."
         )
 
 
-def _effects(
-    model: ConditionalModel,
-    table: ConditionalData,
-    coefficients: list[Coefficient],
-    job: Job,
-) -> Effects:
-    rows, units, rng = table.fitted, table.fitted.units, job.context.rng
-    is_shown = rng.permutation(units.size) < _PICTURED_ROWS * units.size / len(rows.weights)
-    shown = rows.of_rows(np.flatnonzero(is_shown[units.of_rows]))
-    weight = table.units.total_weight * job.dataset.stream.weight_unit
-    return Effects(model, coefficients, len(rows.weights), units.size, weight, shown)
+def _effects(found: Fit, problem: ConditionalProblem, job: Job) -> Effects:
+    table, model, run, context, errors = problem.table, found.model, found.run, job.context, None
+    if isinstance(problem, ChainProblem):
+        coefficients, errors = NO_COEFFICIENTS, problem.errors(run, context)
+    elif table.is_stepwise and len(run.counts) > 1:
+        second, resampled = (
+            second_step(run, run.params, table),
+            bootstrap(run, problem, context, True),
+        )
+        coefficients = in_two_steps(run, second, resampled, table, context)
+        model = problem.fitted_model(run, second.params.components.logits)
+    else:
+        coefficients = coefficients_of(run, table, context)
+    rows, weight = table.fitted, table.units.total_weight * job.dataset.stream.weight_unit
+    shown, sizes = table.pictured(_PICTURED_ROWS, context.rng), (len(rows.weights), rows.units.size)
+    return Effects(
+        model, coefficients, *sizes, weight, shown, table.baseline, table.is_stepwise, errors
+    )
 
 
 def _check_given(feature: str, words: str) -> None:

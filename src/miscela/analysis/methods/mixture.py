@@ -5,14 +5,18 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from miscela import policy
 from miscela.analysis.conditions import families_asked
 from miscela.analysis.job import Job
 from miscela.analysis.methods.intervals import intervals
 from miscela.analysis.methods.method import Method, at_edge
 from miscela.analysis.options import Options
+from miscela.arrays import Mask
 from miscela.covariance import STRUCTURES
 from miscela.covariance.forms import structures_named
+from miscela.data.blocks import counted
 from miscela.data.rows import Rows
 from miscela.diagnostics import Status
 from miscela.em import Stop
@@ -30,6 +34,7 @@ from miscela.fitting.problem import Fit, Problem
 from miscela.fitting.selection.select import select, with_one_fewer
 from miscela.fitting.settings import Settings
 from miscela.fitting.support import MOST_COVARIANCE_ENTRIES, check_matrix_sizes
+from miscela.kernels.mixing import Block
 from miscela.models.forms import NO_FORMS, Forms
 from miscela.report.findings import Choice, Convergence, Outcome
 
@@ -49,10 +54,16 @@ def check(options: Options, families: Mapping[str, FamilyType]) -> None:
 def fit(job: Job) -> Outcome:
     job.counts()
     settings, notes = settings_for(job, job.data)
-    problem = Problem(job.data, settings, job.context.rng)
+    design = job.design and job.design.of_rows(job.data.map(_are_used))
+    problem = Problem(job.data, settings, job.context.rng, design)
     found = select(problem, job.context, searches_every_count(job, problem))
     outcome = outcome_of(job, found, notes)
     return replace(outcome, model=found.model._named(job.data.classes or ()))
+
+
+def _are_used(block: Block) -> Mask:
+    is_used = counted(block)
+    return np.ones(len(block.rows), bool) if is_used is None else is_used
 
 
 def searches_every_count(job: Job, problem: Problem) -> bool:
@@ -80,7 +91,7 @@ def outcome_of(job: Job, found: Fit, notes: list[str]) -> Outcome:
     if options.intervals or (
         options.outcomes and found.chosen.icl_penalty > _DOUBT * run.row_weight
     ):
-        resampled = bootstrap(run, problem.data, problem.settings, context, not options.intervals)
+        resampled = bootstrap(run, problem, context, not options.intervals)
     if options.intervals and resampled and not (estimates := intervals(found, resampled)):
         warnings.append(
             "No intervals can be given, since most bootstrap refits collapsed or did not "
@@ -142,7 +153,12 @@ def _forms_asked(job: Job) -> tuple[Forms, list[int]]:
     options, families = job.options, job.families
     if options.start and (density := options.start._density).forms:
         return Forms(density.forms.columns), []
-    if options.start or options.noise or options.given or StudentFamily in families.values():
+    if (
+        options.start
+        or options.noise
+        or options.is_regression
+        or StudentFamily in families.values()
+    ):
         return NO_FORMS, []
     general, own = families_asked(job.dataset.file.head, options)
     declared = {

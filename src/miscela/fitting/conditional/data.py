@@ -7,14 +7,17 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from miscela.arrays import Floats
+from miscela.arrays import Floats, Integers, Mask
 from miscela.data.columns import Columns
 from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
 from miscela.data.source import block_bounds
 from miscela.errors import InputError
+from miscela.fitting.inference.design import Design
 from miscela.kernels.mixing import Block
 from miscela.models.conditional import Observations, Predictors
+from miscela.models.predictors import are_whole
+from miscela.objectives.conditional.growth import CrossProducts
 from miscela.objectives.conditional.panel import PanelData
 from miscela.tables.table import listing
 
@@ -83,22 +86,51 @@ class ConditionalData:
     columns: Columns
     predictors: Predictors
     observations: Observations
+    design: Design | None = None
+    """Of the observations."""
+    is_stepwise: bool = False
+    """Whether the groups are found without the covariates, which a row then need not have."""
+    baseline: int = 0
+
+    @cached_property
+    def kept(self) -> Integers:
+        """The rows that count, each unit's together."""
+        used = np.flatnonzero(self._counts)
+        return used[np.argsort(self.observations.units.of_rows[used], kind="stable")]
 
     @cached_property
     def fitted(self) -> Observations:
-        """The rows that count, each unit's together, with its covariates in all of them."""
+        """Those rows, with each unit's covariates in all of its own."""
         predictors, rows = self.predictors, self.observations
-        counts = predictors.is_complete(rows) & predictors.has_density(rows) & (rows.weights > 0)
-        if not counts.any():
-            raise InputError(
-                f"No row has a response together with all of {listing(predictors.columns.names)}."
-            )
         values, units = rows.predictors.copy(), rows.units
         for at in map(predictors.columns.position, predictors.covariates):
             values[:, at] = units.constant(values[:, at], "a covariate")[units.of_rows]
-        used = np.flatnonzero(counts)
-        order = used[np.argsort(units.of_rows[used], kind="stable")]
-        return rows._replace(predictors=values).of_rows(order)
+        return rows._replace(predictors=values).of_rows(self.kept)
+
+    @cached_property
+    def complete(self) -> Observations:
+        """Those of them that have every predictor."""
+        if not self.is_stepwise:
+            return self.fitted
+        return self.fitted.of_rows(np.flatnonzero(self.predictors.is_complete(self.fitted)))
+
+    @cached_property
+    def design_of_units(self) -> Design | None:
+        if self.design is None:
+            return None
+        units = self.fitted.units.constant(self.design.units[self.kept], "the sampling unit")
+        return self.design._replace(units=units.astype(np.intp))
+
+    def even_logits(self, shares: Floats) -> Floats:
+        """Those that give every unit these shares."""
+        logs, terms = np.log(shares + 1e-300), self.predictors.terms(self.predictors.covariates)
+        return np.outer(logs - logs.mean(), np.eye(1, len(terms)))
+
+    def pictured(self, size: int, rng: np.random.Generator) -> Observations:
+        """About so many rows: all those of some units."""
+        rows, units = self.fitted, self.fitted.units
+        is_shown = rng.permutation(units.size) < size * units.size / len(rows.weights)
+        return rows.of_rows(np.flatnonzero(is_shown[units.of_rows]))
 
     @cached_property
     def units(self) -> Rows:
@@ -112,24 +144,66 @@ class ConditionalData:
         return MemoryRows(self.fitted.responses, self.fitted.weights, columns=self.columns)
 
     @cached_property
+    def units_with_covariates(self) -> Rows:
+        weights = self.fitted.units.constant(self.fitted.weights, "the weight")
+        is_whole = are_whole(self.predictors.unit_design(self.fitted))
+        return _UnitRows(weights * is_whole, len(self.fitted.weights) * _VALUES_FOR_A_ROW)
+
+    @cached_property
+    def terms(self) -> list[str]:
+        """Of the regressions."""
+        return self.predictors.terms(self.predictors.given)
+
+    @cached_property
     def given(self) -> Whitened | None:
         if not self.predictors.given:
             return None
-        design, terms = self.predictors.row_design, self.predictors.terms(self.predictors.given)
-        return Whitened.of(design(self.fitted), self.fitted.weights, terms, "--given")
+        design = self.predictors.row_design(self.fitted)
+        return Whitened.of(design, self.fitted.weights, self.terms, "--given")
 
     @cached_property
     def covariates(self) -> Whitened | None:
+        """A unit that lacks one has a design of zeros."""
         if not (names := self.predictors.covariates):
             return None
         design, terms = self.predictors.unit_design(self.fitted), self.predictors.terms(names)
-        weights = self.fitted.units.constant(self.fitted.weights, "the weight")
-        return Whitened.of(design, weights, terms, "--covariates")
+        weights, is_whole = (
+            self.fitted.units.constant(self.fitted.weights, "the weight"),
+            are_whole(design),
+        )
+        whitened = Whitened.of(design[is_whole], weights[is_whole], terms, "--covariates")
+        design[is_whole], design[~is_whole] = whitened.design, 0
+        return whitened._replace(design=design)
+
+    @cached_property
+    def block(self) -> Block:
+        rows = np.ascontiguousarray(self.fitted.responses)
+        return Block(rows, has_missing=bool(np.isnan(rows).any()))
 
     @cached_property
     def panel(self) -> PanelData:
-        rows, units, bounds = self.fitted.responses, self.fitted.units, None
-        if units.size < len(rows):
+        units, bounds, covariates = self.fitted.units, None, self.covariates
+        if units.size < len(units.of_rows):
             bounds = np.searchsorted(units.of_rows, np.arange(units.size + 1))
-        block = Block(np.ascontiguousarray(rows), has_missing=bool(np.isnan(rows).any()))
-        return PanelData(block, bounds, self.covariates and self.covariates.design)
+        return PanelData(
+            self.block, bounds, covariates.design if covariates and not self.is_stepwise else None
+        )
+
+    @cached_property
+    def products(self) -> CrossProducts:
+        assert self.given
+        assert self.panel.bounds is not None
+        return CrossProducts.of(self.fitted.responses, self.given.design, self.panel.bounds[:-1])
+
+    @cached_property
+    def _counts(self) -> Mask:
+        predictors, rows = self.predictors, self.observations
+        counts, is_complete = (
+            predictors.has_density(rows) & (rows.weights > 0),
+            predictors.is_complete(rows),
+        )
+        if not (counts & is_complete).any():
+            raise InputError(
+                f"No row has a response together with all of {listing(predictors.columns.names)}."
+            )
+        return counts if self.is_stepwise else counts & is_complete

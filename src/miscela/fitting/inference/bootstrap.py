@@ -4,7 +4,8 @@ Each refit gives the rows new multinomial weights, starts from the fit itself, a
 converges. Large data is stood in for by a sample that is weighted up to its full size, so the cost
 does not grow with the rows (Kleiner, Talwalkar, Sarkar and Jordan, 2014).
 
-A row with a sampling weight is drawn as often as any other, and keeps that weight.
+A row with a sampling weight is drawn as often as any other, and keeps that weight. With a
+survey's design, whole sampling units are drawn.
 """
 
 from contextlib import suppress
@@ -16,13 +17,12 @@ import numpy as np
 from miscela.arrays import Floats, Integers
 from miscela.context import Context
 from miscela.data.memory import MemoryRows
-from miscela.data.rows import Rows
 from miscela.errors import CollapseError
 from miscela.fitting.finish import finish
+from miscela.fitting.problem import Problem
 from miscela.fitting.run import Run
 from miscela.fitting.sample import Sample, weights_of
 from miscela.fitting.search.moves import memberships_in
-from miscela.fitting.settings import Settings
 from miscela.objectives.mixture import MixtureParams
 
 _FEWEST_ROWS = 20_000
@@ -43,15 +43,14 @@ class Bootstrap(NamedTuple):
     that the fit assigns to each group."""
 
 
-def bootstrap(
-    fit: Run, data: Rows, settings: Settings, context: Context, is_rough: bool
-) -> Bootstrap:
+def bootstrap(fit: Run, problem: Problem, context: Context, is_rough: bool) -> Bootstrap:
     """A rough one has only enough refits for a part of a standard error."""
-    rng, budget = context.rng, context.budget
+    rng, budget, data, design = context.rng, context.budget, problem.data, problem.design
     n_parameters = fit.model.count_parameters(len(fit.counts))
-    settings = replace(settings, checkpoint=None)
-    drawn = data.sample(max(_FEWEST_ROWS, _ROWS_FOR_EACH_PARAMETER * n_parameters), rng)
-    if data.has_sampling_weights:
+    settings = replace(problem.settings, checkpoint=None)
+    most = max(_FEWEST_ROWS, _ROWS_FOR_EACH_PARAMETER * n_parameters)
+    drawn = data.take_all() if design else data.sample(most, rng)
+    if design or data.has_sampling_weights:
         block, size = drawn._replace(rows=drawn.rows.astype(np.float64)), data.census.n_used
         worth = weights_of(block) / weights_of(block).mean()
         chances = np.full(len(worth), 1 / len(worth))
@@ -84,7 +83,8 @@ def bootstrap(
         context.progress("Resampling", n_tried, n_refits)
         n_tried += 1
         with suppress(CollapseError):
-            run = refit(rng.multinomial(size, chances).astype(np.float64), centre)
+            copies = design.resample(rng) if design else rng.multinomial(size, chances)
+            run = refit(copies.astype(np.float64), centre)
             if run.result.converged:
                 refits.append(matched(run))
     return Bootstrap(middle, refits, n_tried - len(refits), np.array(confusions))

@@ -107,7 +107,7 @@ class _RowMaker:
         # Sclove (1987).
         sabic = n_parameters * math.log((candidate.total_weight + 2) / 24)
         criteria = candidate.aic, candidate.bic, sabic - 2 * candidate.log_likelihood
-        shape = candidate.structure.label if candidate.structure.n_factors else None
+        shape = candidate.structure.label if candidate.structure.details else None
         known = shape or candidate.covariance_type, candidate.reported_likelihood, n_parameters
         row = FitRow(k, *known, *criteria, candidate.status)
         if run is None:

@@ -39,7 +39,7 @@ def _entrants(table: Table, k: int, done: list[int]) -> list[Key]:
     keys = [key for x in table.structures if table.problem.can_fit(key := Key(k, x))]
     if table.is_exhaustive:
         return keys
-    freest = [key for key in keys if key.structure.name in _FREEST or key.structure.n_factors]
+    freest = [key for key in keys if key.structure.name in _FREEST or key.structure.details]
     active = [key for key in freest or keys if not _has_retired(table, key, done)]
     leading = [each.key.structure for each in table.ranked()[:1]]
     return [key for key in keys if key in active or key.structure in leading] or keys[:1]

@@ -31,7 +31,7 @@ class Conditions(NamedTuple):
 
     predictors: Predictors
     logits: Floats | None
-    """(k, q), whose first row is zero."""
+    """(k, q), in which the baseline's row is zero."""
     population: Population
 
     def encode(self) -> dict[str, Any]:
@@ -78,7 +78,7 @@ class ConditionalModel(AnyMixture):
 
     @property
     def share_coefficients(self) -> dict[str, Array]:
-        """For each term of the covariates, the (k,) log odds of each group against group 0."""
+        """For each term of the covariates, the (k,) log odds of each group against the baseline."""
         if (logits := self._conditions.logits) is None:
             return {}
         return dict(zip(self._predictors.terms(self.covariates), frozen(logits.T), strict=True))
@@ -160,23 +160,34 @@ class ConditionalModel(AnyMixture):
             logs[is_whole] = log_shares(logits, design[is_whole])
         return logs
 
-    def _assess(self, rows: Observations) -> Assignment:
-        units, counts = rows.units, self._predictors.has_density(rows)
+    def _of_rows(self, rows: Observations) -> Floats:
+        """(n, k) log densities, which are 0 for a row that has none."""
+        counts = self._predictors.has_density(rows)
         of_rows = np.zeros((len(counts), self.n_components))
         if counts.any():
             design = self._predictors.row_design(rows)
             of_rows[counts] = self._log_densities(rows.responses[counts], design[counts])
-        joint = units.add_up(of_rows) + self._log_shares(rows)
+        return of_rows
+
+    def _of_units(self, rows: Observations) -> Floats:
+        """(m, k) log densities."""
+        return rows.units.add_up(self._of_rows(rows))
+
+    def _assess(self, rows: Observations) -> Assignment:
+        units, counts = rows.units, self._predictors.has_density(rows)
+        joint = self._of_units(rows) + self._log_shares(rows)
         found = memberships.assign(joint, Mixing(np.zeros(self.n_components)), Block(joint), True)
         sizes = np.bincount(units.of_rows, counts).clip(1)[units.of_rows]
         own = map_leaves(lambda each: each[units.of_rows], found)
         return own._replace(log_density=np.where(counts, own.log_density / sizes, 0.0))
 
+    def _draw_groups(self, rows: Observations, rng: np.random.Generator) -> Integers:
+        below = np.exp(self._log_shares(rows)).cumsum(1)[:, :-1]
+        return np.asarray((rng.random((len(below), 1)) >= below).sum(1)[rows.units.of_rows])
+
     def _simulate(self, rows: Observations, rng: np.random.Generator) -> tuple[Floats, Integers]:
         """New responses and groups at these rows, with gaps only where `given` has any."""
-        below = np.exp(self._log_shares(rows)).cumsum(1)[:, :-1]
-        groups = (rng.random((len(below), 1)) >= below).sum(1)[rows.units.of_rows]
-        design = self._predictors.row_design(rows)
+        groups, design = self._draw_groups(rows, rng), self._predictors.row_design(rows)
         responses = self._draw(groups, np.nan_to_num(design), rng)
         responses[~are_whole(design)] = np.nan
         return responses, groups
@@ -201,7 +212,7 @@ class ConditionalModel(AnyMixture):
 
     @property
     def _version(self) -> int:
-        is_new = self._predictors.calendars or self._predictors.columns.missing
+        is_new = self._predictors.newer_members or self._predictors.columns.missing
         return max(document.READING_SINCE_FORMAT if is_new else SINCE_FORMAT, super()._version)
 
     def _record(self) -> dict[str, Any]:

@@ -69,6 +69,21 @@ class RegressionModel(ConditionalModel):
         each = zip(self.columns, self._family.links, self._components.variances.T, strict=True)
         return {name: frozen(np.sqrt(own)) for name, link, own in each if link.has_variance}
 
+    @property
+    def common(self) -> list[str]:
+        """Those of `given` whose coefficients are the same in every group."""
+        return list(self._predictors.common)
+
+    @property
+    def random_effects(self) -> list[str]:
+        """The terms whose coefficients vary from subject to subject."""
+        return []
+
+    @property
+    def random_covariance(self) -> Array | None:
+        """(q, q) of the random effects, or (d, q, q) for several responses. None without any."""
+        return None
+
     def predict_response(self, X: Any, by_group: bool = False) -> Array:
         """(n, d) expected responses, or with `by_group` (n, k, d) those of each group.
 
@@ -138,10 +153,13 @@ class RegressionModel(ConditionalModel):
         what = f"mixture of {kinds} regressions" if self.n_components > 1 else f"{kinds} regression"
         responses, given = (listed(map(short, names)) for names in (self.columns, self.given))
         yield f"A {what} of {responses} on {given}."
+        if self.common:
+            yield f"The groups share the coefficients of {listed(map(short, self.common))}."
         yield from super()._form()
 
     def _record(self) -> dict[str, Any]:
-        return super()._record() | {"residual_sd": self.residual_sd}
+        names = "residual_sd", "common", "random_effects", "random_covariance"
+        return super()._record() | {name: getattr(self, name) for name in names}
 
     def _encode(self) -> dict[str, Any]:
         coefficients, variances, _ = self._components

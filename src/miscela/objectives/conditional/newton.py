@@ -26,9 +26,18 @@ class Curvature(NamedTuple):
             self.gradient - precision * coefficients, self.information + precision * identity
         )
 
-    def step(self) -> Floats:
-        solved = np.linalg.solve(self.information, self.gradient[..., None])
-        return np.asarray(solved[..., 0], np.float64)
+    def step(self, n_common: int = 0) -> Floats:
+        """Newton's. The last `n_common` coefficients move alike all along the first axis."""
+        gradient, information = self.gradient[..., None], self.information
+        if not n_common:
+            return np.asarray(np.linalg.solve(information, gradient)[..., 0], np.float64)
+        # Each group's own coefficients are eliminated, which leaves the Schur complement.
+        own, common = slice(-n_common), slice(-n_common, None)
+        sides = np.concatenate((information[..., common], gradient), -1)
+        solved = np.linalg.solve(information[..., own, own], sides[..., own, :])
+        left = (sides[..., common, :] - information[..., common, own] @ solved).sum(0)
+        shared = np.linalg.solve(left[..., :-1], left[..., -1:]) + 0 * gradient[..., common, :]
+        return np.concatenate((solved[..., -1:] - solved[..., :-1] @ shared, shared), -2)[..., 0]
 
 
 class Reach(NamedTuple):

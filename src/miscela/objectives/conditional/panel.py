@@ -4,18 +4,19 @@ A unit is what belongs to a group: a subject, or else a row. The engine sees a t
 column, the units' numbers, so it samples, weighs and searches them as it does any rows.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from miscela.arrays import Floats, Integers
-from miscela.families.base import Degeneracy, EMFamily
+from miscela.families.base import Degeneracy
 from miscela.kernels import e_step, memberships
 from miscela.kernels.memberships import log_softmax
 from miscela.kernels.mixing import Assignment, Block, Mixing, Totals
 from miscela.objectives.conditional.newton import RIDGE, Curvature, Reach
+from miscela.objectives.conditional.wrapper import WrappingFamily
 
 
 class PanelData(NamedTuple):
@@ -72,16 +73,16 @@ class PanelSums(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class PanelFamily(EMFamily[PanelComponents]):
+class PanelFamily(WrappingFamily[PanelComponents]):
     """p(unit) = Σ_k π_k(z) Π_rows f_k(row).
 
     With covariates the mixture's own weights are only the mean shares, and the logits rule.
     """
 
-    inner: EMFamily[Any]
     panel: PanelData
     ridge: float = RIDGE
     holds_logits: bool = False
+    holds_own: bool = False
 
     def expect(
         self, components: PanelComponents, mixing: Mixing, block: Block
@@ -127,7 +128,8 @@ class PanelFamily(EMFamily[PanelComponents]):
             steps: Floats = self.curvature(logits, stats.logits).step().reshape(len(logits), -1)
             contrasts = (steps[:, None] - steps).reshape(len(steps) ** 2, -1)
             logits = logits + steps * self._reach.safe_shares(contrasts).min()
-        return PanelComponents(self.inner.update(own, stats.own, stats.counts), logits)
+        own = own if self.holds_own else self.inner.update(own, stats.own, stats.counts)
+        return PanelComponents(own, logits)
 
     def curvature(self, logits: Floats, sums: Curvature) -> Curvature:
         return sums.with_prior(logits.ravel(), self.ridge)
@@ -153,14 +155,6 @@ class PanelFamily(EMFamily[PanelComponents]):
         steps = (after.logits - before.logits)[:, 1:]
         return np.concatenate((own, steps - steps.sum(0) / len(steps)), axis=1)
 
-    def draw(
-        self, components: PanelComponents, groups: Integers, rng: np.random.Generator
-    ) -> Floats:
-        return self.inner.draw(components.own, groups, rng)
-
-    def expectations(self, components: PanelComponents) -> Floats:
-        return self.inner.expectations(components.own)
-
     def embed(self, block: Block) -> Floats:
         """The mean of each unit's rows."""
         panel = self.panel.of(block)
@@ -179,31 +173,8 @@ class PanelFamily(EMFamily[PanelComponents]):
         return self.inner.penalty(own) - self.ridge / 2 * squares
 
     @property
-    def monotone(self) -> bool:
-        return self.inner.monotone
-
-    @property
-    def compares_columns(self) -> bool:
-        return self.inner.compares_columns
-
-    @property
-    def is_for_wide_data(self) -> bool:
-        return self.inner.is_for_wide_data
-
-    @property
-    def n_factors(self) -> int:
-        return self.inner.n_factors
-
-    @property
     def slowness(self) -> int:
         return round(self.inner.slowness * self._mean_size)
-
-    def without_floor(self) -> Self:
-        inner = self.inner.without_floor()
-        return self if inner is self.inner else replace(self, inner=inner)
-
-    def narrowness(self, components: PanelComponents) -> float:
-        return self.inner.narrowness(components.own)
 
     def degeneracies(self, components: PanelComponents, counts: Floats) -> list[Degeneracy]:
         return self.inner.degeneracies(components.own, counts * self._mean_size)

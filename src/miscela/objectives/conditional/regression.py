@@ -17,7 +17,7 @@ from miscela.objectives.conditional.links import Link
 from miscela.objectives.conditional.newton import RIDGE, Curvature, Reach
 
 _STARTING_STEPS = 2
-_LEAST_COUNT = 1e-300
+LEAST_COUNT = 1e-300
 
 
 class Regressions(NamedTuple):
@@ -55,6 +55,8 @@ class RegressionFamily(EMFamily[Regressions]):
     reach: Reach | None = None
     ridge: float = RIDGE
     holds_coefficients: bool = False
+    n_common: int = 0
+    """The last terms, whose coefficients all the groups share."""
 
     def rows(self, responses: Floats, design: Floats) -> Floats:
         """The responses, the design, and each row's constant, which is costly to compute."""
@@ -84,13 +86,14 @@ class RegressionFamily(EMFamily[Regressions]):
     def update(self, components: Regressions, stats: RegressionSums, counts: Floats) -> Regressions:
         steps = np.zeros_like(stats.gradient)
         if not self.holds_coefficients:
-            steps = self._with_prior(components, stats).step()
+            steps = self.curvature(components, stats).step(self.n_common)
             for at in np.flatnonzero(~self.has_variance):
                 assert self.reach
-                steps[:, at] *= self.reach.safe_shares(steps[:, at])[:, None]
+                shares = self.reach.safe_shares(steps[:, at])[:, None]
+                steps[:, at] *= shares.min() if self.n_common else shares
         bent = (stats.information @ steps[..., None])[..., 0]
         squares = stats.squares - (steps * (2 * stats.gradient - bent)).sum(2)
-        slopes = abs(stats.information[..., 0, 0] / (stats.exposure + _LEAST_COUNT))
+        slopes = abs(stats.information[..., 0, 0] / (stats.exposure + LEAST_COUNT))
         variances = self._variances(squares, stats.exposure)
         return Regressions(components.coefficients + steps, variances, slopes)
 
@@ -100,16 +103,17 @@ class RegressionFamily(EMFamily[Regressions]):
         for _, link, y, is_seen in self._responses(block):
             weights = responsibilities.sum(1) * (np.ones_like(y) if is_seen is None else is_seen)
             eta = link.guess(y)
-            middles = np.vecdot(eta, weights) / (weights.sum(1) + _LEAST_COUNT)
+            middles = np.vecdot(eta, weights) / (weights.sum(1) + LEAST_COUNT)
             slopes = link.slope(link.mean(eta))
             each.append(
                 _sums(terms, responsibilities, is_seen, slopes * (eta - middles[:, None]), slopes)
             )
             centres += middles.tolist()
         sums = _side_by_side(each)
-        coefficients = Curvature(*sums[:2]).with_prior(0 * sums.gradient, self.ridge).step()
+        curvature = Curvature(*sums[:2]).with_prior(0 * sums.gradient, self.ridge)
+        coefficients = curvature.step(self.n_common)
         coefficients[..., 0] += centres
-        components = Regressions(coefficients, sums.squares, sums.exposure)
+        components = Regressions(coefficients, np.ones_like(sums.squares), sums.exposure)
         for _ in range(1 if self.has_variance.all() else _STARTING_STEPS):
             sums = self.statistics(components, block, responsibilities)
             components = self.update(components, sums, responsibilities.sum(0))
@@ -117,13 +121,16 @@ class RegressionFamily(EMFamily[Regressions]):
 
     def curvature(self, components: Regressions, stats: RegressionSums) -> Curvature:
         """(k, d, p) and (k, d, p, p), of the objective itself."""
-        gradient, information = self._with_prior(components, stats)
+        # A linear response has its own units, so the ridge only steadies its step.
+        shrunk = components.coefficients * ~self.has_variance[:, None]
+        gradient, information = Curvature(*stats[:2]).with_prior(shrunk, self.ridge)
         variances = components.variances[..., None]
         return Curvature(gradient / variances, information / variances[..., None])
 
     def count_parameters(self, n_components: int) -> int:
         n_variances = int(self.has_variance.sum()) * (1 if self.shares_variances else n_components)
-        return n_components * len(self.links) * self.n_terms + n_variances
+        n_coefficients = n_components * (self.n_terms - self.n_common) + self.n_common
+        return len(self.links) * n_coefficients + n_variances
 
     def movement(self, before: Regressions, after: Regressions) -> Floats:
         scales = np.sqrt(abs(before.slopes / before.variances))[..., None]
@@ -199,15 +206,10 @@ class RegressionFamily(EMFamily[Regressions]):
     def _added_floor(self) -> Floats:
         return self.floor if self.floored and self.floor is not None else np.zeros(len(self.links))
 
-    def _with_prior(self, components: Regressions, stats: RegressionSums) -> Curvature:
-        """A linear response has its own units, so the ridge only steadies its step."""
-        shrunk = components.coefficients * ~self.has_variance[:, None]
-        return Curvature(stats.gradient, stats.information).with_prior(shrunk, self.ridge)
-
     def _variances(self, squares: Floats, exposure: Floats) -> Floats:
         if self.shares_variances:
             squares, exposure = squares.sum(0) + 0 * squares, exposure.sum(0)
-        estimates = squares / (exposure + _LEAST_COUNT) + self._added_floor
+        estimates = squares / (exposure + LEAST_COUNT) + self._added_floor
         variances = np.where(self.has_variance, estimates, 1.0)
         if not (variances.min() > 0 and exposure.min() >= 0):
             raise CollapseError("A regression passes exactly through its rows. Try fewer groups.")

@@ -9,10 +9,13 @@ from matplotlib.ticker import PercentFormatter
 from numpy.polynomial.legendre import legvander
 
 from miscela.arrays import Array, Floats, Integers
+from miscela.fitting.inference.design import critical_value
 from miscela.models.conditional import ConditionalModel, Observations
+from miscela.objectives.conditional.links import LINKS
 from miscela.objectives.conditional.panel import log_shares
 from miscela.report.drawing import style
 from miscela.report.drawing.style import LITERAL, colour_of
+from miscela.report.findings import Effects
 from miscela.words import short
 
 _POINTS = 200
@@ -33,9 +36,14 @@ def leading(model: ConditionalModel, rows: Observations, names: Sequence[str]) -
 
 
 def regressions(
-    ax: Axes, model: ConditionalModel, rows: Observations, response: int, along: str
+    ax: Axes,
+    model: ConditionalModel,
+    rows: Observations,
+    response: int,
+    along: str,
+    effects: Effects | None,
 ) -> None:
-    """Lines over the rows, or over each subject's trajectory."""
+    """Lines over the rows, or over each subject's trajectory. An analysis gives them bands."""
     predictors, groups = model._predictors, model._assess(rows).groups
     x, y = predictors.values(rows, along), rows.responses[:, response]
     label, levels = short(model.columns[response]), model._schema.categories[response]
@@ -51,6 +59,21 @@ def regressions(
     ax.set_ylim(auto=False)  # a line may leave the rows far behind
     grid, design = _path(model, rows, along, predictors.row_design(rows))
     _curves(ax, model, along, grid, model._means_at(design)[:, :, response], label)
+    if effects and not predictors.categories(along):
+        _bands(ax, effects, response, grid, design)
+
+
+def _bands(ax: Axes, effects: Effects, response: int, grid: Floats, design: Floats) -> None:
+    """Pointwise 95% intervals of each group's mean."""
+    model, (coefficients, covariance) = effects.model, effects.coefficients
+    name, link = model.columns[response], LINKS[model._families[response].name]
+    for group in range(model.n_components):
+        own = np.flatnonzero([(x.group, x.response) == (group, name) for x in coefficients])
+        if np.isfinite(block := covariance[np.ix_(own, own)]).all():
+            middle = design @ [coefficients[at].estimate for at in own]
+            reach = critical_value(np.inf) * np.sqrt(np.vecdot(design @ block, design).clip(0))
+            ends = link.mean(middle - reach), link.mean(middle + reach)
+            ax.fill_between(grid, *ends, color=colour_of(group), alpha=0.25, lw=0, zorder=2.5)
 
 
 def shares(ax: Axes, model: ConditionalModel, rows: Observations, along: str) -> None:

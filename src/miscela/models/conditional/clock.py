@@ -1,0 +1,104 @@
+"""How the times of a chain's rows become its steps."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from miscela.arrays import Floats, Integers, Mask
+from miscela.errors import InputError
+from miscela.fields import Fields
+from miscela.models.predictors import Observations, Predictors
+from miscela.words import short
+
+_REGULAR, _MOSTLY = 0.8, 0.4  # shares of the intervals that are one step
+_LONGEST_WAIT, _MOST_WAITING = 100, 2_000_000  # steps without a row: for one gap, and for all
+
+
+class Clock(NamedTuple):
+    """With neither an interval nor waves, each row is one step."""
+
+    origin: float
+    interval: float | None = None
+    """The time that a step takes."""
+    waves: Floats | None = None
+    """The times of the steps, if they are uneven and the subjects share them."""
+
+    @classmethod
+    def of(cls, predictors: Predictors, rows: Observations, order: Integers) -> Self:
+        times, begins = _sorted(predictors, rows, order)
+        gaps, waves = np.diff(times)[~begins[1:]], np.unique(times)
+        is_shared = begins.sum() > 1 and len(waves) <= 2 * np.bincount(np.cumsum(begins)).max()
+        # Dates skip the days on which there was nothing to record, as markets do at weekends.
+        is_counted = not (predictors.calendars or predictors.categories(predictors.time or ""))
+        if len(gaps) and is_counted:
+            steps = gaps / gaps.min()
+            is_regular = np.mean(steps < 1.5) >= (_REGULAR if is_shared else _MOSTLY)
+            if is_regular and np.allclose(steps, steps.round(), 0, 0.01):
+                return cls(float(waves[0]), float(gaps.min()))
+        return cls(float(waves[0]), None, waves if is_shared else None)
+
+    def waits(
+        self, predictors: Predictors, rows: Observations, order: Integers
+    ) -> tuple[Mask, Integers]:
+        """For the rows in this order, as `Chains.of` takes them."""
+        times, begins = _sorted(predictors, rows, order)
+        skipped = np.zeros(len(times))
+        if self.interval:
+            skipped[1:] = np.rint(np.diff(times) / self.interval) - 1
+        elif self.waves is not None:
+            skipped[1:] = self.waves.searchsorted(times[1:]) - self.waves.searchsorted(
+                times[:-1], "right"
+            )
+        skipped[begins] = 0
+        longest = max(_LONGEST_WAIT, _MOST_WAITING // max(int(np.sum(skipped > 0)), 1))
+        return begins, skipped.clip(0, longest).astype(np.intp)
+
+    def times(self, steps: Integers) -> Floats:
+        return (
+            self.origin + steps * (self.interval or 1.0)
+            if self.waves is None
+            else self.waves[steps]
+        )
+
+    def sentence(self, name: str) -> str:
+        if self.waves is None and not self.interval:
+            return f"Each row is one step, in the order of {short(name)}."
+        step = f"{self.interval:g} in" if self.interval else "one of the waves in"
+        return f"A step is {step} {short(name)}, and the chain moves on through a skipped one."
+
+    def encode(self) -> dict[str, Any]:
+        return self._asdict()
+
+    @classmethod
+    def decode(cls, fields: Fields) -> Self:
+        interval = None if fields.is_null("interval") else float(fields.positive("interval"))
+        waves = None if fields.is_null("waves") else np.unique(fields.numbers("waves", None))
+        return cls(float(fields.numbers("origin")), interval, waves)
+
+
+def in_time_order(predictors: Predictors, rows: Observations) -> Integers:
+    """By subject and then by time. Every row needs a time of its own."""
+    assert predictors.time
+    name, times, names = (
+        short(predictors.time),
+        predictors.values(rows, predictors.time),
+        rows.units.names,
+    )
+    for row in np.flatnonzero(np.isnan(times))[:1]:
+        raise InputError(f"Row {row} has no {name}, so it has no place in time. Fill it in.")
+    order = np.lexsort((times, rows.units.of_rows)) if names else times.argsort(kind="stable")
+    times, begins = _sorted(predictors, rows, order)
+    for at in np.flatnonzero((np.diff(times) == 0) & ~begins[1:])[:1]:
+        whose = f" of subject {short(names[rows.units.of_rows[order[at]]])}" if names else ""
+        raise InputError(
+            f"Rows {order[at]} and {order[at + 1]}{whose} have the same {name}, so their order is "
+            f"unknown. Keep one of them{'' if names else ', or name the --subject of each row'}."
+        )
+    return order
+
+
+def _sorted(predictors: Predictors, rows: Observations, order: Integers) -> tuple[Floats, Mask]:
+    """The times, and which rows begin a chain."""
+    assert predictors.time
+    chains = rows.units.of_rows[order] * (predictors.subject is not None)
+    return predictors.values(rows, predictors.time)[order], np.diff(chains, prepend=-1) != 0
