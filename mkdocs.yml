@@ -45,6 +45,7 @@ nav:
   - Write a paper:
       - latent-classes.md
       - regression.md
+      - over-time.md
       - plots.md
   - Put a model to work:
       - models.md

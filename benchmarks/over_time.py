@@ -64,7 +64,7 @@ def timed(function):
 
 def show(name, whole, iteration, peak, peer):
     print(
-        f"{name}: {iteration * 1e3:.0f} ms against {peer * 1e3:.0f} ({peer / iteration:.1f} times); "
+        f"{name}: {iteration * 1e3:.0f} ms against {peer * 1e3:.0f}, {peer / iteration:.1f} times; "
         f"{peak:.0f} bytes a row; the whole analysis {whole:.1f} s"
     )
 

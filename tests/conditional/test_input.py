@@ -24,6 +24,8 @@ OTHERS = {
     "holdout": {"holdout": 0.1},
     "criterion heldout": {"criterion": "heldout"},
     "unusual": {"unusual": 0.01},
+    "lrt": {"lrt": True},
+    **{name: {name: "z"} for name in ("outcomes", "given", "common", "covariates")},
     "kmeans": {"method": "kmeans"},
     "cluster": {},
 }

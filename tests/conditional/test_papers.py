@@ -145,3 +145,13 @@ def test_copies_within_a_sampling_unit_add_nothing_to_any_test():
 def test_what_cannot_be_done_is_refused(options, message):
     with pytest.raises(InputError, match=message):
         miscela.fit(survey(), 2, columns=ITEMS, **options)
+
+
+def test_a_covariate_that_acts_on_an_outcome_does_not_bias_its_means():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=20_000)
+    group = rng.logistic(size=len(x)) < 1.5 * x - 0.7
+    table = {"x": x, "level": rng.normal(2.0 * group), "pay": 3 * x + rng.normal(size=len(x))}
+    options = {"columns": "level", "covariance": "E", "covariates": "x", "outcomes": "pay"}
+    means = miscela.fit(table, 2, effort="quick", **options).to_dict()["outcomes"]["pay"]["means"]
+    assert means == pytest.approx([table["pay"][group == each].mean() for each in (0, 1)], abs=0.15)

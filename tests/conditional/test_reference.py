@@ -21,7 +21,9 @@ def fitted(shared, name, seed):
     case = json.loads((shared / "reference" / "models.json").read_text())[name]
     options = {key: case.get(key) for key in ("k", "columns", "covariates", "given", "subject")}
     options |= {"family": FAMILIES[name], "outcomes": case.get("outcome"), "seed": seed}
-    record = miscela.fit(shared / "reference" / case["file"], **options).to_dict()
+    record = miscela.fit(
+        shared / "reference" / case["file"], random_effects=[], **options
+    ).to_dict()
     assert record["log_likelihood"] == pytest.approx(case["loglik"], abs=0.01)
     assert record["n_parameters"] == case["n_params"]
     return case, record

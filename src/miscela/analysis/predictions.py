@@ -52,6 +52,13 @@ class Predictions:
             self.memberships[known] = self.groups[known, None] == range(len(self.memberships.T))
         self.bins = self.groups % (len(model.weights) + 1)
 
+    def without_covariates(self) -> "Predictions":
+        """With the groups at their mean shares."""
+        model: Any = self.model
+        if not model._predictors.covariates:
+            return self
+        return Predictions(model._without_covariates(), self.batch, self.rows, None)
+
     def by_group(self, weights: Floats) -> Floats:
         """(k + 1,) sums over the rows of each group, and last over those of noise."""
         return np.bincount(self.bins, weights, len(self.model.weights) + 1).astype(np.float64)

@@ -149,6 +149,10 @@ class Problem:
         latent = MixtureModel(model, params, self.responses.columns, counts)
         return latent._in_forms(self.forms, self.observed.columns)
 
+    def without_covariates(self, run: Run) -> Run:
+        """The same groups at their mean shares."""
+        return run
+
     def diagnose(self, run: Run) -> Iterable[str]:
         return diagnose_fit(run, self.responses.columns)
 

@@ -60,6 +60,8 @@ class OutcomeSums:
         self._n_missing = 0
 
     def add(self, predictions: Predictions) -> None:
+        # A covariate may act on the outcome directly, and the errors must be free of it.
+        predictions = predictions.without_covariates()
         batch, units, size = predictions.batch, predictions.rows.units, len(self._memberships)
         values, names = self._values(predictions)
         values = units.constant(values, f"the outcome {self._column!r}")

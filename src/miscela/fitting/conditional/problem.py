@@ -114,6 +114,11 @@ class ConditionalProblem(Problem):
         own = params._replace(components=params.components.own)
         return super().mixture_of(MixtureEM(model.family.inner), own, counts)
 
+    def without_covariates(self, run: Run) -> Run:
+        family: Any = run.model.family
+        plain = replace(family, panel=family.panel._replace(covariates=None))
+        return replace(run, model=replace(run.model, family=plain))
+
     def diagnose(self, run: Run) -> Iterable[str]:
         if self.table.given is None or all(each.status for each in run.degeneracies):
             yield from super().diagnose(run)

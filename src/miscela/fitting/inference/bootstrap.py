@@ -65,11 +65,14 @@ def bootstrap(fit: Run, problem: Problem, context: Context, is_rough: bool) -> B
         return finish(model, start.params, rows, settings, collapsed=fit.is_floored)
 
     centre = fit if len(drawn.rows) == data.census.n_used else refit(size * chances, fit)
-    reference, masses = memberships_in(fit, sample)[1], (chances * worth)[:, None]
+    reference, masses = (
+        memberships_in(problem.without_covariates(fit), sample)[1],
+        (chances * worth)[:, None],
+    )
     assigned, confusions = np.eye(len(fit.counts))[reference.argmax(1)] * masses, []
 
     def matched(run: Run) -> MixtureParams:
-        memberships = memberships_in(run, sample)[1]
+        memberships = memberships_in(problem.without_covariates(run), sample)[1]
         order = match_groups(reference * masses, memberships)
         confusions.append(assigned.T @ memberships[:, order])
         return model.select(run.params, order)

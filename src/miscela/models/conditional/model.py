@@ -173,6 +173,11 @@ class ConditionalModel(AnyMixture):
         """(m, k) log densities."""
         return rows.units.add_up(self._of_rows(rows))
 
+    def _without_covariates(self) -> Self:
+        model = self._named(self._group_names)
+        model._conditions = self._conditions._replace(logits=None)
+        return model
+
     def _assess(self, rows: Observations) -> Assignment:
         units, counts = rows.units, self._predictors.has_density(rows)
         joint = self._of_units(rows) + self._log_shares(rows)
