@@ -73,7 +73,8 @@ def trajectories(rng):
         ).to_dict()
         slope = record["coefficients"][1]
         found[f"{k} populations give {k} groups"] = record["n_components"] == k
-    return found | {"a slope's interval holds": slope["low"] < 0 < slope["high"]}
+    holds = slope["low"] < 0 < slope["high"] if record["n_components"] == 2 else np.nan
+    return found | {"a slope's interval then holds": holds}
 
 
 def schools(steps, design):
@@ -137,7 +138,7 @@ def main():
     for name in given.names:
         found = [TRIALS[name](np.random.default_rng(seed)) for seed in range(given.samples)]
         for event in found[0]:
-            print(f"{name:14}{event:32}{np.mean([each[event] for each in found]):7.1%}", flush=True)
+            print(f"{name:14}{event:32}{np.nanmean([x[event] for x in found]):7.1%}", flush=True)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ EXTRAS = {
     "delta": "deltalake>=1.4.2",
     "gpu": "array-api-compat>=1.12",
     "onnx": "onnx>=1.18",
+    "spark": "pyspark[sql]>=4.0",
     "sql": "sqlglot>=30.10",
 }
 """As in pyproject.toml. Advice names these, since miscela itself is not on PyPI."""

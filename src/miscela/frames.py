@@ -72,3 +72,12 @@ def _unmasked(array: Array) -> Array:
         gap = np.array(np.nan if array.dtype.kind in "iuf" else None)
         return np.where(array.mask, gap, array.data)
     return np.asarray(array)
+
+
+def renaming(own: list[Any], added: list[str]) -> dict[str, str]:
+    """Programs rely on the added names, so an input's `group` gives way, as `input_group`."""
+    renamed: dict[str, str] = {}
+    for name in added:
+        while (new := renamed.get(name, name)) in own:
+            renamed[name] = f"input_{new}"
+    return renamed

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple, cast
 
@@ -18,6 +19,8 @@ from miscela.data.matrices import Annotated
 from miscela.data.memory import MemoryRows
 from miscela.data.pieces import Piece, Vocabulary
 from miscela.data.rows import Rows
+from miscela.data.source import library_of
+from miscela.data.spark import SparkRows, SparkTable
 from miscela.data.streams import Stream, StreamRows
 from miscela.errors import InputError
 from miscela.models.model import FittedModel
@@ -32,6 +35,8 @@ def open_table(
     reading = ReadOptions(**{x.name: getattr(options, x.name) for x in fields(ReadOptions)})
     known = {text for _, own in (model._schema.missing if model else ()) for text in own}
     reading.missing += tuple(text for text in sorted(known) if not numbers_among([text]))
+    if library_of(source) == "pyspark":
+        return SparkTable(source, reading)
     if options.verb == "cluster" and (matrix := Annotated.of(source)):
         return MatrixTable(matrix, options.columns, reading)
     if not stream:
@@ -113,6 +118,10 @@ class Dataset:
         stream = self.stream
         if self.numbers:
             return self.numbers
+        if isinstance(file := self.file, SparkTable):
+            names, pieces = file._stored(stream.wanted), partial(file.with_rows, stream.pieces)
+            example = stream.piece(file.head)
+            return SparkRows(file.spark, names, pieces, example, None, self.categorical)
         if self.on_cluster:
             from miscela.data.dask.scheduler import read_on_workers
 
@@ -136,7 +145,7 @@ class Dataset:
 
     def batches(self, vocabulary: Vocabulary, size: int, whole: bool = False) -> Iterator[Batch]:
         """Every input row, in order. `whole` tables have the columns that are not fitted too."""
-        stop = 0
+        stop = self.file.first_row
         for read in self.file.batches(() if whole else self.stream.wanted):
             read.check(self.stream.wanted)
             for table in read.slices(size):

@@ -24,6 +24,7 @@ from miscela.analysis.refitting.earlier import with_columns_of_start, with_setti
 from miscela.analysis.refitting.refit import Refit
 from miscela.analysis.repeating import repeat_command
 from miscela.analysis.result import Analysis, ClusterAnalysis, kept_copy
+from miscela.data.source import library_of
 from miscela.data.threads import limited_to
 from miscela.diagnostics import in_plain_words
 from miscela.errors import InputError
@@ -70,7 +71,7 @@ def read(source: Any, options: Options, progress: Progress) -> tuple[TableStream
             *file.head.find(filter(None, [options.weights])),
         ]
         # A cluster's rows are not brought here for the sake of a pass.
-        batches = [file.head] if options.scheduler else file.batches(check=False)
+        batches = [file.head] if options.scheduler or file.is_remote else file.batches(check=False)
         file = file.with_tidying(find_tidying(file.head, batches, keys))
     return with_columns_of_start(file, options) if options.start else (file, options)
 
@@ -125,7 +126,10 @@ def _settled(source: Any, options: Options) -> Options:
         options = with_settings_of_start(options)
     options.check_verb()
     asked = *options.asked(), f"criterion {options.criterion}"
-    check_combinations({name: f"--{name}".replace("_", "-") for name in asked})
+    used = {name: f"--{name}".replace("_", "-") for name in asked}
+    if library_of(source) == "pyspark":
+        used |= dict.fromkeys(["scheduler", "spark"], "a Spark DataFrame")
+    check_combinations(used)
     if options.ask and isinstance(source, str) and source == "-":
         raise InputError("--ask reads its answers from standard input, so the table needs a file.")
     check_outputs(source, options)

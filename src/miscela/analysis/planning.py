@@ -107,10 +107,14 @@ def _with_names(file: TableStream, columns: list[str]) -> TableStream:
     """Among labels and declared categories, words beside numbers (1, 2, 3+) are no bad cells."""
     if not columns:
         return file
-    found = set()
-    for table in file.batches(columns, check=False):
-        found |= {*table.faults, *table.censored, *filter(partial(_is_padded, table), columns)}
-    return file.with_text(found & {*columns})
+
+    def worded() -> list[str]:
+        found = set()
+        for table in file.batches(columns, check=False):
+            found |= {*table.faults, *table.censored, *filter(partial(_is_padded, table), columns)}
+        return [*found]
+
+    return file.with_text({*file.gather(worded, columns)} & {*columns})
 
 
 def _is_padded(table: Table, name: str) -> bool:
@@ -157,5 +161,9 @@ def _check_classes(table: Table, column: str) -> None:
 def _are_group_numbers(file: TableStream, labels: str, counts: list[int] | None) -> bool:
     if counts is None or not file.head.frame[labels].dtype.is_numeric():
         return False
-    tables = file.batches([labels])
-    return all(table.frame[labels].is_between(-1, counts[0] - 1).all() for table in tables)
+
+    def count_others() -> int:
+        columns = (table.frame[labels] for table in file.batches([labels]))
+        return sum(not each.is_between(-1, counts[0] - 1).all() for each in columns)
+
+    return not file.gather(count_others, [labels])

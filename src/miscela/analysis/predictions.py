@@ -15,6 +15,7 @@ from miscela.arrays import Floats, Mask
 from miscela.data.pieces import Vocabulary
 from miscela.errors import InputError
 from miscela.files import AnyPath
+from miscela.frames import renaming
 from miscela.models.model import FittedModel
 from miscela.models.predictors import Observations
 from miscela.progress import Progress, silent
@@ -186,12 +187,3 @@ class Assigner:
 
 def beside(own: pl.DataFrame, added: pl.DataFrame) -> pl.DataFrame:
     return own.rename(renaming(own.columns, added.columns)).hstack(added)
-
-
-def renaming(own: list[Any], added: list[str]) -> dict[str, str]:
-    """Programs rely on the added names, so an input's `group` gives way, as `input_group`."""
-    renamed: dict[str, str] = {}
-    for name in added:
-        while (new := renamed.get(name, name)) in own:
-            renamed[name] = f"input_{new}"
-    return renamed

@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any, Self
 import polars as pl
 
 from miscela.analysis.checks.survey import survey
-from miscela.analysis.predictions import Assigner, renaming
+from miscela.analysis.predictions import Assigner
 from miscela.analysis.repeating import repeat_command
 from miscela.arrays import Integers
 from miscela.data.source import library_of
+from miscela.data.spark import SparkTable
 from miscela.data.threads import limited_to
 from miscela.errors import InputError
 from miscela.files import AnyPath
+from miscela.frames import renaming
 from miscela.models.rules import Rules
 from miscela.progress import Progress
 from miscela.report import clusters, sentences, text
@@ -59,12 +61,14 @@ class Analysis:
 
         Returns
         -------
-        A pandas frame with the input's index, or an Arrow table, if that is what was fitted.
-        Otherwise a Polars frame.
+        A pandas frame with the input's index, an Arrow table or a Spark DataFrame, if that is
+        what was fitted. Otherwise a Polars frame.
         """
         source, assigner = self._own_source, self._assigner
         if library_of(source) == "pandas":
             return beside_pandas(source, assigner.added())
+        if isinstance(file := assigner.dataset.file, SparkTable):
+            return file.beside(assigner.added)
         frame = pl.concat(assigner.frames(Table.typed), how="vertical_relaxed")
         return frame.to_arrow() if library_of(source) == "pyarrow" else frame
 

@@ -60,6 +60,15 @@ def as_rows(
         from miscela.data.dask.rows import from_collection
 
         return from_collection(X, weights, labels, columns, coding, n_jobs, one_column)
+    if library_of(X) == "pyspark":
+        from miscela.data.spark import SparkRows
+
+        if weights is not None or labels is not None:
+            raise InputError(
+                "The rows of a Spark DataFrame have no order to match an array to. Name a column "
+                "as the weights or labels of miscela.fit."
+            )
+        return SparkRows.of(X, columns, coding)
     if library_of(X) in DEVICE_LIBRARIES:
         from miscela.data.device import on_device
 

@@ -142,9 +142,10 @@ UNSUPPORTED_OPTIONS: dict[tuple[tuple[str, ...], str], str] = {
         for name in (*_HINTS, "importance", "min_size")
     },
     (_HINTS, "by"): "Steer each part's own analysis, in Python.",
-    (("ask",), "scheduler"): "Use --stream.",
+    (("ask",), "scheduler"): "Ask about a sample of the rows.",
     (("start",), "lrt"): "A refit keeps the number of groups.",
     (("start",), "checkpoint"): "Use --time-limit to bound the fit.",
+    (("holdout",), "spark"): "Split it with randomSplit, and score the held-out part.",
     (("by",), "stream"): "The parts are cut from a table in memory.",
     (("by",), "scheduler"): "The parts are cut from a table in memory.",
     (("by",), "checkpoint"): "Use --time-limit to bound each part's fit.",

@@ -78,6 +78,8 @@ class Classifier(FittedModel):
 
     def predict(self, X: Any) -> Array:
         """(n,) the label of each row's likeliest class."""
+        if library_of(X) == "pyspark":
+            return self._ask(lambda block: self._classes[self._likeliest(block)], X)
         positions = self._ask(self._likeliest, X)
         if library_of(positions) == "dask":
             return positions.map_blocks(self._classes.take, dtype=self._classes.dtype)

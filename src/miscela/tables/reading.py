@@ -4,7 +4,7 @@ import codecs
 import copy
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -25,6 +25,7 @@ from miscela.tables.sources import InputFiles, array_piece, stamp_of
 from miscela.tables.table import ROW_NAMES, RawRows, Span, Table, excerpt
 from miscela.tables.tidying import Tidying
 from miscela.tables.values import Spelling, find_orders, find_spellings, read_values, unpacked
+from miscela.trees import Tree
 
 _REPEATS = 10
 _INDEX = re.compile(rf"__index_level_\d+__|__null_dask_index__|Unnamed: 0(\.\d+)?|{ROW_NAMES}")
@@ -99,6 +100,13 @@ class TableStream:
     measurements: list[str] | None = None
     """The columns to fit, if the source itself says which they are."""
     tidying = Tidying()
+    is_remote = False
+    """Whether its rows are on other machines, where `gather` goes to them."""
+
+    @property
+    def first_row(self) -> int:
+        """The position of the first of the rows at hand."""
+        return 0
 
     def __init__(self, path: AnyPath, options: ReadOptions | None = None) -> None:
         self._options = options or ReadOptions()
@@ -126,6 +134,10 @@ class TableStream:
             if check:
                 batch.check(names)
             yield batch
+
+    def gather(self, work: Callable[[], Tree], columns: Sequence[str] = ()) -> Tree:
+        """The sum of `work()` over the table's parts. It reads these columns, or all, once."""
+        return work()
 
     def looked_ahead(self, columns: Sequence[str]) -> tuple["TableStream", dict[str, pl.Series]]:
         """More values of the columns that have few in the head alone, as in a sorted table.
@@ -234,6 +246,10 @@ class TableStream:
         del light._source, light._stamps
         return light
 
+    def _settle(self, pieces: list[RawRows]) -> None:
+        self.head, self._spellings = _settled(pieces, None, self._options, [])
+        self.notes = self.head.notes
+
     def _with_head(self, **changes: Any) -> "TableStream":
         other = copy.copy(self)
         other.head = replace(self.head, **changes)
@@ -310,8 +326,7 @@ class PartitionedTable(TableStream):
 
     def __init__(self, frame: Any, options: ReadOptions) -> None:
         self._frame, self._options, self.name = frame, options, "the data"
-        self.head, self._spellings = _settled(_first(self._pieces([])), None, options, [])
-        self.notes = self.head.notes
+        self._settle(_first(self._pieces([])))
 
     def _pieces(self, names: list[str]) -> Iterator[RawRows]:
         claim_polars()

@@ -1,8 +1,12 @@
-"""What a reader is told about the rows, each thing added up batch by batch."""
+"""What a reader is told about the rows, each thing added up batch by batch.
+
+Those of the parts of a table add up with `+`, which may change the first.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -22,8 +26,26 @@ _BLENDED = 0.02  # of a group's rows: what one four standard deviations from ano
 _SWAMPED = 0.4  # of the smaller group's rows, lost to the larger
 
 
-class Cells:
+class Accumulator:
+    _additive: ClassVar[tuple[str, ...]] = ()
+    """The attributes that simply add up: numbers, arrays, lists, and dicts of those."""
+
+    def __add__(self, other: Self) -> Self:
+        for name in self._additive:
+            setattr(self, name, _sum(getattr(self, name), getattr(other, name)))
+        return self
+
+
+def _sum(first: Any, second: Any) -> Any:
+    if not isinstance(first, dict):
+        return first + second
+    return first | {key: first[key] + own if key in first else own for key, own in second.items()}
+
+
+class Cells(Accumulator):
     """The number of rows, and of each column's cells that are missing or censored."""
+
+    _additive = "n_rows", "n_empty", "n_missing", "n_censored", "n_above"
 
     def __init__(self, n_columns: int) -> None:
         self.n_rows = self.n_empty = 0
@@ -40,8 +62,10 @@ class Cells:
             self.n_above += (is_censored & censoring.is_above(values)).sum(0)
 
 
-class Seen:
+class Seen(Accumulator):
     """For each group, how many of its rows have each column, and how many lack it."""
+
+    _additive = "_rows", "_gaps"
 
     def __init__(self, n_groups: int, n_columns: int) -> None:
         self._rows, self._gaps = np.zeros((n_groups, 1)), np.zeros((n_groups, n_columns))
@@ -65,16 +89,26 @@ class Lowest:
         self._measure, self.found = attrgetter(measure), Flagged(0, threshold)
 
     def add(self, predictions: Predictions) -> None:
-        values, (count, threshold, rows) = self._measure(predictions), self.found
+        values, threshold = self._measure(predictions), self.found.threshold
         # A row with nothing observed is uncertain for a reason that is told on its own.
         below = np.flatnonzero((values < threshold) & predictions.is_scored)
         worst = below[np.argsort(values[below], kind="stable")[:_MOST_ROWS_SHOWN]]
-        rows = sorted([*rows, *map(predictions.row, worst)], key=self._measure)
-        self.found = Flagged(count + len(below), threshold, rows[:_MOST_ROWS_SHOWN])
+        self._include(Flagged(len(below), threshold, [*map(predictions.row, worst)]))
+
+    def __add__(self, other: Self) -> Self:
+        self._include(other.found)
+        return self
+
+    def _include(self, more: Flagged) -> None:
+        count, threshold, rows = self.found
+        rows = sorted([*rows, *more.rows], key=self._measure)
+        self.found = Flagged(count + more.n_rows, threshold, rows[:_MOST_ROWS_SHOWN])
 
 
 @dataclass
-class Typos:
+class Typos(Accumulator):
+    _additive = ("found",)
+
     fences: tuple[Fence, ...]
     left_out: tuple[Fence, ...]
     """Those beyond which a row was kept from the fit."""
@@ -107,34 +141,44 @@ class Exemplars:
                 del self._wanted[at]
                 self._found[at] = batch.rows[fitted[own]], predictions.row(fitted[own])
 
+    def __add__(self, other: Self) -> Self:
+        self._found = other._found | self._found
+        return self
+
     def result(self) -> list[tuple[int, Row]]:
         return [self._found[at] for at in sorted(self._found)]
 
 
-class Sizes:
+class Sizes(Accumulator):
     """The groups that are given only a handful of rows, and where those are."""
+
+    _additive = "_weights", "_places"
 
     def __init__(self, n_groups: int) -> None:
         self._weights = np.zeros(n_groups)
-        self._places: list[list[str]] = [[] for _ in range(n_groups)]
+        self._places: dict[int, list[str]] = {group: [] for group in range(n_groups)}
 
     def add(self, predictions: Predictions) -> None:
         batch = predictions.batch
         is_fitted = (batch.weights > 0) & ~batch.held & ~predictions.is_blank
         self._weights += predictions.by_group(np.maximum(batch.weights, 1) * is_fitted)[:-1]
-        for group in np.flatnonzero(self._weights <= _HANDFUL):
+        for group in np.flatnonzero(self._weights <= _HANDFUL).tolist():
             rows = np.flatnonzero(is_fitted & (predictions.groups == group)).tolist()
             self._places[group] += [place(batch.table, row) for row in rows]
 
     def warnings(self) -> Iterator[str]:
         """Small groups among large ones, which are often slips."""
         limit = min(_HANDFUL, self._weights.mean() / 10)
-        for group in np.flatnonzero((self._weights > 0) & (self._weights <= limit))[:_HANDFUL]:
+        for group in np.flatnonzero((self._weights > 0) & (self._weights <= limit))[
+            :_HANDFUL
+        ].tolist():
             yield f"Group {group} is only {'; '.join(self._places[group])}. Check for slips there."
 
 
-class Overlaps:
+class Overlaps(Accumulator):
     """What each group loses to another: the memberships of rows that are given elsewhere."""
+
+    _additive = "_lost", "_total"
 
     def __init__(self, weights: Floats) -> None:
         self._shares = weights

@@ -3,11 +3,13 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import polars as pl
 
 from miscela.agreement import adjusted_rand
+from miscela.analysis.checks.accumulators import Accumulator
 from miscela.analysis.predictions import Predictions
 from miscela.arrays import Array, Floats
 from miscela.data.categories import name_of, sort_categories
@@ -17,8 +19,10 @@ from miscela.tables.roles import MOST_CATEGORIES
 from miscela.words import rounding_for
 
 
-class Crosstab:
+class Crosstab(Accumulator):
     """With `cuts`, a column of numbers is compared by the ranges between them."""
+
+    _additive = ("_counts",)
 
     def __init__(
         self, column: str, n_groups: int, design: Design | None, cuts: Sequence[float] = ()
@@ -26,7 +30,7 @@ class Crosstab:
         self._design, self._seen = design, defaultdict[str, list[tuple[Array, ...]]](list)
         self._column, self._n_groups, self._cuts = column, n_groups, cuts
         self._ranges = [f"up to {cut:.12g}" for cut in cuts] + [f"over {x:.12g}" for x in cuts[-1:]]
-        self._counts: defaultdict[str, Floats] = defaultdict(lambda: np.zeros(n_groups))
+        self._counts: defaultdict[str, Floats] = defaultdict(partial(np.zeros, n_groups))
 
     def add(self, predictions: Predictions) -> None:
         if len(self._counts) > MOST_CATEGORIES:

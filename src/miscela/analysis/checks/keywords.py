@@ -5,6 +5,8 @@ other groups', and s the share of its own texts that are in the group. So it mus
 there and rare elsewhere, and no list of stop words, nor any language, is assumed.
 """
 
+from typing import Self
+
 import numpy as np
 import polars as pl
 
@@ -32,8 +34,16 @@ class Keywords:
         self._column, texts = predictions.texts.name, predictions.texts.str.slice(0, _LONGEST)
         new = pl.DataFrame([predictions.groups, texts], self._texts.schema, orient="col")
         is_kept = pl.Series((predictions.groups >= 0) & (predictions.unit_weights > 0))
+        self._include(new.filter(is_kept).drop_nulls())
+
+    def __add__(self, other: Self) -> Self:
+        self._column = self._column or other._column
+        self._include(other._texts)
+        return self
+
+    def _include(self, texts: pl.DataFrame) -> None:
         most = max(_MOST_TEXTS // self._n_groups, _FEWEST_IN_GROUP)
-        both = pl.concat([self._texts, new.filter(is_kept).drop_nulls()]).unique()
+        both = pl.concat([self._texts, texts]).unique()
         self._texts = both.filter(pl.col("text").hash().rank("ordinal").over("group") <= most)
 
     def result(self) -> Texts:

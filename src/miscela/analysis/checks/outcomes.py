@@ -8,10 +8,11 @@ Vermunt, 2010). All that is needed adds up batch by batch.
 import math
 from collections.abc import Iterator, Sequence
 from itertools import combinations
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from miscela.analysis.checks.accumulators import Accumulator
 from miscela.analysis.conditions import holds_categories
 from miscela.analysis.dataset import strays
 from miscela.analysis.options import Options
@@ -33,11 +34,13 @@ _MOST_PAIRED = 20  # groups
 _ROUND_OFF = 1e-10
 
 
-class OutcomeSums:
+class OutcomeSums(Accumulator):
     """For each assigned group: its memberships, and the outcome's moments or its levels' counts.
 
     Those are summed with the weights, and with their squares.
     """
+
+    _additive = "_memberships", "_moments", "_levels", "_n_missing", "_n_unflagged"
 
     def __init__(
         self,
@@ -50,13 +53,14 @@ class OutcomeSums:
         design: Design | None,
     ) -> None:
         self._design, self._seen = design, list[tuple[Any, ...]]()
-        self._is_corrected, self._is_flag, self._fence = is_corrected, True, fence
+        self._is_corrected, self._n_unflagged, self._fence = is_corrected, 0, fence
         self._column, self._is_categorical = column, holds_categories(table, options, column)
         self._order, self._n_groups = table.orders.get(column, ()), n_groups
         size = n_groups + options.noise
         self._memberships, self._moments = np.zeros((size, size)), np.zeros((2, 3, size))
         self._levels: dict[str, Floats] = {}
-        self._origin: float | None = None
+        middle = None if self._is_categorical else table.frame[column].fill_nan(None).median()
+        self._origin = float(cast(float, middle or 0.0))
         self._n_missing = 0
 
     def add(self, predictions: Predictions) -> None:
@@ -78,7 +82,7 @@ class OutcomeSums:
         if self._design:
             labels = np.array(names)[values.astype(np.intp)] if self._is_categorical else values
             self._seen.append((batch.rows.start + firsts[is_seen], groups, weights, labels))
-        self._is_flag &= not self._is_categorical and bool(np.isin(values, (0, 1)).all())
+        self._n_unflagged += self._is_categorical or not np.isin(values, (0, 1)).all()
 
         def summed(terms: Floats) -> Floats:
             return np.array([np.bincount(groups, weights**power * terms, size) for power in (1, 2)])
@@ -90,10 +94,8 @@ class OutcomeSums:
                     f"The outcome {self._column!r} has more than {MOST_CATEGORIES} categories. "
                     "Merge some, or make it numbers."
                 )
-        if len(values) and self._origin is None:
-            self._origin = float(np.median(values))
         for power in range(3):
-            self._moments[:, power] += summed((values - (self._origin or 0.0)) ** power)
+            self._moments[:, power] += summed((values - self._origin) ** power)
 
     def result(
         self, row_weight: float, has_sampling_weights: bool, confusions: Floats | None
@@ -103,7 +105,7 @@ class OutcomeSums:
         counts, firsts = self._sums(levels, 1, row_weight)[:2]
         weights = self._corrections()
         totals, width = counts @ weights, firsts.shape[1]
-        told = self._n_missing, self._is_corrected, self._is_flag
+        told = self._n_missing, self._is_corrected, not self._n_unflagged
         # Without the correction, a group that has no value spoils no other.
         if not ((totals > 0).all() if self._is_corrected else totals.any()):
             unknown = np.full((k, width), np.nan)
@@ -136,7 +138,7 @@ class OutcomeSums:
                 pairs.append(Pair((known[a], known[b]), means[a] - means[b], errors, p_value))
         shown = np.full((2, k, width), np.nan)
         shown[:, is_known] = (
-            means + (0.0 if levels else self._origin or 0.0),
+            means + self._origin,
             variances.clip(0) ** 0.5,
         )
         return Distal(self._column, levels, shown[0], shown[1], test, pairs, *told)

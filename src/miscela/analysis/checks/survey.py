@@ -3,7 +3,9 @@
 import math
 from collections import Counter
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from miscela.analysis.checks.accumulators import (
     Cells,
@@ -28,6 +30,7 @@ from miscela.diagnostics import in_plain_words
 from miscela.files import without_folder
 from miscela.kernels.mixing import Block
 from miscela.models.model import Grouping
+from miscela.progress import silent
 from miscela.report.findings import UNCERTAIN_BELOW, Findings, Outcome, PlotSample, Provenance
 from miscela.tables.table import ReadingWarning
 
@@ -82,11 +85,10 @@ def survey(job: Job, outcome: Outcome, command: str) -> Findings:
     keywords = Keywords(k) if job.choice.text else None
 
     every = cells, sizes, seen, typos, exemplars, uncertain, unusual, overlaps, holdout, keywords
-    for predictions in job.assigner(outcome).predictions(whole=bool(crosstabs or sums or keywords)):
-        for accumulator in *every, *crosstabs, *sums:
-            if accumulator:
-                accumulator.add(predictions)
-        job.context.progress("Checking rows", cells.n_rows, None)
+    every, crosstabs, sums = _added_up(
+        job, outcome, (every, crosstabs, sums), bool(crosstabs or sums or keywords)
+    )
+    cells, sizes, seen, typos, exemplars, uncertain, unusual, overlaps, holdout, keywords = every
 
     rng = generator(options.seed, CHECKING)
     sample = data.sample(_PICTURED_ROWS, rng)
@@ -130,6 +132,24 @@ def survey(job: Job, outcome: Outcome, command: str) -> Findings:
         exemplars=exemplars.result(),
         unseen=seen.unseen(),
     )
+
+
+def _added_up(job: Job, outcome: Outcome, accumulators: Any, whole: bool) -> Any:
+    """The accumulators in these sequences, once they have seen every row, wherever that is."""
+    assigner, file = job.assigner(outcome), job.dataset.file
+    progress, tree = (
+        silent if file.is_remote else job.context.progress,
+        (*map(tuple, accumulators),),
+    )
+
+    def work() -> Any:
+        for predictions in assigner.predictions(whole):
+            for accumulator in filter(None, chain(*tree)):
+                accumulator.add(predictions)
+            progress("Checking rows", predictions.batch.rows.stop, None)
+        return tree
+
+    return file.gather(work, () if whole else job.dataset.stream.wanted)
 
 
 def _provenance(job: Job, cells: Cells) -> Provenance:

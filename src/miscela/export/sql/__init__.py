@@ -12,6 +12,7 @@ from sqlglot import exp
 from miscela.errors import FitWarning, InputError
 from miscela.export.rules import Rule
 from miscela.export.sql import outputs as offered
+from miscela.export.sql.arithmetic import Sql, call
 from miscela.export.sql.dialects import SqlDialect, dialect_named
 from miscela.export.sql.stages import ROWS
 from miscela.words import listed
@@ -39,7 +40,33 @@ def to_sql(
     if not isinstance(parts, Sequence) or not 0 < len(parts) < 4:
         raise InputError(f"table must be a name, such as 'sales.customers', not {table!r}.")
     source = exp.table_(*map(dialect.identifier, reversed(parts))).as_(ROWS, table=True)
-    return dialect.write(exp.select(*columns).from_(source, copy=False))
+    query = exp.select(*columns).from_(source, copy=False)
+    return dialect.write(query if dialect.plans_row_subqueries else _in_steps(columns[1:], source))
+
+
+def _in_steps(outputs: Sequence[Sql], source: Sql) -> Sql:
+    """The same as plain SELECTs, each of the last, which carry the row along as a struct."""
+    steps = [exp.select(call("STRUCT", exp.Star()).as_(ROWS)).from_(source, copy=False)]
+    carried = [ROWS]
+    for at, output in enumerate(outputs):
+        value, stages = output.this, list[Sql]()
+        is_staged = isinstance(output, exp.Subquery)
+        last = select = value if is_staged else exp.Select(expressions=[value])
+        last.set("expressions", [last.expressions[0].as_(f"output_{at}", copy=False)])
+        while select:
+            stages.append(select)
+            select = (before := select.args.get("from_")) and before.this.this
+        for select in reversed(stages):
+            select.from_(f"miscela_{len(steps)}", copy=False).select(*carried, copy=False)
+            steps.append(select)
+        carried.append(f"output_{at}")
+    named = (
+        exp.column(name).as_(x.args["alias"]) for name, x in zip(carried[1:], outputs, strict=True)
+    )
+    query = exp.select(exp.column(exp.Star(), ROWS), *named).from_(f"miscela_{len(steps)}")
+    for at, step in enumerate(steps, 1):
+        query.with_(f"miscela_{at}", step, copy=False)
+    return query
 
 
 def _check_aliases(aliases: Mapping[str, str], columns: Sequence[str], dialect: SqlDialect) -> None:

@@ -24,6 +24,8 @@ class SqlDialect:
     """How many subqueries its parser can nest. More are written as a WITH."""
     inlines_subqueries = False
     """Whether it would work a subquery's column out again at each mention, unless fenced off."""
+    plans_row_subqueries = True
+    """False if it turns a subquery on a row into a join, and takes minutes to plan a wide one."""
     greatest_function = "GREATEST"
     unwritable = _UNWRITABLE
 
@@ -106,6 +108,7 @@ class _Sqlite(SqlDialect):
 
 class _Spark(SqlDialect):
     name, title = "spark", "Spark"
+    plans_row_subqueries = False
     unwritable = _UNWRITABLE + r"|\$\{"  # it fills in ${variables}, even within quotes
 
 
