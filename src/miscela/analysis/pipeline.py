@@ -67,7 +67,7 @@ def read(source: Any, options: Options, progress: Progress) -> tuple[TableStream
         check_table_output(options.out, n_rows=file.head.frame.height)
     if not (options.as_typed or file.measurements):
         keys = [
-            *named(file.head, options, "subject", "by", "transitions", "strata", "psu"),
+            *named(file.head, options, "subject", "by", "strata", "psu"),
             *file.head.find(filter(None, [options.weights])),
         ]
         # A cluster's rows are not brought here for the sake of a pass.

@@ -72,6 +72,7 @@ class Predictions:
             None if math.isnan(value) else value if names is None else names[int(value)]
             for value, names in zip(cells, model._schema.categories, strict=True)
         ]
+        typicality = self._typicality(slice(at, at + 1))
         others = np.argsort(-self.memberships[at], kind="stable")[1:].tolist()
         return Row(
             place(self.batch.table, at),
@@ -79,14 +80,25 @@ class Predictions:
             self.groups.item(at),
             self.membership.item(at),
             next((NOISE if group == k else group for group in others), None),
-            None if self.typicality is None else self.typicality.item(at),
+            None if typicality is None else typicality.item(0),
             None if self.texts is None else self.texts[int(at)],
         )
 
     @cached_property
     def typicality(self) -> Floats | None:
+        return self._typicality(slice(None))
+
+    def _typicality(self, rows: slice) -> Floats | None:
+        """The whole batch's is worked out only if it is asked for."""
         model = self.model
-        return model._typicality(model._coded(self.batch.values)) if model._has_typicality else None
+        if not model._has_typicality:
+            return None
+        known = vars(self).get("typicality")
+        return (
+            model._typicality(model._coded(self.batch.values[rows]))
+            if known is None
+            else known[rows]
+        )
 
     @cached_property
     def is_scored(self) -> Mask:

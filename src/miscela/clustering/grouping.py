@@ -188,10 +188,13 @@ class GroupSearch:
             return None
         spaces, chances = self._survey.spaces, np.bincount(prior.pool.origins[:, 1], prior.chances)
         fewest = self._fewest(len(self.draw.rows), islands.FEWEST_ROWS)
-        for at in dict.fromkeys([min(1, len(spaces) - 1), int(chances.argmax())]):
+        plainest = min(1, len(spaces) - 1)
+        for at in dict.fromkeys([plainest, int(chances.argmax())]):
             if not self.budget.allows("a look for many small groups", SEARCHING):
                 break
-            if found := islands.archipelago(spaces[at], self.draw, fewest, self._rng(2)):
+            if found := islands.archipelago(
+                spaces[at], self.draw, fewest, self._rng(2), at == plainest
+            ):
                 labelled, closedness = found
                 return Offer(labelled, float(closedness[labelled.labels].mean() ** 2), closedness)
         return None

@@ -1,13 +1,17 @@
 """Groups that are too many for a sample to show. Only plain ones are taken.
 
-An *island* is a peak of the density whose rows have nearly all their neighbours on it.
+An *island* is a peak of the density whose rows have nearly all their neighbours on it. In a
+table too wide for its space, it is a community that lies far from every other.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from miscela.arrays import Floats
+from miscela.arrays import Floats, Mask
+from miscela.clustering.axes import principal_axes
+from miscela.clustering.communities import communities, separations
 from miscela.clustering.graph import neighbours
 from miscela.clustering.modelling import Labelled
 from miscela.clustering.partitions import Partition, centroids, rows_by_group
@@ -29,6 +33,9 @@ _SEEN = 0.02
 _MANY, _COVERED = 10, 0.25
 # A row with more gaps is filled with too much of a mean, and such rows would make heaps.
 _MOST_GAPS = 0.2
+# Tiles of one population lie about four standard deviations apart, and hold most of their edges.
+_APART, _HELD, _COVERED_IF_WIDE = 6.0, 0.4, 0.6
+_WIDE = 64
 
 
 class Islands(NamedTuple):
@@ -47,21 +54,55 @@ class Islands(NamedTuple):
 
 
 def archipelago(
-    space: Space, draw: Draw, fewest: int, rng: np.random.Generator
+    space: Space, draw: Draw, fewest: int, rng: np.random.Generator, in_all_columns: bool
 ) -> tuple[Labelled, Floats] | None:
-    """The rows by island, and how closed each is, if many lie on small ones."""
+    """The rows by island, and how sure each is, if many lie on small ones."""
     coded = space.code_unclipped(draw.rows)
     known = np.flatnonzero(np.isnan(coded).mean(1) <= _MOST_GAPS)
     if len(known) < _MANY * fewest:
         return None
     coded = space.fill(coded[known])
-    labels, closedness = Islands.among(space.project(unround(coded, rng)), fewest)
-    sizes = np.bincount(labels)
-    is_kept = (sizes >= fewest) & ((-sizes).argsort().argsort() < MOST_GROUPS)
-    is_small = is_kept & (sizes < _SEEN * len(labels)) & (closedness > 1 - _MOST_CUT)
-    if is_small.sum() < _MANY or sizes[is_small].sum() < _COVERED * len(labels):
-        return None
+    points, is_kept = unround(coded, rng), None
+    if in_all_columns and coded.shape[1] >= _WIDE:
+        labels, sureness, is_plain = _as_communities(
+            (points - space.centre).astype(np.float32), rng
+        )
+        if (is_kept := _kept(labels, is_plain, fewest, _COVERED_IF_WIDE)) is not None:
+            space = _spanning(space, coded, labels)
+    if is_kept is None:
+        labels, sureness = Islands.among(space.project(points), fewest)
+        if (is_kept := _kept(labels, sureness > 1 - _MOST_CUT, fewest, _COVERED)) is None:
+            return None
     own = is_kept[labels]
     labels, known = (is_kept.cumsum() - 1)[labels[own]], known[own]
     space = space.reaching(centroids(coded[own], labels))
-    return Labelled(space, draw.rows[known], labels, draw.worth[known]), closedness[is_kept]
+    return Labelled(space, draw.rows[known], labels, draw.worth[known]), sureness[is_kept]
+
+
+def _kept(labels: Partition, is_plain: Mask, fewest: int, covered: float) -> Mask | None:
+    """The islands that are large enough, if enough of the rows lie on small and plain ones."""
+    sizes = np.bincount(labels)
+    is_kept = (sizes >= fewest) & ((-sizes).argsort().argsort() < MOST_GROUPS)
+    is_small = is_kept & is_plain & (sizes < _SEEN * len(labels))
+    is_many = is_small.sum() >= _MANY and sizes[is_small].sum() >= _COVERED * len(labels)
+    return is_kept if is_many and sizes[is_plain].sum() >= covered * len(labels) else None
+
+
+def _as_communities(points: Floats, rng: np.random.Generator) -> tuple[Partition, Floats, Mask]:
+    """With how sure each is, and which are plain."""
+    near = neighbours(points, NEAR).positions
+    labels = communities(points, near, rng)
+    held = np.bincount(labels, (labels[near] == labels[:, None]).mean(1)) / np.bincount(labels)
+    apart = separations(points, labels)
+    return labels, 1 - np.exp(-((apart / 4) ** 2)), (apart > _APART) & (held > _HELD)
+
+
+def _spanning(space: Space, coded: Floats, labels: Partition) -> Space:
+    """With the axes along which the groups' means differ."""
+    means, centred = centroids(coded, labels), coded - space.centre
+    axes = principal_axes(means - means.mean(0), len(means) - 1)
+    variances = ((centred @ axes) ** 2).mean(0)
+    explained = float(variances.sum() / (centred**2).mean(0).sum())
+    return replace(
+        space, axes=axes / variances.mean() ** 0.5, explained=explained, is_directional=False
+    )

@@ -143,7 +143,9 @@ class Space:
 
 
 def unit_rows(values: Array) -> Floats:
-    lengths = np.sqrt(np.nansum(values**2, 1, keepdims=True))
+    lengths = np.sqrt(np.vecdot(values, values))[:, None]
+    if (has_gaps := np.isnan(lengths[:, 0])).any():
+        lengths[has_gaps, 0] = np.sqrt(np.nansum(values[has_gaps] ** 2, 1))
     return np.asarray(values / np.where(lengths > 0, lengths, 1))
 
 

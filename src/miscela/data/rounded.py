@@ -33,7 +33,8 @@ class RoundedRows(Source[Block]):
     def _kept(self) -> list[Block]:
         """Cut afresh, so that the sums are rounded alike whatever the source."""
         n_rows, width = self._data.census.n_used, len(self._data.columns)
-        if n_rows * width > _KEPT_VALUES or not (pieces := self._data.sum(_in_a_list)):
+        is_too_much = self._data.is_remote or n_rows * width > _KEPT_VALUES
+        if is_too_much or not (pieces := self._data.sum(_in_a_list)):
             return []
         whole = join(pieces)
         return [

@@ -37,6 +37,8 @@ class Rows(Source[Block]):
 
     columns: Columns
     threads: int
+    is_remote = False
+    """Whether no more than a sample of the rows may come to this machine."""
     classes: Names | None = None
     """What the labels 0, 1, ... stand for, where they were read from a file's column."""
 

@@ -140,6 +140,8 @@ class SparkRows(Rows):
     `pieces` reads a partition's frames, which have the columns of these `names`.
     """
 
+    is_remote = True
+
     def __init__(
         self,
         spark: SparkFrame,

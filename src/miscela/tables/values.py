@@ -119,14 +119,14 @@ def find_orders(table: Table, options: ReadOptions) -> dict[str, tuple[str, ...]
 
 def unpacked(table: Table, name: str, width: int) -> Table:
     """With a column of lists as name[0], name[1]… too. A list of another length is a fault."""
-    lists = table.cells[name].cast(pl.List(pl.Float64))
-    items = (
-        lists.list.get(at, null_on_oob=True).fill_nan(None).rename(f"{name}[{at}]")
-        for at in range(width)
-    )
-    faults = dict(table.faults)
+    names = [f"{name}[{at}]" for at in range(width)]
+    if all(map({*table.frame.columns}.__contains__, names)):
+        return table
+    lists, faults = table.cells[name].cast(pl.List(pl.Float64)), dict(table.faults)
     if (is_odd := lists.list.len() != width).any():
-        faults[f"{name}[0]"] = _fault(is_odd, f"is in a list whose length is not {width}.")
+        faults[names[0]] = _fault(is_odd, f"is in a list whose length is not {width}.")
+        lists = lists.list.gather(range(width), null_on_oob=True)
+    items = pl.from_numpy(lists.list.to_array(width).to_numpy(), names, orient="row").fill_nan(None)
     return replace(table, frame=table.frame.with_columns(items), faults=faults)
 
 

@@ -60,6 +60,7 @@ class _LatentRows(Rows):
 
     def __init__(self, forms: Forms, data: Rows) -> None:
         self._forms, self._data, self.threads, own = forms, data, data.threads, data.columns
+        self.is_remote = data.is_remote
         names = (*own.names, *(f"the heap of {own.names[at]}" for at in forms.heaped))
         categories = (*own.categories, *[("off", "on")] * len(forms.heaped))
         limited = (at for at, form in forms.columns.items() if form.is_limited)

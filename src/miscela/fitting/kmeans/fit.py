@@ -190,7 +190,7 @@ class _Fitter:
     def _blocks_for_many(self, k: int) -> list[Block]:
         """The rows for the search among many clusters, or none if it does not apply."""
         data, settings = self.data, self.settings
-        if not (settings.searches and many.applies(data, k)) or settings.spherical:
+        if not (settings.searches and many.applies(data, k)):
             return []
         row_bytes = first_row(data).nbytes
         if data.census.n_used > sample_size(k, row_bytes) and (held := many.hold(data, row_bytes)):
@@ -200,6 +200,7 @@ class _Fitter:
     def _search_many(self, blocks: list[Block], k: int) -> Array:
         seeds = self._draw(*many.thin(blocks, k, self.rng), k)
         effort = self.settings.budget.pick(*_EFFORTS)
+        # Between rows of length one, the Euclidean search finds the same groups.
         return many.refine(blocks, seeds, self.rng, self.data.threads, effort, self._may_search)
 
     def _draw(self, rows: Array, weights: Floats, k: int) -> Array:

@@ -104,10 +104,12 @@ def refine(
     while True:
         state.settle(_SEARCH_SWEEPS, looks_ahead=True)
         has_failed = not state.inertia < least * (1 - _WORTHWHILE / effort)
+        # In many columns, a group that was missed is only a sliver of the inertia.
+        is_mending = state.n_repaid and state.inertia < least
         if state.inertia < least:
             best, least = state.centres, state.inertia
         n_rounds += 1
-        if has_failed and (depth := depth / 4 ** (1 / effort)) < 1:
+        if has_failed and (depth := depth / 4 ** (1 / effort)) < 1 and not is_mending:
             break
         if not (0 < least < math.inf and may_go_on(n_rounds) and state.relocate(int(depth))):
             break
@@ -131,6 +133,8 @@ class _ListedPartition:
     ) -> None:
         self._blocks, self._rng, self._threads = blocks, rng, threads
         self._means, self._dtype = centres.astype(np.float64), centres.dtype
+        self.n_repaid = 0
+        """The merges of the last relocation that their splits repaid at once."""
         self._ranked_in = _precision_for(centres, blocks[0])
         self._lists = [
             Listed(np.empty(n, np.int32), np.empty((n, _LISTED), np.uint16), np.zeros(n, "f4"))
@@ -189,7 +193,7 @@ class _ListedPartition:
         gains = _merging_costs(means[::2], means[1::2], counts[::2], counts[1::2])
         partners, costs = self._partners()
         renamed, taken = np.arange(len(gains), dtype=np.int32).repeat(2), set[int]()
-        share, n_made = self.inertia / len(gains), 0
+        share, n_made, self.n_repaid = self.inertia / len(gains), 0, 0
         splits = iter(np.argsort(-gains, kind="stable").tolist())
         for freed in np.argsort(costs, kind="stable").tolist():
             if taken.intersection(pair := {freed, int(partners[freed])}):
@@ -201,6 +205,7 @@ class _ListedPartition:
                 break
             taken.add(split)
             n_made += 1
+            self.n_repaid += gains[split] - costs[freed] > _NOTABLE * share
             renamed[2 * freed : 2 * freed + 2], renamed[2 * split + 1] = partners[freed], freed
             self._means[freed] = means[2 * split + 1]
         for listed, half in zip(self._lists, halves, strict=True):

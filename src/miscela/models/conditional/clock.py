@@ -11,6 +11,7 @@ from miscela.models.predictors import Observations, Predictors
 from miscela.words import short
 
 _REGULAR, _MOSTLY = 0.8, 0.4  # shares of the intervals that are one step
+_ATTENDED = 1 / 3  # of the subjects who are there both before and after a wave
 _LONGEST_WAIT, _MOST_WAITING = 100, 2_000_000  # steps without a row: for one gap, and for all
 
 
@@ -21,21 +22,25 @@ class Clock(NamedTuple):
     interval: float | None = None
     """The time that a step takes."""
     waves: Floats | None = None
-    """The times of the steps, if they are uneven and the subjects share them."""
+    """The times at which the steps begin, if they are uneven and the subjects share them."""
 
     @classmethod
     def of(cls, predictors: Predictors, rows: Observations, order: Integers) -> Self:
         times, begins = _sorted(predictors, rows, order)
-        gaps, waves = np.diff(times)[~begins[1:]], np.unique(times)
-        is_shared = begins.sum() > 1 and len(waves) <= 2 * np.bincount(np.cumsum(begins)).max()
+        gaps, waves = np.diff(times)[~begins[1:]], _shared_waves(times, begins)
         # Dates skip the days on which there was nothing to record, as markets do at weekends.
         is_counted = not (predictors.calendars or predictors.categories(predictors.time or ""))
         if len(gaps) and is_counted:
             steps = gaps / gaps.min()
-            is_regular = np.mean(steps < 1.5) >= (_REGULAR if is_shared else _MOSTLY)
-            if is_regular and np.allclose(steps, steps.round(), 0, 0.01):
-                return cls(float(waves[0]), float(gaps.min()))
-        return cls(float(waves[0]), None, waves if is_shared else None)
+            is_regular = np.mean(steps < 1.5) >= (_MOSTLY if waves is None else _REGULAR)
+            # Months written as 199012 and 199101 would skip far more steps than they take.
+            if (
+                is_regular
+                and steps.mean() < 1 / _MOSTLY
+                and np.allclose(steps, steps.round(), 0, 0.01)
+            ):
+                return cls(float(times.min()), float(gaps.min()))
+        return cls(float(times.min()), None, waves)
 
     def waits(
         self, predictors: Predictors, rows: Observations, order: Integers
@@ -46,9 +51,7 @@ class Clock(NamedTuple):
         if self.interval:
             skipped[1:] = np.rint(np.diff(times) / self.interval) - 1
         elif self.waves is not None:
-            skipped[1:] = self.waves.searchsorted(times[1:]) - self.waves.searchsorted(
-                times[:-1], "right"
-            )
+            skipped[1:] = np.diff(self.waves.searchsorted(times, "right")) - 1
         skipped[begins] = 0
         longest = max(_LONGEST_WAIT, _MOST_WAITING // max(int(np.sum(skipped > 0)), 1))
         return begins, skipped.clip(0, longest).astype(np.intp)
@@ -63,7 +66,11 @@ class Clock(NamedTuple):
     def sentence(self, name: str) -> str:
         if self.waves is None and not self.interval:
             return f"Each row is one step, in the order of {short(name)}."
-        step = f"{self.interval:g} in" if self.interval else "one of the waves in"
+        step = (
+            f"{self.interval:g} in"
+            if self.waves is None
+            else f"one of {len(self.waves):,} waves in"
+        )
         return f"A step is {step} {short(name)}, and the chain moves on through a skipped one."
 
     def encode(self) -> dict[str, Any]:
@@ -76,6 +83,23 @@ class Clock(NamedTuple):
         return cls(float(fields.numbers("origin")), interval, waves)
 
 
+def _shared_waves(times: Floats, begins: Mask) -> Floats | None:
+    """A wave runs on until some subject is seen again. One that few attend is theirs alone."""
+    distinct, places = np.unique(times, return_inverse=True)
+    longest = np.bincount(np.cumsum(begins)).max()
+    if begins.sum() < 2 or len(distinct) > max(2 * longest, len(times) / 3):
+        return None
+    before, starts = np.full(len(distinct), -1), [0]
+    np.maximum.at(before, places[1:][~begins[1:]], places[:-1][~begins[1:]])
+    for at, latest in enumerate(before.tolist()):
+        starts += [at] * (latest >= starts[-1])
+    waves, size = np.searchsorted(starts, places, "right") - 1, len(starts) + 1
+    changes = np.bincount(waves[begins], None, size) - np.bincount(
+        waves[np.roll(begins, -1)] + 1, None, size
+    )
+    return np.asarray(distinct[starts][np.bincount(waves) >= _ATTENDED * changes.cumsum()[:-1]])
+
+
 def in_time_order(predictors: Predictors, rows: Observations) -> Integers:
     """By subject and then by time. Every row needs a time of its own."""
     assert predictors.time
@@ -85,14 +109,17 @@ def in_time_order(predictors: Predictors, rows: Observations) -> Integers:
         rows.units.names,
     )
     for row in np.flatnonzero(np.isnan(times))[:1]:
-        raise InputError(f"Row {row} has no {name}, so it has no place in time. Fill it in.")
+        raise InputError(
+            f"Row {row} (from 0) has no known {name}, so it has no place in time. Fill it in, "
+            "with a number or a date."
+        )
     order = np.lexsort((times, rows.units.of_rows)) if names else times.argsort(kind="stable")
     times, begins = _sorted(predictors, rows, order)
     for at in np.flatnonzero((np.diff(times) == 0) & ~begins[1:])[:1]:
         whose = f" of subject {short(names[rows.units.of_rows[order[at]]])}" if names else ""
         raise InputError(
-            f"Rows {order[at]} and {order[at + 1]}{whose} have the same {name}, so their order is "
-            f"unknown. Keep one of them{'' if names else ', or name the --subject of each row'}."
+            f"Rows {order[at]} and {order[at + 1]} (from 0){whose} have the same {name}, so their "
+            f"order is unknown. Keep one of them{'' if names else ', or name the --subject of each row'}."
         )
     return order
 

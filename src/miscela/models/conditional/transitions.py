@@ -74,7 +74,8 @@ class TransitionModel(CovariateModel):
     ) -> tuple[Any, Integers]:
         numbers, steps, names = np.arange(n_rows), n_before + np.arange(n_rows), None
         if self.subject is not None:
-            numbers, steps = np.divmod(numbers, self._conditions.population.rows_for_a_subject)
+            size, waves = self._conditions.population.rows_for_a_subject, self._clock.waves
+            numbers, steps = np.divmod(numbers, size if waves is None else min(size, len(waves)))
             names = [*map(str, n_before + np.unique(numbers))]
         times = self._clock.times(steps)[:, None]
         rows = Observations(np.empty((n_rows, 0)), times, Units(numbers, names), np.ones(n_rows))
