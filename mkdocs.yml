@@ -29,6 +29,7 @@ plugins:
             show_source: false
 nav:
   - Tutorial: index.md
+  - ideas.md
   - switching.md
   - Get the data in:
       - reading.md

@@ -54,8 +54,8 @@ def test_an_unsupported_pair_is_refused_by_name(crossing, name, other, monkeypat
 
 
 def test_the_manual_lists_each_refusal():
-    page = (Path(__file__).parents[2] / "docs" / "regression.md").read_text("utf-8")
-    rows = page.split("## What does not combine")[1].splitlines()
+    page = (Path(__file__).parents[2] / "docs" / "limits.md").read_text("utf-8")
+    rows = page.split("## Options")[1].splitlines()
     for name, other in REFUSED:
         assert any(re.search(rf"`--{name}`.* \| .*{other}", row) for row in rows), (name, other)
 

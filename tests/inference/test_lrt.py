@@ -159,7 +159,7 @@ def test_what_cannot_be_drawn_again_is_refused_by_name(other):
     table = TABLE.with_columns(varied=pl.Series(["<9", "<12", *map(str, TABLE["x"][2:])]))
     with pytest.raises(InputError, match=f"--lrt cannot be combined with {words}"):
         miscela.fit(table, 2, lrt=True, **{"columns": "x"} | options)
-    page = (Path(__file__).parents[2] / "docs" / "latent-classes.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "limits.md").read_text("utf-8")
     assert re.search(rf"^\| `--lrt` \| .*{other}", page, re.MULTILINE)
 
 

@@ -56,7 +56,12 @@ def _miscela(
         False, "--version", callback=_show_version, is_eager=True, help="Show the version."
     ),
 ) -> None:
-    """Find the groups in data. Start with: miscela cluster FILE"""
+    """Find the groups in data. Start with: miscela cluster FILE
+
+    Use cluster to learn which groups a table has, whatever their shape.
+    Use fit for a statistical model, with likelihoods and standard errors.
+    Use kmeans for a set number of compact groups, in columns on one scale.
+    """
 
 
 def main() -> None:
