@@ -28,12 +28,8 @@ from miscela.words import counted, listed, short
 RELATED = (*CONDITIONS, "outcomes", "by", "strata", "psu")
 """The options whose columns the groups depend on, are compared with or are fitted by."""
 
-_VALUED = (
-    "given",
-    "common",
-    "covariates",
-    "outcomes",
-)  # as against those that only tell rows apart
+# As against those that only tell rows apart.
+_VALUED = ("given", "common", "covariates", "transitions", "outcomes")
 _MOST_PLACES = 4
 
 
@@ -147,10 +143,12 @@ def find_predictors(file: TableStream, options: Options, counts: Floats) -> Pred
 def _waves_of(table: Table, name: str, options: Options) -> Sequence[str]:
     """Text such as T1, T2 and T10 in its order. That of the alphabet would be a guess."""
     waves = table.frame[name].drop_nulls().unique().cast(pl.String)
-    is_numbered = waves.str.replace_all("[0-9]+", "0").n_unique() == 1
+    has_one_number = waves.str.contains(r"^(\D*[^\d-])?\d+\D*$").all()
+    is_numbered = has_one_number and waves.str.replace("[0-9]+", "0").n_unique() == 1
     if options.subject is None or not (is_numbered or name in table.orders):
         raise InputError(
-            f"The values of {name!r} have no plain order in time. Make them numbers or dates."
+            f"The values of {name!r} have no plain order in time. Make them numbers or dates, "
+            "or for a panel list them in --order."
         )
     return table.orders.get(name) or sorted(
         waves, key=lambda x: [*map(int, re.findall("[0-9]+", x))]

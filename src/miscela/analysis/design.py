@@ -21,6 +21,8 @@ def design_of(file: TableStream, options: Options) -> Design | None:
     inner = next((x for x in ("psu", "subject") if getattr(options, x) is not None), None)
     within = np.arange(height) if inner is None else _codes(file, options, inner)
     _, firsts, units = np.unique(strata * height + within, return_index=True, return_inverse=True)
+    if len(firsts) < 2:
+        raise InputError("There is only one sampling unit, which cannot show how units vary.")
     for row in firsts[np.bincount(strata[firsts])[strata[firsts]] < 2][:1]:
         raise InputError(
             f"The stratum of {file.head.place(int(row))} has only one sampling unit, which cannot "
@@ -32,7 +34,5 @@ def design_of(file: TableStream, options: Options) -> Design | None:
 def _codes(file: TableStream, options: Options, option: str) -> Integers:
     (name,) = named(file.head, options, option)
     table = file.with_text([name]).head
-    table.refuse(
-        name, table.frame[name].is_null(), f"is empty, but --{option} needs it. Fill it in."
-    )
+    table.refuse(name, table.frame[name].is_null(), f"leaves --{option} unknown. Fill it in.")
     return np.asarray(table.frame[name].rank("dense").to_numpy(), np.intp) - 1

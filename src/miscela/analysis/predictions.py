@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from miscela.analysis.conditions import observe, place
-from miscela.analysis.dataset import Batch, Dataset
+from miscela.analysis.dataset import Batch, Dataset, strays
 from miscela.arrays import Floats, Mask
 from miscela.data.pieces import Vocabulary
 from miscela.errors import InputError
@@ -163,7 +163,11 @@ class Assigner:
         if model._predictors:  # A subject's rows may lie anywhere in the table.
             size = stream.file.head.frame.height
         for batch in self.dataset.batches(vocabulary, size, whole):
-            rows = observe(stream.file, model._predictors, batch.values, batch.weights)
+            values, predictors = batch.values, model._predictors
+            # A typo must not sway the other rows of its subject or its chain.
+            for fence in stream.fences if predictors.subject or predictors.time else ():
+                values = np.where(strays(batch.table, fence)[:, None], np.nan, values)
+            rows = observe(stream.file, predictors, values, batch.weights)
             yield Predictions(model, batch, rows, self.text if whole else None)
 
     def frames(

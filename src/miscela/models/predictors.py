@@ -46,7 +46,7 @@ class Units(NamedTuple):
         for row in np.flatnonzero(is_seen & (own[self.of_rows] != values))[:1]:
             raise InputError(
                 f"Subject {self.names[self.of_rows[row]][:60]!r} has more than one value of "
-                f"{what}. A subject is in one group, so it needs one value for all its rows."
+                f"{what}. It needs one value for all its rows."
             )
         return own
 

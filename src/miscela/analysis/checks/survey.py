@@ -161,6 +161,8 @@ def _provenance(job: Job, cells: Cells) -> Provenance:
     stream.file.note(
         [*stream.file.tidying.sentences([*dict.fromkeys(read)]), *filter(None, censored)]
     )
+    if design := job.design:
+        stream.file.note([design.sentence()])
     notes = (x for x in stream.file.notes if not isinstance(x, ReadingWarning))
     return Provenance(
         Path(stream.file.name).name or stream.file.name,

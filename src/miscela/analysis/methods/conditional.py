@@ -63,7 +63,9 @@ def fit(job: Job) -> Outcome:
     kind = ChainProblem if options.transitions else ConditionalProblem
     problem = kind(table, settings, context.rng, structures)
     found = select(problem, context, mixture.searches_every_count(job, problem))
-    _check_baseline(table, found.chosen.n_components)
+    if table.baseline >= (k := found.chosen.n_components):
+        notes.append(f"There is no group {table.baseline}, so the baseline is group {k - 1}.")
+        problem.table = replace(table, baseline=k - 1)
     outcome = mixture.outcome_of(job, found, [*_left_out(job, table), *notes])
     effects = _effects(found, problem, job)
     warnings = [*outcome.warnings, *_unbounded(effects.coefficients.each)]
@@ -138,10 +140,11 @@ def _left_out(job: Job, table: ConditionalData) -> Iterator[str]:
     head, rows = job.dataset.file.head, table.observations
     counts = (rows.weights > 0) & ~np.isnan(rows.responses).all(1)
     is_lacking = counts & ~table.predictors.is_complete(rows)
+    is_partly_fitted = table.is_stepwise and table.predictors.has_density(rows)[is_lacking].all()
     for which in incomplete_rows(head, table.predictors, rows, is_lacking):
         yield (
             f"{which}, and {'was' if is_lacking.sum() == 1 else 'were'} left out of the "
-            f"{'second step' if table.is_stepwise else 'fit'}. "
+            f"{'second step' if is_partly_fitted else 'fit'}. "
             "If such gaps are not at random, the estimates may be biased."
         )
 

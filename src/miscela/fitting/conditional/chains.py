@@ -98,7 +98,7 @@ class ChainData(ConditionalData):
         if self.design is None:
             is_sampled = self.units.has_sampling_weights
             return Design(units.of_rows, np.zeros(units.size, np.intp)) if is_sampled else None
-        units.constant(self.design.units[self.kept], "the sampling unit")
+        units.constant(self.design.units[self.kept], "the sampling unit or the stratum")
         return self.design.of_rows(self.kept)
 
     def pictured(self, size: int, rng: np.random.Generator) -> Observations:

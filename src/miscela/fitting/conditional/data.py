@@ -118,7 +118,9 @@ class ConditionalData:
     def design_of_units(self) -> Design | None:
         if self.design is None:
             return None
-        units = self.fitted.units.constant(self.design.units[self.kept], "the sampling unit")
+        units = self.fitted.units.constant(
+            self.design.units[self.kept], "the sampling unit or the stratum"
+        )
         return self.design._replace(units=units.astype(np.intp))
 
     def even_logits(self, shares: Floats) -> Floats:

@@ -20,6 +20,13 @@ class Design(NamedTuple):
     def dof(self) -> int:
         return len(self.strata) - int(self.strata.max()) - 1
 
+    def sentence(self) -> str:
+        strata = f" in {n:,} strata" if (n := int(self.strata.max()) + 1) > 1 else ""
+        return (
+            f"Errors and tests allow for {len(self.strata):,} sampling units{strata}, and Wald's "
+            f"statistics are referred to t and F on {self.dof:,} degrees of freedom."
+        )
+
     def of_rows(self, rows: Integers | Mask | range) -> "Design":
         return self._replace(units=self.units[rows])
 
@@ -64,7 +71,8 @@ class Wald(NamedTuple):
         df = int(is_tested.sum())
         if dof == math.inf:
             return cls(statistic, df, float(chdtrc(df, statistic)))
-        left = dof - df + 1
+        if (left := dof - df + 1) < 1:
+            return cls()
         return cls(statistic, df, float(fdtrc(df, left, statistic * left / (dof * df))))
 
 
