@@ -6,6 +6,7 @@ uv run python benchmarks/groups_at_scale.py
 import resource
 import subprocess
 import sys
+import tempfile
 import time
 
 import numpy as np
@@ -33,6 +34,24 @@ def spots(rng):
     return rng.normal(centres[truth], 0.05), truth
 
 
+def write_parts(folder):
+    """Ten million rows of 20 columns."""
+    rng, centres = np.random.default_rng(0), np.random.default_rng(1).normal(0, 2, (8, 20))
+    for part in range(40):
+        rows = rng.normal(centres[rng.integers(8, size=250_000)])
+        pl.DataFrame(rows).write_parquet(f"{folder}/{part}.parquet")
+
+
+def streamed():
+    with tempfile.TemporaryDirectory() as folder:
+        write_parts(folder)
+        start = time.perf_counter()
+        found = miscela.cluster(folder, stream=True)
+        seconds = time.perf_counter() - start
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    print(f"streamed: {seconds:.1f} s, {peak:.2f} GB, {len(found.model.weights)} groups of 8")
+
+
 def measure(name):
     table, truth = globals()[name](np.random.default_rng(0))
     start = time.perf_counter()
@@ -46,6 +65,6 @@ def measure(name):
 
 if __name__ == "__main__":
     for name in sys.argv[1:]:
-        measure(name)
-    for name in () if sys.argv[1:] else ("measurements", "embeddings", "spots"):
+        streamed() if name == "streamed" else measure(name)
+    for name in () if sys.argv[1:] else ("measurements", "embeddings", "spots", "streamed"):
         subprocess.run([sys.executable, __file__, name], check=True)

@@ -12,8 +12,9 @@ import page
 from speed_cases import DISTINCT, Case, apart, fastest, timed
 
 _DEFAULT_FITS = {  # with the greatest share of scikit-learn's time that we aim for
-    Case("full", "float64", 200_000, 9, 15, DISTINCT): 0.125,
-    Case("full", "float64", 200_000, 9, 15): 0.5,
+    Case("full", "float64", 200_000, 9, 15, 10.6): 0.067,
+    Case("full", "float64", 200_000, 9, 15, 5.1): 0.125,
+    Case("full", "float64", 200_000, 9, 15, 3.0): 0.25,
     Case("k-means", "float32", 500_000, 16, 64, DISTINCT): 1,
     Case("k-means", "float32", 500_000, 16, 64): 1,
 }
@@ -35,7 +36,7 @@ def defaults(options):
         share, gain = ours / theirs, our_score - their_score
         rows.append(
             [
-                f"{case}, {'distinct' if case.separation == DISTINCT else 'overlapping'}",
+                f"{case}, {case.separation:g} apart",
                 page.duration(ours),
                 page.duration(theirs),
                 page.judged(f"{share:.3f} (aim {aim})", share <= aim),

@@ -108,6 +108,24 @@ def test_a_skipped_wave_is_an_empty_row_however_the_waves_are_written():
     assert abs(likelihood(joined) - wanted) > 0.1
 
 
+def test_visits_off_the_schedule_make_no_waves_for_the_others():
+    wanted, wave, who = likelihood(panel()), pl.col("wave"), pl.col("id")
+    for times in pl.date(2020 + wave, 3, 1 + who % 2), 6 * wave + (who == 7) * (wave > 0):
+        assert likelihood(panel().with_columns(wave=times)) == pytest.approx(wanted, abs=1e-4)
+    series = panel(1, 120).with_columns(month=100 * (wave // 12 + 1990) + wave % 12 + 1)
+    alone = [likelihood(series, subject=None, transitions=x) for x in ("wave", "month")]
+    assert alone[0] == pytest.approx(alone[1], abs=1e-4)
+
+
+def test_a_typo_tells_its_neighbours_no_more_than_a_gap():
+    found = [
+        miscela.fit(panel().with_columns(x=pl.col("x").replace(panel()["x"][7], cell)), 2, **PANEL)
+        for cell in (None, 5000.0)
+    ]
+    gap, typo = (each.assign()["p_0"].to_numpy() for each in found)
+    assert typo == pytest.approx(gap, abs=1e-4)
+
+
 def test_weights_count_as_copies_of_a_subject():
     table = panel(80).with_columns(w=1 + pl.col("id") % 2)
     copies = pl.concat([table, table.filter(w=2).with_columns(pl.col("id") + 100)])
@@ -149,13 +167,17 @@ def test_a_model_is_stored_and_its_samples_give_it_back(found, tmp_path):
     [
         (pl.col("wave").clip(1), {}, "of subject 0 have the same wave"),
         (pl.col("wave"), {"subject": None}, "name the --subject"),
-        (pl.when(pl.col("wave") != 3).then("wave"), {}, "Row 3 has no wave"),
+        (pl.when(pl.col("wave") != 3).then("wave"), {}, "Row 3 .* has no known wave"),
         (pl.col("wave").replace_strict(range(5), [*"edcba"]), {}, "no plain order in time"),
         (
             pl.col("wave"),
             {"covariates": "state"},
             "--transitions cannot be combined with --covariates",
         ),
+        (pl.format("T-{}", "wave"), {}, "no plain order in time"),
+        (pl.format("{} of {}", "wave", 9 - pl.col("wave")), {}, "no plain order in time"),
+        (pl.col("wave").replace(2, -9999), {}, "no known wave"),
+        (pl.duration(days="wave"), {}, "Make it numbers"),
         (pl.col("wave"), {"lrt": True}, "--transitions cannot be combined with --lrt"),
         (pl.col("wave"), {"subject": "row"}, "No subject has two rows"),
     ],

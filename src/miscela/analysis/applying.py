@@ -63,7 +63,7 @@ def _open(model: FittedModel, path: AnyPath, options: Options, may_stream: bool)
         return match_columns(model, open_table(path, options, stream, model), options)
     if options.stream:
         raise InputError(
-            "A model with --covariates, --given or --subject cannot be combined with --stream. "
+            "A model that depends on other columns cannot be combined with --stream. "
             "It needs the whole table in memory."
         )
     file = open_table(path, options, False, model)

@@ -30,6 +30,8 @@ from miscela.trees import Tree, add
 
 _PACKED = "part long, content binary"
 _CHUNK_CELLS, _HEAD_CELLS, _FEWEST_IN_HEAD = 2**20, 100_000, 1_000
+# Spark takes twice as long to send the chunks if it first gathers many into one batch.
+_BATCH_SETTING, _BATCH_BYTES = "spark.sql.execution.arrow.maxBytesPerBatch", "4m"
 
 Frames = Iterator[pl.DataFrame]
 
@@ -256,7 +258,13 @@ def _added_up(packed: Any) -> Any:
     """In the order of the partitions, and on an executor, so that only the total travels."""
     together = packed.repartition(1).sortWithinPartitions("part")
     total = together.mapInArrow(partial(_pack, _as_contents, lambda x: [_total(x)]), _PACKED)
-    return _total(_loaded(row.content) for row in total.collect())
+    settings = packed.sparkSession.conf
+    usual = settings.get(_BATCH_SETTING)
+    settings.set(_BATCH_SETTING, _BATCH_BYTES)
+    try:
+        return _total(_loaded(row.content) for row in total.collect())
+    finally:
+        settings.set(_BATCH_SETTING, usual)
 
 
 def _total(terms: Iterable[Any]) -> Any:

@@ -45,7 +45,7 @@ class Drift(NamedTuple):
 
 def sentences(drift: Drift | None) -> Iterator[str]:
     if drift is None:
-        yield "Rows are not compared for a model with --covariates, --given or --subject."
+        yield "Rows are not compared for a model that depends on other columns."
         return
     if not drift.differences:
         caveat = f" With {counted(drift.n_rows, 'row')}, only a large change would show."

@@ -37,7 +37,12 @@ class Crosstab(Accumulator):
             return  # A stream has shown further down that this is no column of categories.
         values, weights = predictions.batch.table.frame[self._column], predictions.unit_weights
         if self._cuts:
-            values = values.cast(pl.Float64).fill_nan(None).cut(self._cuts, labels=self._ranges)
+            numbers = values.cast(pl.Float64).fill_nan(None)
+            values = (
+                pl.Series(self._ranges)
+                .gather(pl.Series(self._cuts, dtype=pl.Float64).search_sorted(numbers))
+                .set(numbers.is_null(), None)
+            )
         for level in values.drop_nulls().unique().head(MOST_CATEGORIES + 1):
             name, own = str(name_of(level)), weights * values.eq_missing(level).to_numpy()
             self._counts[name] += predictions.by_group(own)[: self._n_groups]

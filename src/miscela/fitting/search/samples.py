@@ -6,21 +6,20 @@ from functools import partial
 
 import numpy as np
 
-from miscela import policy
 from miscela.arrays import Floats
 from miscela.data.rows import Rows
 from miscela.fitting.kmeans import partition
 from miscela.fitting.run import Limits, Run
 from miscela.fitting.sample import Sample, Worst
 from miscela.fitting.search import moves
-from miscela.fitting.search.search import SHORT, Plan, Search
+from miscela.fitting.search.search import SAME_OPTIMUM, SHORT, Plan, Search
 from miscela.fitting.search.starts import at, from_groups, pilot
 from miscela.fitting.search.views import Views
 from miscela.kernels.mixing import Block
 from miscela.objectives.mixture import MixtureEM, MixtureParams
 
 _RARE_ROWS = 128
-_BRISK, _TRIAL = Limits(1.0, 30), Limits(max_iter=4)
+_BRISK, _TRIAL = Limits(1.0, 30), Limits(max_iter=3)
 FEW_MOVES = Plan(n_rounds=1, n_swaps=4)
 _CHANCE_STATISTIC = 25  # Jarque and Bera's, which a hundred Gaussian axes seldom reach
 
@@ -41,20 +40,18 @@ def widen(search: Search, run: Run, data: Rows, rng: np.random.Generator) -> lis
     A small group has too few rows in that one to earn a component. But a search on a sample can
     also fit its noise, and then has to beat a fresh start on all the rows.
     """
-    k, sample, least_gain = len(run.counts), search.views.sample, policy.BETTER
-    if not sample.is_whole:
-        run = search.resume(run, SHORT)
-        if _leaves_nothing_to_split(search.views, run):
-            return [*challenge(search, run, data, rng), run]
-        # Where most groups are too faint for the sample, moves on it can do more harm than good.
-        if 2 * _count_doubtful(sample, run) >= k:
-            trials = _trials(search, run, data, rng)
-            if search.rank(trials)[:1] != trials[:1]:
-                return [*search.rank(trials), run]
-        # Each parameter of a new component gains half a unit by fitting the sample's noise.
-        least_gain = run.model.count_parameters(k) / (2 * k)
-    run = search.climb(search.resume(run, _BRISK), rng, FEW_MOVES, least_gain=least_gain)
-    return [*challenge(search, run, data, rng), run]
+    k, sample = len(run.counts), search.views.sample
+    if sample.is_whole:
+        return [search.climb(search.resume(run, _BRISK), rng, FEW_MOVES)]
+    run = search.resume(run, SHORT)
+    # Where groups are too faint for the sample, moves on it can do more harm than good.
+    trials = _trials(search, run, data, rng) if _count_doubtful(sample, run) else []
+    if search.rank(trials)[:1] != trials[:1] or _leaves_nothing_to_split(search.views, run):
+        return [*search.rank(trials), run]
+    # Each parameter of a new component gains half a unit by fitting the sample's noise.
+    least_gain, resumed = run.model.count_parameters(k) / (2 * k), search.resume(run, _BRISK)
+    best = search.climb(resumed, rng, FEW_MOVES, least_gain=least_gain)
+    return [*(trials if best is resumed else challenge(search, best, data, rng)), best]
 
 
 def challenge(search: Search, run: Run, data: Rows, rng: np.random.Generator) -> list[Run]:
@@ -65,11 +62,17 @@ def challenge(search: Search, run: Run, data: Rows, rng: np.random.Generator) ->
 
 
 def _trials(search: Search, run: Run, data: Rows, rng: np.random.Generator) -> list[Run]:
-    """A run and then one from plain k-means, each after a few iterations on all the rows."""
+    """A run and then one from k-means, each after a few iterations on all the rows.
+    None, if the two agree.
+
+    K-means has few parameters, so it sees groups that a sample is too small to give a shape.
+    """
     views, k = search.views, len(run.counts)
     within = views.reduced(views.scaled_within(pilot(views, k, rng)), k)
-    groups = partition(within, views.sample.weights, min(k, len(within)), rng, search=False)
+    groups = partition(within, views.sample.weights, min(k, len(within)), rng, search=True)
     rivals = [run, *search.runs(run.model, [from_groups(views.sample, groups, k)])]
+    if abs(rivals[-1].objective - run.objective) < SAME_OPTIMUM:
+        return []
     on_all = replace(search, rows=data)
     return [each for x in rivals for each in on_all.runs(x.model, [at(x.params)], _TRIAL)]
 

@@ -110,8 +110,8 @@ def in_time_order(predictors: Predictors, rows: Observations) -> Integers:
     )
     for row in np.flatnonzero(np.isnan(times))[:1]:
         raise InputError(
-            f"Row {row} (from 0) has no known {name}, so it has no place in time. Fill it in, "
-            "with a number or a date."
+            f"Row {row} (from 0) has no known {name}, so it has no place in time. Fill it in, with "
+            "a number or a date."
         )
     order = np.lexsort((times, rows.units.of_rows)) if names else times.argsort(kind="stable")
     times, begins = _sorted(predictors, rows, order)
@@ -119,7 +119,7 @@ def in_time_order(predictors: Predictors, rows: Observations) -> Integers:
         whose = f" of subject {short(names[rows.units.of_rows[order[at]]])}" if names else ""
         raise InputError(
             f"Rows {order[at]} and {order[at + 1]} (from 0){whose} have the same {name}, so their "
-            f"order is unknown. Keep one of them{'' if names else ', or name the --subject of each row'}."
+            f"order is unknown. Keep one of them{'' if names else ', or name the --subject'}."
         )
     return order
 
