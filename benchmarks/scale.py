@@ -27,8 +27,6 @@ import miscela
 
 N_COLUMNS, N_COMPONENTS = 8, 16
 PART_ROWS = 1_000_000
-CLUSTER_ROWS, CLUSTER_WORKERS = 10**10, 100
-CLUSTER_PART_ROWS = 4_000_000  # 256 MB
 
 
 def truth():
@@ -177,13 +175,6 @@ def cluster(scale):
     yield "A worker's time for a row", f"{per_row * 1e9:.0f} ns"
     yield "Dask's time for a partition", f"{overhead * 1e3:.1f} ms"
     yield "Traffic for a partition", f"{out / 1e3:.0f} kB out, {back / 1e3:.0f} kB back"
-    n_parts = CLUSTER_ROWS // CLUSTER_PART_ROWS
-    work, scheduling = per_row * CLUSTER_ROWS / CLUSTER_WORKERS, overhead * n_parts
-    estimate = (
-        f"{work:.0f} s of work, up to {scheduling:.0f} s of scheduling {n_parts:,} partitions, "
-        f"{(out + back) * n_parts / 1e6:.0f} MB of traffic"
-    )
-    yield "Estimate, not run: a pass over 10 billion rows, 100 one-thread workers", estimate
 
 
 # Those that measure memory come first, while this process is still small.
