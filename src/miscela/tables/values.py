@@ -125,7 +125,7 @@ def unpacked(table: Table, name: str, width: int) -> Table:
     lists, faults = table.cells[name].cast(pl.List(pl.Float64)), dict(table.faults)
     if (is_odd := lists.list.len() != width).any():
         faults[names[0]] = _fault(is_odd, f"is in a list whose length is not {width}.")
-        lists = lists.list.gather(range(width), null_on_oob=True)
+        lists = lists.list.gather([*range(width)], null_on_oob=True)
     items = pl.from_numpy(lists.list.to_array(width).to_numpy(), names, orient="row").fill_nan(None)
     return replace(table, frame=table.frame.with_columns(items), faults=faults)
 
