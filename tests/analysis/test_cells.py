@@ -117,7 +117,7 @@ def test_parts_labels_and_subjects_have_one_spelling():
 def test_a_code_is_a_gap_in_the_fit_and_wherever_the_model_goes(options, tmp_path):
     rows, gappy = (changed(PEOPLE, "mass", range(20), x) for x in (-9999, None))
     found, clean = miscela.fit(rows, **options), miscela.fit(gappy, **options).model
-    assert "no answer: -9999 in mass" in " ".join(str(found).split())
+    assert "Read as missing: -9999 in mass" in " ".join(str(found).split())
     model, expected = miscela.loads(found.model.dumps()), clean.predict(gappy).tolist()
     np.testing.assert_allclose(model.means, clean.means)
     assert model.predict(rows).tolist() == model.predict(rows.to_numpy()).tolist() == expected

@@ -110,7 +110,7 @@ def test_a_skipped_wave_is_an_empty_row_however_the_waves_are_written():
 
 def test_visits_off_the_schedule_make_no_waves_for_the_others():
     wanted, wave, who = likelihood(panel()), pl.col("wave"), pl.col("id")
-    for times in pl.date(2020 + wave, 3, 1 + who % 2), 6 * wave + (who == 7) * (wave > 0):
+    for times in pl.date(2020 + wave, 3, 1 + who % 2), 6 * wave + ((who == 7) & (wave > 0)):
         assert likelihood(panel().with_columns(wave=times)) == pytest.approx(wanted, abs=1e-4)
     series = panel(1, 120).with_columns(month=100 * (wave // 12 + 1990) + wave % 12 + 1)
     alone = [likelihood(series, subject=None, transitions=x) for x in ("wave", "month")]
