@@ -142,3 +142,13 @@ def test_bad_input_gets_its_own_message(spark):
         miscela.fit(frame, given="x")
     with pytest.raises(InputError, match="no order"):
         miscela.KMeans(2).fit(frame, sample_weight=np.ones(100))
+
+
+def test_the_query_knows_large_codes_that_are_held_as_doubles(spark):
+    code = np.resize([1e7, 2.5e8], 120)
+    rows = pl.DataFrame(
+        {"id": range(0, 6000, 50), "code": code, "x": np.log(code) + np.arange(120) / 999}
+    )
+    model = miscela.Mixture(2, families={"code": "categorical"}).fit(rows.drop("id")).model_
+    queried = by_query(spark, spark.createDataFrame(rows.to_arrow()), model)
+    assert labels(queried) == model.predict(rows).tolist()

@@ -83,7 +83,9 @@ def spellings(name: str) -> list[str]:
         return [name.strip(" "), value.lower(), value.upper(), value.title(), value.capitalize()]
     truths = [text for text, truth in _TRUTHS.items() if truth == value]
     wholes = [f"{value:.{places}f}" for places in range(4)] if value.is_integer() else []
-    return [name, repr(value), *wholes, *truths]
+    # Java, and so Spark, writes a large or a small double as 2.0E7.
+    java = np.format_float_scientific(value, trim="0", exp_digits=1).upper().replace("+", "")
+    return [name, repr(value), *wholes, *truths, *[java] * (not 1e-3 <= abs(value or 1) < 1e7)]
 
 
 def factorize(values: Array) -> tuple[Array, Integers]:
