@@ -35,7 +35,7 @@ _MANY, _COVERED = 10, 0.25
 _MOST_GAPS = 0.2
 # Tiles of one population lie about four standard deviations apart, and hold most of their edges.
 _APART, _HELD, _COVERED_IF_WIDE = 6.0, 0.4, 0.6
-_WIDE = 64
+_WIDE, _MORE = 64, 1.1
 
 
 class Islands(NamedTuple):
@@ -62,30 +62,31 @@ def archipelago(
     if len(known) < _MANY * fewest:
         return None
     coded = space.fill(coded[known])
-    points, is_kept = unround(coded, rng), None
+    points = unround(coded, rng)
+    labels, sureness = Islands.among(space.project(points), fewest)
+    is_kept = _kept(labels, sureness > 1 - _MOST_CUT, fewest, _COVERED)
     if in_all_columns and coded.shape[1] >= _WIDE:
-        labels, sureness, is_plain = _as_communities(
-            (points - space.centre).astype(np.float32), rng
-        )
-        if (is_kept := _kept(labels, is_plain, fewest, _COVERED_IF_WIDE)) is not None:
-            space = _spanning(space, coded, labels)
-    if is_kept is None:
-        labels, sureness = Islands.among(space.project(points), fewest)
-        if (is_kept := _kept(labels, sureness > 1 - _MOST_CUT, fewest, _COVERED)) is None:
-            return None
+        others, theirs, is_plain = _as_communities((points - space.centre).astype(np.float32), rng)
+        # Peaks are the less misled by strays, so they stand unless they have missed many groups.
+        if (
+            more := _kept(others, is_plain, fewest, _COVERED_IF_WIDE)
+        ).sum() > _MORE * is_kept.sum():
+            labels, sureness, is_kept, space = others, theirs, more, _spanning(space, coded, others)
+    if not is_kept.any():
+        return None
     own = is_kept[labels]
     labels, known = (is_kept.cumsum() - 1)[labels[own]], known[own]
     space = space.reaching(centroids(coded[own], labels))
     return Labelled(space, draw.rows[known], labels, draw.worth[known]), sureness[is_kept]
 
 
-def _kept(labels: Partition, is_plain: Mask, fewest: int, covered: float) -> Mask | None:
+def _kept(labels: Partition, is_plain: Mask, fewest: int, covered: float) -> Mask:
     """The islands that are large enough, if enough of the rows lie on small and plain ones."""
     sizes = np.bincount(labels)
     is_kept = (sizes >= fewest) & ((-sizes).argsort().argsort() < MOST_GROUPS)
     is_small = is_kept & is_plain & (sizes < _SEEN * len(labels))
     is_many = is_small.sum() >= _MANY and sizes[is_small].sum() >= _COVERED * len(labels)
-    return is_kept if is_many and sizes[is_plain].sum() >= covered * len(labels) else None
+    return np.asarray(is_kept & is_many & (sizes[is_plain].sum() >= covered * len(labels)))
 
 
 def _as_communities(points: Floats, rng: np.random.Generator) -> tuple[Partition, Floats, Mask]:
