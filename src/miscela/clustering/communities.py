@@ -11,6 +11,7 @@ from scipy import sparse
 
 from miscela.arrays import Floats, Integers
 from miscela.clustering.gaussians import kmeans
+from miscela.clustering.graph import adjacency
 from miscela.clustering.partitions import (
     Partition,
     centroids,
@@ -28,9 +29,7 @@ _ENTWINED = 0.1  # edges between two parts of one group, as a share of the densi
 
 def communities(points: Floats, near: Integers, rng: np.random.Generator) -> Partition:
     """`near` has each point's neighbours."""
-    n, k = near.shape
-    directed = sparse.csr_array((np.ones(n * k), near.ravel(), np.arange(n + 1) * k), (n, n))
-    graph = directed + directed.T
+    graph = adjacency(near, np.ones(near.size))
     labels = kmeans(points, _louvain(graph, rng), steps=2)
     return kmeans(points, _rejoined(graph, labels), steps=1)
 

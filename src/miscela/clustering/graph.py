@@ -68,14 +68,20 @@ def neighbours(points: Floats, k: int) -> Neighbours:
     return found
 
 
+def adjacency(near: Integers, weights: Array) -> Any:
+    """The undirected graph of (n, k) neighbours, with a weight for each of their n k edges."""
+    n, k = near.shape
+    directed = sparse.csr_array((weights, near.ravel(), np.arange(n + 1) * k), (n, n))
+    return directed + directed.T
+
+
 class Spectrum:
     """Of the graph that joins each point to its neighbours, with weights that fall with rank."""
 
     def __init__(self, near: Integers, size: int, rng: np.random.Generator) -> None:
         n, k = near.shape
         weights = np.tile(np.exp(-3 * np.arange(k, dtype=np.float32) / k), n)
-        directed = sparse.csr_array((weights, near.ravel(), np.arange(n + 1) * k), (n, n))
-        self._adjacency = directed + directed.T
+        self._adjacency = adjacency(near, weights)
         scale = sparse.diags_array(self._adjacency.sum(1) ** -0.5)
         self.values, self.vectors = _leading(scale @ self._adjacency @ scale, size, rng)
 

@@ -212,15 +212,13 @@ class SparkRows(Rows):
         def taken(chunks: Iterable[tuple[int, int, MemoryRows]]) -> Iterator[list[Block]]:
             return ([rows.take(wanted[part][at])] for part, at, rows in chunks)
 
-        return blocks.join(
-            _added_up(self._chunks.mapInArrow(partial(_pack, _as_contents, taken), _PACKED))
-        )
+        return blocks.join(_added_up(_repacked(self._chunks, taken)))
 
     def _gather(self, work: Callable[[Iterator[MemoryRows]], Iterable[Any]]) -> Any:
         def summed(chunks: Iterable[tuple[int, int, MemoryRows]]) -> list[Any]:
             return [_total(work(rows for *_, rows in chunks))]
 
-        return _added_up(self._chunks.mapInArrow(partial(_pack, _as_contents, summed), _PACKED))
+        return _added_up(_repacked(self._chunks, summed))
 
     @cached_property
     def _censuses(self) -> list[tuple[int, Census]]:
@@ -254,10 +252,15 @@ def _release(chunks: Any) -> None:
     threading.Thread(target=unpersist, daemon=True).start()
 
 
+def _repacked(packed: Any, work: Callable[[Any], Iterable[Any]]) -> Any:
+    """What `work` makes of the contents of each partition."""
+    return packed.mapInArrow(partial(_pack, _as_contents, work), _PACKED)
+
+
 def _added_up(packed: Any) -> Any:
     """In the order of the partitions, and on an executor, so that only the total travels."""
     together = packed.repartition(1).sortWithinPartitions("part")
-    total = together.mapInArrow(partial(_pack, _as_contents, lambda x: [_total(x)]), _PACKED)
+    total = _repacked(together, lambda x: [_total(x)])
     settings = packed.sparkSession.conf
     usual = settings.get(_BATCH_SETTING)
     settings.set(_BATCH_SETTING, _BATCH_BYTES)

@@ -132,13 +132,8 @@ class ChainProblem(ConditionalProblem):
             run = run_em(run.model, run.params, data, Limits())
         covariance = ProfileLikelihood(run, data, [_Chances(run)], design).covariance(context)
         errors = np.sqrt(covariance.diagonal() / scale).reshape(-1, len(run.counts))
-        if (
-            scale > 1
-            and np.diff(
-                np.flatnonzero(self.table.series.begins), append=self.data.census.n_used
-            ).max()
-            > _MOST_INFORMING // _FEWEST_PIECES
-        ):
+        sizes = np.diff(np.flatnonzero(self.table.series.begins), append=self.data.census.n_used)
+        if scale > 1 and sizes.max() > _MOST_INFORMING // _FEWEST_PIECES:
             errors[-1] = np.nan  # The sample's first rows are not the subjects' own.
         return errors
 

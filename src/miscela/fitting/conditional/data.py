@@ -18,7 +18,7 @@ from miscela.kernels.mixing import Block
 from miscela.models.conditional import Observations, Predictors
 from miscela.models.predictors import are_whole
 from miscela.objectives.conditional.growth import CrossProducts
-from miscela.objectives.conditional.panel import PanelData
+from miscela.objectives.conditional.panel import PanelData, flat_logits
 from miscela.tables.table import listing
 
 MOST_TERMS = 200
@@ -125,8 +125,7 @@ class ConditionalData:
 
     def even_logits(self, shares: Floats) -> Floats:
         """Those that give every unit these shares."""
-        logs, terms = np.log(shares + 1e-300), self.predictors.terms(self.predictors.covariates)
-        return np.outer(logs - logs.mean(), np.eye(1, len(terms)))
+        return flat_logits(shares + 1e-300, len(self.predictors.terms(self.predictors.covariates)))
 
     def pictured(self, size: int, rng: np.random.Generator) -> Observations:
         """About so many rows: all those of some units."""
@@ -137,9 +136,8 @@ class ConditionalData:
     @cached_property
     def units(self) -> Rows:
         """The units' numbers and weights: the engine's data."""
-        weights = self.fitted.units.constant(self.fitted.weights, "the weight")
         n_rows, width = self.fitted.responses.shape
-        return _UnitRows(weights, n_rows * (_VALUES_FOR_A_ROW + width))
+        return _UnitRows(self._unit_weights, n_rows * (_VALUES_FOR_A_ROW + width))
 
     @cached_property
     def responses(self) -> Rows:
@@ -147,9 +145,10 @@ class ConditionalData:
 
     @cached_property
     def units_with_covariates(self) -> Rows:
-        weights = self.fitted.units.constant(self.fitted.weights, "the weight")
         is_whole = are_whole(self.predictors.unit_design(self.fitted))
-        return _UnitRows(weights * is_whole, len(self.fitted.weights) * _VALUES_FOR_A_ROW)
+        return _UnitRows(
+            self._unit_weights * is_whole, len(self.fitted.weights) * _VALUES_FOR_A_ROW
+        )
 
     @cached_property
     def terms(self) -> list[str]:
@@ -169,10 +168,7 @@ class ConditionalData:
         if not (names := self.predictors.covariates):
             return None
         design, terms = self.predictors.unit_design(self.fitted), self.predictors.terms(names)
-        weights, is_whole = (
-            self.fitted.units.constant(self.fitted.weights, "the weight"),
-            are_whole(design),
-        )
+        weights, is_whole = self._unit_weights, are_whole(design)
         whitened = Whitened.of(design[is_whole], weights[is_whole], terms, "--covariates")
         design[is_whole], design[~is_whole] = whitened.design, 0
         return whitened._replace(design=design)
@@ -196,6 +192,10 @@ class ConditionalData:
         assert self.given
         assert self.panel.bounds is not None
         return CrossProducts.of(self.fitted.responses, self.given.design, self.panel.bounds[:-1])
+
+    @cached_property
+    def _unit_weights(self) -> Floats:
+        return self.fitted.units.constant(self.fitted.weights, "the weight")
 
     @cached_property
     def _counts(self) -> Mask:

@@ -137,8 +137,7 @@ class PanelFamily(WrappingFamily[PanelComponents]):
     def start(self, block: Block, responsibilities: Floats) -> PanelComponents:
         panel, logits = self.panel.of(block), None
         if panel.covariates is not None:
-            logs = np.log(responsibilities.sum(0) + 1e-12)
-            logits = np.outer(logs - logs.mean(), np.eye(1, panel.covariates.shape[1]))
+            logits = flat_logits(responsibilities.sum(0) + 1e-12, panel.covariates.shape[1])
         own = self.inner.start(panel.block, panel.spread(responsibilities))
         return PanelComponents(own, logits)
 
@@ -202,6 +201,12 @@ class PanelFamily(WrappingFamily[PanelComponents]):
 def log_shares(logits: Floats, covariates: Floats) -> Floats:
     """(m, k)."""
     return log_softmax(covariates @ logits.T)
+
+
+def flat_logits(counts: Floats, n_terms: int) -> Floats:
+    """(k, q) with no slopes, under which every unit's shares are in proportion to the counts."""
+    logs = np.log(counts)
+    return np.outer(logs - logs.mean(), np.eye(1, n_terms))
 
 
 def _even(logits: Floats) -> Mixing:
