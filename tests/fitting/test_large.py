@@ -160,7 +160,7 @@ def test_curvature_is_the_bfgs_update_of_its_first_guess():
 
 
 def test_no_moves_are_tried_on_a_sample_of_gaussian_groups(monkeypatch):
-    monkeypatch.setattr(samples, "FEW_MOVES", None)  # which any move would read
+    monkeypatch.setattr(samples, "_FEW_MOVES", None)  # which any move would read
     mixture = GaussianMixture(3, random_state=0).fit(draw(40_000, 8 * MEANS))
     np.testing.assert_allclose(np.sort(mixture.means_, 0), np.sort(8 * MEANS, 0), atol=0.05)
 

@@ -122,3 +122,10 @@ def test_a_collapsed_run_does_not_hide_a_sound_one_of_the_same_candidate():
     fit = select(rows, [1, 2], covariance_type=["VVV", "VII"])
     assert fit.n_components_ == 2
     assert adjusted_rand_score(np.repeat([0, 1], 100), fit.predict(rows[:200])) > 0.95
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_noise_of_a_sample_earns_overlapping_groups_no_further_components(seed):
+    centres = np.random.default_rng(seed).normal(0, 0.9, (7, 10))
+    fit = select(groups_of(centres, 8000, seed))
+    assert (fit.covariance_type_, fit.n_components_) == ("EII", 7)

@@ -13,56 +13,44 @@ from miscela.fitting.candidates import Candidate, Key
 from miscela.fitting.finish import finish, polish
 from miscela.fitting.problem import Problem
 from miscela.fitting.run import Run
-from miscela.fitting.search.samples import FEW_MOVES, challenge
-from miscela.fitting.search.search import CAREFUL, LAST_RESORT, Search
+from miscela.fitting.search.search import Search
 from miscela.fitting.search.starts import at
+from miscela.fitting.selection.improvement import improve
 from miscela.fitting.selection.table import SINGULAR, Entry, Table
 from miscela.fitting.settings import Settings
 from miscela.progress import silent
 
 _ALSO_RAN_WORK, _FEWEST_ITERATIONS = 1e8, 30  # for a candidate that cannot win
 _SECOND_CHANCES = 4
-_FRUGALITY = 3  # further charges for a parameter, in the second of two guesses at who will win
 
 
 def on_wider_sample(table: Table, search: Search, wanted: Collection[Key]) -> Table:
-    """A table of the finalists on more rows, where the leaders search on."""
-    wider, budget = table.on(search), table.context.budget
-    entries = list(dict.fromkeys([*_finalists(table, wanted), *table.rivals()[:1]]))
-
-    def resumed(entry: Entry) -> list[Run]:
-        return search.runs(entry.run.model, [at(entry.run.params)], CAREFUL)
-
-    found = in_order(resumed, entries, wider.threads([each.key for each in entries]))
-    for entry, runs in zip(entries, found, strict=True):
-        wider.add(entry.key, runs)
-    for entry in wider.leaders()[: table.effort.searched if search.settings.search else 0]:
-        if budget.allows("a search of more rows", SEARCHING):
-            sound = replace(search, handicap=LAST_RESORT * entry.run.is_sound)
-            wider.add(entry.key, [sound.climb(entry.run, table.rng, FEW_MOVES)])
+    """A table of the finalists on more rows, where the leaders are improved again."""
+    wider = table.on(search)
+    keys = [*_finalists(table, wanted), *(each.key for each in table.rivals()[:1])]
+    wider.try_starts({key: [at(each.run.params) for each in table.of(key)] for key in keys})
+    improve(wider, every_count=False)
     return wider
 
 
 def finish_finalists(table: Table, wanted: Collection[Key]) -> dict[Key, Candidate]:
-    """If the table is of a sample, only those that lead or are wanted are worth all the rows."""
-    problem, context, is_whole = table.problem, table.context, table.search.views.sample.is_whole
-    outlying, needed = table.outlier_fits()[:1], {x.key for x in _needed(table, wanted)}
-    entries = _finalists(table, wanted) if is_whole else _likeliest(table, wanted)
+    """Where passes are cheap, the others get a limited run too."""
+    problem, context, is_whole = table.problem, table.context, table.is_whole
+    outlying, needed = table.outlier_fits()[:1], _finalists(table, wanted)
+    others = table.ranked() if table.is_exhaustive and is_whole else []
+    entries = [*_first_of_each([*needed.values(), *others]).values()]
 
     def finished(entry: Entry) -> Candidate | None:
         if entry is not entries[0] and not context.budget.allows("the other models", SEARCHING):
             return None
         settings, (k, structure) = problem.settings, entry.key
-        if is_whole and entry.key not in needed:
+        if entry.key not in needed:
             work = problem.data.census.n_used * entry.run.model.row_cost(k)
             most = max(int(_ALSO_RAN_WORK / work), _FEWEST_ITERATIONS)
             settings = replace(settings, max_iter=min(most, settings.max_iter))
         own, quiet = settings.for_run(f"{k}-{structure.label}"), replace(context, progress=silent)
-        runs = (
-            challenge(table.search, entry.run, problem.data, quiet.rng) if settings.search else []
-        )
         try:
-            candidate = finish_best(problem, entry.key, runs or entry.runs, is_whole, own, quiet)
+            candidate = finish_best(problem, entry.key, entry.runs, is_whole, own, quiet)
         except CollapseError:
             return problem.candidate(entry.key, Status.COLLAPSED, SINGULAR)
         candidate = polished(problem, candidate) if entry.key in wanted else candidate
@@ -118,36 +106,18 @@ def polished(problem: Problem, candidate: Candidate) -> Candidate:
     return candidate.assessed(run, problem.data) if run and run is not candidate.run else candidate
 
 
-def _needed(table: Table, wanted: Collection[Key]) -> list[Entry]:
+def _finalists(table: Table, wanted: Collection[Key]) -> dict[Key, Entry]:
     """Those that could win or are wanted, and the best at each number that a reader is shown."""
-    ranked = table.ranked()
-    firsts = {each.key.n_components: each for each in reversed(ranked)}
-    bests = [each for each in ranked if firsts[each.key.n_components] is each]
+    counts = dict.fromkeys(each.key.n_components for each in table.ranked())
+    bests = [table.ranked(k)[0] for k in counts]
     shown = bests[:2] if table.problem.settings.open_ended else bests
-    return [*table.outlier_fits()[:1], *table.contenders(), *shown, *_entries_of(table, wanted)]
+    contenders = table.contenders()[: None if table.is_whole else table.effort.contenders]
+    asked = (entry for key in wanted for entry in table.of(key))
+    return _first_of_each([*table.outlier_fits()[:1], *contenders, *shown, *asked])
 
 
-def _finalists(table: Table, wanted: Collection[Key]) -> list[Entry]:
-    return _one_each([*_needed(table, wanted), *table.ranked() * table.is_exhaustive])
-
-
-def _likeliest(table: Table, wanted: Collection[Key]) -> list[Entry]:
-    """In turn, the best by a frugal and by a fair guess at the cost on all the rows."""
-    fair, count = table.ranked(), table.problem.count_parameters
-    charge = _FRUGALITY * (1 - min(1 / table.search.views.sample.scale, 1.0))
-    frugal = sorted(fair, key=lambda x: (not x.run.is_sound, x.cost + charge * count(x.key)))
-    in_turn = _one_each(each for pair in zip(frugal, fair, strict=True) for each in pair)
-    leaders = [*table.outlier_fits()[:1], *in_turn[: table.effort.contenders]]
-    return _one_each([*leaders, *_entries_of(table, wanted)])
-
-
-def _entries_of(table: Table, keys: Iterable[Key]) -> list[Entry]:
-    return [entry for key in keys for entry in table.of(key)]
-
-
-def _one_each(entries: Iterable[Entry]) -> list[Entry]:
-    """The first of each candidate."""
+def _first_of_each(entries: Iterable[Entry]) -> dict[Key, Entry]:
     first: dict[Key, Entry] = {}
     for entry in entries:
         first.setdefault(entry.key, entry)
-    return list(first.values())
+    return first

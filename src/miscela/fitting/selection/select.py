@@ -99,7 +99,7 @@ def _fit_alone(problem: Problem, key: Key, settings: Settings, context: Context)
         search, wider = (replace(x, handicap=policy.DECISIVE) for x in (search, wider))
         runs = search.best_optima(model, k, rng)
         objectives = [run.objective for run in runs]
-        widened = widen(wider, runs[0], data, rng) if runs and wider.rows is not search.rows else []
+        widened = widen(wider, runs[0], rng) if runs and wider.rows is not search.rows else []
         candidate = finish_best(
             problem, key, [*widened, *runs], problem.sample.is_whole, settings, context
         )

@@ -22,6 +22,9 @@ from miscela.fitting.search.starts import Start
 
 SINGULAR = "a covariance matrix became singular"
 
+# In the criterion, for each parameter of a fit to a sample. It is 1 for a regular model, but spare
+# components are free to seek out the sample's noise.
+_OPTIMISM = 2.5
 _KEPT_RUNS = 5  # the others stand by in case the best collapses as it converges
 _STRETCH = 2.0  # in the criterion for each row, which is the cost of spreads e times too wide
 
@@ -76,7 +79,9 @@ class Table:
         self.structures = [each for each in problem.structures if each.n_factors <= most]
         """Those to begin with: all, unless the number of factors is left open."""
         self.asked = [Key(k, each) for k in problem.counts for each in self.structures]
-        work = sum(map(problem.pass_work, filter(problem.can_fit, self.asked)))
+        self.is_whole = self.search.views.sample.is_whole
+        self._growth = len(self.search.views.sample) / len(problem.sample)
+        work = self._growth * sum(map(problem.pass_work, filter(problem.can_fit, self.asked)))
         self.is_exhaustive = problem.has_cheap_passes and work <= self.effort.exhaustive_work
         """Whether passes are so cheap that every candidate is seen through."""
 
@@ -195,8 +200,7 @@ class Table:
     def threads(self, keys: Iterable[Key]) -> int:
         """For their runs, of which all are in before any is kept, so that no order matters."""
         keys = list(keys)
-        growth = len(self.search.views.sample) / len(self.problem.sample)
-        return self.problem.threads_for(keys, growth) if len(keys) > 1 else 1
+        return self.problem.threads_for(keys, self._growth) if len(keys) > 1 else 1
 
     def _keep(self, entry: Entry, is_sound: bool, runs: list[Run]) -> None:
         if not runs:
@@ -210,11 +214,12 @@ class Table:
         entry.runs, self.entries[entry.key, is_sound] = runs, entry
 
     def _penalty(self, key: Key) -> float:
-        """A fit to a sample is too good by half a unit for each parameter."""
+        """The criterion's own, and what a fit to a sample owes to that sample's noise."""
         problem, scale = self.problem, self.search.views.sample.scale
         is_bayesian = problem.settings.criterion in ("bic", "icl")
         charge = math.log(problem.data.total_weight) if is_bayesian else 2.0
-        return problem.count_parameters(key) * (charge / scale + 1 - min(1 / scale, 1.0))
+        unseen_share = max(1 - 1 / scale, 0.0)
+        return problem.count_parameters(key) * (charge / scale + _OPTIMISM * unseen_share)
 
 
 def _has_groups_of(run: Run, rival: Run, n_outlying: int, sample: Sample) -> bool:
