@@ -1,6 +1,9 @@
 """What miscela raises and warns."""
 
-from collections.abc import Collection
+import math
+from collections.abc import Collection, Iterable
+from numbers import Integral, Real
+from typing import Any
 
 
 class InputError(ValueError):
@@ -28,3 +31,25 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
     return value
+
+
+def check_number(name: str, value: Any, *keywords: Any, positive: bool = False) -> None:
+    """An argument that is a finite number from 0, or else one of the keywords."""
+    if any(type(value) is type(keyword) and value == keyword for keyword in keywords):
+        return
+    if not (isinstance(value, Real) and 0 <= float(value) < math.inf) or (positive and value == 0):
+        wanted = [*map(repr, keywords), "a number above 0" if positive else "a number from 0"]
+        raise InputError(f"{name} must be {' or '.join(wanted)}, not {value!r}.")
+
+
+def check_whole(name: str, value: Any, least: int, otherwise: str = "") -> int:
+    """An argument that counts something. `otherwise` tells what else it may be."""
+    if not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number from {least}{otherwise}, not {value!r}.")
+    return int(value)
+
+
+def check_counts(name: str, value: Any, otherwise: str) -> tuple[int, ...]:
+    """One count or several to choose among, rising."""
+    several = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else []
+    return tuple(sorted({check_whole(name, each, 1, otherwise) for each in several or [value]}))

@@ -17,7 +17,7 @@ from miscela.estimators.coding import rows_for_families
 from miscela.fitting.problem import Problem
 from miscela.fitting.selection import select as selection
 from miscela.fitting.settings import GivenStart, Settings
-from miscela.fitting.support import FEATURES, UNSUPPORTED
+from miscela.fitting.support import UNSUPPORTED
 from miscela.trees import add, leaves
 
 rng = np.random.default_rng(0)
@@ -104,7 +104,7 @@ def check_contract(names, **more):
 
 
 def test_the_table_is_covered():
-    assert set(FEATURES) <= set(OPTIONS)
+    assert {name for pair in UNSUPPORTED for name in pair} <= set(OPTIONS)
 
 
 @pytest.mark.parametrize("names", [pair for pair in PAIRS if not is_refused(pair)], ids=" + ".join)

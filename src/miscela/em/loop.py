@@ -11,9 +11,8 @@ from miscela.em.checkpoint import Checkpoint
 from miscela.em.model import Model, Point, Problem
 from miscela.em.result import Result, Step, Stop
 from miscela.em.scoring import Scoring
-from miscela.em.settings import check_max_iter, choose_rule
-from miscela.em.stopping import Rule
-from miscela.errors import InputError
+from miscela.em.stopping import Rule, choose_rule
+from miscela.errors import InputError, check_number, check_whole
 from miscela.files import AnyPath
 
 _BUILT_IN_GAP = 0.01
@@ -70,7 +69,10 @@ def fit(
     problem = Problem(model, data, n_jobs)
     if gap is None:
         gap = _BUILT_IN_GAP if problem.is_built_in else _OWN_GAP
-    check_max_iter(max_iter)
+    check_whole("max_iter", max_iter, 0)
+    check_number("tol", tol, "auto")
+    check_number("param_tol", param_tol, None)
+    check_number("gap", gap)
     rule = choose_rule(problem, start, tol, param_tol, gap)
     saver = None if checkpoint is None else Checkpoint(checkpoint, start)
     run = _LoopState(problem, start, max_iter, callback, saver)

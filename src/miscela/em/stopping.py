@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -192,3 +192,14 @@ class SmallChange(Rule):
         change = np.abs(self._measure(before, after)).max()
         self.is_ending = change <= self._param_tol
         return bool(self.is_ending and change <= _NO_CHANGE)
+
+
+def choose_rule(
+    problem: Problem, start: Any, tol: float | Literal["auto"], param_tol: float | None, gap: float
+) -> Rule | None:
+    """None stands for `tol=0`, which runs every iteration."""
+    if param_tol is not None:
+        return SmallChange(problem, param_tol, start)
+    if tol == "auto":
+        return NearOptimum(problem, gap)
+    return SmallGain(problem, tol) if tol else None

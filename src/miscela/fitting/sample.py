@@ -1,18 +1,18 @@
 """The rows on which starts are made and optima are searched for."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from miscela.arrays import Floats, Integers
-from miscela.data.blocks import join, select, to_host
+from miscela.data.blocks import join, to_host
 from miscela.data.columns import Columns
 from miscela.data.memory import MemoryRows
 from miscela.data.merging import merge_equal_rows
 from miscela.data.rows import Rows
 from miscela.data.summaries import Examples
+from miscela.data.worst import Misfit, Worst
 from miscela.kernels.devices import take_columns
 from miscela.kernels.mixing import Block
 
@@ -53,18 +53,12 @@ class Sample:
     def __len__(self) -> int:
         return len(self.block.rows)
 
-    def including(self, worst: "Worst", misfit: Callable[[Block], Floats]) -> "Sample":
-        """Add the data's worst-fitting rows, which an even sample is likely to miss.
-
-        They replace their like in the sample and weigh only what they stand for, so nothing
-        is biased, yet a far outlier or a rare group can be seen and given a component.
-        """
+    def including(self, worst: Worst, misfit: Misfit) -> "Sample":
+        """With the data's worst-fitting rows, so that they can be given a component."""
         if self.is_whole:
             return self
-        usual = np.flatnonzero(misfit(self.block) < worst.misfits.min())
-        if len(usual) < len(self) / 2:
-            return self
-        return self._joined(select(self.block._replace(weights=self.weights), usual), worst.block)
+        block = worst.among(self.block._replace(weights=self.weights), misfit, self.scale)
+        return replace(self, block=_distinct(block))
 
     def with_rare_values(self, data: Rows) -> "Sample":
         """Add rows that show how a column varies, if it is nearly always missing or one value."""
@@ -81,11 +75,8 @@ class Sample:
         if not found.positions:
             return self
         rare = data.take(np.sort(np.concatenate(list(found.positions.values()))))
-        return self._joined(self.block._replace(weights=self.weights), rare)
-
-    def _joined(self, usual: Block, rare: Block) -> "Sample":
-        block = join([usual, rare._replace(weights=weights_of(rare) / self.scale)])
-        return Sample(_distinct(block), self.columns, self.scale, is_whole=False)
+        rare = rare._replace(weights=weights_of(rare) / self.scale)
+        return replace(self, block=_distinct(join([self.block._replace(weights=weights), rare])))
 
 
 def weights_of(block: Block) -> Floats:
@@ -121,25 +112,3 @@ def _rare_values(columns: Integers, modes: Floats, limit: int, block: Block) -> 
 def _distinct(block: Block) -> Block:
     merged = merge_equal_rows(block)
     return merged._replace(weights=None) if (weights_of(merged) == 1).all() else merged
-
-
-@dataclass(frozen=True)
-class Worst:
-    """The rows of greatest misfit. Adding two keeps the worse of both."""
-
-    count: int
-    block: Block
-    misfits: Floats
-
-    @staticmethod
-    def of(misfit: Callable[[Block], Floats], count: int, block: Block) -> "Worst":
-        return Worst(count, block, to_host(misfit(block)))._trimmed()
-
-    def __add__(self, other: "Worst") -> "Worst":
-        misfits = np.concatenate((self.misfits, other.misfits))
-        return Worst(self.count, join([self.block, other.block]), misfits)._trimmed()
-
-    def _trimmed(self) -> "Worst":
-        dropped = max(len(self.misfits) - self.count, 0)
-        kept = np.argpartition(self.misfits, dropped)[dropped:]
-        return Worst(self.count, select(self.block, kept), self.misfits[kept])

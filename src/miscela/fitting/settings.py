@@ -1,17 +1,15 @@
 """Everything that a user can choose about a mixture fit, checked once."""
 
-import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from miscela import policy
 from miscela.arrays import Floats
 from miscela.covariance.forms import is_factor
-from miscela.errors import InputError, check_choice
+from miscela.errors import InputError, check_choice, check_counts, check_number, check_whole
 from miscela.files import AnyPath
 from miscela.models.forms import NO_FORMS, Forms
 from miscela.objectives.mixture import MixtureEM, MixtureParams
@@ -19,6 +17,7 @@ from miscela.objectives.mixture import MixtureEM, MixtureParams
 CRITERIA = ("bic", "icl", "aic", "heldout")
 INITS = ("kmeans", "k-means++", "random", "random_from_data")
 FIXABLE = ("weights", "means", "covariances")
+_OR_AUTO = ", several of them, or 'auto'"
 
 
 class GivenStart(NamedTuple):
@@ -83,22 +82,18 @@ class Settings:
         check_number("param_tol", self.param_tol, None)
         check_number("noise", self.noise, False)
         check_number("dof", self.dof, "estimate", positive=True)
-        _whole("max_iter", self.max_iter, 0)
-        _whole("n_init", self.n_init, 1)
-        check_factors("n_factors", self.n_factors)
-        if not self.counts or not self.structure_names:
-            raise InputError("n_components and covariance_type each need at least one value.")
+        check_whole("max_iter", self.max_iter, 0)
+        check_whole("n_init", self.n_init, 1)
+        self.counts, self.ranks  # noqa: B018 (they are checked as they are worked out)
+        if not self.structure_names:
+            raise InputError("covariance_type needs at least one value.")
 
     @cached_property
     def counts(self) -> tuple[int, ...]:
         """The numbers of components to try first, rising."""
         if self.open_ended:
             return policy.AUTO_COUNTS
-        several = isinstance(self.n_components, Iterable) and not isinstance(self.n_components, str)
-        counts: list[Any] = list(self.n_components) if several else [self.n_components]  # type: ignore[arg-type]
-        for count in counts:
-            _whole("n_components", count, 1, ", several of them, or 'auto'")
-        return tuple(sorted({int(count) for count in counts}))
+        return check_counts("n_components", self.n_components, _OR_AUTO)
 
     @property
     def open_ended(self) -> bool:
@@ -115,7 +110,9 @@ class Settings:
     @cached_property
     def ranks(self) -> tuple[int, ...]:
         """The numbers of factors to choose among, rising; none if they are left open."""
-        return check_factors("n_factors", self.n_factors)
+        if isinstance(self.n_factors, str) and self.n_factors == "auto":
+            return ()
+        return check_counts("n_factors", self.n_factors, _OR_AUTO)
 
     @property
     def has_factors(self) -> bool:
@@ -136,26 +133,3 @@ class Settings:
     def allows_floor(self) -> bool:
         """Whether a fit that collapses falls back on the variance floor."""
         return isinstance(self.reg_covar, str)
-
-
-def check_number(name: str, value: Any, keyword: Any, positive: bool = False) -> None:
-    if type(value) is type(keyword) and value == keyword:
-        return
-    if not (isinstance(value, Real) and 0 <= float(value) < math.inf) or (positive and value == 0):
-        bound = "above 0" if positive else "from 0"
-        raise InputError(f"{name} must be {keyword!r} or a number {bound}, not {value!r}.")
-
-
-def check_factors(name: str, value: Any) -> tuple[int, ...]:
-    if isinstance(value, str) and value == "auto":
-        return ()
-    several = isinstance(value, Collection) and not isinstance(value, str) and len(value) > 0
-    ranks = list(value) if several else [value]
-    for rank in ranks:
-        _whole(name, rank, 1, ", several of them, or 'auto'")
-    return tuple(sorted({int(rank) for rank in ranks}))
-
-
-def _whole(name: str, value: Any, least: int, otherwise: str = "") -> None:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number from {least}{otherwise}, not {value!r}.")

@@ -1,7 +1,6 @@
 """What cannot be fitted: the tables of combinations, and the limits on size."""
 
-from collections.abc import Callable, Collection, Mapping
-from typing import TypeAlias
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -20,50 +19,9 @@ MOST_COMPONENTS = 2_000
 MOST_COVARIANCE_ENTRIES = 50_000_000
 MOST_TESTED_ROWS = 100_000
 
-_Test: TypeAlias = Callable[[Settings, Rows], bool]
-
 _NOISE = worded("a noise {component}")
 _EXACT_FAMILY = "a student, vmf or count family for their column"
 
-
-def _directional(settings: Settings, data: Rows) -> list[int]:
-    families = families_of(settings, data.columns)
-    return [at for at, family in enumerate(families) if family.is_directional]
-
-
-FEATURES: dict[str, _Test] = {
-    "a given start": lambda settings, _: settings.start is not None,
-    "several values of n_components": lambda settings, _: len(settings.counts) > 1,
-    "fixed means or covariances": lambda settings, _: bool(settings.held - {"weights"}),
-    "categorical or count columns": lambda settings, data: any(
-        family.domain.is_discrete for family in families_of(settings, data.columns)
-    ),
-    "lognormal or gamma columns": lambda settings, data: any(
-        family.domain is POSITIVE for family in families_of(settings, data.columns)
-    ),
-    "censored cells": lambda _, data: bool(data.columns.censored),
-    _EXACT_FAMILY: lambda settings, data: any(
-        at in data.columns.censored and not family.takes_censored
-        for at, family in enumerate(families_of(settings, data.columns))
-    ),
-    "the vmf family": lambda settings, data: bool(_directional(settings, data)),
-    # Rows with nothing observed are no obstacle, and leave the same count in every column.
-    "missing values": lambda settings, data: (
-        len({*data.census.n_missing[_directional(settings, data)].tolist()}) > 1
-    ),
-    _NOISE: lambda settings, _: bool(settings.noise),
-    "several values of covariance_type": lambda settings, _: (
-        len(settings.structure_names) > 1 or "auto" in settings.structure_names
-    ),
-    "factor covariances": lambda settings, _: settings.has_factors,
-    "several values of n_factors": lambda settings, _: (
-        settings.has_factors and len(settings.ranks) != 1
-    ),
-    "a prior": lambda settings, _: settings.prior is not None,
-    "given precisions": lambda settings, _: (
-        settings.start is not None and settings.start.covariances is not None
-    ),
-}
 
 UNSUPPORTED: dict[tuple[str, str], str] = {
     ("a given start", "several values of n_components"): "A start has one number of components.",
@@ -179,8 +137,9 @@ def check_support(settings: Settings, data: Rows, structures: Collection[Structu
     _check_sizes(settings.counts[-1], n_continuous, structures)
     check_orders(settings, data.columns)
     data.check_fittable()
+    is_used = features_of(settings, data)
     for (first, second), advice in UNSUPPORTED.items():
-        if FEATURES[first](settings, data) and FEATURES[second](settings, data):
+        if is_used[first] and is_used[second]:
             pairs = (first, second), (in_plain_words(first), in_plain_words(second))
             texts = (f"{x.capitalize()} cannot be combined with {y}. {advice}" for x, y in pairs)
             raise InputError(either(*texts))
@@ -195,6 +154,31 @@ def check_support(settings: Settings, data: Rows, structures: Collection[Structu
             f"Label {census.highest_label} is out of range for {settings.counts[-1]} components. "
             f"Use labels from 0 to {settings.counts[-1] - 1}, and -1 where it is unknown."
         )
+
+
+def features_of(settings: Settings, data: Rows) -> dict[str, bool]:
+    """Whether a fit has each of those that UNSUPPORTED names."""
+    families, censored = families_of(settings, data.columns), data.columns.censored
+    directional = [at for at, family in enumerate(families) if family.is_directional]
+    start, names = settings.start, settings.structure_names
+    return {
+        "a given start": start is not None,
+        "given precisions": start is not None and start.covariances is not None,
+        "fixed means or covariances": bool(settings.held - {"weights"}),
+        "several values of n_components": len(settings.counts) > 1,
+        "several values of covariance_type": len(names) > 1 or "auto" in names,
+        "several values of n_factors": settings.has_factors and len(settings.ranks) != 1,
+        "factor covariances": settings.has_factors,
+        "a prior": settings.prior is not None,
+        _NOISE: bool(settings.noise),
+        "categorical or count columns": any(each.domain.is_discrete for each in families),
+        "lognormal or gamma columns": any(each.domain is POSITIVE for each in families),
+        "censored cells": bool(censored),
+        _EXACT_FAMILY: not all(families[at].takes_censored for at in censored),
+        "the vmf family": bool(directional),
+        # Rows with nothing observed are no obstacle, and leave the same count in every column.
+        "missing values": len({*data.census.n_missing[directional].tolist()}) > 1,
+    }
 
 
 def _check_sizes(n_components: int, n_columns: int, structures: Collection[Structure]) -> None:

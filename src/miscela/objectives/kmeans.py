@@ -1,18 +1,18 @@
 """K-means as a model for the EM loop: Lloyd's algorithm, whose objective is minus the inertia."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from miscela.arrays import Array, Floats, Integers
-from miscela.data.blocks import is_sparse
+from miscela.arrays import Array, Floats
+from miscela.data.worst import NO_ROWS, Worst
 from miscela.kernels import nearest
-from miscela.kernels.devices import fetch, namespace, rarely, to_host
+from miscela.kernels.devices import fetch, rarely
 from miscela.kernels.directions import on_sphere
 from miscela.kernels.mixing import Block
 from miscela.kernels.nearest import ClusterTotals
-from miscela.kernels.nearest.seeds import largest
 from miscela.kernels.nearest.stepwise import advance
 
 _TINY = float(np.finfo(np.float64).tiny)
@@ -32,43 +32,9 @@ class KMeansParams(NamedTuple):
         return cls(centres, np.zeros(len(centres)), np.zeros(centres.shape))
 
 
-@dataclass(frozen=True)
-class Farthest:
-    """Up to `count` rows that lie farthest from their centres, the farthest first.
-
-    A sum keeps the farthest of both sides, so it is a statistic like any other.
-    """
-
-    count: int
-    squared: Floats
-    labels: Integers
-    weights: Floats
-    rows: Floats
-
-    @classmethod
-    def of(cls, centres: Array, block: Block, labels: Array, count: int) -> "Farthest":
-        squared = to_host(nearest.errors(centres, block, labels))
-        at = largest(squared, count)
-        weights = np.ones(len(at)) if block.weights is None else _pick(block.weights, at)
-        return cls(count, squared[at], _pick(labels, at), weights, _pick(block.rows, at))
-
-    def __add__(self, other: "Farthest") -> "Farthest":
-        count = min(self.count, other.count)
-        if count == 0:
-            return _NO_ROWS
-        squared = np.concatenate((self.squared, other.squared))
-        at = largest(squared, count)
-        pairs = (self.labels, other.labels), (self.weights, other.weights), (self.rows, other.rows)
-        joined: list[Array] = [np.concatenate(pair)[at] for pair in pairs]
-        return Farthest(count, squared[at], *joined)
-
-
-_NO_ROWS = Farthest(0, np.empty(0), np.empty(0, np.int32), np.empty(0), np.empty((0, 0)))
-
-
 class KMeansStats(NamedTuple):
     totals: ClusterTotals
-    farthest: Farthest
+    farthest: Worst
     """A row for each empty cluster."""
 
 
@@ -89,10 +55,11 @@ class KMeansEM:
     def expect(self, params: KMeansParams, block: Block) -> tuple[float, KMeansStats]:
         labels = nearest.nearest(params.centres, block)
         totals = nearest.totals(params.centres, block, labels)
-        farthest = _NO_ROWS
+        farthest = NO_ROWS
         # A cluster is empty only if it is empty in every block.
         if rarely(is_empty := totals.counts == 0):
-            farthest = Farthest.of(params.centres, block, labels, int(fetch(is_empty).sum()))
+            errors = partial(nearest.errors, params.centres, labels=labels)
+            farthest = Worst.of(errors, int(fetch(is_empty).sum()), block._replace(labels=labels))
         return -totals.inertia, KMeansStats(totals, farthest)
 
     def maximize(self, params: KMeansParams, stats: KMeansStats) -> KMeansParams:
@@ -112,15 +79,12 @@ class KMeansEM:
         return np.array([squared[squared > _ROUNDING * after.scatter].sum()])
 
 
-def _refill(
-    centres: Array, totals: ClusterTotals, farthest: Farthest
-) -> tuple[Array, ClusterTotals]:
+def _refill(centres: Array, totals: ClusterTotals, farthest: Worst) -> tuple[Array, ClusterTotals]:
     """Move a far row to each empty cluster, which can only lower the inertia."""
     centres, sums, counts = centres.copy(), totals.sums.copy(), totals.counts.copy()
     observed = np.broadcast_to(totals.observed, sums.shape).copy()
-    empty = np.flatnonzero(counts == 0)
-    moves = zip(empty, farthest.labels, farthest.weights, farthest.rows, strict=False)
-    for cluster, donor, weight, row in moves:
+    empty = np.flatnonzero(counts == 0)[: np.count_nonzero(farthest.misfits)]
+    for cluster, row, weight, donor in zip(empty, *farthest.block[:3], strict=False):  # type: ignore[arg-type]
         seen = ~np.isnan(row)
         centres[cluster] = np.where(seen, row, centres[donor])
         sums[donor] -= weight * np.subtract(centres[cluster], centres[donor], dtype=np.float64)
@@ -128,10 +92,3 @@ def _refill(
     # What is left of a donor that gave all it had is rounding error.
     sums[observed <= 1e-12 * totals.observed] = 0
     return centres, ClusterTotals(counts, np.maximum(observed, 0), sums, totals.squares)
-
-
-def _pick(array: Array, at: Integers) -> Array:
-    if is_sparse(array):
-        return array[at].toarray()
-    xp = namespace(array)
-    return to_host(xp.take(array, xp.asarray(at, device=array.device), axis=0))

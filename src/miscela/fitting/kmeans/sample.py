@@ -6,14 +6,14 @@ from functools import cached_property, partial
 import numpy as np
 
 from miscela.arrays import Array, Floats
-from miscela.data.blocks import is_sparse, select, without_weightless
+from miscela.data.blocks import is_sparse, select
 from miscela.data.merging import merge_equal_rows
 from miscela.data.rows import Rows
+from miscela.data.worst import Worst
 from miscela.fitting.kmeans.search import seed_centres
 from miscela.fitting.sample import weights_of
 from miscela.kernels.mixing import Block
 from miscela.kernels.nearest import errors, nearest, totals
-from miscela.objectives.kmeans import Farthest
 
 _USUAL_ROWS = 2**13
 _ROWS_PER_CLUSTER = 256
@@ -57,7 +57,7 @@ def draw_sample(data: Rows, k: int, rng: np.random.Generator) -> KMeansSample:
     if is_sparse(first):
         block = block._replace(rows=block.rows.toarray())
     if len(block.rows) < data.census.n_used:
-        block = without_weightless(_with_remote_rows(block, data, k, rng))
+        block = _with_remote_rows(block, data, k, rng)
     block = merge_equal_rows(block)
     # Rows are offered to other clusters in turn, and in sorted order that finds fewer optima.
     return KMeansSample(select(block, rng.permutation(len(block.rows))))
@@ -70,27 +70,16 @@ def sample_size(k: int, row_bytes: int) -> int:
 
 def _even_sample(data: Rows, k: int, row_bytes: int, rng: np.random.Generator) -> Block:
     block = data.sample(sample_size(k, row_bytes), rng)
-    weights = weights_of(block)
-    return Block(block.rows, weights, None, block.has_missing)
+    return block._replace(weights=weights_of(block), labels=None)
 
 
 def _with_remote_rows(block: Block, data: Rows, k: int, rng: np.random.Generator) -> Block:
     """A handful of far rows can deserve a centre, and an even sample is likely to miss them."""
     assert block.weights is not None
     few = slice(None, None, max(len(block.rows) // (_FEWEST_ROWS_PER_CLUSTER * k), 1))
-    pilot = seed_centres(_filled(block)[few], block.weights[few], k, rng)
-    remote = data.sum(partial(_farthest, pilot))
-    # A remote row that is also in the even sample counts once. Ties with the nearest remote
-    # row stay, since there may be any number of them.
-    is_near = errors(pilot, block) <= remote.squared.min(initial=np.inf) * (1 + 1e-9)
-    scale = data.census.n_used / len(block.rows)
-    rows = np.concatenate((block.rows, remote.rows), dtype=block.rows.dtype)
-    weights = np.concatenate((block.weights * is_near * scale, remote.weights))
-    return Block(rows, weights, None, block.has_missing or bool(np.isnan(remote.rows).any()))
-
-
-def _farthest(centres: Array, block: Block) -> Farthest:
-    return Farthest.of(centres, block, nearest(centres, block), _FAR_ROWS)
+    misfit = partial(errors, seed_centres(_filled(block)[few], block.weights[few], k, rng))
+    remote = data.sum(partial(Worst.of, misfit, _FAR_ROWS))
+    return remote.among(block, misfit, data.census.n_used / len(block.rows))
 
 
 def _filled(block: Block) -> Array:

@@ -1,18 +1,16 @@
 """What a user can ask of k-means."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from miscela.arrays import Array
 from miscela.budget import Budget
-from miscela.errors import InputError
+from miscela.errors import InputError, check_choice, check_counts, check_number, check_whole
 from miscela.files import AnyPath
 from miscela.models.centres import METRICS
 
@@ -34,36 +32,20 @@ class KMeansSettings:
     budget: Budget = field(default_factory=Budget)
 
     def __post_init__(self) -> None:
-        n_init, tol = self.n_init, self.tol
-        for name, is_valid, wanted in (
-            (
-                "init",
-                self.init in _DRAWS if self.draws_start else self.init is not None,
-                f"centres or one of {_DRAWS}",
-            ),
-            ("n_init", _is_count(n_init) or n_init == "auto", "'auto' or a whole number from 1"),
-            ("max_iter", _is_count(self.max_iter), "a whole number from 1"),
-            ("tol", _is_tolerance(tol) or tol == "auto", "'auto' or a finite number from 0"),
-            ("search", isinstance(self.search, bool | np.bool_), "True or False"),
-            (
-                "metric",
-                isinstance(self.metric, str) and self.metric in METRICS,
-                f"one of {METRICS}",
-            ),
-        ):
-            if not is_valid:
-                raise InputError(f"{name} must be {wanted}, not {getattr(self, name)!r}.")
+        if self.draws_start or self.init is None:
+            check_choice("Unless it is centres, init", self.init, _DRAWS)
+        if self.n_init != "auto":
+            check_whole("n_init", self.n_init, 1, " or 'auto'")
+        check_whole("max_iter", self.max_iter, 1)
+        check_number("tol", self.tol, "auto")
+        check_choice("metric", self.metric, METRICS)
+        if not isinstance(self.search, bool | np.bool_):
+            raise InputError(f"search must be True or False, not {self.search!r}.")
 
     @cached_property
-    def candidates(self) -> list[int]:
+    def candidates(self) -> tuple[int, ...]:
         """The numbers of clusters to fit, rising."""
-        counts = np.atleast_1d(np.asarray(self.n_clusters, object)).tolist()
-        if not counts or not all(map(_is_count, counts)):
-            raise InputError(
-                "The number of clusters must be a whole number of at least 1, or several of them,"
-                f" not {self.n_clusters!r}."
-            )
-        return sorted(set(map(int, counts)))
+        return check_counts("The number of clusters", self.n_clusters, ", or several of them")
 
     @property
     def spherical(self) -> bool:
@@ -97,11 +79,3 @@ class KMeansSettings:
         path = Path(self.checkpoint)
         is_alone = self.n_runs == len(self.candidates) == 1
         return path if is_alone else path.with_stem(f"{path.stem}-{k}-{turn}")
-
-
-def _is_count(value: Any) -> bool:
-    return isinstance(value, Integral) and int(value) >= 1
-
-
-def _is_tolerance(value: Any) -> bool:
-    return isinstance(value, Real) and 0 <= float(value) < math.inf

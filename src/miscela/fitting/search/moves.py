@@ -62,7 +62,7 @@ def newcomers(
 
     They are one side of a group, or those about a row that fits badly, or those about any row.
     """
-    sample, points = views.sample, views.standardised
+    sample, points = views.sample, views.scaled
     (n, d), k = points.shape, len(params.weights)
     _, log_densities, _, memberships = model.assign(params, True, sample.block)
     before, lengths = np.asarray(memberships)[:, :k], np.vecdot(points, points)

@@ -8,9 +8,10 @@ import numpy as np
 from miscela import policy
 from miscela.arrays import Floats
 from miscela.data.rows import Rows
+from miscela.data.worst import Worst
 from miscela.fitting.kmeans import partition
 from miscela.fitting.run import Run
-from miscela.fitting.sample import Sample, Worst
+from miscela.fitting.sample import Sample
 from miscela.fitting.search import moves
 from miscela.fitting.search.search import PATIENT, Plan, Search
 from miscela.fitting.search.starts import at, from_groups, pilot

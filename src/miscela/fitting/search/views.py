@@ -34,14 +34,6 @@ class Views:
         return np.where(missing, 0.0, self._points - medians)
 
     @cached_property
-    def standardised(self) -> Floats:
-        """In standard deviations. It is the quickest to make, and the least robust."""
-        points = self.raw if self.sample.block.has_missing else self._points
-        points = np.where(np.isnan(points), 0.0, points)
-        centred = points - self._shares @ points
-        return centred / (self._spread(centred) + 1e-300)
-
-    @cached_property
     def scaled(self) -> Floats:
         """In standard deviations, with far values pulled in."""
         ordered, tail = np.sort(self.raw, axis=0), int(_TAIL * len(self.raw))

@@ -8,7 +8,7 @@ import numpy as np
 from miscela import covariance
 from miscela.arrays import Floats
 from miscela.covariance.shapes import shaped
-from miscela.errors import InputError, check_choice
+from miscela.errors import InputError, check_choice, check_number
 from miscela.families.gaussian import GaussianFamily
 from miscela.families.variational import NormalWishart, VariationalFamily
 from miscela.fitting.continuous import Continuous
@@ -16,7 +16,6 @@ from miscela.fitting.kmeans import partition
 from miscela.fitting.sample import Sample
 from miscela.fitting.search.starts import pilot
 from miscela.fitting.search.views import Views
-from miscela.fitting.settings import check_number
 from miscela.fitting.variational.separation import FEWEST_ROWS, separated_sets
 from miscela.objectives.mixture import MixtureEM
 from miscela.objectives.variational import Dirichlet, StickBreaking, VariationalEM

@@ -114,7 +114,7 @@ def _least_total(parts: View) -> Value:
 
 
 def largest(values: Floats, count: int) -> Integers:
-    """Indices of at most `count` largest positive values: largest first, and ties in order."""
-    least = np.partition(values, -count)[-count] if 0 < count < len(values) else 0.0
-    at = np.flatnonzero(values >= least if least > 0 else values > 0)
+    """Indices of at most `count` largest values: largest first, and ties in order."""
+    least = np.partition(values, -count)[-count] if 0 < count < len(values) else -math.inf
+    at = np.flatnonzero(~(values < least))
     return at[np.argsort(-values[at], kind="stable")[:count]]

@@ -1,0 +1,51 @@
+"""The rows that a model fits worst, gathered by a `sum` over blocks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from miscela.arrays import Array, Floats
+from miscela.data.blocks import is_sparse, join, select, to_host
+from miscela.kernels.mixing import Block
+from miscela.kernels.nearest.seeds import largest
+
+Misfit = Callable[[Block], Array]
+
+
+@dataclass(frozen=True)
+class Worst:
+    """Up to `count` rows, dense and weighted, with the greatest misfit first."""
+
+    count: int
+    block: Block
+    misfits: Floats
+
+    @staticmethod
+    def of(misfit: Misfit, count: int, block: Block) -> "Worst":
+        misfits = to_host(misfit(block))
+        rows, weights, labels, has_missing = select(block, at := largest(misfits, count))
+        rows = rows.toarray() if is_sparse(rows) else rows
+        weights = np.ones(len(at)) if weights is None else weights
+        return Worst(count, Block(rows, weights, labels, has_missing), misfits[at])
+
+    def __add__(self, other: "Worst") -> "Worst":
+        if not (count := min(self.count, other.count)):
+            return NO_ROWS
+        misfits = np.concatenate((self.misfits, other.misfits))
+        return Worst.of(lambda _: misfits, count, join([self.block, other.block]))
+
+    def among(self, sample: Block, misfit: Misfit, scale: float) -> Block:
+        """Weighted rows that each stand for `scale` as many, with these in place of their like.
+
+        An even sample is likely to miss a far outlier or a rare group. Here they weigh only what
+        they stand for, so nothing is biased. Rows that tie with the last may be any number, and
+        so are left to the sample.
+        """
+        edge = self.misfits[-1]
+        usual = select(sample, np.flatnonzero(misfit(sample) <= edge))
+        rare = select(self.block, np.flatnonzero(self.misfits > edge))
+        return join([usual, rare._replace(weights=np.divide(rare.weights, scale))])  # type: ignore[arg-type]
+
+
+NO_ROWS = Worst(0, Block(np.empty((0, 0))), np.empty(0))
