@@ -7,8 +7,6 @@ many pairs that would lose least are merged.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -53,21 +51,9 @@ def hold(data: Rows, row_bytes: int) -> list[Block]:
     """All the blocks, if they are in memory and that takes little more of it. Otherwise none."""
     if not isinstance(data, MemoryRows) or data.census.n_used > _MOST_HELD:
         return []
-    return data.sum(partial(_Held.of, data.census.n_used * row_bytes <= _MOST_COPIED)).blocks
-
-
-@dataclass(frozen=True)
-class _Held:
-    """Blocks that add up to a list of them all, or to an empty one if any was let go."""
-
-    blocks: list[Block]
-
-    @classmethod
-    def of(cls, may_copy: bool, block: Block) -> "_Held":
-        return cls([block] if may_copy or not block.rows.flags.owndata else [])
-
-    def __add__(self, other: "_Held") -> "_Held":
-        return _Held(self.blocks + other.blocks if self.blocks and other.blocks else [])
+    may_copy = data.census.n_used * row_bytes <= _MOST_COPIED
+    held = data.sum(lambda block: [block if may_copy or not block.rows.flags.owndata else None])
+    return [] if any(block is None for block in held) else [*filter(None, held)]
 
 
 def cut(block: Block) -> list[Block]:

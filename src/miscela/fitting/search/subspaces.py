@@ -11,6 +11,7 @@ import numpy as np
 from miscela.arrays import Floats, Integers
 from miscela.covariance.axes import principal_axes
 from miscela.fitting.kmeans import partition
+from miscela.kernels.directions import on_sphere
 
 _MOST_AXES = 100  # a sweep costs their square for each row
 _SPARE_VECTORS, _SWEEPS = 4, 8
@@ -20,7 +21,7 @@ _TINY = 1e-300
 def subspace_partition(centred: Floats, weights: Floats, k: int, n_factors: int) -> Integers:
     variances, axes = principal_axes(centred, weights, min(k * (n_factors + 1) - 1, _MOST_AXES))
     scores = centred @ axes / np.sqrt(np.maximum(variances, 1e-12 * variances[-1] + _TINY))
-    scores = _unit(np.column_stack((np.ones(len(scores)), scores)))
+    scores = on_sphere(np.column_stack((np.ones(len(scores)), scores)))
 
     def affinity_times(vector: Floats) -> Floats:
         """Without the n × n matrix."""
@@ -34,9 +35,4 @@ def subspace_partition(centred: Floats, weights: Floats, k: int, n_factors: int)
         basis = np.linalg.qr(basis)[0]
         basis = np.column_stack([scales * affinity_times(scales * each) for each in basis.T])
     vectors = np.linalg.svd(basis, full_matrices=False)[0][:, :k]
-    return partition(_unit(vectors), weights, k, rng, search=True)
-
-
-def _unit(rows: Floats) -> Floats:
-    unit: Floats = rows / (np.linalg.norm(rows, axis=1, keepdims=True) + _TINY)
-    return unit
+    return partition(on_sphere(vectors), weights, k, rng, search=True)
