@@ -77,3 +77,9 @@ def test_the_repeat_command_parses_back_to_the_same_options():
 def test_help_loads_no_numerical_library():
     script = "import sys, miscela.cli; sys.exit(bool({'numpy', 'polars'} & set(sys.modules)))"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("name", ["out", "save", "report", "rules", "checkpoint"])
+def test_an_output_must_be_a_path(name):
+    with pytest.raises(miscela.InputError, match=f"--{name} needs the name of a file, not True"):
+        miscela.fit([[1.0], [2.0], [4.0]], 1, **{name: True})

@@ -19,6 +19,8 @@ def check_outputs(source: Any, options: Options) -> None:
     for name in "out", "save", "report", "rules", "checkpoint":
         if (path := getattr(options, name)) is None:
             continue
+        if not isinstance(path, str | os.PathLike):
+            raise InputError(f"--{name} needs the name of a file, not {path!r}.")
         if name == "out":
             check_table_output(path, [source])
         elif os.fspath(path) == "-":
