@@ -9,6 +9,7 @@ from scipy.special import log_softmax, logsumexp
 
 import miscela
 from miscela import InputError
+from miscela.analysis.methods import mixture
 
 ITEMS = [f"q{at}" for at in range(6)]
 CHANCES = np.array([[0.85] * 6, [0.85] * 3 + [0.15] * 3, [0.15] * 6])
@@ -155,3 +156,22 @@ def test_a_covariate_that_acts_on_an_outcome_does_not_bias_its_means():
     options = {"columns": "level", "covariance": "E", "covariates": "x", "outcomes": "pay"}
     means = miscela.fit(table, 2, effort="quick", **options).to_dict()["outcomes"]["pay"]["means"]
     assert means == pytest.approx([table["pay"][group == each].mean() for each in (0, 1)], abs=0.15)
+
+
+def test_one_bootstrap_serves_two_steps_and_outcomes(monkeypatch):
+    calls = []
+    bootstrap = mixture.bootstrap
+    monkeypatch.setattr(mixture, "bootstrap", lambda *x: calls.append(x) or bootstrap(*x))
+    found = fitted(survey(), covariates="x", steps=2, outcomes="grade")
+    assert len(calls) == 1
+    assert np.isfinite(shares(found, "standard_error")).all()
+
+
+def test_the_last_group_stands_in_for_a_baseline_that_is_not_there():
+    options = {"columns": ITEMS, "covariates": "x", "effort": "quick"}
+    found = miscela.fit(survey(), "3-5", baseline=4, **options)
+    record = found.to_dict()
+    assert (record["n_components"], record["baseline"]) == (3, 2)
+    assert "so the baseline is group 2" in " ".join(record["warnings"])
+    slopes = found.model.share_coefficients["x"]
+    assert slopes == pytest.approx([*shares(found, "estimate")[1::2], 0])

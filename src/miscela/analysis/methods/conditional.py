@@ -28,7 +28,7 @@ from miscela.fitting.conditional.data import ConditionalData
 from miscela.fitting.conditional.information import MOST_WITH_ERRORS
 from miscela.fitting.conditional.problem import ConditionalProblem
 from miscela.fitting.conditional.random_effects import structures_with
-from miscela.fitting.inference.bootstrap import bootstrap
+from miscela.fitting.inference.bootstrap import Bootstrap
 from miscela.fitting.problem import Fit
 from miscela.fitting.sample import weights_of
 from miscela.fitting.selection.select import select
@@ -63,11 +63,10 @@ def fit(job: Job) -> Outcome:
     kind = ChainProblem if options.transitions else ConditionalProblem
     problem = kind(table, settings, context.rng, structures)
     found = select(problem, context, mixture.searches_every_count(job, problem))
-    if table.baseline >= (k := found.chosen.n_components):
-        notes.append(f"There is no group {table.baseline}, so the baseline is group {k - 1}.")
-        problem.table = replace(table, baseline=k - 1)
-    outcome = mixture.outcome_of(job, found, [*_left_out(job, table), *notes])
-    effects = _effects(found, problem, job)
+    if (baseline := table.baseline_among(found.chosen.n_components)) != table.baseline:
+        notes.append(f"There is no group {table.baseline}, so the baseline is group {baseline}.")
+    outcome, resampled = mixture.outcome_of(job, found, [*_left_out(job, table), *notes])
+    effects = _effects(found, problem, resampled, job)
     warnings = [*outcome.warnings, *_unbounded(effects.coefficients.each)]
     return replace(outcome, model=effects.model, warnings=warnings, effects=effects)
 
@@ -149,24 +148,22 @@ def _left_out(job: Job, table: ConditionalData) -> Iterator[str]:
         )
 
 
-def _effects(found: Fit, problem: ConditionalProblem, job: Job) -> Effects:
+def _effects(
+    found: Fit, problem: ConditionalProblem, resampled: Bootstrap | None, job: Job
+) -> Effects:
     table, model, run, context, errors = problem.table, found.model, found.run, job.context, None
     if isinstance(problem, ChainProblem):
         coefficients, errors = NO_COEFFICIENTS, problem.errors(run, context)
-    elif table.is_stepwise and len(run.counts) > 1:
-        second, resampled = (
-            second_step(run, run.params, table),
-            bootstrap(run, problem, context, True),
-        )
+    elif resampled and table.is_stepwise and len(run.counts) > 1:
+        second = second_step(run, run.params, table)
         coefficients = in_two_steps(run, second, resampled, table, context)
         model = problem.fitted_model(run, second.params.components.logits)
     else:
         coefficients = coefficients_of(run, table, context)
     rows, weight = table.fitted, table.units.total_weight * job.dataset.stream.weight_unit
     shown, sizes = table.pictured(_PICTURED_ROWS, context.rng), (len(rows.weights), rows.units.size)
-    return Effects(
-        model, coefficients, *sizes, weight, shown, table.baseline, table.is_stepwise, errors
-    )
+    baseline = table.baseline_among(len(run.counts))
+    return Effects(model, coefficients, *sizes, weight, shown, baseline, table.is_stepwise, errors)
 
 
 def _check_given(feature: str, words: str) -> None:

@@ -28,7 +28,7 @@ from miscela.fitting.candidates import Candidate, choose, statuses_of
 from miscela.fitting.columns import count_covarying
 from miscela.fitting.forms.choice import choose_forms
 from miscela.fitting.inference import lrt
-from miscela.fitting.inference.bootstrap import bootstrap
+from miscela.fitting.inference.bootstrap import Bootstrap, bootstrap
 from miscela.fitting.inference.table import is_worth_searching, tabulate
 from miscela.fitting.problem import Fit, Problem
 from miscela.fitting.selection.select import select, with_one_fewer
@@ -57,7 +57,7 @@ def fit(job: Job) -> Outcome:
     design = job.design and job.design.of_rows(job.data.map(_are_used))
     problem = Problem(job.data, settings, job.context.rng, design)
     found = select(problem, job.context, searches_every_count(job, problem))
-    outcome = outcome_of(job, found, notes)
+    outcome, _ = outcome_of(job, found, notes)
     return replace(outcome, model=found.model._named(job.data.classes or ()))
 
 
@@ -73,8 +73,8 @@ def searches_every_count(job: Job, problem: Problem) -> bool:
     return job.options.lrt or is_worth_searching(problem, job.context.budget)
 
 
-def outcome_of(job: Job, found: Fit, notes: list[str]) -> Outcome:
-    """A fit of any kind of mixture in the report's terms, with any tests and intervals."""
+def outcome_of(job: Job, found: Fit, notes: list[str]) -> tuple[Outcome, Bootstrap | None]:
+    """A fit of any kind of mixture in the report's terms, and the one bootstrap that serves all."""
     options, context, problem, run = job.options, job.context, found.problem, found.run
     tests = lrt.likelihood_ratios(found, context) if options.lrt else None
     k = found.chosen.key.n_components
@@ -88,9 +88,8 @@ def outcome_of(job: Job, found: Fit, notes: list[str]) -> Outcome:
     edges = at_edge(k, options.counts() or (), problem.data, prefers_fewer)
     warnings, estimates = [*advice, *notes, *found.warnings, *edges], None
     resampled = None
-    if options.intervals or (
-        options.outcomes and found.chosen.icl_penalty > _DOUBT * run.row_weight
-    ):
+    is_doubtful = options.outcomes and found.chosen.icl_penalty > _DOUBT * run.row_weight
+    if options.intervals or is_doubtful or (options.steps == 2 and k > 1):
         resampled = bootstrap(run, problem, context, not options.intervals)
     if options.intervals and resampled and not (estimates := intervals(found, resampled)):
         warnings.append(
@@ -106,7 +105,7 @@ def outcome_of(job: Job, found: Fit, notes: list[str]) -> Outcome:
         confusions=resampled.confusions if resampled and resampled.refits else None,
         tabulate=partial(tabulate, found, tests, context),
         cost=found.chosen.bic + 2 * run.verdict.penalty,  # no credit for shrinking onto a few rows
-    )
+    ), resampled
 
 
 def settings_for(job: Job, data: Rows) -> tuple[Settings, list[str]]:

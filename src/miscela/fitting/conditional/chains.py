@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from miscela.arrays import Floats, Integers
+from miscela.arrays import Array, Floats, Integers
 from miscela.context import Context
 from miscela.covariance import Structure
 from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
-from miscela.data.source import block_bounds
 from miscela.errors import InputError
-from miscela.fitting.conditional.data import ConditionalData
-from miscela.fitting.conditional.information import ProfileLikelihood, block_diagonal
+from miscela.fitting.conditional.data import ConditionalData, UnitRows
+from miscela.fitting.conditional.information import covariance_of
 from miscela.fitting.conditional.problem import ConditionalProblem
 from miscela.fitting.forms.rows import latent_block
 from miscela.fitting.inference.design import Design
@@ -23,9 +22,8 @@ from miscela.fitting.run import Limits, Run, run_em
 from miscela.fitting.sample import weights_of
 from miscela.kernels.mixing import Block
 from miscela.models.conditional import Observations, TransitionModel
-from miscela.models.conditional.clock import Clock, in_time_order
+from miscela.models.conditional.clock import Clock, Timeline
 from miscela.models.conditional.model import Conditions
-from miscela.models.conditional.population import Population
 from miscela.objectives.conditional.chain import ChainFamily, Series
 from miscela.objectives.conditional.newton import Curvature
 from miscela.objectives.mixture import MixtureEM
@@ -35,13 +33,12 @@ _VALUES_FOR_A_ROW = 10  # about, in its memberships
 _MOST_INFORMING = 50_000  # rows, which give the information of more to about a percent
 
 
-class _ChainRows(MemoryRows):
+class _ChainRows(UnitRows):
     """Cut into blocks between chains, and sampled in long pieces."""
 
-    def __init__(self, weights: Floats, firsts: Integers, width: int) -> None:
-        numbers = np.arange(len(weights), dtype=np.float64)[:, None]
-        super().__init__(numbers, None if (weights == 1).all() else weights)
-        self._edges, self._width = np.append(firsts, len(weights)), width
+    def __init__(self, weights: Floats, width: int, edges: Integers) -> None:
+        super().__init__(weights, width + _VALUES_FOR_A_ROW)
+        self._edges = edges
 
     def sample(self, size: int, rng: np.random.Generator) -> Block:
         if self.n_rows <= size:
@@ -53,7 +50,7 @@ class _ChainRows(MemoryRows):
         return self.take(np.flatnonzero(is_taken[pieces]))
 
     def _cut(self) -> list[slice]:
-        starts = [x.start for x in block_bounds(self.n_rows, self._width + _VALUES_FOR_A_ROW)]
+        starts = [x.start for x in super()._cut()]
         edges = np.unique(self._edges[self._edges.searchsorted([*starts, self.n_rows])])
         return [slice(*each) for each in pairwise(edges.tolist())]
 
@@ -64,17 +61,18 @@ class ChainData(ConditionalData):
 
     @cached_property
     def clock(self) -> Clock:
-        return Clock.of(self.predictors, self.observations, self._order)
+        return Clock.of(self.predictors, self._timeline)
 
     @cached_property
     def kept(self) -> Integers:
-        return self._order[self._counts[self._order]]
+        order = self._timeline.order
+        return order[self._counts[order]]
 
     @cached_property
     def series(self) -> Series:
-        begins, waits = self.clock.waits(self.predictors, self.observations, self._order)
-        steps, chains = np.cumsum(waits + 1) - 1, np.cumsum(begins) - 1
-        at = np.flatnonzero(self._counts[self._order])
+        order, _, begins = self._timeline
+        steps, chains = np.cumsum(self.clock.waits(self._timeline) + 1) - 1, np.cumsum(begins) - 1
+        at = np.flatnonzero(self._counts[order])
         is_first = np.diff(chains[at], prepend=-1) > 0
         if is_first.all():
             raise InputError(
@@ -84,12 +82,17 @@ class ChainData(ConditionalData):
         return Series(self.block, is_first, steps[at] - before - 1)
 
     @cached_property
+    def edges(self) -> Integers:
+        """Where each chain begins among the fitted rows, and where the last ends."""
+        return np.flatnonzero(np.append(self.series.begins, True))
+
+    @cached_property
     def units(self) -> Rows:
-        rows, firsts = self.fitted, np.flatnonzero(self.series.begins)
+        rows = self.fitted
         if self.predictors.subject is None and np.ptp(rows.weights):
             raise InputError("The rows of one series cannot have weights. Leave out --weights.")
         rows.units.constant(rows.weights, "the weight")
-        return _ChainRows(rows.weights, firsts, rows.responses.shape[1])
+        return _ChainRows(rows.weights, len(self.columns), self.edges)
 
     @cached_property
     def design_of_units(self) -> Design | None:
@@ -106,8 +109,8 @@ class ChainData(ConditionalData):
         return rows.of_rows(np.arange(min(size, len(rows.weights))))
 
     @cached_property
-    def _order(self) -> Integers:
-        return in_time_order(self.predictors, self.observations)
+    def _timeline(self) -> Timeline:
+        return Timeline.of(self.predictors, self.observations)
 
 
 class ChainProblem(ConditionalProblem):
@@ -117,9 +120,7 @@ class ChainProblem(ConditionalProblem):
 
     def fitted_model(self, run: Run, logits: Floats | None = None) -> TransitionModel:
         table, mixture = self.table, self.mixture_of(run.model, run.params, run.counts)
-        conditions = Conditions(
-            table.predictors, None, Population.of(table.fitted, table.predictors)
-        )
+        conditions = Conditions(table.predictors, None, table.population)
         return TransitionModel(mixture, conditions, run.params.components.chances, table.clock)
 
     def errors(self, run: Run, context: Context) -> Floats:
@@ -130,10 +131,11 @@ class ChainProblem(ConditionalProblem):
             scale = data.total_weight / weights_of(drawn).sum()
             data = MemoryRows(drawn.rows, drawn.weights)
             run = run_em(run.model, run.params, data, Limits())
-        covariance = ProfileLikelihood(run, data, [_Chances(run)], design).covariance(context)
+        covariance = covariance_of(
+            [_Chances(run.params.components.chances)], run, data, design, context
+        )
         errors = np.sqrt(covariance.diagonal() / scale).reshape(-1, len(run.counts))
-        sizes = np.diff(np.flatnonzero(self.table.series.begins), append=self.data.census.n_used)
-        if scale > 1 and sizes.max() > _MOST_INFORMING // _FEWEST_PIECES:
+        if scale > 1 and np.diff(self.table.edges).max() > _MOST_INFORMING // _FEWEST_PIECES:
             errors[-1] = np.nan  # The sample's first rows are not the subjects' own.
         return errors
 
@@ -142,41 +144,25 @@ class ChainProblem(ConditionalProblem):
         return MixtureEM(ChainFamily(self._builder.model(1, structure).family, series))
 
 
-@dataclass(frozen=True)
 class _Chances:
-    """The vector holds the log odds of each row of chances, against the greatest in the row."""
+    """The logarithms of the chances, of which the greatest in each row stays as it is."""
 
-    run: Run
+    def __init__(self, chances: Floats) -> None:
+        is_free = np.arange(chances.shape[1]) != chances.argmax(1)[:, None]
+        self.basis, self.directions = _spreads(chances), np.eye(chances.size)[:, is_free.ravel()]
 
-    @property
-    def basis(self) -> Floats:
-        return self._spreads(self.run.params.components.chances)[:, self._is_free]
+    def curvature(self, family: Any, components: Any, sums: Any) -> Curvature:
+        chances, totals = components.chances, sums.moves.sum(1, keepdims=True)
+        information = _spreads(chances) * totals.repeat(chances.shape[1])
+        return Curvature((sums.moves - totals * chances).ravel(), information)
 
-    @property
-    def units(self) -> Floats:
-        return np.ones(self._is_free.sum())
+    def held(self, family: Any, components: Any, nudge: Floats) -> tuple[Any, Any]:
+        odds = components.chances * np.exp(nudge).reshape(components.chances.shape)
+        chances = odds / odds.sum(1, keepdims=True)
+        return replace(family, holds_chances=True), components._replace(chances=chances)
 
-    def curvature(self, run: Run) -> Curvature:
-        chances, moves = run.params.components.chances, run.result.stats.components.moves
-        totals, is_free = moves.sum(1, keepdims=True), self._is_free
-        information = self._spreads(chances) * totals.repeat(chances.shape[1])
-        return Curvature(
-            (moves - totals * chances).ravel()[is_free], information[is_free][:, is_free]
-        )
 
-    def nudged(self, components: Any, nudge: Floats) -> Any:
-        odds = components.chances.copy()
-        odds.ravel()[self._is_free] *= np.exp(nudge)
-        return components._replace(chances=odds / odds.sum(1, keepdims=True))
+def _spreads(chances: Floats) -> Array:
+    from scipy.linalg import block_diag
 
-    def held(self, family: Any) -> Any:
-        return replace(family, holds_chances=True)
-
-    @cached_property
-    def _is_free(self) -> Any:
-        chances = self.run.params.components.chances
-        return (np.arange(chances.shape[1]) != chances.argmax(1)[:, None]).ravel()
-
-    @staticmethod
-    def _spreads(chances: Floats) -> Floats:
-        return block_diagonal([np.diag(row) - np.outer(row, row) for row in chances])
+    return block_diag(*(np.diag(row) - np.outer(row, row) for row in chances))

@@ -16,6 +16,7 @@ from miscela.errors import InputError
 from miscela.fitting.inference.design import Design
 from miscela.kernels.mixing import Block
 from miscela.models.conditional import Observations, Predictors
+from miscela.models.conditional.population import Population
 from miscela.models.predictors import are_whole
 from miscela.objectives.conditional.growth import CrossProducts
 from miscela.objectives.conditional.panel import PanelData, flat_logits
@@ -67,13 +68,13 @@ class Whitened(NamedTuple):
         return cls((design - means) / spreads @ inverse, basis)
 
 
-class _UnitRows(MemoryRows):
-    """Cut into blocks by the rows that the numbers stand for, so that a pass stays in the cache."""
+class UnitRows(MemoryRows):
+    """The units' numbers, in blocks whose own values let a pass stay in the cache."""
 
-    def __init__(self, weights: Floats, n_values: int) -> None:
+    def __init__(self, weights: Floats, unit_size: int) -> None:
         numbers = np.arange(len(weights), dtype=np.float64)[:, None]
         super().__init__(numbers, None if (weights == 1).all() else weights)
-        self._unit_size = n_values // len(weights)
+        self._unit_size = unit_size
 
     def _cut(self) -> list[slice]:
         return block_bounds(self.n_rows, self._unit_size)
@@ -91,6 +92,11 @@ class ConditionalData:
     is_stepwise: bool = False
     """Whether the groups are found without the covariates, which a row then need not have."""
     baseline: int = 0
+    """As it was asked for."""
+
+    def baseline_among(self, n_groups: int) -> int:
+        """The last group stands in for one that a fit does not have."""
+        return min(self.baseline, n_groups - 1)
 
     @cached_property
     def kept(self) -> Integers:
@@ -108,11 +114,10 @@ class ConditionalData:
         return rows._replace(predictors=values).of_rows(self.kept)
 
     @cached_property
-    def complete(self) -> Observations:
-        """Those of them that have every predictor."""
-        if not self.is_stepwise:
-            return self.fitted
-        return self.fitted.of_rows(np.flatnonzero(self.predictors.is_complete(self.fitted)))
+    def population(self) -> Population:
+        """Of those of them that have every predictor."""
+        complete = np.flatnonzero(self.predictors.is_complete(self.fitted))
+        return Population.of(self.fitted.of_rows(complete), self.predictors)
 
     @cached_property
     def design_of_units(self) -> Design | None:
@@ -136,8 +141,7 @@ class ConditionalData:
     @cached_property
     def units(self) -> Rows:
         """The units' numbers and weights: the engine's data."""
-        n_rows, width = self.fitted.responses.shape
-        return _UnitRows(self._unit_weights, n_rows * (_VALUES_FOR_A_ROW + width))
+        return self._numbered(self._unit_weights)
 
     @cached_property
     def responses(self) -> Rows:
@@ -146,9 +150,7 @@ class ConditionalData:
     @cached_property
     def units_with_covariates(self) -> Rows:
         is_whole = are_whole(self.predictors.unit_design(self.fitted))
-        return _UnitRows(
-            self._unit_weights * is_whole, len(self.fitted.weights) * _VALUES_FOR_A_ROW
-        )
+        return self._numbered(self._unit_weights * is_whole)
 
     @cached_property
     def terms(self) -> list[str]:
@@ -193,6 +195,10 @@ class ConditionalData:
         assert self.panel.bounds is not None
         return CrossProducts.of(self.fitted.responses, self.given.design, self.panel.bounds[:-1])
 
+    def _numbered(self, weights: Floats) -> Rows:
+        n_rows, width = self.fitted.responses.shape
+        return UnitRows(weights, n_rows * (_VALUES_FOR_A_ROW + width) // len(weights))
+
     @cached_property
     def _unit_weights(self) -> Floats:
         return self.fitted.units.constant(self.fitted.weights, "the weight")
@@ -200,12 +206,9 @@ class ConditionalData:
     @cached_property
     def _counts(self) -> Mask:
         predictors, rows = self.predictors, self.observations
-        counts, is_complete = (
-            predictors.has_density(rows) & (rows.weights > 0),
-            predictors.is_complete(rows),
-        )
-        if not (counts & is_complete).any():
+        counts = predictors.has_density(rows) & (rows.weights > 0)
+        if not (is_complete := counts & predictors.has_covariates(rows)).any():
             raise InputError(
                 f"No row has a response together with all of {listing(predictors.columns.names)}."
             )
-        return counts if self.is_stepwise else counts & is_complete
+        return counts if self.is_stepwise else is_complete

@@ -8,12 +8,13 @@ weights and sampling units call for (Binder, 1983).
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 
-from miscela.arrays import Floats
+from miscela.arrays import Array, Floats
 from miscela.context import Context
 from miscela.data.rows import Rows
 from miscela.em import Stop
@@ -36,107 +37,86 @@ _UNIDENTIFIED = _NUDGE**2
 
 
 class Estimands(Protocol):
-    """Some of a model's parameters, as a vector that is free to move in any direction."""
+    """Some of a model's parameters, laid end to end."""
 
-    @property
-    def basis(self) -> Floats:
-        """How the reported figures change with the vector."""
+    basis: Floats
+    """How the reported figures change with them."""
+    directions: Floats
+    """A column for each way in which they are free to move, of its natural length."""
 
-    @property
-    def units(self) -> Floats:
-        """The natural size of each entry."""
-
-    def curvature(self, run: Run) -> Curvature:
+    def curvature(self, family: Any, components: Any, sums: Any) -> Curvature:
         """As if the groups were known."""
 
-    def nudged(self, components: Any, nudge: Floats) -> Any: ...
-
-    def held(self, family: Any) -> Any:
-        """The family whose M-step leaves them as they are."""
+    def held(self, family: Any, components: Any, nudge: Floats) -> tuple[Any, Any]:
+        """The family whose M-step leaves them as they are, and the components after a nudge."""
 
 
-@dataclass(frozen=True)
-class ProfileLikelihood:
-    run: Run
-    data: Rows
-    estimands: Sequence[Estimands]
-    design: Design | None = None
+def covariance_of(
+    estimands: Sequence[Estimands], run: Run, data: Rows, design: Design | None, context: Context
+) -> Floats:
+    """Infinite on the diagonal where the data sets no bound, and NaN if not worked out.
 
-    def covariance(self, context: Context) -> Floats:
-        """Infinite on the diagonal where the data sets no bound, and NaN if not worked out."""
-        basis = block_diagonal([each.basis for each in self.estimands])
-        unknown = np.full((len(basis), len(basis)), np.nan)
-        # It holds only at the optimum.
-        is_late = self.run.result.stop is Stop.ABANDONED and not context.budget.allows(_STEP)
-        if is_late or not 0 < basis.shape[1] <= MOST_WITH_ERRORS:
+    Directions with next to no information are held, and what they sway gets no error.
+    """
+    from scipy.linalg import block_diag
+
+    basis = block_diag(*(each.basis for each in estimands))
+    unknown, weight = np.full((len(basis), len(basis)), np.nan), run.row_weight
+    # It holds only at the optimum.
+    is_late = run.result.stop is Stop.ABANDONED and not context.budget.allows(_STEP)
+    if is_late or not 0 < sum(each.directions.shape[1] for each in estimands) <= MOST_WITH_ERRORS:
+        return unknown
+    directions = block_diag(*(each.directions for each in estimands))
+    complete = block_diag(*(each.information for each in _curvatures(estimands, run)))
+    amounts, axes = np.linalg.eigh(directions.T @ complete @ directions)
+    axes = directions @ axes / np.sqrt(np.maximum(amounts, 1e-300))
+    is_free = amounts > _SEPARATED * weight
+    free, changes, pulls = axes[:, is_free], [], []
+    # A flat direction is also a curved one, so its nudge is shorter.
+    for done, size in enumerate(_NUDGE * np.sqrt(np.minimum(amounts[is_free], weight))):
+        if data.census.n_used * len(amounts) > _QUICK and not context.budget.allows(_STEP):
             return unknown
+        context.progress("Finding standard errors", done, free.shape[1])
         try:
-            found = self._covariance(basis, context)
+            ends = [_nudged(estimands, run, data, x * free[:, done]) for x in (-size, size)]
         except CollapseError:
             return np.diag(np.full(len(basis), np.inf))
-        return unknown if found is None else found
-
-    def _covariance(self, basis: Floats, context: Context) -> Floats | None:
-        """Directions with next to no information are held, and what they sway gets no error."""
-        weight, units = self.run.row_weight, np.concatenate([x.units for x in self.estimands])
-        complete = self._curvature(self.run).information * np.outer(units, units)
-        amounts, axes = np.linalg.eigh(complete)
-        axes = units[:, None] * axes / np.sqrt(np.maximum(amounts, 1e-300))
-        is_free = amounts > _SEPARATED * weight
-        free, changes, pulls = axes[:, is_free], [], []
-        is_costly = self.data.census.n_used * len(units) > _QUICK
-        for done, axis in enumerate(free.T):
-            if is_costly and not context.budget.allows(_STEP):
-                return None
-            context.progress("Finding standard errors", done, free.shape[1])
-            # A flat direction is also a curved one, so its nudge is shorter.
-            size = min(_NUDGE * weight**0.5, _NUDGE / np.linalg.norm(axis / units))
-            before, after = self._at(-size * axis), self._at(size * axis)
-            change = self._curvature(before).gradient - self._curvature(after).gradient
-            changes.append(change / (2 * size))
-            if self.design or self.data.has_sampling_weights:
-                pulls.append((self._terms(after) - self._terms(before)) / (2 * size))
-        observed = np.reshape(changes, (-1, len(units))) @ free
-        kept, turns = np.linalg.eigh((observed + observed.T) / 2)
-        # Information is symmetric and never negative, so what is not shows how far off it may be.
-        error = max(float(np.linalg.norm(observed - observed.T)), -kept.min(initial=0))
-        loadings, is_kept = basis @ free @ turns, kept > max(_UNIDENTIFIED, error)
-        terms = loadings**2 / np.maximum(kept, _UNIDENTIFIED / 100)
-        bounded = terms[:, is_kept].sum(1)
-        unbounded = terms[:, ~is_kept].sum(1) + ((basis @ axes[:, ~is_free]) ** 2).sum(1)
-        root = loadings[:, is_kept] * np.sqrt(weight / kept[is_kept])
-        if pulls:
-            scores = self.design.deviations(np.transpose(pulls)).T if self.design else pulls
-            root = loadings[:, is_kept] / kept[is_kept] @ turns[:, is_kept].T @ scores
-        return np.asarray(
-            root @ root.T + np.diag(np.where(unbounded > bounded, np.inf, unbounded * weight))
-        )
-
-    def _at(self, nudge: Floats) -> Run:
-        """With all the other parameters at their best."""
-        family, components = self.run.model.family, self.run.params.components
-        ends = np.cumsum([len(each.units) for each in self.estimands])
-        for each, own in zip(self.estimands, np.split(nudge, ends[:-1]), strict=True):
-            family, components = each.held(family), each.nudged(components, own)
-        start = self.run.params._replace(components=components)
-        return run_em(replace(self.run.model, family=family), start, self.data, _EXACT)
-
-    def _terms(self, run: Run) -> Floats:
-        """Each unit's part of the log-likelihood."""
-
-        def of(block: Block) -> Floats:
-            found = run.model.assign(run.params, False, block)
-            return weights_of(block) * np.asarray(found.log_density, np.float64)
-
-        return self.data.map(of)
-
-    def _curvature(self, run: Run) -> Curvature:
-        gradients, blocks = zip(*(each.curvature(run) for each in self.estimands), strict=True)
-        return Curvature(np.concatenate(gradients), block_diagonal(blocks))
+        before, after = (np.hstack([x.gradient for x in _curvatures(estimands, y)]) for y in ends)
+        changes.append((before - after) / (2 * size))
+        if design or data.has_sampling_weights:
+            before, after = (data.map(partial(_terms, end)) for end in ends)
+            pulls.append((after - before) / (2 * size))
+    observed = np.reshape(changes, (-1, len(free))) @ free
+    kept, turns = np.linalg.eigh((observed + observed.T) / 2)
+    # Information is symmetric and never negative, so what is not shows how far off it may be.
+    error = max(float(np.linalg.norm(observed - observed.T)), -kept.min(initial=0))
+    loadings, is_kept = basis @ free @ turns, kept > max(_UNIDENTIFIED, error)
+    terms = loadings**2 / np.maximum(kept, _UNIDENTIFIED / 100)
+    unbounded = terms @ ~is_kept + ((basis @ axes[:, ~is_free]) ** 2).sum(1)
+    root = loadings[:, is_kept] * np.sqrt(weight / kept[is_kept])
+    if pulls:
+        scores = design.deviations(np.transpose(pulls)).T if design else pulls
+        root = loadings[:, is_kept] / kept[is_kept] @ turns[:, is_kept].T @ scores
+    return np.asarray(
+        root @ root.T + np.diag(np.where(unbounded > terms @ is_kept, np.inf, unbounded * weight))
+    )
 
 
-def block_diagonal(blocks: Sequence[Floats]) -> Floats:
-    matrix, top, left = np.zeros(np.sum([each.shape for each in blocks], 0)), 0, 0
-    for block in blocks:
-        matrix[top : (top := top + len(block)), left : (left := left + block.shape[1])] = block
-    return matrix
+def _nudged(estimands: Sequence[Estimands], run: Run, data: Rows, nudge: Floats) -> Run:
+    """With all the other parameters at their best."""
+    family, components = run.model.family, run.params.components
+    for each in estimands:
+        own, nudge = np.split(nudge, [len(each.directions)])
+        family, components = each.held(family, components, own)
+    start = run.params._replace(components=components)
+    return run_em(replace(run.model, family=family), start, data, _EXACT)
+
+
+def _curvatures(estimands: Sequence[Estimands], run: Run) -> list[Curvature]:
+    family, components, sums = run.model.family, run.params.components, run.result.stats.components
+    return [each.curvature(family, components, sums) for each in estimands]
+
+
+def _terms(run: Run, block: Block) -> Array:
+    """Each unit's part of the log-likelihood."""
+    return weights_of(block) * run.model.assign(run.params, False, block).log_density

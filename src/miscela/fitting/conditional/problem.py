@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from miscela.arrays import Floats, Integers
+from miscela.arrays import Floats
 from miscela.covariance import Structure
 from miscela.data.rows import Rows
 from miscela.families.rounding import finest_variance, rounding_variance
@@ -28,7 +28,6 @@ from miscela.models.conditional import (
     RegressionModel,
 )
 from miscela.models.conditional.model import Conditions
-from miscela.models.conditional.population import Population
 from miscela.models.mixture import MixtureModel
 from miscela.models.predictors import Units
 from miscela.objectives.conditional.growth import Growth, GrowthFamily
@@ -80,16 +79,12 @@ class ConditionalProblem(Problem):
         """In the columns' own units. `logits` are those of a second step, if it has been taken."""
         table, family, (own, fitted_logits) = self.table, run.model.family, run.params.components
         assert isinstance(family, PanelFamily)
+        inner, weights = family.inner, run.params.weights
         if table.covariates:
             logits = fitted_logits if logits is None else logits
-            logits = self.table.even_logits(run.params.weights) if logits is None else logits
-            logits = (
-                logits - logits[min(table.baseline, len(logits) - 1)]
-            ) @ table.covariates.basis.T
-        conditions = Conditions(
-            table.predictors, logits, Population.of(table.complete, table.predictors)
-        )
-        inner, weights = family.inner, run.params.weights
+            logits = table.even_logits(weights) if logits is None else logits
+            logits = (logits - logits[table.baseline_among(len(logits))]) @ table.covariates.basis.T
+        conditions = Conditions(table.predictors, logits, table.population)
         if not (table.given and isinstance(inner, RegressionFamily)):
             counts = run.result.stats.components.counts / run.row_weight
             return CovariateModel(self.mixture_of(run.model, run.params, counts), conditions)
@@ -137,9 +132,7 @@ class ConditionalProblem(Problem):
     def replicator(self, null: Candidate) -> Callable[[np.random.Generator], Replicate]:
         """Predictors, subjects and gaps stay as they are. A unit of weight w is drawn w times."""
         assert null.run
-        model, rows = self.fitted_model(null.run), self.table.fitted
-        weights = rows.units.constant(rows.weights, "the weight")
-        rows = _repeated(rows, weights.astype(np.intp)) if (weights != 1).any() else rows
+        model, rows = self.fitted_model(null.run), _repeated(self.table.fitted)
         units = Block(np.arange(rows.units.size, dtype=np.float64)[:, None])
         sample = Sample(units, self.data.columns, 1.0, is_whole=True)
         recorded = self.recorder(
@@ -203,12 +196,10 @@ class ConditionalProblem(Problem):
         return MixtureEM(PanelFamily(family, panel, ridge))
 
 
-def _repeated(rows: Observations, copies: Integers) -> Observations:
-    """Each unit so many times, from rows that are in the order of their units."""
-    sources = np.repeat(np.arange(len(copies)), copies)
-    bounds = np.searchsorted(rows.units.of_rows, np.arange(len(copies) + 1))
-    sizes = np.diff(bounds)[sources]
-    taken = np.arange(sizes.sum()) + np.repeat(bounds[sources] - (np.cumsum(sizes) - sizes), sizes)
-    names = rows.units.names and [str(number) for number in range(len(sources))]
-    units = Units(np.repeat(np.arange(len(sources)), sizes), names)
+def _repeated(rows: Observations) -> Observations:
+    """With as many copies of each unit as its weight."""
+    taken = np.arange(len(rows.weights)).repeat(rows.weights.astype(np.intp))
+    copies = np.arange(len(taken)) - taken.searchsorted(taken)
+    keys, numbers = np.unique(rows.units.of_rows[taken] * len(taken) + copies, return_inverse=True)
+    units = Units(numbers, rows.units.names and [*map(str, keys)])
     return Observations(rows.responses[taken], rows.predictors[taken], units, np.ones(len(taken)))

@@ -1,6 +1,6 @@
 """How the times of a chain's rows become its steps."""
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +15,38 @@ _ATTENDED = 1 / 3  # of the subjects who are there both before and after a wave
 _LONGEST_WAIT, _MOST_WAITING = 100, 2_000_000  # steps without a row: for one gap, and for all
 
 
+class Timeline(NamedTuple):
+    """Rows by subject and then by time."""
+
+    order: Integers
+    times: Floats
+    begins: Mask
+    """Which of them begin a chain."""
+
+    @classmethod
+    def of(cls, predictors: Predictors, rows: Observations) -> Self:
+        """Every row needs a time of its own."""
+        assert predictors.time
+        name, times = short(predictors.time), predictors.values(rows, predictors.time)
+        for row in np.flatnonzero(np.isnan(times))[:1]:
+            raise InputError(
+                f"Row {row} (from 0) has no known {name}, so it has no place in time. Fill it in, "
+                "with a number or a date."
+            )
+        subjects, names = rows.units
+        chains = subjects * bool(names)
+        order = np.lexsort((times, chains))
+        times, begins = times[order], np.diff(chains[order], prepend=-1) != 0
+        for at in np.flatnonzero((np.diff(times) == 0) & ~begins[1:])[:1]:
+            whose = f" of subject {short(names[subjects[order[at]]])}" if names else ""
+            raise InputError(
+                f"Rows {order[at]} and {order[at + 1]} (from 0){whose} have the same {name}, so "
+                "their order is unknown. "
+                f"Keep one of them{'' if names else ', or name the --subject'}."
+            )
+        return cls(order, times, begins)
+
+
 class Clock(NamedTuple):
     """With neither an interval nor waves, each row is one step."""
 
@@ -25,8 +57,8 @@ class Clock(NamedTuple):
     """The times at which the steps begin, if they are uneven and the subjects share them."""
 
     @classmethod
-    def of(cls, predictors: Predictors, rows: Observations, order: Integers) -> Self:
-        times, begins = _sorted(predictors, rows, order)
+    def of(cls, predictors: Predictors, timeline: Timeline) -> Self:
+        _, times, begins = timeline
         gaps, waves = np.diff(times)[~begins[1:]], _shared_waves(times, begins)
         # Dates skip the days on which there was nothing to record, as markets do at weekends.
         is_counted = not (predictors.calendars or predictors.categories(predictors.time or ""))
@@ -42,11 +74,9 @@ class Clock(NamedTuple):
                 return cls(float(times.min()), float(gaps.min()))
         return cls(float(times.min()), None, waves)
 
-    def waits(
-        self, predictors: Predictors, rows: Observations, order: Integers
-    ) -> tuple[Mask, Integers]:
-        """For the rows in this order, as `Chains.of` takes them."""
-        times, begins = _sorted(predictors, rows, order)
+    def waits(self, timeline: Timeline) -> Integers:
+        """The steps without a row that come before each, as `Chains.of` takes them."""
+        _, times, begins = timeline
         skipped = np.zeros(len(times))
         if self.interval:
             skipped[1:] = np.rint(np.diff(times) / self.interval) - 1
@@ -54,7 +84,7 @@ class Clock(NamedTuple):
             skipped[1:] = np.diff(self.waves.searchsorted(times, "right")) - 1
         skipped[begins] = 0
         longest = max(_LONGEST_WAIT, _MOST_WAITING // max(int(np.sum(skipped > 0)), 1))
-        return begins, skipped.clip(0, longest).astype(np.intp)
+        return skipped.clip(0, longest).astype(np.intp)
 
     def times(self, steps: Integers) -> Floats:
         return (
@@ -72,9 +102,6 @@ class Clock(NamedTuple):
             else f"one of {len(self.waves):,} waves in"
         )
         return f"A step is {step} {short(name)}, and the chain moves on through a skipped one."
-
-    def encode(self) -> dict[str, Any]:
-        return self._asdict()
 
     @classmethod
     def decode(cls, fields: Fields) -> Self:
@@ -98,34 +125,3 @@ def _shared_waves(times: Floats, begins: Mask) -> Floats | None:
         waves[np.roll(begins, -1)] + 1, None, size
     )
     return np.asarray(distinct[starts][np.bincount(waves) >= _ATTENDED * changes.cumsum()[:-1]])
-
-
-def in_time_order(predictors: Predictors, rows: Observations) -> Integers:
-    """By subject and then by time. Every row needs a time of its own."""
-    assert predictors.time
-    name, times, names = (
-        short(predictors.time),
-        predictors.values(rows, predictors.time),
-        rows.units.names,
-    )
-    for row in np.flatnonzero(np.isnan(times))[:1]:
-        raise InputError(
-            f"Row {row} (from 0) has no known {name}, so it has no place in time. Fill it in, with "
-            "a number or a date."
-        )
-    order = np.lexsort((times, rows.units.of_rows)) if names else times.argsort(kind="stable")
-    times, begins = _sorted(predictors, rows, order)
-    for at in np.flatnonzero((np.diff(times) == 0) & ~begins[1:])[:1]:
-        whose = f" of subject {short(names[rows.units.of_rows[order[at]]])}" if names else ""
-        raise InputError(
-            f"Rows {order[at]} and {order[at + 1]} (from 0){whose} have the same {name}, so their "
-            f"order is unknown. Keep one of them{'' if names else ', or name the --subject'}."
-        )
-    return order
-
-
-def _sorted(predictors: Predictors, rows: Observations, order: Integers) -> tuple[Floats, Mask]:
-    """The times, and which rows begin a chain."""
-    assert predictors.time
-    chains = rows.units.of_rows[order] * (predictors.subject is not None)
-    return predictors.values(rows, predictors.time)[order], np.diff(chains, prepend=-1) != 0

@@ -10,7 +10,7 @@ from miscela.data.columns import Columns
 from miscela.fields import Fields
 from miscela.kernels.chains import Chains
 from miscela.kernels.mixing import Assignment
-from miscela.models.conditional.clock import Clock, in_time_order
+from miscela.models.conditional.clock import Clock, Timeline
 from miscela.models.conditional.covariates import CovariateModel
 from miscela.models.conditional.model import Conditions
 from miscela.models.mixture import MixtureModel
@@ -53,14 +53,9 @@ class TransitionModel(CovariateModel):
 
     def _assess(self, rows: Observations) -> Assignment:
         chains, order = self._chains(rows)
-        found, back = (
-            chains.smooth(self._of_rows(rows)[order], self._chances, None),
-            _inverse(order),
-        )
-        memberships = found.memberships[back]
-        return Assignment(
-            memberships.argmax(1), found.log_densities[back], memberships.max(1), memberships
-        )
+        found = chains.smooth(self._of_rows(rows)[order], self._chances, None)
+        shares = found.memberships[back := _inverse(order)]
+        return Assignment(shares.argmax(1), found.log_densities[back], shares.max(1), shares)
 
     def _outputs(self, assignment: Assignment, rows: Observations) -> dict[str, Array]:
         return super()._outputs(assignment, rows) | {"path": self._path(rows)}
@@ -82,8 +77,8 @@ class TransitionModel(CovariateModel):
         return self._draw_at(rows, rng)
 
     def _chains(self, rows: Observations) -> tuple[Chains, Integers]:
-        order = in_time_order(self._predictors, rows)
-        return Chains.of(*self._clock.waits(self._predictors, rows, order)), order
+        timeline = Timeline.of(self._predictors, rows)
+        return Chains.of(timeline.begins, self._clock.waits(timeline)), timeline.order
 
     def _form(self) -> Iterator[str]:
         yield " ".join(self._mixture._form())
@@ -96,7 +91,7 @@ class TransitionModel(CovariateModel):
 
     def _encode(self) -> dict[str, Any]:
         chances = {"initial": self._chances[-1], "transitions": self._chances[:-1]}
-        return super()._encode() | chances | {"clock": self._clock.encode()}
+        return super()._encode() | chances | {"clock": self._clock._asdict()}
 
     @classmethod
     def _decode(cls, fields: Fields, columns: Columns) -> Self:
