@@ -34,8 +34,7 @@ class Units(NamedTuple):
 
     def add_up(self, values: NDArray[Any]) -> Floats:
         """(m, d) from (n, d)."""
-        sums = [np.bincount(self.of_rows, column, self.size) for column in values.T]
-        return np.stack(sums, 1, dtype=float)
+        return sums_by(self.of_rows, values, self.size)
 
     def constant(self, values: NDArray[Any], what: str) -> Floats:
         """(m,) the one value that each unit's rows have, apart from gaps."""
@@ -242,6 +241,11 @@ def coded(table: Any, columns: Columns, weights: Floats | None = None) -> Floats
         return np.empty((table.height, 0))
     values = np.array(table.encode(columns, weights)[:], np.float64)
     return np.asarray(check_cells(Block(values), columns, 0).rows)
+
+
+def sums_by(keys: Integers, values: NDArray[Any], size: int) -> Floats:
+    """(size, d) the sums of the (n, d) values that have each key."""
+    return np.stack([np.bincount(keys, column, size) for column in values.T], 1, dtype=float)
 
 
 def are_whole(design: Floats) -> Mask:

@@ -22,7 +22,6 @@ from miscela.fitting.finish import finish
 from miscela.fitting.problem import Problem
 from miscela.fitting.run import Run
 from miscela.fitting.sample import Sample, weights_of
-from miscela.fitting.search.moves import memberships_in
 from miscela.objectives.mixture import MixtureParams
 
 _FEWEST_ROWS = 20_000
@@ -46,7 +45,7 @@ class Bootstrap(NamedTuple):
 def bootstrap(fit: Run, problem: Problem, context: Context, is_rough: bool) -> Bootstrap:
     """A rough one has only enough refits for a part of a standard error."""
     rng, budget, data, design = context.rng, context.budget, problem.data, problem.design
-    n_parameters = fit.model.count_parameters(len(fit.counts))
+    n_parameters = fit.model.count_parameters(k := len(fit.counts))
     settings = replace(problem.settings, checkpoint=None)
     most = max(_FEWEST_ROWS, _ROWS_FOR_EACH_PARAMETER * n_parameters)
     drawn = data.take_all() if design else data.sample(most, rng)
@@ -57,37 +56,34 @@ def bootstrap(fit: Run, problem: Problem, context: Context, is_rough: bool) -> B
     else:
         block, size = Sample.of(drawn, data).block, round(data.total_weight / data.row_weight)
         worth, chances = np.ones(len(block.rows)), weights_of(block) / weights_of(block).sum()
-    # A fit that needed the variance floor keeps it and others do without, so that all are alike.
-    model, sample = fit.model, Sample(block, data.columns, 1.0, is_whole=False)
 
-    def refit(copies: Floats, start: Run) -> Run:
+    def refit(copies: Floats | Integers, start: Run) -> Run:
+        # A fit that needed the variance floor keeps it and others do without, so all are alike.
         rows = MemoryRows(block.rows, copies * worth, block.labels, data.columns)
-        return finish(model, start.params, rows, settings, collapsed=fit.is_floored)
+        return finish(fit.model, start.params, rows, settings, collapsed=fit.is_floored)
+
+    def memberships_in(run: Run) -> Floats:
+        found = problem.without_covariates(run).model.assign(run.params, True, block)
+        return np.asarray(found.memberships)[:, :k]
 
     centre = fit if len(drawn.rows) == data.census.n_used else refit(size * chances, fit)
-    reference, masses = (
-        memberships_in(problem.without_covariates(fit), sample)[1],
-        (chances * worth)[:, None],
-    )
-    assigned, confusions = np.eye(len(fit.counts))[reference.argmax(1)] * masses, []
+    masses, confusions = (chances * worth)[:, None], []
+    reference = memberships_in(fit) * masses
+    assigned = np.eye(k)[reference.argmax(1)] * masses
 
     def matched(run: Run) -> MixtureParams:
-        memberships = memberships_in(problem.without_covariates(run), sample)[1]
-        order = match_groups(reference * masses, memberships)
+        order = match_groups(reference, memberships := memberships_in(run))
         confusions.append(assigned.T @ memberships[:, order])
-        return model.select(run.params, order)
+        return fit.model.select(run.params, order)
 
     affordable = budget.pick(0, _WORK / (len(worth) * n_parameters), _REFITS[1])
     n_refits = int(np.clip(affordable, *(_ROUGH_REFITS if is_rough else _REFITS)))
     middle, refits, n_tried = matched(centre), [], 0
-    for _ in range(n_refits):
-        if not budget.allows("more refits for the intervals"):
-            break
+    while n_tried < n_refits and budget.allows("more refits for the intervals"):
         context.progress("Resampling", n_tried, n_refits)
         n_tried += 1
         with suppress(CollapseError):
-            copies = design.resample(rng) if design else rng.multinomial(size, chances)
-            run = refit(copies.astype(np.float64), centre)
+            run = refit(design.resample(rng) if design else rng.multinomial(size, chances), centre)
             if run.result.converged:
                 refits.append(matched(run))
     return Bootstrap(middle, refits, n_tried - len(refits), np.array(confusions))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from miscela.arrays import Floats, Integers, Mask
+from miscela.models.predictors import sums_by
 
 _LEVEL = 0.95
 
@@ -32,12 +33,10 @@ class Design(NamedTuple):
 
     def deviations(self, terms: Floats) -> Floats:
         """From rows' (n, p) terms, a matrix whose Gram matrix is the covariance of their total."""
-        totals, sizes = _add_up(self.units, terms, len(self.strata)), np.bincount(self.strata)
-        means = _add_up(self.strata, totals, len(sizes)) / sizes[:, None]
-        return (
-            np.asarray(totals - means[self.strata])
-            * np.sqrt(sizes / (sizes - 1))[self.strata, None]
-        )
+        totals, sizes = sums_by(self.units, terms, len(self.strata)), np.bincount(self.strata)
+        means = sums_by(self.strata, totals, len(sizes)) / sizes[:, None]
+        deviations = totals - means[self.strata]
+        return np.asarray(deviations * np.sqrt(sizes / (sizes - 1))[self.strata, None])
 
     def resample(self, rng: np.random.Generator) -> Floats:
         """(n,) multiples of the weights: one unit fewer from each stratum (Rao and Wu, 1988)."""
@@ -81,7 +80,3 @@ def critical_value(dof: float) -> float:
     from scipy.special import stdtrit
 
     return float(stdtrit(dof, (1 + _LEVEL) / 2))
-
-
-def _add_up(keys: Integers, terms: Floats, size: int) -> Floats:
-    return np.column_stack([np.bincount(keys, column, size) for column in terms.T])

@@ -49,7 +49,9 @@ class _Tally:
     """One test, and the outcomes of its replicates so far."""
 
     null: MixtureParams
+    statistic: float
     gain: float
+    """In log-likelihood, less any that is owed to narrow components."""
     draw: Callable[[np.random.Generator], Replicate]
     plan: Plan
     enough: int | None
@@ -61,10 +63,11 @@ class _Tally:
     def is_settled(self) -> bool:
         return self.n_reached == self.enough
 
-    def add(self, outcome: bool | None) -> None:
-        if outcome is not None and not self.is_settled:
-            self.n_done += 1
-            self.n_reached += outcome
+    def add(self, outcomes: list[bool | None]) -> None:
+        for outcome in outcomes:
+            if outcome is not None and not self.is_settled:
+                self.n_done += 1
+                self.n_reached += outcome
 
     @property
     def p_value(self) -> float | None:
@@ -106,18 +109,10 @@ def likelihood_ratios(fit: Fit, context: Context) -> dict[int, LikelihoodRatio]:
     batches = product(range(0, n_replicates, _BATCH), tallies)
     threads = fit.problem.threads_for([more.key for _, more in pairs.values()])
     for tally, found in in_order(outcomes, batches, threads):
-        for outcome in found:
-            tally.add(outcome)
+        tally.add(found)
         done = (n_replicates if x.is_settled else x.n_done for x in tallies.values())
         context.progress("Testing", sum(done), n_replicates * len(tallies))
-    return {
-        k: LikelihoodRatio(
-            2 * max(more.log_likelihood - fewer.log_likelihood, 0.0),
-            tallies[k].p_value,
-            tallies[k].n_done,
-        )
-        for k, (fewer, more) in pairs.items()
-    }
+    return {k: LikelihoodRatio(x.statistic, x.p_value, x.n_done) for k, x in tallies.items()}
 
 
 def reaches(
@@ -205,7 +200,8 @@ def _tally(
     # With so many, all the replicates could not bring p down to the level.
     enough = round(LEVEL * (n_replicates + 1))
     # The candidates' log-likelihoods are of all the rows, which their runs' need not be.
-    penalties = more.run.verdict.penalty - fewer.run.verdict.penalty
-    gain = max(more.log_likelihood - fewer.log_likelihood - penalties, 0.0)
+    gain = more.log_likelihood - fewer.log_likelihood
+    fair_gain = max(gain - more.run.verdict.penalty + fewer.run.verdict.penalty, 0.0)
     stop = None if is_cheap else budget.pick(enough, enough, None)
-    return _Tally(fewer.run.params, gain, problem.replicator(fewer), plan, stop)
+    draw = problem.replicator(fewer)
+    return _Tally(fewer.run.params, 2 * max(gain, 0.0), fair_gain, draw, plan, stop)

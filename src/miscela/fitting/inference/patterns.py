@@ -10,6 +10,8 @@ import numpy as np
 
 from miscela.arrays import Floats, Integers
 from miscela.kernels import categorical as kernel
+from miscela.kernels.mixing import Block
+from miscela.models.mixture import MixtureModel
 
 MOST_CATEGORIES = 500
 """In all the columns together."""
@@ -37,39 +39,38 @@ class Residual(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Patterns:
-    """Rows of codes, with NaN for a gap. A model is its shares and a (k, size) table a column."""
+    """Rows of codes, with NaN for a gap. The columns are a model's categorical ones."""
 
     codes: Floats
     counts: Floats
-    names: list[str]
+    names: tuple[str, ...]
     sizes: list[int]
 
-    def goodness(
-        self, shares: Floats, tables: list[Floats], n_parameters: int
-    ) -> GoodnessOfFit | None:
-        """The rows must be distinct. With gaps G² is Fuchs's (1982), and there is no χ²."""
+    def goodness(self, model: MixtureModel, n_parameters: int) -> GoodnessOfFit | None:
+        """For a model that has no other columns, and distinct rows.
+
+        With gaps G² is Fuchs's (1982), and there is no χ².
+        """
         n_cells, n = math.prod(self.sizes), float(self.counts.sum())
         if n_cells > _MOST_CELLS or math.isnan(self._saturated):
             return None
-        probabilities = np.ascontiguousarray(np.hstack(tables))
-        joint = kernel.log_densities(probabilities, self._offsets, self.codes)
-        peaks = joint.max(1)
-        logs = peaks + np.log(np.exp(joint - peaks[:, None]) @ shares)
+        logs = model._density.log_density(Block(self.codes, has_missing=True))
         g_squared = max(2 * (self._saturated - float(self.counts @ logs)), 0.0)
         chi_squared = math.nan
         if not np.isnan(self.codes).any():
             chi_squared = max(float(self.counts**2 @ np.exp(-logs) / n - n), 0.0)
         return GoodnessOfFit(g_squared, chi_squared, n_cells - 1 - n_parameters, n < 5 * n_cells)
 
-    def residuals(self, shares: Floats, tables: list[Floats]) -> list[Residual]:
+    def residuals(self, model: MixtureModel) -> list[Residual]:
         """Each pair's is from the rows that have both columns."""
-        probabilities, observed, starts = np.hstack(tables), self._margins, self._offsets[:-1]
+        probabilities = np.hstack([table for _, table in sorted(model._tables.items())])
+        observed, starts = self._margins, self._offsets[:-1]
 
         def by_pair(cells: Floats) -> Floats:
             return np.add.reduceat(np.add.reduceat(cells, starts, 0), starts, 1)
 
         totals = by_pair(observed).repeat(self.sizes, 0).repeat(self.sizes, 1)
-        expected = totals * ((probabilities.T * shares) @ probabilities)
+        expected = totals * ((probabilities.T * model.weights) @ probabilities)
         pearsons = by_pair((observed - expected) ** 2 / np.maximum(expected, 1e-300)).tolist()
         return [
             Residual((self.names[a], self.names[b]), pearsons[a][b], df, pearsons[a][b] / df)

@@ -2,8 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +17,7 @@ from miscela.fitting.problem import Fit, Problem
 from miscela.fitting.run import Run
 from miscela.fitting.sample import Sample, weights_of
 from miscela.kernels.mixing import Block
+from miscela.models.predictors import sums_by
 
 # Multiplications in one pass of every fit. The first is a second or two, the other some minutes.
 _UNASKED_WORK, _ASKED_WORK = 1e7, 2e8
@@ -86,90 +85,65 @@ def fits_by_count(fit: Fit) -> dict[int, Candidate]:
 
 
 def tabulate(fit: Fit, tests: Mapping[int, LikelihoodRatio] | None, context: Context) -> FitTable:
-    maker = _RowMaker(fit.problem, fit, context.rng)
+    problem, patterns = fit.problem, _patterns_of(fit)
+    block = problem.data.sample(_affordable_rows(problem.data), context.rng)
     rows = [
-        maker.row(candidate)._replace(lrt=tests.get(k) if tests else None)
+        _row(candidate, problem, block, patterns)._replace(lrt=tests.get(k) if tests else None)
         for k, candidate in fits_by_count(fit).items()
     ]
-    residuals = sorted(maker.residuals(fit.run), key=lambda each: -each.bvr)
+    k, sums = fit.chosen.n_components, _assigned(fit.run, block)[0]
+    classification = sums[:k, :k] / np.where(sums.any(1), sums.sum(1), np.nan)[:k, None]
+    residuals = sorted(patterns.residuals(fit.model) if patterns else [], key=lambda x: -x.bvr)
     is_searched = bool(fit.searched_counts) or len(rows) == 1
-    return FitTable(rows, is_searched, tests is not None, maker.classification(fit.run), residuals)
+    return FitTable(rows, is_searched, tests is not None, classification, residuals)
 
 
-@dataclass(frozen=True, eq=False)
-class _RowMaker:
-    problem: Problem
-    fit: Fit
-    rng: np.random.Generator
+def _row(candidate: Candidate, problem: Problem, block: Block, patterns: Patterns | None) -> FitRow:
+    (k, structure), n_parameters, run = candidate.key, candidate.n_parameters, candidate.run
+    # Sclove (1987).
+    sabic = n_parameters * math.log((candidate.total_weight + 2) / 24)
+    criteria = candidate.aic, candidate.bic, sabic - 2 * candidate.log_likelihood
+    shape = structure.label if structure.details else candidate.covariance_type
+    row = FitRow(k, shape, candidate.reported_likelihood, n_parameters, *criteria, candidate.status)
+    if run is None:
+        return row
+    if patterns:
+        model, data = problem.mixture_of(run.model, run.params), problem.data
+        # G² needs the patterns to be all that the likelihood is of.
+        is_all = data is problem.patterns and len(patterns.sizes) == len(data.columns)
+        if is_all and not data.census.n_labelled:
+            row = row._replace(goodness=patterns.goodness(model, n_parameters))
+        row = row._replace(max_bvr=max((x.bvr for x in patterns.residuals(model)), default=None))
+    sums, entropy = _assigned(run, block)
+    return row._replace(
+        entropy=entropy,
+        smallest_share=float(run.params.weights.min()),
+        smallest_share_modal=float(sums[:k].sum(1).min() / sums.sum()),
+    )
 
-    def row(self, candidate: Candidate) -> FitRow:
-        k, n_parameters, run = candidate.n_components, candidate.n_parameters, candidate.run
-        # Sclove (1987).
-        sabic = n_parameters * math.log((candidate.total_weight + 2) / 24)
-        criteria = candidate.aic, candidate.bic, sabic - 2 * candidate.log_likelihood
-        shape = candidate.structure.label if candidate.structure.details else None
-        known = shape or candidate.covariance_type, candidate.reported_likelihood, n_parameters
-        row = FitRow(k, *known, *criteria, candidate.status)
-        if run is None:
-            return row
-        memberships, weights = self._memberships(run), weights_of(self._block)
-        spread = weights @ (memberships * np.log(np.maximum(memberships, 1e-300))).sum(1)
-        most = weights.sum() * math.log(memberships.shape[1])
-        assigned = np.bincount(memberships.argmax(1), weights, k)[:k] / weights.sum()
-        return row._replace(
-            entropy=float(1 + spread / most) if most else math.nan,
-            smallest_share=float(run.params.weights.min()),
-            smallest_share_modal=float(assigned.min()),
-            goodness=self._goodness(run, n_parameters),
-            max_bvr=max((each.bvr for each in self.residuals(run)), default=None),
-        )
 
-    def classification(self, run: Run) -> Floats:
-        memberships, k = self._memberships(run), len(run.params.weights)
-        assigned = (memberships.argmax(1) == np.arange(k)[:, None]) * weights_of(self._block)
-        totals = assigned.sum(1, keepdims=True)
-        means: Floats = assigned @ memberships[:, :k] / np.where(totals > 0, totals, np.nan)
-        return means
+def _assigned(run: Run, block: Block) -> tuple[Floats, float]:
+    """The summed memberships of the rows that each group is given, and their relative entropy."""
+    found = run.model.without_floor().assign(run.params, True, block)
+    memberships = np.asarray(found.memberships, np.float64)
+    shares, size = weights_of(block)[:, None] * memberships, memberships.shape[1]
+    spread = np.vdot(shares, np.log(np.maximum(memberships, 1e-300))) / shares.sum()
+    entropy = float(1 + spread / math.log(size)) if size > 1 else math.nan
+    return sums_by(memberships.argmax(1), shares, size), entropy
 
-    def residuals(self, run: Run) -> list[Residual]:
-        return self._patterns.residuals(*self._classes(run)) if self._patterns else []
 
-    def _goodness(self, run: Run, n_parameters: int) -> GoodnessOfFit | None:
-        """Only where the patterns are all that the likelihood is of."""
-        data, patterns = self.problem.data, self._patterns
-        if not patterns or data is not self.problem.patterns or data.census.n_labelled:
-            return None
-        is_all = len(patterns.sizes) == len(data.columns)
-        return patterns.goodness(*self._classes(run), n_parameters) if is_all else None
-
-    def _classes(self, run: Run) -> tuple[Floats, list[Floats]]:
-        model = self.problem.mixture_of(run.model, run.params)
-        return np.asarray(model.weights), [table for _, table in sorted(model._tables.items())]
-
-    def _memberships(self, run: Run) -> Floats:
-        found = run.model.without_floor().assign(run.params, True, self._block)
-        return np.asarray(found.memberships, np.float64)
-
-    @cached_property
-    def _block(self) -> Block:
-        data = self.problem.data
-        return data.sample(_affordable_rows(data), self.rng)
-
-    @cached_property
-    def _patterns(self) -> Patterns | None:
-        """Of the categorical columns, if there are a few and all their rows are at hand."""
-        if (data := self.problem.patterns) is None:
-            return None
-        kept = sorted(self.fit.model._tables)
-        sizes = [len(data.columns.categories[at] or ()) for at in kept]
-        is_large = data.census.n_used > _affordable_rows(data)
-        if len(kept) < 2 or sum(sizes) > MOST_CATEGORIES or is_large:
-            return None
-        block = self._block if data is self.problem.data else data.take_all()
-        sample = Sample.of(Block(block.rows[:, kept], block.weights), data)
-        names = [data.columns.names[at] for at in kept]
-        codes = np.ascontiguousarray(sample.block.rows)
-        return Patterns(codes, sample.weights * data.row_weight, names, sizes)
+def _patterns_of(fit: Fit) -> Patterns | None:
+    """Of the categorical columns, if there are a few and all their rows are at hand."""
+    if (data := fit.problem.patterns) is None or data.census.n_used > _affordable_rows(data):
+        return None
+    kept = sorted(fit.model._tables)
+    sizes = [len(data.columns.categories[at] or ()) for at in kept]
+    if len(kept) < 2 or sum(sizes) > MOST_CATEGORIES:
+        return None
+    rows, weights, *_ = data.take_all()
+    sample = Sample.of(Block(rows[:, kept], weights), data)
+    codes = np.ascontiguousarray(sample.block.rows)
+    return Patterns(codes, sample.weights * data.row_weight, data.columns.select(kept).names, sizes)
 
 
 def _affordable_rows(data: Rows) -> int:
