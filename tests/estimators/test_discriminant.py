@@ -219,6 +219,15 @@ def test_a_stream_and_a_table_give_the_same_classifier(examples):
     assert_array_equal(in_memory.model_.predict(table), in_memory.predict(table[columns]))
 
 
+@pytest.mark.parametrize("priors", [None, [1, 1, 1]])
+@pytest.mark.parametrize("has_gaps", [False, True])
+def test_a_class_that_a_streams_own_weights_leave_empty_is_refused(has_gaps, priors, tmp_path):
+    table = pd.DataFrame(IRIS, columns=list("abcd"))
+    table.mask(has_gaps & (table > 7)).assign(w=SPECIES).to_parquet(path := tmp_path / "x.parquet")
+    with pytest.raises(InputError, match="There are no rows of class 0"):
+        DiscriminantAnalysis(priors=priors).fit(miscela.stream(path, weights="w"), SPECIES)
+
+
 @pytest.mark.parametrize("library", ["dask.array", "array_api_strict"])
 @pytest.mark.parametrize("n_components", [1, 2])
 def test_other_kinds_of_array_give_the_same_classifier(library, n_components):

@@ -12,13 +12,9 @@ from miscela.objectives.mixture import MixtureEM, MixtureParams, MixtureStats
 
 @dataclass(frozen=True, eq=False)
 class LabelledEM(MixtureEM):
-    """Each row meets its own component only, so a pass costs the same for any number of classes.
-
-    Without gaps nothing is latent, and the first M-step is the answer.
-    """
+    """Each row meets its own component only, so a pass costs no more for more classes."""
 
     family: GaussianFamily
-    has_missing: bool = False
 
     def expect(self, params: MixtureParams, block: Block) -> tuple[float, MixtureStats]:
         if not isinstance(block.rows, np.ndarray):
@@ -42,9 +38,3 @@ class LabelledEM(MixtureEM):
             counts[label], first[label] = totals.counts, moments.first
             second[label % len(second)] += moments.second
         return log_likelihood, MixtureStats(counts, 0.0, Moments(counts, first, second, 0 * counts))
-
-    def maximize(self, params: MixtureParams, stats: MixtureStats) -> MixtureParams:
-        if not self.has_missing:
-            # With no earlier matrices to resume from, a structure is solved to the end.
-            params = params._replace(components=params.components._replace(covariances=None))
-        return super().maximize(params, stats)

@@ -25,7 +25,7 @@ from miscela.fitting.run import Run
 from miscela.fitting.sample import Sample
 from miscela.fitting.settings import Settings
 from miscela.objectives.labelled import LabelledEM
-from miscela.objectives.mixture import MixtureParams, MixtureStats
+from miscela.objectives.mixture import MixtureEM, MixtureParams, MixtureStats
 from miscela.words import listed
 
 _TOLERANCE_WITH_MISSING = 1e-11
@@ -48,9 +48,10 @@ class Classes:
 
     @cached_property
     def counts(self) -> Floats:
-        """(c,) the weight of each class's rows."""
+        """(c,) the weight of each class's rows, which a stream's own weights can make zero."""
         counts = self._first_pass[0] if self._has_missing else self._scatters.about_zero.counts
-        self._refuse_empty(counts)
+        for label in np.flatnonzero(counts == 0).tolist():
+            raise InputError(f"There are no rows of {self._name([label])}. Leave it out.")
         return counts
 
     @property
@@ -74,9 +75,7 @@ class Classes:
                 f"the covariance matrix of {culprit} is singular. Use reg_covar='auto', or a "
                 "simpler covariance_type.",
             )
-        candidate, log_likelihood = candidate.stopped(run.result.stop), run.result.log_likelihood
-        if run.is_floored or self.shrinkage:
-            log_likelihood = self._log_likelihood(family, run.params)
+        candidate = candidate.stopped(run.result.stop)
         if run.is_floored:
             # Flatness that all the data shares is no reason to prefer another structure.
             family = cast(GaussianFamily, run.model.family)
@@ -84,40 +83,47 @@ class Classes:
             if flat(run.params.components).max() > flat(self._overall(family)).max():
                 reason = "a class has a singular covariance matrix"
                 candidate = candidate.marked(Status.COLLAPSED, reason)
+        log_likelihood = run.result.log_likelihood
         return replace(candidate, run=run, log_likelihood=log_likelihood, icl_penalty=0.0)
 
     def _iterate(self, bare: GaussianFamily, priors: Floats) -> Run:
-        """By EM, over rows with gaps."""
+        """By EM, over rows with gaps. The log-likelihood is without any floor."""
         family = self._continuous.family(bare.structure)
         start = MixtureParams(priors, self._overall(family)._replace(means=self._first_pass[1]))
 
         def solved(family: GaussianFamily, tol: Any = _TOLERANCE_WITH_MISSING) -> Run:
-            model = LabelledEM(family, fixed_weights=True, has_missing=True)
+            model = LabelledEM(family, fixed_weights=True)
             return finish(model, start, self.data, replace(self.settings, tol=tol))
 
         if not (run := solved(family)).is_floored:
             return run
-        return solved(self._floored_where_flat(family, partial(solved, tol="auto")))
+        run = solved(self._floored_where_flat(family, partial(solved, tol="auto")))
+        total = self.data.sum(partial(LabelledEM(bare).expect, run.params))[0]
+        return replace(run, result=run.result._replace(log_likelihood=float(total)))
 
     def _solve(self, bare: GaussianFamily, priors: Floats) -> Run:
-        """By one M-step, from the sums of complete rows."""
-        spheres = bare.entrywise.independent(np.ones((len(priors), bare.n_columns)), self.counts)
-        scatter = self._scatters.shrunk(spheres.whiteners.shape, self.shrinkage)
-        start, stats = MixtureParams(priors, Gaussians(scatter.means, spheres)), scatter.stats
+        """By one M-step, from the sums of complete rows.
+
+        The log-likelihood is without any floor or shrinkage.
+        """
+        k, structure = len(priors), bare.entrywise
+        shape = structure.count_matrices(k) or k, *structure.shape(bare.n_columns)
+        shrunk, plain = self._scatters.shrunk(shape, self.shrinkage), self._scatters.shaped(shape)
+        # With no earlier matrices to resume from, a structure is solved to the end.
+        start, stats = Gaussians(shrunk.means, cast(Any, None)), shrunk.stats
 
         def solved(family: GaussianFamily) -> Run:
-            model = LabelledEM(family, fixed_weights=True)
-            params = model.maximize(start, stats)
-            objective = scatter.log_likelihood(model, params)
-            result = em.Result(params, objective, stats, np.array([objective]), Stop.CONVERGED, 0)
-            return Run(model, result, self.data.row_weight)
+            params = MixtureParams(priors, family.update(start, stats.components, stats.counts))
+            total = plain.log_likelihood(bare, params)
+            result = em.Result(params, total, stats, np.array([total]), Stop.CONVERGED, 0)
+            return Run(MixtureEM(family), result, self.data.row_weight)
 
         if not self.settings.allows_floor:
             return solved(replace(bare, ridge=float(self.settings.reg_covar)))
         with suppress(CollapseError):
             if not self._is_singular(bare, (run := solved(bare)).params.components):
                 return run
-        return solved(self._floored_where_flat(self._continuous.family(bare.structure), solved))
+        return solved(self._floored_where_flat(self._continuous.family(structure), solved))
 
     def _floored_where_flat(
         self, family: GaussianFamily, solved: Callable[[GaussianFamily], Run]
@@ -127,11 +133,8 @@ class Classes:
         On any other it would flatten the slope, most of all for a flag. But where a class has
         too few rows for the columns, all of them are to blame.
         """
-        structure, floor, counts = (
-            family.structure,
-            family.floor,
-            self.counts / self.data.row_weight,
-        )
+        structure, floor = family.structure, family.floor
+        counts = self.counts / self.data.row_weight
         assert floor is not None
         n_free = (counts - 1).sum() if structure.is_shared else counts.min() - 1
         if n_free < (1 if structure.is_diagonal else family.n_columns):
@@ -153,14 +156,6 @@ class Classes:
             replace(bare, floor=coarsest).narrowness(components) > policy.SINGULAR
             and self._continuous.family(bare.structure).narrowness(components) > policy.SINGULAR
         )
-
-    def _log_likelihood(self, bare: GaussianFamily, params: MixtureParams) -> float:
-        """That of the rows as they are, with no floor or shrinkage."""
-        model = LabelledEM(bare)
-        if self._has_missing:
-            return float(self.data.sum(partial(model.expect, params))[0])
-        scatter = self._scatters.shaped(params.components.covariances.whiteners.shape)
-        return scatter.log_likelihood(model, params)
 
     def diagnostics(self, run: Run) -> Iterator[str]:
         if not run.result.converged:
@@ -190,10 +185,6 @@ class Classes:
         whole = family.start(self._sample.block, self._sample.weights[:, None])
         return family.select(whole, np.zeros(len(self.names), np.intp))
 
-    def _refuse_empty(self, counts: Floats) -> None:
-        for label in np.flatnonzero(counts == 0).tolist():
-            raise InputError(f"There are no rows of {self._name([label])}. Leave it out.")
-
     @cached_property
     def _has_missing(self) -> bool:
         return bool(self.data.census.n_missing.any())
@@ -217,6 +208,5 @@ class Classes:
         family = self._continuous.family(structure_named("diag", len(self.data.columns)))
         params = MixtureParams(np.ones(len(self.names)), self._overall(family))
         stats: MixtureStats = self.data.sum(partial(LabelledEM(family).expect, params))[1]
-        self._refuse_empty(stats.counts)
-        shifts = stats.components.first / stats.counts[:, None]
+        shifts = stats.components.first / np.where(stats.counts, stats.counts, 1)[:, None]
         return stats.counts, params.components.means + shifts

@@ -15,7 +15,7 @@ from miscela.data import blocks
 from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
 from miscela.errors import InputError
-from miscela.families.gaussian import GaussianFamily, Gaussians
+from miscela.families.gaussian import GaussianFamily
 from miscela.fitting.build import structures_to_try
 from miscela.fitting.candidates import Candidate, choose, statuses_of
 from miscela.fitting.discriminant.classes import Classes
@@ -93,9 +93,8 @@ def _fit(
     classes: Classes, labels: Array, structures: dict[covariance.Structure, str | None], priors: Any
 ) -> ClassifierFit:
     data, settings = classes.data, classes.settings
-    if priors is None:
-        shares, n_priors = classes.counts / classes.counts.sum(), len(labels) - 1
-    else:
+    shares, n_priors = classes.counts / classes.counts.sum(), len(labels) - 1
+    if priors is not None:
         shares, n_priors = _checked_priors(priors, len(labels)), 0
 
     if settings.counts == (1,):
@@ -185,18 +184,14 @@ def _joined(fits: list[Fit], priors: Floats, labels: Array) -> Classifier:
     """One mixture of all the classes' groups, in a structure that holds any of theirs."""
     mixtures = [fit.model for fit in fits]
     is_diagonal = all(fit.chosen.structure.is_diagonal for fit in fits)
-    gaussians: list[Gaussians] = [mixture._density.components for mixture in mixtures]
-    matrices = [
-        each.covariances.matrices if is_diagonal else mixture.covariances
-        for each, mixture in zip(gaussians, mixtures, strict=True)
-    ]
-    means = np.concatenate([each.means for each in gaussians])
-    k, d = means.shape
-    family = GaussianFamily(covariance.structure_named("diag" if is_diagonal else "full", d), d)
-    components = Gaussians(means, covariance.factorize(np.concatenate(matrices), k))
+    name, columns = "diag" if is_diagonal else "full", mixtures[0]._schema
+    family, components = GaussianFamily.of(
+        covariance.structure_named(name, len(columns)),
+        np.concatenate([x.means for x in mixtures]),
+        np.concatenate([x._density.variances if is_diagonal else x.covariances for x in mixtures]),
+    )
     owners = np.repeat(np.arange(len(labels)), [mixture.n_components for mixture in mixtures])
     weights = priors[owners] * np.concatenate([mixture.weights for mixture in mixtures])
-    params = MixtureParams(weights, components)
     counts = np.concatenate([fit.run.counts for fit in fits])
-    mixture = MixtureModel(MixtureEM(family), params, mixtures[0]._schema, counts)
+    mixture = MixtureModel(MixtureEM(family), MixtureParams(weights, components), columns, counts)
     return Classifier(mixture, labels, owners)

@@ -3,17 +3,17 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from miscela.arrays import Floats
+from miscela.arrays import Array, Floats
 from miscela.data.rows import Rows
+from miscela.families.gaussian import GaussianFamily
 from miscela.kernels import classes as kernel
 from miscela.kernels.classes import ClassSums
 from miscela.kernels.gaussian import Moments
-from miscela.objectives.labelled import LabelledEM
-from miscela.objectives.mixture import MixtureParams, MixtureStats
+from miscela.objectives.mixture import MixtureEM, MixtureParams, MixtureStats
 
 Shrinkage: TypeAlias = float | Literal["auto"] | None
 
@@ -33,14 +33,20 @@ class Scatter(NamedTuple):
         counts, means, second = self
         return MixtureStats(counts, 0.0, Moments(counts, 0 * means, second, 0 * counts))
 
-    def log_likelihood(self, model: LabelledEM, params: MixtureParams) -> float:
-        """What a pass of `model.expect` would give."""
+    def log_likelihood(self, family: GaussianFamily, params: MixtureParams) -> float:
+        """What a pass over the rows would give."""
         counts, means, second = self
-        _, whiteners, log_scales, _ = model.family.shapes(params.components)
+        _, whiteners, log_scales, _ = family.shapes(params.components)
         white = whiteners @ second if second.ndim == 3 else whiteners * second
         peaks = log_scales - means.shape[1] / 2 * math.log(2 * math.pi)
-        at_peaks = counts @ (model.mixing(params).log_weights + peaks)
+        at_peaks = counts @ (MixtureEM(family).mixing(params).log_weights + peaks)
         return float(at_peaks - np.vdot(white, whiteners) / 2)
+
+    def reduced(self, shape: tuple[int, ...]) -> Self:
+        """From each class's matrix to their sum or their diagonals, if that is the shape."""
+        if len(shape) == 2:
+            return self._replace(second=self.second.diagonal(0, 1, 2).copy())
+        return self._replace(second=self.second.sum(0, keepdims=True)) if shape[0] == 1 else self
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +65,7 @@ class Scatters:
 
     def shaped(self, shape: tuple[int, ...]) -> Scatter:
         if whole := self._found.get(self._whole_shape):
-            return whole._replace(second=_reduced(whole.second, shape))
+            return whole.reduced(shape)
         if shape not in self._found:
             centres = self.about_zero.first / self.about_zero.counts[:, None]
             counts, first, second = self.data.sum(partial(kernel.sums, centres, shape))
@@ -72,49 +78,39 @@ class Scatters:
 
     def shrunk(self, shape: tuple[int, ...], shrinkage: Shrinkage) -> Scatter:
         """A number is the share of a sphere of the same trace in each matrix."""
-        if not shrinkage:
-            return self.shaped(shape)
         if shrinkage == "auto":
-            scatter, second = self._ledoit_wolf
-            second = _reduced(second, shape)
-        else:
-            scatter = self.shaped(shape)
-            second = scatter.second
-            if len(shape) == 2:
-                sphere = second.mean(1, keepdims=True)
-            else:
-                sphere = second.diagonal(0, 1, 2).mean(1)[:, None, None] * np.eye(shape[1])
-            second = (1 - shrinkage) * second + shrinkage * sphere
-        return scatter._replace(second=second)
+            return self._ledoit_wolf.reduced(shape)
+        counts, means, second = scatter = self.shaped(shape)
+        if not shrinkage:
+            return scatter
+        return Scatter(counts, means, (1 - shrinkage) * second + shrinkage * _spheres(second))
 
     @property
     def _whole_shape(self) -> tuple[int, int, int]:
         return self.n_classes, len(self.data.columns), len(self.data.columns)
 
     @cached_property
-    def _ledoit_wolf(self) -> tuple[Scatter, Floats]:
-        """Each class's scatter, and the same shrunk as Ledoit and Wolf (2004) find best.
+    def _ledoit_wolf(self) -> Scatter:
+        """Each class's matrix, shrunk as Ledoit and Wolf (2004) find best.
 
         The columns are standardised within each class. A constant one keeps its units.
         """
-        d = len(self.data.columns)
-        scatter = self.shaped(self._whole_shape)
-        counts, means, second = scatter
+        counts, means, second = self.shaped(self._whole_shape)
         variances = second.diagonal(0, 1, 2) / counts[:, None]
         spreads = np.sqrt(np.where(variances > (_ROUND_OFF * means) ** 2, variances, 1))
         units = counts[:, None, None] * spreads[:, :, None] * spreads[:, None]
         correlations = second / units
-        sphere = correlations.diagonal(0, 1, 2).mean(1)[:, None, None] * np.eye(d)
+        sphere = _spheres(correlations)
         fourth = self.data.sum(partial(kernel.fourth_powers, means, 1 / spreads)) / counts
         # The squared error of the estimate, and its squared distance from the sphere.
         error = (fourth - (correlations**2).sum((1, 2))) / (counts / self.data.row_weight)
         distance = ((correlations - sphere) ** 2).sum((1, 2))
         shares = np.clip(error, 0, distance) / np.where(distance > 0, distance, 1)
-        return scatter, second + shares[:, None, None] * (sphere * units - second)
+        return Scatter(counts, means, second + shares[:, None, None] * (sphere * units - second))
 
 
-def _reduced(matrices: Floats, shape: tuple[int, ...]) -> Floats:
-    """Each class's matrix, their sum or their diagonals, whichever has this shape."""
-    if len(shape) == 2:
-        return matrices.diagonal(0, 1, 2).copy()
-    return matrices.sum(0, keepdims=True) if shape[0] == 1 else matrices
+def _spheres(matrices: Floats) -> Array:
+    """With the same traces as these matrices, or these diagonals."""
+    if matrices.ndim == 2:
+        return matrices.mean(1, keepdims=True)
+    return matrices.diagonal(0, 1, 2).mean(1)[:, None, None] * np.eye(matrices.shape[1])
