@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
@@ -77,10 +77,6 @@ class MixturePredictor(DensityMixin, Estimator):  # type: ignore[misc]
         if sample_weight is None and not data.census.n_used:
             return 0.0, 0.0, 1.0  # rows with no value have density 1 under any model
         return *total_up(partial(model._density.assign, False), data), data.total_weight
-
-    def _current_model(self) -> MixtureModel:
-        model: MixtureModel = self.model_
-        return model
 
     def _context(self) -> Context:
         return Context(rng_from(self.random_state), progress=self._report)
@@ -158,11 +154,15 @@ class MixtureEstimator(MixturePredictor):
         batch = self._rows(X, sample_weight, labels)
         if batch.census.highest_label >= self.n_components_:
             raise InputError(f"Labels must be below the {self.n_components_} components.")
-        online = self._online.absorb(batch, partial(rng_from, self.random_state))
-        counts = online.params.weights * max(online.n_rows, online.weight)
-        self._keep(online, MixtureModel(online.model, online.params, batch.columns, counts), batch)
+        online: StepwiseState = self._online
         if batch.census.n_used:
+            online, fit = online.absorb(batch, partial(rng_from, self.random_state))
+            if fit:
+                self._show_fit(fit)
             self.log_likelihood_ = assess(online.model, online.params, batch)[0]
+        self._online: StepwiseState = online
+        counts = online.params.weights * max(online.n_rows, online.weight)
+        self._show(MixtureModel(online.model, online.params, batch.columns, counts), batch)
         self.converged_ = False
         return self
 
@@ -194,14 +194,9 @@ class MixtureEstimator(MixturePredictor):
         context = self._context()
         fit = select(Problem(data, settings, context.rng), context)
         self._announce(fit.warnings, fit.run.result, settings)
-        self._keep(StepwiseState.begin(fit, data, settings, warm_up=by_batches), fit.model, data)
-
-    def _keep(self, online: StepwiseState, model: MixtureModel, data: Rows) -> None:
-        self._online: StepwiseState = online
-        if online.fit:
-            self._show_fit(online.fit)
-            self._online = replace(online, fit=None)
-        self._show(model, data)
+        self._online = StepwiseState.begin(fit, data, settings, warm_up=by_batches)
+        self._show_fit(fit)
+        self._show(fit.model, data)
 
     def _show(self, model: MixtureModel, data: Rows) -> None:
         """Set the attributes that hold parameters."""

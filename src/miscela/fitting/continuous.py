@@ -22,7 +22,6 @@ from miscela.fitting.settings import Settings
 from miscela.kernels.mixing import Block
 from miscela.objectives.mixture import MixtureEM, MixtureParams, MixtureStats
 
-_PRIOR_KEYS = ("shrinkage", "mean", "dof", "scale")
 _DEFAULT_SHRINKAGE = 0.01
 _SETTLING_STEPS = 30  # factors have no closed form, and take this long to close in on a flat column
 
@@ -104,11 +103,8 @@ class Continuous:
 
     @cached_property
     def _floor(self) -> Floats:
-        floor, (rows, *_), weights = (
-            rounding_variance(self._block.rows),
-            self.sample.block,
-            self.sample.weights,
-        )
+        floor = rounding_variance(self._block.rows)
+        rows, weights = self.sample.block.rows, self.sample.weights
         for own, at in enumerate(self.positions):
             if (form := self.settings.forms[at]).coarseness:
                 is_exact = ~np.isnan(censoring.exact_only(rows[:, at]))
@@ -154,9 +150,11 @@ class Continuous:
         prior, d = self.settings.prior, len(self.positions)
         if isinstance(prior, str) and prior == "default":
             return {}
-        if not isinstance(prior, Mapping) or not set(prior) <= set(_PRIOR_KEYS):
+        shapes = {"shrinkage": (), "mean": (d,), "dof": (), "scale": (d, d)}
+        if not isinstance(prior, Mapping) or not set(prior) <= set(shapes):
             raise InputError(
-                f"prior must be None, 'default' or a dict with any of {_PRIOR_KEYS}, not {prior!r}."
+                f"prior must be None, 'default' or a dict with any of {tuple(shapes)}, "
+                f"not {prior!r}."
             )
         given = {key: np.asarray(value, np.float64) for key, value in prior.items()}
         if "scale" in given and given["scale"].shape in ((), (d,)):
@@ -164,7 +162,7 @@ class Continuous:
         if "mean" in given and given["mean"].ndim == 0:
             given["mean"] = np.full(d, given["mean"])
         for key, value in given.items():
-            shape = {"mean": (d,), "scale": (d, d)}.get(key, ())
+            shape = shapes[key]
             if value.shape != shape or not np.isfinite(value).all() or (not shape and value < 0):
                 wanted = f"finite, of shape {shape}" if shape else "a number from 0"
                 raise InputError(f"The prior's {key} must be {wanted}.")

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ from miscela.fitting.selection.select import select
 from miscela.fitting.settings import GivenStart, Settings
 from miscela.kernels.mixing import Block
 from miscela.models.density import Density
-from miscela.objectives.mixture import MixtureEM, MixtureParams
+from miscela.objectives.mixture import MixtureEM, MixtureParams, MixtureStats
 from miscela.trees import leaves, map_leaves, with_leaves
 
 _FORGETTING = 0.7  # below 1, statistics gathered under early, poor parameters fade faster
@@ -56,10 +56,8 @@ class StepwiseState:
     n_searched: int
     early_rows: Block | None
     """All rows so far, for as long as they are too few to trust the search."""
-    fit: Fit | None = None
-    """The fit in full, if the last batch had one."""
 
-    @cached_property
+    @property
     def model(self) -> MixtureEM:
         return self.floored if self.is_floored else self.floored.without_floor()
 
@@ -70,15 +68,8 @@ class StepwiseState:
         early_rows = _whole(data) if warm_up and n_rows < enough else None
         seen = leaves(run.result.stats), data.total_weight, n_rows, n_rows, early_rows
         settings = replace(settings, checkpoint=None) if settings.checkpoint else settings
-        return cls(
-            settings,
-            fit.chosen.structure.label,
-            fit.floored,
-            run.is_floored,
-            run.params,
-            *seen,
-            fit,
-        )
+        structure = fit.chosen.structure.label
+        return cls(settings, structure, fit.floored, run.is_floored, run.params, *seen)
 
     def encode(self) -> dict[str, Any]:
         """As plain data for a pickle, less what the fitted model has, and with no rows."""
@@ -109,30 +100,25 @@ class StepwiseState:
             **_entries(saved, _STORED_PROGRESS),
         )
 
-    def absorb(self, batch: Rows, make_rng: Callable[[], np.random.Generator]) -> "StepwiseState":
-        """Take one step. While rows are few, search them all afresh each time that they double."""
-        if batch.census.n_used == 0:
-            return self
+    def absorb(
+        self, batch: Rows, make_rng: Callable[[], np.random.Generator]
+    ) -> "tuple[StepwiseState, Fit | None]":
+        """Take one step. While rows are few, fit them all afresh each time that they double."""
         check_domains(self.floored.family, batch)
-        if self.early_rows is None:
-            return self._step(batch)
-        rows = join([self.early_rows, _whole(batch)])
-        if len(rows.rows) < 2 * self.n_searched:
-            return replace(self._step(batch), early_rows=rows)
+        rows = self.early_rows and join([self.early_rows, _whole(batch)])
+        if rows is None or len(rows.rows) < 2 * self.n_searched:
+            return replace(self._step(batch), early_rows=rows), None
         labels = rows.labels if rows.labels is not None and rows.labels.max() >= 0 else None
         data = MemoryRows(rows.rows, rows.weights, labels, batch.columns, batch.threads)
         rng = make_rng()
         fit = select(Problem(data, self.settings, rng), Context(rng))
         fit = replace(fit, run=self._better_run(fit, data))
-        return StepwiseState.begin(fit, data, self.settings, warm_up=True)
+        return StepwiseState.begin(fit, data, self.settings, warm_up=True), fit
 
     def _better_run(self, fresh: Fit, data: Rows) -> Run:
         """That of the new search, or else the one that goes on from the present parameters."""
-        chosen = fresh.chosen
-        if (chosen.n_components, chosen.structure.label) == (
-            len(self.params.weights),
-            self.structure,
-        ):
+        k, structure = fresh.chosen.key
+        if k == len(self.params.weights) and structure.label == self.structure:
             with suppress(CollapseError):
                 run = finish(fresh.floored, self.params, data, self.settings)
                 gain = fresh.run.penalised_objective - run.penalised_objective
@@ -150,17 +136,18 @@ class StepwiseState:
         stats = map_leaves(
             lambda old, fresh: keep * (old + haste * fresh), with_leaves(new, self.stats), new
         )
-        model, is_floored = self.model, self.is_floored
+        state = replace(self, weight=weight, n_rows=n_rows)
         try:
-            params = model.maximize(self.params, stats)
+            return state._maximized(stats)
         except CollapseError:
             if not self.settings.allows_floor:
                 raise
-            model, is_floored = self.floored, True
-            params = model.maximize(self.params, stats)
-        moved = model.family.recentre(stats.components, self.params.components, params.components)
-        kept = replace(self, stats=leaves(stats._replace(components=moved)), fit=None)
-        return replace(kept, is_floored=is_floored, params=params, weight=weight, n_rows=n_rows)
+            return replace(state, is_floored=True)._maximized(stats)
+
+    def _maximized(self, stats: MixtureStats) -> "StepwiseState":
+        params, family = self.model.maximize(self.params, stats), self.model.family
+        moved = family.recentre(stats.components, self.params.components, params.components)
+        return replace(self, params=params, stats=leaves(stats._replace(components=moved)))
 
 
 def _whole(data: Rows) -> Block:

@@ -66,25 +66,21 @@ class Centres(Grouping):
     ) -> None:
         check_choice("metric", metric, METRICS)
         self._metric, self._is_cosine = metric, metric == "cosine"
-        weights, spreads = np.asarray(weights, float), np.asarray(spreads, float)
         means = np.asarray(means)
         means = np.asarray(means, np.float32 if means.dtype == np.float32 else float, order="C")
-        shapes = [weights.shape, shape := means.shape, spreads.shape]
-        if len(shape) != 2 or 0 in shape or shapes != [shape[:1], shape, shape]:
-            raise InputError(
-                f"Weights, means and spreads need shapes (k,), (k, d) and (k, d), not {shapes}."
-            )
-        if not all(np.isfinite(array).all() for array in (weights, means, spreads)):
-            raise InputError("Weights, means and spreads must be finite.")
-        self._schema = schema or Columns.numbered(shape[1])
-        if len(self._schema) != shape[1]:
-            raise InputError(f"There are {len(self._schema)} names for {shape[1]} columns.")
+        # Users of the estimator can replace its centres.
+        if means.ndim != 2 or not means.size or not np.isfinite(means).all():
+            raise InputError("The centres must be finite numbers, in an array of shape (k, d).")
+        self._schema = schema or Columns.numbered(means.shape[1])
+        if len(self._schema) != means.shape[1]:
+            raise InputError(f"There are {len(self._schema)} names for {means.shape[1]} columns.")
         # Centres that have length 1 stay as they are, so that a saved model comes back the same.
         if self._is_cosine and (abs(np.hypot.reduce(means, 1) - 1) > _UNIT).any():
             means, has_direction = unit_rows(Block(means))
             if not has_direction.all():
                 raise InputError("Under the cosine metric no centre can be all zeros.")
-        self._weights, self._means, self._deviations = map(frozen, (weights, means, spreads))
+        self._means = frozen(means)
+        self._weights, self._deviations = (frozen(np.asarray(x, float)) for x in (weights, spreads))
 
     @property
     def weights(self) -> Floats:
@@ -168,9 +164,8 @@ class Centres(Grouping):
         radii = np.hypot.reduce(self.spreads, 1)
         radii = np.maximum(radii, np.average(radii, weights=self.weights))
         # A χ variable's tail, whose dimension may be as low as that of one column.
-        share = (self.weights @ self.spreads**2).max() / (
-            (self.weights @ self.spreads**2).sum() or 1
-        )
+        variances = self.weights @ self.spreads**2
+        share = variances.max() / (variances.sum() or 1)
         return np.asarray(self.distance(rows) > radii[self.predict(rows)] * (1 + _FAR * share**0.5))
 
     def _cutoffs(self) -> Floats | None:

@@ -47,7 +47,7 @@ class Clusters(Grouping):
     NaN is a missing value. A row with no value at all gets the group -1, and so does noise.
     """
 
-    _kind, _is_scored = "clusters", False
+    _kind, _is_scored, _has_typicality = "clusters", False, True
 
     def __init__(
         self, core: "Hierarchy", profile: Profile, columns: Columns, reach: "Reach"
@@ -85,10 +85,6 @@ class Clusters(Grouping):
 
     def _typicality(self, rows: Rows) -> Floats:
         return rows.map(lambda block: self._reach.typicality(self._core.root, to_host(block.rows)))
-
-    @property
-    def _has_typicality(self) -> bool:
-        return True
 
     def _with_known(self, groups: Integers, labels: Integers) -> Integers:
         return self._core.with_known(groups, labels)

@@ -26,6 +26,7 @@ from miscela.models.model import Grouping, frozen
 from miscela.objectives.mixture import MixtureEM, MixtureParams
 from miscela.words import counted, listed, short
 
+_RECORDED = ("families", "probabilities", "dofs", "noise_weight")
 _RECORDED_IF_ANY = ("loadings", "noise_variances", "directions", "concentrations")
 _MOST_SPELT_OUT = 6  # columns and groups whose parameters fit in a summary
 
@@ -177,7 +178,7 @@ class MixtureModel(AnyMixture):
     @property
     def noise_weight(self) -> float:
         """The share of rows that are noise: 0 without a noise component."""
-        return self._density.noise.weight if self._density.noise else 0.0
+        return self._noise_share
 
     @property
     def noise_density(self) -> float | None:
@@ -316,18 +317,18 @@ class MixtureModel(AnyMixture):
         )
 
     def _rule(self) -> BayesRule:
-        rule, forms = (
-            BayesRule.of(self._schema, self._density.mixing, self._density.factors),
-            self._density.forms,
-        )
+        rule = BayesRule.of(self._schema, self._density.mixing, self._density.factors)
+        forms = self._density.forms
         return rule._replace(forms=forms.columns, heap_chances=forms.chances)
 
     def _record(self) -> dict[str, Any]:
-        names = "families", "probabilities", "dofs", "noise_weight"
-        record = {name: getattr(self, name) for name in names} | {"cutoffs": self._cutoffs()}
-        own: dict[str, Any] = {"n_factors": self._density.family.n_factors or None}
-        own |= {name: self._attribute(name) for name in _RECORDED_IF_ANY}
-        own |= {"parameters": self.parameters or None, "forms": self.forms or None}
+        record = {name: getattr(self, name) for name in _RECORDED} | {"cutoffs": self._cutoffs()}
+        own = {
+            "n_factors": self._density.family.n_factors or None,
+            **{name: getattr(self, name) for name in _RECORDED_IF_ANY},
+            "parameters": self.parameters or None,
+            "forms": self.forms or None,
+        }
         return record | {name: value for name, value in own.items() if value is not None}
 
     def _form(self) -> Iterator[str]:

@@ -228,16 +228,17 @@ class FittedModel(ABC):
 
     def _document(self) -> dict[str, Any]:
         """In the oldest format that can hold it."""
-        version = max(self._version, baseline.SINCE_FORMAT if self._baseline else 1)
-        version, names = (
-            max(version, document.READING_SINCE_FORMAT * bool(self._schema.missing)),
-            {},
-        )
+        versions, names, tail = [self._version], {}, {}
+        if self._schema.missing:
+            versions.append(document.READING_SINCE_FORMAT)
         if self._names_since and self._group_names:
-            since = document.NAMES_SINCE_FORMAT if None in self._group_names else self._names_since
-            version, names = max(version, since), {"group_names": self.group_names}
-        head = {"format": document.FORMAT, "format_version": version, "kind": self._kind}
-        tail = {"baseline": self._baseline.encode()} if self._baseline else {}
+            names["group_names"] = self.group_names
+            has_nulls = None in self._group_names
+            versions.append(document.NAMES_SINCE_FORMAT if has_nulls else self._names_since)
+        if self._baseline:
+            tail["baseline"] = self._baseline.encode()
+            versions.append(baseline.SINCE_FORMAT)
+        head = {"format": document.FORMAT, "format_version": max(versions), "kind": self._kind}
         return head | document.encode_columns(self._schema) | names | self._encode() | tail
 
     def _pickled(self) -> tuple[dict[str, Any], dict[str, Any] | None]:

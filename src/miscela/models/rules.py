@@ -30,6 +30,7 @@ class Rules(FittedModel):
     """
 
     _kind, _is_scored, _has_memberships, _places_empty_rows = "rules", False, False, True
+    _version = 4
 
     def __init__(
         self, clauses: Sequence[Clause], columns: Columns, n_groups: int, fidelity: float
@@ -95,10 +96,6 @@ class Rules(FittedModel):
             for conditions, group, share, purity in self._clauses
         ]
         return {"n_groups": self._n_groups, "fidelity": self._fidelity, "rules": rules}
-
-    @property
-    def _version(self) -> int:
-        return 4
 
     @classmethod
     def _decode(cls, fields: Fields, columns: Columns) -> Self:

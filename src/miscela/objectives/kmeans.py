@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
-from miscela.data.blocks import is_sparse
+from miscela.data.blocks import is_sparse, select
 from miscela.kernels import nearest
-from miscela.kernels.devices import fetch, namespace, rarely, to_host
+from miscela.kernels.devices import fetch, rarely, to_host
 from miscela.kernels.directions import on_sphere
 from miscela.kernels.mixing import Block
 from miscela.kernels.nearest import ClusterTotals
@@ -49,8 +49,9 @@ class Farthest:
     def of(cls, centres: Array, block: Block, labels: Array, count: int) -> "Farthest":
         squared = to_host(nearest.errors(centres, block, labels))
         at = largest(squared, count)
-        weights = np.ones(len(at)) if block.weights is None else _pick(block.weights, at)
-        return cls(count, squared[at], _pick(labels, at), weights, _pick(block.rows, at))
+        rows, weights, labels = select(Block(block.rows, block.weights, labels), at)[:3]
+        weights = np.ones(len(at)) if weights is None else weights
+        return cls(count, squared[at], labels, weights, rows.toarray() if is_sparse(rows) else rows)
 
     def __add__(self, other: "Farthest") -> "Farthest":
         count = min(self.count, other.count)
@@ -128,10 +129,3 @@ def _refill(
     # What is left of a donor that gave all it had is rounding error.
     sums[observed <= 1e-12 * totals.observed] = 0
     return centres, ClusterTotals(counts, np.maximum(observed, 0), sums, totals.squares)
-
-
-def _pick(array: Array, at: Integers) -> Array:
-    if is_sparse(array):
-        return array[at].toarray()
-    xp = namespace(array)
-    return to_host(xp.take(array, xp.asarray(at, device=array.device), axis=0))

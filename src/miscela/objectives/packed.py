@@ -3,6 +3,8 @@
 A search makes thousands of runs, and never reads the parameters of most.
 """
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from miscela.arrays import Floats
@@ -11,17 +13,16 @@ from miscela.em.result import Result, Stop
 from miscela.objectives.mixture import MixtureParams, MixtureStats
 
 
+@dataclass(eq=False)
 class PackedResult:
     """Has the members of `em.Result`."""
 
-    __slots__ = "_params", "k", "n_passes", "program", "state", "stop", "trace"
-
-    def __init__(
-        self, program: Program, k: int, state: Floats, trace: Floats, stop: Stop, n_passes: int
-    ) -> None:
-        self.program, self.k, self.state = program, k, state
-        self.trace, self.stop, self.n_passes = trace, stop, n_passes
-        self._params: MixtureParams | None = None
+    program: Program
+    k: int
+    state: Floats
+    trace: Floats
+    stop: Stop
+    n_passes: int
 
     @property
     def converged(self) -> bool:
@@ -31,11 +32,9 @@ class PackedResult:
     def n_iter(self) -> int:
         return len(self.trace) - 1
 
-    @property
+    @cached_property
     def params(self) -> MixtureParams:
-        if self._params is None:
-            self._params = MixtureParams(self.state[: self.k], self.program.components(self.state))
-        return self._params
+        return MixtureParams(self.state[: self.k], self.program.components(self.state))
 
     @property
     def counts(self) -> Floats:

@@ -4,13 +4,13 @@ The bound is Σ_n log Σ_k exp(E log π_k + E log f_k(x_n)), which takes the pla
 log-likelihood, less the divergence of the posterior from the prior, which is the penalty.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import digamma, gammaln, softmax
 
-from miscela.arrays import Floats
+from miscela.arrays import Array, Floats
 from miscela.families.variational import Posteriors, VariationalFamily
 from miscela.kernels.mixing import Mixing
 from miscela.objectives.mixture import MixtureEM, MixtureParams, MixtureStats
@@ -18,50 +18,56 @@ from miscela.objectives.mixture import MixtureEM, MixtureParams, MixtureStats
 _OVERSHOOT = 0.01  # rows
 
 
-class Dirichlet(NamedTuple):
-    """π ~ Dirichlet(concentration, ..., concentration)."""
+@dataclass(frozen=True)
+class WeightPrior(ABC):
+    """The weights follow from shares that have Dirichlet distributions."""
 
     concentration: float
+
+    @abstractmethod
+    def posterior(self, counts: Floats) -> Floats:
+        """The parameters of those distributions, laid along the first axis."""
+
+    def weights(self, counts: Floats) -> Array:
+        """Expected weights, given that a row is in one of the k components."""
+        posterior = self.posterior(counts)
+        return softmax(self._log_weights(np.log(posterior / posterior.sum(0))))
+
+    def log_weights(self, counts: Floats) -> Floats:
+        return self._log_weights(_expected_logs(self.posterior(counts)))
+
+    def divergence(self, counts: Floats) -> float:
+        """Kullback and Leibler's, of the posterior from the prior."""
+        posterior, prior = self.posterior(counts), self.posterior(0 * counts)
+        totals = gammaln(posterior.sum(0)) - gammaln(prior.sum(0))
+        each = gammaln(prior) - gammaln(posterior) + (posterior - prior) * _expected_logs(posterior)
+        return float(totals.sum() + each.sum())
+
+    def _log_weights(self, log_shares: Floats) -> Floats:
+        return log_shares
+
+
+class Dirichlet(WeightPrior):
+    """π ~ Dirichlet(concentration, ..., concentration)."""
 
     def posterior(self, counts: Floats) -> Floats:
         return self.concentration + counts
 
-    def weights(self, counts: Floats) -> Floats:
-        posterior = self.posterior(counts)
-        return posterior / float(posterior.sum())
 
-    def log_weights(self, counts: Floats) -> Floats:
-        return _expected_logs(self.posterior(counts))
-
-    def divergence(self, counts: Floats) -> float:
-        return _divergence(self.posterior(counts), self.posterior(0 * counts))
-
-
-class StickBreaking(NamedTuple):
+class StickBreaking(WeightPrior):
     """A Dirichlet process: π_k = v_k Π_{j<k} (1 - v_j), with v_k ~ Beta(1, concentration).
 
     Rows go to the first k components only, and the later ones keep their prior.
     """
-
-    concentration: float
 
     def posterior(self, counts: Floats) -> Floats:
         """(2, k) the parameters of each v_k's beta distribution."""
         later = np.append(np.cumsum(counts[:0:-1])[::-1], 0)
         return np.array((1 + counts, self.concentration + later))
 
-    def weights(self, counts: Floats) -> Floats:
-        """Expected weights, given that a row is in one of the k components."""
-        posterior = self.posterior(counts)
-        weights: Floats = np.exp(_break_sticks(*np.log(posterior / posterior.sum(0))))
-        weights /= weights.sum()
-        return weights
-
-    def log_weights(self, counts: Floats) -> Floats:
-        return _break_sticks(*_expected_logs(self.posterior(counts)))
-
-    def divergence(self, counts: Floats) -> float:
-        return _divergence(self.posterior(counts), self.posterior(0 * counts))
+    def _log_weights(self, log_shares: Floats) -> Array:
+        taken, left = log_shares
+        return taken + np.append(0, np.cumsum(left[:-1]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +75,7 @@ class VariationalEM(MixtureEM):
     """A mixture of a `VariationalFamily`, whose counts also fix the posterior of the weights."""
 
     family: VariationalFamily
-    weight_prior: Dirichlet | StickBreaking = field(kw_only=True)
+    weight_prior: WeightPrior = field(kw_only=True)
 
     def maximize(self, params: MixtureParams, stats: MixtureStats) -> MixtureParams:
         # An extrapolation overshoots a component that is emptying, which its prior can absorb.
@@ -101,19 +107,7 @@ class VariationalEM(MixtureEM):
         return MixtureEM(family.gaussian), MixtureParams(softmax(log_weights), gaussians)
 
 
-def _break_sticks(log_taken: Floats, log_left: Floats) -> Floats:
-    log_weights: Floats = log_taken + np.append(0, np.cumsum(log_left[:-1]))
-    return log_weights
-
-
 def _expected_logs(concentrations: Floats) -> Floats:
     """E log π, for Dirichlet distributions laid along the first axis."""
     logs: Floats = digamma(concentrations) - digamma(concentrations.sum(0))
     return logs
-
-
-def _divergence(posterior: Floats, prior: Floats) -> float:
-    """Kullback and Leibler's, summed over Dirichlet distributions laid along the first axis."""
-    totals = gammaln(posterior.sum(0)) - gammaln(prior.sum(0))
-    each = gammaln(prior) - gammaln(posterior) + (posterior - prior) * _expected_logs(posterior)
-    return float(totals.sum() + each.sum())

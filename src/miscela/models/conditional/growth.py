@@ -22,7 +22,7 @@ class GrowthModel(RegressionModel):
     `predict_response` adds the effects that a subject's known rows show.
     """
 
-    _kind = "growth"
+    _kind, _version = "growth", document.READING_SINCE_FORMAT
 
     def __init__(self, lines: RegressionModel, random: Sequence[str], covariances: Floats) -> None:
         vars(self).update(vars(lines))
@@ -79,20 +79,14 @@ class GrowthModel(RegressionModel):
         yield from super()._form()
         yield f"Each subject has its own random {listed(map(short, self._random))}."
 
-    @property
-    def _version(self) -> int:
-        return document.READING_SINCE_FORMAT
-
     def _encode(self) -> dict[str, Any]:
         own = {"random_effects": self._random, "random_covariances": self._random_covariances}
         return super()._encode() | own
 
     @classmethod
     def _decode(cls, fields: Fields, columns: Columns) -> Self:
-        lines, random = (
-            RegressionModel._decode(fields, columns),
-            fields.distinct("random_effects", str),
-        )
+        lines = RegressionModel._decode(fields, columns)
+        random = fields.distinct("random_effects", str)
         is_linear = all(link.has_variance for link in lines._family.links)
         if not (is_linear and lines.subject and {*random} <= {*lines._terms}):
             raise fields.complaint(
