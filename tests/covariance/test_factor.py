@@ -141,10 +141,10 @@ def test_the_floors_terms_are_those_of_the_dense_matrices(fit):
     dense = full.factorize(fit.covariances_, 2)
     assert_allclose(ours.log_dets, dense.log_dets)
     for floor in np.random.default_rng(0).exponential(size=(9, 8)) * np.logspace(-1, 2, 9)[:, None]:
-        for method, more in ("floor_traces", ()), ("count_narrower", (0.5,)):
+        for method, more in ("precision_diagonals", ()), ("count_narrower", (floor, 0.5)):
             assert_allclose(
-                getattr(structure, method)(ours.whiteners, floor, *more),
-                getattr(full, method)(dense.whiteners, floor, *more),
+                getattr(structure, method)(ours.whiteners, *more),
+                getattr(full, method)(dense.whiteners, *more),
             )
 
 

@@ -110,10 +110,6 @@ class Structure(Decomposition, ABC):
         """(d,) for each stored matrix: one over a column's variance given the others."""
 
     @abstractmethod
-    def floor_traces(self, whiteners: Floats, floor: Floats) -> Floats:
-        """tr(Σ⁻¹ diag(floor)) for each stored matrix."""
-
-    @abstractmethod
     def count_narrower(self, whiteners: Floats, floor: Floats, limit: float) -> Integers:
         """For each stored matrix, the eigenvalues of Σ⁻¹ diag(floor) that exceed the limit."""
 
@@ -188,10 +184,6 @@ class Entrywise(Structure):
     def traces(self, whiteners: Floats, matrix: Floats) -> Floats:
         """tr(Σ⁻¹ matrix) for each stored matrix."""
 
-    @abstractmethod
-    def floor_eigenvalues(self, whiteners: Floats, floor: Floats) -> Floats:
-        """(d,) for each stored matrix: the eigenvalues of Σ⁻¹ diag(floor)."""
-
     def factorize(self, matrices: Floats, n_components: int) -> Covariances:
         return factorize(matrices, n_components)
 
@@ -207,12 +199,3 @@ class Entrywise(Structure):
 
     def scaled(self, matrices: Floats, multiples: Floats) -> Floats:
         return (matrices.T * multiples).T
-
-    def floor_traces(self, whiteners: Floats, floor: Floats) -> Floats:
-        floors = np.empty(whiteners.shape[1:])
-        floors[:] = floor
-        return (whiteners * whiteners).reshape(len(whiteners), -1) @ floors.ravel()
-
-    def count_narrower(self, whiteners: Floats, floor: Floats, limit: float) -> Integers:
-        counts: Integers = np.sum(self.floor_eigenvalues(whiteners, floor) > limit, axis=1)
-        return counts

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from miscela.arrays import Array, Floats, Integers
 from miscela.data.columns import Columns
 from miscela.domains import CATEGORY
 from miscela.em.compiled.program import Program
-from miscela.errors import CollapseError, InputError
-from miscela.families.base import OVERSHOOT
+from miscela.errors import InputError
+from miscela.families.base import OVERSHOOT, check_counts
 from miscela.families.compiled.categorical import CategoricalProgram
 from miscela.families.family import Family, Spectrum
 from miscela.fields import Fields
@@ -40,6 +40,10 @@ class CategoricalFamily(Family[Categoricals]):
     stored_options = ("pseudo_count",)
     legend = "Categories show their share of the group."
     has_free_spread = False
+    _stored: ClassVar[str] = "probabilities"
+    """The field of the components that determines them, and its key in model files."""
+    _read: ClassVar[Any] = staticmethod(Fields.shares)
+    """Reads one column's table of that field."""
 
     n_categories: tuple[int, ...]
     pseudo_count: float = 0.0
@@ -56,21 +60,19 @@ class CategoricalFamily(Family[Categoricals]):
         return kernel.count(self._offsets, block.rows, responsibilities)
 
     def update(self, components: Categoricals, stats: Floats, counts: Floats) -> Categoricals:
+        check_counts(counts, stats)
         before = components.probabilities
-        probabilities, lowest = kernel.normalize(stats, self._offsets, self.pseudo_count, before)
-        if lowest < 0 and lowest < -OVERSHOOT * counts.sum():
-            raise CollapseError("A category has a negative count.")
-        return Categoricals(probabilities)
+        return Categoricals(kernel.normalize(stats, self._offsets, self.pseudo_count, before))
 
     def start(self, block: Block, responsibilities: Floats) -> Categoricals:
         counts = kernel.count(self._offsets, block.rows, responsibilities)
         sizes = np.array(self.n_categories)
         uniform = np.repeat(1 / sizes, sizes)[None]
-        overall = kernel.normalize(counts.sum(1, keepdims=True), self._offsets, 0.0, uniform)[0]
+        overall = kernel.normalize(counts.sum(1, keepdims=True), self._offsets, 0.0, uniform)
         overall += _START_BLUR * (uniform - overall)
         own = kernel.normalize(
             counts, self._offsets, 0.0, overall.repeat(responsibilities.shape[1], 0)
-        )[0]
+        )
         return Categoricals(own + _START_BLUR * (overall - own))
 
     def reorder(self, stats: Floats, order: Integers) -> Floats:
@@ -98,7 +100,7 @@ class CategoricalFamily(Family[Categoricals]):
 
     def tables(self, components: Categoricals) -> list[Floats]:
         """For each column, (k, its categories) probabilities."""
-        return np.split(components.probabilities, self._offsets[1:-1], axis=1)
+        return self._by_column(components.probabilities)
 
     def embed(self, block: Block) -> Floats:
         """An indicator for each category, and only one for a column of two."""
@@ -124,7 +126,7 @@ class CategoricalFamily(Family[Categoricals]):
         return replace(self, pseudo_count=0.0) if self.pseudo_count else self
 
     def encode(self, components: Categoricals) -> dict[str, Any]:
-        return {"probabilities": self.tables(components)}
+        return {self._stored: self._by_column(getattr(components, self._stored))}
 
     def attributes(self, components: Categoricals) -> dict[str, Any]:
         return {"probabilities": self.tables(components)}
@@ -133,15 +135,15 @@ class CategoricalFamily(Family[Categoricals]):
     def decode(
         cls, fields: Fields, n_components: int, columns: Columns
     ) -> tuple[Self, Categoricals]:
-        tables = fields.entries("probabilities", len(columns))
+        tables = fields.entries(cls._stored, len(columns))
         sizes = enumerate(len(categories or ()) for categories in columns.categories)
-        return cls._of([tables.shares(f"[{at}]", n_components, size) for at, size in sizes])
+        return cls._of([cls._read(tables, f"[{at}]", n_components, size) for at, size in sizes])
 
     def variances(self, components: Categoricals) -> Floats:
         return np.full((len(components.probabilities), len(self.n_categories)), np.nan)
 
     def marginal(self, components: Categoricals, kept: Integers) -> tuple[Self, Categoricals]:
-        tables = self.tables(components)
+        tables = self.encode(components)[self._stored]
         return self._of([tables[column] for column in kept])
 
     def impute(self, components: Categoricals, block: Block, memberships: Array) -> Array:
@@ -176,6 +178,9 @@ class CategoricalFamily(Family[Categoricals]):
             "A categorical column has no order, so it has no cdf, quantile or cutoffs. "
             "Its distribution is in the model's `probabilities`."
         )
+
+    def _by_column(self, values: Floats) -> list[Floats]:
+        return np.split(values, self._offsets[1:-1], axis=1)
 
     @cached_property
     def _offsets(self) -> Integers:

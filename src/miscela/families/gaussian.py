@@ -20,7 +20,7 @@ from miscela.em.compiled.program import Program
 from miscela.errors import CollapseError, InputError
 from miscela.families.base import Degeneracy
 from miscela.families.compiled.gaussian import GaussianProgram
-from miscela.families.degeneracy import count_flat_directions, flat_limit, narrow_components
+from miscela.families.degeneracy import Rules, count_flat_directions, flat_limit, narrow_components
 from miscela.families.family import Family
 from miscela.fields import Fields
 from miscela.kernels.gaussian import Moments, Shapes, censored
@@ -94,7 +94,9 @@ class GaussianFamily(Family[Gaussians]):
         """The components as the kernels take them."""
         means, (_, whiteners, log_scales, _), dofs = components
         if self.floored:
-            log_scales = log_scales - self.structure.floor_traces(whiteners, self._added_floor) / 2
+            log_scales = (
+                log_scales - self.structure.precision_diagonals(whiteners) @ self.added_floor / 2
+            )
         return Shapes(means, whiteners, log_scales, dofs)
 
     def update(self, components: Gaussians, stats: Moments, counts: Floats) -> Gaussians:
@@ -103,14 +105,14 @@ class GaussianFamily(Family[Gaussians]):
     def start(self, block: Block, responsibilities: Floats) -> Gaussians:
         if self.censored:
             return replace(self, censored=False).start(_beyond_limits(block), responsibilities)
-        counts, added = responsibilities.sum(0), self._added_floor + self.ridge
+        counts, added = responsibilities.sum(0), self.added_floor + self.ridge
         if own := self.structure.start(block.rows, responsibilities, added):
             return self.from_stored(*own)
         if block.has_missing:
             # Independent columns fill the gaps neutrally before any covariance is known.
             means, variances = _observed_moments(block.rows, responsibilities)
             neutral = self.entrywise.independent(
-                variances + self._added_floor + _LEAST_COUNT, counts
+                variances + self.added_floor + _LEAST_COUNT, counts
             )
         else:
             means = responsibilities.T @ block.rows / (counts + _LEAST_COUNT)[:, None]
@@ -217,10 +219,8 @@ class GaussianFamily(Family[Gaussians]):
             structure.count_matrices(k) and len(floor) >= WIDE
         ):
             return None
-        floors = self._added_floor, floor, self.ridge
-        span = structure.count_dimensions(len(floor))
-        rules = flat_limit(self.floored), span, self.n_flat_directions, structure.has_own_shapes
-        return GaussianProgram(Gaussians, structure, k, *floors, has_missing, rules)
+        floors = self.added_floor, floor, self.ridge
+        return GaussianProgram(Gaussians, structure, k, *floors, has_missing, self._rules)
 
     def __getstate__(self) -> dict[str, Any]:
         """A program holds addresses, which mean nothing in another process."""
@@ -235,15 +235,17 @@ class GaussianFamily(Family[Gaussians]):
     def count_flat_directions(self, components: Gaussians) -> Integers:
         assert self.floor is not None
         whiteners = components.covariances.whiteners
-        return count_flat_directions(self.structure, whiteners, self.floor, self.floored)
+        return count_flat_directions(
+            self.structure, whiteners, self.floor, flat_limit(self.floored)
+        )
 
     def degeneracies(self, components: Gaussians, counts: Floats) -> list[Degeneracy]:
         if self.floor is None or self.fixed_covariances:
             return []
         means, covariances, _ = components
-        own_shapes = self.structure.has_own_shapes and self.prior is None
-        judged = self.floor, self.floored, self.n_flat_directions, own_shapes
-        return narrow_components(self.structure, means, covariances, counts, *judged)
+        return narrow_components(
+            self.structure, means, covariances, counts, self.floor, self._rules
+        )
 
     @classmethod
     def of(
@@ -440,7 +442,7 @@ class GaussianFamily(Family[Gaussians]):
             return Gaussians(
                 means + first / (scaled_counts + _LEAST_COUNT)[:, None], covariances, dofs
             )
-        sums = means, first, second, scaled_counts, counts, self._added_floor, self.ridge
+        sums = means, first, second, scaled_counts, counts, self.added_floor, self.ridge
         return Gaussians(*self.structure.update(*sums, covariances), dofs)
 
     def _identity(self, n_components: int) -> Covariances:
@@ -466,7 +468,13 @@ class GaussianFamily(Family[Gaussians]):
         return self.structure
 
     @cached_property
-    def _added_floor(self) -> Floats:
+    def _rules(self) -> Rules:
+        span = self.structure.count_dimensions(self.n_columns)
+        own_shapes = self.structure.has_own_shapes and self.prior is None
+        return flat_limit(self.floored), span, self.n_flat_directions, own_shapes
+
+    @cached_property
+    def added_floor(self) -> Floats:
         return self.floor if self.floored and self.floor is not None else np.zeros(self.n_columns)
 
 

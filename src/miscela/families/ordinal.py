@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
-from miscela.data.columns import Columns
 from miscela.domains import RANK
 from miscela.errors import InputError
 from miscela.families.base import check_counts
@@ -38,6 +37,7 @@ class OrdinalFamily(CategoricalFamily):
     """
 
     name, title, domain, since_format = "ordinal", "ordinal", RANK, 3
+    _stored, _read = "logits", staticmethod(Fields.numbers)
 
     def update(self, components: Any, stats: Floats, counts: Floats) -> Any:
         check_counts(counts, stats)
@@ -57,23 +57,10 @@ class OrdinalFamily(CategoricalFamily):
     def embed(self, block: Block) -> Floats:
         return np.asarray(block.rows, np.float64)
 
-    def encode(self, components: Any) -> dict[str, Any]:
-        return {"logits": self._by_column(components.logits)}
-
-    @classmethod
-    def decode(cls, fields: Fields, n_components: int, columns: Columns) -> tuple[Self, Any]:
-        tables = fields.entries("logits", len(columns))
-        sizes = enumerate(len(categories or ()) for categories in columns.categories)
-        return cls._of([tables.numbers(f"[{at}]", n_components, size) for at, size in sizes])
-
     def parameters(self, components: Any) -> dict[str, Floats]:
         """β, less that of the first component."""
         slopes = [np.diff(own[:, :2]).sum(1) for own in self._by_column(components.logits)]
         return {"slope": np.column_stack([each - each[0] for each in slopes])}
-
-    def marginal(self, components: Any, kept: Integers) -> tuple[Self, Any]:
-        tables = self._by_column(components.logits)
-        return self._of([tables[column] for column in kept])
 
     @classmethod
     def _of(cls, tables: list[Floats]) -> tuple[Self, Any]:
@@ -85,9 +72,6 @@ class OrdinalFamily(CategoricalFamily):
             "An ordinal column holds categories, so it has no cdf, quantile or cutoffs. "
             "Its distribution is in the model's `probabilities`."
         )
-
-    def _by_column(self, values: Floats) -> list[Floats]:
-        return np.split(values, self._offsets[1:-1], axis=1)
 
     def _from_logits(self, logits: Floats) -> Ordinals:
         probabilities = np.empty(logits.shape)

@@ -68,7 +68,9 @@ class VariationalFamily(EMFamily[Posteriors]):
         offsets = prior.mean - means
         pull = prior.mean_precision * offsets
         extra = structure.outer(pull, offsets)
-        extra += structure.from_diagonals(counts[:, None] * self._ridge)
+        extra += structure.from_diagonals(
+            counts[:, None] * (self.gaussian.added_floor + self.gaussian.ridge)
+        )
         moments = stats.first + pull, stats.second + structure.pool(extra + prior.scale)
         sums = means, *moments, counts + prior.mean_precision, counts + prior.dof
         estimates = structure.update(*sums, np.zeros(len(prior.mean)), 0.0, None)
@@ -165,8 +167,3 @@ class VariationalFamily(EMFamily[Posteriors]):
         log_det = covariance.factorize(self.prior.scale[None], 1).log_dets[0]
         log_gammas = map(math.lgamma, self._halves(np.array([self.prior.dof]))[0])
         return float(2 * (self.prior.dof * log_det + sum(log_gammas)))
-
-    @cached_property
-    def _ridge(self) -> Floats:
-        floor = self.gaussian.floor if self.gaussian.floored else None
-        return (np.zeros(len(self.prior.mean)) if floor is None else floor) + self.gaussian.ridge

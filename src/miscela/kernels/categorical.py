@@ -10,6 +10,7 @@ import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
 from miscela.kernels.jit import jit
+from miscela.kernels.linalg import add_multiple
 from miscela.kernels.stand_ins import interpreted, stand_in
 
 LEAST_PROBABILITY = 1e-12
@@ -45,8 +46,7 @@ def log_densities(probabilities: Floats, offsets: Integers, rows: Array) -> Floa
         for column in range(rows.shape[1]):
             if 0 <= rows[row, column] < offsets[column + 1] - offsets[column]:
                 place = offsets[column] + int(rows[row, column])
-                for component in range(k):
-                    result[row, component] += table[place, component]
+                add_multiple(table[place], 1.0, result[row])
     return result
 
 
@@ -67,24 +67,20 @@ def count(offsets: Integers, rows: Array, responsibilities: Floats) -> Floats:
 
 @interpreted
 @jit
-def normalize(
-    counts: Floats, offsets: Integers, pseudo_count: float, fallback: Floats
-) -> tuple[Floats, float]:
+def normalize(counts: Floats, offsets: Integers, pseudo_count: float, fallback: Floats) -> Floats:
     """(k, places) frequencies within each column, or `fallback` where nothing was counted.
 
-    Negative counts are taken as zero. Also returns the lowest count.
+    Negative counts are taken as zero.
     """
     places, k = counts.shape
     probabilities = np.empty((k, places))
-    lowest = 0.0
     for component in range(k):
         for column in range(len(offsets) - 1):
             total = 0.0
             for place in range(offsets[column], offsets[column + 1]):
-                lowest = min(lowest, counts[place, component])
                 probabilities[component, place] = max(counts[place, component], 0.0) + pseudo_count
                 total += probabilities[component, place]
             for place in range(offsets[column], offsets[column + 1]):
                 frequency = probabilities[component, place] / total
                 probabilities[component, place] = frequency if total else fallback[component, place]
-    return probabilities, lowest
+    return probabilities

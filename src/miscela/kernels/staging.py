@@ -8,10 +8,10 @@ specialise it. What must be decided at run time is written with `loop`, `when` a
     @staged
     def add_squares(columns: View, sums: View) -> None:
         lanes = strip_lanes(columns.kind)
-        for at in loop(0, columns.shape[1], lanes):
+        for at in spans(0, columns.shape[1], lanes):
             total = Variable(0, columns.kind, lanes)
             for j in loop(columns.shape[0]):
-                values = columns[j].load(at, lanes)
+                values = columns[j, at]
                 total.add_product(values, values)
             sums[at] = total
 """
@@ -96,6 +96,14 @@ def _stand_in(numba_type: Any, llvm: Any) -> Any:
     return None if numba_type == types.none else Value(llvm)
 
 
+class Span(Value):
+    """An index that stands for `width` places in a row, and so reads and writes a vector."""
+
+    def __init__(self, first: Value, width: int) -> None:
+        super().__init__(first.llvm)
+        self.width = width
+
+
 class View:
     """A C-ordered array. Too few indices give a part of it; negative ones do not wrap round."""
 
@@ -104,14 +112,13 @@ class View:
         self.shape = [convert(size, INT64) for size in shape]
 
     def __getitem__(self, index: Position) -> Any:
-        indices = index if isinstance(index, tuple) else (index,)
-        if len(indices) < len(self.shape):
-            return View(self._address(indices), self.kind, self.shape[len(indices) :])
-        return self.load(index, 0)
+        if rest := self.shape[len(_indices(index)) :]:
+            return View(self._address(index), self.kind, rest)
+        return self.load(index, _width(index))
 
     def __setitem__(self, index: Position, operand: Operand) -> None:
         """Write a number, or a vector from this position onwards."""
-        value = convert(operand, self.kind)
+        value = convert(operand, self.kind, _width(index))
         address = self._address(index, value.lanes)
         BUILDER.get().store(value.llvm, address, align=bits_of(self.kind) // 8)
 
@@ -130,7 +137,7 @@ class View:
         return View(pointer, self.kind, self.shape)
 
     def _address(self, index: Position, lanes: int = 0) -> Any:
-        indices = [convert(i, INT64) for i in (index if isinstance(index, tuple) else (index,))]
+        indices = [convert(i, INT64) for i in _indices(index)]
         if CHECK_BOUNDS:
             self._check(indices, lanes)
         offset = indices[0]
@@ -150,6 +157,14 @@ class View:
         inside = builder.append_basic_block()
         builder.cbranch(reduce(builder.and_, tests), inside, _OUT_OF_BOUNDS.get())
         builder.position_at_end(inside)
+
+
+def _indices(index: Position) -> tuple[Index, ...]:
+    return index if isinstance(index, tuple) else (index,)
+
+
+def _width(index: Position) -> int:
+    return getattr(_indices(index)[-1], "width", 0)
 
 
 def scratch(kind: Kind, *shape: Index) -> View:
@@ -199,6 +214,11 @@ def loop(first: Index, stop: Index | None = None, step: Index = 1) -> Iterator[V
     with repeat(lambda: counter < end):
         yield Value(counter.llvm)
         counter += step
+
+
+def spans(first: Index, stop: Index, width: int) -> Iterator[Value]:
+    """A `loop` over whole vectors, of which the last may reach past `stop`."""
+    return (Span(at, width) for at in loop(first, stop, width))
 
 
 def _as_written(module: Any) -> Any:

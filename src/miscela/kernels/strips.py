@@ -142,13 +142,9 @@ def exp(x: Value) -> Value:
 
 def _exp_coefficients(degree: int) -> list[float]:
     """Taylor's series on |r| ≤ log(2)/2, shortened by Chebyshev economisation."""
-    radius = math.log(2) / 2
-    series = np.array([1 / math.factorial(order) for order in range(degree + 4)])
-    while len(series) > degree + 1:
-        orders = np.arange(len(series))
-        ripple = np.polynomial.chebyshev.cheb2poly(np.eye(len(series))[-1]) / radius**orders
-        series = (series - series[-1] / ripple[-1] * ripple)[:-1]
-    return [float(coefficient) for coefficient in series]
+    taylor = np.polynomial.Polynomial([1 / math.factorial(order) for order in range(degree + 4)])
+    series = taylor.convert(np.log([0.5, 2]) / 2, np.polynomial.Chebyshev).cutdeg(degree)
+    return list(series.convert(kind=np.polynomial.Polynomial).coef)
 
 
 def log(x: Value) -> Value:

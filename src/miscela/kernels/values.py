@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from typing import Any, Self, TypeAlias
 
@@ -23,6 +23,26 @@ def bits_of(kind: Kind) -> int:
 
 def _is_real(kind: Kind) -> bool:
     return kind in (FLOAT64, FLOAT32)
+
+
+def _operator(real: str, whole: str) -> Callable[[Operand, Operand], Value]:
+    """From the names of its instructions for real and for whole numbers."""
+
+    def apply(a: Operand, b: Operand) -> Value:
+        left, right = _match(a, b)
+        instruction = getattr(BUILDER.get(), real if _is_real(left.kind) else whole)
+        return Value(instruction(left.llvm, right.llvm))
+
+    return apply
+
+
+def _comparison(symbol: str) -> Callable[[Operand, Operand], Value]:
+    def compare(a: Operand, b: Operand) -> Value:
+        builder, (left, right) = BUILDER.get(), _match(a, b)
+        instruction = builder.fcmp_ordered if _is_real(left.kind) else builder.icmp_signed
+        return Value(instruction(symbol, left.llvm, right.llvm))
+
+    return compare
 
 
 class Value:
@@ -49,65 +69,30 @@ class Value:
         """Zero for a number."""
         return getattr(self.type, "count", 0)
 
-    def __add__(self, other: Operand) -> Value:
-        return _apply(self, other, real="fadd", whole="add")
-
-    def __radd__(self, other: float) -> Value:
-        return _apply(other, self, real="fadd", whole="add")
-
-    def __sub__(self, other: Operand) -> Value:
-        return _apply(self, other, real="fsub", whole="sub")
+    __add__ = __radd__ = _operator("fadd", "add")
+    __sub__ = _operator("fsub", "sub")
+    __mul__ = __rmul__ = _operator("fmul", "mul")
+    __truediv__ = _operator("fdiv", "")
+    __floordiv__ = _operator("", "sdiv")
+    __mod__ = _operator("", "srem")
+    __and__ = _operator("", "and_")
+    __or__ = _operator("", "or_")
+    __lshift__ = _operator("", "shl")
+    __rshift__ = _operator("", "ashr")
+    __lt__ = _comparison("<")
+    __le__ = _comparison("<=")
+    __gt__ = _comparison(">")
+    __ge__ = _comparison(">=")
+    equals = _comparison("==")
 
     def __rsub__(self, other: float) -> Value:
-        return _apply(other, self, real="fsub", whole="sub")
-
-    def __mul__(self, other: Operand) -> Value:
-        return _apply(self, other, real="fmul", whole="mul")
-
-    def __rmul__(self, other: float) -> Value:
-        return _apply(other, self, real="fmul", whole="mul")
-
-    def __truediv__(self, other: Operand) -> Value:
-        return _apply(self, other, real="fdiv")
+        return Value.__sub__(other, self)
 
     def __rtruediv__(self, other: float) -> Value:
-        return _apply(other, self, real="fdiv")
-
-    def __floordiv__(self, other: Operand) -> Value:
-        return _apply(self, other, whole="sdiv")
+        return Value.__truediv__(other, self)
 
     def __rfloordiv__(self, other: float) -> Value:
-        return _apply(other, self, whole="sdiv")
-
-    def __mod__(self, other: Operand) -> Value:
-        return _apply(self, other, whole="srem")
-
-    def __and__(self, other: Operand) -> Value:
-        return _apply(self, other, whole="and_")
-
-    def __or__(self, other: Operand) -> Value:
-        return _apply(self, other, whole="or_")
-
-    def __lshift__(self, other: Operand) -> Value:
-        return _apply(self, other, whole="shl")
-
-    def __rshift__(self, other: Operand) -> Value:
-        return _apply(self, other, whole="ashr")
-
-    def __lt__(self, other: Operand) -> Value:
-        return _compare(self, "<", other)
-
-    def __le__(self, other: Operand) -> Value:
-        return _compare(self, "<=", other)
-
-    def __gt__(self, other: Operand) -> Value:
-        return _compare(self, ">", other)
-
-    def __ge__(self, other: Operand) -> Value:
-        return _compare(self, ">=", other)
-
-    def equals(self, other: Operand) -> Value:
-        return _compare(self, "==", other)
+        return Value.__floordiv__(other, self)
 
     def __neg__(self) -> Value:
         builder = BUILDER.get()
@@ -227,19 +212,6 @@ def sqrt(value: Value) -> Value:
 
 def count_ones(value: Value) -> Value:
     return _call("ctpop", value)
-
-
-def _apply(a: Operand, b: Operand, real: str = "", whole: str = "") -> Value:
-    left, right = _match(a, b)
-    instruction = getattr(BUILDER.get(), real if _is_real(left.kind) else whole)
-    return Value(instruction(left.llvm, right.llvm))
-
-
-def _compare(a: Operand, symbol: str, b: Operand) -> Value:
-    left, right = _match(a, b)
-    builder = BUILDER.get()
-    instruction = builder.fcmp_ordered if _is_real(left.kind) else builder.icmp_signed
-    return Value(instruction(symbol, left.llvm, right.llvm))
 
 
 def _call(name: str, *values: Value) -> Value:

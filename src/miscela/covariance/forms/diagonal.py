@@ -50,8 +50,8 @@ class Diagonal(Entrywise):
     def traces(self, whiteners: Floats, matrix: Floats) -> Floats:
         return whiteners**2 @ matrix
 
-    def floor_eigenvalues(self, whiteners: Floats, floor: Floats) -> Floats:
-        return whiteners**2 * floor
+    def count_narrower(self, whiteners: Floats, floor: Floats, limit: float) -> Array:
+        return (whiteners**2 * floor > limit).sum(1)
 
     def relative_variances(self, covariances: Covariances, reference: int) -> Array:
         return covariances.matrices * covariances.whiteners[reference] ** 2

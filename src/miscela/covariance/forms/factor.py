@@ -185,9 +185,6 @@ class FactorAnalyser(Structure):
     def precision_diagonals(self, whiteners: Floats) -> Floats:
         return whiteners[:, 0] ** 2 * FactorAxes.of(whiteners).unexplained
 
-    def floor_traces(self, whiteners: Floats, floor: Floats) -> Floats:
-        return self.precision_diagonals(whiteners) @ floor
-
     def count_narrower(self, whiteners: Floats, floor: Floats, limit: float) -> Integers:
         """The negative eigenvalues of Σ − diag(floor) / limit, by Haynsworth's inertia formula."""
         margins, loadings = 1 - whiteners[:, :1] ** 2 * floor / limit, whiteners[:, 1:]

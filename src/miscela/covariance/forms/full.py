@@ -48,9 +48,9 @@ class Full(Entrywise):
     def traces(self, whiteners: Floats, matrix: Floats) -> Array:
         return (whiteners @ matrix * whiteners).sum((1, 2))
 
-    def floor_eigenvalues(self, whiteners: Floats, floor: Floats) -> Array:
+    def count_narrower(self, whiteners: Floats, floor: Floats, limit: float) -> Array:
         scaled = whiteners * np.sqrt(floor)
-        return np.linalg.eigvalsh(scaled.mT @ scaled)
+        return (np.linalg.eigvalsh(scaled.mT @ scaled) > limit).sum(1)
 
     def relative_variances(self, covariances: Covariances, reference: int) -> Array:
         whitener = covariances.whiteners[reference]

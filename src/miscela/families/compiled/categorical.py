@@ -45,28 +45,26 @@ class CategoricalProgram(Program):
 @jit
 def _steps(task: int, data: Data, state: Floats, other: Floats, out: Floats) -> float:
     rows, weights, _, integers, numbers = data
-    k, offsets = integers[0], window(integers, 1, (len(integers) - 1,))
-    places = offsets[len(offsets) - 1]
+    k, offsets = integers[0], integers[1:]
+    places = offsets[-1]
     size, pseudo_count = k * places, numbers[0]
     probabilities, counts = window(state, k, (k, places)), window(state, k + size, (k,))
-    cells = window(state, 2 * k + size, (size,))
+    cells = window(state, 2 * k + size, (places, k))
     if task == EXPECT:
         table, log_shares = kernel.log_densities(probabilities, offsets, rows), np.empty(k)
-        log_weights(state, k, log_shares)
+        log_weights(state, log_shares)
         objective, totals = normalize_rows(table, log_shares, weights)
         copy(totals, counts, k)
-        copy(kernel.count(offsets, rows, table).ravel(), cells, size)
-        state[2 * (k + size)] = objective
+        copy(kernel.count(offsets, rows, table).ravel(), cells.ravel(), size)
+        state[-1] = objective
         for place in range(k, k + size * (pseudo_count > 0)):
             objective += pseudo_count * math.log(max(state[place], kernel.LEAST_PROBABILITY))
         return objective
     if task == MAXIMIZE:
-        sums, total = window(cells, 0, (places, k)), 0.0
-        updated, lowest = kernel.normalize(sums, offsets, pseudo_count, probabilities)
-        copy(updated.ravel(), window(out, k, (size,)), size)
-        for component in range(k):
-            total += counts[component]
-        return SOUND if update_weights(counts, k, out) and lowest >= -numbers[1] * total else 0
+        updated = kernel.normalize(cells, offsets, pseudo_count, probabilities)
+        copy(updated.ravel(), out[k:], size)
+        is_sound = update_weights(counts, out) and cells.min() >= -numbers[1] * counts.sum()
+        return SOUND if is_sound else 0
     if task == MOVEMENT:
         move_weights(state, other, k, out)
         for component in range(k):

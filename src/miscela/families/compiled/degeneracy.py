@@ -1,18 +1,15 @@
-"""`degeneracy.narrow_components` for the search, which needs its verdict and not its words."""
+"""The measurements for `degeneracy.verdict` in compiled code, for a search that needs no words."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from miscela import policy
 from miscela.arrays import Array, Floats
-from miscela.em.compiled.program import COLLAPSED, NARROW, SPURIOUS, USUAL
-from miscela.families.degeneracy import is_apart, is_small, is_spike, is_suspect
+from miscela.em.compiled.program import USUAL
+from miscela.families.degeneracy import Rules, is_small, verdict
 from miscela.kernels.helpers import helper, shared
 from miscela.kernels.linalg import dot, eigenpairs, products
-
-Rules = tuple[float, int, int, bool]
-"""The flat limit, a component's span, the flat directions of all the data, and `own_shapes`."""
 
 
 @shared
@@ -20,33 +17,18 @@ def judge(
     counts: Floats, means: Floats, matrices: Floats, whiteners: Floats, floor: Floats, rules: Rules
 ) -> tuple[int, float]:
     """The verdict and the total penalty. A diagonal matrix is a stack's single row."""
-    limit, span, n_flat_in_all, own_shapes = rules
-    (k, d), slots = means.shape, len(matrices)
-    largest, mean_count = counts.argmax(), counts.sum() / k
-    verdict, penalty, n_flat, ratio = USUAL, 0.0, 0, 0.0
-    for component in range(k):
-        count, small = counts[component], is_small(k, counts[component], span)
-        if component < slots:
-            n_flat, ratio = _count_flat(whiteners[component], floor, limit)
-        least, narrowness = 1.0, 0.0
-        if small and slots > 1:
-            for variance in _relative_variances(whiteners[largest], matrices[component]):
-                least = min(least, variance)
-                narrowness += max(-math.log(max(variance, 1e-300)), 0.0) / 2
-        if is_spike(k, n_flat, n_flat_in_all, ratio):
-            own = COLLAPSED
-        elif (
-            small
-            and is_suspect(count, mean_count, span, own_shapes, least)
-            and not is_apart(_least_distance(component, means, whiteners), d)
-        ):
-            own = SPURIOUS
-        else:
-            own = NARROW if n_flat else USUAL
-        verdict = max(verdict, own)
-        if own >= SPURIOUS:
-            penalty += count * (narrowness if small else policy.TIE_PENALTY)
-    return verdict, penalty
+    (limit, span, _, _), worst, total, n_flat, ratio = rules, USUAL, 0.0, 0, 0.0
+    spreads, distance = np.ones(len(floor)), 0.0
+    for index in range(len(counts)):
+        if index < len(matrices):
+            n_flat, ratio = _count_flat(whiteners[index], floor, limit)
+        if is_small(len(counts), counts[index], span):
+            distance = _least_distance(index, means, whiteners)
+            if len(matrices) > 1:
+                spreads = _relative_variances(whiteners[counts.argmax()], matrices[index])
+        code, penalty = verdict(counts, index, n_flat, ratio, spreads, distance, rules)
+        worst, total = max(worst, code), total + penalty
+    return worst, total
 
 
 @helper
@@ -56,6 +38,14 @@ def precision(whitener: Floats, column: int) -> float:
     for row in range(column if len(whitener) > 1 else 0, len(whitener)):
         total += whitener[row, column] * whitener[row, column]
     return total
+
+
+@helper
+def whitened(whitener: Floats, offset: Floats, row: int) -> Any:
+    """One entry of W x."""
+    return (
+        dot(whitener[row], offset, row + 1) if len(whitener) > 1 else whitener[0, row] * offset[row]
+    )
 
 
 @shared
@@ -86,11 +76,6 @@ def _least_distance(component: int, means: Floats, whiteners: Floats) -> float:
         whitener, square = whiteners[min(other, len(whiteners) - 1)], 0.0
         offset = means[component] - means[other]
         for row in range(d):
-            z = (
-                dot(whitener[row], offset, d)
-                if len(whitener) > 1
-                else whitener[0, row] * offset[row]
-            )
-            square += z * z
+            square += whitened(whitener, offset, row) ** 2
         least = least if other == component else min(least, square)
     return math.sqrt(least)

@@ -1,12 +1,11 @@
 """Gaussian mixtures in the 14 structures. The pass and the M-step are called by address.
 
-A state holds weights, means, matrices, whiteners, log determinants and any shared axes; and then
-the pass's sums, first moments and second moments. A diagonal matrix is a stack's single row.
+A state holds the weights, then the `_Parts`, and last the log-likelihood.
 """
 
 import math
 from itertools import accumulate
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 from numba import types
@@ -19,19 +18,20 @@ from miscela.covariance.steps import DIAGONAL_STEP, FULL_STEP, Estimates, orient
 from miscela.em.compiled.program import Program
 from miscela.em.compiled.steps import EXPECT, MAXIMIZE, MOVEMENT, NARROWNESS, SOUND, Data
 from miscela.errors import CollapseError
-from miscela.families.compiled.degeneracy import Rules, judge, precision
+from miscela.families.compiled.degeneracy import judge, precision, whitened
 from miscela.families.compiled.weights import log_weights, move_weights, update_weights
+from miscela.families.degeneracy import Rules
 from miscela.kernels.gaussian import Moments, fused, job
 from miscela.kernels.gaussian.fused import GAPS, job_type
 from miscela.kernels.helpers import helper
 from miscela.kernels.indirect import address_of, caller, window
 from miscela.kernels.jit import jit
-from miscela.kernels.linalg import copy, dot
+from miscela.kernels.linalg import add_multiple, copy, dot
 
-# The program's integers. The sizes come first, and then where each part of a state begins.
-_K, _D, _SLOTS, _SIDE = range(4)
-_MEANS, _MATRICES, _WHITENERS, _LOG_DETS, _AXES, _SUMS, _FIRST, _SECOND, _END = range(4, 13)
-_VOLUME, _SHAPE, _ORIENTATION, _SWEEPS, _HAS_MISSING, _PASS, _UPDATE = range(13, 20)
+# The program's integers. The sizes come first, and then where each of the `_Parts` begins.
+_K, _D, _SLOTS, _SIDE, _N_AXES = range(5)
+_MEANS, _MATRICES, _WHITENERS, _LOG_DETS, _AXES, _SUMS, _FIRST, _SECOND, _END = range(5, 14)
+_VOLUME, _SHAPE, _ORIENTATION, _SWEEPS, _HAS_MISSING, _PASS, _UPDATE = range(14, 21)
 # Its numbers are the floor that is added, the floor that judges narrowness, and the ridge.
 _NEGATIVE: Final = -2
 
@@ -39,6 +39,19 @@ _COMPLETE = types.none(job_type(types.float64))
 _INCOMPLETE = types.none(job_type(types.float64), GAPS)
 _pass_complete, _pass_incomplete = caller(_COMPLETE), caller(_INCOMPLETE)
 _update_diagonal, _update_full = caller(DIAGONAL_STEP), caller(FULL_STEP)
+
+
+class _Parts(NamedTuple):
+    """Windows on a state. A diagonal matrix is a stack's single row."""
+
+    means: Floats
+    matrices: Floats
+    whiteners: Floats
+    log_dets: Floats
+    axes: Floats
+    sums: Floats
+    first: Floats
+    second: Floats
 
 
 class GaussianProgram(Program):
@@ -56,8 +69,8 @@ class GaussianProgram(Program):
         """`kind` makes components from means and covariances, and `rules` are for `judge`."""
         d = len(floor)
         slots, side = structure.count_matrices(k) or k, 1 if structure.is_diagonal else d
-        size, n_axes = slots * side * d, d * d * structure.keeps_axes
-        starts = list(accumulate([k, k * d, size, size, k, n_axes, 3 * k, k * d, size]))
+        size, n_axes = slots * side * d, d * structure.keeps_axes
+        starts = list(accumulate([k, k * d, size, size, k, n_axes**2, 3 * k, k * d, size]))
         sweep = (
             address_of(fused.sweep_incomplete_rows, _INCOMPLETE)
             if has_missing
@@ -68,7 +81,9 @@ class GaussianProgram(Program):
             DIAGONAL_STEP if structure.is_diagonal else FULL_STEP,
         )
         settings = *structure.sharing, count_sweeps(structure, k, d), has_missing
-        integers = np.array([k, d, slots, side, *starts, *settings, sweep, update], np.int64)
+        integers = np.array(
+            [k, d, slots, side, n_axes, *starts, *settings, sweep, update], np.int64
+        )
         n_params = starts[_SUMS - _MEANS]
         n_moves = k * (1 + d + (d if structure.is_diagonal else d * (d + 1) // 2))
         sizes = n_params, starts[-1] - n_params, n_moves, k * (1 + d + side * d) + 1
@@ -109,6 +124,21 @@ class GaussianProgram(Program):
         return collapse(code if self._form[0] == self._k else None)
 
 
+@helper
+def _parts(at: Integers, state: Floats) -> _Parts:
+    k, d, form = at[_K], at[_D], (at[_SLOTS], at[_SIDE], at[_D])
+    return _Parts(
+        window(state, at[_MEANS], (k, d)),
+        window(state, at[_MATRICES], form),
+        window(state, at[_WHITENERS], form),
+        window(state, at[_LOG_DETS], (k,)),
+        window(state, at[_AXES], (at[_N_AXES], at[_N_AXES])),
+        window(state, at[_SUMS], (3, k)),
+        window(state, at[_FIRST], (k, d)),
+        window(state, at[_SECOND], form),
+    )
+
+
 @jit
 def _steps(task: int, data: Data, state: Floats, other: Floats, out: Floats) -> float:
     at = data[3]
@@ -119,8 +149,7 @@ def _steps(task: int, data: Data, state: Floats, other: Floats, out: Floats) -> 
         return _narrowness(at, data[4], state)
     if task != MAXIMIZE:  # a pass, for EXPECT or for START
         k, d = at[_K], at[_D]
-        gaps = at[_SLOTS] * at[_SIDE] * d + 2 * k * (d + 1) + d
-        room = np.zeros(3 + 2 * k + at[_HAS_MISSING] * gaps)
+        room = np.zeros(3 + 2 * k + at[_HAS_MISSING] * (at[_SLOTS] * at[_SIDE] * d + k * (d + 1)))
         if task == EXPECT:
             return _pass(job.EXPECT, data, state, other, room)
         _place(data, state, other)
@@ -130,82 +159,73 @@ def _steps(task: int, data: Data, state: Floats, other: Floats, out: Floats) -> 
 
 @helper
 def _pass(task: int, data: Data, state: Floats, table: Floats, room: Floats) -> float:
+    """`room` is zeros, for the totals, the weights, the scales and whatever gaps need."""
     rows, weights, labels, at, floor = data
-    k, d, slots, side = at[_K], at[_D], at[_SLOTS], at[_SIDE]
-    whiteners = window(state, at[_WHITENERS], (slots, side, d))
-    log_shares, log_scales = window(room, 3, (k,)), window(room, 3 + k, (k,))
-    log_weights(state, k, log_shares)
+    own, k, d = _parts(at, state), at[_K], at[_D]
+    totals, log_shares, log_scales = room[:3], room[3 : 3 + k], room[3 + k : 3 + 2 * k]
+    log_weights(state, log_shares)
     trace = 0.0
     for component in range(k):
-        if component < slots:
+        if component < len(own.whiteners):
             trace = 0.0
             for column in range(d):
-                trace += floor[column] * precision(whiteners[component], column)
-        log_scales[component] = state[at[_LOG_DETS] + component] - trace / 2
-    for place in range(at[_SUMS], at[_END]):
-        state[place] = 0.0
-    none, n_given = window(room, 0, (0, 0)), len(rows) * (task == job.MOMENTS)
+                trace += floor[column] * precision(own.whiteners[component], column)
+        log_scales[component] = own.log_dets[component] - trace / 2
+    state[at[_SUMS] :].fill(0.0)
+    none = window(room, 0, (0, 0))
     fields = (
         task,
         rows,
         weights,
-        window(labels, 0, (len(labels) - min(n_given, len(labels)),)),
-        window(state, at[_MEANS], (k, d)),
-        whiteners,
+        labels,
+        own.means,
+        own.whiteners,
         log_scales,
-        window(room, 0, (0,)),
+        room[:0],
         log_shares,
         -math.inf,
         False,
-        window(table, 0, (n_given, k)),
-        window(room, 0, (3,)),
-        window(state, at[_SUMS], (3, k)),
-        window(state, at[_FIRST], (k, d)),
-        window(state, at[_SECOND], (slots, side, d)),
-        window(at, 0, (0,)),
+        window(table, 0, (len(rows) * (task == job.MOMENTS), k)),
+        totals,
+        own.sums,
+        own.first,
+        own.second,
+        at[:0],
         none,
     )
     if at[_HAS_MISSING]:
-        precisions, start = window(room, 3 + 2 * k, (slots, side, d)), 3 + 2 * k + whiteners.size
-        for slot in range(slots if side > 1 else 0):
-            for axis in range(d):
-                for row in range(axis + 1):
-                    entry = whiteners[slot, axis, row]
-                    for column in range(axis + 1):
-                        precisions[slot, row, column] += entry * whiteners[slot, axis, column]
-        missing = (
-            precisions if side > 1 else whiteners,
-            window(room, start, (k, d + 1)),
-            window(room, start + 2 * k * (d + 1), (d,)),
-            window(room, start + k * (d + 1), (k, d + 1)),
-            none,
-        )
-        _pass_incomplete(at[_PASS], (fields, missing))
+        zeros = window(room, 3 + 2 * k, (k, d + 1))
+        precisions = window(room, 3 + 2 * k + zeros.size, own.whiteners.shape)
+        for slot in range(len(precisions)):
+            _square(own.whiteners[slot], precisions[slot])
+        _pass_incomplete(at[_PASS], (fields, (precisions, zeros, zeros, zeros[0], none)))
     else:
         _pass_complete(at[_PASS], (fields,))
-    state[at[_END]] = room[job.LOG_LIKELIHOOD]
-    return float(room[job.LOG_LIKELIHOOD])
+    state[-1] = totals[job.LOG_LIKELIHOOD]
+    return float(state[-1])
+
+
+@helper
+def _square(whitener: Floats, precision: Floats) -> None:
+    """Add WᵀW, or as `MissingInputs` has it, a diagonal W itself."""
+    for axis in range(len(whitener)):
+        for row in range(axis + 1):
+            multiple = whitener[axis, row] if len(whitener) > 1 else 1.0
+            add_multiple(whitener[axis], multiple, precision[row])
 
 
 @jit
 def _maximize(at: Integers, numbers: Floats, state: Floats, out: Floats) -> float:
-    k, d = at[_K], at[_D]
-    counts, side = window(state, at[_SUMS], (k,)), (at[_SUMS] - at[_AXES]) // d
-    if not update_weights(counts, k, out):
+    own = _parts(at, state)
+    counts = own.sums[job.COUNT]
+    if not update_weights(counts, out):
         return _NEGATIVE
-    means, first = window(state, at[_MEANS], (k, d)), window(state, at[_FIRST], (k, d))
-    rest = (
-        (means, first, counts, counts, window(numbers, 0, (d,)), numbers[2 * d]),
-        (at[_VOLUME], at[_SHAPE], at[_ORIENTATION]),
-        window(state, at[_LOG_DETS], (k,)),
-        window(state, at[_AXES], (side, side)),
-        at[_SWEEPS],
-    )
+    sums = own.means, own.first, counts, counts, window(numbers, 0, (at[_D],)), numbers[-1]
+    rest = sums, (at[_VOLUME], at[_SHAPE], at[_ORIENTATION]), own.log_dets, own.axes, at[_SWEEPS]
     if at[_SIDE] == 1:
-        squares = window(state, at[_SECOND], (k, d))
+        squares = window(own.second, 0, own.means.shape)
         return _keep(_update_diagonal(at[_UPDATE], (squares, *rest)), at, out)
-    second = window(state, at[_SECOND], (at[_SLOTS], d, d))
-    return _keep(_update_full(at[_UPDATE], (second, *rest)), at, out)
+    return _keep(_update_full(at[_UPDATE], (own.second, *rest)), at, out)
 
 
 @helper
@@ -219,92 +239,78 @@ def _keep(estimates: Estimates, at: Integers, state: Floats) -> float:
     return float(code) if code >= 0 else SOUND
 
 
+@helper
+def _store(array: Floats, state: Floats, start: int) -> None:
+    copy(window(array, 0, (array.size,)), state[start:], array.size)
+
+
 @jit
 def _judge(
     at: Integers, numbers: Floats, state: Floats, unit: float, rules: Rules
 ) -> tuple[int, float]:
-    k, d, form = at[_K], at[_D], (at[_SLOTS], at[_SIDE], at[_D])
-    counts, means = np.empty(k), window(state, at[_MEANS], (k, d))
-    for component in range(k):
-        counts[component] = state[at[_SUMS] + component] / unit
-    stacks = window(state, at[_MATRICES], form), window(state, at[_WHITENERS], form)
-    return judge(*(counts, means, *stacks, window(numbers, d, (d,)), rules))
-
-
-@helper
-def _store(array: Floats, state: Floats, start: int) -> None:
-    copy(window(array, 0, (array.size,)), state[start:], array.size)
+    own = _parts(at, state)
+    counts, floor = own.sums[job.COUNT] / unit, numbers[at[_D] : -1]
+    return judge(counts, own.means, own.matrices, own.whiteners, floor, rules)
 
 
 @helper
 def _place(data: Data, state: Floats, memberships: Floats) -> None:
     """Components at the members' means, with unit matrices, about which to take moments."""
     rows, weights, _, at, _ = data
-    k, d, side = at[_K], at[_D], at[_SIDE]
-    for place in range(at[_SUMS]):
-        state[place] = 0.0
-    means = window(state, at[_MEANS], (k, d))
+    own, k, d = _parts(at, state), at[_K], at[_D]
+    state.fill(0.0)
     for row in range(len(rows)):
         for component in range(k):
             share = memberships[row * k + component] * (weights[row] if len(weights) else 1.0)
             if share > 1e-12:  # the moments make up for what this leaves out
                 state[component] += share
-                for column in range(d):
-                    means[component, column] += share * rows[row, column]
-    for component in range(k):
-        for column in range(d):
-            means[component, column] /= state[component] + 1e-300
+                add_multiple(rows[row], share, own.means[component])
     for column in range(d):
-        for slot in range(at[_SLOTS]):
-            state[at[_WHITENERS] + (slot * side + column % side) * d + column] = 1.0
-        if at[_SUMS] > at[_AXES]:
-            state[at[_AXES] + column * (d + 1)] = 1.0
+        for component in range(k):
+            own.means[component, column] /= state[component] + 1e-300
+        for whitener in own.whiteners:
+            whitener[column % len(whitener), column] = 1.0
+    for axis in range(len(own.axes)):
+        own.axes[axis, axis] = 1.0
 
 
 @helper
-def _move(at: Integers, before: Floats, after: Floats, out: Floats, shift: Floats) -> None:
+def _move(at: Integers, state: Floats, other: Floats, out: Floats, shift: Floats) -> None:
     """As `Structure.movement`, with one triangle standing for each symmetric matrix."""
-    k, d, slots, side = at[_K], at[_D], at[_SLOTS], at[_SIDE]
-    move_weights(before, after, k, out)
+    before, after, k, d = _parts(at, state), _parts(at, other), at[_K], at[_D]
+    move_weights(state, other, k, out)
     place = k
     for component in range(k):
-        root, slot = math.sqrt(before[component]), min(component, slots - 1) * side * d
-        whitener = window(before, at[_WHITENERS] + slot, (side, d))
-        old = window(before, at[_MATRICES] + slot, (side, d))
-        new = window(after, at[_MATRICES] + slot, (side, d))
-        means = at[_MEANS] + component * d
+        root, slot = math.sqrt(state[component]), min(component, len(before.matrices) - 1)
+        whitener, old, new = before.whiteners[slot], before.matrices[slot], after.matrices[slot]
         for column in range(d):
-            shift[column] = after[means + column] - before[means + column]
+            shift[column] = after.means[component, column] - before.means[component, column]
         for row in range(d):
-            moved = (
-                dot(whitener[row], shift, row + 1) if side > 1 else whitener[0, row] * shift[row]
-            )
-            out[place + row] = root * moved
+            out[place + row] = root * whitened(whitener, shift, row)
         place += d
-        if side == 1:
-            for column in range(d):
-                change = (new[0, column] - old[0, column]) * whitener[0, column]
-                out[place + column] = root * 0.5**0.5 * change * whitener[0, column]
-            place += d
-            continue
         for row in range(d):
-            for column in range(row + 1):
-                shift[column] = 0.0
-            for inner in range(row + 1):
-                entry = whitener[row, inner]
+            if len(whitener) == 1:
+                out[place] = (
+                    root * (new[0, row] - old[0, row]) * whitener[0, row] * whitener[0, row]
+                )
+                place += 1
+            else:
                 for column in range(row + 1):
-                    shift[column] += entry * (new[inner, column] - old[inner, column])
-            for column in range(row + 1):
-                out[place + column] = root * dot(shift, whitener[column], column + 1)
-            out[place + row] *= 0.5**0.5
-            place += row + 1
+                    shift[column] = 0.0
+                for inner in range(row + 1):
+                    entry = whitener[row, inner]
+                    for column in range(row + 1):
+                        shift[column] += entry * (new[inner, column] - old[inner, column])
+                for column in range(row + 1):
+                    out[place] = root * dot(shift, whitener[column], column + 1)
+                    place += 1
+            out[place - 1] *= 0.5**0.5  # on the diagonal
 
 
 @helper
 def _narrowness(at: Integers, numbers: Floats, state: Floats) -> float:
     d, most = at[_D], 0.0
-    whiteners = window(state, at[_WHITENERS], (at[_SLOTS], at[_SIDE], d))
-    for slot in range(len(whiteners)):
+    for whitener in _parts(at, state).whiteners:
         for column in range(d):
-            most = max(most, numbers[d + column] * precision(whiteners[slot], column))
+            most = max(most, numbers[d + column] * precision(whitener, column))
     return most

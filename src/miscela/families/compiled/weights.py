@@ -11,20 +11,18 @@ _TINY = float(np.finfo(np.float64).tiny)
 
 
 @helper
-def log_weights(state: Floats, k: int, out: Floats) -> None:
-    for component in range(k):
+def log_weights(state: Floats, out: Floats) -> None:
+    for component in range(len(out)):
         out[component] = math.log(state[component] + _TINY)
 
 
 @helper
-def update_weights(counts: Floats, k: int, out: Floats) -> bool:
+def update_weights(counts: Floats, out: Floats) -> bool:
     """False if a count is negative, as after a wild extrapolation."""
-    total = 0.0
-    for component in range(k):
+    total = counts.sum()
+    for component in range(len(counts)):
         if counts[component] < 0:
             return False
-        total += counts[component]
-    for component in range(k):
         out[component] = counts[component] / total
     return True
 

@@ -21,7 +21,7 @@ from miscela.data.columns import Columns
 from miscela.errors import CollapseError
 from miscela.families.base import Degeneracy, check_counts
 from miscela.families.crossings import changes_of_winner
-from miscela.families.degeneracy import narrow_components
+from miscela.families.degeneracy import flat_limit, narrow_components
 from miscela.families.family import IndependentFamily
 from miscela.families.rounding import least_steps, rounding_variance
 from miscela.fields import Fields
@@ -193,15 +193,20 @@ class MeasureFamily(IndependentFamily[Curves]):
         return replace(self, floored=False) if self.floored else self
 
     def narrowness(self, components: Curves) -> float:
-        return float(self._narrowness(components).max()) if self.floor else 0.0
+        if not self.floor:
+            return 0.0
+        return float((self._rounding(slice(None), components.centres) / components.variances).max())
 
     def degeneracies(self, components: Curves, counts: Floats) -> list[Degeneracy]:
         if not self.floor:
             return []
         covariances = _INDEPENDENT.factorize(components.variances, len(counts))
         floors = self._rounding(slice(None), components.centres)
-        judged = floors, self.floored, len(self.flat_columns), False
-        return narrow_components(_INDEPENDENT, components.centres, covariances, counts, *judged)
+        span = _INDEPENDENT.count_dimensions(self.n_columns)
+        rules = flat_limit(self.floored), span, len(self.flat_columns), False
+        return narrow_components(
+            _INDEPENDENT, components.centres, covariances, counts, floors, rules
+        )
 
     def fitted(self, components: Curves) -> tuple[Self, Curves]:
         return type(self)(self.n_columns), super().fitted(components)[1]
@@ -266,9 +271,6 @@ class MeasureFamily(IndependentFamily[Curves]):
         return np.maximum(
             floor, np.exp(2 * np.minimum(np.log(self.steps[column]) - points, 0)) / 12
         )
-
-    def _narrowness(self, components: Curves) -> Floats:
-        return self._rounding(slice(None), components.centres) / components.variances
 
 
 def _standing(components: Curves, cells: _Cells) -> tuple[Floats, Floats]:

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 from miscela.kernels.gaussian.panel import Panel
 from miscela.kernels.gaussian.tiles import BREADTH, TILE, inner_products
-from miscela.kernels.staging import View, loop, scratch, when
+from miscela.kernels.staging import View, loop, scratch, spans, when
 from miscela.kernels.strips import exp, tiles, total
 from miscela.kernels.values import FLOAT64, INT64, Value, Variable, maximum, minimum, where
 
@@ -67,13 +67,13 @@ class Expansion:
         """Set the members' lines to weighted log densities, less the base."""
         panel = self.panel
         with when(self._count > 0):
-            squares = Variable(0, panel.kind, panel.lanes)
+            squares = panel.variable()
             for at in panel.strips():
                 self._expand(at, squares)
                 for first, height in tiles(self._count, TILE):
-                    sums = [Variable(0, panel.kind, panel.lanes) for _ in range(height)]
+                    sums = [panel.variable() for _ in range(height)]
                     for place in loop(self._n_monomials):
-                        monomial = panel.read(self._monomials[place], at)
+                        monomial = self._monomials[place, at]
                         for i, each in enumerate(sums):
                             each.add_product(self._coefficients[place, first + i], monomial)
                     for i, each in enumerate(sums):
@@ -107,11 +107,11 @@ class Expansion:
     def _expand(self, at: Value, squares: Variable) -> None:
         panel, monomials = self.panel, self._monomials
         for i in loop(panel.n_columns):
-            u = (panel.read(panel.columns[i], at) - self._frame[0, i]) * self._frame[1, i]
+            u = (panel.columns[i, at] - self._frame[0, i]) * self._frame[1, i]
             monomials[1 + i, at] = u
             squares.add_product(u, u)
             for j, place in self._products_with(i):
-                monomials[place, at] = u * panel.read(monomials[1 + j], at)
+                monomials[place, at] = u * monomials[1 + j, at]
 
     def _products_with(self, i: Value) -> Iterator[tuple[Value, Value]]:
         """Each j ≤ i, with the place of uᵢuⱼ among the monomials."""
@@ -135,8 +135,8 @@ class Expansion:
             for member in loop(self._count):
                 self._sums[member, place] = 0
             with when(place.equals(0) | (place >= self._n_monomials)):
-                for at in loop(0, panel.capacity, panel.lanes):
-                    self._monomials[place, at] = Variable(place.equals(0), panel.kind, panel.lanes)
+                for at in spans(0, panel.capacity, panel.lanes):
+                    self._monomials[place, at] = place.equals(0)
 
     def _choose_frame(self) -> None:
         """The origin is the mixture's mean, which a far component with few rows hardly moves."""

@@ -26,7 +26,7 @@ Fields = tuple[Any, ...]
 
 _NO_LINE, _NO_TABLE, _NO_STACK = np.empty(0), np.empty((0, 0)), np.empty((0, 0, 0))
 _NO_GROUPS = np.empty(0, np.int64)
-GAPS = types.Tuple([STACK, MATRIX, VECTOR, MATRIX, MATRIX])
+GAPS = types.Tuple([STACK, MATRIX, MATRIX, VECTOR, MATRIX])
 """Numba's type for the fields of `MissingInputs`."""
 
 
@@ -127,7 +127,7 @@ def _run(
         np.empty((2, n_rows)) if is_assigning else _NO_TABLE,
     )
     if has_missing:
-        _run_with_missing(job, mixing, imputed)
+        sweep_incomplete_rows(tuple(job), tuple(_missing_inputs(job, mixing, imputed)))
         return job
     sweep_complete_rows(tuple(job))
     if job.totals[tasks.NEEDS_FLOAT64]:
@@ -137,20 +137,19 @@ def _run(
     return job
 
 
-def _run_with_missing(job: Job, mixing: Mixing, imputed: Floats) -> None:
+def _missing_inputs(job: Job, mixing: Mixing, imputed: Floats) -> MissingInputs:
     (n_components, n_columns), whiteners = job.means.shape, job.whiteners
-    dofs, n_cells = job.dofs[:, None], np.arange(n_columns + 1.0)
-    counts = np.zeros((n_components, n_columns + 1))
-    missing = MissingInputs(
+    excesses = log_scales = np.zeros((n_components, n_columns + 1))
+    if len(job.dofs):
+        students = job.dofs[:, None], np.arange(n_columns + 1.0)
+        excesses, log_scales = student_excess(*students), student_log_scale(*students)
+    return MissingInputs(
         whiteners if whiteners.shape[1] == 1 else whiteners.mT @ whiteners,
-        student_excess(dofs, n_cells) if len(dofs) else np.zeros_like(counts),
+        excesses,
+        log_scales,
         mixing.ranges_for_missing() if mixing.log_noise > -math.inf else np.zeros(n_columns),
-        counts,
         imputed,
     )
-    sweep_incomplete_rows(tuple(job), tuple(missing))
-    if len(dofs) and len(job.sums):
-        job.sums[tasks.LOG_SCALE] += np.vecdot(counts, student_log_scale(dofs, n_cells))
 
 
 # Numba recognises a plain tuple in half the time of a named one.

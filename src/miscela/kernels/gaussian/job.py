@@ -1,6 +1,7 @@
 """What the compiled Gaussian pass is given, and the form into which it puts the parameters."""
 
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from miscela.kernels.gaussian.shapes import FARTHEST
@@ -102,15 +103,20 @@ class Components:
                     for i in loop(maximum(j + 1, top), bottom):
                         second[slot, j, i] = second[slot, i, j]
 
+    def _rows(self) -> Iterator[tuple[Value, Value, Iterator[Value]]]:
+        """Each i, with where row i of a lower triangle is stored, and the columns that it has."""
+        for i in loop(self.n_columns):
+            row = where(self.is_diagonal, 0, i)
+            yield i, row, loop(i - row, i + 1)
+
     def _recentre(self, k: Value) -> None:
         """With e = μ − origin, f = Σ s (x − μ) and m = Σ s, take f eᵀ + e fᵀ + m e eᵀ away."""
         first, second = self.job.first[k], self.job.second[self.slot(k)]
         counts = self.job.sums[SCALED_COUNT, k]
-        for i in loop(self.n_columns):
+        for i, row, columns in self._rows():
             step, about_origin = self._step(k, i), first[i]
             first[i] = about_origin - counts * step
-            row = where(self.is_diagonal, 0, i)
-            for j in loop(i - row, i + 1):
+            for j in columns:
                 second.add((row, j), -(about_origin * self._step(k, j) + step * first[j]))
             self.refuse_float32(~(abs(second[row, i]) < math.inf))
 
@@ -122,9 +128,8 @@ class Components:
         exact = self.job.whiteners
         self.whiteners = scratch(self.kind, *exact.shape)
         for slot in loop(exact.shape[0]):
-            for i in loop(self.n_columns):
-                row = where(self.is_diagonal, 0, i)
-                for j in loop(i - row, i + 1):
+            for i, row, columns in self._rows():
+                for j in columns:
                     self.whiteners[slot, row, j] = exact[slot, row, j]
                 # In such units, squares times small shares would leave float32's range.
                 self.refuse_float32((exact[slot, row, i] < 1e-12) | (exact[slot, row, i] > 1e8))
@@ -145,10 +150,9 @@ class Components:
         reach = Variable(0.0)
         for k in loop(self.count):
             whitener = self.job.whiteners[self.slot(k)]
-            for i in loop(self.n_columns):
-                row = where(self.is_diagonal, 0, i)
+            for i, row, columns in self._rows():
                 total, size = Variable(0.0), Variable(0.0)
-                for j in loop(i - row, i + 1):
+                for j in columns:
                     term = whitener[row, j] * self._step(k, j)
                     total += term
                     size += abs(term)

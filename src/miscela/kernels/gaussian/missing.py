@@ -9,15 +9,17 @@ A run of rows with one pattern shares a factorisation. Most runs of a wide table
 so here the lanes of a vector hold a team of components, not several rows.
 """
 
+# mypy: no-warn-return-any
+
 import operator
 from collections.abc import Iterator
 from functools import reduce
 from typing import Any, NamedTuple
 
-from miscela.kernels.gaussian.job import LOG_ROOT_TWO_PI, Job
+from miscela.kernels.gaussian.job import LOG_ROOT_TWO_PI, LOG_SCALE, Job
 from miscela.kernels.gaussian.panel import Panel
 from miscela.kernels.gaussian.patterns import PatternSpan, PatternSpans, group_patterns
-from miscela.kernels.staging import View, either, loop, scratch, when
+from miscela.kernels.staging import View, either, loop, scratch, spans, when
 from miscela.kernels.strips import lane_numbers, log, register_lanes, total
 from miscela.kernels.values import (
     FLOAT64,
@@ -42,10 +44,10 @@ class MissingInputs(NamedTuple):
     """In the shape of the job's whiteners. If those are diagonal, they themselves: no squares."""
     excesses: Any
     """(k, d + 1): Student's part of the log normaliser, by the number of cells observed."""
+    log_scales: Any
+    """(k, d + 1): Student's E[log u] at δ² = 0, likewise. Both are zeros for Gaussians."""
     log_ranges: Any
     """(d,): what each missing cell adds to the noise component's log density."""
-    counts: Any
-    """(k, d + 1): sums of the shares, by the number of cells observed."""
     imputed: Any
     """(n, d), with zeros in the gaps, for IMPUTE to add to."""
 
@@ -69,9 +71,8 @@ class IncompletePanel(Panel):
         row: Value = self._order[super().row(at)]
         return row
 
-    def outputs(self) -> Iterator[tuple[Value, int]]:
-        for at in loop(self.count):
-            yield at, 0
+    def outputs(self) -> Iterator[Value]:
+        return loop(self.count)
 
     def load(self, start: Value) -> None:
         """Also work out what each component would put in each gap."""
@@ -99,23 +100,24 @@ class IncompletePanel(Panel):
                 yield k, at
 
     def log_factor(self, k: Value, at: Value) -> Value:
-        return self.read(self._log_factors, at)
+        return self._log_factors[at]
 
     def log_noise(self, at: Value) -> Value:
-        return self.read(self._log_noise, at)
+        return self._log_noise[at]
 
     def n_observed(self, at: Value) -> Value:
-        return self.read(self._n_observed, at)
+        return self._n_observed[at]
 
     def complete(self, k: Value, responsibilities: View) -> None:
         self._fill(k)
         for run in self._runs:
             counts = Variable(0, FLOAT64, _TEAM)
-            for at in loop(run.first, run.stop, _TEAM):
+            for at in spans(run.first, run.stop, _TEAM):
                 is_inside = lane_numbers(INT64, _TEAM) < run.stop - at
-                counts += where(is_inside, responsibilities.load(at, _TEAM), 0)
+                counts += where(is_inside, responsibilities[at], 0)
             count = self._counts[run.number, k] = total(counts)
-            self.missing.counts.add((k, self.n_columns - run.n_missing), count)
+            log_scale = self.missing.log_scales[k, self.n_columns - run.n_missing]
+            self.job.sums.add((LOG_SCALE, k), count * log_scale)
 
     def add_conditional_covariances(self) -> None:
         for run in self._runs:
@@ -133,8 +135,8 @@ class IncompletePanel(Panel):
 
     def _spread(self, run: PatternSpan, value: Value, line: View) -> None:
         """Write a value for each row of the run. What spills over, later runs overwrite."""
-        for at in loop(run.first, run.stop, _TEAM):
-            line[at] = convert(value, FLOAT64, _TEAM)
+        for at in spans(run.first, run.stop, _TEAM):
+            line[at] = value
 
     def _fill(self, k: Value) -> None:
         for cell, j, at in self._runs.cells():

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from miscela.kernels.gaussian.job import Components, Job
-from miscela.kernels.staging import CACHE_LINE, View, loop, scratch, when
+from miscela.kernels.staging import CACHE_LINE, View, loop, scratch, spans, when
 from miscela.kernels.strips import lane_numbers, register_lanes, strip_lanes, transpose
-from miscela.kernels.values import Index, Value, Variable, bits_of, maximum, minimum, where
+from miscela.kernels.values import Index, Operand, Value, Variable, bits_of, maximum, minimum, where
 
 # A longer line repays the summing of a tile's lanes; a shorter one stays nearer the processor.
 _LINE_BYTES = 2048
@@ -39,11 +39,12 @@ class Panel:
         return scratch(self.kind, *shape, self._pitch)
 
     def strips(self) -> Iterator[Value]:
-        """Where each strip starts. The last is padded with copies of a row, of weight zero."""
-        return loop(0, self.count, self.lanes)
+        """The index of each strip. The last is padded with copies of a row, of weight zero."""
+        return spans(0, self.count, self.lanes)
 
-    def read(self, line: View, at: Value) -> Value:
-        return line.load(at, self.lanes)
+    def variable(self, initial: Operand = 0) -> Variable:
+        """With a number for each row of a strip."""
+        return Variable(initial, self.kind, self.lanes)
 
     def row(self, at: Index) -> Value:
         """The number of the row at this place in the panel."""
@@ -75,14 +76,12 @@ class Panel:
                 for k in loop(first, minimum(first + step, count)):
                     yield k, at
 
-    def outputs(self) -> Iterator[tuple[Value, int]]:
-        """Cover the rows with (place, lanes), such that the lanes hold consecutive rows."""
+    def outputs(self) -> Iterator[Value]:
+        """Indices that cover the rows, such that a vector's lanes hold consecutive rows."""
         lanes = register_lanes(self.kind)
         whole = self.count // lanes * lanes
-        for at in loop(0, whole, lanes):
-            yield at, lanes
-        for at in loop(whole, self.count):
-            yield at, 0
+        yield from spans(0, whole, lanes)
+        yield from loop(whole, self.count)
 
     def log_factor(self, k: Value, at: Value) -> Value:
         """The weighted log density at δ² = 0, less the base."""

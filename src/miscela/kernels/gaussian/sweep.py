@@ -28,8 +28,6 @@ from miscela.kernels.values import (
     INT32,
     INT64,
     Index,
-    Kind,
-    Operand,
     Value,
     Variable,
     convert,
@@ -94,9 +92,6 @@ class Responsibilities:
             return convert(1, BOOLEAN)
         return ~(self.expansion.is_complete if k is None else self.expansion.covers(k))
 
-    def _strip(self, initial: Operand, kind: Kind = None) -> Variable:
-        return Variable(initial, kind or self.panel.kind, self.panel.lanes)
-
     def score(self) -> None:
         """Set the lines to weighted log densities, less the base."""
         if self.expansion:
@@ -111,10 +106,10 @@ class Responsibilities:
             for at in panel.strips():
                 for j, z in tiles.whiten(panel.columns, at, origin, whitener, None, self._centred):
                     self._whitened[j, at] = z
-        farthest = self._strip(0)
+        farthest = panel.variable()
         for k, at in panel.pairs():
             with when(self.is_direct(k)):
-                distance = self._strip(0)
+                distance = panel.variable()
                 for _, z in self._whiten(k, at):
                     distance.add_product(z, z)
                 distance.set(minimum(distance, components.farthest))
@@ -158,47 +153,48 @@ class Responsibilities:
         panel, job, lines = self.panel, self.job, self.lines
         with when(self.is_noisy):
             for at in panel.strips():
-                lines[self.components.count, at] = self._strip(panel.log_noise(at))
+                lines[self.components.count, at] = panel.log_noise(at)
         with when(job.labels.shape[0] > 0):
             self._apply_labels()
-        log_likelihood = self._strip(0, FLOAT64)
+        log_likelihood = Variable(0, FLOAT64, panel.lanes)
         for at in panel.strips():
-            peak, counts = self._strip(-math.inf), self._strip(0)
+            peak, counts = panel.variable(-math.inf), panel.variable()
             for k in loop(self.count):
-                peak.set(maximum(panel.read(lines[k], at), peak))
+                peak.set(maximum(lines[k, at], peak))
             with when(job.hard | job.task.equals(ASSIGN)):
                 self._find_groups(at, peak)
             for k in loop(self.count):
-                share = exp(panel.read(lines[k], at) - peak)
+                share = exp(lines[k, at] - peak)
                 lines[k, at] = share
                 counts += share
-            weights, log_density = panel.read(panel.weights, at), peak + log(counts)
+            weights, log_density = panel.weights[at], peak + log(counts)
             self.factors[at] = weights / counts
             self._log_densities[at] = log_density
             log_likelihood.add_product(weights, log_density.to(FLOAT64) + self.components.log_base)
         job.totals.add(LOG_LIKELIHOOD, total(log_likelihood))
         with when(self.is_noisy):
-            noise_count = self._strip(0)
+            noise_count = panel.variable()
             for at in panel.strips():
                 noise_count += self.weighted(self.components.count, at)
             job.totals.add(NOISE_COUNT, total(noise_count))
 
     def weighted(self, k: Value, at: Value) -> Value:
         """Memberships times the rows' weights."""
-        return self.panel.read(self.lines[k], at) * self.panel.read(self.factors, at)
+        weighted: Value = self.lines[k, at] * self.factors[at]
+        return weighted
 
     def _apply_labels(self) -> None:
         panel = self.panel
         for strip in panel.strips():
             for at in loop(strip, strip + panel.lanes):
                 self._labels[at] = self.job.labels[panel.row(at)]
-            self._keep_only(panel.read(self._labels, strip), strip)
+            self._keep_only(self._labels[strip], strip)
 
     def _find_groups(self, at: Value, peak: Value) -> None:
-        groups = self._strip(0)
+        groups = self.panel.variable()
         for back in loop(self.count):  # Backwards, so that a tie goes to the first.
             k = self.count - 1 - back
-            groups.set(where(self.panel.read(self.lines[k], at).equals(peak), k, groups))
+            groups.set(where(self.lines[k, at].equals(peak), k, groups))
         self._groups[at] = groups
         with when(self.job.hard):
             self._keep_only(groups, at)
@@ -206,12 +202,12 @@ class Responsibilities:
     def _keep_only(self, groups: Value, at: Value) -> None:
         for k in loop(self.count):
             is_allowed = (groups < 0) | groups.equals(k)
-            self.lines[k, at] = where(is_allowed, self.panel.read(self.lines[k], at), -math.inf)
+            self.lines[k, at] = where(is_allowed, self.lines[k, at], -math.inf)
 
     def read_table(self) -> None:
         panel = self.panel
         for strip in panel.strips():
-            self.factors[strip] = panel.read(panel.weights, strip)
+            self.factors[strip] = panel.weights[strip]
             for at in loop(strip, strip + panel.lanes):
                 row = self.job.table[panel.row(at)]
                 for k in loop(self.count):
@@ -222,13 +218,13 @@ class Responsibilities:
         panel, job, components = self.panel, self.job, self.components
         is_assigning = job.task.equals(ASSIGN)
         with when(is_assigning):
-            for at, lanes in panel.outputs():
-                row, groups = panel.row(at), self._groups.load(at, lanes)
+            for at in panel.outputs():
+                row, groups = panel.row(at), self._groups[at]
                 job.groups[row] = where(groups < components.count, groups, -1).to(INT32)
-                log_densities = self._log_densities.load(at, lanes).to(FLOAT64)
+                log_densities = self._log_densities[at].to(FLOAT64)
                 job.scores[0, row] = log_densities + components.log_base
                 # The likeliest component has a share of one.
-                job.scores[1, row] = self.factors.load(at, lanes)
+                job.scores[1, row] = self.factors[at]
         with when(job.table.shape[0] > 0):
             base = where(job.task.equals(LOG_DENSITIES), components.log_base, 0)
             for at in loop(panel.count):
@@ -254,7 +250,7 @@ class MomentSums:
         panel, job, components = self.panel, self.job, self.components
         with when(components.is_shared):
             for at in panel.strips():
-                self._pooled[at] = convert(0, panel.kind, panel.lanes)
+                self._pooled[at] = 0
         for k in loop(components.count):
             self._weigh(k)
             with when(self.responsibilities.is_direct(k)):
@@ -288,7 +284,7 @@ class MomentSums:
         """Turn component k's line into s u, and add up the sums that need no columns."""
         panel, responsibilities, sums = self.panel, self.responsibilities, self.job.sums
         shares = responsibilities.lines[k]
-        counts, scaled_counts, log_tails = (Variable(0, panel.kind, panel.lanes) for _ in range(3))
+        counts, scaled_counts, log_tails = (panel.variable() for _ in range(3))
         for at in panel.strips():
             share = responsibilities.weighted(k, at)
             shares[at] = share
@@ -298,9 +294,9 @@ class MomentSums:
         with either(self.components.is_student) as (student, gaussian):
             with student:
                 for at in panel.strips():
-                    share = panel.read(shares, at)
-                    log_tails.add_product(share, panel.read(responsibilities.log_tails[k], at))
-                    share = share * panel.read(responsibilities.scales[k], at)
+                    share = shares[at]
+                    log_tails.add_product(share, responsibilities.log_tails[k, at])
+                    share = share * responsibilities.scales[k, at]
                     shares[at] = share
                     scaled_counts += share
                 sums.add((SCALED_COUNT, k), total(scaled_counts))
@@ -309,7 +305,7 @@ class MomentSums:
                 sums[SCALED_COUNT, k] = sums[COUNT, k]
         with when(self.components.is_shared):
             for at in panel.strips():
-                self._pooled.add(at, panel.read(shares, at))
+                self._pooled.add(at, shares[at])
 
     def _thin(self, k: Value, shares: View, columns: View, count: Variable) -> Value:
         """Copy out the rows that matter to component k, if they are few enough to repay it.
@@ -329,7 +325,7 @@ class MomentSums:
         with when(panel.n_columns > tiles.TILE):
             n_kept.set(0)
             for at in panel.strips():
-                n_kept += count_ones(lane_bits(panel.read(shares, at) > floor))
+                n_kept += count_ones(lane_bits(shares[at] > floor))
         is_worthwhile = n_kept * (summing + 2 * copying) < count * summing
         with when(is_worthwhile):
             self._copy_above(floor, shares, columns)
@@ -339,7 +335,7 @@ class MomentSums:
     def _copy_above(self, floor: Value, shares: View, columns: View) -> None:
         panel, lanes, count = self.panel, register_lanes(self.panel.kind), Variable(0)
         for at in panel.strips():
-            for lane in set_bits(lane_bits(panel.read(shares, at) > floor)):
+            for lane in set_bits(lane_bits(shares[at] > floor)):
                 self._places[count], self._kept_own[count] = at + lane, shares[at + lane]
                 count += 1
         self._places[count] = convert(0, INT64, lanes)

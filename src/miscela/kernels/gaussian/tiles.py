@@ -6,7 +6,7 @@ before it multiplies, so that nothing cancels however far the data lie from zero
 
 from collections.abc import Iterator, Sequence
 
-from miscela.kernels.staging import View, loop, when
+from miscela.kernels.staging import View, loop, spans, when
 from miscela.kernels.strips import STRIP_REGISTERS, register_lanes, strip_lanes, tiles, totals
 from miscela.kernels.values import Index, Value, Variable, fma
 
@@ -27,7 +27,7 @@ def whiten(
             for i in tile:
                 sums[i].add_product(whitener[first + i, left], offset)
         for j in tile:
-            offset = columns.load((first + j, at), lanes) - origin[first + j]
+            offset = columns[first + j, at] - origin[first + j]
             with when(n_columns > first + height):
                 centred[first + j, 0] = offset
             for i in tile[j:]:
@@ -40,14 +40,14 @@ def whiten_diagonal(
 ) -> Iterator[tuple[Index, Value]]:
     """As `whiten`, given only the diagonal of W."""
     for j in loop(columns.shape[0]):
-        offset = columns.load((j, at), strip_lanes(columns.kind)) - origin[j]
+        offset = columns[j, at] - origin[j]
         yield j, offset * whitener[j] if shift is None else fma(offset, whitener[j], shift[j])
 
 
 def shifted(columns: View, at: Value, shift: View) -> Iterator[tuple[Index, Value]]:
     """As `whiten`, for columns that are white already."""
     for j in loop(columns.shape[0]):
-        yield j, columns.load((j, at), strip_lanes(columns.kind)) + shift[j]
+        yield j, columns[j, at] + shift[j]
 
 
 def add_diagonal(
@@ -64,10 +64,10 @@ def add_diagonal(
         tile = range(height)
         origins = [origin[top + i] for i in tile]
         sums, squares = ([Variable(0, kind, lanes) for _ in tile] for _ in range(2))
-        for at in loop(0, count, lanes):
-            share = responsibilities.load(at, lanes)
+        for at in spans(0, count, lanes):
+            share = responsibilities[at]
             for i in tile:
-                offset = columns.load((top + i, at), lanes) - origins[i]
+                offset = columns[top + i, at] - origins[i]
                 if second is None:
                     sums[i].add_product(share, offset)
                 else:
@@ -100,9 +100,9 @@ def add_triangle(
         origins = [origin[top + i] for i in tile]
         sums = [Variable(0, kind, lanes) for _ in tile]
         products = [[Variable(0, kind, lanes) for _ in tile[: i + 1]] for i in tile]
-        for at in loop(0, count, lanes):
-            share = responsibilities.load(at, lanes)
-            offsets = [columns.load((top + i, at), lanes) - origins[i] for i in tile]
+        for at in spans(0, count, lanes):
+            share = responsibilities[at]
+            offsets = [columns[top + i, at] - origins[i] for i in tile]
             scaled = [share * offset for offset in offsets]
             for i in tile:
                 sums[i] += scaled[i]
@@ -139,10 +139,10 @@ def inner_products(lefts: Sequence[View], rights: Sequence[View], count: Value) 
     is_tall = len(lefts) >= len(rights)
     held, streamed = (rights, lefts) if is_tall else (lefts, rights)
     rows = products if is_tall else list(map(list, zip(*products, strict=True)))
-    for at in loop(0, count, lanes):
-        values = [line.load(at, lanes) for line in held]
+    for at in spans(0, count, lanes):
+        values = [line[at] for line in held]
         for line, row in zip(streamed, rows, strict=True):
-            other = line.load(at, lanes)
+            other = line[at]
             for product, value in zip(row, values, strict=True):
                 product.add_product(other, value)
     return [totals(row) for row in products]
