@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ import numpy as np
 from miscela.arrays import Array
 from miscela.errors import InputError
 from miscela.kernels.mixing import Block
-from miscela.trees import Tree, leaves, with_leaves
+from miscela.trees import Tree, leaves, map_leaves, with_leaves
 
 _TILE_VALUES = 2**21  # outside a workspace
 _ARRAYS_IN_MEMORY = 32  # a tile has up to eight arrays at once, which then take a quarter
@@ -108,6 +109,13 @@ def to_device(values: Array, like: Array) -> Array:
     return state.sent[key]
 
 
+def beside(parameters: Tree, rows: Array) -> Tree:
+    """A tree of NumPy arrays, sent to the rows' device if they are on one."""
+    return (
+        map_leaves(partial(to_device, like=rows), parameters) if is_on_device(rows) else parameters
+    )
+
+
 def to_host(array: Array) -> Array:
     if isinstance(array, np.ndarray):
         return array
@@ -157,6 +165,8 @@ def rarely(conditions: Array) -> bool:
 
 
 def in_c_order(array: Array) -> Array:
+    if isinstance(array, np.ndarray):
+        return np.ascontiguousarray(array)
     xp = namespace(array)
     return xp.reshape(xp.reshape(array, (-1,)), array.shape)
 
@@ -183,7 +193,12 @@ def check_readable(tensor: Array) -> None:
 def tiles(block: Block, values_per_row: int) -> Iterator[tuple[slice, Block]]:
     """At least one part of the block, each as large as the working memory allows."""
     n_values = state.n_values if (state := _PASS.get()) else _TILE_VALUES
-    n_rows, step = block.rows.shape[0], max(1, n_values // values_per_row)
+    return cut(block, max(1, n_values // values_per_row))
+
+
+def cut(block: Block, step: int) -> Iterator[tuple[slice, Block]]:
+    """At least one part of the block, each of so many rows or of those that are left."""
+    n_rows = block.rows.shape[0]
     for start in range(0, max(n_rows, 1), step):
         at = slice(start, min(start + step, n_rows))
         weights, labels = (None if part is None else part[at] for part in block[1:3])

@@ -19,10 +19,9 @@ import numpy as np
 
 from miscela.arrays import Array, Floats
 from miscela.kernels import e_step
-from miscela.kernels.devices import is_on_device
+from miscela.kernels.devices import beside, cut, in_c_order, is_on_device, tiles
 from miscela.kernels.gaussian.passes import Passes, Radial, Tile
-from miscela.kernels.gaussian.plain import CentredTile
-from miscela.kernels.gaussian.shapes import FARTHEST, Shapes
+from miscela.kernels.gaussian.shapes import Shapes
 from miscela.kernels.mixing import Block, Mixing, Totals
 
 _TILE_VALUES = 2**16  # two arrays of this size stay in the cache
@@ -58,52 +57,25 @@ class FactorAxes(NamedTuple):
         return np.maximum(1 - explained, self.uncertainties[:, 0])
 
 
-class PlainFactorTile(CentredTile):
-    """Whole rows in the array API: the path for GPUs, and an oracle for the other tiles."""
-
-    @staticmethod
-    def _whitening(shapes: Shapes) -> tuple[Floats, ...]:
-        return shapes.whiteners[:, :1], *FactorAxes.of(shapes.whiteners)
-
-    def _squares(self) -> Array:
-        xp, (scales, _, loadings, uncertainties) = self.xp, self.whitening
-        self.offsets = self._offsets()
-        white = self.offsets.mT * scales
-        self.scores = white @ loadings.mT * uncertainties.mT
-        self.residuals = white - self.scores @ loadings
-        return xp.sum(self.residuals**2, axis=2) + xp.sum(self.scores**2, axis=2)
-
-    def _sums(self, weights: Array, responsibilities: Array) -> tuple[Array, Array]:
-        xp, (scales, rotation, *_), weights = self.xp, self.whitening, weights.T[:, :, None]
-        factors = self.scores @ rotation.mT
-        weighted = (weights * factors).mT
-        squares = weights.mT @ self.residuals**2 / scales**2
-        top = xp.concat([squares, xp.zeros_like(rotation[:, :1, :])], axis=2)
-        below = xp.concat([weighted @ self.residuals / scales, weighted @ factors], axis=2)
-        return (self.offsets @ weights)[:, :, 0], xp.concat([top, below], axis=1)
-
-
-def _tiles(shapes: Shapes, block: Block) -> Iterator[Tile]:
-    if is_on_device(block.rows):
-        return PlainFactorTile.over(shapes, block)
-    return _Turned(shapes).tiles(block)
-
-
-passes = Passes(_tiles)
-
-
 class _Turned:
-    """The components with their factors rotated so that I + AAᵀ is diagonal.
+    """The components with their factors rotated so that I + AAᵀ is diagonal, where the rows lie.
 
     A row with gaps then has a matrix that is nearly diagonal, and accurate however ill-scaled.
     """
 
-    def __init__(self, shapes: Shapes) -> None:
-        self.shapes, self.scales = shapes, shapes.whiteners[:, :1]
-        self.rotation, self.loadings, self.uncertainties = FactorAxes.of(shapes.whiteners)
-        self.radial = Radial.of(shapes.log_scales, shapes.dofs, shapes.means.shape[1])
-        self.origin = shapes.means.mean(0)
-        self.offsets = (shapes.means - self.origin)[:, None] * self.scales
+    def __init__(self, shapes: Shapes, rows: Array) -> None:
+        means, whiteners, self.log_scales, dofs = shapes
+        radial = Radial.of(self.log_scales, dofs, means.shape[1])
+        self.means, self.scales, self.radial = beside(
+            (means[:, None], whiteners[:, :1], radial), rows
+        )
+        self.rotation, self.loadings, self.uncertainties = beside(FactorAxes.of(whiteners), rows)
+        self.origin = means.mean(0)
+
+    @cached_property
+    def offsets(self) -> Floats:
+        """(k, 1, d) of the means from the origin, in the noise's units."""
+        return (self.means - self.origin) * self.scales
 
     @cached_property
     def linear_terms(self) -> tuple[Floats, Floats]:
@@ -111,156 +83,169 @@ class _Turned:
         both = np.concatenate((self.offsets, self.loadings), axis=1)
         return (both * self.scales).reshape(-1, both.shape[2]), both @ self.offsets.mT
 
-    def tiles(self, block: Block) -> Iterator["_FactorTile"]:
-        k, q, d = self.loadings.shape
-        rows, weights, labels, has_missing = block
-        expands = not has_missing and self._is_well_scaled()
-        step = max(_TILE_VALUES // (max(d, k * q) if expands else k * d), _FEWEST_ROWS, 2 * q)
-        step = max(step, _FEWEST_EXPANDED_ROWS * expands)
-        products = None
-        if has_missing:
-            products = (self.loadings[:, :, None] * self.loadings[:, None]).reshape(k, q * q, d)
-        for start in range(0, max(len(rows), 1), step):
-            at = slice(start, start + step)
-            own, known = (None if each is None else each[at] for each in (weights, labels))
-            part = Block(rows[at], own, known, has_missing)
-            yield (
-                _ExpandedTile(self, at, part)
-                if expands
-                else _ResidualTile(self, products, at, part)
-            )
+    @cached_property
+    def products(self) -> Floats:
+        """(k, q², d) what each column adds to the factors' precision."""
+        k, _, d = self.loadings.shape
+        return (self.loadings[:, :, None] * self.loadings[:, None]).reshape(k, -1, d)
 
-    def _is_well_scaled(self) -> bool:
+    def is_well_scaled(self) -> bool:
         reach = max(abs(self.offsets).max(), abs(self.loadings).max())
         return bool(reach < _WELL_SCALED**0.5 and self.scales.max() < _GREATEST_SCALE)
 
 
 class _FactorTile(Tile):
-    """Rows in a NumPy array."""
+    scores: Array
+    """(k, q, n) the expected factors."""
 
-    turned: _Turned
+    def __init__(self, turned: _Turned, at: slice, block: Block) -> None:
+        self.turned = turned
+        super().__init__(at, block, turned.radial)
 
     def memberships(self, mixing: Mixing) -> tuple[Totals, Array]:
-        return e_step.expect(self.log_densities(), mixing, self.block)
+        return e_step.expect(in_c_order(self.log_densities()), mixing, self.block)
 
-    def _sums(self, weights: Floats, responsibilities: Floats) -> tuple[Floats, Floats]:
-        first, second = self._turned_sums(weights, responsibilities)
-        scales, rotation, d = self.turned.scales, self.turned.rotation, first.shape[1]
-        second[:, 0, d:] = 0
-        second[:, :1, :d] /= scales**2
-        second[:, 1:] = rotation @ second[:, 1:]
-        second[:, 1:, :d] /= scales
-        second[:, 1:, d:] = second[:, 1:, d:] @ rotation.mT
-        return first / scales[:, 0], second
+    def _sums(self, weights: Array, responsibilities: Array) -> tuple[Array, Array]:
+        xp, scales, rotation = self.xp, self.turned.scales, self.turned.rotation
+        own = in_c_order(weights.T)[:, None, :]
+        weighted = xp.concat([own, own * self.scores], axis=1)
+        first, squares, cross, scores = self._turned_sums(weighted, responsibilities)
+        top = xp.concat([squares / scales**2, 0 * rotation[:, :1, :]], axis=2)
+        below = rotation @ xp.concat([cross / scales, scores @ rotation.mT], axis=2)
+        return (first / scales)[:, 0, :], xp.concat([top, below], axis=1)
 
     @abstractmethod
-    def _turned_sums(self, weights: Floats, responsibilities: Floats) -> tuple[Floats, Floats]:
-        """First and second moments, of the rotated factors and in the noise's units."""
+    def _turned_sums(self, weighted: Array, responsibilities: Array) -> tuple[Array, ...]:
+        """Σ y, Σ e², Σ z eᵀ and Σ z zᵀ, of the rotated factors and in the noise's units.
+
+        `weighted` is (k, 1 + q, n): the weights, and then their products with the scores.
+        """
 
 
 class _ExpandedTile(_FactorTile):
-    """Whole rows, with the squares multiplied out about one origin.
+    """Whole NumPy rows, with the squares multiplied out about one origin.
 
     All the components then share a few large matrix products, which is several times as fast. It
     cancels, so it serves only where means and loadings are moderate beside the noise.
     """
 
-    def __init__(self, turned: _Turned, at: slice, block: Block) -> None:
-        self.turned, self.at, self.block, self.radial = turned, at, block, turned.radial
-        k, q, _ = turned.loadings.shape
-        slopes, intercepts = turned.linear_terms
-        with np.errstate(over="ignore", invalid="ignore"):
-            self.rows = block.rows - turned.origin
-            self.squares = self.rows * self.rows
-            linear = (slopes @ self.rows.T).reshape(k, 1 + q, -1) - intercepts
-            self.scores = linear[:, 1:] * turned.uncertainties
-            squares = (
-                turned.scales[:, 0] ** 2 @ self.squares.T - 2 * linear[:, 0] - intercepts[:, 0]
-            )
-            squares -= np.einsum("kqn,kqn->kn", self.scores, linear[:, 1:])
-        self.distances = np.ascontiguousarray(np.fmin(abs(squares), FARTHEST).T)
+    def _squares(self) -> Array:
+        turned, (slopes, intercepts) = self.turned, self.turned.linear_terms
+        self.rows = self.block.rows - turned.origin
+        self.squares = self.rows * self.rows
+        linear = (slopes @ self.rows.T).reshape(*intercepts.shape[:2], -1) - intercepts
+        self.scores = linear[:, 1:] * turned.uncertainties
+        squares = turned.scales[:, 0] ** 2 @ self.squares.T - 2 * linear[:, 0] - intercepts[:, 0]
+        return abs(squares - np.einsum("kqn,kqn->kn", self.scores, linear[:, 1:]))
 
-    def _turned_sums(self, weights: Floats, responsibilities: Floats) -> tuple[Floats, Floats]:
+    def _turned_sums(self, weighted: Floats, responsibilities: Floats) -> tuple[Floats, ...]:
         loadings, scales, offsets = self.turned.loadings, self.turned.scales, self.turned.offsets
         k, q, d = loadings.shape
-        own = weights.T[:, None]
-        weighted = np.concatenate((own, own * self.scores), axis=1)
-        about_origin = (weighted.reshape(k * (1 + q), -1) @ self.rows).reshape(k, 1 + q, d) * scales
+        about_origin = (weighted.reshape(k * (1 + q), -1) @ self.rows).reshape(k, -1, d) * scales
         sums = about_origin - weighted.sum(2, keepdims=True) * offsets
-        second = np.empty((k, 1 + q, d + q))
-        second[:, :, d:] = weighted @ self.scores.mT
-        second[:, 1:, :d] = sums[:, 1:] - second[:, 1:, d:] @ loadings
-        squares = (weights.T @ self.squares)[:, None] * scales**2
+        scores = weighted[:, 1:] @ self.scores.mT
+        cross = sums[:, 1:] - scores @ loadings
+        squares = (weighted[:, 0] @ self.squares)[:, None] * scales**2
         squares -= offsets * (about_origin[:, :1] + sums[:, :1])
-        second[:, 0, :d] = squares[:, 0] - (loadings * (sums[:, 1:] + second[:, 1:, :d])).sum(1)
-        return sums[:, 0], second
+        squares -= (loadings * (sums[:, 1:] + cross)).sum(1, keepdims=True)
+        return sums[:, :1], squares, cross, scores
 
 
 class _ResidualTile(_FactorTile):
-    """Any rows, by their (k, n, d) residuals."""
+    """Whole rows in the array API, by their (k, n, d) residuals."""
 
-    def __init__(self, turned: _Turned, products: Floats | None, at: slice, block: Block) -> None:
-        self.turned, self.at, self.block, self.radial = turned, at, block, turned.radial
-        loadings, (k, q, _) = turned.loadings, turned.loadings.shape
-        self.gaps: Array = None
-        if products is not None and (missing := np.isnan(block.rows)).any():
-            self.gaps = np.flatnonzero(missing.any(1))
-            self.seen = 1.0 - missing[self.gaps]
-        with np.errstate(over="ignore", invalid="ignore"):
-            self.residuals = block.rows - turned.shapes.means[:, None]
-            self.residuals *= turned.scales
-            if self.gaps is not None:
-                self.residuals[:, missing] = 0
-            pulls = self.residuals @ loadings.mT
-            self.scores = pulls * turned.uncertainties.mT
-            if products is not None and self.gaps is not None:
-                precisions = (self.seen @ products.mT).reshape(k, -1, q, q) + np.eye(q)
-                self._allow_for_gaps(precisions, pulls[:, self.gaps], missing)
-            self.residuals -= self.scores @ loadings
-            if self.gaps is not None:
-                self.residuals[:, missing] = 0
-            squares = np.vecdot(self.residuals, self.residuals)
-            squares += np.vecdot(self.scores, self.scores)
-        self.distances = np.ascontiguousarray(np.fmin(squares, FARTHEST).T)
+    def _squares(self) -> Array:
+        self.residuals = self.block.rows - self.turned.means
+        self.residuals *= self.turned.scales
+        scores = self._explain()
+        self.scores = scores.mT
+        return self.xp.vecdot(self.residuals, self.residuals) + self.xp.vecdot(scores, scores)
 
-    def _allow_for_gaps(self, precisions: Floats, pulls: Floats, missing: Array) -> None:
-        """Given the factors the cells are independent, so a gap only drops its term from each."""
-        turned = self.turned
+    def _explain(self) -> Array:
+        """Give the (k, n, q) expected factors, and take their part out of the residuals."""
+        scores = self.residuals @ self.turned.loadings.mT * self.turned.uncertainties.mT
+        self.residuals -= scores @ self.turned.loadings
+        return scores
+
+    def _turned_sums(self, weighted: Array, responsibilities: Array) -> tuple[Array, ...]:
+        cross, scores = weighted @ self.residuals, weighted @ self.scores.mT
+        first = cross[:, :1, :] + scores[:, :1, :] @ self.turned.loadings
+        self.residuals *= self.residuals
+        return first, weighted[:, :1, :] @ self.residuals, cross[:, 1:, :], scores[:, 1:, :]
+
+
+class _IncompleteTile(_ResidualTile):
+    """NumPy rows with gaps. Given the factors the cells are independent, so a gap drops a term."""
+
+    def _explain(self) -> Array:
+        turned, missing, (k, q, _) = (
+            self.turned,
+            np.isnan(self.block.rows),
+            self.turned.loadings.shape,
+        )
+        self.gaps = np.flatnonzero(missing.any(1))
+        self.seen = 1.0 - missing[self.gaps]
+        precisions = (self.seen @ turned.products.mT).reshape(k, -1, q, q) + np.eye(q)
         self.covariances = np.linalg.inv(precisions)
-        self.scores[:, self.gaps] = (self.covariances @ pulls[..., None])[..., 0]
+        self._allow_for_gaps(precisions, missing)
+        self.residuals[:, missing] = 0
+        pulls = self.residuals @ turned.loadings.mT
+        scores = pulls * turned.uncertainties.mT
+        scores[:, self.gaps] = (self.covariances @ pulls[:, self.gaps, :, None])[..., 0]
+        self.residuals -= scores @ turned.loadings
+        self.residuals[:, missing] = 0
+        return scores
+
+    def _allow_for_gaps(self, precisions: Floats, missing: Array) -> None:
+        """Make the densities those of the observed cells."""
+        turned = self.turned
         whole = -np.log(turned.uncertainties).sum(1)
-        log_scales = turned.shapes.log_scales - missing @ np.log(turned.scales[:, 0]).T
+        log_scales = turned.log_scales - missing @ np.log(turned.scales[:, 0]).T
         log_scales[self.gaps] += (whole - np.linalg.slogdet(precisions)[1]).T / 2
-        self.radial = Radial.of(log_scales, turned.shapes.dofs, np.sum(~missing, 1, keepdims=True))
+        self.radial = Radial.of(log_scales, turned.radial.dofs, np.sum(~missing, 1, keepdims=True))
 
-    def _turned_sums(self, weights: Floats, responsibilities: Floats) -> tuple[Floats, Floats]:
-        loadings, d = self.turned.loadings, self.turned.loadings.shape[2]
-        weights = np.ascontiguousarray(weights.T)[:, None]
-        weighted = np.concatenate((weights, weights * self.scores.mT), axis=1)
-        second = np.concatenate((weighted @ self.residuals, weighted @ self.scores), axis=2)
-        first = (second[:, :1, :d] + second[:, :1, d:] @ loadings)[:, 0]
-        second[:, :1, :d] = weights @ np.square(self.residuals, out=self.residuals)
-        if self.gaps is not None:
-            self._add_what_gaps_hide(second, responsibilities[self.gaps].T)
-        return first, second
-
-    def _add_what_gaps_hide(self, second: Floats, weights: Floats) -> None:
-        """The covariances of z and e given the observed cells.
+    def _turned_sums(self, weighted: Floats, responsibilities: Floats) -> tuple[Floats, ...]:
+        """With the covariances of z and e given the observed cells.
 
         Each is that of the factors or the noise themselves, less what a whole row would leave.
         """
-        loadings, uncertainties = self.turned.loadings, self.turned.uncertainties
+        first, squares, cross, scores = super()._turned_sums(weighted, responsibilities)
+        loadings, shares = self.turned.loadings, responsibilities[self.gaps].T
         k, q, d = loadings.shape
-        weighted = self.covariances.reshape(k, -1, q * q) * weights[:, :, None]
-        whole = weights.sum(1)[:, None, None] * uncertainties
-        by_column = (weighted.mT @ self.seen).reshape(k, q, q, d)
+        hidden = self.covariances.reshape(k, -1, q * q) * shares[:, :, None]
+        whole = shares.sum(1)[:, None, None] * self.turned.uncertainties
+        by_column = (hidden.mT @ self.seen).reshape(k, q, q, d)
         excess = np.einsum("kabj,kbj->kaj", by_column, loadings) - whole * loadings
-        second[:, 0, :d] += (excess * loadings).sum(1) + weights @ (1 - self.seen)
-        second[:, 1:, :d] -= excess
-        second[:, 1:, d:] += weighted.sum(1).reshape(k, q, q) - whole * np.eye(q)
+        squares[:, 0] += (excess * loadings).sum(1) + shares @ (1 - self.seen)
+        return (
+            first,
+            squares,
+            cross - excess,
+            scores + hidden.sum(1).reshape(k, q, q) - whole * np.eye(q),
+        )
 
     def imputed(self, memberships: Floats) -> Array:
         turned, rows = self.turned, self.block.rows
-        means = turned.shapes.means[:, None] + self.scores @ (turned.loadings / turned.scales)
+        means = turned.means + self.scores.mT @ (turned.loadings / turned.scales)
         filled = np.einsum("nk,knd->nd", memberships[:, : len(means)], means)
         return np.where(np.isnan(rows), filled.astype(rows.dtype), rows)
+
+
+def _tiles(shapes: Shapes, block: Block) -> Iterator[Tile]:
+    turned = _Turned(shapes, block.rows)
+    k, q, d = turned.loadings.shape
+    if is_on_device(block.rows):
+        for at, part in tiles(block, k * (d + 2)):
+            yield _ResidualTile(turned, at, part)
+    elif not block.has_missing and turned.is_well_scaled():
+        for at, part in cut(
+            block, max(_TILE_VALUES // max(d, k * q), _FEWEST_EXPANDED_ROWS, 2 * q)
+        ):
+            yield _ExpandedTile(turned, at, part)
+    else:
+        for at, part in cut(block, max(_TILE_VALUES // (k * d), _FEWEST_ROWS, 2 * q)):
+            has_gaps = part.has_missing and np.isnan(part.rows).any()
+            yield (_IncompleteTile if has_gaps else _ResidualTile)(turned, at, part)
+
+
+passes = Passes(_tiles)

@@ -7,10 +7,18 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
 
+import numpy as np
+
 from miscela.arrays import Array, Floats
 from miscela.kernels import memberships
-from miscela.kernels.devices import in_c_order, namespace
-from miscela.kernels.gaussian.shapes import Moments, Shapes, student_excess, student_log_scale
+from miscela.kernels.devices import in_c_order, namespace, refuse_on_device
+from miscela.kernels.gaussian.shapes import (
+    FARTHEST,
+    Moments,
+    Shapes,
+    student_excess,
+    student_log_scale,
+)
 from miscela.kernels.mixing import Assignment, Block, Mixing, Totals
 from miscela.trees import Tree, add, map_leaves
 
@@ -38,23 +46,26 @@ class Radial(NamedTuple):
 class Tile(ABC):
     """Some rows of a block under all the components."""
 
-    at: slice
-    block: Block
-    radial: Radial
-    distances: Array
-    """(n, k) squared."""
+    def __init__(self, at: slice, block: Block, radial: Radial) -> None:
+        if block.has_missing:
+            refuse_on_device(block, "Missing values (NaN)")
+        self.at, self.block, self.radial, self.xp = at, block, radial, namespace(block.rows)
+        with np.errstate(over="ignore", invalid="ignore"):
+            squares = self._squares().T
+        self.distances = self.xp.where(squares < FARTHEST, squares, FARTHEST)
+        """(n, k) squared."""
 
     def log_densities(self) -> Array:
         peaks, dofs, powers, _ = self.radial
         if dofs is None:
             return peaks - self.distances / 2
-        return peaks - powers / 2 * namespace(peaks).log1p(self.distances / dofs)
+        return peaks - powers / 2 * self.xp.log1p(self.distances / dofs)
 
     def memberships(self, mixing: Mixing) -> tuple[Totals, Array]:
         return memberships.expect(self.log_densities(), mixing, self.block)
 
     def moments(self, responsibilities: Array) -> Moments:
-        xp, (peaks, dofs, powers, log_scales) = namespace(responsibilities), self.radial
+        xp, (peaks, dofs, powers, log_scales) = self.xp, self.radial
         scaled = responsibilities
         log_scale = xp.zeros(peaks.shape[-1], dtype=xp.float64, device=peaks.device)
         if dofs is not None:
@@ -65,6 +76,10 @@ class Tile(ABC):
 
     def imputed(self, memberships: Array) -> Array:
         return self.block.rows
+
+    @abstractmethod
+    def _squares(self) -> Array:
+        """(k, n) squared distances. It may keep what `_sums` will need."""
 
     @abstractmethod
     def _sums(self, weights: Array, responsibilities: Array) -> tuple[Array, Array]:

@@ -9,18 +9,10 @@ from typing import Any
 import numpy as np
 
 from miscela.arrays import Array
-from miscela.kernels.devices import (
-    in_c_order,
-    is_on_device,
-    namespace,
-    refuse_on_device,
-    tiles,
-    to_device,
-)
+from miscela.kernels.devices import beside, in_c_order, is_on_device, tiles
 from miscela.kernels.gaussian.passes import Passes, Radial, Tile
-from miscela.kernels.gaussian.shapes import FARTHEST, Shapes
+from miscela.kernels.gaussian.shapes import Shapes
 from miscela.kernels.mixing import Block
-from miscela.trees import map_leaves
 
 _MOST_CANCELLED = 1e5  # a squared distance that may cancel, which leaves eleven digits
 
@@ -31,21 +23,13 @@ class CentredTile(Tile):
     def __init__(
         self, at: slice, block: Block, means: Array, whitening: Any, radial: Radial
     ) -> None:
-        xp = self.xp = namespace(block.rows)
-        self.at, self.block, self.radial = at, block, radial
         self.means, self.whitening = means, whitening
-        with np.errstate(over="ignore", invalid="ignore"):
-            squares = self._squares().T
-        self.distances = xp.where(squares < FARTHEST, squares, FARTHEST)
+        super().__init__(at, block, radial)
 
     @classmethod
     def over(cls, shapes: Shapes, block: Block) -> Iterator[Tile]:
-        if block.has_missing:
-            refuse_on_device(block, "Missing values (NaN)")
         radial = Radial.of(shapes.log_scales, shapes.dofs, shapes.means.shape[1])
-        parameters = shapes.means, cls._whitening(shapes), radial
-        if is_on_device(block.rows):
-            parameters = map_leaves(lambda values: to_device(values, block.rows), parameters)
+        parameters = beside((shapes.means, cls._whitening(shapes), radial), block.rows)
         # With few columns, the (n, k) arrays weigh as much as the widest.
         for at, part in tiles(block, cls._width(shapes) + 2 * len(shapes.means)):
             yield cls(at, part, *parameters)
@@ -65,7 +49,6 @@ class CentredTile(Tile):
         return shapes.whiteners
 
     def _squares(self) -> Array:
-        """(k, n) squared distances."""
         whiteners, offsets = self.whitening, self._offsets()
         self.offsets = offsets
         white = whiteners[..., None] * offsets if whiteners.ndim == 2 else whiteners @ offsets
