@@ -7,7 +7,7 @@ from miscela.covariance.cholesky import is_wide
 from miscela.covariance.decomposition import Decomposition
 from miscela.covariance.matrices import NO_AXES, Covariances, collapse
 from miscela.covariance.scatter import gather
-from miscela.covariance.shared_axes import affordable_sweeps, recover_axes, search_axes
+from miscela.covariance.shared_axes import affordable_sweeps, recover_axes
 from miscela.covariance.steps import oriented_step, plain_step
 from miscela.kernels.stand_ins import in_python
 
@@ -40,11 +40,11 @@ def update(
     sweeps, axes = count_sweeps(structure, n_components, n_columns, most), NO_AXES
     if structure.keeps_axes:
         if previous is None:
-            axes = search_axes(structure, *gather(second, sums)[1:])
+            axes = recover_axes(gather(second, sums)[1], n_components)
         elif len(previous.axes) == n_columns:
             axes = previous.axes
         else:
-            axes = recover_axes(previous, n_components)
+            axes = recover_axes(previous.matrices, n_components)
     step = plain_step if structure.plain else oriented_step
     step = in_python(step) if is_wide(second) else step
     means, matrices, whiteners, log_dets, axes, collapsed = step(

@@ -10,7 +10,7 @@ import numpy as np
 from miscela.arrays import Floats
 from miscela.kernels.helpers import compiled_as, helper, shared
 from miscela.kernels.jit import jit
-from miscela.kernels.linalg import add_multiple, copy, diagonalize, dot, products
+from miscela.kernels.linalg import add_multiple, copy, diagonalize, dot, products, rotate
 from miscela.kernels.stand_ins import interpreted
 
 _GRADED = 1e-8
@@ -54,19 +54,15 @@ def sweep(seen: Floats, precisions: Floats, axes: Floats) -> float:
 
 @helper
 def _turn_by_loops(seen: Floats, axes: Floats, p: int, q: int, cos: float, sin: float) -> None:
-    k, d, _ = seen.shape
-    for j in range(d):
-        x, y = axes[p, j], axes[q, j]
-        axes[p, j], axes[q, j] = cos * x + sin * y, cos * y - sin * x
-    for c in range(k):
-        pp, pq, qq = seen[c, p, p], seen[c, p, q], seen[c, q, q]
-        for j in range(d):
-            x, y = seen[c, p, j], seen[c, q, j]
-            seen[c, p, j] = cos * x + sin * y
-            seen[c, q, j] = seen[c, j, q] = cos * y - sin * x
-        seen[c, p, p] = cos * cos * pp + 2 * cos * sin * pq + sin * sin * qq
-        seen[c, q, q] = sin * sin * pp - 2 * cos * sin * pq + cos * cos * qq
-        seen[c, p, q] = seen[c, q, p] = cos * sin * (qq - pp) + (cos * cos - sin * sin) * pq
+    rotate(axes[p], axes[q], cos, sin)
+    for c in range(len(seen)):
+        first, second = seen[c, p], seen[c, q]
+        second[p] = first[q]
+        rotate(first, second, cos, sin)
+        second[q] = cos * second[q] - sin * second[p]
+        first[p], second[p] = cos * first[p] + sin * first[q], cos * first[q] - sin * first[p]
+        for j in range(len(second)):
+            seen[c, j, q] = second[j]
 
 
 @compiled_as(_turn_by_loops)

@@ -91,13 +91,11 @@ def fit_proportional(scatter: Floats, counts: Floats, log_dets: Floats, sweeps: 
 @jit
 def starting_volumes(log_dets: Floats, k: int, d: int, volume: int) -> Floats:
     """|Σ_k|^(1/d) relative to the first component's; ones if equal, unknown or unusable."""
-    volumes = np.empty(k)
-    for component in range(k):
-        volumes[component] = 1.0
-        if volume == VARYING and len(log_dets) == k:
-            log_ratio = 2 * (log_dets[0] - log_dets[component]) / d
-            if abs(log_ratio) < 300:
-                volumes[component] = np.exp(log_ratio)
+    volumes = np.ones(k)
+    for component in range(k if volume == VARYING and len(log_dets) == k else 0):
+        log_ratio = 2 * (log_dets[0] - log_dets[component]) / d
+        if abs(log_ratio) < 300:
+            volumes[component] = np.exp(log_ratio)
     return volumes
 
 

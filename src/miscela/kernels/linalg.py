@@ -45,6 +45,14 @@ def add_multiple(source: Floats, multiple: float, target: Floats) -> None:
     target += multiple * source
 
 
+@helper
+def rotate(first: Floats, second: Floats, cos: float, sin: float) -> None:
+    """Turn two vectors in their plane, in place."""
+    for at in range(len(first)):
+        x, y = first[at], second[at]
+        first[at], second[at] = cos * x + sin * y, cos * y - sin * x
+
+
 @shared
 def _products(first: Floats, second: Floats) -> Floats:
     result = np.empty((len(first), len(second)))
@@ -112,8 +120,7 @@ def whiten(matrix: Floats, whitener: Floats) -> float:
     """
     d = len(matrix)
     for row in range(d):
-        for column in range(d):
-            whitener[row, column] = matrix[row, column]
+        copy(matrix[row], whitener[row], d)
     log_det = 0.0
     for step in range(d):
         pivot = whitener[step, step]
@@ -205,7 +212,7 @@ def diagonalize(matrix: Floats, values: Floats, axes: Floats) -> None:
 @helper
 def _reflect(matrix: Floats, last: int, spare: Floats, axes: Floats) -> None:
     """Clear row `last` but for its entries on and beside the diagonal, by H = I - v vᵀ."""
-    v, d = matrix[last], len(axes)
+    v = matrix[last]
     rest = dot(v, v, last - 1)
     if not rest > 1e-290:
         return
@@ -217,22 +224,16 @@ def _reflect(matrix: Floats, last: int, spare: Floats, axes: Floats) -> None:
     for row in range(last):
         spare[row] = dot(matrix[row], v, last)
     half = dot(spare, v, last) / 2
-    for row in range(last):
-        spare[row] -= half * v[row]
+    add_multiple(v, -half, spare[:last])
     for row in range(last):
         own, its = v[row], spare[row]
         for column in range(last):
             matrix[row, column] -= own * spare[column] + its * v[column]
-    for column in range(d):
-        spare[column] = 0.0
+    spare.fill(0.0)
     for row in range(last):
-        own = v[row]
-        for column in range(d):
-            spare[column] += own * axes[row, column]
+        add_multiple(axes[row], v[row], spare)
     for row in range(last):
-        own = v[row]
-        for column in range(d):
-            axes[row, column] -= own * spare[column]
+        add_multiple(spare, -v[row], axes[row])
     v[last - 1] = -length
 
 
@@ -256,6 +257,4 @@ def _chase(values: Floats, beside: Floats, axes: Floats, first: int, last: int) 
         if q < last:
             bulge = sin * beside[q + 1]
             beside[q + 1] *= cos
-        for column in range(len(axes)):
-            x, y = axes[p, column], axes[q, column]
-            axes[p, column], axes[q, column] = cos * x + sin * y, cos * y - sin * x
+        rotate(axes[p], axes[q], cos, sin)

@@ -18,6 +18,7 @@ from miscela.kernels.gaussian.job import LOG_ROOT_TWO_PI
 from miscela.kernels.gaussian.shapes import FARTHEST, Moments, Shapes
 from miscela.kernels.helpers import helper
 from miscela.kernels.jit import jit
+from miscela.kernels.linalg import add_multiple, dot
 from miscela.kernels.mixing import Assignment, Block, Mixing, Totals, read_only
 
 SWEEPS = 2
@@ -116,10 +117,8 @@ def sweep_censored_rows(
                     for b in range(m):
                         second[c, hidden[a], hidden[b]] += share * matrix[a, b]
                 for i in range(d if share else 0):
-                    for j in range(d):
-                        second[c, i, j] += share * offsets[i] * offsets[j]
-            for j in range(d):
-                first[c, j] += share * offsets[j]
+                    add_multiple(offsets, share * offsets[i], second[c, i])
+            add_multiple(offsets, share, first[c])
             if len(densities):
                 densities[row, c] = total if total > -FARTHEST else -FARTHEST
     return first, second
@@ -135,13 +134,10 @@ def _condition(
     pulls: Floats,
 ) -> float:
     """Find the hidden cells' means and covariances, and give the exact cells' log kernel."""
-    m, total = len(hidden), 0.0
-    for i in range(len(offsets)):
-        pull = 0.0
-        for j in range(len(offsets)):
-            pull += precision[i, j] * offsets[j]
-        total -= pull * offsets[i] / 2
-        pulls[i] = pull
+    m, d = len(hidden), len(offsets)
+    for i in range(d):
+        pulls[i] = dot(precision[i], offsets, d)
+    total: float = -dot(pulls, offsets, d) / 2
     for a in range(m):
         for b in range(m):
             matrix[a, b] = precision[hidden[a], hidden[b]]
