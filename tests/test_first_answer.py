@@ -125,7 +125,6 @@ def test_passes_over_categories_and_counts_agree():
             categorical.log_densities(chances, offsets, rows),
             categorical.count(offsets, rows, shares),
             poisson.log_densities(chances[:, :3].copy(), 100 * rows),
-            *poisson.totals(rows, shares),
         )
 
     compiled = outcomes()

@@ -7,15 +7,14 @@ import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
 from miscela.data.columns import Columns
-from miscela.domains import COUNT
 from miscela.families.base import check_counts
-from miscela.families.family import IndependentFamily, Spectrum
+from miscela.families.counts.base import LONG_TAIL, REACH, CountFamily
+from miscela.families.family import Spectrum
 from miscela.fields import Fields
 from miscela.kernels import poisson as kernel
 from miscela.kernels.mixing import Block, Mixing
 
 _START_BLUR = 0.05  # no rate starts below this share of its column's mean, or of one event
-_REACH, _LONG_TAIL = 40, 200  # spreads, and counts beyond them, until a probability underflows
 _COUNTS_IN_A_SPREAD = 250  # of a huge rate, that are enough to stand for all of them
 
 
@@ -31,10 +30,10 @@ class PoissonSums(NamedTuple):
     """(d, k) Σ responsibility, over the rows that have the column."""
 
 
-class PoissonFamily(IndependentFamily[Poissons]):
+class PoissonFamily(CountFamily[Poissons]):
     """f(x) = Π_j exp(-λ_kj) λ_kj^x_j / x_j!, over the cells that a row has."""
 
-    name, title, domain, since_format = "poisson", "Poisson", COUNT, 1
+    name, title, since_format = "poisson", "Poisson", 1
     legend = "Counts show the rate."
     has_free_spread = False
 
@@ -44,14 +43,14 @@ class PoissonFamily(IndependentFamily[Poissons]):
     def statistics(
         self, components: Poissons, block: Block, responsibilities: Array
     ) -> PoissonSums:
-        return PoissonSums(*kernel.totals(block.rows, responsibilities))
+        return _totals(block, responsibilities)
 
     def update(self, components: Poissons, stats: PoissonSums, counts: Floats) -> Poissons:
         check_counts(counts, stats.events, stats.exposure)
         return Poissons(_rates(stats, components.rates.copy()))
 
     def start(self, block: Block, responsibilities: Floats) -> Poissons:
-        sums = PoissonSums(*kernel.totals(block.rows, responsibilities))
+        sums = _totals(block, responsibilities)
         pooled = PoissonSums(*(each.sum(1, keepdims=True) for each in sums))
         overall = _rates(pooled, np.ones((1, self.n_columns)))
         own = _rates(sums, overall.repeat(responsibilities.shape[1], 0))
@@ -97,20 +96,17 @@ class PoissonFamily(IndependentFamily[Poissons]):
         spectra = []
         for rate in components.rates[group]:
             spread = math.sqrt(rate)
-            low, high = max(rate - _REACH * spread, 0), rate + _REACH * spread + _LONG_TAIL
+            low, high = max(rate - REACH * spread, 0), rate + REACH * spread + LONG_TAIL
             counts = np.arange(math.floor(low), high, max(spread // _COUNTS_IN_A_SPREAD, 1))
             surprises = _surprises(counts, rate)
             chances = np.exp(-surprises)
             spectra.append(Spectrum(surprises, chances / chances.sum()))
         return spectra
 
-    def nearer_tails(self, components: Poissons, points: Floats) -> tuple[Array, Floats]:
+    def tails(self, components: Poissons, counts: Floats) -> tuple[Floats, Floats]:
         from scipy.special import pdtr, pdtrc
 
-        rates, counts = components.rates[:, 0], np.clip(points, 0, 1e300)
-        below = np.where(points < 0, 0.0, pdtr(counts, rates))
-        with np.errstate(divide="ignore"):
-            return below > 0.5, np.log(np.where(below > 0.5, pdtrc(counts, rates), below))
+        return pdtr(counts, components.rates.T), pdtrc(counts, components.rates.T)
 
     def crossings(self, components: Poissons, mixing: Mixing) -> Floats:
         """Halfway between the two counts on either side of each crossing."""
@@ -118,6 +114,11 @@ class PoissonFamily(IndependentFamily[Poissons]):
         heights, slopes = mixing.log_weights - rates, np.log(rates)
         points: Floats = np.floor((heights - heights[:, None]) / (slopes[:, None] - slopes)) + 0.5
         return points[points > 0]
+
+
+def _totals(block: Block, responsibilities: Floats) -> PoissonSums:
+    counts = np.fmax(block.rows, 0) if block.has_missing else block.rows
+    return PoissonSums(counts.T @ responsibilities, ~np.isnan(block.rows.T) @ responsibilities)
 
 
 def _rates(sums: PoissonSums, fallback: Floats) -> Floats:

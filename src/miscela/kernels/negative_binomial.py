@@ -11,6 +11,7 @@ import numpy as np
 from miscela.arrays import Array, Floats
 from miscela.kernels.helpers import helper
 from miscela.kernels.jit import jit
+from miscela.kernels.linalg import add_multiple
 from miscela.kernels.poisson import LEAST_RATE
 
 _TABULATED = 256  # Counts below this are worked out once for each column of a block.
@@ -37,8 +38,7 @@ def log_densities(means: Floats, sizes: Floats, rows: Array) -> Floats:
                     term += _remainders(count + size)[0] - _remainders(size)[0]
                     term += count * math.log(mean) - (count + size) * math.log1p(mean / size)
                     table[slot, group] = term
-            for group in range(k):
-                result[row, group] += table[slot, group]
+            add_multiple(table[slot], 1.0, result[row])
     return result
 
 

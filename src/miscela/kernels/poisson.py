@@ -1,4 +1,4 @@
-"""Passes over columns of counts. NaN is a missing cell."""
+"""The pass over columns of counts. NaN is a missing cell."""
 
 import math
 
@@ -19,10 +19,6 @@ def _plain_log_densities(rates: Floats, rows: Array) -> Array:
     values, places = np.unique(counts, return_inverse=True)
     constants = np.array([math.lgamma(value + 1) for value in values.tolist()])[places]
     return counts @ np.log(floored) - ~np.isnan(rows) @ floored - constants.sum(1, keepdims=True)
-
-
-def _plain_totals(rows: Array, responsibilities: Floats) -> tuple[Floats, Floats]:
-    return np.nan_to_num(rows.T) @ responsibilities, ~np.isnan(rows.T) @ responsibilities
 
 
 @stand_in(_plain_log_densities)
@@ -46,19 +42,3 @@ def log_densities(rates: Floats, rows: Array) -> Floats:
                 term = count * logs[column, component] - floored[column, component]
                 result[row, component] += term - constant
     return result
-
-
-@stand_in(_plain_totals)
-@jit
-def totals(rows: Array, responsibilities: Floats) -> tuple[Floats, Floats]:
-    """(d, k) sums of (n, k) responsibilities times the counts, and over the observed cells."""
-    d, k = rows.shape[1], responsibilities.shape[1]
-    events, exposure = np.zeros((d, k)), np.zeros((d, k))
-    for row in range(len(rows)):
-        for column in range(d):
-            count = rows[row, column]
-            if not math.isnan(count):
-                for component in range(k):
-                    events[column, component] += responsibilities[row, component] * count
-                    exposure[column, component] += responsibilities[row, component]
-    return events, exposure

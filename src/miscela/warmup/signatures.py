@@ -37,7 +37,6 @@ def _mixtures(kind: Any) -> list[tuple[Any, ...]]:
         ("kernels.categorical:log_densities", MATRIX, INDICES, rows),
         ("kernels.categorical:count", INDICES, rows, MATRIX),
         ("kernels.poisson:log_densities", MATRIX, rows),
-        ("kernels.poisson:totals", rows, MATRIX),
         ("kernels.negative_binomial:log_densities", MATRIX, MATRIX, rows),
         ("kernels.negative_binomial:totals", MATRIX, MATRIX, rows, MATRIX),
     ]

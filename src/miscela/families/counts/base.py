@@ -1,7 +1,8 @@
-"""What follows from a family's probabilities of counts: typicality and cut-offs."""
+"""What follows from a family's probabilities of counts: typicality, tails and cut-offs."""
 
 # mypy: no-warn-return-any
 
+from abc import abstractmethod
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,22 @@ from miscela.families.crossings import changes_of_winner
 from miscela.families.family import IndependentFamily, Spectrum
 from miscela.kernels.mixing import Block, Mixing
 
-_REACH, _LONG_TAIL = 40, 200  # spreads, and counts beyond them, until nothing is left of a tail
+REACH, LONG_TAIL = 40, 200  # spreads, and counts beyond them, until nothing is left of a tail
 _GRID = 2_000  # counts that are enough to stand for all of them
 
 
 class CountFamily(IndependentFamily[Components]):
     domain, since_format = COUNT, 3
+
+    @abstractmethod
+    def tails(self, components: Components, counts: Floats) -> tuple[Floats, Floats]:
+        """For one column and (n, 1) counts, the (n, k) chances of at most and of more than each."""
+
+    def nearer_tails(self, components: Components, points: Floats) -> tuple[Array, Floats]:
+        below, above = self.tails(components, np.floor(np.clip(points, 0, 1e18)))
+        below = np.where(points < 0, 0.0, below)
+        with np.errstate(divide="ignore"):
+            return below > 0.5, np.log(np.where(below > 0.5, above, below))
 
     def embed(self, block: Block) -> Floats:
         """Spreads grow with the mean, so that counts are compared by their ratios."""
@@ -68,7 +79,7 @@ class CountFamily(IndependentFamily[Components]):
     def _grid(self, components: Components) -> Floats:
         """For one column, rising counts: all the small ones, and enough of the others."""
         means, variances = (np.maximum(each[:, 0], 1e-12) for each in self._bulk(components))
-        reach = _REACH * np.sqrt(variances)
-        ends = means + reach + _REACH * variances / means + _LONG_TAIL
+        reach = REACH * np.sqrt(variances)
+        ends = means + reach + REACH * variances / means + LONG_TAIL
         near = np.linspace(np.maximum(means - reach, 0), means + reach, _GRID)
         return np.unique(np.append(near, np.geomspace(1, ends + 1, _GRID) - 1).round())

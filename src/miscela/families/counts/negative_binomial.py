@@ -125,14 +125,12 @@ class NegativeBinomialFamily(CountFamily[NegativeBinomials]):
             )
         return cls(len(columns)), NegativeBinomials(means, log_sizes)
 
-    def nearer_tails(self, components: NegativeBinomials, points: Floats) -> tuple[Array, Floats]:
+    def tails(self, components: NegativeBinomials, counts: Floats) -> tuple[Floats, Floats]:
         from scipy.special import betainc, betaincc
 
         means, sizes = components.means[:, 0], np.exp(components.log_sizes[:, 0])
-        arguments = np.floor(np.clip(points, 0, 1e18)) + 1, sizes, means / (means + sizes)
-        below = np.where(points < 0, 0.0, betaincc(*arguments))
-        with np.errstate(divide="ignore"):
-            return below > 0.5, np.log(np.where(below > 0.5, betainc(*arguments), below))
+        arguments = counts + 1, sizes, means / (means + sizes)
+        return betaincc(*arguments), betainc(*arguments)
 
 
 def _bounded(log_sizes: Floats) -> Floats:

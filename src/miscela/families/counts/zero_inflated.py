@@ -12,7 +12,6 @@ from miscela.data.columns import Columns
 from miscela.families.base import check_counts
 from miscela.families.counts.base import CountFamily
 from miscela.families.counts.negative_binomial import NegativeBinomialFamily
-from miscela.families.family import IndependentFamily
 from miscela.families.poisson import PoissonFamily
 from miscela.fields import Fields
 from miscela.kernels.mixing import Block
@@ -41,7 +40,7 @@ class ZeroInflatedFamily(CountFamily[Inflated]):
     """f(x) = Π_j (z_j [x_j = 0] + (1 - z_j) g_kj(x_j)), where g is another family's."""
 
     legend = "Zero-inflated counts show the mean, with the structural zeros."
-    inflates: ClassVar[type[IndependentFamily[Any]]]
+    inflates: ClassVar[type[CountFamily[Any]]]
 
     def log_densities(self, components: Inflated, block: Block) -> Array:
         is_zero, chances = block.rows == 0, _chances(components)
@@ -121,13 +120,9 @@ class ZeroInflatedFamily(CountFamily[Inflated]):
             raise fields.complaint("zero_probabilities", "must not be above 1")
         return cls(len(columns)), Inflated(counts, np.tile(zeros, (n_components, 1)))
 
-    def nearer_tails(self, components: Inflated, points: Floats) -> tuple[Array, Floats]:
-        is_past, log_tails = self._plain.nearer_tails(components.counts, points)
-        zeros, tails = components.zeros[:, 0], np.exp(log_tails)
-        below = np.where(points < 0, 0, zeros + (1 - zeros) * np.where(is_past, 1 - tails, tails))
-        with np.errstate(divide="ignore"):
-            above = np.log1p(-zeros) + np.where(is_past, log_tails, np.log1p(-tails))
-            return below > 0.5, np.where(below > 0.5, above, np.log(below))
+    def tails(self, components: Inflated, counts: Floats) -> tuple[Floats, Floats]:
+        zeros, (below, above) = components.zeros[:, 0], self._plain.tails(components.counts, counts)
+        return zeros + (1 - zeros) * below, (1 - zeros) * above
 
     def _bulk(self, components: Inflated) -> tuple[Floats, Floats]:
         return self._plain.expectations(components.counts), self._plain.variances(components.counts)
@@ -138,7 +133,7 @@ class ZeroInflatedFamily(CountFamily[Inflated]):
         return (1 - _chances(components)) * np.exp(logs)
 
     @cached_property
-    def _plain(self) -> IndependentFamily[Any]:
+    def _plain(self) -> CountFamily[Any]:
         return self.inflates(self.n_columns)
 
     @cached_property
