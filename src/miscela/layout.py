@@ -1,5 +1,6 @@
 """Paragraphs and tables as plain text, with no markup for a terminal to act on."""
 
+import shutil
 import textwrap
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -20,6 +21,10 @@ class TextTable(NamedTuple):
     """A row to stress."""
     title: str = ""
     """Goes with it when it is copied from a page."""
+
+
+def screen_width() -> int:
+    return min(shutil.get_terminal_size((100, 0)).columns, 120)
 
 
 def joined(blocks: Iterable[str]) -> str:

@@ -77,6 +77,15 @@ def test_categories_give_proportions(table):
     assert "proportions of vote" in str(analysis)
 
 
+def test_too_many_means_to_test_have_the_same_errors(table, monkeypatch):
+    options = OPTIONS | {"outcomes": "pay,vote", "effort": "quick"}
+    tested = miscela.fit(table, **options).to_dict()["outcomes"]
+    monkeypatch.setattr(outcomes, "_MOST_TESTED", 1)
+    for name, found in miscela.fit(table, **options).to_dict()["outcomes"].items():
+        assert_allclose(found["standard_errors"], tested[name]["standard_errors"])
+        assert (found["p_value"], found["pairs"]) == (None, [])
+
+
 def test_a_stream_gives_the_same(table, tmp_path):
     table.write_parquet(path := tmp_path / "table.parquet")
     held, streamed = (

@@ -14,8 +14,8 @@ import polars as pl
 from miscela.analysis.checks.accumulators import Cells
 from miscela.analysis.checks.drift import DriftCheck
 from miscela.analysis.checks.holdout import Scores
-from miscela.analysis.conditions import column_names, incomplete_rows, observe
-from miscela.analysis.dataset import Dataset, Fenced, open_table
+from miscela.analysis.conditions import column_names, find_column, incomplete_rows, observe
+from miscela.analysis.dataset import Dataset, open_table
 from miscela.analysis.options import Options
 from miscela.analysis.planning import check_cells
 from miscela.analysis.predictions import BATCH_VALUES, Assigner, beside
@@ -104,7 +104,7 @@ def match_columns(model: FittedModel, file: TableStream, options: Options) -> Da
     given = column_names(file.head, options.columns)
     file, wanted = file.with_vectors(given or model.columns)
     head = file.head
-    weights = None if options.weights is None else head.find([options.weights])[0]
+    weights = find_column(head, options.weights)
     names = head.find(wanted if given else _namesakes(model, head, weights))
     if not len(set(names)) == len(names) == len(model.columns):
         raise InputError(
@@ -117,7 +117,7 @@ def match_columns(model: FittedModel, file: TableStream, options: Options) -> Da
     # A few new rows may hold only those categories that pass for numbers or gaps: 1, 2 or None.
     known = zip(names, model._schema.categories, strict=True)
     file = file.with_text([name for name, categories in known if _has_words(categories)])
-    return Dataset(Fenced(file, tuple(names), weights))
+    return Dataset(file, tuple(names), weights)
 
 
 def _has_words(categories: tuple[str, ...] | None) -> bool:
@@ -139,7 +139,7 @@ def score(saved: AnyPath, path: AnyPath, options: Options, progress: Progress) -
     if isinstance(model := load(saved), Rules):
         raise InputError("Rules cannot be scored. Score the model that they were made for.")
     dataset = _open(model, path, options, may_stream=True)
-    names, scores, cells = dataset.stream.names, Scores(), Cells(len(model.columns))
+    names, scores, cells = dataset.names, Scores(), Cells(len(model.columns))
     check = None if model._predictors else DriftCheck(model, names)
     for predictions in Assigner(model, dataset).predictions():
         scores.add(predictions.scores, predictions.batch.weights * predictions.is_scored)

@@ -1,15 +1,13 @@
 """`ask`: two rows at a time are shown, and the user says whether they belong together."""
 
-import shutil
 import sys
 
-import numpy as np
 import polars as pl
 
 from miscela.analysis.conditions import place
 from miscela.analysis.steps import Step
 from miscela.errors import InputError
-from miscela.layout import TextTable, paragraph, table
+from miscela.layout import TextTable, paragraph, screen_width, table
 from miscela.report.describing import described_columns
 from miscela.words import counted, exact, short
 
@@ -38,7 +36,7 @@ def ask(step: Step, n_questions: int) -> Step:
         if answer == "unsure":
             unsure += pair
         else:
-            step = step.steer([pair] * (answer == "together"), [pair] * (answer == "apart"))
+            step = step.steer(**{answer: [pair]})
     return step
 
 
@@ -55,24 +53,22 @@ def _answer() -> str:
 
 def _side_by_side(step: Step, pair: tuple[int, int]) -> str:
     """With the columns in which the groups differ most, and any text."""
-    job, width = step.job, min(shutil.get_terminal_size((100, 0)).columns, 120)
-    cells: list[pl.DataFrame] = []
-    headings, start = [], 0
+    job, width = step.job, screen_width()
+    cells, start = dict[str, pl.DataFrame](), 0
     for own in job.dataset.file.batches():
         for row in (row for row in pair if 0 <= row - start < own.frame.height):
-            cells.append(own.frame[row - start])
-            headings.append(f"{place(own, row - start)} (position {row})")
+            cells[f"{place(own, row - start)} (position {row})"] = own.frame[row - start]
         if (start := start + own.frame.height) > max(pair):
             break
     model, text = step.outcome.model, job.choice.text
-    shown = np.take(job.dataset.stream.names, described_columns(model, _MOST_COLUMNS, bool(text)))
-    rows = [[short(name), *(_shown(each[0, name]) for each in cells)] for name in shown.tolist()]
+    shown = (job.dataset.names[at] for at in described_columns(model, _MOST_COLUMNS, bool(text)))
+    rows = [[short(name), *(_shown(each[0, name]) for each in cells.values())] for name in shown]
     texts = (
         paragraph(f"{heading}: {short(str(each[0, text] or ''), _LONGEST_TEXT)}", width)
-        for heading, each in zip(headings, cells, strict=True)
+        for heading, each in cells.items()
         if text
     )
-    return "\n".join(filter(None, [table(TextTable(["", *headings], rows), width), *texts]))
+    return "\n".join(filter(None, [table(TextTable(["", *cells], rows), width), *texts]))
 
 
 def _shown(cell: object) -> str:

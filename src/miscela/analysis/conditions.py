@@ -4,12 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
 
 from miscela.analysis.options import CONDITIONS, Options
-from miscela.analysis.values import families_in
+from miscela.analysis.values import families_in, numbers_in
 from miscela.arrays import Floats, Mask
 from miscela.data.columns import Coding, Columns
 from miscela.data.frames import Frame
@@ -32,6 +33,8 @@ RELATED = (*CONDITIONS, "outcomes", "by", "strata", "psu")
 _VALUED = ("given", "common", "covariates", "transitions", "outcomes")
 _MOST_PLACES = 4
 
+Value = TypeVar("Value")
+
 
 def column_names(table: Table, columns: str | Sequence[str | int] | None) -> list[str] | None:
     """From a list of names or positions, or from names with commas between and within them."""
@@ -51,13 +54,27 @@ def column_names(table: Table, columns: str | Sequence[str | int] | None) -> lis
     return [meanings.get(name, name) for name in names if name.strip()]
 
 
+def find_column(table: Table, name: str | None) -> str | None:
+    return None if name is None else table.find([name])[0]
+
+
+def by_column(table: Table, values: dict[str, Value]) -> dict[str, Value]:
+    """The same values, under the exact names of the columns that they are for."""
+    return dict(zip(table.find(values), values.values(), strict=True))
+
+
 def families_asked(
     table: Table, options: Options
 ) -> tuple[FamilyType | None, dict[str, FamilyType]]:
     """The family of columns in general, if any, and the columns that are given their own."""
-    own = families_in(options.family)
-    general = FAMILIES.get(own.pop("", "auto"))
-    return general, dict(zip(table.find(own), (FAMILIES[x] for x in own.values()), strict=True))
+    own = {name: FAMILIES[x] for name, x in families_in(options.family).items() if x != "auto"}
+    return own.pop("", None), by_column(table, own)
+
+
+def importance_of(file: TableStream, options: Options) -> dict[str, float]:
+    """Of the columns that have any. That of a column of lists goes to each of its places."""
+    given = by_column(file.head, numbers_in(options.importance))
+    return {x: own for name, own in given.items() if own for x in file.with_vectors([name])[1]}
 
 
 def named(table: Table, options: Options, *which: str) -> list[str]:
@@ -81,12 +98,12 @@ def check_related(table: Table, options: Options) -> None:
     ):
         raise InputError(f"Column {name!r} cannot be both the subject and a predictor.")
     for name in named(table, options, *_VALUED):
-        kind = table.frame[name].dtype
+        kind = (values := table.frame[name]).dtype
         table.check([name])
-        is_time = holds_times(table.frame[name]) and name not in named(table, options, "outcomes")
+        is_time = holds_times(values) and name not in named(table, options, "outcomes")
         if not (kind.is_numeric() or kind in (pl.String, pl.Boolean, pl.Null) or is_time):
             raise InputError(f"The type of column {name!r} is {kind}. Make it numbers or text.")
-        if not table.frame[name].count():
+        if not values.count():
             raise InputError(f"Column {name!r} of {table.name} is empty. Leave it out.")
 
 
@@ -165,12 +182,12 @@ def _calendar(table: Table, name: str, day_first: bool | None) -> Calendar:
 def with_missing(
     columns: Columns, names: Sequence[str], file: TableStream, options: Options
 ) -> Columns:
-    """With what stood for a gap in the file's columns of these names."""
-    codes = (map(repr, file.tidying.codes.get(name, ())) for name in names)
-    found = (tuple(dict.fromkeys([*options.missing, *own])) for own in codes)
-    return replace(
-        columns, missing=tuple(x for x in zip(columns.names, found, strict=True) if x[1])
-    )
+    """With what stood for a gap in the file's columns of these names, or else before a refit."""
+    missing = dict(options.start._schema.missing if options.start else ())
+    for column, name in zip(columns.names, names, strict=True):
+        if texts := [*options.missing, *map(repr, file.tidying.codes.get(name, ()))]:
+            missing[column] = tuple(dict.fromkeys(texts))
+    return replace(columns, missing=tuple(missing.items()))
 
 
 def observe(

@@ -1,7 +1,7 @@
 """A table whose columns have their jobs, as rows to fit and as batches to describe."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from operator import attrgetter
@@ -13,7 +13,7 @@ from miscela.analysis.matrices import MatrixTable
 from miscela.analysis.options import Options
 from miscela.analysis.typos import Fence
 from miscela.arrays import Floats, Integers, Mask
-from miscela.data.categories import numbers_among
+from miscela.data.categories import Names, numbers_among
 from miscela.data.columns import NUMBERS, Coding, Columns
 from miscela.data.matrices import Annotated
 from miscela.data.memory import MemoryRows
@@ -48,28 +48,6 @@ def open_table(
     return TableStream(source, reading)
 
 
-@dataclass(frozen=True)
-class Fenced(Stream):
-    """Gives no weight to a row with a value outside a fence, on whichever machine it is read."""
-
-    fences: tuple[Fence, ...] = ()
-    numbered: bool = False
-    """Whether the column of classes holds the groups' own numbers, rather than names."""
-    weight_unit: float = 1.0
-    """What the table's weights are divided by."""
-
-    def piece(self, table: Table) -> Piece:
-        piece = super().piece(table)
-        if self.weight_unit != 1:
-            piece = piece._replace(weights=piece.weights / self.weight_unit)
-        if self.numbered:
-            piece = piece._replace(labels=piece.classes.fill_null(-1).to_numpy(), classes=None)
-        if not self.fences:
-            return piece
-        inside = ~np.any([strays(table, fence) for fence in self.fences], axis=0)
-        return piece._replace(weights=inside if piece.weights is None else inside * piece.weights)
-
-
 def strays(table: Table, fence: Fence) -> Mask:
     values = table.numbers([fence.column], limits=True)[:, 0]
     is_exact: Mask = table.sides(fence.column) == 0
@@ -90,71 +68,85 @@ class Batch(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Dataset:
-    stream: Fenced
+class Dataset(Stream):
+    """A stream in which rows that are fenced off or held out have no weight."""
+
     categorical: Coding = NUMBERS
+    numbered: bool = False
+    """Whether the column of classes holds the groups' own numbers, rather than names."""
     on_cluster: bool = False
+    fences: tuple[Fence, ...] = ()
     held: Mask | None = None
     """The rows that are kept from the fit, to test it."""
-    numbers: MemoryRows | None = None
-    """What `rows` gives, if it is at hand."""
+    weight_unit: float = 1.0
+    """What the table's weights are divided by."""
     size_of_sample: float | None = None
     """With sampling weights, the independent rows that the weighted ones are worth."""
-
-    @property
-    def file(self) -> TableStream:
-        return self.stream.file
-
-    def read_with(self, **changes: Any) -> "Dataset":
-        return replace(self, stream=replace(self.stream, **changes), numbers=None)
+    numbers: MemoryRows | None = None
+    """What `rows` gives, if it is at hand."""
 
     def take(self, rows: Integers) -> "Dataset":
         """Some rows of a table that is held in memory."""
-        stream = replace(self.stream, file=cast(HeldTable, self.file).take(rows))
-        return replace(self, stream=stream, numbers=self.numbers and self.numbers.subset(rows))
+        file = cast(HeldTable, self.file).take(rows)
+        return replace(self, file=file, numbers=self.numbers and self.numbers.subset(rows))
+
+    def piece(self, table: Table) -> Piece:
+        piece = super().piece(table)
+        if self.weight_unit != 1:
+            piece = piece._replace(weights=piece.weights / self.weight_unit)
+        if self.numbered:
+            piece = piece._replace(labels=piece.classes.fill_null(-1).to_numpy(), classes=None)
+        for fence in self.fences:
+            piece = _without(piece, strays(table, fence))
+        return piece
+
+    def pieces(self) -> Generator[Piece, None, None]:
+        stop = 0
+        for piece in super().pieces():
+            start, stop = stop, stop + len(piece.table)
+            yield piece if self.held is None else _without(piece, self.held[start:stop])
 
     def rows(self) -> Rows:
-        """What is fitted. Rows that are held out or fenced off are there with no weight."""
-        stream = self.stream
+        """What is fitted."""
         if self.numbers:
             return self.numbers
         if isinstance(file := self.file, SparkTable):
-            names, pieces = file._stored(stream.wanted), partial(file.with_rows, stream.pieces)
-            example = stream.piece(file.head)
+            names, pieces = file._stored(self.wanted), partial(file.with_rows, self.pieces)
+            example = self.piece(file.head)
             return SparkRows(file.spark, names, pieces, example, None, self.categorical)
         if self.on_cluster:
             from miscela.data.dask.scheduler import read_on_workers
 
-            return read_on_workers(stream, coding=self.categorical)
-        weights = None
-        if self.held is not None:
-            weights = ~self.held
-            if stream.weights or stream.fences:
-                weights = weights * np.concatenate([each.weights for each in stream.pieces()])
-            stream = replace(stream, weights=None, fences=(), weight_unit=1.0)
-        if not isinstance(self.file, HeldTable):
-            return StreamRows(stream, weights, coding=self.categorical)
-        piece = stream.piece(self.file.head)._replace(first_row=0)
-        piece = piece if weights is None else piece._replace(weights=weights)
-        numbers = Columns(stream.names, (None,) * len(stream.names))
+            return read_on_workers(self, coding=self.categorical)
+        if not isinstance(file, HeldTable):
+            return StreamRows(self, coding=self.categorical)
+        piece = next(self.pieces())._replace(first_row=0)
+        numbers = Columns(self.names, (None,) * len(self.names))
         is_plain = not (self.categorical or piece.censored)
         vocabulary = piece.survey(numbers if is_plain else None, self.categorical)
         rows = _coded(piece, vocabulary)
         rows.classes = vocabulary.classes
         return rows
 
-    def batches(self, vocabulary: Vocabulary, size: int, whole: bool = False) -> Iterator[Batch]:
+    def batches(
+        self, columns: Columns, classes: Names | None, size: int, whole: bool = False
+    ) -> Iterator[Batch]:
         """Every input row, in order. `whole` tables have the columns that are not fitted too."""
+        vocabulary = Vocabulary(replace(columns, names=self.names, named=True), classes)
         stop = self.file.first_row
-        for read in self.file.batches(() if whole else self.stream.wanted):
-            read.check(self.stream.wanted)
+        for read in self.file.batches(() if whole else self.wanted):
+            read.check(self.wanted)
             for table in read.slices(size):
-                piece, count = self.stream.piece(table), table.frame.height
+                piece, count = self.piece(table), table.frame.height
                 start, stop = stop, stop + count
                 values, labels = _coded(piece, vocabulary).map(attrgetter("rows", "labels"))
                 weights = np.ones(count) if piece.weights is None else piece.weights.astype(float)
                 held = np.zeros(count, bool) if self.held is None else self.held[start:stop]
                 yield Batch(table, range(start, stop), values, weights, labels, held)
+
+
+def _without(piece: Piece, rows: Mask) -> Piece:
+    return piece._replace(weights=~rows if piece.weights is None else ~rows * piece.weights)
 
 
 def _coded(piece: Piece, vocabulary: Vocabulary) -> MemoryRows:

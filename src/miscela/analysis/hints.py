@@ -1,7 +1,6 @@
 """From rows that the user names by position to their values, and back."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,6 @@ from miscela.clustering.hierarchy import Hierarchy
 from miscela.clustering.hints import Hints
 from miscela.clustering.sampling import luck_of
 from miscela.data.merging import positions_of
-from miscela.data.pieces import Vocabulary
 from miscela.errors import InputError
 from miscela.report.findings import Hint
 
@@ -67,11 +65,9 @@ def rows_at(job: Job, positions: Sequence[int] | Integers) -> Floats:
     positions, n_rows = np.asarray(positions, np.intp), 0
     rows = np.empty((len(positions), len(job.data.columns)))
     for batch in _batches(job) if len(positions) else ():
-        own, n_rows = (
-            (positions >= batch.rows.start) & (positions < batch.rows.stop),
-            batch.rows.stop,
-        )
-        rows[own] = batch.values[positions[own] - batch.rows.start]
+        start, n_rows = batch.rows.start, batch.rows.stop
+        own = (positions >= start) & (positions < n_rows)
+        rows[own] = batch.values[positions[own] - start]
         if n_rows > positions.max():
             break
     for position in positions[(positions < 0) | (positions >= n_rows)].tolist():
@@ -109,6 +105,5 @@ def _known(job: Job) -> tuple[Floats, Integers, Integers]:
 
 
 def _batches(job: Job) -> Iterator[Batch]:
-    columns = replace(job.data.columns, names=job.dataset.stream.names, named=True)
-    size = max(BATCH_VALUES // len(columns), 100)
-    return job.dataset.batches(Vocabulary(columns, job.data.classes), size)
+    size = max(BATCH_VALUES // len(job.dataset.names), 100)
+    return job.dataset.batches(job.data.columns, job.data.classes, size)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -19,25 +18,20 @@ from miscela.budget import Budget
 from miscela.context import Context
 from miscela.data.rows import Rows
 from miscela.errors import InputError
-from miscela.families.family import FamilyType
 from miscela.fitting.inference.design import Design
 from miscela.fitting.resumption import Resumption
 from miscela.progress import Progress, silent
 from miscela.report.findings import Outcome
-from miscela.tables import ColumnChoice, HeldTable, time_order
+from miscela.tables import HeldTable, time_order
 
 SPLITTING, FITTING, CHECKING = range(3)
 """The uses of a seed, each of which has a generator of its own."""
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class Job(Plan):
     """All that a method is given, and that its outcome is described with."""
 
-    options: Options
-    dataset: Dataset
-    choice: ColumnChoice
-    families: dict[str, FamilyType]
     data: Rows
     fences: tuple[Fence, ...]
     """Beyond these lie possible typos, whether or not they were left out of `data`."""
@@ -62,8 +56,9 @@ class Job:
         return counts
 
     def assigner(self, outcome: Outcome) -> Assigner:
-        dataset, unusual = self.dataset, self.options.unusual
-        return Assigner(outcome.model, dataset, unusual, self.data.classes, self.choice.text)
+        return Assigner(
+            outcome.model, self.dataset, self.options.unusual, self.data.classes, self.choice.text
+        )
 
 
 def check_enough(counts: list[int] | None, n_units: int, unit: str) -> None:
@@ -86,40 +81,36 @@ def context_of(options: Options, progress: Progress = silent) -> Context:
 
 def prepare(plan: Plan, context: Context) -> Job:
     """The job, less any held-out rows and typos."""
-    options, dataset, choice, families = plan
+    options, dataset, families = plan.options, plan.dataset, plan.families.values()
     if options.holdout is not None:
         dataset = replace(dataset, held=_held_out(dataset, options, options.holdout))
-    data, fences = dataset.rows(), tuple[Fence, ...]()
+    data = dataset.rows()
     data.check_fittable()
-    size = size_of_sample(data, options) if dataset.stream.weights else None
+    size = size_of_sample(data, options) if dataset.weights else None
+    # The inertia of k-means keeps the weights' own scale.
+    unit = data.total_weight / size if size and options.verb != "kmeans" else 1.0
     # Among directions, a row pulls no harder for having a large value.
-    if options.metric != "cosine" and not all(x.is_directional for x in families.values()):
-        fences = find_fences(data, is_counted=size is None)
+    is_directional = options.metric == "cosine" or all(x.is_directional for x in families)
+    fences = () if is_directional else find_fences(data, is_counted=size is None)
     # Noise and heavy tails are there to take far values.
-    is_robust = options.noise or any(family.is_robust for family in families.values())
+    is_robust = options.noise or any(family.is_robust for family in families)
     left_out, head = () if is_robust else fences, dataset.file.head
     # The head of a stream does not show where the other values lie.
     if isinstance(dataset.file, HeldTable) and (related := related_numbers(head, options)):
         predictors, found = named(head, options, *CONDITIONS), find_fences(related)
-        fences, left_out = (
-            fences + found,
-            (*left_out, *(x for x in found if x.column in predictors)),
-        )
-    changes: dict[str, Any] = {"fences": left_out} if left_out and not options.keep_typos else {}
-    if size and options.verb != "kmeans":  # whose inertia keeps the weights' own scale
-        changes["weight_unit"] = data.total_weight / size
-    if changes:
+        fences += found
+        left_out += tuple(x for x in found if x.column in predictors)
+    left_out = () if options.keep_typos else left_out
+    dataset = replace(dataset, fences=left_out, weight_unit=unit, size_of_sample=size, numbers=None)
+    if left_out or unit != 1:
         del data  # or the rows would be held twice
-        dataset = dataset.read_with(**changes)
         data = dataset.rows()
-    return Job(
-        options, replace(dataset, size_of_sample=size), choice, families, data, fences, context
-    )
+    return Job(options, dataset, plan.choice, plan.families, data, fences, context)
 
 
 def _held_out(dataset: Dataset, options: Options, share: float) -> Mask:
     file = dataset.file
-    n_rows = sum(table.frame.height for table in file.batches(dataset.stream.names[:1]))
+    n_rows = sum(table.frame.height for table in file.batches(dataset.names[:1]))
     n_held = round(share * n_rows)
     if not 0 < n_held < n_rows:
         raise InputError(

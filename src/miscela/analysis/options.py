@@ -56,8 +56,8 @@ class Declaration(NamedTuple):
     """The commands that take the option."""
     panel: str | None
     """Its place in their help, or None if it has no flag."""
-    metavar: str | None
     help: str
+    metavar: str | None = None
     check: Callable[[str, Any], Any] | None = None
     """From the flag and a value to the value to keep. It raises if that cannot be used."""
     flag: str = ""
@@ -72,6 +72,13 @@ def _option(default: Any, *declared: Any, **more: Any) -> Any:
     return field(default=default, metadata={"declaration": Declaration(*declared, **more)})
 
 
+_switch = partial(_option, False)
+_column = partial(_option, None, metavar="COLUMN", check=check_column)
+_columns = partial(_option, None, metavar="A,B", check=check_any_names)
+_file = partial(_option, None, metavar="FILE")
+_reading = partial(_option, None, _ALL, READING)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """What a command was asked to do. The docstring of `miscela.fit` describes each keyword."""
@@ -79,14 +86,14 @@ class Options:
     verb: str = "fit"
 
     method: str = _option(
-        "mixture", _FITS, None, None, "", one_of("mixture", "kmeans"), flag="method"
+        "mixture", _FITS, None, "", None, one_of("mixture", "kmeans"), flag="method"
     )
     k: Counts = _option(
         "auto",
         _ANALYSES,
         MODEL,
-        "N|A-B",
         "The number of groups, or a range to choose from. By default, chosen.",
+        "N|A-B",
         check_counts,
         flag="-k",
     )
@@ -94,8 +101,8 @@ class Options:
         None,
         _ALL,
         MODEL,
-        "A,B",
         "The columns to fit. By default, the measurements.",
+        "A,B",
         check_names,
         help_in={
             "cluster": "The columns to use. By default, all but identifiers and labels.",
@@ -103,37 +110,27 @@ class Options:
             "score": _STAND_INS,
         },
     )
-    exclude: Names = _option(
-        None,
-        _ANALYSES,
-        MODEL,
-        "A,B",
-        "Columns not to fit. They are compared with the groups instead.",
-        check_any_names,
+    exclude: Names = _columns(
+        _ANALYSES, MODEL, "Columns not to fit. They are compared with the groups instead."
     )
     covariance: str | Sequence[str] = _option(
         "auto",
         _FIT,
         MODEL,
-        "NAME",
         "full, tied, diag, spherical, or mclust's EII to VVV. By default, the best of all 14. "
         "For many columns, factor.",
+        "NAME",
         check_names,
     )
     n_factors: Counts = _option(
-        "auto",
-        _FIT,
-        MODEL,
-        "N|A-B",
-        "For --covariance factor. By default, chosen.",
-        check_counts,
+        "auto", _FIT, MODEL, "For --covariance factor. By default, chosen.", "N|A-B", check_counts
     )
     metric: str = _option(
         "auto",
         ("kmeans", "cluster"),
         MODEL,
-        "NAME",
         "euclidean, or cosine to compare directions.",
+        "NAME",
         one_of("auto", "euclidean", "cosine"),
         help_in={"cluster": "euclidean or cosine. By default, cosine for embeddings."},
         advice=" For directions, use --family vmf.",
@@ -142,10 +139,10 @@ class Options:
         "auto",
         ("fit", "cluster"),
         MODEL,
-        "NAME",
         "gaussian, student, lognormal, gamma, categorical, ordinal, poisson, negative_binomial, "
         "either of those two after zero_inflated_, or vmf for directions; or for some columns, "
         "as in visits=poisson.",
+        "NAME",
         check_families,
         help_in={"cluster": "Numbers that are codes with no order, as in region=categorical."},
     )
@@ -153,77 +150,56 @@ class Options:
         "bic",
         _FIT,
         MODEL,
-        "NAME",
         "What chooses the model: bic (default), icl, aic or heldout.",
+        "NAME",
         one_of("bic", "icl", "aic", "heldout"),
     )
-    noise: bool = _option(
-        False,
+    noise: bool = _switch(
         ("fit", "cluster"),
         MODEL,
-        None,
         "Add a uniform component for outliers, as group -1.",
         help_in={"cluster": "Give -1 to the rows that belong to no group."},
     )
     min_size: float | None = _option(
-        None, _CLUSTER, MODEL, "N", "The fewest rows in a group; below 1, a share of the rows."
+        None, _CLUSTER, MODEL, "The fewest rows in a group; below 1, a share of the rows.", "N"
     )
     cyclic: str | Mapping[str, float] | None = _option(
         None,
         _CLUSTER,
         MODEL,
-        "A=PERIOD",
         "Columns that wrap around, as in hour=24,heading=360.",
+        "A=PERIOD",
         partial(check_numbers, "its period, as in hour=24"),
     )
-    labels: str | None = _option(
-        None,
-        ("fit", "cluster"),
-        MODEL,
-        "COLUMN",
-        "Known groups, left empty where they are unknown.",
-        check_column,
+    labels: str | None = _column(
+        ("fit", "cluster"), MODEL, "Known groups, left empty where they are unknown."
     )
-    weights: str | None = _option(
-        None,
-        (*_ANALYSES, "score"),
-        MODEL,
-        "COLUMN",
-        "How much each row counts.",
-        check_column,
-    )
+    weights: str | None = _column((*_ANALYSES, "score"), MODEL, "How much each row counts.")
     weight_kind: str = _option(
         "auto",
         _ANALYSES,
         MODEL,
-        "NAME",
         "frequency for counts of rows, or sampling for a survey's weights. By default, judged.",
+        "NAME",
         one_of("auto", "frequency", "sampling"),
     )
     start: Any = _option(
         None,
         _ANALYSES,
         MODEL,
-        "MODEL",
         "Refit a saved model, keeping its groups' numbers and names.",
+        "MODEL",
     )
-    by: Names = _option(
-        None,
-        _ANALYSES,
-        MODEL,
-        "A,B",
-        "One fit for each value of these. --save then writes model-VALUE.json.",
-        check_any_names,
+    by: Names = _columns(
+        _ANALYSES, MODEL, "One fit for each value of these. --save then writes model-VALUE.json."
     )
-    keep_typos: bool = _option(
-        False, _ANALYSES, MODEL, None, "Fit the rows whose values look like typos, too."
-    )
+    keep_typos: bool = _switch(_ANALYSES, MODEL, "Fit the rows whose values look like typos, too.")
     seed: int = _option(
         0,
         _ANALYSES,
         MODEL,
-        "N",
         "For samples, bootstraps and other random draws; 0 by default.",
+        "N",
         check_whole,
     )
 
@@ -231,162 +207,119 @@ class Options:
         None,
         _CLUSTER,
         STEERING,
-        "A=N",
         "How much a column counts, as in recency=3. 1 is usual, and 0 leaves it out.",
+        "A=N",
         partial(check_numbers, "a number, as in recency=3"),
     )
     together: tuple[str, ...] = _option(
         (),
         _CLUSTER,
         STEERING,
-        "I,J",
         "Two rows that share a group, by their positions from 0. May be repeated.",
+        "I,J",
         check_pairs,
     )
     apart: tuple[str, ...] = _option(
-        (), _CLUSTER, STEERING, "I,J", "Two rows that do not. May be repeated.", check_pairs
+        (), _CLUSTER, STEERING, "Two rows that do not. May be repeated.", "I,J", check_pairs
     )
     ask: int = _option(
         0,
         _CLUSTER,
         STEERING,
-        "N",
         "Ask whether so many pairs of rows belong together.",
+        "N",
         check_whole,
     )
 
-    out: AnyPath | None = _option(
-        None,
+    out: AnyPath | None = _file(
         (*_ANALYSES, "predict"),
         OUTPUT,
-        "FILE",
         "Every row with its group: .csv, .tsv, .parquet, .xlsx or -.",
         help_in={
             "predict": "A .csv, .tsv, .parquet or .xlsx file. By default, CSV on standard output."
         },
     )
-    save: AnyPath | None = _option(None, _ANALYSES, OUTPUT, "FILE", "The model, as JSON.")
-    report: AnyPath | None = _option(
-        None, _ANALYSES, OUTPUT, "FILE", "A page with pictures, as HTML."
-    )
-    rules: AnyPath | None = _option(
-        None, _ANALYSES, OUTPUT, "FILE", "A few rules that give the groups, as a model in JSON."
+    save: AnyPath | None = _file(_ANALYSES, OUTPUT, "The model, as JSON.")
+    report: AnyPath | None = _file(_ANALYSES, OUTPUT, "A page with pictures, as HTML.")
+    rules: AnyPath | None = _file(
+        _ANALYSES, OUTPUT, "A few rules that give the groups, as a model in JSON."
     )
     unusual: float | None = _option(
         None,
         ("fit", "cluster", "predict"),
         OUTPUT,
-        "P",
         "Add each row's typicality, and flag those below P, such as 0.01.",
+        "P",
         check_share,
     )
 
-    covariates: Names = _option(
-        None,
-        _FIT,
-        OTHERS,
-        "A,B",
-        "The groups' shares follow a multinomial logit in these.",
-        check_any_names,
+    covariates: Names = _columns(
+        _FIT, OTHERS, "The groups' shares follow a multinomial logit in these."
     )
-    given: Names = _option(
-        None,
-        _FIT,
-        OTHERS,
-        "A,B",
-        "Within a group, each fitted column is a regression on these.",
-        check_any_names,
+    given: Names = _columns(
+        _FIT, OTHERS, "Within a group, each fitted column is a regression on these."
     )
-    subject: str | None = _option(
-        None,
-        _FIT,
-        OTHERS,
-        "COLUMN",
-        "Rows with the same value share one group.",
-        check_column,
-    )
-    common: Names = _option(
-        None,
-        _FIT,
-        OTHERS,
-        "A,B",
-        "Predictors whose coefficients all the groups share.",
-        check_any_names,
-    )
+    subject: str | None = _column(_FIT, OTHERS, "Rows with the same value share one group.")
+    common: Names = _columns(_FIT, OTHERS, "Predictors whose coefficients all the groups share.")
     random_effects: str | Sequence[str] = _option(
         "auto",
         _FIT,
         OTHERS,
-        "A,B",
         "Terms that vary by subject, as in intercept,age, or none. By default, chosen.",
+        "A,B",
         check_effects,
     )
-    transitions: str | None = _option(
-        None,
-        _FIT,
-        OTHERS,
-        "COLUMN",
-        "The column that orders the rows. The group then follows a Markov chain.",
-        check_column,
+    transitions: str | None = _column(
+        _FIT, OTHERS, "The column that orders the rows. The group then follows a Markov chain."
     )
     steps: int = _option(
         1,
         _FIT,
         OTHERS,
-        "1|2",
         "With 2, the groups are found first, and the covariates do not move them.",
+        "1|2",
         check_whole,
     )
     baseline: int | None = _option(
         None,
         _FIT,
         OTHERS,
-        "GROUP",
         "The group that odds are taken against; 0 by default.",
+        "GROUP",
         check_whole,
     )
-    strata: str | None = _option(None, _FIT, OTHERS, "COLUMN", "A survey's strata.", check_column)
-    psu: str | None = _option(
-        None, _FIT, OTHERS, "COLUMN", "A survey's sampling units, such as schools.", check_column
-    )
-    outcomes: Names = _option(
-        None,
+    strata: str | None = _column(_FIT, OTHERS, "A survey's strata.")
+    psu: str | None = _column(_FIT, OTHERS, "A survey's sampling units, such as schools.")
+    outcomes: Names = _columns(
         ("fit", "cluster"),
         OTHERS,
-        "A,B",
         "Compare these across the groups, with the BCH correction.",
-        check_any_names,
         help_in={"cluster": "Give the mean or the rate of these in each group."},
     )
-    text: str | None = _option(
-        None,
+    text: str | None = _column(
         _ANALYSES,
         OTHERS,
-        "COLUMN",
         "Free text, whose keywords describe the groups. By default, the only such column.",
-        check_column,
     )
 
-    intervals: bool = _option(
-        False, _FIT, CHECKS, None, "Bootstrap standard errors and 95% intervals."
-    )
-    lrt: bool = _option(
-        False, _FIT, CHECKS, None, "Test each number of groups against one fewer, by the bootstrap."
+    intervals: bool = _switch(_FIT, CHECKS, "Bootstrap standard errors and 95% intervals.")
+    lrt: bool = _switch(
+        _FIT, CHECKS, "Test each number of groups against one fewer, by the bootstrap."
     )
     holdout: float | None = _option(
         None,
         _FITS,
         CHECKS,
-        "FRACTION",
         "Keep this share of rows from the fit, to test it on.",
+        "FRACTION",
         check_share,
     )
     holdout_by: str | None = _option(
         None,
         _FITS,
         CHECKS,
-        "HOW",
         "order (the last rows; default), random, or a time column.",
+        "HOW",
         check_column,
     )
 
@@ -394,70 +327,44 @@ class Options:
         "normal",
         _ANALYSES,
         SPEED,
-        "LEVEL",
         "How hard to search: quick, normal (default) or thorough.",
+        "LEVEL",
     )
     time_limit: float | None = _option(
-        None, _ANALYSES, SPEED, "SECONDS", "Then give the best answer so far."
+        None, _ANALYSES, SPEED, "Then give the best answer so far.", "SECONDS"
     )
     n_jobs: int | None = _option(
-        None, _ANALYSES, SPEED, "N", "Threads. By default, all the cores that may be used."
+        None, _ANALYSES, SPEED, "Threads. By default, all the cores that may be used.", "N"
     )
 
     scheduler: str | None = _option(
-        None, _ANALYSES, LARGE, "ADDRESS", "Fit on the Dask cluster at this address."
+        None, _ANALYSES, LARGE, "Fit on the Dask cluster at this address.", "ADDRESS"
     )
-    checkpoint: AnyPath | None = _option(
-        None, _FITS, LARGE, "FILE", "Save progress here, and resume from it."
-    )
-    stream: bool = _option(False, _ALL, LARGE, None, "Never hold the whole file in memory.")
+    checkpoint: AnyPath | None = _file(_FITS, LARGE, "Save progress here, and resume from it.")
+    stream: bool = _switch(_ALL, LARGE, "Never hold the whole file in memory.")
 
-    separator: str | None = _option(
-        None, _ALL, READING, "CHAR", "Between fields: one character, tab or space."
+    separator: str | None = _reading("Between fields: one character, tab or space.", "CHAR")
+    quote: str | None = _reading("Around text, or '' for none.", "CHAR")
+    decimal: str | None = _reading("The decimal mark: . or ,", "CHAR")
+    encoding: str | None = _reading("Such as cp1252 or shift_jis.", "NAME")
+    header: bool | None = _reading(
+        "Whether the first row names the columns.", flag="--header/--no-header"
     )
-    quote: str | None = _option(None, _ALL, READING, "CHAR", "Around text, or '' for none.")
-    decimal: str | None = _option(None, _ALL, READING, "CHAR", "The decimal mark: . or ,")
-    encoding: str | None = _option(None, _ALL, READING, "NAME", "Such as cp1252 or shift_jis.")
-    header: bool | None = _option(
-        None,
-        _ALL,
-        READING,
-        None,
-        "Whether the first row names the columns.",
-        flag="--header/--no-header",
-    )
-    skip_rows: int | None = _option(None, _ALL, READING, "N", "Lines above the table.")
-    skip_footer: int | None = _option(None, _ALL, READING, "N", "Rows below the table.")
-    sheet: str | int | None = _option(
-        None, _ALL, READING, "NAME", "A workbook's sheet, by name or by position from 1."
-    )
+    skip_rows: int | None = _reading("Lines above the table.", "N")
+    skip_footer: int | None = _reading("Rows below the table.", "N")
+    sheet: str | int | None = _reading("A workbook's sheet, by name or by position from 1.", "NAME")
     missing: tuple[str, ...] = _option(
-        (),
-        _ALL,
-        READING,
-        "TEXT",
-        "Another spelling of a missing value. May be repeated.",
-        as_texts,
+        (), _ALL, READING, "Another spelling of a missing value. May be repeated.", "TEXT", as_texts
     )
-    as_typed: bool = _option(
-        False, _ANALYSES, READING, None, "Keep codes such as -999, and Yes apart from yes."
+    as_typed: bool = _switch(_ANALYSES, READING, "Keep codes such as -999, and Yes apart from yes.")
+    order: Names = _reading(
+        "The answers of ordinal columns of text, from the lowest.", "A,B,C", check_names
     )
-    order: Names = _option(
-        None,
-        _ALL,
-        READING,
-        "A,B,C",
-        "The answers of ordinal columns of text, from the lowest.",
-        check_names,
-    )
-    pad_rows: bool = _option(
-        False, _ALL, READING, None, "Take short rows to end in missing values."
-    )
+    pad_rows: bool = _switch(_ALL, READING, "Take short rows to end in missing values.")
     day_first: bool | None = _option(
         None,
         _FITS,
         READING,
-        None,
         "How a predictor or the column of --holdout-by writes 01/02/2024.",
         flag="--day-first/--month-first",
     )
@@ -468,8 +375,7 @@ class Options:
         for name in keywords.keys() - DECLARED:
             taken = [x for x, own in DECLARED.items() if verb in own.verbs or own.panel == READING]
             nearest = difflib.get_close_matches(name, taken, 1, 0.7)
-            hint = f"It takes {', '.join(taken)}."
-            hint = f"Did you mean {nearest[0]!r}?" if nearest else hint
+            hint = f"Did you mean {nearest[0]!r}?" if nearest else f"It takes {', '.join(taken)}."
             raise TypeError(f"miscela.{verb} has no option {name!r}. {hint}")
         given = {
             name: value.tolist() if hasattr(value, "tolist") else value
@@ -480,7 +386,7 @@ class Options:
         return cls(verb="kmeans" if is_kmeans else verb, **given)
 
     def __post_init__(self) -> None:
-        for name, value in self.asked().items():
+        for name, value in (asked := self.asked()).items():
             if check := DECLARED[name].check:
                 object.__setattr__(self, name, check(flag_of(name), value))
         if self.holdout_by is not None and self.holdout is None:
@@ -496,10 +402,9 @@ class Options:
             raise InputError(f"Rows {pair.replace(',', ' and ')} are both --together and --apart.")
         if self.steps not in (1, 2):
             raise InputError(f"--steps must be 1 or 2, not {self.steps}.")
-        for name in (
-            {"steps", "baseline"}.intersection(self.asked()) if self.covariates is None else ()
-        ):
-            raise InputError(f"{flag_of(name)} needs --covariates.")
+        for name in "steps", "baseline":
+            if name in asked and self.covariates is None:
+                raise InputError(f"--{name} needs --covariates.")
         if self.random_effects not in ("auto", "none") and not (
             self.subject and self.is_regression
         ):
@@ -513,8 +418,7 @@ class Options:
 
     def asked(self) -> dict[str, Any]:
         """The options that are not at their defaults."""
-        every = {name: getattr(self, name) for name in DECLARED}
-        return {name: value for name, value in every.items() if value != getattr(Options, name)}
+        return {x: own for x in DECLARED if (own := getattr(self, x)) != getattr(Options, x)}
 
     def check_verb(self) -> None:
         """Refuse what this command does not take. How a file is written is no reason to."""

@@ -19,20 +19,17 @@ def pinned_rows(findings: Findings, assigner: Assigner) -> Pinned:
     sizes = np.append(model.weights, model._noise_share) * n_rows
     chances = np.maximum(most / n_rows, min(_FEWEST_IN_GROUP, most / len(sizes)) / sizes.clip(1))
 
-    def pinned() -> tuple[list[Any], ...]:
-        values, groups, places, texts = [], [], list[str](), list[str | None]()
+    def pinned() -> list[tuple[Any, ...]]:
+        found: list[tuple[Any, ...]] = []
         for each in assigner.predictions(whole=assigner.text is not None):
             batch = each.batch
             luck = luck_of(np.array(batch.rows, float)[:, None], 0)
-            own = np.flatnonzero(
-                (luck <= chances[each.bins]) & ~each.is_blank & (batch.weights > 0)
-            )
-            own = own[: max(3 * most - len(places), 0)]
-            values.append(batch.values[own])
-            groups.append(each.groups[own])
-            places += [place(batch.table, at) for at in own.tolist()]
-            texts += [None] * len(own) if each.texts is None else each.texts.gather(own).to_list()
-        return values, groups, places, texts
+            is_pinned = (luck <= chances[each.bins]) & ~each.is_blank & (batch.weights > 0)
+            found += [
+                (batch.values[at].copy(), each.groups[at], place(batch.table, at), each.text(at))
+                for at in np.flatnonzero(is_pinned)[: 3 * most - len(found)].tolist()
+            ]
+        return found
 
-    values, groups, places, texts = assigner.dataset.file.gather(pinned)
-    return Pinned(np.concatenate(values), np.concatenate(groups), places, texts)
+    values, groups, places, texts = zip(*assigner.dataset.file.gather(pinned), strict=True)
+    return Pinned(np.array(values), np.array(groups), places, texts)

@@ -66,10 +66,8 @@ def read(source: Any, options: Options, progress: Progress) -> tuple[TableStream
     if options.out is not None and isinstance(file, HeldTable):
         check_table_output(options.out, n_rows=file.head.frame.height)
     if not (options.as_typed or file.measurements):
-        keys = [
-            *named(file.head, options, "subject", "by", "strata", "psu"),
-            *file.head.find(filter(None, [options.weights])),
-        ]
+        keys = named(file.head, options, "subject", "by", "strata", "psu")
+        keys += file.head.find(filter(None, [options.weights]))
         # A cluster's rows are not brought here for the sake of a pass.
         batches = [file.head] if options.scheduler or file.is_remote else file.batches(check=False)
         file = file.with_tidying(find_tidying(file.head, batches, keys))

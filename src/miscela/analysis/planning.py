@@ -1,14 +1,22 @@
 """Giving each column of a table its job, before anything is fitted."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
 
 import polars as pl
 import polars.selectors as cs
 
-from miscela.analysis.conditions import RELATED, check_related, column_names, families_asked, named
-from miscela.analysis.dataset import Dataset, Fenced
+from miscela.analysis.conditions import (
+    RELATED,
+    by_column,
+    check_related,
+    column_names,
+    families_asked,
+    find_column,
+    importance_of,
+    named,
+)
+from miscela.analysis.dataset import Dataset
 from miscela.analysis.options import Options
 from miscela.analysis.remarks import on_labels, on_ratings
 from miscela.analysis.values import numbers_in
@@ -22,7 +30,8 @@ from miscela.tables.table import sides_of
 _MOST_CLASSES, _MOST_NAMED = 1_000, 8
 
 
-class Plan(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Plan:
     options: Options
     dataset: Dataset
     choice: ColumnChoice
@@ -35,18 +44,14 @@ def plan_columns(
 ) -> Plan:
     """`default` is the family of the columns that the options give none; None lets them tell."""
     head = file.head
-    weights, labels, time = (
-        None if name is None else head.find([name])[0]
-        for name in (options.weights, options.labels, options.time_column)
-    )
+    columns = options.weights, options.labels, options.time_column, options.text
+    weights, labels, time, text = (find_column(head, name) for name in columns)
     general, own = families_asked(head, options)
     general = general or default
     has_matrix = options.covariances() != ["auto"]
     related = named(head, options, *RELATED)
-    text = None if options.text is None else head.find([options.text])[0]
     reserved = [*filter(None, (weights, labels, time, text, *related))]
-    importance = numbers_in(options.importance)
-    importance = dict(zip(head.find(importance), importance.values(), strict=True))
+    importance = by_column(head, numbers_in(options.importance))
     excluded = [*named(head, options, "exclude"), *(x for x in importance if not importance[x])]
     wanted = file.measurements if options.columns is None else column_names(head, options.columns)
     if wanted and options.columns is None:
@@ -66,8 +71,7 @@ def plan_columns(
     file = _with_names(file, [*nominal, *filter(None, [labels])]).with_text(worded)
     head = file.head
     own = {name: family for name, family in own.items() if name not in (*related, *excluded)}
-    cyclic = head.find(numbers_in(options.cyclic))
-    stressed = file.with_vectors([name for name in importance if importance[name]])[1]
+    cyclic, stressed = head.find(numbers_in(options.cyclic)), importance_of(file, options)
     for flag, names in ("--cyclic", cyclic), ("--importance", stressed):
         for name in names:
             if name in excluded or (wanted and name not in head.find(wanted)):
@@ -99,8 +103,9 @@ def plan_columns(
         _check_classes(head, labels)
     check_related(head, options)
     numbered = labels is not None and _are_group_numbers(file, labels, options.counts())
-    stream = Fenced(file, choice.used, weights, labels, numbered=numbered)
-    return Plan(options, Dataset(stream, coding, options.scheduler is not None), choice, families)
+    on_cluster = options.scheduler is not None
+    dataset = Dataset(file, choice.used, weights, labels, coding, numbered, on_cluster)
+    return Plan(options, dataset, choice, families)
 
 
 def _with_names(file: TableStream, columns: list[str]) -> TableStream:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +12,6 @@ import polars as pl
 from miscela.analysis.conditions import observe, place
 from miscela.analysis.dataset import Batch, Dataset, strays
 from miscela.arrays import Floats, Mask
-from miscela.data.pieces import Vocabulary
 from miscela.errors import InputError
 from miscela.files import AnyPath
 from miscela.frames import renaming
@@ -72,7 +71,6 @@ class Predictions:
             None if math.isnan(value) else value if names is None else names[int(value)]
             for value, names in zip(cells, model._schema.categories, strict=True)
         ]
-        typicality = self._typicality(slice(at, at + 1))
         others = np.argsort(-self.memberships[at], kind="stable")[1:].tolist()
         return Row(
             place(self.batch.table, at),
@@ -80,25 +78,22 @@ class Predictions:
             self.groups.item(at),
             self.membership.item(at),
             next((NOISE if group == k else group for group in others), None),
-            None if typicality is None else typicality.item(0),
-            None if self.texts is None else self.texts[int(at)],
+            self._typicality_of(at) if model._has_typicality else None,
+            self.text(int(at)),
         )
+
+    def text(self, at: int) -> str | None:
+        return None if self.texts is None else self.texts[at]
 
     @cached_property
-    def typicality(self) -> Floats | None:
-        return self._typicality(slice(None))
+    def typicality(self) -> Floats:
+        return self.model._typicality(self.model._coded(self.batch.values))
 
-    def _typicality(self, rows: slice) -> Floats | None:
+    def _typicality_of(self, at: int) -> float:
         """The whole batch's is worked out only if it is asked for."""
-        model = self.model
-        if not model._has_typicality:
-            return None
-        known = vars(self).get("typicality")
-        return (
-            model._typicality(model._coded(self.batch.values[rows]))
-            if known is None
-            else known[rows]
-        )
+        if "typicality" in vars(self):
+            return self.typicality.item(at)
+        return self.model._typicality(self.model._coded(self.batch.values[at, None])).item()
 
     @cached_property
     def is_scored(self) -> Mask:
@@ -156,18 +151,16 @@ class Assigner:
                 )
 
     def predictions(self, whole: bool = False) -> Iterator[Predictions]:
-        model, stream = self.model, self.dataset.stream
-        columns = replace(model._schema, names=stream.names, named=True)
-        vocabulary = Vocabulary(columns, self.classes)
-        size = max(BATCH_VALUES // (len(model.weights) + len(columns)), 100)
-        if model._predictors:  # A subject's rows may lie anywhere in the table.
-            size = stream.file.head.frame.height
-        for batch in self.dataset.batches(vocabulary, size, whole):
-            values, predictors = batch.values, model._predictors
+        model, dataset, predictors = self.model, self.dataset, self.model._predictors
+        size = max(BATCH_VALUES // (len(model.weights) + len(dataset.names)), 100)
+        if predictors:  # A subject's rows may lie anywhere in the table.
+            size = dataset.file.head.frame.height
+        for batch in dataset.batches(model._schema, self.classes, size, whole):
+            values = batch.values
             # A typo must not sway the other rows of its subject or its chain.
-            for fence in stream.fences if predictors.subject or predictors.time else ():
+            for fence in dataset.fences if predictors.subject or predictors.time else ():
                 values = np.where(strays(batch.table, fence)[:, None], np.nan, values)
-            rows = observe(stream.file, predictors, values, batch.weights)
+            rows = observe(dataset.file, predictors, values, batch.weights)
             yield Predictions(model, batch, rows, self.text if whole else None)
 
     def frames(
@@ -178,7 +171,7 @@ class Assigner:
             progress("Writing rows", predictions.batch.rows.stop, None)
 
     def write(self, path: AnyPath, progress: Progress = silent) -> None:
-        used = self.dataset.stream.names
+        used = self.dataset.names
         frames = self.frames(lambda table: cells_to_write(table, path, used), progress)
         write_table(frames, path, like=self.dataset.file.head)
 

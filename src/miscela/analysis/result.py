@@ -220,7 +220,7 @@ class ClusterAnalysis(Analysis):
         return self._next(ask(self._step, n_questions))
 
     def _next(self, step: "Step") -> Self:
-        (job, outcome), source = (step.job, step.outcome), self._own_source
+        job, outcome, source = step.job, step.outcome, self._own_source
         command = repeat_command(source, job.options, step.then)
         with limited_to(job.options.n_jobs):
             return type(self)(survey(job, outcome, command), job.assigner(outcome), source, step)

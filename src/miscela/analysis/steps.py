@@ -46,7 +46,7 @@ class Step:
         outcome = offering(job, levels.search, levels.offered, at, named_rows(job))
         return self._with_names(Step(job, outcome, (*self.then, f"alternative({index})")))
 
-    def steer(self, together: Any, apart: Any) -> "Step":
+    def steer(self, together: Any = (), apart: Any = ()) -> "Step":
         """A new answer about a pair takes the place of an earlier one."""
         yes, no = check_pairs("together", together), check_pairs("apart", apart)
         options = self.job.options

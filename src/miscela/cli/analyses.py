@@ -5,8 +5,9 @@ from typing import Any
 
 from miscela.analysis.options import Options
 from miscela.cli.options import File, Json, with_options
-from miscela.cli.surroundings import print_json, screen_width, show, surrounded, warn
+from miscela.cli.surroundings import print_json, show, surrounded, warn
 from miscela.errors import InputError
+from miscela.layout import screen_width
 
 
 @with_options
@@ -44,7 +45,7 @@ def _run(verb: str, file: str, as_json: bool, keywords: dict[str, Any]) -> None:
             print(text, file=sys.stderr)
         else:
             show(text)
-        if keywords["rules"] and not keywords["by"] and not rows_are_printed:
-            show(f"\n{load(keywords['rules'])}")
+            if keywords["rules"] and not keywords["by"]:
+                show(f"\n{load(keywords['rules'])}")
     for warning in analysis.warnings:
         warn(warning)

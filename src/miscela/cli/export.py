@@ -1,40 +1,32 @@
 """`miscela export`."""
 
-from enum import StrEnum
-from typing import Annotated
+from functools import partial
+from typing import Annotated, Literal
 
 from miscela.analysis.options import OUTPUT
 from miscela.cli.options import Model, option
 from miscela.cli.surroundings import show, surrounded
 from miscela.errors import InputError
 
-_SQL = "SQL"
-
-
-class ExportTarget(StrEnum):
-    ONNX = "onnx"
-    SQL = "sql"
-
-
-def _for_sql(metavar: str, help: str) -> object:
-    return option(panel=_SQL, metavar=metavar, help=help)
+_for_sql = partial(option, panel="SQL", metavar="NAME")
 
 
 def export(
     model: Model,
-    to: Annotated[ExportTarget, option(panel=OUTPUT, help="The form to write.")],
+    to: Annotated[Literal["onnx", "sql"], option(panel=OUTPUT, help="The form to write.")],
     out: Annotated[
         str,
         option(panel=OUTPUT, metavar="FILE", help="By default, SQL goes to standard output."),
     ] = "-",
     table: Annotated[
-        str | None, _for_sql("NAME", "The table to select from. By default, data.")
+        str | None, _for_sql(help="The table to select from. By default, data.")
     ] = None,
     dialect: Annotated[
-        str | None, _for_sql("NAME", "duckdb (the default), postgres, sqlite, spark or bigquery.")
+        str | None, _for_sql(help="duckdb (the default), postgres, sqlite, spark or bigquery.")
     ] = None,
     outputs: Annotated[
-        str | None, _for_sql("A,B", "The columns to add, such as group=segment,log_density.")
+        str | None,
+        _for_sql(metavar="A,B", help="The columns to add, such as group=segment,log_density."),
     ] = None,
 ) -> None:
     """Write a saved model as ONNX or SQL, to run without miscela."""
@@ -45,7 +37,7 @@ def export(
 
         if out != "-":
             check_output(out, [model], f"{to} export")
-        if to is ExportTarget.SQL:
+        if to == "sql":
             names = (each.strip().partition("=") for each in (outputs or "group").split(","))
             aliases = {name: alias or name for name, _, alias in names}
             query = load(model).to_sql(table or "data", dialect or "duckdb", outputs=aliases)

@@ -1,5 +1,6 @@
 """`miscela sample`."""
 
+from functools import partial
 from typing import Annotated
 
 from miscela.analysis.options import DECLARED, OUTPUT
@@ -7,20 +8,21 @@ from miscela.cli.options import Model, option
 from miscela.cli.surroundings import surrounded
 
 _OUT = DECLARED["out"].help_in["predict"]
-
-
-def _of_rows(flag: str, metavar: str, help: str) -> object:
-    return option(flag, panel="Rows", metavar=metavar, help=help)
+_of_rows = partial(option, panel="Rows", metavar="N")
 
 
 def sample(
     model: Model,
-    n_rows: Annotated[int | None, _of_rows("-n", "N", "How many rows.")] = None,
+    n_rows: Annotated[int | None, _of_rows("-n", help="How many rows.")] = None,
     at: Annotated[
         str | None,
-        _of_rows("--at", "FILE", "Instead, one for each row of this table, at its covariates."),
+        _of_rows(
+            "--at",
+            metavar="FILE",
+            help="Instead, one for each row of this table, at its covariates.",
+        ),
     ] = None,
-    seed: Annotated[int, _of_rows("--seed", "N", "Another gives other rows; 0 by default.")] = 0,
+    seed: Annotated[int, _of_rows("--seed", help="Another gives other rows; 0 by default.")] = 0,
     out: Annotated[str, option(panel=OUTPUT, metavar="FILE", help=_OUT)] = "-",
     with_groups: Annotated[
         bool, option("--with-groups", panel=OUTPUT, help="Add each row's group.")

@@ -4,8 +4,8 @@ from typing import Any
 
 from miscela.analysis.options import Options
 from miscela.cli.options import File, Json, Model, with_options
-from miscela.cli.surroundings import print_json, screen_width, show, surrounded
-from miscela.layout import headed
+from miscela.cli.surroundings import print_json, show, surrounded
+from miscela.layout import headed, screen_width
 
 _LABELS = {
     "n_rows": "Rows",

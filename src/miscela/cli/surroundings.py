@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import signal
 import socket
 import sys
@@ -76,10 +75,6 @@ def show(text: str) -> None:
         raise  # The reader has had enough, as `head` does.
     except OSError as error:
         _fail(f"Cannot write to standard output: {error.strerror}.")
-
-
-def screen_width() -> int:
-    return min(shutil.get_terminal_size((100, 0)).columns, 120)
 
 
 def print_json(members: dict[str, Any]) -> None:

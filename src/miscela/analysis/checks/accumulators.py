@@ -127,18 +127,16 @@ class Exemplars:
     """Where some rows of the fitted sample are among the input rows."""
 
     def __init__(self, groups: Sequence[Floats]) -> None:
-        self._wanted = dict(enumerate(row for rows in groups for row in rows))
+        self._wanted = np.array([row for rows in groups for row in rows])
         self._found: dict[int, tuple[int, Row]] = {}
 
     def add(self, predictions: Predictions) -> None:
-        if not self._wanted:
+        if len(self._found) == len(self._wanted):
             return
         batch = predictions.batch
         fitted = np.flatnonzero(batch.weights > 0).tolist()
-        places = positions_of(np.array([*self._wanted.values()]), batch.values[fitted])
-        for at, own in zip([*self._wanted], places.tolist(), strict=True):
-            if own >= 0:
-                del self._wanted[at]
+        for at, own in enumerate(positions_of(self._wanted, batch.values[fitted])):
+            if own >= 0 and at not in self._found:
                 self._found[at] = batch.rows[fitted[own]], predictions.row(fitted[own])
 
     def __add__(self, other: Self) -> Self:
@@ -169,9 +167,7 @@ class Sizes(Accumulator):
     def warnings(self) -> Iterator[str]:
         """Small groups among large ones, which are often slips."""
         limit = min(_HANDFUL, self._weights.mean() / 10)
-        for group in np.flatnonzero((self._weights > 0) & (self._weights <= limit))[
-            :_HANDFUL
-        ].tolist():
+        for group in np.flatnonzero((self._weights > 0) & (self._weights <= limit))[:_HANDFUL]:
             yield f"Group {group} is only {'; '.join(self._places[group])}. Check for slips there."
 
 

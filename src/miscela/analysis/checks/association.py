@@ -27,7 +27,7 @@ class Crosstab(Accumulator):
     def __init__(
         self, column: str, n_groups: int, design: Design | None, cuts: Sequence[float] = ()
     ) -> None:
-        self._design, self._seen = design, defaultdict[str, list[tuple[Array, ...]]](list)
+        self._design, self._seen = design, list[tuple[Array, ...]]()
         self._column, self._n_groups, self._cuts = column, n_groups, cuts
         self._ranges = [f"up to {cut:.12g}" for cut in cuts] + [f"over {x:.12g}" for x in cuts[-1:]]
         self._counts: defaultdict[str, Floats] = defaultdict(partial(np.zeros, n_groups))
@@ -37,20 +37,16 @@ class Crosstab(Accumulator):
             return  # A stream has shown further down that this is no column of categories.
         values, weights = predictions.batch.table.frame[self._column], predictions.unit_weights
         if self._cuts:
-            numbers = values.cast(pl.Float64).fill_nan(None)
-            values = (
-                pl.Series(self._ranges)
-                .gather(pl.Series(self._cuts, dtype=pl.Float64).search_sorted(numbers))
-                .set(numbers.is_null(), None)
-            )
+            # NaN comes after infinity.
+            ranges = np.searchsorted([*self._cuts, math.inf], values.cast(pl.Float64).to_numpy())
+            values = pl.Series([*self._ranges, None]).gather(ranges)
         for level in values.drop_nulls().unique().head(MOST_CATEGORIES + 1):
             name, own = str(name_of(level)), weights * values.eq_missing(level).to_numpy()
             self._counts[name] += predictions.by_group(own)[: self._n_groups]
             if self._design:
                 at = np.flatnonzero(own)
-                self._seen[name].append(
-                    (predictions.batch.rows.start + at, predictions.bins[at], own[at])
-                )
+                rows, names = predictions.batch.rows.start + at, np.full(len(at), name, object)
+                self._seen.append((rows, predictions.bins[at], own[at], names))
 
     def result(self, row_weight: float, unit: float) -> Comparison | None:
         """`row_weight` counts as one independent row. A weight of 1 is `unit` in the table."""
@@ -58,22 +54,21 @@ class Crosstab(Accumulator):
         if not 1 < len(levels) <= len(self._counts) <= MOST_CATEGORIES:
             return None
         counts = np.column_stack([self._counts[level] for level in levels])
-        rows = counts / row_weight
         if self._design:
-            rows = counts / max(self._weight_of_a_row(self._design, levels, counts), row_weight)
+            row_weight = max(self._weight_of_a_row(self._design, levels, counts), row_weight)
+        rows = counts / row_weight
         return Comparison(
             self._column, levels, counts * unit, adjusted_rand(rows), *association(rows)
         )
 
     def _weight_of_a_row(self, design: Design, levels: Sequence[str], counts: Floats) -> float:
         """By the cells' mean design effect: Rao and Scott's (1981) first-order correction."""
-        seen = [
-            (*own, np.full(len(own[0]), at)) for at, x in enumerate(levels) for own in self._seen[x]
-        ]
-        rows, groups, weights, codes = map(np.concatenate, zip(*seen, strict=True))
+        rows, groups, weights, names = map(np.concatenate, zip(*self._seen, strict=True))
         design, total, variance = design.of_rows(rows), counts.sum(), 0.0
         shares, of_levels = counts.sum(1) / total, counts.sum(0) / total
-        residuals = (np.eye(len(levels))[codes] - of_levels) * weights[:, None] / np.sqrt(of_levels)
+        residuals = (
+            (np.equal.outer(names, levels) - of_levels) * weights[:, None] / np.sqrt(of_levels)
+        )
         for group in np.flatnonzero(shares):
             own = ((groups == group) - shares[group])[:, None] / shares[group] ** 0.5
             variance += (design.deviations(residuals * own) ** 2).sum()

@@ -19,20 +19,16 @@ MOST_NAMED = 5
 _FEWEST_EXACT = 5  # values, to place a group by
 
 
-def diagnose_columns(model: Grouping, sample: Block, data: Rows) -> Iterator[str]:
-    """Sentences, from a sample of the fitted rows."""
-    yield from _hidden_by_limits(model, sample, data.total_weight / data.row_weight)
-    # Responses may repeat where their predictors differ, or within a subject.
-    # To clusters, which have no score, repeats add weight but no evidence.
-    if model._is_scored and not model._predictors:
-        yield from _repeats(sample.rows, data.census.n_used)
+def rows_behind(sample: Block, data: Rows) -> Floats:
+    """How many of the table's independent rows each sampled row stands for."""
+    weights = weights_of(sample)
+    return weights * (data.total_weight / data.row_weight / float(weights.sum()))
 
 
-def _hidden_by_limits(model: Grouping, sample: Block, n_rows: float) -> Iterator[str]:
+def hidden_by_limits(model: Grouping, sample: Block, data: Rows) -> Iterator[str]:
     if not (model._density and censoring.has_censored(sample.rows)):
         return
-    weights = weights_of(sample) * (n_rows / weights_of(sample).sum())
-    shares = model._density.memberships(sample) * weights[:, None]
+    shares = model._density.memberships(sample) * rows_behind(sample, data)[:, None]
     censored = shares.T @ censoring.is_censored(sample.rows)
     exact = shares.T @ ~np.isnan(censoring.exact_only(sample.rows))
     for group, own in enumerate(exact < np.minimum(_FEWEST_EXACT, censored / _FEWEST_EXACT)):
@@ -44,7 +40,7 @@ def _hidden_by_limits(model: Grouping, sample: Block, n_rows: float) -> Iterator
             )
 
 
-def _repeats(rows: Floats, n_rows: int) -> Iterator[str]:
+def repeats(rows: Floats, n_rows: int) -> Iterator[str]:
     """Coarse values repeat by chance, and the more so if their columns vary together."""
     found = _multiplicities(rows)
     n_distinct, n_repeats = len(found), len(rows) - len(found)

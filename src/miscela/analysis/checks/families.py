@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from miscela.families.counts.zero_inflated import (
     ZeroInflatedNegativeBinomialFamily,
     ZeroInflatedPoissonFamily,
 )
-from miscela.families.family import Family, FamilyType
+from miscela.families.family import FamilyType
 from miscela.families.poisson import PoissonFamily
 from miscela.fitting.sample import weights_of
 from miscela.kernels.mixing import Block
@@ -98,8 +97,3 @@ def _excess_zeros(density: Density, at: int, values: Floats, weights: Floats) ->
     if len(density.columns) == 1 and is_empty.any() and not is_empty.all():
         return "One group holds nothing but the zeros of {}, which may be structural.", better
     return None
-
-
-def one_component(family: Family[Any], block: Block, weights: Floats) -> float:
-    """The log-likelihood of a single component, which a start already has near its best."""
-    return float(weights @ family.log_densities(family.start(block, weights[:, None]), block)[:, 0])

@@ -7,7 +7,6 @@ there and rare elsewhere, and no list of stop words, nor any language, is assume
 
 from typing import Self
 
-import numpy as np
 import polars as pl
 
 from miscela.analysis.predictions import Predictions
@@ -25,19 +24,18 @@ _BOUND = 0.7
 class Keywords:
     """Keeps a bounded sample of each group's texts, whatever their order."""
 
-    def __init__(self, n_groups: int) -> None:
-        self._n_groups, self._column = n_groups, ""
+    def __init__(self, column: str, n_groups: int) -> None:
+        self._column, self._n_groups = column, n_groups
         self._texts = pl.DataFrame(schema={"group": pl.Int64, "text": pl.String})
 
     def add(self, predictions: Predictions) -> None:
         assert predictions.texts is not None
-        self._column, texts = predictions.texts.name, predictions.texts.str.slice(0, _LONGEST)
+        texts = predictions.texts.str.slice(0, _LONGEST)
         new = pl.DataFrame([predictions.groups, texts], self._texts.schema, orient="col")
         is_kept = pl.Series((predictions.groups >= 0) & (predictions.unit_weights > 0))
         self._include(new.filter(is_kept).drop_nulls())
 
     def __add__(self, other: Self) -> Self:
-        self._column = self._column or other._column
         self._include(other._texts)
         return self
 
@@ -53,26 +51,21 @@ class Keywords:
         return Texts(self._column, found)
 
     def _scores(self) -> pl.DataFrame:
+        term, inside, size = pl.col("term"), pl.col("texts"), pl.col("size")
         texts = self._texts.with_row_index("row").with_columns(size=pl.len().over("group"))
-        term = pl.col("text").str.to_lowercase().str.extract_all(WORD)
-        words = texts.with_columns(term=term).drop("text").filter(pl.col("term").list.len() > 0)
-        words = words.explode("term", empty_as_null=False)
+        words = texts.with_columns(term=pl.col("text").str.to_lowercase().str.extract_all(WORD))
+        words = words.drop("text").explode("term", empty_as_null=False)
         follows = pl.col("row") == pl.col("row").shift(-1)
-        pairs = words.with_columns(
-            pl.when(follows).then(pl.col("term") + " " + pl.col("term").shift(-1))
-        )
-        is_term = pl.col("term").str.contains(r"\p{L}") & (
-            pl.col("term").str.len_chars() <= _LONGEST_WORD
-        )
+        pairs = words.with_columns(pl.when(follows).then(term + " " + term.shift(-1)))
+        is_term = term.str.contains(r"\p{L}") & (term.str.len_chars() <= _LONGEST_WORD)
         terms = pl.concat([words, pairs]).filter(is_term).unique(["row", "term"])
         counts = terms.group_by("group", "term", "size").agg(texts=pl.len())
-        n, inside, size = texts.height, pl.col("texts"), pl.col("size")
+        n, everywhere = texts.height, inside.sum().over("term")
         # Half a text is taken from the group and given to the others, so chance does not win.
-        p, q = (inside - 0.5) / size, (inside.sum().over("term") - inside + 0.5) / (n - size + 1)
-        q = q if self._n_groups > 1 else pl.lit(0.5 / max(n, 1))
-        share = (inside / inside.sum().over("term")).sqrt()
-        scored = counts.with_columns(lift=p / q, score=p * np.log(p / q) * share)
-        kept = scored.filter((inside > 1) & (pl.col("lift") > _LEAST_LIFT))
+        p, q = (inside - 0.5) / size, (everywhere - inside + 0.5) / (n - size + 1)
+        lift = p / (q if self._n_groups > 1 else 0.5 / max(n, 1))
+        scored = counts.with_columns(score=p * lift.log() * (inside / everywhere).sqrt())
+        kept = scored.filter(inside > 1, lift > _LEAST_LIFT)
         kept = kept.filter(pl.col("score") > _LEAST_SCORE * pl.col("score").max().over("group"))
         return kept.sort("score", "term", descending=[True, False])
 

@@ -15,7 +15,7 @@ import numpy as np
 from miscela.analysis.checks.accumulators import Accumulator
 from miscela.analysis.conditions import holds_categories
 from miscela.analysis.dataset import strays
-from miscela.analysis.options import Options
+from miscela.analysis.job import Job
 from miscela.analysis.predictions import Predictions
 from miscela.analysis.typos import Fence
 from miscela.arrays import Floats
@@ -37,39 +37,34 @@ _ROUND_OFF = 1e-10
 class OutcomeSums(Accumulator):
     """For each assigned group: its memberships, and the outcome's moments or its levels' counts.
 
-    Those are summed with the weights, and with their squares.
+    Those are summed twice: with the rows' weights in the means, and with those in the variances.
     """
 
     _additive = "_memberships", "_moments", "_levels", "_n_missing", "_n_unflagged"
 
     def __init__(
-        self,
-        table: Table,
-        options: Options,
-        column: str,
-        n_groups: int,
-        is_corrected: bool,
-        fence: Fence | None,
-        design: Design | None,
+        self, job: Job, column: str, n_groups: int, is_corrected: bool, fence: Fence | None
     ) -> None:
-        self._design, self._seen = design, list[tuple[Any, ...]]()
-        self._is_corrected, self._n_unflagged, self._fence = is_corrected, 0, fence
-        self._column, self._is_categorical = column, holds_categories(table, options, column)
+        table, size = job.dataset.file.head, n_groups + job.options.noise
+        self._column, self._is_categorical = column, holds_categories(table, job.options, column)
         self._order, self._n_groups = table.orders.get(column, ()), n_groups
-        size = n_groups + options.noise
-        self._memberships, self._moments = np.zeros((size, size)), np.zeros((2, 3, size))
+        self._is_corrected, self._fence, self._row_weight = is_corrected, fence, job.data.row_weight
+        self._design, self._seen = job.design, list[tuple[Any, ...]]()
+        # With sampling weights, a row adds its weight squared to the variance.
+        self._powers = 1, 2 if job.dataset.size_of_sample else 1
+        self._memberships, self._moments = np.zeros((size, size)), np.zeros((3, 2, size))
         self._levels: dict[str, Floats] = {}
         middle = None if self._is_categorical else table.frame[column].fill_nan(None).median()
-        self._origin = float(cast(float, middle or 0.0))
-        self._n_missing = 0
+        self._origin = cast(float, middle or 0.0)
+        self._n_missing = self._n_unflagged = 0
 
     def add(self, predictions: Predictions) -> None:
         # A covariate may act on the outcome directly, and the errors must be free of it.
         predictions = predictions.without_covariates()
         batch, units, size = predictions.batch, predictions.rows.units, len(self._memberships)
-        values, names = self._values(predictions)
+        values, names = self._values(batch.table)
         values = units.constant(values, f"the outcome {self._column!r}")
-        weights = units.add_up(predictions.unit_weights[:, None])[:, 0]
+        weights = units.add_up(predictions.unit_weights[:, None])[:, 0] / self._row_weight
         firsts = np.unique(units.of_rows, return_index=True)[1]
         weights *= ~batch.held[firsts]
         groups = predictions.bins[firsts]
@@ -85,7 +80,7 @@ class OutcomeSums(Accumulator):
         self._n_unflagged += self._is_categorical or not np.isin(values, (0, 1)).all()
 
         def summed(terms: Floats) -> Floats:
-            return np.array([np.bincount(groups, weights**power * terms, size) for power in (1, 2)])
+            return np.array([np.bincount(groups, weights**x * terms, size) for x in self._powers])
 
         for code in np.unique(values).astype(int).tolist() if self._is_categorical else ():
             self._levels[names[code]] = self._levels.get(names[code], 0) + summed(values == code)
@@ -94,54 +89,63 @@ class OutcomeSums(Accumulator):
                     f"The outcome {self._column!r} has more than {MOST_CATEGORIES} categories. "
                     "Merge some, or make it numbers."
                 )
-        for power in range(3):
-            self._moments[:, power] += summed((values - self._origin) ** power)
+        self._moments += [summed((values - self._origin) ** power) for power in range(3)]
 
-    def result(
-        self, row_weight: float, has_sampling_weights: bool, confusions: Floats | None
-    ) -> Distal:
+    def result(self, confusions: Floats | None) -> Distal:
         """With a sandwich covariance, to which the error of the model's `confusions` is added."""
-        k, levels = self._n_groups, self._ordered_levels() if self._is_categorical else None
-        counts, firsts = self._sums(levels, 1, row_weight)[:2]
+        given = filter(self._levels.__contains__, self._order)
+        levels = tuple(dict.fromkeys([*given, *sort_categories(self._levels)])) or None
+        # Sums of 1, of the outcome or its indicators, and of their squares.
+        counts, firsts, squares = self._moments[..., None]
+        if levels:
+            firsts = squares = np.dstack([self._levels[x] for x in levels])
         weights = self._corrections()
-        totals, width = counts @ weights, firsts.shape[1]
+        totals = counts[0, :, 0] @ weights
+        known = np.flatnonzero(totals > 0).tolist()
+        shown, errors = np.full((2, self._n_groups, firsts.shape[2]), np.nan)
         told = self._n_missing, self._is_corrected, not self._n_unflagged
         # Without the correction, a group that has no value spoils no other.
-        if not ((totals > 0).all() if self._is_corrected else totals.any()):
-            unknown = np.full((k, width), np.nan)
-            return Distal(self._column, levels, unknown, unknown, Wald(), (), *told)
-        is_known = totals > 0
-        weights = weights[:, is_known] / totals[is_known]
-        means = weights.T @ firsts
-        # With sampling weights, a row adds its weight squared to the variance.
-        counts, firsts, squares = self._sums(levels, 1 + has_sampling_weights, row_weight)
-        variances = (weights**2).T @ squares - 2 * means * ((weights**2).T @ firsts)
-        variances += means**2 * (counts @ weights**2)[:, None]
-        shifts = np.zeros((1, *means.shape)) if confusions is None else _shifts(confusions, means)
-        variances += (shifts**2).mean(0)
-        test, pairs, dof = Wald(), [], self._design.dof if self._design else math.inf
+        if len(known) < (self._n_groups if self._is_corrected else 1):
+            return Distal(self._column, levels, shown, errors, Wald(), (), *told)
+        weights = weights[:, known] / totals[known]
+        means = weights.T @ firsts[0]
+        shifts = 0 * means[None] if confusions is None else _shifts(confusions, means)
+        sums = counts[1], firsts[1], squares[1]
         if means.size <= _MOST_TESTED:
             shifts = shifts.reshape(len(shifts), -1)
             covariance = shifts.T @ shifts / len(shifts)
             if self._design:
-                covariance += self._by_design(self._design, weights / row_weight, means, levels)
-                variances = covariance.diagonal().reshape(means.shape)
+                covariance += self._by_design(self._design, weights, means, levels)
             else:
-                covariance += _covariance(weights, means, counts, firsts, squares)
-            known, identity = np.flatnonzero(is_known).tolist(), np.eye(len(means))
-            test = _wald(np.diff(identity, axis=0), means, covariance, bool(levels), dof)
-            for a, b in combinations(range(len(known) * (len(known) <= _MOST_PAIRED)), 2):
-                contrast = identity[[a]] - identity[[b]]
-                each = np.kron(contrast, np.eye(width))
-                errors = np.sqrt((each @ covariance @ each.T).diagonal().clip(0))
-                p_value = _wald(contrast, means, covariance, bool(levels), dof).p_value
-                pairs.append(Pair((known[a], known[b]), means[a] - means[b], errors, p_value))
-        shown = np.full((2, k, width), np.nan)
-        shown[:, is_known] = (
-            means + self._origin,
-            variances.clip(0) ** 0.5,
-        )
-        return Distal(self._column, levels, shown[0], shown[1], test, pairs, *told)
+                covariance += _covariance(weights, means, *sums)
+            variances = covariance.diagonal().reshape(means.shape)
+            test, pairs = self._tests(means, covariance, known)
+        else:
+            n, first, second = ((weights**2).T @ each for each in sums)
+            variances = second - 2 * means * first + means**2 * n + (shifts**2).mean(0)
+            test, pairs = Wald(), []
+        shown[known], errors[known] = means + self._origin, variances.clip(0) ** 0.5
+        return Distal(self._column, levels, shown, errors, test, pairs, *told)
+
+    def _tests(
+        self, means: Floats, covariance: Floats, groups: list[int]
+    ) -> tuple[Wald, list[Pair]]:
+        """That these groups are all alike, and that each two are."""
+        k, width = means.shape
+        dof = self._design.dof if self._design else math.inf
+
+        def tested(contrasts: Floats) -> Wald:
+            # Proportions add up to one, so the last is redundant.
+            each = np.kron(contrasts, np.eye(width - self._is_categorical, width))
+            return Wald.of(each @ means.ravel(), each @ covariance @ each.T, dof)
+
+        identity, pairs = np.eye(k), []
+        for a, b in combinations(range(k), 2) if k <= _MOST_PAIRED else ():
+            each = np.kron(contrast := identity[a] - identity[b], np.eye(width))
+            errors = (each @ covariance @ each.T).diagonal().clip(0) ** 0.5
+            pair = groups[a], groups[b]
+            pairs.append(Pair(pair, means[a] - means[b], errors, tested(contrast).p_value))
+        return tested(np.diff(identity, axis=0)), pairs
 
     def _by_design(
         self, design: Design, weights: Floats, means: Floats, levels: Sequence[str] | None
@@ -161,23 +165,8 @@ class OutcomeSums(Accumulator):
         inverse = np.linalg.inv(errors) if np.linalg.cond(errors) < _SINGULAR else 0 * errors
         return np.asarray(inverse[:, : self._n_groups])
 
-    def _ordered_levels(self) -> tuple[str, ...]:
-        given = filter(self._levels.__contains__, self._order)
-        return tuple(dict.fromkeys([*given, *sort_categories(self._levels)]))
-
-    def _sums(
-        self, levels: Sequence[str] | None, power: int, row_weight: float
-    ) -> tuple[Floats, Floats, Floats]:
-        """Of 1, the outcome or its indicators, and their squares, by this power of the weights."""
-        counts, sums, squares = self._moments[power - 1] / row_weight**power
-        if not levels:
-            return counts, sums[:, None], squares[:, None]
-        firsts = np.column_stack([self._levels[x][power - 1] for x in levels]) / row_weight**power
-        return counts, firsts, firsts
-
-    def _values(self, predictions: Predictions) -> tuple[Floats, Sequence[str]]:
+    def _values(self, table: Table) -> tuple[Floats, Sequence[str]]:
         """Numbers, or positions among the names."""
-        table = predictions.batch.table
         if not self._is_categorical:
             is_typo = self._fence is not None and strays(table, self._fence)
             return np.where(is_typo, np.nan, table.numbers([self._column])[:, 0]), []
@@ -208,15 +197,8 @@ def _covariance(
 
     crossed = np.einsum("cda,db->cadb", paired(firsts), means)
     covariance = np.einsum("cda,ab->cadb", paired(squares), np.eye(means.shape[1]))
-    covariance += np.einsum("cd,ca,db->cadb", paired(counts[:, None])[..., 0], means, means)
+    covariance += np.einsum("cd,ca,db->cadb", paired(counts)[..., 0], means, means)
     return np.asarray(covariance - crossed - crossed.transpose(2, 3, 0, 1)).reshape(means.size, -1)
-
-
-def _wald(contrasts: Floats, means: Floats, covariance: Floats, add_up: bool, dof: float) -> Wald:
-    """That contrasts among the groups are zero. Of proportions that `add_up`, one is redundant."""
-    width = means.shape[1]
-    each = np.kron(contrasts, np.eye(width - add_up, width))
-    return Wald.of(each @ means.ravel(), each @ covariance @ each.T, dof)
 
 
 def diagnose_outcome(outcome: Distal, unit: str) -> Iterator[str]:

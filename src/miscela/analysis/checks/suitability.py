@@ -7,18 +7,16 @@ from itertools import compress
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from miscela.analysis.checks.columns import MOST_NAMED
+from miscela.analysis.checks.columns import MOST_NAMED, hidden_by_limits, repeats, rows_behind
 from miscela.analysis.checks.families import (
     OVERDISPERSED,
     diagnose_families,
     diagnose_responses,
-    one_component,
 )
 from miscela.arrays import Floats
 from miscela.data.rows import Rows
 from miscela.domains import COUNT
 from miscela.families.counts.negative_binomial import NegativeBinomialFamily
-from miscela.fitting.sample import weights_of
 from miscela.kernels.mixing import Block
 from miscela.models.density import Density
 from miscela.models.model import Grouping
@@ -34,16 +32,20 @@ _MOST_PARAMETERS, _MOST_GROUPS = 500, 20
 def diagnose_model(outcome: Outcome, sample: Block, data: Rows) -> Iterator[str]:
     """Sentences, from a sample of the fitted rows."""
     model, density, predictors = outcome.model, outcome.model._density, outcome.model._predictors
+    yield from hidden_by_limits(model, sample, data)
+    # Responses may repeat where their predictors differ, or within a subject.
+    # To clusters, which have no score, repeats add weight but no evidence.
+    if model._is_scored and not predictors:
+        yield from repeats(sample.rows, data.census.n_used)
     if not model._has_memberships:
         yield from _dominance(model)
         return
     if outcome.levels:
         return
     modelled = sample._replace(rows=model._as_modelled(sample.rows))
-    if density and not (
-        predictors.subject or predictors.time
-    ):  # Repeated counts tell groups from slices.
-        yield from _overdispersion(density, modelled, data.total_weight / data.row_weight)
+    # A subject's repeated counts tell groups from slices.
+    if density and not (predictors.subject or predictors.time):
+        yield from _overdispersion(density, modelled, rows_behind(sample, data))
     yield from diagnose_families(model, sample, data)
     if outcome.effects and predictors.given:
         yield from diagnose_responses(outcome.effects.model, outcome.effects.shown)
@@ -104,14 +106,13 @@ def _jacobian_rank(k: int, sizes: list[int]) -> int:
     return int(np.linalg.matrix_rank(slopes)) - 1  # less the direction that changes the total
 
 
-def _overdispersion(density: Density, sample: Block, n_rows: float) -> Iterator[str]:
+def _overdispersion(density: Density, sample: Block, weights: Floats) -> Iterator[str]:
     """Counts whose spread follows from their mean are cut into slices if they spread more."""
     families = enumerate(density.families)
     kept = [at for at, family in families if family.domain is COUNT and not family.has_free_spread]
     if not kept:
         return
     counts, names = sample.rows[:, kept], [density.columns.names[at] for at in kept]
-    weights = weights_of(sample) * (n_rows / weights_of(sample).sum())
     responsibilities = density.memberships(sample._replace(labels=None)) * weights[:, None]
     inflated = all("zero_probability" in density.parameters.get(at, ()) for at in kept)
     advice = f"Try --family {'zero_inflated_' * inflated}negative_binomial."
@@ -126,7 +127,9 @@ def _overdispersion(density: Density, sample: Block, n_rows: float) -> Iterator[
     implied = shares @ (density.variances[:, kept] + (means - shares @ means) ** 2)
     seen = np.ma.masked_invalid(counts)
     variances = np.ma.average((seen - np.ma.average(seen, 0, weights)) ** 2, 0, weights)
-    if wider := [*compress(names, variances > implied * (OVERDISPERSED + 10 / n_rows**0.5))]:
+    if wider := [
+        *compress(names, variances > implied * (OVERDISPERSED + 10 / weights.sum() ** 0.5))
+    ]:
         yield (
             f"The counts in {listing(wider, MOST_NAMED)} spread more "
             "than the model allows: they are overdispersed (negative binomial), or there are "
@@ -151,7 +154,9 @@ def _slices(
             continue  # other columns tell these groups apart
         weights = responsibilities[:, run].sum(1)
         mixed = np.logaddexp.reduce(joint[:, run], axis=1) - np.log(density.weights[run].sum())
-        gain = weights @ mixed - one_component(rival, block, weights)
+        # A start already has a single component near its best.
+        single = rival.log_densities(rival.start(block, weights[:, None]), block)[:, 0]
+        gain = weights @ (mixed - single)
         saved = (len(run) - 2) * len(kept) + len(run) - 1
         if 2 * gain < saved * math.log(responsibilities.sum()):
             return sorted(run)

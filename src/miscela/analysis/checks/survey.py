@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,6 @@ from miscela.analysis.checks.accumulators import (
     Typos,
 )
 from miscela.analysis.checks.association import Crosstab, quartiles_of
-from miscela.analysis.checks.columns import diagnose_columns
 from miscela.analysis.checks.drift import baseline_of
 from miscela.analysis.checks.holdout import HoldoutCheck
 from miscela.analysis.checks.keywords import Keywords
@@ -41,10 +39,8 @@ _PICTURED_ROWS = 5_000
 
 def with_baseline(job: Job, outcome: Outcome) -> Grouping:
     """The model, once it knows the table's codes and the histograms to compare new rows with."""
-    model, stream = outcome.model, job.dataset.stream
-    earlier = job.options.start._schema.missing if job.options.start else ()
-    schema = with_missing(model._schema, stream.names, stream.file, job.options)
-    model._schema = replace(schema, missing=tuple(dict([*earlier, *schema.missing]).items()))
+    model, dataset = outcome.model, job.dataset
+    model._schema = with_missing(model._schema, dataset.names, dataset.file, job.options)
     if model._baseline is None and not model._predictors:
         n_parameters = outcome.choice.chosen.get("n_parameters")
         model._baseline = baseline_of(model, job.data, n_parameters, job.options.seed)
@@ -55,48 +51,33 @@ def survey(job: Job, outcome: Outcome, command: str) -> Findings:
     """The outcome, with all that the input rows show when the model is put to them."""
     options, dataset, data, model = job.options, job.dataset, job.data, with_baseline(job, outcome)
     k, density, head = len(model.weights), model._density, dataset.file.head
-    # The rows of a chain depend on each other, so the usual test would not hold.
-    is_compared, design = k > 1 and not options.transitions, job.design
-    compared = job.choice.comparable[:_MOST_COMPARED] if is_compared else ()
-
     cells, sizes, seen = Cells(len(model.columns)), Sizes(k), Seen(k, len(model.columns))
     compares = named(head, options, "outcomes")
     fences = {x.column: x for x in job.fences if x.column in compares and not options.keep_typos}
-    typos = Typos(job.fences, left_out=(*dataset.stream.fences, *fences.values()))
+    typos = Typos(job.fences, left_out=(*dataset.fences, *fences.values()))
     exemplars = Exemplars(outcome.levels.exemplars if outcome.levels else ())
-    uncertain = unusual = overlaps = holdout = None
-    if model._has_memberships:
-        uncertain = Lowest("membership", UNCERTAIN_BELOW)
-    if (density and model._has_typicality) or options.unusual:
-        unusual = Lowest("typicality", options.unusual or _UNUSUAL)
-    if density:
-        overlaps = Overlaps(model.weights)
-    if dataset.held is not None:
-        holdout = HoldoutCheck(dataset.held)
-    crosstabs = [Crosstab(name, k + options.noise, design) for name in compared]
-    crosstabs += [
-        Crosstab(name, k + options.noise, design, quartiles_of(head.frame[name]))
-        for name in job.choice.excluded[:_MOST_COMPARED]
-        if is_compared and name not in compared and head.frame[name].dtype.is_numeric()
-    ]
+    uncertain = Lowest("membership", UNCERTAIN_BELOW) if model._has_memberships else None
+    tells_unusual = (density and model._has_typicality) or options.unusual
+    unusual = Lowest("typicality", options.unusual or _UNUSUAL) if tells_unusual else None
+    overlaps = Overlaps(model.weights) if density else None
+    holdout = None if dataset.held is None else HoldoutCheck(dataset.held)
+    # The rows of a chain depend on each other, so the usual test would not hold.
+    crosstabs = _crosstabs(job, k + options.noise) if k > 1 and not options.transitions else []
     # A cluster is the rows that it is given, and not a latent class that they are mistaken for.
-    is_latent = not outcome.levels
-    sums = [OutcomeSums(head, options, x, k, is_latent, fences.get(x), design) for x in compares]
-    keywords = Keywords(k) if job.choice.text else None
-
-    every = cells, sizes, seen, typos, exemplars, uncertain, unusual, overlaps, holdout, keywords
-    every, crosstabs, sums = _added_up(
-        job, outcome, (every, crosstabs, sums), bool(crosstabs or sums or keywords)
+    sums = [OutcomeSums(job, x, k, not outcome.levels, fences.get(x)) for x in compares]
+    keywords = Keywords(job.choice.text, k) if job.choice.text else None
+    _add_up(
+        job,
+        outcome,
+        [cells, sizes, seen, typos, exemplars, uncertain, unusual, overlaps, holdout],
+        of_other_columns=[*crosstabs, *sums, keywords],
     )
-    cells, sizes, seen, typos, exemplars, uncertain, unusual, overlaps, holdout, keywords = every
 
     rng = generator(options.seed, CHECKING)
     sample = data.sample(_PICTURED_ROWS, rng)
-    unit, is_sampled = dataset.stream.weight_unit, dataset.size_of_sample is not None
-    outcomes = [each.result(data.row_weight, is_sampled, outcome.confusions) for each in sums]
-    one_row = (
-        data.total_weight / dataset.size_of_sample if dataset.size_of_sample else data.row_weight
-    )
+    unit, size = dataset.weight_unit, dataset.size_of_sample
+    outcomes = [each.result(outcome.confusions) for each in sums]
+    one_row = data.total_weight / size if size else data.row_weight
     comparisons = filter(None, (each.result(one_row, unit) for each in crosstabs))
     excluded = job.choice.excluded
     notes = *dataset.file.notes, *job.choice.warnings
@@ -105,7 +86,6 @@ def survey(job: Job, outcome: Outcome, command: str) -> Findings:
         *job.context.budget.warnings,
         *map(in_plain_words, outcome.warnings),
         *sizes.warnings(),
-        *diagnose_columns(model, sample, data),
         *diagnose_model(outcome, sample, data),
     ]
     for each in outcomes:
@@ -127,54 +107,63 @@ def survey(job: Job, outcome: Outcome, command: str) -> Findings:
         comparisons=sorted(comparisons, key=lambda x: (x.column not in excluded, -x.cramers_v)),
         holdout=holdout.result(model, options, rng) if holdout else None,
         outcomes=outcomes,
-        size_of_sample=dataset.size_of_sample,
-        dof=design.dof if design else math.inf,
+        size_of_sample=size,
+        dof=job.design.dof if job.design else math.inf,
         exemplars=exemplars.result(),
         unseen=seen.unseen(),
     )
 
 
-def _added_up(job: Job, outcome: Outcome, accumulators: Any, whole: bool) -> Any:
-    """The accumulators in these sequences, once they have seen every row, wherever that is."""
-    assigner, file = job.assigner(outcome), job.dataset.file
-    progress, tree = (
-        silent if file.is_remote else job.context.progress,
-        (*map(tuple, accumulators),),
-    )
+def _crosstabs(job: Job, n_groups: int) -> list[Crosstab]:
+    """Of the unfitted columns of categories, and of the excluded numbers by their quartiles."""
+    cuts: dict[str, Any] = dict.fromkeys(job.choice.comparable[:_MOST_COMPARED], ())
+    for name in job.choice.excluded[:_MOST_COMPARED]:
+        if name not in cuts and (values := job.dataset.file.head.frame[name]).dtype.is_numeric():
+            cuts[name] = quartiles_of(values)
+    return [Crosstab(name, n_groups, job.design, own) for name, own in cuts.items()]
+
+
+def _add_up(job: Job, outcome: Outcome, of_fitted: list[Any], of_other_columns: list[Any]) -> None:
+    """Show every row to these accumulators, wherever the rows are. Any None is left out."""
+    assigner, file, whole = job.assigner(outcome), job.dataset.file, any(of_other_columns)
+    progress = silent if file.is_remote else job.context.progress
+    accumulators = tuple(filter(None, of_fitted + of_other_columns))
 
     def work() -> Any:
         for predictions in assigner.predictions(whole):
-            for accumulator in filter(None, chain(*tree)):
+            for accumulator in accumulators:
                 accumulator.add(predictions)
             progress("Checking rows", predictions.batch.rows.stop, None)
-        return tree
+        return accumulators
 
-    return file.gather(work, () if whole else job.dataset.stream.wanted)
+    # Other machines fill copies, and send back their sum.
+    totals = file.gather(work, () if whole else job.dataset.wanted)
+    for accumulator, total in zip(accumulators, totals, strict=True):
+        vars(accumulator).update(vars(total))
 
 
 def _provenance(job: Job, cells: Cells) -> Provenance:
-    stream, skipped = job.dataset.stream, job.choice.skipped
-    wordings = {name: own.label for name, own in stream.file.head.codebook.items()}
+    dataset, choice, file = job.dataset, job.choice, job.dataset.file
+    wordings = {name: own.label for name, own in file.head.codebook.items()}
     uses = Counter(wordings.values())
-    censored = map(on_censoring, stream.names, cells.n_censored, cells.n_above)
-    read = *stream.wanted, *job.choice.comparable, *named(stream.file.head, job.options, *RELATED)
-    stream.file.note(
-        [*stream.file.tidying.sentences([*dict.fromkeys(read)]), *filter(None, censored)]
+    read = *dataset.wanted, *choice.comparable, *named(file.head, job.options, *RELATED)
+    notes = (
+        *(x for x in file.notes if not isinstance(x, ReadingWarning)),
+        *file.tidying.sentences([*dict.fromkeys(read)]),
+        *map(on_censoring, dataset.names, cells.n_censored, cells.n_above),
+        job.design and job.design.sentence(),
     )
-    if design := job.design:
-        stream.file.note([design.sentence()])
-    notes = (x for x in stream.file.notes if not isinstance(x, ReadingWarning))
     return Provenance(
-        Path(stream.file.name).name or stream.file.name,
+        Path(file.name).name or file.name,
         cells.n_rows,
-        [without_folder(note, stream.file.name) for note in notes],
-        dict.fromkeys(skipped, "not in the model") if job.options.start else skipped,
-        {name: int(n) for name, n in zip(stream.names, cells.n_missing, strict=True) if n},
+        [without_folder(note, file.name) for note in notes if note],
+        dict.fromkeys(choice.skipped, "not in the model") if job.options.start else choice.skipped,
+        {name: int(n) for name, n in zip(dataset.names, cells.n_missing, strict=True) if n},
         cells.n_empty,
-        stream.weights,
-        stream.classes,
+        dataset.weights,
+        dataset.classes,
         {name: wording for name, wording in wordings.items() if uses[wording] == 1},
-        job.choice.excluded,
+        choice.excluded,
     )
 
 

@@ -1,10 +1,11 @@
 """Groups of any shape: the best grouping of a search, or an earlier model's on new rows."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
+from miscela.analysis.conditions import by_column, importance_of
 from miscela.analysis.hints import Named, named_rows, unhonoured
 from miscela.analysis.job import Job
 from miscela.analysis.methods.method import Method
@@ -87,21 +88,12 @@ def outcome_of(
 
 
 def _search(job: Job) -> ClusterSearch:
-    options, periods = job.options, numbers_in(job.options.cyclic)
-    names = job.dataset.file.head.find(periods)
-    cyclic = dict[str | int, float](zip(names, periods.values(), strict=True))
+    options, file = job.options, job.dataset.file
+    cyclic: Mapping[Any, float] = by_column(file.head, numbers_in(options.cyclic))
+    importance: Mapping[Any, float] = importance_of(file, options)
     metric = cast(Distance, options.metric)
-    settings = Settings(metric, options.noise, options.min_size, cyclic, _importance(job))
+    settings = Settings(metric, options.noise, options.min_size, cyclic, importance)
     return ClusterSearch(job.data, settings, options.seed, job.context.budget)
-
-
-def _importance(job: Job) -> dict[str | int, float]:
-    """That of a column of lists goes to each of its places."""
-    found: dict[str | int, float] = {}
-    for name, importance in numbers_in(job.options.importance).items():
-        own = job.dataset.file.with_vectors(job.dataset.file.head.find([name]))[1]
-        found |= dict.fromkeys(own if importance else (), importance)
-    return found
 
 
 def _evidence(search: ClusterSearch) -> str | None:

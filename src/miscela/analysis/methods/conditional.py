@@ -44,7 +44,8 @@ _PICTURED_ROWS = 5_000
 def check(options: Options, families: Mapping[str, FamilyType]) -> None:
     if not options.is_regression:
         mixture.check(options, families)
-    for name, family in families.items() if options.is_regression else ():
+        return
+    for name, family in families.items():
         if family.name not in LINKS:
             _check_given("other families", f"the {family.name} family, which {name!r} has")
 
@@ -56,7 +57,8 @@ def fit(job: Job) -> Outcome:
     table = _conditional_data(job)
     check_enough(counts, table.units.census.n_used, "subject" if table.predictors.unit else "row")
     _check_baseline(table, counts[-1] if counts else policy.MOST_AUTO_COMPONENTS)
-    (settings, notes), structures = mixture.settings_for(job, table.responses), None
+    settings, notes = mixture.settings_for(job, table.responses)
+    structures = None
     if options.is_regression:
         settings, notes = replace(settings, covariance_type=_residual_structures(job)), []
         structures = _with_random_effects(job, table)
@@ -77,10 +79,8 @@ def _conditional_data(job: Job) -> ConditionalData:
     responses, weights = job.data.map(lambda block: (block.rows, weights_of(block)))
     counts = weights if options.subject else weights * ~np.isnan(responses).all(1)
     predictors = find_predictors(file, options, counts)
-    rows, kind = (
-        observe(file, predictors, responses, counts),
-        ChainData if predictors.time else ConditionalData,
-    )
+    rows = observe(file, predictors, responses, counts)
+    kind = ChainData if predictors.time else ConditionalData
     return kind(
         job.data.columns, predictors, rows, job.design, options.steps == 2, options.baseline or 0
     )
@@ -154,15 +154,13 @@ def _effects(found: Fit, problem: ConditionalProblem, job: Job) -> Effects:
     if isinstance(problem, ChainProblem):
         coefficients, errors = NO_COEFFICIENTS, problem.errors(run, context)
     elif table.is_stepwise and len(run.counts) > 1:
-        second, resampled = (
-            second_step(run, run.params, table),
-            bootstrap(run, problem, context, True),
-        )
+        second = second_step(run, run.params, table)
+        resampled = bootstrap(run, problem, context, True)
         coefficients = in_two_steps(run, second, resampled, table, context)
         model = problem.fitted_model(run, second.params.components.logits)
     else:
         coefficients = coefficients_of(run, table, context)
-    rows, weight = table.fitted, table.units.total_weight * job.dataset.stream.weight_unit
+    rows, weight = table.fitted, table.units.total_weight * job.dataset.weight_unit
     shown, sizes = table.pictured(_PICTURED_ROWS, context.rng), (len(rows.weights), rows.units.size)
     return Effects(
         model, coefficients, *sizes, weight, shown, table.baseline, table.is_stepwise, errors

@@ -86,8 +86,8 @@ def outcome_of(job: Job, found: Fit, notes: list[str]) -> Outcome:
     # The budget has its own warning for a run that it cut short.
     advice = [] if run.result.stop in (Stop.CONVERGED, Stop.ABANDONED) else [run.result.stop.advice]
     edges = at_edge(k, options.counts() or (), problem.data, prefers_fewer)
-    warnings, estimates = [*advice, *notes, *found.warnings, *edges], None
-    resampled = None
+    warnings = [*advice, *notes, *found.warnings, *edges]
+    resampled = estimates = None
     if options.intervals or (
         options.outcomes and found.chosen.icl_penalty > _DOUBT * run.row_weight
     ):
@@ -140,7 +140,7 @@ def settings_for(job: Job, data: Rows) -> tuple[Settings, list[str]]:
         n_factors=options.ranks() or "auto",
         resume=job.start.start if job.start else None,
         forms=forms,
-        weight_unit=job.dataset.stream.weight_unit,
+        weight_unit=job.dataset.weight_unit,
     )
     if forms := choose_forms(data, settings, free, job.context):
         settings = replace(settings.for_run("forms"), forms=forms)

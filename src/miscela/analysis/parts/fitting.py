@@ -48,16 +48,15 @@ def map_over_parts(
     rows = split(file, columns, isinstance(source, str | os.PathLike))
     _check_paths(source, options, rows)
     whole, kept, failures = _plan(plan, file, rows)
-    values = [value for value in rows if value not in failures]
     found: dict[Hashable, Analysis] = {}
-    positions = [kept.searchsorted(rows[value]) for value in values]
-    results = zip(values, _analyse_each(analyse, whole, positions), strict=True)
+    positions = {x: kept.searchsorted(own) for x, own in rows.items() if x not in failures}
+    results = zip(positions, _analyse_each(analyse, whole, [*positions.values()]), strict=True)
     for done, (value, result) in enumerate(results, 1):
         if isinstance(result, str):
             failures[value] = result
         else:
             found[value], result._source, result._rows = result, source, rows[value]
-        progress("Fitting parts", done, len(values))
+        progress("Fitting parts", done, len(positions))
     if not found:
         first = next(iter(rows))
         raise InputError(f"No part could be fitted. The first is {label(first)}: {failures[first]}")
@@ -94,11 +93,11 @@ def _plan(
 
 def _with_numbers(plan: Plan) -> Plan:
     """With its rows as a matrix, unless each part has to code its own categories or the like."""
-    options, dataset, choice, _ = plan
-    has_limits = dataset.file.head.censored.intersection(choice.used)
+    options, dataset = plan.options, plan.dataset
+    has_limits = dataset.file.head.censored.intersection(dataset.names)
     if dataset.categorical or has_limits or options.labels or options.holdout:
         return plan
-    return plan._replace(dataset=replace(dataset, numbers=cast(MemoryRows, dataset.rows())))
+    return replace(plan, dataset=replace(dataset, numbers=cast(MemoryRows, dataset.rows())))
 
 
 def _analyse_each(
@@ -107,7 +106,7 @@ def _analyse_each(
     """In order. Threads would mostly wait for Python, so slow parts are shared among processes."""
 
     def part(rows: Integers) -> Plan:
-        return whole._replace(dataset=whole.dataset.take(rows))
+        return replace(whole, dataset=whole.dataset.take(rows))
 
     n_threads, seconds, done = count_threads(None), [0.0], 0
     while n_left := len(positions) - done:

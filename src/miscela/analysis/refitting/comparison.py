@@ -41,7 +41,8 @@ class _Pair(NamedTuple):
 
 def _pairs(earlier: Grouping, later: Grouping) -> Iterator[_Pair]:
     means = np.array([earlier.means, later.means], np.float64)
-    spreads, tables = np.array([earlier._spreads, later._spreads]), (earlier._tables, later._tables)
+    spreads = np.array([earlier._spreads, later._spreads])
+    old_tables, new_tables = earlier._tables, later._tables
     for at, column in enumerate(later.columns):
         old, new = earlier._schema.categories[at], later._schema.categories[at]
         if old is None or new is None:
@@ -49,8 +50,8 @@ def _pairs(earlier: Grouping, later: Grouping) -> Iterator[_Pair]:
             continue
         names = [*new, *_lacking(old, new)]
         shares = np.zeros((len(names), 2, len(later.weights)))
-        shares[find_codes(old, names).astype(np.intp), 0] = tables[0][at].T
-        shares[: len(new), 1] = tables[1][at].T
+        shares[find_codes(old, names).astype(np.intp), 0] = old_tables[at].T
+        shares[: len(new), 1] = new_tables[at].T
         for name, own in zip(names, shares.clip(0, 1), strict=True):
             yield _Pair(column, name, own, np.sqrt(own * (1 - own)))
 

@@ -59,22 +59,22 @@ def _model_of(start: Any) -> FittedModel:
 def with_columns_of_start(file: TableStream, options: Options) -> tuple[TableStream, Options]:
     """The table's columns that stand for the model's, read as the model has them."""
     model: FittedModel = options.start
-    stream = match_columns(model, file, options).stream
-    families = dict(zip(stream.names, model._families, strict=True))
-    for name in sorted({*named(stream.file.head, options, "exclude")} & {*stream.names}):
-        _check(False, "--exclude", f"the column {name!r}")
-    general, own = families_asked(stream.file.head, options)
+    dataset = match_columns(model, file, options)
+    families = {name: x.name for name, x in zip(dataset.names, model._families, strict=True)}
+    for name in named(dataset.file.head, options, "exclude"):
+        _check(name not in families, "--exclude", f"the column {name!r}")
+    general, own = families_asked(dataset.file.head, options)
     for name, asked in own.items():
         _check(name in families, "--family", f"no column {name!r}")
-        has = families[name].name
-        _check(asked.name == has, "--family", f"the {has} family for {name!r}")
+        _check(
+            asked.name == families[name], "--family", f"the {families[name]} family for {name!r}"
+        )
     if general:
-        is_used = any(family.name == general.name for family in families.values())
-        _check(is_used, "--family", f"no {general.name} column")
-    known = zip(families.items(), model._schema.categories, strict=True)
-    orders = {name: order for (name, x), order in known if order and x.domain.is_ordered}
-    names = {name: family.name for name, family in families.items()}
-    return stream.file.with_orders(orders), replace(options, columns=stream.names, family=names)
+        _check(general.name in families.values(), "--family", f"no {general.name} column")
+    known = zip(families, model._families, model._schema.categories, strict=True)
+    orders = {name: order for name, x, order in known if order and x.domain.is_ordered}
+    options = replace(options, columns=dataset.names, family=families)
+    return dataset.file.with_orders(orders), options
 
 
 def _check(agrees: bool, flag: str, has: str) -> None:

@@ -69,7 +69,7 @@ class Refit(Change):
 
     def run(self) -> Outcome:
         every, dwindled = np.arange(len(self.earlier.weights)), self._dwindled()
-        best, refusal = None, None
+        best = refusal = None
         try:
             best = self._fit(self._from(self.earlier, every), every)
         except InputError as error:
@@ -132,10 +132,8 @@ class Refit(Change):
         """On the rows that fit an earlier group, and if need be for one step only."""
         start, job, notes = self._from(self.earlier, groups), self.job, tuple[str, ...]()
         if self.is_unlike.any():
-            rows, weights = (
-                self.sample.rows[~self.is_unlike],
-                weights_of(self.sample)[~self.is_unlike],
-            )
+            fits = ~self.is_unlike
+            rows, weights = self.sample.rows[fits], weights_of(self.sample)[fits]
             start = start._replace(sample=Block(rows, weights, None, self.sample.has_missing))
             job = replace(job, data=MemoryRows(rows, weights, columns=job.data.columns))
             notes = (_WITHOUT_UNLIKE,)
@@ -163,7 +161,8 @@ class Refit(Change):
         return Resumption(model, groups, self.sample, self.job.data.columns, self.job.options.seed)
 
     def _finished(self, best: _Attempt) -> Outcome:
-        (job, places, outcome, model, notes), wants_intervals = best, self.job.options.intervals
+        job, places, outcome, model, notes = best
+        wants_intervals = self.job.options.intervals
         if len(places) < len(self.earlier.weights):
             lost = ["No intervals are given, since a group has vanished."] * wants_intervals
             warnings = [*lost, *map(_renumbered, outcome.warnings)]
