@@ -102,6 +102,13 @@ def test_backslashes_before_quotation_marks(note, quoting, every, saved):
     assert read_table(saved(content)).frame["note"].to_list() == notes
 
 
+def test_backslashes_in_a_long_file_lose_no_rows(saved, monkeypatch):
+    monkeypatch.setattr(delimited, "CHUNK_CHARACTERS", 1000)
+    table = TABLE.assign(note='5" by 2"')
+    content = text(table, quoting=csv.QUOTE_NONNUMERIC, doublequote=False, escapechar="\\")
+    assert read_table(saved(content)).frame["note"].to_list() == [*table["note"]]
+
+
 def test_a_backslash_may_end_a_field(saved):
     content = text(TABLE.assign(path="C:\\in\\"), quoting=csv.QUOTE_NONNUMERIC)
     assert read_table(saved(content)).frame["path"].to_list() == ["C:\\in\\"] * N
@@ -110,6 +117,11 @@ def test_a_backslash_may_end_a_field(saved):
 def test_stray_quotation_marks_join_no_rows(saved):
     with pytest.raises(InputError, match="line 202 has a quotation mark"):
         read_table(saved("n,x\n" + "a,1\n" * 200 + '5" b,2\nc,3\n6" d,4\n'))
+
+
+def test_the_stray_quotation_mark_is_named_and_no_harmless_pair(saved):
+    with pytest.raises(InputError, match="line 203 has a quotation mark"):
+        read_table(saved("n,x\n" + "a,1\n" * 200 + 'a "b" c,2\n5" d,3\n'))
 
 
 @pytest.mark.parametrize(

@@ -26,16 +26,14 @@ CHUNK_CHARACTERS = 1 << 22
 MOST_LINE_CHARACTERS = 1 << 24
 
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
-_SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
+_SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+_UNSEEN = "\x1f"  # The separator of text that has none, since no text holds it.
 _WORD = r'"(?:\\.|[^"\\])*"|"[^"]*"|\S+'
 _AMOUNT = re.compile(rf'\s*"?(?:{SIGN})?-?[0-9.]+(,[0-9]+|(,[0-9]{{3}})+)?"?\s*')
 _SNIFFED = 1 << 15  # characters
 _FIRST_CELLS = re.compile(r'(?:[,;\t|]?+(?:"[^"]*+"|[^,;\t|"]++)*+){100}(?=[,;\t|])')
 _LONG_CELL = re.compile(r'(?<![^,;\t|\n])"[^"\n]*"|[^,;\t|"\n]{80,}')
 _PHRASE = r"\S+(?: \S+)*"
-
-_Records = tuple[pl.DataFrame, Integers, Integers]
-"""The cells, and each row's line and number of fields."""
 
 
 class Dialect(NamedTuple):
@@ -49,9 +47,18 @@ class Dialect(NamedTuple):
 
     @property
     def escapes(self) -> dict[str, str]:
-        """Noncharacters, to stand in for what follows a backslash. Polars knows no escapes."""
+        """Stand-ins for what follows a backslash, since Polars knows no escapes.
+
+        They leave a chunk as long as it was, so that it does not pass for the end of the file.
+        """
         characters = filter(None, ("\\", self.quote, self.separator)) if self.is_escaped else ()
-        return dict(zip(characters, "\ufdd0\ufdd1\ufdd2", strict=False))
+        return dict(zip(characters, ("\\\ufdd0", "\\\ufdd1", "\\\ufdd2"), strict=False))
+
+    @property
+    def description(self) -> str:
+        if self.separator == _UNSEEN:
+            return "separated by spaces" if self.field else "in one column"
+        return f"separated by {_SEPARATORS.get(self.separator, repr(self.separator))}"
 
 
 class TextFile:
@@ -71,18 +78,12 @@ class TextFile:
             sample = self._read(stream, 1 << 20, 1).removeprefix("\ufeff")
             for line in range(sample.count("\n") + 1, 6):
                 sample += self._read(stream, 0, line)
-        if sample.count("\0") > len(sample) / 4:
-            raise self._encoding_error()
         self.dialect = _find_dialect(sample, options)
 
     @property
     def description(self) -> str:
-        separator = _SEPARATORS.get(self.dialect.separator, repr(self.dialect.separator))
         encoding = self.encoding.removesuffix("-sig").replace("cp125", "Windows-125")
-        fields = (
-            f"separated by {separator}" if self.dialect.separator != "\x1f" else "in one column"
-        )
-        return f"Read as {encoding.replace('utf', 'UTF')} text, {fields}."
+        return f"Read as {encoding.replace('utf', 'UTF')} text, {self.dialect.description}."
 
     def grids(self) -> Iterator[RawTable]:
         line = 1
@@ -95,8 +96,7 @@ class TextFile:
                     # A short end joins the chunk before it, so that a footer is seen whole.
                     text, following = text + following, ""
                 text = text if following else text.removesuffix("\x1a").rstrip("\n") + "\n"
-                split = self._split_aligned if self.dialect.field else self._split_separated
-                yield RawTable(*split(text, line), self.name, "line", not following)
+                yield self._split(text, line, is_last=not following)
                 file = getattr(stream.buffer, "fileobj", stream.buffer)
                 self.share_read = file.tell() / self._size
                 text, line = following, next_line
@@ -124,18 +124,15 @@ class TextFile:
             )
         return (found["encoding"] or "ascii").replace("ascii", "utf-8")
 
-    def _encoding_error(self) -> InputError:
-        return InputError(
-            f"{self.name} is not {self.encoding} text. Name its encoding with --encoding "
-            "(such as cp1252 or shift_jis), or save it as UTF-8 CSV."
-        )
-
     def _read(self, stream: IO[str], size: int, line: int) -> str:
         """At least `size` characters, from the start of this line to the end of another."""
         try:
             text, rest = stream.read(size), stream.readline(MOST_LINE_CHARACTERS)
         except UnicodeError:
-            raise self._encoding_error() from None
+            raise InputError(
+                f"{self.name} is not {self.encoding} text. Name its encoding with --encoding "
+                "(such as cp1252 or shift_jis), or save it as UTF-8 CSV."
+            ) from None
         if len(rest) == MOST_LINE_CHARACTERS:
             line += text.count("\n")
             raise InputError(
@@ -157,47 +154,31 @@ class TextFile:
             line += part.count("\n") if is_open else 0
         return "".join(parts)
 
-    def _split_aligned(self, text: str, line: int) -> _Records:
-        lines = pl.Series([text[:-1]]).str.split("\n").explode()
-        rows = lines.str.strip_prefix("# ").str.extract_all(self.dialect.field or _WORD)
-        fields = rows.list.len().cast(pl.Int64).to_numpy()
-        numbers = line + np.arange(len(fields))
-        cells = pl.DataFrame(
-            rows.list.get(index, null_on_oob=True).str.strip_chars('"').rename(str(index))
-            for index in range(self._width(fields, numbers, len(text)))
-        )
-        first = cells["0"]  # The mark of a comment, or of NumPy's header, is no field of its own.
-        first = ("# " + first).zip_with(lines.str.starts_with("# "), first)
-        return cells.with_columns(first.rename("0")), numbers, fields
-
-    def _split_separated(self, text: str, line: int) -> _Records:
-        separator, quote, _, is_spaced, _ = self.dialect
+    def _split(self, text: str, line: int, is_last: bool) -> RawTable:
+        separator, quote, field, is_spaced, _ = self.dialect
+        if field:
+            text = _with_separators(text, field)
         if is_spaced:
             text = text.replace(f"{separator} {quote}", separator + quote)
+        if has_quotes := bool(quote) and quote in text:
+            self._check_quotes(text, line)
         data = text.encode()
-        offsets, fields, is_doubtful = _measure_records(data, self.dialect)
-        if is_doubtful or not len(fields):
-            raise self._quote_error(text, line)
-        width = self._width(fields, line + offsets, len(data))
-        header = separator.join(f"_{index}" for index in range(width)) + "\n"
-        try:
-            cells = pl.read_csv(
-                header.encode() + data,
-                separator=separator,
-                quote_char=quote or None,
-                infer_schema=False,
-            )
-        except pl.exceptions.PolarsError:
-            raise self._quote_error(text, line) from None
-        if cells.height != len(fields):
-            raise self._quote_error(text, line)
+        offsets, fields = _measure_records(data, separator, quote if has_quotes else None)
+        lines = line + offsets
+        header = separator.join(f"_{at}" for at in range(self._width(fields, lines, len(data))))
+        cells = pl.read_csv(
+            f"{header}\n".encode() + data,
+            separator=separator,
+            quote_char=quote or None,
+            infer_schema=False,
+        )
         if escapes := self.dialect.escapes:
             cells = cells.select(pl.all().str.replace_many([*escapes.values()], [*escapes]))
-        return cells, line + offsets, fields
+        return RawTable(cells, lines, fields, self.name, "line", is_last)
 
     def _width(self, fields: Integers, lines: Integers, size: int) -> int:
         """The most fields in a row, unless padding the others to it would swamp the memory."""
-        width = int(fields.max(initial=1))
+        width = int(fields.max())
         place = f"{self.name}, line {lines[fields.argmax()]}"
         check_width(place, width)
         if width * len(fields) > 10 * size + 1_000_000:
@@ -206,37 +187,41 @@ class TextFile:
             )
         return width
 
-    def _quote_error(self, text: str, line: int) -> InputError:
+    def _check_quotes(self, text: str, line: int) -> None:
+        """Marks come in pairs, and only those around a field may hold a separator or a line end."""
         separator, quote = map(re.escape, self.dialect[:2])
-        field = f"(?:{quote}(?:[^{quote}]|{quote}{quote})*+{quote}|[^{quote}{separator}\n]*+)"
-        sound = re.match(f"(?:{field}(?:{separator}{field})*+\n)*+", text) if quote else None
-        line += text.count("\n", 0, sound.end() if sound else 0)
-        return InputError(
-            f"{self.name}, line {line} has a quotation mark that does not enclose a whole field. "
-            "Double any that is inside a field, even after a backslash, or pass --quote '' if "
-            "quotation marks are ordinary text in this file."
-        )
+        plain, quoted = f"[^{quote}{separator}\n]", f"{quote}[^{quote}]*{quote}"
+        pair = f"{quote}{plain}*{quote}"
+        field = f"(?:{quoted}(?:{quoted}|{plain}*{pair})*|{plain}(?:{plain}|{pair})*)?"
+        records = f"^(?:{field}(?:{separator}{field})*\n)*"
+        if (sound := pl.Series([text]).str.extract(records, 0).item()) != text:
+            line += sound.count("\n")
+            raise InputError(
+                f"{self.name}, line {line} has a quotation mark that does not enclose a whole "
+                "field. Double any that is inside a field, even after a backslash, or pass "
+                "--quote '' if quotation marks are ordinary text in this file."
+            )
 
 
-def _measure_records(data: bytes, dialect: Dialect) -> tuple[Integers, Integers, bool]:
-    """Each record's first line, from 0, and its fields, and whether a stray quote joins any.
+def _with_separators(aligned: str, field: str) -> str:
+    """The mark of a comment, or of NumPy's header, is no field of its own."""
+    fields = pl.Series(aligned.split("\n")).str.extract_all(f"(?:^# +)?(?:{field})")
+    bare = fields.list.eval(pl.element().str.replace_all(r'^(# +)?"+|"+$', "${1}"))
+    return "\n".join(bare.list.join(_UNSEEN))
 
-    Polars reports none of these.
-    """
+
+def _measure_records(data: bytes, separator: str, quote: str | None) -> tuple[Integers, Integers]:
+    """Each record's first line, from 0, and its number of fields. Polars reports neither."""
     characters = np.frombuffer(data, np.uint8)
     line_ends = np.flatnonzero(characters == ord("\n"))
-    separators = np.flatnonzero(characters == ord(dialect.separator))
-    last_lines, is_doubtful = np.arange(len(line_ends)), False
-    if dialect.quote and dialect.quote.encode() in data:
-        is_mark = characters == ord(dialect.quote)
-        marks, is_quoted = np.flatnonzero(is_mark), np.logical_xor.accumulate(is_mark)
-        inner = np.concatenate([each[is_quoted[each]] for each in (separators, line_ends)])
-        opening = characters[marks[np.searchsorted(marks, inner) - 1] - 1]
-        is_doubtful = not np.isin(opening, [*map(ord, "\n" + "".join(dialect[:2]))]).all()
+    separators = np.flatnonzero(characters == ord(separator))
+    last_lines = np.arange(len(line_ends))
+    if quote:
+        is_quoted = np.logical_xor.accumulate(characters == ord(quote))
         separators = separators[~is_quoted[separators]]
         last_lines = last_lines[~is_quoted[line_ends]]
     fields = np.diff(np.searchsorted(separators, line_ends[last_lines]), prepend=0) + 1
-    return np.append(0, last_lines + 1)[:-1], fields, is_doubtful
+    return np.append(0, last_lines + 1)[:-1], fields
 
 
 def _find_dialect(sample: str, options: ReadOptions) -> Dialect:
@@ -251,8 +236,7 @@ def _find_dialect(sample: str, options: ReadOptions) -> Dialect:
     quote = quote if options.quote is None else options.quote
     if separator in ("", " "):
         field = _aligned_field(lines, is_certain=separator == " ")
-        # The unit separator stands in for none, since no text holds it.
-        return Dialect(" ", "", field) if field else Dialect("\x1f", quote)
+        return Dialect(_UNSEEN, "" if field else quote, field)
     is_spaced = sample.count(f"{separator} {quote}") > sample.count(separator + quote)
     return Dialect(separator, quote, None, is_spaced and bool(quote), found.is_escaped)
 
