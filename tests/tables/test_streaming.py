@@ -51,6 +51,18 @@ def test_folders(suffix, examples, tmp_path):
         list(TableStream(tmp_path).batches(["year"]))
 
 
+def test_a_quoted_cell_may_span_several_chunks(saved):
+    notes = [*["short"] * 200, "a line, and\n" * 500, *["one\ntwo"] * 400]
+    table = read_table(saved("x,note\n" + "".join(f'1.5,"{note}"\n' for note in notes)))
+    assert table.cells["note"].to_list() == notes
+    assert table.place(600).endswith("line 1501")
+
+
+def test_a_stray_quotation_mark_in_an_early_chunk_is_named(saved):
+    with pytest.raises(InputError, match="line 202 has a quotation mark"):
+        read_table(saved("n,x\n" + "a,1\n" * 200 + '5" b,2\n' + "c,3\n" * 2000))
+
+
 def test_a_late_bad_cell_is_named(penguins, saved):
     stream = TableStream(saved(penguins + "Gentoo,Biscoe,4o.1,15,210,5000,male,2009\n"))
     assert sum(batch.frame.height for batch in stream.batches(["year"])) == 345

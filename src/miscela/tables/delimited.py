@@ -47,18 +47,37 @@ class Dialect(NamedTuple):
 
     @property
     def escapes(self) -> dict[str, str]:
-        """Stand-ins for what follows a backslash, since Polars knows no escapes.
-
-        They leave a chunk as long as it was, so that it does not pass for the end of the file.
-        """
+        """Noncharacters, to stand in for what follows a backslash. Polars knows no escapes."""
         characters = filter(None, ("\\", self.quote, self.separator)) if self.is_escaped else ()
-        return dict(zip(characters, ("\\\ufdd0", "\\\ufdd1", "\\\ufdd2"), strict=False))
+        return dict(zip(characters, "\ufdd0\ufdd1\ufdd2", strict=False))
 
     @property
     def description(self) -> str:
         if self.separator == _UNSEEN:
             return "separated by spaces" if self.field else "in one column"
         return f"separated by {_SEPARATORS.get(self.separator, repr(self.separator))}"
+
+    def as_csv(self, text: str) -> str:
+        """Whole lines, in a form that Polars can split."""
+        for character, stand_in in self.escapes.items():
+            text = text.replace("\\" + character, stand_in)
+        if self.is_spaced:
+            text = text.replace(f"{self.separator} {self.quote}", self.separator + self.quote)
+        return _with_separators(text, self.field) if self.field else text
+
+    def whole_records(self, text: str) -> str:
+        """Up to the first record in which a quotation mark is still open, or is astray.
+
+        Marks come in pairs, and only those around a field may hold a separator or a line end.
+        """
+        if not (self.quote and self.quote in text):
+            return text
+        separator, quote = re.escape(self.separator), re.escape(self.quote)
+        plain, quoted = f"[^{quote}{separator}\n]", f"{quote}[^{quote}]*{quote}"
+        pair = f"{quote}{plain}*{quote}"
+        field = f"(?:{quoted}(?:{quoted}|{plain}*{pair})*|{plain}(?:{plain}|{pair})*)?"
+        records = f"^(?:{field}(?:{separator}{field})*\n)*"
+        return str(pl.Series([text]).str.extract(records, 0).item())
 
 
 class TextFile:
@@ -88,18 +107,27 @@ class TextFile:
     def grids(self) -> Iterator[RawTable]:
         line = 1
         with self._open(self.encoding) as stream:
-            text = self._read_chunk(stream, line).removeprefix("\ufeff")
+            text = self._read(stream, CHUNK_CHARACTERS, line).removeprefix("\ufeff")
             while text:
-                next_line = line + text.count("\n")
-                following = self._read_chunk(stream, next_line)
-                if len(following) < CHUNK_CHARACTERS:
+                following = self._read(stream, CHUNK_CHARACTERS, line + text.count("\n"))
+                if is_last := len(following) < CHUNK_CHARACTERS:
                     # A short end joins the chunk before it, so that a footer is seen whole.
-                    text, following = text + following, ""
-                text = text if following else text.removesuffix("\x1a").rstrip("\n") + "\n"
-                yield self._split(text, line, is_last=not following)
+                    text = (text + following).removesuffix("\x1a").rstrip("\n") + "\n"
+                    following = ""
+                text = self.dialect.as_csv(text)
+                records = self.dialect.whole_records(text)
+                rest, next_line = text[len(records) :], line + records.count("\n")
+                if len(rest) > (0 if is_last else MOST_LINE_CHARACTERS):
+                    raise InputError(
+                        f"{self.name}, line {next_line} has a quotation mark that does not enclose "
+                        "a whole field. Double any that is inside a field, even after a backslash, "
+                        "or pass --quote '' if quotation marks are ordinary text in this file."
+                    )
+                if records:
+                    yield self._split(records.encode(), line, is_last)
                 file = getattr(stream.buffer, "fileobj", stream.buffer)
                 self.share_read = file.tell() / self._size
-                text, line = following, next_line
+                text, line = rest + following, next_line
 
     @contextmanager
     def _open(self, encoding: str) -> Iterator["io.TextIOWrapper[Any]"]:
@@ -141,29 +169,9 @@ class TextFile:
             )
         return text + rest
 
-    def _read_chunk(self, stream: IO[str], line: int) -> str:
-        """Whole lines that do not end inside quotes, unless the quotes never seem to close."""
-        parts: list[str] = []
-        quote, is_open = self.dialect.quote, False
-        while not parts or (is_open and parts[-1] and len(parts) < 10_000):
-            part = self._read(stream, 0 if parts else CHUNK_CHARACTERS, line)
-            for character, stand_in in self.dialect.escapes.items():
-                part = part.replace("\\" + character, stand_in)
-            parts.append(part)
-            is_open ^= bool(quote) and part.count(quote) % 2 == 1
-            line += part.count("\n") if is_open else 0
-        return "".join(parts)
-
-    def _split(self, text: str, line: int, is_last: bool) -> RawTable:
-        separator, quote, field, is_spaced, _ = self.dialect
-        if field:
-            text = _with_separators(text, field)
-        if is_spaced:
-            text = text.replace(f"{separator} {quote}", separator + quote)
-        if has_quotes := bool(quote) and quote in text:
-            self._check_quotes(text, line)
-        data = text.encode()
-        offsets, fields = _measure_records(data, separator, quote if has_quotes else None)
+    def _split(self, data: bytes, line: int, is_last: bool) -> RawTable:
+        separator, quote = self.dialect.separator, self.dialect.quote
+        offsets, fields = _measure_records(data, separator, quote)
         lines = line + offsets
         header = separator.join(f"_{at}" for at in range(self._width(fields, lines, len(data))))
         cells = pl.read_csv(
@@ -187,21 +195,6 @@ class TextFile:
             )
         return width
 
-    def _check_quotes(self, text: str, line: int) -> None:
-        """Marks come in pairs, and only those around a field may hold a separator or a line end."""
-        separator, quote = map(re.escape, self.dialect[:2])
-        plain, quoted = f"[^{quote}{separator}\n]", f"{quote}[^{quote}]*{quote}"
-        pair = f"{quote}{plain}*{quote}"
-        field = f"(?:{quoted}(?:{quoted}|{plain}*{pair})*|{plain}(?:{plain}|{pair})*)?"
-        records = f"^(?:{field}(?:{separator}{field})*\n)*"
-        if (sound := pl.Series([text]).str.extract(records, 0).item()) != text:
-            line += sound.count("\n")
-            raise InputError(
-                f"{self.name}, line {line} has a quotation mark that does not enclose a whole "
-                "field. Double any that is inside a field, even after a backslash, or pass "
-                "--quote '' if quotation marks are ordinary text in this file."
-            )
-
 
 def _with_separators(aligned: str, field: str) -> str:
     """The mark of a comment, or of NumPy's header, is no field of its own."""
@@ -210,13 +203,13 @@ def _with_separators(aligned: str, field: str) -> str:
     return "\n".join(bare.list.join(_UNSEEN))
 
 
-def _measure_records(data: bytes, separator: str, quote: str | None) -> tuple[Integers, Integers]:
+def _measure_records(data: bytes, separator: str, quote: str) -> tuple[Integers, Integers]:
     """Each record's first line, from 0, and its number of fields. Polars reports neither."""
     characters = np.frombuffer(data, np.uint8)
     line_ends = np.flatnonzero(characters == ord("\n"))
     separators = np.flatnonzero(characters == ord(separator))
     last_lines = np.arange(len(line_ends))
-    if quote:
+    if quote and quote.encode() in data:
         is_quoted = np.logical_xor.accumulate(characters == ord(quote))
         separators = separators[~is_quoted[separators]]
         last_lines = last_lines[~is_quoted[line_ends]]
@@ -238,7 +231,7 @@ def _find_dialect(sample: str, options: ReadOptions) -> Dialect:
         field = _aligned_field(lines, is_certain=separator == " ")
         return Dialect(_UNSEEN, "" if field else quote, field)
     is_spaced = sample.count(f"{separator} {quote}") > sample.count(separator + quote)
-    return Dialect(separator, quote, None, is_spaced and bool(quote), found.is_escaped)
+    return Dialect(separator, quote, None, is_spaced, found.is_escaped)
 
 
 def _sniff(lines: list[str]) -> Dialect:
