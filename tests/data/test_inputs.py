@@ -121,6 +121,15 @@ def test_an_unseen_category_is_missing():
         assert_array_equal(values(as_rows(frame, columns=columns)), [[1, 1], [NAN, 0]])
 
 
+@pytest.mark.parametrize("make", [pl.DataFrame, pa.table])
+@pytest.mark.parametrize("kind", [pa.string(), pa.float32(), pa.int64(), pa.bool_(), pa.null()])
+@pytest.mark.parametrize("height", [0, 2])
+def test_a_column_of_categories_may_have_no_value(make, kind, height):
+    table = make(pa.table({"a": pa.nulls(height, kind)}))
+    found = values(as_rows(table, columns=Columns(("a",), (("0", "1"),))))
+    assert_array_equal(found, np.full((height, 1), NAN))
+
+
 @pytest.mark.filterwarnings("error")
 def test_a_weightless_row_adds_no_category():
     rows = as_rows([["a"], ["b"], ["c"]], [1, 0, 2], coding=GUESSED)

@@ -213,6 +213,14 @@ def as_matrix(X: Array, one_column: bool) -> Array:
     return X
 
 
+def by_rows(matrix: Any) -> Array:
+    """A matrix of real numbers that is quick to slice: if it is sparse, as CSR."""
+    check_shape(matrix.shape)
+    if matrix.dtype.kind == "c":
+        raise InputError("Complex data not supported: give its two parts as columns.")
+    return matrix.tocsr() if is_sparse(matrix) else matrix
+
+
 def check_shape(shape: tuple[int, ...]) -> None:
     if len(shape) < 2:
         raise InputError(

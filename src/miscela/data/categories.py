@@ -60,16 +60,12 @@ def find_codes(names: Sequence[str | None], categories: Sequence[str]) -> Array:
     exact = {name: code for code, name in enumerate(categories)}
     # A CSV file spells as "TRUE" or "1.0" what a frame held as True or 1, and reading trims cells.
     by_value = {_value(name): code for name, code in exact.items()}
-    codes: Any = [
-        math.nan if name is None else exact.get(name, by_value.get(_value(name), math.nan))
-        for name in names
-    ]
-    codes = np.array(codes, np.float64)
-    if unseen := {name for name, code in zip(names, codes, strict=True) if name and code != code}:
+    codes = {x: None if x is None else exact.get(x, by_value.get(_value(x))) for x in names}
+    if unseen := [name for name, code in codes.items() if name and code is None]:
         for alike in synonyms([*exact, *unseen]):
             if len(known := exact.keys() & alike) == 1:
-                codes[[name in alike for name in names]] = exact[known.pop()]
-    return codes
+                codes |= dict.fromkeys(alike, exact[known.pop()])
+    return np.array([codes[name] for name in names], np.float64)
 
 
 def numbers_among(names: Iterable[str]) -> list[float]:

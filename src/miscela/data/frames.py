@@ -1,6 +1,7 @@
 """Tables whose columns differ in type, as matrices of numbers and category codes."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -70,24 +71,22 @@ class Column:
         declared = self.values.dtype.categories if isinstance(self.values.dtype, nw.Enum) else ()
         return tuple(str(categories.name_of(each)) for each in declared)
 
-    def _factorize(self) -> tuple[list[Any], Integers]:
+    def _factorize(self) -> tuple[Iterable[Any], Array]:
         values = self.values
-        if isinstance(values, nw.Series) and values.implementation.is_pandas_like():
+        if not isinstance(values, nw.Series):
+            distinct, positions = categories.factorize(values)
+            return distinct.tolist(), positions
+        if values.implementation.is_pandas_like():
             positions, distinct = values.to_native().factorize()
             return [None, *distinct], positions + 1
-        if isinstance(values, nw.Series) and polars_would_hang():
-            values = np.fromiter(values.to_list(), object)
-        if isinstance(values, nw.Series) and values.dtype != nw.Object:
-            values = values.cast(nw.String) if values.dtype in (nw.Categorical, nw.Enum) else values
-            if values.dtype.is_float():
-                values = values.fill_nan(None)
-            if not (distinct := values.drop_nulls().unique().to_list()):
-                return [None], np.zeros(len(values), np.intp)
-            codes = list(range(1, len(distinct) + 1))
-            positions = values.replace_strict(distinct, codes, default=0, return_dtype=nw.Int64)
-            return [None, *distinct], positions.to_numpy()
-        distinct, positions = categories.factorize(Column(values)._array())
-        return distinct.tolist(), positions
+        # Arrow could not tell the type of the distinct values, if all were null.
+        if values.dtype == nw.Object or polars_would_hang() or values.null_count() == len(values):
+            return categories.factorize(np.fromiter(values.to_list(), object))
+        if values.dtype in (nw.Categorical, nw.Enum):
+            values = values.cast(nw.String)
+        distinct = values.unique().to_list()
+        codes = values.replace_strict(distinct, [*range(len(distinct))], return_dtype=nw.Int64)
+        return distinct, codes.to_numpy()
 
     def numbers(self, description: str, takes_censored: bool, missing: Names) -> Any:
         """The values, if they are numbers or can be read as numbers."""

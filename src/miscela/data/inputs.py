@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from miscela.arrays import Array
-from miscela.data.blocks import as_matrix, check_shape, is_sparse
+from miscela.data.blocks import as_matrix, by_rows, is_sparse
 from miscela.data.columns import NUMBERS, Coding, Columns
 from miscela.data.memory import MemoryRows, in_memory, needs_coding
 from miscela.data.rows import Rows
@@ -51,7 +50,12 @@ def as_rows(
             raise InputError("These rows already carry their weights and labels.")
         return X
     if is_sparse(X):
-        return MemoryRows(_as_csr(X, sparse), weights, labels, columns, n_jobs)
+        if not sparse:
+            raise InputError(
+                "Sparse data was passed, but only k-means takes it and dense data is required "
+                "here. Convert it with X.toarray()."
+            )
+        return MemoryRows(by_rows(X), weights, labels, columns, n_jobs)
     if is_stream(X):
         from miscela.data.streams import StreamRows
 
@@ -120,15 +124,3 @@ def _as_table(X: Any, one_column: bool) -> Any:
     check_repeatable(X)
     array = frames.as_array(X)
     return array if array.dtype.names else as_matrix(array, one_column)
-
-
-def _as_csr(X: Any, is_allowed: bool) -> Array:
-    if not is_allowed:
-        raise InputError(
-            "Sparse data was passed, but only k-means takes it and dense data is required here. "
-            "Convert it with X.toarray()."
-        )
-    check_shape(X.shape)
-    if X.dtype.kind == "c":
-        raise InputError("Complex data not supported: give its two parts as columns.")
-    return X.tocsr()

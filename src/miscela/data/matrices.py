@@ -1,11 +1,12 @@
 """Sparse matrices and AnnData, of which some columns are made dense a few rows at a time."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from miscela.arrays import Array, Integers
-from miscela.data.blocks import check_shape, is_sparse
+from miscela.data.blocks import by_rows, is_sparse
 from miscela.data.columns import Columns
 from miscela.data.memory import MemoryRows
 from miscela.errors import InputError
@@ -31,7 +32,7 @@ class Annotated(NamedTuple):
     """A matrix with its columns' names, and any table of what else is known of its rows."""
 
     matrix: Any
-    names: list[str]
+    names: Sequence[str]
     notes: Any = None
 
     @staticmethod
@@ -40,10 +41,12 @@ class Annotated(NamedTuple):
         if hasattr(type(source), "var_names"):
             if source.X is None:
                 raise InputError("This AnnData has no X. Put the values to fit there.")
-            return Annotated(_by_rows(source.X), [*map(str, source.var_names)], source.obs)
-        if hasattr(source, "tocsr"):
-            return Annotated(_by_rows(source), [*Columns.numbered(source.shape[1]).names])
-        return None
+            return Annotated(by_rows(source.X), [*map(str, source.var_names)], source.obs)
+        return Annotated.numbered(source) if is_sparse(source) else None
+
+    @staticmethod
+    def numbered(matrix: Any) -> "Annotated":
+        return Annotated(by_rows(matrix), Columns.numbered(matrix.shape[1]).names)
 
     def chosen(self) -> Integers:
         """The columns whose roots vary most, since the variance of a count grows with its mean."""
@@ -64,19 +67,11 @@ class Annotated(NamedTuple):
 
 def matched(X: Any, columns: Columns) -> MemoryRows | None:
     """A model's columns of such a source, or of an array that has those that it passed over."""
-    found = Annotated.of(X)
-    is_wider = isinstance(X, np.ndarray) and X.ndim == 2 and X.shape[1] > len(columns)
-    if is_wider and len(columns) == MOST_COLUMNS:
-        found = Annotated(X, [*Columns.numbered(X.shape[1]).names])
+    is_array = isinstance(X, np.ndarray) and X.ndim == 2
+    is_wider = is_array and X.shape[1] > len(columns) == MOST_COLUMNS
+    found = Annotated.numbered(X) if is_wider else Annotated.of(X)
     if found is None or columns.has_categories:
         return None
     is_positional = found.notes is None and len(found.names) == len(columns)
     positions = columns.locate(None if is_positional else found.names, len(found.names))
     return MemoryRows(Densified(found.matrix, np.array(positions)), None, None, columns)
-
-
-def _by_rows(matrix: Any) -> Any:
-    check_shape(matrix.shape)
-    if matrix.dtype.kind == "c":
-        raise InputError("Complex data not supported: give its two parts as columns.")
-    return matrix.tocsr() if hasattr(matrix, "tocsr") else matrix

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ContextDecorator, contextmanager
-from contextvars import ContextVar, copy_context
+from contextvars import Context, ContextVar, copy_context
 from functools import cache, lru_cache
 from numbers import Integral
 from typing import Any, TypeVar
@@ -67,9 +67,9 @@ def for_each(function: Callable[[int], None], count: int, threads: int) -> None:
 
     n_helpers = 0 if _is_shared.get() else min(threads, count) - 1
     with serial_blas:
-        helpers = [_submit(threads, work) for _ in range(n_helpers)]
+        helpers = [_pool(threads).submit(_shared_context().run, work) for _ in range(n_helpers)]
         try:
-            copy_context().run(_as_shared, work)
+            _shared_context().run(work)
         finally:
             waiting.clear()
             for helper in helpers:
@@ -107,17 +107,13 @@ def in_order(
     function: Callable[[Item], Result], items: Iterable[Item], threads: int
 ) -> Iterator[Result]:
     """`function(item)` for each item, holding only a few results at a time."""
-    is_alone = threads == 1 or _is_shared.get()
-    return map(function, items) if is_alone else _from_pool(function, items, threads)
-
-
-def _from_pool(
-    function: Callable[[Item], Result], items: Iterable[Item], threads: int
-) -> Iterator[Result]:
+    if threads == 1 or _is_shared.get():
+        yield from map(function, items)
+        return
     running: deque[Future[Result]] = deque()
     try:
         for item in items:
-            running.append(_submit(threads, function, item))
+            running.append(_pool(threads).submit(_shared_context().run, function, item))
             if len(running) > 2 * threads:
                 yield running.popleft().result()
         while running:
@@ -127,14 +123,11 @@ def _from_pool(
             future.cancel()
 
 
-def _submit(threads: int, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
-    # The caller's context holds its `np.errstate`.
-    return _pool(threads).submit(copy_context().run, _as_shared, function, *arguments)
-
-
-def _as_shared(function: Callable[..., Result], *arguments: Any) -> Result:
-    _is_shared.set(True)
-    return function(*arguments)
+def _shared_context() -> Context:
+    """A copy of the caller's, which holds its `np.errstate`, for one share of the work."""
+    context = copy_context()
+    context.run(_is_shared.set, True)
+    return context
 
 
 @cache

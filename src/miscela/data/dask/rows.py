@@ -23,7 +23,7 @@ from miscela.data.rows import Census, OfBlock, Rows
 from miscela.data.threads import count_threads
 from miscela.errors import InputError
 from miscela.kernels.mixing import Block
-from miscela.trees import Tree, map_leaves
+from miscela.trees import Tree, leaves, map_leaves, with_leaves
 
 
 class DaskRows(Rows):
@@ -76,25 +76,18 @@ class DaskRows(Rows):
     def map(self, function: OfBlock[Tree]) -> Tree:
         partitions.check_ordered([self._collection], "results")
         # One made-up row shows the shapes and types of the output.
-        rows, weights, labels, _ = self._example
-        made_up = Block(
-            np.zeros((1, rows.shape[1]), rows.dtype),
-            None if weights is None else np.ones(1),
-            None if labels is None else np.full(1, -1),
-        )
-        empty = map_leaves(lambda leaf: leaf[:0], function(made_up))
+        made_up = map_leaves(lambda x: np.zeros((1, *x.shape[1:]), x.dtype), self._example[:3])
+        empty = map_leaves(lambda leaf: leaf[:0], function(Block(*made_up)))
         outputs = for_parts(partial(_map_part, function, empty), self._lazy_parts)
-        positions = count()
 
-        def assemble(meta: Array) -> Array:
-            at = next(positions)
+        def assemble(meta: Array, at: int) -> Array:
             chunks = [
                 da.from_delayed(output[at], (size, *meta.shape[1:]), meta=meta)
                 for output, size in zip(outputs, self._sizes or repeat(math.nan), strict=False)
             ]
             return da.concatenate(chunks)
 
-        return map_leaves(assemble, empty)
+        return map_leaves(assemble, empty, with_leaves(empty, count()))
 
     def in_any_order(self) -> Rows:
         if not partitions.is_shuffled(self._collection):
@@ -150,6 +143,4 @@ def _load(vocabulary: Vocabulary, piece: Piece) -> MemoryRows:
 
 
 def _map_part(function: OfBlock[Tree], empty: Tree, part: MemoryRows) -> list[Array]:
-    leaves: list[Array] = []
-    map_leaves(leaves.append, part.map(function) if part.n_rows else empty)
-    return leaves
+    return leaves(part.map(function) if part.n_rows else empty)
