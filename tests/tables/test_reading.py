@@ -295,6 +295,11 @@ def test_one_number_can_be_declared_missing():
     assert table.frame["a"].to_list() == [1.5, None]
 
 
+def test_a_declared_number_is_found_in_single_precision():
+    table = read_table({"a": np.float32([1.5, -999.9])}, ReadOptions(missing=-999.9))
+    assert table.frame["a"].to_list() == [1.5, None]
+
+
 def test_none_in_an_array_of_objects_is_missing():
     table = read_table(np.array([["None", "a"], [None, "b"], ["Mild", "c"]], dtype=object))
     assert table.frame["x0"].to_list() == ["None", None, "Mild"]

@@ -30,7 +30,7 @@ class MatrixTable(TableStream):
             if source.notes is None
             else source.notes.reset_index(names=ROW_NAMES)
         )
-        self._known, self._options, self._spellings = read_table(known, options), options, {}
+        self._known, self._options = read_table(known, options), options
         # A gene may have the name of a column of `obs`, or of another gene.
         names = distinct_names([*source.names, *self._known.frame.columns])
         renamed = dict(zip(self._known.frame.columns, names[width:], strict=True))

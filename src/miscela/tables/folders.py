@@ -21,7 +21,7 @@ PARQUET = (".parquet", ".pq", ".parq")
 WORKBOOK = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 LABELLED = (".sav", ".zsav", ".dta")
 _TEXT = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
-_FOREIGN = (
+FOREIGN = (
     *(".json", ".jsonl", ".xml", ".html", ".pdf", ".docx", ".png", ".jpg", ".numbers"),
     *(".zip", ".bz2", ".xz", ".zst", ".npz", ".pkl", ".feather", ".arrow", ".h5", ".mat"),
     *(".por", ".rds", ".rdata", ".sas7bdat", ".db", ".sqlite"),
@@ -59,6 +59,12 @@ class Listing(NamedTuple):
             _typed(pl.Series(shown, [own.get(name) for own in found], pl.String))
             for name, shown in zip(names, distinct_names(names), strict=True)
         )
+
+
+def stamps_of(parts: Iterable[Path]) -> set[tuple[Path, int, int]]:
+    """Each file with its size and time of change, which are the same from every machine."""
+    statuses = ((part, part.stat()) for part in parts if part.is_file())
+    return {(part, status.st_size, status.st_mtime_ns) for part, status in statuses}
 
 
 def keys_of(part: Path) -> dict[str, str | None]:
@@ -140,8 +146,6 @@ def list_parts(name: str) -> Listing:
         advice = _LOCAL_ONLY * ("://" in name)
         raise InputError(f"There is no file or folder {how}{excerpt(name, 300)}.{advice}")
     root = find_input(name)
-    if root and root.is_file():
-        _refuse_foreign(root, name)
     if root and (not root.is_dir() or (root / _DELTA_LOG).is_dir()):
         return Listing([root], set(), root.parent, root.is_dir())
     root = root or next(x for x in local_path(name).parents if not _WILDCARD.search(str(x)))
@@ -152,12 +156,9 @@ def list_parts(name: str) -> Listing:
         for file in entries
         if file.is_file() and not any(step[0] in "._" for step in file.relative_to(root).parts)
     }
-    parts = [*filter(is_parquet, files)]
-    parts = parts or [file for file in files if ends_in(file, _TEXT)]
+    parts = [*filter(is_parquet, files)] or [file for file in files if ends_in(file, _TEXT)]
     if not parts and files <= {*found}:  # A pattern may ask for any kind of file by name.
         parts = [*files]
-        for part in parts:
-            _refuse_foreign(part, str(part))
     if not parts:
         raise InputError(f"The folder {name} holds no Parquet or CSV files.")
     for copy in {part.with_name(f"{part.name}.gz") for part in parts}.intersection(parts):
@@ -166,13 +167,6 @@ def list_parts(name: str) -> Listing:
         )
     parts.sort(key=lambda part: (re.sub(r"\d+", lambda n: n[0].zfill(20), str(part)), part))
     return Listing(parts, files.difference(parts), root)
-
-
-def _refuse_foreign(path: Path, name: str) -> None:
-    if ends_in(path, _FOREIGN):
-        raise InputError(
-            f"{name}: {path.suffix} files cannot be read. Save the table as CSV, Excel or Parquet."
-        )
 
 
 def _refuse_logs(name: str, root: Path, entries: set[Path]) -> None:

@@ -17,14 +17,13 @@ from miscela.arrays import Floats, Integers
 from miscela.errors import InputError
 from miscela.files import AnyPath
 from miscela.machine import claim_polars
-from miscela.tables.folders import list_parts
 from miscela.tables.frames import stored_index, to_polars
 from miscela.tables.options import ReadOptions
 from miscela.tables.roles import MOST_CATEGORIES
-from miscela.tables.sources import InputFiles, array_piece, stamp_of
-from miscela.tables.table import ROW_NAMES, RawRows, Span, Table, excerpt
+from miscela.tables.sources import InputFiles, array_piece
+from miscela.tables.table import ROW_NAMES, RawRows, Span, Spelling, Table, excerpt
 from miscela.tables.tidying import Tidying
-from miscela.tables.values import Spelling, find_orders, find_spellings, read_values, unpacked
+from miscela.tables.values import find_orders, find_spellings, read_values, unpacked
 from miscela.trees import Tree
 
 _REPEATS = 10
@@ -37,9 +36,9 @@ def read_table(source: Any, options: ReadOptions | None = None) -> Table:
     options = options or ReadOptions()
     notes: list[str] = []
     if isinstance(source, str | os.PathLike):
-        files = InputFiles(os.fspath(source), options)
-        return _settled(list(files.pieces(notes, in_batches=False)), files, options, notes)[0]
-    table, _ = _settled([array_piece(to_polars(source), "the data")], None, options, notes)
+        files = InputFiles(source, options)
+        return _settled(list(files.pieces(notes, in_batches=False)), files, options, notes)
+    table = _settled([array_piece(to_polars(source), "the data")], None, options, notes)
     metadata = getattr(source.schema, "metadata", None) if hasattr(source, "num_rows") else None
     return replace(table, index=table.index | stored_index((metadata or {}).get(b"pandas")))
 
@@ -62,8 +61,8 @@ def read_numbers(cells: Sequence[str | None], description: str, missing: Sequenc
 
 def _settled(
     pieces: list[RawRows], files: InputFiles | None, options: ReadOptions, notes: list[str]
-) -> tuple[Table, dict[str, Spelling]]:
-    """The table that these pieces make, and how they spell its numbers."""
+) -> Table:
+    """The table that these pieces make, with their text read as they spell it."""
     name, texts = (files.name, files.text_files.values()) if files else ("the data", ())
     if all(piece.cells.is_empty() for piece in pieces):
         raise InputError(f"There are no rows of data in {name}.")
@@ -73,7 +72,7 @@ def _settled(
     table = read_values(table, spellings, options)
     frame, codebook = table.frame, files.codebook if files else {}
     worded = (x.as_text(cells[name]) for name, x in codebook.items() if x.is_nominal(frame[name]))
-    table = replace(
+    return replace(
         table,
         notes=tuple(dict.fromkeys(notes)),
         cells=cells.with_columns(worded),
@@ -82,11 +81,11 @@ def _settled(
         ),
         keys=frozenset(files.keys if files else ()),
         codebook=codebook,
+        spellings=spellings,
         decimal="," if any(each.decimal == "," for each in spellings.values()) else ".",
         needs_mark=any(codecs.lookup(text.encoding).name != "utf-8" for text in texts),
         orders=find_orders(table, options),
     )
-    return table, spellings
 
 
 class TableStream:
@@ -110,19 +109,18 @@ class TableStream:
 
     def __init__(self, path: AnyPath, options: ReadOptions | None = None) -> None:
         self._options = options or ReadOptions()
-        self._source = InputFiles(os.fspath(path), self._options)
+        self._source = InputFiles(path, self._options)
         self.name = self._source.name
         if not self._source.can_stream:
             raise InputError(
                 f"{self.name} cannot be streamed: only CSV and Parquet files and Delta tables "
                 "can be read again in pieces. Leave out --stream, or save it as Parquet."
             )
-        self._stamps = self._read_stamps()
         notes: list[str] = []
         pieces = _first(self._source.pieces(notes))
-        self.head, spellings = _settled(pieces, self._source, self._options, notes)
-        numeric = self.head.frame.select(cs.numeric()).columns
-        self._spellings = dict.fromkeys(numeric, Spelling()) | spellings
+        head = _settled(pieces, self._source, self._options, notes)
+        numeric = dict.fromkeys(head.frame.select(cs.numeric()).columns, Spelling())
+        self.head = replace(head, spellings={**numeric, **head.spellings})
         #: How the source was read. A full pass adds what only the end shows, such as a footer.
         self.notes = self.head.notes
 
@@ -160,13 +158,13 @@ class TableStream:
                     del few[name]
             if not few:
                 break
-        other, later = copy.copy(self), {}
+        spellings, later = {**self.head.spellings}, {}
         for name, values in grown.items():
-            piece = array_piece(values.to_frame(), self.name)
-            table, spellings = _settled([piece], None, self._options, [])
+            table = read_table(values, self._options)
             later[name] = table.frame[name]
             if not self.head.frame[name].count():
-                other._spellings = other._spellings | spellings
+                spellings |= table.spellings
+        other = self._with_head(spellings=spellings)
         return other.with_text([x for x in later if later[x].dtype == pl.String]), later
 
     def with_tidying(self, tidying: Tidying) -> "TableStream":
@@ -193,14 +191,13 @@ class TableStream:
             return self
         cells = pl.DataFrame(given)
         text = read_values(Table(self.name, cells, cells, ()), {}, self._options)
-        other = self._with_head(
+        return self._with_head(
             frame=head.frame.with_columns(self.tidying.applied(text.frame)),
             faults={name: fault for name, fault in head.faults.items() if name not in given},
             censored=head.censored.difference(given),
             orders={**head.orders, **find_orders(text, self._options)},
+            spellings={name: own for name, own in head.spellings.items() if name not in given},
         )
-        other._spellings = {name: s for name, s in self._spellings.items() if name not in given}
-        return other
 
     def with_orders(self, orders: Mapping[str, tuple[str, ...]]) -> "TableStream":
         """A copy whose columns of text have these orders, unless they have their own."""
@@ -227,12 +224,11 @@ class TableStream:
 
     def shares(self) -> list[InputFiles]:
         """The table in pieces that other processes can read, each on its own."""
-        self._check_unchanged()
+        self._source.check_unchanged()
         return list(self._source.shares(self.head.cells.columns))
 
     def read_share(self, share: InputFiles, columns: Sequence[str]) -> Table:
-        if stamp_of(part := share.parts[0]) != share.stamp:
-            raise _changed(str(part))
+        share.check_unchanged()
         names = self._stored(columns)
         pieces = [piece for piece in share.pieces([], names, in_batches=False) if len(piece.cells)]
         return self._typed(pieces or [array_piece(self.head.cells[names].clear(), self.name)])
@@ -243,11 +239,11 @@ class TableStream:
         light = self._with_head(
             frame=head.frame.clear(), cells=head.cells.clear(), spans=(), faults={}
         )
-        del light._source, light._stamps
+        del light._source
         return light
 
     def _settle(self, pieces: list[RawRows]) -> None:
-        self.head, self._spellings = _settled(pieces, None, self._options, [])
+        self.head = _settled(pieces, None, self._options, [])
         self.notes = self.head.notes
 
     def _with_head(self, **changes: Any) -> "TableStream":
@@ -257,20 +253,20 @@ class TableStream:
 
     def _pieces(self, names: list[str]) -> Iterator[RawRows]:
         notes: list[str] = []
-        self._check_unchanged()
+        self._source.check_unchanged()
         try:
             yield from self._source.pieces(notes, names)
         except InputError:
-            self._check_unchanged()  # A file that is being rewritten looks damaged.
+            self._source.check_unchanged()  # A file that is being rewritten looks damaged.
             raise
-        self._check_unchanged()
+        self._source.check_unchanged()
         self.note(notes)
 
     def _stored(self, columns: Sequence[str]) -> list[str]:
         return list({_packed(x) if _packed(x) in self._widths else x: None for x in columns})
 
     def _typed(self, pieces: list[RawRows]) -> Table:
-        table = read_values(Table.of(self.name, pieces), self._spellings, self._options)
+        table = read_values(Table.of(self.name, pieces), self.head.spellings, self._options)
         return self._unpacked(replace(table, frame=self.tidying.applied(table.frame)))
 
     def _unpacked(self, table: Table) -> Table:
@@ -278,20 +274,13 @@ class TableStream:
             table = unpacked(table, name, self._widths[name])
         return table
 
-    def _read_stamps(self) -> dict[str, tuple[int, ...]]:
-        return {str(x): (x.stat().st_ino, *stamp_of(x)) for x in list_parts(self.name).parts}
-
-    def _check_unchanged(self) -> None:
-        if changed := self._stamps.items() ^ self._read_stamps().items():
-            raise _changed(min(changed)[0])
-
 
 class HeldTable(TableStream):
     """A table in memory, for code that takes a stream. Its `head` is all of it."""
 
     def __init__(self, table: Table, options: ReadOptions) -> None:
         self.name, self.head, self.notes = table.name, table, table.notes
-        self._options, self._spellings = options, {}
+        self._options = options
 
     def batches(self, columns: Sequence[str] = (), check: bool = True) -> Iterator[Table]:
         claim_polars()
@@ -348,15 +337,8 @@ def _first(pieces: Iterable[RawRows]) -> list[RawRows]:
 
 
 def can_stream(path: AnyPath) -> bool:
-    return InputFiles(os.fspath(path), ReadOptions()).can_stream
+    return InputFiles(path, ReadOptions()).can_stream
 
 
 def _packed(column: str) -> str:
     return re.sub(r"\[\d+\]$", "", column)
-
-
-def _changed(name: str) -> InputError:
-    return InputError(
-        f"{name} changed while it was being read, so the passes would not agree. "
-        "Wait until it is complete, or work on a copy."
-    )

@@ -136,9 +136,8 @@ def choose_columns(
     """
     roles = _find_roles(table, table.find(reserved))
     roles |= {name: _role(values, values) for name, values in later.items() if name in roles}
-    left_out = _Roles({name: role for name, role in roles.items() if name in excluded})
     texts = [name for name in roles.having(Role.TEXT) if _is_free_text(table.frame[name])]
-    roles = _Roles({name: role for name, role in roles.items() if name not in excluded})
+    left_out = _Roles({name: roles.pop(name) for name in [*roles] if name in excluded})
     if columns is not None:
         if not (used := table.find(columns)):
             raise InputError(
@@ -188,8 +187,9 @@ def choose_columns(
     guessed = [] if columns else [name for name in used if name not in {*categorical, *required}]
     warnings = tuple(filter(None, (_warning_for(table, name) for name in guessed[:_MOST_CHECKED])))
     text = texts[0] if len(texts) == 1 and texts[0] not in used else None
-    kinds = tuple(used), tuple(categorical)
-    return ColumnChoice(*kinds, skipped, comparable, warnings, tuple(left_out), text, flags)
+    return ColumnChoice(
+        tuple(used), tuple(categorical), skipped, comparable, warnings, tuple(left_out), text, flags
+    )
 
 
 def _is_free_text(values: pl.Series) -> bool:

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import os
 import sys
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,17 +15,20 @@ import numpy as np
 import polars as pl
 
 from miscela.errors import InputError
+from miscela.files import AnyPath
 from miscela.machine import check_room, claim_polars
 from miscela.tables.codebook import CodebookEntry
 from miscela.tables.delimited import TextFile
 from miscela.tables.delta import Snapshot, delta_errors
 from miscela.tables.folders import (
+    FOREIGN,
     LABELLED,
     STANDARD_INPUT,
     WORKBOOK,
     ends_in,
     is_parquet,
     list_parts,
+    stamps_of,
 )
 from miscela.tables.frames import any_zone, stored_index, to_polars, with_known_zones
 from miscela.tables.layout import cut_table
@@ -38,18 +42,16 @@ SHARE_CELLS = 8_000_000
 class InputFiles:
     """A file, a folder or a pattern of files, a Delta table, or "-" for standard input."""
 
-    stamp: tuple[int, int]
-    """Of a share: its file's size and time of change, which are the same from every machine."""
     _rows: range | None = None
     """Of a share: which of its file's rows it has, unless it has them all."""
     _columns: Sequence[str] = ()
     """Of a share: those that every part must have."""
 
-    def __init__(self, path: str, options: ReadOptions) -> None:
+    def __init__(self, path: AnyPath, options: ReadOptions) -> None:
+        found = list_parts(path := os.fspath(path))
         self.name = str(STANDARD_INPUT) if path == "-" else path
         self.options = options
-        found = list_parts(path)
-        self.parts, self._keys = found.parts, found.keys()
+        self.parts, self._keys, self._stamps = found.parts, found.keys(), stamps_of(found.parts)
         self._unread = listing(sorted(file.name for file in found.others), 3)
         self._delta = Snapshot.latest(found.parts[0]) if found.is_delta else None
         #: The columns by which the table is partitioned, unless its files hold them too.
@@ -65,6 +67,14 @@ class InputFiles:
             part.is_file() and not ends_in(part, (*WORKBOOK, *LABELLED, ".npy"))
             for part in self.parts
         )
+
+    def check_unchanged(self) -> None:
+        """A Delta table always passes, since one version of it is read."""
+        for part, *_ in sorted(self._stamps ^ stamps_of(list_parts(self.name).parts)):
+            raise InputError(
+                f"{part} changed while it was being read, so the passes would not agree. "
+                "Wait until it is complete, or work on a copy."
+            )
 
     def pieces(
         self, notes: list[str], columns: Sequence[str] = (), in_batches: bool = True
@@ -101,7 +111,8 @@ class InputFiles:
                     cuts = _cut(_all_rows(scan), SHARE_CELLS, len(columns))
             for cut in cuts:
                 share = copy.copy(self)
-                share.parts, share.text_files, share.stamp = [part.absolute()], {}, stamp_of(part)
+                share.name, share.parts = str(part.absolute()), [part.absolute()]
+                share.text_files, share._stamps = {}, stamps_of(share.parts)
                 share._keys, share._rows, share._columns = self._keys.slice(at, 1), cut, columns
                 yield share
 
@@ -113,8 +124,12 @@ class InputFiles:
 
     @contextmanager
     def _reading(self, part: Path) -> Iterator[None]:
-        with _file_errors(part), delta_errors(part) if self._delta else nullcontext():
-            yield
+        try:
+            with delta_errors(part) if self._delta else nullcontext():
+                yield
+        except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
+            reason = getattr(error, "strerror", None) or first_line(error)
+            raise InputError(f"Cannot read {part}: {reason}.") from error
 
     def _read(
         self, part: Path, notes: list[str], columns: Sequence[str], in_batches: bool
@@ -143,6 +158,11 @@ class InputFiles:
     def _parse(self, part: Path, notes: list[str]) -> Iterable[RawRows]:
         """The pieces of a part that Polars does not read by itself."""
         name, options = str(part), self.options
+        if ends_in(part, FOREIGN):
+            raise InputError(
+                f"{name}: {part.suffix} files cannot be read. "
+                "Save the table as CSV, Excel or Parquet."
+            )
         if ends_in(part, (".npy",)):
             return [array_piece(_load_array(part), name)]
         if ends_in(part, LABELLED):
@@ -179,22 +199,6 @@ def _in_microseconds(kind: Any) -> Any:
     if isinstance(kind, pl.Struct):
         return pl.Struct({name: _in_microseconds(inner) for name, inner in kind})
     return pl.Datetime("us") if kind == pl.Datetime("ns") else kind
-
-
-@contextmanager
-def _file_errors(part: Path) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
-        reason = getattr(error, "strerror", None) or first_line(error)
-        raise InputError(f"Cannot read {part}: {reason}.") from error
-
-
-def stamp_of(part: Path) -> tuple[int, int]:
-    """A Delta table's never changes, since one version of it is read."""
-    with _file_errors(part):
-        status = part.stat()
-    return (0, 0) if part.is_dir() else (status.st_size, status.st_mtime_ns)
 
 
 def array_piece(cells: pl.DataFrame, name: str) -> RawRows:

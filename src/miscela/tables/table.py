@@ -56,6 +56,14 @@ class RawRows(NamedTuple):
     span: Span
 
 
+class Spelling(NamedTuple):
+    """How a column writes its numbers. `doubtful`: nothing says whether 3.750 is 3750."""
+
+    decimal: str = "."
+    unit: str | None = None
+    doubtful: bool = False
+
+
 class Fault(NamedTuple):
     """The cells that keep a column from being used, and what is wrong with them."""
 
@@ -74,6 +82,7 @@ class Table:
     cells : the same columns as they were given, for writing back out.
     notes : sentences on how the source was read.
     index : the columns in which pandas, Dask or R stored the names of the rows.
+    spellings : by column, how text is read as numbers. Other text is taken as it is.
     decimal : the mark that numbers in text had.
     needs_mark : whether the source was text that a spreadsheet would not take for UTF-8.
     censored : the columns with cells such as <0.5, for which `frame` has the limits.
@@ -89,6 +98,7 @@ class Table:
     notes: tuple[str, ...] = ()
     faults: Mapping[str, Fault] = field(default_factory=dict)
     index: frozenset[str] = frozenset()
+    spellings: Mapping[str, Spelling] = field(default_factory=dict)
     decimal: str = "."
     needs_mark: bool = False
     censored: frozenset[str] = frozenset()

@@ -12,7 +12,7 @@ from miscela.answers import MISSING_TEXT, synonyms
 from miscela.arrays import Floats, Integers
 from miscela.tables.codes import find_codes, may_be_code, spelt
 from miscela.tables.table import Table
-from miscela.tables.values import as_label
+from miscela.tables.values import as_label, is_among, without
 from miscela.words import listed, short
 
 _MOST_ANSWERS = 1_000  # in a column whose spellings are compared, unless it tells rows apart
@@ -36,10 +36,7 @@ class Tidying(NamedTuple):
         if values.dtype == pl.String and (answers := self.answers.get(values.name)):
             values = values.replace(answers)
         if codes := self.codes.get(values.name):
-            with np.errstate(over="ignore"):
-                own = np.array(codes, np.float32 if values.dtype == pl.Float32 else np.float64)
-            is_code = np.isin(values.cast(pl.Float64, strict=False).to_numpy(), own)
-            values = values.set(pl.Series(is_code), None) if is_code.any() else values
+            values = without(values, is_among(values, codes))
         return values
 
     def sentences(self, columns: Collection[str]) -> Iterator[str]:

@@ -2,9 +2,9 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,7 +13,7 @@ import polars.selectors as cs
 from miscela.answers import MISSING_TEXT
 from miscela.censoring import SIGN
 from miscela.tables.options import ReadOptions
-from miscela.tables.table import DEFUSED, Fault, Table, exceeds, sides_of
+from miscela.tables.table import DEFUSED, Fault, Spelling, Table, exceeds, sides_of
 
 # "None" and "-" can be real labels, so these are missing only among numbers, in any letter case.
 MISSING_NUMBER = (
@@ -31,14 +31,6 @@ _GROUPING = " \u00a0\u202f\u2009'’"
 _FULL_WIDTH = {chr(ord(plain) + 0xFEE0): plain for plain in "0123456789.,+-"}
 _CURRENCY = "[$€£¥₹]"
 _UNIT = rf"^[-+−]?({_CURRENCY})|[0-9]\s*((?:[\p{{L}}%‰°℃]|{_CURRENCY})[^0-9\s]{{0,7}})$"
-
-
-class Spelling(NamedTuple):
-    """How a column writes its numbers. `doubtful`: nothing says whether 3.750 is 3750."""
-
-    decimal: str = "."
-    unit: str = ""
-    doubtful: bool = False
 
 
 def find_spellings(
@@ -84,21 +76,27 @@ def read_values(table: Table, spellings: Mapping[str, Spelling], options: ReadOp
                 faults[name] = fault
         elif values.dtype in (pl.String, pl.Categorical, pl.Enum):
             values = as_label(values)
-            values = _without(values, values.is_in(MISSING_TEXT))
+            values = without(values, values.is_in(MISSING_TEXT))
             if declared := [text.lower() for text in options.missing]:
-                values = _without(values, values.str.to_lowercase().is_in(declared))
+                values = without(values, values.str.to_lowercase().is_in(declared))
         elif values.dtype in (pl.Decimal, pl.Null):
             values = values.cast(pl.Float64)
         # A sum is the cheapest test on a table of any shape.
         if values.dtype.is_float() and math.isnan(values.sum()):
-            values = _without(values, values.is_nan())
+            values = without(values, values.is_nan())
         if len(codes) and values.dtype.is_numeric():
-            is_code = values.cast(pl.Float64).is_in(codes.to_list())
+            is_code = is_among(values, codes)
             if name in censored:
                 is_code &= pl.Series(sides_of(cells) == 0)
-            values = _without(values, is_code)
+            values = without(values, is_code)
         columns.append(values)
     return replace(table, frame=pl.DataFrame(columns), faults=faults, censored=frozenset(censored))
+
+
+def is_among(values: pl.Series, codes: Iterable[float]) -> pl.Series:
+    """In the column's own precision, since -999.9 has other digits in single than in double."""
+    kind = pl.Float32 if values.dtype == pl.Float32 else pl.Float64
+    return values.cast(kind, strict=False).is_in(pl.Series(codes, dtype=kind).implode())
 
 
 def as_label(cells: pl.Series) -> pl.Series:
@@ -156,8 +154,7 @@ def _count_forms(text: pl.DataFrame, options: ReadOptions) -> dict[str, dict[str
             sample = pl.concat([kept, _stack_values(firsts, options)])
 
     affix = pl.coalesce(cell.str.extract(_UNIT, 1), cell.str.extract(_UNIT, 2))
-    n_alike = pl.len().over(name, unit.str.to_lowercase())
-    shared = unit.is_not_null() & (n_alike >= 0.8 * pl.len().over(name))
+    is_shared = pl.len().over(name, unit.str.to_lowercase()) >= 0.8 * pl.len().over(name)
     bare = cell.str.strip_suffix(unit).str.replace(_CURRENCY, "").str.strip_chars(PADDING)
     reads_point, reads_comma = (cell.str.contains(_number_pattern(mark)) for mark in ".,")
     is_number = point | comma
@@ -171,8 +168,8 @@ def _count_forms(text: pl.DataFrame, options: ReadOptions) -> dict[str, dict[str
     }
     counts = (
         sample.with_columns(unit=affix)
-        .with_columns(unit=pl.when(shared).then(unit).otherwise(pl.lit("")))
-        .with_columns(cell=pl.when(unit != "").then(bare).otherwise(cell))
+        .with_columns(unit=pl.when(is_shared).then(unit))
+        .with_columns(cell=bare.fill_null(cell))
         .with_columns(point=reads_point, comma=reads_comma)
         .group_by(name, maintain_order=True)
         .agg(
@@ -222,7 +219,7 @@ def _read_numbers(
         if is_whole or _is_missing(cells.filter(values.is_null()), options).all():
             return _exact(values, cells), None, False
 
-    text = _tidied(_without(cells, _is_missing(cells, options)))
+    text = _tidied(without(cells, _is_missing(cells, options)))
     if has_limits := text.str.contains(_LIMIT).any():
         text = text.str.replace(_LIMIT, "")
     if spelling.unit:
@@ -230,7 +227,7 @@ def _read_numbers(
         text = text.str.replace(rf"(?i)^([-+−]?){unit}\s*|\s*{unit}$", "${1}")
     plain = dict.fromkeys(_GROUPING + ".,", "") | {spelling.decimal: ".", "−": "-"}
     unreadable = ~text.str.contains(_number_pattern(spelling.decimal))
-    values = _without(text, unreadable).str.replace_many(plain).cast(pl.Float64)
+    values = without(text, unreadable).str.replace_many(plain).cast(pl.Float64)
 
     fault = None
     if spelling.doubtful and (marked := text.str.contains("[.,]")).any():
@@ -263,5 +260,5 @@ def _is_missing(cells: pl.Series, options: ReadOptions) -> pl.Series:
     return cells.str.strip_chars(PADDING).str.to_lowercase().is_in(spellings).fill_null(True)
 
 
-def _without(values: pl.Series, unwanted: pl.Series) -> pl.Series:
+def without(values: pl.Series, unwanted: pl.Series) -> pl.Series:
     return values.set(unwanted.fill_null(False), None) if unwanted.any() else values
