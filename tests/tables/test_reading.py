@@ -109,6 +109,7 @@ def test_shared_files_agree(shared):
         ("0,1\n1.5,2\n3,4\n", {"0": [1.5, 3], "1": [2, 4]}),
         ("land,2019,2020\nA,1,2\nB,3,4\n", {"land": ["A", "B"], "2019": [1, 3], "2020": [2, 4]}),
         ("n,x\nRex,1\nMax,2\nTotal,3\n", {"n": ["Rex", "Max"], "x": [1, 2]}),
+        ('# "x a" "y"\n1 2.5\n3 4\n', {"x a": [1, 3], "y": [2.5, 4]}),
         ("# x y\n1e0 2.5\n3 4\n", {"x": [1, 3], "y": [2.5, 4]}),
         ('p,q\n"$1,200.50",5%\n-$3,7.5%\n', {"p": [1200.5, -3], "q": [5, 7.5]}),
         ("n,x\na,1\nb,2\nc,\n", {"n": ["a", "b", "c"], "x": [1, 2, None]}),
@@ -181,6 +182,7 @@ def test_each_guess_can_be_overridden(text, options, expected, saved):
         ("n,x\n" + "a,1\n" * 200 + '"b,2\nc,3\n', "line 202 has a quotation mark"),
         (gzip.compress(b"a,b\n1,2\n", mtime=0)[:-9], "Cannot read"),
         (bytes(range(256)) * 9, "--encoding"),
+        (("a,b\n" + "1.25,-3.5\n" * 50).encode("utf-32-le"), "--encoding"),
     ],
     ids=lambda value: str(value)[:20],
 )

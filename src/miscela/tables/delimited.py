@@ -97,6 +97,8 @@ class TextFile:
             sample = self._read(stream, 1 << 20, 1).removeprefix("\ufeff")
             for line in range(sample.count("\n") + 1, 6):
                 sample += self._read(stream, 0, line)
+        if sample.count("\0") > len(sample) / 4:
+            raise self._encoding_error()
         self.dialect = _find_dialect(sample, options)
 
     @property
@@ -152,15 +154,18 @@ class TextFile:
             )
         return (found["encoding"] or "ascii").replace("ascii", "utf-8")
 
+    def _encoding_error(self) -> InputError:
+        return InputError(
+            f"{self.name} is not {self.encoding} text. Name its encoding with --encoding "
+            "(such as cp1252 or shift_jis), or save it as UTF-8 CSV."
+        )
+
     def _read(self, stream: IO[str], size: int, line: int) -> str:
         """At least `size` characters, from the start of this line to the end of another."""
         try:
             text, rest = stream.read(size), stream.readline(MOST_LINE_CHARACTERS)
         except UnicodeError:
-            raise InputError(
-                f"{self.name} is not {self.encoding} text. Name its encoding with --encoding "
-                "(such as cp1252 or shift_jis), or save it as UTF-8 CSV."
-            ) from None
+            raise self._encoding_error() from None
         if len(rest) == MOST_LINE_CHARACTERS:
             line += text.count("\n")
             raise InputError(
@@ -198,9 +203,11 @@ class TextFile:
 
 def _with_separators(aligned: str, field: str) -> str:
     """The mark of a comment, or of NumPy's header, is no field of its own."""
-    fields = pl.Series(aligned.split("\n")).str.extract_all(f"(?:^# +)?(?:{field})")
-    bare = fields.list.eval(pl.element().str.replace_all(r'^(# +)?"+|"+$', "${1}"))
-    return "\n".join(bare.list.join(_UNSEEN))
+    lines = pl.Series([aligned]).str.split("\n").explode()
+    fields = lines.str.extract_all(f"(?:^# +)?(?:{field})")
+    if '"' in aligned:
+        fields = fields.list.eval(pl.element().str.replace('^# +"', "# ").str.strip_chars('"'))
+    return str(fields.list.join(_UNSEEN).str.join("\n").item())
 
 
 def _measure_records(data: bytes, separator: str, quote: str) -> tuple[Integers, Integers]:
