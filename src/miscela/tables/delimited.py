@@ -26,16 +26,14 @@ CHUNK_CHARACTERS = 1 << 22
 MOST_LINE_CHARACTERS = 1 << 24
 
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
-_SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
+_SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+_UNSEEN = "\x1f"  # The separator of text that has none, since no text holds it.
 _WORD = r'"(?:\\.|[^"\\])*"|"[^"]*"|\S+'
 _AMOUNT = re.compile(rf'\s*"?(?:{SIGN})?-?[0-9.]+(,[0-9]+|(,[0-9]{{3}})+)?"?\s*')
 _SNIFFED = 1 << 15  # characters
 _FIRST_CELLS = re.compile(r'(?:[,;\t|]?+(?:"[^"]*+"|[^,;\t|"]++)*+){100}(?=[,;\t|])')
 _LONG_CELL = re.compile(r'(?<![^,;\t|\n])"[^"\n]*"|[^,;\t|"\n]{80,}')
 _PHRASE = r"\S+(?: \S+)*"
-
-_Records = tuple[pl.DataFrame, Integers, Integers]
-"""The cells, and each row's line and number of fields."""
 
 
 class Dialect(NamedTuple):
@@ -52,6 +50,34 @@ class Dialect(NamedTuple):
         """Noncharacters, to stand in for what follows a backslash. Polars knows no escapes."""
         characters = filter(None, ("\\", self.quote, self.separator)) if self.is_escaped else ()
         return dict(zip(characters, "\ufdd0\ufdd1\ufdd2", strict=False))
+
+    @property
+    def description(self) -> str:
+        if self.separator == _UNSEEN:
+            return "separated by spaces" if self.field else "in one column"
+        return f"separated by {_SEPARATORS.get(self.separator, repr(self.separator))}"
+
+    def as_csv(self, text: str) -> str:
+        """Whole lines, in a form that Polars can split."""
+        for character, stand_in in self.escapes.items():
+            text = text.replace("\\" + character, stand_in)
+        if self.is_spaced:
+            text = text.replace(f"{self.separator} {self.quote}", self.separator + self.quote)
+        return _with_separators(text, self.field) if self.field else text
+
+    def whole_records(self, text: str) -> str:
+        """Up to the first record in which a quotation mark is still open, or is astray.
+
+        Marks come in pairs, and only those around a field may hold a separator or a line end.
+        """
+        if not (self.quote and self.quote in text):
+            return text
+        separator, quote = re.escape(self.separator), re.escape(self.quote)
+        plain, quoted = f"[^{quote}{separator}\n]", f"{quote}[^{quote}]*{quote}"
+        pair = f"{quote}{plain}*{quote}"
+        field = f"(?:{quoted}(?:{quoted}|{plain}*{pair})*|{plain}(?:{plain}|{pair})*)?"
+        records = f"^(?:{field}(?:{separator}{field})*\n)*"
+        return str(pl.Series([text]).str.extract(records, 0).item())
 
 
 class TextFile:
@@ -77,29 +103,33 @@ class TextFile:
 
     @property
     def description(self) -> str:
-        separator = _SEPARATORS.get(self.dialect.separator, repr(self.dialect.separator))
         encoding = self.encoding.removesuffix("-sig").replace("cp125", "Windows-125")
-        fields = (
-            f"separated by {separator}" if self.dialect.separator != "\x1f" else "in one column"
-        )
-        return f"Read as {encoding.replace('utf', 'UTF')} text, {fields}."
+        return f"Read as {encoding.replace('utf', 'UTF')} text, {self.dialect.description}."
 
     def grids(self) -> Iterator[RawTable]:
         line = 1
         with self._open(self.encoding) as stream:
-            text = self._read_chunk(stream, line).removeprefix("\ufeff")
+            text = self._read(stream, CHUNK_CHARACTERS, line).removeprefix("\ufeff")
             while text:
-                next_line = line + text.count("\n")
-                following = self._read_chunk(stream, next_line)
-                if len(following) < CHUNK_CHARACTERS:
+                following = self._read(stream, CHUNK_CHARACTERS, line + text.count("\n"))
+                if is_last := len(following) < CHUNK_CHARACTERS:
                     # A short end joins the chunk before it, so that a footer is seen whole.
-                    text, following = text + following, ""
-                text = text if following else text.removesuffix("\x1a").rstrip("\n") + "\n"
-                split = self._split_aligned if self.dialect.field else self._split_separated
-                yield RawTable(*split(text, line), self.name, "line", not following)
+                    text = (text + following).removesuffix("\x1a").rstrip("\n") + "\n"
+                    following = ""
+                text = self.dialect.as_csv(text)
+                records = self.dialect.whole_records(text)
+                rest, next_line = text[len(records) :], line + records.count("\n")
+                if len(rest) > (0 if is_last else MOST_LINE_CHARACTERS):
+                    raise InputError(
+                        f"{self.name}, line {next_line} has a quotation mark that does not enclose "
+                        "a whole field. Double any that is inside a field, even after a backslash, "
+                        "or pass --quote '' if quotation marks are ordinary text in this file."
+                    )
+                if records:
+                    yield self._split(records.encode(), line, is_last)
                 file = getattr(stream.buffer, "fileobj", stream.buffer)
                 self.share_read = file.tell() / self._size
-                text, line = following, next_line
+                text, line = rest + following, next_line
 
     @contextmanager
     def _open(self, encoding: str) -> Iterator["io.TextIOWrapper[Any]"]:
@@ -144,60 +174,24 @@ class TextFile:
             )
         return text + rest
 
-    def _read_chunk(self, stream: IO[str], line: int) -> str:
-        """Whole lines that do not end inside quotes, unless the quotes never seem to close."""
-        parts: list[str] = []
-        quote, is_open = self.dialect.quote, False
-        while not parts or (is_open and parts[-1] and len(parts) < 10_000):
-            part = self._read(stream, 0 if parts else CHUNK_CHARACTERS, line)
-            for character, stand_in in self.dialect.escapes.items():
-                part = part.replace("\\" + character, stand_in)
-            parts.append(part)
-            is_open ^= bool(quote) and part.count(quote) % 2 == 1
-            line += part.count("\n") if is_open else 0
-        return "".join(parts)
-
-    def _split_aligned(self, text: str, line: int) -> _Records:
-        lines = pl.Series([text[:-1]]).str.split("\n").explode()
-        rows = lines.str.strip_prefix("# ").str.extract_all(self.dialect.field or _WORD)
-        fields = rows.list.len().cast(pl.Int64).to_numpy()
-        numbers = line + np.arange(len(fields))
-        cells = pl.DataFrame(
-            rows.list.get(index, null_on_oob=True).str.strip_chars('"').rename(str(index))
-            for index in range(self._width(fields, numbers, len(text)))
+    def _split(self, data: bytes, line: int, is_last: bool) -> RawTable:
+        separator, quote = self.dialect.separator, self.dialect.quote
+        offsets, fields = _measure_records(data, separator, quote)
+        lines = line + offsets
+        header = separator.join(f"_{at}" for at in range(self._width(fields, lines, len(data))))
+        cells = pl.read_csv(
+            f"{header}\n".encode() + data,
+            separator=separator,
+            quote_char=quote or None,
+            infer_schema=False,
         )
-        first = cells["0"]  # The mark of a comment, or of NumPy's header, is no field of its own.
-        first = ("# " + first).zip_with(lines.str.starts_with("# "), first)
-        return cells.with_columns(first.rename("0")), numbers, fields
-
-    def _split_separated(self, text: str, line: int) -> _Records:
-        separator, quote, _, is_spaced, _ = self.dialect
-        if is_spaced:
-            text = text.replace(f"{separator} {quote}", separator + quote)
-        data = text.encode()
-        offsets, fields, is_doubtful = _measure_records(data, self.dialect)
-        if is_doubtful or not len(fields):
-            raise self._quote_error(text, line)
-        width = self._width(fields, line + offsets, len(data))
-        header = separator.join(f"_{index}" for index in range(width)) + "\n"
-        try:
-            cells = pl.read_csv(
-                header.encode() + data,
-                separator=separator,
-                quote_char=quote or None,
-                infer_schema=False,
-            )
-        except pl.exceptions.PolarsError:
-            raise self._quote_error(text, line) from None
-        if cells.height != len(fields):
-            raise self._quote_error(text, line)
         if escapes := self.dialect.escapes:
             cells = cells.select(pl.all().str.replace_many([*escapes.values()], [*escapes]))
-        return cells, line + offsets, fields
+        return RawTable(cells, lines, fields, self.name, "line", is_last)
 
     def _width(self, fields: Integers, lines: Integers, size: int) -> int:
         """The most fields in a row, unless padding the others to it would swamp the memory."""
-        width = int(fields.max(initial=1))
+        width = int(fields.max())
         place = f"{self.name}, line {lines[fields.argmax()]}"
         check_width(place, width)
         if width * len(fields) > 10 * size + 1_000_000:
@@ -206,37 +200,28 @@ class TextFile:
             )
         return width
 
-    def _quote_error(self, text: str, line: int) -> InputError:
-        separator, quote = map(re.escape, self.dialect[:2])
-        field = f"(?:{quote}(?:[^{quote}]|{quote}{quote})*+{quote}|[^{quote}{separator}\n]*+)"
-        sound = re.match(f"(?:{field}(?:{separator}{field})*+\n)*+", text) if quote else None
-        line += text.count("\n", 0, sound.end() if sound else 0)
-        return InputError(
-            f"{self.name}, line {line} has a quotation mark that does not enclose a whole field. "
-            "Double any that is inside a field, even after a backslash, or pass --quote '' if "
-            "quotation marks are ordinary text in this file."
-        )
+
+def _with_separators(aligned: str, field: str) -> str:
+    """The mark of a comment, or of NumPy's header, is no field of its own."""
+    lines = pl.Series([aligned]).str.split("\n").explode()
+    fields = lines.str.extract_all(f"(?:^# +)?(?:{field})")
+    if '"' in aligned:
+        fields = fields.list.eval(pl.element().str.replace('^# +"', "# ").str.strip_chars('"'))
+    return str(fields.list.join(_UNSEEN).str.join("\n").item())
 
 
-def _measure_records(data: bytes, dialect: Dialect) -> tuple[Integers, Integers, bool]:
-    """Each record's first line, from 0, and its fields, and whether a stray quote joins any.
-
-    Polars reports none of these.
-    """
+def _measure_records(data: bytes, separator: str, quote: str) -> tuple[Integers, Integers]:
+    """Each record's first line, from 0, and its number of fields. Polars reports neither."""
     characters = np.frombuffer(data, np.uint8)
     line_ends = np.flatnonzero(characters == ord("\n"))
-    separators = np.flatnonzero(characters == ord(dialect.separator))
-    last_lines, is_doubtful = np.arange(len(line_ends)), False
-    if dialect.quote and dialect.quote.encode() in data:
-        is_mark = characters == ord(dialect.quote)
-        marks, is_quoted = np.flatnonzero(is_mark), np.logical_xor.accumulate(is_mark)
-        inner = np.concatenate([each[is_quoted[each]] for each in (separators, line_ends)])
-        opening = characters[marks[np.searchsorted(marks, inner) - 1] - 1]
-        is_doubtful = not np.isin(opening, [*map(ord, "\n" + "".join(dialect[:2]))]).all()
+    separators = np.flatnonzero(characters == ord(separator))
+    last_lines = np.arange(len(line_ends))
+    if quote and quote.encode() in data:
+        is_quoted = np.logical_xor.accumulate(characters == ord(quote))
         separators = separators[~is_quoted[separators]]
         last_lines = last_lines[~is_quoted[line_ends]]
     fields = np.diff(np.searchsorted(separators, line_ends[last_lines]), prepend=0) + 1
-    return np.append(0, last_lines + 1)[:-1], fields, is_doubtful
+    return np.append(0, last_lines + 1)[:-1], fields
 
 
 def _find_dialect(sample: str, options: ReadOptions) -> Dialect:
@@ -251,10 +236,9 @@ def _find_dialect(sample: str, options: ReadOptions) -> Dialect:
     quote = quote if options.quote is None else options.quote
     if separator in ("", " "):
         field = _aligned_field(lines, is_certain=separator == " ")
-        # The unit separator stands in for none, since no text holds it.
-        return Dialect(" ", "", field) if field else Dialect("\x1f", quote)
+        return Dialect(_UNSEEN, "" if field else quote, field)
     is_spaced = sample.count(f"{separator} {quote}") > sample.count(separator + quote)
-    return Dialect(separator, quote, None, is_spaced and bool(quote), found.is_escaped)
+    return Dialect(separator, quote, None, is_spaced, found.is_escaped)
 
 
 def _sniff(lines: list[str]) -> Dialect:
