@@ -127,3 +127,14 @@ def test_what_a_target_cannot_hold_is_refused():
         segments().rules().to_onnx()
     with pytest.raises(miscela.InputError, match="no such model"):
         segments().model.to_sklearn()
+
+
+def test_sql_gives_the_memberships_between_groups_that_were_split(engine):
+    rows = np.random.default_rng(0).normal(np.repeat([0, 30, 60, 90], 50)[:, None], 1, (200, 2))
+    model = miscela.cluster(pl.DataFrame(rows, NAMES[:2]), 2, effort="quick").split(0, 2).model
+    across = np.random.default_rng(1).uniform(0, 90, (400, 2))
+    engine.load(dict(zip(NAMES, across.T.tolist(), strict=False)))
+    found = engine.apply(model, outputs=["p_0", "uncertainty"])
+    assert_allclose(found["p_0"], model.predict_proba(across)[:, 0], atol=1e-8)
+    own = model.predict_proba(across)[range(400), model.predict(across)]
+    assert_allclose(found["uncertainty"], 1 - own, atol=1e-8)

@@ -5,7 +5,7 @@ the place of branches.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from miscela.arrays import Floats
-from miscela.export.formulas import apply, below, cell
-from miscela.export.rules import BayesRule
+from miscela.export.formulas import Formula, apply, where
+from miscela.export.rules import BayesRule, GaussianTerm
 from miscela.families.forms import PLAIN, Warp
 from miscela.kernels.categorical import LEAST_PROBABILITY
 from miscela.kernels.gaussian.censored import LEAST_VARIANCE, SWEEPS
@@ -35,24 +35,40 @@ class Latent(NamedTuple):
     """The log Jacobian, and the log chance of being at the heap or off it."""
 
 
-def latent_cell(rule: BayesRule, position: int, may_be_missing: bool) -> Latent:
-    form, value = rule.forms.get(position, PLAIN), cell(position)
+def behind_forms(
+    rule: BayesRule, term: GaussianTerm, cells: Sequence[Formula], may_be_missing: bool
+) -> tuple[list[Any], Any]:
+    """The values that the Gaussians see, and what to add to their log densities.
+
+    With a floor, a ceiling or a heap there are no such values, and it is the whole log density.
+    """
+    if not rule.forms:
+        return [cells[at] for at in term.positions], 0.0
+    latent = [_latent(rule, at, cells[at], may_be_missing) for at in term.positions]
+    extra = sum(each.log_term for each in latent)
+    if rule.has_inexact_cells:
+        return [], extra + _log_densities(latent, term.means, term.covariances)
+    return [each.value for each in latent], extra
+
+
+def _latent(rule: BayesRule, position: int, value: Any, may_be_missing: bool) -> Latent:
+    form = rule.forms.get(position, PLAIN)
     is_exact: Any = 1.0
     if may_be_missing:
-        is_exact = below(size := apply("Abs", value), _HUGE, 1.0, 0.0)
-        value = below(size, _HUGE, value, 0.0)
+        is_exact = where(is_seen := abs(value) < _HUGE, 1.0, 0.0)
+        value = where(is_seen, value, 0.0)
     side: Any = 0.0
     term: Any = 0.0
     if form.heap is not None:
         chances = rule.heap_chances[position]
         on, off = np.log(np.maximum([chances, 1 - chances], LEAST_PROBABILITY))
-        is_off = below(form.step / 2, apply("Abs", value - form.heap), 1.0, 0.0)
+        is_off = where(abs(value - form.heap) > form.step / 2, 1.0, 0.0)
         term, is_exact = is_exact * (on + is_off * (off - on)), is_exact * is_off
     for sign, limit in zip((-1.0, 1.0), form.limits, strict=True):
         if math.isfinite(limit):
-            is_beyond = below(0.0, excess := sign * (value - limit), is_exact, 0.0)
+            is_beyond = where(is_past := sign * (value - limit) > 0, is_exact, 0.0)
             side, is_exact = side + sign * is_beyond, is_exact - is_beyond
-            value = below(0.0, excess, limit, value)
+            value = where(is_past, limit, value)
     if form.warp:
         value, log_slope = _warped(form.warp, value)
         term = term + is_exact * log_slope
@@ -62,8 +78,8 @@ def latent_cell(rule: BayesRule, position: int, may_be_missing: bool) -> Latent:
 def _warped(warp: Warp, value: Any) -> tuple[Any, Any]:
     origin, softness, power, scale = warp
     offset = value - origin
-    radius, sign = apply("Sqrt", offset * offset + softness**2), below(offset, 0.0, -scale, scale)
-    size = apply("Log", (apply("Abs", offset) + radius) / softness)
+    radius, sign = apply("Sqrt", offset * offset + softness**2), where(offset < 0, -scale, scale)
+    size = apply("Log", (abs(offset) + radius) / softness)
     if not power:
         return sign * size, apply("Log", scale / radius)
     rising = apply("Exp", power * size)
@@ -72,11 +88,11 @@ def _warped(warp: Warp, value: Any) -> tuple[Any, Any]:
     return sign * (rising - falling) / (2 * power), apply("Log", slope)
 
 
-def log_densities(cells: list[Latent], means: Floats, covariances: Floats) -> Any:
+def _log_densities(cells: list[Latent], means: Floats, covariances: Floats) -> Any:
     """Of Gaussians, conditioned on one cell after another, and with plain columns first."""
     order = sorted(range(len(cells)), key=lambda at: not np.isscalar(cells[at].is_exact))
     limited = [at for at in order if not np.isscalar(cells[at].side)]
-    gaussian, total = _Gaussian(means, covariances), sum(each.log_term for each in cells)
+    gaussian, total = _Gaussian(means, covariances), 0.0
     for place, at in enumerate(order):
         offset, variance = cells[at].value - gaussian.means[at], gaussian.matrix[at, at]
         weight = cells[at].is_exact / variance
@@ -120,22 +136,22 @@ def _truncated(mean: Any, variance: Any, side: Any) -> tuple[Any, Any, Any]:
     """At a limit of 0. No target has the error function in double precision."""
     spread, is_censored = apply("Sqrt", variance), side * side
     short = -1 * side * mean / spread
-    near = 1 / (1 + apply("Abs", short) / 8**0.5)
+    near = 1 / (1 + abs(short) / 8**0.5)
     point, log_ratio = 2 * near - 1, 0.0
     for coefficient in _tail_polynomial()[::-1]:
         log_ratio = log_ratio * point + coefficient
     log_ratio, log_height = log_ratio + apply("Log", near), -0.5 * short * short - LOG_ROOT_TWO_PI
     log_tail = log_height + log_ratio
-    chance = below(0.0, short, log_tail, apply("Log", 1 - _exponential(log_tail)))
-    hazard = is_censored * _exponential(below(0.0, short, -1 * log_ratio, log_height - chance))
+    chance = where(short > 0, log_tail, apply("Log", 1 - _exponential(log_tail)))
+    hazard = is_censored * _exponential(where(short > 0, -1 * log_ratio, log_height - chance))
     left = 1 - hazard * (hazard - short)
-    left = below(left, LEAST_VARIANCE, LEAST_VARIANCE, left)
+    left = where(left < LEAST_VARIANCE, LEAST_VARIANCE, left)
     return is_censored * chance, mean + side * spread * hazard, variance * left
 
 
 def _exponential(value: Any) -> Any:
     """PostgreSQL raises an error where a product underflows."""
-    return apply("Exp", below(value, _FAINT, _FAINT, value))
+    return apply("Exp", where(value < _FAINT, _FAINT, value))
 
 
 @cache

@@ -4,54 +4,64 @@ A constant is a number, or has one for each component, and so has whatever is wo
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 
-@dataclass(frozen=True, eq=False)
 class Formula:
-    operation: str
-    """Cell, with a position; Below; or one of ONNX's names for arithmetic."""
-    operands: tuple[Any, ...]
+    """An operation, by ONNX's name for it if it has one, and its operands."""
 
     __array_ufunc__ = None  # so that NumPy leaves a sum or a product to this class
 
+    def __init__(self, operation: str, *operands: Any) -> None:
+        self.operation, self.operands = operation, operands
+
     def __add__(self, other: Any) -> "Formula":
-        return self if _is_zero(other) else Formula("Add", (self, other))
+        return self if is_zero(other) else Formula("Add", self, other)
 
     def __mul__(self, other: Any) -> Any:
-        return 0.0 if _is_zero(other) else Formula("Mul", (self, other))
+        return 0.0 if is_zero(other) else Formula("Mul", self, other)
 
     __radd__, __rmul__ = __add__, __mul__
 
     def __sub__(self, other: Any) -> "Formula":
-        return self if _is_zero(other) else Formula("Sub", (self, other))
+        return self if is_zero(other) else Formula("Sub", self, other)
 
     def __rsub__(self, other: Any) -> "Formula":
-        return Formula("Sub", (other, self))
+        return Formula("Sub", other, self)
 
     def __truediv__(self, other: Any) -> "Formula":
-        return Formula("Div", (self, other))
+        return Formula("Div", self, other)
 
     def __rtruediv__(self, other: Any) -> Any:
-        return 0.0 if _is_zero(other) else Formula("Div", (other, self))
+        return 0.0 if is_zero(other) else Formula("Div", other, self)
+
+    def __pow__(self, other: Any) -> "Formula":
+        return Formula("Pow", self, other)
+
+    def __abs__(self) -> "Formula":
+        return Formula("Abs", self)
+
+    def __lt__(self, other: Any) -> "Formula":
+        return Formula("Less", self, other)
+
+    def __gt__(self, other: Any) -> "Formula":
+        return Formula("Less", other, self)
+
+    def __le__(self, other: Any) -> "Formula":
+        return Formula("LessOrEqual", self, other)
 
 
-def cell(position: int) -> Formula:
-    return Formula("Cell", (position,))
-
-
-def below(value: Any, limit: Any, then: Any, otherwise: Any) -> Formula:
-    """A gap is below nothing. Both results are worked out, so neither may fail."""
-    return Formula("Below", (value, limit, then, otherwise))
+def where(test: Any, then: Any, otherwise: Any) -> Formula:
+    """No gap is less than a number. Both results may be worked out, so neither may fail."""
+    return Formula("Where", test, then, otherwise)
 
 
 def apply(function: str, value: Any) -> Any:
-    """Abs, Exp, Log or Sqrt."""
+    """Exp, Log, Sqrt, Cos or Sin."""
     if isinstance(value, Formula):
-        return Formula(function, (value,))
+        return Formula(function, value)
     return getattr(np, function.lower())(value)
 
 
@@ -68,5 +78,5 @@ def in_order(results: Iterable[Any]) -> dict[Formula, int]:
     return uses
 
 
-def _is_zero(value: Any) -> bool:
+def is_zero(value: Any) -> bool:
     return not (isinstance(value, Formula) or np.any(value))

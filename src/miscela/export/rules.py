@@ -70,13 +70,27 @@ class GaussianTerm(NamedTuple):
         return cls(positions, means, whiteners, constants, cells, False, loadings, scorers)
 
     @property
-    def covariances(self) -> Floats:
-        """(k, d, d), where there are no factors."""
-        whiteners = self.whiteners
-        roots = np.linalg.inv(
-            whiteners[..., None] * np.eye(len(self.positions)) if self.is_diagonal else whiteners
-        )
-        return np.asarray(roots @ roots.mT)
+    def dense_whiteners(self) -> Array:
+        """(k, d, d), lower triangular, with any factors taken in."""
+        if self.whiteners.ndim == 3:
+            return self.whiteners
+        roots = identity = np.eye(len(self.positions))
+        if self.loadings is not None:
+            # R of [I; A] has RᵀR = I + AᵀA, which is the covariance of the scaled rows.
+            uppers = (np.linalg.qr(np.vstack([identity, own])).R for own in self.loadings)
+            roots = np.linalg.inv([np.sign(x.diagonal())[:, None] * x for x in uppers]).mT
+        return roots * self.whiteners[:, None]
+
+    @property
+    def covariances(self) -> Array:
+        # Of an upper triangle no rows are exchanged, so the inverse keeps its zeros and its digits.
+        roots = np.linalg.inv(self.dense_whiteners.mT)
+        return roots.mT @ roots
+
+    @property
+    def units(self) -> Floats:
+        """(d,) about the least spread that a component has in each column."""
+        return np.asarray(1 / abs(self.whiteners).reshape(-1, len(self.positions)).max(0))
 
     @property
     def is_diagonal(self) -> bool:
@@ -153,11 +167,7 @@ class BayesRule(NamedTuple):
 
     def only_gaussians(self, target: str) -> GaussianTerm:
         """For a target that takes one array of numbers."""
-        for at in self.log_tables:
-            raise InputError(
-                f"The categorical {self.columns.describe(at)} cannot be exported to {target}. "
-                "Export the model to SQL."
-            )
+        check_numeric(self.columns, target)
         assert self.gaussians is not None
         if self.gaussians.positions != tuple(range(len(self.columns))):
             raise not_exported("A part that lists its columns out of order")
@@ -202,6 +212,15 @@ class DecisionList(NamedTuple):
 
 
 Rule: TypeAlias = NearestCentre | BayesRule | ProjectedRule | DecisionList
+
+
+def check_numeric(columns: Columns, target: str) -> None:
+    for at, categories in enumerate(columns.categories):
+        if categories:
+            raise InputError(
+                f"The categorical {columns.describe(at)} cannot be exported to {target}. "
+                "Export the model to SQL."
+            )
 
 
 def python_values(labels: Array) -> list[Any]:

@@ -13,7 +13,7 @@ from sklearn.preprocessing import FunctionTransformer, Normalizer, StandardScale
 from miscela.arrays import Array, Floats
 from miscela.covariance.fisher import Discriminants
 from miscela.errors import InputError
-from miscela.export.rules import BayesRule, ClassLabels, GaussianTerm, NearestCentre, Rule
+from miscela.export.rules import BayesRule, GaussianTerm, NearestCentre, Rule
 from miscela.families.forms import LEAST_POWER, PLAIN, Warp
 
 # scikit-learn multiplies before it subtracts, and so loses digits far from the origin.
@@ -74,19 +74,24 @@ def _kmeans(rule: NearestCentre) -> list[Any]:
 
 def _bayes(rule: BayesRule) -> list[Any]:
     term, weights = rule.only_gaussians("scikit-learn"), np.exp(rule.mixing.log_weights)
-    if rule.has_noise:
-        raise _lacks("a noise component")
-    if rule.classes and rule.classes.are_mixtures:
-        raise _lacks("classes of several groups")
-    if rule.has_inexact_cells:
-        raise _lacks("a floor, a ceiling or a heap")
+    features = {
+        "a noise component": rule.has_noise,
+        "classes of several groups": rule.classes and rule.classes.are_mixtures,
+        "a floor, a ceiling or a heap": rule.has_inexact_cells,
+    }
+    for feature, is_needed in features.items():
+        if is_needed:
+            raise InputError(
+                f"No scikit-learn estimator has {feature}. Export the model to ONNX or SQL."
+            )
     weights = np.maximum(weights, np.finfo(np.float64).tiny)  # it takes their logarithms
     sharpness = term.whiteners if term.whiteners.ndim == 2 else abs(term.whiteners).max(1)
     before, means = _centred(term.means, 1 / sharpness)
     before, term = [*_warps(rule), *before], term._replace(means=means)
-    if rule.classes:
-        return [*before, _classifier(term, weights, rule.classes)]
-    return [*before, _mixture(term, weights)]
+    last = (
+        _classifier(term, weights, rule.classes.labels) if rule.classes else _mixture(term, weights)
+    )
+    return [*before, last]
 
 
 def _mixture(term: GaussianTerm, weights: Floats) -> Any:
@@ -94,10 +99,9 @@ def _mixture(term: GaussianTerm, weights: Floats) -> Any:
         kind, roots = "diag", term.whiteners
         precisions, covariances = roots**2, roots**-2
     else:
-        whiteners = _dense_whiteners(term)
-        kind, whiteners = ("tied", whiteners[0]) if term.is_tied else ("full", whiteners)
-        roots, precisions = whiteners.mT, whiteners.mT @ whiteners
-        covariances = _covariances(whiteners)
+        kind, own = ("tied", 0) if term.is_tied else ("full", slice(None))
+        roots, covariances = term.dense_whiteners[own].mT, term.covariances[own]
+        precisions = roots @ roots.mT
     return _fitted(
         GaussianMixture(len(weights), covariance_type=kind),
         weights_=weights,
@@ -109,14 +113,14 @@ def _mixture(term: GaussianTerm, weights: Floats) -> Any:
     )
 
 
-def _classifier(term: GaussianTerm, priors: Floats, classes: ClassLabels) -> Any:
-    labels, means = classes.labels, term.means
+def _classifier(term: GaussianTerm, priors: Floats, labels: Array) -> Any:
+    means = term.means
     if term.is_diagonal:
         variances = term.whiteners**-2
         return _fitted(
             GaussianNB(), classes_=labels, class_prior_=priors, theta_=means, var_=variances
         )
-    whiteners = _dense_whiteners(term)
+    whiteners = term.dense_whiteners
     shared = {"classes_": labels, "priors_": priors, "means_": means}
     if term.is_tied:
         rule = Discriminants(means, priors, whiteners[0])
@@ -126,7 +130,7 @@ def _classifier(term: GaussianTerm, priors: Floats, classes: ClassLabels) -> Any
             **shared,
             coef_=slopes,
             intercept_=intercepts,
-            covariance_=_covariances(rule.whitener),
+            covariance_=term.covariances[0],
             xbar_=rule.centre,
             scalings_=axes,
             _max_components=axes.shape[1],
@@ -137,30 +141,3 @@ def _classifier(term: GaussianTerm, priors: Floats, classes: ClassLabels) -> Any
     return _fitted(
         QuadraticDiscriminantAnalysis(), **shared, scalings_=scalings, rotations_=rotations
     )
-
-
-def _dense_whiteners(term: GaussianTerm) -> Array:
-    """(k, d, d), lower triangular."""
-    if term.whiteners.ndim == 3:
-        return term.whiteners
-    identity = np.eye(term.means.shape[1])
-    if term.loadings is None:
-        return identity * term.whiteners[:, None]
-    # R of [I; A] has RᵀR = I + AᵀA, which is the covariance of the scaled rows.
-    uppers = (np.linalg.qr(np.vstack([identity, own])).R for own in term.loadings)
-    roots = [root.T * np.sign(root.diagonal()) for root in uppers]
-    return _inverses(np.array(roots)) * term.whiteners[:, None]
-
-
-def _covariances(whiteners: Floats) -> Array:
-    roots = _inverses(whiteners)
-    return roots @ roots.mT
-
-
-def _inverses(lower: Floats) -> Array:
-    """Of an upper triangle no rows are exchanged, so the inverse keeps its zeros and its digits."""
-    return np.linalg.inv(lower.mT).mT
-
-
-def _lacks(feature: str) -> InputError:
-    return InputError(f"No scikit-learn estimator has {feature}. Export the model to ONNX or SQL.")

@@ -55,20 +55,21 @@ _SQUARES = """
     complete_squares = Transpose(squares_by_component)
 """
 _LABEL = """
-    choices = Where(is_refused, last, winners)
+    choices = Where(is_refused, $last, winners)
     positions = Squeeze(choices, axis_1)
-    label = Gather(labels, positions)
+    label = Gather($labels, positions)
 """
 
 
 class OnnxGraph:
     def __init__(self) -> None:
-        self.steps = ""
+        self.steps = self.prefix = ""
         self.arrays: dict[str, Any] = dict(_CONSTANTS)
 
     def add(self, steps: str, **arrays: Any) -> None:
-        self.steps += f"\n{steps}"
-        self.arrays |= arrays
+        """The prefix takes the place of each $ in the steps, and goes before the arrays' names."""
+        self.steps += "\n" + steps.replace("$", self.prefix)
+        self.arrays |= {self.prefix + name: value for name, value in arrays.items()}
 
     def add_squares(self, whiten: str, **each: Array) -> None:
         """(n, k) `complete_squares`. For each keyword, a component has its slice of a stack."""
@@ -77,41 +78,32 @@ class OnnxGraph:
         names = {"each": ", ".join(slices), "stacks": ", ".join(stacks)}
         self.add(_SQUARES.format(count=len(each), whiten=whiten, **names), **stacks)
 
+    def cell(self, position: int) -> Formula:
+        self.arrays[name := f"position_{position}"] = [position]
+        return Formula("Gather <axis = 1> ", "cells", name)
+
     def add_formulas(self, results: list[Any]) -> list[str]:
-        """Their names. Each is a constant, or has a row for each row of X."""
+        """Their names. Each is a constant, a name, or has a row for each row of X."""
         names = {formula: f"term_{at}" for at, formula in enumerate(in_order(results))}
 
         def name_of(value: Any) -> str:
             if isinstance(value, Formula):
                 return names[value]
+            if isinstance(value, str):
+                return value
             self.arrays[name := f"constant_{len(self.arrays)}"] = np.asarray(value, np.float64)
             return name
 
         for formula, name in names.items():
-            if formula.operation == "Cell":
-                self.add(
-                    f"{name} = Gather <axis = 1> (cells, {name}_at)",
-                    **{f"{name}_at": formula.operands},
-                )
-                continue
-            operation, operands = formula.operation, [*map(name_of, formula.operands)]
-            if operation == "Below":
-                self.add(f"{name}_test = Less({', '.join(operands[:2])})")
-                operation, operands = "Where", [f"{name}_test", *operands[2:]]
-            self.add(f"{name} = {operation}({', '.join(operands)})")
+            self.add(f"{name} = {formula.operation}({', '.join(map(name_of, formula.operands))})")
         return [*map(name_of, results)]
 
     def model(self, columns: Columns, labels: Array, others: str = "") -> onnx.ModelProto:
         """The last of the labels is for a row that miscela would refuse."""
         self.add(_LABEL, labels=labels, last=len(labels) - 1)
         # Each row of `codes` has one for each column, or NaN, which equals nothing.
-        codes = np.array(
-            [
-                *zip_longest(
-                    *(columns.codes.get(at, ()) for at in range(len(columns))), fillvalue=np.nan
-                )
-            ]
-        )
+        each = (columns.codes.get(at, ()) for at in range(len(columns)))
+        codes = np.array([*zip_longest(*each, fillvalue=np.nan)])
         self.steps = (_WITHOUT_CODES if len(codes) else "cells = Identity(X)") + self.steps
         self.arrays["codes"] = codes
         kind = {"O": "string", "i": "int64", "f": "double"}[labels.dtype.kind]

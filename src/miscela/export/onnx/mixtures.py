@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 
 from miscela.arrays import Array
-from miscela.export.forms import latent_cell, log_densities
+from miscela.export.forms import behind_forms
 from miscela.export.onnx.graph import CELLS, OnnxGraph
 from miscela.export.rules import BayesRule, ClassLabels, GaussianTerm, NearestCentre
 
@@ -139,21 +139,15 @@ def nearest_centre(rule: NearestCentre) -> onnx.ModelProto:
 
 
 def bayes(rule: BayesRule) -> onnx.ModelProto:
-    graph, term, mixing = OnnxGraph(), rule.only_gaussians("ONNX"), rule.mixing
+    graph, term = OnnxGraph(), rule.only_gaussians("ONNX")
     graph.add(CELLS + _REFUSED)
-    cells = [latent_cell(rule, at, may_be_missing=True) for at in term.positions if rule.forms]
-    if rule.has_inexact_cells:
-        terms = graph.add_formulas(
-            [log_densities(cells, term.means, term.covariances), mixing.log_weights]
-        )
-    else:
-        extra, *latent = graph.add_formulas(
-            [sum(x.log_term for x in cells), *(x.value for x in cells)]
-        )
-        graph.add(_AS_LATENT.format(", ".join(latent)) if latent else _AS_GIVEN)
+    latent, extra = behind_forms(rule, term, [*map(graph.cell, term.positions)], True)
+    rest = "latent_joint" if latent else rule.mixing.log_weights
+    rest, extra, *names = graph.add_formulas([rest, extra, *(latent if rule.forms else ())])
+    if latent:
+        graph.add(_AS_LATENT.format(", ".join(names)) if names else _AS_GIVEN)
         _add_joint(graph, rule, term)
-        terms = ["latent_joint", extra]
-    graph.add(f"joint = Add({', '.join(terms)})" + _SHARES)
+    graph.add(f"joint = Add({rest}, {extra})" + _SHARES)
     if rule.classes and rule.classes.are_mixtures:
         graph.add(_BY_CLASS, owners=np.eye(len(rule.groups))[rule.classes.owners])
     else:

@@ -1,14 +1,14 @@
 """A cluster model as an ONNX graph: code the row, fill its gaps, project it, and score it."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import onnx
 
-from miscela.errors import InputError
+from miscela.arrays import Integers
 from miscela.export.onnx.graph import CELLS, OnnxGraph
-from miscela.export.rules import ProjectedRule
+from miscela.export.rules import ProjectedRule, check_numeric
 
 if TYPE_CHECKING:
     from miscela.clustering.model import GroupModel
@@ -45,6 +45,7 @@ _CIRCLES = """
     $circles = Sin($angles)
 """
 _PROJECT = """
+    $coded = Concat <axis = 1> ({})
     $scaled = Mul($coded, $scales)
     $present = Gather <axis = 1> (observed, $sources)
     $offsets = Sub($scaled, $centre)
@@ -66,7 +67,7 @@ _DIRECTIONS = """
 """
 _SCORE = """
     $squares = Scan <num_scan_inputs = 2, body = $component
-        (double[Q] $mean, double{shape} $whitener) => (double[N] $own) {{
+        (double[{size}] $mean, double{shape} $whitener) => (double[N] $own) {{
         $from_mean = Sub($points, $mean)
         $whitened = {product}($from_mean, $whitener)
         $own = ReduceSumSquare <axes = [1], keepdims = 0> ($whitened)
@@ -96,105 +97,98 @@ _ANSWER = """
     any_observed = ReduceMax <axes = [1]> (observed)
     is_empty = Less(any_observed, half)
     is_refused = Or(is_infinite, is_empty)
-    winners = Identity({last}leaf)
-    group_shares = MatMul({last}leaf_shares, leaf_groups)
+    winners = Identity($leaf)
+    group_shares = MatMul($leaf_shares, $leaf_groups)
     probabilities = Where(is_refused, no_value, group_shares)
 """
 
 
 def projected(rule: ProjectedRule) -> onnx.ModelProto:
     """The leaf after the last stands for noise."""
+    check_numeric(rule.columns, "ONNX")
     model, graph = rule.model, OnnxGraph()
-    for at in (at for at, names in enumerate(rule.columns.categories) if names):
-        raise InputError(
-            f"The categorical {rule.columns.describe(at)} cannot be exported to ONNX. "
-            "Export the model to SQL."
-        )
     noise, n_leaves = len(model.groups), model.root.n_groups
     graph.add(CELLS, tiny=np.finfo(np.float64).tiny)
-    leaves = np.array([*range(n_leaves), *[noise] * model.root.has_noise])
-    _add(graph, "m0_", _ROOT, model.root, leaves, noise + 1)
-    for turn, (divided, division) in enumerate(model.divisions):
-        is_divided = np.isin(range(noise + 1), divided)
-        arrays = {
-            "divided": is_divided,
-            "sums": is_divided[:, None] * 1.0,
-            "undivided": ~is_divided * 1.0,
-        }
-        leaves, steps = (
-            n_leaves + np.arange(division.n_groups),
-            _DIVISION.format(before=f"m{turn}_"),
+    graph.prefix = "m0_"
+    _add_scores(
+        graph, model.root, np.array([*range(n_leaves), *[noise] * model.root.has_noise]), noise
+    )
+    graph.add(_ROOT)
+    for turn, (leaves, division) in enumerate(model.divisions, 1):
+        before, graph.prefix = graph.prefix, f"m{turn}_"
+        _add_scores(graph, division, n_leaves + np.arange(division.n_groups), noise)
+        is_divided = np.isin(range(noise + 1), leaves)
+        graph.add(
+            _DIVISION.format(before=before),
+            divided=is_divided,
+            sums=is_divided[:, None] * 1.0,
+            undivided=~is_divided * 1.0,
         )
-        _add(graph, f"m{turn + 1}_", steps, division, leaves, noise + 1, **arrays)
         n_leaves += division.n_groups
     width, groups = model.n_groups + model.root.has_noise, np.append(model.groups, -1)
-    leaf_groups = np.eye(model.n_groups + 1)[groups, :width]
-    graph.add(_ANSWER.format(last=f"m{len(model.divisions)}_"), leaf_groups=leaf_groups)
+    graph.add(_ANSWER, leaf_groups=np.eye(model.n_groups + 1)[groups, :width])
     return graph.model(rule.columns, groups, f", double[N, {width}] probabilities")
 
 
-def _add(
-    graph: OnnxGraph,
-    prefix: str,
-    last_steps: str,
-    model: "GroupModel",
-    leaves: Any,
-    n_leaves: int,
-    **arrays: Any,
-) -> None:
+def _add_scores(graph: OnnxGraph, model: "GroupModel", leaves: Integers, last_leaf: int) -> None:
     """`leaves` are those that the model's groups, and any noise, stand for."""
-    means, whiteners = model.components.means, model.components.whiteners
-    steps, own = _projection(model.space)
-    if model.components.are_spheres:
-        whiteners, shape, product = whiteners[:, None], "[1]", "Mul"
-    else:
-        whiteners, shape, product = whiteners.mT, "[Q, Q]", "MatMul"
-    own |= {
-        "means": means,
-        "whiteners": whiteners,
-        "peaks": model.components.log_peaks,
-        "owners": np.eye(len(leaves))[model.owners],
-        "leaves": leaves,
-        "spread": np.eye(n_leaves)[leaves],
-    }
-    steps += _SCORE.format(shape=shape.replace("Q", str(means.shape[1])), product=product)
-    steps = (steps.replace("[Q]", f"[{means.shape[1]}]") + last_steps).replace("$", prefix)
-    graph.add(steps, **{prefix + name: value for name, value in (own | arrays).items()})
+    _add_points(graph, model.space)
+    parts = model.components
+    whiteners = parts.whiteners[:, None] if parts.are_spheres else parts.whiteners.mT
+    product = "Mul" if parts.are_spheres else "MatMul"
+    graph.add(
+        _SCORE.format(size=parts.means.shape[1], shape=[*whiteners.shape[1:]], product=product),
+        means=parts.means,
+        whiteners=whiteners,
+        peaks=parts.log_peaks,
+        owners=np.eye(len(leaves))[model.owners],
+        leaves=leaves,
+        spread=np.eye(last_leaf + 1)[leaves],
+    )
 
 
-def _projection(space: "Space") -> tuple[str, dict[str, Any]]:
-    """The steps that end in `points`, and their arrays."""
+def _add_points(graph: OnnxGraph, space: "Space") -> None:
+    if not len(space.scales):
+        graph.add("$points = Mul(all_observed, zero)")
+        return
+    coded, donors = [], space.donors - space.centre
+    if len(space.numeric):
+        _add_numbers(graph, space)
+        coded.append("$numbers")
+    if len(space.cyclic):
+        graph.add(
+            _CIRCLES,
+            cyclic=np.tile(space.cyclic, 2),
+            speeds=np.tile(math.tau / space.periods, 2),
+            phases=np.repeat([math.pi / 2, 0], len(space.cyclic)),
+        )
+        coded.append("$circles")
+    graph.add(
+        _PROJECT.format(", ".join(coded)),
+        scales=space.scales,
+        sources=space.sources,
+        centre=space.centre,
+        half_squares=donors.T**2 / 2,
+        donor_columns=donors.T,
+        donors=donors,
+        axes=space.axes,
+    )
+    last_steps = _DIRECTIONS if space.is_directional else "$points = Identity($projected)"
+    graph.add(last_steps, radius=math.sqrt(space.axes.shape[1]))
+
+
+def _add_numbers(graph: OnnxGraph, space: "Space") -> None:
     from miscela.clustering.space import SCALINGS
 
-    scaling, p, donors = SCALINGS[space.scaling], len(space.numeric), space.donors - space.centre
-    if not len(space.scales):
-        return "$points = Mul(all_observed, zero)", {}
-    straighten = _LOGARITHMS
+    scaling, origins = SCALINGS[space.scaling], np.full(len(space.numeric), np.nan)
+    origins[space.logged], steps = space.origins, _LOGARITHMS
     if scaling.has_unit_rows:
-        straighten = (_ROOTS if scaling.takes_roots else "$amounts = Identity($given)") + _UNIT_ROWS
-    parts = {"$numbers": _NUMBERS + straighten + _CLIP} if p else {}
-    parts |= {"$circles": _CIRCLES} if len(space.cyclic) else {}
-    steps = f"{''.join(parts.values())} $coded = Concat <axis = 1> ({', '.join(parts)}) {_PROJECT}"
-    origins = np.zeros(p)
-    origins[space.logged] = space.origins
-    arrays = {
-        "numeric": space.numeric,
-        "origins": origins,
-        "is_logged": np.isin(range(p), space.logged),
-        "lows": space.bounds[0],
-        "highs": space.bounds[1],
-        "cyclic": np.tile(space.cyclic, 2),
-        "speeds": np.tile(math.tau / space.periods, 2),
-        "phases": np.repeat([math.pi / 2, 0], len(space.cyclic)),
-        "scales": space.scales,
-        "sources": space.sources,
-        "centre": space.centre,
-        "half_squares": donors.T**2 / 2,
-        "donor_columns": donors.T,
-        "donors": donors,
-        "axes": space.axes,
-        "radius": math.sqrt(space.axes.shape[1]),
-    }
-    return steps + (
-        _DIRECTIONS if space.is_directional else "$points = Identity($projected)"
-    ), arrays
+        steps = (_ROOTS if scaling.takes_roots else "$amounts = Identity($given)") + _UNIT_ROWS
+    graph.add(
+        _NUMBERS + steps + _CLIP,
+        numeric=space.numeric,
+        origins=origins,
+        is_logged=~np.isnan(origins),
+        lows=space.bounds[0],
+        highs=space.bounds[1],
+    )

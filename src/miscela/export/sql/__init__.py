@@ -6,16 +6,18 @@ on the row, and what that works out on the way never reaches the result.
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
+from typing import Any
 
 from sqlglot import exp
 
 from miscela.errors import FitWarning, InputError
 from miscela.export.rules import Rule
-from miscela.export.sql import outputs as offered
-from miscela.export.sql.arithmetic import Sql, call
+from miscela.export.sql.cells import ROWS
 from miscela.export.sql.dialects import SqlDialect, dialect_named
-from miscela.export.sql.stages import ROWS
-from miscela.words import listed
+from miscela.export.sql.outputs import outputs_of
+from miscela.export.sql.stages import in_stages
+from miscela.export.sql.syntax import Sql, call
 
 
 def to_sql(
@@ -27,46 +29,45 @@ def to_sql(
 ) -> str:
     dialect = dialect_named(dialect_name)
     dialect.check_distinct(rule.columns.names)
-    known = offered.outputs_of(rule, group_names, dialect)
     names = [outputs] if isinstance(outputs, str) else outputs
     aliases = names if isinstance(names, Mapping) else {name: name for name in names}
-    columns = [exp.column(exp.Star(), ROWS)]
-    for name, alias in aliases.items():
-        if name not in known:
-            raise InputError(f"The model has no output {name!r}. It has {listed(known, 12)}.")
-        columns.append(known[name]().as_(dialect.identifier(alias), copy=False))
+    results = [*outputs_of(rule, aliases, group_names, dialect)]
+    identifiers = [*map(dialect.identifier, aliases.values())]
     _check_aliases(aliases, rule.columns.names, dialect)
     parts = table.split(".") if isinstance(table, str) else table
     if not isinstance(parts, Sequence) or not 0 < len(parts) < 4:
         raise InputError(f"table must be a name, such as 'sales.customers', not {table!r}.")
     source = exp.table_(*map(dialect.identifier, reversed(parts))).as_(ROWS, table=True)
-    query = exp.select(*columns).from_(source, copy=False)
-    return dialect.write(query if dialect.plans_row_subqueries else _in_steps(columns[1:], source))
+    query = exp.select(exp.column(exp.Star(), ROWS))
+    if dialect.plans_row_subqueries:
+        values = [_subquery(result, dialect) for result in results]
+        query.from_(source, copy=False)
+    else:
+        # Plain SELECTs carry the row along as a struct.
+        stages, values = in_stages(results, dialect)
+        packed = exp.select(call("STRUCT", exp.Star()).as_(ROWS)).from_(source)
+        _chain([packed, *(x.select(ROWS, copy=False) for x in stages), query], is_nested=False)
+    for value, identifier in zip(values, identifiers, strict=True):
+        query.select(value.as_(identifier, copy=False), copy=False)
+    return dialect.write(query)
 
 
-def _in_steps(outputs: Sequence[Sql], source: Sql) -> Sql:
-    """The same as plain SELECTs, each of the last, which carry the row along as a struct."""
-    steps = [exp.select(call("STRUCT", exp.Star()).as_(ROWS)).from_(source, copy=False)]
-    carried = [ROWS]
-    for at, output in enumerate(outputs):
-        value, stages = output.this, list[Sql]()
-        is_staged = isinstance(output, exp.Subquery)
-        last = select = value if is_staged else exp.Select(expressions=[value])
-        last.set("expressions", [last.expressions[0].as_(f"output_{at}", copy=False)])
-        while select:
-            stages.append(select)
-            select = (before := select.args.get("from_")) and before.this.this
-        for select in reversed(stages):
-            select.from_(f"miscela_{len(steps)}", copy=False).select(*carried, copy=False)
-            steps.append(select)
-        carried.append(f"output_{at}")
-    named = (
-        exp.column(name).as_(x.args["alias"]) for name, x in zip(carried[1:], outputs, strict=True)
-    )
-    query = exp.select(exp.column(exp.Star(), ROWS), *named).from_(f"miscela_{len(steps)}")
-    for at, step in enumerate(steps, 1):
-        query.with_(f"miscela_{at}", step, copy=False)
-    return query
+def _subquery(result: Any, dialect: SqlDialect) -> Sql:
+    stages, values = in_stages([result], dialect)
+    if not stages:
+        return values[0]
+    select = exp.Select(expressions=values)
+    _chain([*stages, select], is_nested=len(stages) <= dialect.deepest)
+    return select.subquery(copy=False)
+
+
+def _chain(selects: list[Sql], is_nested: bool) -> None:
+    """Have each read from the one before: as a subquery, or through a WITH on the last."""
+    for at, (before, select) in enumerate(pairwise(selects), 1):
+        name = f"miscela_{at}"
+        select.from_(before.subquery(name, copy=False) if is_nested else name, copy=False)
+        if not is_nested:
+            selects[-1].with_(name, before, copy=False)
 
 
 def _check_aliases(aliases: Mapping[str, str], columns: Sequence[str], dialect: SqlDialect) -> None:

@@ -4,16 +4,16 @@ import math
 from collections.abc import Sequence
 from itertools import chain
 
-from sqlglot import column, exp
+from sqlglot import exp
 
 from miscela.data.columns import Columns
 from miscela.export.rules import Condition, DecisionList
-from miscela.export.sql.arithmetic import Sql, call, case, cast
+from miscela.export.sql.cells import cell_of, texts_of
 from miscela.export.sql.dialects import SqlDialect
-from miscela.export.sql.stages import ROWS, text_of, texts_of, without_codes
+from miscela.export.sql.syntax import Sql, call, case
 
 
-def decided(rule: DecisionList, results: Sequence[Sql], dialect: SqlDialect) -> Sql:
+def decided(rule: DecisionList, dialect: SqlDialect, results: Sequence[Sql]) -> Sql:
     """With one result for each clause."""
     tests = (
         exp.and_(*([_met(x, rule.columns, dialect) for x in clause.conditions] or [exp.true()]))
@@ -24,20 +24,13 @@ def decided(rule: DecisionList, results: Sequence[Sql], dialect: SqlDialect) -> 
 
 def _met(condition: Condition, columns: Columns, dialect: SqlDialect) -> Sql:
     position, low, high, codes, takes_gaps, _ = condition
-    cell: Sql = column(dialect.identifier(columns.names[position]), ROWS)
+    cell = cell_of(columns, position, dialect)
     if categories := columns.categories[position]:
-        cell, texts = (
-            without_codes(text_of(cell), columns, position, dialect),
-            texts_of(categories, dialect),
-        )
+        texts = texts_of(categories, dialect)
         listed = [own for at, own in enumerate(texts) if (at in (codes or ())) != takes_gaps]
         test = cell.isin(*chain(*listed)) if listed else exp.false()
     else:
-        # An engine may rank NaN above infinity.
-        cell, top = (
-            without_codes(cast(cell, "double"), columns, position, dialect),
-            dialect.infinity(),
-        )
+        top = dialect.infinity()  # An engine may rank NaN above it.
         above = [cell > _decimal(low)] if math.isfinite(low) else []
         test = exp.and_(*above, cell <= (_decimal(high) if math.isfinite(high) else top))
         if takes_gaps:

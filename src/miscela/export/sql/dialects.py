@@ -3,31 +3,33 @@
 import math
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
 
 from sqlglot import exp
 from sqlglot.generator import Generator
 
 from miscela.errors import InputError
-from miscela.export.sql.arithmetic import Sql, call, case, cast, in_bundles, is_present
+from miscela.export.sql.syntax import Sql, call, case, cast, in_bundles, is_null
 from miscela.words import listed, short
 
 _UNWRITABLE = "[\0\ud800-\udfff]"
 
 
+@dataclass
 class SqlDialect:
-    """As it stands, DuckDB's."""
-
-    name, title = "duckdb", "DuckDB"
-    most_columns = math.inf
-    most_bytes = math.inf
-    deepest = math.inf
+    name: str
+    title: str
+    most_columns: float = math.inf
+    most_bytes: float = math.inf
+    deepest: float = math.inf
     """How many subqueries its parser can nest. More are written as a WITH."""
-    inlines_subqueries = False
+    inlines_subqueries: bool = False
     """Whether it would work a subquery's column out again at each mention, unless fenced off."""
-    plans_row_subqueries = True
+    plans_row_subqueries: bool = True
     """False if it turns a subquery on a row into a join, and takes minutes to plan a wide one."""
-    greatest_function = "GREATEST"
-    unwritable = _UNWRITABLE
+    greatest_function: str = "GREATEST"
+    unwritable: str = _UNWRITABLE
 
     def identifier(self, name: str) -> Sql:
         if not isinstance(name, str) or not name:
@@ -44,8 +46,8 @@ class SqlDialect:
         """As a double. Text that is no number must not pass for one."""
         return cast(cell, "double")
 
-    def greatest(self, values: list[Sql]) -> Sql:
-        return in_bundles(lambda some: call(self.greatest_function, *some), values)
+    def greatest(self, *values: Sql) -> Sql:
+        return in_bundles(partial(call, self.greatest_function), *values)
 
     def folded(self, name: str) -> object:
         """What the engine tells columns apart by."""
@@ -84,18 +86,11 @@ class SqlDialect:
 
 
 class _PostgreSql(SqlDialect):
-    name, title = "postgres", "PostgreSQL"
-    most_columns, inlines_subqueries = 1664, True
-
     def folded(self, name: str) -> object:
         return name.encode(errors="replace")[:63].decode(errors="ignore")
 
 
 class _Sqlite(SqlDialect):
-    name, title = "sqlite", "SQLite"
-    most_columns, inlines_subqueries, greatest_function = 2000, True, "MAX"
-    deepest = 8
-
     def infinity(self) -> Sql:
         return exp.Literal(this="9e999", is_string=False)
 
@@ -103,21 +98,24 @@ class _Sqlite(SqlDialect):
         """Any column may hold text, and a cast makes 0 of it without complaint."""
         value = cast(cell, "double")
         is_number = exp.or_(call("TYPEOF", cell).eq("integer"), value.eq(cell), wrap=False)
-        return case([(is_number, value), (is_present(cell), self.infinity())])
+        return case([(is_number, value), (is_null(cell), exp.Null())], self.infinity())
 
 
-class _Spark(SqlDialect):
-    name, title = "spark", "Spark"
-    plans_row_subqueries = False
-    unwritable = _UNWRITABLE + r"|\$\{"  # it fills in ${variables}, even within quotes
-
-
-class _BigQuery(SqlDialect):
-    name, title = "bigquery", "BigQuery"
-    most_columns, most_bytes = 10_000, 1_000_000
-
-
-_DIALECTS = [SqlDialect(), _PostgreSql(), _Sqlite(), _Spark(), _BigQuery()]
+_DIALECTS = [
+    SqlDialect("duckdb", "DuckDB"),
+    _PostgreSql("postgres", "PostgreSQL", most_columns=1664, inlines_subqueries=True),
+    _Sqlite(
+        "sqlite",
+        "SQLite",
+        most_columns=2000,
+        deepest=8,
+        inlines_subqueries=True,
+        greatest_function="MAX",
+    ),
+    # It fills in ${variables}, even within quotes.
+    SqlDialect("spark", "Spark", plans_row_subqueries=False, unwritable=_UNWRITABLE + r"|\$\{"),
+    SqlDialect("bigquery", "BigQuery", most_columns=10_000, most_bytes=1_000_000),
+]
 
 
 def dialect_named(name: str) -> SqlDialect:

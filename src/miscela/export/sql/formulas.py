@@ -1,66 +1,97 @@
-"""Formulas as stages. What is used twice, or lies too deep for a parser, gets a column."""
+"""The formulas that only SQL needs. Their operands may also be nodes of SQL, and None is null.
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
-from typing import Any, NamedTuple
+PostgreSQL raises an error where a product overflows or underflows, so what is negligible becomes 0.
+"""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import Any
 
 import numpy as np
-from sqlglot import column, exp
 
-from miscela.export.formulas import Formula, in_order
-from miscela.export.sql.arithmetic import Sql, call, case, cast, minus, number, over, total
+from miscela.arrays import Floats
+from miscela.export.formulas import Formula, apply, is_zero, where
 
-_DEEPEST = 8
-_WRITERS: dict[str, Callable[..., Sql]] = {
-    "Add": lambda *terms: total(terms),
-    "Sub": minus,
-    "Mul": lambda left, right: exp.Paren(this=exp.Mul(this=left, expression=right)),
-    "Div": lambda left, right: exp.Paren(this=over(left, right)),
-    "Below": lambda a, b, then, other: case([(exp.LT(this=a, expression=b), then)], other),
-    "Log": partial(call, "LN"),
-    **{name: partial(call, name.upper()) for name in ("Abs", "Exp", "Sqrt")},
-}
+NEGLIGIBLE = 1e-25  # in a column's units
+_UNDERFLOW = -700.0  # PostgreSQL's EXP raises an error a little below this
 
 
-class _Written(NamedTuple):
-    each: list[Sql]
-    """One for all the components, or one for each."""
-    level: int = 0
-    """The stages that must come before it."""
-    depth: int = 0
+def stored(value: Any) -> Formula:
+    """In a column, so that it is worked out once for all the components."""
+    return Formula("Stored", value)
 
 
-def in_stages(
-    results: Sequence[Any], kept: Iterable[str]
-) -> tuple[list[dict[str, Sql]], list[list[Sql]]]:
-    """The values of each stage after that of the cells, and the results in terms of the last.
+def apart(value: Any, count: int) -> list[Formula]:
+    """A formula for each of its components."""
+    whole = stored(value)
+    return [Formula("Part", whole, at) for at in range(count)]
 
-    The `kept` columns are handed on through all of them.
-    """
-    done: dict[Formula, _Written] = {}
-    named: defaultdict[int, dict[str, Sql]] = defaultdict(dict)
 
-    def written(value: Any) -> _Written:
-        is_constant = not isinstance(value, Formula)
-        return _Written([*map(number, np.atleast_1d(value))]) if is_constant else done[value]
+def first_of(branches: Iterable[tuple[Any, Any]], otherwise: Any = None, of: Any = None) -> Any:
+    """Each branch is a condition, or a value that `of` may have, and the result."""
+    pairs = [*chain(*branches)]
+    return Formula("Case", otherwise, of, *pairs) if pairs else otherwise
 
-    for place, (formula, n_uses) in enumerate(in_order(results).items()):
-        if formula.operation == "Cell":
-            done[formula] = _Written([column(f"x{formula.operands[0]}")])
-            continue
-        operands, levels, depths = zip(*map(written, formula.operands), strict=True)
-        level, depth, write = max(levels), max(depths) + 1, _WRITERS[formula.operation]
-        each = [write(*(x[k % len(x)] for x in operands)) for k in range(max(map(len, operands)))]
-        if n_uses > 1 or depth > _DEEPEST:
-            own = {f"v{place}_{k}": cast(value, "double") for k, value in enumerate(each)}
-            each, level, depth = [*map(column, own)], level + 1, 0
-            named[level] |= own
-        done[formula] = _Written(each, level, depth)
-    outputs, stages = [written(each).each for each in results], list[dict[str, Sql]]()
-    later = [*(value for each in outputs for value in each), *map(column, kept)]
-    for level in sorted(named, reverse=True):
-        needed = sorted({each.name for value in later for each in value.find_all(exp.Column)})
-        stages.insert(0, {name: named[level].get(name) or column(name) for name in needed})
-        later = [*stages[0].values()]
-    return stages, outputs
+
+def picked(position: Formula, values: Iterable[Any]) -> Any:
+    return first_of(enumerate(values), of=position)
+
+
+def is_gap(value: Any) -> Formula:
+    return Formula("IsNull", value)
+
+
+def filled(value: Any, otherwise: Any = 0) -> Formula:
+    return Formula("Coalesce", value, otherwise)
+
+
+def total(terms: Iterable[Any]) -> Any:
+    """Unlike `sum`, it does not grow deeper with each term."""
+    kept = [term for term in terms if not is_zero(term)]
+    return Formula("Add", *kept) if kept else 0.0
+
+
+def greatest(values: Iterable[Any]) -> Formula:
+    """Written within a CASE, DuckDB would work it out again for each branch."""
+    return stored(Formula("Max", *values))
+
+
+def winner(scores: Sequence[Any], labels: Iterable[Any]) -> Any:
+    """The label of the first greatest score."""
+    return first_of(zip(scores, labels, strict=False), of=greatest(scores))
+
+
+def odds_of(
+    scores: Sequence[Any], best: Formula, owners: Iterable[int], n_groups: int
+) -> list[Any]:
+    """Each group's weighted density over that of the best component. Noise, or -1, is last."""
+    members: list[list[Any]] = [[] for _ in range(n_groups)]
+    for owner, score in zip(owners, scores, strict=True):
+        members[owner].append(where(score - best <= _UNDERFLOW, 0, apply("Exp", score - best)))
+    return [*map(total, members)]
+
+
+def offsets(values: Sequence[Any], origins: Floats, units: Floats | float = 1.0) -> list[Any]:
+    """From one origin, or from one for each component."""
+    return [value - own for value, own in zip(values, flushed(origins, units).T, strict=True)]
+
+
+def products(matrix: Floats, vector: Sequence[Any]) -> list[Any]:
+    """With one matrix, or with one for each component."""
+    return [total(map(Formula.__mul__, vector, row.T)) for row in matrix.swapaxes(0, -2)]
+
+
+def squared_length(values: Iterable[Any]) -> Any:
+    """Gaps drop out."""
+    return total(filled(value**2) for value in values)
+
+
+def directions(values: Sequence[Any]) -> list[Any]:
+    """At unit length, unless they have none."""
+    radius = apply("Sqrt", squared_length(values))
+    divisor = stored(where(radius > 0, radius, 1))
+    return [value / divisor for value in values]
+
+
+def flushed(values: Floats, units: Floats | float = 1.0) -> Floats:
+    return np.where(abs(values) > NEGLIGIBLE * units, values, 0.0)

@@ -1,132 +1,82 @@
 """The columns that a query can add, under the names that `miscela predict` gives them."""
 
-from collections.abc import Callable, Sequence
-from functools import partial, singledispatch
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
-from sqlglot import column, exp
+from sqlglot import exp
 
+from miscela.errors import InputError
+from miscela.export.formulas import apply
 from miscela.export.rules import BayesRule, DecisionList, NearestCentre, ProjectedRule, Rule
-from miscela.export.sql.arithmetic import (
-    Sql,
-    call,
-    case,
-    cast,
-    exponential,
-    minus,
-    number,
-    over,
-    total,
-)
 from miscela.export.sql.clauses import decided
 from miscela.export.sql.dialects import SqlDialect
-from miscela.export.sql.projected import projected_stages
-from miscela.export.sql.stages import SqlStage, bayes_scores, centre_scores
-
-Writers: TypeAlias = dict[str, Callable[[], Sql]]
-Labelled: TypeAlias = Callable[[Sequence[Any]], Sql]
-"""Writes a row's entry of a list that has one for each group, and a last for no group."""
-
-
-def outputs_of(rule: Rule, names: Sequence[object], dialect: SqlDialect) -> Writers:
-    """What writes each."""
-    groups, labelled, others = _outputs(rule, dialect)
-    outputs = {"group": lambda: labelled(groups())}
-    if names:
-        named = [None if name is None else str(name) for name in names]
-        outputs["group_name"] = lambda: labelled(named + [None] * (len(groups()) - len(named)))
-    return outputs | others
+from miscela.export.sql.formulas import greatest, odds_of, picked, total, winner
+from miscela.export.sql.projected import leaf_and_memberships
+from miscela.export.sql.scores import bayes_scores, centre_scores
+from miscela.export.sql.syntax import Sql, cast, number
+from miscela.words import NOISE, listed
 
 
-@singledispatch
-def _outputs(rule: Rule, dialect: SqlDialect) -> tuple[Callable[[], list[Any]], Labelled, Writers]:
-    raise NotImplementedError
+class _Verdict(NamedTuple):
+    groups: Sequence[int]
+    """That of each way in which a row can be decided: a centre, a leaf or a clause."""
+    choose: Callable[[list[Sql]], Any]
+    """Gives a row's entry of a list that has one for each of those ways."""
+    figures: dict[str, Any]
 
 
-@_outputs.register
-def _of_centres(rule: NearestCentre, dialect: SqlDialect) -> Any:
-    scores = centre_scores(rule, dialect)
-    others = {"distance": lambda: scores.scalar(call("SQRT", call("ABS", _best(scores))))}
-    return lambda: [*range(len(rule.centres))], partial(_winner, scores, _columns(scores)), others
+def outputs_of(
+    rule: Rule, wanted: Iterable[str], names: Sequence[object], dialect: SqlDialect
+) -> Iterator[Any]:
+    """A formula or a node of SQL for each that is wanted."""
+    groups, choose, figures = _verdict(rule, dialect)
+    known = ["group", *["group_name"] * bool(names), *figures]
+    named = {group: str(name) for group, name in enumerate(names) if name is not None}
+    for name in wanted:
+        if name not in known:
+            raise InputError(f"The model has no output {name!r}. It has {listed(known, 12)}.")
+        if name in figures:
+            yield figures[name]
+            continue
+        labels: Iterable[Any] = groups
+        if name == "group_name":
+            labels = map(named.get, groups)
+        elif isinstance(rule, BayesRule) and rule.classes:
+            labels = rule.classes.plain_labels()
+        yield choose([_constant(label, dialect) for label in labels])
 
 
-@_outputs.register
-def _of_mixture(rule: BayesRule, dialect: SqlDialect) -> Any:
-    scores = bayes_scores(rule, dialect)
-    stage, odds = _odds(rule, scores)
-    ranked = (stage, odds) if len(odds) < len(scores.values) else (scores, _columns(scores))
-    values = {
-        "log_density": total([column("best"), call("LN", total(odds))]),
-        "uncertainty": minus(number(1), over(dialect.greatest(odds), total(odds))),
-    }
-    values |= _memberships(rule.groups, [over(own, total(odds)) for own in odds])
-    others = {name: partial(stage.scalar, value) for name, value in values.items()}
-    groups = rule.classes.plain_labels if rule.classes else lambda: rule.groups
-    return groups, partial(_winner, *ranked), others
+def _verdict(rule: Rule, dialect: SqlDialect) -> _Verdict:
+    match rule:
+        case NearestCentre():
+            scores = centre_scores(rule, dialect)
+            distance = apply("Sqrt", abs(greatest(scores)))
+            return _Verdict(range(len(scores)), partial(winner, scores), {"distance": distance})
+        case BayesRule():
+            return _of_mixture(rule, dialect)
+        case ProjectedRule():
+            leaf, shares = leaf_and_memberships(rule, dialect)
+            groups = [*rule.model.groups.tolist(), NOISE]
+            figures = {"uncertainty": 1 - picked(leaf, (shares[group] for group in groups))}
+            figures |= _memberships([*range(rule.model.n_groups), NOISE], shares)
+            return _Verdict(groups, partial(picked, leaf), figures)
+        case DecisionList():
+            return _Verdict([x.group for x in rule.clauses], partial(decided, rule, dialect), {})
 
 
-@_outputs.register
-def _of_clusters(rule: ProjectedRule, dialect: SqlDialect) -> Any:
-    labels, shares = projected_stages(rule, dialect)
-    groups = [*range(rule.model.n_groups), -1]
-
-    def labelled(given: Sequence[Any]) -> Sql:
-        branches = zip(
-            map(exp.convert, groups), (_constant(x, dialect) for x in given), strict=True
-        )
-        return labels.scalar(
-            column("label") if given == groups else case(branches, of=column("label"))
-        )
-
-    *each, label = _columns(shares)
-    own = case(zip(map(exp.convert, groups), each, strict=False), of=label)
-    values = {"uncertainty": minus(number(1), own)} | _memberships(groups, each)
-    return (
-        lambda: groups,
-        labelled,
-        {x: partial(shares.scalar, value) for x, value in values.items()},
-    )
+def _of_mixture(rule: BayesRule, dialect: SqlDialect) -> _Verdict:
+    scores, groups = bayes_scores(rule, dialect), rule.groups
+    best = greatest(scores)
+    odds = odds_of(scores, best, rule.classes.owners if rule.classes else groups, len(groups))
+    mass = total(odds)
+    figures = {"log_density": best + apply("Log", mass), "uncertainty": 1 - greatest(odds) / mass}
+    figures |= _memberships(groups, [each / mass for each in odds])
+    return _Verdict(groups, partial(winner, odds if len(odds) < len(scores) else scores), figures)
 
 
-@_outputs.register
-def _of_clauses(rule: DecisionList, dialect: SqlDialect) -> Any:
-    groups = [*range(rule.n_groups), -1]
-
-    def labelled(given: Sequence[Any]) -> Sql:
-        return decided(rule, [_constant(given[x.group], dialect) for x in rule.clauses], dialect)
-
-    return lambda: groups, labelled, {}
-
-
-def _memberships(groups: Sequence[int], values: list[Sql]) -> dict[str, Sql]:
+def _memberships(groups: Sequence[int], values: list[Any]) -> dict[str, Any]:
     return {f"p_{'noise' if x < 0 else x}": own for x, own in zip(groups, values, strict=False)}
-
-
-def _odds(rule: BayesRule, scores: SqlStage) -> tuple[SqlStage, list[Sql]]:
-    """Each group's weighted density over that of the `best` component."""
-    owners = rule.classes.owners if rule.classes else range(len(rule.groups))
-    members: dict[str, list[Sql]] = {}
-    for owner, score in zip(owners, _columns(scores), strict=True):
-        members.setdefault(f"e{owner}", []).append(exponential(minus(score, column("best"))))
-    pooled = {name: total(own) for name, own in members.items()}
-    stage = scores.adding({"best": _best(scores)}).then(pooled | {"best": column("best")})
-    return stage, [*map(column, pooled)]
-
-
-def _columns(stage: SqlStage) -> list[Sql]:
-    return [*map(column, stage.values)]
-
-
-def _best(scores: SqlStage) -> Sql:
-    return scores.dialect.greatest(_columns(scores))
-
-
-def _winner(stage: SqlStage, scores: list[Sql], labels: Sequence[Any]) -> Sql:
-    """The label of the first greatest score."""
-    results = (_constant(label, stage.dialect) for label in labels)
-    # Written within the CASE, DuckDB would work it out again for each branch.
-    ranked = stage.adding({"greatest_score": stage.dialect.greatest(scores)})
-    return ranked.scalar(case(zip(scores, results, strict=True), of=column("greatest_score")))
 
 
 def _constant(label: Any, dialect: SqlDialect) -> Sql:
