@@ -21,7 +21,7 @@ from miscela.report.drawing import scatter as _scatter
 from miscela.report.drawing.scene import Scene
 from miscela.report.drawing.simulation import simulation
 from miscela.report.subjects import Column, numeric_positions
-from miscela.report.traits import most_telling, traits_of
+from miscela.report.traits import telling_positions, traits_of
 
 __all__ = [
     "elbow",
@@ -137,10 +137,8 @@ def profiles(fit: Any, *, ax: Axes | None = None) -> Axes:
 
     Of many columns, it shows the 20 in which the groups differ most.
     """
-    model, names = subjects.model_of(fit)
-    ax = ax or _new_axes(figsize=(6.4, _profiles.height_of(model)))
-    _profiles.profiles(ax, model, names)
-    return ax
+    model = subjects.model_of(fit)
+    return _drawn(ax, _profiles.profiles, model, inches=(6.4, _profiles.height_of(model)))
 
 
 def profile_lines(fit: Any, *, ax: Axes | None = None) -> Axes:
@@ -150,11 +148,10 @@ def profile_lines(fit: Any, *, ax: Axes | None = None) -> Axes:
     mean score, and columns on different scales are standardised. Of many, it shows
     the 30 in which the groups differ most.
     """
-    model, names = subjects.model_of(fit)
-    ax = ax or _new_axes(figsize=(_profile_lines.width_of(model) + 1, 4.4))
-    findings = subjects.findings_of(fit)
-    _profile_lines.profile_lines(ax, model, names, findings.intervals if findings else None)
-    return ax
+    model, findings = subjects.model_of(fit), subjects.findings_of(fit)
+    intervals = findings.intervals if findings else None
+    inches = _profile_lines.width_of(model) + 1, 4.4
+    return _drawn(ax, _profile_lines.profile_lines, model, intervals, inches=inches)
 
 
 def regressions(
@@ -247,7 +244,7 @@ def simulated(
 
 
 def _telling_column(scene: Scene) -> int:
-    return most_telling(traits_of(scene.model), 1)[0].position
+    return telling_positions(traits_of(scene.model), 1)[0]
 
 
 def _pair(scene: Scene, columns: Sequence[Column] | None) -> list[int]:
@@ -256,20 +253,22 @@ def _pair(scene: Scene, columns: Sequence[Column] | None) -> list[int]:
 
 def _grid_of_axes(given: Any, shape: tuple[int, ...], inches: tuple[float, float]) -> Any:
     if given is None:
-        return _new_axes(*(1, *shape)[-2:], figsize=inches)
+        return _new_axes(inches, *(1, *shape)[-2:])
     if np.shape(given) != shape:
         raise InputError(f"ax must be an array of axes of shape {shape}, not {np.shape(given)}.")
     return np.asarray(given)
 
 
-def _drawn(ax: Axes | None, draw: Callable[[Axes, *Args], None], *args: *Args) -> Axes:
+def _drawn(
+    ax: Axes | None, draw: Callable[[Axes, *Args], None], *args: *Args, inches: Any = None
+) -> Axes:
     """These axes, or else new ones, once `draw` has been given them and the arguments."""
-    draw(ax := ax or _new_axes(), *args)
+    draw(ax := ax or _new_axes(inches), *args)
     return ax
 
 
-def _new_axes(*shape: int, **settings: Any) -> Any:
+def _new_axes(inches: Any, *shape: int) -> Any:
     # Importing pyplot chooses a backend, which those who bring their own axes may not want.
     from matplotlib import pyplot
 
-    return pyplot.subplots(*shape, layout="constrained", **settings)[1]
+    return pyplot.subplots(*shape, layout="constrained", figsize=inches)[1]

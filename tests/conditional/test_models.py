@@ -146,6 +146,11 @@ def test_a_curve_follows_a_term_that_depends_on_its_axis(crossing):
     assert_allclose(y, analysis.model.predict_response(at)[:, 0], atol=1e-9)
 
 
+def test_a_legend_has_the_names_that_groups_were_given(profiles):
+    ax = plots.shares(profiles.rename({0: "Calm"}), ax=Figure().subplots())
+    assert ax.get_legend().get_texts()[0].get_text().startswith("Group 0 (Calm)")
+
+
 def test_plots_suit_the_model(everything, profiles, crossing):
     x, y = plots.shares(profiles.model, crossing, ax=Figure().subplots()).lines[1].get_data()
     assert_allclose(y, profiles.model.shares({"z": x})[:, 1])

@@ -2,7 +2,7 @@
 
 import html
 import json
-import math
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +17,7 @@ from miscela.report.drawing import planes
 from miscela.report.drawing.scene import Scene
 from miscela.report.drawing.style import colour_of
 from miscela.report.findings import Findings, Pinned, PlotSample
+from miscela.report.record import plain
 from miscela.words import NOISE, counted, exact, group_title, percent, short
 
 _MOST_VALUES, _LONGEST_TEXT, _MOST_BYTES = 8, 300, 1_200_000
@@ -36,7 +37,7 @@ class Atlas:
             rows = np.random.default_rng(0).permutation(findings.sample.rows)[:_UNPINNED_ROWS]
             pinned = Pinned(rows, model.predict(model._coded(rows)), (), ())
         self._pinned, sample = pinned, PlotSample(pinned.values, groups=pinned.groups)
-        self.scene = Scene(model, sample, findings.total_weight, findings.group_names, False)
+        self.scene = Scene(model, sample, findings.total_weight, rings_doubts=False)
 
     @cached_property
     @serial_blas
@@ -52,39 +53,38 @@ class Atlas:
         flat = points @ map_axes(points, groups)
         if points.shape[1] == 1:
             flat[:, 1] = np.random.default_rng(1).random(len(flat))
-        if len(rows) < _FEWEST_UNFOLDED or points.shape[1] <= 2:
-            return planes.of_points(scene, flat)
-        if len(scene.model.weights) == 1 or _mixed(flat, groups) <= _mixed(points, groups) + _MIXED:
-            return planes.of_points(scene, flat)
-        return planes.of_points(scene, _unfolded(points, len(scene.model.weights)), is_flat=False)
+        k = len(scene.model.weights)
+        may_unfold = len(rows) >= _FEWEST_UNFOLDED and points.shape[1] > 2 and k > 1
+        if may_unfold and _mixed(flat, groups) > _mixed(points, groups) + _MIXED:
+            return planes.of_points(scene, _unfolded(points, k), is_flat=False)
+        return planes.of_points(scene, flat)
 
     def data(self) -> dict[str, Any]:
         """Users' text is cut as short as it must be for the page to stay small."""
         findings, plane, (values, groups, places, texts) = self._findings, self.plane, self._pinned
-        model, points = findings.model, plane.points + 0 * plane.points.sum(1, keepdims=True)
+        model, limits = findings.model, plane.limits(self.scene)
         shown = described_columns(model, _MOST_VALUES, bool(findings.texts))
         cells = [_cells(values[:, at], model._schema.categories[at]) for at in shown]
-        low, high = np.transpose([*map(self.scene.extent, plane.points.T, plane.centres.T)])
-        digits = np.ceil(4 - np.log10(np.where(high > low, high - low, 1))).astype(int)
-        x, y = (
-            [round(x, at) if math.isfinite(x) else None for x in own.tolist()]
-            for own, at in zip(points.T, digits.tolist(), strict=True)
-        )
+        points = np.where(np.isnan(plane.points).any(1), np.nan, plane.points.T)
+        digits = np.ceil(4 - np.log10(np.ptp(limits, axis=1))).astype(int)
+        x, y = map(plain, map(np.round, points, digits))
+        keywords = findings.texts.keywords if findings.texts else ()
+        groupings = [
+            _grouping("This report", groups, model.weights, findings.group_names, keywords)
+        ]
+        for at, other in enumerate(self._levels.alternatives):
+            own = other.model.predict(values)
+            shares = np.bincount(own + 1, None, other.model.n_groups + 1)[1:] / len(own)
+            groupings.append(_grouping(f"Alternative {at}", own, shares))
         found: dict[str, Any] = {
             "x": x,
             "y": y,
             # The library reads its labels as HTML.
             "axes": [html.escape(each, quote=False) for each in plane.labels] * plane.has_scale,
-            "ranges": np.transpose(
-                [low - 0.05 * (high - low), high + 0.05 * (high - low)]
-            ).tolist(),
+            "ranges": limits.tolist(),
             "columns": [short(model.columns[at]) for at in shown],
-            "groupings": [self._grouping("This report", groups, model.weights, True)],
+            "groupings": groupings,
         }
-        for at, other in enumerate(self._levels.alternatives):
-            own = other.model.predict(values)
-            shares = np.bincount(own + 1, None, other.model.n_groups + 1)[1:] / len(own)
-            found["groupings"].append(self._grouping(f"Alternative {at}", own, shares, False))
         for length in _LONGEST_TEXT, 150, 80, 40, 20, 8:
             found["rows"] = [
                 [short(each or "", length) for each in row]
@@ -94,25 +94,35 @@ class Atlas:
                 break
         return found
 
-    def _grouping(self, title: str, groups: Integers, shares: Floats, is_own: bool) -> Any:
-        texts, names = self._findings.texts, self._findings.group_names if is_own else ()
-        keys = []
-        for group in [*range(len(shares)), *[NOISE] * (NOISE in groups)]:
-            words = texts.keywords[group][:3] if texts and is_own and group >= 0 else []
-            about = ", ".join(words) or (percent(shares[group]) if group >= 0 else "no group")
-            label = f"{group_title(group, names)}: {short(about, 50)}"
-            keys.append({"group": group, "label": label, "colour": colour_of(group)})
-        return {
-            "title": f"{title}: {counted(len(shares), 'group')}",
-            "of": groups.tolist(),
-            "keys": keys,
+
+def _grouping(
+    title: str,
+    groups: Integers,
+    shares: Floats,
+    names: Sequence[str] = (),
+    keywords: Sequence[Sequence[str]] = (),
+) -> dict[str, Any]:
+    abouts = dict(enumerate(map(percent, shares)))
+    abouts |= {group: ", ".join(words[:3]) for group, words in enumerate(keywords) if words}
+    if NOISE in groups:
+        abouts[NOISE] = "no group"
+    keys = [
+        {
+            "group": x,
+            "label": f"{group_title(x, names)}: {short(about, 50)}",
+            "colour": colour_of(x),
         }
+        for x, about in abouts.items()
+    ]
+    return {
+        "title": f"{title}: {counted(len(shares), 'group')}",
+        "of": groups.tolist(),
+        "keys": keys,
+    }
 
 
 def _cells(values: Floats, categories: tuple[str, ...] | None) -> list[str]:
-    if categories is None:
-        return [*map(exact, values.tolist())]
-    return [exact(None if np.isnan(code) else categories[int(code)]) for code in values]
+    return [exact(categories[int(x)] if categories and x >= 0 else x) for x in values.tolist()]
 
 
 def _mixed(points: Floats, groups: Integers) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from miscela.layout import TextTable, headed, joined, paragraph, table
-from miscela.report import grids, sentences, text
+from miscela.report import estimates, grids, movement, sentences, text
 from miscela.report.describing import described_columns, describing
 from miscela.report.findings import Findings, Hint, Levels
 from miscela.report.record import record_with
@@ -14,7 +14,6 @@ from miscela.report.traits import Trait, largest, traits_of
 from miscela.words import (
     counted,
     exact,
-    group_label,
     group_title,
     listed,
     percent,
@@ -34,8 +33,7 @@ def summary(findings: Findings, width: int, with_warnings: bool) -> str:
         paragraph(answer(findings), width),
         "\n".join(_described(findings, width)),
         table(groups(findings, _MOST_TRAITS), width),
-        *text.exhibits(findings, width),
-        *text.moves(findings, width),
+        *text.exhibited([*estimates.exhibits(findings), *movement.exhibits(findings)], width),
         text.warned(sentences.warnings(findings), width) if with_warnings else "",
         headed(
             width,
@@ -47,20 +45,19 @@ def summary(findings: Findings, width: int, with_warnings: bool) -> str:
             ("Compared", text.comparisons(findings)),
             ("Rows", sentences.unusual(findings)),
         ),
-        text.unusual_rows(findings, width),
+        table(grids.unusual_rows(findings, text.MOST_ROWS), width),
         table(exemplars(findings, 1), width),
     )
     return joined(blocks)
 
 
 def _described(findings: Findings, width: int) -> Iterator[str]:
-    typical = typical_texts(findings)
     for group, title, marks in distinctions(findings):
         # A name does not fit in the margin.
         margin, name, rest = title.partition(" (")
         yield paragraph(f"{rest[:-1]}, {marks}" if name else marks, width, f"{margin} ")
-        if group in typical:
-            yield paragraph(f'"{typical[group][0]}"', width, " ")
+        for typical in typical_texts(findings, group)[:1]:
+            yield paragraph(f'"{typical}"', width, " ")
 
 
 def answer(findings: Findings) -> str:
@@ -106,25 +103,22 @@ def distinctions(
 
 def _rows(findings: Findings, group: int) -> str:
     """Where no column or text can say what it is like."""
-    places = [row.place for _, row in findings.exemplars if row.group == group]
+    places = [row.place for row in findings.typical(group)]
     return f"such as {listed(places)}" if places else "nothing to show"
 
 
 def _mark(trait: Trait, group: int) -> str:
-    others = np.delete(trait.shares, group) + 1e-300
-    own, rest = trait.values[group], np.average(np.delete(trait.values, group), weights=others)
+    values, shares = np.delete([trait.values, trait.shares], group, axis=1)
+    own, rest = trait.values[group], np.average(values, weights=shares + 1e-300)
     if trait.category is not None or trait.is_flag:
         return f"{trait.label()} in {percent(round(own, 4))} (others {percent(round(rest, 4))})"
     show = rounding_for([trait.spreads.max()])
     return f"{'high' if own > rest else 'low'} {trait.label()} ({show(own)}, others {show(rest)})"
 
 
-def typical_texts(findings: Findings) -> dict[int, list[str]]:
-    found: dict[int, list[str]] = {}
-    for _, row in findings.exemplars:
-        if row.text and row.text.strip():
-            found.setdefault(row.group, []).append(short(" ".join(row.text.split()), _LONGEST_TEXT))
-    return found
+def typical_texts(findings: Findings, group: int | None) -> list[str]:
+    texts = ((row.text or "").split() for row in findings.typical(group))
+    return [short(" ".join(words), _LONGEST_TEXT) for words in texts if words]
 
 
 def groups(findings: Findings, most_traits: int = 30) -> TextTable:
@@ -175,8 +169,7 @@ def trust(findings: Findings) -> Iterator[str]:
     if len(stability := levels.level.stability) == 1:
         return
     if shaky := np.flatnonzero(stability < _STABLE).tolist():
-        labels = (group_label(group, findings.group_names) for group in shaky)
-        which = f"group{'s' * (len(shaky) > 1)} {listed(labels, _MOST_TRAITS)}"
+        which = f"group{'s' * (len(shaky) > 1)} {listed(map(findings.label, shaky), _MOST_TRAITS)}"
         which = which if len(shaky) <= _MOST_TRAITS else f"{len(shaky):,} of the groups"
         yield f"Other likely groupings draw {which} differently (stability below {_STABLE})."
     elif levels.at is not None:
@@ -201,15 +194,10 @@ def alternatives(findings: Findings) -> Iterator[str]:
 def exemplars(findings: Findings, most: int = 3) -> TextTable:
     model, shown = findings.model, _shown_columns(findings)
     rows = [
-        [
-            group_label(group, findings.group_names),
-            row.place,
-            *(exact(row.values[x]) for x in shown),
-        ]
-        for group in (
-            largest(model.weights, _MOST_GROUPS) if shown and findings.n_groups > 1 else ()
-        )
-        for row in [row for _, row in findings.exemplars if row.group == group][:most]
+        [findings.label(group), row.place, *(exact(row.values[x]) for x in shown)]
+        for group in largest(model.weights, _MOST_GROUPS)
+        for row in findings.typical(group)[:most]
+        if shown and findings.n_groups > 1
     ]
     header = ["Group", "Typical row", *(short(model.columns[at]) for at in shown)]
     return TextTable(header, rows, words=(0, 1))
@@ -217,9 +205,6 @@ def exemplars(findings: Findings, most: int = 3) -> TextTable:
 
 def record(findings: Findings) -> dict[str, Any]:
     levels, k = _levels(findings), findings.n_groups
-    typical: list[list[int]] = [[] for _ in range(k)]
-    for at, row in findings.exemplars:
-        typical[row.group] += [at] * (row.group >= 0)
     own = {
         "n_groups": k,
         "confidence": levels.level.confidence,
@@ -228,7 +213,7 @@ def record(findings: Findings) -> dict[str, Any]:
             {"n_groups": each.model.n_groups, "confidence": each.confidence}
             for each in levels.alternatives
         ],
-        "exemplars": typical,
+        "exemplars": [[at for at, row in findings.exemplars if row.group == x] for x in range(k)],
         "evidence": levels.evidence,
         "unhonoured": levels.unhonoured,
     }

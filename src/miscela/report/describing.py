@@ -9,7 +9,7 @@ from miscela import censoring
 from miscela.arrays import Floats
 from miscela.models.model import Grouping
 from miscela.report.findings import Findings
-from miscela.report.traits import Trait, most_telling, traits_of
+from miscela.report.traits import Trait, telling_positions, traits_of
 
 _PLACE_IN_LIST = re.compile(r"(.+)\[\d+\]")
 # Beside a text, more columns than this are taken for its embedding.
@@ -37,38 +37,36 @@ def described_columns(model: Grouping, most: int, has_text: bool) -> list[int]:
     traits = meaningful(traits_of(model), model, has_text)
     if len(every := sorted({trait.position for trait in traits})) <= most:
         return every
-    return sorted({trait.position for trait in most_telling(traits, most)})
+    return telling_positions(traits, most)
 
 
 def describing(findings: Findings, traits: Sequence[Trait]) -> list[Trait]:
     """Those that mean something. A column that repeats an earlier one is only named beside it."""
     traits = meaningful(traits, findings.model, bool(findings.texts))
-    positions = sorted({trait.position for trait in most_telling(traits, _MOST_COMPARED)})
-    rows, names = (
-        censoring.at_limits(findings.sample.rows[:2000, positions]),
-        findings.model.columns,
-    )
-    categories, repeats = findings.model._schema.categories, dict[int, list[str]]()
-    firsts: dict[int, Floats] = {}
-    for at, values in zip(positions, rows.T, strict=True):
-        is_coded = categories[at] is not None
-        alike = (
-            x for x, own in firsts.items() if _repeats(own, values, is_coded or bool(categories[x]))
+    schema, rows = findings.model._schema, findings.sample.rows[:2000]
+    ranks = {at: _ranks(rows[:, at]) for at in telling_positions(traits, _MOST_COMPARED)}
+    alike: dict[int, list[str]] = {}
+    for at, own in ranks.items():
+        firsts = (
+            x
+            for x in alike
+            if _repeats(ranks[x], own, bool(schema.categories[x] or schema.categories[at]))
         )
-        if (first := next(alike, None)) is None:
-            firsts[at] = values
-        else:
-            repeats.setdefault(first, []).append(names[at])
-    dropped = {*positions} - {*firsts}
+        alike.setdefault(next(firsts, at), []).append(schema.names[at])
     return [
-        trait._replace(repeats=tuple(repeats.get(trait.position, ())))
+        trait._replace(repeats=tuple(alike.get(trait.position, ())[1:]))
         for trait in traits
-        if trait.position not in dropped
+        if trait.position in alike or trait.position not in ranks
     ]
 
 
+def _ranks(cells: Floats) -> Floats:
+    values = censoring.at_limits(cells)
+    return np.where(np.isnan(values), np.nan, np.sort(values).searchsorted(values))
+
+
 def _repeats(first: Floats, second: Floats, is_coded: bool) -> bool:
-    """Whether one column tells the other: in order for numbers, and one to one for categories."""
+    """Whether one column's ranks tell the other's: in order, or for categories one to one."""
     if (is_seen := ~np.isnan(first + second)).sum() < max(_FEWEST_COMPARED, len(first) / 2):
         return False
     first, second = first[is_seen], second[is_seen]
@@ -76,8 +74,4 @@ def _repeats(first: Floats, second: Floats, is_coded: bool) -> bool:
         return False
     if is_coded:
         return len({len(np.unique(x)) for x in (first, second, first + 1j * second)}) == 1
-    # Most pairs are told apart before they are ranked.
-    if abs(np.corrcoef(first / abs(first).max(), second / abs(second).max())[0, 1]) < 0.3:
-        return False
-    ranks = [np.sort(each).searchsorted(each) for each in (first, second)]
-    return bool(abs(np.corrcoef(ranks[0], ranks[1]).item(1)) >= _ALIKE)
+    return bool(abs(np.corrcoef(first, second)[0, 1]) >= _ALIKE)

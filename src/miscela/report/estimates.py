@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from functools import partial
-from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +16,7 @@ from miscela.objectives.conditional.links import LINKS
 from miscela.report import over_time
 from miscela.report.findings import Distal, Findings
 from miscela.report.traits import largest
-from miscela.words import counted, group_label, group_title, listed, p_value, rounding_for, short
+from miscela.words import counted, group_title, listed, p_value, rounding_for, short
 
 _GREATEST_LOG, _MOST_GROUPS, _MOST_PAIRS = 700.0, 50, 15
 
@@ -74,10 +73,8 @@ def members(findings: Findings) -> dict[str, Any]:
 def _covariate_tests(findings: Findings) -> dict[str, Wald]:
     """Of all a covariate's terms, in all the groups at once."""
     assert findings.effects
-    predictors, (coefficients, covariance) = (
-        findings.model._predictors,
-        findings.effects.coefficients,
-    )
+    predictors = findings.model._predictors
+    coefficients, covariance = findings.effects.coefficients
     estimates, tests = np.array([each.estimate for each in coefficients]), {}
     for name in predictors.covariates:
         terms = predictors.terms([name])[1:]
@@ -91,23 +88,14 @@ def _test_cells(test: Wald) -> list[str]:
 
 
 def _entry(findings: Findings, coefficient: Coefficient) -> dict[str, Any]:
-    (group, response, term, estimate, error), model = coefficient, findings.model
-    low, high = _interval(estimate, error, findings.dof)
-    entry = {
-        "group": group,
-        "response": "share" if response is None else response,
-        "term": term,
-        "estimate": estimate,
-        "standard_error": error,
-        "low": low,
-        "high": high,
-        "p_value": _p_value(estimate, error, findings.dof),
-    }
-    if ratio := _ratio_of(model, response):
+    _, response, _, estimate, error = coefficient
+    low, high, p = _inference(estimate, error, findings.dof)
+    entry = coefficient._asdict() | {"low": low, "high": high, "p_value": p}
+    if response is None:
+        entry["response"] = "share"
+    if ratio := _ratio_of(findings.model, response):
         name = ratio.lower().replace(" ", "_")
-        entry[name] = _exp(estimate)
-        for end, log in ("low", low), ("high", high):
-            entry[f"{name}_{end}"] = _exp(log) if math.isfinite(error) else math.nan
+        entry |= {name: _exp(estimate), f"{name}_low": _exp(low), f"{name}_high": _exp(high)}
     return entry
 
 
@@ -157,16 +145,13 @@ def _coefficients(
     else:
         heading, names, caption = "Lines", predictors.given, _caption(model, response, ratio)
     rows, common = [], predictors.terms(predictors.common)[1:] if response else []
-    labelled = [
-        (group_label(x.group, findings.group_names), x)
-        for x in coefficients
-        if x.term not in common
-    ]
-    labelled += [("All", x) for x in coefficients if x.term in common and not x.group]
-    for label, own in groupby(labelled, lambda each: each[0]):
-        for at, (_, (*_, term, estimate, error)) in enumerate(own):
+    last = None
+    for group, _, term, estimate, error in sorted(coefficients, key=lambda x: x.term in common):
+        if term not in common or not group:
+            label = "All" if term in common else findings.label(group)
             cells = _figures(estimate, error, bool(ratio), findings.dof)
-            rows.append(["" if at else label, short(term), *cells])
+            rows.append(["" if label == last else label, short(term), *cells])
+            last = label
     header = [
         "Group",
         "Term",
@@ -198,12 +183,12 @@ def _coefficients(
 def _figures(estimate: float, error: float, with_ratio: bool, dof: float) -> list[str]:
     if not math.isfinite(error):
         return [f"{estimate:z.3g}", "unbounded" if error > 0 else "", *[""] * (2 + with_ratio)]
-    show, (low, high) = rounding_for([error / 3]), _interval(estimate, error, dof)
+    show, (low, high, p) = rounding_for([error / 3]), _inference(estimate, error, dof)
     cells = [show(estimate), show(error)]
     if with_ratio:
         show = partial(_shown_ratio, error=error)
         cells.append(show(estimate))
-    return [*cells, f"{show(low)} to {show(high)}", p_value(_p_value(estimate, error, dof))]
+    return [*cells, f"{show(low)} to {show(high)}", p_value(p)]
 
 
 def _shown_ratio(log: float, error: float) -> str:
@@ -226,26 +211,24 @@ def _outcome(findings: Findings, outcome: Distal) -> Exhibit:
             f" Test of equal {what}: Wald χ² = {test.wald:,.2f} on "
             f"{counted(test.df, 'degree')} of freedom, p {p}."
         )
-    names, means, errors = findings.group_names, outcome.means, outcome.errors
+    means, errors = outcome.means, outcome.errors
     if outcome.categories:
         rows = [
             [short(level), *(f"{means[g, at]:z.1%} ({errors[g, at]:.1%})" for g in groups)]
             for at, level in enumerate(outcome.categories)
         ]
-        header = [name, *(group_title(group, names) for group in groups)]
+        header = [name, *(group_title(group, findings.group_names) for group in groups)]
         table = TextTable(header, rows, "Standard errors are in brackets.")
     else:
         show = "{:z.1%}".format if outcome.is_flag else rounding_for(errors.ravel() / 3)
         limits = (0, 1) if outcome.is_flag and not outcome.is_corrected else (-np.inf, np.inf)
-        rows = [
-            [
-                group_label(group, names),
-                show(mean),
-                show(error),
-                " to ".join(map(show, np.clip(_interval(mean, error, findings.dof), *limits))),
-            ]
-            for group, (mean, error) in zip(groups, np.hstack([means, errors])[groups], strict=True)
-        ]
+        rows = []
+        for group in groups:
+            mean, error = means[group, 0], errors[group, 0]
+            ends = np.clip(_inference(mean, error, findings.dof)[:2], *limits)
+            rows.append(
+                [findings.label(group), show(mean), show(error), " to ".join(map(show, ends))]
+            )
         header = ["Group", "Rate" if outcome.is_flag else "Mean", "Std. error", "95% interval"]
         table = TextTable(header, rows)
     return Exhibit("Outcome", caption, table)
@@ -253,26 +236,20 @@ def _outcome(findings: Findings, outcome: Distal) -> Exhibit:
 
 def _pairs(findings: Findings, outcome: Distal) -> Exhibit:
     rows, header = [], [] if outcome.categories else ["Difference", "Std. error", "95% interval"]
-    for groups, difference, error, p in outcome.pairs:
-        cells = (
-            _figures(difference[0], error[0], False, findings.dof)[: len(header)]
-            if error[0]
-            else [""] * len(header)
-        )
-        names = " - ".join(group_label(group, findings.group_names) for group in groups)
-        rows.append([names, *cells, p_value(p) if math.isfinite(p) else ""])
+    for groups, (difference, *_), (error, *_), p in outcome.pairs:
+        cells = _figures(difference, error, False, findings.dof) if error else [""] * len(header)
+        names = " - ".join(map(findings.label, groups))
+        rows.append([names, *cells[: len(header)], p_value(p) if math.isfinite(p) else ""])
     note = "The p-values are not adjusted for the number of pairs."
     caption = f"Each pair of groups, compared in {short(outcome.column)}."
     return Exhibit("Pairs", caption, TextTable(["Groups", *header, "p"], rows, note))
 
 
-def _interval(estimate: float, error: float, dof: float) -> tuple[float, float]:
-    reach = critical_value(dof) * error
-    return estimate - reach, estimate + reach
-
-
-def _p_value(estimate: float, error: float, dof: float) -> float:
-    return Wald.of(np.array([estimate]), np.array([[error**2]]), dof).p_value
+def _inference(estimate: float, error: float, dof: float) -> tuple[float, float, float]:
+    """The ends of the interval, and the p-value."""
+    reach = critical_value(dof) * error if math.isfinite(error) else math.nan
+    test = Wald.of(np.array([estimate]), np.array([[error**2]]), dof)
+    return estimate - reach, estimate + reach, test.p_value
 
 
 def _exp(log: float) -> float:

@@ -76,7 +76,7 @@ class Figures:
         if self._model._density or self._n_columns != 2:
             return self._scatter(planes.clearest(scene), scene)
         caption = "Each point is a row, and each shaded region belongs to one centre."
-        return _picture(caption + self._sampling, _TALL, scatter.regions, scene, [0, 1])
+        return _picture(caption + self._sampled(scene), _TALL, scatter.regions, scene, [0, 1])
 
     def detail(self) -> Picture | None:
         """The columns that the main figure leaves out."""
@@ -143,8 +143,7 @@ class Figures:
         caption = "Each group's profile. With --intervals, it shows their uncertainty."
         if intervals := findings.intervals:
             caption = f"Each group's profile, with {percent(intervals.level)} intervals."
-        names, width = findings.group_names, width_of(model)
-        return _picture(caption, 3.8, profile_lines, model, names, intervals, width=width)
+        return _picture(caption, 3.8, profile_lines, model, intervals, width=width_of(model))
 
     def trace(self) -> Picture | None:
         converged, objectives, *_ = self._findings.convergence
@@ -180,24 +179,25 @@ class Figures:
         caption = (
             f"Each thick line is a group's regression{_others(model.given)}, "
             "and its band is a 95% interval. "
-            f"Each point is a row, in the colour of its likeliest group.{self._sampling}"
+            "Each point is a row, in the colour of its likeliest group."
         )
+        caption += self._sampled(self._scene)
         return _picture(caption, max(_MEDIUM, 2.6 * count), draw, panels=(count, 1))
 
     def _profiles(self) -> Picture:
-        model, caption = (
-            self._model,
-            "What sets each group apart: red is above average, blue below.",
-        )
+        model = self._model
+        caption = "What sets each group apart: red is above average, blue below."
         if any(trait.is_score for trait in shown_traits(model)):
             caption += f" {ON_SCORES}"
-        return _picture(caption, height_of(model), profiles, model, self._scene.names)
+        return _picture(caption, height_of(model), profiles, model)
 
     def _histogram(self, position: int) -> Picture:
         caption = "The bars count the rows."
         if self._model._density:
             caption += " The curves are what the model expects."
-        return _picture(caption + self._sampling, _MEDIUM, histogram, self._scene, position)
+        return _picture(
+            caption + self._sampled(self._scene), _MEDIUM, histogram, self._scene, position
+        )
 
     def _scatter(self, plane: planes.Plane, scene: Scene) -> Picture:
         caption = "Each point is a row"
@@ -212,14 +212,9 @@ class Figures:
             caption += f". A ringed row is less than {percent(UNCERTAIN_BELOW)} sure of its group"
         return _picture(f"{caption}.{self._sampled(scene)}", _TALL, scatter.scatter, scene, plane)
 
-    @property
-    def _sampling(self) -> str:
-        return self._sampled(self._scene)
-
     def _sampled(self, scene: Scene) -> str:
         n_drawn = len(scene.rows)
-        is_part = n_drawn < self._findings.n_fitted
-        return f" Drawn from a sample of {n_drawn:,} rows." if is_part else ""
+        return f" Drawn from a sample of {n_drawn:,} rows." * (n_drawn < self._findings.n_fitted)
 
 
 def _others(predictors: list[str]) -> str:

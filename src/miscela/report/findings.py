@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from miscela.diagnostics import Status
+from miscela.words import group_label
 
 if TYPE_CHECKING:
     from miscela.arrays import Floats, Integers, Mask
@@ -94,6 +95,12 @@ class Choice(NamedTuple):
         """A fit that was ruled out can have the best score of all, which would only mislead."""
         is_sound = self.status(candidate).is_credible or candidate == self.chosen
         return is_sound and math.isfinite(self.cost(candidate))
+
+    @property
+    def ranked(self) -> list[CandidateRow]:
+        """The chosen one, and then all from the best down, with those that have no score last."""
+        rest = sorted(self.candidates, key=lambda each: (not self.is_scored(each), self.cost(each)))
+        return [self.chosen, *rest]
 
 
 def count_of(candidate: CandidateRow) -> int:
@@ -430,6 +437,12 @@ class Findings(Outcome):
     @property
     def group_names(self) -> Sequence[Any]:
         return self.model._group_names
+
+    def label(self, group: int) -> str:
+        return group_label(group, self.group_names)
+
+    def typical(self, group: int | None) -> list[Row]:
+        return [row for _, row in self.exemplars if row.group == group]
 
     @property
     def subject(self) -> str | None:

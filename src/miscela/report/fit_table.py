@@ -1,7 +1,7 @@
 """The fit table and what goes with it, as a paper would print them and as plain data."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -57,60 +57,62 @@ def _entry(row: FitRow, is_tested: bool) -> dict[str, Any]:
 
 def criteria(table: FitTable) -> TextTable:
     """The fit table itself."""
-    columns: dict[str, Callable[[FitRow], str]] = {
-        "Groups": lambda row: str(row.n_components),
-        "Log-likelihood": lambda row: _shown(row.log_likelihood, 2),
-        "Parameters": lambda row: f"{row.n_parameters:,}",
-        "AIC": lambda row: _shown(row.aic),
-        "BIC": lambda row: _shown(row.bic),
-        "SABIC": lambda row: _shown(row.sabic),
-        "Entropy": lambda row: _shown(row.entropy, 3),
-        "Smallest": lambda row: _share(row.smallest_share),
-    }
+    has_residuals = table.residuals and not any(row.goodness for row in table.rows)
+    statuses = {row.status for row in table.rows}
     notes = [
         "SABIC is BIC adjusted for the sample's size. Entropy is 1 if every row's group is certain."
-        " Smallest is the least share of a group."
+        " Smallest is the least share of a group.",
+        *[_ON_BVR] * bool(has_residuals),
+        *_on_replicates(table),
+        *(note for status, note in STATUS_NOTES.items() if status in statuses),
     ]
-    if table.residuals and not any(row.goodness for row in table.rows):
-        columns[_BVR] = lambda row: _shown(row.max_bvr, 2)
-        notes.append(_ON_BVR)
-    if table.is_tested:
-        columns["LRT"] = lambda row: _shown(row.lrt and row.lrt.statistic, 2)
-        columns["p"] = lambda row: _shown(row.lrt and row.lrt.p_value, 3)
-        notes += _on_replicates(table)
-    if statuses := {row.status for row in table.rows} - {Status.CONVERGED}:
-        columns[""] = lambda row: row.status.value if row.status in statuses else ""
-        notes += [note for status, note in STATUS_NOTES.items() if status in statuses]
     if shape := table.rows[0].covariance_type:
         notes.append(f"Every fit has the shape {shape}.")
-    rows = [[cell(row) for cell in columns.values()] for row in table.rows]
-    marked = _chosen(table, rows)
-    words = [len(columns) - 1] * bool(statuses)
-    return TextTable(list(columns), rows, " ".join(notes), words, marked, "Fit by number of groups")
+    fits = {
+        row.n_components: {
+            "Log-likelihood": _shown(row.log_likelihood, 2),
+            "Parameters": f"{row.n_parameters:,}",
+            "AIC": _shown(row.aic),
+            "BIC": _shown(row.bic),
+            "SABIC": _shown(row.sabic),
+            "Entropy": _shown(row.entropy, 3),
+            "Smallest": _share(row.smallest_share),
+            _BVR: _shown(row.max_bvr if has_residuals else None, 2),
+            "LRT": _shown(row.lrt and row.lrt.statistic, 2),
+            "p": _shown(row.lrt and row.lrt.p_value, 3),
+            "": "" if row.status is Status.CONVERGED else row.status.value,
+        }
+        for row in table.rows
+    }
+    return _by_count(table, fits, " ".join(notes), "Fit by number of groups")
 
 
 def patterns(table: FitTable) -> TextTable:
     """For latent classes, how well each fit reproduces the answers. It has no rows otherwise."""
-    fits = [(row, row.goodness) for row in table.rows if row.goodness]
-    if not fits:
-        return TextTable([], [])
-    is_whole, is_sparse = not math.isnan(fits[0][1].chi_squared), fits[0][1].is_sparse
-    header = ["Groups", "G²", *["χ²"] * is_whole, "df", *["p of G²"] * (not is_sparse), _BVR]
-    rows = [
-        [
-            str(row.n_components),
-            _shown(g_squared, 2),
-            *[_shown(chi_squared, 2)] * is_whole,
-            f"{df:,}",
-            *([] if is_sparse else [_tail(g_squared, df)]),
-            _shown(row.max_bvr, 2),
-        ]
-        for row, (g_squared, chi_squared, df, _) in fits
-    ]
+    fits, is_sparse = {}, any(row.goodness and row.goodness.is_sparse for row in table.rows)
+    for row in table.rows:
+        if row.goodness:
+            g_squared, chi_squared, df, _ = row.goodness
+            has_p = df > 0 and not is_sparse
+            fits[row.n_components] = {
+                "G²": _shown(g_squared, 2),
+                "χ²": _shown(chi_squared, 2),
+                "df": f"{df:,}",
+                "p of G²": p_value(_upper_tail(g_squared, df)) if has_p else _NO_FIGURE,
+                _BVR: _shown(row.max_bvr, 2),
+            }
     note = "G² compares the counts of whole patterns of answers with the model's. "
     note += "There are too few rows to a pattern for it to have a p-value. " * is_sparse
-    marked = _chosen(table, rows)
-    return TextTable(header, rows, note + _ON_BVR, (), marked, "Fit to the patterns of answers")
+    return _by_count(table, fits, note + _ON_BVR, "Fit to the patterns of answers")
+
+
+def _by_count(table: FitTable, fits: dict[int, dict[str, str]], note: str, title: str) -> TextTable:
+    """A row for each number of groups. A column that has nothing to show is left out."""
+    filled = {name for own in fits.values() for name, cell in own.items() if cell.strip(_NO_FIGURE)}
+    names = [name for name in next(iter(fits.values()), ()) if name in filled]
+    rows = [[str(count), *(own[name] for name in names)] for count, own in fits.items()]
+    marked = next((at for at, x in enumerate(fits) if x == len(table.classification)), None)
+    return TextTable(["Groups", *names], rows, note, [len(names)] * ("" in names), marked, title)
 
 
 def residuals(table: FitTable) -> TextTable:
@@ -199,21 +201,10 @@ def _on_replicates(table: FitTable) -> Iterator[str]:
         )
 
 
-def _chosen(table: FitTable, rows: list[list[str]]) -> int | None:
-    """Which of these rows, each led by its number of groups, is the model's."""
-    return next(
-        (at for at, row in enumerate(rows) if int(row[0]) == len(table.classification)), None
-    )
-
-
 def _upper_tail(statistic: float, df: int) -> float:
     from scipy.special import chdtrc
 
     return float(chdtrc(df, statistic))
-
-
-def _tail(statistic: float, df: int) -> str:
-    return p_value(_upper_tail(statistic, df)) if df > 0 else _NO_FIGURE
 
 
 def _share(share: float) -> str:

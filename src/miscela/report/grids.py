@@ -4,7 +4,7 @@ from itertools import groupby
 
 import numpy as np
 
-from miscela.arrays import Integers
+from miscela.arrays import Floats
 from miscela.covariance.forms import describe_structure
 from miscela.diagnostics import Status
 from miscela.families.family import Family
@@ -12,7 +12,6 @@ from miscela.layout import TextTable
 from miscela.report.describing import described_columns, describing
 from miscela.report.findings import (
     CRITERIA,
-    CandidateRow,
     Choice,
     Comparison,
     Estimate,
@@ -33,7 +32,6 @@ from miscela.report.traits import (
 from miscela.words import (
     NOISE,
     exact,
-    group_label,
     group_title,
     listed,
     percent,
@@ -60,8 +58,7 @@ def groups(findings: Findings, most_traits: int = _MOST_TRAITS, in_full: bool = 
     every_trait, k = traits_within(model, most_traits), findings.n_groups
     every_trait = every_trait if in_full else describing(findings, every_trait)
     traits = most_telling(every_trait, most_traits)
-    shares = [*model.weights, noise := model._noise_share]
-    shown = [*largest(model.weights, _MOST_GROUPS), *[NOISE] * (noise > 0)]
+    shares = [*model.weights, *filter(None, [model._noise_share])]
     weight = findings.effects.unit_weight if findings.effects else findings.total_weight
     count, decimals = "Subjects" if findings.subject else "Effective count", 1
     if not (model._density or findings.effects):
@@ -77,32 +74,43 @@ def groups(findings: Findings, most_traits: int = _MOST_TRAITS, in_full: bool = 
     lines = [
         ("Share", [percent(share, 1) for share in shares]),
         (count, [f"{share * weight:,.{decimals}f}" for share in shares]),
-        *((named(trait), [*_described(trait, findings), ""]) for trait in traits),
+        *((named(trait), _described(trait, findings)) for trait in traits),
     ]
     if (
         findings.levels
         and k > 1
         and not np.isnan(stability := findings.levels.level.stability).any()
     ):
-        lines.insert(2, ("Stability", [*(f"{each:.2f}" for each in stability), ""]))
+        lines.insert(2, ("Stability", [f"{each:.2f}" for each in stability]))
     if density := model._density:
         if (dofs := density.attribute("dofs")) is not None:
-            lines.append(("Degrees of freedom", [*(f"{dof:.3g}" for dof in dofs), ""]))
+            lines.append(("Degrees of freedom", [f"{dof:.3g}" for dof in dofs]))
         if (tight := density.attribute("concentrations")) is not None:
-            lines.insert(2, ("Concentration", [*(f"{float(f'{x:.3g}'):,g}" for x in tight), ""]))
+            lines.insert(2, ("Concentration", [f"{float(f'{x:.3g}'):,g}" for x in tight]))
     notes = list(dict.fromkeys(trait.legend for trait in traits if not trait.is_flag))
     if model._predictors.given:
         notes = [_ABOUT_LINE if note == Family.legend else note for note in notes]
     if len(traits) < len(every_trait):
         how = "differ most between groups" if k > 1 else "are shown"
         notes.append(f"These {len(traits)} of {len(every_trait):,} {how}.")
+    grid = _by_group(findings, lines, notes)
+    if k <= max(_FEW_GROUPS, len(lines)):
+        return grid
+    header, *rows = zip(grid.header, *grid.rows, strict=True)
+    return TextTable(header, rows, grid.note)
+
+
+def _by_group(
+    findings: Findings, lines: list[tuple[str, list[str]]], notes: list[str], corner: str = ""
+) -> TextTable:
+    """A column for each of the largest groups, and one for the noise if a line has a cell more."""
+    k, width = findings.n_groups, max(len(cells) for _, cells in lines)
+    shown = [*largest(findings.model.weights, _MOST_GROUPS), *range(k, width)]
+    header = [corner, *(group_title(x if x < k else NOISE, findings.group_names) for x in shown)]
+    rows = [[label, *(cells[x] if x < len(cells) else "" for x in shown)] for label, cells in lines]
     if k > _MOST_GROUPS:
-        notes.append(f"These are the {_MOST_GROUPS} largest of {k:,} groups.")
-    table = [["", *(group_title(group, findings.group_names) for group in shown)]]
-    table += [[label, *(cells[group] for group in shown)] for label, cells in lines]
-    if k > max(_FEW_GROUPS, len(lines)):
-        table = [list(column) for column in zip(*table, strict=True)]
-    return TextTable(table[0], table[1:], " ".join(notes))
+        notes = [*notes, f"These are the {_MOST_GROUPS} largest of {k:,} groups."]
+    return TextTable(header, rows, " ".join(notes))
 
 
 def _described(trait: Trait, findings: Findings) -> list[str]:
@@ -114,21 +122,15 @@ def _described(trait: Trait, findings: Findings) -> list[str]:
 
 
 def keywords(findings: Findings) -> TextTable:
-    words = findings.texts.keywords if findings.texts else []
-    shown = largest(findings.model.weights, _MOST_GROUPS).tolist() if words else []
-    rows = [[group_label(x, findings.group_names), ", ".join(words[x][:6])] for x in shown]
+    texts, shown = findings.texts, largest(findings.model.weights, _MOST_GROUPS)
+    rows = [[findings.label(x), ", ".join(texts.keywords[x][:6])] for x in shown if texts]
     return TextTable(["Group", "Keywords"], rows, words=(0, 1))
 
 
 def candidates(choice: Choice) -> TextTable:
     """The best candidate with each number of groups."""
     chosen, criterion = choice.chosen, choice.criterion
-
-    def standing(each: CandidateRow) -> tuple[bool, float]:
-        return not choice.status(each).is_credible, choice.cost(each)
-
-    ranked = [chosen, *sorted(choice.candidates, key=standing)]
-    best = [next(own) for _, own in groupby(sorted(ranked, key=count_of), count_of)]
+    best = [next(own) for _, own in groupby(sorted(choice.ranked, key=count_of), count_of)]
     marked = best.index(chosen)
     if criterion == "gap":
         rows = [
@@ -160,16 +162,16 @@ def candidates(choice: Choice) -> TextTable:
 
 def uncertain_rows(findings: Findings, flagged: Flagged) -> TextTable:
     cells = [
-        [
-            percent(row.membership),
-            "" if row.second is None else group_label(row.second, findings.group_names),
-        ]
+        [percent(row.membership), "" if row.second is None else findings.label(row.second)]
         for row in flagged.rows
     ]
     return _rows(findings, flagged, ["Probability", "Or group"], cells, "uncertain")
 
 
-def unusual_rows(findings: Findings, flagged: Flagged) -> TextTable:
+def unusual_rows(findings: Findings, most: int | None = None) -> TextTable:
+    if not findings.unusual:
+        return TextTable([], [])
+    flagged = findings.unusual._replace(rows=findings.unusual.rows[:most])
     cells = [[_rarity(row.typicality or 0.0)] for row in flagged.rows]
     return _rows(findings, flagged, ["How rare"], cells, "unusual")
 
@@ -181,17 +183,14 @@ def _rarity(chance: float) -> str:
 def _rows(
     findings: Findings, flagged: Flagged, header: list[str], cells: list[list[str]], how: str
 ) -> TextTable:
-    columns, shown = findings.model.columns, _strangest_columns(findings, flagged)
-    if not (has_values := described_columns(findings.model, 1, bool(findings.texts))):
-        shown = shown[:0]
-    texts, spreads = (
-        [findings.texts.column] if findings.texts else [],
-        findings.model._spreads.max(0),
-    )
+    columns, spreads = findings.model.columns, findings.model._spreads.max(0)
+    texts = [findings.texts.column] if findings.texts else []
+    has_values = described_columns(findings.model, 1, bool(texts))
+    shown = largest(_strangeness(findings, flagged), _MOST_VALUES if has_values else 0)
     rows = [
         [
             row.place,
-            group_label(row.group, findings.group_names),
+            findings.label(row.group),
             *own,
             *(exact(row.values[at], spreads[at]) for at in shown),
             *(short(row.text or "", 50) for _ in texts),
@@ -207,8 +206,8 @@ def _rows(
     return TextTable(header, rows, " ".join(notes))
 
 
-def _strangest_columns(findings: Findings, flagged: Flagged) -> Integers:
-    """Those in which one of the rows is farthest from its group, if not all can be shown."""
+def _strangeness(findings: Findings, flagged: Flagged) -> Floats:
+    """For each column, the farthest that one of the rows is from its group."""
     distances = np.zeros(len(findings.model._schema))
     for trait in traits_of(findings.model):
         for row in flagged.rows:
@@ -218,22 +217,18 @@ def _strangest_columns(findings: Findings, flagged: Flagged) -> Integers:
             if isinstance(value, int | float) and row.group != NOISE:
                 distance = abs(value - trait.values[row.group]) / (trait.spreads[row.group] or 1)
                 distances[trait.position] = max(distances[trait.position], distance)
-    return largest(distances, _MOST_VALUES)
+    return distances
 
 
 def comparison(findings: Findings, compared: Comparison) -> TextTable:
     """A row for each of the commonest levels, and a column for each group."""
-    counts, k = compared.counts.T, findings.n_groups
+    counts = compared.counts.T
     commonest = largest(counts.sum(1), _MOST_LEVELS)
     lines = [(short(compared.levels[at]), counts[at]) for at in commonest]
     if len(rest := np.delete(counts, commonest, axis=0)):
         lines.append((f"{len(rest)} more", rest.sum(0)))
-    shown = [*range(min(k, _MOST_GROUPS)), *[NOISE] * (counts.shape[1] > k)]
-    header = [short(compared.column), *(group_title(g, findings.group_names) for g in shown)]
-    rows = [[level, *(f"{cells[group]:,.0f}" for group in shown)] for level, cells in lines]
-    return TextTable(
-        header, rows, f"The first {_MOST_GROUPS} of {k:,} groups." * (k > _MOST_GROUPS)
-    )
+    cells = [(level, [f"{count:,.0f}" for count in own]) for level, own in lines]
+    return _by_group(findings, cells, [], short(compared.column))
 
 
 def holdout(check: Holdout) -> TextTable:
@@ -250,20 +245,14 @@ def holdout(check: Holdout) -> TextTable:
 def intervals(findings: Findings, bootstrap: Intervals) -> TextTable:
     """Laid out as the table of groups is."""
     traits = {(trait.column, trait.category) for trait in traits_of(findings.model)}
-    lines: dict[tuple[str, str | None, str | None], dict[int, str]] = {}
-    for each in bootstrap.estimates:
+    cells: dict[tuple[str, str | None, str | None], list[str]] = {}
+    for each in sorted(bootstrap.estimates, key=lambda each: each.group):
         if each.category is None or (each.column, each.category) in traits:
-            lines.setdefault((each.quantity, each.column, each.category), {})[each.group] = _cell(
-                each
-            )
-    shown = largest(findings.model.weights, _MOST_GROUPS).tolist()
-    rows = [[_quantity(*key), *(own[x] for x in shown)] for key, own in lines.items()][
-        :_MOST_ESTIMATES
-    ]
-    header = ["", *(group_title(group, findings.group_names) for group in shown)]
+            cells.setdefault((each.quantity, each.column, each.category), []).append(_cell(each))
+    lines = [(_quantity(*key), own) for key, own in cells.items()][:_MOST_ESTIMATES]
     note = f"Each estimate has its (standard error) and [{percent(bootstrap.level)} interval]."
-    note += _cut_short(len(rows), len(lines))
-    return TextTable(header, rows, note, title="Standard errors and intervals")
+    grid = _by_group(findings, lines, [note + _cut_short(len(lines), len(cells))])
+    return grid._replace(title="Standard errors and intervals")
 
 
 def _quantity(quantity: str, column: str | None, category: str | None) -> str:

@@ -1,37 +1,37 @@
 """How the groups of a refit moved from those that it started with."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator
 
 from miscela.layout import TextTable
-from miscela.report.findings import Movement, Shift
-from miscela.words import group_label, percent, rounding_for, short
+from miscela.report.estimates import Exhibit
+from miscela.report.findings import Findings, Shift
+from miscela.words import percent, rounding_for, short
 
 _MOST_GROUPS, _MOST_SHIFTS = 50, 3
 _NOTABLE = 0.2  # Cohen's small effect
 
 
-def sentence(moved: Movement) -> str:
-    return (
-        "The groups have the numbers that they had in the model that the fit started from, "
-        f"and {percent(moved.rows_kept)} of these rows are in the same group under both."
-    )
-
-
-def table(moved: Movement, names: Sequence[str]) -> TextTable:
+def exhibits(findings: Findings) -> Iterator[Exhibit]:
     """Each group's largest shift, and a few more if they are notable."""
-    moves = moved.groups
-    rows = []
+    if not findings.movement:
+        return
+    (moves, rows_kept, _), rows = findings.movement, []
     for move in moves[:_MOST_GROUPS]:
         shifts = sorted(move.shifts, key=lambda shift: -abs(shift.size))[:_MOST_SHIFTS]
         notable = [shift for shift in shifts if abs(shift.size) >= _NOTABLE] or shifts[:1]
         first, *others = [*map(_worded, notable)] or ["vanished"]
         shares = f"{percent(move.share_before, 1)} to {percent(move.share_after, 1)}"
         kept = "" if move.vanished or math.isnan(move.rows_kept) else percent(move.rows_kept)
-        rows.append([group_label(move.group, names), shares, kept, first])
+        rows.append([findings.label(move.group), shares, kept, first])
         rows += [["", "", "", words] for words in others]
     note = f"The first {_MOST_GROUPS} of {len(moves):,} groups." * (len(moves) > _MOST_GROUPS)
-    return TextTable(["Group", "Share", "Rows kept", "Moved most in"], rows, note, (0, 3))
+    caption = (
+        "The groups have the numbers that they had in the model that the fit started from, "
+        f"and {percent(rows_kept)} of these rows are in the same group under both."
+    )
+    header = ["Group", "Share", "Rows kept", "Moved most in"]
+    yield Exhibit("Moved", caption, TextTable(header, rows, note, (0, 3)))
 
 
 def _worded(shift: Shift) -> str:

@@ -21,7 +21,6 @@ from miscela.report.traits import cutoffs_within, traits_of
 from miscela.words import (
     counted,
     exact,
-    group_label,
     listed,
     percent,
     rounding_for,
@@ -120,10 +119,7 @@ def _typo(typo: Typo) -> str:
 def _overlaps(findings: Findings) -> Iterator[str]:
     if not (overlaps := findings.overlaps):
         return
-    worst, *pairs = [
-        " and ".join(group_label(group, findings.group_names) for group in overlap[:2])
-        for overlap in overlaps[:_MOST_OVERLAPS]
-    ]
+    worst, *pairs = (" and ".join(map(findings.label, x[:2])) for x in overlaps[:_MOST_OVERLAPS])
     more = len(overlaps) - _MOST_OVERLAPS
     others = [f"groups {pair}" for pair in pairs] + [counted(more, "more pair")] * (more > 0)
     yield (

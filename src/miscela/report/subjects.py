@@ -21,18 +21,17 @@ _MOST_ROWS, _MOST_CELLS = 100_000, 5_000_000
 Column = str | int
 
 
-def model_of(fit: Any) -> tuple[Grouping, Sequence[str]]:
-    """The model of an analysis or an estimator, or a model itself, and its groups' names."""
-    if findings := findings_of(fit):
-        return findings.model._pictured()[0], findings.group_names
-    model = getattr(fit, "model_", fit)
+def model_of(fit: Any) -> Grouping:
+    """That of an analysis or an estimator, or a model itself, with the names that plots show."""
+    model = findings.model if (findings := findings_of(fit)) else getattr(fit, "model_", fit)
     if not isinstance(model, FittedModel):
         raise _unfit(fit, "an analysis, a fitted estimator or a model")
-    return model._pictured()
+    pictured, names = model._pictured()
+    return pictured._named(names)
 
 
-def scene_of(fit: Any, X: Any, weights: Any = None) -> Scene:
-    model, names = model_of(fit)
+def scene_of(fit: Any, X: Any, weights: Any) -> Scene:
+    model = model_of(fit)
     if X is None:
         if findings := findings_of(fit):
             return Scene.of(findings)
@@ -43,7 +42,7 @@ def scene_of(fit: Any, X: Any, weights: Any = None) -> Scene:
         raise InputError("X has no rows to plot.")
     block = data.sample(min(_MOST_ROWS, _MOST_CELLS // width), np.random.default_rng(0))
     sample = PlotSample(np.asarray(block.rows, np.float64), block.weights)
-    return Scene(model, sample, data.total_weight, names)
+    return Scene(model, sample, data.total_weight)
 
 
 def conditioned(fit: Any, X: Any, option: str, along: str | None) -> tuple[Any, Observations, str]:
@@ -60,16 +59,14 @@ def observed(fit: Any, X: Any, option: str) -> tuple[Any, Observations]:
     model: Any = findings.model if findings else fit
     if not len(getattr(model, option, ())):
         raise InputError(f"This plot needs an analysis or a model that was fitted with {option}.")
-    if X is not None:
-        rows = model._read(X)
-        if not len(complete := np.flatnonzero(model._predictors.is_complete(rows))):
-            raise InputError("X has no rows to plot.")
-        rows = rows.of_rows(complete)
-    elif findings and findings.effects:
-        rows = findings.effects.shown
-    else:
+    if X is None:
+        if findings and findings.effects:
+            return model, findings.effects.shown
         raise InputError("A model holds no rows, so give the rows to plot as X.")
-    return model, rows
+    rows = model._read(X)
+    if not len(complete := np.flatnonzero(model._predictors.is_complete(rows))):
+        raise InputError("X has no rows to plot.")
+    return model, rows.of_rows(complete)
 
 
 def choice_of(fit: Any) -> Choice:

@@ -6,7 +6,7 @@ from miscela.layout import headed, joined, paragraph, table
 from miscela.report import estimates, fit_table, grids, movement, sentences
 from miscela.report.findings import Findings
 
-_MOST_ROWS, _MOST_COMPARISONS = 5, 3
+MOST_ROWS, _MOST_COMPARISONS = 5, 3
 
 
 def summary(findings: Findings, width: int = 100, with_warnings: bool = True) -> str:
@@ -18,14 +18,8 @@ def warned(warnings: Iterable[str], width: int) -> str:
     return "\n".join(paragraph(warning, width, "Warning") for warning in warnings)
 
 
-def moves(findings: Findings, width: int) -> Iterator[str]:
-    if moved := findings.movement:
-        yield paragraph(movement.sentence(moved), width, "Moved")
-        yield table(movement.table(moved, findings.group_names), width)
-
-
-def exhibits(findings: Findings, width: int) -> Iterator[str]:
-    for heading, caption, grid in estimates.exhibits(findings):
+def exhibited(exhibits: Iterable[estimates.Exhibit], width: int) -> Iterator[str]:
+    for heading, caption, grid in exhibits:
         yield paragraph(caption, width, heading)
         yield table(grid, width)
 
@@ -36,24 +30,16 @@ def comparisons(findings: Findings) -> Iterator[str]:
     return map(sentences.comparison, findings.comparisons[:most])
 
 
-def unusual_rows(findings: Findings, width: int) -> str:
-    if not (unusual := findings.unusual):
-        return ""
-    return table(
-        grids.unusual_rows(findings, unusual._replace(rows=unusual.rows[:_MOST_ROWS])), width
-    )
-
-
 def _blocks(findings: Findings, width: int, with_warnings: bool) -> Iterator[str]:
     yield paragraph(sentences.answer(findings), width)
     yield table(grids.groups(findings), width)
     yield table(grids.keywords(findings), width)
-    yield from moves(findings, width)
+    yield from exhibited(movement.exhibits(findings), width)
     yield headed(width, ("Fit", fit_table.verdicts(findings)))
     if fits := fit_table.if_wanted(findings):
         yield table(fit_table.criteria(fits), width)
         yield table(fit_table.patterns(fits), width)
-    yield from exhibits(findings, width)
+    yield from exhibited(estimates.exhibits(findings), width)
     if with_warnings:
         yield warned(sentences.warnings(findings), width)
     yield headed(
@@ -64,7 +50,7 @@ def _blocks(findings: Findings, width: int, with_warnings: bool) -> Iterator[str
         ("Compared", comparisons(findings)),
         ("Rows", [*sentences.uncertain(findings), *sentences.unusual(findings)]),
     )
-    yield unusual_rows(findings, width)
+    yield table(grids.unusual_rows(findings, MOST_ROWS), width)
     if check := findings.holdout:
         yield headed(width, ("Holdout", sentences.holdout(check, findings.model._score)))
         yield table(grids.holdout(check), width)

@@ -122,10 +122,13 @@ def traits_within(model: Grouping, most: int) -> list[Trait]:
 
 def most_telling(traits: Sequence[Trait], most: int) -> list[Trait]:
     """Those in which the groups differ most, in their original order."""
-    if len(traits) <= most:
-        return list(traits)
     powers = np.round([trait.power for trait in traits], 9)
     return [traits[at] for at in largest(powers, most)]
+
+
+def telling_positions(traits: Sequence[Trait], most: int) -> list[int]:
+    """Of the columns that the most telling traits belong to."""
+    return sorted({trait.position for trait in most_telling(traits, most)})
 
 
 def largest(sizes: Floats, most: int) -> Integers:

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 
 from miscela.models.conditional import Observations, TransitionModel
 from miscela.report.drawing import style
-from miscela.report.drawing.levels import BAR, GAPS, bands, tops
+from miscela.report.drawing.levels import bands, frame, stack
 from miscela.report.drawing.style import FAINT, LITERAL, colour_of
 from miscela.words import short
 
@@ -21,7 +21,7 @@ def transitions(ax: Axes, model: TransitionModel, rows: Observations) -> None:
         _flows(ax, model)
     else:
         _series(ax, model, rows)
-    style.legend_above(ax, style.group_keys(model.weights, model._group_names, marker="s"))
+    style.legend_above(ax, style.group_keys(model, marker="s"))
 
 
 def _count_waves(model: TransitionModel) -> int:
@@ -32,17 +32,15 @@ def _count_waves(model: TransitionModel) -> int:
 def _flows(ax: Axes, model: TransitionModel) -> None:
     """What the model expects of subjects from their first rows on."""
     k, n_waves, shares = model.n_components, _count_waves(model), np.asarray(model.initial)
-    (sources, targets), groups = np.indices((k, k)).reshape(2, -1), np.arange(k)
+    sources, targets = np.indices((k, k)).reshape(2, -1)
     for wave in range(n_waves):
-        ax.bar(wave, shares, 2 * BAR, tops(shares, groups), color=[*map(colour_of, range(k))])
+        stack(ax, wave, shares, [*map(colour_of, range(k))])
         moves = shares[:, None] * model.transitions
         if wave < n_waves - 1:
             bands(ax, wave, moves.ravel(), sources, targets, sources)
         shares = moves.sum(0)
-    ax.set_xticks(range(n_waves), map(str, range(1, n_waves + 1)))
-    ax.set(yticks=[], ylim=(1 + GAPS, 0), xlabel="Step")
-    ax.tick_params(length=0)
-    ax.set_frame_on(False)
+    frame(ax, [str(wave + 1) for wave in range(n_waves)])
+    ax.set_xlabel("Step")
 
 
 def _series(ax: Axes, model: TransitionModel, rows: Observations) -> None:

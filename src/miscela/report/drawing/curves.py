@@ -12,7 +12,7 @@ from miscela.fitting.inference.table import FitTable
 from miscela.report import fit_table
 from miscela.report.drawing import style
 from miscela.report.drawing.style import FAINT, INK, colour_of, look_of
-from miscela.report.findings import CRITERIA, CandidateRow, Choice, count_of, shape_of
+from miscela.report.findings import CRITERIA, Choice, count_of, shape_of
 
 _MOST_NAMED = 4
 _MOST_MARKED = 40
@@ -24,17 +24,12 @@ def selection(ax: Axes, choice: Choice) -> None:
     if "inertia" in choice.chosen:
         choice = choice._replace(criterion="inertia")
     chosen, candidates, criterion, *_ = choice
-    lines: dict[str | None, list[CandidateRow]] = {}
-    for candidate in sorted(candidates, key=count_of):
-        lines.setdefault(shape_of(candidate), []).append(candidate)
-
-    def least_cost(name: str | None) -> float:
-        return min(map(choice.cost, filter(choice.is_scored, lines[name])), default=math.inf)
-
+    by_count = sorted(candidates, key=count_of)
     ax.margins(y=0.08)  # room for the ring
-    for rank, name in enumerate(sorted(lines, key=least_cost)):
-        counts = list(map(count_of, lines[name]))
-        scores = [each[criterion] if choice.is_scored(each) else math.nan for each in lines[name]]
+    for rank, name in enumerate(dict.fromkeys(map(shape_of, choice.ranked))):
+        own = [each for each in by_count if shape_of(each) == name]
+        counts = [*map(count_of, own)]
+        scores = [each[criterion] if choice.is_scored(each) else math.nan for each in own]
         if rank < _MOST_NAMED:
             ax.plot(counts, scores, ms=4, label=name, **look_of(rank))
             continue

@@ -27,7 +27,7 @@ _LOG_BINS = 8, 24
 
 def histogram(ax: Axes, scene: Scene, position: int) -> None:
     panel(ax, scene, position)
-    style.legend_above(ax, style.group_keys(scene.model.weights, scene.names, marker="s"))
+    style.legend_above(ax, style.group_keys(scene.model, marker="s"))
 
 
 def panel(ax: Axes, scene: Scene, position: int) -> None:

@@ -112,10 +112,7 @@ def _trajectories(ax: Axes, units: Integers, places: Floats, groups: Integers) -
     order = order[~np.isnan(places[order]).any(1)]
     paths = np.split(order, np.flatnonzero(np.diff(units[order])) + 1)
     paths = [path for path in paths if len(path) > 1][:_MOST_TRAJECTORIES]
-    lines, colours = (
-        [places[path] for path in paths],
-        [colour_of(groups[path[0]]) for path in paths],
-    )
+    lines, colours = [places[x] for x in paths], [colour_of(groups[x[0]]) for x in paths]
     ax.add_collection(LineCollection(lines, colors=colours, linewidths=0.6, alpha=0.3))
     return bool(paths)
 
@@ -135,4 +132,4 @@ def _curves(
     else:
         ax.xaxis.set_major_locator(style.whole_ticks(_MOST_TICKS))
     style.label_axes(ax, short(along), label)
-    style.legend_above(ax, style.group_keys(model.weights, marker="s"))
+    style.legend_above(ax, style.group_keys(model, marker="s"))

@@ -8,14 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from miscela import censoring
-from miscela.arrays import Floats
+from miscela.arrays import Array, Floats
 from miscela.kernels.mixing import Block
 from miscela.models.model import Grouping
 from miscela.report.drawing.scene import Scene
-from miscela.report.traits import largest, most_telling
+from miscela.report.traits import largest, telling_positions
 
 _MOST_FOR_A_PAIR = 6  # with more columns than this, any two of them tend to hide the groups
 _MOST_PROJECTED, _MOST_GROUPS = 100, 30
+_MARGIN = 0.06
 _RIDGE = 1e-9 * np.eye(2)
 
 
@@ -32,6 +33,12 @@ class Plane(NamedTuple):
     has_scale: bool = True
     """Whether distances along the axes mean anything."""
     is_flat: bool = True
+
+    def limits(self, scene: Scene) -> Array:
+        """(2, 2) the ends of each axis."""
+        low, high = np.transpose([*map(scene.extent, self.points.T, self.centres.T)])
+        margin = _MARGIN * np.where(high > low, high - low, abs(high) + 1)
+        return np.transpose([low - margin, high + margin])
 
 
 def of_columns(scene: Scene, pair: Sequence[int]) -> Plane:
@@ -67,7 +74,7 @@ def clearest_columns(scene: Scene) -> Sequence[int]:
 
 
 def telling_columns(scene: Scene, most: int) -> list[int]:
-    return [trait.position for trait in most_telling([*scene.numeric.values()], most)]
+    return telling_positions([*scene.numeric.values()], most)
 
 
 def _confusion(whole: Grouping, pair: Sequence[int]) -> float:
@@ -91,18 +98,12 @@ def _projection(scene: Scene) -> Plane:
     shares, covariances = model.weights / model.weights.sum(), model._covariances
     gaps, means = np.isnan(rows), model.means
     if density := model._density:
-        latent, rows = (
-            density.latent,
-            censoring.at_limits(density.forms.hidden(Block(rows))[0].rows),
-        )
-        rows, means, covariances = (
-            model._coded(rows).map(latent.impute),
-            latent.means,
-            latent.covariances,
-        )
+        hidden = censoring.at_limits(density.forms.hidden(Block(rows))[0].rows)
+        rows = model._coded(hidden).map(density.latent.impute)
+        means, covariances = density.latent.means, density.latent.covariances
         whitening = np.linalg.inv(np.linalg.cholesky(np.tensordot(shares, covariances, 1))).T
     else:
-        rows, whitening = np.where(gaps, model.means[scene.groups], rows), np.eye(len(positions))
+        rows, whitening = np.where(gaps, means[scene.groups], rows), np.eye(len(positions))
     origin = shares @ means
     offsets = means - origin
     axes = np.linalg.svd(np.sqrt(shares)[:, None] * offsets @ whitening)[2][:2]

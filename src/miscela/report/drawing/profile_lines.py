@@ -13,7 +13,7 @@ from miscela.report.drawing import style
 from miscela.report.drawing.style import FAINT, LITERAL, MOST_IN_LEGEND, colour_of, look_of
 from miscela.report.findings import Intervals
 from miscela.report.traits import Trait, largest, most_telling, traits_of
-from miscela.words import group_title, percent, short
+from miscela.words import short
 
 _MOST_POINTS = 30
 _SAME_SCALE = 3.0  # overall standard deviations, within which columns share an axis
@@ -26,9 +26,7 @@ def width_of(model: Grouping) -> float:
     return float(np.clip(1.5 + 0.28 * len(_traits(model)), 5.5, 9))
 
 
-def profile_lines(
-    ax: Axes, model: Grouping, names: Sequence[str], intervals: Intervals | None
-) -> None:
+def profile_lines(ax: Axes, model: Grouping, intervals: Intervals | None) -> None:
     shares, traits = model.weights, _traits(model)
     groups = largest(shares, MOST_IN_LEGEND)
     centres, scales, label = _axis(traits)
@@ -37,8 +35,7 @@ def profile_lines(
     for at, group in enumerate(groups):
         x = np.arange(len(traits)) + _DODGE * (at - (len(groups) - 1) / 2)
         line = np.insert([x, values[group]], breaks, np.nan, axis=1)
-        key = f"{group_title(group, names)}: {percent(shares[group])}"
-        ax.plot(*line, lw=1.3, ms=4.5, label=key, **look_of(group))
+        ax.plot(*line, lw=1.3, ms=4.5, label=style.key_of(model, group), **look_of(group))
         if intervals:
             bounds = (_bounds(intervals, traits, group) - centres) / scales
             ax.vlines(x, *bounds, color=colour_of(group), lw=1, alpha=0.8)

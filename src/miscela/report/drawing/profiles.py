@@ -1,7 +1,5 @@
 """Groups against columns as a shaded table, which suits categories, counts and many columns."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -24,33 +22,21 @@ def height_of(model: Grouping) -> float:
     return 1.2 + 0.22 * max(len(shown_traits(model)), 3)
 
 
-def profiles(ax: Axes, model: Grouping, names: Sequence[str]) -> None:
+def profiles(ax: Axes, model: Grouping) -> None:
     shares, traits = model.weights, shown_traits(model)
     groups = largest(shares, _MOST_GROUPS)
     contrasts = np.array([trait.contrasts[groups] for trait in traits])
     mesh = ax.pcolormesh(contrasts, cmap="RdBu_r", clim=(-_FULL_SHADE, _FULL_SHADE), ec="white")
-    labels = [*map(str, groups)]
+    labels, size = [*map(str, groups)], 7
     if len(groups) <= _MOST_WITH_FIGURES:
-        width = _ALL_NAMES // len(groups)
-        wrapped = (
-            "\n".join(short(word, width) for word in group_label(x, names).split()[:3])
-            for x in groups
-        )
-        labels = [
-            f"{label}\n{percent(shares[x])}" for label, x in zip(wrapped, groups, strict=True)
-        ]
+        labels, size = [_heading(model, x, _ALL_NAMES // len(groups)) for x in groups], 9
         for (row, column), contrast in np.ndenumerate(contrasts):
             ink = "white" if abs(contrast) > 0.6 * _FULL_SHADE else INK
             figure = traits[row].shown()[groups[column]]
             ax.text(column + 0.5, row + 0.5, figure, ha="center", va="center", size=9, color=ink)
     bar = ax.figure.colorbar(mesh, ax=ax, ticks=[-_FULL_SHADE, 0, _FULL_SHADE], aspect=30)
     bar.ax.set_yticklabels(["low", "average", "high"], size=9, rotation=90, va="center")
-    ax.set_xticks(
-        np.arange(0.5, len(groups)),
-        labels,
-        size=9 if len(groups) <= _MOST_WITH_FIGURES else 7,
-        **LITERAL,
-    )
+    ax.set_xticks(np.arange(0.5, len(groups)), labels, size=size, **LITERAL)
     ax.set_yticks(
         np.arange(0.5, len(traits)),
         [trait.label(34 if trait.category else 26) for trait in traits],
@@ -61,3 +47,8 @@ def profiles(ax: Axes, model: Grouping, names: Sequence[str]) -> None:
     ax.invert_yaxis()
     ax.tick_params(length=0)
     ax.set_frame_on(False)
+
+
+def _heading(model: Grouping, group: int, width: int) -> str:
+    words = (short(word, width) for word in group_label(group, model._group_names).split()[:3])
+    return "\n".join([*words, percent(model.weights[group])])

@@ -20,14 +20,13 @@ from miscela.words import NOISE, percent
 
 COVERAGE = 0.9
 _MOST_POINTS, _MOST_RINGS, _MOST_VECTOR_POINTS, _MOST_NUMBERS = 5000, 100, 500, 60
-_MARGIN = 0.06
 _PIXELS = 500
 _ANGLES = np.linspace(0, math.tau, 101)[:, None]
 
 
 def scatter(ax: Axes, scene: Scene, plane: Plane) -> None:
     _draw(ax, scene, plane)
-    style.legend_above(ax, style.group_keys(scene.model.weights, scene.names))
+    style.legend_above(ax, style.group_keys(scene.model))
 
 
 def dots(ax: Axes, scene: Scene, plane: Plane) -> None:
@@ -51,7 +50,7 @@ def regions(ax: Axes, scene: Scene, pair: Sequence[int]) -> None:
     inner = groups[1:, 1:]
     image[1:, 1:][(inner != groups[:-1, 1:]) | (inner != groups[1:, :-1])] = 0.4
     ax.imshow(image, origin="lower", extent=(*x, *y), aspect="auto", zorder=0)
-    style.legend_above(ax, style.group_keys(scene.model.weights, scene.names))
+    style.legend_above(ax, style.group_keys(scene.model))
 
 
 def pairs(axes: Any, scene: Scene, positions: Sequence[int]) -> None:
@@ -76,7 +75,7 @@ def pairs(axes: Any, scene: Scene, positions: Sequence[int]) -> None:
         style.narrow_labels(ax)
         ax.xaxis.label.set_visible(is_bottom)
         ax.yaxis.label.set_visible(is_left)
-    if keys := style.group_keys(scene.model.weights, scene.names) + keys:
+    if keys := style.group_keys(scene.model) + keys:
         style.legend(axes[0, -1], keys, loc="upper right")
 
 
@@ -98,9 +97,8 @@ def _draw(ax: Axes, scene: Scene, plane: Plane, is_small: bool = False) -> None:
 def _frame(ax: Axes, scene: Scene, plane: Plane) -> tuple[Array, int]:
     """Set the labels and limits. Returns the rows to draw, and how many lie beyond the limits."""
     style.label_axes(ax, *plane.labels)
-    low, high = np.transpose([*map(scene.extent, plane.points.T, plane.centres.T)])
-    margin = _MARGIN * np.where(high > low, high - low, abs(high) + 1)
-    x, y = np.transpose([low - margin, high + margin])
+    x, y = limits = plane.limits(scene)
+    low, high = limits.T
     ax.set(xlim=x, ylim=y)
     if not plane.has_scale:
         ax.set(xticks=[], yticks=[])
@@ -135,10 +133,8 @@ def _ellipses(ax: Axes, density: Density, plane: Plane, is_small: bool) -> None:
         return
     centres, covariances, forms = plane.centres, plane.covariances, [PLAIN, PLAIN]
     if density.forms and plane.positions:  # They are ellipses behind the forms.
-        pair, forms = (
-            density.latent.marginal(np.array(plane.positions)),
-            [density.forms[at] for at in plane.positions],
-        )
+        pair = density.latent.marginal(np.array(plane.positions))
+        forms = [density.forms[at] for at in plane.positions]
         centres, covariances = pair.means, pair.covariances
     squares = np.full(len(density.weights), -2 * math.log1p(-COVERAGE))
     if (dofs := density.attribute("dofs")) is not None:

@@ -1,6 +1,5 @@
 """A model with some of its rows: what every picture of data is drawn from."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -24,12 +23,11 @@ class Scene:
     sample: PlotSample
     total_weight: float
     """Of all the rows, of which the sample may be a part."""
-    names: Sequence[str] = ()
     rings_doubts: bool = True
 
     @staticmethod
     def of(findings: Findings) -> "Scene":
-        return Scene(findings.model, findings.sample, findings.total_weight, findings.group_names)
+        return Scene(findings.model, findings.sample, findings.total_weight)
 
     @cached_property
     def rows(self) -> Floats:
@@ -68,11 +66,11 @@ class Scene:
             n_rows, width = missing.shape
             size = min(max(round(self.total_weight), n_rows), _MOST_SIMULATED // width)
             missing = rng.choice(missing, size, p=self.weights / self.weights.sum())
-        rows, groups = self.model._density.draw(len(missing), rng)
+        rows, _ = self.model._density.draw(len(missing), rng)
         lows, highs = censoring.exact_range(self.sample.rows)
         np.clip(rows, lows, highs, out=rows, where=lows < highs)
         rows[missing] = np.nan
-        return replace(self, sample=PlotSample(rows, groups=groups))
+        return replace(self, sample=PlotSample(rows))
 
     def extent(self, values: Floats, centres: Floats) -> tuple[float, float]:
         """The range of the values, less any so far out that they would squash the picture."""

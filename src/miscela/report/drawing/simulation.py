@@ -17,18 +17,16 @@ def simulation(
     axes: Sequence[Axes], real: Scene, positions: Sequence[int], seed: int, title: str = "Real"
 ) -> None:
     drawn, first = real.simulated(seed), positions[0]
-    panels, trait = zip(axes, (real, drawn), strict=True), real.numeric.get(first)
-    if len(positions) == 2:
-        for ax, scene in panels:
+    trait = real.numeric.get(first)
+    for ax, scene in zip(axes, (real, drawn), strict=True):
+        if len(positions) == 2:
             dots(ax, scene, planes.of_columns(scene, positions))
-    elif trait:
-        # A model can put rows where no real one is, and that is just what should show.
-        edges = extended(edges_for(real, trait), *real.extent(drawn.rows[:, first], trait.values))
-        for ax, scene in panels:
-            bars(ax, scene, first, edges, style.MUTED)
+        elif trait:
+            # A model can put rows where no real one is, and that is just what should show.
+            reach = real.extent(drawn.rows[:, first], trait.values)
+            bars(ax, scene, first, extended(edges_for(real, trait), *reach), style.MUTED)
             style.label_axes(ax, trait.label(), "Rows")
-    else:
-        for ax, scene in panels:
+        else:
             panel(ax, replace(scene, sample=scene.sample._replace(groups=None)), first)
     view = Bbox.union([ax.viewLim for ax in axes])
     for ax, name in zip(axes, (title, "Simulated"), strict=True):

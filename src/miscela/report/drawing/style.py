@@ -12,6 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from miscela.arrays import Array, Floats, Integers
+from miscela.models.model import Grouping
 from miscela.words import NOISE, counted, group_title, percent
 
 INK, MUTED, FAINT = "#1f2933", "#7b8794", "#d5dae0"
@@ -50,19 +51,15 @@ def points(ax: Axes, places: Floats, groups: Integers, **look: Any) -> None:
         ax.scatter(x, y, lw=0, **look_of(group), **look)
 
 
-def group_keys(shares: Floats, names: Sequence[str] = (), **look: Any) -> list[Line2D]:
+def key_of(model: Grouping, group: int) -> str:
+    return f"{group_title(group, model._group_names)}: {percent(model.weights[group])}"
+
+
+def group_keys(model: Grouping, **look: Any) -> list[Line2D]:
     """For a legend. None if there is one group, or too many to list."""
-    return [
-        Line2D(
-            [],
-            [],
-            ls="",
-            label=f"{group_title(group, names)}: {percent(share)}",
-            **look_of(group) | look,
-        )
-        for group, share in enumerate(shares)
-        if 1 < len(shares) <= MOST_IN_LEGEND
-    ]
+    k = len(model.weights)
+    groups = range(k if 1 < k <= MOST_IN_LEGEND else 0)
+    return [Line2D([], [], ls="", label=key_of(model, x), **look_of(x) | look) for x in groups]
 
 
 def add_key(ax: Axes, label: str, ls: str = "", **look: Any) -> None:
