@@ -21,10 +21,10 @@ from miscela.fitting.candidates import Candidate, choose, statuses_of
 from miscela.fitting.discriminant.classes import Classes
 from miscela.fitting.discriminant.scatter import Shrinkage
 from miscela.fitting.discriminant.surplus import (
-    SomeColumns,
     Surplus,
     constant_columns,
     dependent_columns,
+    some_columns,
 )
 from miscela.fitting.problem import Fit, Problem
 from miscela.fitting.selection.select import select
@@ -73,7 +73,7 @@ def fit_classifier(
 
     # A column that tells nothing would still take part in a volume, a shape or a floor.
     def without(surplus: Surplus) -> ClassifierFit:
-        fit = fit_classifier(SomeColumns(data, surplus.kept), labels, settings, rng, priors)
+        fit = fit_classifier(some_columns(data, surplus.kept), labels, settings, rng, priors)
         return replace(
             fit,
             model=surplus.widened(fit.model),

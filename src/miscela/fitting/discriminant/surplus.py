@@ -7,7 +7,8 @@ import numpy as np
 
 from miscela.arrays import Floats, Integers, Mask
 from miscela.covariance import structure_named
-from miscela.data.rows import Census, OfBlock, Rows
+from miscela.data.mapped import MappedRows
+from miscela.data.rows import Rows
 from miscela.families.gaussian import GaussianFamily
 from miscela.families.rounding import rounding_variance
 from miscela.fitting.diagnostics import name_columns
@@ -17,7 +18,6 @@ from miscela.kernels.mixing import Block
 from miscela.models.classifier import Classifier
 from miscela.models.mixture import MixtureModel
 from miscela.objectives.mixture import MixtureEM, MixtureParams
-from miscela.trees import Tree
 
 _ROUND_OFF, _UNEXPLAINED, _NOISE = 1e-12, 1e-9, 1e-6  # shares of a column's variance
 
@@ -96,25 +96,10 @@ def dependent_columns(classes: Classes) -> Surplus | None:
     return Surplus(data, follows, centres, _NOISE * variances, slopes)
 
 
-class SomeColumns(Rows):
-    def __init__(self, data: Rows, kept: Integers) -> None:
-        self._data, self._kept = data, kept
-        self.columns, self.threads = data.columns.select(kept), data.threads
-
-    @property
-    def census(self) -> Census:
-        census = self._data.census
-        return census._replace(n_missing=census.n_missing[self._kept])
-
-    def sum(self, function: OfBlock[Tree]) -> Tree:
-        return self._data.sum(partial(_on_columns, function, self._kept))
-
-    def map(self, function: OfBlock[Tree]) -> Tree:
-        return self._data.map(partial(_on_columns, function, self._kept))
-
-    def take(self, indices: Integers) -> Block:
-        return _on_columns(lambda block: block, self._kept, self._data.take(indices))
+def some_columns(data: Rows, kept: Integers) -> Rows:
+    census = data.census._replace(n_missing=data.census.n_missing[kept])
+    return MappedRows(data, partial(_taken, kept), data.columns.select(kept), census)
 
 
-def _on_columns(function: OfBlock[Tree], kept: Integers, block: Block) -> Tree:
-    return function(block._replace(rows=take_columns(block.rows, kept)))
+def _taken(kept: Integers, block: Block) -> Block:
+    return block._replace(rows=take_columns(block.rows, kept))

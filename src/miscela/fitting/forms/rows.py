@@ -1,19 +1,18 @@
 """Rows as the Gaussians behind their columns' forms see them, so that any fit can take them."""
 
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
 from miscela import censoring
-from miscela.arrays import Floats, Integers
-from miscela.data.columns import Columns
+from miscela.arrays import Floats
+from miscela.data.mapped import MappedRows
 from miscela.data.memory import MemoryRows
-from miscela.data.rows import Census, OfBlock, Rows
+from miscela.data.rows import Rows
 from miscela.fitting.sample import weights_of
 from miscela.kernels.mixing import Block
 from miscela.models.forms import Forms
-from miscela.trees import Tree
 
 
 def normalised(forms: Forms, data: Rows) -> Forms:
@@ -35,7 +34,13 @@ def normalised(forms: Forms, data: Rows) -> Forms:
 def latent_rows(forms: Forms, data: Rows) -> Rows:
     if not forms:
         return data
-    rows = _LatentRows(forms, data)
+    own, heaped, n_missing = data.columns, forms.heaped, data.census.n_missing
+    names = (*own.names, *(f"the heap of {own.names[at]}" for at in heaped))
+    categories = (*own.categories, *[("off", "on")] * len(heaped))
+    limited = (at for at, form in forms.columns.items() if form.is_limited)
+    columns = replace(own, names=names, categories=categories).with_censored(limited)
+    census = data.census._replace(n_missing=np.append(n_missing, n_missing[heaped]))
+    rows = MappedRows(data, partial(latent_block, forms), columns, census)
     if not isinstance(data, MemoryRows):
         return rows
     return MemoryRows(*rows.take_all()[:3], rows.columns, data.threads)
@@ -53,35 +58,3 @@ def _jacobians(forms: Forms, block: Block) -> Floats:
     """(2, d) their sums, and the weight of the cells that have one."""
     (hidden, logs), weights = forms.hidden(block), weights_of(block)
     return np.array([weights @ logs, weights @ ~np.isnan(censoring.exact_only(hidden.rows))])
-
-
-class _LatentRows(Rows):
-    """Worked out again in each pass."""
-
-    def __init__(self, forms: Forms, data: Rows) -> None:
-        self._forms, self._data, self.threads, own = forms, data, data.threads, data.columns
-        self.is_remote = data.is_remote
-        names = (*own.names, *(f"the heap of {own.names[at]}" for at in forms.heaped))
-        categories = (*own.categories, *[("off", "on")] * len(forms.heaped))
-        limited = (at for at, form in forms.columns.items() if form.is_limited)
-        self.columns: Columns = replace(own, names=names, categories=categories)
-        self.columns = self.columns.with_censored(limited)
-
-    @cached_property
-    def census(self) -> Census:
-        n_missing = self._data.census.n_missing
-        n_missing = np.append(n_missing, n_missing[self._forms.heaped])
-        return self._data.census._replace(n_missing=n_missing)
-
-    def sum(self, function: OfBlock[Tree]) -> Tree:
-        return self._data.sum(partial(_on_latent, function, self._forms))
-
-    def map(self, function: OfBlock[Tree]) -> Tree:
-        return self._data.map(partial(_on_latent, function, self._forms))
-
-    def take(self, indices: Integers) -> Block:
-        return latent_block(self._forms, self._data.take(indices))
-
-
-def _on_latent(function: OfBlock[Tree], forms: Forms, block: Block) -> Tree:
-    return function(latent_block(forms, block))

@@ -1,45 +1,33 @@
 """The directions of some rows, as rows of their own: what cosine k-means is fitted to."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
-from miscela.arrays import Integers
 from miscela.data.blocks import select
-from miscela.data.rows import Census, Rows
+from miscela.data.mapped import MappedRows, on_changed
+from miscela.data.rows import Rows
 from miscela.errors import InputError
+from miscela.fitting.sample import weights_of
 from miscela.kernels.directions import unit_rows, with_direction
 from miscela.kernels.mixing import Block
 from miscela.trees import Tree
 
 
-class DirectionRows(Rows):
+class DirectionRows(MappedRows):
     """Scaled to length one a block at a time. A row with no direction counts nowhere."""
 
     def __init__(self, rows: Rows) -> None:
-        self._rows, self.columns, self.threads = rows, rows.columns, rows.threads
-
-    @cached_property
-    def census(self) -> Census:
-        return self._rows.census
+        super().__init__(rows, _directions, rows.columns, rows.census)
 
     def check_fittable(self) -> None:
-        self._rows.check_fittable()
+        self._data.check_fittable()
         if not self.sum(_count):
             raise InputError("Every row is all zeros, so none has a direction.")
 
     def sum(self, function: Callable[[Block], Tree]) -> Tree:
-        return self._rows.sum(partial(_on_those_that_count, function))
-
-    def map(self, function: Callable[[Block], Tree]) -> Tree:
-        return self._rows.map(partial(_on_every_row, function))
-
-    def take(self, indices: Integers) -> Block:
-        """Those without a direction keep their place, at weight zero."""
-        block = self._rows.take(indices)
-        rows, has_direction = unit_rows(block)
-        return Block(rows, has_direction * (1.0 if block.weights is None else block.weights))
+        return self._data.sum(partial(on_changed, function, with_direction))
 
     def sample(self, size: int, rng: np.random.Generator) -> Block:
         block = super().sample(size, rng)
@@ -49,12 +37,10 @@ class DirectionRows(Rows):
         return block if block.weights.all() else select(block, np.flatnonzero(block.weights))
 
 
-def _on_those_that_count(function: Callable[[Block], Tree], block: Block) -> Tree:
-    return function(with_direction(block))
-
-
-def _on_every_row(function: Callable[[Block], Tree], block: Block) -> Tree:
-    return function(Block(unit_rows(block)[0], block.weights))
+def _directions(block: Block) -> Block:
+    """Rows without one keep their place, at weight zero."""
+    rows, has_direction = unit_rows(block)
+    return Block(rows, has_direction * weights_of(block))
 
 
 def _count(block: Block) -> int:
