@@ -12,7 +12,7 @@ from miscela.data.threads import add_up
 from miscela.errors import CollapseError
 from miscela.families.gaussian import GaussianFamily
 
-_DRAWS_PER_PARAMETER = 5.5
+_DRAWS_PER_PARAMETER = 7
 _FEWEST_DRAWS = 4_000
 _BATCHES = 4
 _DAMPING, _LEAST_DAMPING = 0.25, 1e-4
@@ -76,8 +76,13 @@ class GaussianChart:
         fewer of the data's rows it has for each parameter, the more the Hessian strays from this
         expectation, and so the more is added to the diagonal.
         """
-        matrix = add_up(partial(self._add_scores, params), self._noise, data.threads)
-        width, counts = self._shape[1], params.weights * data.census.n_used
+        matrix, complete = add_up(partial(self._add_scores, params), self._noise, data.threads)
+        (k, width), counts = self._shape, params.weights * data.census.n_used
+        # With the groups known, it would be the identity. Most of the draws' noise shows there too.
+        values, axes = np.linalg.eigh(complete)
+        corrections = axes / np.sqrt(values)[:, None] @ axes.mT
+        for _ in range(2):
+            matrix = (corrections @ matrix.reshape(k, width, -1)).reshape(matrix.shape).T.copy()
         damping = _DAMPING * width / (counts + width) + _LEAST_DAMPING
         matrix[np.diag_indices_from(matrix)] += np.repeat(damping, width)
         return matrix
@@ -97,8 +102,11 @@ class GaussianChart:
         shape = _BATCHES, self._shape[0], self._family.n_columns, self._batch_size
         return list(np.random.default_rng(0).standard_normal(shape))
 
-    def _add_scores(self, params: Any, noise: Floats) -> Floats:
-        """Σ s sᵀ over one batch of draws, each weighted by the rows that it stands for."""
+    def _add_scores(self, params: Any, noise: Floats) -> tuple[Floats, Floats]:
+        """Σ s sᵀ over one batch of draws, each weighted by the rows that it stands for.
+
+        With it comes each component's own, as it would be if the draws' groups were known.
+        """
         means, (_, whiteners, log_scales, _), _ = params.components
         weights, d = params.weights[:, None] + np.finfo(float).tiny, self._family.n_columns
         draws = np.hstack(means[:, :, None] + np.linalg.inv(whiteners) @ noise)
@@ -106,9 +114,9 @@ class GaussianChart:
         logs = log_scales[:, None] - np.einsum("kjn,kjn->kn", standard, standard) / 2
         densities = np.exp(logs - logs.max(0))
         mixed, drawn = (weights * densities).sum(0), densities.sum(0) * _BATCHES * self._batch_size
-        factors = densities * np.sqrt(weights / (mixed * drawn))
+        factors, memberships = np.sqrt(densities / drawn), weights * densities / mixed
         # Products of tiny numbers would be subnormal, and a hundred times slower.
-        is_near = factors > _SINGLE**1.5
+        is_near = factors > _SINGLE
         standard = np.where(is_near[:, None], standard, 0).astype(np.float32)
         scores = np.empty((*self._shape, draws.shape[1]), np.float32)
         scores[:, 0] = factors * is_near
@@ -116,5 +124,7 @@ class GaussianChart:
         for row, last in enumerate(d + np.cumsum(np.arange(1, d + 1))):
             np.multiply(firsts[:, row, None], standard[:, :row], out=scores[:, last - row : last])
             scores[:, last] = (firsts[:, row] * standard[:, row] - scores[:, 0]) * 0.5**0.5
+        complete = scores @ scores.mT
+        scores *= np.sqrt(memberships * (memberships > _SINGLE), dtype=np.float32)[:, None]
         flat: Floats = scores.reshape(-1, draws.shape[1])  # type: ignore[assignment]
-        return flat @ flat.T
+        return flat @ flat.T, complete

@@ -10,13 +10,12 @@ from miscela.data.blocks import is_sparse, select
 from miscela.data.merging import merge_equal_rows
 from miscela.data.rows import Rows
 from miscela.data.worst import Worst
-from miscela.fitting.kmeans.search import seed_centres
+from miscela.fitting.kmeans.search import ROWS_PER_CLUSTER, seed_centres
 from miscela.fitting.sample import weights_of
 from miscela.kernels.mixing import Block
 from miscela.kernels.nearest import errors, nearest, totals
 
 _USUAL_ROWS = 2**13
-_ROWS_PER_CLUSTER = 256
 _FEWEST_ROWS_PER_CLUSTER = 32
 _MOST_BYTES = 40 * 2**20  # and at times there are two copies
 _FAR_ROWS = 256
@@ -64,7 +63,7 @@ def draw_sample(data: Rows, k: int, rng: np.random.Generator) -> KMeansSample:
 
 
 def sample_size(k: int, row_bytes: int) -> int:
-    size = min(max(_USUAL_ROWS, _ROWS_PER_CLUSTER * k), _MOST_BYTES // row_bytes)
+    size = min(max(_USUAL_ROWS, ROWS_PER_CLUSTER * k), _MOST_BYTES // row_bytes)
     return max(size, _FEWEST_ROWS_PER_CLUSTER * k)
 
 

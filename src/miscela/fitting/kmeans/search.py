@@ -5,10 +5,14 @@ import math
 import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
+from miscela.data.blocks import select
 from miscela.kernels.mixing import Block
 from miscela.kernels.nearest import errors, moves, nearest
 from miscela.kernels.nearest.bench import SMALL_WORK
 from miscela.kernels.nearest.seeds import spread_rows
+
+ROWS_PER_CLUSTER = 256
+"""Enough for a search to tell the better optimum."""
 
 _SHAKES_PER_PAIR = 14  # of clusters
 _PATIENCE = 45_000  # rows × columns × clusters × passes without a gain, over clusters³
@@ -49,7 +53,10 @@ def partition(
     """(n,) k-means labels for rows without NaN. Too few distinct rows leave labels unused."""
     block = Block(np.ascontiguousarray(rows), weights)
     centres = seed_centres(block.rows, weights, k, rng)
-    return (moves.search(block, centres, rng) if search else moves.settle(block, centres)).labels
+    if search:
+        few = np.arange(0, len(rows), max(len(rows) // (ROWS_PER_CLUSTER * k), 1))
+        centres = moves.search(select(block, few), centres, rng).centres
+    return moves.settle(block, centres).labels
 
 
 def shakes_for(block: Block, k: int, effort: float) -> tuple[int, float]:

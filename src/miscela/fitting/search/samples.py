@@ -10,7 +10,7 @@ from miscela.arrays import Floats
 from miscela.data.rows import Rows
 from miscela.data.worst import Worst
 from miscela.fitting.kmeans import partition
-from miscela.fitting.run import Run
+from miscela.fitting.run import Limits, Run
 from miscela.fitting.sample import Sample
 from miscela.fitting.search import moves
 from miscela.fitting.search.search import PATIENT, Plan, Search
@@ -20,6 +20,7 @@ from miscela.kernels.mixing import Block
 from miscela.objectives.mixture import MixtureEM, MixtureParams
 
 _RARE_ROWS = 128
+_BRIEF = Limits(1.0, 12)
 _FEW_MOVES = Plan(n_rounds=1, n_swaps=4)
 _CHANCE_STATISTIC = 25  # Jarque and Bera's, which a hundred Gaussian axes seldom reach
 
@@ -51,7 +52,7 @@ def widen(search: Search, run: Run, rng: np.random.Generator) -> list[Run]:
         within = views.reduced(views.scaled_within(assignment.groups % (k + 1)), k)
         groups = partition(within, sample.weights, min(k, len(sample)), rng, search=True)
         starts.insert(0, from_groups(sample, groups, k))
-    runs = search.runs(model, starts) or [run]
+    runs = search.runs(model, starts, _BRIEF) or [run]
     if _leaves_nothing_to_split(views, runs[0]):
         return runs
     least_gain = policy.BETTER if sample.is_whole else chance
