@@ -116,7 +116,7 @@ def learn(lessons, seed):
         joblib.delayed(learn_choice)([lessons[at] for at in own], seed) for own in taught
     )
     # The other two networks must learn from choices that were made for unseen tables.
-    unseen = [Chooser(Network.of(record), None, None) for record in choices]
+    unseen = [Chooser(Network(record), None, None) for record in choices]
     chances = [unseen[folds[x.family]].chances(x.case) for x in lessons]
     records = []
     for own, choice in zip(taught, choices, strict=True):

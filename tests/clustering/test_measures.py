@@ -84,9 +84,8 @@ def test_neighbours_in_many_dimensions_are_nearly_all_the_true_ones(rng):
 
 def test_the_spectrum_has_an_eigenvalue_of_one_for_each_separate_group(rng):
     truth = np.arange(600) % 12
-    spectrum = Spectrum(
-        neighbours(rng.normal(30 * truth[:, None], 1, (600, 4)), 10).positions, 20, rng
-    )
+    near = neighbours(rng.normal(30 * truth[:, None], 1, (600, 4)), 10)
+    spectrum = Spectrum(near.positions, 20, Spectrum.start(600, 20, rng))
     assert spectrum.values[:12] == pytest.approx(1, abs=1e-4)
     assert spectrum.values[12] < 0.95
     assert adjusted_rand_score(truth, spectrum.partition(12)) == 1

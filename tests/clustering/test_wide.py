@@ -1,16 +1,19 @@
 """Many groups in more dimensions than any view keeps."""
 
+import pickle
+
 import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
 import miscela
 from miscela.clustering import islands
+from miscela.clustering.proposals import Proposer
 
 
-def topics(rng, n=8000, k=120, d=256):
+def topics(rng, n=8000, k=120, d=256, apart=0.6):
     truth = rng.choice(k, n, p=rng.dirichlet(np.full(k, 4)))
-    rows = rng.normal(rng.normal(0, 0.6, (k, d))[truth])
+    rows = rng.normal(rng.normal(0, apart, (k, d))[truth])
     return rows / np.linalg.norm(rows, axis=1, keepdims=True), truth
 
 
@@ -19,6 +22,29 @@ def test_faint_topics_are_found_in_all_the_columns():
     assert (
         adjusted_rand_score(truth, miscela.cluster(rows, effort="quick").model.predict(rows)) > 0.97
     )
+
+
+def test_plain_groups_need_no_proposals_until_the_alternatives_are_looked_at(monkeypatch):
+    rows, truth = topics(np.random.default_rng(0), 3000, 60, 64, 1.5)
+    with monkeypatch.context() as patch:
+        patch.delattr(Proposer, "shape")
+        found = miscela.cluster(rows, effort="quick")
+        assert adjusted_rand_score(truth, found.assign()["group"]) > 0.97
+    alternatives = pickle.loads(pickle.dumps(found)).to_dict()["alternatives"]
+    timed = miscela.cluster(rows, effort="quick", time_limit=1e4)
+    assert alternatives == timed.to_dict()["alternatives"] != []
+
+
+def test_groups_that_span_the_columns_are_not_projected_and_threads_change_nothing(tmp_path):
+    rows = topics(np.random.default_rng(1), 6000, 80, 100, 0.9)[0]
+    alone, shared = (miscela.cluster(rows, effort="quick", n_jobs=n).model for n in (1, 3))
+    assert alone.dumps() == shared.dumps()
+    alone.save(tmp_path / "model.json")
+    loaded = miscela.load(tmp_path / "model.json")
+    space = loaded._core.root.space
+    assert space.keeps_columns
+    assert np.allclose(space.transform(rows), (space.code(rows) - space.centre) @ space.axes)
+    assert np.array_equal(loaded.predict(rows), alone.predict(rows))
 
 
 def test_cosine_k_means_comes_near_the_true_centres():

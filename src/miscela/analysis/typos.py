@@ -46,7 +46,8 @@ class _Extremes:
         sides = np.stack([columns, -columns])
         count = min(_KEPT, len(block.rows))
         if block.weights is None:
-            return _Extremes(np.sort(np.partition(sides, count - 1)[..., :count]))
+            sides.partition(count - 1)
+            return _Extremes(np.sort(sides[..., :count]))
         at = np.argpartition(sides, count - 1)[..., :count]
         repeats = np.maximum(np.rint(block.weights[at] / row_weight), 1)
         is_copy = np.arange(_KEPT) < repeats[..., None]

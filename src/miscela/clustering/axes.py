@@ -38,6 +38,11 @@ def principal_axes(centred: Floats, most: int) -> Floats:
     return np.asarray(vectors if basis is None else basis @ vectors)
 
 
+def axes_between(means: Floats) -> Floats:
+    """Those along which some groups' means differ."""
+    return principal_axes(means - means.mean(0), len(means) - 1)
+
+
 def independent_axes(centred: Floats, most: int) -> Floats:
     """Independent components (Hyvärinen, 1999), the most bimodal first and stretched the most.
 

@@ -5,7 +5,6 @@ Its weights are in chooser.json, which training/learn.py writes.
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import cache
 from importlib import resources
 from typing import Any, NamedTuple
@@ -23,34 +22,21 @@ _ALIKE = 0.8
 _RARER = 4
 
 
-@dataclass(frozen=True, eq=False)
 class Network:
-    """A linear term and one layer of rectified units, over standardised inputs."""
+    """A linear term and one layer of rectified units, over standardised inputs.
 
-    names: tuple[str, ...]
-    #: (inputs,) each.
-    means: Floats
-    spreads: Floats
-    direct: Floats
-    #: (inputs, units), then (units,) each.
-    hidden: Floats
-    offsets: Floats
-    outputs: Floats
-    constant: float
+    Each input has its mean, its spread, its linear weight, and then a weight for each unit.
+    """
+
+    def __init__(self, record: Mapping[str, Any]) -> None:
+        self._record, self._table = record, np.array([*record["inputs"].values()])
 
     def __call__(self, inputs: Mapping[str, Any]) -> Floats:
-        values = np.column_stack(np.broadcast_arrays(*(inputs[name] for name in self.names)))
-        scores = ((values - self.means) / self.spreads).clip(-FARTHEST, FARTHEST)
-        units = np.maximum(scores @ self.hidden + self.offsets, 0)
-        return np.asarray(self.constant + scores @ self.direct + units @ self.outputs)
-
-    @staticmethod
-    def of(record: Mapping[str, Any]) -> "Network":
-        table = np.array([*record["inputs"].values()])
-        offsets, outputs = (np.array(record[key], float) for key in ("offsets", "outputs"))
-        means, spreads, direct = table.T[:3]
-        layer = table[:, 3:], offsets, outputs
-        return Network(tuple(record["inputs"]), means, spreads, direct, *layer, record["constant"])
+        record, (means, spreads, direct) = self._record, self._table.T[:3]
+        values = np.column_stack(np.broadcast_arrays(*(inputs[name] for name in record["inputs"])))
+        scores = ((values - means) / spreads).clip(-FARTHEST, FARTHEST)
+        units = np.maximum(scores @ self._table[:, 3:] + record["offsets"], 0)
+        return np.asarray(record["constant"] + scores @ direct + units @ record["outputs"])
 
 
 class Case(NamedTuple):
@@ -89,7 +75,7 @@ class Case(NamedTuple):
 
     def expected(self, chances: Floats) -> Floats:
         """(u,) each partition's expected agreement with the truth, if that is a proposal."""
-        return np.asarray(self.agreements @ self.by_partition(chances))
+        return self.agreements @ self.by_partition(chances)
 
 
 class Chooser(NamedTuple):
@@ -99,7 +85,7 @@ class Chooser(NamedTuple):
 
     @staticmethod
     def of(record: Mapping[str, Any]) -> "Chooser":
-        return Chooser(*(Network.of(record[name]) for name in Chooser._fields))
+        return Chooser(*(Network(record[name]) for name in Chooser._fields))
 
     def chances(self, case: Case) -> Floats:
         """(m,) that each proposal is the truth, if there are groups."""

@@ -16,6 +16,7 @@ from miscela.clustering.partitions import (
     Partition,
     centroids,
     count_groups,
+    group_means,
     members,
     renumber,
     squared_distances,
@@ -39,8 +40,8 @@ def separations(points: Floats, labels: Partition) -> Floats:
     means = centroids(points, labels)
     nearest = (squared_distances(means, means) + np.diag(np.full(len(means), np.inf))).argmin(1)
     ways = means[nearest] - means
-    squares = np.bincount(labels, np.vecdot(points - means[labels], ways[labels]) ** 2)
-    return np.asarray((ways**2).sum(1) / np.sqrt(squares / np.bincount(labels) + 1e-30))
+    squares = group_means(labels, np.vecdot(points - means[labels], ways[labels]) ** 2)
+    return np.asarray((ways**2).sum(1) / np.sqrt(squares + 1e-30))
 
 
 def _louvain(graph: Any, rng: np.random.Generator) -> Partition:

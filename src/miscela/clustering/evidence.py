@@ -85,13 +85,13 @@ def association_excess(flags: Floats, sources: Integers) -> float:
 def _slanted(survey: Survey) -> Floats:
     """The points along the most bimodal directions, if the table has those among its spaces."""
     at = survey.views.index("independent") if "independent" in survey.views else 0
-    distinct = np.unique(survey.sample.positions, return_index=True)[1]
-    return survey.proposers[at].points[slice(None) if survey.sample.is_coarse else distinct, :3]
+    points = survey.proposers[at].points[:, :3]
+    return points if survey.sample.is_coarse else points[survey.sample.firsts]
 
 
 def _log_radii(survey: Survey) -> Floats:
     """(n, 1). Groups that share a centre and differ in spread leave a valley between shells."""
-    points = survey.spaces[min(1, len(survey.spaces) - 1)].transform(survey.observations)
+    points = survey.plainest.transform(survey.observations)
     points = points[:, : max(2, len(points) // 10)]
     squares = (((points - np.median(points, 0)) / (points.std(0) + 1e-9)) ** 2).mean(1)
     return unround(np.log(squares[:, None] + 1e-3).round(9), np.random.default_rng(0))

@@ -6,9 +6,10 @@ import numpy as np
 
 from miscela.arrays import Array, Floats, Mask
 from miscela.clustering.measures import APARTNESS, MEASURES, PROBED
-from miscela.clustering.partitions import members
+from miscela.clustering.partitions import count_groups, members, numbered_on
 from miscela.clustering.peaks import dimension
 from miscela.clustering.proposals import METHODS
+from miscela.clustering.space import standard_scores
 from miscela.clustering.survey import Pool, Survey
 from miscela.clustering.views import VIEWS, are_two_valued
 
@@ -24,7 +25,7 @@ def of_table(survey: Survey) -> dict[str, float]:
     return {
         "rows": np.log(n),
         "columns": np.log(len(set(space.sources))),
-        "dimension": np.log(dimension(survey.proposers[0].near)),
+        "dimension": np.log(dimension(survey.proposers[0].shape.near)),
         "in a plane": points.shape[1] <= 3,
         "on a line": points.shape[1] == 1,
         "first axis": points[:, 0].var() / points.var(0).sum() * space.explained,
@@ -69,9 +70,8 @@ def _measures(survey: Survey, pool: Pool) -> Named:
 
 
 def _sizes(pool: Pool) -> Named:
-    n, k = pool.partitions.shape[1], pool.counts
-    starts = np.cumsum(k) - k
-    shares = np.bincount((pool.partitions + starts[:, None]).ravel()) / n
+    (groups, starts), k = numbered_on(pool.partitions), pool.counts
+    shares = np.bincount(groups.ravel()) / groups.shape[1]
     yield "groups", np.log(k)
     yield "two groups", k == 2
     yield "effective groups", -np.log(np.add.reduceat(shares**2, starts))
@@ -91,13 +91,10 @@ def _columns(survey: Survey, pool: Pool) -> Named:
 
 def between_shares(coded: Floats, pool: Pool) -> Floats:
     """(u, columns)."""
-    scores = (coded - coded.mean(0)) / np.maximum(coded.std(0), 1e-150)
-    n, shares = len(scores), np.empty((len(pool.counts), scores.shape[1]))
-    for k in np.unique(pool.counts).tolist():
-        flags = members(pool.partitions[pool.counts == k].astype(np.intp), k)
-        between = ((flags @ scores) ** 2 / flags.sum(1)[:, None]).reshape(-1, k, len(scores.T))
-        shares[pool.counts == k] = (between.sum(1) - k + 1) / (n - k + 1)
-    return shares
+    (groups, starts), k = numbered_on(pool.partitions), pool.counts[:, None]
+    flags = members(groups, count_groups(groups))
+    between = np.add.reduceat((flags @ standard_scores(coded)) ** 2 / flags.sum(1)[:, None], starts)
+    return (between - k + 1) / (len(coded) - k + 1)
 
 
 def _divisions(pool: Pool) -> Named:

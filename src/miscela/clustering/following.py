@@ -9,6 +9,8 @@ from miscela.clustering.hierarchy import Division, Hierarchy
 from miscela.clustering.model import Ellipsoids, GroupModel
 from miscela.clustering.modelling import FEWEST_IN_PART, ellipsoids
 from miscela.clustering.partitions import renumber
+from miscela.data.categories import find_codes
+from miscela.data.columns import Columns
 from miscela.words import NOISE
 
 # Enough to follow a group that has moved, and too few for it to wander.
@@ -26,13 +28,17 @@ def followed(earlier: Hierarchy, rows: Floats, weights: Floats) -> Hierarchy:
     return model
 
 
-def recoded(model: Hierarchy, codes: dict[int, Floats]) -> Hierarchy:
-    """`codes` has, for each categorical column, the new code of each earlier one."""
+def recoded(model: Hierarchy, old: Columns, new: Columns) -> Hierarchy:
+    """For rows whose categories have the new codes."""
 
     def of(own: GroupModel) -> GroupModel:
-        space = own.space
-        levels = [(at, codes[at].take(code, mode="clip")) for at, code in space.levels.tolist()]
-        return replace(own, space=replace(space, levels=np.array(levels, np.intp).reshape(-1, 2)))
+        levels = own.space.levels.copy()
+        for at in np.unique(levels[:, 0]):
+            # A category that has gone gets a code that no row has, and so does any such code.
+            names, is_own = new.categories[at] or (), levels[:, 0] == at
+            codes = find_codes([*(old.categories[at] or ()), None], names)
+            levels[is_own, 1] = np.fmin(codes, len(names)).take(levels[is_own, 1], mode="clip")
+        return replace(own, space=replace(own.space, levels=levels))
 
     divisions = tuple(Division(leaves, of(own)) for leaves, own in model.divisions)
     return replace(model, root=of(model.root), divisions=divisions)
@@ -49,5 +55,5 @@ def _moved(model: GroupModel, rows: Floats, weights: Floats) -> GroupModel:
         if (own := is_moved[parts]).any():
             given = points[own], renumber(parts[own]), weights[own], model.components.are_spheres
             _, means[is_moved], covariances[is_moved] = ellipsoids(*given)
-        model = replace(model, components=Ellipsoids(shares / shares.sum(), means, covariances))
+        model = replace(model, components=Ellipsoids(shares, means, covariances).normalised())
     return model

@@ -11,6 +11,7 @@ from itertools import pairwise
 import numpy as np
 
 from miscela.arrays import Array, Floats
+from miscela.clustering.blocks import by_blocks
 from miscela.clustering.partitions import Partition, centroids, count_groups, renumber
 
 # As a share of the pooled variance.
@@ -20,21 +21,24 @@ _SHRINKAGE = 0.2
 _SIZE_PRIOR = 2  # rows
 _MOST_STEPS = 30
 _TOLERANCE = 5e-4
-_BLOCK_VALUES = 2**22
 
 _pairs = cache(np.triu_indices)
 
 
 def nearest(points: Array, centres: Array) -> Partition:
-    halves, size = (centres**2).sum(1) / 2, max(_BLOCK_VALUES // len(centres), 1)
-    blocks = (points[at : at + size] for at in range(0, len(points), size))
-    return np.concatenate([(block @ centres.T - halves).argmax(1) for block in blocks])
+    halves = (centres**2).sum(1) / 2
+    return by_blocks(lambda own: (own @ centres.T - halves).argmax(1), points, len(centres))
+
+
+def cells(points: Array, centres: Array) -> Partition:
+    """The points by their nearest centres, of which some may get none."""
+    return renumber(nearest(points, centres))
 
 
 def kmeans(points: Array, labels: Partition, steps: int = 10) -> Partition:
     """Lloyd's algorithm from a partition."""
     for _ in range(steps):
-        previous, labels = labels, renumber(nearest(points, centroids(points, labels)))
+        previous, labels = labels, cells(points, centroids(points, labels))
         if np.array_equal(previous, labels):
             break
     return labels
@@ -101,7 +105,7 @@ def fit_mixtures(
 ) -> list[tuple[Partition, float]]:
     """EM from each partition, all in step: where each ends, and its log-likelihood."""
     (n, d), terms = points.shape, quadratic_terms(points)
-    ends = dict.fromkeys(range(len(starts)), (np.empty(0, np.intp), -np.inf))
+    ends = {}
     live = {at: np.eye(count_groups(labels))[:, labels] for at, labels in enumerate(starts)}
     totals = np.full(len(starts), -np.inf)
     for step in range(_MOST_STEPS):
@@ -122,4 +126,4 @@ def fit_mixtures(
             previous, totals[at] = totals[at], normalise(live[at]).sum()
             if totals[at] - previous < _TOLERANCE * n or step == _MOST_STEPS - 1:
                 ends[at] = renumber(live.pop(at).argmax(0)), totals[at]
-    return [*ends.values()]
+    return [ends[at] for at in sorted(ends)]

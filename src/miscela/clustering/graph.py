@@ -7,7 +7,8 @@ from scipy import linalg, sparse
 from scipy.spatial import KDTree
 
 from miscela.arrays import Array, Floats, Integers
-from miscela.clustering.gaussians import kmeans, nearest
+from miscela.clustering.blocks import by_blocks, threads
+from miscela.clustering.gaussians import cells, kmeans
 from miscela.clustering.partitions import (
     Partition,
     centroids,
@@ -18,6 +19,7 @@ from miscela.clustering.partitions import (
     squared_distances,
 )
 from miscela.clustering.space import unit_rows
+from miscela.data.threads import for_each
 
 # Beyond this a k-d tree visits most of its leaves.
 _TREE_DIMENSIONS = 5
@@ -48,23 +50,27 @@ def neighbours(points: Floats, k: int) -> Neighbours:
         distances, positions = KDTree(points).query(points, 2 + np.arange(k))
         return Neighbours(positions, distances + 1e-9)
     # Each point is compared with those that have its cell among their few nearest.
-    points = points.astype(np.float32)
-    cells = kmeans(points, renumber(nearest(points, points[: n // _CELL + 1])), steps=2)
-    apart = squared_distances(points, centroids(points, cells))
-    apart[np.arange(n), cells] = -1
-    probes = apart.argpartition(min(_PROBES, count_groups(cells)) - 1, 1)[:, :_PROBES]
+    points = points.astype(np.float32, copy=False)
+    homes = kmeans(points, cells(points, points[: n // _CELL + 1]), steps=2)
+    centres = centroids(points, homes)
+    apart = by_blocks(lambda own: squared_distances(own, centres), points, len(centres))
+    apart[np.arange(n), homes] = -1
+    few = min(_PROBES, len(centres))
+    probes = by_blocks(lambda own: own.argpartition(few - 1, 1)[:, :few], apart)
     found = Neighbours(np.empty((n, k), np.intp), np.empty((n, k)))
-    visitors = rows_by_group(probes.ravel())
-    for cell, (own, near) in enumerate(zip(rows_by_group(cells), visitors, strict=True)):
-        near //= probes.shape[1]
+    residents, visitors = rows_by_group(homes), rows_by_group(probes.ravel())
+
+    def search(cell: int) -> None:
+        own, near = residents[cell], visitors[cell] // few
         if len(near) <= k:
             near = np.union1d(near, apart[:, cell].argpartition(k)[: k + 1])
-        others = points[near] - points[own[0]]
+        origin = points[own[0]]
+        others = points[near] - origin
         for rows in np.array_split(own, len(own) // _CELL + 1):
-            positions, distances = among(
-                squared_distances(points[rows] - points[own[0]], others), k
-            )
+            positions, distances = among(squared_distances(points[rows] - origin, others), k)
             found.positions[rows], found.distances[rows] = near[positions], distances
+
+    for_each(search, len(residents), threads.get())
     return found
 
 
@@ -78,12 +84,17 @@ def adjacency(near: Integers, weights: Array) -> Any:
 class Spectrum:
     """Of the graph that joins each point to its neighbours, with weights that fall with rank."""
 
-    def __init__(self, near: Integers, size: int, rng: np.random.Generator) -> None:
+    @staticmethod
+    def start(n: int, size: int, rng: np.random.Generator) -> Array:
+        """Random vectors, from which so many eigenvectors can be found."""
+        return rng.standard_normal((n, min(size + _SPARE_VECTORS, n)), np.float32)
+
+    def __init__(self, near: Integers, size: int, start: Array) -> None:
         n, k = near.shape
         weights = np.tile(np.exp(-3 * np.arange(k, dtype=np.float32) / k), n)
         self._adjacency = adjacency(near, weights)
         scale = sparse.diags_array(self._adjacency.sum(1) ** -0.5)
-        self.values, self.vectors = _leading(scale @ self._adjacency @ scale, size, rng)
+        self.values, self.vectors = _leading(scale @ self._adjacency @ scale, size, start)
 
     def partition(self, k: int) -> Partition:
         """Spectral clustering, started by pivoted QR (Damle, Minden and Ying, 2019)."""
@@ -99,17 +110,16 @@ class Spectrum:
 
     def smooth(self, labels: Partition) -> Partition:
         """Move each point to the group that most of its neighbours are in."""
-        flags = members(labels, count_groups(labels), np.float32).toarray()
+        flags = members(labels, count_groups(labels), np.float32(1)).toarray()
         return renumber((self._adjacency @ flags.T).argmax(1))
 
 
-def _leading(matrix: Any, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
+def _leading(matrix: Any, size: int, vectors: Array) -> tuple[Array, Array]:
     """The largest eigenpairs, by subspace iteration with a Chebyshev filter (Zhou and Saad, 2007).
 
     Lanczos misses repeated eigenvalues, which is just what separate groups give.
     """
-    n, cutoff = matrix.shape[0], 0.0
-    vectors = rng.standard_normal((n, min(size + _SPARE_VECTORS, n)), np.float32)
+    cutoff = 0.0
     for _ in range(_FILTERINGS):
         middle, half = (cutoff - 1) / 2, (cutoff + 1) / 2
         previous, vectors = vectors, (matrix @ vectors - middle * vectors) / half

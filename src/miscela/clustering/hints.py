@@ -1,14 +1,20 @@
 """What the user knows of a few rows, as evidence on whole groupings."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from miscela.arrays import Floats, Integers, Mask
-from miscela.clustering.gaussians import kmeans, nearest
-from miscela.clustering.partitions import Partition, count_groups, in_order_met, renumber
+from miscela.arrays import Array, Floats, Integers, Mask
+from miscela.clustering.gaussians import cells, kmeans, nearest
+from miscela.clustering.partitions import (
+    Partition,
+    count_groups,
+    group_means,
+    in_order_met,
+    renumber,
+)
 from miscela.clustering.space import Space
 from miscela.clustering.survey import Pool
 from miscela.data.merging import positions_of
@@ -65,9 +71,7 @@ class Hints(NamedTuple):
         found, total = np.zeros(len(given)), self.n_classes * _MIXING
         for at, own in enumerate(given if self.n_classes else ()):
             votes = self.votes(own, count_groups(own))
-            found[at] = (
-                special.gammaln(votes[votes > 0] + _MIXING) - special.gammaln(_MIXING)
-            ).sum()
+            found[at] = (special.gammaln(votes + _MIXING) - special.gammaln(_MIXING)).sum()
             found[at] -= (special.gammaln(votes.sum(1) + total) - special.gammaln(total)).sum()
         return found
 
@@ -77,23 +81,25 @@ class Beliefs(NamedTuple):
 
     pool: Pool
     chances: Floats
-    #: (m,) the proposal that each one is, or was made from.
-    parents: Integers
+    #: (m,) each, as the chooser takes them. A proposal that was made from another has its features.
+    features: Mapping[str, Array] = {}
     #: Of the hints.
     log_evidence: float = 0.0
 
     @staticmethod
     def in_only(labels: Partition) -> "Beliefs":
         pool = Pool(labels[None].astype(np.int16), (), np.zeros((1, 3), np.intp))
-        return Beliefs(pool, np.ones(1), np.zeros(1, np.intp))
+        return Beliefs(pool, np.ones(1))
 
     def loosened(self, counts: Sequence[int] | None) -> "Beliefs":
         """Whoever steers has seen the first answer, and may want one that the chooser doubts."""
-        weights, partitions = self.weights, self.pool.origins[:, 0]
+        weights = self.weights
         doubted = (is_allowed := self.among(counts)) * weights**_LOOSE / self.pool.counts**_FEWER
         doubted *= weights[is_allowed].sum() / (doubted.sum() or 1)
         mixed = (1 - _DOUBTED) * weights + _DOUBTED * doubted
-        return self._replace(chances=self.chances * (mixed / (weights + 1e-300))[partitions])
+        return self._replace(
+            chances=self.chances * (mixed / (weights + 1e-300))[self.pool.proposed]
+        )
 
     def among(self, counts: Sequence[int] | None) -> Mask:
         """(u,) which partitions have one of these numbers of groups."""
@@ -101,28 +107,24 @@ class Beliefs(NamedTuple):
 
     def given(self, counts: Sequence[int] | None) -> "Beliefs":
         """A number of groups that the user gives is evidence too."""
-        chances = (self.chances + 1e-300) * self.among(counts)[self.pool.origins[:, 0]]
+        chances = (self.chances + 1e-300) * self.among(counts)[self.pool.proposed]
         return self._replace(chances=chances / chances.sum())
 
     @property
     def weights(self) -> Floats:
         """(u,) the partitions' chances."""
-        return np.bincount(self.pool.origins[:, 0], self.chances).astype(float)
+        return np.bincount(self.pool.proposed, self.chances).astype(float)
 
     def adding(
         self, labels: Sequence[Partition], parents: Sequence[int], chances: Floats
     ) -> "Beliefs":
         partitions, origins = self.pool.partitions, self.pool.origins[parents]
         origins[:, 0] = len(partitions) + np.arange(len(labels))
-        pool = Pool(
-            np.vstack([partitions, *labels]).astype(np.int16),
-            (),
-            np.vstack([self.pool.origins, origins]),
-            self.pool,
-        )
-        every = np.append(self.parents, self.parents[parents])
+        partitions = np.vstack([partitions, *labels]).astype(np.int16)
+        pool = Pool(partitions, (), np.vstack([self.pool.origins, origins]))
+        features = {name: np.append(own, own[parents]) for name, own in self.features.items()}
         chances = np.append(self.chances, chances)
-        return Beliefs(pool, chances / chances.sum(), every, self.log_evidence)
+        return Beliefs(pool, chances / chances.sum(), features, self.log_evidence)
 
 
 class Steering:
@@ -145,12 +147,12 @@ class Steering:
         prior = prior.loosened(counts)
         logs = np.log(prior.chances + 1e-300)
         ranked = (np.argsort(-x)[:_MENDED] for x in (logs, logs + self._log_likelihoods(prior)))
-        tried = {prior.pool.origins[at, 0]: at for at in np.concatenate([*ranked]).tolist()}
+        tried = {prior.pool.proposed[at]: at for at in np.concatenate([*ranked]).tolist()}
         mended = [(*self._mended(prior.pool, at, fewest), at) for at in tried.values()]
         mended = [x for x in mended if x[1] and (not counts or count_groups(x[0]) in counts)]
         if mended:
             labels, n_mends, parents = map(list, zip(*mended, strict=True))
-            chances = prior.weights[prior.pool.origins[parents, 0]] * np.power(_MENDING, n_mends)
+            chances = prior.weights[prior.pool.proposed[parents]] * np.power(_MENDING, n_mends)
             prior = prior.adding(labels, parents, chances)
         logs = np.log(prior.chances + 1e-300) + self._log_likelihoods(prior)
         return prior._replace(chances=special.softmax(logs), log_evidence=special.logsumexp(logs))
@@ -161,7 +163,8 @@ class Steering:
         The best proposal's groups that are seldom with a known row are further groups.
         """
         pool, n_classes = beliefs.pool, self._hints.n_classes
-        scores, covered = np.zeros((pool.partitions.shape[1], n_classes)), 0.0
+        n = pool.partitions.shape[1]
+        scores, covered = np.zeros((n, n_classes)), np.zeros(n)
         voters = np.argsort(-beliefs.chances)[:_VOTERS]
         for at, chance in zip(voters, beliefs.chances[voters], strict=True):
             labels, votes = self._votes(pool, at)
@@ -169,7 +172,7 @@ class Steering:
             scores += chance * (votes / (totals + n_classes * _MIXING))[labels]
             covered += chance * (totals[labels, 0] > 0) / beliefs.chances[voters].sum()
         labels, votes = self._votes(pool, best)
-        cover = np.bincount(labels, covered) / np.bincount(labels) + votes.any(1)
+        cover = group_means(labels, covered) + votes.any(1)
         n_new = int((cover < _COVERED).sum())
         if counts:
             n_new = max(min(counts, key=lambda k: abs(k - n_classes - n_new)) - n_classes, 0)
@@ -177,8 +180,7 @@ class Steering:
         return renumber(np.where(is_new, n_classes + labels, scores.argmax(1)))
 
     def _votes(self, pool: Pool, at: int) -> tuple[Partition, Floats]:
-        partition, space, _ = pool.origins[at]
-        labels = pool.partitions[partition].astype(np.intp)
+        labels, space = pool.proposal(at)
         return labels, self._hints.votes(labels[self._places[space]], count_groups(labels))
 
     def _log_likelihoods(self, beliefs: Beliefs) -> Floats:
@@ -188,11 +190,10 @@ class Steering:
 
     def _mended(self, pool: Pool, at: int, fewest: int) -> tuple[Partition, int]:
         """After each merge or split that the pairs make worth while, and how many those were."""
-        partition, space, _ = pool.origins[at]
-        labels, places = pool.partitions[partition].astype(np.intp), self._places[space]
+        labels, space = pool.proposal(at)
         for n_mends in range(_MOST_MENDS):
             tried = [labels, *self._mends(labels, space, fewest)]
-            logs = self._hints.log_likelihoods(np.array([each[places] for each in tried]))
+            logs = self._hints.log_likelihoods(np.array(tried)[:, self._places[space]])
             logs[1:] += np.log(_MENDING)
             if not (best := logs.argmax()):
                 return labels, n_mends
@@ -207,7 +208,7 @@ class Steering:
                 yield np.where(labels == second, first, labels)
                 continue
             own, mended = np.flatnonzero(labels == first), labels.copy()
-            halves = kmeans(points[own], renumber(nearest(points[own], points[pair])))
+            halves = kmeans(points[own], cells(points[own], points[pair]))
             mended[own[halves > 0]] = count_groups(labels)
             if np.bincount(halves, minlength=2).min() >= fewest:
                 yield mended

@@ -4,17 +4,16 @@ An *island* is a peak of the density whose rows have nearly all their neighbours
 table too wide for its space, it is a community that lies far from every other.
 """
 
-from dataclasses import replace
-from typing import NamedTuple
-
 import numpy as np
 
 from miscela.arrays import Floats, Mask
-from miscela.clustering.axes import principal_axes
+from miscela.clustering.axes import axes_between
+from miscela.clustering.blocks import by_blocks
 from miscela.clustering.communities import communities, separations
 from miscela.clustering.graph import neighbours
-from miscela.clustering.modelling import Labelled
-from miscela.clustering.partitions import Partition, centroids, rows_by_group
+from miscela.clustering.modelling import MOST_KEPT, Labelled
+from miscela.clustering.offers import Offer
+from miscela.clustering.partitions import Partition, centroids, group_means, renumber, rows_by_group
 from miscela.clustering.peaks import Peaks, log_densities
 from miscela.clustering.sampling import Draw, unround
 from miscela.clustering.space import Space
@@ -38,46 +37,40 @@ _APART, _HELD, _COVERED_IF_WIDE = 6.0, 0.4, 0.6
 _WIDE, _MORE = 64, 1.1
 
 
-class Islands(NamedTuple):
-    labels: Partition
-    #: For each, the share of the edges from its denser half that stay on it.
-    closedness: Floats
-
-    @staticmethod
-    def among(points: Floats, fewest: int) -> "Islands":
-        near = neighbours(points, NEAR)
-        peaks = Peaks(near, NEAR, fewest)
-        labels = peaks.cut(int((peaks.prominences > _PROMINENT).sum()))
-        kept, heights = (labels[near.positions] == labels[:, None]).mean(1), log_densities(near)
-        halves = (own[heights[own].argsort()[len(own) // 2 :]] for own in rows_by_group(labels))
-        return Islands(labels, np.array([kept[rows].mean() for rows in halves]))
+def islands_among(points: Floats, fewest: int) -> tuple[Partition, Floats]:
+    """With, for each, the share of the edges from its denser half that stay on it."""
+    near = neighbours(points, NEAR)
+    peaks = Peaks(near, NEAR, fewest)
+    labels = peaks.cut(int((peaks.prominences > _PROMINENT).sum()))
+    kept, heights = (labels[near.positions] == labels[:, None]).mean(1), log_densities(near)
+    halves = (own[heights[own].argsort()[len(own) // 2 :]] for own in rows_by_group(labels))
+    return labels, np.array([kept[rows].mean() for rows in halves])
 
 
 def archipelago(
     space: Space, draw: Draw, fewest: int, rng: np.random.Generator, in_all_columns: bool
-) -> tuple[Labelled, Floats] | None:
-    """The rows by island, and how sure each is, if many lie on small ones."""
-    coded = space.code_unclipped(draw.rows)
+) -> Offer | None:
+    """The rows by island, if many lie on small ones."""
+    coded = by_blocks(space.code_unclipped, draw.rows)
     known = np.flatnonzero(np.isnan(coded).mean(1) <= _MOST_GAPS)
     if len(known) < _MANY * fewest:
         return None
     coded = space.fill(coded[known])
     points = unround(coded, rng)
-    labels, sureness = Islands.among(space.project(points), fewest)
+    labels, sureness = islands_among(space.project(points), fewest)
     is_kept = _kept(labels, sureness > 1 - _MOST_CUT, fewest, _COVERED)
     if in_all_columns and coded.shape[1] >= _WIDE:
-        others, theirs, is_plain = _as_communities((points - space.centre).astype(np.float32), rng)
+        points = by_blocks(lambda own: (own - space.centre).astype(np.float32), points)
+        others, theirs, is_plain = _as_communities(points, rng)
         # Peaks are the less misled by strays, so they stand unless they have missed many groups.
-        if (
-            more := _kept(others, is_plain, fewest, _COVERED_IF_WIDE)
-        ).sum() > _MORE * is_kept.sum():
+        more = _kept(others, is_plain, fewest, _COVERED_IF_WIDE)
+        if more.sum() > _MORE * is_kept.sum():
             labels, sureness, is_kept, space = others, theirs, more, _spanning(space, coded, others)
     if not is_kept.any():
         return None
-    own = is_kept[labels]
-    labels, known = (is_kept.cumsum() - 1)[labels[own]], known[own]
-    space = space.reaching(centroids(coded[own], labels))
-    return Labelled(space, draw.rows[known], labels, draw.worth[known]), sureness[is_kept]
+    space, own = space.reaching(centroids(coded, labels)[is_kept]), is_kept[labels]
+    labelled = Labelled(space, draw.rows[known[own]], renumber(labels[own]), draw.worth[known[own]])
+    return Offer(labelled, float(sureness[labels[own]].mean() ** 2), sureness[is_kept])
 
 
 def _kept(labels: Partition, is_plain: Mask, fewest: int, covered: float) -> Mask:
@@ -93,17 +86,13 @@ def _as_communities(points: Floats, rng: np.random.Generator) -> tuple[Partition
     """With how sure each is, and which are plain."""
     near = neighbours(points, NEAR).positions
     labels = communities(points, near, rng)
-    held = np.bincount(labels, (labels[near] == labels[:, None]).mean(1)) / np.bincount(labels)
+    held = group_means(labels, (labels[near] == labels[:, None]).mean(1))
     apart = separations(points, labels)
     return labels, 1 - np.exp(-((apart / 4) ** 2)), (apart > _APART) & (held > _HELD)
 
 
 def _spanning(space: Space, coded: Floats, labels: Partition) -> Space:
-    """With the axes along which the groups' means differ."""
-    means, centred = centroids(coded, labels), coded - space.centre
-    axes = principal_axes(means - means.mean(0), len(means) - 1)
-    variances = ((centred @ axes) ** 2).mean(0)
-    explained = float(variances.sum() / (centred**2).mean(0).sum())
-    return replace(
-        space, axes=axes / variances.mean() ** 0.5, explained=explained, is_directional=False
-    )
+    """With the axes along which the groups' means differ, unless those are nearly all."""
+    means, width = centroids(coded, labels), coded.shape[1]
+    axes = np.eye(width) if len(means) > MOST_KEPT * width else axes_between(means)
+    return space.along(axes, coded)

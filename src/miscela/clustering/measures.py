@@ -8,7 +8,7 @@ import numpy as np
 from miscela.arrays import Array, Floats, Integers
 from miscela.clustering.gaussians import moments, quadratic_terms, shrink
 from miscela.clustering.graph import Neighbours
-from miscela.clustering.partitions import members, squared_distances
+from miscela.clustering.partitions import members, numbered_on, squared_distances
 from miscela.clustering.peaks import log_densities
 
 #: How far one group stands apart from the others. Each is about 0 where that is in doubt.
@@ -65,9 +65,8 @@ class Gauges:
 
     def measure(self, partitions: Integers) -> Measured:
         """Of (m, n) partitions."""
-        counts, n = partitions.max(1).astype(np.intp) + 1, partitions.shape[1]
-        starts = counts.cumsum() - counts
-        groups = partitions + starts[:, None]
+        counts, n = partitions.max(1) + 1, partitions.shape[1]
+        groups, starts = numbered_on(partitions)
         shares, n_spaces = np.bincount(groups.ravel()) / n, len(self._graphs)
         whole = np.empty((len(partitions), n_spaces, MEASURES.index("modularity") + 1))
         apart = np.empty((len(shares), n_spaces, len(APARTNESS)))
@@ -88,7 +87,8 @@ class Gauges:
     def _by_sums(self, labels: Integers, k: int) -> tuple[Floats, Floats]:
         """The first six MEASURES, and (m, k, spaces, 2) the gaps and valleys."""
         (m, n), d, labels = labels.shape, self.dimensions, labels.astype(np.intp)
-        sums = (members(labels, k) @ self._columns).reshape(m, k, len(self._graphs), -1)
+        flags = members(numbered_on(labels)[0], m * k)
+        sums = (flags @ self._columns).reshape(m, k, len(self._graphs), -1)
         terms, distances = np.split(sums.swapaxes(1, 2), [(d + 1) * (d + 2) // 2], 3)
         sizes, means, scatter = moments(terms, d)
         pooled, shares = scatter.sum(2) / n, sizes / n

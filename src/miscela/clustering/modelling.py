@@ -7,8 +7,8 @@ import numpy as np
 from scipy import special
 
 from miscela.arrays import Floats, Mask
-from miscela.clustering.axes import principal_axes
-from miscela.clustering.gaussians import kmeans, nearest, normalise, shrink
+from miscela.clustering.axes import axes_between, principal_axes
+from miscela.clustering.gaussians import cells, kmeans, normalise, shrink
 from miscela.clustering.model import Ellipsoids, GroupModel
 from miscela.clustering.partitions import (
     Partition,
@@ -24,6 +24,8 @@ from miscela.words import NOISE
 
 # Beyond this many dimensions, which only many groups need, the components are spheres.
 _MOST_FULL = 20
+#: Axes that would keep more than this share of the dimensions cost more time than they are worth.
+MOST_KEPT = 0.75
 _PER_GROUP = (1, 2, 4, 8, 16, 32)
 FEWEST_IN_PART = 5
 # A model may move this share of the rows: those on a boundary, which it is likely to judge better.
@@ -62,7 +64,7 @@ def fit_model(
     `as_density`, they must also follow each group's shape.
     """
     space, rows, labels, weights = labelled
-    coded, k = space.fill(space.code(rows)), count_groups(labels)
+    coded, k = space.complete(rows), count_groups(labels)
     space = _narrowed(space, coded, labels)
     points, groups = space.project(coded), rows_by_group(labels)
     parts = labels.copy()
@@ -89,7 +91,7 @@ def fit_model(
 
 def polished(model: GroupModel, rows: Floats, weights: Floats) -> GroupModel:
     """After a few steps of classification EM on more rows than it was fitted to."""
-    coded = model.space.fill(model.space.code(rows))
+    coded = model.space.complete(rows)
     points = model.space.project(coded)
     for _ in range(_POLISHES):
         parts = model.likeliest(points)
@@ -113,13 +115,10 @@ def with_noise(model: GroupModel, rows: Floats, weights: Floats, may_drop: bool)
     model, wide = _against(wide, model, points, weights)
     is_kept = ~_are_scattered(model.components, whole)
     is_kept |= (not may_drop) & ~np.isin(model.owners, model.owners[is_kept])
-    own = Ellipsoids(*(each[is_kept] for each in model.components))
-    model, wide = _against(
-        wide, GroupModel(model.space, own, model.owners[is_kept]), points, weights
-    )
-    chances, means, covariances = map(np.concatenate, zip(model.components, wide, strict=True))
+    model, wide = _against(wide, model.only(is_kept), points, weights)
+    components = Ellipsoids(*map(np.concatenate, zip(model.components, wide, strict=True)))
     owners = np.append(renumber(model.owners), np.full(len(_BACKGROUNDS), NOISE))
-    return GroupModel(model.space, Ellipsoids(chances / chances.sum(), means, covariances), owners)
+    return GroupModel(model.space, components.normalised(), owners)
 
 
 def fit_among_strays(labelled: Labelled) -> GroupModel:
@@ -148,7 +147,7 @@ def _against(
 ) -> tuple[GroupModel, Ellipsoids]:
     """EM in which a row belongs to its likeliest component or to the wide ones."""
     used, parts = np.unique(model.likeliest(points), return_inverse=True)
-    own, n = Ellipsoids(*(each[used] for each in model.components)), len(points)
+    own, n = model.only(used).components, len(points)
     terms = own.terms(points)
     for _ in range(_NOISE_STEPS):
         inside = np.einsum("nt,tn->n", own.coefficients()[parts], terms)
@@ -172,17 +171,14 @@ def _are_scattered(components: Ellipsoids, whole: Ellipsoids) -> Mask:
 
 def _narrowed(space: Space, coded: Floats, labels: Partition) -> Space:
     """With the axes along which the groups differ, and as many others as full covariances allow."""
-    if space.axes.shape[1] <= _MOST_FULL:
+    k, q = count_groups(labels), space.axes.shape[1]
+    if q <= _MOST_FULL or k > max(_MOST_FULL, MOST_KEPT * q):
         return space
-    points = (coded - space.centre) @ space.axes
-    means = centroids(space.project(coded), labels)
-    turn = (
-        principal_axes(means - means.mean(0), len(means) - 1) if len(means) > 1 else means.T[:, :0]
-    )
+    turn = axes_between(centroids(space.project(coded), labels)) if k > 1 else np.empty((q, 0))
     if (spare := _MOST_FULL - turn.shape[1]) > 0:
+        points = (coded - space.centre) @ space.axes
         turn = np.hstack([turn, principal_axes(points - points @ turn @ turn.T, spare)])
-    kept = ((points @ turn) ** 2).sum() / (points**2).sum()
-    return replace(space, axes=space.axes @ turn, explained=float(space.explained * kept))
+    return space.along(space.axes @ turn, coded)
 
 
 def _divided(points: Floats, most: int) -> Partition:
@@ -191,10 +187,10 @@ def _divided(points: Floats, most: int) -> Partition:
     seeds = points[: max(min(most, len(points) // (2 * fewest)), 1)]
     if len(seeds) == 1:
         return np.zeros(len(points), np.intp)
-    parts = kmeans(points, renumber(nearest(points, seeds)))
+    parts = kmeans(points, cells(points, seeds))
     sizes = np.bincount(parts[np.unique(points[:, 0], return_index=True)[1]], None, parts.max() + 1)
     large = centroids(points, parts)[(sizes >= FEWEST_IN_PART) | (sizes == sizes.max())]
-    return renumber(nearest(points, large))
+    return cells(points, large)
 
 
 def _needed_parts(points: Floats) -> int:
@@ -224,14 +220,16 @@ def _estimate(
 
 
 def ellipsoids(points: Floats, parts: Partition, weights: Floats, are_spheres: bool) -> Ellipsoids:
-    sizes, flags = np.bincount(parts, weights).astype(float), members(parts, count_groups(parts))
-    means = flags @ (points * weights[:, None]) / sizes[:, None]
-    offsets = (points - means[parts]) * np.sqrt(weights)[:, None]
+    flags = members(parts, count_groups(parts), weights)
+    sizes = flags.sum(1)
+    means = flags @ points / sizes[:, None]
     if are_spheres:
-        squares = flags @ (offsets**2).mean(1)
+        lengths = flags @ np.vecdot(points, points) - sizes * np.vecdot(means, means)
+        squares = lengths.clip(0) / points.shape[1]
         pooled = squares.sum() / sizes.sum() + 1e-9
         covariances = (squares + FEWEST_IN_PART * pooled) / (sizes + FEWEST_IN_PART)
     else:
+        offsets = (points - means[parts]) * np.sqrt(weights)[:, None]
         scatter = np.array([offsets[rows].T @ offsets[rows] for rows in rows_by_group(parts)])
         covariances = shrink(scatter, sizes, scatter.sum(0) / sizes.sum())
     return Ellipsoids(sizes / sizes.sum(), means, covariances)

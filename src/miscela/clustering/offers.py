@@ -1,18 +1,18 @@
 """A survey's proposals in the order that the chooser, and any hints, put them in."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from miscela.arrays import Floats
+from miscela.arrays import Array, Floats
 from miscela.clustering import chooser, features
 from miscela.clustering.chooser import Case
 from miscela.clustering.evidence import SIGNS, weigh_evidence
 from miscela.clustering.hints import Beliefs, Hints, Steering
 from miscela.clustering.modelling import Labelled
-from miscela.clustering.partitions import Partition, best_jaccard, count_groups
+from miscela.clustering.partitions import Partition, best_jaccard
 from miscela.clustering.survey import Pool, Survey
 
 _LIKELY = 40
@@ -27,17 +27,13 @@ class Offer(NamedTuple):
     confidence: float
     stability: Floats
 
-    @property
-    def n_groups(self) -> int:
-        return count_groups(self.labelled.labels)
-
 
 class Judge:
     """Keeps what the chooser says of a survey, so that a hint needs no new one."""
 
     def __init__(self, survey: Survey, rng: np.random.Generator) -> None:
         self.survey, self._rng = survey, rng
-        self._cases: dict[tuple[int, ...], tuple[Pool, Case]] = {}
+        self._priors: dict[tuple[int, ...], Beliefs | None] = {}
 
     @cached_property
     def signs(self) -> list[str]:
@@ -46,12 +42,17 @@ class Judge:
 
     def prior(self, asked: tuple[int, ...] = ()) -> Beliefs | None:
         """With proposals for these numbers of groups too. None if there is no proposal."""
-        if not (self.survey.proposers and len((pool := self._case(asked)[0]).origins)):
-            return None
-        chances = chooser.shipped().chances(self._case(asked)[1])
+        if asked not in self._priors:
+            pool = self.survey.with_counts(asked) if asked else self.survey.pool
+            self._priors[asked] = self._judged(pool) if len(pool.origins) else None
+        return self._priors[asked]
+
+    def _judged(self, pool: Pool) -> Beliefs:
+        own = features.of_proposals(self.survey, pool)
+        chances = chooser.shipped().chances(self._case(pool, own))
         if self.survey.importance:
-            chances = chances * np.exp(_STRESS * self._leaning(pool))[pool.origins[:, 0]]
-        return Beliefs(pool, chances / chances.sum(), np.arange(len(chances)))
+            chances *= np.exp(_STRESS * self._leaning(pool))[pool.proposed]
+        return Beliefs(pool, chances / chances.sum(), own)
 
     def _leaning(self, pool: Pool) -> Floats:
         """(u,) how much more each partition explains of the important columns than of all.
@@ -84,50 +85,37 @@ class Judge:
         sureness = chooser.confidence_in_one(of_one)
         one = [Offer(whole, sureness, np.array([sureness]))] * (counts is None or 1 in counts)
         beliefs = self.beliefs(asked, counts, hints)
-        if of_one > 0.5 or not (beliefs and beliefs.among(counts).any()):
-            yield from one
         if not (beliefs and beliefs.among(counts).any()):
+            yield from one
             return
-        is_voted = False
-        if hints and (is_voted := hints.n_classes > 1):
-            best = next(self._ranked(asked, beliefs, counts))
+        if of_one > 0.5:
+            yield from one
+        first = None
+        if hints and hints.n_classes > 1:
+            best, first = next(self._ranked(beliefs, counts)), len(beliefs.chances)
             voted = self.steering(hints).voted(beliefs, best, counts)
             beliefs = beliefs.adding([voted], [best], beliefs.chances[[best]])
-        pool, case = beliefs.pool, self._case_of(asked, beliefs)
+        case = self._case(beliefs.pool, beliefs.features)
         confidences = (1 - of_one) * chooser.shipped().confidences(case, beliefs.chances)
-        first = len(beliefs.chances) - 1 if is_voted else None
-        for turn, at in enumerate(self._ranked(asked, beliefs, counts, first)):
+        for turn, at in enumerate(self._ranked(beliefs, counts, first)):
             if turn == 1 and _POSSIBLE < of_one <= 0.5:
                 yield from one
-            partition, space, _ = pool.origins[at]
-            labels = pool.partitions[partition].astype(np.intp)
+            labels, space = beliefs.pool.proposal(at)
             labelled = whole._replace(space=survey.spaces[space], labels=labels)
             yield Offer(labelled, float(confidences[at]), _stability(labels, beliefs.given(counts)))
 
     def _ranked(
-        self,
-        asked: tuple[int, ...],
-        beliefs: Beliefs,
-        counts: Sequence[int] | None,
-        first: int | None = None,
+        self, beliefs: Beliefs, counts: Sequence[int] | None, first: int | None = None
     ) -> Iterator[int]:
-        chances = beliefs.given(counts).chances
-        return chooser.ranked(self._case_of(asked, beliefs), chances, beliefs.among(counts), first)
+        case = self._case(beliefs.pool, beliefs.features)
+        return chooser.ranked(case, beliefs.given(counts).chances, beliefs.among(counts), first)
 
-    def _case_of(self, asked: tuple[int, ...], beliefs: Beliefs) -> Case:
-        """A proposal that was made from another has its features."""
-        case, pool = self._case(asked)[1], beliefs.pool
-        own = {name: values[beliefs.parents] for name, values in case.features.items()}
-        return Case(own, case.table, case.evidence, pool.origins[:, 0], pool.agreements)
+    def _case(self, pool: Pool, own: Mapping[str, Array]) -> Case:
+        return Case(own, self._table, self._evidence, pool.proposed, pool.agreements)
 
-    def _case(self, asked: tuple[int, ...]) -> tuple[Pool, Case]:
-        if asked not in self._cases:
-            survey = self.survey
-            pool = survey.with_counts(asked) if asked else survey.pool
-            own = features.of_proposals(survey, pool) if len(pool.origins) else {}
-            judged = pool.origins[:, 0], pool.agreements
-            self._cases[asked] = pool, Case(own, features.of_table(survey), self._evidence, *judged)
-        return self._cases[asked]
+    @cached_property
+    def _table(self) -> dict[str, float]:
+        return features.of_table(self.survey)
 
     @cached_property
     def _points(self) -> list[Floats]:
@@ -139,12 +127,15 @@ class Judge:
 
     @cached_property
     def _chance_of_one(self) -> float:
-        prior = self.prior()
-        return chooser.shipped().chance_of_one(self._case(())[1], prior.chances) if prior else 1.0
+        if not (prior := self.prior()):
+            return 1.0
+        return chooser.shipped().chance_of_one(
+            self._case(prior.pool, prior.features), prior.chances
+        )
 
 
 def _stability(labels: Partition, beliefs: Beliefs) -> Floats:
     weights, partitions = beliefs.weights, beliefs.pool.partitions
     likely = np.argsort(-weights, kind="stable")[:_LIKELY]
-    matches = [best_jaccard(labels, partitions[at].astype(np.intp)) for at in likely]
-    return np.asarray(np.average(matches, 0, weights[likely]))
+    matches = [best_jaccard(labels, other) for other in partitions[likely]]
+    return np.average(matches, 0, weights[likely])

@@ -30,16 +30,22 @@ def count_groups(labels: Integers) -> int:
     return int(labels.max()) + 1
 
 
-def members(labels: Integers, k: int, dtype: Any = float) -> Any:
-    """Sparse indicators: (k, n) for one partition, and (m k, n) for the m rows of a matrix."""
+def members(labels: Integers, k: int, weights: Array | float = 1.0) -> Any:
+    """(k, n) sparse indicators, or the rows' weights. Each row of (m, n) labels has its own."""
     m, n = np.atleast_2d(labels).shape
-    groups = (labels + k * np.arange(m)[:, None]).T.ravel()
-    return sparse.csc_array((np.ones(m * n, dtype), groups, m * np.arange(n + 1)), (m * k, n))
+    return sparse.csc_array(
+        (np.full(m * n, weights), labels.T.ravel(), m * np.arange(n + 1)), (k, n)
+    )
 
 
 def centroids(points: Array, labels: Partition) -> Array:
-    sums = members(labels, count_groups(labels), points.dtype) @ points
-    return sums / np.bincount(labels).astype(points.dtype)[:, None]
+    flags = members(labels, count_groups(labels), points.dtype.type(1))
+    return flags @ points / flags.sum(1)[:, None]
+
+
+def group_means(labels: Integers, values: Array) -> Floats:
+    """Of one value for each row. An empty group gets 0."""
+    return np.bincount(labels, values) / np.maximum(np.bincount(labels), 1)
 
 
 def rows_by_group(labels: Partition) -> list[Integers]:
@@ -47,32 +53,34 @@ def rows_by_group(labels: Partition) -> list[Integers]:
 
 
 def squared_distances(points: Array, others: Array) -> Array:
-    squares = points @ (-2 * others.T)
+    squares = -2 * points @ others.T
     squares += (others**2).sum(1)
     squares += (points**2).sum(1)[:, None]
     return np.maximum(squares, 0, out=squares)
 
 
-def best_jaccard(labels: Partition, other: Partition) -> Floats:
+def numbered_on(partitions: Integers) -> tuple[Integers, Integers]:
+    """(m, n) partitions whose groups are numbered on from each other's, and (m,) their first."""
+    counts = partitions.max(1).astype(np.intp) + 1
+    starts = counts.cumsum() - counts
+    return partitions + starts[:, None], starts
+
+
+def best_jaccard(labels: Partition, other: Integers) -> Floats:
     """For each group, its Jaccard index with the group of another partition that matches best."""
-    k = count_groups(other)
-    cells, shared = np.unique(labels * k + other, return_counts=True)
-    own, match = np.divmod(cells, k)
-    best = np.zeros(count_groups(labels))
-    np.maximum.at(
-        best, own, shared / (np.bincount(labels)[own] + np.bincount(other)[match] - shared)
-    )
-    return best
+    shared = (
+        members(labels, count_groups(labels)) @ members(other, count_groups(other)).T
+    ).toarray()
+    return np.asarray((shared / (shared.sum(1, keepdims=True) + shared.sum(0) - shared)).max(1))
 
 
-def agreements(partitions: Integers, n_known: int = 0) -> Floats:
+def agreements(partitions: Integers) -> Floats:
     """(m, m) the adjusted Rand indices of (m, n) partitions of rows that are in random order.
 
-    Every row is paired with the next few, so the cost does not grow with the groups. The first
-    `n_known` rows of the result are left out.
+    Every row is paired with the next few, so the cost does not grow with the groups.
     """
     n, twice = partitions.shape[1], np.tile(partitions, 2)
     steps = range(1, max(1, min(n // 2, _MOST_PAIRS // n)) + 1)
     pairs = np.hstack([partitions == twice[:, at : at + n] for at in steps], dtype=np.float32)
-    both, own = (pairs[n_known:] @ pairs.T).astype(float), pairs.sum(1).astype(float)
-    return adjusted_for_chance(both, own[n_known:, None], own, pairs.shape[1])
+    both, own = (pairs @ pairs.T).astype(float), pairs.sum(1).astype(float)
+    return adjusted_for_chance(both, own[:, None], own, pairs.shape[1])

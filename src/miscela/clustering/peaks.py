@@ -36,6 +36,7 @@ class Peaks:
     Attributes
     ----------
     prominences : of the peaks that could be groups, falling, in units of log density.
+    heights : their logarithms as a tree would have them, so that the first parts two groups.
     """
 
     def __init__(self, near: Neighbours, k: int, fewest: int) -> None:
@@ -88,3 +89,4 @@ class Peaks:
             sizes[high] += sizes[low]
         self._ranked = np.argsort(-prominences, kind="stable")[: (prominences > -np.inf).sum()]
         self.prominences: Floats = prominences[self._ranked]
+        self.heights: Floats = np.log(np.append(self.prominences[1:], 0).clip(0.3, 30))

@@ -1,7 +1,8 @@
 """The partitions that methods with different ideas of a group propose in one space."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.cluster import hierarchy
@@ -31,22 +32,23 @@ _NEAR, _CLOSE = 15, 6
 _WALK = 4
 
 
-class Proposal(NamedTuple):
-    method: str
-    labels: Partition
+Proposal: TypeAlias = tuple[str, Partition]
+"""One of METHODS, and what it found."""
 
 
 class Tree:
     """A hierarchy whose leaves are sets of at least `fewest` points, so that strays make none."""
 
-    def __init__(self, merges: Floats, fewest: int) -> None:
+    def __init__(self, distances: Array, method: str, fewest: int) -> None:
+        merges = hierarchy.linkage(distances, method)
         n = len(merges) + 1
         self._children, self._n = merges[:, :2].astype(np.intp), n
         is_large = np.concatenate([np.ones(n), merges[:, 3]])[self._children] >= fewest
         self._joins = np.flatnonzero(is_large.all(1))[::-1]
         # Below the last join lies whatever was merged just before it.
         last = self._joins[-1:] - 1 if len(self._joins) else [0]
-        self.heights: Floats = merges[np.append(self._joins, last).clip(0), 2]
+        #: In logarithms.
+        self.heights: Floats = np.log(merges[np.append(self._joins, last).clip(0), 2] + 1e-9)
 
     def cut(self, k: int) -> Integers:
         """At most k groups, with -1 for the points that joined above them."""
@@ -61,12 +63,21 @@ class Tree:
         return np.where(is_core[tops[:n]], tops[:n], -1)
 
 
+class Shape(NamedTuple):
+    """What the methods find out about the points before they are told a number of groups."""
+
+    near: Neighbours
+    spectrum: Spectrum
+    ward: Tree
+    walked: Tree
+    linked: list[Tree]
+    peaks: list[Peaks]
+
+
 class Proposer:
     """Runs each method on the points, sharing the work between methods and numbers of groups.
 
-    Attributes
-    ----------
-    near : each point's nearest others.
+    No work is done until a proposal is asked for.
     """
 
     def __init__(
@@ -75,64 +86,68 @@ class Proposer:
         n = len(points)
         self.points, self._fewest, self._single = points, fewest, points.astype(np.float32)
         self._most = min(max(n // _ROWS_PER_GROUP, min(n // 2, 6)), most or n)
-        squares = squared_distances(points, points)
+        self._n_vectors = min(self._most + 1, _MOST_VECTORS)
+        self._start = Spectrum.start(n, self._n_vectors, rng)
+
+    @cached_property
+    def shape(self) -> Shape:
+        n, squares = len(self.points), squared_distances(self.points, self.points)
         linked = min(max(10, int(0.6 * np.sqrt(n))), max(3, n // 6), n - 1)
-        wide = among(squares, max(linked, near := min(_NEAR, max(2, n // 4))))
-        self.near = Neighbours(wide.positions[:, :near], wide.distances[:, :near])
-        size = min(self._most + 1, _MOST_VECTORS)
-        self._spectrum = Spectrum(wide.positions[:, :linked], size, rng)
-
-        distances = np.sqrt(squareform(squares, checks=False))
-        self._ward = Tree(hierarchy.linkage(distances, "ward"), 1)
-        self._linked = [
-            Tree(hierarchy.linkage(distances, x), fewest) for x in ("average", "single")
-        ]
-        ends = self._spectrum.walks(_WALK)
+        wide = among(squares, max(linked, n_near := min(_NEAR, max(2, n // 4))))
+        near = Neighbours(wide.positions[:, :n_near], wide.distances[:, :n_near])
+        spectrum = Spectrum(wide.positions[:, :linked], self._n_vectors, self._start)
+        distances, ends = np.sqrt(squareform(squares, checks=False)), spectrum.walks(_WALK)
         apart = squareform(squared_distances(ends, ends), checks=False)
-        self._walked = Tree(hierarchy.linkage(apart, "average"), fewest)
-        self._peaks = [Peaks(self.near, k, fewest) for k in (_CLOSE, _NEAR)]
-        self._surveyed: set[int] = set()
+        return Shape(
+            near,
+            spectrum,
+            ward=Tree(distances, "ward", 1),
+            walked=Tree(apart, "average", self._fewest),
+            linked=[Tree(distances, how, self._fewest) for how in ("average", "single")],
+            peaks=[Peaks(near, k, self._fewest) for k in (_CLOSE, _NEAR)],
+        )
 
-    def survey(self) -> list[Proposal]:
-        """Proposals for a ladder of numbers of groups, and for those at which a gap shows."""
-        ladder = [k for k in _LADDER if k <= self._most]
-        trees = self._ward, self._linked[0], self._walked
-        gaps = {k for tree in trees for k in _at_gaps(np.log(tree.heights + 1e-9), 1)}
-        gaps |= {*_at_gaps(self._spectrum.values[1:], 1)}
-        self._surveyed = {*ladder, *gaps}
-        return self._tidied(self._centred(sorted(self._surveyed)) + self._cuts(FEW, _GAPS))
+    @cached_property
+    def unasked(self) -> list[Proposal]:
+        return self._tidied(self._centred(self._counts) + self._cuts(FEW, _GAPS))
 
     def propose(self, counts: Sequence[int]) -> list[Proposal]:
         """What each method gives when asked for these numbers of groups, which may be fewer."""
-        new = [k for k in counts if k not in self._surveyed]
+        new = [k for k in counts if k not in self._counts]
         return self._tidied(self._centred(new) + self._cuts(counts, 0))
+
+    @cached_property
+    def _counts(self) -> list[int]:
+        """A ladder of numbers of groups, and those at which a gap shows."""
+        shape, ladder = self.shape, (k for k in _LADDER if k <= self._most)
+        heights = shape.ward.heights, shape.linked[0].heights, shape.walked.heights
+        gaps = (k for each in (*heights, shape.spectrum.values[1:]) for k in _at_gaps(each, 1))
+        return sorted({*ladder, *gaps})
 
     def _centred(self, counts: Sequence[int]) -> list[Proposal]:
         """From the methods that are told the number of groups."""
-        by_means = [kmeans(self._single, renumber(self._ward.cut(k))) for k in counts]
-        spectral = [self._spectrum.partition(k) for k in counts if k <= len(self._spectrum.values)]
-        walks = [self._spectrum.smooth(self._completed(self._walked.cut(k))) for k in counts]
+        near, spectrum, ward, walked, *_ = self.shape
+        by_means = [kmeans(self._single, renumber(ward.cut(k))) for k in counts]
+        spectral = [spectrum.partition(k) for k in counts if k <= len(spectrum.values)]
+        walks = [spectrum.smooth(self._completed(walked.cut(k))) for k in counts]
         starts = [labels for labels in by_means if count_groups(labels) <= _MOST_MIXED]
         points = self.points[:, :_MIXED_DIMENSIONS]
         tied = [labels for labels, _ in fit_mixtures(points, starts, tied=True)]
         # Groups may also differ in shape, or share a centre and differ in spread.
-        ranks = self.near.distances[:, -1].argsort().argsort()
+        ranks = near.distances[:, -1].argsort().argsort()
         starts += [labels for labels in spectral if count_groups(labels) in FEW]
         starts += [renumber(ranks * k // len(ranks)) for k in counts if k in FEW[:2]]
         free = [labels for labels, _ in fit_mixtures(points, starts, tied=False)]
         found = zip(METHODS, (by_means, tied, free, spectral, walks), strict=False)
-        return [Proposal(method, labels) for method, each in found for labels in each]
+        return [(method, labels) for method, each in found for labels in each]
 
     def _cuts(self, counts: Sequence[int], n_gaps: int) -> list[Proposal]:
         """From the methods that give every number of groups at once."""
         found = []
-        for tree in self._linked:
-            for k in sorted({*counts, *_at_gaps(np.log(tree.heights + 1e-9), n_gaps)}):
-                found.append(Proposal("linkage", self._completed(tree.cut(k))))
-        for peaks in self._peaks:
-            heights = np.log(np.append(peaks.prominences[1:], 0).clip(0.3, 30))
-            for k in sorted({*counts, *_at_gaps(heights, n_gaps)}):
-                found.append(Proposal("density peaks", peaks.cut(k)))
+        for method, family in ("linkage", self.shape.linked), ("density peaks", self.shape.peaks):
+            for each in family:
+                for k in sorted({*counts, *_at_gaps(each.heights, n_gaps)}):
+                    found.append((method, self._completed(each.cut(k))))
         return found
 
     def _tidied(self, proposals: list[Proposal]) -> list[Proposal]:
@@ -142,7 +157,7 @@ class Proposer:
             is_small = np.bincount(labels)[labels] < self._fewest
             tidy = in_order_met(self._completed(np.where(is_small, -1, labels)))
             if tidy.any():
-                kept[method, tidy.tobytes()] = Proposal(method, tidy)
+                kept[method, tidy.tobytes()] = method, tidy
         return [*kept.values()]
 
     def _completed(self, labels: Integers) -> Partition:

@@ -7,8 +7,9 @@ import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
 from miscela.clustering.axes import relevance
+from miscela.clustering.blocks import by_blocks
 from miscela.clustering.partitions import squared_distances
-from miscela.clustering.space import partial_distances
+from miscela.clustering.space import partial_distances, standard_scores
 
 # Columns with fewer steps than this are coarse enough for many rows to be truly alike.
 _COARSE = 200
@@ -52,7 +53,7 @@ class Lowest:
         keys, first, same = np.unique(keys, return_index=True, return_inverse=True)
         weights = np.bincount(same, weights).astype(float)
         kept = (keys / weights if self.by_weight else keys).argsort(kind="stable")[: self.size]
-        return _Keyed(rows[first[kept]], weights[kept], keys[kept])
+        return _Keyed(rows.take(first[kept], 0), weights[kept], keys[kept])
 
 
 class Draw(NamedTuple):
@@ -134,6 +135,11 @@ class Sample:
         used, positions = np.unique(np.cumsum(worth).searchsorted(marks), return_inverse=True)
         return Sample(rows[used], rng.permutation(positions), is_coarse)
 
+    @property
+    def firsts(self) -> Integers:
+        """(m,) where each distinct row first comes."""
+        return np.unique(self.positions, return_index=True)[1]
+
     def spread_copies(self, points: Floats, exact: Floats, rng: np.random.Generator) -> Floats:
         """Scatter each row's copies towards its neighbours, lest they look like a group.
 
@@ -160,12 +166,15 @@ def tie_widths(columns: Floats) -> Floats:
 
     That is the step to the next value, and wider for a heap that stands above its neighbours.
     """
-    (n, d), order = columns.shape, columns.T.argsort(1)
-    values = np.take_along_axis(columns.T, order, 1)
+    return by_blocks(_widths_along_rows, columns.T).T
+
+
+def _widths_along_rows(series: Floats) -> Floats:
+    (d, n), values = series.shape, np.sort(np.ascontiguousarray(series))
     gaps = np.diff(values, prepend=-np.inf).ravel()
     starts = np.flatnonzero(gaps > 0)
     if len(starts) == n * d:
-        return np.zeros((n, d))
+        return np.zeros((d, n))
     counts, below = np.diff(starts, append=n * d), gaps[starts]
     above = np.roll(below, -1)
     beside = np.maximum(
@@ -173,14 +182,13 @@ def tie_widths(columns: Floats) -> Floats:
     )
     widths = np.minimum(below, above) * np.maximum(counts / np.maximum(beside, 1), 1)
     widths = np.where((counts > 1) & (counts < n), widths, 0)
-    np.put_along_axis(values, order, np.repeat(widths, counts).reshape(d, n), 1)
-    return values.T
+    np.put_along_axis(values, series.argsort(1), np.repeat(widths, counts).reshape(d, n), 1)
+    return values
 
 
 def unround(columns: Floats, rng: np.random.Generator) -> Floats:
     """Spread equal values over their interval, lest each look like a group."""
-    widths = np.minimum(tie_widths(columns), 4 * columns.std(0))
-    return np.asarray(columns + widths * rng.uniform(-0.5, 0.5, columns.shape))
+    return _spread(columns, np.minimum(4 * columns.std(0), tie_widths(columns)), rng)
 
 
 def blur(columns: Floats, rng: np.random.Generator) -> Floats:
@@ -188,8 +196,11 @@ def blur(columns: Floats, rng: np.random.Generator) -> Floats:
     spreads = columns.std(0)
     widths = np.minimum(tie_widths(columns), np.sqrt(3) * spreads)
     n_rounded = int((widths.mean(0) > spreads / 4).sum())
-    widths *= min(1, _FEW_ROUNDED / max(n_rounded, 1))
-    return np.asarray(columns + widths * rng.uniform(-0.5, 0.5, columns.shape))
+    return _spread(columns, widths * min(1, _FEW_ROUNDED / max(n_rounded, 1)), rng)
+
+
+def _spread(columns: Floats, widths: Floats, rng: np.random.Generator) -> Floats:
+    return rng.uniform(-0.5, 0.5, columns.shape) * widths + columns
 
 
 def fill_gaps(rows: Floats, categorical: list[int], rng: np.random.Generator) -> Floats:
@@ -231,7 +242,7 @@ def _scores(rows: Floats, categorical: list[int]) -> tuple[Floats, Integers]:
                 column[:, None] == codes[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]]
             )
         else:
-            parts.append(((column - column.mean()) / (column.std() or 1)).clip(-4, 4)[:, None])
+            parts.append(standard_scores(column).clip(-4, 4)[:, None])
     sources = np.repeat(np.arange(len(parts)), [part.shape[1] for part in parts])
     scores = np.hstack(parts, dtype=float)
     return scores * relevance(scores - scores.mean(0), sources) ** 2, sources

@@ -2,11 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from miscela.arrays import Array, Floats, Integers
+from miscela.clustering.blocks import by_blocks
+
+_MEASURED = 3000  # rows, as many as the largest sample has
 
 
 class Scaling(NamedTuple):
@@ -68,9 +72,19 @@ class Space:
         """(w,) the table's column that each coded one comes from."""
         return np.concatenate([self.numeric, self.levels[:, 0], self.cyclic, self.cyclic])
 
+    @cached_property
+    def keeps_columns(self) -> bool:
+        """Whether the axes only scale the coded columns, so that no matrix product is needed."""
+        w, q = self.axes.shape
+        return w == q and np.array_equal(self.axes, np.diag(self.axes.diagonal()))
+
     def transform(self, rows: Floats) -> Floats:
         """(n, q) points for (n, d) rows. An unseen category matches none of the seen."""
-        return self.project(self.code(rows))
+        return by_blocks(lambda own: self.project(self.code(own)), rows, len(self.scales))
+
+    def complete(self, rows: Floats) -> Floats:
+        """(n, w) the coded rows, with their gaps filled."""
+        return by_blocks(lambda own: self.fill(self.code(own)), rows, len(self.scales))
 
     def code(self, rows: Floats) -> Floats:
         """(n, w), with NaN for missing values."""
@@ -90,7 +104,8 @@ class Space:
             angles = 2 * np.pi * rows[:, self.cyclic] / self.periods
             # Rounded, so that the cosines of 1 and 23 o'clock are seen to be tied.
             coded = np.hstack([coded, flags, np.cos(angles).round(12), np.sin(angles).round(12)])
-        return np.asarray(coded * self.scales)
+        coded *= self.scales
+        return coded
 
     def straighten(self, rows: Floats) -> Floats:
         """(n, p) the numeric columns after any logarithm or normalisation."""
@@ -112,8 +127,19 @@ class Space:
         return coded
 
     def project(self, coded: Floats) -> Floats:
-        points = (self.fill(coded) - self.centre) @ self.axes
+        return by_blocks(self._projected, coded)
+
+    def _projected(self, coded: Floats) -> Floats:
+        centred = self.fill(coded) - self.centre
+        points = centred * self.axes.diagonal() if self.keeps_columns else centred @ self.axes
         return unit_rows(points) * np.sqrt(points.shape[1]) if self.is_directional else points
+
+    def along(self, axes: Floats, coded: Floats) -> "Space":
+        """With these axes, scaled so that the first of some coded rows get a mean variance of 1."""
+        centred = coded[:_MEASURED] - self.centre
+        kept = ((centred @ np.linalg.qr(axes)[0]) ** 2).sum() / ((centred**2).sum() or 1)
+        axes = axes / (np.sqrt(np.mean((centred @ axes) ** 2)) or 1)
+        return replace(self, axes=axes, explained=float(kept or 1))
 
     def reaching(self, means: Floats) -> "Space":
         """With bounds that take in these coded rows."""
@@ -142,6 +168,11 @@ class Space:
         return steps
 
 
+def standard_scores(columns: Floats) -> Floats:
+    """A constant column has scores of 0."""
+    return np.asarray((columns - columns.mean(0)) / np.maximum(columns.std(0), 1e-150))
+
+
 def unit_rows(values: Array) -> Floats:
     lengths = np.sqrt(np.vecdot(values, values))[:, None]
     if (has_gaps := np.isnan(lengths[:, 0])).any():
@@ -151,4 +182,4 @@ def unit_rows(values: Array) -> Floats:
 
 def partial_distances(gappy: Floats, others: Floats) -> Floats:
     """Squared distances over the columns that each row has, less a constant for each row."""
-    return np.asarray(~np.isnan(gappy) @ (others**2).T - 2 * np.nan_to_num(gappy) @ others.T)
+    return ~np.isnan(gappy) @ (others**2).T - 2 * np.nan_to_num(gappy) @ others.T

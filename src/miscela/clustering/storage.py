@@ -1,5 +1,6 @@
 """A space and its components as members of a model file. docs/model-file.md gives the format."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -13,27 +14,12 @@ from miscela.clustering.space import SCALINGS, Space
 from miscela.fields import Fields
 from miscela.words import NOISE
 
-_SPACE = (
-    "scaling",
-    "numeric",
-    "levels",
-    "cyclic",
-    "periods",
-    "logged",
-    "origins",
-    "bounds",
-    "scales",
-    "donors",
-    "centre",
-    "axes",
-    "explained",
-)
 SINCE_FORMAT = 4
 
 
 def encode(model: Hierarchy, reach: Reach) -> dict[str, Any]:
     """An array that is empty is left out."""
-    members = _encode(model.root) | {"reach": _filled(reach._asdict())}
+    members = _encode(model.root) | {"reach": _filled(reach, "model")}
     if model.divisions:
         members["divisions"] = [{"leaves": x, **_encode(own)} for x, own in model.divisions]
     return members if model.is_plain else members | {"leaf_groups": model.groups}
@@ -52,21 +38,25 @@ def decode(fields: Fields, n_columns: int, n_groups: int) -> tuple[Hierarchy, Re
         groups = _positions(fields, "leaf_groups", n_groups, n_leaves)
     elif len(groups := np.arange(n_leaves)) != n_groups:
         raise fields.complaint("components.groups", "must name every group, and no other")
-    reach = _reach(fields.record("reach"), root.space) if "reach" in fields else Reach.assumed(root)
+    reach = _reach(fields.record("reach"), root) if "reach" in fields else Reach.assumed(root)
     return Hierarchy(root, tuple(divisions), groups, n_groups), reach
 
 
-def _filled(members: dict[str, Any]) -> dict[str, Any]:
+def _filled(record: Any, skipped: str) -> dict[str, Any]:
+    """All but one of a dataclass's fields, unless they are empty."""
+    members = {
+        x.name: getattr(record, x.name) for x in dataclasses.fields(record) if x.name != skipped
+    }
     return {key: value for key, value in members.items() if np.size(value)}
 
 
 def _encode(model: GroupModel) -> dict[str, Any]:
-    members = {key: getattr(model.space, key) for key in _SPACE}
+    space = _filled(model.space, "is_directional")
+    space |= {"directional": 1} if model.space.is_directional else {}
     weights, means, covariances = model.components
     spread = "variances" if model.components.are_spheres else "covariances"
-    components = {"weights": weights, "means": means, spread: covariances}
-    members |= {"directional": 1} if model.space.is_directional else {}
-    return {"space": _filled(members), "components": components | {"groups": model.owners}}
+    components = {"weights": weights, "means": means, spread: covariances, "groups": model.owners}
+    return {"space": space, "components": components}
 
 
 def _decode(fields: Fields, n_columns: int) -> GroupModel:
@@ -86,11 +76,13 @@ def _decode(fields: Fields, n_columns: int) -> GroupModel:
     return GroupModel(space, components, owners.astype(np.intp))
 
 
-def _reach(record: Fields, space: Space) -> Reach:
-    p = len(space.numeric)
+def _reach(record: Fields, model: GroupModel) -> Reach:
+    p = len(model.space.numeric)
     scales = record.positive("scales", p, or_zero=True) if p else np.empty(0)
-    variances = record.positive("variances", len(space.donors))
-    return Reach(scales, variances, float(record.positive("dof")), float(record.positive("unit")))
+    variances = record.positive("variances", len(model.space.donors))
+    return Reach(
+        model, scales, variances, float(record.positive("dof")), float(record.positive("unit"))
+    )
 
 
 def _space(record: Fields, n_columns: int) -> Space:

@@ -9,7 +9,7 @@ import numpy as np
 from miscela.arrays import Floats, Integers
 from miscela.budget import Budget
 from miscela.clustering.measures import Gauges, Measured
-from miscela.clustering.partitions import agreements
+from miscela.clustering.partitions import Partition, agreements
 from miscela.clustering.proposals import METHODS, Proposal, Proposer
 from miscela.clustering.sampling import Sample, blur, fill_gaps
 from miscela.clustering.space import Space
@@ -28,8 +28,16 @@ class Pool:
     batches: tuple[Measured, ...]
     #: (m, 3) each proposal's partition, its space among the survey's, and its place in METHODS.
     origins: Integers
-    #: The pool that it adds to, if any.
-    earlier: "Pool | None" = None
+
+    @property
+    def proposed(self) -> Integers:
+        """(m,) each proposal's partition."""
+        return self.origins[:, 0]
+
+    def proposal(self, at: int) -> tuple[Partition, int]:
+        """Its labels and its space."""
+        partition, space, _ = self.origins[at]
+        return self.partitions[partition].astype(np.intp), space
 
     @cached_property
     def measured(self) -> Measured:
@@ -43,11 +51,7 @@ class Pool:
     @cached_property
     def agreements(self) -> Floats:
         """(u, u) adjusted Rand indices."""
-        if not self.earlier:
-            return agreements(self.partitions)
-        known = self.earlier.agreements
-        new = agreements(self.partitions, len(known))
-        return np.vstack([np.hstack([known, new[:, : len(known)].T]), new])
+        return agreements(self.partitions)
 
 
 def fewest_rows(n: int) -> int:
@@ -63,7 +67,6 @@ class Survey:
     rows : (n, d) the sample, with its gaps filled.
     observations : the same, without any copies that only stand for weight.
     views, spaces, proposers : for each space, its name, its map and its methods.
-    pool : what they propose unasked.
     """
 
     def __init__(
@@ -83,9 +86,8 @@ class Survey:
         self.views: list[str] = []
         self.spaces: list[Space] = []
         self.proposers: list[Proposer] = []
-        found: list[list[Proposal]] = []
         for view, space in fit_views(self.rows, kinds, rng):
-            if found and not budget.allows("more ways to compare the rows", _SURVEYING):
+            if self.views and not budget.allows("more ways to compare the rows", _SURVEYING):
                 break
             if len(self.rows) < _FEWEST_SURVEYED or not space.axes.any():
                 self.spaces = self.spaces or [space]
@@ -96,13 +98,23 @@ class Survey:
             points = space.project(blur(coded[sample.positions], rng))
             points = sample.spread_copies(points, space.project(coded), rng)
             self.proposers.append(Proposer(points, fewest, most_groups, rng))
-            found.append(self.proposers[-1].survey())
-        nothing = np.empty((0, len(self.rows)), np.int16)
-        self.pool = self._joined(Pool(nothing, (), np.empty((0, 3), np.intp)), found)
+            if budget.time_limit:  # Work that was put off would escape it.
+                _ = self.proposers[-1].unasked
+
+    @cached_property
+    def pool(self) -> Pool:
+        """What the methods propose unasked."""
+        nothing = Pool(np.empty((0, len(self.rows)), np.int16), (), np.empty((0, 3), np.intp))
+        return self._joined(nothing, [each.unasked for each in self.proposers])
+
+    @property
+    def plainest(self) -> Space:
+        """That of the standardised columns, unless there is only one."""
+        return self.spaces[:2][-1]
 
     @cached_property
     def gauges(self) -> Gauges:
-        return Gauges([(each.points, each.near) for each in self.proposers])
+        return Gauges([(each.points, each.shape.near) for each in self.proposers])
 
     def with_counts(self, counts: Sequence[int]) -> Pool:
         """The pool, with what each method proposes for these numbers of groups as well."""

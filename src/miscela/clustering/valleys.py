@@ -3,6 +3,7 @@
 import numpy as np
 
 from miscela.arrays import Floats
+from miscela.clustering.space import standard_scores
 
 # In standard errors. The deepest of a unimodal column's chance dips seldom passes it.
 _VALLEY_DEPTH = 4.2
@@ -16,8 +17,7 @@ def valley_depths(columns: Floats) -> Floats:
 
     Under a unimodal density it can do so only by chance. The depth is in standard errors.
     """
-    scores = (columns - columns.mean(0)) / np.maximum(columns.std(0), 1e-150)
-    scores, d = scores.clip(-_FARTHEST, _FARTHEST), columns.shape[1]
+    scores, d = standard_scores(columns).clip(-_FARTHEST, _FARTHEST), columns.shape[1]
     scores, depths = scores - scores.min(0), np.zeros(d)
     for width in _WIDTHS if d else ():
         bins = (scores * (4 / width)).astype(np.intp) + 4

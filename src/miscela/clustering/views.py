@@ -10,7 +10,7 @@ import numpy as np
 from miscela.arrays import Floats, Mask
 from miscela.clustering.axes import images, independent_axes, principal_axes, relevance
 from miscela.clustering.sampling import unround
-from miscela.clustering.space import Space
+from miscela.clustering.space import Space, standard_scores
 from miscela.clustering.valleys import valley_excess
 
 Distance: TypeAlias = Literal["auto", "euclidean", "cosine"]
@@ -169,7 +169,7 @@ def _by_one_scale(numbers: Floats) -> tuple[Floats, Floats]:
 def _log_origins(numbers: Floats) -> Floats:
     """Just below a skewed column's least value, wherever its zero is; NaN for any other column."""
     values = np.sort(numbers, 0)
-    scores = (values - values.mean(0)) / values.std(0)
+    scores = standard_scores(values)
     is_skewed = ((scores * scores * scores).mean(0) >= _SKEWED) & ~are_two_valued(values)
     n_least = (values == values[0]).sum(0)
     quartiles = values[n_least + (len(values) - n_least) // 4, np.arange(values.shape[1])]
@@ -181,11 +181,10 @@ def _reduced(
 ) -> Space:
     """With axes that give the points a mean variance of 1."""
     coded = space.code(rows)
-    centred = coded - (centre := coded.mean(0))
-    axes = find(centred, most)
-    kept = ((centred @ np.linalg.qr(axes)[0]) ** 2).sum() / ((centred**2).sum() or 1)
-    axes = axes / (np.sqrt(np.mean((centred @ axes) ** 2)) if axes.any() else 1)
-    return replace(space, centre=centre, donors=centre[None], axes=axes, explained=float(kept or 1))
+    centre = coded.mean(0)
+    return replace(space, centre=centre, donors=centre[None]).along(
+        find(coded - centre, most), coded
+    )
 
 
 def _related(rows: Floats, space: Space, is_wanted: Mask, rng: np.random.Generator) -> Space:

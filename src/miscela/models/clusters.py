@@ -84,7 +84,7 @@ class Clusters(Grouping):
     _spreads = spreads
 
     def _typicality(self, rows: Rows) -> Floats:
-        return rows.map(lambda block: self._reach.typicality(self._core.root, to_host(block.rows)))
+        return rows.map(lambda block: self._reach.typicality(to_host(block.rows)))
 
     @property
     def _has_typicality(self) -> bool:

@@ -12,6 +12,7 @@ from miscela.analysis.options import Options
 from miscela.analysis.refitting.change import Change
 from miscela.analysis.values import numbers_in
 from miscela.arrays import Floats
+from miscela.clustering.blocks import on_threads
 from miscela.clustering.display import exemplars
 from miscela.clustering.grouping import Level
 from miscela.clustering.views import Distance
@@ -70,6 +71,8 @@ def outcome_of(
     named: Named | None,
 ) -> Outcome:
     level, rows, counts = found.level, search.draw.rows, job.options.counts()
+    with on_threads(job.data.threads):
+        typical = exemplars(level.model, rows)
     levels = Levels(
         search=search,
         level=level,
@@ -77,7 +80,7 @@ def outcome_of(
         at=at,
         is_chosen=counts is None or len(counts) > 1,
         evidence=_evidence(search) if offered else None,
-        exemplars=exemplars(level.model, rows),
+        exemplars=typical,
         n_hints=len(named.hints.pairs) + int((named.hints.classes >= 0).sum()) if named else 0,
         unhonoured=[*unhonoured(named, level.model)] if named else [],
     )

@@ -9,21 +9,21 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
-from miscela.arrays import Floats
+from miscela.arrays import Floats, Mask
 from miscela.budget import Budget
+from miscela.clustering.blocks import on_threads
 from miscela.clustering.following import followed, recoded
 from miscela.clustering.grouping import SAMPLE_SIZES, GroupSearch, Level, Wishes
-from miscela.clustering.hierarchy import Hierarchy
 from miscela.clustering.hints import Hints
+from miscela.clustering.partitions import renumber
 from miscela.clustering.reach import Reach
 from miscela.clustering.sampling import Draw, Lowest
 from miscela.clustering.views import Distance, Kinds
-from miscela.data.categories import find_codes
 from miscela.data.columns import Columns
 from miscela.data.rows import Rows
 from miscela.data.threads import serial_blas
 from miscela.errors import InputError, check_choice
-from miscela.fitting.clusters.profiles import on_host, profile_of, sums_of
+from miscela.fitting.clusters.profiles import Profiler, on_host
 from miscela.kernels.mixing import Block
 from miscela.models.clusters import Clusters
 from miscela.models.model import UNLIKE
@@ -31,7 +31,7 @@ from miscela.models.model import UNLIKE
 _EXTREME = 1e70  # whose fourth power is finite
 # Of the draw in which many small groups are sought.
 _DRAWN_ROWS, _DRAWN_VALUES = (30_000, 100_000, 300_000), (2**22, 2**23, 2**25)  # by effort
-_MEASURED_ROWS, _MOST_IMPORTANT = 5000, 1000
+_MOST_IMPORTANT = 1000
 _ROWS_TO_SPLIT, _ROWS_FOR_A_PART, _FEWEST_TRIED = 500, 20, 5
 
 
@@ -70,15 +70,14 @@ class ClusterSearch:
         periods = _periods(settings.cyclic or {}, columns)
         self._kinds = Kinds(coded, periods, settings.metric, importance)
         size = min(budget.pick(*_DRAWN_ROWS), budget.pick(*_DRAWN_VALUES) // len(columns))
-        size = max(size, budget.pick(*SAMPLE_SIZES) + 1)
-        self.draw = Draw.gathered(data.sum(partial(_lottery, size, seed, None)))
+        self.draw = self._drawn(max(size, budget.pick(*SAMPLE_SIZES) + 1))
         _check_sizes(self.draw.rows, columns)
 
     @cached_property
-    @serial_blas
     def groups(self) -> GroupSearch:
         """A refit needs none."""
-        return self._among(self.draw, self._wishes, self._budget)
+        with on_threads(self.data.threads):
+            return self._among(self.draw, self._wishes, self._budget)
 
     def lift_time_limit(self) -> None:
         """Another grouping may be asked for at any time."""
@@ -91,49 +90,43 @@ class ClusterSearch:
         other.groups = self.groups.steered(hints, favourite)
         return other
 
-    @serial_blas
-    def levels(self, counts: Sequence[int] | None) -> list[Level]:
+    def levels(self, counts: Sequence[int] | None) -> Sequence[Level]:
         """The best grouping with one of these numbers of groups, then others worth a look."""
-        if counts and counts[0] * self._wishes.least_share > 1 + 1e-9:
-            raise InputError(f"There are too few rows for {counts[0]:,} groups of that --min-size.")
-        return self.groups.levels(counts)
+        with on_threads(self.data.threads):
+            return self.groups.levels(counts)
 
-    @serial_blas
     def settle(self, level: Level, reach: Reach | None = None) -> Found:
         """With what each group is like.
 
         Unless they are numbered, they go from the largest, and any that is too small is dropped.
         """
-        columns, periods = self.data.columns, self._kinds.periods
-        origin = np.nan_to_num(np.fmin.reduce(self.draw.rows))
+        columns, rows = self.data.columns, self.draw.rows
+        profiler = Profiler(columns, self._kinds.periods, np.nan_to_num(np.fmin.reduce(rows)))
         least = self._wishes.least_share * self.data.total_weight * (1 - 1e-9)
-        while True:
-            sums = self.data.sum(partial(sums_of, level.model, columns, periods, origin))
+        with on_threads(self.data.threads):
+            sums = self.data.sum(partial(profiler.sums, level.model))
             kept, sizes = np.arange(level.model.n_groups), sums.weights[:-1]
             if not level.is_numbered:
                 # Equal groups go by their means, which the order of the rows does not affect.
                 order = np.lexsort((*sums.first[:-1].round(6).T[:3], -sizes.round(9)))
                 kept = order[: max(np.count_nonzero((sizes > 0) & (sizes >= least)), 1)]
-                model = Hierarchy.of(level.model.root.keeping(kept))
-                level = replace(level, model=model, stability=level.stability[kept])
-            if len(kept) == len(sizes):
-                profile = profile_of(sums, kept, columns, periods, origin)
-                reach = reach or _reach(level.model, self.draw.rows)
-                return Found(level, Clusters(level.model, profile, columns, reach))
+                level = level.keeping(kept)
+            if len(kept) < len(sizes):
+                return self.settle(level)
+            reach = reach or Reach.of(level.model.root, rows)
+        return Found(level, Clusters(level.model, profiler.profile(sums, kept), columns, reach))
 
     @serial_blas
     def split(self, level: Level, group: int, k: int) -> Level:
         """By a small search of the group's own rows, in the space that suits them."""
         size = max(_ROWS_TO_SPLIT, _ROWS_FOR_A_PART * k)
-        lottery = partial(_lottery, size, self._seed, (level.model, group))
-        draw = Draw.gathered(self.data.sum(lottery))
+        draw = self._drawn(size, lambda rows: level.model.predict(rows) == group)
         if len(draw.rows) < 2 * k:
             raise InputError(
                 f"Group {group} has {len(draw.rows):,} different rows, too few for {k:,} groups."
             )
-        parts = next(
-            self._among(draw, Wishes(most_groups=max(k + 1, _FEWEST_TRIED)), Budget()).among([k])
-        )
+        wishes = Wishes(most_groups=max(k + 1, _FEWEST_TRIED))
+        parts = next(self._among(draw, wishes, Budget()).among([k]))
         stability = np.append(level.stability, parts.stability[1:])
         stability[group] = parts.stability[0]
         model = level.model.divided(group, parts.model.root)
@@ -142,20 +135,15 @@ class ClusterSearch:
     @serial_blas
     def refit(self, earlier: Clusters) -> Found:
         """Rows that fit no earlier group do not move one, unless they are most of the rows."""
-        codes = {}
-        for at, (old, new) in enumerate(
-            zip(earlier._schema.categories, self.data.columns.categories, strict=True)
-        ):
-            # A category that has gone gets a code that no row has, and so does any such code.
-            codes[at] = np.nan_to_num(
-                find_codes([*(old or ()), None], new or ()), nan=len(new or ())
-            )
-        model, (rows, weights) = recoded(earlier._core, codes), (self.draw.rows, self.draw.worth)
-        is_used = earlier._reach.typicality(model.root, rows) >= UNLIKE
+        model, rows = recoded(earlier._core, earlier._schema, self.data.columns), self.draw.rows
+        is_used = replace(earlier._reach, model=model.root).typicality(rows) >= UNLIKE
         is_used |= is_used.mean() < 0.5
-        model = followed(model, rows[is_used], weights[is_used])
+        model = followed(model, rows[is_used], self.draw.worth[is_used])
         level = Level(model, np.nan, np.full(model.n_groups, np.nan), len(rows), is_numbered=True)
-        return self.settle(level, _reach(model, rows[is_used]))
+        return self.settle(level, Reach.of(model.root, rows[is_used]))
+
+    def _drawn(self, size: int, wanted: Callable[[Floats], Mask] | None = None) -> Draw:
+        return Draw.gathered(self.data.sum(partial(_lottery, size, self._seed, wanted)))
 
     def _among(self, draw: Draw, wishes: Wishes, budget: Budget) -> GroupSearch:
         farthest = partial(_farthest, self.data)
@@ -166,15 +154,7 @@ def merged(level: Level, groups: Sequence[int], weights: Floats) -> Level:
     """They take the lowest of their numbers, and the later groups close up."""
     numbers = np.arange(level.model.n_groups)
     numbers[groups] = min(groups)
-    numbers, weights = np.unique(numbers, return_inverse=True)[1], weights + 1e-300
-    stability = np.bincount(numbers, weights * level.stability) / np.bincount(numbers, weights)
-    return Level(level.model.renumbered(numbers), np.nan, stability, level.n_searched, True)
-
-
-def _reach(model: Hierarchy, rows: Floats) -> Reach:
-    rows = rows[:_MEASURED_ROWS]
-    is_grouped = model.root.predict(rows) >= 0
-    return Reach.of(model.root, rows[is_grouped] if is_grouped.any() else rows)
+    return replace(level, confidence=np.nan).renumbered(renumber(numbers), weights)
 
 
 def _least_share(min_size: float | None, data: Rows) -> float:
@@ -213,9 +193,9 @@ def _check_sizes(rows: Floats, columns: Columns) -> None:
         )
 
 
-def _lottery(size: int, seed: int, group: tuple[Hierarchy, int] | None, block: Block) -> Lowest:
+def _lottery(size: int, seed: int, wanted: Callable[[Floats], Mask] | None, block: Block) -> Lowest:
     rows, weights = on_host(block)
-    own = group[0].predict(rows) == group[1] if group else slice(None)
+    own = wanted(rows) if wanted else slice(None)
     return Draw.lottery(rows[own], weights[own], size, seed)
 
 
