@@ -39,8 +39,8 @@ def members(labels: Integers, k: int, weights: Array | float = 1.0) -> Any:
 
 
 def centroids(points: Array, labels: Partition) -> Array:
-    flags = members(labels, count_groups(labels), points.dtype.type(1))
-    return flags @ points / flags.sum(1)[:, None]
+    sums = members(labels, count_groups(labels), points.dtype.type(1)) @ points
+    return sums / np.bincount(labels).astype(points.dtype)[:, None]
 
 
 def group_means(labels: Integers, values: Array) -> Floats:
@@ -68,9 +68,8 @@ def numbered_on(partitions: Integers) -> tuple[Integers, Integers]:
 
 def best_jaccard(labels: Partition, other: Integers) -> Floats:
     """For each group, its Jaccard index with the group of another partition that matches best."""
-    shared = (
-        members(labels, count_groups(labels)) @ members(other, count_groups(other)).T
-    ).toarray()
+    k = count_groups(other)
+    shared = np.bincount(labels * k + other, minlength=count_groups(labels) * k).reshape(-1, k)
     return np.asarray((shared / (shared.sum(1, keepdims=True) + shared.sum(0) - shared)).max(1))
 
 
