@@ -9,6 +9,7 @@ from miscela.data.memory import MemoryRows
 from miscela.em.scoring import LimitedBFGS, Scoring
 from miscela.fitting.sample import Sample
 from miscela.fitting.search import samples
+from miscela.fitting.search.cuts import best_cuts
 
 MEANS = np.array([[0, 0, 0], [2, 0, 0.5], [0, 2.5, 1]])
 
@@ -181,3 +182,11 @@ def test_rare_values_are_added_only_for_columns_that_hardly_vary():
     data = MemoryRows(X)
     sample = Sample.of(data.take(np.arange(100, 2100)), data).with_rare_values(data)
     assert (len(sample), sample.block.rows[:, 2].sum()) == (2002, 2)
+
+
+def test_a_cut_between_two_far_halves_promises_what_two_gaussians_would_gain():
+    rows = draw(120, np.array([[-20.0], [20.0]]))
+    halves = rows[rows < 0], rows[rows > 0]
+    apart = sum(len(x) * (np.log(len(x) / 120) - np.log(x.std())) for x in halves)
+    (promise,), _ = best_cuts(rows, np.ones(120), np.zeros(120, np.int64), 1)
+    assert promise == pytest.approx(2 * (apart + 120 * np.log(rows.std())), rel=0.02)

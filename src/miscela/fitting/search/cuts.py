@@ -62,8 +62,11 @@ def best_cuts(view: Floats, weights: Floats, groups: Integers, k: int) -> tuple[
                 # The longer tail leaves, whichever way the axis happens to point.
                 best, highest, chosen = z * np.sign(skew + 1e-9), statistic * spread, statistic
                 is_peaked = excess > 2 * skew * skew + 1
+        # That statistic stops growing as two halves move apart, but the gain of a cut does not.
+        threshold, gain = _two_means(best, shares)
+        chosen = max(chosen, 2 * totals[group] * gain)
         # Heavy tails on both sides call for a core and a rim.
-        beyond = np.abs(best) > 1 if is_peaked else best > _two_means(best, shares)
+        beyond = np.abs(best) > 1 if is_peaked else best > threshold
         leaves[members] = beyond
         statistics[group] = chosen if 0 < beyond.sum() < len(members) else 0.0
     return statistics, leaves
@@ -71,14 +74,20 @@ def best_cuts(view: Floats, weights: Floats, groups: Integers, k: int) -> tuple[
 
 @interpreted
 @jit
-def _two_means(scores: Floats, shares: Floats) -> float:
-    """The threshold that best splits centred numbers in two, among evenly spaced ones."""
+def _two_means(scores: Floats, shares: Floats) -> tuple[float, float]:
+    """The threshold that best splits standard scores in two, among evenly spaced ones.
+
+    With it comes the least log-likelihood for each row that two Gaussians would gain there.
+    """
     low: float = scores.min()
     width: float = (scores.max() - low) / _BINS
     if not 0 < width < math.inf:
-        return math.inf
+        return math.inf, 0.0
     places = ((scores - low) / width).astype(np.int64)
     below = sums_by(places, shares, _BINS + 1)[: _BINS - 1].cumsum()
     totals = sums_by(places, shares * scores, _BINS + 1)[: _BINS - 1].cumsum()
     between = totals * totals / np.maximum(below * (1 - below), 1e-300)
-    return low + int(between.argmax() + 1) * width
+    at = int(between.argmax())
+    share = min(max(below[at], 1e-12), 1 - 1e-12)
+    entropy = -share * math.log(share) - (1 - share) * math.log(1 - share)
+    return low + (at + 1) * width, -math.log(max(1 - between[at], 1e-12)) / 2 - entropy

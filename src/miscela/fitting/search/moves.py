@@ -126,7 +126,7 @@ def split_statistics(
 ) -> tuple[Floats, Mask]:
     """How far from Gaussian each group looks, and which rows lie beyond their group's best cut.
 
-    The statistic is Jarque and Bera's: about twice the log-likelihood that a split would gain.
+    The statistic is about twice the log-likelihood that a split would gain.
     """
     view = views.raw if model.family.compares_columns else views.scaled_within(groups % (k + 1))
     weights = views.sample.weights

@@ -10,7 +10,7 @@ from miscela.arrays import Floats
 from miscela.data.rows import Rows
 from miscela.data.worst import Worst
 from miscela.fitting.kmeans import partition
-from miscela.fitting.run import Limits, Run
+from miscela.fitting.run import Run
 from miscela.fitting.sample import Sample
 from miscela.fitting.search import moves
 from miscela.fitting.search.search import PATIENT, Plan, Search
@@ -20,8 +20,7 @@ from miscela.kernels.mixing import Block
 from miscela.objectives.mixture import MixtureEM, MixtureParams
 
 _RARE_ROWS = 128
-_BRIEF = Limits(1.0, 12)
-_FEW_MOVES = Plan(n_rounds=1, n_swaps=4)
+_FEW_MOVES = Plan(n_rounds=1, n_swaps=6)
 _CHANCE_STATISTIC = 25  # Jarque and Bera's, which a hundred Gaussian axes seldom reach
 
 
@@ -52,11 +51,12 @@ def widen(search: Search, run: Run, rng: np.random.Generator) -> list[Run]:
         within = views.reduced(views.scaled_within(assignment.groups % (k + 1)), k)
         groups = partition(within, sample.weights, min(k, len(sample)), rng, search=True)
         starts.insert(0, from_groups(sample, groups, k))
-    runs = search.runs(model, starts, _BRIEF) or [run]
-    if _leaves_nothing_to_split(views, runs[0]):
+    runs = search.runs(model, starts) or [run]
+    if _leaves_nothing_to_split(views, runs[0], rng):
         return runs
     least_gain = policy.BETTER if sample.is_whole else chance
-    return [search.climb(search.resume(runs[0], PATIENT), rng, _FEW_MOVES, least_gain=least_gain)]
+    resumed = (search.resume(each, PATIENT) for each in runs)
+    return search.rank(search.climb(x, rng, _FEW_MOVES, least_gain=least_gain) for x in resumed)
 
 
 def _misfit(model: MixtureEM, params: MixtureParams, block: Block) -> Floats:
@@ -64,10 +64,14 @@ def _misfit(model: MixtureEM, params: MixtureParams, block: Block) -> Floats:
     return misfit
 
 
-def _leaves_nothing_to_split(views: Views, run: Run) -> bool:
-    """Whether each component is a free Gaussian whose rows look like one."""
+def _leaves_nothing_to_split(views: Views, run: Run, rng: np.random.Generator) -> bool:
+    """Whether each component is a free Gaussian whose rows look like one.
+
+    Rows are dealt out by their memberships, since the likeliest would cut overlapping groups short.
+    """
     if not run.model.is_free_gaussian(run.params):
         return False
-    groups = run.model.assign(run.params, False, views.sample.block).groups
+    bounds = moves.memberships_in(run, views.sample)[1][:, :-1].cumsum(1)
+    groups = (bounds < rng.random((len(bounds), 1))).sum(1)
     statistics = moves.split_statistics(views, run.model, groups, len(run.counts))[0]
     return bool(statistics.max() < _CHANCE_STATISTIC)
