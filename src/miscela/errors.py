@@ -51,5 +51,6 @@ def check_whole(name: str, value: Any, least: int, otherwise: str = "") -> int:
 
 def check_counts(name: str, value: Any, otherwise: str) -> tuple[int, ...]:
     """One count or several to choose among, rising."""
+    value = value.tolist() if hasattr(value, "tolist") else value
     several = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else []
     return tuple(sorted({check_whole(name, each, 1, otherwise) for each in several or [value]}))

@@ -169,6 +169,11 @@ def select(block: Block, index: Integers) -> Block:
     return Block(rows, weights, labels, block.has_missing and bool(np.isnan(rows).any()))
 
 
+def reweighted(block: Block, factor: float) -> Block:
+    weights = np.ones(block.rows.shape[0]) if block.weights is None else block.weights
+    return block._replace(weights=weights * factor)
+
+
 def counted(block: Block) -> Array | None:
     """Which rows tell a fit something: those with weight, and a value or a label. None is all."""
     counts = None if block.weights is None else block.weights > 0

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from miscela.arrays import Array, Floats
-from miscela.data.blocks import is_sparse, join, select, to_host
+from miscela.data.blocks import is_sparse, join, reweighted, select, to_host
 from miscela.kernels.mixing import Block
 from miscela.kernels.nearest.seeds import largest
 
@@ -36,16 +36,15 @@ class Worst:
         return Worst.of(lambda _: misfits, count, join([self.block, other.block]))
 
     def among(self, sample: Block, misfit: Misfit, scale: float) -> Block:
-        """Weighted rows that each stand for `scale` as many, with these in place of their like.
+        """A sample with these rows in place of their like, and with the weights of the data.
 
-        An even sample is likely to miss a far outlier or a rare group. Here they weigh only what
-        they stand for, so nothing is biased. Rows that tie with the last may be any number, and
-        so are left to the sample.
+        An even sample, whose rows each stand for `scale` as many, is likely to miss a far outlier
+        or a rare group. Rows that tie with the last may be any number, and so are left to it.
         """
         edge = self.misfits[-1]
         usual = select(sample, np.flatnonzero(misfit(sample) <= edge))
         rare = select(self.block, np.flatnonzero(self.misfits > edge))
-        return join([usual, rare._replace(weights=np.divide(rare.weights, scale))])  # type: ignore[arg-type]
+        return join([reweighted(usual, scale), rare])
 
 
 NO_ROWS = Worst(0, Block(np.empty((0, 0))), np.empty(0))

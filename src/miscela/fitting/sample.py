@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from miscela.arrays import Floats, Integers
-from miscela.data.blocks import join, to_host
+from miscela.data.blocks import join, reweighted, to_host
 from miscela.data.columns import Columns
 from miscela.data.memory import MemoryRows
 from miscela.data.merging import merge_equal_rows
@@ -57,8 +57,8 @@ class Sample:
         """With the data's worst-fitting rows, so that they can be given a component."""
         if self.is_whole:
             return self
-        block = worst.among(self.block._replace(weights=self.weights), misfit, self.scale)
-        return replace(self, block=_distinct(block))
+        block = worst.among(self.block, misfit, self.scale)
+        return replace(self, block=_distinct(reweighted(block, 1 / self.scale)))
 
     def with_rare_values(self, data: Rows) -> "Sample":
         """Add rows that show how a column varies, if it is nearly always missing or one value."""
@@ -75,7 +75,7 @@ class Sample:
         if not found.positions:
             return self
         rare = data.take(np.sort(np.concatenate(list(found.positions.values()))))
-        rare = rare._replace(weights=weights_of(rare) / self.scale)
+        rare = reweighted(rare, 1 / self.scale)
         return replace(self, block=_distinct(join([self.block._replace(weights=weights), rare])))
 
 

@@ -84,9 +84,10 @@ class Settings:
         check_number("dof", self.dof, "estimate", positive=True)
         check_whole("max_iter", self.max_iter, 0)
         check_whole("n_init", self.n_init, 1)
-        self.counts, self.ranks  # noqa: B018 (they are checked as they are worked out)
-        if not self.structure_names:
-            raise InputError("covariance_type needs at least one value.")
+        if not _is_auto(self.n_factors):
+            check_counts("n_factors", self.n_factors, _OR_AUTO)
+        if not self.counts or not self.structure_names:
+            raise InputError("n_components and covariance_type each need at least one value.")
 
     @cached_property
     def counts(self) -> tuple[int, ...]:
@@ -98,7 +99,7 @@ class Settings:
     @property
     def open_ended(self) -> bool:
         """Whether to go past the last count for as long as the largest wins."""
-        return isinstance(self.n_components, str) and self.n_components == "auto"
+        return _is_auto(self.n_components)
 
     @cached_property
     def structure_names(self) -> tuple[str, ...]:
@@ -110,9 +111,9 @@ class Settings:
     @cached_property
     def ranks(self) -> tuple[int, ...]:
         """The numbers of factors to choose among, rising; none if they are left open."""
-        if isinstance(self.n_factors, str) and self.n_factors == "auto":
-            return ()
-        return check_counts("n_factors", self.n_factors, _OR_AUTO)
+        return (
+            () if _is_auto(self.n_factors) else check_counts("n_factors", self.n_factors, _OR_AUTO)
+        )
 
     @property
     def has_factors(self) -> bool:
@@ -133,3 +134,7 @@ class Settings:
     def allows_floor(self) -> bool:
         """Whether a fit that collapses falls back on the variance floor."""
         return isinstance(self.reg_covar, str)
+
+
+def _is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"

@@ -84,7 +84,10 @@ def _refill(centres: Array, totals: ClusterTotals, farthest: Worst) -> tuple[Arr
     centres, sums, counts = centres.copy(), totals.sums.copy(), totals.counts.copy()
     observed = np.broadcast_to(totals.observed, sums.shape).copy()
     empty = np.flatnonzero(counts == 0)[: np.count_nonzero(farthest.misfits)]
-    for cluster, row, weight, donor in zip(empty, *farthest.block[:3], strict=False):  # type: ignore[arg-type]
+    rows, weights, donors, _ = farthest.block
+    assert weights is not None
+    assert donors is not None
+    for cluster, row, weight, donor in zip(empty, rows, weights, donors, strict=False):
         seen = ~np.isnan(row)
         centres[cluster] = np.where(seen, row, centres[donor])
         sums[donor] -= weight * np.subtract(centres[cluster], centres[donor], dtype=np.float64)

@@ -61,10 +61,10 @@ class Listing(NamedTuple):
         )
 
 
-def stamps_of(parts: Iterable[Path]) -> set[tuple[Path, int, int]]:
-    """Each file with its size and time of change, which are the same from every machine."""
+def stamps_of(parts: Iterable[Path], is_local: bool) -> set[tuple[Path, int, int, int]]:
+    """Each file with its size, its time of change, and its inode if one machine does the asking."""
     statuses = ((part, part.stat()) for part in parts if part.is_file())
-    return {(part, status.st_size, status.st_mtime_ns) for part, status in statuses}
+    return {(part, x.st_size, x.st_mtime_ns, x.st_ino * is_local) for part, x in statuses}
 
 
 def keys_of(part: Path) -> dict[str, str | None]:

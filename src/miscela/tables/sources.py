@@ -46,12 +46,15 @@ class InputFiles:
     """Of a share: which of its file's rows it has, unless it has them all."""
     _columns: Sequence[str] = ()
     """Of a share: those that every part must have."""
+    _is_local = True
+    """False for a share, which another machine may read."""
 
     def __init__(self, path: AnyPath, options: ReadOptions) -> None:
         found = list_parts(path := os.fspath(path))
         self.name = str(STANDARD_INPUT) if path == "-" else path
         self.options = options
-        self.parts, self._keys, self._stamps = found.parts, found.keys(), stamps_of(found.parts)
+        self.parts, self._keys = found.parts, found.keys()
+        self._stamps = stamps_of(self.parts, is_local=True)
         self._unread = listing(sorted(file.name for file in found.others), 3)
         self._delta = Snapshot.latest(found.parts[0]) if found.is_delta else None
         #: The columns by which the table is partitioned, unless its files hold them too.
@@ -70,7 +73,9 @@ class InputFiles:
 
     def check_unchanged(self) -> None:
         """A Delta table always passes, since one version of it is read."""
-        for part, *_ in sorted(self._stamps ^ stamps_of(list_parts(self.name).parts)):
+        for part, *_ in sorted(
+            self._stamps ^ stamps_of(list_parts(self.name).parts, self._is_local)
+        ):
             raise InputError(
                 f"{part} changed while it was being read, so the passes would not agree. "
                 "Wait until it is complete, or work on a copy."
@@ -112,7 +117,8 @@ class InputFiles:
             for cut in cuts:
                 share = copy.copy(self)
                 share.name, share.parts = str(part.absolute()), [part.absolute()]
-                share.text_files, share._stamps = {}, stamps_of(share.parts)
+                share.text_files, share._is_local = {}, False
+                share._stamps = stamps_of(share.parts, is_local=False)
                 share._keys, share._rows, share._columns = self._keys.slice(at, 1), cut, columns
                 yield share
 

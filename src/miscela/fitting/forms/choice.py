@@ -18,6 +18,7 @@ from miscela.agreement import adjusted_rand
 from miscela.arrays import Floats
 from miscela.budget import SEARCHING
 from miscela.context import Context
+from miscela.data.blocks import reweighted
 from miscela.data.rows import Rows
 from miscela.families.forms import PLAIN, Form
 from miscela.fitting.forms.proposals import Column
@@ -55,7 +56,7 @@ def choose_forms(data: Rows, settings: Settings, free: Collection[int], context:
     size = max(size, _ROWS_FOR_EACH_GROUP * settings.counts[-1])
     sample = Sample.draw(data, size, np.random.default_rng(0))
     if sample.scale < 1:  # Rows that have sampling weights count for less than one each.
-        sample = replace(sample, block=sample.block._replace(weights=sample.weights * sample.scale))
+        sample = replace(sample, block=reweighted(sample.block, sample.scale))
     columns = {at: Column(sample.block.rows[:, at], sample.weights) for at in free}
     weight = sample.weights.sum()
     charge = 2.0 if settings.criterion == "aic" else math.log(weight)

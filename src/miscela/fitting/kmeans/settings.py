@@ -32,8 +32,8 @@ class KMeansSettings:
     budget: Budget = field(default_factory=Budget)
 
     def __post_init__(self) -> None:
-        if self.draws_start or self.init is None:
-            check_choice("Unless it is centres, init", self.init, _DRAWS)
+        if self.init is None or (self.draws_start and self.init not in _DRAWS):
+            raise InputError(f"init must be centres or one of {_DRAWS}, not {self.init!r}.")
         if self.n_init != "auto":
             check_whole("n_init", self.n_init, 1, " or 'auto'")
         check_whole("max_iter", self.max_iter, 1)

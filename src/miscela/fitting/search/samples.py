@@ -21,6 +21,7 @@ from miscela.objectives.mixture import MixtureEM, MixtureParams
 
 _RARE_ROWS = 128
 _FEW_MOVES = Plan(n_rounds=1, n_swaps=6)
+_NEEDED = 3  # times what a component gains by chance
 _CHANCE_STATISTIC = 25  # Jarque and Bera's, which a hundred Gaussian axes seldom reach
 
 
@@ -52,7 +53,7 @@ def widen(search: Search, run: Run, rng: np.random.Generator) -> list[Run]:
         groups = partition(within, sample.weights, min(k, len(sample)), rng, search=True)
         starts.insert(0, from_groups(sample, groups, k))
     runs = search.runs(model, starts) or [run]
-    if _leaves_nothing_to_split(views, runs[0], rng):
+    if _calls_for_no_move(views, runs[0], rng, chance):
         return runs
     least_gain = policy.BETTER if sample.is_whole else chance
     resumed = (search.resume(each, PATIENT) for each in runs)
@@ -64,14 +65,17 @@ def _misfit(model: MixtureEM, params: MixtureParams, block: Block) -> Floats:
     return misfit
 
 
-def _leaves_nothing_to_split(views: Views, run: Run, rng: np.random.Generator) -> bool:
-    """Whether each component is a free Gaussian whose rows look like one.
+def _calls_for_no_move(views: Views, run: Run, rng: np.random.Generator, chance: float) -> bool:
+    """Whether each component is needed, and is a free Gaussian whose rows look like one.
 
     Rows are dealt out by their memberships, since the likeliest would cut overlapping groups short.
     """
     if not run.model.is_free_gaussian(run.params):
         return False
-    bounds = moves.memberships_in(run, views.sample)[1][:, :-1].cumsum(1)
+    assignment = run.model.assign(run.params, True, views.sample.block)
+    if moves.removal_losses(assignment, views.sample, run.params).min() < _NEEDED * chance:
+        return False
+    bounds = np.asarray(assignment.memberships)[:, :-1].cumsum(1)
     groups = (bounds < rng.random((len(bounds), 1))).sum(1)
     statistics = moves.split_statistics(views, run.model, groups, len(run.counts))[0]
     return bool(statistics.max() < _CHANCE_STATISTIC)

@@ -9,7 +9,7 @@ from miscela.data.threads import in_order
 from miscela.diagnostics import Status, worded
 from miscela.em import Stop
 from miscela.errors import CollapseError
-from miscela.fitting.candidates import Candidate, Key
+from miscela.fitting.candidates import Candidate, Key, choose
 from miscela.fitting.finish import finish, polish
 from miscela.fitting.problem import Problem
 from miscela.fitting.run import Run
@@ -34,21 +34,24 @@ def on_wider_sample(table: Table, search: Search, wanted: Collection[Key]) -> Ta
 
 
 def finish_finalists(table: Table, wanted: Collection[Key]) -> dict[Key, Candidate]:
-    """Where passes are cheap, the others get a limited run too."""
+    """The finalists' fits to all the rows. Where passes are cheap, the rest get a limited run."""
     problem, context, is_whole = table.problem, table.context, table.is_whole
     outlying, needed = table.outlier_fits()[:1], _finalists(table, wanted)
     others = table.ranked() if table.is_exhaustive and is_whole else []
-    entries = [*_first_of_each([*needed.values(), *others]).values()]
+    # A rare group can be a mere handful of a sample's rows, and yet sound among all of them.
+    rare = [x for x in table.rivals() if table.scaled_up(x).is_sound][: table.effort.contenders]
+    entries = [*dict.fromkeys([*_first_of_each([*needed.values(), *others]).values(), *rare])]
 
     def finished(entry: Entry) -> Candidate | None:
         if entry is not entries[0] and not context.budget.allows("the other models", SEARCHING):
             return None
         settings, (k, structure) = problem.settings, entry.key
-        if entry.key not in needed:
+        if entry.key not in needed and entry not in rare:
             work = problem.data.census.n_used * entry.run.model.row_cost(k)
             most = max(int(_ALSO_RAN_WORK / work), _FEWEST_ITERATIONS)
             settings = replace(settings, max_iter=min(most, settings.max_iter))
-        own, quiet = settings.for_run(f"{k}-{structure.label}"), replace(context, progress=silent)
+        own = settings.for_run(f"{k}-{structure.label}{'-rare' * (entry in rare)}")
+        quiet = replace(context, progress=silent)
         try:
             candidate = finish_best(problem, entry.key, entry.runs, is_whole, own, quiet)
         except CollapseError:
@@ -61,10 +64,12 @@ def finish_finalists(table: Table, wanted: Collection[Key]) -> dict[Key, Candida
             return candidate.marked(Status.SCREENED_OUT, "too far behind to win")
         return candidate
 
-    threads, found = table.threads([x.key for x in entries]) if is_whole else 1, {}
+    threads = table.threads([x.key for x in entries]) if is_whole else 1
+    found: dict[Key, Candidate] = {}
     for done, candidate in enumerate(filter(None, in_order(finished, entries, threads)), 1):
         context.progress("Finishing", done, len(entries))
-        found[candidate.key] = candidate
+        earlier = found.get(candidate.key, candidate)
+        found[candidate.key] = choose([earlier, candidate], problem.settings.criterion)
     return found
 
 

@@ -65,10 +65,7 @@ def select(problem: Problem, context: Context, every_count: bool = False) -> Fit
             break
         # For want of a better, it is one that was passed over, and has yet to see all the rows.
         finished[best.key] = finish_best(problem, best.key, [best.run], False, settings, context)
-    rivals = final.rivals() if is_reviewed and best.run and best.run.is_sound else []
-    rival = (
-        problem.candidate(rivals[0].key, Status.SPURIOUS).faulted(rivals[0].run) if rivals else None
-    )
+    rival = _ruled_out(final) if is_reviewed and best.run and best.run.is_sound else None
     fit = _concluded(problem, best, candidates, table.ends(best.key, best.is_sound), rival)
     return replace(fit, searched_counts=[key.n_components for key in rows])
 
@@ -133,6 +130,14 @@ def _searches(problem: Problem, key: Key, size: int, context: Context) -> tuple[
     wider = Sample.draw(problem.data, size, rng)
     samples = with_rare_rows(search.views, key.n_components, problem.data, rng, wider)
     return search.on(samples[0]), search.on(samples[1])
+
+
+def _ruled_out(table: Table) -> Candidate | None:
+    """The best rival, unless it is sound on all the rows, and so has had its chance."""
+    for entry in table.rivals()[:1]:
+        if not (run := table.scaled_up(entry)).is_sound:
+            return table.problem.candidate(entry.key, Status.SPURIOUS).faulted(run)
+    return None
 
 
 def _concluded(

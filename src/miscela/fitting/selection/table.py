@@ -79,11 +79,15 @@ class Table:
         self.structures = [each for each in problem.structures if each.n_factors <= most]
         """Those to begin with: all, unless the number of factors is left open."""
         self.asked = [Key(k, each) for k in problem.counts for each in self.structures]
-        self.is_whole = self.search.views.sample.is_whole
         self._growth = len(self.search.views.sample) / len(problem.sample)
         work = self._growth * sum(map(problem.pass_work, filter(problem.can_fit, self.asked)))
         self.is_exhaustive = problem.has_cheap_passes and work <= self.effort.exhaustive_work
         """Whether passes are so cheap that every candidate is seen through."""
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether its sample has all the rows."""
+        return self.search.views.sample.is_whole
 
     def of(self, key: Key) -> list[Entry]:
         """A candidate's entries, the sound one first."""
@@ -139,6 +143,12 @@ class Table:
         """The degenerate entries that score far better than a sound leader, the best first."""
         ranked = self.ranked()
         return [each for each in ranked if each.cost < ranked[0].cost - policy.OUTCLASSED]
+
+    def scaled_up(self, entry: Entry) -> Run:
+        """Its best run, with the counts and so the verdict that it would have on all the rows."""
+        run, scale = entry.run, self.search.views.sample.scale
+        unit = self.problem.data.row_weight / scale
+        return run if self.is_whole else Run(run.model, run.result, unit)
 
     def outlier_fits(self) -> list[Entry]:
         """The rivals whose only fault is to give a few outliers components to themselves.

@@ -11,6 +11,7 @@ from itertools import islice
 import numpy as np
 
 from miscela.arrays import Integers
+from miscela.data.blocks import reweighted
 from miscela.data.rows import Rows
 from miscela.errors import CollapseError
 from miscela.fitting.run import Run
@@ -46,7 +47,7 @@ def best_start(search: Search, k: int, data: Rows, rng: np.random.Generator) -> 
     if np.isclose(sample.scale, 1):
         return best.params
     # All the rows can support more components than a sample does.
-    sample = replace(sample, block=sample.block._replace(weights=sample.weights * sample.scale))
+    sample = replace(sample, block=reweighted(sample.block, sample.scale))
     return replace(resizing, rows=data).highest(rng, [at(best.params), start(fine)]).params
 
 
