@@ -185,8 +185,8 @@ def test_rare_values_are_added_only_for_columns_that_hardly_vary():
 
 
 def test_a_cut_between_two_far_halves_promises_what_two_gaussians_would_gain():
-    rows = draw(120, np.array([[-20.0], [20.0]]))
+    rows = draw(n := 600, np.array([[-20.0], [20.0]]))
     halves = rows[rows < 0], rows[rows > 0]
-    apart = sum(len(x) * (np.log(len(x) / 120) - np.log(x.std())) for x in halves)
-    (promise,), _ = best_cuts(rows, np.ones(120), np.zeros(120, np.int64), 1)
-    assert promise == pytest.approx(2 * (apart + 120 * np.log(rows.std())), rel=0.02)
+    apart = sum(len(x) * (np.log(len(x) / n) - np.log(x.std())) for x in halves)
+    (promise,), _ = best_cuts(rows, np.ones(n), np.zeros(n, np.int64), 1)
+    assert promise == pytest.approx(2 * (apart + n * np.log(rows.std())), rel=0.02)

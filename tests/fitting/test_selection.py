@@ -129,3 +129,13 @@ def test_the_noise_of_a_sample_earns_overlapping_groups_no_further_components(se
     centres = np.random.default_rng(seed).normal(0, 0.9, (7, 10))
     fit = select(groups_of(centres, 8000, seed))
     assert (fit.covariance_type_, fit.n_components_) == ("EII", 7)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(2))
+def test_a_group_that_is_a_handful_of_the_sample_is_chosen_among_all_the_rows(seed):
+    rows = groups_of([[0, 0, 0], [9, 0, 0], [0, 9, 0]], 100_000, seed)
+    rows[:60] += 25
+    fit = select(rows, range(1, 6), covariance_type="full")
+    assert_array_equal(np.sort(np.bincount(fit.predict(rows)))[:1], [60])
+    assert fit.n_components_ == 4

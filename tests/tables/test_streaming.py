@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -123,3 +125,14 @@ def test_columns_are_not_judged_by_the_start_of_a_sorted_table(source, verb, tmp
     assert found.choice == expected.choice
     assert {"empty", "flat", "coarse"} <= {*found.choice.used}
     assert found.dataset.rows().columns == expected.dataset.rows().columns
+
+
+def test_a_file_that_is_replaced_by_one_of_its_size_and_time_is_noticed(tmp_path):
+    path, other = tmp_path / "rows.csv", tmp_path / "other.txt"
+    path.write_text("x\n1\n2\n")
+    other.write_text("x\n2\n1\n")
+    shutil.copystat(path, other)
+    stream = TableStream(path)
+    other.replace(path)
+    with pytest.raises(InputError, match="changed while"):
+        list(stream.batches())

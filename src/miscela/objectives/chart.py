@@ -80,7 +80,7 @@ class GaussianChart:
         (k, width), counts = self._shape, params.weights * data.census.n_used
         # With the groups known, it would be the identity. Most of the draws' noise shows there too.
         values, axes = np.linalg.eigh(complete)
-        corrections = axes / np.sqrt(values)[:, None] @ axes.mT
+        corrections = (axes / np.sqrt(values)[:, None] @ axes.mT).astype(matrix.dtype)
         for _ in range(2):
             matrix = (corrections @ matrix.reshape(k, width, -1)).reshape(matrix.shape).T.copy()
         damping = _DAMPING * width / (counts + width) + _LEAST_DAMPING
@@ -124,7 +124,7 @@ class GaussianChart:
         for row, last in enumerate(d + np.cumsum(np.arange(1, d + 1))):
             np.multiply(firsts[:, row, None], standard[:, :row], out=scores[:, last - row : last])
             scores[:, last] = (firsts[:, row] * standard[:, row] - scores[:, 0]) * 0.5**0.5
-        complete = scores @ scores.mT
+        complete = (scores @ scores.mT).astype(np.float64)
         scores *= np.sqrt(memberships * (memberships > _SINGLE), dtype=np.float32)[:, None]
         flat: Floats = scores.reshape(-1, draws.shape[1])  # type: ignore[assignment]
         return flat @ flat.T, complete

@@ -63,8 +63,9 @@ def best_cuts(view: Floats, weights: Floats, groups: Integers, k: int) -> tuple[
                 best, highest, chosen = z * np.sign(skew + 1e-9), statistic * spread, statistic
                 is_peaked = excess > 2 * skew * skew + 1
         # That statistic stops growing as two halves move apart, but the gain of a cut does not.
+        # The few rows that settle two means and two spreads are no evidence.
         threshold, gain = _two_means(best, shares)
-        chosen = max(chosen, 2 * totals[group] * gain)
+        chosen = max(chosen, 2 * (totals[group] - _FEWEST_ROWS) * gain)
         # Heavy tails on both sides call for a core and a rim.
         beyond = np.abs(best) > 1 if is_peaked else best > threshold
         leaves[members] = beyond
