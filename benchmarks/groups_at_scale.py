@@ -1,6 +1,7 @@
 """Time and peak memory of `cluster` on large tables, each in a process of its own.
 
 uv run python benchmarks/groups_at_scale.py
+uv run --with evoc python benchmarks/groups_at_scale.py evoc
 """
 
 import resource
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -52,6 +54,21 @@ def streamed():
     print(f"streamed: {seconds:.1f} s, {peak:.2f} GB, {len(found.model.weights)} groups of 8")
 
 
+def evoc():
+    """The peer on the embeddings, once it has compiled its code."""
+    from evoc import EVoC
+    from sklearn.metrics import adjusted_rand_score
+
+    table, truth = embeddings(np.random.default_rng(0))
+    rows = table["embedding"].to_numpy().copy()
+    EVoC().fit_predict(rows[:5000])
+    start = time.perf_counter()
+    groups = EVoC().fit_predict(rows)
+    print(
+        f"EVoC: {time.perf_counter() - start:.1f} s, ARI {adjusted_rand_score(truth, groups):.2f}"
+    )
+
+
 def measure(name):
     table, truth = globals()[name](np.random.default_rng(0))
     start = time.perf_counter()
@@ -65,6 +82,6 @@ def measure(name):
 
 if __name__ == "__main__":
     for name in sys.argv[1:]:
-        streamed() if name == "streamed" else measure(name)
+        {"streamed": streamed, "evoc": evoc}.get(name, partial(measure, name))()
     for name in () if sys.argv[1:] else ("measurements", "embeddings", "spots", "streamed"):
         subprocess.run([sys.executable, __file__, name], check=True)

@@ -52,8 +52,7 @@ def main(n_rows, folder):
     print(f"KMeans: {ours:.1f} s against {theirs:.1f}; {share:.4f} of its inertia", flush=True)
     ours, found = timed(lambda: miscela.GaussianMixture(K, random_state=0).fit(frame))
     print(f"GaussianMixture: {ours:.1f} s", flush=True)
-    # Left to converge, MLlib may take a hundred iterations.
-    theirs, peer = timed(lambda: clustering.GaussianMixture(k=K, seed=0, maxIter=10).fit(vectors))
+    theirs, peer = timed(lambda: clustering.GaussianMixture(k=K, seed=0).fit(vectors))
     gain = found.score(rows) - peer.summary.logLikelihood / n_rows
     print(f"MLlib's {peer.summary.numIter} iterations: {theirs:.1f} s; {gain:+.4f} a row behind")
 

@@ -44,7 +44,7 @@ _FEW_MOVED = 1e-4  # of the rows: Lloyd's algorithm finishes from there in a pas
 def applies(data: Rows, k: int) -> bool:
     if not _FEWEST_CLUSTERS <= k <= _MOST_CLUSTERS or len(data.columns) < _FEWEST_COLUMNS:
         return False
-    return not (data.census.n_missing.any() or is_sparse(data.take(np.arange(1)).rows))
+    return not (data.census.n_missing.any() or is_sparse(data.take(np.arange(0)).rows))
 
 
 def hold(data: Rows, row_bytes: int) -> list[Block]:

@@ -47,13 +47,13 @@ class KMeansSample:
 
 def draw_sample(data: Rows, k: int, rng: np.random.Generator) -> KMeansSample:
     """All of small data; of large data, rows drawn evenly, with the most remote rows besides."""
-    first, n_columns = data.take(np.arange(1)).rows, len(data.columns)
-    if is_sparse(first) and n_columns > _WIDEST_DENSE:
+    like, n_columns = data.take(np.arange(0)).rows, len(data.columns)
+    if is_sparse(like) and n_columns > _WIDEST_DENSE:
         width = min(2 * k + 10, _WIDEST_DENSE)
         rows, weights, _, _ = _even_sample(data, k, 16 * width, rng)
         return KMeansSample(Block(_project(rows, width, rng), weights), rows)
-    block = _even_sample(data, k, n_columns * first.dtype.itemsize, rng)
-    if is_sparse(first):
+    block = _even_sample(data, k, n_columns * like.dtype.itemsize, rng)
+    if is_sparse(like):
         block = block._replace(rows=block.rows.toarray())
     if len(block.rows) < data.census.n_used:
         block = _with_remote_rows(block, data, k, rng)
