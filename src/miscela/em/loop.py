@@ -138,7 +138,7 @@ class _LoopState:
         warm_up, slow_rate = when_to_extrapolate(n_rows, self._max_iter)
         scoring = Scoring.of(problem, rule, self.point.params, self._max_iter)
         if scoring:
-            warm_up, slow_rate = 1, -math.inf  # its passes are cheaper, even where EM is quick
+            warm_up, slow_rate = 0, -math.inf  # its passes are cheaper, even where EM is quick
         warm = len(trace) + warm_up if accelerate else math.inf
         accelerator = None
         while len(trace) <= self._max_iter:

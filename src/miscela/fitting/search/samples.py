@@ -22,7 +22,7 @@ from miscela.objectives.mixture import MixtureEM, MixtureParams
 _RARE_ROWS = 128
 _FEW_MOVES = Plan(n_rounds=1, n_swaps=6)
 _NEEDED = 3  # times what a component gains by chance
-_CHANCE_STATISTIC = 25  # Jarque and Bera's, which a hundred Gaussian axes seldom reach
+_CHANCE_STATISTIC = 40  # Jarque and Bera's, which a hundred Gaussian axes seldom reach
 
 
 def with_rare_rows(
