@@ -137,7 +137,7 @@ def test_seeding_is_greedy_k_means_plus_plus(n, d, k, options, seed):
 
 
 @given(st.lists(st.integers(0, 6), max_size=30), st.integers(1, 40))
-def test_largest_keeps_ties_in_order(values, count):
+def test_largest_keeps_ties_in_order_and_leaves_out_zeros(values, count):
     values = np.array(values, float)
-    order = np.argsort(-values, kind="stable")[:count]
+    order = np.argsort(-values, kind="stable")[: min(count, np.count_nonzero(values))]
     assert_array_equal(largest(values, count), order)

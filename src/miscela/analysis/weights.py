@@ -6,8 +6,9 @@ import numpy as np
 
 from miscela.analysis.options import Options
 from miscela.arrays import Floats
+from miscela.data.blocks import weights_of
 from miscela.data.rows import Rows
-from miscela.fitting.sample import Sample, weights_of
+from miscela.fitting.sample import Sample
 from miscela.kernels.mixing import Block
 
 _FEW, _MANY = 3, 50  # A table of counts has some rows below the first, if they average the second.

@@ -169,9 +169,12 @@ def select(block: Block, index: Integers) -> Block:
     return Block(rows, weights, labels, block.has_missing and bool(np.isnan(rows).any()))
 
 
+def weights_of(block: Block) -> Floats:
+    return np.ones(block.rows.shape[0]) if block.weights is None else block.weights
+
+
 def reweighted(block: Block, factor: float) -> Block:
-    weights = np.ones(block.rows.shape[0]) if block.weights is None else block.weights
-    return block._replace(weights=weights * factor)
+    return block._replace(weights=weights_of(block) * factor)
 
 
 def counted(block: Block) -> Array | None:

@@ -1,12 +1,13 @@
 """The rows that a model fits worst, gathered by a `sum` over blocks."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from miscela.arrays import Array, Floats
-from miscela.data.blocks import is_sparse, join, reweighted, select, to_host
+from miscela.data.blocks import is_sparse, join, reweighted, select, to_host, weights_of
 from miscela.kernels.mixing import Block
 from miscela.kernels.nearest.seeds import largest
 
@@ -22,12 +23,11 @@ class Worst:
     misfits: Floats
 
     @staticmethod
-    def of(misfit: Misfit, count: int, block: Block) -> "Worst":
+    def of(misfit: Misfit, count: int, block: Block, above: float = -math.inf) -> "Worst":
         misfits = to_host(misfit(block))
-        rows, weights, labels, has_missing = select(block, at := largest(misfits, count))
-        rows = rows.toarray() if is_sparse(rows) else rows
-        weights = np.ones(len(at)) if weights is None else weights
-        return Worst(count, Block(rows, weights, labels, has_missing), misfits[at])
+        own = select(block, at := largest(misfits, count, above))
+        rows = own.rows.toarray() if is_sparse(own.rows) else own.rows
+        return Worst(count, own._replace(rows=rows, weights=weights_of(own)), misfits[at])
 
     def __add__(self, other: "Worst") -> "Worst":
         if not (count := min(self.count, other.count)):

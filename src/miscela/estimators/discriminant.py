@@ -15,14 +15,13 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from miscela.arrays import Array
 from miscela.covariance.fisher import Discriminants
 from miscela.covariance.shapes import to_named_shape
-from miscela.data.blocks import one_for_each_row, to_host
+from miscela.data.blocks import one_for_each_row, to_host, weights_of
 from miscela.data.categories import factorize, is_missing
 from miscela.data.memory import MemoryRows
 from miscela.data.source import library_of
 from miscela.errors import FitWarning, InputError
 from miscela.estimators.base import Estimator, rng_from
 from miscela.fitting.discriminant.fit import fit_classifier
-from miscela.fitting.sample import weights_of
 from miscela.fitting.settings import Settings
 from miscela.kernels.mixing import Block
 from miscela.models.classifier import Classifier

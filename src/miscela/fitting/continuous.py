@@ -12,12 +12,13 @@ from miscela import censoring
 from miscela.arrays import Floats
 from miscela.covariance import Structure, expand, is_positive_definite, structure_named
 from miscela.covariance.prior import ConjugatePrior
+from miscela.data.blocks import weights_of
 from miscela.data.rows import Rows
 from miscela.errors import InputError
 from miscela.families.gaussian import GaussianFamily, Gaussians
 from miscela.families.rounding import finest_variance, rounding_variance
 from miscela.fitting.finish import finish
-from miscela.fitting.sample import Sample, weights_of
+from miscela.fitting.sample import Sample
 from miscela.fitting.settings import Settings
 from miscela.kernels.mixing import Block
 from miscela.objectives.mixture import MixtureEM, MixtureParams, MixtureStats

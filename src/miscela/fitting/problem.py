@@ -10,6 +10,7 @@ import numpy as np
 from miscela import censoring, policy
 from miscela.arrays import Floats
 from miscela.covariance import Structure
+from miscela.data.blocks import weights_of
 from miscela.data.rows import Rows
 from miscela.diagnostics import Status
 from miscela.fitting.build import ModelBuilder, structures_to_try
@@ -20,7 +21,7 @@ from miscela.fitting.forms.rows import latent_block, latent_rows, normalised
 from miscela.fitting.inference.design import Design
 from miscela.fitting.inference.scales import coarse_scales, on_scales
 from miscela.fitting.run import Run
-from miscela.fitting.sample import Sample, weights_of
+from miscela.fitting.sample import Sample
 from miscela.fitting.settings import Settings
 from miscela.fitting.support import check_support, limits_of
 from miscela.kernels.mixing import Block

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from miscela.arrays import Floats, Integers
+from miscela.data.blocks import weights_of
 from miscela.data.columns import Columns
 from miscela.fitting.forms.rows import latent_block
-from miscela.fitting.sample import weights_of
 from miscela.kernels.mixing import Block
 from miscela.models.forms import Forms
 from miscela.models.model import Grouping

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from miscela.arrays import Floats, Integers
-from miscela.data.blocks import join, reweighted, to_host
+from miscela.data.blocks import join, reweighted, to_host, weights_of
 from miscela.data.columns import Columns
 from miscela.data.memory import MemoryRows
 from miscela.data.merging import merge_equal_rows
@@ -77,10 +77,6 @@ class Sample:
         rare = data.take(np.sort(np.concatenate(list(found.positions.values()))))
         rare = reweighted(rare, 1 / self.scale)
         return replace(self, block=_distinct(join([self.block._replace(weights=weights), rare])))
-
-
-def weights_of(block: Block) -> Floats:
-    return np.ones(block.rows.shape[0]) if block.weights is None else block.weights
 
 
 def _mode(column: Floats, weights: Floats) -> tuple[float, float]:

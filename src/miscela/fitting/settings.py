@@ -17,7 +17,6 @@ from miscela.objectives.mixture import MixtureEM, MixtureParams
 CRITERIA = ("bic", "icl", "aic", "heldout")
 INITS = ("kmeans", "k-means++", "random", "random_from_data")
 FIXABLE = ("weights", "means", "covariances")
-_OR_AUTO = ", several of them, or 'auto'"
 
 
 class GivenStart(NamedTuple):
@@ -84,17 +83,14 @@ class Settings:
         check_number("dof", self.dof, "estimate", positive=True)
         check_whole("max_iter", self.max_iter, 0)
         check_whole("n_init", self.n_init, 1)
-        if not _is_auto(self.n_factors):
-            check_counts("n_factors", self.n_factors, _OR_AUTO)
+        _counts_in("n_factors", self.n_factors)
         if not self.counts or not self.structure_names:
             raise InputError("n_components and covariance_type each need at least one value.")
 
     @cached_property
     def counts(self) -> tuple[int, ...]:
         """The numbers of components to try first, rising."""
-        if self.open_ended:
-            return policy.AUTO_COUNTS
-        return check_counts("n_components", self.n_components, _OR_AUTO)
+        return _counts_in("n_components", self.n_components) or policy.AUTO_COUNTS
 
     @property
     def open_ended(self) -> bool:
@@ -111,9 +107,7 @@ class Settings:
     @cached_property
     def ranks(self) -> tuple[int, ...]:
         """The numbers of factors to choose among, rising; none if they are left open."""
-        return (
-            () if _is_auto(self.n_factors) else check_counts("n_factors", self.n_factors, _OR_AUTO)
-        )
+        return _counts_in("n_factors", self.n_factors)
 
     @property
     def has_factors(self) -> bool:
@@ -134,6 +128,11 @@ class Settings:
     def allows_floor(self) -> bool:
         """Whether a fit that collapses falls back on the variance floor."""
         return isinstance(self.reg_covar, str)
+
+
+def _counts_in(name: str, value: Any) -> tuple[int, ...]:
+    """None, if they are left open."""
+    return () if _is_auto(value) else check_counts(name, value, ", several of them, or 'auto'")
 
 
 def _is_auto(value: Any) -> bool:

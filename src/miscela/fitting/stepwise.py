@@ -10,7 +10,7 @@ import numpy as np
 
 from miscela import policy
 from miscela.context import Context
-from miscela.data.blocks import join
+from miscela.data.blocks import join, weights_of
 from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
 from miscela.errors import CollapseError
@@ -19,7 +19,6 @@ from miscela.fitting.columns import check_domains
 from miscela.fitting.finish import finish
 from miscela.fitting.problem import Fit, Problem
 from miscela.fitting.run import Run
-from miscela.fitting.sample import weights_of
 from miscela.fitting.selection.select import select
 from miscela.fitting.settings import GivenStart, Settings
 from miscela.kernels.mixing import Block

@@ -137,7 +137,7 @@ def check_support(settings: Settings, data: Rows, structures: Collection[Structu
     _check_sizes(settings.counts[-1], n_continuous, structures)
     check_orders(settings, data.columns)
     data.check_fittable()
-    is_used = features_of(settings, data)
+    is_used = _features_of(settings, data)
     for (first, second), advice in UNSUPPORTED.items():
         if is_used[first] and is_used[second]:
             pairs = (first, second), (in_plain_words(first), in_plain_words(second))
@@ -156,7 +156,7 @@ def check_support(settings: Settings, data: Rows, structures: Collection[Structu
         )
 
 
-def features_of(settings: Settings, data: Rows) -> dict[str, bool]:
+def _features_of(settings: Settings, data: Rows) -> dict[str, bool]:
     """Whether a fit has each of those that UNSUPPORTED names."""
     families, censored = families_of(settings, data.columns), data.columns.censored
     directional = [at for at, family in enumerate(families) if family.is_directional]

@@ -59,7 +59,8 @@ class KMeansEM:
         # A cluster is empty only if it is empty in every block.
         if rarely(is_empty := totals.counts == 0):
             errors = partial(nearest.errors, params.centres, labels=labels)
-            farthest = Worst.of(errors, int(fetch(is_empty).sum()), block._replace(labels=labels))
+            n_empty = int(fetch(is_empty).sum())
+            farthest = Worst.of(errors, n_empty, block._replace(labels=labels), above=0.0)
         return -totals.inertia, KMeansStats(totals, farthest)
 
     def maximize(self, params: KMeansParams, stats: KMeansStats) -> KMeansParams:
@@ -83,7 +84,7 @@ def _refill(centres: Array, totals: ClusterTotals, farthest: Worst) -> tuple[Arr
     """Move a far row to each empty cluster, which can only lower the inertia."""
     centres, sums, counts = centres.copy(), totals.sums.copy(), totals.counts.copy()
     observed = np.broadcast_to(totals.observed, sums.shape).copy()
-    empty = np.flatnonzero(counts == 0)[: np.count_nonzero(farthest.misfits)]
+    empty = np.flatnonzero(counts == 0)
     rows, weights, donors, _ = farthest.block
     assert weights is not None
     assert donors is not None

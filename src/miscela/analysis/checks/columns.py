@@ -8,8 +8,8 @@ import numpy as np
 
 from miscela import censoring
 from miscela.arrays import Floats, Integers
+from miscela.data.blocks import weights_of
 from miscela.data.rows import Rows
-from miscela.fitting.sample import weights_of
 from miscela.kernels.mixing import Block
 from miscela.models.model import Grouping
 from miscela.tables.table import listing

@@ -16,8 +16,8 @@ from miscela import censoring
 from miscela.analysis.checks.holdout import Scores
 from miscela.analysis.predictions import Predictions
 from miscela.arrays import Floats
+from miscela.data.blocks import weights_of
 from miscela.data.rows import Rows
-from miscela.fitting.sample import weights_of
 from miscela.models.baseline import Baseline, BinCounts
 from miscela.models.model import FittedModel
 from miscela.report.drift import Difference, Drift

@@ -8,6 +8,7 @@ import numpy as np
 
 from miscela.analysis.checks.columns import MOST_NAMED
 from miscela.arrays import Floats
+from miscela.data.blocks import weights_of
 from miscela.data.rows import Rows
 from miscela.domains import COUNT, REAL
 from miscela.families.counts.negative_binomial import NegativeBinomialFamily
@@ -17,7 +18,6 @@ from miscela.families.counts.zero_inflated import (
 )
 from miscela.families.family import FamilyType
 from miscela.families.poisson import PoissonFamily
-from miscela.fitting.sample import weights_of
 from miscela.kernels.mixing import Block
 from miscela.models.conditional import ConditionalModel, Observations
 from miscela.models.density import Density

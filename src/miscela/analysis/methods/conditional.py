@@ -13,6 +13,7 @@ from miscela.analysis.methods.method import Method
 from miscela.analysis.options import Options
 from miscela.covariance import Structure
 from miscela.covariance.forms import structure_named
+from miscela.data.blocks import weights_of
 from miscela.errors import InputError
 from miscela.families.family import FamilyType
 from miscela.fitting.columns import count_covarying
@@ -30,7 +31,6 @@ from miscela.fitting.conditional.problem import ConditionalProblem
 from miscela.fitting.conditional.random_effects import structures_with
 from miscela.fitting.inference.bootstrap import Bootstrap
 from miscela.fitting.problem import Fit
-from miscela.fitting.sample import weights_of
 from miscela.fitting.selection.select import select
 from miscela.fitting.support import check_combinations
 from miscela.models.predictors import INTERCEPT

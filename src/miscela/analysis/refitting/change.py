@@ -9,8 +9,8 @@ import numpy as np
 from miscela.analysis.job import Job
 from miscela.analysis.refitting.comparison import changed_categories, movement
 from miscela.arrays import Floats, Integers, Mask
+from miscela.data.blocks import weights_of
 from miscela.data.rows import Rows
-from miscela.fitting.sample import weights_of
 from miscela.kernels.mixing import Block
 from miscela.models.model import Grouping
 from miscela.report.findings import Outcome

@@ -19,11 +19,11 @@ from miscela.analysis.job import Job
 from miscela.analysis.refitting.change import NOTABLE, Change
 from miscela.analysis.refitting.comparison import deserted, has_widened, matching
 from miscela.arrays import Floats, Integers
+from miscela.data.blocks import weights_of
 from miscela.data.memory import MemoryRows
 from miscela.diagnostics import Diagnostic
 from miscela.errors import InputError
 from miscela.fitting.resumption import Resumption
-from miscela.fitting.sample import weights_of
 from miscela.kernels.mixing import Block
 from miscela.models.model import Grouping
 from miscela.report.findings import Outcome

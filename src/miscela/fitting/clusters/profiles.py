@@ -8,9 +8,8 @@ import numpy as np
 from miscela.arrays import Floats, Integers
 from miscela.clustering.hierarchy import Hierarchy
 from miscela.clustering.partitions import members
-from miscela.data.blocks import to_host
+from miscela.data.blocks import to_host, weights_of
 from miscela.data.columns import Columns
-from miscela.fitting.sample import weights_of
 from miscela.kernels.mixing import Block
 from miscela.models.clusters import Profile
 

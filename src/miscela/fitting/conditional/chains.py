@@ -10,6 +10,7 @@ import numpy as np
 from miscela.arrays import Array, Floats, Integers
 from miscela.context import Context
 from miscela.covariance import Structure
+from miscela.data.blocks import weights_of
 from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
 from miscela.errors import InputError
@@ -19,7 +20,6 @@ from miscela.fitting.conditional.problem import ConditionalProblem
 from miscela.fitting.forms.rows import latent_block
 from miscela.fitting.inference.design import Design
 from miscela.fitting.run import Limits, Run, run_em
-from miscela.fitting.sample import weights_of
 from miscela.kernels.mixing import Block
 from miscela.models.conditional import Observations, TransitionModel
 from miscela.models.conditional.clock import Clock, Timeline

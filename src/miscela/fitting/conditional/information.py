@@ -16,12 +16,12 @@ import numpy as np
 
 from miscela.arrays import Array, Floats
 from miscela.context import Context
+from miscela.data.blocks import weights_of
 from miscela.data.rows import Rows
 from miscela.em import Stop
 from miscela.errors import CollapseError
 from miscela.fitting.inference.design import Design
 from miscela.fitting.run import Limits, Run, run_em
-from miscela.fitting.sample import weights_of
 from miscela.kernels.mixing import Block
 from miscela.objectives.conditional.newton import Curvature
 

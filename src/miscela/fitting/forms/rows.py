@@ -7,10 +7,10 @@ import numpy as np
 
 from miscela import censoring
 from miscela.arrays import Floats
+from miscela.data.blocks import weights_of
 from miscela.data.mapped import MappedRows
 from miscela.data.memory import MemoryRows
 from miscela.data.rows import Rows
-from miscela.fitting.sample import weights_of
 from miscela.kernels.mixing import Block
 from miscela.models.forms import Forms
 

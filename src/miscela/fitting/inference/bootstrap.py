@@ -16,12 +16,13 @@ import numpy as np
 
 from miscela.arrays import Floats, Integers
 from miscela.context import Context
+from miscela.data.blocks import weights_of
 from miscela.data.memory import MemoryRows
 from miscela.errors import CollapseError
 from miscela.fitting.finish import finish
 from miscela.fitting.problem import Problem
 from miscela.fitting.run import Run
-from miscela.fitting.sample import Sample, weights_of
+from miscela.fitting.sample import Sample
 from miscela.objectives.mixture import MixtureParams
 
 _FEWEST_ROWS = 20_000

@@ -13,6 +13,7 @@ import numpy as np
 
 from miscela.budget import Budget
 from miscela.context import Context
+from miscela.data.blocks import weights_of
 from miscela.data.threads import in_order
 from miscela.diagnostics import Status
 from miscela.errors import InputError
@@ -20,7 +21,6 @@ from miscela.fitting.candidates import Candidate
 from miscela.fitting.inference.table import LikelihoodRatio, fits_by_count
 from miscela.fitting.problem import Fit, Problem, Replicate
 from miscela.fitting.run import Limits, Run
-from miscela.fitting.sample import weights_of
 from miscela.fitting.search.moves import newcomers, removals
 from miscela.fitting.search.search import Plan, Search
 from miscela.fitting.search.starts import at

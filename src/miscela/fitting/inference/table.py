@@ -9,13 +9,14 @@ import numpy as np
 from miscela.arrays import Floats
 from miscela.budget import Budget
 from miscela.context import Context
+from miscela.data.blocks import weights_of
 from miscela.data.rows import Rows
 from miscela.diagnostics import Status
 from miscela.fitting.candidates import Candidate, Key, choose
 from miscela.fitting.inference.patterns import MOST_CATEGORIES, GoodnessOfFit, Patterns, Residual
 from miscela.fitting.problem import Fit, Problem
 from miscela.fitting.run import Run
-from miscela.fitting.sample import Sample, weights_of
+from miscela.fitting.sample import Sample
 from miscela.kernels.mixing import Block
 from miscela.models.predictors import sums_by
 

@@ -5,11 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from miscela.data.blocks import select
+from miscela.data.blocks import select, weights_of
 from miscela.data.mapped import MappedRows, on_changed
 from miscela.data.rows import Rows
 from miscela.errors import InputError
-from miscela.fitting.sample import weights_of
 from miscela.kernels.directions import unit_rows, with_direction
 from miscela.kernels.mixing import Block
 from miscela.trees import Tree

@@ -48,8 +48,7 @@ def absorb(state: MiniBatchState, batch: Rows, spherical: bool = False) -> MiniB
     _, (totals, farthest) = batch.sum(partial(KMeansEM().expect, KMeansParams.at(state.centres)))
     counts, observed, sums, squares = totals = add(state.totals, totals)
     centres = advance(state.centres, totals, 0 * sums, spherical)[0]
-    far_rows = farthest.block.rows[farthest.misfits > 0]
-    for cluster, row in zip(np.flatnonzero(counts == 0), far_rows, strict=False):
+    for cluster, row in zip(np.flatnonzero(counts == 0), farthest.block.rows, strict=False):
         centres[cluster] = np.where(np.isnan(row), centres[cluster], row)
     centres = centres.astype(state.centres.dtype)
     moves = np.subtract(centres, state.centres, dtype=np.float64)

@@ -6,12 +6,11 @@ from functools import cached_property, partial
 import numpy as np
 
 from miscela.arrays import Array, Floats
-from miscela.data.blocks import is_sparse, select
+from miscela.data.blocks import is_sparse, select, weights_of
 from miscela.data.merging import merge_equal_rows
 from miscela.data.rows import Rows
 from miscela.data.worst import Worst
 from miscela.fitting.kmeans.search import ROWS_PER_CLUSTER, seed_centres
-from miscela.fitting.sample import weights_of
 from miscela.kernels.mixing import Block
 from miscela.kernels.nearest import errors, nearest, totals
 

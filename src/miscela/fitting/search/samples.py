@@ -40,7 +40,7 @@ def widen(search: Search, run: Run, rng: np.random.Generator) -> list[Run]:
 
     That sample may have been too small to give its groups a shape. K-means has few parameters, so
     it gets a chance wherever a component is in doubt. And a small group may have had too few rows
-    to earn a component, so moves are tried wherever a component could be split.
+    to earn a component, so moves are tried wherever a component is spare or could be split.
     """
     views, model, k = search.views, run.model, len(run.counts)
     sample, starts = views.sample, [at(run.params)]

@@ -113,8 +113,8 @@ def _least_total(parts: View) -> Value:
     return best
 
 
-def largest(values: Floats, count: int) -> Integers:
-    """Indices of at most `count` largest values: largest first, and ties in order."""
-    least = np.partition(values, -count)[-count] if 0 < count < len(values) else -math.inf
-    at = np.flatnonzero(~(values < least))
+def largest(values: Floats, count: int, above: float = 0.0) -> Integers:
+    """Indices of at most `count` largest values that are `above`: largest first, ties in order."""
+    least = np.partition(values, -count)[-count] if 0 < count < len(values) else above
+    at = np.flatnonzero(~((values < least) | (values <= above)))
     return at[np.argsort(-values[at], kind="stable")[:count]]

@@ -69,7 +69,7 @@ def _measure(bench: Workbench, block: Block, centres: Array) -> None:
 def _refill(block: Block, placed: Array, labels: Array, centres: Floats, counts: Floats) -> float:
     """Put empty clusters' centres on the farthest rows, and return the greatest of their errors."""
     errors = nearest.errors(placed, block, labels) * (block.weights != 0)
-    empty = np.flatnonzero(counts == 0)[: np.count_nonzero(errors)]
+    empty = np.flatnonzero(counts == 0)
     for cluster, row in zip(empty, largest(errors, len(empty)), strict=False):
         cells = block.rows[row]
         centres[cluster] = np.where(np.isnan(cells), centres[labels[row]], cells)
